@@ -1,0 +1,1 @@
+"""Types and rules that every part of shoal shares. Needs no framework, compiler or driver."""

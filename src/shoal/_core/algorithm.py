@@ -1,0 +1,70 @@
+"""An algorithm: one way to run one problem on one device, and the choice among several."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from shoal._core.dtypes import DType
+from shoal._core.errors import WorkspaceTooSmallError
+
+
+class DeviceFacts(NamedTuple):
+    """What selection may know of a device."""
+
+    backend: str  # "cpu" or "cuda"
+    arch: str
+    multiprocessors: int = 0
+    cache_bytes: int = 0  # the last-level cache of a GPU
+
+
+@dataclass(frozen=True)
+class PrecisionGuarantee:
+    """What the chosen kernel promises of its arithmetic.
+
+    Attributes:
+        math_precision: The type that results are rounded to.
+        accumulator: The type that partial results are kept in.
+        deterministic: The result does not depend on scheduling or on the number of threads.
+        bit_stable_on_same_hardware: Every run on this hardware gives the same bits.
+    """
+
+    math_precision: str
+    accumulator: str
+    deterministic: bool
+    bit_stable_on_same_hardware: bool
+
+
+class Algorithm(ABC):
+    """Tile sizes and a workspace layout, worked out once, and the launches that use them.
+
+    Building one is pure: it compiles nothing and touches no device. Operands are passed as the
+    addresses of C-contiguous arrays, inputs and then outputs, with 0 for one that is absent.
+    """
+
+    name: str
+    accumulator: DType
+    deterministic = True
+    workspace_bytes = 0
+
+    def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
+        """Raise if the contents of the inputs make `run` raise. Writes nothing."""
+
+    @abstractmethod
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        """Write every element of the outputs, using the back end's `queue`."""
+
+
+def choose(
+    candidates: Iterable[Algorithm], deterministic: bool, max_workspace_bytes: int | None = None
+) -> Algorithm:
+    """The first candidate that meets the preference. One of them must be deterministic."""
+    too_large = []
+    for candidate in candidates:
+        if deterministic and not candidate.deterministic:
+            continue
+        if max_workspace_bytes is None or candidate.workspace_bytes <= max_workspace_bytes:
+            return candidate
+        too_large.append(candidate.workspace_bytes)
+    assert max_workspace_bytes is not None
+    raise WorkspaceTooSmallError("no algorithm fits", min(too_large), max_workspace_bytes)

@@ -1,0 +1,110 @@
+"""Element types, independent of any framework."""
+
+import functools
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from shoal._core.errors import InvalidProblemError, UnsupportedError
+
+INT32_MAX = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """An element type. There is one instance of each, so `is` compares them."""
+
+    name: str
+    kind: Literal["float", "int", "uint", "bool"]
+    size: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        DType("bool", "bool", 1),
+        DType("bfloat16", "float", 2),
+        *(DType(f"float{8 * size}", "float", size) for size in (2, 4, 8)),
+        *(DType(f"int{8 * size}", "int", size) for size in (1, 2, 4, 8)),
+        *(DType(f"uint{8 * size}", "uint", size) for size in (1, 2, 4, 8)),
+    )
+}
+BFLOAT16, FLOAT16 = DTYPES["bfloat16"], DTYPES["float16"]
+FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["float64"]
+INT32, INT64 = DTYPES["int32"], DTYPES["int64"]
+UINT8, UINT32, UINT64 = DTYPES["uint8"], DTYPES["uint32"], DTYPES["uint64"]
+
+
+def parse_dtype(dtype: Any, argument: str) -> DType:
+    """The element type meant by a name, a NumPy type or a framework's type."""
+    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype)
+    found = DTYPES.get(name.rpartition(".")[2])
+    if found is None:
+        raise UnsupportedError(f"{argument} has type {name}; use one of {', '.join(DTYPES)}")
+    return found
+
+
+def position_dtype(requested: Any, default: DType, largest: int) -> DType:
+    """The type of an index output that must hold values up to `largest`."""
+    dtype = default if requested is None else parse_dtype(requested, "index_dtype")
+    if dtype not in (INT32, INT64):
+        raise UnsupportedError(f"index_dtype is {dtype}; it must be int32 or int64")
+    if dtype is INT32 and largest > INT32_MAX:
+        raise InvalidProblemError(f"index_dtype is int32, but positions reach {largest}; use int64")
+    return dtype
+
+
+def counter_dtype(*sizes: int) -> DType:
+    """The type that kernels count rows in, with room to step a tile past the largest size."""
+    return INT32 if max(sizes) <= 2**30 else INT64
+
+
+def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
+    """The bytes of `value` as an element of `dtype`, as the int64 that a kernel is passed."""
+    if type(value) is int and value == 0:
+        return 0
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise UnsupportedError(f"{argument} is a {type(value).__name__}; it must be a real number")
+    if dtype.is_float:
+        element = _round(float(value), dtype)
+    else:
+        low, high = integer_range(dtype)
+        if not (low <= value <= high and value == int(value)):  # type: ignore[operator,call-overload]
+            raise InvalidProblemError(
+                f"{argument} is {value}; {dtype} holds whole numbers from {low} to {high}"
+            )
+        element = np.array(value, dtype.name).tobytes()
+    return int.from_bytes(element.ljust(8, b"\0"), "little", signed=True)
+
+
+@functools.cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of an integer type or of bool."""
+    if dtype.kind == "bool":
+        return 0, 1
+    limits = np.iinfo(np.dtype(dtype.name).type)
+    return limits.min, limits.max
+
+
+def _round(value: float, dtype: DType) -> bytes:
+    with np.errstate(over="ignore"):
+        if dtype is not BFLOAT16:
+            return np.array(value, dtype.name).tobytes()
+        bits = int(np.float32(value).view(np.uint32))
+    nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return (nearest_even if value == value else 0x7FC0).to_bytes(2, "little")

@@ -1,0 +1,62 @@
+"""The errors that shoal raises."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+class ShoalError(Exception):
+    """The base of every error that shoal raises."""
+
+
+class InvalidProblemError(ShoalError, ValueError):
+    """A shape, size, device or value that does not describe a problem."""
+
+
+class UnsupportedError(ShoalError, TypeError):
+    """A type, kind of array or feature that shoal does not offer."""
+
+
+class MisalignedOperandError(ShoalError, ValueError):
+    """An array whose address is not a multiple of its element size."""
+
+
+class KernelError(ShoalError, RuntimeError):
+    """The compiler or the driver failed, or is missing."""
+
+
+class _TooSmallError(ShoalError, ValueError):
+    def __init__(self, message: str, needed: int = 0, got: int = 0) -> None:
+        super().__init__(message)
+        self.needed = needed
+        self.got = got
+
+
+class BufferTooSmallError(_TooSmallError):
+    """An operand of a plan is too short. `needed` and `got` count elements."""
+
+
+class WorkspaceTooSmallError(_TooSmallError):
+    """A workspace, or the limit set on one, is too small. `needed` and `got` count bytes."""
+
+
+def blame(error: ShoalError, name: str) -> None:
+    """Start the error's message with the name of what the user called."""
+    error.args = (f"{name}: {error}",)
+
+
+def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Mark a function that users call, so that its errors carry its name."""
+
+    @functools.wraps(function)
+    def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        try:
+            return function(*args, **kwargs)
+        except ShoalError as error:
+            blame(error, function.__name__)
+            raise
+
+    return named

@@ -1,0 +1,55 @@
+"""Checks on sizes, and the arithmetic of tiles and workspaces."""
+
+import operator
+from typing import Any
+
+from shoal._core.dtypes import INT32_MAX
+from shoal._core.errors import InvalidProblemError, UnsupportedError
+
+MAX_RANK = 8
+# Every part of a workspace starts on a cache line.
+WORKSPACE_ALIGNMENT = 128
+
+
+def as_size(value: Any, argument: str, least: int = 0) -> int:
+    """`value` as a Python integer, which must be at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise UnsupportedError(f"{argument} is {value!r}; it must be an integer")
+    try:
+        size = operator.index(value)
+    except TypeError as error:
+        raise UnsupportedError(f"{argument} is {value!r}; it must be an integer") from error
+    if not least <= size < 2**62:
+        raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
+    return size
+
+
+def inferred_size(largest: int, source: str, argument: str) -> int:
+    """The size that holds ids up to `largest`. One wild id must not exhaust memory."""
+    if largest >= INT32_MAX:
+        raise InvalidProblemError(
+            f"{source} holds {largest}, which would make {argument} greater than {INT32_MAX}; "
+            f"pass {argument}, and ids past it are skipped"
+        )
+    return max(largest + 1, 0)
+
+
+def ceil_div(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def round_up(size: int, step: int) -> int:
+    return ceil_div(size, step) * step
+
+
+class Arena:
+    """Lays out the parts of a workspace, one after the other."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def take(self, size: int) -> int:
+        """Reserve `size` bytes and give their offset."""
+        offset = self.size
+        self.size += round_up(size, WORKSPACE_ALIGNMENT)
+        return offset

@@ -1,0 +1,56 @@
+"""Compiles kernel files to cubins with NVRTC."""
+
+import functools
+from typing import Any, NamedTuple
+
+from shoal._core.cache import cached_binary
+from shoal._core.errors import KernelError
+from shoal._cuda.module import Module
+
+INSTALL_HINT = (
+    'run `pip install ".[cu13]"` in a checkout of shoal, or `pip install ".[cu12]"` if '
+    "nvidia-smi reports CUDA 12"
+)
+_OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
+
+
+@functools.cache
+def nvrtc_version() -> tuple[int, int]:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise KernelError(f"NVRTC could not be loaded ({error}); {INSTALL_HINT}") from error
+    return major, minor
+
+
+def cubin(module: Module, settings: NamedTuple, arch: str) -> bytes:
+    """Machine code for exactly `arch`: PTX that is newer than the driver would not load."""
+    source = module.source(settings)
+    key = (source, module.digest, _OPTIONS, arch, nvrtc_version())
+    return cached_binary("cubin", key, lambda: _compile(module, source, arch))
+
+
+def _compile(module: Module, source: str, arch: str) -> bytes:
+    from cuda.bindings import nvrtc
+
+    options = [*_OPTIONS, f"--gpu-architecture={arch}", *(f"-I{path}" for path in module.folders)]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"variant.cu", 0, [], [])
+
+    def read(size_of: Any, copy: Any) -> bytes:
+        content = bytes(size_of(program)[1])
+        copy(program, content)
+        return content
+
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        if status:
+            log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
+            raise KernelError(
+                f"NVRTC {nvrtc_version()} could not compile {module.path.name} for {arch} "
+                f"({status.name}). If the GPU is newer than NVRTC, {INSTALL_HINT}.\n{log.decode()}"
+            )
+        return read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

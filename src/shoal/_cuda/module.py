@@ -1,0 +1,70 @@
+"""A file of kernels, the source of one variant of it, and the packing of its arguments.
+
+A kernel file declares `struct Args`, whose fields are pointers and int64s, and kernels that take
+one `Args` by value. That struct is the only declaration of the arguments: Python reads the field
+names from it. What is fixed at compile time comes from a named tuple of settings, whose fields
+are declared ahead of the file: a type `row_id` as `RowId`, a number `batch_rows` as `kBatchRows`.
+"""
+
+import functools
+import operator
+import re
+from array import array
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shoal._core.cache import source_digest
+from shoal._core.dtypes import DType
+
+INCLUDE = Path(__file__).parent / "include"
+
+
+class Module:
+    """The kernel file `name`, which lies beside the Python file `neighbour`."""
+
+    def __init__(self, neighbour: str, name: str) -> None:
+        self.path = Path(neighbour).with_name(name)
+
+    @functools.cached_property
+    def fields(self) -> list[str]:
+        text = re.sub(r"//.*", "", self.path.read_text())
+        return re.findall(r"(\w+);", text.partition("struct Args {")[2].partition("}")[0])
+
+    @functools.cached_property
+    def _in_order(self) -> Callable[[Mapping[str, int]], tuple[int, ...]]:
+        return operator.itemgetter(*self.fields)
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """Where the headers that the file includes are found."""
+        return self.path.parent, INCLUDE
+
+    @property
+    def digest(self) -> str:
+        return source_digest("*.cuh", *self.folders)
+
+    def source(self, settings: NamedTuple) -> str:
+        return "\n".join(
+            [
+                '#include "types.cuh"',
+                *(_declaration(name, value) for name, value in settings._asdict().items()),
+                f'#include "{self.path.name}"',
+                f'static_assert(sizeof(Args) == {8 * len(self.fields)}, "fields are 8 bytes");',
+            ]
+        )
+
+    def pack(self, args: Mapping[str, int]) -> "array[int]":
+        """A fresh parameter list for the driver: one pointer, and the struct that it points to."""
+        words = array("q", (0, *self._in_order(args)))
+        words[0] = words.buffer_info()[0] + 8
+        return words
+
+
+def _declaration(name: str, value: Any) -> str:
+    camel = name.title().replace("_", "")
+    if isinstance(value, DType):
+        return f"using {camel} = {'uint8' if value.kind == 'bool' else value.name};"
+    if isinstance(value, str):
+        return f"constexpr {camel} k{camel} = {camel}::{value};"
+    return f"constexpr auto k{camel} = {str(value).lower()};"

@@ -1,0 +1,47 @@
+"""Devices by name, and the back end that serves each."""
+
+import platform
+import re
+from typing import Any, Protocol
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.errors import InvalidProblemError
+
+
+class Device(Protocol):
+    facts: DeviceFacts
+
+    def queue(self, stream: int) -> Any:
+        """What an algorithm launches its kernels on."""
+
+    def rehearsal(self) -> Any:
+        """A queue that loads kernels and launches none; None if loading needs no care."""
+
+
+class _Cpu:
+    facts = DeviceFacts("cpu", platform.machine())
+
+    def queue(self, stream: int) -> None:
+        return None
+
+    def rehearsal(self) -> None:
+        return None
+
+
+class _Devices(dict[str, Device]):
+    def __missing__(self, name: str) -> Device:
+        from shoal._cuda.driver import Gpu
+
+        return self.setdefault(name, Gpu(int(name.removeprefix("cuda:"))))
+
+
+# By canonical name. A GPU is opened when it is first looked up.
+DEVICES = _Devices(cpu=_Cpu())
+
+
+def device_name(device: object) -> str:
+    """The canonical name, "cpu" or "cuda:N", of what a user passed as a device."""
+    match = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device))
+    if match is None:
+        raise InvalidProblemError(f"device is {device!r}; it must be 'cpu' or like 'cuda:0'")
+    return "cpu" if match[0] == "cpu" else f"cuda:{int(match[1] or 0)}"

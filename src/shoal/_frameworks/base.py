@@ -1,0 +1,113 @@
+"""What an adapter supplies for a framework, and the eager call that is built on it."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from shoal._core.algorithm import Algorithm, DeviceFacts, choose
+from shoal._core.dtypes import INT64, UINT8, DType
+from shoal._core.options import as_switch, current_options
+from shoal._core.primitive import Array, Primitive, Spec
+from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
+from shoal._devices import DEVICES
+
+
+class Buffer(NamedTuple):
+    """An array as a plan sees it."""
+
+    address: int
+    spec: Spec
+    device: str
+    contiguous: bool
+    writable: bool
+    owner: object  # keeps the memory alive
+
+
+class Framework(ABC):
+    name: str
+    index_dtype = INT64
+
+    @abstractmethod
+    def spec(self, array: Array, argument: str) -> Spec: ...
+
+    @abstractmethod
+    def device(self, array: Array) -> str: ...
+
+    @abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        """The array as it lies in memory, without a copy."""
+
+    @abstractmethod
+    def dense(self, array: Array) -> Array:
+        """The array or a copy: C-contiguous, aligned to its elements, in native byte order."""
+
+    @abstractmethod
+    def adopt(self, values: Any, device: str) -> Array:
+        """An array made from a list or a scalar."""
+
+    @abstractmethod
+    def empty(self, spec: Spec, device: str) -> Array: ...
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array.astype(dtype.name, copy=False)
+
+    def stream(self, device: str) -> int:
+        """The handle of the current stream."""
+        return 0
+
+    def can_read(self, array: Array) -> bool:
+        """Whether the array's values can be read now, which tracing and graph capture forbid."""
+        return True
+
+    def wants_determinism(self) -> bool:
+        return False
+
+    def deterministic(self, asked: bool | None) -> bool:
+        """Whether a call that was passed `deterministic=asked` must be deterministic."""
+        if asked is None:
+            return current_options().deterministic or self.wants_determinism()
+        return as_switch(asked, "deterministic")
+
+    def specs(self, inputs: Sequence[Array]) -> tuple[Spec | None, ...]:
+        return tuple([None if array is None else self.spec(array, "an input") for array in inputs])
+
+    def call(
+        self, primitive: Primitive, params: Any, *inputs: Array, deterministic: bool = False
+    ) -> Sequence[Array]:
+        """Apply a primitive. An adapter overrides this to take part in tracing and autodiff."""
+        return self.execute(primitive, params, inputs, deterministic)
+
+    def execute(
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
+    ) -> Sequence[Array]:
+        """Allocate a primitive's outputs and workspace, and launch it."""
+        name = self.device(inputs[0])
+        device = DEVICES[name]
+        specs = self.specs(inputs)
+        output_specs, algorithm = _prepare(primitive, params, specs, device.facts, deterministic)
+        inputs = [None if array is None else self.dense(array) for array in inputs]
+        outputs = [self.empty(spec, name) for spec in output_specs]
+        operands = [0 if array is None else self.address(array) for array in inputs + outputs]
+        start = 0
+        if algorithm.workspace_bytes:
+            size = algorithm.workspace_bytes + WORKSPACE_ALIGNMENT
+            workspace = self.empty(Spec((size,), UINT8), name)
+            start = round_up(self.address(workspace), WORKSPACE_ALIGNMENT)
+        algorithm.run(device.queue(self.stream(name)), start, *operands)
+        return outputs
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepare(
+    primitive: Primitive,
+    params: Any,
+    specs: tuple[Spec | None, ...],
+    facts: DeviceFacts,
+    deterministic: bool,
+) -> tuple[tuple[Spec, ...], Algorithm]:
+    candidates = primitive.candidates(facts, params, specs)
+    return primitive.infer(params, *specs), choose(candidates, deterministic)

@@ -1,0 +1,62 @@
+"""The adapter for CuPy."""
+
+import functools
+from typing import Any
+
+import cupy
+
+from shoal._core.dtypes import parse_dtype
+from shoal._core.primitive import Array, Spec
+from shoal._frameworks.base import Buffer, Framework
+from shoal._frameworks.numpy import ADAPTER as NUMPY, numpy_dtype
+
+
+@functools.cache
+def _ordinal(device: str) -> int:
+    return int(device.removeprefix("cuda:"))
+
+
+class _CuPy(Framework):
+    name = "CuPy"
+
+    def spec(self, array: Array, argument: str) -> Spec:
+        if not array.dtype.isnative:  # CuPy itself would misread it
+            parse_dtype(array.dtype.str, argument)
+        return NUMPY.spec(array, argument)
+
+    def device(self, array: Array) -> str:
+        return f"cuda:{array.device.id}"
+
+    def address(self, array: Array) -> int:
+        address: int = array.data.ptr
+        return address
+
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        spec, device = self.spec(array, argument), self.device(array)
+        return Buffer(array.data.ptr, spec, device, array.flags.c_contiguous, True, array)
+
+    def dense(self, array: Array) -> Array:
+        if array.flags.c_contiguous and array.data.ptr % array.itemsize == 0:
+            return array
+        with array.device:
+            if array.data.ptr % array.itemsize == 0:
+                return array.copy()
+            return array[..., None].view("uint8").copy().view(array.dtype)[..., 0]
+
+    def adopt(self, values: Any, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return cupy.asarray(values)
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return cupy.empty(spec.shape, numpy_dtype(spec.dtype))
+
+    def stream(self, device: str) -> int:
+        handle: int = cupy.cuda.get_current_stream(_ordinal(device)).ptr
+        return handle
+
+    def can_read(self, array: Array) -> bool:
+        return not cupy.cuda.get_current_stream(array.device.id).is_capturing()
+
+
+ADAPTER: Framework = _CuPy()

@@ -1,0 +1,52 @@
+"""The adapter for NumPy."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from shoal._core.dtypes import DType, parse_dtype
+from shoal._core.primitive import Array, Spec
+from shoal._frameworks.base import Buffer, Framework
+
+_parse_dtype = functools.cache(parse_dtype)
+
+
+@functools.cache
+def numpy_dtype(dtype: DType) -> Any:
+    # NumPy knows the name bfloat16 once ml_dtypes, which such an input came from, is imported.
+    return np.dtype(dtype.name)
+
+
+class _NumPy(Framework):
+    name = "NumPy"
+
+    def spec(self, array: Array, argument: str) -> Spec:
+        return Spec(array.shape, _parse_dtype(array.dtype, argument))
+
+    def device(self, array: Array) -> str:
+        return "cpu"
+
+    def address(self, array: Array) -> int:
+        address: int = array.ctypes.data
+        return address
+
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        contiguous = array.flags.c_contiguous and array.dtype.isnative
+        spec = self.spec(array, argument)
+        return Buffer(self.address(array), spec, "cpu", contiguous, array.flags.writeable, array)
+
+    def dense(self, array: Array) -> Array:
+        flags = array.flags
+        if flags.c_contiguous and flags.aligned and array.dtype.isnative:
+            return array
+        return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+    def adopt(self, values: Any, device: str) -> Array:
+        return np.asarray(values)
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        return np.empty(spec.shape, numpy_dtype(spec.dtype))
+
+
+ADAPTER: Framework = _NumPy()

@@ -1,0 +1,175 @@
+"""The adapter for PyTorch, with autograd in both modes and `torch.func`."""
+
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from shoal._core.dtypes import DTYPES, DType, parse_dtype
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Array, Linear, Primitive, Spec
+from shoal._frameworks.base import Buffer, Framework
+
+_TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
+_FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+_torch_device = functools.cache(torch.device)
+
+
+@functools.cache
+def _device_name(device: torch.device) -> str:
+    if device.type not in ("cpu", "cuda"):
+        raise UnsupportedError(f"a tensor is on {device}; it must be on the CPU or on CUDA")
+    return "cpu" if device.type == "cpu" else str(device)
+
+
+class _Torch(Framework):
+    name = "PyTorch"
+
+    def spec(self, array: Array, argument: str) -> Spec:
+        if array.layout is not torch.strided or array.is_nested:
+            raise UnsupportedError(f"{argument} is a sparse or nested tensor; it must be dense")
+        dtype = _FROM_TORCH.get(array.dtype) or parse_dtype(array.dtype, argument)
+        return Spec(tuple(array.shape), dtype)
+
+    def device(self, array: Array) -> str:
+        return _device_name(array.device)
+
+    def address(self, array: Array) -> int:
+        address: int = array.data_ptr()
+        if not address and array.numel():
+            raise UnsupportedError(f"a {type(array).__name__} has no memory of its own to read")
+        return address
+
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        spec, contiguous = self.spec(array, argument), array.is_contiguous() and not array.is_neg()
+        return Buffer(self.address(array), spec, self.device(array), contiguous, True, array)
+
+    def dense(self, array: Array) -> Array:
+        # A negated view and autograd's stand-in for zeros do not hold their values in memory.
+        plain = array.is_contiguous() and not array.is_neg() and not array._is_zerotensor()
+        if plain and array.data_ptr() % array.itemsize == 0:
+            return array
+        return array.clone(memory_format=torch.contiguous_format)
+
+    def adopt(self, values: Any, device: str) -> Array:
+        return torch.as_tensor(values, device=device)
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        return torch.empty(spec.shape, dtype=_TO_TORCH[spec.dtype], device=_torch_device(device))
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array.to(_TO_TORCH[dtype])
+
+    def stream(self, device: str) -> int:
+        if device == "cpu":
+            return 0
+        # The public torch.cuda.current_stream takes as long as a launch.
+        return torch._C._cuda_getCurrentRawStream(_torch_device(device).index)
+
+    def can_read(self, array: Array) -> bool:
+        if not torch.compiler.is_compiling() and torch._C._functorch.is_batchedtensor(array):
+            return False
+        return not (array.is_cuda and torch.cuda.is_current_stream_capturing())
+
+    def wants_determinism(self) -> bool:
+        return torch.are_deterministic_algorithms_enabled()
+
+    def call(
+        self, primitive: Primitive, params: Any, *inputs: Array, deterministic: bool = False
+    ) -> Sequence[Array]:
+        if torch.compiler.is_compiling():
+            uncompiled: Any = torch.compiler.disable(self.call)
+            return list(uncompiled(primitive, params, *inputs, deterministic=deterministic))
+        if not _is_tracked(inputs):
+            return self.execute(primitive, params, inputs, deterministic)
+        params = primitive.differentiated(params, *self.specs(inputs))
+        application = _Application(primitive, params, deterministic)
+        outputs: Sequence[Array] = _apply(application, *inputs)
+        return outputs
+
+
+ADAPTER: Framework = _Torch()
+
+
+def _is_tracked(inputs: Sequence[Array]) -> bool:
+    """Whether a derivative or a transform may involve the call. Tangents set no flag of theirs."""
+    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+        return True
+    for array in inputs:
+        if array is not None and array.requires_grad:
+            return torch.is_grad_enabled()
+    return False
+
+
+@dataclass(frozen=True)
+class _Application:
+    primitive: Primitive
+    params: Any
+    deterministic: bool  # fixed here, since the backward pass runs outside `shoal.options`
+
+
+class _Function(torch.autograd.Function):
+    """Every primitive, as one autograd function."""
+
+    @staticmethod
+    def forward(*args: Any) -> tuple[Array, ...]:
+        what, *inputs = args
+        return tuple(ADAPTER.execute(what.primitive, what.params, inputs, what.deterministic))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
+        what, *arrays = inputs
+        residuals, maps = what.primitive.derivative(what.params, arrays, output)
+        call = functools.partial(ADAPTER.call, deterministic=what.deterministic)
+        ctx.maps = functools.partial(maps, call)
+        ctx.outputs = len(output)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*residuals)
+        ctx.save_for_forward(*residuals)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Array) -> tuple[Array, ...]:
+        maps: Mapping[int, Linear] = ctx.maps(*ctx.saved_tensors)
+        return None, *(
+            maps[position].adjoint(gradients[0]) if needed and gradients[0] is not None else None
+            for position, needed in enumerate(ctx.needs_input_grad[1:])
+        )
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Array) -> tuple[Array, ...]:
+        # torch turns forward mode off in here, which would lose the tangents of an outer jvp.
+        # It is turned back on, for residuals stripped of the tangents of this one.
+        with forward_ad._set_fwd_grad_enabled(True):
+            saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
+            maps: Mapping[int, Linear] = ctx.maps(*saved)
+            terms = [maps[at].apply(t) for at, t in enumerate(tangents[1:]) if t is not None]
+            return functools.reduce(operator.add, terms), *[None] * (ctx.outputs - 1)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:
+        what, *inputs = args
+        primitive, mapped = what.primitive, list(zip(inputs, in_dims[1:], strict=True))
+        axes = list(zip(mapped, primitive.batch_axes, strict=True))
+        if any(dim is not None and axis is None for (_, dim), axis in axes):
+            results = [
+                _apply(what, *(x if dim is None else x.select(dim, i) for x, dim in mapped))
+                for i in range(info.batch_size)
+            ]
+            return tuple(torch.stack(parts) for parts in zip(*results, strict=True)), 0
+
+        def folded(array: Array, dim: int | None, axis: int | None) -> Array:
+            if array is None or axis is None:
+                return array
+            if dim is None:
+                array, dim = array.expand(info.batch_size, *array.shape), 0
+            return array.movedim(dim, axis)
+
+        outputs = _apply(what, *(folded(x, dim, axis) for (x, dim), axis in axes))
+        return outputs, primitive.output_batch_axis
+
+
+_apply: Any = _Function.apply

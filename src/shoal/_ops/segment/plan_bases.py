@@ -1,0 +1,116 @@
+"""What the segment plans share: one descriptor, four sets of arguments and two programs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from shoal._core.dtypes import DType, parse_dtype, scalar_bits
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Array, Call, Spec
+from shoal._core.sizes import as_size
+from shoal._ops.segment.params import Cofactors, Op, Order, Reduce, Spread
+from shoal._ops.segment.primitives import (
+    COFACTORS,
+    REDUCE,
+    SPREAD,
+    check_data,
+    with_positions,
+)
+from shoal._plans.plan import Args, Plan
+
+
+@dataclass(frozen=True)
+class SegmentDescriptor:
+    """N = `num_inputs` rows of D = `embedding_dim` elements, in S = `num_segments` segments."""
+
+    num_inputs: int
+    embedding_dim: int
+    num_segments: int
+    element: Any = "float32"
+
+    def __post_init__(self) -> None:
+        for name in ("num_inputs", "embedding_dim", "num_segments"):
+            object.__setattr__(self, name, as_size(getattr(self, name), name))
+        object.__setattr__(self, "element", parse_dtype(self.element, "element").name)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ForwardArgs:
+    """Reads `input` [N, D] and `segment_ids` [N]. Writes `output` [S, D]."""
+
+    input: Array
+    segment_ids: Array
+    output: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BackwardArgs:
+    """Reads `d_output` [S, D] and `segment_ids` [N]. Writes `d_input` [N, D]."""
+
+    d_output: Array
+    segment_ids: Array
+    d_input: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExtremumArgs(BackwardArgs):
+    """Also reads the forward pass's `input` [N, D]."""
+
+    input: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProductArgs(ExtremumArgs):
+    """Also takes the forward pass's `output` [S, D], which is checked but never divided by."""
+
+    output: Array
+
+
+Descriptor = TypeVar("Descriptor", bound=SegmentDescriptor)
+
+
+class Forward(Plan[Descriptor, Args]):
+    _category = "segment"
+    _ids = "segment_ids"
+    _reduction: ClassVar[tuple[Op, Order]]
+
+    def _op(self) -> str:
+        op, order = self._reduction
+        return f"segment_{op}" if order == "sorted" else f"unsorted_segment_{op}"
+
+    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
+        rows = Spec((self._descriptor.num_inputs, self._descriptor.embedding_dim), element)
+        check_data(rows, self._reduction[0], "element")
+        return {"input": rows, "segment_ids": Spec(rows.shape[:1], index)}
+
+    def _params(self) -> Reduce:
+        op, order = self._reduction
+        fill = scalar_bits(int(op == "prod"), self._element, "element")
+        return Reduce(op, order, self._descriptor.num_segments, fill)
+
+    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+        return {"output": call(REDUCE, self._params(), inputs["input"], inputs["segment_ids"])[0]}
+
+
+class Backward(Forward[Descriptor, Args]):
+    def _op(self) -> str:
+        return f"{super()._op()}_backward"
+
+    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
+        if not element.is_float:
+            raise UnsupportedError(f"element is {element}; a gradient needs a floating-point type")
+        table = Spec((self._descriptor.num_segments, self._descriptor.embedding_dim), element)
+        specs = {**super()._inputs(element, index), "d_output": table, "output": table}
+        return {name: spec for name, spec in specs.items() if name in self._arguments()}
+
+    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+        op, order, segments, *_ = params = self._params()
+        data, ids, table = inputs.get("input"), inputs["segment_ids"], inputs["d_output"]
+        if op == "prod":
+            cofactors = Cofactors(order, segments)
+            return {"d_input": call(COFACTORS, cofactors, data, ids, table, None, None)[0]}
+        positions = None
+        if data is not None:
+            positions = call(REDUCE, with_positions(params, data.spec), data, ids)[1]
+        spread = Spread(order, self._descriptor.num_inputs, mean=op == "mean")
+        return {"d_input": call(SPREAD, spread, table, ids, positions)[0]}

@@ -1,0 +1,1 @@
+"""What every plan shares: selection, argument checks and running."""

@@ -1,0 +1,84 @@
+"""Checks on the arrays and the stream that a plan is given."""
+
+from collections.abc import Collection, Mapping
+from math import prod
+from typing import Any
+
+from shoal._core.dtypes import UINT8
+from shoal._core.errors import (
+    BufferTooSmallError,
+    InvalidProblemError,
+    MisalignedOperandError,
+    UnsupportedError,
+    WorkspaceTooSmallError,
+)
+from shoal._core.primitive import Spec
+from shoal._frameworks import framework_of
+from shoal._frameworks.base import Buffer
+from shoal._frameworks.foreign import foreign_buffer
+
+
+def addressable(array: Any, name: str, device: str) -> Buffer:
+    """The memory of an array, which kernels on `device` must be able to address."""
+    framework = framework_of(array)
+    buffer = framework.buffer(array, name) if framework else foreign_buffer(array, name, device)
+    if buffer.device != device:
+        raise InvalidProblemError(f"{name} is on {buffer.device}, but the plan is for {device}")
+    if not buffer.contiguous:
+        raise InvalidProblemError(
+            f"{name} is strided or byte-swapped; it must be C-contiguous, in native byte order"
+        )
+    if buffer.address % buffer.spec.dtype.size:
+        raise MisalignedOperandError(
+            f"{name} starts at {buffer.address:#x}; "
+            f"it must start at a multiple of {buffer.spec.dtype.size} bytes"
+        )
+    return buffer
+
+
+def check_spec(name: str, got: Spec, needed: Spec) -> None:
+    """An operand has the plan's type, and its shape or that shape flattened."""
+    if got.dtype is not needed.dtype:
+        raise UnsupportedError(f"{name} has type {got.dtype}; the plan needs {needed.dtype}")
+    size = prod(needed.shape)
+    if got.shape not in (needed.shape, (size,)):
+        message = f"{name} has shape {got.shape}; the plan needs {needed.shape}"
+        if prod(got.shape) < size:
+            raise BufferTooSmallError(message, size, prod(got.shape))
+        raise InvalidProblemError(message)
+
+
+def check_workspace(workspace: Buffer | None, needed: int) -> None:
+    if workspace is not None and workspace.spec.dtype is not UINT8:
+        raise UnsupportedError(f"workspace has type {workspace.spec.dtype}; it must be uint8")
+    got = 0 if workspace is None else workspace.spec.nbytes
+    if got < needed:
+        message = f"workspace has {got} bytes; the plan needs {needed}"
+        raise WorkspaceTooSmallError(message, needed, got)
+
+
+def check_written(buffers: Mapping[str, Buffer], written: Collection[str]) -> None:
+    """What a plan writes is writable, and shares no memory with any other operand."""
+    for name in written:
+        target = buffers[name]
+        if not target.writable:
+            raise InvalidProblemError(f"{name} is read-only; it must be writable")
+        for other_name, other in buffers.items():
+            end = min(target.address + target.spec.nbytes, other.address + other.spec.nbytes)
+            if other_name != name and max(target.address, other.address) < end:
+                raise InvalidProblemError(f"{name} overlaps {other_name}; they must be separate")
+
+
+def stream_handle(stream: Any, output: Any, device: str) -> int:
+    """The handle of `stream`; for None, of the current stream of the library that made `output`."""
+    if stream is None:
+        if framework := framework_of(output):
+            return framework.stream(device)
+        return getattr(output, "__cuda_array_interface__", {}).get("stream") or 0
+    if device == "cpu":
+        raise InvalidProblemError(f"stream is {stream!r}; it must be None on the CPU")
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    if type(stream) is not int or stream < 0:
+        raise UnsupportedError(f"stream is {stream!r}; it must be a CUDA stream or its handle")
+    return stream

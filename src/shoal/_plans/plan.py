@@ -1,0 +1,222 @@
+"""The base of every plan."""
+
+import contextlib
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
+
+from shoal._core.algorithm import PrecisionGuarantee
+from shoal._core.dtypes import INT32, INT64, DType, parse_dtype
+from shoal._core.errors import ShoalError, UnsupportedError, WorkspaceTooSmallError, blame
+from shoal._core.options import as_switch, current_options
+from shoal._core.primitive import Call, Spec
+from shoal._core.sizes import as_size
+from shoal._devices import DEVICES, device_name
+from shoal._frameworks.base import Buffer
+from shoal._plans import operands
+from shoal._plans.schedule import Schedule
+
+Descriptor = TypeVar("Descriptor")
+Args = TypeVar("Args")
+
+
+@dataclass(frozen=True)
+class PlanPreference:
+    """What `select` must respect as it chooses the fastest algorithm.
+
+    Attributes:
+        max_workspace_bytes: The most that `workspace_size()` may be; None for no limit.
+        deterministic: Whether every run must give the same bits; None follows `shoal.options`.
+    """
+
+    max_workspace_bytes: int | None = None
+    deterministic: bool | None = None
+
+
+@dataclass(frozen=True)
+class KernelSku:
+    """Names the kernel that a plan chose.
+
+    Attributes:
+        category: The family, such as "segment".
+        op: The operation, such as "unsorted_segment_sum_backward".
+        element: The type of the values.
+        aux_element: The type of index outputs and counts. Ids may be int32 or int64.
+        arch: The architecture, such as "sm_90" or "x86_64".
+        backend: "cuda" or "cpu".
+        algorithm: The algorithm, or several joined by "+". The names may change between releases.
+        precision_guarantee: What that algorithm promises.
+    """
+
+    category: str
+    op: str
+    element: str
+    aux_element: str
+    arch: str
+    backend: str
+    algorithm: str
+    precision_guarantee: PrecisionGuarantee
+
+
+class Plan(ABC, Generic[Descriptor, Args]):
+    """Kernels chosen once for one problem, to be run many times on buffers that the caller owns.
+
+    Make one with `select`. It holds no device memory, and threads may share it.
+    """
+
+    _category: ClassVar[str]
+    _ids: ClassVar[str]  # the argument that may be int32 or int64
+    _descriptor_type: ClassVar[type]
+    _args_type: ClassVar[type]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if types := get_args(cls.__orig_bases__[0]):  # type: ignore[attr-defined]
+            cls._descriptor_type, cls._args_type = types
+
+    @abstractmethod
+    def _op(self) -> str:
+        """The name of the operation."""
+
+    @abstractmethod
+    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
+        """The specs of the inputs, by their names in the args."""
+
+    @abstractmethod
+    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+        """The outputs, by their names in the args, computed from the inputs by primitives."""
+
+    @classmethod
+    def select(
+        cls, descriptor: Descriptor, preference: PlanPreference | None = None, device: Any = "cpu"
+    ) -> Self:
+        """Choose the fastest kernels that meet `preference` on `device`, such as "cuda:0"."""
+        with cls._naming("select"):
+            preference = PlanPreference() if preference is None else preference
+            return cls(descriptor, preference, device_name(device))
+
+    def __init__(self, descriptor: Descriptor, preference: PlanPreference, device: str) -> None:
+        _check_type("descriptor", descriptor, self._descriptor_type)
+        _check_type("preference", preference, PlanPreference)
+        self._descriptor, self._device = descriptor, device
+        self._element = parse_dtype(descriptor.element, "element")  # type: ignore[attr-defined]
+        limit, deterministic = preference.max_workspace_bytes, preference.deterministic
+        limit = None if limit is None else as_size(limit, "max_workspace_bytes")
+        if deterministic is None:
+            deterministic = current_options().deterministic
+        self._schedules = {
+            index: Schedule(
+                self._program,
+                self._inputs(self._element, index),
+                DEVICES[device].facts,
+                as_switch(deterministic, "deterministic"),
+                limit,
+            )
+            for index in (INT32, INT64)
+        }
+        needed = self.workspace_size()
+        if limit is not None and needed > limit:
+            message = f"max_workspace_bytes is {limit}; the leanest fitting kernel needs {needed}"
+            raise WorkspaceTooSmallError(message, needed, limit)
+        if rehearsal := DEVICES[device].rehearsal():
+            for schedule in self._schedules.values():
+                schedule.run(rehearsal, dict.fromkeys(schedule.specs, 0), 0)
+
+    def workspace_size(self) -> int:
+        """The bytes of uint8 scratch memory that `run` needs. Its contents do not matter."""
+        return max(schedule.workspace_bytes for schedule in self._schedules.values())
+
+    def precision_guarantee(self) -> PrecisionGuarantee:
+        """What the chosen kernels promise of their arithmetic."""
+        algorithms = self._schedules[INT32].algorithms
+        deterministic = all(algorithm.deterministic for algorithm in algorithms)
+        accumulator = algorithms[-1].accumulator.name
+        return PrecisionGuarantee(self._element.name, accumulator, deterministic, deterministic)
+
+    def sku(self) -> KernelSku:
+        """Which kernels were chosen."""
+        facts = DEVICES[self._device].facts
+        return KernelSku(
+            category=self._category,
+            op=self._op(),
+            element=self._element.name,
+            aux_element=INT32.name,
+            arch=facts.arch,
+            backend=facts.backend,
+            algorithm="+".join(algorithm.name for algorithm in self._schedules[INT32].algorithms),
+            precision_guarantee=self.precision_guarantee(),
+        )
+
+    def can_implement(self, args: Args) -> None:
+        """Raise what `run` would raise for `args`. Launches nothing and writes nothing."""
+        with self._naming("can_implement"):
+            schedule, buffers = self._bind(args)
+            operands.check_written(buffers, schedule.outputs)
+            schedule.check(DEVICES[self._device].queue(0), _addresses(buffers))
+
+    def run(self, args: Args, workspace: Any = None, stream: Any = None) -> None:
+        """Write the outputs in `args`. Allocates no device memory and never synchronises.
+
+        Args:
+            args: C-contiguous arrays on the plan's device.
+            workspace: A uint8 array of at least `workspace_size()` bytes; None if that is 0.
+            stream: A CUDA stream or its handle. None is the current stream of the library that
+                made the output.
+        """
+        with self._naming("run"):
+            schedule, buffers = self._bind(args)
+            written = list(schedule.outputs)
+            if workspace is not None:
+                buffers["workspace"] = operands.addressable(workspace, "workspace", self._device)
+                written.append("workspace")
+            operands.check_workspace(buffers.get("workspace"), self.workspace_size())
+            operands.check_written(buffers, written)
+            handle = operands.stream_handle(stream, getattr(args, written[0]), self._device)
+            addresses = _addresses(buffers)
+            queue = DEVICES[self._device].queue(handle)
+            schedule.run(queue, addresses, addresses.get("workspace", 0))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._descriptor} on {self._device}>"
+
+    def _bind(self, args: Args) -> tuple[Schedule, dict[str, Buffer]]:
+        _check_type("args", args, self._args_type)
+        buffers = {
+            name: operands.addressable(getattr(args, name), name, self._device)
+            for name in self._arguments()
+        }
+        index = buffers[self._ids].spec.dtype
+        if index not in self._schedules:
+            raise UnsupportedError(f"{self._ids} has type {index}; it must be int32 or int64")
+        schedule = self._schedules[index]
+        for name, spec in schedule.specs.items():
+            operands.check_spec(name, buffers[name].spec, spec)
+        return schedule, buffers
+
+    @classmethod
+    @functools.cache
+    def _arguments(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls._args_type)]
+
+    @classmethod
+    @contextlib.contextmanager
+    def _naming(cls, method: str) -> Iterator[None]:
+        try:
+            yield
+        except ShoalError as error:
+            blame(error, f"{cls.__name__}.{method}")
+            raise
+
+
+def _addresses(buffers: Mapping[str, Buffer]) -> dict[str, int]:
+    return {name: buffer.address for name, buffer in buffers.items()}
+
+
+def _check_type(argument: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise UnsupportedError(
+            f"{argument} is a {type(value).__name__}; it must be a {kind.__name__}"
+        )

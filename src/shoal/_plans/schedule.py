@@ -1,0 +1,98 @@
+"""A fixed sequence of primitives, with its intermediate results laid out in one workspace."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from shoal._core.algorithm import Algorithm, DeviceFacts, choose
+from shoal._core.errors import WorkspaceTooSmallError
+from shoal._core.primitive import Call, Primitive, Spec
+from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, round_up
+
+# `(call, **inputs)` to named outputs. It is written as a derivative is, in primitives.
+Program = Callable[..., Mapping[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Slot:
+    """Stands for an array while a program is traced."""
+
+    spec: Spec
+
+
+class _Step(NamedTuple):
+    algorithm: Algorithm
+    operands: list[_Slot | None]
+
+
+class Schedule:
+    """The algorithms that run `program` on inputs of the given specs."""
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: Mapping[str, Spec],
+        facts: DeviceFacts,
+        deterministic: bool,
+        max_workspace_bytes: int | None,
+    ) -> None:
+        calls: list[tuple[Primitive, Any, Sequence[_Slot | None], list[_Slot]]] = []
+
+        def record(primitive: Primitive, params: Any, *inputs: _Slot | None) -> list[_Slot]:
+            outputs = [_Slot(spec) for spec in primitive.infer(params, *_specs(inputs))]
+            calls.append((primitive, params, inputs, outputs))
+            return outputs
+
+        call: Call = record
+        given = {name: _Slot(spec) for name, spec in inputs.items()}
+        made = program(call, **given)
+        self._named: dict[str, _Slot] = {**given, **made}
+        self.specs = {name: slot.spec for name, slot in self._named.items()}
+        self.outputs = tuple(made)
+
+        arena = Arena()
+        self._offsets = {
+            slot: arena.take(slot.spec.nbytes)
+            for *_, outputs in calls
+            for slot in outputs
+            if slot not in made.values()
+        }
+        self._scratch = arena.size
+        # The slack lets a caller pass a workspace that starts at any address.
+        reserved = arena.size + WORKSPACE_ALIGNMENT
+        limit = None if max_workspace_bytes is None else max(max_workspace_bytes - reserved, 0)
+        self._steps, sizes = [], []
+        for primitive, params, operands, outputs in calls:
+            candidates = primitive.candidates(facts, params, _specs(operands))
+            try:
+                algorithm = choose(candidates, deterministic, limit)
+            except WorkspaceTooSmallError as error:
+                sizes.append(error.needed)
+            else:
+                sizes.append(algorithm.workspace_bytes)
+                self._steps.append(_Step(algorithm, [*operands, *outputs]))
+        self.workspace_bytes = reserved + max(sizes) if arena.size + max(sizes) else 0
+        self.algorithms = [step.algorithm for step in self._steps]
+
+    def check(self, queue: Any, addresses: Mapping[str, int]) -> None:
+        """Raise what the contents of the inputs would make `run` raise."""
+        at = self._addresses(addresses, 0)
+        for algorithm, operands in self._steps:
+            algorithm.check(queue, *(at[slot] for slot in operands))
+
+    def run(self, queue: Any, addresses: Mapping[str, int], workspace: int) -> None:
+        start = round_up(workspace, WORKSPACE_ALIGNMENT)
+        at = self._addresses(addresses, start)
+        for algorithm, operands in self._steps:
+            algorithm.run(queue, start + self._scratch, *(at[slot] for slot in operands))
+
+    def _addresses(self, named: Mapping[str, int], workspace: int) -> dict[_Slot | None, int]:
+        return {
+            None: 0,
+            **{slot: named[name] for name, slot in self._named.items()},
+            **{slot: workspace + offset for slot, offset in self._offsets.items()},
+        }
+
+
+def _specs(slots: Sequence[_Slot | None]) -> list[Spec | None]:
+    return [None if slot is None else slot.spec for slot in slots]
