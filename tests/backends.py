@@ -1,0 +1,58 @@
+"""A back end paired with a framework, and how NumPy arrays get there and back."""
+
+import importlib
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+# The frameworks that each back end is tested through. The first is the default.
+FRAMEWORKS = {"cpu": ("numpy", "torch"), "emulator": ("numpy", "torch"), "cuda": ("torch", "cupy")}
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    framework: str
+
+    def __str__(self):
+        return f"{self.name}-{self.framework}"
+
+    @property
+    def device(self):
+        return "cuda:0" if self.name == "cuda" else "cpu"
+
+    @property
+    def is_gpu(self):
+        """Whether the CUDA algorithms run, be it on the emulator."""
+        return self.name != "cpu"
+
+    @property
+    def library(self):
+        return importlib.import_module(self.framework)
+
+    def has(self, dtype):
+        return not (self.framework == "cupy" and np.dtype(dtype) == ml_dtypes.bfloat16)
+
+    def array(self, values, dtype=None):
+        """A contiguous copy of `values`, as this framework's array on this device."""
+        values = np.array(values, dtype, order="C")
+        if self.framework != "torch":
+            return self.library.asarray(values)
+        torch = self.library
+        bits = torch.from_numpy(values.view(f"i{values.itemsize}"))
+        return bits.to(self.device).view(getattr(torch, values.dtype.name))
+
+    def numpy(self, array):
+        """A NumPy copy of `array`, which must be of this framework and on this device."""
+        if self.framework == "numpy":
+            assert type(array) is np.ndarray
+            return array.copy()
+        if self.framework == "cupy":
+            assert isinstance(array, self.library.ndarray)
+            return array.get()
+        torch = self.library
+        assert isinstance(array, torch.Tensor)
+        assert str(array.device) == self.device
+        bits = array.detach().view(getattr(torch, f"int{8 * array.itemsize}"))
+        return bits.cpu().numpy().view(str(array.dtype).removeprefix("torch.")).copy()

@@ -1,0 +1,77 @@
+"""Runs each test that takes `backend` on the back ends named by `--backends`.
+
+A back end that was asked for and is missing fails its tests. The others' tests are deselected.
+"""
+
+import pytest
+
+from shoal._devices import DEVICES
+from tests.backends import FRAMEWORKS, Backend
+
+MARKERS = (
+    "backends(*names): run only on these back ends",
+    "frameworks(*names): run through these frameworks, or through all if none is named; "
+    "an unmarked test uses NumPy, or PyTorch on cuda",
+    "large: takes a lot of memory, or is too slow under compute-sanitizer",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backends",
+        default="cpu,emulator",
+        type=lambda text: text.split(","),
+        help=f"a comma-separated list of {', '.join(FRAMEWORKS)} (default: %(default)s)",
+    )
+
+
+def pytest_configure(config):
+    if unknown := set(config.getoption("backends")) - set(FRAMEWORKS):
+        raise pytest.UsageError(f"--backends has {unknown}; choose from {', '.join(FRAMEWORKS)}")
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" not in metafunc.fixturenames:
+        return
+    names = metafunc.definition.get_closest_marker("backends")
+    wanted = metafunc.definition.get_closest_marker("frameworks")
+    backends = [
+        Backend(name, framework)
+        for name in (names.args if names else FRAMEWORKS)
+        for framework in (FRAMEWORKS[name] if wanted else FRAMEWORKS[name][:1])
+        if not wanted or not wanted.args or framework in wanted.args
+    ]
+    metafunc.parametrize("backend", backends, ids=str, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    asked = set(config.getoption("backends"))
+    kept, dropped = [], []
+    for item in items:
+        (kept if _applies(item, asked) else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
+
+
+def _applies(item, asked):
+    """Whether the test's back end was asked for, and its framework has the `dtype` under test."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    if backend := params.get("backend"):
+        dtypes = [getattr(param, "dtype", None) for param in params.values()]
+        dtypes = [dtype for dtype in (params.get("dtype"), *dtypes) if isinstance(dtype, str)]
+        return backend.name in asked and all(map(backend.has, dtypes))
+    names = item.get_closest_marker("backends")
+    return names is None or not asked.isdisjoint(names.args)
+
+
+@pytest.fixture
+def backend(request, monkeypatch):
+    """A `Backend`. On the emulator, host arrays and plans for "cpu" run the CUDA algorithms."""
+    if request.param.name == "emulator":
+        from tests.emulator import EmulatedGpu
+
+        monkeypatch.setitem(DEVICES, "cpu", EmulatedGpu())
+    assert (DEVICES[request.param.device].facts.backend == "cuda") == request.param.is_gpu
+    return request.param
