@@ -1,0 +1,79 @@
+"""Results as text for the terminal, and as Markdown."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from benchmarks.workload import Result
+
+COLUMNS = ("Workload", "shoal", "Target", "Of floor", "Lead", "Target lead", "Fastest peer")
+_LEGEND = """\
+Times are medians of back-to-back calls through the public function, output allocation included.
+The floor is the time to read the inputs once and write the outputs once at the copy bandwidth.
+The lead is the fastest peer's time over shoal's. Target times of GPU kernels are for an H100 80GB;
+on other hardware the target is the lead.
+
+Each result was first checked against a float64 reference. An inexact peer rounds more than shoal
+may, or splits ties, and still counts. Peers are given offsets and int64 indices ready-made."""
+
+
+def line(cells: Sequence[str]) -> str:
+    name, *figures, peer = cells
+    return f"{name:<42}{''.join(f'{figure:>12}' for figure in figures)}  {peer}".rstrip()
+
+
+def text(result: Result) -> str:
+    """A row, and under it why shoal has no time, and how the peers did."""
+    lines = [line(_cells(result))]
+    if result.shoal.seconds is None:
+        lines.append(f"    shoal {result.shoal.note}")
+    if result.peers:
+        lines.append(f"    {_peers(result)}")
+    return "\n".join(lines)
+
+
+def markdown(title: str, facts: dict[str, str], results: Sequence[Result]) -> str:
+    rows = [COLUMNS, ("---", *["--:"] * 5, "---"), *map(_cells, results)]
+    sections = [
+        f"# {title}",
+        "\n".join(f"- **{name}:** {value}" for name, value in facts.items()),
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        _LEGEND,
+    ]
+    if peers := [f"- **{r.name}:** {_peers(r)}" for r in results if r.peers]:
+        sections += ["## Every peer", "\n".join(peers)]
+    if failures := [f"- **{r.name}:** {r.shoal.note}" for r in results if r.shoal.seconds is None]:
+        sections += ["## Failures", "\n".join(failures)]
+    return "\n\n".join(sections) + "\n"
+
+
+def _cells(result: Result) -> tuple[str, ...]:
+    ours, target, floor = result.shoal.seconds, result.target, result.floor_seconds
+    timed = [(peer.seconds, name) for name, peer in result.peers.items() if peer.seconds]
+    fastest, peer = min(timed, default=(None, ""))
+    return (
+        result.name,
+        _duration(ours) if ours else "FAILED",
+        _duration(target.ms / 1e3) if target.ms else "",
+        f"{floor / ours:.0%}" if ours and floor else "",
+        f"{fastest / ours:.2f}x" if ours and fastest else "",
+        f"{target.lead:.2f}x" if target.lead else "",
+        f"{peer} {_duration(fastest)}" if fastest else "",
+    )
+
+
+def _peers(result: Result) -> str:
+    """The timed peers, fastest first, then the others by their reason."""
+    timed = sorted((p.seconds, name, p.note) for name, p in result.peers.items() if p.seconds)
+    untimed = defaultdict(list)
+    for name, peer in result.peers.items():
+        if not peer.seconds:
+            untimed[peer.note].append(name)
+    parts = [f"{name} {_duration(time)}" + f" ({note})" * bool(note) for time, name, note in timed]
+    parts += [f"{', '.join(names)} ({note})" for note, names in untimed.items()]
+    return "; ".join(parts)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1e-4:
+        return f"{seconds * 1e6:.1f} µs"
+    return f"{seconds * 1e3:,.{3 if seconds < 0.01 else 1}f} ms"

@@ -1,0 +1,121 @@
+"""A segment reduction to solve: its inputs and its float64 reference, made on the device."""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+
+from benchmarks.check import Expected
+
+K, M = 2**10, 2**20
+_ROUNDINGS = 16  # the error allowed in a sum, in epsilons of the sum of its terms' magnitudes
+
+
+@dataclass(frozen=True)
+class Reduction:
+    order: str  # sorted, offsets or unsorted
+    op: str  # sum, mean or max
+    rows: int
+    width: int  # rows of width 1 are scalars
+    segments: int
+    spread: str  # uniform, zipf, all-in-one or one-each
+    dtype: str = "float32"
+    gradient: bool = False
+    deterministic: bool = False
+    prefix: str = ""
+
+    @property
+    def name(self) -> str:
+        unit, letter = next(u for u in [(M, "M"), (K, "K"), (1, "")] if self.rows % u[0] == 0)
+        words = [
+            self.prefix,
+            self.order,
+            self.op + "+grad" * self.gradient,
+            f"{self.rows // unit}{letter}x{self.width}",
+            {"float32": "", "bfloat16": "bf16"}.get(self.dtype, self.dtype),
+            self.spread,
+            "deterministic" * self.deterministic,
+        ]
+        return " ".join(filter(None, words))
+
+    def generate(self, device: str) -> "Segments":
+        torch.manual_seed(0)
+        row = (self.width,) if self.width > 1 else ()
+        normal = functools.partial(torch.randn, dtype=getattr(torch, self.dtype), device=device)
+        ids = self._ids(device).int()
+        counts = torch.bincount(ids, minlength=self.segments)
+        return Segments(
+            self,
+            data=normal(self.rows, *row),
+            ids=ids if self.order == "unsorted" else ids.sort().values,
+            offsets=torch.cat([counts.new_zeros(1), counts.cumsum(0)]).int(),
+            upstream=normal(self.segments, *row) if self.gradient else None,
+        )
+
+    def _ids(self, device: str) -> torch.Tensor:
+        if self.spread == "uniform":
+            return torch.randint(self.segments, (self.rows,), device=device)
+        labels = torch.randperm(self.segments, device=device)
+        if self.spread == "one-each":
+            return labels
+        if self.spread == "all-in-one":
+            return labels[:1].repeat(self.rows)
+        ranks = torch.arange(1, self.segments + 1, dtype=torch.float64, device=device)
+        cumulative = ranks.reciprocal().cumsum(0)
+        draws = torch.rand(self.rows, dtype=torch.float64, device=device) * cumulative[-1]
+        return labels[torch.searchsorted(cumulative[:-1], draws)]
+
+
+@dataclass(frozen=True)
+class Segments:
+    problem: Reduction
+    data: torch.Tensor
+    ids: torch.Tensor
+    offsets: torch.Tensor  # of the rows once they are sorted
+    upstream: torch.Tensor | None  # the gradient of the output
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return (self.problem.segments, *self.data.shape[1:])
+
+    @property
+    def column_shape(self) -> tuple[int, ...]:
+        """Makes a vector broadcast along the width."""
+        return (-1, 1) if self.data.ndim > 1 else (-1,)
+
+    @property
+    def floor_bytes(self) -> int:
+        problem = self.problem
+        values = (problem.rows + problem.segments) * problem.width * self.data.itemsize
+        ids = self.offsets if problem.order == "offsets" else self.ids
+        return values * (2 if problem.gradient else 1) + ids.nbytes
+
+    def expanded_index(self) -> torch.Tensor:
+        return self.ids.long().view(self.column_shape).expand_as(self.data)
+
+    def expected(self) -> list[Expected]:
+        data, index = self.data.double(), self.expanded_index()
+        zeros = data.new_zeros(self.output_shape)
+        counts = self.offsets.diff().view(self.column_shape).double()
+        if self.problem.op == "max":
+            value = zeros.scatter_reduce(0, index, data, "amax", include_self=False)
+            output = Expected(value, by_convention=counts == 0)
+            return [output, *self._max_gradient(value)]
+        divisor = counts.clamp(min=1) if self.problem.op == "mean" else 1
+        value = zeros.scatter_add(0, index, data) / divisor
+        magnitude = zeros.scatter_add(0, index, data.abs()) / divisor
+        accumulator = torch.promote_types(self.data.dtype, torch.float32)
+        tolerance = torch.finfo(self.data.dtype).eps * value.abs()
+        tolerance += _ROUNDINGS * torch.finfo(accumulator).eps * magnitude
+        return [Expected(value, tolerance, 0.05 * counts.sqrt() / divisor, counts == 0)]
+
+    def _max_gradient(self, maxima: torch.Tensor) -> list[Expected]:
+        """The first row that holds a maximum takes its whole gradient."""
+        if self.upstream is None:
+            return []
+        ids, rows = self.ids.long(), self.problem.rows
+        row = torch.arange(rows, device=ids.device).view(self.column_shape)
+        holders = torch.where(self.data == maxima[ids], row, rows)
+        first = holders.new_full(self.output_shape, rows)
+        first.scatter_reduce_(0, self.expanded_index(), holders, "amin")
+        return [Expected(torch.where(first[ids] == row, self.upstream[ids], 0))]

@@ -1,0 +1,70 @@
+"""Workloads that time a statement in a fresh process."""
+
+import functools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+
+from benchmarks.machine import Machine
+from benchmarks.workload import Outcome, Result, Target
+
+_PROGRAM = """\
+{setup}
+import time
+start = time.perf_counter()
+{statement}
+print(time.perf_counter() - start)
+"""
+
+
+@dataclass(frozen=True)
+class Startup:
+    """Processes run in turn on one cache folder, which starts empty."""
+
+    name: str
+    setup: str
+    statement: str
+    target: Target
+    processes: int = 2
+    counted: slice | None = None  # the processes whose median is the result; by default all
+
+    def measure(self, machine: Machine, with_peers: bool) -> Result:
+        program = _PROGRAM.format(setup=self.setup, statement=self.statement)
+        try:
+            times = _run(program, self.processes)
+            outcome = Outcome(statistics.median(times[self.counted or slice(None)]))
+        except subprocess.CalledProcessError as error:
+            last_line = error.stderr.strip().rpartition("\n")[2]
+            outcome = Outcome(note=f"failed: {last_line or error.returncode}")
+        return Result(self.name, self.target, outcome)
+
+
+IMPORT = Startup("import shoal beyond NumPy", "import numpy", "import shoal", Target(50), 5)
+
+
+def first_calls(name: str, setup: str, statement: str, device: str) -> list[Startup]:
+    """The first call with a cold cache, and from disk. `setup` makes the inputs with `xp`."""
+    if device == "cuda":
+        setup = f"import torch as xp, shoal\nwith xp.device('cuda'): {setup}\nxp.cuda.synchronize()"
+        statement += "\nxp.cuda.synchronize()"
+    else:
+        setup = f"import numpy as xp, shoal\n{setup}"
+    return [
+        Startup(f"first call {name} cold", setup, statement, Target(1500), counted=slice(1)),
+        Startup(f"first call {name} disk", setup, statement, Target(300), counted=slice(1, 2)),
+    ]
+
+
+@functools.cache
+def _run(program: str, processes: int) -> list[float]:
+    command = [sys.executable, "-c", program]
+    with tempfile.TemporaryDirectory() as folder:
+        # NVRTC has a disk cache of its own, which would warm a cold start.
+        env = os.environ | {"SHOAL_CACHE_DIR": folder, "CUDA_CACHE_DISABLE": "1"}
+        return [
+            float(subprocess.check_output(command, env=env, text=True, stderr=subprocess.PIPE))
+            for _ in range(processes)
+        ]

@@ -1,0 +1,22 @@
+"""Every workload, by suite and device, and choosing among them."""
+
+import fnmatch
+from collections.abc import Sequence
+
+from benchmarks.segment import workloads as segment
+from benchmarks.startup import IMPORT
+from benchmarks.workload import Workload
+
+FAMILIES = [segment.SUITES]
+
+
+def select(suite: str, device: str, patterns: Sequence[str] = ()) -> list[Workload]:
+    """The workloads that match any of the patterns; all of them if there is none."""
+    workloads = [workload for family in FAMILIES for workload in family[suite][device]]
+    if suite == "main":
+        workloads.append(IMPORT)
+    return [w for w in workloads if any(_matches(w.name, pattern) for pattern in patterns or [""])]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return all(fnmatch.filter(name.lower().split(), word) for word in pattern.lower().split())
