@@ -1,0 +1,75 @@
+# Each target sets up its own virtual environment, and does so again when pyproject.toml changes.
+#
+#   make demo [EDGES=file.npy] [DEVICE=cpu]   reduce a graph's edges, on the GPU if there is one
+#   make test                                 lint, types and tests; needs g++ but no GPU
+#   make test-gpu                             the tests on a real GPU; needs a CUDA 13 driver
+#   make bench [ARGS="'sorted zipf'"]         time shoal beside its peers
+
+.PHONY: demo test lint test-gpu bench
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+CODE := src tests benchmarks examples
+COMMA := ,
+
+# The major version of CUDA that the driver supports; empty without a GPU.
+ifneq ($(DEVICE),cpu)
+CUDA := $(shell nvidia-smi -L >/dev/null 2>&1 \
+	&& nvidia-smi | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p' | head -n 1)
+endif
+
+# PyPI's torch is built for CUDA 13, so an older driver gets CuPy.
+ifeq ($(CUDA),)
+DEMO := cpu
+else ifeq ($(CUDA),12)
+DEMO := cu12
+else ifeq ($(shell test $(CUDA) -ge 13 && echo yes),yes)
+DEMO := cu13
+else
+DEMO := too-old
+endif
+EXTRAS_cu12 := [cupy-cu12]
+EXTRAS_cu13 := [cu13,torch]
+BENCH := $(if $(filter cu13,$(DEMO)),bench-cu13,bench)
+
+# $(call install,FOLDER,[EXTRAS]) leaves an environment that already exists in place.
+define install
+	@test -x $(1)/bin/pip || $(or $(PYTHON),$(error Python 3.11 or later is needed)) -m venv $(1)
+	$(1)/bin/python -m pip install --editable ".$(2)"
+	@touch $@
+endef
+
+demo: .venv-demo/installed-$(DEMO)
+	@.venv-demo/bin/python examples/demo.py $(if $(EDGES),"$(EDGES)") $(DEVICE:%=--device %)
+
+test: lint
+	@command -v g++ >/dev/null || { echo "The tests need g++, to emulate a GPU." >&2; exit 1; }
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-test
+	$(BIN)/ruff check $(CODE)
+	$(BIN)/ruff format --check $(CODE)
+	$(BIN)/mypy src benchmarks examples
+	$(BIN)/lint-imports --no-cache
+	find src tests \( -name '*.cuh' -o -name '*.cpp' -o -name '*.h' \) \
+		-exec $(BIN)/clang-format --dry-run --Werror {} +
+
+test-gpu: .venv/installed-cupy-cu13
+	$(BIN)/pytest --backends cuda
+
+bench: .venv/installed-$(BENCH)
+	$(BIN)/python -m benchmarks $(DEVICE:%=--device %) $(ARGS)
+
+.venv/installed-test: pyproject.toml
+	$(call install,.venv,[test])
+
+.venv/installed-%: pyproject.toml
+	$(call install,.venv,[test$(COMMA)$*])
+
+.venv-demo/installed-too-old:
+	$(error The NVIDIA driver supports only CUDA $(CUDA). Update it, or pass DEVICE=cpu)
+
+.venv-demo/installed-%: pyproject.toml
+	$(call install,.venv-demo,$(EXTRAS_$*))
