@@ -1,0 +1,65 @@
+"""Turns a kernel written in Numba into object code that needs neither Numba nor Python to run.
+
+A kernel takes int64s and pointers, and returns an int64 or nothing. It cannot allocate or raise.
+What its closure holds is constant, so a branch on the variant costs nothing.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
+
+import llvmlite.binding as llvm
+import numba
+
+from shoal._core.dtypes import DType
+from shoal._core.errors import KernelError
+from shoal._cpu.pointers import PointerType
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+class Source(NamedTuple):
+    function: Callable[..., int | None]
+    elements: Mapping[str, DType]
+
+
+def kernel(**elements: DType) -> Callable[[Callable[..., int | None]], Source]:
+    """Mark an entry point. The parameters named here point to such elements; the rest are int64."""
+    return lambda function: Source(function, elements)
+
+
+def inline(function: Function) -> Function:
+    """Mark a function that kernels call. Its body is pasted into each caller."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def specialised(function: Function) -> Function:
+    """Like `inline`, but typed only once: for a long body that is called with several constants."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(forceinline=True, **wrappers, **_OPTIONS)(function))
+
+
+def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
+    """The object file that exports `source` as `symbol`."""
+    if numba.config.DISABLE_JIT:
+        raise KernelError("CPU kernels cannot be compiled while NUMBA_DISABLE_JIT is set; unset it")
+    signature = inspect.signature(source.function)
+    result = numba.void if signature.return_annotation is None else numba.int64
+    parameters = [
+        PointerType(source.elements[name]) if name in source.elements else numba.int64
+        for name in signature.parameters
+    ]
+    compiled = numba.cfunc(result(*parameters), **_OPTIONS)(source.function)
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    module.get_function(compiled.native_name).name = symbol
+
+    # Linking a symbol that only Numba defines would abort a process that starts from the cache.
+    imports = [function.name for function in module.functions if function.is_declaration]
+    if runtime := [name for name in imports if not name.startswith("llvm.")]:
+        raise KernelError(
+            f"{source.function.__qualname__} was compiled to call {', '.join(runtime)}; "
+            "unset any NUMBA_ variables that change optimisation, or report this"
+        )
+    return cast(bytes, target_machine.emit_object(module))

@@ -1,0 +1,74 @@
+"""The pointers that kernels address memory with: `pointer[index]` and `pointer + offset`.
+
+Nothing is checked, and a negative index does not wrap. A store converts to the element type.
+Elements of a 16-bit float type are read as float32, and rounded once when they are written.
+"""
+
+import operator
+from typing import Any, TypeAlias
+
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+from shoal._core.dtypes import DType
+from shoal._cpu import halves
+
+Pointer: TypeAlias = Any  # a value of a `PointerType`
+
+
+class PointerType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: DType) -> None:
+        self.element = element
+        self.is_half = element.is_float and element.size == 2
+        self.stored = types.uint16 if self.is_half else getattr(types, element.name)
+        self.loaded = types.float32 if self.is_half else self.stored
+        super().__init__(f"{element.name}*")
+
+
+@register_model(PointerType)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, pointer: PointerType) -> None:
+        stored = manager.lookup(pointer.stored).get_data_type()
+        super().__init__(manager, pointer, stored.as_pointer())
+
+
+def _declare(operation: Any, signature: Any) -> None:
+    """Type `operation` on a pointer as `signature(pointer, *other operands)`."""
+
+    @infer_global(operation)
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, operands: Any, keywords: Any) -> Any:
+            return signature(*operands) if isinstance(operands[0], PointerType) else None
+
+
+_declare(operator.add, lambda pointer, _: pointer(pointer, types.int64))
+_declare(operator.getitem, lambda pointer, _: pointer.loaded(pointer, types.int64))
+_declare(
+    operator.setitem,
+    lambda pointer, _, value: types.void(pointer, types.int64, types.unliteral(value)),
+)
+
+
+@lower_builtin(operator.add, PointerType, types.int64)
+def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(args[0], [args[1]])
+
+
+@lower_builtin(operator.getitem, PointerType, types.int64)
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pointer = signature.args[0]
+    stored = builder.load(builder.gep(args[0], [args[1]]))
+    return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+
+
+@lower_builtin(operator.setitem, PointerType, types.int64, types.Any)
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    pointer, _, given = signature.args
+    if pointer.is_half:
+        exact = given if isinstance(given, types.Float) else types.float64
+        value = context.cast(builder, args[2], given, exact)
+        stored = halves.narrow(builder, value, pointer.element)
+    else:
+        stored = context.cast(builder, args[2], given, pointer.stored)
+    builder.store(stored, builder.gep(args[0], [args[1]]))

@@ -1,0 +1,57 @@
+"""CPU kernels that read only ids or offsets."""
+
+import numpy as np
+
+from shoal._core.dtypes import INT64, DType
+from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.intrinsics import clamp, within
+from shoal._cpu.pointers import Pointer
+
+
+def first_decrease(index: DType) -> Source:
+    """The first position whose clamped value is below the one before it, or 0 if there is none.
+
+    A pass without clamps or an early exit vectorises, and clears nearly every input.
+    """
+
+    @kernel(ids=index)
+    def search(ids: Pointer, size: int, low: int, high: int) -> int:
+        suspect = False
+        for at in range(1, size):
+            suspect |= ids[at] < ids[at - 1]
+        if suspect:
+            for at in range(1, size):
+                if clamp(ids[at], low, high) < clamp(ids[at - 1], low, high):
+                    return at
+        return 0
+
+    return search
+
+
+def expand_offsets(index: DType) -> Source:
+    """The segment of each row, with -1 and S for the rows outside the offsets."""
+
+    @kernel(offsets=index, ids=INT64)
+    def expand(offsets: Pointer, ids: Pointer, rows: int, segments: int) -> None:
+        begin = 0
+        for segment in range(-1, segments + 1):
+            end = clamp(offsets[segment + 1], 0, rows) if segment < segments else rows
+            for row in range(begin, end):
+                ids[row] = segment
+            begin = end
+
+    return expand
+
+
+def count_rows(index: DType) -> Source:
+    """The number of rows in each segment."""
+
+    @kernel(ids=index, counts=INT64)
+    def count(ids: Pointer, counts: Pointer, rows: int, segments: int) -> None:
+        for segment in range(segments):
+            counts[segment] = 0
+        for row in range(rows):
+            if within(ids[row], 0, segments):
+                counts[np.int64(ids[row])] += 1
+
+    return count
