@@ -1,0 +1,183 @@
+"""The demo, the installation report and the benchmark harness, at tiny sizes on the CPU."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import shoal
+from benchmarks import __main__ as benchmarks, startup
+from benchmarks.machine import Machine
+from benchmarks.race import Contender, Race
+from benchmarks.segment.contenders import PEERS, SCATTER_ADD, SHOAL
+from benchmarks.segment.problem import Reduction
+from benchmarks.suites import select
+from benchmarks.workload import Target
+
+pytestmark = pytest.mark.backends("cpu")
+
+DEMO = Path(__file__).parents[1] / "examples" / "demo.py"
+EDGES = np.random.default_rng(0).integers(50, size=(400, 2))
+HASTY = Machine("cpu", budget_seconds=0.001, copy_bytes=4096)
+TINY = Reduction("sorted", "sum", 512, 3, 200, "zipf")
+
+
+def python(*args, **variables):
+    command = [sys.executable, *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+
+
+@pytest.mark.parametrize(
+    ("edges", "framework", "phrases"),
+    [
+        (np.sort(EDGES, axis=0).astype(">i4"), "numpy", ["400 sorted", "numpy.add.reduceat"]),
+        (EDGES.T * 2**40, "numpy", ["400 unsorted", "numpy.add.at"]),
+        (EDGES, "torch", ["sum of squares agrees", "torch.scatter_add"]),
+    ],
+)
+def test_demo_agrees_with_numpy(tmp_path, edges, framework, phrases):
+    np.save(tmp_path / "edges.npy", edges)
+    run = python(DEMO, tmp_path / "edges.npy", "--device=cpu", f"--framework={framework}")
+    assert run.returncode == 0, run.stderr
+    for phrase in ["50 nodes", "result agrees", *phrases]:
+        assert phrase in run.stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (None, "cannot read"),
+        (b"", "not a whole .npy"),
+        (b"0 1\n1 2\n", "not a whole .npy"),
+        (EDGES.astype(object), "not a whole .npy"),
+        (EDGES * 0.5, "must be integers"),
+        (EDGES.ravel(), "[E, 2] or [2, E]"),
+        (EDGES[:0], "no edges"),
+        (EDGES - 1, "must not be negative"),
+    ],
+)
+def test_demo_refuses_a_bad_file_in_one_line(tmp_path, content, complaint):
+    path = tmp_path / "edges.npy"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    elif content is not None:
+        np.save(path, content)
+    run = python(DEMO, path)
+    assert run.returncode == 1
+    (line,) = run.stderr.splitlines()
+    assert complaint in line
+
+
+def test_demo_does_not_fall_back_from_a_gpu_that_it_cannot_use(tmp_path):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    np.save(tmp_path / "edges.npy", EDGES)
+    run = python(DEMO, tmp_path / "edges.npy", PATH=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    assert run.returncode == 1
+    assert "--device cpu" in run.stderr
+
+
+def test_report_describes_the_installation_without_importing_frameworks(tmp_path):
+    (tmp_path / "entry").write_bytes(bytes(200_000))
+    run = python("-Ximporttime", "-m", "shoal", SHOAL_CACHE_DIR=str(tmp_path), SHOAL_THREADS="3")
+    assert run.returncode == 0, run.stderr
+    for phrase in [shoal.__version__, f"numpy {np.__version__}", "torch 2", "3 threads", "0.2 MB"]:
+        assert phrase in run.stdout
+    assert not {"torch", "cupy", "jax", "numba"} & set(run.stderr.split())
+
+
+def test_report_says_what_to_install():
+    hide = "import sys; sys.modules['cuda'] = None"
+    run = python("-c", f"{hide}; from shoal.__main__ import main; main()")
+    assert run.returncode == 0, run.stderr
+    assert 'pip install ".[cu13]"' in run.stdout
+
+
+def shrunk(*patterns, suite="main", device="cuda"):
+    races = [race for race in select(suite, device, patterns) if isinstance(race, Race)]
+    peers = [peer for peer in PEERS if peer.module in ("numpy", "torch")]
+    for race in races:
+        segments = 512 if race.problem.spread == "one-each" else 200
+        problem = dataclasses.replace(race.problem, rows=512, segments=segments)
+        yield pytest.param(dataclasses.replace(race, problem=problem, peers=peers), id=race.name)
+
+
+@pytest.mark.parametrize("race", [*shrunk(), *shrunk("max *x1", suite="sweep")])
+def test_shoal_and_its_peers_agree_with_the_reference(race):
+    result = race.measure(HASTY, with_peers=True)
+    assert result.shoal.seconds, result.shoal.note
+    assert result.peers["torch.scatter"].seconds
+    for name, peer in result.peers.items():
+        assert peer.seconds or peer.note.startswith("n/a"), (name, peer.note)
+
+
+def altered(change):
+    def prepare(module, case):
+        return lambda: change(SCATTER_ADD.prepare(module, case)())
+
+    return Contender("altered", "torch", prepare)
+
+
+@pytest.mark.parametrize(
+    ("change", "as_shoal", "as_peer"),
+    [
+        (lambda sums: sums.bfloat16(), "wrong", "inexact"),
+        (lambda sums: sums.where(sums != 0, torch.nan), "wrong", ""),
+        (lambda sums: sums.roll(1, 0), "wrong", "wrong"),
+        (lambda sums: sums * torch.nan, "wrong", "wrong"),
+        (lambda sums: sums[1:], "wrong", "wrong"),
+        (lambda sums: sums.view(7), "failed", "failed"),
+    ],
+)
+def test_shoal_is_held_to_more_than_a_peer(change, as_shoal, as_peer):
+    absent = SCATTER_ADD._replace(module="not_installed")
+    race = Race(TINY, altered(change), [absent, altered(change)], Target())
+    result = race.measure(HASTY, with_peers=True)
+    (peer,) = result.peers.values()
+    assert result.shoal.seconds is None
+    assert result.shoal.note.partition(":")[0] == as_shoal
+    assert peer.note.partition(":")[0] == as_peer
+    assert (peer.seconds is not None) == (as_peer in ("", "inexact"))
+
+
+def test_patterns_match_whole_words():
+    names = [workload.name for workload in select("main", "cuda", ["sorted max*", "import"])]
+    assert names == ["sorted max 4Mx64 zipf", "sorted max+grad 4Mx64 zipf", startup.IMPORT.name]
+
+
+def test_only_the_first_process_has_a_cold_cache():
+    setup = "import os, time; entry = os.environ['SHOAL_CACHE_DIR'] + '/entry'"
+    statement = "if not os.path.exists(entry): os.mkdir(entry); time.sleep(0.3)"
+    rows = startup.first_calls("sleep", setup, statement, "cpu")
+    cold, disk = (row.measure(HASTY, with_peers=False).shoal.seconds for row in rows)
+    assert disk < 0.3 <= cold
+
+
+@pytest.mark.parametrize(
+    ("args", "contender", "status", "written"),
+    [
+        ([], SHOAL, 0, ["cpu.md"]),
+        (["--suite=sweep"], altered(torch.neg), 1, ["cpu-sweep.md"]),
+        (["sum"], SHOAL, 0, []),
+        (["--no-peers"], SHOAL, 0, []),
+        (["sum", "--output=."], SHOAL, 0, ["cpu-partial.md"]),
+    ],
+)
+def test_only_a_full_run_replaces_results(monkeypatch, tmp_path, args, contender, status, written):
+    race = Race(TINY, contender, [SCATTER_ADD], Target(1, 1))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(benchmarks, "RESULTS", tmp_path)
+    monkeypatch.setattr(benchmarks, "select", lambda *_: [race])
+    monkeypatch.setattr(Machine, "of", lambda _: HASTY)
+    assert benchmarks.main([*args, "--device=cpu"]) == status
+    assert [path.name for path in tmp_path.iterdir()] == written
+    for name in written:
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert f"| {race.name} |" in text
+        assert f"torch {torch.__version__}" in text
+        assert ("FAILED" in text) == bool(status)
