@@ -72,6 +72,11 @@ def counter_dtype(*sizes: int) -> DType:
     return INT32 if max(sizes) <= 2**30 else INT64
 
 
+def widened(dtype: DType) -> DType:
+    """The type of at least 32 bits that holds every value of `dtype`."""
+    return dtype if dtype.size >= 4 else DTYPES[f"{dtype.kind.replace('bool', 'uint')}32"]
+
+
 def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     """The bytes of `value` as an element of `dtype`, as the int64 that a kernel is passed."""
     if type(value) is int and value == 0:
@@ -81,7 +86,10 @@ def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     if not isinstance(value, numbers.Real):
         raise UnsupportedError(f"{argument} is a {type(value).__name__}; it must be a real number")
     if dtype.is_float:
-        element = _round(float(value), dtype)
+        try:
+            element = _round(float(value), dtype)
+        except OverflowError as error:
+            raise InvalidProblemError(f"{argument} is too large for a float; use inf") from error
     else:
         low, high = integer_range(dtype)
         if not (low <= value <= high and value == int(value)):  # type: ignore[operator,call-overload]

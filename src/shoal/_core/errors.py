@@ -1,7 +1,8 @@
 """The errors that shoal raises."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
 Parameters = ParamSpec("Parameters")
@@ -43,9 +44,18 @@ class WorkspaceTooSmallError(_TooSmallError):
     """A workspace, or the limit set on one, is too small. `needed` and `got` count bytes."""
 
 
-def blame(error: ShoalError, name: str) -> None:
-    """Start the error's message with the name of what the user called."""
+def _blame(error: ShoalError, name: str) -> None:
     error.args = (f"{name}: {error}",)
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Start the message of an error from this block with the name of what the user called."""
+    try:
+        yield
+    except ShoalError as error:
+        _blame(error, name)
+        raise
 
 
 def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -56,7 +66,7 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
         try:
             return function(*args, **kwargs)
         except ShoalError as error:
-            blame(error, function.__name__)
+            _blame(error, function.__name__)
             raise
 
     return named

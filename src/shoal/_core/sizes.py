@@ -1,12 +1,15 @@
 """Checks on sizes, and the arithmetic of tiles and workspaces."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 from shoal._core.dtypes import INT32_MAX
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 
 MAX_RANK = 8
+# Sizes and byte counts are below this, so kernels can add two of them in an int64.
+SIZE_LIMIT = 2**62
 # Every part of a workspace starts on a cache line.
 WORKSPACE_ALIGNMENT = 128
 
@@ -19,7 +22,7 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
         size = operator.index(value)
     except TypeError as error:
         raise UnsupportedError(f"{argument} is {value!r}; it must be an integer") from error
-    if not least <= size < 2**62:
+    if not least <= size < SIZE_LIMIT:
         raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
     return size
 
@@ -53,3 +56,8 @@ class Arena:
         offset = self.size
         self.size += round_up(size, WORKSPACE_ALIGNMENT)
         return offset
+
+
+def placed(offsets: Mapping[str, int], workspace: int) -> dict[str, int]:
+    """The addresses of named parts of the workspace that starts at `workspace`."""
+    return {name: workspace + offset for name, offset in offsets.items()}

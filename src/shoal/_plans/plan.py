@@ -1,16 +1,15 @@
 """The base of every plan."""
 
-import contextlib
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from shoal._core.algorithm import PrecisionGuarantee
 from shoal._core.dtypes import INT32, INT64, DType, parse_dtype
-from shoal._core.errors import ShoalError, UnsupportedError, WorkspaceTooSmallError, blame
+from shoal._core.errors import UnsupportedError, WorkspaceTooSmallError, naming
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Call, Spec
 from shoal._core.sizes import as_size
@@ -94,7 +93,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         cls, descriptor: Descriptor, preference: PlanPreference | None = None, device: Any = "cpu"
     ) -> Self:
         """Choose the fastest kernels that meet `preference` on `device`, such as "cuda:0"."""
-        with cls._naming("select"):
+        with naming(f"{cls.__name__}.select"):
             preference = PlanPreference() if preference is None else preference
             return cls(descriptor, preference, device_name(device))
 
@@ -152,7 +151,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
 
     def can_implement(self, args: Args) -> None:
         """Raise what `run` would raise for `args`. Launches nothing and writes nothing."""
-        with self._naming("can_implement"):
+        with naming(f"{type(self).__name__}.can_implement"):
             schedule, buffers = self._bind(args)
             operands.check_written(buffers, schedule.outputs)
             schedule.check(DEVICES[self._device].queue(0), _addresses(buffers))
@@ -166,7 +165,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
             stream: A CUDA stream or its handle. None is the current stream of the library that
                 made the output.
         """
-        with self._naming("run"):
+        with naming(f"{type(self).__name__}.run"):
             schedule, buffers = self._bind(args)
             written = list(schedule.outputs)
             if workspace is not None:
@@ -200,15 +199,6 @@ class Plan(ABC, Generic[Descriptor, Args]):
     @functools.cache
     def _arguments(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls._args_type)]
-
-    @classmethod
-    @contextlib.contextmanager
-    def _naming(cls, method: str) -> Iterator[None]:
-        try:
-            yield
-        except ShoalError as error:
-            blame(error, f"{cls.__name__}.{method}")
-            raise
 
 
 def _addresses(buffers: Mapping[str, Buffer]) -> dict[str, int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from shoal._core.dtypes import DType, parse_dtype, scalar_bits
-from shoal._core.errors import UnsupportedError
+from shoal._core.errors import UnsupportedError, naming
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import as_size
 from shoal._ops.segment.params import Cofactors, Op, Order, Reduce, Spread
@@ -29,9 +29,10 @@ class SegmentDescriptor:
     element: Any = "float32"
 
     def __post_init__(self) -> None:
-        for name in ("num_inputs", "embedding_dim", "num_segments"):
-            object.__setattr__(self, name, as_size(getattr(self, name), name))
-        object.__setattr__(self, "element", parse_dtype(self.element, "element").name)
+        with naming(type(self).__name__):
+            for name in ("num_inputs", "embedding_dim", "num_segments"):
+                object.__setattr__(self, name, as_size(getattr(self, name), name))
+            object.__setattr__(self, "element", parse_dtype(self.element, "element").name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

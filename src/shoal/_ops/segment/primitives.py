@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from shoal._core.dtypes import counter_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
-from shoal._core.sizes import MAX_RANK
+from shoal._core.sizes import MAX_RANK, SIZE_LIMIT
 from shoal._ops.segment import cpu, cuda
 from shoal._ops.segment.params import Cofactors, Op, Order, Pick, Reduce, Spread, ids_name
 
@@ -46,9 +46,12 @@ def _infer_reduce(params: Reduce, data: Spec, ids: Spec) -> tuple[Spec, ...]:
             "it must have one id per row"
         )
     shape = (params.num_segments, *data.shape[1:])
-    if params.index_dtype is None:
-        return (Spec(shape, data.dtype),)
-    return Spec(shape, data.dtype), Spec(shape, params.index_dtype)
+    outputs = tuple(Spec(shape, dtype) for dtype in (data.dtype, params.index_dtype) if dtype)
+    if any(output.nbytes >= SIZE_LIMIT for output in outputs):
+        raise InvalidProblemError(
+            f"num_segments is {params.num_segments}; no memory holds a result of shape {shape}"
+        )
+    return outputs
 
 
 def _infer_spread(params: Spread, table: Spec, *_: Spec | None) -> tuple[Spec, ...]:
