@@ -59,9 +59,9 @@ class Framework(ABC):
         """The handle of the current stream."""
         return 0
 
-    def can_read(self, array: Array) -> bool:
-        """Whether the array's values can be read now, which tracing and graph capture forbid."""
-        return True
+    def readable(self, array: Array) -> Array | None:
+        """A dense array of the same values; None if tracing or graph capture forbids reading."""
+        return self.dense(array)
 
     def wants_determinism(self) -> bool:
         return False

@@ -55,8 +55,9 @@ class _CuPy(Framework):
         handle: int = cupy.cuda.get_current_stream(_ordinal(device)).ptr
         return handle
 
-    def can_read(self, array: Array) -> bool:
-        return not cupy.cuda.get_current_stream(array.device.id).is_capturing()
+    def readable(self, array: Array) -> Array | None:
+        capturing = cupy.cuda.get_current_stream(array.device.id).is_capturing()
+        return None if capturing else self.dense(array)
 
 
 ADAPTER: Framework = _CuPy()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from shoal._core.dtypes import DTYPES, DType, parse_dtype
@@ -49,9 +50,11 @@ class _Torch(Framework):
         return Buffer(self.address(array), spec, self.device(array), contiguous, True, array)
 
     def dense(self, array: Array) -> Array:
+        if array.data_ptr() % array.itemsize:  # a GPU faults on it unless it is copied as bytes
+            raw = array[..., None].view(torch.uint8).clone(memory_format=torch.contiguous_format)
+            return raw.view(array.dtype)[..., 0]
         # A negated view and autograd's stand-in for zeros do not hold their values in memory.
-        plain = array.is_contiguous() and not array.is_neg() and not array._is_zerotensor()
-        if plain and array.data_ptr() % array.itemsize == 0:
+        if array.is_contiguous() and not array.is_neg() and not array._is_zerotensor():
             return array
         return array.clone(memory_format=torch.contiguous_format)
 
@@ -70,10 +73,16 @@ class _Torch(Framework):
         # The public torch.cuda.current_stream takes as long as a launch.
         return torch._C._cuda_getCurrentRawStream(_torch_device(device).index)
 
-    def can_read(self, array: Array) -> bool:
-        if not torch.compiler.is_compiling() and torch._C._functorch.is_batchedtensor(array):
-            return False
-        return not (array.is_cuda and torch.cuda.is_current_stream_capturing())
+    def readable(self, array: Array) -> Array | None:
+        if torch.compiler.is_compiling():
+            uncompiled: Any = torch.compiler.disable(self.readable)
+            return uncompiled(array)
+        while _functorch.is_functorch_wrapped_tensor(array):
+            if _functorch.is_batchedtensor(array):
+                return None
+            array = _functorch.get_unwrapped(array)
+        capturing = array.is_cuda and torch.cuda.is_current_stream_capturing()
+        return None if capturing else self.dense(array)
 
     def wants_determinism(self) -> bool:
         return torch.are_deterministic_algorithms_enabled()
@@ -155,11 +164,7 @@ class _Function(torch.autograd.Function):
         primitive, mapped = what.primitive, list(zip(inputs, in_dims[1:], strict=True))
         axes = list(zip(mapped, primitive.batch_axes, strict=True))
         if any(dim is not None and axis is None for (_, dim), axis in axes):
-            results = [
-                _apply(what, *(x if dim is None else x.select(dim, i) for x, dim in mapped))
-                for i in range(info.batch_size)
-            ]
-            return tuple(torch.stack(parts) for parts in zip(*results, strict=True)), 0
+            return _one_by_one(what, mapped, info.batch_size), 0
 
         def folded(array: Array, dim: int | None, axis: int | None) -> Array:
             if array is None or axis is None:
@@ -173,3 +178,17 @@ class _Function(torch.autograd.Function):
 
 
 _apply: Any = _Function.apply
+
+
+def _one_by_one(
+    what: _Application, mapped: Sequence[tuple[Array, int | None]], size: int
+) -> tuple[Array, ...]:
+    """Map by a loop. An empty batch runs once on zeros, for the shapes and the graph."""
+
+    def item(array: Array, dim: int | None, position: int) -> Array:
+        if dim is None:
+            return array
+        return array.select(dim, position) if size else array.sum(dim).to(array.dtype)
+
+    results = [_apply(what, *(item(*x, i) for x in mapped)) for i in range(max(size, 1))]
+    return tuple(torch.stack(parts)[:size] for parts in zip(*results, strict=True))

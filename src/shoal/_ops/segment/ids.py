@@ -10,7 +10,7 @@ from shoal._ops.segment.params import Reduce, disorder, ids_name
 
 def count_segments(framework: Framework, ids: Array, spec: Spec) -> int:
     """The greatest id, plus one."""
-    if not framework.can_read(ids):
+    if (ids := framework.readable(ids)) is None:
         raise InvalidProblemError(
             "num_segments cannot be read from segment_ids under tracing or graph capture; "
             "pass num_segments"
@@ -28,7 +28,7 @@ def check_values(framework: Framework, ids: Array, params: Reduce, num_rows: int
     """Raise at the first value that is out of range, or that breaks the order."""
     op, order, name = params.op, params.order, ids_name(params.order)
     limit = num_rows if order == "offsets" else params.num_segments - 1
-    if not framework.can_read(ids):
+    if (ids := framework.readable(ids)) is None:
         raise InvalidProblemError(
             f"check_indices cannot read {name} under tracing or graph capture; turn it off there"
         )
