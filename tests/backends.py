@@ -56,3 +56,21 @@ class Backend:
         assert str(array.device) == self.device
         bits = array.detach().view(getattr(torch, f"int{8 * array.itemsize}"))
         return bits.cpu().numpy().view(str(array.dtype).removeprefix("torch.")).copy()
+
+    def view(self, raw, start, dtype, shape, strides):
+        """An array laid over the uint8 array `raw`. `start` and `strides` count bytes."""
+        if self.framework == "numpy":
+            return np.ndarray(shape, dtype, raw, start, strides)
+        if self.framework == "cupy":
+            return self.library.ndarray(shape, dtype, raw.data + start, strides)
+        torch, size = self.library, dtype.itemsize
+        array = torch.empty(0, dtype=getattr(torch, dtype.name), device=self.device)
+        storage = raw.untyped_storage()[start % size :]
+        return array.set_(storage, start // size, shape, [stride // size for stride in strides])
+
+    def arrays(self, arguments):
+        """`arguments`, with the NumPy arrays among them converted."""
+        return {
+            name: self.array(value) if isinstance(value, np.ndarray) else value
+            for name, value in arguments.items()
+        }

@@ -1,0 +1,52 @@
+"""Comparisons of results and of errors."""
+
+import contextlib
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import shoal
+
+
+def is_float(dtype):
+    return "float" in np.dtype(dtype).name
+
+
+def epsilon(dtype):
+    return float(ml_dtypes.finfo(dtype).eps)
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def assert_same(got, expected, ulps=0):
+    """The same shape and type, and values within `ulps` roundings. NaN equals NaN."""
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    if is_float(expected.dtype):
+        rtol = ulps * epsilon(expected.dtype)
+        atol = ulps * float(ml_dtypes.finfo(expected.dtype).smallest_subnormal)
+        np.testing.assert_allclose(got.astype(float), expected.astype(float), rtol, atol)
+    else:
+        np.testing.assert_array_equal(got, expected)
+
+
+def assert_matches(backend, result, operation, arguments):
+    """`result` is what the operation's reference gives for the NumPy `arguments`."""
+    expected = operation.reference(**arguments)
+    assert isinstance(result, tuple) == isinstance(expected, tuple)
+    for got, wanted in zip(as_tuple(result), as_tuple(expected), strict=True):
+        assert_same(backend.numpy(got), wanted, operation.ulps)
+
+
+@contextlib.contextmanager
+def refused(error, caller, *words):
+    """Expect `error`, with a message that starts with the caller's name and holds `words`."""
+    with pytest.raises(error) as caught:
+        yield caught
+    assert isinstance(caught.value, shoal.ShoalError)
+    name, _, message = str(caught.value).partition(": ")
+    assert name == caller
+    for word in words:
+        assert word in message

@@ -1,0 +1,30 @@
+"""The table of operations that the generic tests run.
+
+A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILURES` and
+`PLAN_SAMPLES`, of the records in `records.py`. Naming it in `FAMILIES` gives it every generic test.
+"""
+
+import pytest
+
+from tests.table import segment
+
+FAMILIES = (segment,)
+
+
+def rows(name, tag=None):
+    """Every family's list `name`, or the rows of it that carry `tag`."""
+    found = [row for family in FAMILIES for row in getattr(family, name)]
+    return [row for row in found if tag is None or tag in row.tags]
+
+
+def each(argument, name, tag=None):
+    """Run a test once for each of `rows(name, tag)`."""
+    return pytest.mark.parametrize(argument, rows(name, tag), ids=lambda row: row.id)
+
+
+def samples(tag=None):
+    return each("sample", "SAMPLES", tag)
+
+
+def plan_samples(tag=None):
+    return each("sample", "PLAN_SAMPLES", tag)

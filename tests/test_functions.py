@@ -1,0 +1,71 @@
+"""Every function against its reference, on known answers, and on what it must refuse."""
+
+import numpy as np
+import pytest
+
+import shoal
+from tests.checks import as_tuple, assert_matches, assert_same, is_float, refused
+from tests.table import each, rows, samples
+
+
+def test_the_table_has_every_function():
+    public = {name for name, value in vars(shoal).items() if hasattr(value, "__wrapped__")}
+    assert public - {"options"} == {operation.name for operation in rows("OPERATIONS")}
+    assert {sample.operation for sample in rows("SAMPLES")} == set(rows("OPERATIONS"))
+
+
+@pytest.mark.frameworks
+@samples()
+def test_matches_the_reference_and_leaves_its_inputs(backend, sample):
+    arguments = sample.arguments()
+    given = backend.arrays(arguments)
+    assert_matches(backend, sample.operation(**given), sample.operation, arguments)
+    for name, value in arguments.items():
+        if isinstance(value, np.ndarray):
+            assert backend.numpy(given[name]).tobytes() == value.tobytes()
+
+
+@each("answer", "ANSWERS")
+def test_known_answer(backend, answer):
+    result = answer.operation(**backend.arrays(answer.arguments))
+    expected = np.array(answer.result, answer.dtype)
+    assert_same(backend.numpy(result), expected)
+    assert_same(answer.operation.reference(**answer.arguments), expected)
+
+
+@samples("repeatable")
+def test_gives_the_same_bits_with_any_number_of_threads(backend, sample):
+    rng, arguments = np.random.default_rng(0), sample.arguments()
+    for name, value in arguments.items():
+        if isinstance(value, np.ndarray) and is_float(value.dtype):
+            arguments[name] = rng.normal(1, 0.01, value.shape).astype(value.dtype)
+    given, seen = backend.arrays(arguments), set()
+    for threads in (1, 2, 5):
+        with shoal.options(threads=threads):
+            result = as_tuple(sample.operation(**given))
+        seen.add(b"".join(backend.numpy(part).tobytes() for part in result))
+    assert len(seen) == 1
+
+
+@pytest.mark.frameworks
+@each("failure", "FAILURES")
+def test_refuses(backend, failure):
+    given = backend.arrays(failure.arguments)
+    with refused(failure.error, failure.operation.name, *failure.words):
+        failure.operation(**given)
+
+
+@pytest.mark.parametrize(
+    ("error", "builtin"),
+    [
+        (shoal.InvalidProblemError, ValueError),
+        (shoal.UnsupportedError, TypeError),
+        (shoal.BufferTooSmallError, ValueError),
+        (shoal.WorkspaceTooSmallError, ValueError),
+        (shoal.MisalignedOperandError, ValueError),
+        (shoal.KernelError, RuntimeError),
+    ],
+)
+def test_errors_derive_from_a_builtin(error, builtin):
+    assert issubclass(error, shoal.ShoalError)
+    assert issubclass(error, builtin)

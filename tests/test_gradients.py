@@ -1,0 +1,170 @@
+"""PyTorch's derivatives and transforms, against the reference and against finite differences."""
+
+import numpy as np
+import pytest
+import torch
+from torch import func
+from torch.autograd import forward_ad
+
+from tests.checks import as_tuple, assert_matches, assert_same, epsilon
+from tests.table import each, samples
+
+pytestmark = pytest.mark.frameworks("torch")
+
+
+class Point:
+    """An operation as a function `f` of its differentiable argument, and the reference at `x`."""
+
+    def __init__(self, backend, operation, arguments):
+        self.backend, self.operation, self.arguments = backend, operation, arguments
+        self.given = backend.arrays(arguments)
+        self.values, self.x = (of[operation.differentiable] for of in (arguments, self.given))
+        self.output = as_tuple(operation.reference(**arguments))[0]
+        self._rng = np.random.default_rng(0)
+
+    def call(self, x):
+        return self.operation(**self.given | {self.operation.differentiable: x})
+
+    def f(self, x):
+        return as_tuple(self.call(x))[0]
+
+    def loss(self, x):
+        return self.f(x).square().sum()
+
+    def at(self, values):
+        return self.arguments | {self.operation.differentiable: values}
+
+    def like(self, values):
+        return (self._rng.integers(-16, 17, values.shape) / 8).astype(values.dtype)
+
+    def units(self):
+        return np.eye(self.values.size).reshape(-1, *self.values.shape)
+
+    def jacobian(self):
+        columns = [self.operation.jvp(unit, **self.arguments) for unit in self.units()]
+        return np.stack(columns, -1).reshape(self.output.shape + self.values.shape)
+
+    def loss_gradient(self, values):
+        output = as_tuple(self.operation.reference(**self.at(values)))[0]
+        return self.operation.vjp(2 * output, **self.at(values))
+
+    def loss_curvature(self, direction, step=1e-6):
+        ahead, behind = (self.loss_gradient(self.values + h * direction) for h in (step, -step))
+        return (ahead - behind) / (2 * step)
+
+    def assert_close(self, got, expected, tolerance=1e-7):
+        got = self.backend.numpy(got)
+        assert (got.shape, got.dtype) == (expected.shape, self.values.dtype)
+        scale = np.abs(expected).max(initial=0)
+        np.testing.assert_allclose(got.astype(float), expected, 0, tolerance * scale)
+
+
+@pytest.fixture
+def point(backend, sample):
+    return Point(backend, sample.operation, sample.arguments())
+
+
+@samples("gradient")
+def test_reverse_mode(backend, point):
+    cotangent = point.like(point.output)
+    result = point.call(point.x.requires_grad_())
+    assert_matches(backend, result, point.operation, point.arguments)
+    as_tuple(result)[0].backward(backend.array(cotangent))
+    expected = point.operation.vjp(cotangent, **point.arguments).astype(cotangent.dtype)
+    assert_same(backend.numpy(point.x.grad), expected, point.operation.ulps)
+
+
+@samples("gradient")
+def test_forward_mode(backend, point):
+    tangent = point.like(point.values)
+    with forward_ad.dual_level():
+        result = point.f(forward_ad.make_dual(point.x, backend.array(tangent)))
+        change = forward_ad.unpack_dual(result).tangent
+    expected = point.operation.jvp(tangent, **point.arguments)
+    point.assert_close(change, expected, 4 * epsilon(tangent.dtype))
+
+
+@each("answer", "ANSWERS", "gradient")
+def test_known_gradient(backend, answer):
+    point = Point(backend, answer.operation, answer.arguments)
+    result = point.f(point.x.requires_grad_())
+    result.backward(result.new_tensor(answer.upstream).expand_as(result))
+    assert_same(backend.numpy(point.x.grad), np.array(answer.gradient, answer.dtype))
+
+
+@samples("calculus")
+class TestCalculus:
+    def test_gradcheck(self, point):
+        inputs = [point.x.requires_grad_()]
+        assert torch.autograd.gradcheck(point.f, inputs, check_forward_ad=True, nondet_tol=1e-12)
+
+    def test_gradgradcheck(self, point):
+        inputs, options = [point.x.requires_grad_()], {"nondet_tol": 1e-12, "fast_mode": True}
+        assert torch.autograd.gradgradcheck(point.f, inputs, check_fwd_over_rev=True, **options)
+
+    def test_third_order(self, point):
+        inputs, options = [point.x.requires_grad_()], {"nondet_tol": 1e-12, "fast_mode": True}
+
+        def gradient(x):
+            return torch.autograd.grad(point.loss(x), x, create_graph=True)[0]
+
+        assert torch.autograd.gradgradcheck(gradient, inputs, **options)
+
+    def test_grad(self, point):
+        point.assert_close(func.grad(point.loss)(point.x), point.loss_gradient(point.values))
+
+    def test_jvp(self, backend, point):
+        tangent = point.like(point.values)
+        _, change = func.jvp(point.f, (point.x,), (backend.array(tangent),))
+        point.assert_close(change, point.operation.jvp(tangent, **point.arguments))
+
+    @pytest.mark.parametrize("transform", [func.jacrev, func.jacfwd])
+    def test_jacobian(self, point, transform):
+        point.assert_close(transform(point.f)(point.x), point.jacobian())
+
+    @pytest.mark.parametrize(
+        "transform",
+        [
+            pytest.param(func.hessian, id="forward_of_reverse"),
+            pytest.param(lambda f: func.jacfwd(func.jacfwd(f)), id="forward_of_forward"),
+            pytest.param(lambda f: func.jacrev(func.jacfwd(f)), id="reverse_of_forward"),
+            pytest.param(lambda f: func.jacrev(func.jacrev(f)), id="reverse_of_reverse"),
+        ],
+    )
+    def test_hessian(self, point, transform):
+        expected = np.stack([point.loss_curvature(unit) for unit in point.units()])
+        point.assert_close(transform(point.loss)(point.x), expected.reshape(point.values.shape * 2))
+
+    def test_hvp(self, backend, point):
+        direction = point.like(point.values)
+        _, product = torch.autograd.functional.hvp(point.loss, point.x, backend.array(direction))
+        point.assert_close(product, point.loss_curvature(direction))
+
+    @pytest.mark.parametrize("axis", [0, -1])
+    def test_vmap(self, backend, point, axis):
+        batch = [point.values, -point.values, 2 * point.values]
+        stacked = backend.array(np.stack(batch, axis))
+        outputs = [as_tuple(point.operation.reference(**point.at(values)))[0] for values in batch]
+        point.assert_close(func.vmap(point.f, axis)(stacked), np.stack(outputs))
+        gradients = np.stack([point.loss_gradient(values) for values in batch])
+        point.assert_close(func.vmap(func.grad(point.loss), axis)(stacked), gradients)
+
+    @pytest.mark.parametrize("size", [0, 2])
+    def test_vmap_over_every_array(self, point, size):
+        arrays = {name: x for name, x in point.given.items() if isinstance(x, torch.Tensor)}
+        stacked = {name: x.expand(size, *x.shape) for name, x in arrays.items()}
+        result = func.vmap(lambda batch: point.operation(**point.given | batch))(stacked)
+        point.assert_close(as_tuple(result)[0], np.repeat(point.output[None], size, 0))
+
+    def test_result_may_be_changed_in_place(self, point):
+        point.f(point.x.requires_grad_()).mul_(3).sum().backward()
+        expected = point.operation.vjp(np.full_like(point.output, 3), **point.arguments)
+        point.assert_close(point.x.grad, expected)
+
+    @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+    def test_records_nothing_when_told_not_to(self, point, mode):
+        point.x.requires_grad_()
+        with mode():
+            result = point.f(point.x)
+        assert not result.requires_grad
+        point.assert_close(result, point.output)

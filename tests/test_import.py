@@ -1,0 +1,24 @@
+"""What shoal loads, seen from a fresh interpreter."""
+
+import subprocess
+import sys
+
+import pytest
+
+FRAMEWORKS = {"torch", "cupy", "jax", "ml_dtypes"}
+
+
+def packages_after(code):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return {module.partition(".")[0] for module in output.split()}
+
+
+def test_import_loads_no_framework_compiler_or_driver():
+    assert not packages_after("import shoal") & {*FRAMEWORKS, "numba", "llvmlite", "cuda"}
+
+
+@pytest.mark.backends("cpu")
+def test_numpy_call_loads_no_framework_or_driver():
+    code = "import shoal; assert shoal.segment_sum([1.0, 2.0], [0, 0]).tolist() == [3]"
+    assert not packages_after(code) & {*FRAMEWORKS, "cuda"}

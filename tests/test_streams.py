@@ -1,0 +1,181 @@
+"""Streams, threads and graphs, which only a real GPU has."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import shoal
+from tests.checks import as_tuple, assert_matches, refused
+from tests.planning import Rig
+from tests.table import plan_samples, samples
+
+pytestmark = [pytest.mark.backends("cuda"), pytest.mark.frameworks()]
+
+BUSY_CYCLES = 50_000_000  # long enough for a launch on another stream to overtake
+
+
+class SideStream:
+    """A stream of the back end's framework that does not wait for the default stream."""
+
+    def __init__(self, backend):
+        self._is_torch = backend.framework == "torch"
+        if self._is_torch:
+            self.stream = torch.cuda.Stream()
+            self.handle = self.stream.cuda_stream
+        else:
+            self.stream = backend.library.cuda.Stream(non_blocking=True)
+            self.handle = self.stream.ptr
+
+    @contextlib.contextmanager
+    def current(self):
+        with torch.cuda.stream(self.stream) if self._is_torch else self.stream:
+            yield
+
+    def occupy(self):
+        with torch.cuda.stream(torch.cuda.ExternalStream(self.handle)):
+            torch.cuda._sleep(BUSY_CYCLES)
+
+    def capture(self, work):
+        """What `work` returned under capture, and a function that replays it."""
+        torch.cuda.synchronize()
+        if self._is_torch:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=self.stream):
+                return work(), graph.replay
+        with self.stream:
+            self.stream.begin_capture()
+            try:
+                result = work()
+            finally:
+                graph = self.stream.end_capture()
+        return result, lambda: graph.launch(self.stream)
+
+
+class LateInputs:
+    """Sets the arrays in `given` to zero, until `arrive` copies the NumPy `values` into them."""
+
+    def __init__(self, backend, given, values):
+        names = [name for name, value in values.items() if isinstance(value, np.ndarray)]
+        self._copies = [(given[name], backend.array(values[name])) for name in names]
+        for target, _ in self._copies:
+            target[...] = 0
+        torch.cuda.synchronize()
+
+    def arrive(self):
+        for target, source in self._copies:
+            target[...] = source
+
+
+def late_operands(rig):
+    arrays = {name: buffer.array for name, buffer in rig.buffers.items()}
+    return LateInputs(rig.backend, arrays, rig.problem.inputs)
+
+
+@samples("streams")
+class TestFunctions:
+    def test_busy_side_stream(self, backend, sample):
+        arguments, side = sample.arguments(), SideStream(backend)
+        given = backend.arrays(arguments)
+        inputs = LateInputs(backend, given, arguments)
+        with side.current():
+            sample.operation(**given)  # compiling and allocating would outlast the delay
+            side.occupy()
+            inputs.arrive()
+            result = sample.operation(**given)
+        torch.cuda.synchronize()
+        assert_matches(backend, result, sample.operation, arguments)
+
+    def test_fresh_thread_with_a_warm_cache(self, backend, sample):
+        arguments = sample.arguments()
+        given = backend.arrays(arguments)
+        inputs = LateInputs(backend, given, arguments)
+        sample.operation(**given)
+        inputs.arrive()
+        torch.cuda.synchronize()
+        with ThreadPoolExecutor(1) as pool:
+            result = pool.submit(sample.operation, **given).result()
+        torch.cuda.synchronize()
+        assert_matches(backend, result, sample.operation, arguments)
+
+    def test_graph(self, backend, sample):
+        arguments = sample.arguments()
+        given = backend.arrays(arguments)
+        inputs = LateInputs(backend, given, arguments)
+        sample.operation(**given)
+        result, replay = SideStream(backend).capture(lambda: sample.operation(**given))
+        replay()
+        torch.cuda.synchronize()
+        inputs.arrive()
+        torch.cuda.synchronize()
+        replay()
+        torch.cuda.synchronize()
+        assert_matches(backend, result, sample.operation, arguments)
+
+    @pytest.mark.frameworks("torch")
+    def test_neither_pass_synchronises(self, backend, sample):
+        arguments = sample.arguments()
+        given = backend.arrays(arguments)
+        data = given[sample.operation.differentiable].requires_grad_()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            result = sample.operation(**given)
+            as_tuple(result)[0].sum().backward()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert_matches(backend, result, sample.operation, arguments)
+        assert data.grad.shape == data.shape
+
+
+@plan_samples("streams")
+class TestPlans:
+    @pytest.mark.parametrize("passed", ["nothing", "stream", "handle"])
+    def test_busy_side_stream(self, backend, sample, passed):
+        rig, side = Rig(backend, sample), SideStream(backend)
+        inputs = late_operands(rig)
+        side.occupy()
+        with side.current():
+            inputs.arrive()
+            if passed == "nothing":
+                rig.run()
+        if passed != "nothing":
+            rig.run(stream=getattr(side, passed))
+        torch.cuda.synchronize()
+        rig.assert_right()
+
+    def test_fresh_thread(self, backend, sample):
+        rig = Rig(backend, sample)
+        torch.cuda.synchronize()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(rig.run).result()
+        torch.cuda.synchronize()
+        rig.assert_right()
+
+    def test_graph_needs_no_warm_up(self, backend, sample):
+        rig = Rig(backend, sample)
+        _, replay = SideStream(backend).capture(rig.run)
+        rig.assert_untouched()
+        replay()
+        replay()
+        torch.cuda.synchronize()
+        rig.assert_right()
+
+
+def test_nothing_is_read_under_capture(backend):
+    data, ids = backend.array([1, 2, 4], "float32"), backend.array([0, 0, 1])
+    shoal.segment_sum(data, ids, 2)
+
+    def work():
+        with refused(shoal.InvalidProblemError, "segment_sum", "pass num_segments"):
+            shoal.segment_sum(data, ids)
+        expectation = refused(shoal.InvalidProblemError, "segment_sum", "check_indices")
+        with shoal.options(check_indices=True), expectation:
+            shoal.segment_sum(data, ids, 2)
+        return shoal.segment_sum(data, ids, 2)
+
+    result, replay = SideStream(backend).capture(work)
+    replay()
+    torch.cuda.synchronize()
+    assert result.tolist() == [3, 4]
