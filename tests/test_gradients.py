@@ -6,7 +6,8 @@ import torch
 from torch import func
 from torch.autograd import forward_ad
 
-from tests.checks import as_tuple, assert_matches, assert_same, epsilon
+import shoal
+from tests.checks import as_tuple, assert_matches, assert_same, epsilon, refused
 from tests.table import each, samples
 
 pytestmark = pytest.mark.frameworks("torch")
@@ -160,6 +161,12 @@ class TestCalculus:
         point.f(point.x.requires_grad_()).mul_(3).sum().backward()
         expected = point.operation.vjp(np.full_like(point.output, 3), **point.arguments)
         point.assert_close(point.x.grad, expected)
+
+    @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+    @pytest.mark.parametrize("trace", [torch.jit.trace, func.linearize])
+    def test_tracers_that_would_miss_the_kernel_are_refused(self, point, trace):
+        with refused(shoal.UnsupportedError, point.operation.name, "torch.compile"):
+            trace(lambda x: point.f(x), point.x)
 
     @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
     def test_records_nothing_when_told_not_to(self, point, mode):

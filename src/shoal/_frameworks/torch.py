@@ -17,6 +17,7 @@ from shoal._frameworks.base import Buffer, Framework
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+_MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
 _torch_device = functools.cache(torch.device)
 
 
@@ -93,6 +94,11 @@ class _Torch(Framework):
         if torch.compiler.is_compiling():
             uncompiled: Any = torch.compiler.disable(self.call)
             return list(uncompiled(primitive, params, *inputs, deterministic=deterministic))
+        if torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None:
+            raise UnsupportedError(
+                "torch.jit.trace and make_fx would record the allocation but not the kernel; "
+                "use torch.compile"
+            )
         if not _is_tracked(inputs):
             return self.execute(primitive, params, inputs, deterministic)
         params = primitive.differentiated(params, *self.specs(inputs))
