@@ -22,20 +22,21 @@ def one_segment(backend, op, order, data, **options):
     return operation(op, order)(data=data, segment_ids=ids, num_segments=1, **options)
 
 
-def decreasing(name, position):
+def decreasing(name, position, width):
     """Ids or offsets for 3,000 rows in 1,000 segments, which decrease only at `position`."""
     values = np.arange(3000) // 3 if name == "segment_ids" else np.arange(1001) * 3
     position %= len(values)
     values[position - 1] = values[position] + 1
     values[position] -= values[position] == 3000
-    return {"data": np.ones((3000, 4), "float32"), name: values, "num_segments": 1000}, position
+    data = np.ones((3000, width), "float32")
+    return {"data": data, name: values, "num_segments": 1000}, position
 
 
 @pytest.mark.parametrize("position", [1, 256, 512, -1])
 @pytest.mark.parametrize("name", ["segment_ids", "offsets"])
-@pytest.mark.parametrize("op", OPS)
-def test_disorder_raises_on_the_cpu_and_gives_nan_on_the_gpu(backend, op, name, position):
-    arguments, position = decreasing(name, position)
+@pytest.mark.parametrize(("op", "width"), [*((op, 4) for op in OPS), ("sum", 40)])
+def test_disorder_raises_on_the_cpu_and_gives_nan_on_the_gpu(backend, op, width, name, position):
+    arguments, position = decreasing(name, position, width)
     function, given = operation(op, "sorted"), backend.arrays(arguments)
     if backend.is_gpu:
         assert np.isnan(backend.numpy(function(**given))).all()
@@ -48,15 +49,17 @@ def test_disorder_raises_on_the_cpu_and_gives_nan_on_the_gpu(backend, op, name, 
 @pytest.mark.parametrize("backward", [False, True])
 @pytest.mark.parametrize("op", OPS)
 def test_sorted_plan_stays_in_its_buffers_on_shuffled_ids(backend, op, backward):
-    sample = plans.sample(op, "sorted", backward, "wild")
-    problem = sample.problem()
-    np.random.default_rng(0).shuffle(problem.inputs["segment_ids"])
-    rig = Rig(backend, sample, problem)
-    if backend.is_gpu:
-        rig.run()
-        assert all(np.isnan(output).all() for output in rig.outputs().values())
-    else:
+    problem = plans.sample(op, "unsorted", backward, "wild").problem()
+    rig = Rig(backend, plans.sample(op, "sorted", backward, "wild"), problem)
+    if not backend.is_gpu:
         rig.assert_refused(shoal.InvalidProblemError, "segment_ids[", f"unsorted_segment_{op}")
+        return
+    rig.run()
+    for name, output in rig.outputs().items():
+        is_number = ~np.isnan(output)
+        # A gradient that only gathers does not need the order, so it may be right instead.
+        assert backward or not is_number.any()
+        assert_same(output[is_number], problem.outputs[name][is_number], rig.sample.ulps)
 
 
 @pytest.mark.parametrize("order", ORDERS)

@@ -40,6 +40,7 @@ PLAN_SAMPLES = [
     *(sample(*kind, "skew", tags="typical streams") for kind in KINDS),
     *(sample(*kind, "even", tags="refusals") for kind in KINDS),
     *(sample(*kind, pattern) for kind in KINDS for pattern in PATTERNS),
+    *(sample("mean", order, False, "skew", width=40) for order in ("sorted", "unsorted")),
     sample("sum", "sorted", False, "even", width=0),
     sample("sum", "sorted", False, "wild", "float16", "int32", 64, "typical"),
     sample("mean", "unsorted", False, "wild", "float16", "int32", 33, "typical"),

@@ -57,6 +57,9 @@ def _patterns():
         if pattern == "skew":
             tags += " streams" + " repeatable" * (order != "unsorted")
         yield sample(op, order, pattern, tags=tags)
+    for order, pattern in product(ORDERS, PATTERNS):  # wide rows have kernels of their own
+        yield sample("mean", order, pattern, row=(40,))
+        yield sample("max", order, pattern, row=(40,), edit=specials, return_indices=True)
     for op, order in product(OPS, ORDERS):
         yield sample(op, order, "even", row=(0,), tags="gradient")
         yield sample(op, order, "even", edit=specials)
@@ -71,7 +74,7 @@ def _patterns():
 
 SAMPLES = [
     *_patterns(),
-    sample("sum", "sorted", "even", tags="layouts"),
+    sample("sum", "sorted", "even", tags="layouts", row=(4, 1)),
     sample("sum", "unsorted", "even", tags="layouts", edit=inferred, row=(2, 2)),
     sample("max", "offsets", "even", tags="layouts gradient", return_indices=True),
     sample("sum", "sorted", "even", row=(1, 2, 1, 1, 2, 1, 1), tags="gradient"),
@@ -79,7 +82,7 @@ SAMPLES = [
     sample("sum", "sorted", "skew", row=()),
     sample("max", "sorted", "skew", row=(), tags="gradient"),
     sample("sum", "unsorted", "skew", row=(1,)),
-    sample("sum", "sorted", "wild", row=(300,)),
+    sample("sum", "sorted", "wild", row=(300,), tags="layouts"),
     sample("sum", "unsorted", "wild", row=(260,)),
     # The other floats.
     sample("sum", "sorted", "skew", "float16", "int32", (64,), "gradient repeatable"),
