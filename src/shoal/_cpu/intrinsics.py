@@ -1,4 +1,4 @@
-"""What kernels need and Numba does not offer, as LLVM instructions."""
+"""What kernels need and Numba does not offer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,47 +6,55 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from shoal._core.dtypes import DType
-from shoal._cpu.pointers import Pointer, PointerType
-
-CACHE_LINE = 64
-
-
-def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    function: Callable[..., Any] = intrinsic(definition)
-    return function
+from shoal._core.dtypes import DTYPES, DType
+from shoal._cpu.compiler import inline
+from shoal._cpu.lanes import LANES, LanesType, convert, store
+from shoal._cpu.pointers import Pointer, PointerType, intrinsic
 
 
-@_intrinsic
+@intrinsic
 def select(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen if condition else otherwise`, without a branch to mispredict."""
-    result = typing.unify_types(types.unliteral(chosen), types.unliteral(otherwise))
+    """`chosen if condition else otherwise`, lane by lane and in the type of `otherwise`."""
+    result = types.unliteral(otherwise)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        selected = builder.select(*args)
-        selected.set_metadata("unpredictable", builder.module.add_metadata([]))
+        value = convert(context, builder, args[1], chosen, result)
+        selected = builder.select(args[0], value, args[2])
+        selected.set_metadata("unpredictable", builder.module.add_metadata([]))  # never a branch
         return selected
 
-    return result(types.boolean, result, result), emit
+    return result(condition, chosen, result), emit
 
 
-@_intrinsic
+@intrinsic
+def keep_branch(typing: Any) -> Any:
+    """Mark a block that is rarely entered, so that LLVM does not compute it on every pass."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), emit
+
+
+@intrinsic
 def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
-    """The int64 in [`low`, `high`] nearest to an integer of any type. `high` is not negative."""
-    wide = types.int64 if value.signed else types.uint64
+    """The int64s in [`low`, `high`] nearest to integers of any type. `high` is not negative."""
+    lanes = isinstance(value, LanesType)
+    signed = (value.scalar if lanes else value).signed
+    result = LanesType(types.int64) if lanes else types.int64
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, low, high = args
-        compare = builder.icmp_signed if wide.signed else builder.icmp_unsigned
+        operands = zip(args, signature.args, strict=True)
+        value, low, high = (convert(context, builder, *operand, result) for operand in operands)
+        compare = builder.icmp_signed if signed else builder.icmp_unsigned
         value = builder.select(compare(">", value, high), high, value)
         return builder.select(builder.icmp_signed("<", value, low), low, value)
 
-    return types.int64(wide, types.int64, types.int64), emit
+    return result(value, types.int64, types.int64), emit
 
 
-@_intrinsic
+@intrinsic
 def within(typing: Any, value: Any, first: Any, last: Any) -> Any:
     """`first <= value < last` for an integer of any type, given that `0 <= first <= last`."""
 
@@ -58,19 +66,18 @@ def within(typing: Any, value: Any, first: Any, last: Any) -> Any:
     return types.boolean(wide, types.int64, types.int64), emit
 
 
-@_intrinsic
-def store_bits(typing: Any, pointer: Any, index: Any, bits: Any) -> Any:
-    """Make the low bytes of `bits` the element `pointer[index]`, without a conversion."""
+@intrinsic
+def as_bits(typing: Any, pointer: Any) -> Any:
+    """`pointer` as one to unsigned integers of the same size."""
+    bits = PointerType(DTYPES[f"uint{8 * pointer.element.size}"])
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word = ir.IntType(8 * pointer.element.size)
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), word.as_pointer())
-        builder.store(builder.trunc(args[2], word), address)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(bits))
 
-    return types.void(pointer, types.int64, types.int64), emit
+    return bits(pointer), emit
 
 
-@_intrinsic
+@intrinsic
 def prefetch(typing: Any, pointer: Any) -> Any:
     """Start loading the cache line at `pointer`, which need not be a valid address."""
 
@@ -78,12 +85,20 @@ def prefetch(typing: Any, pointer: Any) -> Any:
         word = ir.IntType(32)
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        address = builder.bitcast(args[0], cgutils.voidptr_t)
         read, every_level, data = word(0), word(3), word(1)
-        builder.call(
-            function, [builder.bitcast(args[0], cgutils.voidptr_t), read, every_level, data]
-        )
+        builder.call(function, [address, read, every_level, data])
 
     return types.void(pointer), emit
+
+
+@inline
+def fill_range(pointer: Pointer, first: int, last: int, value: Any) -> None:
+    """Set the elements [first, last)."""
+    at = first
+    while at < last:
+        store(pointer + at, last - at, value)
+        at += LANES
 
 
 def stack_array(element: DType, size: int) -> Callable[[], Pointer]:
@@ -93,7 +108,7 @@ def stack_array(element: DType, size: int) -> Callable[[], Pointer]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_data_type(pointer.stored), size)
 
-    @_intrinsic
+    @intrinsic
     def allocate(typing: Any) -> Any:
         return pointer(), emit
 

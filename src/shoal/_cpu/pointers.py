@@ -5,9 +5,10 @@ Elements of a 16-bit float type are read as float32, and rounded once when they 
 """
 
 import operator
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
 
-from numba import types
+from numba import extending, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
@@ -33,19 +34,25 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, pointer, stored.as_pointer())
 
 
-def _declare(operation: Any, signature: Any) -> None:
-    """Type `operation` on a pointer as `signature(pointer, *other operands)`."""
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a function from argument types to a signature and the code that emits the body."""
+    return cast(Callable[..., Any], extending.intrinsic(definition))
+
+
+def declare(operation: Any, left: type, signature: Callable[..., Any]) -> None:
+    """Type `operation` as `signature(*operand types)` where its first operand is a `left`."""
 
     @infer_global(operation)
     class Template(AbstractTemplate):  # type: ignore[misc]
         def generic(self, operands: Any, keywords: Any) -> Any:
-            return signature(*operands) if isinstance(operands[0], PointerType) else None
+            return signature(*operands) if isinstance(operands[0], left) else None
 
 
-_declare(operator.add, lambda pointer, _: pointer(pointer, types.int64))
-_declare(operator.getitem, lambda pointer, _: pointer.loaded(pointer, types.int64))
-_declare(
+declare(operator.add, PointerType, lambda pointer, _: pointer(pointer, types.int64))
+declare(operator.getitem, PointerType, lambda pointer, _: pointer.loaded(pointer, types.int64))
+declare(
     operator.setitem,
+    PointerType,
     lambda pointer, _, value: types.void(pointer, types.int64, types.unliteral(value)),
 )
 

@@ -19,8 +19,9 @@ from shoal._ops.segment.params import Cofactors, Op, Order, Pick, Reduce, Spread
 MAX_CHUNKS = 128
 MIN_CHUNK_ROWS = 256
 MIN_CHUNK_ELEMENTS = 1 << 15
-# Every owner of unsorted segments reads all ids, which rows shorter than this do not repay.
-MIN_SHARED_ROW_BYTES = 9
+# Unsorted rows up to this width take scalar steps on one thread. Vectors and more threads cost a
+# fixed amount for each row, since every owner of segments reads all the ids.
+MAX_NARROW_WIDTH = 4
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
 COFACTOR_SCRATCH = 8
 
@@ -68,7 +69,7 @@ def _bits(dtype: DType) -> DType:
 
 
 def _reduction(params: Reduce, value: DType, accumulator: DType) -> tuple[Any, ...]:
-    """The variant of a reducing kernel. Signed sums are unsigned ones, whose overflow is defined."""
+    """The variant of a reducing kernel. Signed overflow is undefined, so integers add unsigned."""
     if value.kind == "bool" or (value.is_integer and params.op in ("sum", "prod")):
         value = accumulator = _bits(value)
     return params.op, value, accumulator, params.index_dtype
@@ -128,9 +129,9 @@ class _UnsortedReduce(Algorithm):
         in_place = accumulator is data.dtype
         self.name = "owned_segments" if in_place else "owned_segments_widened"
         self.accumulator = accumulator
-        self._segments, self._sizes = segments, (data.shape[0], width, params.fill)
-        shared = width * data.dtype.size >= MIN_SHARED_ROW_BYTES
-        self._traffic = data.nbytes + segments * width * accumulator.size if shared else 0
+        narrow = width <= MAX_NARROW_WIDTH
+        self._segments, self._sizes = segments, (data.shape[0], width, params.fill, narrow)
+        self._traffic = 0 if narrow else data.nbytes + segments * width * accumulator.size
 
         # An empty sum or product is left holding its identity, so needs no tally if that is `fill`.
         identity = scalar_bits(int(op == "prod"), data.dtype, "data")

@@ -32,7 +32,7 @@ def spread_rows(value: DType, index: DType, position: DType | None, mean: bool) 
                 for column in range(width):
                     cell = segment * width + column
                     entry = np.float64(table[cell]) / count if mean else table[cell]
-                    kept = select(positions[cell] == row, entry, zero) if located else entry
+                    kept = select(positions[cell] != row, zero, entry) if located else entry
                     output[row * width + column] = kept
             else:
                 for column in range(width):

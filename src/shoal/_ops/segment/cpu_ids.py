@@ -1,10 +1,13 @@
-"""CPU kernels that read only ids or offsets."""
+"""The CPU code that reads only ids or offsets."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from shoal._core.dtypes import INT64, DType
-from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.compiler import Source, inline, kernel
 from shoal._cpu.intrinsics import clamp, within
+from shoal._cpu.lanes import LANES, first_true, load
 from shoal._cpu.pointers import Pointer
 
 
@@ -55,3 +58,44 @@ def count_rows(index: DType) -> Source:
                 counts[np.int64(ids[row])] += 1
 
     return count
+
+
+def by_ids() -> tuple[Callable[..., int], Callable[..., int]]:
+    """The segment of a row, and where a segment stops among the rows [begin, end)."""
+
+    @inline
+    def segment_of(ids: Pointer, row: int, rows: int, segments: int) -> int:
+        return clamp(ids[row], -1, segments)
+
+    @inline
+    def end_of(ids: Pointer, segment: int, begin: int, end: int) -> int:
+        row = begin
+        while True:
+            nearby = clamp(load(ids + row, end - row), segment, segment + 1)
+            run = first_true(nearby > segment)
+            if (run < LANES) | (row + LANES >= end):
+                return clamp(row + run, 0, end)
+            row += LANES
+
+    return segment_of, end_of
+
+
+def by_offsets() -> tuple[Callable[..., int], Callable[..., int]]:
+    """What `by_ids` gives, for offsets."""
+
+    @inline
+    def segment_of(offsets: Pointer, row: int, rows: int, segments: int) -> int:
+        low, high = -1, segments
+        while low < high:
+            middle = (low + high + 1) >> 1
+            if clamp(offsets[middle], 0, rows) <= row:
+                low = middle
+            else:
+                high = middle - 1
+        return low
+
+    @inline
+    def end_of(offsets: Pointer, segment: int, begin: int, end: int) -> int:
+        return clamp(offsets[segment + 1], begin, end)
+
+    return segment_of, end_of

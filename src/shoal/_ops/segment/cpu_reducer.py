@@ -1,6 +1,7 @@
-"""The arithmetic of the five reductions, for the sorted and the unsorted CPU kernels.
+"""The arithmetic of the five reductions, on scalars or lanes, for the CPU kernels.
 
-A partial result is a row of `totals`. If positions are wanted, a row of `found` goes with it.
+A partial result is a total and the row at which it was found. Only a maximum or a minimum moves
+that row, and a kernel that does not store it does not compute it.
 """
 
 from collections.abc import Callable
@@ -10,41 +11,35 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64, DType, integer_range
 from shoal._cpu.compiler import inline
-from shoal._cpu.intrinsics import select
-from shoal._cpu.pointers import Pointer
+from shoal._cpu.intrinsics import keep_branch, select
+from shoal._cpu.lanes import LANES, first_true
 from shoal._ops.segment.params import Op
 
 
 class Reducer(NamedTuple):
     identity: Any
-    absorb: Callable[[Pointer, Pointer, int, Any, int], None]
-    result: Callable[[Any, int], Any]
+    absorb: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 
 
-def reducer(op: Op, accumulator: DType, located: bool) -> Reducer:
-    """The steps of `op`. With `located`, they track where a maximum or a minimum was found."""
-    extremum, largest = op in ("max", "min"), op == "max"
-    product, mean = op == "prod", op == "mean"
+def reducer(op: Op, accumulator: DType) -> Reducer:
+    """What a total starts as, and the step that adds a value from a later row to it."""
+    largest, product = op == "max", op == "prod"
 
     @inline
-    def compare(totals: Pointer, found: Pointer, at: int, value: Any, position: int) -> None:
-        # Only a strictly better value or the first NaN wins, and nothing displaces a NaN.
-        total = totals[at]
-        loses = value <= total if largest else value >= total
-        stays = loses | (total != total)
-        totals[at] = select(stays, total, value)
-        if located:
-            found[at] = select(stays, found[at], position)
+    def compare(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
+        # The first NaN wins, and no comparison displaces it.
+        if first_true(value != value) < LANES:
+            keep_branch()
+            first = (value != value) & (total == total)
+            total, found = select(first, value, total), select(first, row, found)
+        wins = value > total if largest else value < total
+        return select(wins, value, total), select(wins, row, found)
 
     @inline
-    def accumulate(totals: Pointer, found: Pointer, at: int, value: Any, position: int) -> None:
-        totals[at] = totals[at] * value if product else totals[at] + value
+    def accumulate(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
+        return total * value if product else total + value, found
 
-    @inline
-    def result(total: Any, count: int) -> Any:
-        return np.float64(total) / count if mean else total
-
-    return Reducer(_identity(op, accumulator), compare if extremum else accumulate, result)
+    return Reducer(_identity(op, accumulator), compare if op in ("max", "min") else accumulate)
 
 
 def _identity(op: Op, dtype: DType) -> Any:

@@ -1,0 +1,164 @@
+"""Short vectors for kernels, with the operators of scalars.
+
+A loop that LLVM vectorises by itself pays for overlap checks and a scalar remainder each time it
+is entered, which is most of the work on a short row. `load` and `store` instead take a count, and
+touch no element past it. The right operand of an operator, which may be a scalar, is converted to
+the type of the left one. Integers wrap, and a quotient is a float64.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model
+
+from shoal._cpu import halves
+from shoal._cpu.pointers import declare, intrinsic
+
+# Elements to a vector. More take fewer steps along a wide row, and waste more on a narrow one.
+LANES = 16
+
+_WORD, _LONG = ir.IntType(32), ir.IntType(64)
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, scalar: Any) -> None:
+        self.scalar = scalar
+        super().__init__(f"{scalar}x{LANES}")
+
+
+@register_model(LanesType)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        scalar = manager.lookup(lanes.scalar).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
+
+
+def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+    """`value` as the type `wanted`. A scalar fills every lane; lanes only change their width."""
+    if not isinstance(wanted, LanesType):
+        return context.cast(builder, value, given, wanted)
+    if not isinstance(given, LanesType):
+        return _repeat(builder, context.cast(builder, value, given, wanted.scalar))
+    if given == wanted:
+        return value
+    wider = wanted.scalar.bitwidth > given.scalar.bitwidth
+    if isinstance(given.scalar, types.Float):
+        resize = builder.fpext if wider else builder.fptrunc
+    else:
+        resize = (builder.sext if given.scalar.signed else builder.zext) if wider else builder.trunc
+    return resize(value, context.get_value_type(wanted))
+
+
+@intrinsic
+def repeat(typing: Any, scalar: Any) -> Any:
+    """`scalar` in every lane."""
+    scalar = types.unliteral(scalar)
+    return LanesType(scalar)(scalar), lambda context, builder, _, args: _repeat(builder, args[0])
+
+
+@intrinsic
+def load(typing: Any, pointer: Any, count: Any) -> Any:
+    """The first `count` elements at `pointer`, or as many as fit, and then zeros."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(LanesType(pointer.stored))
+        address = builder.bitcast(args[0], vector.as_pointer())
+        operands = address, _WORD(pointer.element.size), _mask(builder, args[1]), vector(None)
+        stored = _call(builder, f"llvm.masked.load.{_suffix(vector)}", vector, *operands)
+        return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+
+    return LanesType(pointer.loaded)(pointer, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
+    """Write the first `count` lanes of `value`, or all of them. A scalar is repeated."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        unrounded = pointer.is_half and isinstance(value, LanesType)
+        wanted = value if unrounded else LanesType(pointer.loaded)
+        stored = convert(context, builder, args[2], value, wanted)
+        if pointer.is_half:
+            stored = halves.narrow(builder, stored, pointer.element)
+        address, size = builder.bitcast(args[0], stored.type.as_pointer()), pointer.element.size
+        # A masked store is slow on many processors, and cannot forward its value to a load.
+        with builder.if_else(builder.icmp_signed(">=", args[1], _LONG(LANES))) as (whole, part):
+            with whole:
+                builder.store(stored, address, align=size)
+            with part:
+                name = f"llvm.masked.store.{_suffix(stored.type)}"
+                mask = _mask(builder, args[1])
+                _call(builder, name, ir.VoidType(), stored, address, _WORD(size), mask)
+
+    return types.void(pointer, types.int64, value), emit
+
+
+@intrinsic
+def first_true(typing: Any, condition: Any) -> Any:
+    """The first lane in which `condition` holds, or `LANES`. A scalar counts as lane 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = ir.IntType(LANES)
+        pack = builder.bitcast if isinstance(condition, LanesType) else builder.zext
+        return builder.zext(builder.cttz(pack(args[0], flags), cgutils.false_bit), _LONG)
+
+    return types.int64(condition), emit
+
+
+def _repeat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, LANES)(None))
+
+
+def _mask(builder: Any, count: Any) -> Any:
+    count = builder.select(builder.icmp_signed("<", count, _LONG(LANES)), count, _LONG(LANES))
+    lanes = ir.VectorType(_WORD, LANES)(list(range(LANES)))
+    return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _WORD)))
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{LANES}{vector.element.intrinsic_name}.p0"
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+def _arithmetic(operation: Any, integer: str, floating: str, result: Any = None) -> None:
+    declare(operation, LanesType, lambda left, right: (result or left)(left, right))
+
+    @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wanted = signature.return_type
+        operands = zip(args, signature.args, strict=True)
+        instruction = floating if isinstance(wanted.scalar, types.Float) else integer
+        return getattr(builder, instruction)(
+            *(convert(context, builder, value, given, wanted) for value, given in operands)
+        )
+
+
+def _comparison(operation: Any, symbol: str) -> None:
+    declare(operation, LanesType, LanesType(types.boolean))
+
+    @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = signature.args
+        if isinstance(left.scalar, types.Float):
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if left.scalar.signed else builder.icmp_unsigned
+        return compare(symbol, args[0], convert(context, builder, args[1], right, left))
+
+
+_arithmetic(operator.add, "add", "fadd")
+_arithmetic(operator.mul, "mul", "fmul")
+_arithmetic(operator.and_, "and_", "")
+_arithmetic(operator.truediv, "", "fdiv", LanesType(types.float64))
+_comparison(operator.lt, "<")
+_comparison(operator.gt, ">")
+_comparison(operator.eq, "==")
+_comparison(operator.ne, "!=")
