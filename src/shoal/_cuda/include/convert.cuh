@@ -1,0 +1,56 @@
+// Conversions between the types that are stored and the types that are computed in.
+#pragma once
+
+#include "intrinsics.cuh"
+
+#ifndef SHOAL_ROUNDS_TO_BFLOAT16
+__forceinline__ bfloat16 to_bfloat16(float32 value) {
+  const uint32 bits = bit_cast<uint32>(value);
+  return {uint16(value == value ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : 0x7FFF)};
+}
+#endif
+
+// The type of at least 32 bits that holds every T.
+template <class T>
+using Widened =
+    Either<sizeof(T) >= 4, T, Either<kIsFloat<T>, float32, Either<kIsSigned<T>, int32, uint32>>>;
+
+template <class T>
+__forceinline__ Widened<T> widen(T value) {
+  if constexpr (kSame<T, float16>) {
+    return to_float32(value);
+  } else if constexpr (kSame<T, bfloat16>) {
+    return bit_cast<float32>(uint32(value.bits) << 16);
+  } else {
+    return value;
+  }
+}
+
+// Rounds a float to nearest, and wraps an integer.
+template <class T, class From>
+__forceinline__ T narrow(From value) {
+  if constexpr (kSame<T, float16>) {
+    return to_float16(value);
+  } else if constexpr (kSame<T, bfloat16>) {
+    return to_bfloat16(value);
+  } else {
+    return T(value);
+  }
+}
+
+// What marks a result as invalid: NaN, or 0 in a type that has none.
+template <class T>
+__forceinline__ T invalid() {
+  return kIsFloat<T> ? narrow<T>(bit_cast<float32>(0x7FC00000)) : T{};
+}
+
+// An integer of any type, limited to [low, high], where low is 0 or -1. It never wraps.
+template <class Index, class T>
+__forceinline__ Index clamp(T value, Index low, Index high) {
+  using Signed = Either<sizeof(T) == 8, int64, Index>;
+  if constexpr (kIsSigned<T>) {
+    return max(Signed(low), min(Signed(value), Signed(high)));
+  } else {
+    return min(Bits<Signed>(value), Bits<Signed>(high));
+  }
+}

@@ -1,0 +1,86 @@
+// Everything that needs PTX or depends on the architecture.
+#ifndef SHOAL_INTRINSICS
+#define SHOAL_INTRINSICS
+
+#include "types.cuh"
+
+__forceinline__ float32 to_float32(float16 half) {
+  float32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half.bits));
+  return value;
+}
+
+__forceinline__ float16 to_float16(float32 value) {
+  float16 half;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+  return half;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define SHOAL_ROUNDS_TO_BFLOAT16
+__forceinline__ bfloat16 to_bfloat16(float32 value) {
+  bfloat16 half;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+  return half;
+}
+#endif
+
+// The block's dynamic shared memory.
+__forceinline__ uint8* dynamic_shared() {
+  extern __shared__ Quad dynamic_quads[];
+  return reinterpret_cast<uint8*>(dynamic_quads);
+}
+
+// Loads global memory that the kernel neither writes nor reads again.
+__forceinline__ Quad load_once(const Quad* from) {
+  Quad quad;
+  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+      : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w)
+      : "l"(from));
+  return quad;
+}
+
+// Stores to global memory. The compiler would split an assignment of a quad into four.
+__forceinline__ void store_word(Quad* to, Quad quad) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(quad.x), "r"(quad.y),
+               "r"(quad.z), "r"(quad.w)
+               : "memory");
+}
+
+// Starts a copy from global to shared memory, which `await_copies` completes for this thread.
+__forceinline__ void start_copy(Quad* to, const Quad* from) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(uint32(__cvta_generic_to_shared(to))),
+      "l"(from)
+      : "memory");
+#else
+  *to = load_once(from);
+#endif
+}
+
+__forceinline__ void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// Adds two or four floats atomically, in one instruction if the architecture has it. `to` is in
+// global memory, and aligned to all of them.
+template <int kCount>
+__forceinline__ void atomic_add_floats(float32* to, const float32 (&x)[kCount]) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (kCount == 4) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(x[0]), "f"(x[1]),
+                 "f"(x[2]), "f"(x[3])
+                 : "memory");
+  } else {
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x[0]), "f"(x[1])
+                 : "memory");
+  }
+#else
+  for (int i = 0; i < kCount; ++i) atomicAdd(to + i, x[i]);
+#endif
+}
+
+#endif

@@ -1,0 +1,34 @@
+// The arithmetic of the reduction `kOp`. Integer sums and products use unsigned types, which wrap.
+#pragma once
+
+#include "types.cuh"
+
+constexpr bool kExtremum = kOp == Op::max || kOp == Op::min;
+
+template <class T>
+__forceinline__ T identity() {
+  if constexpr (!kExtremum) {
+    return kOp == Op::prod;
+  } else if constexpr (kIsFloat<T>) {
+    const T infinity = bit_cast<float32>(0x7F800000);
+    return kOp == Op::max ? -infinity : infinity;
+  } else {
+    const T lowest = kIsSigned<T> ? kSignBit<T> : 0;
+    return kOp == Op::max ? lowest : ~lowest;
+  }
+}
+
+// Whether a later value takes over as the extremum. A tie does not, and the first NaN stays.
+template <class T>
+__forceinline__ bool displaces(T later, T earlier) {
+  return !(kOp == Op::max ? later <= earlier : later >= earlier) && earlier == earlier;
+}
+
+template <class T>
+__forceinline__ T combine(T earlier, T later) {
+  if constexpr (kExtremum) {
+    return displaces(later, earlier) ? later : earlier;
+  } else {
+    return kOp == Op::prod ? earlier * later : earlier + later;
+  }
+}

@@ -1,0 +1,74 @@
+// The names that settings are declared in, and facts about them. Kernels use no system header.
+#pragma once
+
+using int8 = signed char;
+using int16 = short;
+using int32 = int;
+using int64 = long long;
+using uint8 = unsigned char;
+using uint16 = unsigned short;
+using uint32 = unsigned;
+using uint64 = unsigned long long;
+using float32 = float;
+using float64 = double;
+struct float16 {
+  uint16 bits;
+};
+struct bfloat16 {
+  uint16 bits;
+};
+
+enum class Op { sum, mean, max, min, prod };
+
+constexpr int kWarp = 32;
+constexpr uint32 kWholeWarp = ~0u;
+
+template <bool kFirst, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool kFirst, class A, class B>
+using Either = typename Choice<kFirst, A, B>::Type;
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <class T>
+constexpr bool kIsHalf = kSame<T, float16> || kSame<T, bfloat16>;
+template <class T>
+constexpr bool kIsFloat = kIsHalf<T> || kSame<T, float32> || kSame<T, float64>;
+template <class T>
+constexpr bool kIsSigned = kSame<T, int8> || kSame<T, int16> || kSame<T, int32> || kSame<T, int64>;
+
+// The unsigned integer of the size of T.
+template <class T>
+using Bits = Either<sizeof(T) <= 2, Either<sizeof(T) == 1, uint8, uint16>,
+                    Either<sizeof(T) == 4, uint32, uint64>>;
+
+template <class T>
+constexpr Bits<T> kSignBit = Bits<T>(1) << (8 * sizeof(T) - 1);
+
+template <class To, class From>
+__forceinline__ To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// An element that Python passed in the low bytes of an argument.
+template <class T>
+__forceinline__ T from_argument(int64 bits) {
+  return bit_cast<T>(Bits<T>(bits));
+}
+
+// Sixteen bytes, the most that one instruction moves.
+struct alignas(16) Quad {
+  uint32 x, y, z, w;
+};

@@ -1,0 +1,73 @@
+// Neighbouring elements that one thread moves together.
+#pragma once
+
+#include "intrinsics.cuh"
+
+template <class Word>
+__forceinline__ void store_word(Word* to, Word word) {
+  *to = word;
+}
+
+template <class T, int kCount>
+struct Vector {
+  static constexpr int kBytes = sizeof(T) * kCount;
+  // What one instruction moves of it.
+  using Word = Either<kBytes >= 16, Quad, Bits<T[kCount]>>;
+  struct Words {
+    Word at[kBytes / sizeof(Word)];
+  };
+
+  T at[kCount];
+
+  static __forceinline__ bool is_aligned(const T* address) {
+    return kCount == 1 || reinterpret_cast<uint64>(address) % sizeof(Word) == 0;
+  }
+
+  static __forceinline__ Vector load_aligned(const T* from) {
+    return bit_cast<Vector>(Words(*reinterpret_cast<const Words*>(from)));
+  }
+
+  // From global memory that the kernel neither writes nor reads again.
+  static __forceinline__ Vector stream_aligned(const T* from) {
+    if constexpr (kBytes == 16) {
+      return bit_cast<Vector>(load_once(reinterpret_cast<const Quad*>(from)));
+    } else {
+      return load_aligned(from);
+    }
+  }
+
+  static __forceinline__ Vector load_unaligned(const T* from) {
+    Vector vector;
+    for (int i = 0; i < kCount; ++i) vector.at[i] = from[i];
+    return vector;
+  }
+
+  // Loads `base[offsets[i]]` onwards for each i, with all the loads in flight together. The
+  // offsets are multiples of the count.
+  template <int kLoads>
+  static __forceinline__ void load_batch(Vector (&into)[kLoads], const T* base,
+                                         const int64 (&offsets)[kLoads]) {
+    if (is_aligned(base)) {
+      for (int i = 0; i < kLoads; ++i) into[i] = load_aligned(base + offsets[i]);
+    } else {
+      for (int i = 0; i < kLoads; ++i) into[i] = load_unaligned(base + offsets[i]);
+    }
+  }
+
+  static __forceinline__ Vector all(T value) {
+    Vector vector;
+    for (int i = 0; i < kCount; ++i) vector.at[i] = value;
+    return vector;
+  }
+
+  // Stores to `base[offset]` onwards. The offset is a multiple of the count.
+  __forceinline__ void store(T* base, int64 offset) const {
+    if (is_aligned(base)) {
+      auto* to = reinterpret_cast<Word*>(base + offset);
+      const Words words = bit_cast<Words>(*this);
+      for (const Word& word : words.at) store_word(to++, word);
+    } else {
+      for (int i = 0; i < kCount; ++i) base[offset + i] = at[i];
+    }
+  }
+};

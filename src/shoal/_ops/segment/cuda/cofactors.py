@@ -1,0 +1,83 @@
+"""Launches `cofactors.cuh`: the derivatives of products."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import FLOAT64, INT32, DType, counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena, ceil_div, placed, round_up
+from shoal._cuda.module import Module
+from shoal._cuda.queue import Kernel, Queue
+from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.cuda.grouping import BySorting, Grouping
+from shoal._ops.segment.cuda.layout import width_of
+from shoal._ops.segment.cuda.spread import ByLabelling
+from shoal._ops.segment.params import Cofactors
+
+_MODULE = Module(__file__, "cofactors.cuh")
+_OPERANDS = ("data", "ids", "scale", "first", "second", "output")
+
+
+class _Settings(NamedTuple):
+    value: DType
+    id: DType
+    index_: DType
+    permuted: bool
+    tangents: int
+    threads: int
+    batch_rows: int
+    longest_strip: int
+
+
+class StripCofactors(Algorithm):
+    accumulator = FLOAT64
+
+    def __init__(
+        self, facts: DeviceFacts, params: Cofactors, data: Spec, ids: Spec, tangents: int
+    ) -> None:
+        rows, segments, width = data.shape[0], params.num_segments, width_of(data)
+        index, arena = counter_dtype(rows, segments), Arena()
+        self._grouping = Grouping(ids.dtype)
+        if params.order == "unsorted":
+            self._grouping = BySorting(facts, arena, rows, segments, ids.dtype, index)
+        elif params.order == "offsets":
+            self._grouping = ByLabelling(arena, rows, segments, ids.dtype, index)
+        self.name = self._grouping.prefix + "cofactors"
+        shortest, longest = tuning.COFACTOR_STRIP_ROWS
+        settings = _Settings(
+            value=data.dtype,
+            id=self._grouping.ids,
+            index_=index,
+            permuted=self._grouping.permuted,
+            tangents=tangents,
+            threads=tuning.THREADS,
+            batch_rows=tuning.COFACTOR_BATCH_ROWS,
+            longest_strip=longest,
+        )
+
+        self._disorder = arena.take(INT32.size)
+        up, down = [], []
+        stage, entries, entry_ids = "rows", 0, 0
+        while rows:
+            wanted = round_up(ceil_div(rows * width, tuning.COFACTOR_THREADS), settings.batch_rows)
+            strip_rows = min(max(wanted, shortest), longest)
+            strips = ceil_div(rows, strip_rows)
+            sizes = {"num_rows": rows, "num_segments": segments, "width": width}
+            sizes |= {"strip_rows": strip_rows, "is_last": strips == 1}
+            parts = {"entries": entries, "entry_ids": entry_ids, "disorder": self._disorder}
+            parts["ends"] = entries = arena.take(2 * strips * width * FLOAT64.size << tangents)
+            parts["end_ids"] = entry_ids = arena.take(2 * strips * index.size)
+            launch = ceil_div(strips * width, tuning.THREADS), sizes, parts
+            if strips > 1 or stage == "rows":  # going up is also what checks the order of the ids
+                up.append((Kernel(_MODULE, f"{stage}_up", settings), *launch))
+            down.append((Kernel(_MODULE, f"{stage}_down", settings), *launch))
+            stage, rows = "entries", 2 * strips if strips > 1 else 0
+        self._launches = up + down[::-1]
+        self.workspace_bytes = arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        args = dict(zip(_OPERANDS, operands, strict=True))
+        args |= self._grouping.run(queue, workspace, args["ids"])
+        queue.clear(workspace + self._disorder, INT32.size)
+        for kernel, blocks, sizes, parts in self._launches:
+            queue.launch(kernel, blocks, args | sizes | placed(parts, workspace))

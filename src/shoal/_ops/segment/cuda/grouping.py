@@ -1,0 +1,38 @@
+"""Brings the rows of each segment together, for kernels that need them in order."""
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import DType
+from shoal._core.sizes import Arena
+from shoal._cuda.queue import Queue
+from shoal._ops.sort.cuda.ids import IdSort
+
+
+class Grouping:
+    """Ids that are in order already, or offsets."""
+
+    prefix = ""
+    permuted = False
+
+    def __init__(self, ids: DType) -> None:
+        self.ids = ids
+
+    def run(self, queue: Queue, workspace: int, ids: int) -> dict[str, int]:
+        """The arguments `ids` and `order` of the kernels that follow."""
+        return {"ids": ids, "order": 0}
+
+
+class BySorting(Grouping):
+    """Sorts the ids. Kernels then read the rows through the permutation."""
+
+    prefix = "radix_sort+"
+    permuted = True
+
+    def __init__(
+        self, facts: DeviceFacts, arena: Arena, rows: int, segments: int, ids: DType, index: DType
+    ) -> None:
+        super().__init__(index)
+        self._sort = IdSort(facts, arena, rows, segments, ids, index)
+
+    def run(self, queue: Queue, workspace: int, ids: int) -> dict[str, int]:
+        self._sort.run(queue, workspace, ids)
+        return {"ids": workspace + self._sort.keys, "order": workspace + self._sort.order}

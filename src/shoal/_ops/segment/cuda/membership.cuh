@@ -1,0 +1,47 @@
+// Which segment a row belongs to. Dropped rows get -1 or S, so that sorted ids stay sorted.
+#pragma once
+
+#include "convert.cuh"
+#include "search.cuh"
+
+template <class T>
+struct Ids {
+  const T* ids;  // from row `origin` on
+  Index origin, num_segments;
+
+  __forceinline__ Index of(Index row) const {
+    return clamp<Index>(ids[row - origin], -1, num_segments);
+  }
+  // The segment of any row from -1 on.
+  __forceinline__ Index seek(Index row) const { return row < 0 ? -1 : of(row); }
+};
+
+// A cursor over offsets: `seek` places it, and `of` then takes rows in increasing order.
+template <class T>
+struct Offsets {
+  const T* offsets;
+  Index num_rows, num_segments;
+  Index segment, end;
+
+  __forceinline__ Index start(Index segment) const {
+    return clamp<Index>(offsets[segment], 0, num_rows);
+  }
+  __forceinline__ Index size(Index segment) const { return start(segment + 1) - start(segment); }
+  __forceinline__ Index seek(Index row) {
+    const auto past = [&](Index segment) { return start(segment) > row; };
+    return enter(bisect<Index>(0, num_segments + 1, past) - 1);
+  }
+  __forceinline__ Index of(Index row) {
+    if (row < end) return segment;
+    const auto past = [&](Index segment) { return start(segment) > row; };
+    return enter(gallop<Index>(segment + 2, num_segments + 1, past) - 1);
+  }
+  __forceinline__ Index enter(Index found) {
+    end = found < num_segments ? start(found + 1) : num_rows;
+    return segment = found;
+  }
+};
+
+__forceinline__ bool is_kept(Index segment, Index num_segments) {
+  return Bits<Index>(segment) < Bits<Index>(num_segments);
+}

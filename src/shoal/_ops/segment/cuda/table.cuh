@@ -1,0 +1,110 @@
+// Writes a thread's columns of the result of a sorted reduction, empty segments included.
+//
+// Segments are taken in spans of 32. The thread that passes a gap between two ids fills the part
+// that shares a span with either. Spans with no rows at all are found by searching the ids, so
+// that one long gap is not left to one thread.
+#pragma once
+
+#include "membership.cuh"
+#include "partial.cuh"
+#include "place.cuh"
+#include "vector.cuh"
+
+constexpr int kSpan = 32;
+
+struct Table {
+  const Args& args;
+  const Place& place;
+
+  template <class T>
+  __forceinline__ void write(Index segment, const Partial<T>& partial) const {
+    if (!is_kept(segment, args.num_segments)) return;
+    Vector<Value, kVector> values;
+    Vector<Position, kVector> positions;
+    for (int i = 0; i < kVector; ++i) {
+      const T value = partial.value[i];
+      values.at[i] = narrow<Value>(kOp == Op::mean ? value / T(partial.tally[0]) : value);
+      positions.at[i] = partial.tally[kPositions ? i : 0];
+    }
+    store(segment, values, positions);
+  }
+
+  // The ends of the gaps that come before the rows [begin, end), or after the very last row.
+  __forceinline__ void fill_gaps(const Ids<Id>& ids, Index begin, Index end) const {
+    const Index rows = args.num_rows;
+    Index before = ids.seek(begin - 1);
+#pragma unroll 1
+    for (Index row = begin; row < end + (begin < end && end == rows); ++row) {
+      const Index after = row < rows ? ids.of(row) : args.num_segments;
+#pragma unroll 1
+      for (Index segment = before + 1; segment < after; ++segment) {
+        if (segment % kSpan == 0) segment = max(segment, Index(after & -kSpan));
+        if (segment < after) fill(segment);
+      }
+      before = after;
+    }
+  }
+
+  // The spans without rows among the tile's share of the segments. The whole block calls it.
+  __forceinline__ void fill_vacant(const Ids<Id>& ids) const {
+    __shared__ bool vacant[kSegmentsPerTile / kSpan];
+    const Index rows = args.num_rows, first = share_begin(), end = share_end();
+    if (first == end) return;
+    bool any = false;
+    for (int span = threadIdx.x; first + span * kSpan < end; span += kThreads) {
+      const Index low = first + span * kSpan;
+      const Index row = bisect<Index>(0, rows, [&](Index row) { return ids.of(row) >= low; });
+      any |= vacant[span] = row == rows || ids.of(row) >= min(low + kSpan, end);
+    }
+    if (!__syncthreads_or(any) || !place.active) return;
+    for (Index segment = first + place.group; segment < end; segment += place.groups) {
+      if (vacant[(segment - first) / kSpan]) fill(segment);
+    }
+  }
+
+  // The empty segments of the tile's share. Tells whether this thread saw the offsets decrease.
+  __forceinline__ bool fill_empty(const Offsets<Id>& offsets) const {
+    const Index first = share_begin(), end = share_end();
+    if (first == end) return false;
+    bool any = false, disorder = false;
+    for (Index segment = first + threadIdx.x; segment < end; segment += kThreads) {
+      const Index size = offsets.size(segment);
+      any |= size == 0;
+      disorder |= size < 0;
+    }
+    if (__syncthreads_or(any) && place.active) {
+      for (Index segment = first + place.group; segment < end; segment += place.groups) {
+        if (offsets.size(segment) == 0) fill(segment);
+      }
+    }
+    return disorder;
+  }
+
+  // Marks every segment as invalid.
+  __forceinline__ void invalidate() const {
+#pragma unroll 1
+    for (Index segment = place.group; segment < args.num_segments; segment += place.groups) {
+      store_all(segment, invalid<Value>(), -1);
+    }
+  }
+
+ private:
+  __forceinline__ Index share_begin() const {
+    return min(place.tile * kSegmentsPerTile, args.num_segments);
+  }
+  __forceinline__ Index share_end() const {
+    return min((place.tile + 1) * kSegmentsPerTile, args.num_segments);
+  }
+  __forceinline__ void fill(Index segment) const {
+    store_all(segment, from_argument<Value>(args.fill), args.num_rows);
+  }
+  __forceinline__ void store_all(Index segment, Value value, Position position) const {
+    store(segment, Vector<Value, kVector>::all(value), Vector<Position, kVector>::all(position));
+  }
+  __forceinline__ void store(Index segment, const Vector<Value, kVector>& values,
+                             const Vector<Position, kVector>& positions) const {
+    const int64 offset = segment * args.width + place.column;
+    values.store(args.output, offset);
+    if constexpr (kPositions) positions.store(args.positions, offset);
+  }
+};

@@ -1,0 +1,89 @@
+"""A GPU emulated on the host: the real kernel files, compiled by g++, behind the real launchers.
+
+It shows wrong indexing, misaligned vectors and missing barriers. It cannot show memory ordering
+between blocks, or speed.
+"""
+
+import ctypes
+import functools
+import itertools
+import re
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.cache import cached_binary, source_digest
+
+HERE = Path(__file__).parent
+COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fcf-protection=none", f"-I{HERE}")
+KERNEL_FLAGS = (
+    *("-O0", "-fvisibility=hidden", "-fno-strict-aliasing", "-include", "intrinsics.h"),
+    *("-fsanitize=alignment,bounds,shift,signed-integer-overflow", "-fno-sanitize-recover"),
+)
+FAULTS = {1: "threads disagree on a barrier", 2: "a write past the dynamic shared memory"}
+SHARED_LIMIT = 48 * 1024
+one_launch_at_a_time = threading.Lock()
+
+
+def load(source, flags, key=None, mode=ctypes.RTLD_LOCAL):
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "library.so")
+
+        def build():
+            command = ["g++", *COMMON_FLAGS, *flags, "-x", "c++", "-", "-o", library]
+            result = subprocess.run(command, input=source, text=True, capture_output=True)
+            assert result.returncode == 0, result.stderr
+            return library.read_bytes()
+
+        key = (source, flags, key, source_digest("*.h", HERE))
+        library.write_bytes(cached_binary("so", key, build))
+        return ctypes.CDLL(library, mode)
+
+
+@functools.cache
+def runtime():
+    return load((HERE / "runtime.cpp").read_text(), ("-O2",), mode=ctypes.RTLD_GLOBAL)
+
+
+@functools.cache
+def variant(module, settings):
+    runtime()
+    names = re.findall(r"(\w+)\(const Args args\)", module.path.read_text())
+    entries = "".join(
+        f'\nextern "C" __global__ void enter_{name}(const Args* args) {{ {name}(*args); }}'
+        for name in names
+    )
+    flags = (*KERNEL_FLAGS, *(f"-I{folder}" for folder in module.folders))
+    return load(module.source(settings) + entries, flags, module.digest)
+
+
+class EmulatedGpu:
+    """A device, and its one queue. `launched` lists the kernels that it has run."""
+
+    facts = DeviceFacts("cuda", "sm_90", multiprocessors=2, cache_bytes=2**20)
+
+    def __init__(self):
+        self.launched = []
+        self.seeds = itertools.count()
+
+    def queue(self, stream):
+        return self
+
+    def rehearsal(self):
+        return None
+
+    def launch(self, kernel, blocks, args, shared_bytes=0):
+        assert 0 < blocks < 2**31
+        assert shared_bytes <= SHARED_LIMIT
+        self.launched.append(kernel)
+        words = kernel.module.pack(args)
+        with one_launch_at_a_time:
+            entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]
+            sizes = blocks, kernel.settings.threads, shared_bytes
+            fault = runtime().launch(entry, ctypes.c_void_p(words[0]), *sizes, next(self.seeds))
+        assert not fault, f"{kernel.name}: {FAULTS[fault]}"
+
+    def clear(self, address, size):
+        ctypes.memset(address, 0, size)

@@ -1,0 +1,72 @@
+// CUDA's built-ins and shoal's `intrinsics.cuh`, for g++. Fibres never preempt each other, so
+// plain reads and writes are atomic.
+#define SHOAL_INTRINSICS
+
+#define __global__ __attribute__((visibility("default")))
+#define __shared__ static
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define memcpy __builtin_memcpy
+
+#pragma GCC visibility push(default)
+#include "runtime.h"
+#pragma GCC visibility pop
+#include "types.cuh"
+
+template <class T>
+T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+T max(T a, T b) {
+  return a < b ? b : a;
+}
+inline int __popc(uint32 bits) { return __builtin_popcount(bits); }
+
+inline void __syncthreads() { block_barrier(false); }
+inline bool __syncthreads_or(bool vote) { return block_barrier(vote); }
+inline void __syncwarp() { warp_exchange(0); }
+
+template <class T>
+T __shfl_up_sync(uint32, T value, int distance) {
+  const int lane = threadIdx.x % kWarp;
+  const uint64* all = warp_exchange(bit_cast<Bits<T>>(value));
+  return lane < distance ? value : bit_cast<T>(Bits<T>(all[lane - distance]));
+}
+
+template <class T>
+T exchange(T* cell, T value) {
+  const T old = *cell;
+  *cell = value;
+  return old;
+}
+template <class T>
+T atomicAdd(T* cell, T value) {
+  return exchange<T>(cell, *cell + value);
+}
+template <class T>
+T atomicOr(T* cell, T value) {
+  return exchange<T>(cell, *cell | value);
+}
+template <class T>
+T atomicMax(T* cell, T value) {
+  return exchange(cell, max(*cell, value));
+}
+template <class T>
+T atomicCAS(T* cell, T expected, T value) {
+  return exchange(cell, *cell == expected ? value : *cell);
+}
+
+inline float32 to_float32(float16 half) { return bit_cast<_Float16>(half); }
+inline float16 to_float16(float32 value) { return bit_cast<float16>(_Float16(value)); }
+
+inline Quad load_once(const Quad* from) { return *from; }
+inline void store_word(Quad* to, Quad quad) { *to = quad; }
+inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
+inline void await_copies() {}
+
+template <int kCount>
+void atomic_add_floats(float32* to, const float32 (&x)[kCount]) {
+  if (reinterpret_cast<uint64>(to) % sizeof(x)) __builtin_trap();
+  for (int i = 0; i < kCount; ++i) to[i] += x[i];
+}
