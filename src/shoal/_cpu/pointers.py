@@ -57,19 +57,19 @@ declare(
 )
 
 
-@lower_builtin(operator.add, PointerType, types.int64)
+@lower_builtin(operator.add, PointerType, types.int64)  # type: ignore[untyped-decorator]
 def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(args[0], [args[1]])
 
 
-@lower_builtin(operator.getitem, PointerType, types.int64)
+@lower_builtin(operator.getitem, PointerType, types.int64)  # type: ignore[untyped-decorator]
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     pointer = signature.args[0]
     stored = builder.load(builder.gep(args[0], [args[1]]))
     return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
 
-@lower_builtin(operator.setitem, PointerType, types.int64, types.Any)
+@lower_builtin(operator.setitem, PointerType, types.int64, types.Any)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
     pointer, _, given = signature.args
     if pointer.is_half:

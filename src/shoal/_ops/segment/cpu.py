@@ -120,7 +120,8 @@ class _SortedReduce(_Segmented):
         data, ids, table, positions = (*operands, 0)[:4]
         written = table, positions, *[workspace + offset for offset in self._carries]
         parallel(self._fold, self._chunks, self._traffic, data, ids, *written, *self._sizes)
-        self._merge(*written, 2 * self._chunks, self._segments, self._width)
+        if self._chunks > 1:
+            self._merge(*written, 2 * self._chunks, self._segments, self._width)
 
 
 class _UnsortedReduce(Algorithm):
@@ -130,7 +131,7 @@ class _UnsortedReduce(Algorithm):
         self.name = "owned_segments" if in_place else "owned_segments_widened"
         self.accumulator = accumulator
         narrow = width <= MAX_NARROW_WIDTH
-        self._segments, self._sizes = segments, (data.shape[0], width, params.fill, narrow)
+        self._segments, self._sizes = segments, (data.shape[0], width, params.fill)
         self._traffic = 0 if narrow else data.nbytes + segments * width * accumulator.size
 
         # An empty sum or product is left holding its identity, so needs no tally if that is `fill`.
@@ -140,8 +141,8 @@ class _UnsortedReduce(Algorithm):
         arena.take(0 if in_place else segments * width * accumulator.size)
         self._counts = arena.take(tallied * segments * (INT64 if op == "mean" else UINT8).size)
         self.workspace_bytes = arena.size
-        reduction = _reduction(params, data.dtype, accumulator)
-        self._fold = _kernel("cpu_unsorted.fold_owned", *reduction, ids.dtype, tallied)
+        variant = *_reduction(params, data.dtype, accumulator), ids.dtype, tallied, MAX_NARROW_WIDTH
+        self._fold = _kernel("cpu_unsorted.fold_owned", *variant)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         arrays = *(*operands, 0)[:4], workspace, workspace + self._counts

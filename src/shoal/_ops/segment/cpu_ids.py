@@ -1,6 +1,7 @@
 """The CPU code that reads only ids or offsets."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -64,11 +65,11 @@ def by_ids() -> tuple[Callable[..., int], Callable[..., int]]:
     """The segment of a row, and where a segment stops among the rows [begin, end)."""
 
     @inline
-    def segment_of(ids: Pointer, row: int, rows: int, segments: int) -> int:
+    def segment_of(ids: Pointer, row: int, rows: int, segments: int) -> Any:
         return clamp(ids[row], -1, segments)
 
     @inline
-    def end_of(ids: Pointer, segment: int, begin: int, end: int) -> int:
+    def end_of(ids: Pointer, segment: int, begin: int, end: int) -> Any:
         row = begin
         while True:
             nearby = clamp(load(ids + row, end - row), segment, segment + 1)
@@ -95,7 +96,7 @@ def by_offsets() -> tuple[Callable[..., int], Callable[..., int]]:
         return low
 
     @inline
-    def end_of(offsets: Pointer, segment: int, begin: int, end: int) -> int:
+    def end_of(offsets: Pointer, segment: int, begin: int, end: int) -> Any:
         return clamp(offsets[segment + 1], begin, end)
 
     return segment_of, end_of

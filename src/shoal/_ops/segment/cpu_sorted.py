@@ -10,22 +10,17 @@ Dropped rows count as the segments -1 and S, the head of the first chunk and the
 Carry `2 * chunk` is a head and the next a tail. `owners` has their segments, `counts` their sizes.
 """
 
-import numpy as np
-
-from shoal._core.dtypes import INT32, INT64, DType
-from shoal._cpu.compiler import Source, inline, kernel
-from shoal._cpu.intrinsics import as_bits, clamp, fill_range, prefetch, select, within
+from shoal._core.dtypes import INT64, DType
+from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu_ids import by_ids, by_offsets
 from shoal._ops.segment.cpu_reducer import reducer
+from shoal._ops.segment.cpu_runs import run_in_tiles, runs_by_scan
 from shoal._ops.segment.params import Op
 
-# A tile of rows is reduced in registers, one vector of columns at a time, while the next is
-# prefetched. A larger tile spills its totals less often, but takes more cache.
-TILE_BYTES = 4096
-MIN_TILE_ROWS = 4
-# What the mispredicted branches of one segment cost, in elements of the scan that has none.
+# What the mispredicted branches of a segment cost in tiles, counted in elements of a scan.
 SEGMENT_COST = 16
 
 
@@ -33,38 +28,10 @@ def fold_chunks(
     op: Op, value: DType, accumulator: DType, position: DType | None, index: DType, offsets: bool
 ) -> Source:
     """Reduce the chunks [first, last)."""
-    located, mean = position is not None, op == "mean"
-    identity, absorb = reducer(op, accumulator)
+    located = position is not None
     segment_of, end_of = by_offsets() if offsets else by_ids()
-    as_position = np.int32 if position is INT32 else np.int64
-    tile_elements = TILE_BYTES // value.size
-
-    @inline
-    def scan(
-        data: Pointer,
-        ids: Pointer,
-        table: Pointer,
-        positions: Pointer,
-        begin: int,
-        end: int,
-        tail: int,
-        width: int,
-    ) -> int:
-        """Reduce the rows before the tail by storing every running total; give where they stop."""
-        row = begin
-        for column in range(width):
-            row = start = found = begin
-            previous, total = -1, identity
-            while row < end and within(ids[row], 0, tail):
-                segment = np.int64(ids[row])
-                fresh, cell = segment != previous, segment * width + column
-                total, found = select(fresh, identity, total), select(fresh, row, found)
-                total, found = absorb(total, found, data[row * width + column], row)
-                start, previous, row = select(fresh, row, start), segment, row + 1
-                table[cell] = np.float64(total) / (row - start) if mean else total
-                if located:
-                    positions[cell] = found
-        return row
+    reduce_run = run_in_tiles(op, value, accumulator, position)
+    scan_runs = runs_by_scan(op, accumulator, position)
 
     @kernel(data=value, ids=index, **_elements(value, accumulator, position))
     def fold(
@@ -84,62 +51,35 @@ def fold_chunks(
         width: int,
         fill: int,
     ) -> None:
-        tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
         for chunk in range(first, last):
             begin = chunk * chunk_rows
             end = clamp(begin + chunk_rows, 0, rows)
             head = segment_of(ids, begin, rows, segments) if begin else -1
             tail = segment_of(ids, end, rows, segments) if end < rows else segments
             owners[2 * chunk], owners[2 * chunk + 1], counts[2 * chunk + 1] = head, tail, 0
-            many = (tail - head) * SEGMENT_COST > (end - begin) * width
-            scanned = (not offsets) & ((width == 1) | many)
+            short = (tail - head) * SEGMENT_COST > (end - begin) * width
+            scanned = (not offsets) & ((width == 1) | short)
 
             segment = head
             while (segment <= tail) & (segment < segments):
-                inner = (head < segment) & (segment < tail)
+                inner, at = (head < segment) & (segment < tail), segment * width
                 stop = begin if inner & scanned else end_of(ids, segment, begin, end)
                 # The tail comes last, so the segments before it can spill to its carry.
                 carry = 2 * chunk + (segment != head)
                 if not inner:
                     counts[carry] = stop - begin
-                elif begin == stop:
-                    filled = tail if scanned else segment + 1
-                    fill_range(as_bits(table), segment * width, filled * width, fill)
+                if (begin < stop) & (segment >= 0):
+                    total, found = totals + carry * width, founds + carry * width
+                    entry, place = table + at, positions + at
+                    reduce_run(data, entry, place, total, found, begin, stop, width, inner)
+                elif inner:
+                    # This segment is empty, or all inner ones start so and a scan overwrites some.
+                    segment = tail - 1 if scanned else segment
+                    fill_range(as_bits(table), at, (segment + 1) * width, fill)
                     if located:
-                        fill_range(positions, segment * width, filled * width, rows)
+                        fill_range(positions, at, (segment + 1) * width, rows)
                     if scanned:
-                        begin = stop = scan(data, ids, table, positions, begin, end, tail, width)
-                    segment = filled - 1
-
-                top = begin if segment >= 0 else stop
-                while top < stop:
-                    bottom = clamp(top + tile_rows, 0, stop)
-                    ahead = data + (top + tile_rows) * width
-                    for block in range((width + LANES - 1) // LANES):
-                        column = block * LANES
-                        left, spill = clamp(width - column, 0, LANES), carry * width + column
-                        total, found = repeat(identity), repeat(as_position(begin))
-                        if top > begin:
-                            total = load(totals + spill, left)
-                            if located:
-                                found = load(founds + spill, left)
-                        # Stepping by `width` keeps LLVM from unrolling, which mispredicts more.
-                        row, at = top, top * width
-                        while at < bottom * width:
-                            prefetch(ahead)
-                            values = load(data + (at + column), left)
-                            total, found = absorb(total, found, values, row)
-                            row, at, ahead = row + 1, at + width, ahead + left
-                        if inner & (bottom == stop):
-                            cell = segment * width + column
-                            store(table + cell, left, total / (stop - begin) if mean else total)
-                            if located:
-                                store(positions + cell, left, found)
-                        else:
-                            store(totals + spill, left, total)
-                            if located:
-                                store(founds + spill, left, found)
-                    top = bottom
+                        stop = scan_runs(data, ids, table, positions, begin, end, tail, width)
                 begin, segment = stop, segment + 1
 
     return fold

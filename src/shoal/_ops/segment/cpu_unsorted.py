@@ -3,7 +3,7 @@
 A thread owns a range of segments. It reads every id and adds the rows that are its own to their
 totals, in row order, so the bits do not depend on the number of threads. It lists those rows a
 batch at a time, which takes no branch and tells it what to prefetch. Rows too narrow for vectors
-are taken a column at a time instead.
+take scalar steps instead.
 
 Positions start at N and never exceed the current row, so a first row counts even if it only ties.
 """
@@ -11,7 +11,7 @@ Positions start at N and never exceed the current row, so a first row counts eve
 import numpy as np
 
 from shoal._core.dtypes import INT64, UINT8, DType
-from shoal._cpu.compiler import Source, kernel, specialised
+from shoal._cpu.compiler import Source, inline, kernel, specialised
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, prefetch, select, stack_array, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
@@ -23,11 +23,16 @@ BATCH_ROWS = 1024
 # How far ahead loads start. Further hides more latency, and takes more cache.
 PREFETCH_BYTES = 4096
 MAX_PREFETCH_ROWS = 32
-MAX_NARROW_WIDTH = 4
 
 
 def fold_owned(
-    op: Op, value: DType, accumulator: DType, position: DType | None, index: DType, tallied: bool
+    op: Op,
+    value: DType,
+    accumulator: DType,
+    position: DType | None,
+    index: DType,
+    tallied: bool,
+    narrow_width: int,
 ) -> Source:
     """Reduce the segments [first, last).
 
@@ -54,7 +59,7 @@ def fold_owned(
         for row in range(rows):
             segment = np.int64(ids[row])
             if within(segment, first, last):
-                for column in range(MAX_NARROW_WIDTH):  # a constant bound unrolls
+                for column in range(narrow_width):  # a constant bound unrolls
                     cell, element = segment * width + column, data[row * width + column]
                     found = clamp(positions[cell], 0, row) if located else 0
                     totals[cell], found = absorb(totals[cell], found, element, row)
@@ -65,42 +70,20 @@ def fold_owned(
                 if tallied:
                     counts[segment] = counts[segment] + 1 if mean else 1
 
-    @kernel(
-        data=value,
-        ids=index,
-        table=value,
-        positions=position or INT64,
-        scratch=accumulator,
-        counts=INT64 if mean else UINT8,
-    )
-    def fold(
+    @inline
+    def add_wide(
         first: int,
         last: int,
         data: Pointer,
         ids: Pointer,
-        table: Pointer,
+        totals: Pointer,
         positions: Pointer,
-        scratch: Pointer,
         counts: Pointer,
         rows: int,
         width: int,
-        fill: int,
-        narrow: int,
     ) -> None:
-        totals = table if in_place else scratch
-        fill_range(totals, first * width, last * width, identity)
-        if located:
-            fill_range(positions, first * width, last * width, rows)
-        if tallied:
-            fill_range(counts, first, last, 0)
-
-        if width == 1:
-            add_narrow(first, last, data, ids, totals, positions, counts, rows, 1)
-        elif narrow:
-            add_narrow(first, last, data, ids, totals, positions, counts, rows, width)
-
         owned, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
-        for turn in range(0 if narrow else (rows + BATCH_ROWS - 1) // BATCH_ROWS):
+        for turn in range((rows + BATCH_ROWS - 1) // BATCH_ROWS):
             begin = turn * BATCH_ROWS
             end = clamp(begin + BATCH_ROWS, 0, rows)
             size = 0
@@ -128,6 +111,41 @@ def fold_owned(
                     column += LANES
                 if tallied:
                     counts[segment] = counts[segment] + 1 if mean else 1
+
+    @kernel(
+        data=value,
+        ids=index,
+        table=value,
+        positions=position or INT64,
+        scratch=accumulator,
+        counts=INT64 if mean else UINT8,
+    )
+    def fold(
+        first: int,
+        last: int,
+        data: Pointer,
+        ids: Pointer,
+        table: Pointer,
+        positions: Pointer,
+        scratch: Pointer,
+        counts: Pointer,
+        rows: int,
+        width: int,
+        fill: int,
+    ) -> None:
+        totals = table if in_place else scratch
+        fill_range(totals, first * width, last * width, identity)
+        if located:
+            fill_range(positions, first * width, last * width, rows)
+        if tallied:
+            fill_range(counts, first, last, 0)
+
+        if width == 1:
+            add_narrow(first, last, data, ids, totals, positions, counts, rows, 1)
+        elif width <= narrow_width:
+            add_narrow(first, last, data, ids, totals, positions, counts, rows, width)
+        else:
+            add_wide(first, last, data, ids, totals, positions, counts, rows, width)
 
         for segment in range(first, last):
             count = counts[segment] if tallied else 1

@@ -1,0 +1,184 @@
+"""What is particular to the CPU back end: its threads, its cache and its 16-bit floats."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import shoal
+from shoal._cpu import threads
+from shoal._ops.segment import cpu
+
+pytestmark = pytest.mark.backends("cpu")
+
+HALVES = pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+SMALL_CALL = """
+    import sys, shoal
+    assert shoal.unsorted_segment_sum([1.0, 2.0, 4.0], [1, 0, 1]).tolist() == [2, 5]
+    print("numba" in sys.modules)
+"""
+LARGE_CALL = """
+    import numpy as np, shoal
+    def call():
+        with shoal.options(threads=2):
+            sums = shoal.segment_sum(np.ones((1 << 16, 16)), np.arange(1 << 16) >> 15)
+        return bool((sums == 1 << 15).all())
+"""
+
+
+def python(*pieces, **environment):
+    command = [sys.executable, "-c", "\n".join(map(textwrap.dedent, pieces))]
+    environment = os.environ | {name: str(value) for name, value in environment.items()}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def skewed_problem(width, rows=100_000, segments=5000):
+    """Sorted ids with dropped rows, short and empty segments, and one that spans many chunks."""
+    rng = np.random.default_rng(0)
+    ids = np.where(rng.random(rows) < 0.7, 77, rng.integers(-3, segments + 3, rows))
+    return rng.uniform(0.999, 1.001, (rows, width)), np.sort(ids), segments
+
+
+@pytest.mark.parametrize("width", [1, 3, 33])
+@pytest.mark.parametrize("name", ["segment_sum", "segment_prod", "unsorted_segment_sum"])
+def test_same_bits_for_any_number_of_threads(name, width, monkeypatch):
+    monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
+    problem, results = skewed_problem(width), set()
+    for count in (1, 2, 3, 7, 500):
+        with shoal.options(threads=count, deterministic=True):
+            results.add(getattr(shoal, name)(*problem).tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("width", [1, 2, 17])
+@pytest.mark.parametrize("by_offsets", [False, True])
+def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
+    chunk = max(cpu.MIN_CHUNK_ELEMENTS // width, cpu.MIN_CHUNK_ROWS)
+    offsets = np.array([chunk + 1, 2 * chunk - 1, 2 * chunk, 2 * chunk, 5 * chunk, 5 * chunk + 1])
+    data = np.full((7 * chunk, width), -np.inf, np.float32)
+    data[[3 * chunk, 4 * chunk]] = 1
+    ids = np.searchsorted(offsets, np.arange(len(data)), side="right") - 1
+    given = {"offsets": offsets} if by_offsets else {"segment_ids": ids, "num_segments": 5}
+    values, indices = shoal.segment_max(data, **given, return_indices=True)
+    assert values.T.tolist() == [[-np.inf, -np.inf, 0, 1, -np.inf]] * width
+    rows = [chunk + 1, 2 * chunk - 1, len(data), 3 * chunk, 5 * chunk]
+    assert indices.T.tolist() == [rows] * width
+
+
+def test_calls_from_several_threads():
+    data, ids, segments = skewed_problem(16)
+    expected = shoal.segment_sum(data, ids, segments)
+
+    def call(power):
+        with shoal.options(threads=3):
+            return shoal.segment_sum(data * 2**power, ids, segments) / 2**power
+
+    with ThreadPoolExecutor(4) as callers:
+        for result in callers.map(call, range(16)):
+            np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_ranges_partition_the_work_among_at_most_the_threads_allowed(count):
+    calls = []
+    with shoal.options(threads=count):
+        threads.parallel(lambda *span: calls.append((span, threading.get_ident())), 101, 1 << 40)
+    assert sorted(at for span, _ in calls for at in range(*span)) == list(range(101))
+    assert len({thread for _, thread in calls}) <= count
+
+
+def test_an_interrupt_waits_for_the_threads_that_use_the_buffers():
+    started, finished = threading.Event(), threading.Event()
+
+    def kernel(first, last):
+        if first:
+            started.wait(60)
+            raise KeyboardInterrupt
+        started.set()
+        finished.wait(0.1)
+        finished.set()
+
+    with shoal.options(threads=2), pytest.raises(KeyboardInterrupt):
+        threads.parallel(kernel, 2, 1 << 40)
+    assert finished.is_set()
+
+
+def test_forked_child_starts_its_own_pool():
+    fork = """
+        import os, threading
+        assert call()
+        if not os.fork():
+            os._exit(0 if call() and threading.active_count() > 1 else 1)
+        print(os.wait()[1], call())
+    """
+    assert python(LARGE_CALL, fork) == "0 True"
+
+
+def test_call_while_the_interpreter_exits():
+    at_exit = "import atexit; call(); atexit.register(lambda: print(call()))"
+    assert python(LARGE_CALL, at_exit) == "True"
+
+
+def test_only_a_missing_or_damaged_cache_entry_imports_numba(tmp_path):
+    assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path) == "True"
+    assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path) == "False"
+    for entry in tmp_path.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-100])
+    assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path) == "True"
+    assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path) == "False"
+
+
+def test_unwritable_cache(tmp_path):
+    (tmp_path / "file").touch()
+    assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path / "file" / "cache") == "True"
+
+
+def test_disabled_compiler_is_named(tmp_path):
+    with pytest.raises(AssertionError, match=r"KernelError.*NUMBA_DISABLE_JIT"):
+        python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)
+
+
+def every(half):
+    return np.arange(1 << 16, dtype=np.uint16).view(half)
+
+
+@HALVES
+@pytest.mark.parametrize("width", [1, 32])
+def test_every_half_keeps_its_bits(half, width):
+    data = every(half).reshape(-1, width)
+    assert shoal.segment_max(data, np.arange(len(data))).tobytes() == data.tobytes()
+
+
+@HALVES
+@pytest.mark.parametrize("width", [1, 32])
+@pytest.mark.parametrize("op", ["sum", "prod"])
+def test_every_half_is_widened_exactly_and_rounded_to_nearest_even(half, op, width):
+    left = every(half).reshape(-1, width)
+    ids = np.arange(len(left)).repeat(2)
+    # Neighbours sum to exact ties, and halving makes ties among the subnormals.
+    others = np.roll(left, 1), np.full_like(left, 0.5), np.random.default_rng(0).permutation(left)
+    for right in others:
+        pairs = np.stack([left, right], axis=1)
+        result = getattr(shoal, f"segment_{op}")(pairs.reshape(-1, width), ids)
+        with np.errstate(all="ignore"):
+            expected = getattr(pairs.astype(np.float32), op)(axis=1).astype(half)
+            np.testing.assert_array_equal(result.astype(np.float32), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("half", "total", "rows", "mean"),
+    [(np.float16, 21856, 8195, "0x1.554p+1"), (ml_dtypes.bfloat16, 16512, 65791, "0x1.02p-2")],
+)
+def test_a_mean_is_rounded_to_a_half_once(half, total, rows, mean):
+    """Each quotient is so near a tie that a float32 would land on it, and round the wrong way."""
+    data = np.zeros(rows, half)
+    data[0] = total
+    assert float(shoal.segment_mean(data, np.zeros(rows, int))[0]) == float.fromhex(mean)
