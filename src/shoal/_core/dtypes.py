@@ -10,6 +10,8 @@ import numpy as np
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 
 INT32_MAX = 2**31 - 1
+# Kernels count in 32 bits up to here, which leaves room to step a tile past the end.
+INT32_COUNTER_LIMIT = 2**30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,8 +70,8 @@ def position_dtype(requested: Any, default: DType, largest: int) -> DType:
 
 
 def counter_dtype(*sizes: int) -> DType:
-    """The type that kernels count rows in, with room to step a tile past the largest size."""
-    return INT32 if max(sizes) <= 2**30 else INT64
+    """The type that kernels count rows in."""
+    return INT32 if max(sizes) <= INT32_COUNTER_LIMIT else INT64
 
 
 def widened(dtype: DType) -> DType:

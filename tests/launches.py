@@ -1,0 +1,40 @@
+"""The kernels that a problem launches on a GPU, found without one."""
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import DTYPES
+from shoal._core.primitive import Spec
+
+
+class Recorder(list):
+    def launch(self, kernel, blocks, args, shared_bytes=0):
+        self.append(kernel)
+
+    def clear(self, address, size):
+        pass
+
+
+def spec(dtype, *shape):
+    return Spec(shape, DTYPES[dtype])
+
+
+def h100(arch="sm_90"):
+    return DeviceFacts("cuda", arch, multiprocessors=132, cache_bytes=50 * 2**20)
+
+
+def launches(facts, primitive, params, *specs):
+    """The kernels of every algorithm that could be chosen."""
+    recorder = Recorder()
+    operands = [0] * (len(specs) + len(primitive.infer(params, *specs)))
+    for algorithm in primitive.candidates(facts, params, specs):
+        algorithm.run(recorder, 0, *operands)
+    return recorder
+
+
+def steps(signature, low, high):
+    """The sizes in (low, high] at which `signature(size)` changes, never to change back."""
+    if signature(low) == signature(high):
+        return []
+    middle = (low + high) // 2
+    return (
+        [high] if middle == low else steps(signature, low, middle) + steps(signature, middle, high)
+    )

@@ -1,0 +1,73 @@
+"""NVRTC compiles every kernel file for each generation of GPU."""
+
+from pathlib import Path
+
+import pytest
+
+import shoal
+from shoal._core.dtypes import INT32, INT64
+from shoal._cuda import compiler
+from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
+from shoal._ops.segment.primitives import COFACTORS, PICK, REDUCE, SPREAD
+from tests.launches import h100, launches, spec
+
+N, S, HUGE = 10**6, 10**4, 2**32
+IDS, OFFSETS = spec("int32", N), spec("int64", S + 1)
+ROWS, TABLE, POSITIONS = spec("float16", N, 6), spec("float16", S, 6), spec("int64", S, 6)
+PROBLEMS = {
+    "wide": (REDUCE, Reduce("sum", "unsorted", S, 0), spec("bfloat16", N, 128), IDS),
+    "pairs": (REDUCE, Reduce("mean", "unsorted", S, 0), ROWS, IDS),
+    "staged": (REDUCE, Reduce("mean", "offsets", S, 0), spec("float32", N, 3), OFFSETS),
+    "bool": (REDUCE, Reduce("min", "sorted", S, 0, INT32), spec("bool", N, 16), IDS),
+    "product": (REDUCE, Reduce("prod", "unsorted", S, 0), spec("int8", N), spec("uint8", N)),
+    "huge": (
+        *(REDUCE, Reduce("max", "unsorted", S, 0, INT64)),
+        *(spec("float64", HUGE, 2), spec("uint64", HUGE)),
+    ),
+    "spread": (SPREAD, Spread("offsets", N, mean=True), TABLE, OFFSETS, None),
+    "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS),
+    "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
+    "cofactors": (COFACTORS, Cofactors("offsets", S), ROWS, OFFSETS, TABLE, ROWS, ROWS),
+}
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_compiles(problem, arch):
+    kernels = launches(h100(arch), *PROBLEMS[problem])
+    assert kernels
+    for kernel in kernels:
+        binary = compiler.cubin(kernel.module, kernel.settings, arch)
+        assert binary.startswith(b"\x7fELF")
+        assert kernel.name.encode() in binary
+
+
+def test_every_kernel_file_is_compiled():
+    paths = Path(shoal.__file__).parent.rglob("*.cuh")
+    files = {path for path in paths if "__global__" in path.read_text()}
+    assert files == {k.module.path for p in PROBLEMS.values() for k in launches(h100(), *p)}
+
+
+def test_a_new_size_needs_no_new_variant():
+    def variants(rows, width):
+        params = Reduce("sum", "sorted", rows // 7, 0)
+        kernels = launches(
+            h100(), REDUCE, params, spec("float32", rows, width), spec("int32", rows)
+        )
+        return {kernel.settings for kernel in kernels}
+
+    assert variants(100, 64) == variants(10**7 + 1, 1000)
+
+
+def test_the_disk_cache_serves_the_second_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+    (kernel,) = launches(h100(), *PROBLEMS["pick"])
+    first = compiler.cubin(kernel.module, kernel.settings, "sm_80")
+    monkeypatch.delattr(compiler, "_compile")
+    assert compiler.cubin(kernel.module, kernel.settings, "sm_80") == first
+
+
+def test_an_unknown_architecture_gives_the_remedy():
+    (kernel,) = launches(h100(), *PROBLEMS["pick"])
+    with pytest.raises(shoal.KernelError, match=r"sm_999.*pip install"):
+        compiler.cubin(kernel.module, kernel.settings, "sm_999")

@@ -1,0 +1,156 @@
+"""The GPU's segment kernels where their strips, tiles and levels end."""
+
+import numpy as np
+import pytest
+
+import shoal
+from shoal._core import dtypes
+from shoal._devices import DEVICES
+from shoal._frameworks import base
+from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.primitives import REDUCE
+from tests.checks import assert_matches
+from tests.launches import launches, spec, steps
+from tests.memory import Guarded
+from tests.planning import Rig
+from tests.table.segment import inputs, plans, samples
+from tests.table.segment.reference import operation
+
+pytestmark = pytest.mark.backends("emulator", "cuda")
+GROUPED = ("sorted", "offsets", "deterministic")
+
+
+@pytest.fixture
+def retune(monkeypatch):
+    def change(module, **values):
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)
+        base._prepare.cache_clear()
+
+    yield change
+    base._prepare.cache_clear()
+
+
+@pytest.fixture
+def small_tiles(retune):
+    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024, CARRY_STRIP_ROWS=4)
+
+
+def membership(order, ids, count):
+    if order == "offsets":
+        return {"offsets": np.searchsorted(np.sort(ids), np.arange(count + 1))}
+    if order == "sorted":
+        return {"segment_ids": np.sort(ids), "num_segments": count}
+    return {"segment_ids": ids, "num_segments": count, "deterministic": order == "deterministic"}
+
+
+def check(backend, op, order, data, ids, count, **options):
+    function = operation(op, order)
+    arguments = {"data": data, **membership(order, ids, count), **options}
+    assert_matches(backend, function(**backend.arrays(arguments)), function, arguments)
+
+
+def whole_numbers(rng, *shape):
+    return rng.integers(-9, 9, shape).astype("float32")
+
+
+@pytest.mark.parametrize("width", [1, 3, 8, 12, 33, 64, 130, 260])
+@pytest.mark.parametrize("order", GROUPED)
+def test_sizes_beside_each_new_level(backend, order, width, small_tiles):
+    def levels(rows):
+        params = Reduce("sum", "unsorted" if order == "deterministic" else order, 50, 0)
+        ids = spec("int64", 51 if order == "offsets" else rows)
+        facts = DEVICES[backend.device].facts
+        return len(launches(facts, REDUCE, params, spec("float32", rows, width), ids))
+
+    rng, thresholds = np.random.default_rng(width), steps(levels, 1, 600_000 // width)
+    assert thresholds
+    for rows in (size + more for size in thresholds for more in (-1, 0)):
+        ids = rng.zipf(1.3, rows) * 7 % 52 - 1
+        check(backend, "sum", order, whole_numbers(rng, rows, width), ids, 50)
+
+
+@pytest.mark.parametrize("width", [4, 40])
+@pytest.mark.parametrize("order", GROUPED)
+def test_the_first_row_wins_when_all_equal_the_identity(backend, order, width, small_tiles):
+    ids = np.random.default_rng(0).choice(4, 20_000, p=[0.01, 0.9, 0, 0.09])
+    data = np.full((len(ids), width), -np.inf, "float32")
+    check(backend, "max", order, data, ids, 4, return_indices=True)
+
+
+@pytest.mark.parametrize("order", GROUPED)
+@pytest.mark.parametrize("count", [31, 32, 33, 255, 256, 2047, 2048, 2049, 65535, 65536])
+def test_gaps_beside_each_span_and_digit(backend, order, count):
+    rng = np.random.default_rng(count)
+    edges = np.array([-1, 0, 30, 31, 32, 63, 64, 97, 2047, 2048, count - 2, count - 1, count])
+    for _ in range(3):
+        ids = rng.choice(rng.choice(edges, 4), 20)
+        check(backend, "max", order, whole_numbers(rng, 20, 4), ids, count, fill_value=77)
+
+
+@pytest.mark.parametrize("width", [4, 40])
+def test_one_id_out_of_order_anywhere_gives_nan(backend, width, small_tiles):
+    rows = 3000
+    data = backend.array(np.ones((rows, width), "float32"))
+    for position in {1, rows - 1, *(s * 2**k for s in (1, 25) for k in range(7)), 257, 2048}:
+        ids = np.arange(rows) // 9 + 1
+        ids[position] = ids[position - 1] - 1
+        result = shoal.segment_sum(data, backend.array(ids), 5000)
+        assert np.isnan(backend.numpy(result)).all()
+
+
+@pytest.mark.parametrize("position", [1, 2047, 2048, 2049, 5000])
+def test_one_offset_out_of_order_anywhere_gives_nan(backend, position):
+    offsets = np.arange(5001) // 100 + 1
+    offsets[position] = offsets[position - 1] - 1
+    arguments = backend.arrays({"data": np.ones((60, 4), "float32"), "offsets": offsets})
+    assert np.isnan(backend.numpy(shoal.segment_sum(**arguments))).all()
+
+
+@pytest.mark.parametrize("width", [1, 4, 64])
+def test_alignment_does_not_change_the_bits(backend, width):
+    rng = np.random.default_rng(0)
+    data, ids = rng.normal(size=(9000, width)).astype("float32"), np.sort(rng.integers(0, 9, 9000))
+    results = [
+        shoal.segment_sum(*(Guarded(backend, x, layout).array for x in (data, ids)), 9)
+        for layout in ("", "offset")
+    ]
+    assert backend.numpy(results[0]).tobytes() == backend.numpy(results[1]).tobytes()
+
+
+@pytest.mark.parametrize("pattern", inputs.PATTERNS)
+@pytest.mark.parametrize("order", inputs.ORDERS)
+def test_64_bit_counters(backend, order, pattern, retune):
+    retune(dtypes, INT32_COUNTER_LIMIT=-1)
+    for sample in (
+        samples.sample("mean", order, pattern, ids="int32"),
+        samples.sample("min", order, pattern, row=(40,), return_indices=True),
+    ):
+        arguments = sample.arguments()
+        result = sample.operation(**backend.arrays(arguments))
+        assert_matches(backend, result, sample.operation, arguments)
+
+
+@pytest.mark.parametrize("op", ["mean", "max", "prod"])
+def test_64_bit_counters_in_gradients(backend, op, retune):
+    retune(dtypes, INT32_COUNTER_LIMIT=-1)
+    rig = Rig(backend, plans.sample(op, "unsorted", True, "skew"))
+    rig.run()
+    rig.assert_right()
+
+
+@pytest.mark.parametrize("order", ["sorted", "unsorted"])
+def test_product_gradient_with_the_longest_strips(backend, order, retune):
+    retune(tuning, COFACTOR_THREADS=1)
+    rig = Rig(backend, plans.sample("prod", order, True, "skew"))
+    rig.run()
+    rig.assert_right()
+
+
+def test_workspace_does_not_grow_with_rows_times_width(backend):
+    def workspace(rows):
+        descriptor = shoal.plans.SegmentSumDescriptor(rows, 1024, 1000)
+        return shoal.plans.SegmentSumPlan.select(descriptor, device=backend.device).workspace_size()
+
+    assert workspace(2**29) <= 1.1 * workspace(2**23) < 2**26
