@@ -66,8 +66,15 @@ def load(typing: Any, pointer: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(LanesType(pointer.stored))
         address = builder.bitcast(args[0], vector.as_pointer())
-        operands = address, _WORD(pointer.element.size), _mask(builder, args[1]), vector(None)
-        stored = _call(builder, f"llvm.masked.load.{_suffix(vector)}", vector, *operands)
+        size, result = pointer.element.size, cgutils.alloca_once(builder, vector)
+        with _whole_or_part(builder, args[1]) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=size), result)
+            with part:
+                operands = address, _WORD(size), _mask(builder, args[1]), vector(None)
+                name = f"llvm.masked.load.{_suffix(vector)}"
+                builder.store(_call(builder, name, vector, *operands), result)
+        stored = builder.load(result)
         return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
     return LanesType(pointer.loaded)(pointer, types.int64), emit
@@ -84,8 +91,7 @@ def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
         if pointer.is_half:
             stored = halves.narrow(builder, stored, pointer.element)
         address, size = builder.bitcast(args[0], stored.type.as_pointer()), pointer.element.size
-        # A masked store is slow on many processors, and cannot forward its value to a load.
-        with builder.if_else(builder.icmp_signed(">=", args[1], _LONG(LANES))) as (whole, part):
+        with _whole_or_part(builder, args[1]) as (whole, part):
             with whole:
                 builder.store(stored, address, align=size)
             with part:
@@ -113,8 +119,12 @@ def _repeat(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_WORD, LANES)(None))
 
 
+def _whole_or_part(builder: Any, count: Any) -> Any:
+    """A branch that spares a whole vector the mask, which some processors apply lane by lane."""
+    return builder.if_else(builder.icmp_signed(">=", count, _LONG(LANES)))
+
+
 def _mask(builder: Any, count: Any) -> Any:
-    count = builder.select(builder.icmp_signed("<", count, _LONG(LANES)), count, _LONG(LANES))
     lanes = ir.VectorType(_WORD, LANES)(list(range(LANES)))
     return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _WORD)))
 

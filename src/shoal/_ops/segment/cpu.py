@@ -28,8 +28,10 @@ COFACTOR_SCRATCH = 8
 
 def reduce(facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> Iterator[Algorithm]:
     accumulator = data.dtype
-    if data.dtype.is_float and params.op not in ("max", "min"):
-        accumulator = FLOAT32 if data.dtype.size == 2 else FLOAT64
+    if data.dtype.is_float and data.dtype.size == 2:
+        accumulator = FLOAT32
+    elif data.dtype.is_float and params.op not in ("max", "min"):
+        accumulator = FLOAT64
     if params.order != "unsorted":
         yield _SortedReduce(params, data, ids, accumulator)
         return
