@@ -13,7 +13,7 @@ from shoal._ops.segment.cpu_reducer import reducer
 from shoal._ops.segment.params import Op
 
 # A larger tile spills its totals less often, but takes more cache.
-TILE_BYTES = 4096
+TILE_BYTES = 8192
 MIN_TILE_ROWS = 4
 
 
