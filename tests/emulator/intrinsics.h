@@ -21,6 +21,7 @@ template <class T>
 T max(T a, T b) {
   return a < b ? b : a;
 }
+inline int __ffs(uint32 bits) { return __builtin_ffs(bits); }
 inline int __popc(uint32 bits) { return __builtin_popcount(bits); }
 
 inline void __syncthreads() { block_barrier(false); }
@@ -28,10 +29,19 @@ inline bool __syncthreads_or(bool vote) { return block_barrier(vote); }
 inline void __syncwarp() { warp_exchange(0); }
 
 template <class T>
-T __shfl_up_sync(uint32, T value, int distance) {
+T __shfl_sync(uint32, T value, int lane) {
+  return bit_cast<T>(Bits<T>(warp_exchange(bit_cast<Bits<T>>(value))[lane % kWarp]));
+}
+template <class T>
+T __shfl_up_sync(uint32 mask, T value, int distance) {
   const int lane = threadIdx.x % kWarp;
-  const uint64* all = warp_exchange(bit_cast<Bits<T>>(value));
-  return lane < distance ? value : bit_cast<T>(Bits<T>(all[lane - distance]));
+  return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
+}
+inline uint32 __ballot_sync(uint32, bool vote) {
+  const uint64* votes = warp_exchange(vote);
+  uint32 bits = 0;
+  for (int lane = 0; lane < kWarp; ++lane) bits |= votes[lane] << lane;
+  return bits;
 }
 
 template <class T>
@@ -60,7 +70,6 @@ T atomicCAS(T* cell, T expected, T value) {
 inline float32 to_float32(float16 half) { return bit_cast<_Float16>(half); }
 inline float16 to_float16(float32 value) { return bit_cast<float16>(_Float16(value)); }
 
-inline Quad load_once(const Quad* from) { return *from; }
 inline void store_word(Quad* to, Quad quad) { *to = quad; }
 inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
 inline void await_copies() {}

@@ -31,15 +31,6 @@ __forceinline__ uint8* dynamic_shared() {
   return reinterpret_cast<uint8*>(dynamic_quads);
 }
 
-// Loads global memory that the kernel neither writes nor reads again.
-__forceinline__ Quad load_once(const Quad* from) {
-  Quad quad;
-  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-      : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w)
-      : "l"(from));
-  return quad;
-}
-
 // Stores to global memory. The compiler would split an assignment of a quad into four.
 __forceinline__ void store_word(Quad* to, Quad quad) {
   asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(quad.x), "r"(quad.y),
@@ -55,7 +46,7 @@ __forceinline__ void start_copy(Quad* to, const Quad* from) {
       "l"(from)
       : "memory");
 #else
-  *to = load_once(from);
+  *to = *from;
 #endif
 }
 

@@ -2,6 +2,8 @@
 // the test is not monotonic they still end, and test no position outside that range.
 #pragma once
 
+#include "types.cuh"
+
 template <class Index, class Test>
 __forceinline__ Index bisect(Index low, Index high, Test passes) {
   while (low < high) {
@@ -23,4 +25,17 @@ __forceinline__ Index gallop(Index low, Index high, Test passes) {
     low += step;
   }
   return bisect(low, high, passes);
+}
+
+// One search by a whole warp, with a fifth as many dependent loads as `bisect`.
+template <class Index, class Test>
+__forceinline__ Index warp_search(Index low, Index high, Test passes) {
+  while (low < high) {
+    const Index step = (high - low + kWarp - 1) / kWarp;
+    const Index probe = low + Index(threadIdx.x % kWarp + 1) * step - 1;
+    const uint32 passed = __ballot_sync(kWholeWarp, probe >= high || passes(probe));
+    low += (passed ? __ffs(passed) - 1 : kWarp) * step;
+    high = min(high, low + step - 1);
+  }
+  return low;
 }

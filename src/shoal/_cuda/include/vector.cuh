@@ -27,15 +27,6 @@ struct Vector {
     return bit_cast<Vector>(Words(*reinterpret_cast<const Words*>(from)));
   }
 
-  // From global memory that the kernel neither writes nor reads again.
-  static __forceinline__ Vector stream_aligned(const T* from) {
-    if constexpr (kBytes == 16) {
-      return bit_cast<Vector>(load_once(reinterpret_cast<const Quad*>(from)));
-    } else {
-      return load_aligned(from);
-    }
-  }
-
   static __forceinline__ Vector load_unaligned(const T* from) {
     Vector vector;
     for (int i = 0; i < kCount; ++i) vector.at[i] = from[i];

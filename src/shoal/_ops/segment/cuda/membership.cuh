@@ -16,6 +16,21 @@ struct Ids {
   __forceinline__ Index seek(Index row) const { return row < 0 ? -1 : of(row); }
 };
 
+// The ids of a strip of fewer than 32 rows, read once to find where their runs end.
+template <class T>
+struct ShortIds : Ids<T> {
+  Index begin;
+  uint32 ends;
+
+  __forceinline__ ShortIds(const Ids<T>& all, Index begin, int rows)
+      : Ids<T>(all), begin(begin), ends(1u << rows) {
+    const T* ids = all.ids + (begin - all.origin);
+#pragma unroll 4
+    for (int i = 1; i < rows; ++i) ends |= uint32(ids[i] != ids[i - 1]) << i;
+  }
+  __forceinline__ Index run_end(Index row) const { return row + __ffs(ends >> (row - begin + 1)); }
+};
+
 // A cursor over offsets: `seek` places it, and `of` then takes rows in increasing order.
 template <class T>
 struct Offsets {
@@ -27,15 +42,20 @@ struct Offsets {
     return clamp<Index>(offsets[segment], 0, num_rows);
   }
   __forceinline__ Index size(Index segment) const { return start(segment + 1) - start(segment); }
-  __forceinline__ Index seek(Index row) {
-    const auto past = [&](Index segment) { return start(segment) > row; };
-    return enter(bisect<Index>(0, num_segments + 1, past) - 1);
+  // The whole warp calls this together, lane 0 with the least row.
+  __forceinline__ void seek(Index row) {
+    const Index least = __shfl_sync(kWholeWarp, row, 0);
+    const auto past = [&](Index segment) { return start(segment) > least; };
+    enter(warp_search<Index>(0, num_segments + 1, past) - 1);
+    if (segment < num_segments) of(row);
   }
   __forceinline__ Index of(Index row) {
     if (row < end) return segment;
     const auto past = [&](Index segment) { return start(segment) > row; };
     return enter(gallop<Index>(segment + 2, num_segments + 1, past) - 1);
   }
+  // Where the run that `of` last found ends.
+  __forceinline__ Index run_end(Index) const { return end; }
   __forceinline__ Index enter(Index found) {
     end = found < num_segments ? start(found + 1) : num_rows;
     return segment = found;

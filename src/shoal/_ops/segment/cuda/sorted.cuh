@@ -36,7 +36,7 @@ struct Args {
 // The thread's columns of the data.
 struct DataRows {
   static constexpr int kBatch = kBatchRows;
-  static constexpr bool kHasGaps = !kOffsets;
+  static constexpr bool kHasGaps = !kOffsets, kByRuns = kStaged;
   using Values = Vector<Value, kVector>;
   using Sum = Partial<Widened<Value>>;
   using Offset = Either<kStaged, int, int64>;
@@ -56,8 +56,7 @@ struct DataRows {
   __forceinline__ Loaded load(Index row) const {
     if constexpr (kPermuted) row = order[row];
     const Value* from = data + Offset(row - origin) * width;
-    if constexpr (!kAligned) return {Values::load_unaligned(from), row};
-    return {kStaged ? Values::load_aligned(from) : Values::stream_aligned(from), row};
+    return {kAligned ? Values::load_aligned(from) : Values::load_unaligned(from), row};
   }
 
   static __forceinline__ Sum lift(const Loaded& loaded) {
@@ -71,7 +70,7 @@ struct DataRows {
 // The thread's columns of the entries that the level before carried out.
 struct CarriedRows {
   static constexpr int kBatch = kCarryBatchRows;
-  static constexpr bool kHasGaps = false;
+  static constexpr bool kHasGaps = false, kByRuns = false;
   using Sum = Carry;
   using Loaded = Carry;
 
@@ -101,6 +100,32 @@ struct Walk {
   bool gaps = false;       // whether an id was skipped
   bool disorder = false;
 
+  // From global memory, where what counts is to keep a batch of loads in flight.
+  __forceinline__ void take_batches(Index row, Index end) {
+    if (rows.is_aligned()) {
+#pragma unroll 1
+      for (; row + Rows::kBatch <= end; row += Rows::kBatch) take<Rows::kBatch, true>(row);
+    }
+#pragma unroll 1
+    for (; row < end; ++row) take<1, false>(row);
+  }
+
+  // From shared memory, where what counts is instructions: the many strips of a warp cross their
+  // boundaries together, in place of each holding up the others.
+  __forceinline__ void take_runs(Index row, Index end) {
+#pragma unroll 1
+    while (row < end) {
+      const Index next = membership.of(row), stop = min(membership.run_end(row), end);
+      if (next != segment) cross_to(next, Rows::lift(rows.template load<false>(row)));
+      if (rows.is_aligned()) {
+#pragma unroll Rows::kBatch
+        for (; row < stop; ++row) open.append(Rows::lift(rows.template load<true>(row)));
+      }
+#pragma unroll 1
+      for (; row < stop; ++row) open.append(Rows::lift(rows.template load<false>(row)));
+    }
+  }
+
   template <int kRows, bool kAligned>
   __forceinline__ void take(Index first) {
     typename Rows::Loaded loaded[kRows];
@@ -112,20 +137,18 @@ struct Walk {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const Sum row = Rows::lift(loaded[i]);
-      if (ids[i] != segment) {
-        cross_to(ids[i]);
-        open.restart(row);
-      }
+      if (ids[i] != segment) cross_to(ids[i], row);
       open.append(row);
     }
   }
 
-  __forceinline__ void cross_to(Index next) {
+  __forceinline__ void cross_to(Index next, const Sum& first_row) {
     if (cut) {
       table.write(segment, open);
     } else {
       head = open;
     }
+    open.restart(first_row);
     gaps |= next > segment + 1;
     disorder |= next < segment;
     cut = true;
@@ -150,15 +173,11 @@ __forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membershi
   const Index end = strip_begin(args, place, place.group + 1);
   Walk<Rows, Membership> walk{table, rows, membership, first_segment};
   if (place.active) {
-    Index row = begin;
-    if (rows.is_aligned()) {
-#pragma unroll 1
-      for (; row + Rows::kBatch <= end; row += Rows::kBatch) {
-        walk.template take<Rows::kBatch, true>(row);
-      }
+    if constexpr (Rows::kByRuns) {
+      walk.take_runs(begin, end);
+    } else {
+      walk.take_batches(begin, end);
     }
-#pragma unroll 1
-    for (; row < end; ++row) walk.template take<1, false>(row);
     if constexpr (Rows::kHasGaps) {
       if (walk.gaps || end == args.num_rows) table.fill_gaps(membership, begin, end);
     }
@@ -246,6 +265,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   }
   if constexpr (kOffsets) {
     reduce_tile(table, rows, offsets, offsets.segment, disorder);
+  } else if constexpr (kStaged) {
+    const int count = place.active ? strip_begin(args, place, place.group + 1) - before - 1 : 0;
+    reduce_tile(table, rows, ShortIds<Id>(ids, before + 1, count), ids.seek(before), disorder);
   } else {
     reduce_tile(table, rows, ids, ids.seek(before), disorder);
   }

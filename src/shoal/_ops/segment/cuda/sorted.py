@@ -61,7 +61,7 @@ class SortedReduce(Algorithm):
         shared_bytes = 0
         if settings.staged:
             row_bytes = layout.width * data.dtype.size + (0 if settings.offsets else ids.dtype.size)
-            strip_rows = _staged_strip(rows, layout, row_bytes)
+            strip_rows = _staged_strip(rows, layout, row_bytes, settings.offsets)
             shared_bytes = strip_rows * layout.groups * row_bytes + _STAGING_SLACK
         else:
             strip_rows = _direct_strip(facts, rows, layout)
@@ -117,8 +117,8 @@ def _settings(
         vector=layout.vector,
         carry_bytes=round_up(layout.vector * carried.size, 8) + round_up(tallies * index.size, 8),
         threads=tuning.THREADS,
-        resident_blocks=tuning.RESIDENT_BLOCKS,
-        batch_rows=tuning.STAGED_BATCH_ROWS if staged else tuning.BATCH_ROWS,
+        resident_blocks=tuning.RESIDENT_THREADS // tuning.THREADS,
+        batch_rows=tuning.BATCH_ROWS,
         carry_batch_rows=tuning.CARRY_BATCH_ROWS,
         segments_per_tile=tuning.SEGMENTS_PER_TILE,
     )
@@ -133,9 +133,11 @@ def _direct_strip(facts: DeviceFacts, rows: int, layout: Layout) -> int:
     return round_up(max(per_group, 1), tuning.BATCH_ROWS)
 
 
-def _staged_strip(rows: int, layout: Layout, row_bytes: int) -> int:
+def _staged_strip(rows: int, layout: Layout, row_bytes: int, offsets: bool) -> int:
     """An odd length starts the strips of a warp in different banks of shared memory."""
     fitting = tuning.STAGED_TILE_BYTES // (layout.groups * row_bytes)
+    if not offsets:  # the ends of a strip's runs are the bits of one word
+        fitting = min(fitting, 32)
     return min(ceil_div(rows, layout.groups), max(fitting - 1, 1)) | 1
 
 

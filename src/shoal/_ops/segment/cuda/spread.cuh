@@ -43,9 +43,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) spread_rows(const Args ar
   const Place place(args);
   const Index begin = place.tile * args.tile_rows + place.group;
   const Index end = min((place.tile + 1) * args.tile_rows, args.num_rows);
-  if (!place.active || begin >= end) return;
   auto membership = membership_of(args);
-  if constexpr (kOffsets) membership.seek(begin);
+  if constexpr (kOffsets) membership.seek(min(begin, end - 1));
+  if (!place.active) return;
 
 #pragma unroll 1
   for (Index first = begin; first < end; first += kBatchRows * place.groups) {
@@ -102,7 +102,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) label_rows(const Args arg
   const Index begin = blockIdx.x * args.tile_rows + threadIdx.x;
   const Index end = min((blockIdx.x + int64(1)) * args.tile_rows, args.num_rows);
   Offsets<Id> offsets{args.ids, Index(args.num_rows), Index(args.num_segments)};
-  offsets.seek(begin);
+  offsets.seek(min(begin, end - 1));
   for (Index row = begin; row < end; row += kThreads) args.scratch[row] = offsets.of(row);
 }
 

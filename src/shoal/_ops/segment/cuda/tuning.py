@@ -8,9 +8,8 @@ VECTOR_ELEMENTS = 8
 LANES = 32
 
 # Sorted reductions. More rows in flight hide more latency, and take more registers.
-BATCH_ROWS = 8
-STAGED_BATCH_ROWS = 4
-RESIDENT_BLOCKS = 4
+BATCH_ROWS = 4
+RESIDENT_THREADS = 1024
 # Longer strips carry less, but balance worse and lengthen the chain of roundings.
 STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8

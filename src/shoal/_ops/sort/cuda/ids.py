@@ -14,7 +14,7 @@ _DIGITS = 2**_DIGIT_BITS
 THREADS = 256
 # Longer tiles write longer runs and look back less, but take more registers and shared memory.
 KEY_BYTES_PER_THREAD = 64
-RESIDENT_BLOCKS = 4
+RESIDENT_BLOCKS = 3
 
 
 class _Settings(NamedTuple):
