@@ -6,8 +6,8 @@ from shoal._core.primitive import Spec
 
 
 class Recorder(list):
-    def launch(self, kernel, blocks, args, shared_bytes=0):
-        self.append(kernel)
+    def launch(self, launch, workspace, operands):
+        self.append(launch.kernel)
 
     def clear(self, address, size):
         pass

@@ -60,12 +60,11 @@ def variant(module, settings):
 
 
 class EmulatedGpu:
-    """A device, and its one queue. `launched` lists the kernels that it has run."""
+    """A device, and its one queue."""
 
     facts = DeviceFacts("cuda", "sm_90", multiprocessors=2, cache_bytes=2**20)
 
     def __init__(self):
-        self.launched = []
         self.seeds = itertools.count()
 
     def queue(self, stream):
@@ -74,15 +73,14 @@ class EmulatedGpu:
     def rehearsal(self):
         return None
 
-    def launch(self, kernel, blocks, args, shared_bytes=0):
-        assert 0 < blocks < 2**31
-        assert shared_bytes <= SHARED_LIMIT
-        self.launched.append(kernel)
-        words = kernel.module.pack(args)
+    def launch(self, launch, workspace, operands):
+        assert 0 < launch.blocks < 2**31
+        assert launch.shared_bytes <= SHARED_LIMIT
+        kernel, words = launch.kernel, launch.pack(workspace, operands)
         with one_launch_at_a_time:
             entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]
-            sizes = blocks, kernel.settings.threads, shared_bytes
-            fault = runtime().launch(entry, ctypes.c_void_p(words[0]), *sizes, next(self.seeds))
+            sizes = launch.blocks, launch.threads, launch.shared_bytes
+            fault = runtime().launch(entry, ctypes.c_void_p(words[-1]), *sizes, next(self.seeds))
         assert not fault, f"{kernel.name}: {FAULTS[fault]}"
 
     def clear(self, address, size):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -53,7 +54,9 @@ class Primitive:
     Attributes:
         infer: `(params, *input specs)` to output specs. Raises on a problem that is not valid.
             It only compares and multiplies sizes, so they may be symbolic.
-        cpu, cuda: `(facts, params, *input specs)` to algorithms, the fastest first.
+        selector: The dotted name, with `{}` for the back end, of a function from
+            `(facts, params, *input specs)` to algorithms, the fastest first. Only the back end
+            that is used is imported.
         derivative: `(params, inputs, outputs)` to the `Derivative` of the first output.
         batch_axes: For each input, where a mapped axis can be inserted so that one call does
             the whole batch, or None if it cannot.
@@ -64,8 +67,7 @@ class Primitive:
 
     name: str
     infer: Callable[..., tuple[Spec, ...]]
-    cpu: Callable[..., Iterable[Algorithm]]
-    cuda: Callable[..., Iterable[Algorithm]]
+    selector: str
     derivative: Callable[[Any, Sequence[Array], Sequence[Array]], Derivative]
     batch_axes: tuple[int | None, ...]
     output_batch_axis: int
@@ -77,9 +79,12 @@ class Primitive:
     def candidates(
         self, facts: DeviceFacts, params: Any, specs: Sequence[Spec | None]
     ) -> Iterable[Algorithm]:
-        if not any(output.nbytes for output in self.infer(params, *specs)):
-            return [_Nothing(self.infer(params, *specs)[0].dtype)]
-        return (self.cuda if facts.backend == "cuda" else self.cpu)(facts, params, *specs)
+        outputs = self.infer(params, *specs)
+        if not any(output.nbytes for output in outputs):
+            return [_Nothing(outputs[0].dtype)]
+        module, _, name = self.selector.format(facts.backend).rpartition(".")
+        select: Callable[..., Iterable[Algorithm]] = getattr(import_module(module), name)
+        return select(facts, params, *specs)
 
 
 PRIMITIVES: dict[str, Primitive] = {}

@@ -1,7 +1,6 @@
 """Checks on sizes, and the arithmetic of tiles and workspaces."""
 
 import operator
-from collections.abc import Mapping
 from typing import Any
 
 from shoal._core.dtypes import INT32_MAX
@@ -56,8 +55,3 @@ class Arena:
         offset = self.size
         self.size += round_up(size, WORKSPACE_ALIGNMENT)
         return offset
-
-
-def placed(offsets: Mapping[str, int], workspace: int) -> dict[str, int]:
-    """The addresses of named parts of the workspace that starts at `workspace`."""
-    return {name: workspace + offset for name, offset in offsets.items()}

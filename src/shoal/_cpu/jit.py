@@ -31,7 +31,7 @@ class Kernel:
     """One variant of a kernel: a function of int64s that runs without the GIL.
 
     `builder` is the dotted name of a function from `variant` to a `compiler.Source`. It may use
-    this package and the `cpu*.py` files beside it. `variant` holds types and switches, never a
+    this package and the files beside it. `variant` holds types and switches, never a
     size, and its `repr` identifies it.
     """
 
@@ -60,7 +60,7 @@ def _load(builder: str, variant: tuple[Hashable, ...], arity: int) -> Callable[.
 
     sources = (
         source_digest("*.py", Path(__file__).parent),
-        source_digest("cpu*.py", _folder(module)),
+        source_digest("*.py", _folder(module)),
     )
     compilers = source_digest("_version.py", _folder("numba"), _folder("llvmlite"))
     binary = cached_binary("o", (builder, variant, sources, compilers, _host()), build)

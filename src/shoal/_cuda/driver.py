@@ -8,7 +8,7 @@ from shoal._core.algorithm import DeviceFacts
 from shoal._core.errors import InvalidProblemError, KernelError, UnsupportedError
 from shoal._cuda.compiler import INSTALL_HINT, cubin
 from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel
+from shoal._cuda.queue import Kernel, Launch
 
 try:
     from cuda.bindings import driver
@@ -108,16 +108,12 @@ class _Stream:
         self._gpu = gpu
         self._stream = stream
 
-    def launch(
-        self, kernel: Kernel, blocks: int, args: Mapping[str, int], shared_bytes: int = 0
-    ) -> None:
-        parameters = kernel.module.pack(args)
-        self._gpu.in_context(
-            driver.cuLaunchKernel,
-            self._gpu.function(kernel),
-            *(blocks, 1, 1, kernel.settings.threads, 1, 1),  # type: ignore[attr-defined]
-            *(shared_bytes, self._stream, parameters.buffer_info()[0], 0),
-        )
+    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
+        gpu, words = self._gpu, launch.pack(workspace, operands)
+        parameters = words[-1] + 8 * (len(words) - 1)
+        grid = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
+        function = gpu.function(launch.kernel)
+        gpu.in_context(driver.cuLaunchKernel, function, *grid, self._stream, parameters, 0)
 
     def clear(self, address: int, size: int) -> None:
         self._gpu.in_context(driver.cuMemsetD8Async, address, 0, size, self._stream)
@@ -129,10 +125,8 @@ class _Rehearsal:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
 
-    def launch(
-        self, kernel: Kernel, blocks: int, args: Mapping[str, int], shared_bytes: int = 0
-    ) -> None:
-        self._gpu.function(kernel)
+    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
+        self._gpu.function(launch.kernel)
 
     def clear(self, address: int, size: int) -> None:
         return

@@ -1,16 +1,14 @@
-"""A file of kernels, the source of one variant of it, and the packing of its arguments.
+"""A file of kernels, and the source of one variant of it.
 
 A kernel file declares `struct Args`, whose fields are pointers and int64s, and kernels that take
 one `Args` by value. That struct is the only declaration of the arguments: Python reads the field
 names from it. What is fixed at compile time comes from a named tuple of settings, whose fields
 are declared ahead of the file: a type `row_id` as `RowId`, a number `batch_rows` as `kBatchRows`.
+Underscores vanish, so `index_` spares the method of tuples and gives `Index`.
 """
 
 import functools
-import operator
 import re
-from array import array
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,13 +25,11 @@ class Module:
         self.path = Path(neighbour).with_name(name)
 
     @functools.cached_property
-    def fields(self) -> list[str]:
+    def fields(self) -> dict[str, int]:
+        """The position of each field of `Args`."""
         text = re.sub(r"//.*", "", self.path.read_text())
-        return re.findall(r"(\w+);", text.partition("struct Args {")[2].partition("}")[0])
-
-    @functools.cached_property
-    def _in_order(self) -> Callable[[Mapping[str, int]], tuple[int, ...]]:
-        return operator.itemgetter(*self.fields)
+        names = re.findall(r"(\w+);", text.partition("struct Args {")[2].partition("}")[0])
+        return {name: position for position, name in enumerate(names)}
 
     @property
     def folders(self) -> tuple[Path, ...]:
@@ -53,12 +49,6 @@ class Module:
                 f'static_assert(sizeof(Args) == {8 * len(self.fields)}, "fields are 8 bytes");',
             ]
         )
-
-    def pack(self, args: Mapping[str, int]) -> "array[int]":
-        """A fresh parameter list for the driver: one pointer, and the struct that it points to."""
-        words = array("q", (0, *self._in_order(args)))
-        words[0] = words.buffer_info()[0] + 8
-        return words
 
 
 def _declaration(name: str, value: Any) -> str:

@@ -1,7 +1,8 @@
 """What an algorithm needs of a GPU."""
 
+from array import array
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from shoal._cuda.module import Module
 
@@ -11,16 +12,47 @@ class Kernel(NamedTuple):
 
     module: Module
     name: str
-    settings: NamedTuple
+    settings: Any
+
+
+class Launch:
+    """A kernel, its grid, and the fields of its `Args` that are known ahead. The others are 0.
+
+    `sizes` holds numbers, and `parts` the offsets of pointers into the workspace.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        blocks: int,
+        sizes: Mapping[str, int],
+        parts: Mapping[str, int] | None = None,
+        shared_bytes: int = 0,
+    ) -> None:
+        self.kernel, self.blocks, self.shared_bytes = kernel, blocks, shared_bytes
+        self.threads: int = kernel.settings.threads
+        self._fields = fields = kernel.module.fields
+        self._parts = [(fields[name], offset) for name, offset in (parts or {}).items()]
+        self._words = array("q", bytes(8 * len(fields) + 8))
+        for name, size in sizes.items():
+            self._words[fields[name]] = size
+
+    def pack(self, workspace: int, operands: Mapping[str, int]) -> "array[int]":
+        """A fresh `Args`, followed by its address: the driver's list of parameters."""
+        words, fields = self._words[:], self._fields
+        for position, offset in self._parts:
+            words[position] = workspace + offset
+        for name, address in operands.items():
+            words[fields[name]] = address
+        words[-1] = words.buffer_info()[0]
+        return words
 
 
 class Queue(Protocol):
     """Work that runs in order on one GPU."""
 
-    def launch(
-        self, kernel: Kernel, blocks: int, args: Mapping[str, int], shared_bytes: int = 0
-    ) -> None:
-        """Run a kernel. `args` holds at least the fields of its file's `Args`."""
+    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
+        """Run a kernel. `operands` holds the addresses of the remaining fields of its `Args`."""
 
     def clear(self, address: int, size: int) -> None:
         """Set `size` bytes to zero."""

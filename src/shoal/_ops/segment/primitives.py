@@ -6,7 +6,6 @@ from shoal._core.dtypes import counter_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
 from shoal._core.sizes import MAX_RANK, SIZE_LIMIT
-from shoal._ops.segment import cpu, cuda
 from shoal._ops.segment.params import Cofactors, Op, Order, Pick, Reduce, Spread, ids_name
 
 Maps = dict[int, Linear]
@@ -157,8 +156,7 @@ def _cofactors_derivative(
 REDUCE = Primitive(
     "segment_reduce",
     infer=_infer_reduce,
-    cpu=cpu.reduce,
-    cuda=cuda.reduce,
+    selector="shoal._ops.segment.{}.reduce",
     derivative=_reduce_derivative,
     batch_axes=(1, None),
     output_batch_axis=1,
@@ -167,8 +165,7 @@ REDUCE = Primitive(
 SPREAD = Primitive(
     "segment_spread",
     infer=_infer_spread,
-    cpu=cpu.spread,
-    cuda=cuda.spread,
+    selector="shoal._ops.segment.{}.spread",
     derivative=_spread_derivative,
     batch_axes=(1, None, 1),
     output_batch_axis=1,
@@ -176,8 +173,7 @@ SPREAD = Primitive(
 PICK = Primitive(
     "segment_pick",
     infer=lambda params, data, ids, positions: (Spec(positions.shape, data.dtype),),
-    cpu=cpu.pick,
-    cuda=cuda.pick,
+    selector="shoal._ops.segment.{}.pick",
     derivative=_pick_derivative,
     batch_axes=(1, None, 1),
     output_batch_axis=1,
@@ -185,8 +181,7 @@ PICK = Primitive(
 COFACTORS = Primitive(
     "segment_cofactors",
     infer=lambda params, data, *rest: (data,),
-    cpu=cpu.cofactors,
-    cuda=cuda.cofactors,
+    selector="shoal._ops.segment.{}.cofactors",
     derivative=_cofactors_derivative,
     batch_axes=(1, None, 1, 1, 1),
     output_batch_axis=1,

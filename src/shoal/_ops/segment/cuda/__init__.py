@@ -7,10 +7,10 @@ from shoal._core.dtypes import widened
 from shoal._core.primitive import Spec
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.atomic import AtomicReduce
-from shoal._ops.segment.cuda.cofactors import StripCofactors
+from shoal._ops.segment.cuda.gather import PickRows, SpreadRows
 from shoal._ops.segment.cuda.layout import width_of
+from shoal._ops.segment.cuda.products import StripCofactors
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.cuda.spread import PickRows, SpreadRows
 from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
 
 

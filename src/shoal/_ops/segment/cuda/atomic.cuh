@@ -11,6 +11,7 @@
 using Wide = Widened<Value>;
 using Cell = Bits<Wide>;
 using Tally = Bits<Index>;
+constexpr bool kCounted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
 
 struct Args {
   const Value* data;
@@ -27,6 +28,7 @@ struct Args {
   int64 lanes;
   int64 groups;
   int64 chunks;
+  int64 tiles;  // of all chunks together
 };
 
 template <class T>
@@ -78,8 +80,8 @@ __forceinline__ void accumulate(Cell* cell, T value) {
 // Calls `visit(row, segment, first cell, values)` for this thread's columns of each kept row of
 // the tile. The groups of the block take turns along it.
 template <class Visit>
-__forceinline__ void visit_rows(const Args& args, Visit visit) {
-  const Place place(args);
+__forceinline__ void visit_rows(const Args& args, uint32 block, Visit visit) {
+  const Place place(args, block);
   if (!place.active) return;
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
   const Index first = place.tile * place.groups * kBatchRows + place.group, end = args.num_rows;
@@ -102,8 +104,8 @@ __forceinline__ void visit_rows(const Args& args, Visit visit) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) accumulate_rows(const Args args) {
-  visit_rows(args, [&](Index, Index segment, int64 cell, const auto& values) {
+__forceinline__ void accumulate_tile(const Args& args, uint32 block) {
+  visit_rows(args, block, [&](Index, Index segment, int64 cell, const auto& values) {
     if (kOp == Op::mean && cell == segment * args.width) atomicAdd(args.counts + segment, Tally(1));
     if constexpr (kVector > 1) {
       if (Vector<Cell, kVector>::is_aligned(args.cells)) {
@@ -117,19 +119,17 @@ extern "C" __global__ void __launch_bounds__(kThreads) accumulate_rows(const Arg
   });
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) find_winners(const Args args) {
+__forceinline__ void find_winners_in_tile(const Args& args, uint32 block) {
   if constexpr (kPositions) {
-    visit_rows(args, [&](Index row, Index, int64 cell, const auto& values) {
+    visit_rows(args, block, [&](Index row, Index, int64 cell, const auto& values) {
       if (encode(values[0]) != args.cells[cell]) return;
       raise_to(args.winners + cell, Tally(args.num_rows - row));
     });
   }
 }
 
-// Turns accumulators into results, a thread to a cell. They may share their memory.
-extern "C" __global__ void __launch_bounds__(kThreads) finish_cells(const Args args) {
-  const int64 cell = int64(blockIdx.x) * kThreads + threadIdx.x;
-  if (cell >= args.num_segments * args.width) return;
+// Turns an accumulator into a result. They may share their memory.
+__forceinline__ void finish_cell(const Args& args, int64 cell) {
   const Value fill = from_argument<Value>(args.fill);
   if constexpr (kPositions) {
     const int64 row = args.num_rows - args.winners[cell];
@@ -138,10 +138,38 @@ extern "C" __global__ void __launch_bounds__(kThreads) finish_cells(const Args a
         row < args.num_rows ? args.data[row * args.width + cell % args.width] : fill;
   } else {
     const Cell bits = args.cells[cell];
-    const bool counted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
-    const Tally count = counted ? args.counts[cell / args.width] : 0;
+    const Tally count = kCounted ? args.counts[cell / args.width] : 0;
     const bool empty = (kOp == Op::mean || kExtremum) && bits == 0 && count == 0;
     const Wide value = kOp == Op::mean ? decode(bits) / Wide(count) : decode(bits);
     args.output[cell] = empty ? fill : narrow<Value>(value);
   }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) accumulate_rows(const Args args) {
+  accumulate_tile(args, blockIdx.x);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) find_winners(const Args args) {
+  find_winners_in_tile(args, blockIdx.x);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) finish_cells(const Args args) {
+  const int64 cell = int64(blockIdx.x) * kThreads + threadIdx.x;
+  if (cell < args.num_segments * args.width) finish_cell(args, cell);
+}
+
+// Every step of a small problem, the clearing too, in one block and so in one launch.
+extern "C" __global__ void __launch_bounds__(kThreads) reduce_alone(const Args args) {
+  const int cells = args.num_segments * args.width;
+  for (int cell = threadIdx.x; cell < cells; cell += kThreads) {
+    args.cells[cell] = 0;
+    if (kCounted && cell < args.num_segments) args.counts[cell] = 0;
+    if (kPositions) args.winners[cell] = 0;
+  }
+  __syncthreads();
+  for (int tile = 0; tile < args.tiles; ++tile) accumulate_tile(args, tile);
+  __syncthreads();
+  for (int tile = 0; tile < args.tiles; ++tile) find_winners_in_tile(args, tile);
+  __syncthreads();
+  for (int cell = threadIdx.x; cell < cells; cell += kThreads) finish_cell(args, cell);
 }

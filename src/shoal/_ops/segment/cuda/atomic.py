@@ -7,9 +7,9 @@ from shoal._core.dtypes import FLOAT32, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Queue
+from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.layout import computed_as, lay_out
+from shoal._ops.segment.cuda.layout import REDUCE_OPERANDS, computed_as, lay_out
 from shoal._ops.segment.params import Reduce
 
 _MODULE = Module(__file__, "atomic.cuh")
@@ -53,45 +53,41 @@ class AtomicReduce(Algorithm):
             threads=tuning.THREADS,
             batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
         )
-        cells = segments * layout.width
-        row_blocks = ceil_div(rows, layout.groups * settings.batch_rows) * layout.chunks
-        steps = {
-            "accumulate_rows": row_blocks,
-            "find_winners": row_blocks if positions else 0,
-            "finish_cells": 0
-            if op == "sum" and wide is data.dtype
-            else ceil_div(cells, tuning.THREADS),
+        # The output holds the accumulators if it is wide enough.
+        cells, arena = segments * layout.width, Arena()
+        self._in_place = wide is data.dtype
+        counted = op == "mean" or (extremum and not data.dtype.is_float)
+        parts = {
+            "cells": arena.take(0 if self._in_place else cells * wide.size),
+            "counts": arena.take(segments * index.size if counted else 0),
+            "winners": arena.take(cells * index.size if positions else 0),
         }
+        self.workspace_bytes = arena.size
+
+        tiles = ceil_div(rows, layout.groups * settings.batch_rows) * layout.chunks
+        cell_blocks = ceil_div(cells, tuning.THREADS)
+        if max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES:
+            steps = {"reduce_alone": 1}
+            self._clears = 0, 0
+        else:
+            steps = {"accumulate_rows": tiles, "find_winners": tiles if positions else 0}
+            steps["finish_cells"] = 0 if op == "sum" and self._in_place else cell_blocks
+            self._clears = cells * wide.size if self._in_place else 0, arena.size
+        sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "fill": params.fill}
         self._launches = [
-            (Kernel(_MODULE, name, settings), blocks) for name, blocks in steps.items() if blocks
+            Launch(Kernel(_MODULE, name, settings), blocks, sizes | {"tiles": tiles}, parts)
+            for name, blocks in steps.items()
+            if blocks
         ]
 
-        # The output holds the accumulators if it is wide enough.
-        arena = Arena()
-        self._output_bytes = cells * wide.size if wide is data.dtype else 0
-        arena.take(cells * wide.size - self._output_bytes)
-        counted = op == "mean" or (extremum and not data.dtype.is_float)
-        self._counts = arena.take(segments * index.size if counted else 0)
-        self._winners = arena.take(cells * index.size if positions else 0)
-        self.workspace_bytes = arena.size
-        self._sizes = layout._asdict()
-        self._sizes |= {"num_rows": rows, "num_segments": segments, "fill": params.fill}
-
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        data, ids, output, positions, *_ = *operands, 0
-        if self._output_bytes:
-            queue.clear(output, self._output_bytes)
-        if self.workspace_bytes:
-            queue.clear(workspace, self.workspace_bytes)
-        args = {
-            **self._sizes,
-            "data": data,
-            "ids": ids,
-            "output": output,
-            "positions": positions,
-            "cells": output if self._output_bytes else workspace,
-            "counts": workspace + self._counts,
-            "winners": workspace + self._winners,
-        }
-        for kernel, blocks in self._launches:
-            queue.launch(kernel, blocks, args)
+        args = dict(zip(REDUCE_OPERANDS, operands, strict=False))
+        if self._in_place:
+            args["cells"] = args["output"]
+        output_bytes, workspace_bytes = self._clears
+        if output_bytes:
+            queue.clear(args["output"], output_bytes)
+        if workspace_bytes:
+            queue.clear(workspace, workspace_bytes)
+        for launch in self._launches:
+            queue.launch(launch, workspace, args)

@@ -16,9 +16,8 @@ class Grouping:
     def __init__(self, ids: DType) -> None:
         self.ids = ids
 
-    def run(self, queue: Queue, workspace: int, ids: int) -> dict[str, int]:
-        """The arguments `ids` and `order` of the kernels that follow."""
-        return {"ids": ids, "order": 0}
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        """Point `ids` and `order`, in the arguments of the kernels that follow, at the result."""
 
 
 class BySorting(Grouping):
@@ -33,6 +32,6 @@ class BySorting(Grouping):
         super().__init__(index)
         self._sort = IdSort(facts, arena, rows, segments, ids, index)
 
-    def run(self, queue: Queue, workspace: int, ids: int) -> dict[str, int]:
-        self._sort.run(queue, workspace, ids)
-        return {"ids": workspace + self._sort.keys, "order": workspace + self._sort.order}
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        self._sort.run(queue, workspace, args["ids"])
+        args["ids"], args["order"] = workspace + self._sort.keys, workspace + self._sort.order

@@ -9,6 +9,8 @@ from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.params import Op
 
+REDUCE_OPERANDS = ("data", "ids", "output", "positions")  # the last may be absent
+
 
 class Layout(NamedTuple):
     width: int
@@ -16,6 +18,11 @@ class Layout(NamedTuple):
     lanes: int
     groups: int
     chunks: int
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The fields of `Args` that a `Place` is made from."""
+        return {name: getattr(self, name) for name in ("width", "lanes", "groups", "chunks")}
 
 
 def width_of(spec: Spec) -> int:

@@ -11,13 +11,13 @@ struct Place {
   bool active;  // false for the threads left over, which only keep barriers company
 
   template <class Args>
-  __forceinline__ Place(const Args& args) {
+  __forceinline__ Place(const Args& args, uint32 block = blockIdx.x) {
     const uint32 chunks = args.chunks;
     lanes = args.lanes;
     groups = args.groups;
     group = threadIdx.x / lanes;
-    tile = blockIdx.x / chunks;
-    column = (int64(blockIdx.x % chunks) * lanes + (threadIdx.x - group * lanes)) * kVector;
+    tile = block / chunks;
+    column = (int64(block % chunks) * lanes + (threadIdx.x - group * lanes)) * kVector;
     active = group < groups && column < args.width;
   }
 };

@@ -5,12 +5,12 @@ from typing import NamedTuple
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, placed, round_up
+from shoal._core.sizes import Arena, ceil_div, round_up
 from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Queue
+from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import BySorting, Grouping
-from shoal._ops.segment.cuda.layout import Layout, computed_as, lay_out
+from shoal._ops.segment.cuda.layout import REDUCE_OPERANDS, Layout, computed_as, lay_out
 from shoal._ops.segment.params import Reduce
 
 _MODULE = Module(__file__, "sorted.cuh")
@@ -37,14 +37,6 @@ class _Settings(NamedTuple):
     segments_per_tile: int
 
 
-class _Level(NamedTuple):
-    kernel: Kernel
-    blocks: int
-    shared_bytes: int
-    sizes: dict[str, int]
-    parts: dict[str, int]
-
-
 class SortedReduce(Algorithm):
     def __init__(self, facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> None:
         rows, segments = data.shape[0], params.num_segments
@@ -67,9 +59,9 @@ class SortedReduce(Algorithm):
             strip_rows = _direct_strip(facts, rows, layout)
         kernel = Kernel(_MODULE, "reduce_rows", settings)
         least_tiles = ceil_div(segments, tuning.SEGMENTS_PER_TILE)
-        sizes = {**layout._asdict(), "num_segments": segments, "fill": params.fill}
+        sizes = {**layout.sizes, "num_segments": segments, "fill": params.fill}
         carries = carry_ids = 0
-        self._levels = []
+        self._launches = []
         while True:
             tiles = max(ceil_div(rows, strip_rows * layout.groups), least_tiles)
             sizes = {**sizes, "num_rows": rows, "strip_rows": strip_rows, "is_last": tiles == 1}
@@ -78,7 +70,7 @@ class SortedReduce(Algorithm):
             carries = arena.take(rows * layout.width // layout.vector * settings.carry_bytes)
             carry_ids = arena.take(rows * index.size)
             parts |= {"carries_out": carries, "carry_ids_out": carry_ids}
-            self._levels.append(_Level(kernel, tiles * layout.chunks, shared_bytes, sizes, parts))
+            self._launches.append(Launch(kernel, tiles * layout.chunks, sizes, parts, shared_bytes))
             if not rows:
                 break
             kernel, shared_bytes, least_tiles = kernel._replace(name="reduce_carries"), 0, 1
@@ -86,11 +78,10 @@ class SortedReduce(Algorithm):
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        data, ids, output, positions, *_ = *operands, 0
-        args = self._grouping.run(queue, workspace, ids)
-        args |= {"data": data, "output": output, "positions": positions}
-        for kernel, blocks, shared_bytes, sizes, parts in self._levels:
-            queue.launch(kernel, blocks, args | sizes | placed(parts, workspace), shared_bytes)
+        args = dict(zip(REDUCE_OPERANDS, operands, strict=False))
+        self._grouping.run(queue, workspace, args)
+        for launch in self._launches:
+            queue.launch(launch, workspace, args)
 
 
 def _settings(

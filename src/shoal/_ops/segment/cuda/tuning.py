@@ -30,6 +30,8 @@ SEGMENTS_PER_TILE = 2048
 INTERLEAVED_BATCH_ROWS = 4
 SPREAD_BATCHES = 2
 SPREAD_BATCHES_WITH_OFFSETS = 8
+# One block does up to this many tiles of atomics in less time than it takes to launch more.
+LONE_BLOCK_TILES = 4
 
 # Sorting the ids costs the same at any width, and several launches. It beats atomics from these
 # sizes of a row's accumulators and of all of them.

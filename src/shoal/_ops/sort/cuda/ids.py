@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DType
-from shoal._core.sizes import Arena, ceil_div, placed
+from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Queue
+from shoal._cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "ids.cuh")
 _DIGIT_BITS = 8
@@ -37,43 +37,28 @@ class IdSort:
     ) -> None:
         items = KEY_BYTES_PER_THREAD // index.size
         settings = _Settings(ids, index, THREADS, items, RESIDENT_BLOCKS)
-        self._count = Kernel(_MODULE, "count_digits", settings)
-        self._pass = Kernel(_MODULE, "sort_pass", settings)
-        self._tiles = ceil_div(count, THREADS * items)
-        self._counting_blocks = min(self._tiles, RESIDENT_BLOCKS * facts.multiprocessors)
-        bits = max(limit.bit_length(), 1)
+        tiles, bits = ceil_div(count, THREADS * items), max(limit.bit_length(), 1)
         passes = ceil_div(bits, _DIGIT_BITS)
-        self._sizes = {
-            "count": count,
-            "limit": limit,
-            "passes": passes,
-            "digit_bits": ceil_div(bits, passes),
-        }
+        sizes = {"count": count, "limit": limit, "passes": passes}
+        sizes["digit_bits"] = ceil_div(bits, passes)
 
         size = count * index.size
         pairs = [(arena.take(size), arena.take(size)) for _ in range(min(passes, 2))]
-        self._counters = totals = arena.take(passes * _DIGITS * index.size)
-        self._parts = [
-            {
-                "keys_in": pairs[(number - 1) % len(pairs)][0],
-                "order_in": pairs[(number - 1) % len(pairs)][1],
-                "keys_out": pairs[number % 2][0],
-                "order_out": pairs[number % 2][1],
-                "totals": totals,
-                "progress": arena.take(self._tiles * _DIGITS * index.size),
-                "ticket": arena.take(index.size),
-            }
-            for number in range(passes)
-        ]
-        self._counter_bytes = arena.size - self._counters
-        self.keys, self.order = pairs[(passes - 1) % 2]
+        self._counters = arena.take(passes * _DIGITS * index.size)
+        parts = {"totals": self._counters}
+        blocks = min(tiles, RESIDENT_BLOCKS * facts.multiprocessors)
+        self._launches = [Launch(Kernel(_MODULE, "count_digits", settings), blocks, sizes, parts)]
+        kernel = Kernel(_MODULE, "sort_pass", settings)
+        for number in range(passes):
+            parts["keys_in"], parts["order_in"] = pairs[number % 2 - 1]
+            parts["keys_out"], parts["order_out"] = self.keys, self.order = pairs[number % 2]
+            parts["progress"] = arena.take(tiles * _DIGITS * index.size)
+            parts["ticket"] = arena.take(index.size)
+            self._launches.append(Launch(kernel, tiles, sizes | {"pass": number}, parts))
+        self._counter_bytes = arena.size - self._counters if count else 0
 
     def run(self, queue: Queue, workspace: int, ids: int) -> None:
-        if not self._tiles:
-            return
-        queue.clear(workspace + self._counters, self._counter_bytes)
-        for number, parts in enumerate(self._parts):
-            args = {**self._sizes, **placed(parts, workspace), "ids": ids, "pass": number}
-            if number == 0:
-                queue.launch(self._count, self._counting_blocks, args)
-            queue.launch(self._pass, self._tiles, args)
+        if self._counter_bytes:
+            queue.clear(workspace + self._counters, self._counter_bytes)
+            for launch in self._launches:
+                queue.launch(launch, workspace, {"ids": ids})

@@ -9,7 +9,7 @@ from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import clamp, prefetch, select, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.segment.cpu_reducer import reducer
+from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
 # A larger tile spills its totals less often, but takes more cache.

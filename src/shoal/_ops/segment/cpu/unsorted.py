@@ -15,7 +15,7 @@ from shoal._cpu.compiler import Source, inline, kernel, specialised
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, prefetch, select, stack_array, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.segment.cpu_reducer import reducer
+from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
 # Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.

@@ -1,4 +1,4 @@
-"""Launches `spread.cuh`: the gradients of sums, means and extrema."""
+"""Launches `gather.cuh`: the gradients of sums, means and extrema."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,14 @@ from shoal._core.dtypes import FLOAT32, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Queue
+from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping
 from shoal._ops.segment.cuda.layout import lay_out, width_of
 from shoal._ops.segment.params import Spread
 
-_MODULE = Module(__file__, "spread.cuh")
+_MODULE = Module(__file__, "gather.cuh")
+_OPERANDS = ("source", "ids", "positions", "output")
 _ID_TILE_ROWS = 8 * tuning.THREADS  # of the kernels that read only ids or offsets
 
 
@@ -28,10 +29,6 @@ class _Settings(NamedTuple):
     vector: int = 1
     batch_rows: int = 1
     threads: int = tuning.THREADS
-
-
-def _args(**given: int) -> dict[str, int]:
-    return dict.fromkeys(_MODULE.fields, 0) | given
 
 
 class SpreadRows(Algorithm):
@@ -56,23 +53,21 @@ class SpreadRows(Algorithm):
         tile_rows = layout.groups * settings.batch_rows * batches
         self.accumulator = widened(table.dtype)
         self.workspace_bytes = segments * index.size if params.mean and not offsets else 0
-        self._kernel = Kernel(_MODULE, "spread_rows", settings)
-        self._blocks = ceil_div(rows, tile_rows) * layout.chunks
-        self._args = _args(num_rows=rows, num_segments=segments, tile_rows=tile_rows)
-        self._args |= layout._asdict()
-        self._output_bytes = rows * layout.width * table.dtype.size
+        self._zeros = 0 if segments else rows * layout.width * table.dtype.size
+        self._count = _over_ids("count_rows", settings, rows, segments, scratch=0)
+        sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "tile_rows": tile_rows}
+        kernel, blocks = Kernel(_MODULE, "spread_rows", settings), ceil_div(rows, tile_rows)
+        self._spread = Launch(kernel, blocks * layout.chunks, sizes, {"scratch": 0})
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        table, ids, positions, output = operands
-        if not self._args["num_segments"]:
-            queue.clear(output, self._output_bytes)
+        args = dict(zip(_OPERANDS, operands, strict=True))
+        if self._zeros:
+            queue.clear(args["output"], self._zeros)
             return
-        args = self._args | {"source": table, "ids": ids, "positions": positions}
-        args |= {"output": output, "scratch": workspace}
         if self.workspace_bytes:
             queue.clear(workspace, self.workspace_bytes)
-            _launch_over_ids(queue, self._kernel._replace(name="count_rows"), args)
-        queue.launch(self._kernel, self._blocks, args)
+            queue.launch(self._count, workspace, args)
+        queue.launch(self._spread, workspace, args)
 
 
 class PickRows(Algorithm):
@@ -82,15 +77,12 @@ class PickRows(Algorithm):
         rows, segments, width = data.shape[0], positions.shape[0], width_of(data)
         index = counter_dtype(rows, segments)
         self.accumulator = data.dtype
-        settings = _Settings(data.dtype, index, index, positions.dtype)
-        self._kernel = Kernel(_MODULE, "pick_rows", settings)
-        self._blocks = ceil_div(segments * width, tuning.THREADS)
-        self._args = _args(num_rows=rows, num_segments=segments, width=width)
+        kernel = Kernel(_MODULE, "pick_rows", _Settings(data.dtype, index, index, positions.dtype))
+        sizes = {"num_rows": rows, "num_segments": segments, "width": width}
+        self._pick = Launch(kernel, ceil_div(segments * width, tuning.THREADS), sizes)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        data, _, positions, output = operands
-        args = self._args | {"source": data, "positions": positions, "output": output}
-        queue.launch(self._kernel, self._blocks, args)
+        queue.launch(self._pick, workspace, dict(zip(_OPERANDS, operands, strict=True)))
 
 
 class ByLabelling(Grouping):
@@ -102,16 +94,16 @@ class ByLabelling(Grouping):
         self, arena: Arena, rows: int, segments: int, offsets: DType, index: DType
     ) -> None:
         super().__init__(index)
-        self._kernel = Kernel(_MODULE, "label_rows", _Settings(FLOAT32, offsets, index, index))
         self._labels = arena.take(rows * index.size)
-        self._args = _args(num_rows=rows, num_segments=segments)
+        settings = _Settings(FLOAT32, offsets, index, index)
+        self._label = _over_ids("label_rows", settings, rows, segments, self._labels)
 
-    def run(self, queue: Queue, workspace: int, ids: int) -> dict[str, int]:
-        labels = workspace + self._labels
-        _launch_over_ids(queue, self._kernel, self._args | {"ids": ids, "scratch": labels})
-        return super().run(queue, workspace, labels)
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        queue.launch(self._label, workspace, {"ids": args["ids"]})
+        args["ids"] = workspace + self._labels
 
 
-def _launch_over_ids(queue: Queue, kernel: Kernel, args: dict[str, int]) -> None:
-    blocks = ceil_div(args["num_rows"], _ID_TILE_ROWS)
-    queue.launch(kernel, blocks, args | {"tile_rows": _ID_TILE_ROWS})
+def _over_ids(name: str, settings: _Settings, rows: int, segments: int, scratch: int) -> Launch:
+    sizes = {"num_rows": rows, "num_segments": segments, "tile_rows": _ID_TILE_ROWS}
+    blocks = ceil_div(rows, _ID_TILE_ROWS)
+    return Launch(Kernel(_MODULE, name, settings), blocks, sizes, {"scratch": scratch})

@@ -1,20 +1,20 @@
-"""Launches `cofactors.cuh`: the derivatives of products."""
+"""Launches `products.cuh`: the derivatives of products."""
 
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import FLOAT64, INT32, DType, counter_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, placed, round_up
+from shoal._core.sizes import Arena, ceil_div, round_up
 from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Queue
+from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.cuda.gather import ByLabelling
 from shoal._ops.segment.cuda.grouping import BySorting, Grouping
 from shoal._ops.segment.cuda.layout import width_of
-from shoal._ops.segment.cuda.spread import ByLabelling
 from shoal._ops.segment.params import Cofactors
 
-_MODULE = Module(__file__, "cofactors.cuh")
+_MODULE = Module(__file__, "products.cuh")
 _OPERANDS = ("data", "ids", "scale", "first", "second", "output")
 
 
@@ -69,15 +69,15 @@ class StripCofactors(Algorithm):
             parts["end_ids"] = entry_ids = arena.take(2 * strips * index.size)
             launch = ceil_div(strips * width, tuning.THREADS), sizes, parts
             if strips > 1 or stage == "rows":  # going up is also what checks the order of the ids
-                up.append((Kernel(_MODULE, f"{stage}_up", settings), *launch))
-            down.append((Kernel(_MODULE, f"{stage}_down", settings), *launch))
+                up.append(Launch(Kernel(_MODULE, f"{stage}_up", settings), *launch))
+            down.append(Launch(Kernel(_MODULE, f"{stage}_down", settings), *launch))
             stage, rows = "entries", 2 * strips if strips > 1 else 0
         self._launches = up + down[::-1]
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         args = dict(zip(_OPERANDS, operands, strict=True))
-        args |= self._grouping.run(queue, workspace, args["ids"])
+        self._grouping.run(queue, workspace, args)
         queue.clear(workspace + self._disorder, INT32.size)
-        for kernel, blocks, sizes, parts in self._launches:
-            queue.launch(kernel, blocks, args | sizes | placed(parts, workspace))
+        for launch in self._launches:
+            queue.launch(launch, workspace, args)

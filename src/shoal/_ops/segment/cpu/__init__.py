@@ -1,4 +1,4 @@
-"""The CPU algorithms of the segment primitives. Their kernels are in the `cpu_*` files."""
+"""The CPU algorithms of the segment primitives. Their kernels are in the files beside this one."""
 
 import ctypes
 from collections.abc import Iterator
@@ -84,7 +84,7 @@ class _Segmented(Algorithm):
         self._op, self._order, self._ids = op, order, ids
         self._rows, self._segments = rows, segments
         self._limits = (0, rows) if order == "offsets" else (-1, segments)
-        self._first_decrease = _kernel("cpu_ids.first_decrease", ids.dtype)
+        self._first_decrease = _kernel("ids.first_decrease", ids.dtype)
 
     def check(self, queue: Any, *operands: int) -> None:
         if self._order == "unsorted":
@@ -114,8 +114,8 @@ class _SortedReduce(_Segmented):
         self.workspace_bytes = arena.size
         reduction = _reduction(params, data.dtype, accumulator)
         offsets = params.order == "offsets"
-        self._fold = _kernel("cpu_sorted.fold_chunks", *reduction, ids.dtype, offsets)
-        self._merge = _kernel("cpu_sorted.merge_carries", *reduction)
+        self._fold = _kernel("sorted.fold_chunks", *reduction, ids.dtype, offsets)
+        self._merge = _kernel("sorted.merge_carries", *reduction)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -144,7 +144,7 @@ class _UnsortedReduce(Algorithm):
         self._counts = arena.take(tallied * segments * (INT64 if op == "mean" else UINT8).size)
         self.workspace_bytes = arena.size
         variant = *_reduction(params, data.dtype, accumulator), ids.dtype, tallied, MAX_NARROW_WIDTH
-        self._fold = _kernel("cpu_unsorted.fold_owned", *variant)
+        self._fold = _kernel("unsorted.fold_owned", *variant)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         arrays = *(*operands, 0)[:4], workspace, workspace + self._counts
@@ -157,7 +157,7 @@ class _ByRow(_Segmented):
     def __init__(self, op: Op, order: Order, ids: Spec, rows: int, segments: int) -> None:
         super().__init__(op, order, ids, rows, segments)
         self._index = INT64 if order == "offsets" else ids.dtype
-        self._expand = _kernel("cpu_ids.expand_offsets", ids.dtype)
+        self._expand = _kernel("ids.expand_offsets", ids.dtype)
         self._arena = Arena()
         self._arena.take(rows * INT64.size if order == "offsets" else 0)
 
@@ -181,8 +181,8 @@ class _Spread(_ByRow):
         self.workspace_bytes = self._arena.size
         value = table.dtype if self._mean else _bits(table.dtype)
         position = positions.dtype if positions else None
-        self._count = _kernel("cpu_ids.count_rows", self._index)
-        self._spread = _kernel("cpu_gather.spread_rows", value, self._index, position, self._mean)
+        self._count = _kernel("ids.count_rows", self._index)
+        self._spread = _kernel("gather.spread_rows", value, self._index, position, self._mean)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -201,7 +201,7 @@ class _Pick(Algorithm):
         self.accumulator = data.dtype
         self._segments, self._sizes = positions.shape[0], (data.shape[0], prod(data.shape[1:]))
         self._traffic = positions.nbytes + 2 * prod(positions.shape) * data.dtype.size
-        self._pick = _kernel("cpu_gather.pick_cells", _bits(data.dtype), positions.dtype)
+        self._pick = _kernel("gather.pick_cells", _bits(data.dtype), positions.dtype)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         data, _, positions, table = operands
@@ -224,7 +224,7 @@ class _Cofactors(_ByRow):
         self._scratch = [self._arena.take(count * numbers) for count in (rows, segments)]
         self.workspace_bytes = self._arena.size
         variant = data.dtype, self._index, tangents, scaled
-        self._sweep = _kernel("cpu_cofactors.sweep_products", *variant)
+        self._sweep = _kernel("products.sweep_products", *variant)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)

@@ -15,9 +15,9 @@ from shoal._cpu.compiler import Source, kernel
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.segment.cpu_ids import by_ids, by_offsets
-from shoal._ops.segment.cpu_reducer import reducer
-from shoal._ops.segment.cpu_runs import run_in_tiles, runs_by_scan
+from shoal._ops.segment.cpu.ids import by_ids, by_offsets
+from shoal._ops.segment.cpu.reducer import reducer
+from shoal._ops.segment.cpu.runs import run_in_tiles, runs_by_scan
 from shoal._ops.segment.params import Op
 
 # What the mispredicted branches of a segment cost in tiles, counted in elements of a scan.
