@@ -13,7 +13,10 @@ import pytest
 
 import shoal
 from shoal._cpu import threads
-from shoal._ops.segment import cpu
+from shoal._ops.segment.cpu import reductions
+from tests.checks import assert_matches
+from tests.table.segment import inputs
+from tests.table.segment.reference import OPS, operation
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -61,7 +64,7 @@ def test_same_bits_for_any_number_of_threads(name, width, monkeypatch):
 @pytest.mark.parametrize("width", [1, 2, 17])
 @pytest.mark.parametrize("by_offsets", [False, True])
 def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
-    chunk = max(cpu.MIN_CHUNK_ELEMENTS // width, cpu.MIN_CHUNK_ROWS)
+    chunk = max(reductions.MIN_CHUNK_ELEMENTS // width, reductions.MIN_CHUNK_ROWS)
     offsets = np.array([chunk + 1, 2 * chunk - 1, 2 * chunk, 2 * chunk, 5 * chunk, 5 * chunk + 1])
     data = np.full((7 * chunk, width), -np.inf, np.float32)
     data[[3 * chunk, 4 * chunk]] = 1
@@ -71,6 +74,22 @@ def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
     assert values.T.tolist() == [[-np.inf, -np.inf, 0, 1, -np.inf]] * width
     rows = [chunk + 1, 2 * chunk - 1, len(data), 3 * chunk, 5 * chunk]
     assert indices.T.tolist() == [rows] * width
+
+
+@pytest.mark.parametrize("width", [1, 3, 16])
+@pytest.mark.parametrize("op", OPS)
+def test_private_tables_merge_in_row_order(backend, op, width, monkeypatch):
+    monkeypatch.setattr(reductions, "MIN_PART_ROWS", 100)
+    rng = np.random.default_rng(width)
+    ids = rng.choice([-1, 0, 2, 3, 4, 9], 4001, p=[0.1, 0.6, 0.001, 0.1, 0.1, 0.099])
+    data = inputs.values(rng, op, (len(ids), width), "float32", len(ids))
+    options = {"return_indices": True, "fill_value": 7} if op in ("max", "min") else {}
+    if options:
+        data[ids == 3] = -np.inf if op == "max" else np.inf
+        data[ids == 4] = inputs.with_specials(rng, data[ids == 4])
+    function = operation(op, "unsorted")
+    arguments = {"data": data, "segment_ids": ids, "num_segments": 6, **options}
+    assert_matches(backend, function(**arguments), function, arguments)
 
 
 def test_calls_from_several_threads():

@@ -15,6 +15,8 @@ WORKSPACE_ALIGNMENT = 128
 
 def as_size(value: Any, argument: str, least: int = 0) -> int:
     """`value` as a Python integer, which must be at least `least`."""
+    if type(value) is int and least <= value < SIZE_LIMIT:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise UnsupportedError(f"{argument} is {value!r}; it must be an integer")
     try:
@@ -42,6 +44,11 @@ def ceil_div(size: int, step: int) -> int:
 
 def round_up(size: int, step: int) -> int:
     return ceil_div(size, step) * step
+
+
+def power_of_two(least: int) -> int:
+    """The smallest one that is at least `least`."""
+    return 1 << max(least - 1, 0).bit_length()
 
 
 class Arena:

@@ -9,8 +9,10 @@ from numba.core import cgutils
 
 from shoal._core.dtypes import DTYPES, DType
 from shoal._cpu.compiler import inline
-from shoal._cpu.lanes import LANES, LanesType, convert, store
+from shoal._cpu.lanes import LANES, LanesType, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
+
+CACHE_LINE_BYTES = 64
 
 
 @intrinsic
@@ -20,7 +22,12 @@ def select(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = convert(context, builder, args[1], chosen, result)
-        selected = builder.select(args[0], value, args[2])
+        flags = (
+            LanesType(types.boolean, result.count) if isinstance(result, LanesType) else condition
+        )
+        selected = builder.select(
+            convert(context, builder, args[0], condition, flags), value, args[2]
+        )
         selected.set_metadata("unpredictable", builder.module.add_metadata([]))  # never a branch
         return selected
 
@@ -39,19 +46,16 @@ def keep_branch(typing: Any) -> Any:
 
 @intrinsic
 def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
-    """The int64s in [`low`, `high`] nearest to integers of any type. `high` is not negative."""
-    lanes = isinstance(value, LanesType)
-    signed = (value.scalar if lanes else value).signed
-    result = LanesType(types.int64) if lanes else types.int64
+    """The int64 in [`low`, `high`] nearest to an integer of any type. `high` is not negative."""
+    signed = value.signed
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = zip(args, signature.args, strict=True)
-        value, low, high = (convert(context, builder, *operand, result) for operand in operands)
+        value, low, high = args
         compare = builder.icmp_signed if signed else builder.icmp_unsigned
         value = builder.select(compare(">", value, high), high, value)
         return builder.select(builder.icmp_signed("<", value, low), low, value)
 
-    return result(value, types.int64, types.int64), emit
+    return types.int64(types.int64 if signed else types.uint64, types.int64, types.int64), emit
 
 
 @intrinsic
@@ -78,8 +82,8 @@ def as_bits(typing: Any, pointer: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, pointer: Any) -> Any:
-    """Start loading the cache line at `pointer`, which need not be a valid address."""
+def prefetch(typing: Any, pointer: Any, lanes: Any) -> Any:
+    """Start loading the cache lines of a vector at `pointer`, which need not be a valid address."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word = ir.IntType(32)
@@ -87,9 +91,10 @@ def prefetch(typing: Any, pointer: Any) -> Any:
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         address = builder.bitcast(args[0], cgutils.voidptr_t)
         read, every_level, data = word(0), word(3), word(1)
-        builder.call(function, [address, read, every_level, data])
+        for offset in range(0, lanes.literal_value * pointer.element.size, CACHE_LINE_BYTES):
+            builder.call(function, [builder.gep(address, [word(offset)]), read, every_level, data])
 
-    return types.void(pointer), emit
+    return types.void(pointer, lanes), emit
 
 
 @inline
@@ -97,7 +102,7 @@ def fill_range(pointer: Pointer, first: int, last: int, value: Any) -> None:
     """Set the elements [first, last)."""
     at = first
     while at < last:
-        store(pointer + at, last - at, value)
+        store(pointer + at, last - at, repeat(value, LANES))
         at += LANES
 
 

@@ -4,6 +4,8 @@ A loop that LLVM vectorises by itself pays for overlap checks and a scalar remai
 is entered, which is most of the work on a short row. `load` and `store` instead take a count, and
 touch no element past it. The right operand of an operator, which may be a scalar, is converted to
 the type of the left one. Integers wrap, and a quotient is a float64.
+
+The number of `lanes` is a constant of the kernel. LLVM splits a long vector among registers.
 """
 
 import operator
@@ -17,23 +19,23 @@ from numba.extending import lower_builtin, models, register_model
 from shoal._cpu import halves
 from shoal._cpu.pointers import declare, intrinsic
 
-# Elements to a vector. More take fewer steps along a wide row, and waste more on a narrow one.
+# For loops of any length. More take fewer steps along a long one, and waste more on a short one.
 LANES = 16
 
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
 
 
 class LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, scalar: Any) -> None:
-        self.scalar = scalar
-        super().__init__(f"{scalar}x{LANES}")
+    def __init__(self, scalar: Any, count: int) -> None:
+        self.scalar, self.count = scalar, count
+        super().__init__(f"{scalar}x{count}")
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         scalar = manager.lookup(lanes.scalar).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
+        super().__init__(manager, lanes, ir.VectorType(scalar, lanes.count))
 
 
 def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -41,7 +43,7 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
     if not isinstance(wanted, LanesType):
         return context.cast(builder, value, given, wanted)
     if not isinstance(given, LanesType):
-        return _repeat(builder, context.cast(builder, value, given, wanted.scalar))
+        return _repeat(builder, context.cast(builder, value, given, wanted.scalar), wanted.count)
     if given == wanted:
         return value
     wider = wanted.scalar.bitwidth > given.scalar.bitwidth
@@ -53,84 +55,87 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
 
 
 @intrinsic
-def repeat(typing: Any, scalar: Any) -> Any:
+def repeat(typing: Any, scalar: Any, lanes: Any) -> Any:
     """`scalar` in every lane."""
-    scalar = types.unliteral(scalar)
-    return LanesType(scalar)(scalar), lambda context, builder, _, args: _repeat(builder, args[0])
+    scalar, count = types.unliteral(scalar), lanes.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _repeat(builder, args[0], count)
+
+    return LanesType(scalar, count)(scalar, lanes), emit
 
 
 @intrinsic
-def load(typing: Any, pointer: Any, count: Any) -> Any:
+def load(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
     """The first `count` elements at `pointer`, or as many as fit, and then zeros."""
+    loaded = LanesType(pointer.loaded, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(LanesType(pointer.stored))
+        vector = context.get_value_type(LanesType(pointer.stored, loaded.count))
         address = builder.bitcast(args[0], vector.as_pointer())
         size, result = pointer.element.size, cgutils.alloca_once(builder, vector)
-        with _whole_or_part(builder, args[1]) as (whole, part):
+        with _whole_or_part(builder, args[1], vector) as (whole, part):
             with whole:
                 builder.store(builder.load(address, align=size), result)
             with part:
-                operands = address, _WORD(size), _mask(builder, args[1]), vector(None)
+                operands = address, _WORD(size), _mask(builder, args[1], vector), vector(None)
                 name = f"llvm.masked.load.{_suffix(vector)}"
                 builder.store(_call(builder, name, vector, *operands), result)
         stored = builder.load(result)
         return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
-    return LanesType(pointer.loaded)(pointer, types.int64), emit
+    return loaded(pointer, types.int64, lanes), emit
 
 
 @intrinsic
 def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
-    """Write the first `count` lanes of `value`, or all of them. A scalar is repeated."""
+    """Write the first `count` lanes of `value`, or all of them."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        unrounded = pointer.is_half and isinstance(value, LanesType)
-        wanted = value if unrounded else LanesType(pointer.loaded)
+        wanted = value if pointer.is_half else LanesType(pointer.loaded, value.count)
         stored = convert(context, builder, args[2], value, wanted)
         if pointer.is_half:
             stored = halves.narrow(builder, stored, pointer.element)
         address, size = builder.bitcast(args[0], stored.type.as_pointer()), pointer.element.size
-        with _whole_or_part(builder, args[1]) as (whole, part):
+        with _whole_or_part(builder, args[1], stored.type) as (whole, part):
             with whole:
                 builder.store(stored, address, align=size)
             with part:
                 name = f"llvm.masked.store.{_suffix(stored.type)}"
-                mask = _mask(builder, args[1])
+                mask = _mask(builder, args[1], stored.type)
                 _call(builder, name, ir.VoidType(), stored, address, _WORD(size), mask)
 
     return types.void(pointer, types.int64, value), emit
 
 
 @intrinsic
-def first_true(typing: Any, condition: Any) -> Any:
-    """The first lane in which `condition` holds, or `LANES`. A scalar counts as lane 0."""
+def any_true(typing: Any, condition: Any) -> Any:
+    """Whether `condition` holds in some lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = ir.IntType(LANES)
-        pack = builder.bitcast if isinstance(condition, LanesType) else builder.zext
-        return builder.zext(builder.cttz(pack(args[0], flags), cgutils.false_bit), _LONG)
+        flags = ir.IntType(condition.count)
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], flags), flags(0))
 
-    return types.int64(condition), emit
-
-
-def _repeat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _WORD(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, LANES)(None))
+    return types.boolean(condition), emit
 
 
-def _whole_or_part(builder: Any, count: Any) -> Any:
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, count)(None))
+
+
+def _whole_or_part(builder: Any, count: Any, vector: Any) -> Any:
     """A branch that spares a whole vector the mask, which some processors apply lane by lane."""
-    return builder.if_else(builder.icmp_signed(">=", count, _LONG(LANES)))
+    return builder.if_else(builder.icmp_signed(">=", count, _LONG(vector.count)))
 
 
-def _mask(builder: Any, count: Any) -> Any:
-    lanes = ir.VectorType(_WORD, LANES)(list(range(LANES)))
-    return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _WORD)))
+def _mask(builder: Any, count: Any, vector: Any) -> Any:
+    limit = _repeat(builder, builder.trunc(count, _WORD), vector.count)
+    return builder.icmp_signed("<", limit.type(list(range(vector.count))), limit)
 
 
 def _suffix(vector: Any) -> str:
-    return f"v{LANES}{vector.element.intrinsic_name}.p0"
+    return f"v{vector.count}{vector.element.intrinsic_name}.p0"
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -138,8 +143,15 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
 
 
+def _declare(operation: Any, result: Any) -> None:
+    def signature(left: LanesType, right: Any) -> Any:
+        return LanesType(result or left.scalar, left.count)(left, right)
+
+    declare(operation, LanesType, signature)
+
+
 def _arithmetic(operation: Any, integer: str, floating: str, result: Any = None) -> None:
-    declare(operation, LanesType, lambda left, right: (result or left)(left, right))
+    _declare(operation, result)
 
     @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -152,7 +164,7 @@ def _arithmetic(operation: Any, integer: str, floating: str, result: Any = None)
 
 
 def _comparison(operation: Any, symbol: str) -> None:
-    declare(operation, LanesType, LanesType(types.boolean))
+    _declare(operation, types.boolean)
 
     @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -167,7 +179,7 @@ def _comparison(operation: Any, symbol: str) -> None:
 _arithmetic(operator.add, "add", "fadd")
 _arithmetic(operator.mul, "mul", "fmul")
 _arithmetic(operator.and_, "and_", "")
-_arithmetic(operator.truediv, "", "fdiv", LanesType(types.float64))
+_arithmetic(operator.truediv, "", "fdiv", types.float64)
 _comparison(operator.lt, "<")
 _comparison(operator.gt, ">")
 _comparison(operator.eq, "==")

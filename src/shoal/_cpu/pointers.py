@@ -36,7 +36,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Mark a function from argument types to a signature and the code that emits the body."""
-    return cast(Callable[..., Any], extending.intrinsic(definition))
+    return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
 
 
 def declare(operation: Any, left: type, signature: Callable[..., Any]) -> None:

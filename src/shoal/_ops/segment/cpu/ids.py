@@ -8,7 +8,6 @@ import numpy as np
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, inline, kernel
 from shoal._cpu.intrinsics import clamp, within
-from shoal._cpu.lanes import LANES, first_true, load
 from shoal._cpu.pointers import Pointer
 
 
@@ -61,27 +60,21 @@ def count_rows(index: DType) -> Source:
     return count
 
 
-def by_ids() -> tuple[Callable[..., int], Callable[..., int]]:
-    """The segment of a row, and where a segment stops among the rows [begin, end)."""
+def by_ids() -> tuple[Callable[..., int], Callable[..., bool]]:
+    """The segment of a row, and whether a row comes before the end of a segment below S."""
 
     @inline
     def segment_of(ids: Pointer, row: int, rows: int, segments: int) -> Any:
         return clamp(ids[row], -1, segments)
 
     @inline
-    def end_of(ids: Pointer, segment: int, begin: int, end: int) -> Any:
-        row = begin
-        while True:
-            nearby = clamp(load(ids + row, end - row), segment, segment + 1)
-            run = first_true(nearby > segment)
-            if (run < LANES) | (row + LANES >= end):
-                return clamp(row + run, 0, end)
-            row += LANES
+    def reaches(ids: Pointer, segment: int, row: int, rows: int) -> Any:
+        return clamp(ids[row], -1, segment + 1) <= segment
 
-    return segment_of, end_of
+    return segment_of, reaches
 
 
-def by_offsets() -> tuple[Callable[..., int], Callable[..., int]]:
+def by_offsets() -> tuple[Callable[..., int], Callable[..., bool]]:
     """What `by_ids` gives, for offsets."""
 
     @inline
@@ -96,7 +89,7 @@ def by_offsets() -> tuple[Callable[..., int], Callable[..., int]]:
         return low
 
     @inline
-    def end_of(offsets: Pointer, segment: int, begin: int, end: int) -> Any:
-        return clamp(offsets[segment + 1], begin, end)
+    def reaches(offsets: Pointer, segment: int, row: int, rows: int) -> Any:
+        return row < clamp(offsets[segment + 1], 0, rows)
 
-    return segment_of, end_of
+    return segment_of, reaches

@@ -1,4 +1,4 @@
-"""The arithmetic of the five reductions, on scalars or lanes, for the CPU kernels.
+"""The arithmetic of the five reductions, on lanes, for the CPU kernels.
 
 A partial result is a total and the row at which it was found. Only a maximum or a minimum moves
 that row, and a kernel that does not store it does not compute it.
@@ -12,7 +12,7 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64, DType, integer_range
 from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import keep_branch, select
-from shoal._cpu.lanes import LANES, first_true
+from shoal._cpu.lanes import any_true
 from shoal._ops.segment.params import Op
 
 
@@ -28,7 +28,7 @@ def reducer(op: Op, accumulator: DType) -> Reducer:
     @inline
     def compare(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
         # The first NaN wins, and no comparison displaces it.
-        if first_true(value != value) < LANES:
+        if any_true(value != value):
             keep_branch()
             first = (value != value) & (total == total)
             total, found = select(first, value, total), select(first, row, found)

@@ -7,7 +7,7 @@ import numpy as np
 from shoal._core.dtypes import INT32, DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import clamp, prefetch, select, within
-from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
@@ -15,72 +15,87 @@ from shoal._ops.segment.params import Op
 # A larger tile spills its totals less often, but takes more cache.
 TILE_BYTES = 8192
 MIN_TILE_ROWS = 4
+# How far ahead loads start without tiles. Further hides more latency, and takes more cache.
+PREFETCH_BYTES = 1536
 
 
-def run_in_tiles(
-    op: Op, value: DType, accumulator: DType, position: DType | None
-) -> Callable[..., None]:
-    """Reduce the rows [begin, stop) of one segment. Every pointer but `data` is to a single row.
+def run_in_registers(
+    op: Op,
+    value: DType,
+    accumulator: DType,
+    position: DType | None,
+    reaches: Callable[..., bool],
+    lanes: int,
+    tiled: bool,
+) -> Callable[..., int]:
+    """Reduce the rows of `segment` from `begin` up to `end`, and give the row after them.
 
-    A tile of rows is reduced in registers, a vector of columns at a time, while the next tile is
-    prefetched. Totals spill to the carry, where they stay unless the run `completes` its segment.
+    Rows that are wider than a vector are `tiled`: a few are reduced a vector of columns at a time,
+    while the next few are prefetched, and their totals spill to the carry. The last totals go there
+    too, unless the run `completes` its segment. The pointers that are written are to a single row.
     """
     located, mean = position is not None, op == "mean"
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
-    tile_elements = TILE_BYTES // value.size
+    tile_elements, lead = TILE_BYTES // value.size, PREFETCH_BYTES // value.size
 
     @inline
     def reduce_run(
         data: Pointer,
+        ids: Pointer,
         table: Pointer,
         positions: Pointer,
         totals: Pointer,
         founds: Pointer,
+        segment: int,
         begin: int,
-        stop: int,
+        end: int,
         width: int,
         completes: bool,
-    ) -> None:
-        top, tile_rows = begin, clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
-        while top < stop:
-            bottom = clamp(top + tile_rows, 0, stop)
-            column, ahead = 0, data + (top + tile_rows) * width
-            while column < width:
-                left = clamp(width - column, 0, LANES)
-                total, found = repeat(identity), repeat(as_position(begin))
-                if top > begin:
-                    total = load(totals + column, left)
-                    if located:
-                        found = load(founds + column, left)
-                # Stepping by `width` keeps LLVM from unrolling, which mispredicts more.
-                row, at = top, top * width
-                while at < bottom * width:
-                    prefetch(ahead)
-                    total, found = absorb(total, found, load(data + (at + column), left), row)
-                    row, at, ahead = row + 1, at + width, ahead + left
-                if completes & (bottom == stop):
-                    store(table + column, left, total / (stop - begin) if mean else total)
-                    if located:
-                        store(positions + column, left, found)
-                else:
-                    store(totals + column, left, total)
-                    if located:
-                        store(founds + column, left, found)
-                column += LANES
-            top = bottom
+    ) -> int:
+        tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
+        top, column, ahead = begin, 0, data + (begin + tile_rows) * width
+        while True:
+            left, row = width - column, top
+            bottom = clamp(top + tile_rows, 0, end) if tiled else end
+            total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
+            if tiled and top > begin:
+                total = load(totals + column, left, lanes)
+                if located:
+                    found = load(founds + column, left, lanes)
+            while row < bottom and reaches(ids, segment, row, end):
+                values = data + (row * width + column)
+                prefetch(ahead if tiled else values + lead, lanes)
+                total, found = absorb(total, found, load(values, left, lanes), row)
+                row, ahead = row + 1, ahead + clamp(left, 0, lanes)
+            ended = (row < bottom) | (row == end)
+            if completes & ended:
+                store(table + column, left, total / (row - begin) if mean else total)
+            else:
+                store(totals + column, left, total)
+            if located:
+                store((positions if completes & ended else founds) + column, left, found)
+            if tiled and left > lanes:
+                column += lanes
+            elif tiled and not ended:
+                top, column = row, 0
+            else:
+                return row
 
     return reduce_run
 
 
-def runs_by_scan(op: Op, accumulator: DType, position: DType | None) -> Callable[..., int]:
+def runs_by_scan(
+    op: Op, accumulator: DType, position: DType | None, lanes: int
+) -> Callable[..., int]:
     """Reduce the segments below `tail` that start at row `begin`, and give the row after them.
 
     Every running total is stored, and the last of a segment stays. No branch depends on where a
-    segment ends, which suits short segments of narrow rows.
+    segment ends, which suits short segments of rows that fit a vector.
     """
     located, mean = position is not None, op == "mean"
     identity, absorb = reducer(op, accumulator)
+    as_position = np.int32 if position is INT32 else np.int64
 
     @inline
     def scan_runs(
@@ -93,19 +108,18 @@ def runs_by_scan(op: Op, accumulator: DType, position: DType | None) -> Callable
         tail: int,
         width: int,
     ) -> int:
-        row = begin
-        for column in range(width):
-            row = start = found = begin
-            previous, total = np.int64(-1), identity
-            while row < end and within(ids[row], 0, tail):
-                segment = np.int64(ids[row])
-                fresh, cell = segment != previous, segment * width + column
-                total, found = select(fresh, identity, total), select(fresh, row, found)
-                total, found = absorb(total, found, data[row * width + column], row)
-                start, previous, row = select(fresh, row, start), segment, row + 1
-                table[cell] = np.float64(total) / (row - start) if mean else total
-                if located:
-                    positions[cell] = found
+        row = start = begin
+        previous = np.int64(-1)
+        total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
+        while row < end and within(ids[row], 0, tail):
+            segment = np.int64(ids[row])
+            fresh = segment != previous
+            total, found = select(fresh, identity, total), select(fresh, row, found)
+            total, found = absorb(total, found, load(data + row * width, width, lanes), row)
+            start, previous, row = select(fresh, row, start), segment, row + 1
+            store(table + segment * width, width, total / (row - start) if mean else total)
+            if located:
+                store(positions + segment * width, width, found)
         return row
 
     return scan_runs

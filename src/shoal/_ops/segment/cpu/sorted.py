@@ -17,21 +17,31 @@ from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
 from shoal._ops.segment.cpu.reducer import reducer
-from shoal._ops.segment.cpu.runs import run_in_tiles, runs_by_scan
+from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
 from shoal._ops.segment.params import Op
 
-# What the mispredicted branches of a segment cost in tiles, counted in elements of a scan.
-SEGMENT_COST = 16
+# A scan takes longer over a row, the more so the wider it is, but mispredicts nothing at the end
+# of a segment. It is used up to this mean size of a segment, and this width.
+MAX_SCAN_ROWS = 32
+MAX_SCAN_LANES = 8
 
 
 def fold_chunks(
-    op: Op, value: DType, accumulator: DType, position: DType | None, index: DType, offsets: bool
+    op: Op,
+    value: DType,
+    accumulator: DType,
+    position: DType | None,
+    index: DType,
+    offsets: bool,
+    lanes: int,
+    tiled: bool,
 ) -> Source:
-    """Reduce the chunks [first, last)."""
-    located = position is not None
-    segment_of, end_of = by_offsets() if offsets else by_ids()
-    reduce_run = run_in_tiles(op, value, accumulator, position)
-    scan_runs = runs_by_scan(op, accumulator, position)
+    """Reduce the chunks [first, last). Unless it is `tiled`, a row fills over half of `lanes`."""
+    located, exact = position is not None, lanes <= 2
+    scans = lanes <= MAX_SCAN_LANES and not offsets
+    segment_of, reaches = by_offsets() if offsets else by_ids()
+    reduce_run = run_in_registers(op, value, accumulator, position, reaches, lanes, tiled)
+    scan_runs = runs_by_scan(op, accumulator, position, lanes)
 
     @kernel(data=value, ids=index, **_elements(value, accumulator, position))
     def fold(
@@ -51,35 +61,36 @@ def fold_chunks(
         width: int,
         fill: int,
     ) -> None:
+        width = lanes if exact else width
         for chunk in range(first, last):
             begin = chunk * chunk_rows
             end = clamp(begin + chunk_rows, 0, rows)
             head = segment_of(ids, begin, rows, segments) if begin else -1
             tail = segment_of(ids, end, rows, segments) if end < rows else segments
             owners[2 * chunk], owners[2 * chunk + 1], counts[2 * chunk + 1] = head, tail, 0
-            short = (tail - head) * SEGMENT_COST > (end - begin) * width
-            scanned = (not offsets) & ((width == 1) | short)
+            scanned = scans & ((tail - head) * MAX_SCAN_ROWS > end - begin)
 
             segment = head
-            while (segment <= tail) & (segment < segments):
+            while (segment <= tail) & (segment < segments) & (tail >= 0):
                 inner, at = (head < segment) & (segment < tail), segment * width
-                stop = begin if inner & scanned else end_of(ids, segment, begin, end)
                 # The tail comes last, so the segments before it can spill to its carry.
-                carry = 2 * chunk + (segment != head)
-                if not inner:
-                    counts[carry] = stop - begin
-                if (begin < stop) & (segment >= 0):
+                carry, stop = 2 * chunk + (segment != head), begin
+                if (begin < end) & (not inner & scanned) and reaches(ids, segment, begin, end):
                     total, found = totals + carry * width, founds + carry * width
                     entry, place = table + at, positions + at
-                    reduce_run(data, entry, place, total, found, begin, stop, width, inner)
+                    stop = reduce_run(
+                        data, ids, entry, place, total, found, segment, begin, end, width, inner
+                    )
                 elif inner:
                     # This segment is empty, or all inner ones start so and a scan overwrites some.
                     segment = tail - 1 if scanned else segment
                     fill_range(as_bits(table), at, (segment + 1) * width, fill)
                     if located:
                         fill_range(positions, at, (segment + 1) * width, rows)
-                    if scanned:
-                        stop = scan_runs(data, ids, table, positions, begin, end, tail, width)
+                    if scans:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+                        if scanned:
+                            stop = scan_runs(data, ids, table, positions, begin, end, tail, width)
+                counts[carry] = stop - begin
                 begin, segment = stop, segment + 1
 
     return fold
@@ -110,15 +121,19 @@ def merge_carries(op: Op, value: DType, accumulator: DType, position: DType | No
             for block in range((width + LANES - 1) // LANES):
                 column, left = block * LANES, width - block * LANES
                 carry = start + (counts[start] == 0)
-                count, total = counts[carry], load(totals + (carry * width + column), left)
-                found = load(founds + (carry * width + column), left) if located else repeat(0)
+                count, total = counts[carry], load(totals + (carry * width + column), left, LANES)
+                found = (
+                    load(founds + (carry * width + column), left, LANES)
+                    if located
+                    else repeat(0, LANES)
+                )
                 while owners[carry + 1] == segment:  # the last carry is of segment S
                     carry += 1
                     if counts[carry]:
                         count += counts[carry]
                         at = carry * width + column
-                        row = load(founds + at, left) if located else 0
-                        total, found = absorb(total, found, load(totals + at, left), row)
+                        row = load(founds + at, left, LANES) if located else 0
+                        total, found = absorb(total, found, load(totals + at, left, LANES), row)
                 store(table + (segment * width + column), left, total / count if mean else total)
                 if located:
                     store(positions + (segment * width + column), left, found)

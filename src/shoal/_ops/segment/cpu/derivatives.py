@@ -1,0 +1,98 @@
+"""The CPU algorithms behind the derivatives of a reduction."""
+
+from math import prod
+from typing import Any
+
+from shoal._core.algorithm import Algorithm
+from shoal._core.dtypes import FLOAT64, INT64
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
+from shoal._cpu.threads import parallel
+from shoal._ops.segment.cpu.base import Segmented, bits_of, kernel_in
+from shoal._ops.segment.params import Cofactors, Op, Order, Spread
+
+# The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
+COFACTOR_SCRATCH = 8
+
+
+class _ByRow(Segmented):
+    """An algorithm that needs an id for each row. Offsets become ids at the start of workspace."""
+
+    def __init__(self, op: Op, order: Order, ids: Spec, rows: int, segments: int) -> None:
+        super().__init__(op, order, ids, rows, segments)
+        self._index = INT64 if order == "offsets" else ids.dtype
+        self._expand = kernel_in("ids.expand_offsets", ids.dtype)
+        self._arena = Arena()
+        self._arena.take(rows * INT64.size if order == "offsets" else 0)
+
+    def _row_ids(self, workspace: int, ids: int) -> int:
+        if self._order != "offsets":
+            return ids
+        self._expand(ids, workspace, self._rows, self._segments)
+        return workspace
+
+
+class SpreadRows(_ByRow):
+    name = "gather_rows"
+
+    def __init__(self, params: Spread, table: Spec, ids: Spec, positions: Spec | None) -> None:
+        order, rows, self._mean = params.order, params.num_rows, params.mean
+        super().__init__("mean" if self._mean else "sum", order, ids, rows, table.shape[0])
+        self.accumulator = FLOAT64 if self._mean else table.dtype
+        self._width = prod(table.shape[1:])
+        self._traffic = rows * (self._width * table.dtype.size + self._index.size)
+        self._counts = self._arena.take(self._mean * self._segments * INT64.size)
+        self.workspace_bytes = self._arena.size
+        value = table.dtype if self._mean else bits_of(table.dtype)
+        position = positions.dtype if positions else None
+        self._count = kernel_in("ids.count_rows", self._index)
+        self._spread = kernel_in("gather.spread_rows", value, self._index, position, self._mean)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        table, ids, positions, output = operands
+        ids, counts = self._row_ids(workspace, ids), workspace + self._counts
+        if self._mean:
+            self._count(ids, counts, self._rows, self._segments)
+        arrays = table, ids, positions, counts, output
+        parallel(self._spread, self._rows, self._traffic, *arrays, self._segments, self._width)
+
+
+class PickCells(Algorithm):
+    name = "gather_cells"
+
+    def __init__(self, data: Spec, positions: Spec) -> None:
+        self.accumulator = data.dtype
+        self._segments, self._sizes = positions.shape[0], (data.shape[0], prod(data.shape[1:]))
+        self._traffic = positions.nbytes + 2 * prod(positions.shape) * data.dtype.size
+        self._pick = kernel_in("gather.pick_cells", bits_of(data.dtype), positions.dtype)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        data, _, positions, table = operands
+        parallel(self._pick, self._segments, self._traffic, data, positions, table, *self._sizes)
+
+
+class SweptCofactors(_ByRow):
+    name = "prefix_suffix_products"
+    accumulator = FLOAT64
+
+    def __init__(
+        self, params: Cofactors, data: Spec, ids: Spec, tangents: int, scaled: bool
+    ) -> None:
+        rows, segments, width = data.shape[0], params.num_segments, prod(data.shape[1:])
+        super().__init__("prod", params.order, ids, rows, segments)
+        block = min(width, COFACTOR_SCRATCH >> tangents)
+        self._sizes = rows, segments, width, block
+        self._traffic = 3 * data.nbytes if width > 1 or params.order != "unsorted" else 0
+        numbers = block * FLOAT64.size << tangents
+        self._scratch = [self._arena.take(count * numbers) for count in (rows, segments)]
+        self.workspace_bytes = self._arena.size
+        variant = data.dtype, self._index, tangents, scaled
+        self._sweep = kernel_in("products.sweep_products", *variant)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        data, ids, *rest = operands
+        scratch = [workspace + offset for offset in self._scratch]
+        arrays = data, self._row_ids(workspace, ids), *rest, *scratch
+        parallel(self._sweep, self._segments, self._traffic, *arrays, *self._sizes)
