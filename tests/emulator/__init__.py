@@ -74,12 +74,13 @@ class EmulatedGpu:
         return None
 
     def launch(self, launch, workspace, operands):
-        assert 0 < launch.blocks < 2**31
-        assert launch.shared_bytes <= SHARED_LIMIT
+        blocks, _, _, threads, _, _, shared_bytes = launch.grid
+        assert 0 < blocks < 2**31
+        assert shared_bytes <= SHARED_LIMIT
         kernel, words = launch.kernel, launch.pack(workspace, operands)
         with one_launch_at_a_time:
             entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]
-            sizes = launch.blocks, launch.threads, launch.shared_bytes
+            sizes = blocks, threads, shared_bytes
             fault = runtime().launch(entry, ctypes.c_void_p(words[-1]), *sizes, next(self.seeds))
         assert not fault, f"{kernel.name}: {FAULTS[fault]}"
 

@@ -1,7 +1,8 @@
 """GPUs and their streams, through the CUDA driver API."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
@@ -80,27 +81,31 @@ class Gpu:
         self._module = functools.cache(self._load)
 
     def queue(self, stream: int) -> "_Stream":
-        return _Stream(self, stream)
+        """A queue for this thread to use now. It may have no context, or that of another GPU."""
+        if int(driver.cuCtxGetCurrent()[1] or 0) == self._context:
+            return _Stream(self, stream)
+        return _VisitingStream(self, stream)
 
     def rehearsal(self) -> "_Rehearsal":
         return _Rehearsal(self)
 
-    def in_context(self, call: Callable[..., Any], *args: Any) -> Any:
-        """Make a driver call. This thread may have no context, or that of another GPU."""
-        if int(driver.cuCtxGetCurrent()[1] or 0) == self._context:
-            return _checked(call(*args))
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
         _checked(driver.cuCtxPushCurrent(self._context))
         try:
-            return _checked(call(*args))
+            yield
         finally:
             driver.cuCtxPopCurrent()
 
     def _load(self, module: Module, settings: NamedTuple) -> Any:
-        return self.in_context(driver.cuModuleLoadData, cubin(module, settings, self.facts.arch))
+        binary = cubin(module, settings, self.facts.arch)
+        with self.current():
+            return _checked(driver.cuModuleLoadData(binary))
 
     def _function(self, kernel: Kernel) -> Any:
         module = self._module(kernel.module, kernel.settings)
-        return self.in_context(driver.cuModuleGetFunction, module, kernel.name.encode())
+        with self.current():
+            return _checked(driver.cuModuleGetFunction(module, kernel.name.encode()))
 
 
 class _Stream:
@@ -109,14 +114,25 @@ class _Stream:
         self._stream = stream
 
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
-        gpu, words = self._gpu, launch.pack(workspace, operands)
+        words = launch.pack(workspace, operands)
         parameters = words[-1] + 8 * (len(words) - 1)
-        grid = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
-        function = gpu.function(launch.kernel)
-        gpu.in_context(driver.cuLaunchKernel, function, *grid, self._stream, parameters, 0)
+        function = self._gpu.function(launch.kernel)
+        _checked(driver.cuLaunchKernel(function, *launch.grid, self._stream, parameters, 0))
 
     def clear(self, address: int, size: int) -> None:
-        self._gpu.in_context(driver.cuMemsetD8Async, address, 0, size, self._stream)
+        _checked(driver.cuMemsetD8Async(address, 0, size, self._stream))
+
+
+class _VisitingStream(_Stream):
+    """Leaves the thread's own context as it was."""
+
+    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
+        with self._gpu.current():
+            super().launch(launch, workspace, operands)
+
+    def clear(self, address: int, size: int) -> None:
+        with self._gpu.current():
+            super().clear(address, size)
 
 
 class _Rehearsal:

@@ -29,8 +29,8 @@ class Launch:
         parts: Mapping[str, int] | None = None,
         shared_bytes: int = 0,
     ) -> None:
-        self.kernel, self.blocks, self.shared_bytes = kernel, blocks, shared_bytes
-        self.threads: int = kernel.settings.threads
+        self.kernel = kernel
+        self.grid = blocks, 1, 1, kernel.settings.threads, 1, 1, shared_bytes  # as the driver asks
         self._fields = fields = kernel.module.fields
         self._parts = [(fields[name], offset) for name, offset in (parts or {}).items()]
         self._words = array("q", bytes(8 * len(fields) + 8))

@@ -27,15 +27,19 @@ __forceinline__ Index gallop(Index low, Index high, Test passes) {
   return bisect(low, high, passes);
 }
 
-// One search by a whole warp, with a fifth as many dependent loads as `bisect`.
+// One search by a whole warp, with a fifth as many dependent loads as `bisect`. It takes only two
+// if the answer is within about 500 of `guess`.
 template <class Index, class Test>
-__forceinline__ Index warp_search(Index low, Index high, Test passes) {
+__forceinline__ Index warp_search(Index low, Index high, Index guess, Test passes) {
+  Index first = max(low, min(guess - kWarp * kWarp / 2, high - kWarp * kWarp)), step = kWarp;
   while (low < high) {
-    const Index step = (high - low + kWarp - 1) / kWarp;
-    const Index probe = low + Index(threadIdx.x % kWarp + 1) * step - 1;
+    const Index probe = first + Index(threadIdx.x % kWarp + 1) * step - 1;
     const uint32 passed = __ballot_sync(kWholeWarp, probe >= high || passes(probe));
-    low += (passed ? __ffs(passed) - 1 : kWarp) * step;
-    high = min(high, low + step - 1);
+    const int failed = passed ? __ffs(passed) - 1 : kWarp;
+    if (failed > 0) low = first + failed * step;
+    if (passed) high = min(high, first + (failed + 1) * step - 1);
+    first = low;
+    step = (high - low + kWarp - 1) / kWarp;
   }
   return low;
 }

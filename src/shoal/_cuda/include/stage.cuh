@@ -3,25 +3,26 @@
 
 #include "intrinsics.cuh"
 
-// Starts the block's copy of `count` elements, and gives the address of the first. The copy takes
-// up to 31 bytes more than they do, from `free`, which it advances. It may be read once every
-// thread has called `await_copies` and met a barrier.
+// Starts the block's copy of the elements [begin, end) of an array of `size`, and gives the address
+// of the first. The copy takes up to 31 bytes more than they do, from `free`, which it advances. It
+// may be read once every thread has called `await_copies` and met a barrier.
 template <class T>
-__forceinline__ const T* stage(uint8*& free, const T* from, int count) {
+__forceinline__ const T* stage(uint8*& free, const T* array, int64 size, int64 begin, int64 end) {
   constexpr int kPerQuad = sizeof(Quad) / sizeof(T);
-  // The copy keeps the source's position within 16 bytes, so that their quads line up.
-  const int skew = reinterpret_cast<uint64>(from) % sizeof(Quad) / sizeof(T);
-  T* to = reinterpret_cast<T*>(free) + skew;
-  free += (skew + count + kPerQuad - 1) / kPerQuad * sizeof(Quad);
-
-  const int thread = threadIdx.x;
-  const int before = min(count, (kPerQuad - skew) % kPerQuad);
-  const int quads = (count - before) / kPerQuad;
-  for (int i = thread; i < quads; i += kThreads) {
-    start_copy(reinterpret_cast<Quad*>(to + before) + i,
-               reinterpret_cast<const Quad*>(from + before) + i);
+  // Whole quads are copied, with a few neighbouring elements, unless those lie outside the array.
+  const int skew = reinterpret_cast<uint64>(array + begin) % sizeof(Quad) / sizeof(T);
+  const int count = skew + (end - begin), quads = (count + kPerQuad - 1) / kPerQuad;
+  const T* from = array + (begin - skew);
+  T* to = reinterpret_cast<T*>(free);
+  free += quads * sizeof(Quad);
+  if (begin >= skew && begin - skew + quads * kPerQuad <= size) {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < quads; i += kThreads) {
+      start_copy(reinterpret_cast<Quad*>(to) + i, reinterpret_cast<const Quad*>(from) + i);
+    }
+  } else {
+#pragma unroll 8
+    for (int i = skew + threadIdx.x; i < count; i += kThreads) to[i] = from[i];
   }
-  const int loose = thread < before ? thread : thread + quads * kPerQuad;
-  if (loose < count) to[loose] = from[loose];
-  return to;
+  return to + skew;
 }

@@ -11,8 +11,9 @@ __forceinline__ void store_word(Word* to, Word word) {
 template <class T, int kCount>
 struct Vector {
   static constexpr int kBytes = sizeof(T) * kCount;
-  // What one instruction moves of it.
-  using Word = Either<kBytes >= 16, Quad, Bits<T[kCount]>>;
+  // What one instruction moves of it: the greatest power of two that divides its size, or less.
+  static constexpr int kWordBytes = kBytes & -kBytes;
+  using Word = Either<kWordBytes >= 16, Quad, Bits<uint8[kWordBytes]>>;
   struct Words {
     Word at[kBytes / sizeof(Word)];
   };
@@ -20,7 +21,7 @@ struct Vector {
   T at[kCount];
 
   static __forceinline__ bool is_aligned(const T* address) {
-    return kCount == 1 || reinterpret_cast<uint64>(address) % sizeof(Word) == 0;
+    return sizeof(Word) == sizeof(T) || reinterpret_cast<uint64>(address) % sizeof(Word) == 0;
   }
 
   static __forceinline__ Vector load_aligned(const T* from) {

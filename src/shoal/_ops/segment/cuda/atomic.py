@@ -9,7 +9,13 @@ from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.layout import REDUCE_OPERANDS, computed_as, lay_out
+from shoal._ops.segment.cuda.layout import (
+    computed_as,
+    lay_out,
+    reduce_args,
+    widest_vector,
+    width_of,
+)
 from shoal._ops.segment.params import Reduce
 
 _MODULE = Module(__file__, "atomic.cuh")
@@ -41,7 +47,7 @@ class AtomicReduce(Algorithm):
 
         vectors = op in ("sum", "mean") and wide is FLOAT32
         vectors &= int(facts.arch.removeprefix("sm_")) >= _FIRST_ARCH_WITH_VECTOR_ATOMICS
-        layout = lay_out(data, 4 if vectors else 1)
+        layout = lay_out(width_of(data), widest_vector(data, 4 if vectors else 1))
         settings = _Settings(
             op=op,
             value=computed_as(data.dtype, op),
@@ -81,7 +87,7 @@ class AtomicReduce(Algorithm):
         ]
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(REDUCE_OPERANDS, operands, strict=False))
+        args = reduce_args(*operands)
         if self._in_place:
             args["cells"] = args["output"]
         output_bytes, workspace_bytes = self._clears

@@ -10,7 +10,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping
-from shoal._ops.segment.cuda.layout import lay_out, width_of
+from shoal._ops.segment.cuda.layout import lay_out, widest_vector, width_of
 from shoal._ops.segment.params import Spread
 
 _MODULE = Module(__file__, "gather.cuh")
@@ -37,7 +37,9 @@ class SpreadRows(Algorithm):
     def __init__(self, params: Spread, table: Spec, ids: Spec, positions: Spec | None) -> None:
         rows, segments, offsets = params.num_rows, table.shape[0], params.order == "offsets"
         index = counter_dtype(rows, segments)
-        layout = lay_out(table, tuning.VECTOR_ELEMENTS // (2 if positions else 1))
+        layout = lay_out(
+            width_of(table), widest_vector(table, tuning.VECTOR_ELEMENTS // (2 if positions else 1))
+        )
         settings = _Settings(
             value=table.dtype,
             id=ids.dtype,

@@ -9,8 +9,6 @@ from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.params import Op
 
-REDUCE_OPERANDS = ("data", "ids", "output", "positions")  # the last may be absent
-
 
 class Layout(NamedTuple):
     width: int
@@ -18,6 +16,7 @@ class Layout(NamedTuple):
     lanes: int
     groups: int
     chunks: int
+    threads: int
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -29,15 +28,22 @@ def width_of(spec: Spec) -> int:
     return prod(spec.shape[1:])
 
 
-def lay_out(spec: Spec, most_elements: int = tuning.VECTOR_ELEMENTS) -> Layout:
-    """The layout for rows of `spec`. No address enters it, so none changes a result's bits."""
-    width = width_of(spec)
-    vector = gcd(width, min(tuning.VECTOR_BYTES // spec.dtype.size, most_elements))
-    chunks = max(width // vector // tuning.LANES, 1)
-    lanes = ceil_div(width // vector, chunks)
-    return Layout(width, vector, lanes, tuning.THREADS // lanes, ceil_div(width // vector, lanes))
+def lay_out(width: int, vector: int, threads: int = tuning.THREADS) -> Layout:
+    """No address enters a layout, so none changes the bits of a result."""
+    vectors = width // vector
+    lanes = ceil_div(vectors, max(vectors // tuning.LANES, 1))
+    return Layout(width, vector, lanes, threads // lanes, ceil_div(vectors, lanes), threads)
+
+
+def widest_vector(spec: Spec, most_elements: int) -> int:
+    """The most elements of a row that one instruction can move."""
+    return gcd(width_of(spec), min(tuning.VECTOR_BYTES // spec.dtype.size, most_elements))
 
 
 def computed_as(dtype: DType, op: Op) -> DType:
     """Signed sums and products have the bits of unsigned ones, whose wrapping C++ defines."""
     return DTYPES[f"u{dtype.name}"] if dtype.kind == "int" and op in ("sum", "prod") else dtype
+
+
+def reduce_args(data: int, ids: int, output: int, positions: int = 0) -> dict[str, int]:
+    return {"data": data, "ids": ids, "output": output, "positions": positions}

@@ -31,7 +31,7 @@ struct ShortIds : Ids<T> {
   __forceinline__ Index run_end(Index row) const { return row + __ffs(ends >> (row - begin + 1)); }
 };
 
-// A cursor over offsets: `seek` places it, and `of` then takes rows in increasing order.
+// A cursor over offsets: `seek` places it, and `of` then takes rows below N in increasing order.
 template <class T>
 struct Offsets {
   const T* offsets;
@@ -46,19 +46,30 @@ struct Offsets {
   __forceinline__ void seek(Index row) {
     const Index least = __shfl_sync(kWholeWarp, row, 0);
     const auto past = [&](Index segment) { return start(segment) > least; };
-    enter(warp_search<Index>(0, num_segments + 1, past) - 1);
-    if (segment < num_segments) of(row);
+    const Index guess = (least + 1.f) / (num_rows + 1.f) * num_segments;
+    const Index next = warp_search<Index>(0, num_segments + 1, guess, past);
+    // The warp holds the next 32 boundaries, and each lane counts those that its row has passed.
+    const Index mine = next + threadIdx.x % kWarp;
+    const Index boundary = mine <= num_segments ? start(mine) : num_rows;
+    int passed = 0;
+    for (int step = kWarp / 2; step > 0; step /= 2) {
+      if (__shfl_sync(kWholeWarp, boundary, passed + step - 1) <= row) passed += step;
+    }
+    segment = min(next + passed - 1, num_segments);
+    end = __shfl_sync(kWholeWarp, boundary, passed);
+    of(row);
   }
   __forceinline__ Index of(Index row) {
-    if (row < end) return segment;
+    if (row < end || enter(segment + 1) > row) return segment;
     const auto past = [&](Index segment) { return start(segment) > row; };
-    return enter(gallop<Index>(segment + 2, num_segments + 1, past) - 1);
+    enter(gallop<Index>(segment + 2, num_segments + 1, past) - 1);
+    return segment;
   }
   // Where the run that `of` last found ends.
   __forceinline__ Index run_end(Index) const { return end; }
   __forceinline__ Index enter(Index found) {
-    end = found < num_segments ? start(found + 1) : num_rows;
-    return segment = found;
+    segment = found;
+    return end = found < num_segments ? start(found + 1) : num_rows;
   }
 };
 

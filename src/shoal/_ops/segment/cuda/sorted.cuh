@@ -241,10 +241,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     const Index end = strip_begin(args, place, place.groups);
     uint8* free = dynamic_shared();
     rows.origin = strip_begin(args, place, 0);
-    rows.data = stage(free, args.data + rows.origin * args.width, (end - rows.origin) * rows.width);
+    rows.data =
+        stage(free, args.data, num_rows * args.width, rows.origin * args.width, end * args.width);
     if constexpr (!kOffsets) {
       ids.origin = max(rows.origin - 1, Index(0));
-      ids.ids = stage(free, args.ids + ids.origin, end - ids.origin);
+      ids.ids = stage(free, args.ids, num_rows, ids.origin, end);
     }
   }
   rows.data += place.column;

@@ -5,12 +5,19 @@ from typing import NamedTuple
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, round_up
+from shoal._core.sizes import Arena, ceil_div, power_of_two, round_up
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import BySorting, Grouping
-from shoal._ops.segment.cuda.layout import REDUCE_OPERANDS, Layout, computed_as, lay_out
+from shoal._ops.segment.cuda.layout import (
+    Layout,
+    computed_as,
+    lay_out,
+    reduce_args,
+    widest_vector,
+    width_of,
+)
 from shoal._ops.segment.params import Reduce
 
 _MODULE = Module(__file__, "sorted.cuh")
@@ -44,9 +51,8 @@ class SortedReduce(Algorithm):
         self._grouping = Grouping(ids.dtype)
         if params.order == "unsorted":
             self._grouping = BySorting(facts, arena, rows, segments, ids.dtype, index)
-        # Each position takes a register, as each value does.
-        layout = lay_out(data, tuning.VECTOR_ELEMENTS // (2 if params.index_dtype else 1))
-        settings = _settings(params, data.dtype, self._grouping, index, layout)
+        layout, staged = _layout(params, data)
+        settings = _settings(params, data.dtype, self._grouping, index, layout, staged)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
         self.accumulator = widened(data.dtype) if data.dtype.is_float else data.dtype
 
@@ -56,7 +62,7 @@ class SortedReduce(Algorithm):
             strip_rows = _staged_strip(rows, layout, row_bytes, settings.offsets)
             shared_bytes = strip_rows * layout.groups * row_bytes + _STAGING_SLACK
         else:
-            strip_rows = _direct_strip(facts, rows, layout)
+            strip_rows = _direct_strip(facts, rows, layout, settings.batch_rows)
         kernel = Kernel(_MODULE, "reduce_rows", settings)
         least_tiles = ceil_div(segments, tuning.SEGMENTS_PER_TILE)
         sizes = {**layout.sizes, "num_segments": segments, "fill": params.fill}
@@ -78,22 +84,36 @@ class SortedReduce(Algorithm):
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(REDUCE_OPERANDS, operands, strict=False))
+        args = reduce_args(*operands)
         self._grouping.run(queue, workspace, args)
         for launch in self._launches:
             queue.launch(launch, workspace, args)
 
 
+def _layout(params: Reduce, data: Spec) -> tuple[Layout, bool]:
+    """The layout, and whether tiles go through shared memory."""
+    # Each position takes a register, as each value does.
+    width, most = width_of(data), tuning.VECTOR_ELEMENTS // (2 if params.index_dtype else 1)
+    vector = widest_vector(data, most)
+    tiny = vector * data.dtype.size < tuning.STAGED_VECTOR_BYTES and width < 2 * tuning.LANES
+    if params.order == "unsorted" or not (
+        tiny or width * data.dtype.size <= tuning.STAGED_ROW_BYTES
+    ):
+        return lay_out(width, vector), False
+    # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
+    vector = width if width <= most else vector
+    threads = power_of_two(max(width // vector * tuning.STAGED_GROUPS, tuning.STAGED_THREADS))
+    return lay_out(width, vector, min(threads, tuning.THREADS)), True
+
+
 def _settings(
-    params: Reduce, dtype: DType, grouping: Grouping, index: DType, layout: Layout
+    params: Reduce, dtype: DType, grouping: Grouping, index: DType, layout: Layout, staged: bool
 ) -> _Settings:
     value = computed_as(dtype, params.op)
     # Tiles are few, so adding them up in float64 is free, and keeps long sums exact.
     carried = FLOAT64 if value is FLOAT32 and params.op in ("sum", "mean") else widened(value)
     tallies = layout.vector if params.index_dtype else 1
-    whole = layout.vector * dtype.size == tuning.VECTOR_BYTES
-    limit = tuning.STAGED_ROW_BYTES if whole else tuning.STAGED_ODD_ROW_BYTES
-    staged = layout.width * dtype.size <= limit and layout.chunks == 1 and not grouping.permuted
+    short = layout.vector * dtype.size < tuning.VECTOR_BYTES and not staged
     return _Settings(
         op=params.op,
         value=value,
@@ -107,26 +127,27 @@ def _settings(
         staged=staged,
         vector=layout.vector,
         carry_bytes=round_up(layout.vector * carried.size, 8) + round_up(tallies * index.size, 8),
-        threads=tuning.THREADS,
-        resident_blocks=tuning.RESIDENT_THREADS // tuning.THREADS,
-        batch_rows=tuning.BATCH_ROWS,
+        threads=layout.threads,
+        resident_blocks=tuning.RESIDENT_THREADS // layout.threads,
+        batch_rows=tuning.BATCH_ROWS * (2 if short else 1),
         carry_batch_rows=tuning.CARRY_BATCH_ROWS,
         segments_per_tile=tuning.SEGMENTS_PER_TILE,
     )
 
 
-def _direct_strip(facts: DeviceFacts, rows: int, layout: Layout) -> int:
+def _direct_strip(facts: DeviceFacts, rows: int, layout: Layout, batch_rows: int) -> int:
     per_group = ceil_div(rows, layout.groups)
     if per_group > tuning.STRIP_ROWS:  # up to there one tile, and so one launch, is faster
         work = per_group * layout.chunks
         balanced = ceil_div(work, facts.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
         per_group = max(min(balanced, tuning.STRIP_ROWS), ceil_div(work, tuning.MOST_BLOCKS))
-    return round_up(max(per_group, 1), tuning.BATCH_ROWS)
+    return round_up(max(per_group, 1), batch_rows)
 
 
 def _staged_strip(rows: int, layout: Layout, row_bytes: int, offsets: bool) -> int:
     """An odd length starts the strips of a warp in different banks of shared memory."""
-    fitting = tuning.STAGED_TILE_BYTES // (layout.groups * row_bytes)
+    tile_bytes = min(layout.threads * tuning.STAGED_BYTES_PER_THREAD, tuning.STAGED_TILE_BYTES)
+    fitting = tile_bytes // (layout.groups * row_bytes)
     if not offsets:  # the ends of a strip's runs are the bits of one word
         fitting = min(fitting, 32)
     return min(ceil_div(rows, layout.groups), max(fitting - 1, 1)) | 1

@@ -18,18 +18,24 @@ CARRY_BATCH_ROWS = 4
 # there are never more blocks than MOST_BLOCKS, which bounds the workspace.
 BLOCKS_PER_MULTIPROCESSOR = 8
 MOST_BLOCKS = 2**14
-# Rows up to this size go through shared memory, and up to the second if their width rules out
-# whole vectors. Larger tiles carry less, but fewer fit a multiprocessor.
-STAGED_ROW_BYTES = 32
-STAGED_ODD_ROW_BYTES = 128
+# Rows go through shared memory up to this size, or if their width allows only vectors below the
+# second size and two groups would not share a row.
+STAGED_ROW_BYTES = 64
+STAGED_VECTOR_BYTES = 8
+# A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
+# their copies at different times; large ones carry less.
+STAGED_GROUPS = 32
+STAGED_THREADS = 64
+# Longer strips spend less on their two ends, but fewer fit a multiprocessor.
+STAGED_BYTES_PER_THREAD = 256
 STAGED_TILE_BYTES = 32 * 1024
 # A block searches this many segments for empty ones. Fewer spreads the filling over more blocks.
 SEGMENTS_PER_TILE = 2048
 
 # Spreading and atomics. With offsets a thread starts with a search, which a longer tile repays.
 INTERLEAVED_BATCH_ROWS = 4
-SPREAD_BATCHES = 2
-SPREAD_BATCHES_WITH_OFFSETS = 8
+SPREAD_BATCHES = 1
+SPREAD_BATCHES_WITH_OFFSETS = 4
 # One block does up to this many tiles of atomics in less time than it takes to launch more.
 LONE_BLOCK_TILES = 4
 
