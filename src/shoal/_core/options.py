@@ -30,6 +30,8 @@ def current_options() -> Options:
 
 def as_switch(value: Any, argument: str) -> bool:
     """`value` as a bool. A string such as "false" is refused, since it would count as true."""
+    if type(value) is bool:
+        return value
     if getattr(value, "ndim", 0) or value not in (False, True):
         raise UnsupportedError(f"{argument} is {value!r}; it must be True or False")
     return bool(value)

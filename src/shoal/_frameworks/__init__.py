@@ -3,6 +3,7 @@
 import functools
 import importlib
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _LITERALS = (list, tuple, range, numbers.Number, np.generic)
 
 def framework_of(array: Any) -> Framework | None:
     """The adapter for arrays of this kind, if there is one."""
-    return _adapter(type(array))  # type: ignore[arg-type]
+    return _adapter(array.__class__)
 
 
 @functools.cache
@@ -33,27 +34,29 @@ def _adapter(kind: type) -> Framework | None:
     return None
 
 
-def unify(**operands: Any) -> tuple[Framework, list[Array]]:
+def unify(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Array]]:
     """The one framework that the operands belong to, and the operands as its arrays.
 
     Lists and scalars join the other operands on their device.
     """
-    framework, device, first = NUMPY, "cpu", None
-    literals = []
-    for argument, operand in operands.items():
-        owner = framework_of(operand)
+    framework, device, first, literals = NUMPY, "cpu", None, False
+    for position, operand in enumerate(operands):
+        owner = _adapter(operand.__class__)
         if owner is None:
-            literals.append(argument)
+            literals = True
         elif first is None:
-            framework, device, first = owner, owner.device(operand), argument
+            framework, device, first = owner, owner.device(operand), position
         elif owner is not framework or owner.device(operand) != device:
             raise InvalidProblemError(
-                f"{first} is a {framework.name} array on {device}, but {argument} is a "
-                f"{owner.name} array on {owner.device(operand)}; move one to match the other"
+                f"{names[first]} is a {framework.name} array on {device}, but {names[position]} is "
+                f"a {owner.name} array on {owner.device(operand)}; move one to match the other"
             )
-    for argument in literals:
-        operands[argument] = _adopt(framework, device, operands[argument], argument)
-    return framework, list(operands.values())
+    if not literals:
+        return framework, operands
+    return framework, [
+        operand if framework_of(operand) else _adopt(framework, device, operand, name)
+        for name, operand in zip(names, operands, strict=True)
+    ]
 
 
 def _adopt(framework: Framework, device: str, values: Any, argument: str) -> Array:

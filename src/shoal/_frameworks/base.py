@@ -12,6 +12,8 @@ from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
 from shoal._devices import DEVICES
 
+Specs = tuple[Spec | None, ...]
+
 
 class Buffer(NamedTuple):
     """An array as a plan sees it."""
@@ -72,26 +74,34 @@ class Framework(ABC):
             return current_options().deterministic or self.wants_determinism()
         return as_switch(asked, "deterministic")
 
-    def specs(self, inputs: Sequence[Array]) -> tuple[Spec | None, ...]:
+    def specs(self, inputs: Sequence[Array]) -> Specs:
         return tuple([None if array is None else self.spec(array, "an input") for array in inputs])
 
-    def call(
-        self, primitive: Primitive, params: Any, *inputs: Array, deterministic: bool = False
-    ) -> Sequence[Array]:
-        """Apply a primitive. An adapter overrides this to take part in tracing and autodiff."""
-        return self.execute(primitive, params, inputs, deterministic)
-
     def execute(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
+        self,
+        primitive: Primitive,
+        params: Any,
+        inputs: Sequence[Array],
+        specs: Specs,
+        deterministic: bool,
     ) -> Sequence[Array]:
-        """Allocate a primitive's outputs and workspace, and launch it."""
+        """Allocate a primitive's outputs and workspace, and launch it.
+
+        Most of a small call is spent here, where plain loops are faster than comprehensions.
+        """
         name = self.device(inputs[0])
         device = DEVICES[name]
-        specs = self.specs(inputs)
         output_specs, algorithm = _prepare(primitive, params, specs, device.facts, deterministic)
-        inputs = [None if array is None else self.dense(array) for array in inputs]
-        outputs = [self.empty(spec, name) for spec in output_specs]
-        operands = [0 if array is None else self.address(array) for array in inputs + outputs]
+        operands, copies, outputs = [], [], []
+        for array in inputs:
+            if array is None:
+                operands.append(0)
+            else:
+                copies.append(dense := self.dense(array))
+                operands.append(self.address(dense))
+        for spec in output_specs:
+            outputs.append(output := self.empty(spec, name))
+            operands.append(self.address(output))
         start = 0
         if algorithm.workspace_bytes:
             size = algorithm.workspace_bytes + WORKSPACE_ALIGNMENT
@@ -100,12 +110,15 @@ class Framework(ABC):
         algorithm.run(device.queue(self.stream(name)), start, *operands)
         return outputs
 
+    # What a function calls. An adapter overrides it to take part in tracing and autodiff.
+    apply = execute
+
 
 @functools.lru_cache(maxsize=1024)
 def _prepare(
     primitive: Primitive,
     params: Any,
-    specs: tuple[Spec | None, ...],
+    specs: Specs,
     facts: DeviceFacts,
     deterministic: bool,
 ) -> tuple[tuple[Spec, ...], Algorithm]:

@@ -13,11 +13,11 @@ from torch.autograd import forward_ad
 from shoal._core.dtypes import DTYPES, DType, parse_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Linear, Primitive, Spec
-from shoal._frameworks.base import Buffer, Framework
+from shoal._frameworks.base import Buffer, Framework, Specs
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
-_FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
 _MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
+_parse_dtype = functools.cache(parse_dtype)
 _torch_device = functools.cache(torch.device)
 
 
@@ -28,14 +28,18 @@ def _device_name(device: torch.device) -> str:
     return "cpu" if device.type == "cpu" else str(device)
 
 
+@functools.lru_cache(maxsize=1024)
+def _spec(shape: torch.Size, dtype: torch.dtype, argument: str) -> Spec:
+    return Spec(tuple(shape), _parse_dtype(dtype, argument))
+
+
 class _Torch(Framework):
     name = "PyTorch"
 
     def spec(self, array: Array, argument: str) -> Spec:
         if array.layout is not torch.strided or array.is_nested:
             raise UnsupportedError(f"{argument} is a sparse or nested tensor; it must be dense")
-        dtype = _FROM_TORCH.get(array.dtype) or parse_dtype(array.dtype, argument)
-        return Spec(tuple(array.shape), dtype)
+        return _spec(array.shape, array.dtype, argument)
 
     def device(self, array: Array) -> str:
         return _device_name(array.device)
@@ -63,7 +67,8 @@ class _Torch(Framework):
         return torch.as_tensor(values, device=device)
 
     def empty(self, spec: Spec, device: str) -> Array:
-        return torch.empty(spec.shape, dtype=_TO_TORCH[spec.dtype], device=_torch_device(device))
+        shape, dtype = spec
+        return torch.empty(size=shape, dtype=_TO_TORCH[dtype], device=_torch_device(device))
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.to(_TO_TORCH[dtype])
@@ -88,26 +93,37 @@ class _Torch(Framework):
     def wants_determinism(self) -> bool:
         return torch.are_deterministic_algorithms_enabled()
 
-    def call(
-        self, primitive: Primitive, params: Any, *inputs: Array, deterministic: bool = False
+    def apply(
+        self,
+        primitive: Primitive,
+        params: Any,
+        inputs: Sequence[Array],
+        specs: Specs,
+        deterministic: bool,
     ) -> Sequence[Array]:
         if torch.compiler.is_compiling():
-            uncompiled: Any = torch.compiler.disable(self.call)
-            return list(uncompiled(primitive, params, *inputs, deterministic=deterministic))
+            uncompiled: Any = torch.compiler.disable(self.apply)
+            return list(uncompiled(primitive, params, inputs, specs, deterministic))
         if torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None:
             raise UnsupportedError(
                 "torch.jit.trace and make_fx would record the allocation but not the kernel; "
                 "use torch.compile"
             )
         if not _is_tracked(inputs):
-            return self.execute(primitive, params, inputs, deterministic)
-        params = primitive.differentiated(params, *self.specs(inputs))
+            return self.execute(primitive, params, inputs, specs, deterministic)
+        params = primitive.differentiated(params, *specs)
         application = _Application(primitive, params, deterministic)
         outputs: Sequence[Array] = _apply(application, *inputs)
         return outputs
 
 
 ADAPTER: Framework = _Torch()
+
+
+def _call(
+    deterministic: bool, primitive: Primitive, params: Any, *inputs: Array
+) -> Sequence[Array]:
+    return ADAPTER.apply(primitive, params, inputs, ADAPTER.specs(inputs), deterministic)
 
 
 def _is_tracked(inputs: Sequence[Array]) -> bool:
@@ -133,13 +149,16 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def forward(*args: Any) -> tuple[Array, ...]:
         what, *inputs = args
-        return tuple(ADAPTER.execute(what.primitive, what.params, inputs, what.deterministic))
+        specs = ADAPTER.specs(inputs)
+        return tuple(
+            ADAPTER.execute(what.primitive, what.params, inputs, specs, what.deterministic)
+        )
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
         what, *arrays = inputs
         residuals, maps = what.primitive.derivative(what.params, arrays, output)
-        call = functools.partial(ADAPTER.call, deterministic=what.deterministic)
+        call = functools.partial(_call, what.deterministic)
         ctx.maps = functools.partial(maps, call)
         ctx.outputs = len(output)
         ctx.set_materialize_grads(False)

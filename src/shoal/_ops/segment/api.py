@@ -1,13 +1,15 @@
 """The segment reductions that users call."""
 
+import functools
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import INT64, position_dtype, scalar_bits
+from shoal._core.dtypes import INT64, DType, position_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError, public
 from shoal._core.options import as_switch, current_options
-from shoal._core.primitive import Array
+from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
 from shoal._frameworks import unify
+from shoal._frameworks.base import Framework
 from shoal._ops.segment.ids import check_values, count_segments
 from shoal._ops.segment.params import Op, Order, Reduce, ids_name
 from shoal._ops.segment.primitives import REDUCE, check_data, check_ids
@@ -18,31 +20,39 @@ class ValuesAndIndices(NamedTuple):
     indices: Array
 
 
+class _Extremum(NamedTuple):
+    """The arguments that only a maximum or a minimum takes."""
+
+    fill_value: float
+    return_indices: bool
+    index_dtype: Any
+
+    def parse(self, framework: Framework, data: Spec) -> tuple[int, DType | None]:
+        fill = scalar_bits(self.fill_value, data.dtype, "fill_value")
+        wanted = as_switch(self.return_indices, "return_indices")
+        positions = position_dtype(self.index_dtype, framework.index_dtype, wanted * data.shape[0])
+        return fill, positions if wanted else None
+
+
 def _reduce(
     op: Op,
     order: Order,
     data: Array,
     given_ids: Array,
     num_segments: int | None,
-    deterministic: bool | None = True,
-    fill_value: float = 0,
-    return_indices: bool = False,
-    index_dtype: Any = None,
+    deterministic: bool | None,
+    extremum: _Extremum | None = None,
 ) -> Array:
     name = ids_name(order)
-    framework, (data, ids) = unify(**{"data": data, name: given_ids})
+    framework, (data, ids) = unify(("data", name), data, given_ids)
     if ids is not given_ids and 0 in ids.shape:  # an empty list has no type of its own
         ids = framework.cast(ids, INT64)
-    data_spec, ids_spec = framework.spec(data, "data"), framework.spec(ids, name)
-    check_data(data_spec, op)
-    check_ids(ids_spec, order)
-    fill = scalar_bits(fill_value, data_spec.dtype, "fill_value")
-    positions = None
-    if as_switch(return_indices, "return_indices"):
-        positions = position_dtype(index_dtype, framework.index_dtype, data_spec.shape[0])
-    elif index_dtype is not None:
-        position_dtype(index_dtype, framework.index_dtype, 0)
-    deterministic = framework.deterministic(deterministic)
+    specs = data_spec, ids_spec = framework.spec(data, "data"), framework.spec(ids, name)
+    fill, positions = _check(op, order, specs), None
+    if extremum:
+        fill, positions = extremum.parse(framework, data_spec)
+    if deterministic is not True:
+        deterministic = framework.deterministic(deterministic)
 
     if num_segments is not None:
         num_segments = as_size(num_segments, "num_segments")
@@ -53,19 +63,33 @@ def _reduce(
     params = Reduce(op, order, num_segments, fill, positions)
     if current_options().check_indices:
         check_values(framework, ids, params, data_spec.shape[0])
-    outputs = framework.call(REDUCE, params, data, ids, deterministic=deterministic)
-    return ValuesAndIndices(*outputs) if return_indices else outputs[0]
+    outputs = framework.apply(REDUCE, params, (data, ids), specs, deterministic)
+    return ValuesAndIndices(*outputs) if positions else outputs[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def _check(op: Op, order: Order, specs: tuple[Spec, Spec]) -> int:
+    """Check the operands, and give the bits of an empty segment's usual result."""
+    data, ids = specs
+    check_data(data, op)
+    check_ids(ids, order)
+    return scalar_bits(int(op == "prod"), data.dtype, "data")
 
 
 def _sorted(
-    op: Op, data: Array, ids: Array, num_segments: int | None, offsets: Array, *extremum: Any
+    op: Op,
+    data: Array,
+    ids: Array,
+    num_segments: int | None,
+    offsets: Array,
+    extremum: _Extremum | None = None,
 ) -> Array:
     if (ids is None) == (offsets is None):
         got = "neither was" if ids is None else "both were"
         raise InvalidProblemError(f"pass one of segment_ids and offsets; {got} given")
     if ids is None:
-        return _reduce(op, "offsets", data, offsets, num_segments, True, *extremum)
-    return _reduce(op, "sorted", data, ids, num_segments, True, *extremum)
+        return _reduce(op, "offsets", data, offsets, num_segments, True, extremum)
+    return _reduce(op, "sorted", data, ids, num_segments, True, extremum)
 
 
 @public
@@ -116,7 +140,7 @@ def segment_prod(
     offsets: Array = None,
 ) -> Array:
     """Multiply the rows of each segment; 1 if it is empty. See `segment_sum`."""
-    return _sorted("prod", data, segment_ids, num_segments, offsets, 1)
+    return _sorted("prod", data, segment_ids, num_segments, offsets)
 
 
 @public
@@ -141,8 +165,8 @@ def segment_max(
             each value came from. An empty segment reports N.
         index_dtype: The type of `indices`: "int64", the default, or "int32".
     """
-    extremum = fill_value, return_indices, index_dtype
-    return _sorted("max", data, segment_ids, num_segments, offsets, *extremum)
+    extremum = _Extremum(fill_value, return_indices, index_dtype)
+    return _sorted("max", data, segment_ids, num_segments, offsets, extremum)
 
 
 @public
@@ -157,8 +181,8 @@ def segment_min(
     index_dtype: Any = None,
 ) -> Array:
     """The least value of each column of each segment, or NaN if it holds one. See `segment_max`."""
-    extremum = fill_value, return_indices, index_dtype
-    return _sorted("min", data, segment_ids, num_segments, offsets, *extremum)
+    extremum = _Extremum(fill_value, return_indices, index_dtype)
+    return _sorted("min", data, segment_ids, num_segments, offsets, extremum)
 
 
 @public
@@ -200,7 +224,7 @@ def unsorted_segment_prod(
     deterministic: bool | None = None,
 ) -> Array:
     """`segment_prod` for ids in any order. See `unsorted_segment_sum`."""
-    return _reduce("prod", "unsorted", data, segment_ids, num_segments, deterministic, 1)
+    return _reduce("prod", "unsorted", data, segment_ids, num_segments, deterministic)
 
 
 @public
@@ -215,8 +239,8 @@ def unsorted_segment_max(
     index_dtype: Any = None,
 ) -> Array:
     """`segment_max` for ids in any order. See `unsorted_segment_sum`."""
-    extremum = fill_value, return_indices, index_dtype
-    return _reduce("max", "unsorted", data, segment_ids, num_segments, deterministic, *extremum)
+    extremum = _Extremum(fill_value, return_indices, index_dtype)
+    return _reduce("max", "unsorted", data, segment_ids, num_segments, deterministic, extremum)
 
 
 @public
@@ -231,5 +255,5 @@ def unsorted_segment_min(
     index_dtype: Any = None,
 ) -> Array:
     """`segment_min` for ids in any order. See `unsorted_segment_sum`."""
-    extremum = fill_value, return_indices, index_dtype
-    return _reduce("min", "unsorted", data, segment_ids, num_segments, deterministic, *extremum)
+    extremum = _Extremum(fill_value, return_indices, index_dtype)
+    return _reduce("min", "unsorted", data, segment_ids, num_segments, deterministic, extremum)
