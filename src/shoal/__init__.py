@@ -23,5 +23,7 @@ from shoal._ops.segment.api import (
     unsorted_segment_prod as unsorted_segment_prod,
     unsorted_segment_sum as unsorted_segment_sum,
 )
+from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort as sort, topk as topk
+from shoal._ops.unique.api import unique as unique, unique_consecutive as unique_consecutive
 
 __version__ = "0.1.0"

@@ -35,6 +35,10 @@ class Linear(NamedTuple):
     apply: Callable[[Array], Array]
     adjoint: Callable[[Array], Array]
 
+    @property
+    def transposed(self) -> "Linear":
+        return Linear(self.adjoint, self.apply)
+
 
 class Derivative(NamedTuple):
     """The derivative of a primitive at one point.

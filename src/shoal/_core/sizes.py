@@ -1,5 +1,6 @@
 """Checks on sizes, and the arithmetic of tiles and workspaces."""
 
+import contextlib
 import operator
 from typing import Any
 
@@ -17,15 +18,33 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
     """`value` as a Python integer, which must be at least `least`."""
     if type(value) is int and least <= value < SIZE_LIMIT:
         return value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise UnsupportedError(f"{argument} is {value!r}; it must be an integer")
-    try:
-        size = operator.index(value)
-    except TypeError as error:
-        raise UnsupportedError(f"{argument} is {value!r}; it must be an integer") from error
+    size = _as_integer(value, argument)
     if not least <= size < SIZE_LIMIT:
         raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
     return size
+
+
+def as_axis(value: Any, shape: tuple[int, ...]) -> int:
+    """The axis of `shape` that `value` names, counted from the front."""
+    axis, rank = value if type(value) is int else _as_integer(value, "axis"), len(shape)
+    if not -rank <= axis < rank:
+        allowed = f"from {-rank} to {rank - 1}" if rank else "None"
+        raise InvalidProblemError(f"axis is {axis}; for the shape {shape} it must be {allowed}")
+    return axis % rank
+
+
+def _as_integer(value: Any, argument: str) -> int:
+    if not isinstance(value, bool):
+        with contextlib.suppress(TypeError):
+            return operator.index(value)
+    raise UnsupportedError(f"{argument} is {value!r}; it must be an integer")
+
+
+def check_rank(shape: tuple[int, ...], argument: str, least: int = 1) -> None:
+    if not least <= len(shape) <= MAX_RANK:
+        raise InvalidProblemError(
+            f"{argument} has shape {shape}; it must have {least} to {MAX_RANK} axes"
+        )
 
 
 def inferred_size(largest: int, source: str, argument: str) -> int:

@@ -57,6 +57,15 @@ class Framework(ABC):
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.astype(dtype.name, copy=False)
 
+    def copy(self, array: Array) -> Array:
+        return array.copy()
+
+    def moveaxis(self, array: Array, source: int, destination: int) -> Array:
+        """A view."""
+        axes = [axis for axis in range(array.ndim) if axis != source % array.ndim]
+        axes.insert(destination % array.ndim, source % array.ndim)
+        return array.transpose(axes)
+
     def stream(self, device: str) -> int:
         """The handle of the current stream."""
         return 0

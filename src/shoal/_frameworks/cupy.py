@@ -43,6 +43,10 @@ class _CuPy(Framework):
                 return array.copy()
             return array[..., None].view("uint8").copy().view(array.dtype)[..., 0]
 
+    def copy(self, array: Array) -> Array:
+        with array.device:
+            return array.copy()
+
     def adopt(self, values: Any, device: str) -> Array:
         with cupy.cuda.Device(_ordinal(device)):
             return cupy.asarray(values)

@@ -73,6 +73,12 @@ class _Torch(Framework):
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.to(_TO_TORCH[dtype])
 
+    def copy(self, array: Array) -> Array:
+        return array.clone()
+
+    def moveaxis(self, array: Array, source: int, destination: int) -> Array:
+        return array.movedim(source, destination)
+
     def stream(self, device: str) -> int:
         if device == "cpu":
             return 0
@@ -180,8 +186,9 @@ class _Function(torch.autograd.Function):
         with forward_ad._set_fwd_grad_enabled(True):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
             maps: Mapping[int, Linear] = ctx.maps(*saved)
-            terms = [maps[at].apply(t) for at, t in enumerate(tangents[1:]) if t is not None]
-            return functools.reduce(operator.add, terms), *[None] * (ctx.outputs - 1)
+            terms = [maps[at].apply(t) for at in maps if (t := tangents[1 + at]) is not None]
+            change = functools.reduce(operator.add, terms) if terms else None
+            return change, *[None] * (ctx.outputs - 1)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -67,18 +68,16 @@ class Plan(ABC, Generic[Descriptor, Args]):
     """
 
     _category: ClassVar[str]
-    _ids: ClassVar[str]  # the argument that may be int32 or int64
+    _ids: ClassVar[str | None] = None  # the argument that may be int32 or int64
     _descriptor_type: ClassVar[type]
     _args_type: ClassVar[type]
+    _op: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if types := get_args(cls.__orig_bases__[0]):  # type: ignore[attr-defined]
             cls._descriptor_type, cls._args_type = types
-
-    @abstractmethod
-    def _op(self) -> str:
-        """The name of the operation."""
+            cls._op = "_".join(re.findall("[A-Z][a-z]*", cls.__name__)[:-1]).lower()
 
     @abstractmethod
     def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
@@ -114,7 +113,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
                 as_switch(deterministic, "deterministic"),
                 limit,
             )
-            for index in (INT32, INT64)
+            for index in ((INT32, INT64) if self._ids else (INT32,))
         }
         needed = self.workspace_size()
         if limit is not None and needed > limit:
@@ -140,7 +139,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         facts = DEVICES[self._device].facts
         return KernelSku(
             category=self._category,
-            op=self._op(),
+            op=self._op,
             element=self._element.name,
             aux_element=INT32.name,
             arch=facts.arch,
@@ -187,7 +186,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
             name: operands.addressable(getattr(args, name), name, self._device)
             for name in self._arguments()
         }
-        index = buffers[self._ids].spec.dtype
+        index = buffers[self._ids].spec.dtype if self._ids else INT32
         if index not in self._schedules:
             raise UnsupportedError(f"{self._ids} has type {index}; it must be int32 or int64")
         schedule = self._schedules[index]
@@ -199,6 +198,11 @@ class Plan(ABC, Generic[Descriptor, Args]):
     @functools.cache
     def _arguments(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls._args_type)]
+
+
+def check_differentiable(element: DType) -> None:
+    if not element.is_float:
+        raise UnsupportedError(f"element is {element}; a gradient needs a floating-point type")
 
 
 def _addresses(buffers: Mapping[str, Buffer]) -> dict[str, int]:

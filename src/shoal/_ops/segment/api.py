@@ -10,14 +10,10 @@ from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
 from shoal._frameworks import unify
 from shoal._frameworks.base import Framework
+from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.ids import check_values, count_segments
 from shoal._ops.segment.params import Op, Order, Reduce, ids_name
 from shoal._ops.segment.primitives import REDUCE, check_data, check_ids
-
-
-class ValuesAndIndices(NamedTuple):
-    values: Array
-    indices: Array
 
 
 class _Extremum(NamedTuple):

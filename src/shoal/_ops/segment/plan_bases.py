@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from shoal._core.dtypes import DType, parse_dtype, scalar_bits
-from shoal._core.errors import UnsupportedError, naming
+from shoal._core.dtypes import DType, scalar_bits
 from shoal._core.primitive import Array, Call, Spec
-from shoal._core.sizes import as_size
 from shoal._ops.segment.params import Cofactors, Op, Order, Reduce, Spread
 from shoal._ops.segment.primitives import (
     COFACTORS,
@@ -16,23 +14,18 @@ from shoal._ops.segment.primitives import (
     check_data,
     with_positions,
 )
-from shoal._plans.plan import Args, Plan
+from shoal._plans.descriptor import CheckedDescriptor
+from shoal._plans.plan import Args, Plan, check_differentiable
 
 
 @dataclass(frozen=True)
-class SegmentDescriptor:
+class SegmentDescriptor(CheckedDescriptor):
     """N = `num_inputs` rows of D = `embedding_dim` elements, in S = `num_segments` segments."""
 
     num_inputs: int
     embedding_dim: int
     num_segments: int
     element: Any = "float32"
-
-    def __post_init__(self) -> None:
-        with naming(type(self).__name__):
-            for name in ("num_inputs", "embedding_dim", "num_segments"):
-                object.__setattr__(self, name, as_size(getattr(self, name), name))
-            object.__setattr__(self, "element", parse_dtype(self.element, "element").name)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,10 +68,6 @@ class Forward(Plan[Descriptor, Args]):
     _ids = "segment_ids"
     _reduction: ClassVar[tuple[Op, Order]]
 
-    def _op(self) -> str:
-        op, order = self._reduction
-        return f"segment_{op}" if order == "sorted" else f"unsorted_segment_{op}"
-
     def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
         rows = Spec((self._descriptor.num_inputs, self._descriptor.embedding_dim), element)
         check_data(rows, self._reduction[0], "element")
@@ -94,12 +83,8 @@ class Forward(Plan[Descriptor, Args]):
 
 
 class Backward(Forward[Descriptor, Args]):
-    def _op(self) -> str:
-        return f"{super()._op()}_backward"
-
     def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        if not element.is_float:
-            raise UnsupportedError(f"element is {element}; a gradient needs a floating-point type")
+        check_differentiable(element)
         table = Spec((self._descriptor.num_segments, self._descriptor.embedding_dim), element)
         specs = {**super()._inputs(element, index), "d_output": table, "output": table}
         return {name: spec for name, spec in specs.items() if name in self._arguments()}

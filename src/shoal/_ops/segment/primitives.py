@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from shoal._core.dtypes import counter_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
-from shoal._core.sizes import MAX_RANK, SIZE_LIMIT
+from shoal._core.sizes import SIZE_LIMIT, check_rank
 from shoal._ops.segment.params import Cofactors, Op, Order, Pick, Reduce, Spread, ids_name
 
 Maps = dict[int, Linear]
@@ -20,10 +20,7 @@ def check_ids(ids: Spec, order: Order) -> None:
 
 
 def check_data(data: Spec, op: Op, name: str = "data") -> None:
-    if not 1 <= len(data.shape) <= MAX_RANK:
-        raise InvalidProblemError(
-            f"{name} has shape {data.shape}; it must have 1 to {MAX_RANK} axes"
-        )
+    check_rank(data.shape, name)
     if op == "mean" and not data.dtype.is_float:
         raise UnsupportedError(f"{name} has type {data.dtype}; a mean needs a floating-point type")
     if op in ("sum", "prod") and data.dtype.kind == "bool":
@@ -55,10 +52,6 @@ def _infer_reduce(params: Reduce, data: Spec, ids: Spec) -> tuple[Spec, ...]:
 
 def _infer_spread(params: Spread, table: Spec, *_: Spec | None) -> tuple[Spec, ...]:
     return (Spec((params.num_rows, *table.shape[1:]), table.dtype),)
-
-
-def _transposed(linear: Linear) -> Linear:
-    return Linear(linear.adjoint, linear.apply)
 
 
 def _linear_reduction(
@@ -114,7 +107,7 @@ def _spread_derivative(params: Spread, inputs: Sequence[Array], _: Sequence[Arra
     problem = (op, params.order, params.num_rows, inputs[0].shape[0])
     return Derivative(
         tuple(inputs[1:]),
-        lambda call, *saved: {0: _transposed(_linear_reduction(call, *problem, *saved))},
+        lambda call, *saved: {0: _linear_reduction(call, *problem, *saved).transposed},
     )
 
 
@@ -145,7 +138,7 @@ def _cofactors_derivative(
 
         return {
             0: along(one_more),
-            2: _transposed(_cofactor_sum(call, params, data, ids, first, second)),
+            2: _cofactor_sum(call, params, data, ids, first, second).transposed,
             3: along(lambda change: (change, second)),
             4: along(lambda change: (first, change)),
         }

@@ -1,1 +1,1 @@
-"""Sorting."""
+"""Sorting and selection."""

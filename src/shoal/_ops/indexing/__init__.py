@@ -1,0 +1,1 @@
+"""Moving elements to and from known positions."""

@@ -1,0 +1,30 @@
+"""The static arguments of the indexing primitives.
+
+`positions` is `[*batch, k]`, of int32 or int64, and indexes the axis that follows `batch`. The
+positions of one batch entry are distinct. Those outside the axis are skipped.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+from shoal._core.primitive import Spec
+
+
+class Take(NamedTuple):
+    """`(data, positions)` to `(taken,)`: `[*batch, n, ...]` to `[*batch, k, ...]`; 0 if skipped."""
+
+
+class Place(NamedTuple):
+    """`(taken, positions)` to `(data,)`: the adjoint of `Take`. What no position names is 0.
+
+    `covers` promises that every element is named. If a position repeats, one of its values wins.
+    """
+
+    length: int
+    covers: bool = False
+
+
+def sizes_of(array: Spec, positions: Spec) -> tuple[int, int, int]:
+    """The size of the batch, the length of the indexed axis, and the elements at each position."""
+    axis = len(positions.shape) - 1
+    return prod(array.shape[:axis]), array.shape[axis], prod(array.shape[axis + 1 :])

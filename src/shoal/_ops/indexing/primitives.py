@@ -1,0 +1,47 @@
+"""The indexing primitives, which carry the derivatives of sorting, selection and `unique`."""
+
+from collections.abc import Sequence
+
+from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
+from shoal._ops.indexing.params import Place, Take
+
+
+def taking(call: Call, place: Place, positions: Array) -> Linear:
+    """The map that takes `positions` from an axis of `place.length`."""
+    return Linear(
+        lambda data: call(TAKE, Take(), data, positions)[0],
+        lambda taken: call(PLACE, place, taken, positions)[0],
+    )
+
+
+def _resized(array: Spec, positions: Spec, length: int) -> tuple[Spec, ...]:
+    rank = len(positions.shape)
+    return (Spec((*array.shape[: rank - 1], length, *array.shape[rank:]), array.dtype),)
+
+
+def _take_derivative(_: Take, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
+    data, positions = inputs
+    place = Place(data.shape[positions.ndim - 1])
+    return Derivative((positions,), lambda call, saved: {0: taking(call, place, saved)})
+
+
+def _place_derivative(place: Place, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
+    return Derivative((inputs[1],), lambda call, saved: {0: taking(call, place, saved).transposed})
+
+
+TAKE = Primitive(
+    "take",
+    infer=lambda _, data, positions: _resized(data, positions, positions.shape[-1]),
+    selector="shoal._ops.indexing.{}.take",
+    derivative=_take_derivative,
+    batch_axes=(0, 0),
+    output_batch_axis=0,
+)
+PLACE = Primitive(
+    "place",
+    infer=lambda params, taken, positions: _resized(taken, positions, params.length),
+    selector="shoal._ops.indexing.{}.place",
+    derivative=_place_derivative,
+    batch_axes=(0, 0),
+    output_batch_axis=0,
+)

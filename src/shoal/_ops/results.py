@@ -1,0 +1,10 @@
+"""The named tuples that functions of several families return."""
+
+from typing import NamedTuple
+
+from shoal._core.primitive import Array
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Array
+    indices: Array

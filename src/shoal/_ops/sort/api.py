@@ -1,0 +1,95 @@
+"""The sorts and selections that users call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shoal._core.dtypes import position_dtype
+from shoal._core.errors import public
+from shoal._core.options import as_switch
+from shoal._core.primitive import Array
+from shoal._core.sizes import as_axis, as_size, check_rank
+from shoal._frameworks import unify
+from shoal._ops.results import ValuesAndIndices
+from shoal._ops.sort.params import Sort
+from shoal._ops.sort.primitives import SORT
+
+
+def _sort(
+    x: Array,
+    axis: int,
+    descending: bool,
+    index_dtype: Any,
+    values: bool = True,
+    k: int | None = None,
+    kth_only: bool = False,
+) -> Sequence[Array]:
+    framework, (x,) = unify(("x",), x)
+    spec = framework.spec(x, "x")
+    check_rank(spec.shape, "x")
+    axis = as_axis(axis, spec.shape)
+    index = position_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
+    if moved := axis != len(spec.shape) - 1:
+        x = framework.moveaxis(x, axis, -1)
+        spec = framework.spec(x, "x")
+    params = Sort(descending, index, values, k, kth_only)
+    outputs = framework.apply(SORT, params, (x,), (spec,), True)
+    if kth_only:
+        return [output[..., 0] for output in outputs]
+    return [framework.moveaxis(output, -1, axis) for output in outputs] if moved else outputs
+
+
+@public
+def sort(
+    x: Array, axis: int = -1, *, descending: bool = False, index_dtype: Any = None
+) -> ValuesAndIndices:
+    """Sort along an axis. Equal elements keep their order, also when descending.
+
+    -0.0 equals 0.0. All NaNs are equal, and greater than infinity. Values keep their bits.
+
+    Args:
+        x: An array of any real type, or of bool.
+        axis: The axis to sort. In the results it is the one that is contiguous in memory.
+        descending: Put the greatest first.
+        index_dtype: The type of `indices`: "int64", the default, or "int32".
+
+    Returns:
+        The named tuple `(values, indices)`, both of the shape of `x`. `indices` holds the position
+        along `axis` that each value came from.
+    """
+    return ValuesAndIndices(*_sort(x, axis, as_switch(descending, "descending"), index_dtype))
+
+
+@public
+def argsort(
+    x: Array, axis: int = -1, *, descending: bool = False, index_dtype: Any = None
+) -> Array:
+    """The `indices` of `sort`, without its values."""
+    return _sort(x, axis, as_switch(descending, "descending"), index_dtype, False)[0]
+
+
+@public
+def topk(
+    x: Array, k: int, axis: int = -1, *, largest: bool = True, index_dtype: Any = None
+) -> ValuesAndIndices:
+    """The first `k` of the stable sort along an axis, in order: the earliest of a tie is chosen.
+
+    See `sort` for the order, and for the arguments that they share.
+
+    Args:
+        k: From 0 to the length of the axis.
+        largest: Give the greatest, and so NaNs first. False gives the least.
+    """
+    largest, k = as_switch(largest, "largest"), as_size(k, "k")
+    return ValuesAndIndices(*_sort(x, axis, largest, index_dtype, True, k))
+
+
+@public
+def kthvalue(x: Array, k: int, axis: int = -1, *, index_dtype: Any = None) -> ValuesAndIndices:
+    """The `k`-th element of the ascending stable sort along an axis, which the results lack.
+
+    See `sort` for the order, and for the arguments that they share.
+
+    Args:
+        k: From 1, for the least, to the length of the axis.
+    """
+    return ValuesAndIndices(*_sort(x, axis, False, index_dtype, True, as_size(k, "k", 1), True))

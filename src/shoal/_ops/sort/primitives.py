@@ -1,0 +1,42 @@
+"""The primitive that sorts and selects: its shapes and its derivative."""
+
+from collections.abc import Sequence
+
+from shoal._core.errors import InvalidProblemError
+from shoal._core.primitive import Array, Derivative, Primitive, Spec
+from shoal._ops.indexing.params import Place
+from shoal._ops.indexing.primitives import taking
+from shoal._ops.sort.params import Sort
+
+
+def check_k(k: int, length: int, least: int) -> None:
+    if not least <= k <= length:
+        raise InvalidProblemError(
+            f"k is {k}; it must be from {least} to {length}, the length of a row"
+        )
+
+
+def _infer(params: Sort, x: Spec) -> tuple[Spec, ...]:
+    *batch, length = x.shape
+    if params.k is not None:
+        check_k(params.k, length, int(params.kth_only))
+    shape = (*batch, params.kept(length))
+    positions = Spec(shape, params.index_dtype)
+    return (Spec(shape, x.dtype), positions) if params.values else (positions,)
+
+
+def _derivative(params: Sort, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
+    if not params.values:
+        return Derivative((), lambda call: {})
+    place = Place(inputs[0].shape[-1], covers=params.k is None)
+    return Derivative((outputs[1],), lambda call, positions: {0: taking(call, place, positions)})
+
+
+SORT = Primitive(
+    "sort",
+    infer=_infer,
+    selector="shoal._ops.sort.{}.sort",
+    derivative=_derivative,
+    batch_axes=(0,),
+    output_batch_axis=0,
+)

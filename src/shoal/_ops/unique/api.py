@@ -1,0 +1,123 @@
+"""The functions that find distinct elements."""
+
+from typing import Any
+
+from shoal._core.dtypes import INT64, position_dtype, scalar_bits
+from shoal._core.errors import InvalidProblemError, public
+from shoal._core.options import as_switch
+from shoal._core.primitive import Array
+from shoal._core.sizes import as_axis, as_size, check_rank
+from shoal._frameworks import unify
+from shoal._frameworks.base import Framework
+from shoal._ops.unique.params import Unique
+from shoal._ops.unique.primitives import UNIQUE
+
+_OUTPUT_OF = {"return_index": "first", "return_inverse": "inverse", "return_counts": "counts"}
+
+
+def _unique(
+    consecutive: bool,
+    x: Array,
+    axis: int | None,
+    size: int | None,
+    fill_value: float,
+    index_dtype: Any,
+    **switches: bool,
+) -> Any:
+    wanted = [_OUTPUT_OF[name] for name, value in switches.items() if as_switch(value, name)]
+    framework, (x,) = unify(("x",), x)
+    spec = framework.spec(x, "x")
+    check_rank(spec.shape, "x", least=0)
+    if axis is not None and (axis := as_axis(axis, spec.shape)):
+        x = framework.moveaxis(x, axis, 0)
+        spec = framework.spec(x, "x")
+    params = Unique(consecutive, axis is not None, 0, INT64)
+    items, _ = params.items(spec)
+    params = params._replace(
+        size=items if size is None else as_size(size, "size"),
+        index_dtype=position_dtype(index_dtype, framework.index_dtype, items),
+        inverse="inverse" in wanted,
+        counts="counts" in wanted,
+        first="first" in wanted,
+        padded=size is not None,
+        fill=scalar_bits(fill_value, spec.dtype, "fill_value"),
+    )
+    outputs = framework.apply(UNIQUE, params, (x,), (spec,), True)
+    found = dict(zip(params.outputs, outputs, strict=False))  # a derivative adds one
+    counter = found.pop("counter")
+    if size is None and (count := _read(framework, counter)) < items:
+        # A slice would keep the memory of the whole alive.
+        found |= {name: framework.copy(found[name][:count]) for name in found if name != "inverse"}
+    values = framework.moveaxis(found["values"], 0, axis) if axis else found["values"]
+    return (values, *(found[name] for name in wanted)) if wanted else values
+
+
+def _read(framework: Framework, counter: Array) -> int:
+    if (counter := framework.readable(counter)) is None:
+        raise InvalidProblemError(
+            "the number of results cannot be read under tracing or graph capture; pass size"
+        )
+    return int(counter.item())
+
+
+@public
+def unique(
+    x: Array,
+    *,
+    axis: int | None = None,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    size: int | None = None,
+    fill_value: float = 0,
+    index_dtype: Any = None,
+) -> Any:
+    """The distinct elements of `x`, in ascending order.
+
+    -0.0 equals 0.0, and all NaNs are one value, the last. Each value has the bits of its first
+    occurrence, which takes the whole gradient.
+
+    Args:
+        x: An array of any real type, or of bool. It is flattened unless there is an `axis`.
+        axis: Find the distinct slices along this axis, in lexicographic order; 0 for rows.
+        return_index: Also give the position of each value's first occurrence.
+        return_inverse: Also give the place in the values of each element, in the shape of `x`, or
+            of each slice.
+        return_counts: Also give the number of times that each value occurs.
+        size: The length of the results, so that the call does not synchronise. Values past it are
+            dropped, though the inverse still numbers them. Spare places get `fill_value`, a count
+            of 0, and an index just past the end of `x`.
+        fill_value: What spare places of the values get.
+        index_dtype: The type of indices and counts: "int64", the default, or "int32".
+
+    Returns:
+        The values, or the tuple `(values, index, inverse, counts)` without the parts that were not
+        asked for.
+    """
+    return _unique(
+        *(False, x, axis, size, fill_value, index_dtype),
+        return_index=return_index,
+        return_inverse=return_inverse,
+        return_counts=return_counts,
+    )
+
+
+@public
+def unique_consecutive(
+    x: Array,
+    *,
+    axis: int | None = None,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    size: int | None = None,
+    fill_value: float = 0,
+    index_dtype: Any = None,
+) -> Any:
+    """The first element of each run of equal neighbours, in the order of `x`. See `unique`."""
+    return _unique(
+        *(True, x, axis, size, fill_value, index_dtype),
+        return_index=return_index,
+        return_inverse=return_inverse,
+        return_counts=return_counts,
+    )

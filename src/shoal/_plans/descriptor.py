@@ -1,0 +1,32 @@
+"""The base of every descriptor."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from shoal._core.dtypes import parse_dtype
+from shoal._core.errors import naming
+from shoal._core.options import as_switch
+from shoal._core.sizes import as_size
+
+_PARSERS: dict[Any, Callable[[Any, str], Any]] = {
+    int: as_size,
+    bool: as_switch,
+    Any: lambda dtype, argument: parse_dtype(dtype, argument).name,
+}
+
+
+@dataclass(frozen=True)
+class CheckedDescriptor:
+    """Parses each field by its annotation: an int is a size, and `Any` is an element type."""
+
+    def __post_init__(self) -> None:
+        with naming(type(self).__name__):
+            for field in dataclasses.fields(self):
+                value = _PARSERS[field.type](getattr(self, field.name), field.name)
+                object.__setattr__(self, field.name, value)
+            self._check()
+
+    def _check(self) -> None:
+        """Raise if the fields do not fit together."""
