@@ -28,7 +28,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--device", choices=["cpu", "cuda"], help="by default the GPU, if torch sees one")
     add("--suite", choices=["main", "sweep"], default="main", help="the sweep looks for cliffs")
-    add("--no-peers", action="store_true", help="time shoal alone")
+    add(
+        "--peers",
+        nargs="+",
+        metavar="NAME",
+        help="only the peers with these names or modules, which may have wildcards: torch 'jax.*'",
+    )
+    add("--no-peers", dest="peers", action="store_const", const=[], help="time shoal alone")
     add("--list", action="store_true", help="print the workloads' names, and run nothing")
     add(
         "--output",
@@ -40,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def run(workloads: Sequence[Workload], machine: Machine, with_peers: bool) -> list[Result]:
+def run(workloads: Sequence[Workload], machine: Machine, peers: Sequence[str]) -> list[Result]:
     """Measure the workloads, printing each result as it comes."""
     print(machine.hardware(), report.line(report.COLUMNS), sep="\n", flush=True)
     results = []
@@ -48,7 +54,7 @@ def run(workloads: Sequence[Workload], machine: Machine, with_peers: bool) -> li
         progress = f"[{number}/{len(workloads)}] {workload.name}" if sys.stdout.isatty() else ""
         print(progress, end="\r" if progress else "", flush=True)
         try:
-            result = workload.measure(machine, with_peers)
+            result = workload.measure(machine, peers)
             machine.release_memory()
         except (RuntimeError, MemoryError) as error:
             result = Result(workload.name, Target(), Outcome(note=f"not run: {error}"))
@@ -72,12 +78,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
     machine = Machine.of(device)
-    results = run(workloads, machine, not args.no_peers)
+    results = run(workloads, machine, ["*"] if args.peers is None else args.peers)
     print(versions())
 
-    partial = args.patterns or args.no_peers
+    partial = bool(args.patterns) or args.peers is not None
     if folder := args.output or (None if partial else RESULTS):
-        parts = [device, args.suite != "main" and args.suite, partial and "partial"]
+        parts = [device, args.suite * (args.suite != "main"), "partial" * partial]
         path = folder / f"{'-'.join(filter(None, parts))}.md"
         facts = {
             "Hardware": machine.hardware(),

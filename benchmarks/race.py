@@ -1,12 +1,13 @@
 """A workload in which shoal and its peers solve one problem, each checked and then timed."""
 
+import fnmatch
 import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from benchmarks.check import Expected, WrongResultError, check
+from benchmarks.check import Exact, Expected, WrongResultError, check
 from benchmarks.machine import Machine
 from benchmarks.workload import Outcome, Result, Target
 
@@ -20,7 +21,7 @@ class Case(Protocol):
     def floor_bytes(self) -> int:
         """The inputs read once, and the outputs written once."""
 
-    def expected(self) -> Sequence[Expected]: ...
+    def expected(self) -> Sequence[Expected | Exact]: ...
 
 
 class Problem(Protocol):
@@ -51,7 +52,7 @@ class Race:
     def name(self) -> str:
         return self.problem.name
 
-    def measure(self, machine: Machine, with_peers: bool) -> Result:
+    def measure(self, machine: Machine, peers: Sequence[str]) -> Result:
         case = self.problem.generate(machine.device)
         expected = case.expected()
 
@@ -73,14 +74,15 @@ class Race:
                 return Outcome(note=f"failed: {type(error).__name__}: {_first_line(error)}")
 
         ours = run(self.shoal)
-        peers = {
+        theirs = {
             peer.name: run(peer)
             for peer in self.peers
-            if with_peers and machine.device in peer.devices
+            if machine.device in peer.devices
+            if any(fnmatch.filter((peer.name, peer.module), pattern) for pattern in peers)
             if importlib.util.find_spec(peer.module)
         }
         floor = case.floor_bytes / machine.bandwidth if self.has_floor else None
-        return Result(self.name, self.target, ours, peers, floor)
+        return Result(self.name, self.target, ours, theirs, floor)
 
 
 def _first_line(error: Exception) -> str:

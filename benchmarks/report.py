@@ -12,13 +12,18 @@ The floor is the time to read the inputs once and write the outputs once at the 
 The lead is the fastest peer's time over shoal's. Target times of GPU kernels are for an H100 80GB;
 on other hardware the target is the lead.
 
-Each result was first checked against a float64 reference. An inexact peer rounds more than shoal
-may, or splits ties, and still counts. Peers are given offsets and int64 indices ready-made."""
+Each result was first checked against a reference: in float64 for reductions, and exactly otherwise.
+An inexact peer rounds more than shoal may, or splits ties, and still counts. So does an unstable
+one, whose values are right and whose positions point at them. Peers are given offsets and int64
+indices ready-made, and JAX the number of distinct values.
+
+Sorts and selections give values and positions. shoal's positions are int32 in the pos32 rows and
+int64 in the pos64 rows. JAX writes int32 in both; torch, CuPy and NumPy can only write int64."""
 
 
 def line(cells: Sequence[str]) -> str:
     name, *figures, peer = cells
-    return f"{name:<42}{''.join(f'{figure:>12}' for figure in figures)}  {peer}".rstrip()
+    return f"{name:<52}{''.join(f'{figure:>12}' for figure in figures)}  {peer}".rstrip()
 
 
 def text(result: Result) -> str:

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.machine import Machine
@@ -31,7 +32,7 @@ class Startup:
     processes: int = 2
     counted: slice | None = None  # the processes whose median is the result; by default all
 
-    def measure(self, machine: Machine, with_peers: bool) -> Result:
+    def measure(self, machine: Machine, peers: Sequence[str]) -> Result:
         program = _PROGRAM.format(setup=self.setup, statement=self.statement)
         try:
             times = _run(program, self.processes)

@@ -4,10 +4,12 @@ import fnmatch
 from collections.abc import Sequence
 
 from benchmarks.segment import workloads as segment
+from benchmarks.sort import workloads as sort
 from benchmarks.startup import IMPORT
+from benchmarks.unique import workloads as unique
 from benchmarks.workload import Workload
 
-FAMILIES = [segment.SUITES]
+FAMILIES = [segment.SUITES, sort.SUITES, unique.SUITES]
 
 
 def select(suite: str, device: str, patterns: Sequence[str] = ()) -> list[Workload]:

@@ -1,5 +1,6 @@
 """What a workload is, and what measuring one gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -9,6 +10,10 @@ from benchmarks.machine import Machine
 class Target(NamedTuple):
     ms: float | None = None  # on the GPU, for an H100 80GB
     lead: float | None = None  # the fastest peer's time over shoal's
+
+
+NO_CLIFF = Target(lead=1 / 1.1)  # on any shape
+SMALL_CALL = Target(lead=1 / 1.3)  # beside torch's own call
 
 
 class Outcome(NamedTuple):
@@ -31,4 +36,5 @@ class Workload(Protocol):
     @property
     def name(self) -> str: ...
 
-    def measure(self, machine: Machine, with_peers: bool) -> Result: ...
+    def measure(self, machine: Machine, peers: Sequence[str]) -> Result:
+        """`peers` are patterns for the names or the modules of the peers to run."""

@@ -14,8 +14,9 @@ import shoal
 from benchmarks import __main__ as benchmarks, startup
 from benchmarks.machine import Machine
 from benchmarks.race import Contender, Race
-from benchmarks.segment.contenders import PEERS, SCATTER_ADD, SHOAL
+from benchmarks.segment.contenders import SCATTER_ADD, SHOAL
 from benchmarks.segment.problem import Reduction
+from benchmarks.sort.problem import Ordering
 from benchmarks.suites import select
 from benchmarks.workload import Target
 
@@ -98,20 +99,32 @@ def test_report_says_what_to_install():
     assert 'pip install ".[cu13]"' in run.stdout
 
 
+def tiny_sizes(problem):
+    if isinstance(problem, Reduction):
+        return {"rows": 512, "segments": 512 if problem.spread == "one-each" else 200}
+    if isinstance(problem, Ordering):
+        return {"rows": min(problem.rows, 3), "length": 200, "k": min(problem.k, 100)}
+    return {"items": 512}
+
+
 def shrunk(*patterns, suite="main", device="cuda"):
-    races = [race for race in select(suite, device, patterns) if isinstance(race, Race)]
-    peers = [peer for peer in PEERS if peer.module in ("numpy", "torch")]
-    for race in races:
-        segments = 512 if race.problem.spread == "one-each" else 200
-        problem = dataclasses.replace(race.problem, rows=512, segments=segments)
-        yield pytest.param(dataclasses.replace(race, problem=problem, peers=peers), id=race.name)
+    for race in select(suite, device, patterns):
+        if isinstance(race, Race):
+            problem = dataclasses.replace(race.problem, **tiny_sizes(race.problem))
+            yield pytest.param(dataclasses.replace(race, problem=problem), id=race.name)
 
 
-@pytest.mark.parametrize("race", [*shrunk(), *shrunk("max *x1", suite="sweep")])
+SWEPT = [
+    *("max *x1", "data *x128K f32", "axis0 32x*", "kthvalue *x64M", "kthvalue *x9"),
+    *("*+inverse+counts int64", "unique few", "voxels"),
+]
+
+
+@pytest.mark.parametrize("race", [*shrunk(), *shrunk(*SWEPT, suite="sweep")])
 def test_shoal_and_its_peers_agree_with_the_reference(race):
-    result = race.measure(HASTY, with_peers=True)
+    result = race.measure(HASTY, peers=["numpy", "torch"])
     assert result.shoal.seconds, result.shoal.note
-    assert result.peers["torch.scatter"].seconds
+    assert any(peer.seconds for name, peer in result.peers.items() if name.startswith("torch"))
     for name, peer in result.peers.items():
         assert peer.seconds or peer.note.startswith("n/a"), (name, peer.note)
 
@@ -137,12 +150,37 @@ def altered(change):
 def test_shoal_is_held_to_more_than_a_peer(change, as_shoal, as_peer):
     absent = SCATTER_ADD._replace(module="not_installed")
     race = Race(TINY, altered(change), [absent, altered(change)], Target())
-    result = race.measure(HASTY, with_peers=True)
+    result = race.measure(HASTY, peers=["*"])
     (peer,) = result.peers.values()
     assert result.shoal.seconds is None
     assert result.shoal.note.partition(":")[0] == as_shoal
     assert peer.note.partition(":")[0] == as_peer
     assert (peer.seconds is not None) == (as_peer in ("", "inexact"))
+
+
+@pytest.mark.parametrize(
+    ("spread", "change", "as_peer"),
+    [
+        ("random", lambda values, positions: (values + 1, positions), "wrong"),
+        ("random", lambda values, positions: (values.double(), positions), "wrong"),
+        ("random", lambda values, positions: (values, positions.flip(0)), "wrong"),
+        ("constant", lambda values, positions: (values, positions + 1), "wrong"),
+        ("constant", lambda values, positions: (values, positions.flip(0)), "unstable"),
+    ],
+)
+def test_sorts_are_checked_exactly_and_only_a_peer_may_be_unstable(spread, change, as_peer):
+    sort = Contender("altered", "torch", lambda _, case: lambda: change(*case.x.sort(stable=True)))
+    problem = Ordering("sort", 1, 50, dtype="int64", spread=spread)
+    result = Race(problem, sort, [sort._replace()], Target()).measure(HASTY, peers=["alt*"])
+    assert result.shoal.note.startswith("wrong")
+    assert result.peers["altered"].note.partition(":")[0] == as_peer
+
+
+@pytest.mark.parametrize("suite", ["main", "sweep"])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_workloads_have_distinct_names(suite, device):
+    names = [workload.name for workload in select(suite, device)]
+    assert len(set(names)) == len(names)
 
 
 def test_patterns_match_whole_words():
@@ -154,7 +192,7 @@ def test_only_the_first_process_has_a_cold_cache():
     setup = "import os, time; entry = os.environ['SHOAL_CACHE_DIR'] + '/entry'"
     statement = "if not os.path.exists(entry): os.mkdir(entry); time.sleep(0.3)"
     rows = startup.first_calls("sleep", setup, statement, "cpu")
-    cold, disk = (row.measure(HASTY, with_peers=False).shoal.seconds for row in rows)
+    cold, disk = (row.measure(HASTY, peers=[]).shoal.seconds for row in rows)
     assert disk < 0.3 <= cold
 
 
@@ -165,6 +203,7 @@ def test_only_the_first_process_has_a_cold_cache():
         (["--suite=sweep"], altered(torch.neg), 1, ["cpu-sweep.md"]),
         (["sum"], SHOAL, 0, []),
         (["--no-peers"], SHOAL, 0, []),
+        (["--peers", "torch"], SHOAL, 0, []),
         (["sum", "--output=."], SHOAL, 0, ["cpu-partial.md"]),
     ],
 )

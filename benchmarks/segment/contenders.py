@@ -8,16 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.peers import jitted, require, view
 from benchmarks.race import Call, Contender
 from benchmarks.segment.problem import Segments
 
 Reduce = Callable[[torch.Tensor], torch.Tensor]
 _LONGEST_WALK = 2**21  # rows; one GPU thread takes seconds over a longer segment
-
-
-def _require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise NotImplementedError(otherwise)
 
 
 def _differentiated(case: Segments, reduce: Reduce) -> Call:
@@ -46,9 +42,9 @@ def _shoal(shoal: Any, case: Segments) -> Call:
 
 
 def _offsets(case: Segments, thread_per_cell: bool = True) -> torch.Tensor:
-    _require(case.problem.order != "unsorted", "needs sorted rows")
+    require(case.problem.order != "unsorted", "needs sorted rows")
     if thread_per_cell and case.data.is_cuda:
-        _require(case.offsets.diff().max() <= _LONGEST_WALK, "one thread walks a huge segment")
+        require(case.offsets.diff().max() <= _LONGEST_WALK, "one thread walks a huge segment")
     return case.offsets.long()
 
 
@@ -102,13 +98,13 @@ def _scatter(_: Any, case: Segments) -> Call:
 
 
 def _index_add(_: Any, case: Segments) -> Call:
-    _require(case.problem.op != "max", "only adds")
+    require(case.problem.op != "max", "only adds")
     return _accumulating(case, torch.Tensor.index_add_, case.ids)
 
 
 def _torch_scatter_atomic(torch_scatter: Any, case: Segments) -> Call:
     problem, ids = case.problem, case.ids.long()
-    _require(not problem.deterministic, "not deterministic")
+    require(not problem.deterministic, "not deterministic")
     options = {"dim_size": problem.segments, "reduce": problem.op}
     if problem.order == "unsorted":
         return _differentiated(case, lambda x: torch_scatter.scatter(x, ids, 0, **options))
@@ -122,8 +118,7 @@ def _torch_scatter_csr(torch_scatter: Any, case: Segments) -> Call:
 
 def _jax(jax: Any, case: Segments) -> Call:
     problem, column_shape = case.problem, case.column_shape
-    _require(not problem.deterministic, "not deterministic without a process-wide flag")
-    jax.config.update("jax_enable_x64", problem.dtype == "float64")
+    require(not problem.deterministic, "not deterministic without a process-wide flag")
     segment = functools.partial(
         jax.ops.segment_max if problem.op == "max" else jax.ops.segment_sum,
         num_segments=problem.segments,
@@ -140,19 +135,16 @@ def _jax(jax: Any, case: Segments) -> Call:
         output, pull_back = jax.vjp(lambda x: reduce(x, ids), data)
         return output, *pull_back(upstream)
 
-    tensors = (case.data, case.ids, case.upstream)
-    arrays = [jax.numpy.from_dlpack(tensor) for tensor in tensors if tensor is not None]
-    call = functools.partial(jax.jit(with_gradient if problem.gradient else reduce), *arrays)
-    # On the CPU, calls that are not awaited may overlap.
-    return call if case.data.is_cuda else lambda: jax.block_until_ready(call())
+    if case.upstream is None:
+        return jitted(jax, reduce, case.data, case.ids)
+    return jitted(jax, with_gradient, case.data, case.ids, case.upstream)
 
 
 def _arrays(xp: Any, case: Segments, *tensors: torch.Tensor) -> list[Any]:
     """Views for NumPy or CuPy."""
-    _require(not case.problem.gradient, "has no gradients")
-    _require(case.problem.dtype != "bfloat16", "does not reduce bfloat16")
-    _require(not (case.problem.deterministic and case.data.is_cuda), "not deterministic")
-    return [xp.from_dlpack(tensor) for tensor in tensors]
+    require(not case.problem.gradient, "has no gradients")
+    require(not (case.problem.deterministic and case.data.is_cuda), "not deterministic")
+    return [view(xp, tensor) for tensor in tensors]
 
 
 def _ufunc_at(xp: Any, case: Segments) -> Call:
@@ -173,7 +165,7 @@ def _ufunc_at(xp: Any, case: Segments) -> Call:
 
 def _reduceat(xp: Any, case: Segments) -> Call:
     offsets, op = _offsets(case, thread_per_cell=False), case.problem.op
-    _require(not (op == "max" and case.data.is_cuda), "only adds")
+    require(not (op == "max" and case.data.is_cuda), "only adds")
     filled = offsets.diff().nonzero().flatten()
     data, filled, starts, counts = _arrays(
         xp, case, case.data, filled, offsets[filled], offsets.diff()[filled].to(case.data.dtype)
@@ -193,7 +185,7 @@ def _reduceat(xp: Any, case: Segments) -> Call:
 
 
 def _bincount(_: Any, case: Segments) -> Call:
-    _require(case.problem.op == "sum" and case.data.ndim == 1, "only adds scalars")
+    require(case.problem.op == "sum" and case.data.ndim == 1, "only adds scalars")
     data, ids = _arrays(np, case, case.data, case.ids.long())
     return functools.partial(np.bincount, ids, data, case.problem.segments)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from benchmarks.check import Expected
+from benchmarks.inputs import size_word, zipf
 
-K, M = 2**10, 2**20
 _ROUNDINGS = 16  # the error allowed in a sum, in epsilons of the sum of its terms' magnitudes
 
 
@@ -26,12 +26,11 @@ class Reduction:
 
     @property
     def name(self) -> str:
-        unit, letter = next(u for u in [(M, "M"), (K, "K"), (1, "")] if self.rows % u[0] == 0)
         words = [
             self.prefix,
             self.order,
             self.op + "+grad" * self.gradient,
-            f"{self.rows // unit}{letter}x{self.width}",
+            f"{size_word(self.rows)}x{self.width}",
             {"float32": "", "bfloat16": "bf16"}.get(self.dtype, self.dtype),
             self.spread,
             "deterministic" * self.deterministic,
@@ -60,10 +59,7 @@ class Reduction:
             return labels
         if self.spread == "all-in-one":
             return labels[:1].repeat(self.rows)
-        ranks = torch.arange(1, self.segments + 1, dtype=torch.float64, device=device)
-        cumulative = ranks.reciprocal().cumsum(0)
-        draws = torch.rand(self.rows, dtype=torch.float64, device=device) * cumulative[-1]
-        return labels[torch.searchsorted(cumulative[:-1], draws)]
+        return zipf(labels, self.rows)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 from itertools import product
 
+from benchmarks.inputs import K, M
 from benchmarks.race import Race
 from benchmarks.segment.contenders import PEERS, SCATTER_ADD, SHOAL
-from benchmarks.segment.problem import K, M, Reduction
+from benchmarks.segment.problem import Reduction
 from benchmarks.startup import first_calls
-from benchmarks.workload import Target, Workload
+from benchmarks.workload import NO_CLIFF, SMALL_CALL, Target, Workload
 
 _ORDERS = ("sorted", "unsorted")
 
@@ -57,7 +58,7 @@ def _latency(device: str) -> list[Workload]:
     workloads: list[Workload] = []
     for order in _ORDERS:
         problem = Reduction(order, "sum", 1000, 1, 100, "uniform", prefix="small")
-        workloads.append(Race(problem, SHOAL, [SCATTER_ADD], Target(lead=1 / 1.3), has_floor=False))
+        workloads.append(Race(problem, SHOAL, [SCATTER_ADD], SMALL_CALL, has_floor=False))
     setup = "data, ids = xp.ones((65536, 64), dtype=xp.float32), xp.arange(65536) // 16"
     for order, function in zip(_ORDERS, ("segment_sum", "unsorted_segment_sum"), strict=True):
         statement = f"shoal.{function}(data, ids, 4096)"
@@ -73,7 +74,7 @@ def _sweep(data_bytes: int) -> list[Workload]:
             rows = data_bytes // (width * (8 if dtype == "float64" else 4)) // K * K
             segments = rows if spread == "one-each" else rows // 16
             problem = Reduction(order, op, rows, width, segments, spread, dtype)
-            workloads.append(Race(problem, SHOAL, PEERS, Target(lead=1 / 1.1)))
+            workloads.append(Race(problem, SHOAL, PEERS, NO_CLIFF))
     return workloads
 
 

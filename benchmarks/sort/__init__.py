@@ -1,0 +1,1 @@
+"""Benchmarks of sorting and selection."""

@@ -1,0 +1,1 @@
+"""Benchmarks of `unique` and `unique_consecutive`."""
