@@ -17,6 +17,10 @@ def epsilon(dtype):
     return float(ml_dtypes.finfo(dtype).eps)
 
 
+def bits(values):
+    return values.view(f"u{values.itemsize}")
+
+
 def as_tuple(result):
     return result if isinstance(result, tuple) else (result,)
 
@@ -32,12 +36,20 @@ def assert_same(got, expected, ulps=0):
         np.testing.assert_array_equal(got, expected)
 
 
+def assert_agrees(got, expected, row):
+    """As closely as `row`, an operation or a plan's sample, promises."""
+    if row.keeps_bits:
+        assert got.dtype == expected.dtype
+        got, expected = bits(got), bits(expected)
+    assert_same(got, expected, row.ulps)
+
+
 def assert_matches(backend, result, operation, arguments):
     """`result` is what the operation's reference gives for the NumPy `arguments`."""
     expected = operation.reference(**arguments)
     assert isinstance(result, tuple) == isinstance(expected, tuple)
     for got, wanted in zip(as_tuple(result), as_tuple(expected), strict=True):
-        assert_same(backend.numpy(got), wanted, operation.ulps)
+        assert_agrees(backend.numpy(got), wanted, operation)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,8 @@
 A back end that was asked for and is missing fails its tests. The others' tests are deselected.
 """
 
+import sys
+
 import pytest
 
 from shoal._devices import DEVICES
@@ -64,6 +66,12 @@ def _applies(item, asked):
         return backend.name in asked and all(map(backend.has, dtypes))
     names = item.get_closest_marker("backends")
     return names is None or not asked.isdisjoint(names.args)
+
+
+def pytest_runtest_setup(item):
+    """A large test starts without the device memory that earlier ones left in torch's cache."""
+    if item.get_closest_marker("large") and (torch := sys.modules.get("torch")):
+        torch.cuda.empty_cache()
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """A plan with guarded operands, poisoned outputs and a poisoned workspace."""
 
-from tests.checks import assert_same, refused
+from tests.checks import assert_agrees, refused
 from tests.memory import Guarded, poison
 
 
@@ -30,7 +30,7 @@ class Rig:
 
     def assert_right(self):
         for name, output in self.outputs().items():
-            assert_same(output, self.problem.outputs[name], self.sample.ulps)
+            assert_agrees(output, self.problem.outputs[name], self.sample)
 
     def assert_untouched(self):
         assert all(buffer.is_unchanged() for buffer in (*self.buffers.values(), self.workspace))

@@ -27,10 +27,13 @@ def test_matches_the_reference_and_leaves_its_inputs(backend, sample):
 
 @each("answer", "ANSWERS")
 def test_known_answer(backend, answer):
-    result = answer.operation(**backend.arrays(answer.arguments))
-    expected = np.array(answer.result, answer.dtype)
-    assert_same(backend.numpy(result), expected)
-    assert_same(answer.operation.reference(**answer.arguments), expected)
+    results = as_tuple(answer.operation(**backend.arrays(answer.arguments)))
+    references = as_tuple(answer.operation.reference(**answer.arguments))
+    first, *others = as_tuple(answer.result)
+    expected = [np.array(first, answer.dtype), *(np.array(other, "int64") for other in others)]
+    for result, reference, wanted in zip(results, references, expected, strict=True):
+        assert_same(backend.numpy(result), wanted)
+        assert_same(reference, wanted)
 
 
 @samples("repeatable")

@@ -8,13 +8,19 @@ import shoal
 from tests.backends import Backend
 from tests.checks import assert_matches, refused
 from tests.memory import Guarded
-from tests.table import samples
-
-pytestmark = samples("layouts")
+from tests.table import rows, samples
 
 
 def array_names(arguments):
     return [name for name, value in arguments.items() if isinstance(value, np.ndarray)]
+
+
+every_sample = samples("layouts")
+with_several_arrays = pytest.mark.parametrize(
+    "sample",
+    [row for row in rows("SAMPLES", "layouts") if len(array_names(row.arguments())) > 1],
+    ids=lambda row: row.id,
+)
 
 
 def check_layout(backend, sample, layout):
@@ -30,30 +36,35 @@ def check_layout(backend, sample, layout):
 @pytest.mark.parametrize(
     "layout", ["strided", "transposed", "offset", "broadcast", "unaligned", "unaligned strided"]
 )
+@every_sample
 def test_layout(backend, sample, layout):
     check_layout(backend, sample, layout)
 
 
 @pytest.mark.frameworks("numpy", "cupy")
+@every_sample
 def test_negative_strides(backend, sample):
     check_layout(backend, sample, "reversed")
 
 
 @pytest.mark.frameworks("numpy")
 @pytest.mark.parametrize("layout", ["read-only", "byte-swapped", "byte-swapped unaligned strided"])
+@every_sample
 def test_numpy_layout(backend, sample, layout):
     check_layout(backend, sample, layout)
 
 
 @pytest.mark.frameworks("torch")
+@every_sample
 def test_lazily_negated_tensor(backend, sample):
-    arguments, name = sample.arguments(), sample.operation.differentiable
-    given = backend.arrays(arguments)
+    arguments = sample.arguments()
+    given, name = backend.arrays(arguments), array_names(arguments)[0]
     given[name] = torch._neg_view(-given[name])
     assert_matches(backend, sample.operation(**given), sample.operation, arguments)
 
 
 @pytest.mark.frameworks
+@with_several_arrays
 def test_lists_join_the_first_operand(backend, sample):
     arguments = sample.arguments()
     lists = {name: arguments[name].tolist() for name in array_names(arguments)[1:]}
@@ -62,6 +73,7 @@ def test_lists_join_the_first_operand(backend, sample):
 
 
 @pytest.mark.backends("cpu")
+@every_sample
 def test_lists_alone_give_numpy(backend, sample):
     arguments = sample.arguments()
     lists = {name: arguments[name].tolist() for name in array_names(arguments)}
@@ -72,6 +84,7 @@ def test_lists_alone_give_numpy(backend, sample):
 
 @pytest.mark.frameworks
 @pytest.mark.backends("cpu", "cuda")
+@with_several_arrays
 def test_mixed_kinds_and_devices_are_refused(backend, sample):
     arguments = sample.arguments()
     first, second = array_names(arguments)[:2]
@@ -94,6 +107,7 @@ def test_mixed_kinds_and_devices_are_refused(backend, sample):
         pytest.param(lambda values: torch.from_numpy(values).to("meta"), id="meta"),
     ],
 )
+@every_sample
 def test_arrays_without_plain_memory_are_refused(sample, convert):
     arguments = sample.arguments()
     given = {name: convert(arguments[name]) for name in array_names(arguments)}

@@ -60,7 +60,8 @@ def test_misaligned(rig):
 @pytest.mark.parametrize("layout", ["strided", "broadcast"])
 def test_not_contiguous(rig, layout):
     for name, values in rig.values.items():
-        assert_operand_refused(rig, name, values, shoal.InvalidProblemError, layout=layout)
+        if (values.size if layout == "strided" else values.shape[-1]) > 1:  # or it changes nothing
+            assert_operand_refused(rig, name, values, shoal.InvalidProblemError, layout=layout)
 
 
 @pytest.mark.frameworks("numpy")
@@ -88,7 +89,7 @@ def test_overlap(rig):
             raw = rig.backend.array(poison([size], "uint8"))
             views = {
                 which: rig.backend.view(raw, start, values.dtype, values.shape, values.strides)
-                for which, start in [(output, 0), (name, 8)]
+                for which, start in [(output, 0), (name, 8 if rig.values[output].nbytes > 8 else 0)]
                 for values in [rig.values[which]]
             }
             rig.assert_refused(shoal.InvalidProblemError, output, "overlaps", name, **views)

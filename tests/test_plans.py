@@ -66,8 +66,9 @@ def test_flat_operands(backend, sample):
 def check_foreign(backend, sample, wrap):
     rig = Rig(backend, sample)
     for name, values in rig.values.items():
-        strided = backend.array(np.repeat(values, 2, axis=-1))[..., ::2]
-        rig.assert_refused(shoal.InvalidProblemError, name, "strided", **{name: wrap(strided)})
+        if values.size > 1:
+            strided = backend.array(np.repeat(values, 2, axis=-1))[..., ::2]
+            rig.assert_refused(shoal.InvalidProblemError, name, "strided", **{name: wrap(strided)})
     wrapped = {name: wrap(buffer.array) for name, buffer in rig.buffers.items()}
     rig.plan.run(rig.args(**wrapped), wrap(rig.workspace.array))
     rig.assert_right()
@@ -108,7 +109,7 @@ class TestSelection:
         assert sku.algorithm
         assert sku.precision_guarantee == guarantee
         assert guarantee.math_precision == sample.dtype
-        if sample.dtype in ("float16", "bfloat16"):
+        if sample.dtype in ("float16", "bfloat16") and not sample.keeps_bits:
             assert guarantee.accumulator in ("float32", "float64")
 
     @pytest.mark.parametrize("deterministic", [False, True])

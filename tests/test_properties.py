@@ -1,22 +1,13 @@
 """Segment reductions on generated problems, which shrink to a small one when they fail."""
 
-import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings, strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tests.checks import assert_matches
+from tests.generated import QUICK, VALUES
 from tests.table.segment.inputs import ORDERS
 from tests.table.segment.reference import OPS, operation
-
-QUICK = settings(
-    max_examples=20,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-VALUES = st.sampled_from([1, -1, 0.0, -0.0, 2, 0.5, np.inf, -np.inf, np.nan])
 
 
 @st.composite

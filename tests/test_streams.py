@@ -118,15 +118,17 @@ class TestFunctions:
     def test_neither_pass_synchronises(self, backend, sample):
         arguments = sample.arguments()
         given = backend.arrays(arguments)
-        data = given[sample.operation.differentiable].requires_grad_()
+        name = sample.operation.differentiable
+        leaves = [given[name].requires_grad_()] if name else []
         torch.cuda.set_sync_debug_mode("error")
         try:
             result = sample.operation(**given)
-            as_tuple(result)[0].sum().backward()
+            if leaves:
+                as_tuple(result)[0].sum().backward()
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert_matches(backend, result, sample.operation, arguments)
-        assert data.grad.shape == data.shape
+        assert all(leaf.grad.shape == leaf.shape for leaf in leaves)
 
 
 @plan_samples("streams")
@@ -179,3 +181,19 @@ def test_nothing_is_read_under_capture(backend):
     replay()
     torch.cuda.synchronize()
     assert result.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("name", ["unique", "unique_consecutive"])
+def test_distinct_values_are_not_counted_under_capture(backend, name):
+    function, x = getattr(shoal, name), backend.array([1, 1, 2, 4, 4], "float32")
+    function(x, size=4)
+
+    def work():
+        with refused(shoal.InvalidProblemError, name, "pass size"):
+            function(x)
+        return function(x, size=4)
+
+    result, replay = SideStream(backend).capture(work)
+    replay()
+    torch.cuda.synchronize()
+    assert result.tolist() == [1, 2, 4, 0]

@@ -6,9 +6,9 @@ A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILUR
 
 import pytest
 
-from tests.table import segment
+from tests.table import segment, sort, unique
 
-FAMILIES = (segment,)
+FAMILIES = (segment, sort, unique)
 
 
 def rows(name, tag=None):

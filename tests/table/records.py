@@ -18,6 +18,7 @@ class Operation:
         ulps: How many roundings a result may be off on the samples.
         differentiable: The argument that the first result has a derivative by, if any.
         vjp, jvp: `(cotangent or tangent, **arguments)` to that derivative's product, in float64.
+        keeps_bits: Results are copies of inputs, so zeros and NaNs are compared bit for bit.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Operation:
     differentiable: str | None = None
     vjp: Callable | None = None
     jvp: Callable | None = None
+    keeps_bits: bool = False
 
     def __call__(self, **arguments):
         return getattr(shoal, self.name)(**arguments)
@@ -64,7 +66,10 @@ class Sample(Row):
 
 @dataclass(frozen=True)
 class Answer(Row):
-    """A small input with its result, and its gradient for `upstream`, worked out by hand."""
+    """A small input with its result, and its gradient for `upstream`, worked out by hand.
+
+    A tuple stands for several results: the first has `dtype`, and the others are int64.
+    """
 
     arguments: dict
     result: Any
@@ -111,6 +116,7 @@ class PlanSample:
     op: str
     ulps: int = 0
     tags: tuple[str, ...] = ()
+    keeps_bits: bool = False
 
     @property
     def id(self):
