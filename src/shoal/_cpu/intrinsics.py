@@ -7,8 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from shoal._core.dtypes import DTYPES, DType
+from shoal._core.dtypes import DType
 from shoal._cpu.compiler import inline
+from shoal._cpu.elements import bits_of
 from shoal._cpu.lanes import LANES, LanesType, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
 
@@ -70,10 +71,75 @@ def within(typing: Any, value: Any, first: Any, last: Any) -> Any:
     return types.boolean(wide, types.int64, types.int64), emit
 
 
+def _extreme(symbol: str) -> Callable[..., Any]:
+    @intrinsic
+    def extreme(typing: Any, left: Any, right: Any) -> Any:
+        result = types.unliteral(left) if left == right else types.int64
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.select(builder.icmp_signed(symbol, *args), *args)
+
+        return result(result, result), emit
+
+    return extreme
+
+
+# Of two signed integers, or lane by lane. Numba's own `min` and `max` take longer to compile.
+lesser, greater = _extreme("<"), _extreme(">")
+
+
+@intrinsic
+def bit_length(typing: Any, value: Any) -> Any:
+    """The number of bits in an int64 that is not negative."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def bit_count(typing: Any, value: Any) -> Any:
+    """The number of ones in an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Run the kernel at `address` on a tuple of int64s, pointers and further such tuples."""
+
+    def flatten(builder: Any, value: Any) -> list[Any]:
+        if not isinstance(value.type, ir.Aggregate):
+            return [value]
+        parts = cgutils.unpack_tuple(builder, value)
+        return [operand for part in parts for operand in flatten(builder, part)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = flatten(builder, args[1])
+        prototype = ir.FunctionType(args[0].type, [operand.type for operand in operands])
+        return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), operands)
+
+    return types.int64(types.int64, arguments), emit
+
+
+@intrinsic
+def address_of(typing: Any, pointer: Any) -> Any:
+    """`pointer` as an int64, which is 0 for an operand that is absent."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(args[0], ir.IntType(64))
+
+    return types.int64(pointer), emit
+
+
 @intrinsic
 def as_bits(typing: Any, pointer: Any) -> Any:
     """`pointer` as one to unsigned integers of the same size."""
-    bits = PointerType(DTYPES[f"uint{8 * pointer.element.size}"])
+    bits = PointerType(bits_of(pointer.element))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(bits))
@@ -111,7 +177,9 @@ def stack_array(element: DType, size: int) -> Callable[[], Pointer]:
     pointer = PointerType(element)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(pointer.stored), size)
+        array = cgutils.alloca_once(builder, context.get_data_type(pointer.stored), size)
+        array.align = CACHE_LINE_BYTES
+        return array
 
     @intrinsic
     def allocate(typing: Any) -> Any:

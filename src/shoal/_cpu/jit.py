@@ -36,18 +36,31 @@ class Kernel:
     """
 
     def __init__(self, builder: str, *variant: Hashable) -> None:
-        self._key = builder, variant
+        self._key, self._address = (builder, variant), 0
         self._function: Callable[..., int] | None = None
+
+    @property
+    def address(self) -> int:
+        """What another kernel is passed in order to `call` this one."""
+        if not self._address:
+            with _lock:
+                self._address = _load(*self._key)
+        return self._address
 
     def __call__(self, *args: int) -> int:
         if self._function is None:
-            with _lock:
-                self._function = _load(*self._key, len(args))
+            prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(args))
+            self._function = prototype(self.address)
         return self._function(*args)
 
 
+def kernels_in(package: str) -> Callable[..., Kernel]:
+    """A function like `Kernel`, for builders that are named from within `package`."""
+    return lambda builder, *variant: Kernel(f"{package}.{builder}", *variant)
+
+
 @functools.cache
-def _load(builder: str, variant: tuple[Hashable, ...], arity: int) -> Callable[..., int]:
+def _load(builder: str, variant: tuple[Hashable, ...]) -> int:
     import llvmlite.binding as llvm
 
     module, _, name = builder.rpartition(".")
@@ -68,9 +81,9 @@ def _load(builder: str, variant: tuple[Hashable, ...], arity: int) -> Callable[.
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
     engine.finalize_object()
-    address = engine.get_function_address(ENTRY)
+    address: int = engine.get_function_address(ENTRY)
     engine.detach()  # the code stays mapped for as long as any thread can run
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(address)
+    return address
 
 
 def _folder(module: str) -> Path:

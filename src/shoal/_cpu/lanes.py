@@ -119,6 +119,27 @@ def any_true(typing: Any, condition: Any) -> Any:
     return types.boolean(condition), emit
 
 
+@intrinsic
+def true_lanes(typing: Any, condition: Any) -> Any:
+    """An int64 with a bit for each lane, from the lowest, that is set where `condition` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.count)), _LONG)
+
+    return types.int64(condition), emit
+
+
+@intrinsic
+def least_lane(typing: Any, value: Any) -> Any:
+    """The least of a vector of signed integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.smin.v{value.count}i{value.scalar.bitwidth}"
+        return _call(builder, name, args[0].type.element, args[0])
+
+    return value.scalar(value), emit
+
+
 def _repeat(builder: Any, scalar: Any, count: int) -> Any:
     first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _WORD(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_WORD, count)(None))

@@ -1,24 +1,14 @@
 """What the CPU algorithms share. They name their kernels, since importing one imports Numba."""
 
-import ctypes
 from typing import Any
 
-import numpy as np
-
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import DTYPES, DType
 from shoal._core.primitive import Spec
-from shoal._cpu.jit import Kernel
+from shoal._cpu.elements import view
+from shoal._cpu.jit import kernels_in
 from shoal._ops.segment.params import Op, Order, disorder
 
-
-def kernel_in(name: str, *variant: Any) -> Kernel:
-    return Kernel(f"{__package__}.{name}", *variant)
-
-
-def bits_of(dtype: DType) -> DType:
-    """The type that copies elements of `dtype`, and whose arithmetic wraps."""
-    return DTYPES[f"uint{8 * dtype.size}"]
+kernel_in = kernels_in(__package__)
 
 
 class Segmented(Algorithm):
@@ -35,6 +25,5 @@ class Segmented(Algorithm):
             return
         ids, ((size,), dtype) = operands[1], self._ids
         if at := self._first_decrease(ids, size, *self._limits):
-            pair = ctypes.string_at(ids + (at - 1) * dtype.size, 2 * dtype.size)
-            previous, value = np.frombuffer(pair, dtype.name).tolist()
+            previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
             raise disorder(self._op, self._order, at, value, previous)

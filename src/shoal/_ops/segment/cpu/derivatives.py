@@ -7,8 +7,9 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
+from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
-from shoal._ops.segment.cpu.base import Segmented, bits_of, kernel_in
+from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.params import Cofactors, Op, Order, Spread
 
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.

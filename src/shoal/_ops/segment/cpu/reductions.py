@@ -7,8 +7,9 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import INT64, UINT8, DType, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two
+from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
-from shoal._ops.segment.cpu.base import Segmented, bits_of, kernel_in
+from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.params import Reduce
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.

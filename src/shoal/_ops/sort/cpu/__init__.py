@@ -1,0 +1,24 @@
+"""Chooses among the CPU's algorithms for sorting and selection."""
+
+from collections.abc import Iterator
+from math import prod
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.primitive import Spec
+from shoal._ops.sort.cpu import tuning
+from shoal._ops.sort.cpu.algorithms import BestBlocks, CountedRanks, PackedRows
+from shoal._ops.sort.cpu.shared import SharedRows
+from shoal._ops.sort.params import Sort
+
+
+def sort(facts: DeviceFacts, params: Sort, x: Spec) -> Iterator[Algorithm]:
+    rows, length = prod(x.shape[:-1]), x.shape[-1]
+    if length <= tuning.MAX_COUNTED:
+        yield CountedRanks(params, x)
+        return
+    if params.k and length >= params.k * tuning.MIN_BLOCKS_PER_RANK * tuning.BLOCK_LANES:
+        yield BestBlocks(params, x)
+    if length >= tuning.MIN_SHARED_LENGTH * min(rows, tuning.MAX_WAITING_ROWS):
+        yield SharedRows(params, x)
+    for most_parts in tuning.MAX_PARTS, 1:
+        yield PackedRows(params, x, most_parts)

@@ -1,0 +1,154 @@
+"""CPU kernels in which a thread sorts or selects whole rows."""
+
+from shoal._core.dtypes import INT64, DType
+from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.intrinsics import address_of, as_bits, bit_count, call, lesser, select, within
+from shoal._cpu.keys import key_at, keys_of, store_key
+from shoal._cpu.lanes import least_lane, load, true_lanes
+from shoal._cpu.pointers import Pointer
+from shoal._ops.sort.cpu.tuning import BLOCK_LANES, LISTED, MAX_COUNTED, WHOLE_ROW
+
+
+def count_ranks(value: DType, index: DType) -> Source:
+    """Sort the rows [begin, end), each of which fits a vector.
+
+    An element's rank is the number of keys that are less, or equal and earlier.
+    """
+
+    @kernel(x=value, values=value, positions=index)
+    def count(
+        begin: int,
+        end: int,
+        x: Pointer,
+        values: Pointer,
+        positions: Pointer,
+        flip: int,
+        length: int,
+        first: int,
+        last: int,
+    ) -> None:
+        for row in range(begin, end):
+            source, start = x + row * length, row * (last - first) - first
+            keys = keys_of(x, load(as_bits(source), length, MAX_COUNTED), flip)
+            for at in range(length):
+                key = key_at(source, at, flip)
+                less = true_lanes(keys < key) & (1 << length) - 1
+                rank = bit_count(less | true_lanes(keys == key) & (1 << at) - 1)
+                if within(rank, first, last):
+                    positions[start + rank] = at
+                    if address_of(values):
+                        as_bits(values)[start + rank] = as_bits(source)[at]
+
+    return count
+
+
+def order_rows(value: DType, index: DType) -> Source:
+    """Order each row of the parts [begin, end), in the words of the first of those parts."""
+
+    @kernel(x=value, values=value, positions=index, words=INT64)
+    def walk(
+        begin: int,
+        end: int,
+        order: int,
+        sorter: int,
+        flip: int,
+        position_bits: int,
+        x: Pointer,
+        values: Pointer,
+        positions: Pointer,
+        words: Pointer,
+        parts: int,
+        rows: int,
+        length: int,
+        first: int,
+        last: int,
+    ) -> None:
+        shared, own = (order, sorter, flip, position_bits), words + begin * length
+        for row in range(rows * begin // parts, rows * end // parts):
+            start = row * (last - first)
+            outputs = select(address_of(values) != 0, values + start, values), positions + start
+            call(order, (shared, x + row * length, own, outputs, WHOLE_ROW, length, first, last))
+
+    return walk
+
+
+def block_minima(value: DType) -> Source:
+    """Give the blocks [begin, end), counted over all rows, an element with their least key.
+
+    The last block of a row also takes the remainder.
+    """
+
+    @kernel(x=value, minima=value)
+    def reduce(
+        begin: int,
+        end: int,
+        x: Pointer,
+        minima: Pointer,
+        flip: int,
+        length: int,
+        blocks: int,
+        block_length: int,
+    ) -> None:
+        block = begin % blocks
+        source = as_bits(x) + (begin // blocks * length + block * block_length)
+        for at in range(begin, end):
+            block += 1
+            size = block_length
+            if block == blocks:
+                block, size = 0, length - (blocks - 1) * block_length
+            least = keys_of(x, load(source + (size - BLOCK_LANES), BLOCK_LANES, BLOCK_LANES), flip)
+            for offset in range(0, size - BLOCK_LANES, BLOCK_LANES):
+                bits = load(source + offset, BLOCK_LANES, BLOCK_LANES)
+                least = lesser(least, keys_of(x, bits, flip))
+            store_key(minima, at, least_lane(least), flip)
+            source = source + size
+
+    return reduce
+
+
+def order_best_blocks(value: DType, index: DType) -> Source:
+    """Select from each row of the parts [begin, end), given the minima of its blocks.
+
+    The first `last` elements lie in the `last` blocks whose minima come first, and none of them is
+    greater than the last of those minima. Only the elements that pass both tests are ordered.
+    """
+
+    @kernel(x=value, values=value, positions=index, words=INT64, minima=value)
+    def walk(
+        begin: int,
+        end: int,
+        order: int,
+        sorter: int,
+        flip: int,
+        position_bits: int,
+        x: Pointer,
+        values: Pointer,
+        positions: Pointer,
+        words: Pointer,
+        parts: int,
+        rows: int,
+        length: int,
+        first: int,
+        last: int,
+        minima: Pointer,
+        blocks: int,
+        block_length: int,
+        part_words: int,
+    ) -> None:
+        shared, mask = (order, sorter, flip, position_bits), (1 << position_bits) - 1
+        best = words + begin * part_words
+        listed = best + last
+        for row in range(rows * begin // parts, rows * end // parts):
+            source, least, start = x + row * length, minima + row * blocks, row * (last - first)
+            call(order, (shared, least, best, 0, 0, WHOLE_ROW, blocks, last - 1, last))
+            limit, count = key_at(least, best[last - 1] & mask, flip), 0
+            for rank in range(last):
+                block = best[rank] & mask
+                stop = select(block == blocks - 1, length, (block + 1) * block_length)
+                for at in range(block * block_length, stop):
+                    listed[count] = at
+                    count += key_at(source, at, flip) <= limit
+            outputs = select(address_of(values) != 0, values + start, values), positions + start
+            call(order, (shared, source, listed, outputs, LISTED, count, first, last))
+
+    return walk
