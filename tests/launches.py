@@ -18,7 +18,8 @@ def spec(dtype, *shape):
 
 
 def h100(arch="sm_90"):
-    return DeviceFacts("cuda", arch, multiprocessors=132, cache_bytes=50 * 2**20)
+    shared_bytes = {"sm_75": 64, "sm_80": 163}.get(arch, 227) << 10
+    return DeviceFacts("cuda", arch, 132, 50 * 2**20, shared_bytes)
 
 
 def launches(facts, primitive, params, *specs):

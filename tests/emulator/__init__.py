@@ -23,7 +23,6 @@ KERNEL_FLAGS = (
     *("-fsanitize=alignment,bounds,shift,signed-integer-overflow", "-fno-sanitize-recover"),
 )
 FAULTS = {1: "threads disagree on a barrier", 2: "a write past the dynamic shared memory"}
-SHARED_LIMIT = 48 * 1024
 one_launch_at_a_time = threading.Lock()
 
 
@@ -62,7 +61,7 @@ def variant(module, settings):
 class EmulatedGpu:
     """A device, and its one queue."""
 
-    facts = DeviceFacts("cuda", "sm_90", multiprocessors=2, cache_bytes=2**20)
+    facts = DeviceFacts("cuda", "sm_90", multiprocessors=2, cache_bytes=2**20, shared_bytes=227 << 10)
 
     def __init__(self):
         self.seeds = itertools.count()
@@ -76,7 +75,7 @@ class EmulatedGpu:
     def launch(self, launch, workspace, operands):
         blocks, _, _, threads, _, _, shared_bytes = launch.grid
         assert 0 < blocks < 2**31
-        assert shared_bytes <= SHARED_LIMIT
+        assert shared_bytes <= self.facts.shared_bytes
         kernel, words = launch.kernel, launch.pack(workspace, operands)
         with one_launch_at_a_time:
             entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]

@@ -22,6 +22,13 @@ T max(T a, T b) {
   return a < b ? b : a;
 }
 inline int __ffs(uint32 bits) { return __builtin_ffs(bits); }
+inline int __clzll(uint64 bits) { return bits ? __builtin_clzll(bits) : 64; }
+inline uint32 __byte_perm(uint32 low, uint32 high, uint32 selector) {
+  const uint64 bytes = uint64(high) << 32 | low;
+  uint32 result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xFF) << 8 * i;
+  return result;
+}
 inline int __popc(uint32 bits) { return __builtin_popcount(bits); }
 
 inline void __syncthreads() { block_barrier(false); }
@@ -37,12 +44,24 @@ T __shfl_up_sync(uint32 mask, T value, int distance) {
   const int lane = threadIdx.x % kWarp;
   return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
 }
+template <class T>
+T __shfl_xor_sync(uint32 mask, T value, int bits) {
+  return __shfl_sync(mask, value, threadIdx.x ^ bits);
+}
+inline uint32 __match_any_sync(uint32, uint32 value) {
+  const uint64* values = warp_exchange(value);
+  uint32 bits = 0;
+  for (int lane = 0; lane < kWarp; ++lane) bits |= uint32(values[lane] == value) << lane;
+  return bits;
+}
 inline uint32 __ballot_sync(uint32, bool vote) {
   const uint64* votes = warp_exchange(vote);
   uint32 bits = 0;
   for (int lane = 0; lane < kWarp; ++lane) bits |= votes[lane] << lane;
   return bits;
 }
+
+inline bool __any_sync(uint32 mask, bool vote) { return __ballot_sync(mask, vote); }
 
 template <class T>
 T exchange(T* cell, T value) {
@@ -71,6 +90,7 @@ inline float32 to_float32(float16 half) { return bit_cast<_Float16>(half); }
 inline float16 to_float16(float32 value) { return bit_cast<float16>(_Float16(value)); }
 
 inline void store_word(Quad* to, Quad quad) { *to = quad; }
+inline Quad load_fresh(const Quad* from) { return *from; }
 inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
 inline void await_copies() {}
 

@@ -16,6 +16,7 @@ class DeviceFacts(NamedTuple):
     arch: str
     multiprocessors: int = 0
     cache_bytes: int = 0  # the last-level cache of a GPU
+    shared_bytes: int = 0  # the most shared memory that one block may have
 
 
 @dataclass(frozen=True)

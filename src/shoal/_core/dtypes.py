@@ -52,18 +52,23 @@ UINT8, UINT32, UINT64 = DTYPES["uint8"], DTYPES["uint32"], DTYPES["uint64"]
 
 def parse_dtype(dtype: Any, argument: str) -> DType:
     """The element type meant by a name, a NumPy type or a framework's type."""
-    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype)
-    found = DTYPES.get(name.rpartition(".")[2])
+    found = DTYPES.get(name := _name_of(dtype))
     if found is None:
-        raise UnsupportedError(f"{argument} has type {name}; use one of {', '.join(DTYPES)}")
+        raise UnsupportedError(f"{argument} has type {name}; shoal knows {', '.join(DTYPES)}")
     return found
+
+
+def _name_of(dtype: Any) -> str:
+    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype)
+    return name.rpartition(".")[2]
 
 
 def position_dtype(requested: Any, default: DType, largest: int) -> DType:
     """The type of an index output that must hold values up to `largest`."""
-    dtype = default if requested is None else parse_dtype(requested, "index_dtype")
-    if dtype not in (INT32, INT64):
-        raise UnsupportedError(f"index_dtype is {dtype}; it must be int32 or int64")
+    name = default.name if requested is None else _name_of(requested)
+    if name not in ("int32", "int64"):
+        raise UnsupportedError(f"index_dtype is {name}; it must be int32 or int64")
+    dtype = DTYPES[name]
     if dtype is INT32 and largest > INT32_MAX:
         raise InvalidProblemError(f"index_dtype is int32, but positions reach {largest}; use int64")
     return dtype

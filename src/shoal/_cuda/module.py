@@ -16,6 +16,7 @@ from shoal._core.cache import source_digest
 from shoal._core.dtypes import DType
 
 INCLUDE = Path(__file__).parent / "include"
+WARP = 32
 
 
 class Module:

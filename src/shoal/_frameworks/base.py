@@ -74,6 +74,9 @@ class Framework(ABC):
         """A dense array of the same values; None if tracing or graph capture forbids reading."""
         return self.dense(array)
 
+    def mark_written(self, array: Array) -> None:  # noqa: B027
+        """Tell the framework that a kernel changed an array that autodiff may have saved."""
+
     def wants_determinism(self) -> bool:
         return False
 

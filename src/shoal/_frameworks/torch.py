@@ -86,7 +86,7 @@ class _Torch(Framework):
         return torch._C._cuda_getCurrentRawStream(_torch_device(device).index)
 
     def readable(self, array: Array) -> Array | None:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_dynamo_compiling():
             uncompiled: Any = torch.compiler.disable(self.readable)
             return uncompiled(array)
         while _functorch.is_functorch_wrapped_tensor(array):
@@ -95,6 +95,9 @@ class _Torch(Framework):
             array = _functorch.get_unwrapped(array)
         capturing = array.is_cuda and torch.cuda.is_current_stream_capturing()
         return None if capturing else self.dense(array)
+
+    def mark_written(self, array: Array) -> None:
+        torch.autograd.graph.increment_version(array)
 
     def wants_determinism(self) -> bool:
         return torch.are_deterministic_algorithms_enabled()
@@ -107,7 +110,7 @@ class _Torch(Framework):
         specs: Specs,
         deterministic: bool,
     ) -> Sequence[Array]:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_dynamo_compiling():
             uncompiled: Any = torch.compiler.disable(self.apply)
             return list(uncompiled(primitive, params, inputs, specs, deterministic))
         if torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None:

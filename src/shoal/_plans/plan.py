@@ -15,6 +15,7 @@ from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Call, Spec
 from shoal._core.sizes import as_size
 from shoal._devices import DEVICES, device_name
+from shoal._frameworks import framework_of
 from shoal._frameworks.base import Buffer
 from shoal._plans import operands
 from shoal._plans.schedule import Schedule
@@ -176,6 +177,9 @@ class Plan(ABC, Generic[Descriptor, Args]):
             addresses = _addresses(buffers)
             queue = DEVICES[self._device].queue(handle)
             schedule.run(queue, addresses, addresses.get("workspace", 0))
+            for name in schedule.outputs:
+                if framework := framework_of(output := getattr(args, name)):
+                    framework.mark_written(output)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._descriptor} on {self._device}>"

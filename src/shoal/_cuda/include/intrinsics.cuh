@@ -38,6 +38,15 @@ __forceinline__ void store_word(Quad* to, Quad quad) {
                : "memory");
 }
 
+// Loads from global memory past the first-level cache, which does not see other blocks' writes.
+__forceinline__ Quad load_fresh(const Quad* from) {
+  Quad quad;
+  asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w)
+               : "l"(from));
+  return quad;
+}
+
 // Starts a copy from global to shared memory, which `await_copies` completes for this thread.
 __forceinline__ void start_copy(Quad* to, const Quad* from) {
 #if __CUDA_ARCH__ >= 800

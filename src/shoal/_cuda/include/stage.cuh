@@ -7,7 +7,7 @@
 // of the first. The copy takes up to 31 bytes more than they do, from `free`, which it advances. It
 // may be read once every thread has called `await_copies` and met a barrier.
 template <class T>
-__forceinline__ const T* stage(uint8*& free, const T* array, int64 size, int64 begin, int64 end) {
+__forceinline__ T* stage(uint8*& free, const T* array, int64 size, int64 begin, int64 end) {
   constexpr int kPerQuad = sizeof(Quad) / sizeof(T);
   // Whole quads are copied, with a few neighbouring elements, unless those lie outside the array.
   const int skew = reinterpret_cast<uint64>(array + begin) % sizeof(Quad) / sizeof(T);

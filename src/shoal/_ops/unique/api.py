@@ -46,8 +46,9 @@ def _unique(
     found = dict(zip(params.outputs, outputs, strict=False))  # a derivative adds one
     counter = found.pop("counter")
     if size is None and (count := _read(framework, counter)) < items:
-        # A slice would keep the memory of the whole alive.
-        found |= {name: framework.copy(found[name][:count]) for name in found if name != "inverse"}
+        for name in found.keys() - {"inverse"}:
+            part = found[name][:count]  # which keeps the memory of the whole alive
+            found[name] = part if 2 * count > items else framework.copy(part)
     values = framework.moveaxis(found["values"], 0, axis) if axis else found["values"]
     return (values, *(found[name] for name in wanted)) if wanted else values
 

@@ -4,7 +4,8 @@ from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DType
 from shoal._core.sizes import Arena
 from shoal._cuda.queue import Queue
-from shoal._ops.sort.cuda.ids import IdSort
+from shoal._ops.sort.cuda.onesweep import Onesweep
+from shoal._ops.sort.cuda.rows import Rows
 
 
 class Grouping:
@@ -30,8 +31,10 @@ class BySorting(Grouping):
         self, facts: DeviceFacts, arena: Arena, rows: int, segments: int, ids: DType, index: DType
     ) -> None:
         super().__init__(index)
-        self._sort = IdSort(facts, arena, rows, segments, ids, index)
+        self._ids, self._order = arena.take(rows * index.size), arena.take(rows * index.size)
+        self._sort = Onesweep(facts, arena, Rows(1, rows, ids, False, index, index), segments)
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        self._sort.run(queue, workspace, args["ids"])
-        args["ids"], args["order"] = workspace + self._sort.keys, workspace + self._sort.order
+        unsorted = args["ids"]
+        args["ids"], args["order"] = workspace + self._ids, workspace + self._order
+        self._sort.run(queue, workspace, unsorted, args["ids"], args["order"])

@@ -14,14 +14,14 @@ RESIDENT_THREADS = 1024
 STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8
 CARRY_BATCH_ROWS = 4
-# Strips are shortened until each multiprocessor has this many blocks, and lengthened so that
-# there are never more blocks than MOST_BLOCKS, which bounds the workspace.
+# Strips of wide rows are shortened until each multiprocessor has this many blocks, and lengthened
+# so that there are never more blocks than MOST_BLOCKS, which bounds the workspace.
 BLOCKS_PER_MULTIPROCESSOR = 8
 MOST_BLOCKS = 2**14
 # Rows go through shared memory up to this size, or if their width allows only vectors below the
 # second size and two groups would not share a row.
 STAGED_ROW_BYTES = 64
-STAGED_VECTOR_BYTES = 8
+STAGED_VECTOR_BYTES = 4
 # A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
 # their copies at different times; large ones carry less.
 STAGED_GROUPS = 32

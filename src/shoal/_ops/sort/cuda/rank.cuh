@@ -1,40 +1,59 @@
 // Ranks the keys of a tile by one digit, stably.
 //
-// A warp holds consecutive keys, striped: its lanes hold item 0 of each, then item 1, and so on.
-// It counts them in its own row of counters, so only the final sums need the whole block.
+// Half a warp holds consecutive keys, striped: its lanes hold item 0 of each, then item 1, and so
+// on. It counts them in its own counters, so only the final sums need the whole block. With 16
+// lanes, one word holds both a count and the lanes that share the digit, and one atomic sets both.
 #pragma once
 
 #include "scan.cuh"
 
-constexpr int kDigits = 256;
-constexpr int kWarps = kThreads / kWarp;
+constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
+constexpr int kWarps = kThreads / kWarp, kTeam = kWarp / 2;
+constexpr int kTileKeys = kThreads * kItems;
 static_assert(kThreads >= kDigits, "a thread sums the counters of one digit");
+static_assert(kTileKeys <= 1 << 16);
 
-// Lives in shared memory. Every thread of the block calls each method, in this order.
+// The place in the tile of the thread's item 0. Item `i` is `i * kTeam` further on.
+__forceinline__ int first_slot() {
+  return threadIdx.x / kTeam * kTeam * kItems + threadIdx.x % kTeam;
+}
+
+template <class Key>
+__forceinline__ uint32 byte_of(Key key, int byte) {
+  if constexpr (sizeof(Key) == 8) return __byte_perm(key, key >> 32, byte) % kDigits;
+  return __byte_perm(key, 0, 0x4440 | byte);
+}
+
+// Lives in shared memory. Every thread of the block calls each method, in this order. A tile that
+// is not full is padded with the greatest digit, which stays behind every key.
 struct Ranker {
-  struct alignas(8) Counter {
-    uint32 lanes;  // those that hold the digit in the current item
-    uint32 count;
+  struct alignas(8) Pair {
+    uint32 of_team[2];
   };
-  Counter counters[kWarps][kDigits];
-  uint32 warp_totals[kWarps];
+  Pair counters[kWarps][kDigits];
 
-  // Ranks each key among the keys of its warp that share its digit.
-  template <int kItems, class Digit>
-  __forceinline__ void rank_in_warp(Digit digit_of, uint32 (&ranks)[kItems]) {
-    const int lane = threadIdx.x % kWarp;
-    Counter* row = counters[threadIdx.x / kWarp];
-    for (int digit = lane; digit < kDigits; digit += kWarp) row[digit] = {};
+  __forceinline__ uint32& counter(uint32 offset) {
+    return *reinterpret_cast<uint32*>(reinterpret_cast<uint8*>(counters) + offset);
+  }
+
+  // Ranks each key among the keys of its team that share its digit. To save a register, the rank
+  // is the upper half of a word whose lower half is the offset of its counter.
+  template <class Digit>
+  __forceinline__ void rank_in_team(Digit digit_of, uint32 (&ranks)[kItems]) {
+    const uint32 warp = threadIdx.x / kWarp, own = 1u << threadIdx.x % kTeam;
+    const uint32 base = warp * sizeof(counters[0]) + threadIdx.x / kTeam % 2 * sizeof(uint32);
+#pragma unroll
+    for (int i = 0; i < kDigits; i += kWarp) counters[warp][i + threadIdx.x % kWarp] = {};
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      Counter& counter = row[digit_of(i)];
-      atomicOr(&counter.lanes, 1u << lane);
+      const uint32 offset = base + digit_of(i) * uint32(sizeof(Pair));
+      atomicAdd(&counter(offset), 0x10000 | own);
       __syncwarp();
-      const Counter seen = counter;
-      ranks[i] = seen.count + __popc(seen.lanes & ((1u << lane) - 1));
+      const uint32 seen = counter(offset), from_here = seen & (0x10000 - own);
+      ranks[i] = __byte_perm(offset, seen - (__popc(from_here) << 16), 0x7610);
       __syncwarp();
-      if (seen.lanes >> lane == 1) counter = {0, ranks[i] + 1};
+      if (from_here == own) reinterpret_cast<uint16&>(counter(offset)) = 0;
       __syncwarp();
     }
     __syncthreads();
@@ -44,28 +63,34 @@ struct Ranker {
   __forceinline__ uint32 count_digit() const {
     uint32 count = 0;
     if (threadIdx.x < kDigits) {
-      for (int warp = 0; warp < kWarps; ++warp) count += counters[warp][threadIdx.x].count;
+#pragma unroll
+      for (int warp = 0; warp < kWarps; ++warp) {
+        const Pair pair = counters[warp][threadIdx.x];
+        count += (pair.of_team[0] + pair.of_team[1]) >> 16;
+      }
     }
     return count;
   }
 
   // Turns the ranks into places in the tile. Gives the place of the first key with the digit
-  // `threadIdx.x`. The ranker's memory is free again after a barrier.
-  template <int kItems, class Digit>
-  __forceinline__ uint32 rank_in_block(Digit digit_of, uint32 count, uint32 (&ranks)[kItems]) {
+  // `threadIdx.x`. The ranker's memory is free again afterwards.
+  __forceinline__ uint32 rank_in_block(uint32 count, uint32 (&ranks)[kItems]) {
+    __shared__ uint32 warp_totals[kWarps];
     const uint32 start = exclusive_sum(count, warp_totals);
     if (threadIdx.x < kDigits) {
       uint32 place = start;
+#pragma unroll
       for (int warp = 0; warp < kWarps; ++warp) {
-        uint32& counter = counters[warp][threadIdx.x].count;
-        const uint32 in_warp = counter;
-        counter = place;
-        place += in_warp;
+        const Pair pair = counters[warp][threadIdx.x];
+        const uint32 middle = place + (pair.of_team[0] >> 16);
+        counters[warp][threadIdx.x] = {place, middle};
+        place = middle + (pair.of_team[1] >> 16);
       }
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kItems; ++i) ranks[i] += counters[threadIdx.x / kWarp][digit_of(i)].count;
+    for (int i = 0; i < kItems; ++i) ranks[i] = (ranks[i] >> 16) + counter(ranks[i] & 0xFFFF);
+    __syncthreads();
     return start;
   }
 };

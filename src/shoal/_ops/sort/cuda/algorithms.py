@@ -1,0 +1,71 @@
+"""The GPU's algorithms for the sort primitive."""
+
+from math import prod
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
+from shoal._cuda.queue import Queue
+from shoal._ops.sort.cuda import tuning
+from shoal._ops.sort.cuda.onesweep import Onesweep
+from shoal._ops.sort.cuda.resident import block_sort, network_sort
+from shoal._ops.sort.cuda.rows import Rows, Sorter, label_dtype
+from shoal._ops.sort.cuda.select import RadixSelect, group_bits_for
+from shoal._ops.sort.params import Sort
+
+
+def sorter_for(
+    facts: DeviceFacts, arena: Arena, rows: Rows, shortened: int | None = None
+) -> Sorter:
+    """`shortened` may save work: see `Onesweep`."""
+    if rows.length <= tuning.NETWORK_LENGTH:
+        return network_sort(rows, 0, rows.length)
+    return block_sort(facts, rows) or Onesweep(facts, arena, rows, shortened=shortened)
+
+
+def _rows(params: Sort, x: Spec) -> Rows:
+    *batch, length = x.shape
+    types = params.index_dtype, label_dtype(length)
+    return Rows(prod(batch), length, x.dtype, params.descending, *types, params.values)
+
+
+class SortRows(Algorithm):
+    """Writes whole sorted rows, or a range of short ones."""
+
+    def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
+        rows, arena = _rows(params, x), Arena()
+        if params.k is not None and (kept := params.kept(rows.length)) < rows.length:
+            self._sorter: Sorter = network_sort(rows, params.k - kept, params.k)
+        else:
+            self._sorter = sorter_for(facts, arena, rows)
+        self.name, self.accumulator, self.workspace_bytes = self._sorter.name, x.dtype, arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        values = operands[1] if len(operands) == 3 else 0
+        self._sorter.run(queue, workspace, operands[0], values, operands[-1])
+
+
+class SelectRows(Algorithm):
+    """Selects from long rows, and sorts only what it selected."""
+
+    def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
+        assert params.k is not None
+        rows, k, arena = _rows(params, x), params.k, Arena()
+        self._sorter = None
+        if params.kept(rows.length) > 1:
+            self._sorter = sorter_for(facts, arena, rows._replace(length=k))
+            self._chosen = [arena.take(rows.batch * k * t.size) for t in (x.dtype, rows.label)]
+            rows = rows._replace(position=rows.label)
+        group_bits = group_bits_for(rows.length, k)
+        self._select = RadixSelect(facts, arena, rows, k, params.kth_only, group_bits)
+        self.name = "+".join(step.name for step in (self._select, self._sorter) if step)
+        self.accumulator, self.workspace_bytes = x.dtype, arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        x, values, positions = operands
+        if self._sorter is None:
+            self._select.run(queue, workspace, x, values, positions)
+            return
+        chosen, labels = (workspace + place for place in self._chosen)
+        self._select.run(queue, workspace, x, chosen, labels)
+        self._sorter.run(queue, workspace, chosen, values, positions, labels)

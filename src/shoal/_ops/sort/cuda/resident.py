@@ -1,0 +1,79 @@
+"""Launches `network.cuh` and `block.cuh`: sorts of rows that stay in shared memory."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import DType
+from shoal._core.sizes import ceil_div, power_of_two
+from shoal._cuda.module import WARP, Module
+from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._ops.sort.cuda import tuning
+from shoal._ops.sort.cuda.rows import Rows
+
+_NETWORK, _BLOCK = Module(__file__, "network.cuh"), Module(__file__, "block.cuh")
+_STAGING_SLACK = 32
+_REGISTERS, _LEAST_REGISTERS = 2**16, 40  # of a multiprocessor, and of a thread
+_FIXED_SHARED_BYTES = 1024  # at least what a kernel declares itself
+RANKER_BYTES_PER_THREAD = 64
+
+
+class _Settings(NamedTuple):
+    value: DType
+    label: DType
+    position: DType
+    threads: int
+    items: int
+    resident_blocks: int
+    settling_rounds: int = 0
+
+
+class ResidentSort:
+    def __init__(self, name: str, launch: Launch) -> None:
+        self.name, self._launch = name, launch
+
+    def run(
+        self, queue: Queue, workspace: int, x: int, values: int, positions: int, labels: int = 0
+    ) -> None:
+        operands = {"x": x, "values": values, "positions": positions, "labels": labels}
+        queue.launch(self._launch, workspace, operands)
+
+
+def network_sort(rows: Rows, first: int, end: int) -> ResidentSort:
+    """Writes the range [first, end) of each sorted row."""
+    padded, threads = max(power_of_two(rows.length), 2), tuning.NETWORK_THREADS
+    items = max(min(padded, tuning.NETWORK_ITEMS), padded // WARP)
+    types = rows.dtype, rows.label, rows.position
+    settings = _Settings(*types, threads, items, 1, tuning.SETTLING_ROUNDS)
+    tile_rows = threads * items // padded
+    results = tile_rows * (end - first)
+    shared_bytes = tile_rows * rows.length * rows.dtype.size + 4 * (results + results // WARP)
+    sizes = _sizes(rows) | {"position_bits": padded.bit_length() - 1, "first": first, "end": end}
+    kernel, blocks = Kernel(_NETWORK, "sort_rows", settings), ceil_div(rows.batch, tile_rows)
+    return ResidentSort("network", Launch(kernel, blocks, sizes, {}, shared_bytes + _STAGING_SLACK))
+
+
+def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
+    """None if a row does not fit."""
+    for threads, items in tuning.BLOCK_SHAPES:
+        exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
+        shared_bytes = threads * (items * rows.dtype.size + exchanged) + _STAGING_SLACK
+        fits = shared_bytes + _FIXED_SHARED_BYTES <= facts.shared_bytes
+        if fits and rows.length <= threads * items:
+            resident = resident_blocks(
+                facts, threads, 2 * items + tuning.BLOCK_SPARE_REGISTERS, shared_bytes
+            )
+            settings = _Settings(rows.dtype, rows.label, rows.position, threads, items, resident)
+            kernel = Kernel(_BLOCK, "sort_rows", settings)
+            launch = Launch(kernel, rows.batch, _sizes(rows), {}, shared_bytes)
+            return ResidentSort("block_radix", launch)
+    return None
+
+
+def resident_blocks(facts: DeviceFacts, threads: int, registers: int, shared_bytes: int) -> int:
+    """How many blocks share a multiprocessor if each thread has at least `registers`."""
+    by_registers = _REGISTERS // (threads * max(registers, _LEAST_REGISTERS))
+    return max(min(by_registers, facts.shared_bytes // (shared_bytes + _FIXED_SHARED_BYTES)), 1)
+
+
+def _sizes(rows: Rows) -> dict[str, int]:
+    return {"batch": rows.batch, "length": rows.length, "descending": rows.descending}

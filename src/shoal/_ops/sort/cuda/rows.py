@@ -1,0 +1,34 @@
+"""What the GPU's ways of sorting rows have in common."""
+
+from typing import NamedTuple, Protocol
+
+from shoal._core.dtypes import UINT32, UINT64, DType
+from shoal._cuda.queue import Queue
+
+
+class Rows(NamedTuple):
+    """Rows to be sorted. `label` holds any position, or whatever is reported in place of one."""
+
+    batch: int
+    length: int
+    dtype: DType
+    descending: bool
+    position: DType
+    label: DType
+    values: bool = True  # whether they are written
+    positions: bool = True
+
+
+class Sorter(Protocol):
+    """Takes its memory from an arena when it is built."""
+
+    name: str
+
+    def run(
+        self, queue: Queue, workspace: int, x: int, values: int, positions: int, labels: int = 0
+    ) -> None:
+        """`labels`, shaped like `x`, are reported in place of positions. No operands overlap."""
+
+
+def label_dtype(length: int) -> DType:
+    return UINT32 if length <= 2**32 else UINT64

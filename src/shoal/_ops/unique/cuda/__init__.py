@@ -1,0 +1,45 @@
+"""Puts together the GPU's algorithms that find distinct items."""
+
+from collections.abc import Iterator
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import INT32, counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
+from shoal._cuda.queue import Queue
+from shoal._ops.unique.cuda import tuning
+from shoal._ops.unique.cuda.hashed import HashElements
+from shoal._ops.unique.cuda.runs import Runs, SortByColumns, SortElements
+from shoal._ops.unique.params import Unique
+
+
+def unique(facts: DeviceFacts, params: Unique, x: Spec) -> Iterator[Algorithm]:
+    length, width = params.items(x)
+    hashable = not params.consecutive and width == 1 and counter_dtype(length) is INT32
+    if hashable and length >= tuning.HASHED_LENGTH:
+        yield _Stages(facts, params, x, hashed=True)
+    yield _Stages(facts, params, x, hashed=False)
+
+
+class _Stages(Algorithm):
+    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec, hashed: bool) -> None:
+        (length, width), arena, unlisted = params.items(x), Arena(), None
+        self._stages: list[HashElements | SortElements | SortByColumns | Runs] = []
+        if hashed:
+            self._stages.append(hashing := HashElements(facts, arena, params, x))
+            unlisted = hashing.unlisted
+        if not params.consecutive and length > 1:
+            self._stages.append(
+                SortElements(facts, arena, params, x, unlisted)
+                if width == 1
+                else SortByColumns(facts, arena, params, x)
+            )
+        self._stages.append(Runs(facts, arena, params, x, unlisted))
+        self._operands = ("items", *params.outputs)
+        self.name = "+".join(stage.name for stage in self._stages)
+        self.accumulator, self.workspace_bytes = x.dtype, arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        args = dict(zip(self._operands, operands, strict=True))
+        for stage in self._stages:
+            stage.run(queue, workspace, args)

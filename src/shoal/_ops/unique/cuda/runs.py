@@ -1,0 +1,115 @@
+"""Launches `runs.cuh`: the classes of equal items, as the runs in some order of them."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import DType, counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena, ceil_div
+from shoal._cuda.module import Module
+from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._ops.sort.cuda.algorithms import sorter_for
+from shoal._ops.sort.cuda.rows import Rows, label_dtype
+from shoal._ops.unique.cuda import tuning
+from shoal._ops.unique.params import Unique
+
+_MODULE = Module(__file__, "runs.cuh")
+
+
+class _Settings(NamedTuple):
+    value: DType
+    label: DType
+    position: DType
+    index_: DType
+    rows: bool
+    threads: int
+    items: int
+
+
+def looping_blocks(facts: DeviceFacts, most_work: int) -> int:
+    busy = tuning.BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+    return min(ceil_div(max(most_work, 1), tuning.THREADS), busy)
+
+
+def result_sizes(params: Unique, length: int) -> dict[str, int]:
+    return {"length": length, "size": params.size, "padded": params.padded, "fill": params.fill}
+
+
+def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
+    length, width = params.items(x)
+    types = x.dtype, label_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
+    return Kernel(_MODULE, name, _Settings(*types, width != 1, tuning.THREADS, tuning.RUN_ITEMS))
+
+
+def _keys(params: Unique, x: Spec) -> Rows:
+    length, _ = params.items(x)
+    label = label_dtype(length + 1)
+    return Rows(1, length, x.dtype, False, label, label)
+
+
+class Runs:
+    """Writes the outputs. `shortened` is the offset of an int64 that is 0 if it is not to."""
+
+    name = "runs"
+
+    def __init__(
+        self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec, shortened: int | None
+    ) -> None:
+        length, width = params.items(x)
+        number, describe = (_kernel(name, params, x) for name in ("number_runs", "describe_runs"))
+        tiles = max(ceil_div(length, tuning.THREADS * tuning.RUN_ITEMS), 1)
+        parts = {
+            "starts": arena.take((min(params.size, length) + 1) * number.settings.label.size),
+            "progress": arena.take(tiles * number.settings.index_.size),
+            "ticket": arena.take(4),
+        } | ({} if shortened is None else {"shortened": shortened})
+        self._cleared = parts["progress"], arena.size - parts["progress"]
+        sizes = result_sizes(params, length) | {"width": width}
+        blocks = looping_blocks(facts, params.size * max(width, 1))
+        self._launches = Launch(number, tiles, sizes, parts), Launch(describe, blocks, sizes, parts)
+
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        start, size = self._cleared
+        queue.clear(workspace + start, size)
+        for launch in self._launches:
+            queue.launch(launch, workspace, args)
+
+
+class SortElements:
+    """Points `items` and `order`, in the arguments of `Runs`, at the sorted elements."""
+
+    def __init__(
+        self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec, shortened: int | None
+    ) -> None:
+        keys = _keys(params, x)._replace(positions=params.inverse or params.first)
+        self._sorter = sorter_for(facts, arena, keys, shortened)
+        self._sorted = arena.take(x.nbytes)
+        self._order = arena.take(keys.length * keys.label.size) if keys.positions else None
+        self.name = self._sorter.name
+
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        x, args["items"] = args["items"], workspace + self._sorted
+        args["order"] = 0 if self._order is None else workspace + self._order
+        self._sorter.run(queue, workspace, x, args["items"], args["order"])
+
+
+class SortByColumns:
+    """Points `order` at the lexicographic order of the rows: a stable sort by each column."""
+
+    def __init__(self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec) -> None:
+        keys, (length, self._width) = _keys(params, x)._replace(values=False), params.items(x)
+        self._sorter = sorter_for(facts, arena, keys)
+        self._column = arena.take(length * x.dtype.size)
+        self._orders = [arena.take(length * keys.label.size) for _ in range(2)]
+        kernel, sizes = _kernel("take_column", params, x), {"length": length, "width": self._width}
+        parts = {"column_values": self._column}
+        self._take = Launch(kernel, looping_blocks(facts, length), sizes, parts)
+        self.name = f"columns+{self._sorter.name}"
+
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        order = 0
+        for column in reversed(range(self._width)):
+            queue.launch(self._take, workspace, args | {"order": order, "column": column})
+            labels, order = order, workspace + self._orders[column % 2]
+            self._sorter.run(queue, workspace, workspace + self._column, 0, order, labels)
+        args["order"] = order

@@ -1,0 +1,19 @@
+"""The numbers that the GPU's search for distinct items is tuned by, measured on an H100."""
+
+THREADS = 256
+# More items for each thread look back less often, and take more registers.
+RUN_ITEMS = 16
+# Of the kernels that loop over a number of results that only the device knows.
+BLOCKS_PER_MULTIPROCESSOR = 8
+
+# From this many elements a hash table is tried first, which takes twice the launches.
+HASHED_LENGTH = 2**22
+# A larger table holds more distinct values, but wastes more time before it turns out to be full.
+ELEMENTS_PER_SLOT = 8
+# A search this long means that about two thirds of the slots are taken.
+MOST_PROBES = 128
+HASHED_ITEMS = 8
+# A larger cache catches more of the frequent keys, but fewer blocks fit a multiprocessor.
+CACHE_BITS = 11
+# Longer spans fill the cache and empty it less often, but balance worse.
+HASHING_BLOCKS_PER_MULTIPROCESSOR = 12
