@@ -37,6 +37,11 @@ def _keys():
         yield sample(SORT, "mixed", (9, SHORT), dtype)
         yield sample(SORT, "mixed", (9, SHORT), dtype, descending=True)
         yield sample(TOPK, "mixed", (9, SHORT), dtype, k=20)
+    for dtype in ("int8", "bfloat16", "float64"):  # the other widths, on longer rows
+        yield sample(SORT, "mixed", (2, MIDDLE), dtype)
+        yield sample(SORT, "mixed", (LONG,), dtype, descending=True)
+        yield sample(TOPK, "mixed", (LONG,), dtype, k=50, largest=False)
+        yield sample(KTHVALUE, "close", (2, MIDDLE), dtype, k=MIDDLE // 2)
     for dtype in ("float16", "bfloat16"):
         yield sample(TOPK, "ties", (9, SHORT), dtype, "gradient", k=20)
 

@@ -84,7 +84,7 @@ def _types():
 
 
 def _tagged(operation):
-    yield sample(operation, "ties", (4, 9), tags="layouts")
+    yield sample(operation, "ties", (9, 4), tags="layouts")
     yield repeating(sample(operation, "ties", (SHORT, 2), tags="layouts", axis=0))
     yield repeating(sample(operation, "ties", (SHORT, 3), tags="streams", axis=0, size=20))
     yield repeating(sample(operation, "mixed", (MIDDLE,), tags="streams repeatable", size=900))
