@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from shoal._devices import DEVICES
+from shoal._frameworks import base
 from tests.backends import FRAMEWORKS, Backend
 
 MARKERS = (
@@ -83,3 +84,16 @@ def backend(request, monkeypatch):
         monkeypatch.setitem(DEVICES, "cpu", EmulatedGpu())
     assert (DEVICES[request.param.device].facts.backend == "cuda") == request.param.is_gpu
     return request.param
+
+
+@pytest.fixture
+def retune(monkeypatch):
+    """Changes a module's constants, for algorithms that are chosen from now on."""
+
+    def change(module, **values):
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)
+        base._prepare.cache_clear()
+
+    yield change
+    base._prepare.cache_clear()

@@ -7,8 +7,14 @@ import pytest
 import shoal
 from shoal._core.dtypes import INT32, INT64
 from shoal._cuda import compiler
+from shoal._ops.indexing.params import Place
+from shoal._ops.indexing.primitives import PLACE
 from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
 from shoal._ops.segment.primitives import COFACTORS, PICK, REDUCE, SPREAD
+from shoal._ops.sort.params import Sort
+from shoal._ops.sort.primitives import SORT
+from shoal._ops.unique.params import Unique
+from shoal._ops.unique.primitives import UNIQUE
 from tests.launches import h100, launches, spec
 
 N, S, HUGE = 10**6, 10**4, 2**32
@@ -28,6 +34,14 @@ PROBLEMS = {
     "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS),
     "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
     "cofactors": (COFACTORS, Cofactors("offsets", S), ROWS, OFFSETS, TABLE, ROWS, ROWS),
+    "network": (SORT, Sort(True, INT64), spec("int64", S, 30)),
+    "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),
+    "block": (SORT, Sort(False, INT32), spec("float64", 3, 1200)),
+    "long": (SORT, Sort(False, INT64), spec("uint8", 2 * HUGE)),
+    "select": (SORT, Sort(False, INT64, k=5, kth_only=True), spec("bfloat16", 2, N)),
+    "hashed": (UNIQUE, Unique(False, False, S, INT32, inverse=True), spec("float32", 10 * N)),
+    "rows": (UNIQUE, Unique(True, True, S, INT64, counts=True), spec("int16", N, 3)),
+    "place": (PLACE, Place(N), TABLE, POSITIONS),
 }
 
 

@@ -6,7 +6,6 @@ import pytest
 import shoal
 from shoal._core import dtypes
 from shoal._devices import DEVICES
-from shoal._frameworks import base
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
@@ -19,17 +18,6 @@ from tests.table.segment.reference import operation
 
 pytestmark = pytest.mark.backends("emulator", "cuda")
 GROUPED = ("sorted", "offsets", "deterministic")
-
-
-@pytest.fixture
-def retune(monkeypatch):
-    def change(module, **values):
-        for name, value in values.items():
-            monkeypatch.setattr(module, name, value)
-        base._prepare.cache_clear()
-
-    yield change
-    base._prepare.cache_clear()
 
 
 @pytest.fixture

@@ -61,7 +61,9 @@ def variant(module, settings):
 class EmulatedGpu:
     """A device, and its one queue."""
 
-    facts = DeviceFacts("cuda", "sm_90", multiprocessors=2, cache_bytes=2**20, shared_bytes=227 << 10)
+    facts = DeviceFacts(
+        "cuda", "sm_90", multiprocessors=2, cache_bytes=2**20, shared_bytes=227 << 10
+    )
 
     def __init__(self):
         self.seeds = itertools.count()

@@ -90,7 +90,14 @@ inline float32 to_float32(float16 half) { return bit_cast<_Float16>(half); }
 inline float16 to_float16(float32 value) { return bit_cast<float16>(_Float16(value)); }
 
 inline void store_word(Quad* to, Quad quad) { *to = quad; }
-inline Quad load_fresh(const Quad* from) { return *from; }
+template <class T>
+T load_fresh(const T* from) {
+  return *from;
+}
+template <class T>
+void store_fresh(T* to, T value) {
+  *to = value;
+}
 inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
 inline void await_copies() {}
 

@@ -38,13 +38,31 @@ __forceinline__ void store_word(Quad* to, Quad quad) {
                : "memory");
 }
 
-// Loads from global memory past the first-level cache, which does not see other blocks' writes.
-__forceinline__ Quad load_fresh(const Quad* from) {
-  Quad quad;
-  asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w)
-               : "l"(from));
-  return quad;
+// Relaxed atomic loads and stores of global memory, for what other blocks write or wait for.
+// Sixteen bytes are atomic only in their halves.
+template <class T>
+__forceinline__ T load_fresh(const T* from) {
+  T value;
+  if constexpr (sizeof(T) == 16) {
+    uint64 halves[2];
+    asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(halves[0]), "=l"(halves[1])
+                 : "l"(from));
+    value = bit_cast<T>(halves);
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(from));
+  } else {
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(from));
+  }
+  return value;
+}
+
+__forceinline__ void store_fresh(uint32* to, uint32 value) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(value));
+}
+
+__forceinline__ void store_fresh(uint64* to, uint64 value) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(value));
 }
 
 // Starts a copy from global to shared memory, which `await_copies` completes for this thread.

@@ -19,7 +19,7 @@ def sorter_for(
 ) -> Sorter:
     """`shortened` may save work: see `Onesweep`."""
     if rows.length <= tuning.NETWORK_LENGTH:
-        return network_sort(rows, 0, rows.length)
+        return network_sort(facts, rows, 0, rows.length)
     return block_sort(facts, rows) or Onesweep(facts, arena, rows, shortened=shortened)
 
 
@@ -35,7 +35,7 @@ class SortRows(Algorithm):
     def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
         rows, arena = _rows(params, x), Arena()
         if params.k is not None and (kept := params.kept(rows.length)) < rows.length:
-            self._sorter: Sorter = network_sort(rows, params.k - kept, params.k)
+            self._sorter: Sorter = network_sort(facts, rows, params.k - kept, params.k)
         else:
             self._sorter = sorter_for(facts, arena, rows)
         self.name, self.accumulator, self.workspace_bytes = self._sorter.name, x.dtype, arena.size

@@ -15,28 +15,28 @@ __forceinline__ void order_pair(uint32& low, uint32& high) {
 }
 
 // Batcher's odd-even merge sort, which has fewer comparisons than a bitonic one.
-template <int kRun = 1, int kStep = kRun>
-__forceinline__ void sort_in_thread(Words& words) {
+template <int kCount, int kRun = 1, int kStep = kRun>
+__forceinline__ void sort_in_thread(uint32* words) {
 #pragma unroll
-  for (int i = kStep % kRun; i + kStep < kItems; ++i) {
+  for (int i = kStep % kRun; i + kStep < kCount; ++i) {
     const bool leads = (i - kStep % kRun) / kStep % 2 == 0;
     if (leads && i / (2 * kRun) == (i + kStep) / (2 * kRun)) order_pair(words[i], words[i + kStep]);
   }
   if constexpr (kStep > 1) {
-    sort_in_thread<kRun, kStep / 2>(words);
-  } else if constexpr (2 * kRun < kItems) {
-    sort_in_thread<2 * kRun>(words);
+    sort_in_thread<kCount, kRun, kStep / 2>(words);
+  } else if constexpr (2 * kRun < kCount) {
+    sort_in_thread<kCount, 2 * kRun>(words);
   }
 }
 
 // Sorts words that rise and then fall, or a rotation of such.
-template <int kStep = kItems / 2>
-__forceinline__ void merge_in_thread(Words& words) {
+template <int kCount, int kStep = kCount / 2>
+__forceinline__ void merge_in_thread(uint32* words) {
 #pragma unroll
-  for (int i = 0; i < kItems; ++i) {
+  for (int i = 0; i < kCount; ++i) {
     if (!(i & kStep)) order_pair(words[i], words[i | kStep]);
   }
-  if constexpr (kStep > 1) merge_in_thread<kStep / 2>(words);
+  if constexpr (kStep > 1) merge_in_thread<kCount, kStep / 2>(words);
 }
 
 // Compares with the lane that differs in `bits`. The `upper` of the two keeps the greater words.
@@ -54,13 +54,36 @@ __forceinline__ void exchange(Words& words, int bits, bool upper) {
 }
 
 __forceinline__ void sort_words(Words& words, int lanes) {
-  sort_in_thread(words);
+  sort_in_thread<kItems>(words);
 #pragma unroll 1
   for (int half = 1; half < lanes; half *= 2) {
     exchange<true>(words, 2 * half - 1, threadIdx.x & half);
 #pragma unroll 1
     for (int step = half / 2; step > 0; step /= 2) exchange<false>(words, step, threadIdx.x & step);
-    merge_in_thread(words);
+    merge_in_thread<kItems>(words);
+  }
+}
+
+// Leaves the least `kCount` of the row, in order, at the start of every thread's words. The other
+// words are lost. Each merge of two sorted lists drops the greater half.
+template <int kCount>
+__forceinline__ void select_words(Words& words, int lanes) {
+  const auto merge = [&](const uint32* others) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) words[i] = min(words[i], others[kCount - 1 - i]);
+    merge_in_thread<kCount>(words);
+  };
+#pragma unroll
+  for (int list = 0; list < kItems; list += kCount) {
+    sort_in_thread<kCount>(words + list);
+    if (list > 0) merge(words + list);
+  }
+#pragma unroll 1
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    uint32 others[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) others[i] = __shfl_xor_sync(kWholeWarp, words[i], distance);
+    merge(others);
   }
 }
 

@@ -4,6 +4,7 @@
 // position. That takes a third of the instructions of a whole key and position. Where the leading
 // bits tie, a word is remade from the number of its run of ties, the key's next bits and the
 // position. Those are nearly in order already, so swapping neighbours usually finishes the row.
+// If fewer than `kSelected` elements are wanted, they are selected, and only a tie needs the sort.
 #include "bitonic.cuh"
 #include "order.cuh"
 #include "scan.cuh"
@@ -85,9 +86,38 @@ struct Row {
     return starts;
   }
 
+  // Any thread of a row may take any position. Each row starts at another, to use other banks.
+  __forceinline__ void take_positions() {
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      words[i] = (threadIdx.x + i * lanes) & ((1u << position_bits) - 1);
+    }
+  }
+
+  // Tells whether the leading bits were enough to find the first `end` words.
+  template <int kCount>
+  __forceinline__ bool select(int end) {
+    read_digit<true>(0);
+    select_words<kCount>(words, lanes);
+    bool tied = false;
+#pragma unroll
+    for (int i = 1; i < kCount; ++i) {
+      tied |= i <= end && (words[i] ^ words[i - 1]) < 1u << position_bits;
+    }
+    return unread == 0 || !__any_sync(kWholeWarp, tied);
+  }
+
   // Brings the first `end` words into their final order.
+  template <int kCount = kSelected>
   __forceinline__ void sort(int end) {
+    take_positions();
     if constexpr (!kIsFloat<Value> && sizeof(Value) >= 4) skip_common_bits();
+    if constexpr (kCount > 0) {
+      const int all_unread = unread;
+      if (select<kCount>(end)) return;
+      unread = all_unread;
+      take_positions();
+    }
     read_digit<true>(0);
     // The words whose tie with the one before would matter.
     const int count = min(min(end + 1, length) - lane * kItems, kItems);
@@ -116,18 +146,15 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_row
   await_copies();
   __syncthreads();
 
-  // Any thread of a row may take any position. Each row starts at another, to use other banks.
   const int lane = threadIdx.x & (lanes - 1), start = min(own_row, rows - 1) * length;
   Row row{tile + start, Direction<Value>(args.descending), length, bits, lanes, lane};
-#pragma unroll
-  for (int i = 0; i < kItems; ++i) row.words[i] = (threadIdx.x + i * lanes) & ((1u << bits) - 1);
   row.sort(args.end);
 
   // Results pass through shared memory, so that neighbouring threads write neighbouring ones.
   uint32* results = reinterpret_cast<uint32*>(free);
   const uint32 kept = args.end - args.first, rank = lane * kItems - int(args.first);
 #pragma unroll
-  for (int i = 0; i < kItems; ++i) {
+  for (int i = 0; i < (kSelected ? kSelected : kItems); ++i) {
     if (rank + i < kept) results[padded(own_row * kept + rank + i)] = start << 16 | row.position(i);
   }
   __syncthreads();

@@ -114,16 +114,22 @@ extern "C" __global__ void __launch_bounds__(kThreads) plan_passes(const Args ar
 }
 
 // How many elements of the row's earlier tiles have this thread's digit. `entry` is the tile's own.
-__forceinline__ Word look_back(volatile Word* entry, uint32 tile, Word count) {
+__forceinline__ Word look_back(Word* entry, int tile, Word count) {
   Word earlier = 0;
-  for (volatile Word* other = entry; tile > 0;) {
-    other -= kDigits;
-    Word seen = *other;
-    while (seen == 0) seen = *other;
-    earlier += seen % kInTile;
-    if (seen & kThroughTile) break;
+  for (int back = 1; back <= tile;) {
+    Word seen[kWindow];
+#pragma unroll
+    for (int i = 0; i < kWindow; ++i) seen[i] = load_fresh(entry - min(back + i, tile) * kDigits);
+    bool open = true;  // whether the counts so far are all there, and of one tile each
+#pragma unroll
+    for (int i = 0; i < kWindow; ++i) {
+      open &= seen[i] != 0;
+      if (open) earlier += seen[i] % kInTile;
+      if (open) back = seen[i] & kThroughTile ? tile + 1 : back + 1;
+      open &= back <= tile;
+    }
   }
-  *entry = kThroughTile | (earlier + count);
+  store_fresh(entry, kThroughTile | (earlier + count));
   return earlier;
 }
 
@@ -206,8 +212,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_ste
   uint32 places[kItems];
   ranker.rank_in_team([&](int i) { return digit_of(args, elements[i], step.pass); }, places);
   const uint32 count = ranker.count_digit();
-  volatile Word* entry = args.progress + cell;
-  if (owns_digit && tile > 0) *entry = kInTile | count;
+  Word* entry = args.progress + cell;
+  if (owns_digit && tile > 0) store_fresh(entry, kInTile | count);
   const uint32 start = ranker.rank_in_block(count, places);
 
   // Sorting the tile in shared memory first makes neighbouring threads write neighbouring places.

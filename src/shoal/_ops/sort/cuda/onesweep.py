@@ -14,6 +14,7 @@ from shoal._ops.sort.cuda.rows import Rows
 _MODULE = Module(__file__, "onesweep.cuh")
 _DIGIT_BITS = 8
 _DIGITS = 2**_DIGIT_BITS
+_FIXED_BYTES = 4096  # at least the shared memory that the kernel declares itself
 
 
 class _Settings(NamedTuple):
@@ -26,6 +27,7 @@ class _Settings(NamedTuple):
     threads: int
     items: int
     resident_blocks: int
+    window: int
 
 
 class Onesweep:
@@ -54,7 +56,8 @@ class Onesweep:
             ceil_div(bits, _DIGIT_BITS),
             element.size + positions * rows.label.size,
         )
-        items = min(tuning.SWEEP_BYTES_PER_THREAD // entry_bytes, tuning.SWEEP_MOST_ITEMS)
+        room = min(tuning.SWEEP_BYTES_PER_THREAD, (facts.shared_bytes - _FIXED_BYTES) // threads)
+        items = min(room // entry_bytes, tuning.SWEEP_MOST_ITEMS)
         shared_bytes = threads * max(items * entry_bytes, RANKER_BYTES_PER_THREAD)
         # An element, and later its label, takes registers beside the one for its place.
         registers = items * (1 + ceil_div(max(element.size, rows.label.size), 4))
@@ -62,6 +65,7 @@ class Onesweep:
         settings = _Settings(
             *(rows.dtype, rows.label, rows.position, index, positions, limit is not None),
             *(threads, items, resident_blocks(facts, threads, registers, shared_bytes)),
+            tuning.LOOK_BACK_TILES,
         )
         tiles, count = ceil_div(rows.length, threads * items), rows.batch * rows.length
         sizes = {"length": rows.length, "descending": rows.descending, "limit": limit or 0}

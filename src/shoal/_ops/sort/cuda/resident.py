@@ -12,7 +12,7 @@ from shoal._ops.sort.cuda.rows import Rows
 
 _NETWORK, _BLOCK = Module(__file__, "network.cuh"), Module(__file__, "block.cuh")
 _STAGING_SLACK = 32
-_REGISTERS, _LEAST_REGISTERS = 2**16, 40  # of a multiprocessor, and of a thread
+_REGISTERS, _RESIDENT_THREADS = 2**16, 1024  # what every multiprocessor has room for
 _FIXED_SHARED_BYTES = 1024  # at least what a kernel declares itself
 RANKER_BYTES_PER_THREAD = 64
 
@@ -25,6 +25,7 @@ class _Settings(NamedTuple):
     items: int
     resident_blocks: int
     settling_rounds: int = 0
+    selected: int = 0
 
 
 class ResidentSort:
@@ -38,18 +39,28 @@ class ResidentSort:
         queue.launch(self._launch, workspace, operands)
 
 
-def network_sort(rows: Rows, first: int, end: int) -> ResidentSort:
+def network_sort(facts: DeviceFacts, rows: Rows, first: int, end: int) -> ResidentSort:
     """Writes the range [first, end) of each sorted row."""
     padded, threads = max(power_of_two(rows.length), 2), tuning.NETWORK_THREADS
-    items = max(min(padded, tuning.NETWORK_ITEMS), padded // WARP)
+    selected = max(power_of_two(end + 1), tuning.LEAST_SELECTED)
+    if selected >= padded or selected > tuning.SELECTING_ITEMS:
+        selected = 0
+    least_items = tuning.SELECTING_ITEMS if selected else tuning.NETWORK_ITEMS
+    items = max(min(padded, least_items), padded // WARP)
     types = rows.dtype, rows.label, rows.position
-    settings = _Settings(*types, threads, items, 1, tuning.SETTLING_ROUNDS)
+    most_shared_bytes = threads * items * (rows.dtype.size + 4)
+    registers = 2 * items + tuning.NETWORK_SPARE_REGISTERS
+    resident = resident_blocks(facts, threads, registers, most_shared_bytes)
+    settings = _Settings(*types, threads, items, resident, tuning.SETTLING_ROUNDS, selected)
     tile_rows = threads * items // padded
     results = tile_rows * (end - first)
     shared_bytes = tile_rows * rows.length * rows.dtype.size + 4 * (results + results // WARP)
     sizes = _sizes(rows) | {"position_bits": padded.bit_length() - 1, "first": first, "end": end}
     kernel, blocks = Kernel(_NETWORK, "sort_rows", settings), ceil_div(rows.batch, tile_rows)
-    return ResidentSort("network", Launch(kernel, blocks, sizes, {}, shared_bytes + _STAGING_SLACK))
+    return ResidentSort(
+        "network" + "_select" * bool(selected),
+        Launch(kernel, blocks, sizes, {}, shared_bytes + _STAGING_SLACK),
+    )
 
 
 def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
@@ -71,8 +82,9 @@ def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
 
 def resident_blocks(facts: DeviceFacts, threads: int, registers: int, shared_bytes: int) -> int:
     """How many blocks share a multiprocessor if each thread has at least `registers`."""
-    by_registers = _REGISTERS // (threads * max(registers, _LEAST_REGISTERS))
-    return max(min(by_registers, facts.shared_bytes // (shared_bytes + _FIXED_SHARED_BYTES)), 1)
+    by_registers = _REGISTERS // (threads * registers)
+    by_memory = facts.shared_bytes // (shared_bytes + _FIXED_SHARED_BYTES)
+    return max(min(by_registers, by_memory, _RESIDENT_THREADS // threads), 1)
 
 
 def _sizes(rows: Rows) -> dict[str, int]:

@@ -26,8 +26,8 @@ class _Settings(NamedTuple):
 
 def _kernel(name: str, rows: Rows, grouped: bool = False) -> Kernel:
     types = rows.dtype, rows.label, rows.position, counter_dtype(rows.length)
-    settings = _Settings(*types, grouped, tuning.SELECT_THREADS, tuning.SELECT_ITEMS)
-    return Kernel(_MODULE, name, settings)
+    items = tuning.GROUPED_ITEMS if grouped else tuning.SELECT_ITEMS
+    return Kernel(_MODULE, name, _Settings(*types, grouped, tuning.SELECT_THREADS, items))
 
 
 class RadixSelect:
@@ -89,7 +89,7 @@ class _GroupChoice:
         self._leaders = arena.take(rows.batch * leaders.length * rows.dtype.size)
         self._best = arena.take(rows.batch * k * rows.dtype.size)
         self.chosen = arena.take(rows.batch * k * rows.label.size)
-        parts = ceil_div(leaders.length, tuning.SELECT_THREADS // WARP * tuning.SELECT_ITEMS)
+        parts = ceil_div(leaders.length, tuning.SELECT_THREADS // WARP * tuning.GROUPED_ITEMS)
         sizes = {"length": rows.length, "descending": rows.descending}
         sizes |= {"group_bits": bits, "parts": parts}
         kernel = _kernel("find_leaders", rows, grouped=True)

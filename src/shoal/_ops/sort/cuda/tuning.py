@@ -2,9 +2,14 @@
 
 # Rows up to this length are sorted within a warp. The work for each key grows with the length.
 NETWORK_LENGTH = 1024
-NETWORK_THREADS = 128
+NETWORK_THREADS = 64
 # A thread holds at least this many keys. More exchange fewer between threads, and take registers.
-NETWORK_ITEMS = 8
+NETWORK_ITEMS = 16
+NETWORK_SPARE_REGISTERS = 32
+# The same when a network selects, and the most that it then keeps. Each power of two from the
+# least is a kernel to compile.
+SELECTING_ITEMS = 32
+LEAST_SELECTED = 4
 # Rounds of swapping neighbours that are tried on ties before the whole network is run again.
 SETTLING_ROUNDS = 5
 
@@ -24,15 +29,18 @@ BLOCK_SHAPES = (
 BLOCK_SPARE_REGISTERS = 19
 
 # Long rows. Larger tiles write longer runs and look back less, but fewer fit a multiprocessor.
-SWEEP_THREADS = 256
-SWEEP_BYTES_PER_THREAD = 192
+SWEEP_THREADS = 384
+SWEEP_BYTES_PER_THREAD = 288
 SWEEP_MOST_ITEMS = 24
 SWEEP_SPARE_REGISTERS = 24
+# Earlier tiles whose counts are loaded together. More wait less often, and load more in vain.
+LOOK_BACK_TILES = 4
 COUNTING_BLOCKS_PER_MULTIPROCESSOR = 8
 
 # Selection. More loads in flight hide more latency, and waste more on a short row.
 SELECT_THREADS = 256
 SELECT_ITEMS = 8
+GROUPED_ITEMS = 4
 # Rows are split until each multiprocessor has this many blocks, in parts of at least this length,
 # but only if that gives enough parts to repay a launch for each step.
 SELECT_BLOCKS_PER_MULTIPROCESSOR = 4

@@ -1,8 +1,9 @@
 // Finds the distinct elements with a hash table, so that only those need sorting.
 //
-// The table has far fewer slots than there are elements. If it fills, the attempt is given up, and
-// the lengths that `list_slots` writes send all the elements through the sort instead. A block
-// keeps the keys of its first tile in shared memory, which spares the table the most frequent ones.
+// The table has far fewer slots than there are elements. If it fills, or a sample has so few
+// repeats that it surely would, the attempt is given up, and the lengths that `list_slots` writes
+// send all the elements through the sort instead. A block keeps the keys of its first tile in
+// shared memory, which spares the table the most frequent ones.
 #include "intrinsics.cuh"
 #include "order.cuh"
 #include "scan.cuh"
@@ -24,6 +25,7 @@ struct Args {
   Position* counts;
   Position* first;
   Slot* table;
+  uint32* repeats;  // in the sample
   uint32* is_full;
   uint64* listed;    // how many slots are listed
   uint64* unlisted;  // how many elements are left to sort: none, or all
@@ -49,35 +51,50 @@ __forceinline__ uint32 home_of(Key key, int bits) {
   return (mixed ^ mixed >> 32) * kOdd >> (64 - bits);
 }
 
-// The key's slot, which is claimed if need be. `kNoSlot` if the table is too full.
-__forceinline__ uint32 record(const Args& args, Key key, uint32 mark) {
+struct Recorded {
+  uint32 slot;  // `kNoSlot` if the table is too full
+  bool is_new;
+};
+
+__forceinline__ Recorded record(const Args& args, Key key, uint32 mark) {
   const uint32 slots = 1u << args.slot_bits;
   uint32 at = key ? home_of(key, args.slot_bits) : slots;
   for (int probe = 0; probe < kMostProbes; ++probe, at = (at + 1) & (slots - 1)) {
     Slot* slot = args.table + at;
-    const Slot seen = bit_cast<Slot>(load_fresh(reinterpret_cast<const Quad*>(slot)));
-    Key owner = seen.key;  // a key is written once, and an aligned one is read whole
+    const Slot seen = load_fresh(slot);
+    Key owner = seen.key;
     if (key && !owner) owner = atomicCAS(&slot->key, Key(0), key);
     if (owner && owner != key) continue;
     if (seen.mark < mark) atomicMax(&slot->mark, mark);
-    return at;
+    return {at, owner != key};
   }
-  *static_cast<volatile uint32*>(args.is_full) = 1;
-  return kNoSlot;
+  store_fresh(args.is_full, 1u);
+  return {kNoSlot, true};
+}
+
+// Each thread records one element from a pseudo-random position.
+extern "C" __global__ void __launch_bounds__(kThreads) sample_items(const Args args) {
+  const uint32 at = home_of(blockIdx.x * kThreads + threadIdx.x, 32) * uint64(args.length) >> 32;
+  const bool is_new = record(args, key_of(args.items[at]), args.length - at).is_new;
+  const uint32 repeats = __popc(__ballot_sync(kWholeWarp, !is_new));
+  if (threadIdx.x % kWarp == 0 && repeats) atomicAdd(args.repeats, repeats);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) record_items(const Args args) {
   __shared__ Key keys[kCacheSlots];
   __shared__ uint32 marks[kCacheSlots], counts[kCacheSlots];
+  if (*args.repeats < kLeastRepeats) {
+    if (threadIdx.x == 0) store_fresh(args.is_full, 1u);
+    return;
+  }
   for (int i = threadIdx.x; i < kCacheSlots; i += kThreads) keys[i] = marks[i] = counts[i] = 0;
   const int length = args.length, begin = blockIdx.x * args.span;
   const int end = min(begin + args.span, args.length);
   // The key 0 alone has the cache's first slot.
   const auto cached_at = [](Key key) { return key ? max(home_of(key, kCacheBits), 1u) : 0; };
-  volatile uint32* is_full = args.is_full;
 
   for (int first = begin; first < end; first += kTileItems) {
-    if (__syncthreads_or(threadIdx.x == 0 && *is_full)) return;
+    if (__syncthreads_or(threadIdx.x == 0 && load_fresh(args.is_full))) return;
     Value values[kItems];
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
@@ -101,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) record_items(const Args a
       if (at < end && keys[cached] == key && (key || marks[cached])) {
         if (args.counts) atomicAdd(counts + cached, 1u);
       } else if (at < end) {
-        slot = record(args, key, length - at);
+        slot = record(args, key, length - at).slot;
       }
       if (args.counts) {  // atomics on one address take turns, so a warp makes one for each
         const uint32 peers = __match_any_sync(kWholeWarp, slot);
@@ -113,7 +130,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) record_items(const Args a
   }
   __syncthreads();
   for (int i = threadIdx.x; i < kCacheSlots; i += kThreads) {
-    const uint32 slot = marks[i] ? record(args, keys[i], marks[i]) : kNoSlot;
+    const uint32 slot = marks[i] ? record(args, keys[i], marks[i]).slot : kNoSlot;
     if (slot != kNoSlot && counts[i]) atomicAdd(&args.table[slot].count, counts[i]);
   }
 }
@@ -152,12 +169,13 @@ extern "C" __global__ void __launch_bounds__(kThreads) describe_slots(const Args
   for (int place = thread; place < count; place += gridDim.x * kThreads) {
     Slot* const own = args.table + args.sorted_slots[place];
     const Slot slot = *own;
-    if (args.inverse) own->mark = place;
-    if (place >= args.size) continue;
-    const int first = args.length - slot.mark;
-    args.values[place] = kIsFloat<Value> ? args.items[first] : value_of<Value>(slot.key);
-    if (args.counts) args.counts[place] = slot.count;
-    if (args.first) args.first[place] = first;
+    if (place < args.size) {
+      const int first = args.length - slot.mark;
+      args.values[place] = kIsFloat<Value> ? args.items[first] : value_of<Value>(slot.key);
+      if (args.counts) args.counts[place] = slot.count;
+      if (args.first) args.first[place] = first;
+    }
+    if (args.inverse) *own = {slot.key, uint32(place), slot.count};
   }
   pad_outputs(args, min(int64(count), args.size), 1);
 }

@@ -1,5 +1,6 @@
 """Launches `hashed.cuh`: distinct elements by a hash table, when they turn out to be few."""
 
+from math import isqrt
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
@@ -25,6 +26,7 @@ class _Settings(NamedTuple):
     items: int
     cache_bits: int
     most_probes: int
+    least_repeats: int
 
 
 class HashElements:
@@ -35,7 +37,7 @@ class HashElements:
     def __init__(self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec) -> None:
         length, _ = params.items(x)
         slots = power_of_two(min(length // tuning.ELEMENTS_PER_SLOT, 4 << 8 * x.dtype.size))
-        parts = {name: arena.take(8) for name in ("is_full", "listed", "unlisted")}
+        parts = {name: arena.take(8) for name in ("is_full", "repeats", "listed", "unlisted")}
         parts["table"] = arena.take((slots + 1) * _SLOT_BYTES)
         self._cleared = parts["is_full"], arena.size - parts["is_full"]
         self.unlisted = parts["unlisted"]
@@ -47,8 +49,11 @@ class HashElements:
             parts[name] = arena.take(listed.length * UINT32.size)
         self._lists = parts["list_values"], parts["sorted_slots"], parts["list_slots"]
 
-        shape = tuning.THREADS, tuning.HASHED_ITEMS, tuning.CACHE_BITS, tuning.MOST_PROBES
-        settings, tile = _Settings(x.dtype, params.index_dtype, *shape), shape[0] * shape[1]
+        tile, repeats = tuning.THREADS * tuning.HASHED_ITEMS, tuning.LEAST_REPEATS
+        settings = _Settings(
+            *(x.dtype, params.index_dtype, tuning.THREADS, tuning.HASHED_ITEMS),
+            *(tuning.CACHE_BITS, tuning.MOST_PROBES, repeats),
+        )
         busy = tuning.HASHING_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
         span = round_up(ceil_div(length, busy), tile)
         sizes = result_sizes(params, length) | {"slot_bits": slots.bit_length() - 1, "span": span}
@@ -59,7 +64,12 @@ class HashElements:
                 Launch(kernel, count, sizes, parts) for kernel, count in kernels.items() if count
             ]
 
-        self._before = launches(record_items=ceil_div(length, span), list_slots=slots // tile + 1)
+        # A sample of s from as many values as there are slots has s^2 / (2 slots) repeats.
+        self._before = launches(
+            sample_items=ceil_div(isqrt(2 * slots * repeats), tuning.THREADS),
+            record_items=ceil_div(length, span),
+            list_slots=slots // tile + 1,
+        )
         self._after = launches(
             describe_slots=looping_blocks(facts, max(slots, params.padded * params.size)),
             look_up_items=params.inverse * ceil_div(length, tile),

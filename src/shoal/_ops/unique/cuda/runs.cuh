@@ -2,6 +2,7 @@
 //
 // A warp flags the starts among consecutive items by ballots. A tile learns how many runs came
 // before it by looking back at the counts of earlier tiles, 32 at a time.
+#include "intrinsics.cuh"
 #include "order.cuh"
 #include "scan.cuh"
 
@@ -16,7 +17,7 @@ struct Args {
   Position* inverse;  // or null, as the next two may be
   Position* counts;
   Position* first;
-  Label* starts;   // [size + 1]
+  Label* starts;   // [size + 1], for counts and for rows
   Word* progress;  // [tile]
   uint32* ticket;
   Value* column_values;
@@ -40,30 +41,51 @@ __forceinline__ int64 origin_of(const Args& args, Index at) {
   return args.order ? args.order[at] : at;
 }
 
-// Whether the item at `at`, which is not the first, differs from the one before it.
-__forceinline__ bool differs(const Args& args, Index at) {
-  if constexpr (!kRows) return key_of(args.items[at]) != key_of(args.items[at - 1]);
-  const Value* row = args.items + origin_of(args, at) * args.width;
-  const Value* before = args.items + origin_of(args, at - 1) * args.width;
-  for (int64 i = 0; i < args.width; ++i) {
-    if (key_of(row[i]) != key_of(before[i])) return true;
+// A thread's items, at `first` and then a warp apart. There is at least one item in all.
+struct Items {
+  Value values[kItems];  // of elements
+  bool differs[kItems];  // from the item before, if there are both
+
+  __forceinline__ void read_elements(const Args& args, Index first) {
+    const Index last = args.length - 1, lane = threadIdx.x % kWarp;
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) values[i] = args.items[min(first + i * kWarp, last)];
+    auto above = key_of(args.items[max(min(first - lane - 1, last), Index(0))]);
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      const auto key = key_of(values[i]);
+      differs[i] =
+          key != __shfl_sync(kWholeWarp, lane == kWarp - 1 ? above : key, lane + kWarp - 1);
+      above = key;
+    }
   }
-  return false;
-}
+
+  __forceinline__ void read_rows(const Args& args, Index first) {
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      const Index at = min(first + i * kWarp, Index(args.length - 1));
+      const Value* row = args.items + origin_of(args, at) * args.width;
+      const Value* before = args.items + origin_of(args, max(at - 1, Index(0))) * args.width;
+      int64 same = 0;
+      while (same < args.width && key_of(row[same]) == key_of(before[same])) ++same;
+      differs[i] = same < args.width;
+    }
+  }
+};
 
 // The sum of the counts of earlier tiles. One whole warp calls it.
-__forceinline__ Word look_back(volatile Word* progress, Index tile, Word count) {
+__forceinline__ Word look_back(Word* progress, Index tile, Word count) {
   const int lane = threadIdx.x % kWarp;
-  if (lane == 0) progress[tile] = kInTile | count;
+  if (lane == 0) store_fresh(progress + tile, kInTile | count);
   Word earlier = 0;
   for (Index other = tile - 1 - lane;; other -= kWarp) {
     Word seen = other < 0 ? kThroughTile : 0;
-    while (seen == 0) seen = progress[other];
+    while (seen == 0) seen = load_fresh(progress + other);
     const uint32 complete = __ballot_sync(kWholeWarp, seen >= kThroughTile);
     earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen % kInTile);
     if (complete) break;
   }
-  if (lane == 0) progress[tile] = kThroughTile | (earlier + count);
+  if (lane == 0) store_fresh(progress + tile, kThroughTile | (earlier + count));
   return earlier;
 }
 
@@ -78,17 +100,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   const Index tile = ticket, length = args.length;
   const Index first = (tile * kWarps + warp) * kWarp * kItems + lane;
 
-  bool starts[kItems];
+  Items items{};
+  if (length > 0) kRows ? items.read_rows(args, first) : items.read_elements(args, first);
+  uint32 flags[kItems], in_warp = 0;
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     const Index at = first + i * kWarp;
-    starts[i] = length > 1 && differs(args, max(Index(1), min(at, length - 1)));
-    starts[i] = at < length && (starts[i] || at == 0);
+    flags[i] = __ballot_sync(kWholeWarp, at < length && (items.differs[i] || at == 0));
+    in_warp += __popc(flags[i]);
   }
-  uint32 flags[kItems], in_warp = 0;
-#pragma unroll
-  for (int i = 0; i < kItems; ++i)
-    in_warp += __popc(flags[i] = __ballot_sync(kWholeWarp, starts[i]));
   if (lane == 0) of_warp[warp] = in_warp;
   __syncthreads();
   if (warp == 0) {
@@ -100,34 +120,35 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   __syncthreads();
 
   Index runs = of_warp[warp];
+  const Index size = min(args.size, args.length);
+  const bool keeps_starts = kRows || args.counts;
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    const Index at = first + i * kWarp, run = runs + count_earlier(flags[i]) + starts[i] - 1;
+    const bool starts = flags[i] >> lane & 1;
+    const Index at = first + i * kWarp, run = runs + count_earlier(flags[i]) + starts - 1;
     runs += __popc(flags[i]);
-    if (starts[i] && run <= args.size) args.starts[run] = at;
+    if (keeps_starts && starts && run <= size) args.starts[run] = at;
+    if (!kRows && starts && run < size) args.values[run] = items.values[i];
+    if (args.first && starts && run < size) args.first[run] = origin_of(args, at);
     if (args.inverse && at < length) args.inverse[origin_of(args, at)] = run;
-    if (at == max(length - 1, Index(0))) {
-      *args.counter = run + 1;
-      if (run < args.size) args.starts[run + 1] = length;
-    }
+  }
+  if (tile == gridDim.x - 1 && threadIdx.x == kThreads - 1) {
+    *args.counter = runs;
+    if (keeps_starts && runs <= size) args.starts[runs] = length;
   }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) describe_runs(const Args args) {
   if (is_disabled(args)) return;
-  const int64 count = min(int64(*args.counter), args.size), width = kRows ? args.width : 1;
+  const int64 count = min(int64(*args.counter), args.size), width = args.width;
   const int64 thread = int64(blockIdx.x) * kThreads + threadIdx.x, step = gridDim.x * kThreads;
-#pragma unroll 4
-  for (int64 cell = thread; cell < count * width; cell += step) {
-    const Index start = args.starts[cell / width];
-    args.values[cell] = args.items[kRows ? origin_of(args, start) * width + cell % width : start];
+  for (int64 cell = thread; kRows && cell < count * width; cell += step) {
+    args.values[cell] =
+        args.items[origin_of(args, args.starts[cell / width]) * width + cell % width];
   }
-  if (args.counts || args.first) {
-    for (int64 run = thread; run < count; run += step) {
-      const Label start = args.starts[run];
-      if (args.counts) args.counts[run] = args.starts[run + 1] - start;
-      if (args.first) args.first[run] = origin_of(args, start);
-    }
+#pragma unroll 4
+  for (int64 run = thread; args.counts && run < count; run += step) {
+    args.counts[run] = args.starts[run + 1] - args.starts[run];
   }
   pad_outputs(args, count, width);
 }

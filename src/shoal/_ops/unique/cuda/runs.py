@@ -58,15 +58,18 @@ class Runs:
         length, width = params.items(x)
         number, describe = (_kernel(name, params, x) for name in ("number_runs", "describe_runs"))
         tiles = max(ceil_div(length, tuning.THREADS * tuning.RUN_ITEMS), 1)
+        starts = min(params.size, length) + 1 if params.counts or width != 1 else 0
         parts = {
-            "starts": arena.take((min(params.size, length) + 1) * number.settings.label.size),
+            "starts": arena.take(starts * number.settings.label.size),
             "progress": arena.take(tiles * number.settings.index_.size),
             "ticket": arena.take(4),
         } | ({} if shortened is None else {"shortened": shortened})
         self._cleared = parts["progress"], arena.size - parts["progress"]
         sizes = result_sizes(params, length) | {"width": width}
         blocks = looping_blocks(facts, params.size * max(width, 1))
-        self._launches = Launch(number, tiles, sizes, parts), Launch(describe, blocks, sizes, parts)
+        self._launches = [Launch(number, tiles, sizes, parts)]
+        if starts or params.padded:
+            self._launches.append(Launch(describe, blocks, sizes, parts))
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
         start, size = self._cleared

@@ -12,6 +12,8 @@ HASHED_LENGTH = 2**22
 ELEMENTS_PER_SLOT = 8
 # A search this long means that about two thirds of the slots are taken.
 MOST_PROBES = 128
+# The repeats that the sample must have. More take a larger sample, and misjudge less often.
+LEAST_REPEATS = 64
 HASHED_ITEMS = 8
 # A larger cache catches more of the frequent keys, but fewer blocks fit a multiprocessor.
 CACHE_BITS = 11

@@ -1,0 +1,149 @@
+"""The GPU's sorts, selections and `unique` on both sides of their thresholds."""
+
+import numpy as np
+import pytest
+
+from shoal._core import dtypes
+from shoal._core.dtypes import INT32, INT64
+from shoal._devices import DEVICES
+from shoal._ops.sort.cuda import tuning
+from shoal._ops.sort.params import Sort
+from shoal._ops.sort.primitives import SORT as PRIMITIVE
+from shoal._ops.unique.cuda import tuning as unique_tuning
+from tests.checks import assert_matches, bits
+from tests.launches import h100, launches, spec, steps
+from tests.table.sort.inputs import keys
+from tests.table.sort.reference import ARGSORT, KTHVALUE, SORT, TOPK
+from tests.table.unique.reference import CONSECUTIVE, SWITCHES, UNIQUE
+
+pytestmark = pytest.mark.backends("emulator", "cuda")
+EVERYTHING = dict.fromkeys(SWITCHES, True)
+
+
+def check(backend, function, x, **options):
+    assert_matches(backend, function(x=backend.array(x), **options), function, {"x": x, **options})
+
+
+def mixed_rows(rng, length, dtype, kinds=("bits", "close", "specials")):
+    """Rows that need different passes, side by side."""
+    return np.stack([keys(rng, kind, [length], dtype) for kind in kinds])
+
+
+def chosen(backend, dtype, length, k=None):
+    params, facts = Sort(False, INT64, k=k), DEVICES[backend.device].facts
+    return launches(facts, PRIMITIVE, params, spec(dtype, 3, length))
+
+
+@pytest.fixture
+def long_rows(retune):
+    """Sends rows of a few thousand keys down the paths of the longest."""
+    retune(tuning, BLOCK_SHAPES=(), SWEEP_THREADS=256, SWEEP_MOST_ITEMS=2)
+    retune(tuning, SELECT_UNSPLIT_LENGTH=512, SELECT_PART_LENGTH=256, GROUPED_LENGTH=0)
+
+
+def test_lengths_beside_each_change_of_kernel(backend):
+    thresholds = steps(lambda length: chosen(backend, "float32", length), 1, 20_000)
+    assert len(thresholds) > len(tuning.BLOCK_SHAPES)
+    rng = np.random.default_rng(0)
+    for length in (size + more for size in thresholds for more in (-1, 0)):
+        check(backend, SORT, mixed_rows(rng, length, "float32"), descending=length % 2 == 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("length", [16, 33, 511, 1024])
+def test_ties_in_the_leading_bits(backend, dtype, length):
+    """Runs of ties of every length, which few or many rounds of swaps would settle."""
+    rng, size = np.random.default_rng(length), np.dtype(dtype).itemsize
+    for run in (2, 6, 40):
+        pool = bits(keys(rng, "bits", [length // run + 1], dtype))
+        noise = rng.integers(0, 8, (5, length)) << rng.integers(0, 8 * size - 27, (5, length))
+        check(backend, SORT, (rng.choice(pool, (5, length)) ^ noise.astype(f"u{size}")).view(dtype))
+
+
+@pytest.mark.parametrize("length", [100, 1024, 1025])
+@pytest.mark.parametrize("k", [3, 4, 15, 16, 31, 32])
+def test_k_beside_each_selecting_network(backend, length, k):
+    rng = np.random.default_rng(k)
+    for kind in ("distinct", "close", "bits"):
+        x = keys(rng, kind, (3, length), "float32")
+        check(backend, TOPK, x, k=k)
+        check(backend, KTHVALUE, x, k=k)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "int64"])
+@pytest.mark.parametrize("length", [1535, 1536, 1537])
+def test_long_rows_beside_a_whole_number_of_tiles(backend, long_rows, dtype, length):
+    rng = np.random.default_rng(length)
+    x = mixed_rows(rng, length, dtype, ("bits", "close", "constant", "specials", "ties"))
+    check(backend, SORT, x, descending=length % 2 == 0)
+    check(backend, ARGSORT, x)
+
+
+def test_a_look_back_past_its_window(backend, long_rows):
+    check(backend, SORT, keys(np.random.default_rng(0), "bits", [30_000], "float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "uint64"])
+@pytest.mark.parametrize("k", [1, 2, 23, 24, 1025, 2999, 3000])
+def test_selection_from_split_rows(backend, long_rows, dtype, k):
+    rng = np.random.default_rng(k)
+    x = mixed_rows(rng, 3000, dtype, ("bits", "close", "constant", "specials", "descending"))
+    check(backend, TOPK, x, k=k, largest=k % 2 == 0)
+    check(backend, KTHVALUE, x, k=k)
+
+
+@pytest.mark.parametrize("k", [1, 60, 200])
+def test_selection_beside_each_change_of_kernel(backend, k):
+    thresholds = steps(lambda length: chosen(backend, "float32", length, k), 1024, 30_000)
+    assert thresholds
+    rng = np.random.default_rng(k)
+    for length in (size + more for size in thresholds for more in (-1, 0)):
+        x = mixed_rows(rng, length, "float32")
+        x[0, -1] = np.nan  # in the last group, which is not whole
+        check(backend, TOPK, x, k=k)
+
+
+def test_64_bit_counters(backend, long_rows, retune):
+    retune(dtypes, INT32_COUNTER_LIMIT=-1)
+    x = mixed_rows(np.random.default_rng(0), 3000, "float32")
+    check(backend, SORT, x, index_dtype="int32")
+    check(backend, TOPK, x, k=5)
+    check(backend, KTHVALUE, x, k=1500)
+    check(backend, UNIQUE, x, **EVERYTHING)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "int64"])
+@pytest.mark.parametrize("spread", ["constant", "specials", "few", "distinct", "late_distinct"])
+def test_hash_table_holds_or_gives_up(backend, retune, dtype, spread):
+    retune(unique_tuning, HASHED_LENGTH=1000, CACHE_BITS=4, HASHING_BLOCKS_PER_MULTIPROCESSOR=1)
+    rng, length = np.random.default_rng(0), 13_001
+    x = keys(rng, spread if spread in ("constant", "specials") else "bits", [length], dtype)
+    if spread == "few":
+        x = rng.choice(x[:700], length)
+    if spread == "late_distinct":  # a sample finds repeats, and then the table fills
+        x[: length // 2] = 0
+    check(backend, UNIQUE, x, **EVERYTHING)
+    check(backend, UNIQUE, x)
+    for size in (5, 2000):
+        check(backend, UNIQUE, x, **EVERYTHING, size=size, fill_value=7)
+
+
+@pytest.mark.parametrize("length", [4095, 4096, 4097, 140_000])
+def test_runs_across_tiles(backend, length):
+    rng = np.random.default_rng(length)
+    x = np.repeat(keys(rng, "specials", [length], "float32"), rng.zipf(1.5, length).clip(0, 9))
+    x[length // 3 : length // 2] = 5
+    check(backend, CONSECUTIVE, x[:length], **EVERYTHING)
+
+
+def test_rows_sorted_by_long_columns(backend, long_rows):
+    x = keys(np.random.default_rng(0), "ties", (3000, 3), "int64")
+    check(backend, UNIQUE, x, axis=0, **EVERYTHING)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("shape", [(2**16, 1024), (2**13, 2**13), (2**11, 2**15), (1, 2**26)])
+def test_workspace_is_one_copy_of_keys_and_positions_and_counters(dtype, shape):
+    x = spec(dtype, *shape)
+    (algorithm,) = PRIMITIVE.candidates(h100(), Sort(False, INT32), [x])
+    assert algorithm.workspace_bytes <= 1.1 * (x.nbytes + 4 * 2**26)
