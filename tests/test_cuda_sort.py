@@ -37,7 +37,7 @@ def chosen(backend, dtype, length, k=None):
 @pytest.fixture
 def long_rows(retune):
     """Sends rows of a few thousand keys down the paths of the longest."""
-    retune(tuning, BLOCK_SHAPES=(), SWEEP_THREADS=256, SWEEP_MOST_ITEMS=2)
+    retune(tuning, BLOCK_SHAPES=(), SWEEP_ITEMS=2)
     retune(tuning, SELECT_UNSPLIT_LENGTH=512, SELECT_PART_LENGTH=256, GROUPED_LENGTH=0)
 
 
@@ -79,8 +79,11 @@ def test_long_rows_beside_a_whole_number_of_tiles(backend, long_rows, dtype, len
     check(backend, ARGSORT, x)
 
 
-def test_a_look_back_past_its_window(backend, long_rows):
-    check(backend, SORT, keys(np.random.default_rng(0), "bits", [30_000], "float32"))
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_the_largest_tiles(backend, retune, dtype):
+    retune(tuning, SWEEP_LARGE_COUNT=0)
+    x = keys(np.random.default_rng(0), "bits", [tuning.SWEEP_LARGE_LENGTH + 1], dtype)
+    check(backend, SORT, x)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "uint64"])
@@ -128,7 +131,7 @@ def test_hash_table_holds_or_gives_up(backend, retune, dtype, spread):
         check(backend, UNIQUE, x, **EVERYTHING, size=size, fill_value=7)
 
 
-@pytest.mark.parametrize("length", [4095, 4096, 4097, 140_000])
+@pytest.mark.parametrize("length", [8191, 8192, 8193, 280_000])
 def test_runs_across_tiles(backend, length):
     rng = np.random.default_rng(length)
     x = np.repeat(keys(rng, "specials", [length], "float32"), rng.zipf(1.5, length).clip(0, 9))

@@ -37,6 +37,15 @@ __forceinline__ KeyOf<T> key_of(T value) {
   }
 }
 
+template <class T>
+__forceinline__ bool have_one_key(T a, T b) {
+  if constexpr (kIsHalf<T>) {
+    return key_of(a) == key_of(b);
+  } else {
+    return (a == b) | (is_nan(a) & is_nan(b));
+  }
+}
+
 // One of the values that have this key.
 template <class T>
 __forceinline__ T value_of(KeyOf<T> key) {

@@ -1,8 +1,9 @@
 """The functions that find distinct elements."""
 
+from math import prod
 from typing import Any
 
-from shoal._core.dtypes import INT64, position_dtype, scalar_bits
+from shoal._core.dtypes import position_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError, public
 from shoal._core.options import as_switch
 from shoal._core.primitive import Array
@@ -31,9 +32,10 @@ def _unique(
     if axis is not None and (axis := as_axis(axis, spec.shape)):
         x = framework.moveaxis(x, axis, 0)
         spec = framework.spec(x, "x")
-    params = Unique(consecutive, axis is not None, 0, INT64)
-    items, _ = params.items(spec)
-    params = params._replace(
+    items = prod(spec.shape) if axis is None else spec.shape[0]
+    params = Unique(
+        consecutive,
+        rows=axis is not None,
         size=items if size is None else as_size(size, "size"),
         index_dtype=position_dtype(index_dtype, framework.index_dtype, items),
         inverse="inverse" in wanted,

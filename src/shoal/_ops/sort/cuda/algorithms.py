@@ -56,7 +56,7 @@ class SelectRows(Algorithm):
             self._sorter = sorter_for(facts, arena, rows._replace(length=k))
             self._chosen = [arena.take(rows.batch * k * t.size) for t in (x.dtype, rows.label)]
             rows = rows._replace(position=rows.label)
-        group_bits = group_bits_for(rows.length, k)
+        group_bits = group_bits_for(rows, k)
         self._select = RadixSelect(facts, arena, rows, k, params.kth_only, group_bits)
         self.name = "+".join(step.name for step in (self._select, self._sorter) if step)
         self.accumulator, self.workspace_bytes = x.dtype, arena.size

@@ -49,25 +49,16 @@ class Onesweep:
         limit: int | None = None,
         shortened: int | None = None,
     ) -> None:
-        index, threads = counter_dtype(rows.length, limit or 0), tuning.SWEEP_THREADS
-        element, positions = rows.dtype if limit is None else index, rows.positions
+        index, count = counter_dtype(rows.length, limit or 0), rows.batch * rows.length
+        element = rows.dtype if limit is None else index
         bits = 8 * element.size if limit is None else max(limit.bit_length(), 1)
-        passes, entry_bytes = (
-            ceil_div(bits, _DIGIT_BITS),
-            element.size + positions * rows.label.size,
-        )
-        room = min(tuning.SWEEP_BYTES_PER_THREAD, (facts.shared_bytes - _FIXED_BYTES) // threads)
-        items = min(room // entry_bytes, tuning.SWEEP_MOST_ITEMS)
-        shared_bytes = threads * max(items * entry_bytes, RANKER_BYTES_PER_THREAD)
-        # An element, and later its label, takes registers beside the one for its place.
-        registers = items * (1 + ceil_div(max(element.size, rows.label.size), 4))
-        registers += tuning.SWEEP_SPARE_REGISTERS
+        passes = ceil_div(bits, _DIGIT_BITS)
+        threads, items, shared_bytes, resident = _tile(facts, rows, element)
         settings = _Settings(
-            *(rows.dtype, rows.label, rows.position, index, positions, limit is not None),
-            *(threads, items, resident_blocks(facts, threads, registers, shared_bytes)),
-            tuning.LOOK_BACK_TILES,
+            *(rows.dtype, rows.label, rows.position, index, rows.positions, limit is not None),
+            *(threads, items, resident, tuning.LOOK_BACK_TILES),
         )
-        tiles, count = ceil_div(rows.length, threads * items), rows.batch * rows.length
+        tiles = ceil_div(rows.length, threads * items)
         sizes = {"length": rows.length, "descending": rows.descending, "limit": limit or 0}
         sizes |= {"passes": passes, "digit_bits": ceil_div(bits, passes)}
         sizes["keeps_values"] = rows.values
@@ -77,7 +68,7 @@ class Onesweep:
         progress_bytes = rows.batch * tiles * _DIGITS * index.size
         parts = {
             "spare_values": arena.take(moved * element.size),
-            "spare_labels": arena.take(moved * positions * rows.label.size),
+            "spare_labels": arena.take(moved * rows.positions * rows.label.size),
             "live_passes": arena.take(rows.batch * 4),
             "next_progress": arena.take(progress_bytes),
             "progress": (first_cleared := arena.take(progress_bytes)),
@@ -109,3 +100,17 @@ class Onesweep:
         queue.clear(workspace + start, size)
         for launch in self._launches:
             queue.launch(launch, workspace, operands)
+
+
+def _tile(facts: DeviceFacts, rows: Rows, element: DType) -> tuple[int, int, int, int]:
+    """Threads, keys for each, shared memory, and blocks to a multiprocessor."""
+    many = rows.batch * rows.length >= tuning.SWEEP_LARGE_COUNT
+    large = many and rows.length >= tuning.SWEEP_LARGE_LENGTH and element.size >= 4
+    threads = tuning.SWEEP_MOST_THREADS if large else tuning.SWEEP_THREADS
+    entry_bytes = element.size + rows.positions * rows.label.size
+    items = min((facts.shared_bytes - _FIXED_BYTES) // (threads * entry_bytes), tuning.SWEEP_ITEMS)
+    shared_bytes = threads * max(items * entry_bytes, RANKER_BYTES_PER_THREAD)
+    # An element, and later its label, takes registers beside the one for its place.
+    words = 1 + ceil_div(max(element.size, rows.label.size), 4)
+    registers = items * words + tuning.SWEEP_SPARE_REGISTERS
+    return threads, items, shared_bytes, resident_blocks(facts, threads, registers, shared_bytes)

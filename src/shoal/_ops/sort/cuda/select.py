@@ -73,10 +73,11 @@ class RadixSelect:
             queue.launch(launch, workspace, operands)
 
 
-def group_bits_for(length: int, k: int) -> int:
+def group_bits_for(rows: Rows, k: int) -> int:
     """Balances the number of groups against the elements of `k` of them. 0 if groups do not pay."""
-    least, most = tuning.GROUP_BITS
-    if length < tuning.GROUPED_LENGTH or k << least > length * tuning.GROUPED_SHARE:
+    (least, most), length = tuning.GROUP_BITS, rows.length
+    heavy = length > tuning.SELECT_UNSPLIT_LENGTH or rows.batch >= tuning.GROUPED_ROWS
+    if not heavy or length < tuning.GROUPED_LENGTH or k << least > length * tuning.GROUPED_SHARE:
         return 0
     return min(max((length // k).bit_length() // 2, least), most)
 

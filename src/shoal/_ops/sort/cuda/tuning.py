@@ -5,6 +5,7 @@ NETWORK_LENGTH = 1024
 NETWORK_THREADS = 64
 # A thread holds at least this many keys. More exchange fewer between threads, and take registers.
 NETWORK_ITEMS = 16
+# Beside two for each key. Fewer let more blocks share a multiprocessor, until they spill.
 NETWORK_SPARE_REGISTERS = 32
 # The same when a network selects, and the most that it then keeps. Each power of two from the
 # least is a kernel to compile.
@@ -25,14 +26,16 @@ BLOCK_SHAPES = (
     (512, 25),
     (512, 33),
 )
-# Beside two for each key. Fewer let more blocks share a multiprocessor, until they spill.
 BLOCK_SPARE_REGISTERS = 19
 
-# Long rows. Larger tiles write longer runs and look back less, but fewer fit a multiprocessor.
-SWEEP_THREADS = 384
-SWEEP_BYTES_PER_THREAD = 288
-SWEEP_MOST_ITEMS = 24
-SWEEP_SPARE_REGISTERS = 24
+# Long rows. Larger tiles write longer runs and look back less. The largest leave a multiprocessor
+# one block, which pays only for keys of 4 bytes or more, and with at least this many in all.
+SWEEP_THREADS = 256
+SWEEP_MOST_THREADS = 512
+SWEEP_LARGE_COUNT = 2**23
+SWEEP_LARGE_LENGTH = 2**16
+SWEEP_ITEMS = 32
+SWEEP_SPARE_REGISTERS = 40
 # Earlier tiles whose counts are loaded together. More wait less often, and load more in vain.
 LOOK_BACK_TILES = 4
 COUNTING_BLOCKS_PER_MULTIPROCESSOR = 8
@@ -46,7 +49,9 @@ GROUPED_ITEMS = 4
 SELECT_BLOCKS_PER_MULTIPROCESSOR = 4
 SELECT_PART_LENGTH = 2048
 SELECT_UNSPLIT_LENGTH = 2**14
-# Groups are looked for in rows of at least this length, if k of them are at most this share of one.
+# Groups take two more launches. They are looked for in rows of at least this length, if the rows
+# would be split or are at least this many, and if k groups are at most this share of a row.
 GROUPED_LENGTH = 2**13
+GROUPED_ROWS = 256
 GROUPED_SHARE = 1 / 4
-GROUP_BITS = (5, 12)
+GROUP_BITS = (5, 12)  # the least and the most

@@ -16,7 +16,8 @@ from shoal._ops.unique.params import Unique
 def unique(facts: DeviceFacts, params: Unique, x: Spec) -> Iterator[Algorithm]:
     length, width = params.items(x)
     hashable = not params.consecutive and width == 1 and counter_dtype(length) is INT32
-    if hashable and length >= tuning.HASHED_LENGTH:
+    costly = params.inverse or x.dtype.size >= tuning.HASHED_KEY_BYTES
+    if hashable and costly and length >= tuning.HASHED_LENGTH:
         yield _Stages(facts, params, x, hashed=True)
     yield _Stages(facts, params, x, hashed=False)
 

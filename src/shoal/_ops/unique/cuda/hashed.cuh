@@ -1,7 +1,7 @@
 // Finds the distinct elements with a hash table, so that only those need sorting.
 //
 // The table has far fewer slots than there are elements. If it fills, or a sample has so few
-// repeats that it surely would, the attempt is given up, and the lengths that `list_slots` writes
+// repeats that it would be slow, the attempt is given up, and the lengths that `list_slots` writes
 // send all the elements through the sort instead. A block keeps the keys of its first tile in
 // shared memory, which spares the table the most frequent ones.
 #include "intrinsics.cuh"

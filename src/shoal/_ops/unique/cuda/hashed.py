@@ -64,9 +64,10 @@ class HashElements:
                 Launch(kernel, count, sizes, parts) for kernel, count in kernels.items() if count
             ]
 
-        # A sample of s from as many values as there are slots has s^2 / (2 slots) repeats.
+        # A sample of s from v equally likely values has s^2 / 2v repeats.
+        most_values = min(slots, facts.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)
         self._before = launches(
-            sample_items=ceil_div(isqrt(2 * slots * repeats), tuning.THREADS),
+            sample_items=ceil_div(isqrt(2 * most_values * repeats), tuning.THREADS),
             record_items=ceil_div(length, span),
             list_slots=slots // tile + 1,
         )

@@ -1,10 +1,11 @@
 // Numbers the runs of equal items in one pass, and then describes each run.
 //
-// A warp flags the starts among consecutive items by ballots. A tile learns how many runs came
-// before it by looking back at the counts of earlier tiles, 32 at a time.
-#include "intrinsics.cuh"
+// A warp flags the starts among its items by ballots, of which each lane keeps one. A tile learns
+// how many runs came before it by looking back at the counts of earlier tiles, 32 at a time.
+// Elements wait in shared memory meanwhile, which holds more of them than registers would.
 #include "order.cuh"
 #include "scan.cuh"
+#include "stage.cuh"
 
 using Word = Bits<Index>;
 
@@ -31,7 +32,8 @@ struct Args {
 
 #include "padding.cuh"
 
-constexpr int kWarps = kThreads / kWarp;
+constexpr int kWarps = kThreads / kWarp, kTileItems = kThreads * kItems;
+static_assert(kItems <= kWarp);
 // An entry of `progress` is zero, or a count marked as that of one tile or of all tiles so far.
 constexpr Word kThroughTile = kSignBit<Word>, kInTile = kThroughTile / 2;
 
@@ -41,37 +43,14 @@ __forceinline__ int64 origin_of(const Args& args, Index at) {
   return args.order ? args.order[at] : at;
 }
 
-// A thread's items, at `first` and then a warp apart. There is at least one item in all.
-struct Items {
-  Value values[kItems];  // of elements
-  bool differs[kItems];  // from the item before, if there are both
-
-  __forceinline__ void read_elements(const Args& args, Index first) {
-    const Index last = args.length - 1, lane = threadIdx.x % kWarp;
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) values[i] = args.items[min(first + i * kWarp, last)];
-    auto above = key_of(args.items[max(min(first - lane - 1, last), Index(0))]);
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      const auto key = key_of(values[i]);
-      differs[i] =
-          key != __shfl_sync(kWholeWarp, lane == kWarp - 1 ? above : key, lane + kWarp - 1);
-      above = key;
-    }
-  }
-
-  __forceinline__ void read_rows(const Args& args, Index first) {
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      const Index at = min(first + i * kWarp, Index(args.length - 1));
-      const Value* row = args.items + origin_of(args, at) * args.width;
-      const Value* before = args.items + origin_of(args, max(at - 1, Index(0))) * args.width;
-      int64 same = 0;
-      while (same < args.width && key_of(row[same]) == key_of(before[same])) ++same;
-      differs[i] = same < args.width;
-    }
-  }
-};
+// Whether the row at `at` equals the one before it.
+__forceinline__ bool repeats_row(const Args& args, Index at) {
+  const Value* row = args.items + origin_of(args, at) * args.width;
+  const Value* before = args.items + origin_of(args, at - 1) * args.width;
+  int64 same = 0;
+  while (same < args.width && have_one_key(row[same], before[same])) ++same;
+  return same == args.width;
+}
 
 // The sum of the counts of earlier tiles. One whole warp calls it.
 __forceinline__ Word look_back(Word* progress, Index tile, Word count) {
@@ -97,19 +76,29 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   if (threadIdx.x == 0) ticket = atomicAdd(args.ticket, 1u);
   __syncthreads();
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
-  const Index tile = ticket, length = args.length;
-  const Index first = (tile * kWarps + warp) * kWarp * kItems + lane;
+  const Index tile = ticket, length = args.length, begin = tile * kTileItems;
+  const int count = min(length - begin, Index(kTileItems)), first = warp * kWarp * kItems + lane;
 
-  Items items{};
-  if (length > 0) kRows ? items.read_rows(args, first) : items.read_elements(args, first);
-  uint32 flags[kItems], in_warp = 0;
-#pragma unroll
-  for (int i = 0; i < kItems; ++i) {
-    const Index at = first + i * kWarp;
-    flags[i] = __ballot_sync(kWholeWarp, at < length && (items.differs[i] || at == 0));
-    in_warp += __popc(flags[i]);
+  // The element before the tile comes too. Slots outside the tile are read, but do not count.
+  const Value* elements = nullptr;
+  if constexpr (!kRows) {
+    uint8* free = dynamic_shared() + sizeof(Quad);
+    elements = stage(free, args.items, length, begin - (tile > 0), begin + count) + (tile > 0);
+    await_copies();
+    __syncthreads();
   }
-  if (lane == 0) of_warp[warp] = in_warp;
+  uint32 own_flags = 0;
+#pragma unroll 8
+  for (int i = 0; i < kItems; ++i) {
+    const int slot = first + i * kWarp;
+    const bool repeats = kRows ? slot < count && begin + slot > 0 && repeats_row(args, begin + slot)
+                               : have_one_key(elements[slot], elements[slot - 1]);
+    const uint32 flags = __ballot_sync(kWholeWarp, (slot < count) & !repeats);
+    if (lane == i) own_flags = flags;
+  }
+  if (tile == 0 && threadIdx.x == 0 && count > 0) own_flags |= 1;
+  const int own_runs = __popc(own_flags), through_own = inclusive_warp_sum(own_runs);
+  if (lane == kWarp - 1) of_warp[warp] = through_own;
   __syncthreads();
   if (warp == 0) {
     const Word own = lane < kWarps ? of_warp[lane] : 0, through = inclusive_warp_sum(own);
@@ -119,20 +108,33 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   }
   __syncthreads();
 
-  Index runs = of_warp[warp];
+  const Index before_own = of_warp[warp] + through_own - own_runs;
   const Index size = min(args.size, args.length);
   const bool keeps_starts = kRows || args.counts;
-#pragma unroll
-  for (int i = 0; i < kItems; ++i) {
-    const bool starts = flags[i] >> lane & 1;
-    const Index at = first + i * kWarp, run = runs + count_earlier(flags[i]) + starts - 1;
-    runs += __popc(flags[i]);
-    if (keeps_starts && starts && run <= size) args.starts[run] = at;
-    if (!kRows && starts && run < size) args.values[run] = items.values[i];
-    if (args.first && starts && run < size) args.first[run] = origin_of(args, at);
-    if (args.inverse && at < length) args.inverse[origin_of(args, at)] = run;
+  const auto each_ballot = [&](auto visit) {
+#pragma unroll 4
+    for (int i = 0; i < kItems; ++i) {
+      const uint32 flags = __shfl_sync(kWholeWarp, own_flags, i);
+      const Index earlier = __shfl_sync(kWholeWarp, before_own, i) + count_earlier(flags);
+      visit(first + i * kWarp, flags >> lane & 1, earlier);
+    }
+  };
+  if (!kRows && __any_sync(kWholeWarp, own_flags)) {
+    each_ballot([&](int slot, bool starts, Index run) {
+      if (starts & (run < size)) args.values[run] = elements[slot];
+    });
+  }
+  if (keeps_starts || args.first || args.inverse) {
+    each_ballot([&](int slot, bool starts, Index run) {
+      if (slot >= count) return;
+      const int64 origin = origin_of(args, begin + slot);
+      if (keeps_starts && starts && run <= size) args.starts[run] = begin + slot;
+      if (args.first && starts && run < size) args.first[run] = origin;
+      if (args.inverse) args.inverse[origin] = run + starts - 1;
+    });
   }
   if (tile == gridDim.x - 1 && threadIdx.x == kThreads - 1) {
+    const Index runs = before_own + own_runs;
     *args.counter = runs;
     if (keeps_starts && runs <= size) args.starts[runs] = length;
   }

@@ -6,7 +6,7 @@ from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import Module
+from shoal._cuda.module import WARP, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda.algorithms import sorter_for
 from shoal._ops.sort.cuda.rows import Rows, label_dtype
@@ -14,6 +14,7 @@ from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.params import Unique
 
 _MODULE = Module(__file__, "runs.cuh")
+_STAGING_SLACK = 64  # for alignment, and for the element before a tile
 
 
 class _Settings(NamedTuple):
@@ -38,7 +39,10 @@ def result_sizes(params: Unique, length: int) -> dict[str, int]:
 def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     length, width = params.items(x)
     types = x.dtype, label_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
-    return Kernel(_MODULE, name, _Settings(*types, width != 1, tuning.THREADS, tuning.RUN_ITEMS))
+    items = min(
+        tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP if width == 1 else tuning.RUN_ROWS
+    )
+    return Kernel(_MODULE, name, _Settings(*types, width != 1, tuning.THREADS, items))
 
 
 def _keys(params: Unique, x: Spec) -> Rows:
@@ -57,7 +61,8 @@ class Runs:
     ) -> None:
         length, width = params.items(x)
         number, describe = (_kernel(name, params, x) for name in ("number_runs", "describe_runs"))
-        tiles = max(ceil_div(length, tuning.THREADS * tuning.RUN_ITEMS), 1)
+        tile = tuning.THREADS * number.settings.items
+        tiles, staged = max(ceil_div(length, tile), 1), (width == 1) * tile * x.dtype.size
         starts = min(params.size, length) + 1 if params.counts or width != 1 else 0
         parts = {
             "starts": arena.take(starts * number.settings.label.size),
@@ -67,7 +72,7 @@ class Runs:
         self._cleared = parts["progress"], arena.size - parts["progress"]
         sizes = result_sizes(params, length) | {"width": width}
         blocks = looping_blocks(facts, params.size * max(width, 1))
-        self._launches = [Launch(number, tiles, sizes, parts)]
+        self._launches = [Launch(number, tiles, sizes, parts, staged + _STAGING_SLACK)]
         if starts or params.padded:
             self._launches.append(Launch(describe, blocks, sizes, parts))
 

@@ -1,13 +1,18 @@
 """The numbers that the GPU's search for distinct items is tuned by, measured on an H100."""
 
 THREADS = 256
-# More items for each thread look back less often, and take more registers.
-RUN_ITEMS = 16
+# Larger tiles look back less often, but fewer fit a multiprocessor. Rows are compared one by one.
+RUN_BYTES_PER_THREAD = 128
+RUN_ROWS = 4
 # Of the kernels that loop over a number of results that only the device knows.
 BLOCKS_PER_MULTIPROCESSOR = 8
 
 # From this many elements a hash table is tried first, which takes twice the launches.
 HASHED_LENGTH = 2**22
+# Sorting shorter keys is as fast as hashing them, unless an inverse must be scattered afterwards.
+HASHED_KEY_BYTES = 8
+# The table is slow unless the values that occur often stay in the cache, with this much for each.
+CACHE_BYTES_PER_VALUE = 64
 # A larger table holds more distinct values, but wastes more time before it turns out to be full.
 ELEMENTS_PER_SLOT = 8
 # A search this long means that about two thirds of the slots are taken.
