@@ -1,5 +1,7 @@
 """PyTorch's derivatives and transforms, against the reference and against finite differences."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,8 @@ from torch.autograd import forward_ad
 
 import shoal
 from tests.checks import as_tuple, assert_matches, assert_same, epsilon, refused
-from tests.table import each, samples
+from tests.planning import Rig
+from tests.table import each, plan_samples, samples
 
 pytestmark = pytest.mark.frameworks("torch")
 
@@ -175,3 +178,26 @@ class TestCalculus:
             result = point.f(point.x)
         assert not result.requires_grad
         point.assert_close(result, point.output)
+
+
+@plan_samples("refusals")
+def test_autograd_notices_that_a_plan_overwrote_what_it_saved(backend, sample):
+    rig = Rig(backend, sample)
+    output = rig.buffers[next(iter(rig.problem.outputs))].array
+    loss = (output * torch.ones((), requires_grad=True, device=output.device)).sum()
+    rig.run()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.backends("cpu")
+def test_a_call_while_another_thread_compiles(backend):
+    data, results = backend.array([1, 2, 4], "float32"), []
+
+    def compiler(graph, inputs):
+        with ThreadPoolExecutor(1) as pool:
+            results.append(pool.submit(shoal.segment_sum, data, [0, 0, 1]).result().tolist())
+        return graph
+
+    torch.compile(lambda x: x.sin(), backend=compiler)(data)
+    assert results == [[3, 4]]
