@@ -87,9 +87,7 @@ def some_ranks(length):
 
 
 @TYPES
-@pytest.mark.parametrize(
-    "length", [1, 2, 31, 32, 33, 63, 64, 65, 128, 129, 193, 1000, 2048, 2049, 9001]
-)
+@pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 193, 512, 513, 9001])
 def test_rows_that_one_thread_takes(dtype, length):
     with shoal.options(threads=3):
         check_sorts(patterns(dtype, length), some_ranks(length))

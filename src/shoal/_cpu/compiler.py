@@ -5,11 +5,14 @@ What its closure holds is constant, so a branch on the variant costs nothing.
 """
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from shoal._core.dtypes import DType
 from shoal._core.errors import KernelError
@@ -23,11 +26,17 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 class Source(NamedTuple):
     function: Callable[..., int | None]
     elements: Mapping[str, DType]
+    expands_loops: bool = True
 
 
 def kernel(**elements: DType) -> Callable[[Callable[..., int | None]], Source]:
     """Mark an entry point. The parameters named here point to such elements; the rest are int64."""
     return lambda function: Source(function, elements)
+
+
+def as_written(source: Source) -> Source:
+    """Mark a kernel whose loops gain nothing from the time spent to unroll or vectorise them."""
+    return source._replace(expands_loops=False)
 
 
 def inline(function: Function) -> Function:
@@ -41,6 +50,32 @@ def specialised(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **wrappers, **_OPTIONS)(function))
 
 
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """Only gathers a kernel's code, where Numba would optimise it twice and make it ready to run.
+
+    This halves the time in LLVM. Should Numba rename these methods, only that saving is lost.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        return
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _Pipeline(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), "kernel")
+        return super().define_pipelines()
+
+
 def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     """The object file that exports `source` as `symbol`."""
     if numba.config.DISABLE_JIT:
@@ -51,9 +86,20 @@ def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
         PointerType(source.elements[name]) if name in source.elements else numba.int64
         for name in signature.parameters
     ]
-    compiled = numba.cfunc(result(*parameters), **_OPTIONS)(source.function)
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = symbol
+    compiled = numba.cfunc(result(*parameters), pipeline_class=_Pipeline, **_OPTIONS)(
+        source.function
+    )
+    # The wrapper reports errors through Python. With the kernel pasted in, LLVM finds none.
+    module = llvm.parse_assembly(re.sub(r"\bnoinline\b", "alwaysinline", compiled.inspect_llvm()))
+    for function in module.functions:
+        if function.name == compiled.native_name:
+            function.name = symbol
+        elif not function.is_declaration:
+            function.linkage = "internal"
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = tuning.loop_unrolling = source.expands_loops
+    passes = llvm.create_pass_builder(target_machine, tuning)
+    passes.getModulePassManager().run(module, passes)
 
     # Linking a symbol that only Numba defines would abort a process that starts from the cache.
     imports = [function.name for function in module.functions if function.is_declaration]

@@ -20,4 +20,5 @@ def ordered_as(dtype: DType) -> DType:
 
 def view(address: int, count: int, dtype: DType) -> Any:
     """The `count` elements at `address`, as a NumPy array that does not keep them alive."""
-    return np.frombuffer((ctypes.c_char * (count * dtype.size)).from_address(address), dtype.name)
+    memory = (ctypes.c_char * (count * dtype.size)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype.name)

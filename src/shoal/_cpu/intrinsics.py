@@ -99,16 +99,6 @@ def bit_length(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def bit_count(typing: Any, value: Any) -> Any:
-    """The number of ones in an int64."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ctpop(args[0])
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Run the kernel at `address` on a tuple of int64s, pointers and further such tuples."""
 

@@ -4,13 +4,15 @@ Object code is kept in the disk cache and linked by llvmlite, so only a miss imp
 takes longer than everything else in a first call.
 """
 
+import contextlib
 import ctypes
 import functools
+import gc
 import importlib
 import importlib.util
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,7 @@ def _load(builder: str, variant: tuple[Hashable, ...]) -> int:
 
     module, _, name = builder.rpartition(".")
 
+    @_without_collections()
     def build() -> bytes:
         from shoal._cpu.compiler import compile_object
 
@@ -86,6 +89,18 @@ def _load(builder: str, variant: tuple[Hashable, ...]) -> int:
     return address
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Numba makes so many objects that searching them for cycles is a tenth of a compilation."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def _folder(module: str) -> Path:
     """Where a module lies, without importing it."""
     spec = importlib.util.find_spec(module)
@@ -103,6 +118,11 @@ def _host() -> tuple[str, str, str]:
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features().flatten()
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def has_feature(name: str) -> bool:
+    """Whether this processor has the feature that LLVM calls `name`."""
+    return f"+{name}" in _host()[2].split(",")
 
 
 def _target_machine() -> Any:

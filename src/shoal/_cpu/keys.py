@@ -22,7 +22,8 @@ def key_at(typing: Any, pointer: Any, index: Any, flip: Any) -> Any:
     key = _key_type(pointer)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.load(_address(builder, args[0], args[1], key))
+        elements = builder.bitcast(args[0], ir.IntType(key.bitwidth).as_pointer())
+        bits = builder.load(builder.gep(elements, [args[1]]))
         return builder.xor(_encode(builder, bits, pointer.element), args[2])
 
     return key(pointer, types.int64, key), emit
@@ -41,29 +42,49 @@ def keys_of(typing: Any, pointer: Any, bits: Any, flip: Any) -> Any:
 
 
 @intrinsic
-def store_key(typing: Any, pointer: Any, index: Any, value: Any, flip: Any) -> Any:
-    """Set `pointer[index]` to an element whose key is `value`."""
-    key = _key_type(pointer)
+def bits_from(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
+    """The bits of an element for `pointer` that has the key `keys`, or the same lane by lane."""
+    bits = _narrowed(pointer, keys)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        bits = builder.xor(args[2], args[3])
-        sign = bits.type(key.minval)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        key = _unflipped(context, builder, signature, args, bits)
+        sign = key.type(_key_type(pointer).minval)
         if pointer.element.is_float:
-            negative = builder.icmp_signed("<", bits, bits.type(0))
-            bits = builder.select(negative, builder.sub(sign, bits), bits)
-        elif pointer.element.kind == "uint":
-            bits = builder.xor(bits, sign)
-        builder.store(bits, _address(builder, args[0], args[1], key))
+            negative = builder.icmp_signed("<", key, key.type(0))
+            return builder.select(negative, builder.sub(sign, key), key)
+        return builder.xor(key, sign) if pointer.element.kind == "uint" else key
 
-    return types.void(pointer, types.int64, key, key), emit
+    return bits(pointer, keys, types.int64), emit
+
+
+@intrinsic
+def ambiguous(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
+    """Whether elements with different bits have the key `keys`, or the same lane by lane."""
+    lanes = isinstance(keys, LanesType)
+    flags = LanesType(types.boolean, keys.count) if lanes else types.boolean
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not pointer.element.is_float:
+            return context.get_value_type(flags)(None)
+        key = _unflipped(context, builder, signature, args, _narrowed(pointer, keys))
+        shared = 0, _INFINITY[pointer.element.name] + 1
+        return builder.or_(*(builder.icmp_signed("==", key, key.type(value)) for value in shared))
+
+    return flags(pointer, keys, types.int64), emit
+
+
+def _narrowed(pointer: Any, keys: Any) -> Any:
+    key = _key_type(pointer)
+    return LanesType(key, keys.count) if isinstance(keys, LanesType) else key
+
+
+def _unflipped(context: Any, builder: Any, signature: Any, args: Any, wanted: Any) -> Any:
+    operands = zip(args[1:], signature.args[1:], strict=True)
+    return builder.xor(*(convert(context, builder, *operand, wanted) for operand in operands))
 
 
 def _key_type(pointer: Any) -> Any:
     return getattr(types, f"int{8 * pointer.element.size}")
-
-
-def _address(builder: Any, pointer: Any, index: Any, key: Any) -> Any:
-    return builder.gep(builder.bitcast(pointer, ir.IntType(key.bitwidth).as_pointer()), [index])
 
 
 def _encode(builder: Any, bits: Any, dtype: DType) -> Any:

@@ -9,6 +9,7 @@ The number of `lanes` is a constant of the kernel. LLVM splits a long vector amo
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
 from shoal._cpu import halves
+from shoal._cpu.jit import has_feature
 from shoal._cpu.pointers import declare, intrinsic
 
 # For loops of any length. More take fewer steps along a long one, and waste more on a short one.
@@ -54,6 +56,17 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
     return resize(value, context.get_value_type(wanted))
 
 
+def permute(builder: Any, vector: Any, order: Any) -> Any:
+    """The lanes of `vector` that `order` names. LLVM misses the one instruction that does this."""
+    if vector.type == ir.VectorType(_LONG, 8) and has_feature("avx512f"):
+        return _call(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
+    permuted = vector
+    for lane in map(_WORD, range(vector.type.count)):
+        chosen = builder.extract_element(vector, builder.extract_element(order, lane))
+        permuted = builder.insert_element(permuted, chosen, lane)
+    return permuted
+
+
 @intrinsic
 def repeat(typing: Any, scalar: Any, lanes: Any) -> Any:
     """`scalar` in every lane."""
@@ -63,6 +76,17 @@ def repeat(typing: Any, scalar: Any, lanes: Any) -> Any:
         return _repeat(builder, args[0], count)
 
     return LanesType(scalar, count)(scalar, lanes), emit
+
+
+@intrinsic
+def lane_numbers(typing: Any, lanes: Any) -> Any:
+    """0, 1, 2 and so on, as int64s."""
+    count = lanes.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.VectorType(_LONG, count)(list(range(count)))
+
+    return LanesType(types.int64, count)(lanes), emit
 
 
 @intrinsic
@@ -119,25 +143,19 @@ def any_true(typing: Any, condition: Any) -> Any:
     return types.boolean(condition), emit
 
 
-@intrinsic
-def true_lanes(typing: Any, condition: Any) -> Any:
-    """An int64 with a bit for each lane, from the lowest, that is set where `condition` holds."""
+def _across_lanes(operation: str) -> Callable[..., Any]:
+    @intrinsic
+    def reduce(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            name = f"llvm.vector.reduce.{operation}.v{value.count}i{value.scalar.bitwidth}"
+            return _call(builder, name, args[0].type.element, args[0])
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.count)), _LONG)
+        return value.scalar(value), emit
 
-    return types.int64(condition), emit
+    return reduce
 
 
-@intrinsic
-def least_lane(typing: Any, value: Any) -> Any:
-    """The least of a vector of signed integers."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        name = f"llvm.vector.reduce.smin.v{value.count}i{value.scalar.bitwidth}"
-        return _call(builder, name, args[0].type.element, args[0])
-
-    return value.scalar(value), emit
+least_lane, greatest_lane = _across_lanes("smin"), _across_lanes("smax")  # of signed integers
 
 
 def _repeat(builder: Any, scalar: Any, count: int) -> Any:
@@ -198,8 +216,12 @@ def _comparison(operation: Any, symbol: str) -> None:
 
 
 _arithmetic(operator.add, "add", "fadd")
+_arithmetic(operator.sub, "sub", "fsub")
 _arithmetic(operator.mul, "mul", "fmul")
 _arithmetic(operator.and_, "and_", "")
+_arithmetic(operator.or_, "or_", "")
+_arithmetic(operator.lshift, "shl", "")
+_arithmetic(operator.rshift, "ashr", "")  # for signed lanes
 _arithmetic(operator.truediv, "", "fdiv", types.float64)
 _comparison(operator.lt, "<")
 _comparison(operator.gt, ">")

@@ -6,7 +6,7 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import INT64
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, round_up
+from shoal._core.sizes import Arena, power_of_two, round_up
 from shoal._cpu.elements import ordered_as
 from shoal._cpu.jit import kernels_in
 from shoal._cpu.threads import parallel
@@ -34,6 +34,8 @@ class Sorting(Algorithm):
         exact = 8 * x.dtype.size + self._position_bits < tuning.WORD_BITS
         self._order = kernel_in("order.order_elements", *self._types, exact)
         self._sorter = kernel_in("words.sort_words")
+        if self._length <= tuning.BLOCK:
+            self._sorter = kernel_in("words.sort_few_words", power_of_two(self._length))
 
     def _arrays(self, operands: tuple[int, ...]) -> tuple[int, ...]:
         """The input, the values or 0, and the positions."""
@@ -58,7 +60,7 @@ class CountedRanks(Sorting):
 
     def __init__(self, params: Sort, x: Spec) -> None:
         super().__init__(params, x)
-        self._count = kernel_in("rows.count_ranks", *self._types)
+        self._count = kernel_in("rows.count_ranks", *self._types, power_of_two(self._length))
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         sizes = self._flip, self._length, *self._ranks

@@ -8,12 +8,28 @@ key, the elements go straight to their ranks instead. Buckets without a wanted r
 """
 
 from shoal._core.dtypes import DTYPES, INT64, DType
-from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.intrinsics import address_of, as_bits, call, greater, lesser, select, within
-from shoal._cpu.keys import key_at
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.intrinsics import (
+    address_of,
+    as_bits,
+    call,
+    greater,
+    lesser,
+    prefetch,
+    select,
+    stack_array,
+    within,
+)
+from shoal._cpu.keys import key_at, keys_of
+from shoal._cpu.lanes import lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
 
 _BUCKET = DTYPES["uint16"]
+# The elements whose bins and words are worked out together, before they are handled one by one.
+_LANES = 32
+# How many words ahead of its end a bucket is fetched. No processor follows that many streams.
+_LEAD = 16
+_new_lanes = stack_array(INT64, _LANES)
 
 
 def survey_parts(value: DType) -> Source:
@@ -53,6 +69,7 @@ def copy_ranks(value: DType, index: DType) -> Source:
 def count_bins(value: DType) -> Source:
     """Count the keys of the parts [begin, end). A key's bin is `(key >> shift) - base`."""
 
+    @as_written
     @kernel(x=value, counters=INT64)
     def count(
         begin: int,
@@ -66,12 +83,19 @@ def count_bins(value: DType) -> Source:
         shift: int,
         base: int,
     ) -> None:
+        bin_of = _new_lanes()
         for part in range(begin, end):
             own = counters + part * bins
             for at in range(bins):
                 own[at] = 0
-            for at in range(length * part // parts, length * (part + 1) // parts):
-                own[(key_at(x, at, flip) >> shift) - base] += 1
+            stop = length * (part + 1) // parts
+            for at in range(length * part // parts, stop, _LANES):
+                keys = repeat(0, _LANES) + keys_of(
+                    x, load(as_bits(x) + at, stop - at, _LANES), flip
+                )
+                store(bin_of, _LANES, (keys >> shift) - base)
+                for lane in range(lesser(stop - at, _LANES)):
+                    own[bin_of[lane]] += 1
 
     return count
 
@@ -83,6 +107,7 @@ def join_bins() -> Source:
     gets the rank at which that part begins in each bucket.
     """
 
+    @as_written
     @kernel(counters=INT64, bucket_of=_BUCKET, starts=INT64)
     def join(
         parts: int, counters: Pointer, bins: int, bucket_of: Pointer, starts: Pointer, capacity: int
@@ -116,6 +141,7 @@ def distribute(value: DType, index: DType | None) -> Source:
     """
     direct = index is not None
 
+    @as_written
     @kernel(x=value, counters=INT64, bucket_of=_BUCKET, values=value, target=index or INT64)
     def move(
         begin: int,
@@ -137,22 +163,31 @@ def distribute(value: DType, index: DType | None) -> Source:
         least: int,
         position_bits: int,
     ) -> None:
+        bin_of, words = _new_lanes(), _new_lanes()
         for part in range(begin, end):
-            own = counters + part * bins
-            for at in range(length * part // parts, length * (part + 1) // parts):
-                key = key_at(x, at, flip)
-                bucket = bucket_of[(key >> shift) - base]
-                if direct:
-                    rank = own[bucket]
-                    own[bucket] = rank + 1
-                    if within(rank, first, last):
-                        target[rank - first] = at
-                        if address_of(values):
-                            as_bits(values)[rank - first] = as_bits(x)[at]
-                elif within(bucket, first, last):
-                    rank = own[bucket]
-                    own[bucket] = rank + 1
-                    target[rank] = ((key >> lost) - least) << position_bits | at
+            own, stop = counters + part * bins, length * (part + 1) // parts
+            for at in range(length * part // parts, stop, _LANES):
+                keys = repeat(0, _LANES) + keys_of(
+                    x, load(as_bits(x) + at, stop - at, _LANES), flip
+                )
+                store(bin_of, _LANES, (keys >> shift) - base)
+                numbers = lane_numbers(_LANES) + at
+                store(words, _LANES, (keys >> lost) - least << position_bits | numbers)
+                for lane in range(lesser(stop - at, _LANES)):
+                    bucket = bucket_of[bin_of[lane]]
+                    if direct:
+                        rank = own[bucket]
+                        own[bucket] = rank + 1
+                        if within(rank, first, last):
+                            prefetch(target + (rank - first + _LEAD), 1)
+                            target[rank - first] = at + lane
+                            if address_of(values):
+                                as_bits(values)[rank - first] = as_bits(x)[at + lane]
+                    elif within(bucket, first, last):
+                        rank = own[bucket]
+                        own[bucket] = rank + 1
+                        prefetch(target + (rank + _LEAD), 1)
+                        target[rank] = words[lane]
 
     return move
 
@@ -160,6 +195,7 @@ def distribute(value: DType, index: DType | None) -> Source:
 def order_buckets(value: DType, index: DType) -> Source:
     """Order each bucket whose first wanted rank is one of the outputs [begin, end)."""
 
+    @as_written
     @kernel(x=value, values=value, positions=index, words=INT64, starts=INT64)
     def walk(
         begin: int,

@@ -11,11 +11,8 @@ from llvmlite import ir
 from numba import types
 
 from shoal._cpu.pointers import intrinsic
+from shoal._ops.sort.cpu.tuning import BLOCK
 
-# The words that stay in registers through a series of steps. More need more registers.
-BLOCK = 64
-
-_HALF = BLOCK // 2
 _WORDS = ir.VectorType(ir.IntType(64), BLOCK)
 
 
@@ -24,30 +21,31 @@ def _halvings(size: int) -> list[int]:
     return [size >> step for step in range(1, size.bit_length())]
 
 
-def _steps(masks: Sequence[int]) -> Callable[..., None]:
+def _steps(masks: Sequence[int]) -> Callable[..., Any]:
     @intrinsic
     def run(typing: Any, words: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            address = builder.bitcast(args[0], _WORDS.as_pointer())
-            block, held = builder.load(address, align=8), list(range(BLOCK))
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            every = range(words.count)
+            block, held = args[0], list(every)
             for mask in masks:
-                lows = [index for index in range(BLOCK) if index < index ^ mask]
+                lows = [index for index in every if index < index ^ mask]
                 highs = [index ^ mask for index in lows]
                 halves = (_pick(builder, block, held, side) for side in (lows, highs))
-                block, held = (
-                    _shuffle(builder, *_order(builder, *halves), range(BLOCK)),
-                    lows + highs,
-                )
-            builder.store(_pick(builder, block, held, range(BLOCK)), address, align=8)
+                block, held = _shuffle(builder, *_order(builder, *halves), every), lows + highs
+            return _pick(builder, block, held, every)
 
-        return types.void(words), emit
+        return words(words), emit
 
     return run
 
 
-_SIZES = [2 << step for step in range(_HALF.bit_length())]
-sort_block = _steps([mask for size in _SIZES for mask in (size - 1, *_halvings(size // 2))])
-merge_block = _steps(_halvings(BLOCK))
+def sorter_of(lanes: int) -> Callable[..., Any]:
+    """A function that sorts a vector of words, whose `lanes` are a power of two."""
+    sizes = [2 << step for step in range(lanes.bit_length() - 1)]
+    return _steps([mask for size in sizes for mask in (size - 1, *_halvings(size // 2))])
+
+
+merged = _steps(_halvings(BLOCK))
 
 
 def _exchange(mirrored: bool) -> Callable[..., None]:

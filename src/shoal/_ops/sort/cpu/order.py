@@ -6,12 +6,21 @@ each run of words that tie on that is ordered again, within its own narrower ran
 """
 
 from shoal._core.dtypes import INT64, DType
-from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.intrinsics import address_of, as_bits, bit_length, call, greater, lesser
-from shoal._cpu.keys import key_at
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.intrinsics import address_of, as_bits, bit_length, call, greater, lesser, select
+from shoal._cpu.keys import ambiguous, bits_from, key_at, keys_of
+from shoal._cpu.lanes import (
+    LANES,
+    any_true,
+    greatest_lane,
+    lane_numbers,
+    least_lane,
+    load,
+    repeat,
+    store,
+)
 from shoal._cpu.pointers import Pointer
 from shoal._ops.sort.cpu.tuning import LISTED, WHOLE_ROW, WORD_BITS
-from shoal._ops.sort.cpu.words import partition
 
 
 def order_elements(value: DType, index: DType, exact: bool) -> Source:
@@ -21,6 +30,7 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
     else the number of low bits that their keys have lost. If `exact`, every key fits whole.
     """
 
+    @as_written
     @kernel(x=value, words=INT64, values=value, positions=index)
     def order(
         itself: int,
@@ -37,18 +47,30 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
         last: int,
     ) -> None:
         mask, lost, base = (1 << position_bits) - 1, greater(state, 0), 0
+        source, numbers, wide = as_bits(x), lane_numbers(LANES), repeat(0, LANES)
         if not exact:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
             if state < 0:
                 low = high = key_at(x, 0 if state == WHOLE_ROW else words[0] & mask, flip)
-                for at in range(count):
-                    key = key_at(x, at if state == WHOLE_ROW else words[at] & mask, flip)
-                    low, high = lesser(low, key), greater(high, key)
+                if state == WHOLE_ROW:
+                    lows = highs = repeat(low, LANES)
+                    for at in range(0, count, LANES):
+                        keys = keys_of(x, load(source + at, count - at, LANES), flip)
+                        keys = select(numbers < count - at, keys, lows)
+                        lows, highs = lesser(lows, keys), greater(highs, keys)
+                    low, high = least_lane(lows), greatest_lane(highs)
+                else:
+                    for at in range(count):
+                        key = key_at(x, words[at] & mask, flip)
+                        low, high = lesser(low, key), greater(high, key)
                 range_bits = bit_length((high >> 1) - (low >> 1)) + 1
                 lost = greater(range_bits + position_bits - (WORD_BITS - 1), 0)
                 base = low >> lost
         if state == WHOLE_ROW:
-            for at in range(count):
-                words[at] = ((key_at(x, at, flip) >> lost) - base) << position_bits | at
+            for at in range(0, count, LANES):
+                tops = (
+                    wide + keys_of(x, load(source + at, count - at, LANES), flip) >> lost
+                ) - base
+                store(words + at, count - at, tops << position_bits | numbers + at)
         elif state == LISTED:
             for at in range(count):
                 position = words[at] & mask
@@ -57,9 +79,16 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
 
         if not exact:  # noqa: SIM102
             if lost:
-                # Words that tie with a wanted one may lie on either side of the wanted ranks.
-                begin = partition(words, 0, first, (words[first] & ~mask) - 1)
-                end = partition(words, last, count, words[last - 1] | mask)
+                # Words that tie with a wanted one may lie anywhere on that side of the ranks.
+                begin, end = first, last
+                for at in range(first - 1, -1, -1):
+                    if words[at] ^ words[begin] <= mask:
+                        begin -= 1
+                        words[at], words[begin] = words[begin], words[at]
+                for at in range(last, count):
+                    if words[at] ^ words[end - 1] <= mask:
+                        words[at], words[end] = words[end], words[at]
+                        end += 1
                 for at in range(begin + 1, end + 1):
                     if at == end or words[at] ^ words[begin] > mask:
                         if at - begin > 1:
@@ -68,12 +97,19 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
                             call(itself, ((itself, sorter, flip, position_bits, x), run, ranks))
                         begin = at
 
-        if address_of(values):
-            source, target = as_bits(x), as_bits(values)
-            for at in range(last - first):
-                target[at] = source[words[first + at] & mask]
-        if address_of(positions):
-            for at in range(last - first):
-                positions[at] = words[first + at] & mask
+        if not address_of(positions):
+            return
+        # Reading a value from the row may miss the cache, and a whole key usually tells it.
+        base = key_at(x, words[first] & mask, flip) - (words[first] >> position_bits)
+        for at in range(first, last, LANES):
+            block = load(words + at, last - at, LANES)
+            if address_of(values):
+                whole = (block >> position_bits) + base
+                if (lost > 0) | any_true(ambiguous(x, whole, flip)):
+                    for rank in range(at, lesser(at + LANES, last)):
+                        as_bits(values)[rank - first] = source[words[rank] & mask]
+                else:
+                    store(as_bits(values) + (at - first), last - at, bits_from(x, whole, flip))
+            store(positions + (at - first), last - at, block & mask)
 
     return order

@@ -1,20 +1,26 @@
 """CPU kernels in which a thread sorts or selects whole rows."""
 
-from shoal._core.dtypes import INT64, DType
-from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.intrinsics import address_of, as_bits, bit_count, call, lesser, select, within
-from shoal._cpu.keys import key_at, keys_of, store_key
-from shoal._cpu.lanes import least_lane, load, true_lanes
+import numpy as np
+
+from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.intrinsics import address_of, as_bits, call, lesser, select, stack_array, within
+from shoal._cpu.keys import bits_from, key_at, keys_of
+from shoal._cpu.lanes import least_lane, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.sort.cpu.tuning import BLOCK_LANES, LISTED, MAX_COUNTED, WHOLE_ROW
+from shoal._ops.sort.cpu.tuning import BLOCK_LANES, LISTED, WHOLE_ROW
 
 
-def count_ranks(value: DType, index: DType) -> Source:
-    """Sort the rows [begin, end), each of which fits a vector.
+def count_ranks(value: DType, index: DType, lanes: int) -> Source:
+    """Sort the rows [begin, end), each of which fits `lanes`.
 
-    An element's rank is the number of keys that are less, or equal and earlier.
+    An element's rank is the number of keys that are less, plus the number of its equals so far.
     """
+    key = DTYPES[f"int{8 * value.size}"]
+    new_keys, new_counts = stack_array(key, lanes), stack_array(UINT8, 2 * lanes)
+    zero = np.dtype(key.name).type(0)
 
+    @as_written
     @kernel(x=value, values=value, positions=index)
     def count(
         begin: int,
@@ -27,13 +33,22 @@ def count_ranks(value: DType, index: DType) -> Source:
         first: int,
         last: int,
     ) -> None:
+        each_key, lesser_keys = new_keys(), new_counts()
+        equals = lesser_keys + lanes
         for row in range(begin, end):
             source, start = x + row * length, row * (last - first) - first
-            keys = keys_of(x, load(as_bits(source), length, MAX_COUNTED), flip)
+            keys, counts = (
+                keys_of(x, load(as_bits(source), length, lanes), flip),
+                repeat(zero, lanes),
+            )
+            store(each_key, lanes, keys)
             for at in range(length):
-                key = key_at(source, at, flip)
-                less = true_lanes(keys < key) & (1 << length) - 1
-                rank = bit_count(less | true_lanes(keys == key) & (1 << at) - 1)
+                counts = select(keys > each_key[at], counts + 1, counts)
+            store(lesser_keys, lanes, counts)
+            store(equals, lanes, repeat(zero, lanes))
+            for at in range(length):
+                rank = lesser_keys[at] + equals[lesser_keys[at]]
+                equals[lesser_keys[at]] += 1
                 if within(rank, first, last):
                     positions[start + rank] = at
                     if address_of(values):
@@ -45,6 +60,7 @@ def count_ranks(value: DType, index: DType) -> Source:
 def order_rows(value: DType, index: DType) -> Source:
     """Order each row of the parts [begin, end), in the words of the first of those parts."""
 
+    @as_written
     @kernel(x=value, values=value, positions=index, words=INT64)
     def walk(
         begin: int,
@@ -78,6 +94,7 @@ def block_minima(value: DType) -> Source:
     The last block of a row also takes the remainder.
     """
 
+    @as_written
     @kernel(x=value, minima=value)
     def reduce(
         begin: int,
@@ -100,7 +117,7 @@ def block_minima(value: DType) -> Source:
             for offset in range(0, size - BLOCK_LANES, BLOCK_LANES):
                 bits = load(source + offset, BLOCK_LANES, BLOCK_LANES)
                 least = lesser(least, keys_of(x, bits, flip))
-            store_key(minima, at, least_lane(least), flip)
+            as_bits(minima)[at] = bits_from(x, least_lane(least), flip)
             source = source + size
 
     return reduce
@@ -113,6 +130,7 @@ def order_best_blocks(value: DType, index: DType) -> Source:
     greater than the last of those minima. Only the elements that pass both tests are ordered.
     """
 
+    @as_written
     @kernel(x=value, values=value, positions=index, words=INT64, minima=value)
     def walk(
         begin: int,

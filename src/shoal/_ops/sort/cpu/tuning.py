@@ -5,7 +5,13 @@ WORD_BITS = 64
 WHOLE_ROW, LISTED = -2, -1
 
 # Rows up to this long are ranked by counting, whose work for each element grows with the length.
-MAX_COUNTED = 32
+MAX_COUNTED = 24
+# The words that stay in registers through a series of a network's steps. More need more registers.
+BLOCK = 64
+# A longer leaf saves a partition, and takes more steps of the network for each word.
+LEAF = 512
+# How many samples a selection aims past its ranks. More keep more words, and miss less often.
+MARGIN = 3
 # More parts feed more threads, and each has its own words or counters.
 MAX_PARTS = 64
 

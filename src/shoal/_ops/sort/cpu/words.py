@@ -7,43 +7,37 @@ the result cannot, so that no input is slow every time.
 """
 
 from shoal._core.dtypes import INT64
-from shoal._cpu.compiler import Source, inline, kernel
+from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import address_of, greater, lesser, select, stack_array
-from shoal._cpu.lanes import load, repeat, store
+from shoal._cpu.lanes import lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.sort.cpu.network import (
-    BLOCK,
-    exchange_blocks,
-    merge_block,
-    mirror_blocks,
-    sort_block,
-)
-
-# A longer leaf saves a partition, and takes more steps of the network for each word.
-LEAF = 2048
-# How many samples a selection aims past its ranks. More keep more words, and miss less often.
-MARGIN = 3
+from shoal._ops.sort.cpu.network import exchange_blocks, merged, mirror_blocks, sorter_of
+from shoal._ops.sort.cpu.partition import partition
+from shoal._ops.sort.cpu.tuning import BLOCK, LEAF, MARGIN
 
 _GREATEST = 2**63 - 1
 _LANES = 8
+_SCRAMBLE = 2654435761
 
 
-@inline
-def partition(words: Pointer, begin: int, end: int, pivot: int) -> int:
-    """Move the words up to `pivot` to the front of [begin, end), and give where they end."""
-    split = begin
-    for at in range(begin, end):
-        word = words[at]
-        words[at] = words[split]
-        words[split] = word
-        split += word <= pivot
-    return split
+def sort_few_words(lanes: int) -> Source:
+    """What `sort_words` does, for words that fit `lanes`."""
+    sort_lanes = sorter_of(lanes)
+
+    @kernel(words=INT64)
+    def sort(words: Pointer, count: int, first: int, last: int) -> None:
+        padded = select(lane_numbers(lanes) > count - 1, _GREATEST, load(words, count, lanes))
+        store(words, count, sort_lanes(padded))
+
+    return sort
 
 
 def sort_words() -> Source:
     """Put the words of the ranks [first, last) in place, the lesser before and the rest after."""
+    sort_block = sorter_of(BLOCK)
     new_leaf, new_ranges = stack_array(INT64, LEAF + BLOCK), stack_array(INT64, 128)
 
+    @as_written
     @kernel(words=INT64)
     def sort(words: Pointer, count: int, first: int, last: int) -> None:
         at = 1
@@ -64,13 +58,12 @@ def sort_words() -> Source:
                     store(leaf + at, _LANES, load(words + (begin + at), size - at, _LANES))
                 store(leaf + size, BLOCK, repeat(_GREATEST, BLOCK))
             else:
-                seed = address_of(words) + size
+                seed = ((address_of(words) >> 3) + size & 0xFFFFFF) * _SCRAMBLE
                 for at in range(BLOCK):
-                    seed = (seed & 0xFFFFFFFF) * 1664525 + 1013904223
-                    leaf[at] = words[begin + at * step + ((seed & 0xFFFF) * step >> 16)]
+                    leaf[at] = words[begin + at * step + ((seed * at >> 16 & 0xFFFF) * step >> 16)]
 
             for at in range(0, held, BLOCK):
-                sort_block(leaf + at)
+                store(leaf + at, BLOCK, sort_block(load(leaf + at, BLOCK, BLOCK)))
             span = BLOCK
             while span < held:
                 for at in range(span, held, BLOCK):
@@ -83,7 +76,7 @@ def sort_words() -> Source:
                             exchange_blocks(leaf + (at - stride), leaf + at)
                     stride >>= 1
                 for at in range(0, held, BLOCK):
-                    merge_block(leaf + at)
+                    store(leaf + at, BLOCK, merged(load(leaf + at, BLOCK, BLOCK)))
                 span *= 2
 
             if whole:
@@ -93,7 +86,7 @@ def sort_words() -> Source:
                 # Aim at the median, or just past the wanted ranks if they lie to one side of it.
                 aim = lesser(BLOCK // 2, high * BLOCK // size + MARGIN)
                 aim = greater(aim, low * BLOCK // size - MARGIN)
-                split = partition(words, begin, end, leaf[aim])
+                split = partition(words, begin, end, leaf[aim], leaf)
                 # The shorter side is sorted first, which bounds the number that wait.
                 front = pending + 2 * (split - begin < end - split)
                 back = 2 * pending + 2 - front

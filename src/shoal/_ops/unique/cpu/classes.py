@@ -8,7 +8,7 @@ that the head is stored last and no branch depends on where a class ends.
 """
 
 from shoal._core.dtypes import INT64, UINT8, DType
-from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import address_of, greater, select
 from shoal._cpu.keys import key_at
 from shoal._cpu.pointers import Pointer
@@ -54,6 +54,7 @@ def mark_heads(value: DType, position: DType | None) -> Source:
 def write_classes(value: DType, position: DType, index: DType, rows: bool) -> Source:
     """Write the classes of the parts [begin, end). Elements are in order; `rows` are not."""
 
+    @as_written
     @kernel(
         items=value,
         order=position,

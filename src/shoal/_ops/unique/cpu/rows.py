@@ -5,7 +5,7 @@ that tie on them, if there are more columns, are then merged by comparing the re
 """
 
 from shoal._core.dtypes import INT64, DType
-from shoal._cpu.compiler import Source, kernel, specialised
+from shoal._cpu.compiler import Source, as_written, kernel, specialised
 from shoal._cpu.intrinsics import lesser
 from shoal._cpu.keys import key_at
 from shoal._cpu.pointers import Pointer
@@ -14,6 +14,7 @@ from shoal._cpu.pointers import Pointer
 def pack_columns(value: DType) -> Source:
     """Pack the rows [begin, end), giving `bits` to each key's offset from `low`."""
 
+    @as_written
     @kernel(x=value, packed=INT64)
     def pack(
         begin: int,
@@ -45,6 +46,7 @@ def settle_ties(value: DType, position: DType) -> Source:
                 return bool(left < right)
         return False
 
+    @as_written
     @kernel(x=value, packed=INT64, order=position, spare=position)
     def settle(
         begin: int,
@@ -63,7 +65,8 @@ def settle_ties(value: DType, position: DType) -> Source:
             while stop < count and packed[stop] == packed[start]:
                 stop += 1
             while span < stop - start:
-                for middle in range(start + span, stop, 2 * span):
+                for pair in range((stop - start + span - 1) // (2 * span)):
+                    middle = start + (2 * pair + 1) * span
                     if not precedes(x, width, order[middle], order[middle - 1]):
                         continue
                     for at in range(middle - span, middle):
