@@ -1,6 +1,7 @@
 """Each of the CPU's ways to sort, select and find distinct items, at the edges of its range."""
 
 import functools
+import math
 
 import ml_dtypes
 import numpy as np
@@ -10,13 +11,14 @@ import shoal
 from shoal._cpu import threads
 from shoal._frameworks import base
 from shoal._ops.sort.cpu import algorithms, tuning
+from shoal._ops.unique.cpu import tuning as unique_tuning
 
 pytestmark = pytest.mark.backends("cpu")
 
 # One type of each width, and of each way to make a key.
 TYPES = pytest.mark.parametrize("dtype", ["uint8", ml_dtypes.bfloat16, "float32", "int64"])
 WIDE = pytest.mark.parametrize("dtype", ["float32", "int64"])
-SHARED = 5000
+SHARED, HASHED = 5000, 1000
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +26,7 @@ def small_thresholds(monkeypatch):
     """Lets short rows reach every path, and every thread."""
     monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
     monkeypatch.setattr(tuning, "MIN_SHARED_LENGTH", SHARED)
+    monkeypatch.setattr(unique_tuning, "MIN_HASHED_PART", HASHED)
     base._prepare.cache_clear()
     yield
     base._prepare.cache_clear()
@@ -87,7 +90,7 @@ def some_ranks(length):
 
 
 @TYPES
-@pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 193, 512, 513, 9001])
+@pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
 def test_rows_that_one_thread_takes(dtype, length):
     with shoal.options(threads=3):
         check_sorts(patterns(dtype, length), some_ranks(length))
@@ -135,12 +138,25 @@ def check_unique(x, consecutive, size=None):
 
 @TYPES
 @pytest.mark.parametrize("consecutive", [False, True])
-@pytest.mark.parametrize(("length", "count"), [(1, 1), (30, 2), (700, 100), (SHARED, 3)])
+@pytest.mark.parametrize(
+    ("length", "count"),
+    [(1, 1), (64, 2), (65, 2), (HASHED - 1, 100), (HASHED, 1), (SHARED + 1, 3)],
+)
 def test_distinct_elements(dtype, consecutive, length, count):
     with shoal.options(threads=count):
         for row in patterns(dtype, length):
             for size in None, 0, 50:
                 check_unique(row, consecutive, size)
+
+
+@WIDE
+@pytest.mark.parametrize("distinct", [400, 600, 3000])
+def test_tables_that_fill_although_the_sample_repeats(dtype, distinct):
+    x = np.zeros(4 * HASHED, dtype)
+    x[-distinct:] = np.arange(distinct)
+    x[:: len(x) // min(unique_tuning.SAMPLE_ROOTS * math.isqrt(len(x)), HASHED // 2)] = 0
+    with shoal.options(threads=2):
+        check_unique(x, False)
 
 
 @WIDE

@@ -14,6 +14,7 @@ from shoal._cpu.lanes import LANES, LanesType, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
 
 CACHE_LINE_BYTES = 64
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # its fraction, as an int64
 
 
 @intrinsic
@@ -88,14 +89,21 @@ def _extreme(symbol: str) -> Callable[..., Any]:
 lesser, greater = _extreme("<"), _extreme(">")
 
 
-@intrinsic
-def bit_length(typing: Any, value: Any) -> Any:
-    """The number of bits in an int64 that is not negative."""
+def _of_bits(instruction: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    @intrinsic
+    def count(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return instruction(builder, args[0])
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+        return types.int64(types.int64), emit
 
-    return types.int64(types.int64), emit
+    return count
+
+
+# Of the 64 bits of an integer.
+bit_count = _of_bits(lambda builder, bits: builder.ctpop(bits))
+leading_zeros = _of_bits(lambda builder, bits: builder.ctlz(bits, cgutils.false_bit))
+trailing_zeros = _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))
 
 
 @intrinsic
@@ -151,6 +159,14 @@ def prefetch(typing: Any, pointer: Any, lanes: Any) -> Any:
             builder.call(function, [builder.gep(address, [word(offset)]), read, every_level, data])
 
     return types.void(pointer, lanes), emit
+
+
+@inline
+def scrambled(lanes: Any, limit: int) -> Any:
+    """A hash of each int64 lane, below `limit` and below 2^31. Regular patterns spread evenly."""
+    mixed = lanes * _GOLDEN_RATIO
+    mixed = (mixed ^ mixed >> 32 & 0xFFFFFFFF) * _GOLDEN_RATIO
+    return (mixed >> 33 & 0x7FFFFFFF) * lesser(limit, 1 << 31) >> 31
 
 
 @inline

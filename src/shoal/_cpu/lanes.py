@@ -143,6 +143,16 @@ def any_true(typing: Any, condition: Any) -> Any:
     return types.boolean(condition), emit
 
 
+@intrinsic
+def true_lanes(typing: Any, condition: Any) -> Any:
+    """An int64 with a bit for each lane, from the lowest, that is set where `condition` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.count)), _LONG)
+
+    return types.int64(condition), emit
+
+
 def _across_lanes(operation: str) -> Callable[..., Any]:
     @intrinsic
     def reduce(typing: Any, value: Any) -> Any:
@@ -220,6 +230,7 @@ _arithmetic(operator.sub, "sub", "fsub")
 _arithmetic(operator.mul, "mul", "fmul")
 _arithmetic(operator.and_, "and_", "")
 _arithmetic(operator.or_, "or_", "")
+_arithmetic(operator.xor, "xor", "")
 _arithmetic(operator.lshift, "shl", "")
 _arithmetic(operator.rshift, "ashr", "")  # for signed lanes
 _arithmetic(operator.truediv, "", "fdiv", types.float64)

@@ -16,7 +16,9 @@ def sort(facts: DeviceFacts, params: Sort, x: Spec) -> Iterator[Algorithm]:
     if length <= tuning.MAX_COUNTED:
         yield CountedRanks(params, x)
         return
-    if params.k and length >= params.k * tuning.MIN_BLOCKS_PER_RANK * tuning.BLOCK_LANES:
+    if params.k and length // tuning.BLOCK_LANES >= max(
+        params.k * tuning.MIN_BLOCKS_PER_RANK, tuning.MIN_BLOCKS
+    ):
         yield BestBlocks(params, x)
     if length >= tuning.MIN_SHARED_LENGTH * min(rows, tuning.MAX_WAITING_ROWS):
         yield SharedRows(params, x)

@@ -12,6 +12,7 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import (
     address_of,
     as_bits,
+    bit_count,
     call,
     greater,
     lesser,
@@ -21,7 +22,16 @@ from shoal._cpu.intrinsics import (
     within,
 )
 from shoal._cpu.keys import key_at, keys_of
-from shoal._cpu.lanes import lane_numbers, load, repeat, store
+from shoal._cpu.lanes import (
+    LANES,
+    greatest_lane,
+    lane_numbers,
+    least_lane,
+    load,
+    repeat,
+    store,
+    true_lanes,
+)
 from shoal._cpu.pointers import Pointer
 
 _BUCKET = DTYPES["uint16"]
@@ -33,35 +43,40 @@ _new_lanes = stack_array(INT64, _LANES)
 
 
 def survey_parts(value: DType) -> Source:
-    """Give each of the parts [begin, end) its least key, its greatest, and whether a key falls."""
+    """Give each of the parts [begin, end) its least key, its greatest, and the number of falls."""
 
+    @as_written
     @kernel(x=value, findings=INT64)
     def survey(
         begin: int, end: int, x: Pointer, flip: int, length: int, parts: int, findings: Pointer
     ) -> None:
         for part in range(begin, end):
-            low = high = key_at(x, 0, flip)
-            falls = False
-            for at in range(greater(length * part // parts, 1), length * (part + 1) // parts):
-                key = key_at(x, at, flip)
-                low, high = lesser(low, key), greater(high, key)
-                falls |= key < key_at(x, at - 1, flip)
-            findings[3 * part], findings[3 * part + 1], findings[3 * part + 2] = low, high, falls
+            lows = highs = repeat(key_at(x, 0, flip), LANES)
+            falls, stop = 0, length * (part + 1) // parts
+            for at in range(greater(length * part // parts, 1), stop, LANES):
+                keys = keys_of(x, load(as_bits(x) + at, stop - at, LANES), flip)
+                earlier = keys_of(x, load(as_bits(x) + (at - 1), stop - at, LANES), flip)
+                falls += bit_count(true_lanes(keys < earlier))
+                keys = select(lane_numbers(LANES) < stop - at, keys, lows)
+                lows, highs = lesser(lows, keys), greater(highs, keys)
+            own = findings + 3 * part
+            own[0], own[1], own[2] = least_lane(lows), greatest_lane(highs), falls
 
     return survey
 
 
 def copy_ranks(value: DType, index: DType) -> Source:
-    """Write the outputs [begin, end) of a row that is in order. The first has the rank `first`."""
+    """Write the outputs [begin, end) of a row whose ranks lie `step` apart, from `start` on."""
 
+    @as_written
     @kernel(x=value, values=value, positions=index)
     def copy(
-        begin: int, end: int, x: Pointer, values: Pointer, positions: Pointer, first: int
+        begin: int, end: int, x: Pointer, values: Pointer, positions: Pointer, start: int, step: int
     ) -> None:
         for at in range(begin, end):
-            positions[at] = first + at
+            positions[at] = start + step * at
             if address_of(values):
-                as_bits(values)[at] = as_bits(x)[first + at]
+                as_bits(values)[at] = as_bits(x)[start + step * at]
 
     return copy
 

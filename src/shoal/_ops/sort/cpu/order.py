@@ -7,7 +7,15 @@ each run of words that tie on that is ordered again, within its own narrower ran
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.intrinsics import address_of, as_bits, bit_length, call, greater, lesser, select
+from shoal._cpu.intrinsics import (
+    address_of,
+    as_bits,
+    call,
+    greater,
+    leading_zeros,
+    lesser,
+    select,
+)
 from shoal._cpu.keys import ambiguous, bits_from, key_at, keys_of
 from shoal._cpu.lanes import (
     LANES,
@@ -62,7 +70,7 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
                     for at in range(count):
                         key = key_at(x, words[at] & mask, flip)
                         low, high = lesser(low, key), greater(high, key)
-                range_bits = bit_length((high >> 1) - (low >> 1)) + 1
+                range_bits = WORD_BITS + 1 - leading_zeros((high >> 1) - (low >> 1))
                 lost = greater(range_bits + position_bits - (WORD_BITS - 1), 0)
                 base = low >> lost
         if state == WHOLE_ROW:

@@ -14,7 +14,7 @@ from shoal._ops.sort.params import Sort
 
 
 class Survey:
-    """Finds the least key of an array that is not empty, the greatest, and whether any falls."""
+    """Finds the least key of an array that is not empty, the greatest, and how often keys fall."""
 
     workspace_bytes = 3 * tuning.MAX_PARTS * INT64.size
 
@@ -22,11 +22,11 @@ class Survey:
         self._survey, self._traffic = kernel_in("buckets.survey_parts", value), length * value.size
         self._sizes = flip, length
 
-    def __call__(self, workspace: int, x: int) -> tuple[int, int, bool]:
+    def __call__(self, workspace: int, x: int) -> tuple[int, int, int]:
         parts = min(current_options().threads, tuning.MAX_PARTS)
         parallel(self._survey, parts, self._traffic, x, *self._sizes, parts, workspace)
         findings = view(workspace, 3 * parts, INT64).tolist()
-        return min(findings[::3]), max(findings[1::3]), any(findings[2::3])
+        return min(findings[::3]), max(findings[1::3]), sum(findings[2::3])
 
 
 def _shift_to_fit(low: int, high: int, bits: int) -> int:
@@ -77,9 +77,10 @@ class SharedRows(Sorting):
     def _sort_row(self, workspace: int, x: int, values: int, positions: int) -> None:
         length, (first, last) = self._length, self._ranks
         low, high, falls = self._survey(workspace, x)
-        if not falls:
+        if falls in (0, length - 1):
+            start, step = (length - 1 - first, -1) if falls else (first, 1)
             traffic = (last - first) * (2 * self._value.size + self._index.size)
-            parallel(self._copy, last - first, traffic, x, values, positions, first)
+            parallel(self._copy, last - first, traffic, x, values, positions, start, step)
             return
 
         shift = _shift_to_fit(low, high, self._bin_bits)

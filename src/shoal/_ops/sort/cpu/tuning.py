@@ -17,7 +17,8 @@ MAX_PARTS = 64
 
 # The elements that a block's minimum is taken over at once. A block has at least as many.
 BLOCK_LANES = 32
-# Blocks are used if a row has this many for each wanted rank. With fewer, they discard too little.
+# Blocks are used if a row has this many in all, and for each rank. Fewer discard too little.
+MIN_BLOCKS = 6
 MIN_BLOCKS_PER_RANK = 2
 
 # A row is shared among threads from this length for each row, up to `MAX_WAITING_ROWS`. Sharing

@@ -3,12 +3,12 @@
 A quicksort without branches cuts the words into leaves, which a bitonic network sorts on the stack.
 The same network sorts the sample that each pivot comes from. A range that holds no wanted rank is
 dropped, so a selection takes linear time. The sample depends on the address of the words, which
-the result cannot, so that no input is slow every time.
+the result cannot, so that no input is slow every time. Words that only rise or fall skip all this.
 """
 
 from shoal._core.dtypes import INT64
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.intrinsics import address_of, greater, lesser, select, stack_array
+from shoal._cpu.intrinsics import address_of, greater, lesser, scrambled, select, stack_array
 from shoal._cpu.lanes import lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.sort.cpu.network import exchange_blocks, merged, mirror_blocks, sorter_of
@@ -17,7 +17,6 @@ from shoal._ops.sort.cpu.tuning import BLOCK, LEAF, MARGIN
 
 _GREATEST = 2**63 - 1
 _LANES = 8
-_SCRAMBLE = 2654435761
 
 
 def sort_few_words(lanes: int) -> Source:
@@ -40,10 +39,12 @@ def sort_words() -> Source:
     @as_written
     @kernel(words=INT64)
     def sort(words: Pointer, count: int, first: int, last: int) -> None:
-        at = 1
-        while at < count and words[at - 1] < words[at]:
+        at, falls = 1, words[0] > words[count - 1]
+        while at < count and (words[at - 1] > words[at]) == falls:
             at += 1
         leaf, ranges, pending = new_leaf(), new_ranges(), 2 * (at < count)
+        for at in range(count // 2 * (falls & (pending == 0))):
+            words[at], words[count - 1 - at] = words[count - 1 - at], words[at]
         ranges[0], ranges[1] = 0, count
         while pending:
             pending -= 2
@@ -58,9 +59,11 @@ def sort_words() -> Source:
                     store(leaf + at, _LANES, load(words + (begin + at), size - at, _LANES))
                 store(leaf + size, BLOCK, repeat(_GREATEST, BLOCK))
             else:
-                seed = ((address_of(words) >> 3) + size & 0xFFFFFF) * _SCRAMBLE
+                for at in range(0, BLOCK, _LANES):
+                    starts = (lane_numbers(_LANES) + at) * step + begin
+                    store(leaf + at, _LANES, starts + scrambled(starts + address_of(words), step))
                 for at in range(BLOCK):
-                    leaf[at] = words[begin + at * step + ((seed * at >> 16 & 0xFFFF) * step >> 16)]
+                    leaf[at] = words[leaf[at]]
 
             for at in range(0, held, BLOCK):
                 store(leaf + at, BLOCK, sort_block(load(leaf + at, BLOCK, BLOCK)))

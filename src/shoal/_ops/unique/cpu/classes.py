@@ -1,51 +1,66 @@
 """CPU kernels that turn items whose equals are neighbours into classes.
 
-Each part of the items marks its heads, the items that differ from the one before, and counts them.
-A part then owns the classes whose heads it has. It walks them backwards and stores every item, so
-that the head is stored last and no branch depends on where a class ends.
+Each part sets a bit for each of its tails, the items that differ from the next, and counts them.
+A part then writes the classes whose tails it has, so a long run costs little more than reading it.
 
 `order` has the position of each item, and is absent if the items are in their own order.
 """
 
-from shoal._core.dtypes import INT64, UINT8, DType
+from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.intrinsics import address_of, greater, select
-from shoal._cpu.keys import key_at
+from shoal._cpu.intrinsics import (
+    address_of,
+    as_bits,
+    bit_count,
+    leading_zeros,
+    lesser,
+    prefetch,
+    select,
+    trailing_zeros,
+)
+from shoal._cpu.keys import key_at, keys_of
+from shoal._cpu.lanes import load, true_lanes
 from shoal._cpu.pointers import Pointer
+from shoal._ops.unique.cpu.tuning import GROUP
 
 
-def mark_heads(value: DType, position: DType | None) -> Source:
+def mark_tails(value: DType, position: DType | None) -> Source:
     """Mark the parts [begin, end). With a `position`, items are rows that `order` leads to."""
     rows = position is not None
 
-    @kernel(items=value, order=position or INT64, heads=UINT8, tallies=INT64)
+    @as_written
+    @kernel(items=value, order=position or INT64, tails=INT64, tallies=INT64)
     def mark(
         begin: int,
         end: int,
         items: Pointer,
         order: Pointer,
-        heads: Pointer,
+        tails: Pointer,
         tallies: Pointer,
         parts: int,
         count: int,
         width: int,
     ) -> None:
+        groups = (count + GROUP - 1) // GROUP
         for part in range(begin, end):
-            start, tally = count * part // parts, 0
-            if start == 0:
-                heads[0] = tally = 1
-            for at in range(greater(start, 1), count * (part + 1) // parts):
+            tally = 0
+            for group in range(groups * part // parts, groups * (part + 1) // parts):
+                start = group * GROUP
+                pairs = count - 1 - start
+                bits = 1 << pairs if pairs < GROUP else 0
                 if rows:
-                    row = items + (order[at] if address_of(order) else at) * width
-                    earlier = items + (order[at - 1] if address_of(order) else at - 1) * width
-                    column = 0
-                    while column < width and key_at(row, column, 0) == key_at(earlier, column, 0):
-                        column += 1
-                    head = column < width
+                    for at in range(start, start + lesser(pairs, GROUP)):
+                        row = items + (order[at] if address_of(order) else at) * width
+                        after = items + (order[at + 1] if address_of(order) else at + 1) * width
+                        column = 0
+                        while column < width and key_at(row, column, 0) == key_at(after, column, 0):
+                            column += 1
+                        bits |= (column < width) << at - start
                 else:
-                    head = key_at(items, at, 0) != key_at(items, at - 1, 0)
-                heads[at] = head
-                tally += head
+                    keys = keys_of(items, load(as_bits(items) + start, pairs, GROUP), 0)
+                    later = keys_of(items, load(as_bits(items) + (start + 1), pairs, GROUP), 0)
+                    bits |= true_lanes(keys != later)
+                tails[group], tally = bits, tally + bit_count(bits)
             tallies[part] = tally
 
     return mark
@@ -53,24 +68,16 @@ def mark_heads(value: DType, position: DType | None) -> Source:
 
 def write_classes(value: DType, position: DType, index: DType, rows: bool) -> Source:
     """Write the classes of the parts [begin, end). Elements are in order; `rows` are not."""
+    outputs = {"values": value, "inverse": index, "counts": index, "firsts": index}
 
     @as_written
-    @kernel(
-        items=value,
-        order=position,
-        heads=UINT8,
-        tallies=INT64,
-        values=value,
-        inverse=index,
-        counts=index,
-        firsts=index,
-    )
+    @kernel(items=value, order=position, tails=INT64, tallies=INT64, **outputs)
     def write(
         begin: int,
         end: int,
         items: Pointer,
         order: Pointer,
-        heads: Pointer,
+        tails: Pointer,
         tallies: Pointer,
         parts: int,
         count: int,
@@ -81,29 +88,36 @@ def write_classes(value: DType, position: DType, index: DType, rows: bool) -> So
         firsts: Pointer,
         size: int,
     ) -> None:
-        lowest = number = 0
-        for part in range(end):
+        groups, number = (count + GROUP - 1) // GROUP, 0
+        for part in range(begin):
             number += tallies[part]
-            lowest = select(part < begin, number, lowest)
-        at = count * end // parts
-        while (number > lowest) & (at < count) and not heads[at]:
-            at += 1
-        stop = at
-        while number > lowest:
-            at -= 1
-            head, source = heads[at], order[at] if address_of(order) else at
+        before = groups * begin // parts
+        while before and not tails[before - 1]:
+            before -= 1
+        head = before * GROUP - leading_zeros(tails[before - 1]) if before else 0
+
+        for group in range(groups * begin // parts, groups * end // parts):
+            start, bits = group * GROUP, tails[group]
             if address_of(inverse):
-                inverse[source] = number - 1
-            if number <= size:
-                if not rows:
-                    values[number - 1] = items[at]
-                elif head:
+                held, label = lesser(GROUP, count - start), number
+                for at in range(start, start + select(address_of(order) != 0, held, 0)):
+                    prefetch(inverse + order[at], 1)
+                for lane in range(held):
+                    inverse[order[start + lane] if address_of(order) else start + lane] = label
+                    label += bits >> lane & 1
+            for label in range(number, lesser(number + bit_count(bits), size)):
+                stop = start + trailing_zeros(bits) + 1
+                if rows:
+                    source = items + (order[head] if address_of(order) else head) * width
                     for column in range(width):
-                        values[(number - 1) * width + column] = items[source * width + column]
+                        values[label * width + column] = source[column]
+                else:
+                    values[label] = items[head]
                 if address_of(counts):
-                    counts[number - 1] = stop - at
+                    counts[label] = stop - head
                 if address_of(firsts):
-                    firsts[number - 1] = source
-            stop, number = select(head != 0, at, stop), number - head
+                    firsts[label] = order[head] if address_of(order) else head
+                head, bits = stop, bits ^ 1 << stop - 1 - start
+            number += bit_count(tails[group])
 
     return write
