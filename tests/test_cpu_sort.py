@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._cpu import threads
+from shoal._cpu import jit, threads
 from shoal._frameworks import base
 from shoal._ops.sort.cpu import algorithms, tuning
 from shoal._ops.unique.cpu import tuning as unique_tuning
@@ -84,9 +84,10 @@ def check_sorts(x, ks=(), index_dtype="int32"):
 
 
 def some_ranks(length):
-    """The extremes, the median, and both sides of the most that blocks select."""
+    """The extremes, the median, and both sides of the most that are picked or found by blocks."""
     most = length // (tuning.MIN_BLOCKS_PER_RANK * tuning.BLOCK_LANES)
-    return {k for k in (1, most, most + 1, length // 2, length - 1, length) if 1 <= k <= length}
+    edges = tuning.MAX_PICKED, tuning.MAX_PICKED + 1, most, most + 1
+    return {k for k in (1, *edges, length // 2, length - 1, length) if 1 <= k <= length}
 
 
 @TYPES
@@ -116,6 +117,19 @@ def test_positions_that_leave_a_word_little_room_for_its_key(dtype, length, monk
     monkeypatch.setattr(algorithms, "position_bits", lambda length: 50)
     for row in patterns(dtype, length):
         check_sorts(row, some_ranks(length))
+
+
+@pytest.mark.parametrize("length", [100, SHARED])
+def test_a_range_of_keys_that_grows_when_their_low_bits_go(length):
+    check_sorts(np.resize(np.array([2**63 - 5, -2, 7]), length))
+
+
+def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, request):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("shoal._cpu.lanes.has_feature", lambda name: False)
+    jit._load.cache_clear()
+    request.addfinalizer(jit._load.cache_clear)
+    check_sorts(patterns("float32", 2000), [700])
 
 
 def check_unique(x, consecutive, size=None):

@@ -21,6 +21,8 @@ from shoal._cpu.pointers import PointerType
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+# Numba's passes for array expressions and nested functions, which kernels do not have.
+_SKIPPED = "nopython_rewrites", "inline_closure_likes"
 
 
 class Source(NamedTuple):
@@ -73,7 +75,9 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 class _Pipeline(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         self.state.library = _Library(self.state.targetctx.codegen(), "kernel")
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes[:] = [step for step in pipeline.passes if step[0].name() not in _SKIPPED]
+        return [pipeline]
 
 
 def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
@@ -86,9 +90,9 @@ def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
         PointerType(source.elements[name]) if name in source.elements else numba.int64
         for name in signature.parameters
     ]
-    compiled = numba.cfunc(result(*parameters), pipeline_class=_Pipeline, **_OPTIONS)(
-        source.function
-    )
+    lower = numba.cfunc(result(*parameters), pipeline_class=_Pipeline, **_OPTIONS)
+    compiled = lower(source.function)
+
     # The wrapper reports errors through Python. With the kernel pasted in, LLVM finds none.
     module = llvm.parse_assembly(re.sub(r"\bnoinline\b", "alwaysinline", compiled.inspect_llvm()))
     for function in module.functions:

@@ -165,7 +165,7 @@ def prefetch(typing: Any, pointer: Any, lanes: Any) -> Any:
 def scrambled(lanes: Any, limit: int) -> Any:
     """A hash of each int64 lane, below `limit` and below 2^31. Regular patterns spread evenly."""
     mixed = lanes * _GOLDEN_RATIO
-    mixed = (mixed ^ mixed >> 32 & 0xFFFFFFFF) * _GOLDEN_RATIO
+    mixed = (mixed ^ (mixed >> 32 & 0xFFFFFFFF)) * _GOLDEN_RATIO
     return (mixed >> 33 & 0x7FFFFFFF) * lesser(limit, 1 << 31) >> 31
 
 

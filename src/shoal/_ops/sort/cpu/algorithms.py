@@ -33,9 +33,12 @@ class Sorting(Algorithm):
         self._position_bits = position_bits(self._length)
         exact = 8 * x.dtype.size + self._position_bits < tuning.WORD_BITS
         self._order = kernel_in("order.order_elements", *self._types, exact)
-        self._sorter = kernel_in("words.sort_words")
-        if self._length <= tuning.BLOCK:
-            self._sorter = kernel_in("words.sort_few_words", power_of_two(self._length))
+        if last <= tuning.MAX_PICKED:
+            self._sorter = kernel_in("shortcuts.pick_least_words")
+        elif self._length <= tuning.BLOCK:
+            self._sorter = kernel_in("shortcuts.sort_few_words", power_of_two(self._length))
+        else:
+            self._sorter = kernel_in("words.sort_words")
 
     def _arrays(self, operands: tuple[int, ...]) -> tuple[int, ...]:
         """The input, the values or 0, and the positions."""
@@ -100,8 +103,8 @@ class BestBlocks(Sorting):
         arena.take(self._parts * words * INT64.size)
         self._minima = arena.take(self._rows * self._blocks[0] * x.dtype.size)
         self.workspace_bytes = arena.size
-        self._reduce = kernel_in("rows.block_minima", self._value)
-        self._walk = kernel_in("rows.order_best_blocks", *self._types)
+        self._reduce = kernel_in("blocks.block_minima", self._value)
+        self._walk = kernel_in("blocks.order_best_blocks", *self._types)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         minima, blocks = workspace + self._minima, self._blocks

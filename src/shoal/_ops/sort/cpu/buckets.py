@@ -1,10 +1,10 @@
 """CPU kernels in which threads share one long row: a radix pass on the leading bits of its keys.
 
-The row is cut into parts. A survey finds the range of the keys, so bits that all of them share are
-skipped, and whether they are in order already. Each part counts its keys in bins. Neighbouring bins
-are joined into buckets of about equal size, so that a skewed row is cut evenly. Each part moves its
-words to the buckets, in order, and the buckets are sorted one by one. Where a bin holds a single
-key, the elements go straight to their ranks instead. Buckets without a wanted rank are skipped.
+The row is cut into parts, and each counts its keys in bins. The bins span only the range that a
+survey found, so bits that all keys share are skipped. Neighbouring bins are joined into buckets of
+about equal size, so that a skewed row is cut evenly. Each part moves its words to the buckets, in
+order, and the buckets are sorted one by one. If every bin holds a single key, the elements go
+straight to their ranks instead. Buckets without a wanted rank are skipped.
 """
 
 from shoal._core.dtypes import DTYPES, INT64, DType
@@ -12,7 +12,6 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import (
     address_of,
     as_bits,
-    bit_count,
     call,
     greater,
     lesser,
@@ -21,16 +20,12 @@ from shoal._cpu.intrinsics import (
     stack_array,
     within,
 )
-from shoal._cpu.keys import key_at, keys_of
+from shoal._cpu.keys import keys_of
 from shoal._cpu.lanes import (
-    LANES,
-    greatest_lane,
     lane_numbers,
-    least_lane,
     load,
     repeat,
     store,
-    true_lanes,
 )
 from shoal._cpu.pointers import Pointer
 
@@ -40,45 +35,6 @@ _LANES = 32
 # How many words ahead of its end a bucket is fetched. No processor follows that many streams.
 _LEAD = 16
 _new_lanes = stack_array(INT64, _LANES)
-
-
-def survey_parts(value: DType) -> Source:
-    """Give each of the parts [begin, end) its least key, its greatest, and the number of falls."""
-
-    @as_written
-    @kernel(x=value, findings=INT64)
-    def survey(
-        begin: int, end: int, x: Pointer, flip: int, length: int, parts: int, findings: Pointer
-    ) -> None:
-        for part in range(begin, end):
-            lows = highs = repeat(key_at(x, 0, flip), LANES)
-            falls, stop = 0, length * (part + 1) // parts
-            for at in range(greater(length * part // parts, 1), stop, LANES):
-                keys = keys_of(x, load(as_bits(x) + at, stop - at, LANES), flip)
-                earlier = keys_of(x, load(as_bits(x) + (at - 1), stop - at, LANES), flip)
-                falls += bit_count(true_lanes(keys < earlier))
-                keys = select(lane_numbers(LANES) < stop - at, keys, lows)
-                lows, highs = lesser(lows, keys), greater(highs, keys)
-            own = findings + 3 * part
-            own[0], own[1], own[2] = least_lane(lows), greatest_lane(highs), falls
-
-    return survey
-
-
-def copy_ranks(value: DType, index: DType) -> Source:
-    """Write the outputs [begin, end) of a row whose ranks lie `step` apart, from `start` on."""
-
-    @as_written
-    @kernel(x=value, values=value, positions=index)
-    def copy(
-        begin: int, end: int, x: Pointer, values: Pointer, positions: Pointer, start: int, step: int
-    ) -> None:
-        for at in range(begin, end):
-            positions[at] = start + step * at
-            if address_of(values):
-                as_bits(values)[at] = as_bits(x)[start + step * at]
-
-    return copy
 
 
 def count_bins(value: DType) -> Source:
@@ -187,7 +143,7 @@ def distribute(value: DType, index: DType | None) -> Source:
                 )
                 store(bin_of, _LANES, (keys >> shift) - base)
                 numbers = lane_numbers(_LANES) + at
-                store(words, _LANES, (keys >> lost) - least << position_bits | numbers)
+                store(words, _LANES, (((keys >> lost) - least) << position_bits) | numbers)
                 for lane in range(lesser(stop - at, _LANES)):
                     bucket = bucket_of[bin_of[lane]]
                     if direct:

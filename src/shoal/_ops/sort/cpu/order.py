@@ -70,15 +70,17 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
                     for at in range(count):
                         key = key_at(x, words[at] & mask, flip)
                         low, high = lesser(low, key), greater(high, key)
-                range_bits = WORD_BITS + 1 - leading_zeros((high >> 1) - (low >> 1))
+                # Halving avoids an overflow. It hides one bit, and rounding down may add another.
+                range_bits = WORD_BITS + 2 - leading_zeros((high >> 1) - (low >> 1))
                 lost = greater(range_bits + position_bits - (WORD_BITS - 1), 0)
                 base = low >> lost
+                if (low == high) & (state == LISTED):
+                    state = 0  # the words differ in their positions alone, as they should
         if state == WHOLE_ROW:
             for at in range(0, count, LANES):
-                tops = (
-                    wide + keys_of(x, load(source + at, count - at, LANES), flip) >> lost
-                ) - base
-                store(words + at, count - at, tops << position_bits | numbers + at)
+                whole = wide + keys_of(x, load(source + at, count - at, LANES), flip)
+                tops = (whole >> lost) - base
+                store(words + at, count - at, (tops << position_bits) | (numbers + at))
         elif state == LISTED:
             for at in range(count):
                 position = words[at] & mask
@@ -90,15 +92,15 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
                 # Words that tie with a wanted one may lie anywhere on that side of the ranks.
                 begin, end = first, last
                 for at in range(first - 1, -1, -1):
-                    if words[at] ^ words[begin] <= mask:
+                    if (words[at] ^ words[begin]) <= mask:
                         begin -= 1
                         words[at], words[begin] = words[begin], words[at]
                 for at in range(last, count):
-                    if words[at] ^ words[end - 1] <= mask:
+                    if (words[at] ^ words[end - 1]) <= mask:
                         words[at], words[end] = words[end], words[at]
                         end += 1
                 for at in range(begin + 1, end + 1):
-                    if at == end or words[at] ^ words[begin] > mask:
+                    if at == end or (words[at] ^ words[begin]) > mask:
                         if at - begin > 1:
                             run = words + begin, 0, 0, LISTED, at - begin
                             ranks = greater(first - begin, 0), lesser(last, at) - begin
@@ -108,7 +110,7 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
         if not address_of(positions):
             return
         # Reading a value from the row may miss the cache, and a whole key usually tells it.
-        base = key_at(x, words[first] & mask, flip) - (words[first] >> position_bits)
+        base = (key_at(x, words[first] & mask, flip) >> lost) - (words[first] >> position_bits)
         for at in range(first, last, LANES):
             block = load(words + at, last - at, LANES)
             if address_of(values):

@@ -1,4 +1,4 @@
-"""The CPU algorithm in which all threads share each row. `buckets.py` describes it."""
+"""The CPU algorithm in which all threads share each row. `buckets.py` has its steps."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class Survey:
     workspace_bytes = 3 * tuning.MAX_PARTS * INT64.size
 
     def __init__(self, value: DType, length: int, flip: int) -> None:
-        self._survey, self._traffic = kernel_in("buckets.survey_parts", value), length * value.size
+        self._survey, self._traffic = kernel_in("survey.survey_parts", value), length * value.size
         self._sizes = flip, length
 
     def __call__(self, workspace: int, x: int) -> tuple[int, int, int]:
@@ -57,7 +57,7 @@ class SharedRows(Sorting):
         self.workspace_bytes = arena.size
 
         self._survey = Survey(self._value, length, self._flip)
-        self._copy = kernel_in("buckets.copy_ranks", *self._types)
+        self._copy = kernel_in("survey.copy_ranks", *self._types)
         self._count = kernel_in("buckets.count_bins", self._value)
         self._join = kernel_in("buckets.join_bins")
         self._move_to_ranks = kernel_in("buckets.distribute", *self._types)

@@ -1,11 +1,13 @@
 """The constants that the CPU's sorting algorithms and their kernels agree on."""
 
-WORD_BITS = 64
+WORD_BITS, GREATEST_WORD = 64, 2**63 - 1
 # What the words hold when `order_elements` is called.
 WHOLE_ROW, LISTED = -2, -1
 
 # Rows up to this long are ranked by counting, whose work for each element grows with the length.
 MAX_COUNTED = 24
+# Up to this many ranks are picked one by one, each by reading all the words.
+MAX_PICKED = 4
 # The words that stay in registers through a series of a network's steps. More need more registers.
 BLOCK = 64
 # A longer leaf saves a partition, and takes more steps of the network for each word.

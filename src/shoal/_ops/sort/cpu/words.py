@@ -13,22 +13,9 @@ from shoal._cpu.lanes import lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.sort.cpu.network import exchange_blocks, merged, mirror_blocks, sorter_of
 from shoal._ops.sort.cpu.partition import partition
-from shoal._ops.sort.cpu.tuning import BLOCK, LEAF, MARGIN
+from shoal._ops.sort.cpu.tuning import BLOCK, GREATEST_WORD, LEAF, MARGIN
 
-_GREATEST = 2**63 - 1
 _LANES = 8
-
-
-def sort_few_words(lanes: int) -> Source:
-    """What `sort_words` does, for words that fit `lanes`."""
-    sort_lanes = sorter_of(lanes)
-
-    @kernel(words=INT64)
-    def sort(words: Pointer, count: int, first: int, last: int) -> None:
-        padded = select(lane_numbers(lanes) > count - 1, _GREATEST, load(words, count, lanes))
-        store(words, count, sort_lanes(padded))
-
-    return sort
 
 
 def sort_words() -> Source:
@@ -57,7 +44,7 @@ def sort_words() -> Source:
             if whole:
                 for at in range(0, size, _LANES):
                     store(leaf + at, _LANES, load(words + (begin + at), size - at, _LANES))
-                store(leaf + size, BLOCK, repeat(_GREATEST, BLOCK))
+                store(leaf + size, BLOCK, repeat(GREATEST_WORD, BLOCK))
             else:
                 for at in range(0, BLOCK, _LANES):
                     starts = (lane_numbers(_LANES) + at) * step + begin

@@ -55,7 +55,7 @@ def mark_tails(value: DType, position: DType | None) -> Source:
                         column = 0
                         while column < width and key_at(row, column, 0) == key_at(after, column, 0):
                             column += 1
-                        bits |= (column < width) << at - start
+                        bits |= (column < width) << (at - start)
                 else:
                     keys = keys_of(items, load(as_bits(items) + start, pairs, GROUP), 0)
                     later = keys_of(items, load(as_bits(items) + (start + 1), pairs, GROUP), 0)
@@ -117,7 +117,7 @@ def write_classes(value: DType, position: DType, index: DType, rows: bool) -> So
                     counts[label] = stop - head
                 if address_of(firsts):
                     firsts[label] = order[head] if address_of(order) else head
-                head, bits = stop, bits ^ 1 << stop - 1 - start
+                head, bits = stop, bits ^ (1 << (stop - 1 - start))
             number += bit_count(tails[group])
 
     return write

@@ -29,7 +29,7 @@ def pack_columns(value: DType) -> Source:
         for row in range(begin, end):
             word = 0
             for at in range(row * width, row * width + columns):
-                word = word << bits | key_at(x, at, 0) - low
+                word = (word << bits) | (key_at(x, at, 0) - low)
             packed[row] = word
 
     return pack
