@@ -74,3 +74,6 @@ class Backend:
             name: self.array(value) if isinstance(value, np.ndarray) else value
             for name, value in arguments.items()
         }
+
+    def is_contiguous(self, array):
+        return array.is_contiguous() if self.framework == "torch" else array.flags.c_contiguous

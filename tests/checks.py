@@ -50,6 +50,7 @@ def assert_matches(backend, result, operation, arguments):
     assert isinstance(result, tuple) == isinstance(expected, tuple)
     for got, wanted in zip(as_tuple(result), as_tuple(expected), strict=True):
         assert_agrees(backend.numpy(got), wanted, operation)
+        assert backend.is_contiguous(got)
 
 
 @contextlib.contextmanager

@@ -63,6 +63,8 @@ def test_int32_positions_are_refused_if_they_might_not_fit(function):
     ("describe", "fields", "error", "words"),
     [
         (SortDescriptor, (1, 2**31 + 1), shoal.InvalidProblemError, ["row_len", "int32"]),
+        (SortDescriptor, (2**40, 2**30), shoal.InvalidProblemError, ["batch", "memory"]),
+        (KthvalueDescriptor, (1, 0, 1), shoal.InvalidProblemError, ["k is 1", "0 elements"]),
         (SortDescriptor, (1, 4, "no"), shoal.UnsupportedError, ["descending", "'no'"]),
         (TopkDescriptor, (1, 4, 5), shoal.InvalidProblemError, ["k is 5", "4"]),
         (TopkBackwardDescriptor, (1, 4, 5), shoal.InvalidProblemError, ["k is 5", "4"]),

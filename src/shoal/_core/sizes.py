@@ -18,7 +18,7 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
     """`value` as a Python integer, which must be at least `least`."""
     if type(value) is int and least <= value < SIZE_LIMIT:
         return value
-    size = _as_integer(value, argument)
+    size = as_integer(value, argument)
     if not least <= size < SIZE_LIMIT:
         raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
     return size
@@ -26,14 +26,16 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
 
 def as_axis(value: Any, shape: tuple[int, ...]) -> int:
     """The axis of `shape` that `value` names, counted from the front."""
-    axis, rank = value if type(value) is int else _as_integer(value, "axis"), len(shape)
+    axis, rank = as_integer(value, "axis"), len(shape)
     if not -rank <= axis < rank:
         allowed = f"from {-rank} to {rank - 1}" if rank else "None"
         raise InvalidProblemError(f"axis is {axis}; for the shape {shape} it must be {allowed}")
     return axis % rank
 
 
-def _as_integer(value: Any, argument: str) -> int:
+def as_integer(value: Any, argument: str) -> int:
+    if type(value) is int:
+        return value
     if not isinstance(value, bool):
         with contextlib.suppress(TypeError):
             return operator.index(value)

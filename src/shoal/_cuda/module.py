@@ -17,6 +17,7 @@ from shoal._core.dtypes import DType
 
 INCLUDE = Path(__file__).parent / "include"
 WARP = 32
+STAGING_SLACK = 32  # the shared memory that a copy by `stage.cuh` takes beyond its elements
 
 
 class Module:

@@ -58,6 +58,7 @@ class Framework(ABC):
         return array.astype(dtype.name, copy=False)
 
     def copy(self, array: Array) -> Array:
+        """A C-contiguous copy, which derivatives pass through."""
         return array.copy()
 
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:

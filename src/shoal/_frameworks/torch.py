@@ -61,7 +61,7 @@ class _Torch(Framework):
         # A negated view and autograd's stand-in for zeros do not hold their values in memory.
         if array.is_contiguous() and not array.is_neg() and not array._is_zerotensor():
             return array
-        return array.clone(memory_format=torch.contiguous_format)
+        return self.copy(array)
 
     def adopt(self, values: Any, device: str) -> Array:
         return torch.as_tensor(values, device=device)
@@ -74,7 +74,7 @@ class _Torch(Framework):
         return array.to(_TO_TORCH[dtype])
 
     def copy(self, array: Array) -> Array:
-        return array.clone()
+        return array.clone(memory_format=torch.contiguous_format)
 
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         return array.movedim(source, destination)

@@ -3,6 +3,9 @@
 
 #include "types.cuh"
 
+// Radix sorts and selections take a key a byte at a time.
+constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
+
 // Only the low `kKeyBits<T>` bits are used.
 template <class T>
 using KeyOf = Either<sizeof(T) == 8, uint64, uint32>;

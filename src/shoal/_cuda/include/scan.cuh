@@ -3,6 +3,13 @@
 
 #include "types.cuh"
 
+// Tiles that scan across blocks publish a word that is zero, or a count with one of these marks:
+// that of the tile alone, or that of all tiles so far.
+template <class Word>
+constexpr Word kInTile = kSignBit<Word> / 2;
+template <class Word>
+constexpr Word kThroughTile = kSignBit<Word>;
+
 template <class T, class Combine>
 __forceinline__ T warp_reduce(T value, Combine combine) {
 #pragma unroll

@@ -7,7 +7,7 @@ from shoal._core.dtypes import position_dtype
 from shoal._core.errors import public
 from shoal._core.options import as_switch
 from shoal._core.primitive import Array
-from shoal._core.sizes import as_axis, as_size, check_rank
+from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._frameworks import unify
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.sort.params import Sort
@@ -35,7 +35,9 @@ def _sort(
     outputs = framework.apply(SORT, params, (x,), (spec,), True)
     if kth_only:
         return [output[..., 0] for output in outputs]
-    return [framework.moveaxis(output, -1, axis) for output in outputs] if moved else outputs
+    if moved:
+        return [framework.copy(framework.moveaxis(output, -1, axis)) for output in outputs]
+    return outputs
 
 
 @public
@@ -48,7 +50,7 @@ def sort(
 
     Args:
         x: An array of any real type, or of bool.
-        axis: The axis to sort. In the results it is the one that is contiguous in memory.
+        axis: The axis to sort. The last is the fastest.
         descending: Put the greatest first.
         index_dtype: The type of `indices`: "int64", the default, or "int32".
 
@@ -79,7 +81,7 @@ def topk(
         k: From 0 to the length of the axis.
         largest: Give the greatest, and so NaNs first. False gives the least.
     """
-    largest, k = as_switch(largest, "largest"), as_size(k, "k")
+    largest, k = as_switch(largest, "largest"), as_integer(k, "k")
     return ValuesAndIndices(*_sort(x, axis, largest, index_dtype, True, k))
 
 
@@ -92,4 +94,4 @@ def kthvalue(x: Array, k: int, axis: int = -1, *, index_dtype: Any = None) -> Va
     Args:
         k: From 1, for the least, to the length of the axis.
     """
-    return ValuesAndIndices(*_sort(x, axis, False, index_dtype, True, as_size(k, "k", 1), True))
+    return ValuesAndIndices(*_sort(x, axis, False, index_dtype, True, as_integer(k, "k"), True))

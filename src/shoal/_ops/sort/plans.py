@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
+from shoal._core.sizes import SIZE_LIMIT
 from shoal._ops.indexing.params import Place
 from shoal._ops.indexing.primitives import PLACE
 from shoal._ops.sort.params import Sort
@@ -25,6 +26,8 @@ class _Rows(CheckedDescriptor):
             raise InvalidProblemError(
                 f"row_len is {self.row_len}; int32 indices reach only rows of 2^31"
             )
+        if 8 * self.batch * self.row_len >= SIZE_LIMIT:
+            raise InvalidProblemError(f"batch is {self.batch}; no memory holds that many rows")
 
     def _params(self) -> Sort:
         return Sort(getattr(self, "descending", False), INT32)

@@ -10,6 +10,8 @@ from shoal._ops.sort.params import Sort
 
 
 def check_k(k: int, length: int, least: int) -> None:
+    if length < least:
+        raise InvalidProblemError(f"k is {k}, but a row has 0 elements; it must have at least k")
     if not least <= k <= length:
         raise InvalidProblemError(
             f"k is {k}; it must be from {least} to {length}, the length of a row"

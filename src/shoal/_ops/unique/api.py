@@ -51,7 +51,9 @@ def _unique(
         for name in found.keys() - {"inverse"}:
             part = found[name][:count]  # which keeps the memory of the whole alive
             found[name] = part if 2 * count > items else framework.copy(part)
-    values = framework.moveaxis(found["values"], 0, axis) if axis else found["values"]
+    values = found["values"]
+    if axis:
+        values = framework.copy(framework.moveaxis(values, 0, axis))
     return (values, *(found[name] for name in wanted)) if wanted else values
 
 

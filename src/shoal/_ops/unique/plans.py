@@ -22,8 +22,9 @@ class _Elements(CheckedDescriptor):
     element: Any = "float32"
 
     def _check(self) -> None:
-        if self.numel > INT32_MAX:
-            raise InvalidProblemError(f"numel is {self.numel}; int32 counts reach only {INT32_MAX}")
+        for name in ("numel", "max_unique"):
+            if (size := getattr(self, name)) > INT32_MAX:
+                raise InvalidProblemError(f"{name} is {size}; int32 counts reach only {INT32_MAX}")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

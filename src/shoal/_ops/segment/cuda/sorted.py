@@ -6,7 +6,7 @@ from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two, round_up
-from shoal._cuda.module import Module
+from shoal._cuda.module import STAGING_SLACK, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import BySorting, Grouping
@@ -21,7 +21,7 @@ from shoal._ops.segment.cuda.layout import (
 from shoal._ops.segment.params import Reduce
 
 _MODULE = Module(__file__, "sorted.cuh")
-_STAGING_SLACK = 96  # two copies that each need up to 31 bytes more, and one earlier id
+_SLACK = 3 * STAGING_SLACK  # for two copies, and one earlier id
 
 
 class _Settings(NamedTuple):
@@ -60,7 +60,7 @@ class SortedReduce(Algorithm):
         if settings.staged:
             row_bytes = layout.width * data.dtype.size + (0 if settings.offsets else ids.dtype.size)
             strip_rows = _staged_strip(rows, layout, row_bytes, settings.offsets)
-            shared_bytes = strip_rows * layout.groups * row_bytes + _STAGING_SLACK
+            shared_bytes = strip_rows * layout.groups * row_bytes + _SLACK
         else:
             strip_rows = _direct_strip(facts, rows, layout, settings.batch_rows)
         kernel = Kernel(_MODULE, "reduce_rows", settings)

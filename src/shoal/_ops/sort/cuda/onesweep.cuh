@@ -37,9 +37,6 @@ struct Args {
   int64 keeps_values;  // whether the last step writes them
 };
 
-// An entry of `progress` is zero, or a count marked as that of one tile or of all tiles so far.
-constexpr Word kThroughTile = kSignBit<Word>, kInTile = kThroughTile / 2;
-
 __forceinline__ int64 length_of(const Args& args) {
   return args.shortened ? *args.shortened : args.length;
 }
@@ -124,12 +121,12 @@ __forceinline__ Word look_back(Word* entry, int tile, Word count) {
 #pragma unroll
     for (int i = 0; i < kWindow; ++i) {
       open &= seen[i] != 0;
-      if (open) earlier += seen[i] % kInTile;
-      if (open) back = seen[i] & kThroughTile ? tile + 1 : back + 1;
+      if (open) earlier += seen[i] % kInTile<Word>;
+      if (open) back = seen[i] & kThroughTile<Word> ? tile + 1 : back + 1;
       open &= back <= tile;
     }
   }
-  store_fresh(entry, kThroughTile | (earlier + count));
+  store_fresh(entry, kThroughTile<Word> | (earlier + count));
   return earlier;
 }
 
@@ -213,7 +210,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_ste
   ranker.rank_in_team([&](int i) { return digit_of(args, elements[i], step.pass); }, places);
   const uint32 count = ranker.count_digit();
   Word* entry = args.progress + cell;
-  if (owns_digit && tile > 0) store_fresh(entry, kInTile | count);
+  if (owns_digit && tile > 0) store_fresh(entry, kInTile<Word> | count);
   const uint32 start = ranker.rank_in_block(count, places);
 
   // Sorting the tile in shared memory first makes neighbouring threads write neighbouring places.

@@ -9,11 +9,9 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.resident import RANKER_BYTES_PER_THREAD, resident_blocks
-from shoal._ops.sort.cuda.rows import Rows
+from shoal._ops.sort.cuda.rows import DIGIT_BITS, DIGITS, Rows
 
 _MODULE = Module(__file__, "onesweep.cuh")
-_DIGIT_BITS = 8
-_DIGITS = 2**_DIGIT_BITS
 _FIXED_BYTES = 4096  # at least the shared memory that the kernel declares itself
 
 
@@ -52,7 +50,7 @@ class Onesweep:
         index, count = counter_dtype(rows.length, limit or 0), rows.batch * rows.length
         element = rows.dtype if limit is None else index
         bits = 8 * element.size if limit is None else max(limit.bit_length(), 1)
-        passes = ceil_div(bits, _DIGIT_BITS)
+        passes = ceil_div(bits, DIGIT_BITS)
         threads, items, shared_bytes, resident = _tile(facts, rows, element)
         settings = _Settings(
             *(rows.dtype, rows.label, rows.position, index, rows.positions, limit is not None),
@@ -65,14 +63,14 @@ class Onesweep:
 
         moved = count if passes > 1 else 0
         self._own_values = None if rows.values else arena.take(moved * element.size)
-        progress_bytes = rows.batch * tiles * _DIGITS * index.size
+        progress_bytes = rows.batch * tiles * DIGITS * index.size
         parts = {
             "spare_values": arena.take(moved * element.size),
             "spare_labels": arena.take(moved * rows.positions * rows.label.size),
             "live_passes": arena.take(rows.batch * 4),
             "next_progress": arena.take(progress_bytes),
             "progress": (first_cleared := arena.take(progress_bytes)),
-            "totals": arena.take(rows.batch * passes * _DIGITS * index.size),
+            "totals": arena.take(rows.batch * passes * DIGITS * index.size),
             "tickets": arena.take(passes * 4),
         } | ({} if shortened is None else {"shortened": shortened})
         self._cleared = first_cleared, arena.size - first_cleared if count else 0

@@ -5,9 +5,9 @@
 // lanes, one word holds both a count and the lanes that share the digit, and one atomic sets both.
 #pragma once
 
+#include "order.cuh"
 #include "scan.cuh"
 
-constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
 constexpr int kWarps = kThreads / kWarp, kTeam = kWarp / 2;
 constexpr int kTileKeys = kThreads * kItems;
 static_assert(kThreads >= kDigits, "a thread sums the counters of one digit");

@@ -5,13 +5,12 @@ from typing import NamedTuple
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DType
 from shoal._core.sizes import ceil_div, power_of_two
-from shoal._cuda.module import WARP, Module
+from shoal._cuda.module import STAGING_SLACK, WARP, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.rows import Rows
 
 _NETWORK, _BLOCK = Module(__file__, "network.cuh"), Module(__file__, "block.cuh")
-_STAGING_SLACK = 32
 _REGISTERS, _RESIDENT_THREADS = 2**16, 1024  # what every multiprocessor has room for
 _FIXED_SHARED_BYTES = 1024  # at least what a kernel declares itself
 RANKER_BYTES_PER_THREAD = 64
@@ -59,7 +58,7 @@ def network_sort(facts: DeviceFacts, rows: Rows, first: int, end: int) -> Reside
     kernel, blocks = Kernel(_NETWORK, "sort_rows", settings), ceil_div(rows.batch, tile_rows)
     return ResidentSort(
         "network" + "_select" * bool(selected),
-        Launch(kernel, blocks, sizes, {}, shared_bytes + _STAGING_SLACK),
+        Launch(kernel, blocks, sizes, {}, shared_bytes + STAGING_SLACK),
     )
 
 
@@ -67,7 +66,7 @@ def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
     """None if a row does not fit."""
     for threads, items in tuning.BLOCK_SHAPES:
         exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
-        shared_bytes = threads * (items * rows.dtype.size + exchanged) + _STAGING_SLACK
+        shared_bytes = threads * (items * rows.dtype.size + exchanged) + STAGING_SLACK
         fits = shared_bytes + _FIXED_SHARED_BYTES <= facts.shared_bytes
         if fits and rows.length <= threads * items:
             resident = resident_blocks(

@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 from shoal._core.dtypes import UINT32, UINT64, DType
 from shoal._cuda.queue import Queue
 
+DIGIT_BITS = 8  # as in `order.cuh`
+DIGITS = 2**DIGIT_BITS
+
 
 class Rows(NamedTuple):
     """Rows to be sorted. `label` holds any position, or whatever is reported in place of one."""

@@ -12,7 +12,7 @@
 
 using Key = KeyOf<Value>;
 using Count = Bits<Index>;
-constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits, kPasses = sizeof(Value);
+constexpr int kPasses = sizeof(Value);
 constexpr int kWarps = kThreads / kWarp;
 
 struct Tally {

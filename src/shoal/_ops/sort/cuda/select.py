@@ -8,10 +8,9 @@ from shoal._core.sizes import Arena, ceil_div, round_up
 from shoal._cuda.module import WARP, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda import tuning
-from shoal._ops.sort.cuda.rows import Rows
+from shoal._ops.sort.cuda.rows import DIGITS, Rows
 
 _MODULE = Module(__file__, "select.cuh")
-_DIGITS = 256
 
 
 class _Settings(NamedTuple):
@@ -48,7 +47,7 @@ class RadixSelect:
             parts = min(ceil_div(busy, rows.batch), ceil_div(length, tuning.SELECT_PART_LENGTH))
         spans, passes = parts * tuning.SELECT_THREADS // WARP, rows.dtype.size
         count_bytes = kernel.settings.index_.size
-        total_bytes = rows.batch * passes * _DIGITS * count_bytes if parts > 1 else 0
+        total_bytes = rows.batch * passes * DIGITS * count_bytes if parts > 1 else 0
         places = {
             "totals": arena.take(total_bytes),
             "tallies": arena.take(rows.batch * spans * 2 * count_bytes),

@@ -34,8 +34,6 @@ struct Args {
 
 constexpr int kWarps = kThreads / kWarp, kTileItems = kThreads * kItems;
 static_assert(kItems <= kWarp);
-// An entry of `progress` is zero, or a count marked as that of one tile or of all tiles so far.
-constexpr Word kThroughTile = kSignBit<Word>, kInTile = kThroughTile / 2;
 
 __forceinline__ bool is_disabled(const Args& args) { return args.shortened && !*args.shortened; }
 
@@ -55,16 +53,16 @@ __forceinline__ bool repeats_row(const Args& args, Index at) {
 // The sum of the counts of earlier tiles. One whole warp calls it.
 __forceinline__ Word look_back(Word* progress, Index tile, Word count) {
   const int lane = threadIdx.x % kWarp;
-  if (lane == 0) store_fresh(progress + tile, kInTile | count);
+  if (lane == 0) store_fresh(progress + tile, kInTile<Word> | count);
   Word earlier = 0;
   for (Index other = tile - 1 - lane;; other -= kWarp) {
-    Word seen = other < 0 ? kThroughTile : 0;
+    Word seen = other < 0 ? kThroughTile<Word> : 0;
     while (seen == 0) seen = load_fresh(progress + other);
-    const uint32 complete = __ballot_sync(kWholeWarp, seen >= kThroughTile);
-    earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen % kInTile);
+    const uint32 complete = __ballot_sync(kWholeWarp, seen >= kThroughTile<Word>);
+    earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen % kInTile<Word>);
     if (complete) break;
   }
-  if (lane == 0) store_fresh(progress + tile, kThroughTile | (earlier + count));
+  if (lane == 0) store_fresh(progress + tile, kThroughTile<Word> | (earlier + count));
   return earlier;
 }
 

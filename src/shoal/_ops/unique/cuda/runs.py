@@ -6,7 +6,7 @@ from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import WARP, Module
+from shoal._cuda.module import STAGING_SLACK, WARP, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda.algorithms import sorter_for
 from shoal._ops.sort.cuda.rows import Rows, label_dtype
@@ -14,7 +14,7 @@ from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.params import Unique
 
 _MODULE = Module(__file__, "runs.cuh")
-_STAGING_SLACK = 64  # for alignment, and for the element before a tile
+_SLACK = 2 * STAGING_SLACK  # with room for the element before a tile
 
 
 class _Settings(NamedTuple):
@@ -72,7 +72,7 @@ class Runs:
         self._cleared = parts["progress"], arena.size - parts["progress"]
         sizes = result_sizes(params, length) | {"width": width}
         blocks = looping_blocks(facts, params.size * max(width, 1))
-        self._launches = [Launch(number, tiles, sizes, parts, staged + _STAGING_SLACK)]
+        self._launches = [Launch(number, tiles, sizes, parts, staged + _SLACK)]
         if starts or params.padded:
             self._launches.append(Launch(describe, blocks, sizes, parts))
 
