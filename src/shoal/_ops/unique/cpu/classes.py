@@ -19,7 +19,7 @@ from shoal._cpu.intrinsics import (
     trailing_zeros,
 )
 from shoal._cpu.keys import key_at, keys_of
-from shoal._cpu.lanes import load, true_lanes
+from shoal._cpu.lanes import load, repeat, store, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._ops.unique.cpu.tuning import GROUP
 
@@ -89,6 +89,8 @@ def write_classes(value: DType, position: DType, index: DType, rows: bool) -> So
         size: int,
     ) -> None:
         groups, number = (count + GROUP - 1) // GROUP, 0
+        # A group of items that all differ is copied whole, if its values are all that it gives.
+        copies = (not rows) & (address_of(counts) == 0) & (address_of(firsts) == 0)
         for part in range(begin):
             number += tallies[part]
         before = groups * begin // parts
@@ -98,13 +100,18 @@ def write_classes(value: DType, position: DType, index: DType, rows: bool) -> So
 
         for group in range(groups * begin // parts, groups * end // parts):
             start, bits = group * GROUP, tails[group]
-            if address_of(inverse):
-                held, label = lesser(GROUP, count - start), number
+            held, label = lesser(GROUP, count - start), number
+            if address_of(inverse) and not bits | address_of(order):
+                store(inverse + start, held, repeat(number, GROUP))
+            elif address_of(inverse):
                 for at in range(start, start + select(address_of(order) != 0, held, 0)):
                     prefetch(inverse + order[at], 1)
                 for lane in range(held):
                     inverse[order[start + lane] if address_of(order) else start + lane] = label
                     label += bits >> lane & 1
+            if (bits == -1) & (head == start) & copies & (number < size):
+                store(values + number, size - number, load(items + start, GROUP, GROUP))
+                head, bits = start + GROUP, 0
             for label in range(number, lesser(number + bit_count(bits), size)):
                 stop = start + trailing_zeros(bits) + 1
                 if rows:
