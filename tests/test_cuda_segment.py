@@ -22,7 +22,8 @@ GROUPED = ("sorted", "offsets", "deterministic")
 
 @pytest.fixture
 def small_tiles(retune):
-    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024, CARRY_STRIP_ROWS=4)
+    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024)
+    retune(tuning, CARRY_STRIP_ROWS=4, LAST_CARRY_STRIP_ROWS=16)
 
 
 def membership(order, ids, count):

@@ -140,6 +140,10 @@ def _direct_strip(facts: DeviceFacts, rows: int, layout: Layout, batch_rows: int
     if per_group > tuning.STRIP_ROWS:  # up to there one tile, and so one launch, is faster
         work = per_group * layout.chunks
         balanced = ceil_div(work, facts.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
+        # Strips that are still short may leave so few carries that one launch finishes them.
+        sparing = ceil_div(per_group, tuning.LAST_CARRY_STRIP_ROWS * layout.groups // 2)
+        if 2 * sparing <= tuning.STRIP_ROWS:
+            balanced = max(balanced, sparing)
         per_group = max(min(balanced, tuning.STRIP_ROWS), ceil_div(work, tuning.MOST_BLOCKS))
     return round_up(max(per_group, 1), batch_rows)
 
@@ -156,6 +160,6 @@ def _staged_strip(rows: int, layout: Layout, row_bytes: int, offsets: bool) -> i
 def _carry_strip(entries: int, layout: Layout) -> int:
     """Short strips finish soonest, but a few times longer is better than one more launch."""
     per_group = ceil_div(entries, layout.groups)
-    if per_group <= 4 * tuning.CARRY_STRIP_ROWS:
+    if per_group <= tuning.LAST_CARRY_STRIP_ROWS:
         return round_up(per_group, tuning.CARRY_BATCH_ROWS)
     return tuning.CARRY_STRIP_ROWS

@@ -13,6 +13,7 @@ RESIDENT_THREADS = 1024
 # Longer strips carry less, but balance worse and lengthen the chain of roundings.
 STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8
+LAST_CARRY_STRIP_ROWS = 32
 CARRY_BATCH_ROWS = 4
 # Strips of wide rows are shortened until each multiprocessor has this many blocks, and lengthened
 # so that there are never more blocks than MOST_BLOCKS, which bounds the workspace.
