@@ -11,6 +11,11 @@ from shoal._core.errors import (
     WorkspaceTooSmallError as WorkspaceTooSmallError,
 )
 from shoal._core.options import options as options
+from shoal._ops.scatter.api import (
+    gather as gather,
+    scatter_add as scatter_add,
+    scatter_reduce as scatter_reduce,
+)
 from shoal._ops.segment.api import (
     segment_max as segment_max,
     segment_mean as segment_mean,
@@ -22,6 +27,19 @@ from shoal._ops.segment.api import (
     unsorted_segment_min as unsorted_segment_min,
     unsorted_segment_prod as unsorted_segment_prod,
     unsorted_segment_sum as unsorted_segment_sum,
+)
+from shoal._ops.segment.groups import Groups as Groups, group as group
+from shoal._ops.segment.statistics import (
+    segment_log_softmax as segment_log_softmax,
+    segment_logsumexp as segment_logsumexp,
+    segment_softmax as segment_softmax,
+    segment_std as segment_std,
+    segment_var as segment_var,
+    unsorted_segment_log_softmax as unsorted_segment_log_softmax,
+    unsorted_segment_logsumexp as unsorted_segment_logsumexp,
+    unsorted_segment_softmax as unsorted_segment_softmax,
+    unsorted_segment_std as unsorted_segment_std,
+    unsorted_segment_var as unsorted_segment_var,
 )
 from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort as sort, topk as topk
 from shoal._ops.unique.api import unique as unique, unique_consecutive as unique_consecutive

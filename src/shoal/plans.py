@@ -1,6 +1,14 @@
 """Plans: choose kernels once, own every buffer, and launch many times."""
 
 from shoal._core.algorithm import PrecisionGuarantee as PrecisionGuarantee
+from shoal._ops.scatter.plans import (
+    GatherArgs as GatherArgs,
+    GatherDescriptor as GatherDescriptor,
+    GatherPlan as GatherPlan,
+    ScatterAddArgs as ScatterAddArgs,
+    ScatterAddDescriptor as ScatterAddDescriptor,
+    ScatterAddPlan as ScatterAddPlan,
+)
 from shoal._ops.segment.plans import (
     SegmentMaxArgs as SegmentMaxArgs,
     SegmentMaxBackwardArgs as SegmentMaxBackwardArgs,

@@ -40,7 +40,8 @@ class Algorithm(ABC):
     """Tile sizes and a workspace layout, worked out once, and the launches that use them.
 
     Building one is pure: it compiles nothing and touches no device. Operands are passed as the
-    addresses of C-contiguous arrays, inputs and then outputs, with 0 for one that is absent.
+    addresses of their first elements, inputs and then outputs, with 0 for one that is absent. They
+    are C-contiguous unless the primitive is `strided`.
     """
 
     name: str

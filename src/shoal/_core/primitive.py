@@ -1,22 +1,30 @@
 """The table of primitives, which functions, plans and framework adapters are all faces of."""
 
+import functools
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import DType
+from shoal._core.strides import Strides, dense_strides
 
 Array: TypeAlias = Any  # an array of any supported framework
 
 
 class Spec(NamedTuple):
-    """The shape and element type of an array."""
+    """The shape and element type of an array, and its strides unless it is C-contiguous."""
 
     shape: tuple[int, ...]
     dtype: DType
+    strides: Strides | None = None
+
+    @property
+    def steps(self) -> Strides:
+        """The strides, whatever the layout."""
+        return self.strides or dense_strides(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -29,6 +37,22 @@ class Call(Protocol):
     def __call__(self, primitive: "Primitive", params: Any, *inputs: Array) -> Sequence[Array]: ...
 
 
+class Caller(Call, Protocol):
+    """What derivatives are written with: primitives, and a framework's elementwise functions.
+
+    `xp` is its module of those that it names as NumPy does. A new array goes to the device of
+    `like`, and is int64 if it is a range.
+    """
+
+    xp: Any
+
+    def cast(self, array: Array, dtype: Any) -> Array: ...
+
+    def zeros(self, shape: Sequence[int], like: Array) -> Array: ...
+
+    def arange(self, size: int, like: Array) -> Array: ...
+
+
 class Linear(NamedTuple):
     """A linear map from a change in one input to the change in the first output."""
 
@@ -39,16 +63,34 @@ class Linear(NamedTuple):
     def transposed(self) -> "Linear":
         return Linear(self.adjoint, self.apply)
 
+    def then(self, outer: "Linear") -> "Linear":
+        return Linear(
+            lambda change: outer.apply(self.apply(change)),
+            lambda change: self.adjoint(outer.adjoint(change)),
+        )
+
+    @staticmethod
+    def symmetric(apply: Callable[[Array], Array]) -> "Linear":
+        return Linear(apply, apply)
+
+
+Maps: TypeAlias = Mapping[int, Linear]
+
 
 class Derivative(NamedTuple):
     """The derivative of a primitive at one point.
 
-    `maps(call, *residuals)` gives a map for the position of each differentiable input. It holds
+    `maps(caller, *residuals)` gives a map for the position of each differentiable input. It holds
     no array of its own, so a framework keeps alive only the residuals.
     """
 
     residuals: tuple[Array, ...]
-    maps: Callable[..., Mapping[int, Linear]]
+    maps: Callable[..., Maps]
+
+
+def constant(*_: Any) -> Derivative:
+    """The derivative of a primitive whose outputs are integers."""
+    return Derivative((), lambda call: {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,24 +100,30 @@ class Primitive:
     Attributes:
         infer: `(params, *input specs)` to output specs. Raises on a problem that is not valid.
             It only compares and multiplies sizes, so they may be symbolic.
+        derivative: The dotted name of a function from `(params, inputs, outputs)` to the
+            `Derivative` of the first output. It is named because it is written in primitives.
         selector: The dotted name, with `{}` for the back end, of a function from
             `(facts, params, *input specs)` to algorithms, the fastest first. Only the back end
             that is used is imported.
-        derivative: `(params, inputs, outputs)` to the `Derivative` of the first output.
         batch_axes: For each input, where a mapped axis can be inserted so that one call does
             the whole batch, or None if it cannot.
         output_batch_axis: Where the outputs then have that axis.
         differentiated: `(params, *input specs)` to the `params` to run with when a derivative may
             be needed. They may add outputs after the usual ones, to serve as residuals.
+        strided: Its algorithms take inputs with the strides of their specs, and so no copies.
+        in_place: Its algorithms change the first input, which is also passed as the output. A
+            function gives them a copy.
     """
 
     name: str
     infer: Callable[..., tuple[Spec, ...]]
+    derivative: str
     selector: str
-    derivative: Callable[[Any, Sequence[Array], Sequence[Array]], Derivative]
     batch_axes: tuple[int | None, ...]
     output_batch_axis: int
     differentiated: Callable[..., Any] = lambda params, *specs: params
+    strided: bool = False
+    in_place: bool = False
 
     def __post_init__(self) -> None:
         PRIMITIVES[self.name] = self
@@ -86,12 +134,20 @@ class Primitive:
         outputs = self.infer(params, *specs)
         if not any(output.nbytes for output in outputs):
             return [_Nothing(outputs[0].dtype)]
-        module, _, name = self.selector.format(facts.backend).rpartition(".")
-        select: Callable[..., Iterable[Algorithm]] = getattr(import_module(module), name)
+        select: Callable[..., Iterable[Algorithm]] = _named(self.selector.format(facts.backend))
         return select(facts, params, *specs)
+
+    def derivative_at(
+        self, params: Any, inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> Derivative:
+        derivative: Derivative = _named(self.derivative)(params, inputs, outputs)
+        return derivative
 
 
 PRIMITIVES: dict[str, Primitive] = {}
+CONSTANT = f"{__name__}.constant"
+
+_named = functools.cache(pkgutil.resolve_name)
 
 
 class _Nothing(Algorithm):

@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from shoal._core.dtypes import INT32_MAX
@@ -24,12 +25,22 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
     return size
 
 
-def as_axis(value: Any, shape: tuple[int, ...]) -> int:
+def as_shape(value: Any, argument: str) -> tuple[int, ...]:
+    if not isinstance(value, Sequence):
+        raise UnsupportedError(f"{argument} is {value!r}; it must be a sequence of sizes")
+    shape = tuple(as_size(size, f"a size in {argument}") for size in value)
+    check_rank(shape, argument)
+    return shape
+
+
+def as_axis(value: Any, shape: tuple[int, ...], argument: str = "axis") -> int:
     """The axis of `shape` that `value` names, counted from the front."""
-    axis, rank = as_integer(value, "axis"), len(shape)
+    axis, rank = as_integer(value, argument), len(shape)
     if not -rank <= axis < rank:
         allowed = f"from {-rank} to {rank - 1}" if rank else "None"
-        raise InvalidProblemError(f"axis is {axis}; for the shape {shape} it must be {allowed}")
+        raise InvalidProblemError(
+            f"{argument} is {axis}; for the shape {shape} it must be {allowed}"
+        )
     return axis % rank
 
 

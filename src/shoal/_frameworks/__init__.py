@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.dtypes import INT64, DType
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._frameworks.base import Framework
@@ -57,6 +58,23 @@ def unify(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Arr
         operand if framework_of(operand) else _adopt(framework, device, operand, name)
         for name, operand in zip(names, operands, strict=True)
     ]
+
+
+def as_indices(framework: Framework, array: Array, given: Any) -> Array:
+    """What `unify` made of the indices `given`. An empty list has no type of its own."""
+    return framework.cast(array, INT64) if array is not given and 0 in array.shape else array
+
+
+def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name: str) -> Array:
+    """What `unify` made of `given`, cast to `dtype`. A list is rounded only once."""
+    if array is not given:
+        array = framework.adopt(np.asarray(given), framework.device(array))
+    found = framework.spec(array, name)
+    if found.dtype.is_float and not dtype.is_float and (array is given or found.nbytes):
+        raise UnsupportedError(
+            f"{name} has type {found.dtype}; it must be of whole numbers, to become {dtype}"
+        )
+    return array if found.dtype is dtype else framework.cast(array, dtype)
 
 
 def _adopt(framework: Framework, device: str, values: Any, argument: str) -> Array:

@@ -2,8 +2,8 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceFacts, choose
 from shoal._core.dtypes import INT64, UINT8, DType
@@ -11,19 +11,9 @@ from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
 from shoal._devices import DEVICES
+from shoal._frameworks.memory import Buffer, check_written
 
 Specs = tuple[Spec | None, ...]
-
-
-class Buffer(NamedTuple):
-    """An array as a plan sees it."""
-
-    address: int
-    spec: Spec
-    device: str
-    contiguous: bool
-    writable: bool
-    owner: object  # keeps the memory alive
 
 
 class Framework(ABC):
@@ -61,6 +51,10 @@ class Framework(ABC):
         """A C-contiguous copy, which derivatives pass through."""
         return array.copy()
 
+    def assign(self, target: Array, source: Array) -> None:
+        """Copy between arrays of one shape and type, however they lie in memory."""
+        target[...] = source
+
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         """A view."""
         axes = [axis for axis in range(array.ndim) if axis != source % array.ndim]
@@ -97,23 +91,32 @@ class Framework(ABC):
         inputs: Sequence[Array],
         specs: Specs,
         deterministic: bool,
+        out: Array = None,
     ) -> Sequence[Array]:
         """Allocate a primitive's outputs and workspace, and launch it.
 
+        One that works in place changes `out`, which is addressable and may be its first input.
         Most of a small call is spent here, where plain loops are faster than comprehensions.
         """
         name = self.device(inputs[0])
         device = DEVICES[name]
-        output_specs, algorithm = _prepare(primitive, params, specs, device.facts, deterministic)
+        if primitive.in_place:
+            inputs = [self._starting_from(inputs[0], out), *inputs[1:]]
         operands, copies, outputs = [], [], []
-        for array in inputs:
-            if array is None:
-                operands.append(0)
-            else:
-                copies.append(dense := self.dense(array))
-                operands.append(self.address(dense))
+        if primitive.strided:
+            copies = [self._addressable(array) for array in inputs]
+            specs = tuple([buffer.spec for buffer in copies])
+            operands = [buffer.address for buffer in copies]
+        else:
+            for array in inputs:
+                if array is None:
+                    operands.append(0)
+                else:
+                    copies.append(dense := self.dense(array))
+                    operands.append(self.address(dense))
+        output_specs, algorithm = _prepare(primitive, params, specs, device.facts, deterministic)
         for spec in output_specs:
-            outputs.append(output := self.empty(spec, name))
+            outputs.append(output := inputs[0] if primitive.in_place else self.empty(spec, name))
             operands.append(self.address(output))
         start = 0
         if algorithm.workspace_bytes:
@@ -124,7 +127,51 @@ class Framework(ABC):
         return outputs
 
     # What a function calls. An adapter overrides it to take part in tracing and autodiff.
-    apply = execute
+    apply: Callable[..., Sequence[Array]] = execute
+
+    def apply_into(
+        self,
+        out: Array,
+        primitive: Primitive,
+        params: Any,
+        inputs: Mapping[str, Array],
+        specs: Specs,
+        deterministic: bool,
+    ) -> None:
+        """`apply` for a primitive that works in place, with the result in `out`.
+
+        That may be the first input, or a view of just its elements, but overlaps nothing else.
+        """
+        first, *others = inputs.values()
+        target, is_first = self._check_out(out, inputs)
+        if target.addressable:
+            arrays = [out if is_first else first, *others]
+            self.execute(primitive, params, arrays, specs, deterministic, out)
+            self.mark_written(out)
+        else:
+            (result,) = self.execute(primitive, params, [first, *others], specs, deterministic)
+            self.assign(out, result)
+
+    def _check_out(self, out: Array, inputs: Mapping[str, Array]) -> tuple[Buffer, bool]:
+        """The memory of `out`, and whether it is that of the first input."""
+        buffers = {name: self.buffer(array, name) for name, array in inputs.items()}
+        first, target = next(iter(buffers)), self.buffer(out, "out")
+        if is_first := buffers[first][:4] == target[:4]:
+            del buffers[first]
+        check_written({**buffers, "out": target}, ["out"])
+        return target, is_first
+
+    def _starting_from(self, array: Array, out: Array) -> Array:
+        if out is None:
+            dense = self.dense(array)
+            return self.copy(array) if dense is array else dense
+        if out is not array:
+            self.assign(out, array)
+        return out
+
+    def _addressable(self, array: Array) -> Buffer:
+        buffer = self.buffer(array, "an input")
+        return buffer if buffer.addressable else self.buffer(self.dense(array), "an input")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -7,7 +7,8 @@ import cupy
 
 from shoal._core.dtypes import parse_dtype
 from shoal._core.primitive import Array, Spec
-from shoal._frameworks.base import Buffer, Framework
+from shoal._frameworks.base import Framework
+from shoal._frameworks.memory import Buffer, laid_out
 from shoal._frameworks.numpy import ADAPTER as NUMPY, numpy_dtype
 
 
@@ -32,8 +33,9 @@ class _CuPy(Framework):
         return address
 
     def buffer(self, array: Array, argument: str) -> Buffer:
-        spec, device = self.spec(array, argument), self.device(array)
-        return Buffer(array.data.ptr, spec, device, array.flags.c_contiguous, True, array)
+        strides = None if array.flags.c_contiguous else array.strides
+        spec, plain = laid_out(self.spec(array, argument), strides)
+        return Buffer(array.data.ptr, spec, self.device(array), plain, True, array)
 
     def dense(self, array: Array) -> Array:
         if array.flags.c_contiguous and array.data.ptr % array.itemsize == 0:
@@ -46,6 +48,12 @@ class _CuPy(Framework):
     def copy(self, array: Array) -> Array:
         with array.device:
             return array.copy()
+
+    def assign(self, target: Array, source: Array) -> None:
+        if not self.buffer(target, "out").addressable or source.data.ptr % source.itemsize:
+            target, source = (array[..., None].view("uint8") for array in (target, source))
+        with target.device:
+            target[...] = source
 
     def adopt(self, values: Any, device: str) -> Array:
         with cupy.cuda.Device(_ordinal(device)):

@@ -1,7 +1,6 @@
 """Arrays of libraries that have no adapter, seen through DLPack or the CUDA array interface."""
 
 import ctypes
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Spec
-from shoal._frameworks.base import Buffer
+from shoal._core.strides import unless_dense
+from shoal._frameworks.memory import Buffer, laid_out
 
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)  # plain and pinned; plain and managed
@@ -69,9 +69,9 @@ def _from_cuda_interface(array: Any, argument: str, empty_device: str) -> Buffer
         raise UnsupportedError(f"{argument} has a mask; it must be a plain array")
     dtype, (address, read_only) = np.dtype(interface["typestr"]), interface["data"]
     spec = Spec(tuple(interface["shape"]), parse_dtype(dtype, argument))
-    contiguous = dtype.isnative and _contiguous(spec, interface.get("strides"), dtype.itemsize)
+    spec, whole = laid_out(spec, interface.get("strides"))
     device = device_of(address) if address else empty_device
-    return Buffer(address, spec, device, contiguous, not read_only, array)
+    return Buffer(address, spec, device, whole and dtype.isnative, not read_only, array)
 
 
 def _from_dlpack(array: Any, argument: str) -> Buffer:
@@ -95,16 +95,7 @@ def _from_dlpack(array: Any, argument: str) -> Buffer:
     element = kind if kind == "bool" else f"{kind}{tensor.bits}"
     element += f"x{tensor.lanes}" if tensor.lanes != 1 else ""
     spec = Spec(tuple(tensor.shape[: tensor.ndim]), parse_dtype(element, argument))
-    contiguous = _contiguous(spec, tensor.strides[: tensor.ndim] if tensor.strides else None, 1)
+    if tensor.strides:
+        spec = spec._replace(strides=unless_dense(spec.shape, tensor.strides[: tensor.ndim]))
     device = "cpu" if on_host else f"cuda:{ordinal}"
-    return Buffer(tensor.data + tensor.byte_offset, spec, device, contiguous, writable, capsule)
-
-
-def _contiguous(spec: Spec, strides: Sequence[int] | None, step: int) -> bool:
-    if strides is None or not spec.nbytes:
-        return True
-    for size, stride in zip(reversed(spec.shape), reversed(strides), strict=True):
-        if size > 1 and stride != step:
-            return False
-        step *= size
-    return True
+    return Buffer(tensor.data + tensor.byte_offset, spec, device, True, writable, capsule)

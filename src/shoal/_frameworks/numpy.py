@@ -7,7 +7,8 @@ import numpy as np
 
 from shoal._core.dtypes import DType, parse_dtype
 from shoal._core.primitive import Array, Spec
-from shoal._frameworks.base import Buffer, Framework
+from shoal._frameworks.base import Framework
+from shoal._frameworks.memory import Buffer, laid_out
 
 _parse_dtype = functools.cache(parse_dtype)
 
@@ -32,9 +33,10 @@ class _NumPy(Framework):
         return address
 
     def buffer(self, array: Array, argument: str) -> Buffer:
-        contiguous = array.flags.c_contiguous and array.dtype.isnative
-        spec = self.spec(array, argument)
-        return Buffer(self.address(array), spec, "cpu", contiguous, array.flags.writeable, array)
+        strides = None if array.flags.c_contiguous else array.strides
+        spec, whole = laid_out(self.spec(array, argument), strides)
+        plain = whole and array.dtype.isnative
+        return Buffer(self.address(array), spec, "cpu", plain, array.flags.writeable, array)
 
     def dense(self, array: Array) -> Array:
         flags = array.flags

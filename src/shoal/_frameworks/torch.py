@@ -12,8 +12,10 @@ from torch.autograd import forward_ad
 
 from shoal._core.dtypes import DTYPES, DType, parse_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, Linear, Primitive, Spec
-from shoal._frameworks.base import Buffer, Framework, Specs
+from shoal._core.primitive import Array, Maps, Primitive, Spec
+from shoal._core.strides import unless_dense
+from shoal._frameworks.base import Framework, Specs
+from shoal._frameworks.memory import Buffer
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
@@ -31,6 +33,16 @@ def _device_name(device: torch.device) -> str:
 @functools.lru_cache(maxsize=1024)
 def _spec(shape: torch.Size, dtype: torch.dtype, argument: str) -> Spec:
     return Spec(tuple(shape), _parse_dtype(dtype, argument))
+
+
+@functools.lru_cache(maxsize=1024)
+def _strided(spec: Spec, strides: tuple[int, ...]) -> Spec:
+    return Spec(spec.shape, spec.dtype, unless_dense(spec.shape, strides))
+
+
+def _as_bytes(array: Array) -> Array:
+    """A GPU faults on an unaligned element unless it is copied as bytes."""
+    return array[..., None].view(torch.uint8)
 
 
 class _Torch(Framework):
@@ -51,13 +63,17 @@ class _Torch(Framework):
         return address
 
     def buffer(self, array: Array, argument: str) -> Buffer:
-        spec, contiguous = self.spec(array, argument), array.is_contiguous() and not array.is_neg()
-        return Buffer(self.address(array), spec, self.device(array), contiguous, True, array)
+        spec = self.spec(array, argument)
+        if not array.is_contiguous():
+            spec = _strided(spec, array.stride())
+        if array._is_zerotensor():
+            return Buffer(0, spec, self.device(array), False, False, array)
+        plain = not array.is_neg()
+        return Buffer(self.address(array), spec, self.device(array), plain, True, array)
 
     def dense(self, array: Array) -> Array:
-        if array.data_ptr() % array.itemsize:  # a GPU faults on it unless it is copied as bytes
-            raw = array[..., None].view(torch.uint8).clone(memory_format=torch.contiguous_format)
-            return raw.view(array.dtype)[..., 0]
+        if array.data_ptr() % array.itemsize:
+            return self.copy(_as_bytes(array)).view(array.dtype)[..., 0]
         # A negated view and autograd's stand-in for zeros do not hold their values in memory.
         if array.is_contiguous() and not array.is_neg() and not array._is_zerotensor():
             return array
@@ -67,7 +83,7 @@ class _Torch(Framework):
         return torch.as_tensor(values, device=device)
 
     def empty(self, spec: Spec, device: str) -> Array:
-        shape, dtype = spec
+        shape, dtype, _ = spec
         return torch.empty(size=shape, dtype=_TO_TORCH[dtype], device=_torch_device(device))
 
     def cast(self, array: Array, dtype: DType) -> Array:
@@ -75,6 +91,11 @@ class _Torch(Framework):
 
     def copy(self, array: Array) -> Array:
         return array.clone(memory_format=torch.contiguous_format)
+
+    def assign(self, target: Array, source: Array) -> None:
+        if (target.data_ptr() | source.data_ptr()) % target.itemsize:
+            target, source = _as_bytes(target), _as_bytes(self.dense(source))
+        target.copy_(source)
 
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         return array.movedim(source, destination)
@@ -113,11 +134,7 @@ class _Torch(Framework):
         if torch.compiler.is_dynamo_compiling():
             uncompiled: Any = torch.compiler.disable(self.apply)
             return list(uncompiled(primitive, params, inputs, specs, deterministic))
-        if torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None:
-            raise UnsupportedError(
-                "torch.jit.trace and make_fx would record the allocation but not the kernel; "
-                "use torch.compile"
-            )
+        _refuse_tracers()
         if not _is_tracked(inputs):
             return self.execute(primitive, params, inputs, specs, deterministic)
         params = primitive.differentiated(params, *specs)
@@ -125,14 +142,57 @@ class _Torch(Framework):
         outputs: Sequence[Array] = _apply(application, *inputs)
         return outputs
 
+    def apply_into(
+        self,
+        out: Array,
+        primitive: Primitive,
+        params: Any,
+        inputs: Mapping[str, Array],
+        specs: Specs,
+        deterministic: bool,
+    ) -> None:
+        if torch.compiler.is_dynamo_compiling():
+            uncompiled: Any = torch.compiler.disable(self.apply_into)
+            uncompiled(out, primitive, params, inputs, specs, deterministic)
+            return
+        _refuse_tracers()
+        first, *others = inputs.values()
+        if not _is_tracked([out, first, *others]):
+            super().apply_into(out, primitive, params, inputs, specs, deterministic)
+            return
+        # Autograd follows a copy into `out`, which must not change what a derivative has saved.
+        if torch._C._are_functorch_transforms_active() or self._check_out(out, inputs)[1]:
+            first = self.copy(first)
+        out.copy_(self.apply(primitive, params, [first, *others], specs, deterministic)[0])
+
 
 ADAPTER: Framework = _Torch()
 
 
-def _call(
-    deterministic: bool, primitive: Primitive, params: Any, *inputs: Array
-) -> Sequence[Array]:
-    return ADAPTER.apply(primitive, params, inputs, ADAPTER.specs(inputs), deterministic)
+@dataclass(frozen=True)
+class _Caller:
+    deterministic: bool
+    xp = torch
+
+    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
+        return ADAPTER.apply(primitive, params, inputs, ADAPTER.specs(inputs), self.deterministic)
+
+    def cast(self, array: Array, dtype: Any) -> Array:
+        return array.to(dtype)
+
+    def zeros(self, shape: Sequence[int], like: Array) -> Array:
+        return like.new_zeros(shape)
+
+    def arange(self, size: int, like: Array) -> Array:
+        return torch.arange(size, device=like.device)
+
+
+def _refuse_tracers() -> None:
+    if torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX) is not None:
+        raise UnsupportedError(
+            "torch.jit.trace and make_fx would record the allocation but not the kernel; "
+            "use torch.compile"
+        )
 
 
 def _is_tracked(inputs: Sequence[Array]) -> bool:
@@ -166,9 +226,8 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
         what, *arrays = inputs
-        residuals, maps = what.primitive.derivative(what.params, arrays, output)
-        call = functools.partial(_call, what.deterministic)
-        ctx.maps = functools.partial(maps, call)
+        residuals, maps = what.primitive.derivative_at(what.params, arrays, output)
+        ctx.maps = functools.partial(maps, _Caller(what.deterministic))
         ctx.outputs = len(output)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*residuals)
@@ -176,7 +235,7 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Array) -> tuple[Array, ...]:
-        maps: Mapping[int, Linear] = ctx.maps(*ctx.saved_tensors)
+        maps: Maps = ctx.maps(*ctx.saved_tensors)
         return None, *(
             maps[position].adjoint(gradients[0]) if needed and gradients[0] is not None else None
             for position, needed in enumerate(ctx.needs_input_grad[1:])
@@ -188,7 +247,7 @@ class _Function(torch.autograd.Function):
         # It is turned back on, for residuals stripped of the tangents of this one.
         with forward_ad._set_fwd_grad_enabled(True):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
-            maps: Mapping[int, Linear] = ctx.maps(*saved)
+            maps: Maps = ctx.maps(*saved)
             terms = [maps[at].apply(t) for at in maps if (t := tangents[1 + at]) is not None]
             change = functools.reduce(operator.add, terms) if terms else None
             return change, *[None] * (ctx.outputs - 1)

@@ -3,16 +3,21 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import naming
 from shoal._core.options import as_switch
-from shoal._core.sizes import as_size
+from shoal._core.sizes import as_integer, as_shape, as_size
+
+Axis = Annotated[int, "counts from the end if it is negative"]
+Shape = tuple[int, ...]
 
 _PARSERS: dict[Any, Callable[[Any, str], Any]] = {
     int: as_size,
     bool: as_switch,
+    Axis: as_integer,
+    Shape: as_shape,
     Any: lambda dtype, argument: parse_dtype(dtype, argument).name,
 }
 

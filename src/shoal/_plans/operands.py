@@ -1,6 +1,5 @@
 """Checks on the arrays and the stream that a plan is given."""
 
-from collections.abc import Collection, Mapping
 from math import prod
 from typing import Any
 
@@ -13,21 +12,25 @@ from shoal._core.errors import (
     WorkspaceTooSmallError,
 )
 from shoal._core.primitive import Spec
+from shoal._core.strides import Strides, unless_dense
 from shoal._frameworks import framework_of
-from shoal._frameworks.base import Buffer
 from shoal._frameworks.foreign import foreign_buffer
+from shoal._frameworks.memory import Buffer
 
 
-def addressable(array: Any, name: str, device: str) -> Buffer:
+def addressable(array: Any, name: str, device: str, strided: bool = False) -> Buffer:
     """The memory of an array, which kernels on `device` must be able to address."""
     framework = framework_of(array)
     buffer = framework.buffer(array, name) if framework else foreign_buffer(array, name, device)
     if buffer.device != device:
         raise InvalidProblemError(f"{name} is on {buffer.device}, but the plan is for {device}")
-    if not buffer.contiguous:
+    if not buffer.plain:
         raise InvalidProblemError(
-            f"{name} is strided or byte-swapped; it must be C-contiguous, in native byte order"
+            f"{name} is byte-swapped, lazily negated, or strided by part of an element; "
+            "pass a copy in native byte order"
         )
+    if buffer.spec.strides and not strided:
+        raise InvalidProblemError(f"{name} is strided; it must be C-contiguous")
     if buffer.address % buffer.spec.dtype.size:
         raise MisalignedOperandError(
             f"{name} starts at {buffer.address:#x}; "
@@ -48,6 +51,13 @@ def check_spec(name: str, got: Spec, needed: Spec) -> None:
         raise InvalidProblemError(message)
 
 
+def strides_as(got: Spec, needed: Spec) -> Strides | None:
+    """The strides of an operand that passed `check_spec`, in the plan's shape."""
+    if got.strides is None or got.shape == needed.shape:
+        return got.strides
+    return unless_dense(needed.shape, [got.strides[0] * step for step in needed.steps])
+
+
 def check_workspace(workspace: Buffer | None, needed: int) -> None:
     if workspace is not None and workspace.spec.dtype is not UINT8:
         raise UnsupportedError(f"workspace has type {workspace.spec.dtype}; it must be uint8")
@@ -55,18 +65,6 @@ def check_workspace(workspace: Buffer | None, needed: int) -> None:
     if got < needed:
         message = f"workspace has {got} bytes; the plan needs {needed}"
         raise WorkspaceTooSmallError(message, needed, got)
-
-
-def check_written(buffers: Mapping[str, Buffer], written: Collection[str]) -> None:
-    """What a plan writes is writable, and shares no memory with any other operand."""
-    for name in written:
-        target = buffers[name]
-        if not target.writable:
-            raise InvalidProblemError(f"{name} is read-only; it must be writable")
-        for other_name, other in buffers.items():
-            end = min(target.address + target.spec.nbytes, other.address + other.spec.nbytes)
-            if other_name != name and max(target.address, other.address) < end:
-                raise InvalidProblemError(f"{name} overlaps {other_name}; they must be separate")
 
 
 def stream_handle(stream: Any, output: Any, device: str) -> int:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
@@ -14,14 +14,16 @@ from shoal._core.errors import UnsupportedError, WorkspaceTooSmallError, naming
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Call, Spec
 from shoal._core.sizes import as_size
+from shoal._core.strides import Strides
 from shoal._devices import DEVICES, device_name
 from shoal._frameworks import framework_of
-from shoal._frameworks.base import Buffer
+from shoal._frameworks.memory import Buffer, check_written
 from shoal._plans import operands
 from shoal._plans.schedule import Schedule
 
 Descriptor = TypeVar("Descriptor")
 Args = TypeVar("Args")
+Layout = tuple[tuple[str, Strides], ...]  # the operands that are not C-contiguous
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
 
     _category: ClassVar[str]
     _ids: ClassVar[str | None] = None  # the argument that may be int32 or int64
+    _strided: ClassVar[bool] = False  # whether operands may have any strides
     _descriptor_type: ClassVar[type]
     _args_type: ClassVar[type]
     _op: ClassVar[str]
@@ -87,6 +90,10 @@ class Plan(ABC, Generic[Descriptor, Args]):
     @abstractmethod
     def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
         """The outputs, by their names in the args, computed from the inputs by primitives."""
+
+    def _layouts(self) -> Iterable[Layout]:
+        """Strided layouts that between them need every kernel, and the most workspace."""
+        return ()
 
     @classmethod
     def select(
@@ -106,17 +113,13 @@ class Plan(ABC, Generic[Descriptor, Args]):
         limit = None if limit is None else as_size(limit, "max_workspace_bytes")
         if deterministic is None:
             deterministic = current_options().deterministic
+        deterministic = as_switch(deterministic, "deterministic")
         self._schedules = {
-            index: Schedule(
-                self._program,
-                self._inputs(self._element, index),
-                DEVICES[device].facts,
-                as_switch(deterministic, "deterministic"),
-                limit,
-            )
+            (index, layout): self._schedule(deterministic, limit, index, layout)
             for index in ((INT32, INT64) if self._ids else (INT32,))
+            for layout in ((), *self._layouts())
         }
-        needed = self.workspace_size()
+        self._workspace_bytes = needed = max(s.workspace_bytes for s in self._schedules.values())
         if limit is not None and needed > limit:
             message = f"max_workspace_bytes is {limit}; the leanest fitting kernel needs {needed}"
             raise WorkspaceTooSmallError(message, needed, limit)
@@ -126,13 +129,13 @@ class Plan(ABC, Generic[Descriptor, Args]):
 
     def workspace_size(self) -> int:
         """The bytes of uint8 scratch memory that `run` needs. Its contents do not matter."""
-        return max(schedule.workspace_bytes for schedule in self._schedules.values())
+        return self._workspace_bytes
 
     def precision_guarantee(self) -> PrecisionGuarantee:
         """What the chosen kernels promise of their arithmetic."""
-        algorithms = self._schedules[INT32].algorithms
-        deterministic = all(algorithm.deterministic for algorithm in algorithms)
-        accumulator = algorithms[-1].accumulator.name
+        schedules = self._schedules.values()
+        deterministic = all(step.deterministic for each in schedules for step in each.algorithms)
+        accumulator = self._schedules[INT32, ()].algorithms[-1].accumulator.name
         return PrecisionGuarantee(self._element.name, accumulator, deterministic, deterministic)
 
     def sku(self) -> KernelSku:
@@ -145,7 +148,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
             aux_element=INT32.name,
             arch=facts.arch,
             backend=facts.backend,
-            algorithm="+".join(algorithm.name for algorithm in self._schedules[INT32].algorithms),
+            algorithm="+".join(step.name for step in self._schedules[INT32, ()].algorithms),
             precision_guarantee=self.precision_guarantee(),
         )
 
@@ -153,14 +156,14 @@ class Plan(ABC, Generic[Descriptor, Args]):
         """Raise what `run` would raise for `args`. Launches nothing and writes nothing."""
         with naming(f"{type(self).__name__}.can_implement"):
             schedule, buffers = self._bind(args)
-            operands.check_written(buffers, schedule.outputs)
+            check_written(buffers, schedule.outputs)
             schedule.check(DEVICES[self._device].queue(0), _addresses(buffers))
 
     def run(self, args: Args, workspace: Any = None, stream: Any = None) -> None:
         """Write the outputs in `args`. Allocates no device memory and never synchronises.
 
         Args:
-            args: C-contiguous arrays on the plan's device.
+            args: Arrays on the plan's device, C-contiguous unless the plan takes strides.
             workspace: A uint8 array of at least `workspace_size()` bytes; None if that is 0.
             stream: A CUDA stream or its handle. None is the current stream of the library that
                 made the output.
@@ -172,7 +175,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
                 buffers["workspace"] = operands.addressable(workspace, "workspace", self._device)
                 written.append("workspace")
             operands.check_workspace(buffers.get("workspace"), self.workspace_size())
-            operands.check_written(buffers, written)
+            check_written(buffers, written)
             handle = operands.stream_handle(stream, getattr(args, written[0]), self._device)
             addresses = _addresses(buffers)
             queue = DEVICES[self._device].queue(handle)
@@ -187,21 +190,39 @@ class Plan(ABC, Generic[Descriptor, Args]):
     def _bind(self, args: Args) -> tuple[Schedule, dict[str, Buffer]]:
         _check_type("args", args, self._args_type)
         buffers = {
-            name: operands.addressable(getattr(args, name), name, self._device)
+            name: operands.addressable(getattr(args, name), name, self._device, self._strided)
             for name in self._arguments()
         }
         index = buffers[self._ids].spec.dtype if self._ids else INT32
-        if index not in self._schedules:
+        if (index, ()) not in self._schedules:
             raise UnsupportedError(f"{self._ids} has type {index}; it must be int32 or int64")
-        schedule = self._schedules[index]
+        schedule, layout = self._schedules[index, ()], []
         for name, spec in schedule.specs.items():
             operands.check_spec(name, buffers[name].spec, spec)
-        return schedule, buffers
+            if strides := operands.strides_as(buffers[name].spec, spec):
+                layout.append((name, strides))
+        return _strided_schedule(self, index, tuple(layout)) if layout else schedule, buffers
+
+    def _schedule(
+        self, deterministic: bool, limit: int | None, index: DType, layout: Layout
+    ) -> Schedule:
+        specs = dict(self._inputs(self._element, index))
+        specs |= {name: specs[name]._replace(strides=strides) for name, strides in layout}
+        return Schedule(self._program, specs, DEVICES[self._device].facts, deterministic, limit)
 
     @classmethod
     @functools.cache
     def _arguments(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls._args_type)]
+
+
+@functools.lru_cache(maxsize=256)
+def _strided_schedule(plan: Plan[Any, Any], index: DType, layout: Layout) -> Schedule:
+    """Strides are seen only at a run, which must keep to the plan's guarantee and workspace."""
+    limit = plan.workspace_size()
+    schedule = plan._schedule(plan.precision_guarantee().deterministic, limit, index, layout)
+    assert schedule.workspace_bytes <= limit
+    return schedule
 
 
 def check_differentiable(element: DType) -> None:

@@ -40,6 +40,8 @@ class Schedule:
 
         def record(primitive: Primitive, params: Any, *inputs: _Slot | None) -> list[_Slot]:
             outputs = [_Slot(spec) for spec in primitive.infer(params, *_specs(inputs))]
+            if primitive.in_place and inputs[0]:
+                outputs = [inputs[0]]
             calls.append((primitive, params, inputs, outputs))
             return outputs
 

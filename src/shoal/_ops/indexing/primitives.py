@@ -33,7 +33,7 @@ TAKE = Primitive(
     "take",
     infer=lambda _, data, positions: _resized(data, positions, positions.shape[-1]),
     selector="shoal._ops.indexing.{}.take",
-    derivative=_take_derivative,
+    derivative=f"{__name__}._take_derivative",
     batch_axes=(0, 0),
     output_batch_axis=0,
 )
@@ -41,7 +41,7 @@ PLACE = Primitive(
     "place",
     infer=lambda params, taken, positions: _resized(taken, positions, params.length),
     selector="shoal._ops.indexing.{}.place",
-    derivative=_place_derivative,
+    derivative=f"{__name__}._place_derivative",
     batch_axes=(0, 0),
     output_batch_axis=0,
 )

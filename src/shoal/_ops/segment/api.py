@@ -1,100 +1,61 @@
 """The segment reductions that users call."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
-from shoal._core.dtypes import INT64, DType, position_dtype, scalar_bits
-from shoal._core.errors import InvalidProblemError, public
-from shoal._core.options import as_switch, current_options
-from shoal._core.primitive import Array, Spec
-from shoal._core.sizes import as_size
-from shoal._frameworks import unify
-from shoal._frameworks.base import Framework
+from shoal._core.dtypes import DType, position_dtype, scalar_bits
+from shoal._core.errors import public
+from shoal._core.options import as_switch
+from shoal._core.primitive import Array
 from shoal._ops.results import ValuesAndIndices
-from shoal._ops.segment.ids import check_values, count_segments
-from shoal._ops.segment.params import Op, Order, Reduce, ids_name
-from shoal._ops.segment.primitives import REDUCE, check_data, check_ids
-
-
-class _Extremum(NamedTuple):
-    """The arguments that only a maximum or a minimum takes."""
-
-    fill_value: float
-    return_indices: bool
-    index_dtype: Any
-
-    def parse(self, framework: Framework, data: Spec) -> tuple[int, DType | None]:
-        fill = scalar_bits(self.fill_value, data.dtype, "fill_value")
-        wanted = as_switch(self.return_indices, "return_indices")
-        positions = position_dtype(self.index_dtype, framework.index_dtype, wanted * data.shape[0])
-        return fill, positions if wanted else None
+from shoal._ops.segment.groups import Groups
+from shoal._ops.segment.operands import parse, sorted_ids
+from shoal._ops.segment.params import Op, Order, Reduce, rows_of
+from shoal._ops.segment.primitives import REDUCE
 
 
 def _reduce(
     op: Op,
-    order: Order,
     data: Array,
-    given_ids: Array,
+    membership: tuple[Order, Any],
     num_segments: int | None,
-    deterministic: bool | None,
-    extremum: _Extremum | None = None,
+    rows: Any,
+    weights: Array,
+    deterministic: bool | None = True,
+    *extremum: Any,
 ) -> Array:
-    name = ids_name(order)
-    framework, (data, ids) = unify(("data", name), data, given_ids)
-    if ids is not given_ids and 0 in ids.shape:  # an empty list has no type of its own
-        ids = framework.cast(ids, INT64)
-    specs = data_spec, ids_spec = framework.spec(data, "data"), framework.spec(ids, name)
-    fill, positions = _check(op, order, specs), None
+    """`extremum` is the `fill_value`, `return_indices` and `index_dtype` of a max or a min."""
+    framework, order, segments, arrays, specs, spec = parse(
+        op, data, *membership, num_segments, rows, weights
+    )
+    fill, positions = _usual_fill(op, spec.dtype), None
     if extremum:
-        fill, positions = extremum.parse(framework, data_spec)
+        fill_value, return_indices, index_dtype = extremum
+        fill = scalar_bits(fill_value, spec.dtype, "fill_value")
+        wanted = as_switch(return_indices, "return_indices")
+        index = position_dtype(index_dtype, framework.index_dtype, wanted * rows_of(spec, specs[2]))
+        positions = index if wanted else None
     if deterministic is not True:
         deterministic = framework.deterministic(deterministic)
-
-    if num_segments is not None:
-        num_segments = as_size(num_segments, "num_segments")
-    elif order == "offsets":
-        num_segments = max(ids_spec.shape[0] - 1, 0)
-    else:
-        num_segments = count_segments(framework, ids, ids_spec)
-    params = Reduce(op, order, num_segments, fill, positions)
-    if current_options().check_indices:
-        check_values(framework, ids, params, data_spec.shape[0])
-    outputs = framework.apply(REDUCE, params, (data, ids), specs, deterministic)
+    params = Reduce(op, order, segments, fill, positions)
+    outputs = framework.apply(REDUCE, params, arrays, specs, deterministic)
     return ValuesAndIndices(*outputs) if positions else outputs[0]
 
 
-@functools.lru_cache(maxsize=1024)
-def _check(op: Op, order: Order, specs: tuple[Spec, Spec]) -> int:
-    """Check the operands, and give the bits of an empty segment's usual result."""
-    data, ids = specs
-    check_data(data, op)
-    check_ids(ids, order)
-    return scalar_bits(int(op == "prod"), data.dtype, "data")
-
-
-def _sorted(
-    op: Op,
-    data: Array,
-    ids: Array,
-    num_segments: int | None,
-    offsets: Array,
-    extremum: _Extremum | None = None,
-) -> Array:
-    if (ids is None) == (offsets is None):
-        got = "neither was" if ids is None else "both were"
-        raise InvalidProblemError(f"pass one of segment_ids and offsets; {got} given")
-    if ids is None:
-        return _reduce(op, "offsets", data, offsets, num_segments, True, extremum)
-    return _reduce(op, "sorted", data, ids, num_segments, True, extremum)
+@functools.cache
+def _usual_fill(op: Op, dtype: DType) -> int:
+    return scalar_bits(int(op == "prod"), dtype, "data")
 
 
 @public
 def segment_sum(
     data: Array,
-    segment_ids: Array = None,
+    segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    rows: Array | Groups = None,
+    weights: Array = None,
 ) -> Array:
     """Sum the rows of each segment. An empty segment gives 0, and integers wrap.
 
@@ -102,50 +63,60 @@ def segment_sum(
     cannot raise without synchronising, returns NaN.
 
     Args:
-        data: The rows, `[N, ...]`.
+        data: The N rows, `[N, ...]`, or any number of them with `rows`.
         segment_ids: The segment of each row, `[N]`, in non-decreasing order. A row whose id is
-            negative, or `num_segments` or more, is skipped.
+            negative, or `num_segments` or more, is skipped. Or the `Groups` of ids in any order.
         num_segments: S. If omitted it is the greatest id plus one, and reading that synchronises.
         offsets: In place of `segment_ids`, the S + 1 boundaries between segments. Rows outside
             them are skipped.
+        rows: Reduce `data[rows]` without building it. `[N]`, or the `Groups` of that, which spares
+            the gradient a sort. An index outside `data` gives a row of zeros.
+        weights: Multiply each row by its weight. `[N]`, or with further leading axes of a row, such
+            as `[N, heads]`. They are cast to the type of `data`, and have a gradient.
 
     Returns:
         `[S, ...]`, of the same kind, type and device as `data`.
     """
-    return _sorted("sum", data, segment_ids, num_segments, offsets)
+    return _reduce("sum", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights)
 
 
 @public
 def segment_mean(
     data: Array,
-    segment_ids: Array = None,
+    segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    rows: Array | Groups = None,
+    weights: Array = None,
 ) -> Array:
     """Average the floating-point rows of each segment; 0 if it is empty. See `segment_sum`."""
-    return _sorted("mean", data, segment_ids, num_segments, offsets)
+    return _reduce("mean", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights)
 
 
 @public
 def segment_prod(
     data: Array,
-    segment_ids: Array = None,
+    segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    rows: Array | Groups = None,
+    weights: Array = None,
 ) -> Array:
     """Multiply the rows of each segment; 1 if it is empty. See `segment_sum`."""
-    return _sorted("prod", data, segment_ids, num_segments, offsets)
+    return _reduce("prod", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights)
 
 
 @public
 def segment_max(
     data: Array,
-    segment_ids: Array = None,
+    segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    rows: Array | Groups = None,
+    weights: Array = None,
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
@@ -157,36 +128,44 @@ def segment_max(
 
     Args:
         fill_value: What an empty segment gives.
-        return_indices: Return the named tuple `(values, indices)`, with the row of `data` that
-            each value came from. An empty segment reports N.
+        return_indices: Return the named tuple `(values, indices)`, with the row that each value
+            came from, which is a position in `rows` if that is given. An empty segment reports N.
         index_dtype: The type of `indices`: "int64", the default, or "int32".
     """
-    extremum = _Extremum(fill_value, return_indices, index_dtype)
-    return _sorted("max", data, segment_ids, num_segments, offsets, extremum)
+    extremum = fill_value, return_indices, index_dtype
+    return _reduce(
+        "max", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights, True, *extremum
+    )
 
 
 @public
 def segment_min(
     data: Array,
-    segment_ids: Array = None,
+    segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    rows: Array | Groups = None,
+    weights: Array = None,
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
     """The least value of each column of each segment, or NaN if it holds one. See `segment_max`."""
-    extremum = _Extremum(fill_value, return_indices, index_dtype)
-    return _sorted("min", data, segment_ids, num_segments, offsets, extremum)
+    extremum = fill_value, return_indices, index_dtype
+    return _reduce(
+        "min", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights, True, *extremum
+    )
 
 
 @public
 def unsorted_segment_sum(
     data: Array,
-    segment_ids: Array,
+    segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    rows: Array | Groups = None,
+    weights: Array = None,
     deterministic: bool | None = None,
 ) -> Array:
     """`segment_sum` for ids in any order.
@@ -196,60 +175,92 @@ def unsorted_segment_sum(
             fastest kernel, unless `shoal.options` or `torch.use_deterministic_algorithms` asks
             for determinism.
     """
-    return _reduce("sum", "unsorted", data, segment_ids, num_segments, deterministic)
+    return _reduce(
+        "sum", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
+    )
 
 
 @public
 def unsorted_segment_mean(
     data: Array,
-    segment_ids: Array,
+    segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    rows: Array | Groups = None,
+    weights: Array = None,
     deterministic: bool | None = None,
 ) -> Array:
     """`segment_mean` for ids in any order. See `unsorted_segment_sum`."""
-    return _reduce("mean", "unsorted", data, segment_ids, num_segments, deterministic)
+    return _reduce(
+        "mean", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
+    )
 
 
 @public
 def unsorted_segment_prod(
     data: Array,
-    segment_ids: Array,
+    segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    rows: Array | Groups = None,
+    weights: Array = None,
     deterministic: bool | None = None,
 ) -> Array:
     """`segment_prod` for ids in any order. See `unsorted_segment_sum`."""
-    return _reduce("prod", "unsorted", data, segment_ids, num_segments, deterministic)
+    return _reduce(
+        "prod", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
+    )
 
 
 @public
 def unsorted_segment_max(
     data: Array,
-    segment_ids: Array,
+    segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    rows: Array | Groups = None,
+    weights: Array = None,
     deterministic: bool | None = None,
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
     """`segment_max` for ids in any order. See `unsorted_segment_sum`."""
-    extremum = _Extremum(fill_value, return_indices, index_dtype)
-    return _reduce("max", "unsorted", data, segment_ids, num_segments, deterministic, extremum)
+    extremum = fill_value, return_indices, index_dtype
+    return _reduce(
+        "max",
+        data,
+        ("unsorted", segment_ids),
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        *extremum,
+    )
 
 
 @public
 def unsorted_segment_min(
     data: Array,
-    segment_ids: Array,
+    segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    rows: Array | Groups = None,
+    weights: Array = None,
     deterministic: bool | None = None,
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
     """`segment_min` for ids in any order. See `unsorted_segment_sum`."""
-    extremum = _Extremum(fill_value, return_indices, index_dtype)
-    return _reduce("min", "unsorted", data, segment_ids, num_segments, deterministic, extremum)
+    extremum = fill_value, return_indices, index_dtype
+    return _reduce(
+        "min",
+        data,
+        ("unsorted", segment_ids),
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        *extremum,
+    )

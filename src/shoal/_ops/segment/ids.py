@@ -1,11 +1,13 @@
 """The two things that read ids on the host's behalf: an omitted size, and `check_indices`."""
 
+import numpy as np
+
 from shoal._core.dtypes import INT64, UINT8, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import inferred_size
 from shoal._frameworks.base import Framework
-from shoal._ops.segment.params import Reduce, disorder, ids_name
+from shoal._ops.segment.params import Order, disorder, ids_name, is_ordered
 
 
 def count_segments(framework: Framework, ids: Array, spec: Spec) -> int:
@@ -24,23 +26,30 @@ def count_segments(framework: Framework, ids: Array, spec: Spec) -> int:
     return inferred_size(largest, "segment_ids", "num_segments")
 
 
-def check_values(framework: Framework, ids: Array, params: Reduce, num_rows: int) -> None:
-    """Raise at the first value that is out of range, or that breaks the order."""
-    op, order, name = params.op, params.order, ids_name(params.order)
-    limit = num_rows if order == "offsets" else params.num_segments - 1
+def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Array:
+    """Raise at the first value that is outside [0, `limit`]. Gives the values as int64."""
     if (ids := framework.readable(ids)) is None:
         raise InvalidProblemError(
             f"check_indices cannot read {name} under tracing or graph capture; turn it off there"
         )
     values = framework.cast(ids, INT64)
+    if (at := _first(framework, (values < 0) | (values > limit))) is not None:
+        place = ", ".join(map(str, np.unravel_index(at, tuple(ids.shape))))
+        raise InvalidProblemError(
+            f"{name}[{place}] is {ids.reshape(-1)[at].item()}; it must be from 0 to {limit}"
+        )
+    return values
 
-    def first(wrong: Array) -> int | None:
-        return int(framework.cast(wrong, UINT8).argmax()) if wrong.any() else None
 
-    if (at := first((values < 0) | (values > limit))) is not None:
-        raise InvalidProblemError(f"{name}[{at}] is {ids[at].item()}; it must be from 0 to {limit}")
-    if order != "unsorted" and (at := first(values[1:] < values[:-1])) is not None:
+def check_values(framework: Framework, ids: Array, op: str, order: Order, limit: int) -> None:
+    """Raise at the first id or offset that is out of range, or that breaks the order."""
+    ids = check_range(framework, ids, ids_name(order), limit)
+    if is_ordered(order) and (at := _first(framework, ids[1:] < ids[:-1])) is not None:
         raise disorder(op, order, at + 1, ids[at + 1].item(), ids[at].item())
+
+
+def _first(framework: Framework, wrong: Array) -> int | None:
+    return int(framework.cast(wrong, UINT8).argmax()) if wrong.any() else None
 
 
 def _signed(framework: Framework, ids: Array, dtype: DType) -> Array:

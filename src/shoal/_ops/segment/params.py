@@ -1,29 +1,41 @@
 """The static arguments of the segment primitives.
 
-Every primitive takes rows `[N, ...]` or a table `[S, ...]`, and an array of any integer type that
-assigns rows to segments. Trailing axes count as one, the width. `order` says what that array is:
+They take N rows `[N, ...]` or a table `[S, ...]`, and `ids`, an array of any integer type that
+assigns rows to segments. Trailing axes count as one, the width. `order` says what `ids` is:
 
 - "sorted": an id per row, non-decreasing once clamped to [-1, S].
 - "unsorted": an id per row, in any order.
 - "offsets": S + 1 boundaries, non-decreasing once clamped to [0, N].
+- "grouped": the `[3, N]` result of `Group`. It starts with the unsorted ids, so a kernel that has
+  no use for the rest reads it as those.
 
 A row that belongs to none of the S segments is dropped.
+
+Two optional operands make the rows on the fly. `sources` has the layout of unsorted or grouped ids,
+and names for each row the one of `data` that it copies; outside `data`, the row is zeros whatever
+its weight. `weights` has the type of `data`, and the shape of the rows without some trailing axes.
+Each weight multiplies a *head*: the neighbouring columns that those axes span.
 """
 
+from math import prod
 from typing import Literal, NamedTuple
 
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
+from shoal._core.primitive import Array, Spec
 
 Op = Literal["sum", "mean", "max", "min", "prod"]
-Order = Literal["sorted", "unsorted", "offsets"]
+Statistic = Literal["logsumexp", "var", "std"]
+Normalisation = Literal["softmax", "log_softmax", "centre", "softmax_change"]
+Order = Literal["sorted", "unsorted", "offsets", "grouped"]
 
 
 class Reduce(NamedTuple):
-    """`(data, ids)` to `(table,)`, or to `(table, positions)` if there is an `index_dtype`.
+    """`(data, ids, sources, weights)` to `(table,)`, and `positions` if there is an `index_dtype`.
 
     `positions` holds the first row at which each maximum or minimum is found, and N for an empty
-    segment. `fill` is the bits of the element that an empty segment gets.
+    segment. `fill` is the bits of the element that an empty segment gets. The product of an integer
+    and its weight wraps in their type, and that of 16-bit floats is kept in float32.
     """
 
     op: Op
@@ -34,10 +46,11 @@ class Reduce(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """`(table, ids, positions)` to `(rows,)`: each row gets its segment's entry, or 0 if dropped.
+    """`(table, ids, positions, weights)` to `(rows,)`: each gets its segment's entry; 0 if dropped.
 
-    The adjoint of a reduction. With `mean`, an entry is divided by the size of its segment. With
-    `positions`, which are optional, it goes only to the row that they name, and the others get 0.
+    The adjoint of a reduction. At most one of these changes the entry. With `mean`, it is divided
+    by the size of its segment. With `positions`, it goes only to the row that they name, and the
+    others get 0. With `weights`, which are floats, it is multiplied by the row's.
     """
 
     order: Order
@@ -54,6 +67,18 @@ class Pick(NamedTuple):
     order: Order
 
 
+class Dot(NamedTuple):
+    """`(table, ids, data, sources)` to `(products,)`: the derivative of a float sum by its weights.
+
+    `products` lacks the last `head_axes` axes, as those weights do. It holds the dot product of
+    each head of each row with that of its segment's entry; 0 if the row is dropped or its source is
+    outside `data`. `order` is not "offsets".
+    """
+
+    order: Order
+    head_axes: int
+
+
 class Cofactors(NamedTuple):
     """`(data, ids, scale, first, second)` to `(rows,)`: the derivatives of a segment product.
 
@@ -66,16 +91,82 @@ class Cofactors(NamedTuple):
     num_segments: int
 
 
+class Summarise(NamedTuple):
+    """`(data, ids)` to `(table,)`: a statistic of floats. An empty segment gets the bits `fill`.
+
+    A variance divides by the size of the segment less `correction`, and is 0 unless that is
+    positive. Otherwise it is NaN if the segment holds an infinity. A logsumexp is -inf if every
+    row is, and inf if one is. A NaN makes either NaN.
+    """
+
+    op: Statistic
+    order: Order
+    num_segments: int
+    fill: int = 0
+    correction: int = 0
+
+
+class Normalise(NamedTuple):
+    """`(data, ids, weights)` to `(rows,)`: each float against its segment; 0 if it is dropped.
+
+    - "softmax", "log_softmax": -inf gives 0 and -inf, even if the whole segment is -inf. Rows of
+      inf share the segment equally. A NaN makes the segment's column NaN.
+    - "centre": x - mean(x).
+    - "softmax_change": w * (x - sum(w * x)). Only this takes `weights`, in the shape of `data`.
+
+    What is known of a segment is never rounded to the type of `data`.
+    """
+
+    op: Normalisation
+    order: Order
+    num_segments: int
+
+
+class Group(NamedTuple):
+    """`(ids,)` to `(grouped,)`, `[3, N]` of `counter_dtype(N, S)`.
+
+    It holds the ids clamped to [-1, S]; the ids in ascending order, with S for each dropped row;
+    and the row that each of those came from, in ascending order among equals.
+    """
+
+    num_segments: int
+
+
+class Label(NamedTuple):
+    """`(offsets,)` to `(ids,)`, of `counter_dtype(N, S)`, with -1 and S for the rows outside."""
+
+    num_rows: int
+
+
+def width_of(spec: Spec) -> int:
+    return prod(spec.shape[1:])
+
+
+def rows_of(data: Spec, sources: Spec | None) -> int:
+    """N."""
+    return sources.shape[-1] if sources else data.shape[0]
+
+
+def per_row(ids: Array) -> Array:
+    """Ids that may be grouped, in the order of the rows."""
+    return ids[0] if ids.ndim == 2 else ids
+
+
+def is_ordered(order: Order) -> bool:
+    """Whether the rows of each segment lie together, if the caller keeps its promise."""
+    return order in ("sorted", "offsets")
+
+
 def ids_name(order: Order) -> str:
     """The argument that the ids were passed as."""
     return "offsets" if order == "offsets" else "segment_ids"
 
 
-def disorder(op: Op, order: Order, position: int, value: int, previous: int) -> InvalidProblemError:
+def disorder(op: str, order: Order, position: int, value: int, earlier: int) -> InvalidProblemError:
     """The error for ids or offsets that decrease at `position`."""
     name = ids_name(order)
     remedy = "" if order == "offsets" else f", or use unsorted_segment_{op}"
     return InvalidProblemError(
-        f"{name}[{position}] is {value}, after {previous}; "
+        f"{name}[{position}] is {value}, after {earlier}; "
         f"pass {name} in non-decreasing order{remedy}"
     )

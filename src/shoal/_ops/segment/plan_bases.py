@@ -11,9 +11,9 @@ from shoal._ops.segment.primitives import (
     COFACTORS,
     REDUCE,
     SPREAD,
-    check_data,
     with_positions,
 )
+from shoal._ops.segment.shapes import check_data
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Args, Plan, check_differentiable
 
@@ -79,7 +79,8 @@ class Forward(Plan[Descriptor, Args]):
         return Reduce(op, order, self._descriptor.num_segments, fill)
 
     def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        return {"output": call(REDUCE, self._params(), inputs["input"], inputs["segment_ids"])[0]}
+        data, ids = inputs["input"], inputs["segment_ids"]
+        return {"output": call(REDUCE, self._params(), data, ids, None, None)[0]}
 
 
 class Backward(Forward[Descriptor, Args]):
@@ -97,6 +98,7 @@ class Backward(Forward[Descriptor, Args]):
             return {"d_input": call(COFACTORS, cofactors, data, ids, table, None, None)[0]}
         positions = None
         if data is not None:
-            positions = call(REDUCE, with_positions(params, data.spec), data, ids)[1]
+            located = with_positions(params, data.spec, ids.spec, None)
+            positions = call(REDUCE, located, data, ids, None, None)[1]
         spread = Spread(order, self._descriptor.num_inputs, mean=op == "mean")
-        return {"d_input": call(SPREAD, spread, table, ids, positions)[0]}
+        return {"d_input": call(SPREAD, spread, table, ids, positions, None)[0]}

@@ -38,7 +38,7 @@ SORT = Primitive(
     "sort",
     infer=_infer,
     selector="shoal._ops.sort.{}.sort",
-    derivative=_derivative,
+    derivative=f"{__name__}._derivative",
     batch_axes=(0,),
     output_batch_axis=0,
 )

@@ -41,7 +41,7 @@ UNIQUE = Primitive(
     "unique",
     infer=_infer,
     selector="shoal._ops.unique.{}.unique",
-    derivative=_derivative,
+    derivative=f"{__name__}._derivative",
     batch_axes=(None,),
     output_batch_axis=0,
     differentiated=lambda params, x: params._replace(first=True, padded=True),

@@ -10,7 +10,14 @@ from shoal._ops.segment.cpu.reductions import SortedReduce, UnsortedReduce, part
 from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
 
 
-def reduce(facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> Iterator[Algorithm]:
+def reduce(
+    facts: DeviceFacts,
+    params: Reduce,
+    data: Spec,
+    ids: Spec,
+    sources: Spec | None,
+    weights: Spec | None,
+) -> Iterator[Algorithm]:
     accumulator = data.dtype
     if data.dtype.is_float and data.dtype.size == 2:
         accumulator = FLOAT32
@@ -29,7 +36,12 @@ def reduce(facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> Iterato
 
 
 def spread(
-    facts: DeviceFacts, params: Spread, table: Spec, ids: Spec, positions: Spec | None
+    facts: DeviceFacts,
+    params: Spread,
+    table: Spec,
+    ids: Spec,
+    positions: Spec | None,
+    weights: Spec | None,
 ) -> Iterator[Algorithm]:
     yield SpreadRows(params, table, ids, positions)
 

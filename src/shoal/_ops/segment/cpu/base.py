@@ -23,7 +23,7 @@ class Segmented(Algorithm):
     def check(self, queue: Any, *operands: int) -> None:
         if self._order == "unsorted":
             return
-        ids, ((size,), dtype) = operands[1], self._ids
+        ids, ((size,), dtype, _) = operands[1], self._ids
         if at := self._first_decrease(ids, size, *self._limits):
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
             raise disorder(self._op, self._order, at, value, previous)

@@ -51,7 +51,7 @@ class SpreadRows(_ByRow):
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
-        table, ids, positions, output = operands
+        table, ids, positions, _, output = operands
         ids, counts = self._row_ids(workspace, ids), workspace + self._counts
         if self._mean:
             self._count(ids, counts, self._rows, self._segments)

@@ -67,7 +67,7 @@ class SortedReduce(Segmented):
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
-        data, ids, table, positions = (*operands, 0)[:4]
+        data, ids, _, _, table, positions = (*operands, 0)[:6]
         written = table, positions, *[workspace + offset for offset in self._carries]
         parallel(self._fold, self._chunks, self._traffic, data, ids, *written, *self._sizes)
         if self._chunks > 1:
@@ -113,7 +113,7 @@ class UnsortedReduce(Algorithm):
         self._finish = kernel_in("unsorted.finish_segments", op, value, total) if tallied else None
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        data, ids, table, positions = (*operands, 0)[:4]
+        data, ids, _, _, table, positions = (*operands, 0)[:6]
         totals, founds = (
             (table, positions) if self._in_place else (workspace, workspace + self._founds)
         )

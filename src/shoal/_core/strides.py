@@ -1,0 +1,29 @@
+"""Where the elements of an array lie in memory. Strides count elements."""
+
+from collections.abc import Sequence
+from math import prod
+
+Strides = tuple[int, ...]
+
+
+def dense_strides(shape: Sequence[int]) -> Strides:
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def unless_dense(shape: Sequence[int], strides: Sequence[int]) -> Strides | None:
+    """The strides, with 0 for each axis of one element; None if they are C-contiguous."""
+    axes = list(zip(shape, strides, dense_strides(shape), strict=True))
+    if 0 in shape or all(size == 1 or stride == dense for size, stride, dense in axes):
+        return None
+    return tuple(stride * (size > 1) for size, stride, _ in axes)
+
+
+def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
+    """The fewest axes that visit several arrays in the same order, each as `(size, *strides)`."""
+    axes: list[tuple[int, ...]] = []
+    for size, *steps in zip(shape, *strides, strict=True):
+        if axes and axes[-1][1:] == tuple(size * step for step in steps):
+            axes[-1] = (axes[-1][0] * size, *steps)
+        elif size != 1:
+            axes.append((size, *steps))
+    return axes

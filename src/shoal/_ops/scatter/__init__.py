@@ -1,0 +1,1 @@
+"""Gathering and scattering elements along an axis."""

@@ -1,0 +1,109 @@
+"""The plans that scatter and gather. Their operands may have any strides."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shoal._core.dtypes import DType
+from shoal._core.primitive import Array, Call, Spec
+from shoal._core.sizes import as_axis
+from shoal._core.strides import dense_strides, unless_dense
+from shoal._ops.scatter.params import Gather, Scatter
+from shoal._ops.scatter.primitives import GATHER, SCATTER
+from shoal._ops.segment.shapes import check_data
+from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
+from shoal._plans.plan import Args, Descriptor, Layout, Plan
+
+
+class _AlongAxis(Plan[Descriptor, Args]):
+    """`_listed` is the operand in the shape of `index`, and `_table` the one that is indexed."""
+
+    _category = "indexing"
+    _ids = "index"
+    _strided = True
+    _listed: str
+    _table: str
+
+    def _sizes(self) -> tuple[Shape, int, int]:
+        """The shape of `index`, the axis counted from the end, and the table's size on it."""
+        shape, axis, extent, _ = vars(self._descriptor).values()
+        return shape, axis % len(shape) - len(shape), extent
+
+    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
+        shape, axis, extent = self._sizes()
+        table = Spec((*shape[:axis], extent, *shape[axis:][1:]), element)
+        return {self._listed: Spec(shape, element), "index": Spec(shape, index), self._table: table}
+
+    def _layouts(self) -> Iterator[Layout]:
+        """With an index that is dense, or broadcast, and with gaps between the elements or none."""
+        shape, axis, _ = self._sizes()
+        broadcast = [int(at == axis) for at in range(-len(shape), 0)]
+        for index, gap in [(dense_strides(shape), 2), (broadcast, 1), (broadcast, 2)]:
+            steps = {"index": index, self._listed: dense_strides(shape)}
+            strides = {name: unless_dense(shape, [gap * s for s in steps[name]]) for name in steps}
+            yield tuple((name, each) for name, each in strides.items() if each)
+
+
+@dataclass(frozen=True)
+class ScatterAddDescriptor(CheckedDescriptor):
+    """Updates of `upd_shape`, added along `scatter_dim` to an array of `out_dim_size` on it."""
+
+    upd_shape: Shape
+    scatter_dim: Axis
+    out_dim_size: int
+    element: Any = "float32"
+
+    def _check(self) -> None:
+        as_axis(self.scatter_dim, self.upd_shape, "scatter_dim")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScatterAddArgs:
+    """Reads `updates` and `index`, which have one shape. Adds to what `out` holds."""
+
+    updates: Array
+    index: Array
+    out: Array
+
+
+class ScatterAddPlan(_AlongAxis[ScatterAddDescriptor, ScatterAddArgs]):
+    """`shoal.scatter_add`, in place."""
+
+    _listed, _table = "updates", "out"
+
+    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+        out, params = inputs["out"], Scatter(self._sizes()[1])
+        check_data(out.spec, "sum", "element")
+        return {"out": call(SCATTER, params, out, inputs["index"], inputs["updates"])[0]}
+
+
+@dataclass(frozen=True)
+class GatherDescriptor(CheckedDescriptor):
+    """Elements of `out_shape`, read along `gather_dim` from an array of `src_dim_size` on it."""
+
+    out_shape: Shape
+    gather_dim: Axis
+    src_dim_size: int
+    element: Any = "float32"
+
+    def _check(self) -> None:
+        as_axis(self.gather_dim, self.out_shape, "gather_dim")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GatherArgs:
+    """Reads `src` and `index`. Writes `out`, in the shape of `index`."""
+
+    src: Array
+    index: Array
+    out: Array
+
+
+class GatherPlan(_AlongAxis[GatherDescriptor, GatherArgs]):
+    """`shoal.gather`."""
+
+    _listed, _table = "out", "src"
+
+    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+        params = Gather(self._sizes()[1], inputs["out"].spec.strides)
+        return {"out": call(GATHER, params, inputs["src"], inputs["index"])[0]}

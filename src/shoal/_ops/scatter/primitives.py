@@ -1,0 +1,56 @@
+"""The scatter primitives. `params` says what each computes."""
+
+from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.primitive import Primitive, Spec
+from shoal._ops.scatter.params import Gather, Scatter, without
+
+
+def _check_index(axis: int, table: Spec, index: Spec) -> None:
+    if not index.dtype.is_integer:
+        raise UnsupportedError(f"index has type {index.dtype}; it must have an integer type")
+    lines, most = without(index.shape, axis), without(table.shape, axis)
+    if len(index.shape) != len(table.shape) or any(map(lambda a, b: a > b, lines, most)):
+        raise InvalidProblemError(
+            f"index has shape {index.shape}, and input {table.shape}; it must have as many axes, "
+            f"and be no longer on any but axis {axis + len(table.shape)}"
+        )
+
+
+def _infer_gather(params: Gather, table: Spec, index: Spec) -> tuple[Spec, ...]:
+    _check_index(params.axis, table, index)
+    return (Spec(index.shape, table.dtype, params.strides),)
+
+
+def _infer_scatter(params: Scatter, table: Spec, index: Spec, updates: Spec) -> tuple[Spec, ...]:
+    _check_index(params.axis, table, index)
+    if index.shape != updates.shape:
+        raise InvalidProblemError(
+            f"index has shape {index.shape}, and updates {updates.shape}; they must be the same, "
+            "for which index may be a broadcast view"
+        )
+    if updates.dtype is not table.dtype:
+        raise UnsupportedError(
+            f"updates has type {updates.dtype}; it must have that of input, {table.dtype}"
+        )
+    return (table,)
+
+
+GATHER = Primitive(
+    "gather",
+    infer=_infer_gather,
+    derivative=f"{__package__}.derivatives.of_gather",
+    selector=f"{__package__}.{{}}.gather",
+    batch_axes=(0, 0),
+    output_batch_axis=0,
+    strided=True,
+)
+SCATTER = Primitive(
+    "scatter",
+    infer=_infer_scatter,
+    derivative=f"{__package__}.derivatives.of_scatter",
+    selector=f"{__package__}.{{}}.scatter",
+    batch_axes=(0, 0, 0),
+    output_batch_axis=0,
+    strided=True,
+    in_place=True,
+)

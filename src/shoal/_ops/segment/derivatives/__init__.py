@@ -1,0 +1,1 @@
+"""The derivatives of the segment primitives, written in those primitives."""

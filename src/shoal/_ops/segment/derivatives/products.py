@@ -1,0 +1,87 @@
+"""The derivatives of products, which never divide."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
+from shoal._ops.segment.derivatives.sums import Sums
+from shoal._ops.segment.params import Cofactors
+from shoal._ops.segment.primitives import COFACTORS
+
+
+def cofactor_sum(sums: Sums, data: Array, first: Array = None, second: Array = None) -> Linear:
+    """The sum over each segment of rows times the cofactors of `data`, along two tangents."""
+
+    def cofactors(table: Array) -> Array:
+        params = Cofactors(sums.order, sums.segments)
+        return sums.call(COFACTORS, params, data, sums.ids, table, first, second)[0]
+
+    return Linear(lambda rows: sums.reduce(rows * cofactors(None)), cofactors)
+
+
+def of_cofactors(params: Cofactors, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
+    def maps(
+        call: Caller, data: Array, ids: Array, scale: Array, first: Array, second: Array
+    ) -> Maps:
+        def along(tangents: Callable[[Array], tuple[Array, Array]]) -> Linear:
+            return Linear.symmetric(
+                lambda change: call(COFACTORS, params, data, ids, scale, *tangents(change))[0]
+            )
+
+        def one_more(change: Array) -> tuple[Array, Array]:
+            if second is not None:
+                raise UnsupportedError("a segment product has derivatives up to the third order")
+            return (change, None) if first is None else (first, change)
+
+        sums = Sums(call, params.order, data.shape[0], params.num_segments, ids)
+        return {
+            0: along(one_more),
+            2: cofactor_sum(sums, data, first, second).transposed,
+            3: along(lambda change: (change, second)),
+            4: along(lambda change: (first, change)),
+        }
+
+    return Derivative(tuple(inputs), maps)
+
+
+def product_maps(sums: Sums, data: Array, weights: Array) -> Maps:
+    """Cofactors need stored rows, so any others are made, a few columns at a time."""
+    call, sources, plain = sums.call, sums.sources, sums._replace(sources=None)
+    if sources is None and weights is None:
+        return {0: cofactor_sum(sums, data)}
+    copies = Sums.unsorted(
+        call, call.arange(sums.rows, data) if sources is None else sources, data.shape[0]
+    )
+    heads = () if weights is None else weights.shape[1:]
+    head = prod(data.shape[1 + len(heads) :])
+    step = max(head * data.shape[0] // max(sums.rows, 1), 1)  # as many elements as `data` has
+
+    def cut(array: Array) -> Iterator[Array]:
+        flat = array.reshape(array.shape[0], *heads, head)
+        return (flat[..., start : start + step] for start in range(0, max(head, 1), step))
+
+    def joined(parts: Iterator[Array]) -> Array:
+        flat = call.xp.concatenate(list(parts), -1)
+        return flat.reshape(flat.shape[0], *data.shape[1:])
+
+    def chained(first: Callable[[Array], Linear]) -> Iterator[Linear]:
+        for part in cut(data):
+            yield first(part).then(cofactor_sum(plain, copies.spread(part, weights)))
+
+    def by_data(change: Array) -> Iterator[tuple[Linear, Array]]:
+        return zip(chained(lambda _: copies.by_data(weights).transposed), cut(change), strict=True)
+
+    def by_weights() -> Iterator[Linear]:
+        return chained(lambda part: copies.spread_by_weights(part, 1))
+
+    return {
+        0: Linear(
+            lambda change: joined(each.apply(part) for each, part in by_data(change)),
+            lambda table: joined(each.adjoint(part) for each, part in by_data(table)),
+        ),
+        3: Linear(
+            lambda change: joined(each.apply(change) for each in by_weights()),
+            lambda table: sum(map(lambda each, part: each.adjoint(part), by_weights(), cut(table))),
+        ),
+    }

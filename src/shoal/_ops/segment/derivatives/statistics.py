@@ -1,0 +1,62 @@
+"""The derivatives of softmax, logsumexp and variance."""
+
+from collections.abc import Sequence
+
+from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
+from shoal._ops.segment.derivatives.sums import Sums, dividing, widened
+from shoal._ops.segment.params import Normalisation, Normalise, Summarise
+from shoal._ops.segment.primitives import NORMALISE
+
+
+def _normalise(sums: Sums, op: Normalisation, data: Array, weights: Array = None) -> Array:
+    params = Normalise(op, sums.order, sums.segments)
+    return sums.call(NORMALISE, params, data, sums.ids, weights)[0]
+
+
+def of_summarise(
+    params: Summarise, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> Derivative:
+    def maps(call: Caller, data: Array, ids: Array, deviation: Array) -> Maps:
+        sums = Sums(call, params.order, data.shape[0], params.num_segments, ids)
+        if params.op == "logsumexp":
+            return {0: sums.by_data(_normalise(sums, "softmax", data))}
+        freedom = widened(call, sums.sizes(data.ndim), data) - params.correction
+        divisors = freedom / 2 if deviation is None else freedom * deviation
+        return {0: sums.by_data(_normalise(sums, "centre", data)).then(dividing(call, divisors))}
+
+    return Derivative((*inputs, outputs[0] if params.op == "std" else None), maps)
+
+
+def of_normalise(
+    params: Normalise, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> Derivative:
+    (data, ids, weights), op, rows = inputs, params.op, inputs[0].shape[0]
+
+    def maps(call: Caller, ids: Array, *saved: Array) -> Maps:
+        sums = Sums(call, params.order, rows, params.num_segments, ids)
+        if op == "centre":
+            return {0: Linear.symmetric(lambda change: _normalise(sums, op, change))}
+        if op == "log_softmax":
+            return {0: _less_sum(sums, call.xp.exp(saved[0]), None)}
+        shares = saved[0]
+        linear = {0: Linear.symmetric(lambda x: _normalise(sums, "softmax_change", x, shares))}
+        if op == "softmax_change":
+            linear[2] = _by_shares(sums, *saved)
+        return linear
+
+    saved = {"centre": (), "softmax_change": (weights, data)}.get(op, outputs)
+    return Derivative((ids, *saved), maps)
+
+
+def _less_sum(sums: Sums, inner: Array, outer: Array, scale: Array = None) -> Linear:
+    """x to `scale * x - outer * sum(inner * x)`, where a factor of None is 1."""
+
+    def applied(x: Array, inner: Array, outer: Array) -> Array:
+        own = sums.kept(x if scale is None else scale * x)
+        return own - sums.spread(sums.reduce(x, inner), outer)
+
+    return Linear(lambda x: applied(x, inner, outer), lambda x: applied(x, outer, inner))
+
+
+def _by_shares(sums: Sums, shares: Array, data: Array) -> Linear:
+    return _less_sum(sums, data, shares, data - sums.spread(sums.reduce(data, shares)))

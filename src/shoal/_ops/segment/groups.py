@@ -1,0 +1,68 @@
+"""Ids that have been sorted once, to be used many times."""
+
+from typing import Any
+
+from shoal._core.errors import public
+from shoal._core.options import current_options
+from shoal._core.primitive import Array
+from shoal._core.sizes import as_size
+from shoal._frameworks import as_indices, unify
+from shoal._ops.segment.ids import check_range, count_segments
+from shoal._ops.segment.params import Group
+from shoal._ops.segment.primitives import GROUP
+from shoal._ops.segment.shapes import check_ids
+
+
+class Groups:
+    """The sorted order of one array of ids, made by `shoal.group`.
+
+    It stands in for `segment_ids` in any segment function, sorted or unsorted, and for `rows`. It
+    holds three integers for each id, on their device, and does not follow later changes to them.
+    """
+
+    __module__ = "shoal"  # the name that a pickle stores
+
+    def __init__(self, segment_ids: Array, num_segments: int | None = None) -> None:
+        framework, (ids,) = unify(("segment_ids",), segment_ids)
+        ids = as_indices(framework, ids, segment_ids)
+        check_ids(spec := framework.spec(ids, "segment_ids"), "segment_ids")
+        if num_segments is None:
+            num_segments = count_segments(framework, ids, spec)
+        self._num_segments = segments = as_size(num_segments, "num_segments")
+        if current_options().check_indices:
+            check_range(framework, ids, "segment_ids", segments - 1)
+        (self._grouped,) = framework.apply(GROUP, Group(segments), (ids,), (spec,), True)
+        self._copy = framework.copy
+
+    @property
+    def num_segments(self) -> int:
+        return self._num_segments
+
+    @property
+    def order(self) -> Array:
+        """A new array of the rows, stably sorted by id. Those that are skipped come last."""
+        return self._copy(self._grouped[2])
+
+    def __len__(self) -> int:
+        """The number of ids."""
+        size: int = self._grouped.shape[1]
+        return size
+
+    def __repr__(self) -> str:
+        return f"<Groups of {len(self)} ids in {self.num_segments} segments>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds only the ids, so every release can open it."""
+        return Groups, (self._copy(self._grouped[0]), self.num_segments)
+
+
+@public
+def group(segment_ids: Array, num_segments: int | None = None) -> Groups:
+    """Sort ids once, for every later call that would have to.
+
+    Args:
+        segment_ids: `[N]`, in any order. An id that is negative, or `num_segments` or more, is
+            skipped by those calls.
+        num_segments: If omitted it is the greatest id plus one, and reading that synchronises.
+    """
+    return Groups(segment_ids, num_segments)

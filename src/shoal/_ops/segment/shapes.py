@@ -1,0 +1,106 @@
+"""What the segment primitives ask of their operands, and the shapes of their results."""
+
+from shoal._core.dtypes import counter_dtype
+from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.primitive import Spec
+from shoal._core.sizes import SIZE_LIMIT, check_rank
+from shoal._ops.segment.params import (
+    Cofactors,
+    Dot,
+    Group,
+    Label,
+    Normalise,
+    Pick,
+    Reduce,
+    Spread,
+    Summarise,
+    rows_of,
+)
+
+Specs = tuple[Spec, ...]
+
+
+def check_ids(ids: Spec, name: str) -> None:
+    if not ids.dtype.is_integer:
+        raise UnsupportedError(f"{name} has type {ids.dtype}; it must have an integer type")
+    if len(ids.shape) != 1:
+        raise InvalidProblemError(f"{name} has shape {ids.shape}; it must have one axis")
+
+
+def check_data(data: Spec, op: str, name: str = "data") -> None:
+    check_rank(data.shape, name)
+    if op not in ("sum", "prod", "max", "min") and not data.dtype.is_float:
+        raise UnsupportedError(f"{name} has type {data.dtype}; a {op} needs a floating-point type")
+    if op in ("sum", "prod") and data.dtype.kind == "bool":
+        raise UnsupportedError(
+            f"{name} has type bool; a {op} needs numbers, so cast it to an integer"
+        )
+
+
+def _check_membership(
+    params: Reduce | Summarise | Normalise, data: Spec, ids: Spec, sources: Spec | None = None
+) -> None:
+    count, rows = ids.shape[-1], rows_of(data, sources)
+    if params.order == "offsets":
+        if count != params.num_segments + 1:
+            raise InvalidProblemError(
+                f"offsets has {count} boundaries; {params.num_segments} segments need "
+                f"{params.num_segments + 1}"
+            )
+    elif count != rows:
+        given = f"rows has {rows}" if sources else f"data has {rows} rows"
+        raise InvalidProblemError(
+            f"segment_ids has {count} ids, but {given}; it must have one id per row"
+        )
+    if params.num_segments * Spec(data.shape[1:], data.dtype).nbytes >= SIZE_LIMIT // 8:
+        raise InvalidProblemError(
+            f"num_segments is {params.num_segments}; no memory holds a result of shape "
+            f"{(params.num_segments, *data.shape[1:])}"
+        )
+
+
+def of_reduce(
+    params: Reduce, data: Spec, ids: Spec, sources: Spec | None, weights: Spec | None
+) -> Specs:
+    _check_membership(params, data, ids, sources)
+    rows = (rows_of(data, sources), *data.shape[1:])
+    if weights and weights.shape != rows[: max(len(weights.shape), 1)]:
+        shapes = " or ".join(str(rows[: rank + 1]) for rank in range(len(rows)))
+        raise InvalidProblemError(f"weights has shape {weights.shape}; it must have shape {shapes}")
+    shape = (params.num_segments, *data.shape[1:])
+    return tuple(Spec(shape, dtype) for dtype in (data.dtype, params.index_dtype) if dtype)
+
+
+def of_spread(params: Spread, table: Spec, *_: Spec | None) -> Specs:
+    return (Spec((params.num_rows, *table.shape[1:]), table.dtype),)
+
+
+def of_pick(params: Pick, data: Spec, ids: Spec, positions: Spec) -> Specs:
+    return (Spec(positions.shape, data.dtype),)
+
+
+def of_dot(params: Dot, table: Spec, ids: Spec, *_: Spec | None) -> Specs:
+    heads = table.shape[1 : len(table.shape) - params.head_axes]
+    return (Spec((ids.shape[-1], *heads), table.dtype),)
+
+
+def of_cofactors(params: Cofactors, data: Spec, *_: Spec | None) -> Specs:
+    return (data,)
+
+
+def of_summarise(params: Summarise, data: Spec, ids: Spec) -> Specs:
+    _check_membership(params, data, ids)
+    return (Spec((params.num_segments, *data.shape[1:]), data.dtype),)
+
+
+def of_normalise(params: Normalise, data: Spec, ids: Spec, weights: Spec | None) -> Specs:
+    _check_membership(params, data, ids)
+    return (data,)
+
+
+def of_group(params: Group, ids: Spec) -> Specs:
+    return (Spec((3, ids.shape[0]), counter_dtype(ids.shape[0], params.num_segments)),)
+
+
+def of_label(params: Label, offsets: Spec) -> Specs:
+    return (Spec((params.num_rows,), counter_dtype(params.num_rows, offsets.shape[0] - 1)),)

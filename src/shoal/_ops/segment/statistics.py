@@ -1,0 +1,197 @@
+"""The softmax, logsumexp and variance of segments, as users call them."""
+
+from typing import Any
+
+from shoal._core.dtypes import scalar_bits
+from shoal._core.errors import public
+from shoal._core.primitive import Array
+from shoal._core.sizes import as_size
+from shoal._devices import DEVICES
+from shoal._ops.segment.groups import Groups
+from shoal._ops.segment.operands import parse, sorted_ids
+from shoal._ops.segment.params import Group, Normalise, Order, Summarise
+from shoal._ops.segment.primitives import GROUP, NORMALISE, SUMMARISE
+
+
+def _statistic(
+    op: Any,
+    data: Array,
+    membership: tuple[Order, Any],
+    num_segments: int | None,
+    deterministic: bool | None = True,
+    fill_value: float = 0,
+    correction: int = 0,
+) -> Array:
+    framework, order, segments, (data, ids, *_), specs, spec = parse(
+        op, data, *membership, num_segments
+    )
+    deterministic, ids_spec = framework.deterministic(deterministic), specs[1]
+    fill = scalar_bits(fill_value, spec.dtype, "fill_value")
+    correction = as_size(correction, "correction")
+    # A GPU sorts the ids in any case. Doing that here lets the gradient share the result.
+    if order == "unsorted" and DEVICES[framework.device(data)].facts.backend == "cuda":
+        (ids,) = framework.apply(GROUP, Group(segments), (ids,), (ids_spec,), True)
+        order, ids_spec = "grouped", framework.spec(ids, "segment_ids")
+    if op in ("softmax", "log_softmax"):
+        operands = (data, ids, None), (spec, ids_spec, None)
+        return framework.apply(NORMALISE, Normalise(op, order, segments), *operands, deterministic)[
+            0
+        ]
+    params = Summarise(op, order, segments, fill, correction)
+    return framework.apply(SUMMARISE, params, (data, ids), (spec, ids_spec), deterministic)[0]
+
+
+@public
+def segment_softmax(
+    data: Array,
+    segment_ids: Array | Groups = None,
+    num_segments: int | None = None,
+    *,
+    offsets: Array = None,
+) -> Array:
+    """The softmax of each column of each segment, in the shape of `data`, which is of floats.
+
+    -inf gives 0, even if the whole segment is -inf, and so does a row that is skipped. Rows of inf
+    share their segment equally, and a NaN spreads to all of it. See `segment_sum`.
+    """
+    return _statistic("softmax", data, sorted_ids(segment_ids, offsets), num_segments)
+
+
+@public
+def segment_log_softmax(
+    data: Array,
+    segment_ids: Array | Groups = None,
+    num_segments: int | None = None,
+    *,
+    offsets: Array = None,
+) -> Array:
+    """The logarithm of `segment_softmax`, computed directly. A row that is skipped gets 0."""
+    return _statistic("log_softmax", data, sorted_ids(segment_ids, offsets), num_segments)
+
+
+@public
+def segment_logsumexp(
+    data: Array,
+    segment_ids: Array | Groups = None,
+    num_segments: int | None = None,
+    *,
+    offsets: Array = None,
+    fill_value: float = 0,
+) -> Array:
+    """The logarithm of the sum of the exponentials of each segment. See `segment_sum`.
+
+    Args:
+        fill_value: What an empty segment gives.
+    """
+    return _statistic(
+        "logsumexp", data, sorted_ids(segment_ids, offsets), num_segments, fill_value=fill_value
+    )
+
+
+@public
+def segment_var(
+    data: Array,
+    segment_ids: Array | Groups = None,
+    num_segments: int | None = None,
+    *,
+    offsets: Array = None,
+    correction: int = 0,
+) -> Array:
+    """The variance of each segment, accurate however far its mean is from 0. See `segment_sum`.
+
+    Args:
+        correction: The squared deviations are divided by the number of rows less this: 1 gives the
+            unbiased estimate. A segment with no more rows than this gives 0.
+    """
+    return _statistic(
+        "var", data, sorted_ids(segment_ids, offsets), num_segments, correction=correction
+    )
+
+
+@public
+def segment_std(
+    data: Array,
+    segment_ids: Array | Groups = None,
+    num_segments: int | None = None,
+    *,
+    offsets: Array = None,
+    correction: int = 0,
+) -> Array:
+    """The square root of `segment_var`. Where it is 0, so is its gradient."""
+    return _statistic(
+        "std", data, sorted_ids(segment_ids, offsets), num_segments, correction=correction
+    )
+
+
+@public
+def unsorted_segment_softmax(
+    data: Array,
+    segment_ids: Array | Groups,
+    num_segments: int | None = None,
+    *,
+    deterministic: bool | None = None,
+) -> Array:
+    """`segment_softmax` for ids in any order. See `unsorted_segment_sum`."""
+    return _statistic("softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
+
+
+@public
+def unsorted_segment_log_softmax(
+    data: Array,
+    segment_ids: Array | Groups,
+    num_segments: int | None = None,
+    *,
+    deterministic: bool | None = None,
+) -> Array:
+    """`segment_log_softmax` for ids in any order. See `unsorted_segment_sum`."""
+    return _statistic("log_softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
+
+
+@public
+def unsorted_segment_logsumexp(
+    data: Array,
+    segment_ids: Array | Groups,
+    num_segments: int | None = None,
+    *,
+    deterministic: bool | None = None,
+    fill_value: float = 0,
+) -> Array:
+    """`segment_logsumexp` for ids in any order. See `unsorted_segment_sum`."""
+    return _statistic(
+        "logsumexp",
+        data,
+        ("unsorted", segment_ids),
+        num_segments,
+        deterministic,
+        fill_value=fill_value,
+    )
+
+
+@public
+def unsorted_segment_var(
+    data: Array,
+    segment_ids: Array | Groups,
+    num_segments: int | None = None,
+    *,
+    deterministic: bool | None = None,
+    correction: int = 0,
+) -> Array:
+    """`segment_var` for ids in any order. See `unsorted_segment_sum`."""
+    return _statistic(
+        "var", data, ("unsorted", segment_ids), num_segments, deterministic, correction=correction
+    )
+
+
+@public
+def unsorted_segment_std(
+    data: Array,
+    segment_ids: Array | Groups,
+    num_segments: int | None = None,
+    *,
+    deterministic: bool | None = None,
+    correction: int = 0,
+) -> Array:
+    """`segment_std` for ids in any order. See `unsorted_segment_sum`."""
+    return _statistic(
+        "std", data, ("unsorted", segment_ids), num_segments, deterministic, correction=correction
+    )
