@@ -1,0 +1,74 @@
+"""Chooses among the CPU's algorithms for gathering and scattering."""
+
+from collections.abc import Iterator
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType
+from shoal._core.primitive import Spec
+from shoal._ops.scatter.cpu import tuning
+from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged, Untouched
+from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
+from shoal._ops.scatter.params import Gather, Scatter
+
+
+def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iterator[Algorithm]:
+    element, problem = table.dtype, Problem(None, table.dtype, index)
+    tiling = tiling_of(params.axis, table, index, Spec(index.shape, element, params.strides))
+    tiling = tiling.sized(element.size)
+    if _repays_copying(tiling):
+        yield Staged(problem, tiling, element, False, tuning.MAX_SLOTS)
+    yield Direct(problem, tiling, element)
+
+
+def scatter(
+    facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+) -> Iterator[Algorithm]:
+    element = accumulator = table.dtype
+    if element.is_float and element.size == 2:
+        accumulator = FLOAT32
+    elif element.is_float and params.op not in ("max", "min"):
+        accumulator = FLOAT64
+    if not index.nbytes:
+        yield Untouched(accumulator)
+        return
+    problem, tiling = Problem(params, element, index), tiling_of(params.axis, table, index, updates)
+    widens = element is FLOAT32 and accumulator is FLOAT64
+    for total in (FLOAT32, FLOAT64) if widens else (accumulator,):
+        for algorithm in _scatters(problem, params, tiling, total):
+            # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.
+            algorithm.deterministic = total is accumulator
+            yield algorithm
+
+
+def _scatters(
+    problem: Problem, params: Scatter, tiling: Tiling, total: DType
+) -> Iterator[Algorithm]:
+    """The workspace of the last depends on no stride, so a plan has room for it in any layout."""
+    if params.op in ("max", "min") or (total is problem.element and params.op != "mean"):
+        sized = tiling.sized(total.size)
+        if _repays_copying(sized) or (total is not problem.element and _is_full(sized)):
+            yield Staged(problem, sized, total, False, tuning.MAX_SLOTS)
+        yield Direct(problem, sized, total)
+        return
+    hashed = _repays_hashing(tiling)
+    sized = tiling.sized(total.size, hashed)
+    for slots in (tuning.MAX_SLOTS, tuning.FEW_SLOTS, 1):
+        yield Staged(problem, sized, total, hashed, slots)
+    lines = tiling._replace(order="along")
+    yield Staged(problem, lines, total, _repays_hashing(lines), 1)
+
+
+def _is_full(tiling: Tiling) -> bool:
+    return 0 < tiling.extent <= tuning.MAX_COPIED_CELLS * tiling.line.size
+
+
+def _repays_copying(tiling: Tiling) -> bool:
+    """Cells that lie far apart crowd into a few sets of the cache, and take many pages."""
+    span = tiling.width if tiling.order == "across" else 1
+    spread = tiling.order != "rows" and abs(tiling.line.table) > span
+    return spread and tiling.extent >= tuning.MIN_COPIED_PLACES and _is_full(tiling)
+
+
+def _repays_hashing(tiling: Tiling) -> bool:
+    most = tuning.MAX_SWEPT_ROWS if tiling.order == "rows" else tuning.MAX_SWEPT_CELLS
+    return tiling.extent > most * tiling.line.size

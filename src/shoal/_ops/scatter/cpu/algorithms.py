@@ -1,0 +1,191 @@
+"""The CPU algorithms that gather and scatter: on the table itself, or on copies of its tiles."""
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from shoal._core.algorithm import Algorithm
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena, power_of_two
+from shoal._cpu.elements import bits_of
+from shoal._cpu.jit import Kernel, kernels_in
+from shoal._cpu.threads import BYTES_PER_THREAD, parallel
+from shoal._ops.scatter.cpu import tuning
+from shoal._ops.scatter.cpu.records import Steps, Walk
+from shoal._ops.scatter.cpu.tiling import Tiling
+from shoal._ops.scatter.params import Scatter
+
+kernel_in = kernels_in(__package__)
+
+_LANES = 16
+_EXACT_FLOAT32_COUNTS = 2**24
+
+
+class Problem(NamedTuple):
+    """`scatter` is None for a gather."""
+
+    scatter: Scatter | None
+    element: DType
+    indices: Spec
+
+    def stored(self, dtype: DType) -> DType:
+        """What kernels see `dtype` as. Signed overflow is undefined, so integers add unsigned."""
+        if self.scatter and (dtype.is_float or self.scatter.op in ("max", "min")):
+            return bits_of(dtype) if dtype.kind == "bool" else dtype
+        return bits_of(dtype)
+
+
+class Direct(Algorithm):
+    """Works on the table where it lies, so that only the cells that are named cost anything."""
+
+    def __init__(self, problem: Problem, tiling: Tiling, accumulator: DType) -> None:
+        self.name, self.accumulator = tiling.order, accumulator
+        self._problem, self._tiling = problem, tiling
+        self._visited, self._offsets = tiling.steps, dict[str, int]()
+        self._kernels = self._visits(problem.element, problem.indices.dtype, None)
+        self._walk = kernel_in("walk.walk_tiles", False)
+        self._tiles = self._tasks = tiling.tiles
+        self._slot_bytes = 0
+        index_bytes = 0 if tiling.order == "rows" else problem.indices.dtype.size
+        self._traffic = prod(problem.indices.shape) * (index_bytes + 2 * problem.element.size)
+        divisible = tiling.order == "rows" or not problem.scatter
+        self._divided = divisible and self._tiles < tuning.MIN_TILES
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        arguments = *operands[:3], workspace, ctypes.addressof(self._records[0])
+        if not self._divided:
+            parallel(self._some_tiles, self._tasks, self._traffic, *arguments)
+        elif self._problem.scatter:
+            parallel(self._some_places, self._tiling.extent, self._traffic, *arguments)
+        else:
+            parallel(self._some_rows, self._tiling.line.size, self._traffic, *arguments)
+
+    def _some_tiles(
+        self, first: int, last: int, table: int, index: int, listed: int, scratch: int, record: int
+    ) -> None:
+        tiles = self._tiles * first // self._tasks, self._tiles * last // self._tasks
+        sizes = 0, self._tiling.extent, self._tiling.line.size
+        self._walk(*tiles, *sizes, table, index, listed, scratch + first * self._slot_bytes, record)
+
+    def _some_places(self, low: int, high: int, *arguments: int) -> None:
+        self._walk(0, self._tiles, low, high, self._tiling.line.size, *arguments)
+
+    def _some_rows(
+        self, first: int, last: int, table: int, index: int, listed: int, *others: int
+    ) -> None:
+        (_, element, indices), line = self._problem, self._tiling.line
+        index += first * line.indices * indices.dtype.size
+        listed += first * line.listed * element.size
+        sizes = 0, self._tiling.extent, last - first
+        self._walk(0, self._tiles, *sizes, table, index, listed, *others)
+
+    def _visits(self, total: DType, index: DType, counter: DType | None) -> dict[str, Kernel]:
+        """The kernels that visit a table of `total`, by their names in a `Walk`."""
+        (scatter, element, _), order, steps = self._problem, self._tiling.order, self._visited
+        types = self._problem.stored(element), self._problem.stored(total), index
+        if order == "rows":
+            builder, shape = "visits.visit_rows", [min(power_of_two(self._tiling.width), _LANES)]
+        else:
+            across = order == "across"
+            unit = steps.table_inner if across else steps.place
+            dense = unit == steps.index_inner == steps.listed_inner == 1
+            builder, shape = "visits.visit_elements", [across, dense]
+        if not scatter:
+            return {"visit": kernel_in(builder, "read", "sum", *types, None, *shape)}
+        kernels = {"visit": kernel_in(builder, "fold", scatter.op, *types, counter, *shape)}
+        if not scatter.include_self:
+            kernels["reset"] = kernel_in(builder, "reset", scatter.op, *types, None, *shape)
+        return kernels
+
+    @functools.cached_property
+    def _records(self) -> Sequence["ctypes.Array[ctypes.c_int64]"]:
+        """The `Walk`, and what it points to. Making it loads the kernels."""
+        tiling, (_, element, indices) = self._tiling, self._problem
+        units = 1, element.size, indices.dtype.size, element.size
+        in_bytes = [n * unit for axis in tiling.grid for n, unit in zip(axis, units, strict=True)]
+        parts = [_packed(part) for part in (in_bytes, tiling.steps, self._visited)]
+        grid, steps, visited = map(ctypes.addressof, parts)
+        cut = len(tiling.axes), tiling.split, tiling.width, tiling.columns.size
+        kernels = {name: kernel.address for name, kernel in self._kernels.items()}
+        walk = Walk(grid, *cut, tiling.order == "along", steps, visited, **self._offsets, **kernels)
+        # Threads that get here together must agree, or one would free what another is reading.
+        records: list[Any] = vars(self).setdefault("_kept", [_packed(walk), *parts])
+        return records
+
+
+class Staged(Direct):
+    """Works on a compact copy of each tile's cells, which may be wider than they, and have counts.
+
+    The copy has every cell of the tile's lines, or only those that it names if `hashed`. At most
+    `slots` threads have room for one.
+    """
+
+    def __init__(
+        self, problem: Problem, tiling: Tiling, accumulator: DType, hashed: bool, slots: int
+    ) -> None:
+        super().__init__(problem, tiling, accumulator)
+        (scatter, element, indices), order = problem, tiling.order
+        self.name += "_hashed" if hashed else "_staged"
+        width, length, rows = tiling.width, tiling.line.size, order == "rows"
+        self._visited = _staged_steps(tiling, hashed)
+        self._walk = kernel_in("walk.walk_tiles", True)
+
+        counter = None
+        if scatter and scatter.op == "mean":
+            counter = FLOAT32 if length < _EXACT_FLOAT32_COUNTS else FLOAT64
+        places = min(length, tiling.extent) if hashed else tiling.extent
+        keys, arena = 1 if rows else width, Arena()
+        arena.take(places * width * accumulator.size)
+        self._offsets["counts"] = arena.take(places * keys * counter.size if counter else 0)
+        if hashed:
+            words = {"labels": length, "cells": places}
+            words["buckets"] = tuning.BUCKETS_PER_UPDATE * length
+            self._offsets |= {name: arena.take(n * keys * INT64.size) for name, n in words.items()}
+        self._divided = self._divided and scatter is not None and not hashed
+        slots = 1 if self._divided else min(slots, max(self._traffic // BYTES_PER_THREAD, 1))
+        self._tasks, self._slot_bytes = min(self._tiles, slots), arena.size
+        self.workspace_bytes = self._tasks * arena.size
+
+        self._kernels = self._visits(accumulator, INT64 if hashed else indices.dtype, counter)
+        cell_step = tiling.line.table if order == "along" else tiling.columns.table
+        lanes = _LANES if cell_step == 1 and (rows or not hashed) else 1
+        own = int(scatter.include_self) if scatter and counter else 0
+        types = problem.stored(element), problem.stored(accumulator), counter
+        copy = *types, own, hashed, rows, lanes
+        self._kernels["open"] = kernel_in("staging.copy_cells", False, *copy)
+        if scatter:
+            self._kernels["close"] = kernel_in("staging.copy_cells", True, *copy)
+        if hashed:
+            self._kernels["label"] = kernel_in("staging.label_cells", indices.dtype, rows)
+
+
+def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:
+    """With the copy in place of the table, and the labels in place of `index` if it is `hashed`."""
+    steps, along = tiling.steps, tiling.order == "along"
+    if hashed and tiling.order == "rows":
+        return steps._replace(place=tiling.width, index_outer=1)
+    if hashed:
+        steps = steps._replace(index_outer=tiling.line.size if along else tiling.width)
+        return steps._replace(place=1, table_outer=0, table_inner=0, index_inner=1)
+    if along:
+        return steps._replace(place=1, table_outer=tiling.extent)
+    return steps._replace(place=tiling.width, table_inner=1)
+
+
+def _packed(values: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
+    return (ctypes.c_int64 * len(values))(*values)
+
+
+class Untouched(Algorithm):
+    """A scatter without updates."""
+
+    name = "nothing"
+
+    def __init__(self, accumulator: DType) -> None:
+        self.accumulator = accumulator
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        return

@@ -1,0 +1,40 @@
+"""The constants that tune the CPU's gathers and scatters."""
+
+# The part of the table that a tile works on. More takes longer runs of each row of the operands,
+# and must still fit the second-level cache.
+TILE_TABLE_BYTES = 1 << 17
+# The elements of a tile that is walked line by line or hashed. More repay finding the tile, and
+# take more cache.
+TILE_ELEMENTS = 1 << 12
+# A tile with fewer elements spends its time being found, so a coarser axis numbers the columns.
+MIN_TILE_ELEMENTS = 128
+# Fewer columns keep the table in cache, and use less of each page of the operands that is visited.
+MIN_COLUMNS = 32
+MAX_COLUMNS = 1024
+# Whole rows are cut into pieces of no less. Shorter ones need less scratch, and stream worse.
+MIN_ROW_BYTES = 512
+# A shorter loop spends its time starting, so the other one goes inside it even if that strides.
+MIN_INNER_LOOP = 8
+# With fewer tiles, threads would get uneven shares, and so divide each tile if they can.
+MIN_TILES = 8
+# More copies of the scratch memory feed more threads, and take more workspace.
+MAX_SLOTS = 32
+FEW_SLOTS = 4
+
+# Cells of the table for each update. Up to here, a compact copy of a tile repays making it.
+MAX_COPIED_CELLS = 2
+# Fewer places fit the ways of the cache however they lie.
+MIN_COPIED_PLACES = 16
+# Past these, hashing the updates is faster than sweeping the cells. A hash serves a whole row.
+MAX_SWEPT_CELLS = 16
+MAX_SWEPT_ROWS = 2
+
+# Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.
+BATCH_ROWS = 1024
+# How far ahead loads start. Further hides more latency, and takes more cache.
+PREFETCH_BYTES = 4096
+MAX_PREFETCH_ROWS = 32
+PREFETCH_RUNS = 16
+
+# Rounded down to a power of two in all. More buckets collide less, and take longer to clear.
+BUCKETS_PER_UPDATE = 4

@@ -1,0 +1,88 @@
+"""The CPU kernel that finds each tile, and calls on it the kernels that know the types."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+
+from shoal._core.dtypes import INT64
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.intrinsics import call, lesser
+from shoal._cpu.pointers import intrinsic
+from shoal._ops.scatter.cpu.records import Axis, Steps, Walk
+
+
+def _reader(record: Any) -> Callable[..., Any]:
+    """A function from an address to the named tuple of int64s that lies there."""
+    result = types.NamedUniTuple(types.int64, len(record._fields), record)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.inttoptr(args[0], context.get_value_type(result).as_pointer())
+        return builder.load(address, align=INT64.size)
+
+    @intrinsic
+    def read(typing: Any, address: Any) -> Any:
+        return result(types.int64), emit
+
+    return read
+
+
+axis_at, steps_at, walk_at = _reader(Axis), _reader(Steps), _reader(Walk)
+_AXIS_BYTES = len(Axis._fields) * INT64.size
+
+
+def walk_tiles(staged: bool) -> Source:
+    """Visit the tiles [first, last), for the places [low, high) and `length` rows of `index`.
+
+    If `staged`, the visit is to a copy of the tile's cells in `scratch`.
+    """
+
+    @as_written
+    @kernel()
+    def run(
+        first: int,
+        last: int,
+        low: int,
+        high: int,
+        length: int,
+        table: int,
+        index: int,
+        listed: int,
+        scratch: int,
+        record: int,
+    ) -> None:
+        walk = walk_at(record)
+        for tile in range(first, last):
+            cells, places, values, rest, columns = table, index, listed, tile, 0
+            for at in range(walk.rank - 1, -1, -1):
+                axis = axis_at(walk.grid + at * _AXIS_BYTES)
+                position = rest
+                if at:
+                    rest //= axis.size
+                    position -= rest * axis.size
+                cells += position * axis.table
+                places += position * axis.indices
+                values += position * axis.listed
+                if at == walk.split:
+                    columns = lesser(walk.width, walk.columns - position * walk.width)
+            loops = (columns, length) if walk.along else (length, columns)
+
+            visited, end, counts = cells, high, scratch + walk.counts
+            if staged:
+                swept = (0, columns, high) if walk.along else (low, high, columns)
+                if walk.label:
+                    hashing = scratch + walk.labels, scratch + walk.cells, scratch + walk.buckets
+                    end = call(walk.label, (places, hashing, loops, high, record))
+                    places, swept = hashing[0], (0, end, columns)
+                copy = cells, scratch, counts, scratch + walk.cells, swept, record
+                call(walk.open, copy)
+                visited = scratch
+            operands = visited, places, values, counts, loops, low, end, walk.visited_steps
+            if walk.reset:
+                call(walk.reset, operands)
+            call(walk.visit, operands)
+            if staged:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+                if walk.close:
+                    call(walk.close, copy)
+
+    return run

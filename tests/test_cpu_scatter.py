@@ -1,0 +1,160 @@
+"""The CPU's gathers and scatters, on shapes and layouts that reach each order and each staging."""
+
+import numpy as np
+import pytest
+
+import shoal
+from shoal import plans
+
+UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+# The shape of the index, the axis, and the table's size on it.
+SHAPES = [
+    ((300,), 0, 40),
+    ((30,), 0, 4000),
+    ((70, 150), 0, 50),
+    ((9, 150), 0, 400),
+    ((150, 70), 1, 50),
+    ((1500, 9), 1, 400),
+    ((1500, 3), 1, 5),
+    ((300, 3), 0, 20),
+    ((200, 4, 2), 1, 3),
+    ((3, 40, 2, 35), 1, 17),
+    ((2, 1, 2, 3, 2, 2, 1, 3), 3, 4),
+    ((5, 3), 0, 0),
+    ((0, 3), 0, 4),
+]
+LAYOUTS = {
+    "dense": lambda array: array,
+    "transposed": np.asfortranarray,
+    "reversed": lambda array: np.flip(np.flip(array).copy()),
+    "gapped": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
+}
+
+
+def problem(shape, axis, extent, dtype, broadcast, rng):
+    """Small whole numbers, whose sums are exact, and some indices that are out of range."""
+    table = rng.integers(-2, 3, (*shape[:axis], extent, *shape[axis + 1 :])).astype(dtype)
+    drawn = [size if at == axis or not broadcast else 1 for at, size in enumerate(shape)]
+    index = rng.integers(-1, extent + 1, drawn)
+    return table, np.broadcast_to(index, shape), rng.integers(-1, 3, shape).astype(dtype)
+
+
+def cells_of(table, axis, index):
+    inside = (index >= 0) & (index < table.shape[axis])
+    cells = list(np.nonzero(inside))
+    cells[axis] = index[inside]
+    return tuple(cells), inside
+
+
+def scattered(table, axis, index, updates, op, include_self):
+    cells, inside = cells_of(table, axis, index)
+    totals = table.astype(np.float64 if table.dtype.kind == "f" else table.dtype)
+    counts = np.zeros(table.shape)
+    np.add.at(counts, cells, 1)
+    if not include_self:
+        totals[cells] = {"sum": 0, "mean": 0, "prod": 1}.get(op, updates[inside])
+    UFUNCS[op].at(totals, cells, updates[inside])
+    totals = totals / np.maximum(counts + include_self, 1) if op == "mean" else totals
+    with np.errstate(over="ignore"):
+        return totals.astype(table.dtype)
+
+
+def laid_out(arrays, layout, broadcast):
+    table, index, updates = arrays
+    lay = LAYOUTS[layout]
+    return lay(table), index if broadcast else lay(index.copy()), lay(updates)
+
+
+@pytest.mark.parametrize("broadcast", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_gather(layout, broadcast):
+    rng = np.random.default_rng(0)
+    for shape, axis, extent in SHAPES:
+        arrays = problem(shape, axis, extent, "float32", broadcast, rng)
+        table, index, _ = laid_out(arrays, layout, broadcast)
+        cells, inside = cells_of(table, axis, index)
+        expected = np.zeros(shape, table.dtype)
+        expected[inside] = table[cells]
+        np.testing.assert_array_equal(shoal.gather(table, axis, index), expected)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "include_self", "deterministic"),
+    [
+        ("sum", "float32", True, False),
+        ("sum", "float32", False, True),
+        ("mean", "float16", True, False),
+        ("mean", "float64", False, False),
+        ("prod", "int8", False, False),
+        ("max", "float16", False, False),
+        ("min", "int64", True, False),
+    ],
+)
+def test_scatter(op, dtype, include_self, deterministic):
+    rng = np.random.default_rng(0)
+    for shape, axis, extent in SHAPES:
+        for layout, broadcast in [
+            ("dense", True),
+            ("gapped", True),
+            *((x, False) for x in LAYOUTS),
+        ]:
+            arrays = problem(shape, axis, extent, dtype, broadcast, rng)
+            table, index, updates = laid_out(arrays, layout, broadcast)
+            expected = scattered(table, axis, index, updates, op, include_self)
+            options = {"include_self": include_self, "deterministic": deterministic}
+            shoal.scatter_reduce(table, axis, index, updates, op, out=table, **options)
+            np.testing.assert_array_equal(table, expected, f"{shape} {layout} {broadcast}")
+
+
+@pytest.mark.parametrize("broadcast", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "axis", "extent"),
+    [((1 << 19,), 0, 999), ((8191, 70), 0, 300), ((2049, 300), 0, 70000), ((700, 900), 1, 64)],
+)
+def test_threads_do_not_change_the_bits(shape, axis, extent, broadcast):
+    rng = np.random.default_rng(0)
+    table, index, _ = problem(shape, axis, extent, "float32", broadcast, rng)
+    updates = rng.standard_normal(shape, np.float32)
+    expected = scattered(table, axis, index, updates, "sum", True)
+    cells, inside = cells_of(table, axis, index)
+    for threads in (1, 3):
+        with shoal.options(threads=threads):
+            result = shoal.scatter_add(table, axis, index, updates, deterministic=True)
+            np.testing.assert_array_equal(result, expected)
+            np.testing.assert_array_equal(shoal.gather(table, axis, index)[inside], table[cells])
+
+
+def test_deterministic_sum_of_ones_is_exact():
+    index, ones = (np.broadcast_to(value, 1 << 25) for value in (np.int32(0), np.float32(1)))
+    assert shoal.scatter_add(np.zeros(1, np.float32), 0, index, ones, deterministic=True) == 1 << 25
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "max"])
+@pytest.mark.parametrize(("dtype", "signalling"), [("float32", 0x7F800001), ("float16", 0x7C01)])
+def test_cells_without_updates_keep_their_bits(op, dtype, signalling):
+    table = np.array([0.0, -0.0, 1.0], dtype)
+    bits = table.view(f"u{table.itemsize}")
+    bits[0] = signalling
+    result = shoal.scatter_reduce(table, 0, [2, 2], np.ones(2, dtype), op, deterministic=True)
+    np.testing.assert_array_equal(result.view(bits.dtype)[:2], bits[:2])
+
+
+@pytest.mark.parametrize("lean", [False, True])
+def test_a_plan_has_room_for_every_layout(lean):
+    rng = np.random.default_rng(0)
+    for shape, axis, extent in SHAPES:
+        descriptor = plans.ScatterAddDescriptor(shape, axis, extent)
+        limit = 0 if lean else None
+        try:
+            plan = plans.ScatterAddPlan.select(descriptor, plans.PlanPreference(limit, True))
+        except shoal.WorkspaceTooSmallError as error:
+            plan = plans.ScatterAddPlan.select(descriptor, plans.PlanPreference(error.needed, True))
+        for layout in LAYOUTS:
+            for broadcast in (False, True):
+                arrays = problem(shape, axis, extent, "float32", broadcast, rng)
+                out, index, updates = laid_out(arrays, layout, broadcast)
+                expected = scattered(out, axis, index, updates, "sum", True)
+                memory = np.full(plan.workspace_size() + 64, 0xA5, np.uint8)
+                plan.run(plans.ScatterAddArgs(updates=updates, index=index, out=out), memory[:-64])
+                np.testing.assert_array_equal(out, expected)
+                assert (memory[-64:] == 0xA5).all()
