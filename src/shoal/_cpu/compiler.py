@@ -32,7 +32,10 @@ class Source(NamedTuple):
 
 
 def kernel(**elements: DType) -> Callable[[Callable[..., int | None]], Source]:
-    """Mark an entry point. The parameters named here point to such elements; the rest are int64."""
+    """Mark an entry point. The parameters named here point to such elements; the rest are int64.
+
+    A parameter that is annotated as a named tuple stands for its fields, which are passed in turn.
+    """
     return lambda function: Source(function, elements)
 
 
@@ -80,6 +83,14 @@ class _Pipeline(Compiler):  # type: ignore[misc]
         return [pipeline]
 
 
+def _type_of(name: str, annotation: Any, elements: Mapping[str, DType]) -> Any:
+    if fields := getattr(annotation, "_fields", None):
+        return numba.types.NamedTuple(
+            [_type_of(each, int, elements) for each in fields], annotation
+        )
+    return PointerType(elements[name]) if name in elements else numba.int64
+
+
 def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     """The object file that exports `source` as `symbol`."""
     if numba.config.DISABLE_JIT:
@@ -87,8 +98,8 @@ def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     signature = inspect.signature(source.function)
     result = numba.void if signature.return_annotation is None else numba.int64
     parameters = [
-        PointerType(source.elements[name]) if name in source.elements else numba.int64
-        for name in signature.parameters
+        _type_of(name, parameter.annotation, source.elements)
+        for name, parameter in signature.parameters.items()
     ]
     lower = numba.cfunc(result(*parameters), pipeline_class=_Pipeline, **_OPTIONS)
     compiled = lower(source.function)

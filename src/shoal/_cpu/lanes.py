@@ -59,7 +59,7 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
 def permute(builder: Any, vector: Any, order: Any) -> Any:
     """The lanes of `vector` that `order` names. LLVM misses the one instruction that does this."""
     if vector.type == ir.VectorType(_LONG, 8) and has_feature("avx512f"):
-        return _call(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
+        return call_llvm(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
     permuted = vector
     for lane in map(_WORD, range(vector.type.count)):
         chosen = builder.extract_element(vector, builder.extract_element(order, lane))
@@ -104,7 +104,7 @@ def load(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
             with part:
                 operands = address, _WORD(size), _mask(builder, args[1], vector), vector(None)
                 name = f"llvm.masked.load.{_suffix(vector)}"
-                builder.store(_call(builder, name, vector, *operands), result)
+                builder.store(call_llvm(builder, name, vector, *operands), result)
         stored = builder.load(result)
         return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
@@ -127,7 +127,7 @@ def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
             with part:
                 name = f"llvm.masked.store.{_suffix(stored.type)}"
                 mask = _mask(builder, args[1], stored.type)
-                _call(builder, name, ir.VoidType(), stored, address, _WORD(size), mask)
+                call_llvm(builder, name, ir.VoidType(), stored, address, _WORD(size), mask)
 
     return types.void(pointer, types.int64, value), emit
 
@@ -158,7 +158,7 @@ def _across_lanes(operation: str) -> Callable[..., Any]:
     def reduce(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             name = f"llvm.vector.reduce.{operation}.v{value.count}i{value.scalar.bitwidth}"
-            return _call(builder, name, args[0].type.element, args[0])
+            return call_llvm(builder, name, args[0].type.element, args[0])
 
         return value.scalar(value), emit
 
@@ -187,7 +187,8 @@ def _suffix(vector: Any) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}.p0"
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`."""
     prototype = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
 

@@ -3,11 +3,28 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, FLOAT64
 from shoal._core.primitive import Spec
-from shoal._ops.segment.cpu.derivatives import PickCells, SpreadRows, SweptCofactors
-from shoal._ops.segment.cpu.reductions import SortedReduce, UnsortedReduce, parts_of
-from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
+from shoal._ops.segment.cpu import reductions
+from shoal._ops.segment.cpu.derivatives import (
+    DotRows,
+    PickCells,
+    SpreadRows,
+    SpreadWeighted,
+    SweptCofactors,
+)
+from shoal._ops.segment.cpu.grouping import LabelRows, RadixGroup
+from shoal._ops.segment.cpu.statistics import LogSumExp, NormaliseRows, Variance
+from shoal._ops.segment.params import (
+    Cofactors,
+    Dot,
+    Group,
+    Label,
+    Normalise,
+    Pick,
+    Reduce,
+    Spread,
+    Summarise,
+)
 
 
 def reduce(
@@ -18,21 +35,7 @@ def reduce(
     sources: Spec | None,
     weights: Spec | None,
 ) -> Iterator[Algorithm]:
-    accumulator = data.dtype
-    if data.dtype.is_float and data.dtype.size == 2:
-        accumulator = FLOAT32
-    elif data.dtype.is_float and params.op not in ("max", "min"):
-        accumulator = FLOAT64
-    if params.order != "unsorted":
-        yield SortedReduce(params, data, ids, accumulator)
-        return
-    widens = data.dtype is FLOAT32 and accumulator is FLOAT64
-    for totals in (FLOAT32, FLOAT64) if widens else (accumulator,):
-        for parts in dict.fromkeys((parts_of(params, data), 1)):
-            algorithm = UnsortedReduce(params, data, ids, totals, parts)
-            # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.
-            algorithm.deterministic = totals is accumulator
-            yield algorithm
+    return reductions.candidates(reductions.Problem(params, data, ids, sources, weights))
 
 
 def spread(
@@ -43,7 +46,10 @@ def spread(
     positions: Spec | None,
     weights: Spec | None,
 ) -> Iterator[Algorithm]:
-    yield SpreadRows(params, table, ids, positions)
+    if weights:
+        yield SpreadWeighted(params, table, ids, weights)
+    else:
+        yield SpreadRows(params, table, ids, positions)
 
 
 def pick(
@@ -57,3 +63,27 @@ def cofactors(
 ) -> Iterator[Algorithm]:
     scaled, first, second = (spec is not None for spec in optional)
     yield SweptCofactors(params, data, ids, first + second, scaled)
+
+
+def dot(
+    facts: DeviceFacts, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
+) -> Iterator[Algorithm]:
+    yield DotRows(params, table, ids, data, sources)
+
+
+def summarise(facts: DeviceFacts, params: Summarise, data: Spec, ids: Spec) -> Iterator[Algorithm]:
+    yield (LogSumExp if params.op == "logsumexp" else Variance)(params, data, ids)
+
+
+def normalise(
+    facts: DeviceFacts, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
+) -> Iterator[Algorithm]:
+    yield NormaliseRows(params, data, ids, weights)
+
+
+def group(facts: DeviceFacts, params: Group, ids: Spec) -> Iterator[Algorithm]:
+    yield RadixGroup(params, ids)
+
+
+def label(facts: DeviceFacts, params: Label, offsets: Spec) -> Iterator[Algorithm]:
+    yield LabelRows(params, offsets)

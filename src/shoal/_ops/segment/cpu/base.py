@@ -3,10 +3,12 @@
 from typing import Any
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
 from shoal._cpu.elements import view
 from shoal._cpu.jit import kernels_in
-from shoal._ops.segment.params import Op, Order, disorder
+from shoal._ops.segment.params import Order, disorder, is_ordered
 
 kernel_in = kernels_in(__package__)
 
@@ -14,16 +16,33 @@ kernel_in = kernels_in(__package__)
 class Segmented(Algorithm):
     """An algorithm whose second operand assigns rows to segments."""
 
-    def __init__(self, op: Op, order: Order, ids: Spec, rows: int, segments: int) -> None:
+    def __init__(self, op: str, order: Order, ids: Spec, rows: int, segments: int) -> None:
         self._op, self._order, self._ids = op, order, ids
         self._rows, self._segments = rows, segments
         self._limits = (0, rows) if order == "offsets" else (-1, segments)
         self._first_decrease = kernel_in("ids.first_decrease", ids.dtype)
 
     def check(self, queue: Any, *operands: int) -> None:
-        if self._order == "unsorted":
+        if not is_ordered(self._order):
             return
         ids, ((size,), dtype, _) = operands[1], self._ids
         if at := self._first_decrease(ids, size, *self._limits):
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
             raise disorder(self._op, self._order, at, value, previous)
+
+
+class ByRow(Segmented):
+    """An algorithm that needs an id for each row. Offsets become ids at the start of workspace."""
+
+    def __init__(self, op: str, order: Order, ids: Spec, rows: int, segments: int) -> None:
+        super().__init__(op, order, ids, rows, segments)
+        self._index = counter_dtype(rows, segments) if order == "offsets" else ids.dtype
+        self._expand = kernel_in("ids.expand_offsets", ids.dtype, self._index)
+        self._arena = Arena()
+        self._arena.take(rows * self._index.size if order == "offsets" else 0)
+
+    def _row_ids(self, workspace: int, ids: int) -> int:
+        if self._order != "offsets":
+            return ids
+        self._expand(ids, workspace, self._rows, self._segments)
+        return workspace

@@ -6,34 +6,17 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena
 from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
-from shoal._ops.segment.cpu.base import Segmented, kernel_in
-from shoal._ops.segment.params import Cofactors, Op, Order, Spread
+from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, lanes_for, weighting_of, working_type
+from shoal._ops.segment.params import Cofactors, Dot, Spread, is_ordered, width_of
 
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
 COFACTOR_SCRATCH = 8
 
 
-class _ByRow(Segmented):
-    """An algorithm that needs an id for each row. Offsets become ids at the start of workspace."""
-
-    def __init__(self, op: Op, order: Order, ids: Spec, rows: int, segments: int) -> None:
-        super().__init__(op, order, ids, rows, segments)
-        self._index = INT64 if order == "offsets" else ids.dtype
-        self._expand = kernel_in("ids.expand_offsets", ids.dtype)
-        self._arena = Arena()
-        self._arena.take(rows * INT64.size if order == "offsets" else 0)
-
-    def _row_ids(self, workspace: int, ids: int) -> int:
-        if self._order != "offsets":
-            return ids
-        self._expand(ids, workspace, self._rows, self._segments)
-        return workspace
-
-
-class SpreadRows(_ByRow):
+class SpreadRows(ByRow):
     name = "gather_rows"
 
     def __init__(self, params: Spread, table: Spec, ids: Spec, positions: Spec | None) -> None:
@@ -59,6 +42,50 @@ class SpreadRows(_ByRow):
         parallel(self._spread, self._rows, self._traffic, *arrays, self._segments, self._width)
 
 
+class SpreadWeighted(ByRow):
+    """A row is made as a reduction makes it, with the table as data and the ids as sources."""
+
+    name = "gather_weighted_rows"
+
+    def __init__(self, params: Spread, table: Spec, ids: Spec, weights: Spec) -> None:
+        super().__init__("sum", params.order, ids, params.num_rows, table.shape[0])
+        self.accumulator, self.workspace_bytes = working_type(table.dtype), self._arena.size
+        self._width, self._heads = width_of(table), width_of(weights)
+        self._traffic = self._rows * self._width * table.dtype.size + ids.nbytes + weights.nbytes
+        recipe = Recipe(table.dtype, source=self._index, weighting=weighting_of(table, weights))
+        self._write = kernel_in("rows.write_rows", recipe, self._index, *lanes_for(self._width))
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        table, ids, _, weights, output = operands
+        ids, segments = self._row_ids(workspace, ids), self._segments
+        feed = Feed(table, sources=ids, weights=weights, length=segments, heads=self._heads)
+        parallel(self._write, self._rows, self._traffic, *feed, ids, output, segments, self._width)
+
+
+class DotRows(Segmented):
+    name = "dot_rows"
+
+    def __init__(
+        self, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
+    ) -> None:
+        super().__init__("sum", params.order, ids, ids.shape[-1], table.shape[0])
+        self.accumulator = working_type(table.dtype)
+        width, heads = width_of(table), prod(table.shape[1 : len(table.shape) - params.head_axes])
+        self._feed, self._width = Feed(0, length=data.shape[0], heads=heads), width
+        self._traffic = self._rows * (2 * width + heads) * table.dtype.size
+        recipe = Recipe(data.dtype, source=sources.dtype if sources else None)
+        cellwise = heads == width
+        lanes = lanes_for(width if cellwise else width // heads)
+        self._dot = kernel_in("rows.dot_rows", recipe, ids.dtype, cellwise, *lanes)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        table, ids, data, sources, products = operands
+        arrays = *self._feed._replace(data=data, sources=sources), ids, table, products
+        parallel(self._dot, self._rows, self._traffic, *arrays, self._segments, self._width)
+
+
 class PickCells(Algorithm):
     name = "gather_cells"
 
@@ -73,7 +100,7 @@ class PickCells(Algorithm):
         parallel(self._pick, self._segments, self._traffic, data, positions, table, *self._sizes)
 
 
-class SweptCofactors(_ByRow):
+class SweptCofactors(ByRow):
     name = "prefix_suffix_products"
     accumulator = FLOAT64
 
@@ -84,7 +111,7 @@ class SweptCofactors(_ByRow):
         super().__init__("prod", params.order, ids, rows, segments)
         block = min(width, COFACTOR_SCRATCH >> tangents)
         self._sizes = rows, segments, width, block
-        self._traffic = 3 * data.nbytes if width > 1 or params.order != "unsorted" else 0
+        self._traffic = 3 * data.nbytes if width > 1 or is_ordered(params.order) else 0
         numbers = block * FLOAT64.size << tangents
         self._scratch = [self._arena.take(count * numbers) for count in (rows, segments)]
         self.workspace_bytes = self._arena.size

@@ -31,10 +31,10 @@ def first_decrease(index: DType) -> Source:
     return search
 
 
-def expand_offsets(index: DType) -> Source:
+def expand_offsets(index: DType, label: DType) -> Source:
     """The segment of each row, with -1 and S for the rows outside the offsets."""
 
-    @kernel(offsets=index, ids=INT64)
+    @kernel(offsets=index, ids=label)
     def expand(offsets: Pointer, ids: Pointer, rows: int, segments: int) -> None:
         begin = 0
         for segment in range(-1, segments + 1):

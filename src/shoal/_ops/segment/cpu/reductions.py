@@ -1,23 +1,23 @@
 """The CPU algorithms that reduce segments."""
 
-from math import prod
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import INT64, UINT8, DType, scalar_bits
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two
 from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
-from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.cpu.grouping import RadixGroup
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, lanes_for, weighting_of, working_type
+from shoal._ops.segment.params import Group, Reduce, is_ordered, rows_of, width_of
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
 MAX_CHUNKS = 128
 MIN_CHUNK_ROWS = 256
 MIN_CHUNK_ELEMENTS = 1 << 15
-# Sorted rows up to this width keep their totals in registers. More lanes need more of those.
-MAX_LANES = 64
 # Unsorted rows up to this width are cut into parts with private tables. Wider ones repay the
 # alternative, in which every thread reads all the ids to find the rows of its own segments.
 MAX_NARROW_WIDTH = 16
@@ -25,69 +25,137 @@ MAX_NARROW_WIDTH = 16
 MAX_PARTS = 16
 MIN_PART_ROWS = 1 << 17
 MIN_PART_ROWS_PER_SEGMENT = 6
+# From this size on, a table is so slow to update at random that sorting the rows repays.
+MIN_SORTING_TABLE_BYTES = 1 << 22
 
 
-def parts_of(params: Reduce, data: Spec) -> int:
-    """How many private tables unsorted rows repay: a power of two, to share out evenly."""
-    if prod(data.shape[1:]) > MAX_NARROW_WIDTH:
-        return 1
+class Problem(NamedTuple):
+    """A reduction of the rows, or of their `term`s, to a table of `result` or of their own type."""
+
+    params: Reduce
+    data: Spec
+    ids: Spec
+    sources: Spec | None = None
+    weights: Spec | None = None
+    term: Term | None = None
+    result: DType | None = None
+
+
+def candidates(problem: Problem) -> Iterator["Reduction"]:
+    """The algorithms for `problem`, the fastest first."""
+    params, data = problem.params, problem.data
+    accumulator = problem.result or working_type(data.dtype)
+    if data.dtype is FLOAT32 and params.op not in ("max", "min"):
+        accumulator = FLOAT64
+    width, rows = width_of(data), rows_of(data, problem.sources)
+    narrow = width <= MAX_NARROW_WIDTH
+    if is_ordered(params.order) or (params.order == "grouped" and not narrow):
+        yield SortedReduce(problem, accumulator)
+        return
     part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
-    return min(power_of_two(data.shape[0] // part_rows // 2 + 1), MAX_PARTS)
+    # A power of two, to share out evenly.
+    most_parts = min(power_of_two(rows // part_rows // 2 + 1), MAX_PARTS) if narrow else 1
+    for totals in dict.fromkeys((problem.result or working_type(data.dtype), accumulator)):
+        if not narrow and params.num_segments * width * totals.size >= MIN_SORTING_TABLE_BYTES:
+            yield SortingReduce(problem, accumulator)
+        for parts in dict.fromkeys((most_parts, 1)):
+            algorithm = UnsortedReduce(problem, totals, parts)
+            # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.
+            algorithm.deterministic = totals is accumulator
+            yield algorithm
 
 
-def _reduction(params: Reduce, value: DType, accumulator: DType) -> tuple[Any, ...]:
-    """The variant of a reducing kernel. Signed overflow is undefined, so integers add unsigned."""
-    if value.kind == "bool" or (value.is_integer and params.op in ("sum", "prod")):
-        value = accumulator = bits_of(value)
-    return params.op, value, accumulator, params.index_dtype
+class Reduction(Segmented):
+    def __init__(self, problem: Problem, accumulator: DType) -> None:
+        params, data, ids, sources, weights, term, result = problem
+        super().__init__(params.op, params.order, ids, rows_of(data, sources), params.num_segments)
+        self.accumulator, self._width = accumulator, width_of(data)
+        self._feed_sizes = data.shape[0], width_of(weights) if weights else 0
+        self._traffic = self._rows * (self._width * data.dtype.size + ids.dtype.size)
+
+        # The types that kernels see. Signed overflow is undefined, so integers add unsigned.
+        value, result = data.dtype, result or data.dtype
+        if value.kind == "bool" or (value.is_integer and params.op in ("sum", "prod")):
+            value = result = accumulator = bits_of(value)
+        self._types = result, accumulator, params.index_dtype
+        source = sources.dtype if sources else None
+        self._recipe = Recipe(value, None, source, weighting_of(data, weights), term)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        data, ids, sources, weights, table, positions = (*operands, 0)[:6]
+        feed = Feed(data, 0, sources, weights, 0, 0, *self._feed_sizes)
+        self.reduce(workspace, feed, ids, table, positions)
+
+    @abstractmethod
+    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+        """`run`, for ids that have been checked."""
 
 
-class SortedReduce(Segmented):
+class SortedReduce(Reduction):
+    """Takes grouped rows in their sorted order."""
+
     name = "row_chunks"
 
-    def __init__(self, params: Reduce, data: Spec, ids: Spec, accumulator: DType) -> None:
-        rows, segments, width = data.shape[0], params.num_segments, prod(data.shape[1:])
-        super().__init__(params.op, params.order, ids, rows, segments)
-        self.accumulator = accumulator
+    def __init__(self, problem: Problem, accumulator: DType) -> None:
+        super().__init__(problem, accumulator)
+        params, index = problem.params, problem.ids.dtype
+        rows, segments, width = self._rows, self._segments, self._width
         chunk_rows = max(ceil_div(rows, MAX_CHUNKS), MIN_CHUNK_ROWS, MIN_CHUNK_ELEMENTS // width)
         self._chunks = max(ceil_div(rows, chunk_rows), 1)
-        self._traffic = data.nbytes + ids.nbytes + segments * width * data.dtype.size
-        self._width, self._sizes = width, (chunk_rows, rows, segments, width, params.fill)
+        self._traffic += segments * width * self._types[0].size
+        self._sizes = chunk_rows, rows, segments, width, params.fill
 
         found = params.index_dtype.size if params.index_dtype else 0
         arena, per_carry = Arena(), (width * accumulator.size, width * found, 8, 8)
         self._carries = [arena.take(2 * self._chunks * size) for size in per_carry]
         self.workspace_bytes = arena.size
-        reduction = _reduction(params, data.dtype, accumulator)
-        offsets, lanes = params.order == "offsets", min(power_of_two(width), MAX_LANES)
-        self._fold = kernel_in(
-            "sorted.fold_chunks", *reduction, ids.dtype, offsets, lanes, width > lanes
-        )
-        self._merge = kernel_in("sorted.merge_carries", *reduction)
+        recipe = self._recipe._replace(order=index if params.order == "grouped" else None)
+        layout = index, params.order == "offsets", *lanes_for(width)
+        self._fold = kernel_in("sorted.fold_chunks", params.op, recipe, *self._types, *layout)
+        self._merge = kernel_in("sorted.merge_carries", params.op, *self._types)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
-        data, ids, _, _, table, positions = (*operands, 0)[:6]
+    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+        if self._order == "grouped":
+            row_bytes = self._rows * self._ids.dtype.size
+            feed, ids = feed._replace(order=ids + 2 * row_bytes), ids + row_bytes
         written = table, positions, *[workspace + offset for offset in self._carries]
-        parallel(self._fold, self._chunks, self._traffic, data, ids, *written, *self._sizes)
+        parallel(self._fold, self._chunks, self._traffic, *feed, ids, *written, *self._sizes)
         if self._chunks > 1:
             self._merge(*written, 2 * self._chunks, self._segments, self._width)
 
 
-class UnsortedReduce(Algorithm):
-    def __init__(
-        self, params: Reduce, data: Spec, ids: Spec, accumulator: DType, parts: int
-    ) -> None:
-        op, segments = params.op, params.num_segments
-        rows, width, mean = data.shape[0], prod(data.shape[1:]), op == "mean"
-        narrow, widened = width <= MAX_NARROW_WIDTH, accumulator is not data.dtype
+class SortingReduce(Reduction):
+    name = "radix_sort_then_row_chunks"
+
+    def __init__(self, problem: Problem, accumulator: DType) -> None:
+        super().__init__(problem, accumulator)
+        grouped = Spec((3, self._rows), counter_dtype(self._rows, self._segments))
+        params = problem.params._replace(order="grouped")
+        self._group = RadixGroup(Group(self._segments), problem.ids)
+        self._sorted = SortedReduce(problem._replace(params=params, ids=grouped), accumulator)
+        arena = Arena()
+        arena.take(max(self._group.workspace_bytes, self._sorted.workspace_bytes))
+        self._grouped = arena.take(grouped.nbytes)
+        self.workspace_bytes = arena.size
+
+    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+        self._group.run(None, workspace, ids, workspace + self._grouped)
+        self._sorted.reduce(workspace, feed, workspace + self._grouped, table, positions)
+
+
+class UnsortedReduce(Reduction):
+    def __init__(self, problem: Problem, accumulator: DType, parts: int) -> None:
+        super().__init__(problem, accumulator)
+        params, dtype = problem.params, problem.result or problem.data.dtype
+        op, rows, segments, width = params.op, self._rows, self._segments, self._width
+        mean, narrow, widened = op == "mean", width <= MAX_NARROW_WIDTH, accumulator is not dtype
         self.name = ("private_tables" if narrow else "owned_segments") + "_widened" * widened
-        self.accumulator = accumulator
-        self._segments, self._width, self._parts, self._fill = segments, width, parts, params.fill
+        self._parts, self._fill = parts, params.fill
         self._mean, self._in_place = mean, parts == 1 and not widened
 
         # An empty sum or product is left holding its identity, so needs no tally if that is `fill`.
-        identity = scalar_bits(int(op == "prod"), data.dtype, "data")
+        identity = scalar_bits(int(op == "prod"), dtype, "data")
         tallied = op not in ("sum", "prod") or params.fill != identity
         found = params.index_dtype.size if params.index_dtype else 0
         arena, cells = Arena(), parts * segments * width
@@ -96,10 +164,10 @@ class UnsortedReduce(Algorithm):
         self._counts = arena.take(tallied * parts * segments * (INT64 if mean else UINT8).size)
         self.workspace_bytes = arena.size
         self._table_traffic = cells * (accumulator.size + found)
-        self._traffic = data.nbytes + ids.nbytes + self._table_traffic
+        self._traffic += self._table_traffic
 
-        _, value, total, position = reduction = _reduction(params, data.dtype, accumulator)
-        variant = *reduction, ids.dtype, tallied
+        result, total, position = self._types
+        variant = op, self._recipe, total, position, problem.ids.dtype, tallied
         self._sizes: tuple[int, ...] = rows, width
         if narrow:
             self._fold = kernel_in("unsorted.fold_parts", *variant, power_of_two(width))
@@ -107,19 +175,18 @@ class UnsortedReduce(Algorithm):
         else:
             self._fold, self._tasks = kernel_in("unsorted.fold_owned", *variant), segments
         merge = kernel_in(
-            "unsorted.merge_parts", op, total if mean else value, total, position, tallied
+            "tables.merge_parts", op, total if mean else result, total, position, tallied
         )
         self._merge = merge if parts > 1 or (widened and not mean) else None
-        self._finish = kernel_in("unsorted.finish_segments", op, value, total) if tallied else None
+        self._finish = kernel_in("tables.finish_segments", op, result, total) if tallied else None
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        data, ids, _, _, table, positions = (*operands, 0)[:6]
+    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
         totals, founds = (
             (table, positions) if self._in_place else (workspace, workspace + self._founds)
         )
         counts, segments, width = workspace + self._counts, self._segments, self._width
         tables = totals, founds, counts
-        parallel(self._fold, self._tasks, self._traffic, data, ids, *tables, *self._sizes)
+        parallel(self._fold, self._tasks, self._traffic, *feed, ids, *tables, *self._sizes)
         if self._merge:
             arrays = totals if self._mean else table, positions, *tables
             parallel(

@@ -6,9 +6,11 @@ import numpy as np
 
 from shoal._core.dtypes import INT32, DType
 from shoal._cpu.compiler import inline
-from shoal._cpu.intrinsics import clamp, prefetch, select, within
+from shoal._cpu.intrinsics import clamp, greater, lesser, prefetch, select, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._ops.segment.cpu.reader import reader
+from shoal._ops.segment.cpu.recipes import Feed, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
@@ -21,7 +23,7 @@ PREFETCH_BYTES = 1536
 
 def run_in_registers(
     op: Op,
-    value: DType,
+    recipe: Recipe,
     accumulator: DType,
     position: DType | None,
     reaches: Callable[..., bool],
@@ -37,11 +39,13 @@ def run_in_registers(
     located, mean = position is not None, op == "mean"
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
-    tile_elements, lead = TILE_BYTES // value.size, PREFETCH_BYTES // value.size
+    tile_elements, lead = TILE_BYTES // recipe.value.size, PREFETCH_BYTES // recipe.value.size
+    read, fetch, lead_rows = reader(recipe, lanes)
+    permuted, scattered = recipe.order is not None, recipe.is_scattered
 
     @inline
     def reduce_run(
-        data: Pointer,
+        feed: Feed,
         ids: Pointer,
         table: Pointer,
         positions: Pointer,
@@ -54,19 +58,24 @@ def run_in_registers(
         completes: bool,
     ) -> int:
         tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
-        top, column, ahead = begin, 0, data + (begin + tile_rows) * width
+        top, column, ahead = begin, 0, feed.data + (begin + tile_rows) * width
         while True:
             left, row = width - column, top
             bottom = clamp(top + tile_rows, 0, end) if tiled else end
-            total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
+            total = repeat(identity, lanes)
+            found = repeat(as_position(feed.order[begin] if permuted else begin), lanes)
             if tiled and top > begin:
                 total = load(totals + column, left, lanes)
                 if located:
                     found = load(founds + column, left, lanes)
             while row < bottom and reaches(ids, segment, row, end):
-                values = data + (row * width + column)
-                prefetch(ahead if tiled else values + lead, lanes)
-                total, found = absorb(total, found, load(values, left, lanes), row)
+                if scattered:
+                    fetch(feed, lesser(row + lead_rows, end - 1), end, column, width)
+                else:
+                    prefetch(ahead if tiled else feed.data + (row * width + lead), lanes)
+                origin = np.int64(feed.order[row]) if permuted else row
+                values = read(feed, origin, greater(segment, 0), column, width)
+                total, found = absorb(total, found, values, origin)
                 row, ahead = row + 1, ahead + clamp(left, 0, lanes)
             ended = (row < bottom) | (row == end)
             if completes & ended:
@@ -86,7 +95,7 @@ def run_in_registers(
 
 
 def runs_by_scan(
-    op: Op, accumulator: DType, position: DType | None, lanes: int
+    op: Op, recipe: Recipe, accumulator: DType, position: DType | None, lanes: int
 ) -> Callable[..., int]:
     """Reduce the segments below `tail` that start at row `begin`, and give the row after them.
 
@@ -96,10 +105,11 @@ def runs_by_scan(
     located, mean = position is not None, op == "mean"
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
+    read, permuted = reader(recipe, lanes).read, recipe.order is not None
 
     @inline
     def scan_runs(
-        data: Pointer,
+        feed: Feed,
         ids: Pointer,
         table: Pointer,
         positions: Pointer,
@@ -113,9 +123,9 @@ def runs_by_scan(
         total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
         while row < end and within(ids[row], 0, tail):
             segment = np.int64(ids[row])
-            fresh = segment != previous
-            total, found = select(fresh, identity, total), select(fresh, row, found)
-            total, found = absorb(total, found, load(data + row * width, width, lanes), row)
+            fresh, origin = segment != previous, np.int64(feed.order[row]) if permuted else row
+            total, found = select(fresh, identity, total), select(fresh, origin, found)
+            total, found = absorb(total, found, read(feed, origin, segment, 0, width), origin)
             start, previous, row = select(fresh, row, start), segment, row + 1
             store(table + segment * width, width, total / (row - start) if mean else total)
             if located:

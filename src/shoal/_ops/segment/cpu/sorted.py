@@ -16,6 +16,7 @@ from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
+from shoal._ops.segment.cpu.recipes import Feed, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
 from shoal._ops.segment.params import Op
@@ -28,7 +29,8 @@ MAX_SCAN_LANES = 8
 
 def fold_chunks(
     op: Op,
-    value: DType,
+    recipe: Recipe,
+    result: DType,
     accumulator: DType,
     position: DType | None,
     index: DType,
@@ -40,14 +42,14 @@ def fold_chunks(
     located, exact = position is not None, lanes <= 2
     scans = lanes <= MAX_SCAN_LANES and not offsets
     segment_of, reaches = by_offsets() if offsets else by_ids()
-    reduce_run = run_in_registers(op, value, accumulator, position, reaches, lanes, tiled)
-    scan_runs = runs_by_scan(op, accumulator, position, lanes)
+    reduce_run = run_in_registers(op, recipe, accumulator, position, reaches, lanes, tiled)
+    scan_runs = runs_by_scan(op, recipe, accumulator, position, lanes)
 
-    @kernel(data=value, ids=index, **_elements(value, accumulator, position))
+    @kernel(ids=index, **recipe.elements, **_elements(result, accumulator, position))
     def fold(
         first: int,
         last: int,
-        data: Pointer,
+        feed: Feed,
         ids: Pointer,
         table: Pointer,
         positions: Pointer,
@@ -79,7 +81,7 @@ def fold_chunks(
                     total, found = totals + carry * width, founds + carry * width
                     entry, place = table + at, positions + at
                     stop = reduce_run(
-                        data, ids, entry, place, total, found, segment, begin, end, width, inner
+                        feed, ids, entry, place, total, found, segment, begin, end, width, inner
                     )
                 elif inner:
                     # This segment is empty, or all inner ones start so and a scan overwrites some.
@@ -89,19 +91,19 @@ def fold_chunks(
                         fill_range(positions, at, (segment + 1) * width, rows)
                     if scans:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
                         if scanned:
-                            stop = scan_runs(data, ids, table, positions, begin, end, tail, width)
+                            stop = scan_runs(feed, ids, table, positions, begin, end, tail, width)
                 counts[carry] = stop - begin
                 begin, segment = stop, segment + 1
 
     return fold
 
 
-def merge_carries(op: Op, value: DType, accumulator: DType, position: DType | None) -> Source:
+def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | None) -> Source:
     """Merge each run of carries that share a segment, and write that segment, which has a row."""
     located, mean = position is not None, op == "mean"
     absorb = reducer(op, accumulator).absorb
 
-    @kernel(**_elements(value, accumulator, position))
+    @kernel(**_elements(result, accumulator, position))
     def merge(
         table: Pointer,
         positions: Pointer,
@@ -141,6 +143,6 @@ def merge_carries(op: Op, value: DType, accumulator: DType, position: DType | No
     return merge
 
 
-def _elements(value: DType, accumulator: DType, position: DType | None) -> dict[str, DType]:
+def _elements(result: DType, accumulator: DType, position: DType | None) -> dict[str, DType]:
     positions = dict.fromkeys(("positions", "founds"), position or INT64)
-    return {"table": value, "totals": accumulator, "owners": INT64, "counts": INT64, **positions}
+    return {"table": result, "totals": accumulator, "owners": INT64, "counts": INT64, **positions}

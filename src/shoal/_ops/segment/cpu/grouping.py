@@ -1,0 +1,66 @@
+"""The CPU algorithms that turn one form of ids into another."""
+
+from typing import Any
+
+from shoal._core.algorithm import Algorithm
+from shoal._core.dtypes import counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena, ceil_div, power_of_two
+from shoal._cpu.threads import parallel
+from shoal._ops.segment.cpu.base import ByRow, kernel_in
+from shoal._ops.segment.params import Group, Label
+
+# Longer digits take fewer passes, but write to more places at once than the cache holds.
+MAX_DIGIT_BITS = 11
+# More parts feed more threads, but each has counters to clear and to sum.
+MAX_PARTS = 16
+MIN_PART_ROWS = 1 << 15
+
+
+class RadixGroup(Algorithm):
+    name = "radix_sort"
+
+    def __init__(self, params: Group, ids: Spec) -> None:
+        self._rows, self._segments = rows, segments = ids.shape[0], params.num_segments
+        self.accumulator = counter = counter_dtype(rows, segments)
+        bits = max(segments.bit_length(), 1)
+        digit_bits = ceil_div(bits, ceil_div(bits, MAX_DIGIT_BITS))
+        self._shifts, self._row_bytes = range(0, bits, digit_bits), rows * counter.size
+        self._parts = min(power_of_two(rows // MIN_PART_ROWS // 2 + 1), MAX_PARTS)
+        self._sizes = rows, ceil_div(rows, self._parts), 1 << digit_bits
+
+        arena = Arena()
+        arena.take(2 * self._row_bytes)
+        self._counts = arena.take(self._parts * counter.size << digit_bits)
+        self.workspace_bytes = arena.size
+        self._make = kernel_in("radix.make_keys", ids.dtype, counter)
+        self._count = kernel_in("radix.count_digits", counter)
+        self._move = kernel_in("radix.move_by_digit", counter, 1 << MAX_DIGIT_BITS)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        (ids, grouped), traffic, parts = operands, 4 * self._row_bytes, self._parts
+        buffer, spare = grouped + self._row_bytes, workspace
+        if len(self._shifts) % 2:
+            buffer, spare = spare, buffer
+        parallel(self._make, self._rows, traffic, ids, grouped, buffer, self._rows, self._segments)
+        for shift in self._shifts:
+            digit = buffer, workspace + self._counts, *self._sizes, shift
+            parallel(self._count, parts, self._row_bytes, *digit)
+            parallel(self._move, parts, traffic, *digit, spare, parts)
+            buffer, spare = spare, buffer
+
+
+class LabelRows(ByRow):
+    name = "expand_offsets"
+
+    def __init__(self, params: Label, offsets: Spec) -> None:
+        super().__init__("sum", "offsets", offsets, params.num_rows, offsets.shape[0] - 1)
+        self.accumulator = self._index
+
+    def check(self, queue: Any, *operands: int) -> None:
+        super().check(queue, 0, *operands)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        offsets, ids = operands
+        self._row_ids(ids, offsets)

@@ -1,0 +1,102 @@
+"""The steps of a CPU kernel that follow a `Recipe`, a vector of one row's columns at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._core.dtypes import FLOAT64
+from shoal._cpu.compiler import inline
+from shoal._cpu.floats import as_doubles, decay
+from shoal._cpu.gathers import gather, quotients
+from shoal._cpu.intrinsics import lesser, prefetch, select, within
+from shoal._cpu.lanes import load, repeat
+from shoal._ops.segment.cpu.recipes import Feed, Recipe
+from shoal._ops.segment.cpu.reducer import reducer
+
+# How far ahead the loads of scattered rows start. Further hides more latency, and takes more cache.
+PREFETCH_BYTES = 4096
+MAX_PREFETCH_ROWS = 32
+
+
+class Reader(NamedTuple):
+    """`fetch` starts the loads that `read` will need, and is best called `lead` rows before it.
+
+    It takes the place of the row in the `order`, if there is one, and an `end` to look short of.
+    """
+
+    read: Callable[[Feed, Any, Any, int, int], Any]
+    fetch: Callable[[Feed, int, int, int, int], None]
+    lead: int
+
+
+def reader(recipe: Recipe, lanes: int) -> Reader:
+    permuted, sourced = recipe.order is not None, recipe.source is not None
+    weighted, zero = recipe.weighting is not None, reducer("sum", recipe.value).identity
+    lead = min(PREFETCH_BYTES // (lanes * recipe.value.size), MAX_PREFETCH_ROWS)
+    has_term, term, weight = recipe.term is not None, terms(recipe), _weight(recipe, lanes)
+
+    @inline
+    def read(feed: Feed, row: int, segment: int, column: int, width: int) -> Any:
+        source, left = np.int64(feed.sources[row]) if sourced else row, width - column
+        if sourced:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+            if not within(source, 0, feed.length):
+                return repeat(zero, lanes)
+        values = load(feed.data + (source * width + column), left, lanes)
+        if has_term:
+            cell = segment * width + column
+            pivots, summaries = feed.pivots + cell, feed.summaries + cell
+            values = term(values, load(pivots, left, lanes), load(summaries, left, lanes))
+        return values * weight(feed, row, column, width) if weighted else values
+
+    @inline
+    def fetch(feed: Feed, place: int, end: int, column: int, width: int) -> None:
+        row = np.int64(feed.order[place]) if permuted else place
+        if permuted:
+            if sourced:
+                prefetch(feed.sources + feed.order[lesser(place + lead, end - 1)], 1)
+            if weighted:
+                prefetch(feed.weights + row * feed.heads, 1)
+        values = feed.data + (np.int64(feed.sources[row]) if sourced else row) * width
+        prefetch(values + column, lanes)
+        prefetch(values + (width - 1), 1)
+
+    return Reader(read, fetch, lead)
+
+
+def terms(recipe: Recipe) -> Callable[[Any, Any, Any], Any]:
+    """From elements, their pivots and their summaries to terms. What is not used is not loaded."""
+    logarithmic, scaled = recipe.term == "log_softmax", recipe.term == "softmax"
+    refined = recipe.value is FLOAT64 and recipe.term != "deviation"
+    squared = recipe.term == "square"
+
+    @inline
+    def exponential(values: Any, pivots: Any, summaries: Any) -> Any:
+        exponents = select(values == pivots, 0.0, values - pivots)
+        if logarithmic:
+            return exponents - summaries
+        return decay(exponents) * summaries if scaled else decay(exponents)
+
+    @inline
+    def moment(values: Any, pivots: Any, summaries: Any) -> Any:
+        deviations = as_doubles(values) - pivots
+        if refined:
+            deviations = deviations - summaries
+        return deviations * deviations if squared else deviations
+
+    return exponential if recipe.is_exponential else moment
+
+
+def _weight(recipe: Recipe, lanes: int) -> Callable[[Feed, int, int, int], Any]:
+    by_row, by_cell = recipe.weighting == "row", recipe.weighting == "cell"
+
+    @inline
+    def weight(feed: Feed, row: int, column: int, width: int) -> Any:
+        if by_row:
+            return feed.weights[row]
+        if by_cell:
+            return load(feed.weights + (row * width + column), width - column, lanes)
+        heads = quotients(column, width, width // feed.heads, lanes)
+        return gather(feed.weights + row * feed.heads, heads)
+
+    return weight

@@ -1,0 +1,96 @@
+"""How a CPU kernel makes the rows that it reads. Importing this does not import Numba.
+
+A row is copied from the data, becomes a term by comparison with what is known of its segment, and
+is multiplied by its weights. That knowledge is in two `[S, width]` tables: `pivots`, which are
+maxima or float64 means, and float64 `summaries`.
+
+| Term | Of an element x |
+|---|---|
+| deviation | x - pivot, in float64 |
+| centre | The deviation. For float64 data it is less the summary, which is the pivot's error. |
+| square | The square of that |
+| exp | exp(x - pivot), in which equal infinities cancel |
+| softmax | That times the summary |
+| log_softmax | Its exponent less the summary |
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from shoal._core.primitive import Spec
+from shoal._core.sizes import power_of_two
+from shoal._ops.segment.params import width_of
+
+Term = Literal["deviation", "centre", "square", "exp", "softmax", "log_softmax"]
+Weighting = Literal["row", "head", "cell"]
+
+# Rows up to this width are taken as one vector. More lanes need more registers.
+MAX_LANES = 64
+
+
+class Recipe(NamedTuple):
+    """Part of a kernel's variant. `order` and `source` are the types of those arrays, if any."""
+
+    value: DType
+    order: DType | None = None
+    source: DType | None = None
+    weighting: Weighting | None = None
+    term: Term | None = None
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether rows that are read in turn lie anywhere in the data."""
+        return bool(self.order or self.source)
+
+    @property
+    def is_exponential(self) -> bool:
+        return self.term in ("exp", "softmax", "log_softmax")
+
+    @property
+    def elements(self) -> dict[str, DType]:
+        """What the pointers of a `Feed` point to."""
+        return {
+            "data": self.value,
+            "order": self.order or INT64,
+            "sources": self.source or INT64,
+            "weights": self.value,
+            "pivots": self.value if self.is_exponential else FLOAT64,
+            "summaries": FLOAT64,
+        }
+
+
+class Feed(NamedTuple):
+    """The arguments that a recipe uses: addresses, which a kernel sees as pointers, and sizes."""
+
+    data: Any
+    order: Any = 0  # the row at each place among sorted ids
+    sources: Any = 0
+    weights: Any = 0
+    pivots: Any = 0
+    summaries: Any = 0
+    length: int = 0  # the rows of `data`
+    heads: int = 0  # the weights of a row
+
+
+def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
+    """What each weight multiplies."""
+    if weights is None:
+        return None
+    return (
+        "row"
+        if width_of(weights) == 1
+        else "head"
+        if width_of(weights) < width_of(data)
+        else "cell"
+    )
+
+
+def lanes_for(width: int) -> tuple[int, bool]:
+    """The lanes to take a row in, and whether the row is `tiled`: other than one vector."""
+    lanes = min(power_of_two(max(width, 1)), MAX_LANES)
+    return lanes, not 0 < width <= lanes
+
+
+def working_type(value: DType) -> DType:
+    """The type that elements are loaded as."""
+    return FLOAT32 if value.is_float and value.size == 2 else value

@@ -1,0 +1,84 @@
+"""CPU kernels that give a result for each row that a recipe makes. A thread owns a range of rows.
+
+Unless it is `tiled`, what they take at a time fills over half of `lanes`.
+"""
+
+import numpy as np
+
+from shoal._core.dtypes import DType
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.floats import lane_sum
+from shoal._cpu.intrinsics import fill_range, lesser, prefetch, within
+from shoal._cpu.lanes import load, repeat, store
+from shoal._cpu.pointers import Pointer
+from shoal._ops.segment.cpu.reader import reader
+from shoal._ops.segment.cpu.recipes import Feed, Recipe
+from shoal._ops.segment.cpu.reducer import reducer
+
+
+def write_rows(recipe: Recipe, index: DType, lanes: int, tiled: bool) -> Source:
+    """Write the rows [first, last), with zeros for those that are dropped."""
+    read, exact = reader(recipe, lanes).read, lanes <= 2 and not tiled
+
+    @as_written
+    @kernel(ids=index, output=recipe.value, **recipe.elements)
+    def write(
+        first: int, last: int, feed: Feed, ids: Pointer, output: Pointer, segments: int, width: int
+    ) -> None:
+        width = lanes if exact else width
+        for row in range(first, last):
+            segment = np.int64(ids[row])
+            if within(segment, 0, segments):
+                for column in range(0, width if tiled else 1, lanes):
+                    values = read(feed, row, segment, column, width)
+                    store(output + (row * width + column), width - column, values)
+            else:
+                fill_range(output, row * width, (row + 1) * width, np.float32(0))
+
+    return write
+
+
+def dot_rows(recipe: Recipe, index: DType, cellwise: bool, lanes: int, tiled: bool) -> Source:
+    """Multiply the rows [first, last) by their entries, and sum each head unless it is one cell."""
+    sourced, zero = recipe.source is not None, reducer("sum", recipe.value).identity
+    _, fetch, lead = reader(recipe, lanes)
+
+    @as_written
+    @kernel(ids=index, table=recipe.value, products=recipe.value, **recipe.elements)
+    def dot(
+        first: int,
+        last: int,
+        feed: Feed,
+        ids: Pointer,
+        table: Pointer,
+        products: Pointer,
+        segments: int,
+        width: int,
+    ) -> None:
+        spans = 1 if cellwise else feed.heads
+        span = width // spans
+        for row in range(first, last):
+            segment, source = np.int64(ids[row]), np.int64(feed.sources[row]) if sourced else row
+            results, ahead = products + row * feed.heads, lesser(row + lead, last - 1)
+            if not (within(segment, 0, segments) & within(source, 0, feed.length)):
+                fill_range(results, 0, feed.heads, zero)
+                continue
+            values, entries = feed.data + source * width, table + segment * width
+            next_entries = table + np.int64(ids[ahead]) * width
+            for head in range(spans):
+                total = repeat(zero, lanes)
+                for at in range(0, span if tiled else 1, lanes):
+                    column, left = head * span + at, span - at
+                    fetch(feed, ahead, last, column, width)
+                    prefetch(next_entries + column, lanes)
+                    product = load(values + column, left, lanes) * load(
+                        entries + column, left, lanes
+                    )
+                    if cellwise:
+                        store(results + column, left, product)
+                    else:
+                        total = total + product if tiled else product
+                if not cellwise:
+                    results[head] = lane_sum(total)
+
+    return dot

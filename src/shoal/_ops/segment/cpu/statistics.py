@@ -1,0 +1,122 @@
+"""The CPU algorithms for statistics: a few reductions of terms, as `recipes` describes them.
+
+Each reduction leaves a table in the workspace for the next to use. All sums are in float64.
+"""
+
+from typing import Any
+
+from shoal._core.dtypes import FLOAT64, INT64
+from shoal._core.primitive import Spec
+from shoal._cpu.threads import parallel
+from shoal._ops.segment.cpu.base import ByRow, kernel_in
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, lanes_for
+from shoal._ops.segment.cpu.reductions import Problem, candidates
+from shoal._ops.segment.params import Normalise, Op, Reduce, Summarise, width_of
+
+Step = tuple[Op, Term | None]
+
+_EXPONENTIALS: list[Step] = [("max", None), ("sum", "exp")]
+
+
+def _steps(op: str, data: Spec) -> list[Step]:
+    """The reductions that give the pivots, then any summaries, then any mean squares."""
+    if op in ("softmax", "log_softmax", "logsumexp"):
+        return _EXPONENTIALS
+    if op == "softmax_change":
+        return [("sum", None)]
+    # A mean of float64s is off by as much as they are rounded, which may be all that they vary.
+    means: list[Step] = [("mean", None), ("mean", "deviation")]
+    means = means if data.dtype is FLOAT64 else means[:1]
+    return means if op == "centre" else [*means, ("mean", "square")]
+
+
+class _Statistic(ByRow):
+    accumulator = FLOAT64
+
+    def __init__(
+        self, params: Summarise | Normalise, data: Spec, ids: Spec, weights: Spec | None = None
+    ) -> None:
+        super().__init__(params.op, params.order, ids, data.shape[0], params.num_segments)
+        self._width = width_of(data)
+        self._cells = self._segments * self._width
+        self._table_traffic = self._cells * (data.dtype.size + 2 * FLOAT64.size)
+        self._steps, self._tables = [], []
+        for op, term in _steps(params.op, data):
+            result = data.dtype if op == "max" else FLOAT64
+            step = Reduce(op, params.order, self._segments, fill=0)
+            problem = Problem(step, data, ids, None, weights, term, None if op == "max" else result)
+            self._steps.append(next(candidates(problem)))
+            self._tables.append(self._arena.take(self._cells * result.size))
+        self._scratch = self._arena.take(max(step.workspace_bytes for step in self._steps))
+
+    def _reduce(self, workspace: int, data: int, ids: int, weights: int = 0) -> tuple[Feed, int]:
+        """Run the steps. Gives the feed of their terms, and the last of their tables."""
+        tables = [workspace + offset for offset in self._tables]
+        feed = Feed(data, weights=weights, pivots=tables[0], summaries=tables[len(tables) > 1])
+        if self._segments:
+            for step, table in zip(self._steps, tables, strict=True):
+                step.reduce(workspace + self._scratch, feed, ids, table, 0)
+        return feed, tables[-1]
+
+
+class LogSumExp(_Statistic):
+    name = "maxima_then_exponentials"
+
+    def __init__(self, params: Summarise, data: Spec, ids: Spec) -> None:
+        super().__init__(params, data, ids)
+        self.workspace_bytes, self._fill = self._arena.size, params.fill
+        self._finish = kernel_in("summaries.finish_logsumexp", data.dtype)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        data, ids, table = operands
+        feed, totals = self._reduce(workspace, data, ids)
+        arrays = feed.pivots, totals, table
+        parallel(self._finish, self._cells, self._table_traffic, *arrays, self._fill)
+
+
+class Variance(_Statistic):
+    name = "means_then_squares"
+
+    def __init__(self, params: Summarise, data: Spec, ids: Spec) -> None:
+        super().__init__(params, data, ids)
+        self._counted = counted = bool(params.correction or params.fill)
+        self._counts = self._arena.take(counted * self._segments * INT64.size)
+        self.workspace_bytes = self._arena.size
+        self._sizes = self._width, params.correction, params.fill
+        self._count = kernel_in("ids.count_rows", self._index)
+        root = params.op == "std"
+        self._finish = kernel_in("summaries.finish_variance", data.dtype, root, counted)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        data, ids, table = operands
+        (_, squares), counts = self._reduce(workspace, data, ids), workspace + self._counts
+        if self._counted:
+            self._count(self._row_ids(workspace, ids), counts, self._rows, self._segments)
+        arrays = squares, counts, table
+        parallel(self._finish, self._cells, self._table_traffic, *arrays, *self._sizes)
+
+
+class NormaliseRows(_Statistic):
+    name = "reduce_then_write_rows"
+
+    def __init__(self, params: Normalise, data: Spec, ids: Spec, weights: Spec | None) -> None:
+        super().__init__(params, data, ids, weights)
+        self.workspace_bytes, self._traffic = self._arena.size, 2 * data.nbytes + ids.nbytes
+        if params.op == "softmax_change":
+            recipe = Recipe(data.dtype, weighting="cell", term="deviation")
+        else:
+            recipe = Recipe(data.dtype, term=params.op)
+        finish = kernel_in("summaries.finish_shares", data.dtype, params.op == "log_softmax")
+        self._finish = finish if recipe.is_exponential else None
+        self._write = kernel_in("rows.write_rows", recipe, self._index, *lanes_for(self._width))
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        data, ids, weights, output = operands
+        feed, totals = self._reduce(workspace, data, ids, weights)
+        if self._finish:
+            parallel(self._finish, self._cells, self._table_traffic, feed.pivots, totals)
+        arrays = *feed, self._row_ids(workspace, ids), output
+        parallel(self._write, self._rows, self._traffic, *arrays, self._segments, self._width)

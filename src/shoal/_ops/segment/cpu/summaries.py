@@ -1,0 +1,78 @@
+"""CPU kernels that finish the float64 totals of a statistic. A thread owns a range of cells."""
+
+import numpy as np
+
+from shoal._core.dtypes import FLOAT64, INT64, DType
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.floats import as_doubles, log, sqrt
+from shoal._cpu.gathers import gather, quotients
+from shoal._cpu.intrinsics import as_bits, select, stack_array
+from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.pointers import Pointer
+
+
+def finish_shares(value: DType, logarithmic: bool) -> Source:
+    """Turn sums of exponentials into a softmax's summaries. A maximum of -inf shares nothing."""
+
+    @as_written
+    @kernel(maxima=value, totals=FLOAT64)
+    def finish(first: int, last: int, maxima: Pointer, totals: Pointer) -> None:
+        for cell in range(first, last, LANES):
+            left = last - cell
+            void = load(maxima + cell, left, LANES) == -np.inf
+            total = select(void, np.inf, load(totals + cell, left, LANES))
+            store(totals + cell, left, log(total) if logarithmic else repeat(1.0, LANES) / total)
+
+    return finish
+
+
+def finish_logsumexp(value: DType) -> Source:
+    """A maximum adds 1 to its sum of exponentials, so only an empty segment's is 0."""
+    element = stack_array(value, 1)
+
+    @as_written
+    @kernel(maxima=value, totals=FLOAT64, table=value)
+    def finish(
+        first: int, last: int, maxima: Pointer, totals: Pointer, table: Pointer, fill: int
+    ) -> None:
+        filler = element()
+        as_bits(filler)[0] = fill
+        for cell in range(first, last, LANES):
+            left = last - cell
+            total = load(totals + cell, left, LANES)
+            result = log(total) + load(maxima + cell, left, LANES)
+            store(table + cell, left, select(total == 0.0, filler[0], result))
+
+    return finish
+
+
+def finish_variance(value: DType, root: bool, counted: bool) -> Source:
+    """Finish mean squares. Unless rows are `counted`, both `correction` and `fill` are 0."""
+    element = stack_array(value, 1)
+
+    @as_written
+    @kernel(squares=FLOAT64, counts=INT64, table=value)
+    def finish(
+        first: int,
+        last: int,
+        squares: Pointer,
+        counts: Pointer,
+        table: Pointer,
+        width: int,
+        correction: int,
+        fill: int,
+    ) -> None:
+        filler = element()
+        as_bits(filler)[0] = fill
+        for cell in range(first, last, LANES):
+            variance = load(squares + cell, last - cell, LANES)
+            if counted:
+                count = as_doubles(gather(counts, quotients(cell, last, width, LANES)))
+                freedom = count - correction
+                variance = select(freedom > 0.0, variance * (count / freedom), repeat(0.0, LANES))
+            result = sqrt(variance) if root else variance
+            if counted:
+                result = select(count == 0.0, filler[0], result)
+            store(table + cell, last - cell, result)
+
+    return finish

@@ -1,0 +1,130 @@
+"""The tables of totals that unsorted rows are added to, and the CPU kernels that finish them.
+
+`totals` and `founds` may be the outputs themselves. With `tallied`, `counts` holds the size of each
+segment for a mean, and otherwise whether it has a row, so that it can get `fill`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from shoal._core.dtypes import INT64, UINT8, DType
+from shoal._cpu.compiler import Source, inline, kernel
+from shoal._cpu.intrinsics import as_bits, fill_range, select
+from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.pointers import Pointer
+from shoal._ops.segment.cpu.reducer import reducer
+from shoal._ops.segment.params import Op
+
+
+def table_steps(
+    op: Op, accumulator: DType, position: DType | None, tallied: bool, lanes: int
+) -> tuple[Callable[..., None], Callable[..., None]]:
+    """The steps that empty the segments [first, last), and that add a vector of a row to one."""
+    located, identity = position is not None, reducer(op, accumulator).identity
+    absorb = _absorb_into_table(op, accumulator)
+
+    @inline
+    def clear(
+        totals: Pointer,
+        founds: Pointer,
+        counts: Pointer,
+        first: int,
+        last: int,
+        rows: int,
+        width: int,
+    ) -> None:
+        fill_range(totals, first * width, last * width, identity)
+        if located:
+            fill_range(founds, first * width, last * width, rows)
+        if tallied:
+            fill_range(counts, first, last, 0)
+
+    @inline
+    def add(totals: Pointer, founds: Pointer, count: int, values: Any, row: int) -> None:
+        found = load(founds, count, lanes) if located else repeat(0, lanes)
+        total, found = absorb(load(totals, count, lanes), found, values, row)
+        store(totals, count, total)
+        if located:
+            store(founds, count, found)
+
+    return clear, add
+
+
+def _absorb_into_table(op: Op, accumulator: DType) -> Callable[..., tuple[Any, Any]]:
+    """Positions start at N and never exceed the latest row, so a first row that ties counts."""
+    absorb = reducer(op, accumulator).absorb
+
+    @inline
+    def absorb_into_table(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
+        return absorb(total, select(found > row, row, found), value, row)
+
+    return absorb_into_table
+
+
+def table_elements(op: Op, accumulator: DType, position: DType | None) -> dict[str, DType]:
+    counts = INT64 if op == "mean" else UINT8
+    return {"totals": accumulator, "founds": position or INT64, "counts": counts}
+
+
+def merge_parts(
+    op: Op, result: DType, accumulator: DType, position: DType | None, tallied: bool
+) -> Source:
+    """Merge the segments [first, last) of all parts in order, leaving counts in the first part."""
+    located, absorb = position is not None, _absorb_into_table(op, accumulator)
+
+    @kernel(table=result, positions=position or INT64, **table_elements(op, accumulator, position))
+    def merge(
+        first: int,
+        last: int,
+        table: Pointer,
+        positions: Pointer,
+        totals: Pointer,
+        founds: Pointer,
+        counts: Pointer,
+        width: int,
+        segments: int,
+        parts: int,
+    ) -> None:
+        for cell in range(first * width, last * width, LANES):
+            left = last * width - cell
+            total = load(totals + cell, left, LANES)
+            found = load(founds + cell, left, LANES) if located else repeat(0, LANES)
+            for part in range(1, parts):
+                at = part * segments * width + cell
+                row = load(founds + at, left, LANES) if located else 0
+                total, found = absorb(total, found, load(totals + at, left, LANES), row)
+            store(table + cell, left, total)
+            if located:
+                store(positions + cell, left, found)
+        if tallied:
+            for part in range(1, parts):
+                for segment in range(first, last):
+                    counts[segment] += counts[part * segments + segment]
+
+    return merge
+
+
+def finish_segments(op: Op, value: DType, accumulator: DType) -> Source:
+    """Give `fill` to the empty segments among [first, last), and a mean to the others."""
+    mean = op == "mean"
+
+    @kernel(table=value, **table_elements(op, accumulator, None))
+    def finish(
+        first: int,
+        last: int,
+        table: Pointer,
+        totals: Pointer,
+        counts: Pointer,
+        width: int,
+        fill: int,
+    ) -> None:
+        for segment in range(first, last):
+            begin, end = segment * width, (segment + 1) * width
+            if not counts[segment]:
+                fill_range(as_bits(table), begin, end, fill)
+            elif mean:
+                for cell in range(begin, end, LANES):
+                    total = load(totals + cell, end - cell, LANES)
+                    store(table + cell, end - cell, total / counts[segment])
+
+    return finish
