@@ -10,6 +10,11 @@ import numpy as np
 FRAMEWORKS = {"cpu": ("numpy", "torch"), "emulator": ("numpy", "torch"), "cuda": ("torch", "cupy")}
 
 
+def stored(values):
+    """The slices that leave one element on each axis along which NumPy's `values` is broadcast."""
+    return tuple(slice(None if step or not values.size else 1) for step in values.strides)
+
+
 @dataclass(frozen=True)
 class Backend:
     name: str
@@ -69,11 +74,17 @@ class Backend:
         return array.set_(storage, start // size, shape, [stride // size for stride in strides])
 
     def arrays(self, arguments):
-        """`arguments`, with the NumPy arrays among them converted."""
+        """`arguments`, with the NumPy arrays among them converted. A broadcast stays one."""
         return {
-            name: self.array(value) if isinstance(value, np.ndarray) else value
+            name: self._broadcast(value) if isinstance(value, np.ndarray) else value
             for name, value in arguments.items()
         }
+
+    def _broadcast(self, values):
+        array = self.array(values[stored(values)])
+        if array.shape == values.shape:
+            return array
+        return self.library.broadcast_to(array, values.shape)
 
     def is_contiguous(self, array):
         return array.is_contiguous() if self.framework == "torch" else array.flags.c_contiguous

@@ -25,12 +25,23 @@ def as_tuple(result):
     return result if isinstance(result, tuple) else (result,)
 
 
-def assert_same(got, expected, ulps=0):
-    """The same shape and type, and values within `ulps` roundings. NaN equals NaN."""
+def tolerance(dtype, ulps):
+    """The relative error of `ulps` roundings. A 16-bit result has them in float32, and one more."""
+    if np.dtype(dtype).itemsize == 2:
+        return ulps * epsilon("float32") + min(ulps, 1) * epsilon(dtype)
+    return ulps * epsilon(dtype)
+
+
+def assert_same(got, expected, ulps=0, floor=0):
+    """The same shape and type, and values within `ulps` roundings. NaN equals NaN.
+
+    Those of an accumulator that holds `floor` are allowed on top.
+    """
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     if is_float(expected.dtype):
-        rtol = ulps * epsilon(expected.dtype)
+        rtol = tolerance(expected.dtype, ulps)
         atol = ulps * float(ml_dtypes.finfo(expected.dtype).smallest_subnormal)
+        atol += ulps * floor * min(epsilon(expected.dtype), epsilon("float32"))
         np.testing.assert_allclose(got.astype(float), expected.astype(float), rtol, atol)
     else:
         np.testing.assert_array_equal(got, expected)
@@ -41,7 +52,7 @@ def assert_agrees(got, expected, row):
     if row.keeps_bits:
         assert got.dtype == expected.dtype
         got, expected = bits(got), bits(expected)
-    assert_same(got, expected, row.ulps)
+    assert_same(got, expected, row.ulps, row.floor)
 
 
 def assert_matches(backend, result, operation, arguments):

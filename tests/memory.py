@@ -1,8 +1,12 @@
 """Arrays in a chosen layout, with poison on both sides and between their elements."""
 
+import contextlib
 from math import prod
 
 import numpy as np
+import torch
+
+from tests.backends import stored
 
 GUARD_BYTES = 1024
 POISON = 0x7B  # repeated, it is a huge finite number in every type
@@ -25,12 +29,17 @@ def _strides(shape, layout):
 
 
 class Guarded:
-    """`array` holds `values` on the back end. `layout` is words, such as "unaligned strided"."""
+    """`array` holds `values` on the back end. `layout` is words, such as "unaligned strided".
+
+    It is broadcast along the axes that `values` is.
+    """
 
     def __init__(self, backend, values, layout=""):
         dtype = values.dtype.newbyteorder() if "byte-swapped" in layout else values.dtype
         size = dtype.itemsize
-        strides = tuple(size * stride for stride in _strides(values.shape, layout))
+        shape = values[stored(values)].shape
+        axes = zip(_strides(shape, layout), shape, values.shape, strict=True)
+        strides = tuple(size * stride * (kept == length) for stride, kept, length in axes)
         shift = 1 if "unaligned" in layout else size if "offset" in layout else 0
         start = GUARD_BYTES + shift + (values.nbytes if "reversed" in layout else 0)
         self._backend, self._place = backend, (start, dtype, values.shape, strides)
@@ -54,5 +63,17 @@ class Guarded:
         assert np.array_equal(image, self._image), "bytes outside the array were written"
         return values
 
+    def restore(self):
+        self.raw[...] = self._backend.array(self._image)
+
     def is_unchanged(self):
         return np.array_equal(self._backend.numpy(self.raw), self._image)
+
+
+@contextlib.contextmanager
+def allocating_under(limit):
+    """At no time in the block does torch hold `limit` bytes more on the GPU than before it."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    yield
+    assert torch.cuda.max_memory_allocated() - before < limit

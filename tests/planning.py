@@ -11,9 +11,16 @@ class Rig:
         descriptor = sample.part("Descriptor")(**problem.sizes, element=sample.dtype)
         self.plan = sample.part("Plan").select(descriptor, preference, device=backend.device)
         outputs = {name: poison(x.shape, x.dtype) for name, x in problem.outputs.items()}
-        self.values = problem.inputs | outputs
-        self.buffers = {name: Guarded(backend, x, layout) for name, x in self.values.items()}
+        self.values = problem.inputs | outputs | (problem.initial or {})
+        self.lay_out(layout, self.values)
         self.workspace = Guarded(backend, poison([self.plan.workspace_size()], "uint8"), layout)
+
+    def lay_out(self, layout, names):
+        """Start again, with the operands in `names` in `layout`, and the others contiguous."""
+        self.buffers = {
+            name: Guarded(self.backend, values, layout * (name in names))
+            for name, values in self.values.items()
+        }
 
     def args(self, **changes):
         arrays = {name: buffer.array for name, buffer in self.buffers.items()}
@@ -21,6 +28,11 @@ class Rig:
 
     def run(self, **options):
         self.plan.run(self.args(), workspace=self.workspace.array, **options)
+
+    def restore(self):
+        """Put back what the outputs held before the first run, but not the workspace."""
+        for name in self.problem.outputs:
+            self.buffers[name].restore()
 
     def outputs(self):
         """What the plan wrote. It may have written nothing else but the workspace."""

@@ -31,9 +31,10 @@ def test_known_answer(backend, answer):
     references = as_tuple(answer.operation.reference(**answer.arguments))
     first, *others = as_tuple(answer.result)
     expected = [np.array(first, answer.dtype), *(np.array(other, "int64") for other in others)]
+    allowed = () if answer.exact else (answer.operation.ulps, answer.operation.floor)
     for result, reference, wanted in zip(results, references, expected, strict=True):
-        assert_same(backend.numpy(result), wanted)
-        assert_same(reference, wanted)
+        assert_same(backend.numpy(result), wanted, *allowed)
+        assert_same(reference, wanted, *allowed)
 
 
 @samples("repeatable")

@@ -9,25 +9,27 @@ from torch import func
 from torch.autograd import forward_ad
 
 import shoal
-from tests.checks import as_tuple, assert_matches, assert_same, epsilon, refused
+from tests.checks import as_tuple, assert_matches, assert_same, epsilon, refused, tolerance
 from tests.planning import Rig
-from tests.table import each, plan_samples, samples
+from tests.table import derivatives, each, plan_samples, rows
+from tests.table.records import with_groups
 
 pytestmark = pytest.mark.frameworks("torch")
 
 
 class Point:
-    """An operation as a function `f` of its differentiable argument, and the reference at `x`."""
+    """An operation as a function `f` of its argument `by`, and the reference at `x`."""
 
-    def __init__(self, backend, operation, arguments):
-        self.backend, self.operation, self.arguments = backend, operation, arguments
-        self.given = backend.arrays(arguments)
-        self.values, self.x = (of[operation.differentiable] for of in (arguments, self.given))
+    def __init__(self, backend, operation, arguments, by):
+        self.backend, self.operation, self.arguments, self.by = backend, operation, arguments, by
+        self.given = with_groups(backend.arrays(arguments))
+        self.values, self.x = arguments[by], self.given[by]
+        self.vjp, self.jvp = operation.derivatives[by]
         self.output = as_tuple(operation.reference(**arguments))[0]
         self._rng = np.random.default_rng(0)
 
     def call(self, x):
-        return self.operation(**self.given | {self.operation.differentiable: x})
+        return self.operation(**self.given | {self.by: x})
 
     def f(self, x):
         return as_tuple(self.call(x))[0]
@@ -36,7 +38,7 @@ class Point:
         return self.f(x).square().sum()
 
     def at(self, values):
-        return self.arguments | {self.operation.differentiable: values}
+        return self.arguments | {self.by: values}
 
     def like(self, values):
         return (self._rng.integers(-16, 17, values.shape) / 8).astype(values.dtype)
@@ -45,58 +47,96 @@ class Point:
         return np.eye(self.values.size).reshape(-1, *self.values.shape)
 
     def jacobian(self):
-        columns = [self.operation.jvp(unit, **self.arguments) for unit in self.units()]
+        columns = [self.jvp(unit, **self.arguments) for unit in self.units()]
         return np.stack(columns, -1).reshape(self.output.shape + self.values.shape)
 
     def loss_gradient(self, values):
         output = as_tuple(self.operation.reference(**self.at(values)))[0]
-        return self.operation.vjp(2 * output, **self.at(values))
+        return self.vjp(2 * output, **self.at(values))
 
     def loss_curvature(self, direction, step=1e-6):
         ahead, behind = (self.loss_gradient(self.values + h * direction) for h in (step, -step))
         return (ahead - behind) / (2 * step)
 
-    def assert_close(self, got, expected, tolerance=1e-7):
+    def assert_close(self, got, expected, tolerance=1e-7, floor=0):
         got = self.backend.numpy(got)
         assert (got.shape, got.dtype) == (expected.shape, self.values.dtype)
-        scale = np.abs(expected).max(initial=0)
+        scale = np.abs(expected).max(initial=floor)
         np.testing.assert_allclose(got.astype(float), expected, 0, tolerance * scale)
+
+    def assert_rounded(self, got, expected):
+        """Rounded as the result is and a few times more, at the size of the largest term."""
+        dtype = self.values.dtype
+        allowed = tolerance(dtype, self.operation.ulps) + 4 * epsilon(dtype)
+        self.assert_close(got, expected, allowed, floor=1)
 
 
 @pytest.fixture
-def point(backend, sample):
-    return Point(backend, sample.operation, sample.arguments())
+def point(backend, sample, by):
+    return Point(backend, sample.operation, sample.arguments(), by)
 
 
-@samples("gradient")
-def test_reverse_mode(backend, point):
+@derivatives("gradient")
+def test_reverse_mode(backend, sample, point):
     cotangent = point.like(point.output)
     result = point.call(point.x.requires_grad_())
     assert_matches(backend, result, point.operation, point.arguments)
     as_tuple(result)[0].backward(backend.array(cotangent))
-    expected = point.operation.vjp(cotangent, **point.arguments).astype(cotangent.dtype)
-    assert_same(backend.numpy(point.x.grad), expected, point.operation.ulps)
+    expected = point.vjp(cotangent, **point.arguments)
+    if "rounded" in sample.tags:
+        point.assert_rounded(point.x.grad, expected)
+    else:
+        assert_same(
+            backend.numpy(point.x.grad), expected.astype(sample.dtype), point.operation.ulps
+        )
 
 
-@samples("gradient")
-def test_forward_mode(backend, point):
+@derivatives("gradient")
+def test_forward_mode(backend, sample, point):
     tangent = point.like(point.values)
     with forward_ad.dual_level():
         result = point.f(forward_ad.make_dual(point.x, backend.array(tangent)))
         change = forward_ad.unpack_dual(result).tangent
-    expected = point.operation.jvp(tangent, **point.arguments)
-    point.assert_close(change, expected, 4 * epsilon(tangent.dtype))
+    expected = point.jvp(tangent, **point.arguments)
+    if "rounded" in sample.tags:
+        point.assert_rounded(change, expected)
+    else:
+        point.assert_close(change, expected, 4 * epsilon(tangent.dtype))
 
 
 @each("answer", "ANSWERS", "gradient")
 def test_known_gradient(backend, answer):
-    point = Point(backend, answer.operation, answer.arguments)
-    result = point.f(point.x.requires_grad_())
+    given, operation = backend.arrays(answer.arguments), answer.operation
+    leaves = [given[name].requires_grad_() for name in operation.differentiable(given)]
+    result = as_tuple(operation(**given))[0]
     result.backward(result.new_tensor(answer.upstream).expand_as(result))
-    assert_same(backend.numpy(point.x.grad), np.array(answer.gradient, answer.dtype))
+    allowed = () if answer.exact else (operation.ulps, 1)
+    for leaf, gradient in zip(leaves, as_tuple(answer.gradient), strict=True):
+        assert_same(backend.numpy(leaf.grad), np.array(gradient, answer.dtype), *allowed)
 
 
-@samples("calculus")
+@pytest.mark.parametrize(
+    "sample",
+    [
+        row
+        for row in rows("SAMPLES", "calculus")
+        if len(row.operation.differentiable(row.arguments())) > 1
+    ],
+    ids=lambda row: row.id,
+)
+def test_derivatives_by_two_arguments_at_once(backend, sample):
+    given, options = backend.arrays(sample.arguments()), {"nondet_tol": 1e-12, "fast_mode": True}
+    names = sample.operation.differentiable(given)
+
+    def f(*inputs):
+        return as_tuple(sample.operation(**given | dict(zip(names, inputs, strict=True))))[0]
+
+    inputs = [given[name].requires_grad_() for name in names]
+    assert torch.autograd.gradcheck(f, inputs, check_forward_ad=True, **options)
+    assert torch.autograd.gradgradcheck(f, inputs, check_fwd_over_rev=True, **options)
+
+
+@derivatives("calculus")
 class TestCalculus:
     def test_gradcheck(self, point):
         inputs = [point.x.requires_grad_()]
@@ -120,7 +160,7 @@ class TestCalculus:
     def test_jvp(self, backend, point):
         tangent = point.like(point.values)
         _, change = func.jvp(point.f, (point.x,), (backend.array(tangent),))
-        point.assert_close(change, point.operation.jvp(tangent, **point.arguments))
+        point.assert_close(change, point.jvp(tangent, **point.arguments))
 
     @pytest.mark.parametrize("transform", [func.jacrev, func.jacfwd])
     def test_jacobian(self, point, transform):
@@ -160,9 +200,14 @@ class TestCalculus:
         result = func.vmap(lambda batch: point.operation(**point.given | batch))(stacked)
         point.assert_close(as_tuple(result)[0], np.repeat(point.output[None], size, 0))
 
-    def test_result_may_be_changed_in_place(self, point):
-        point.f(point.x.requires_grad_()).mul_(3).sum().backward()
-        expected = point.operation.vjp(np.full_like(point.output, 3), **point.arguments)
+    def test_result_may_be_changed_in_place_unless_it_is_saved(self, sample, point):
+        loss = point.f(point.x.requires_grad_()).mul_(3).sum()
+        if "saved" in sample.tags:
+            with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+                loss.backward()
+            return
+        loss.backward()
+        expected = point.vjp(np.full_like(point.output, 3), **point.arguments)
         point.assert_close(point.x.grad, expected)
 
     @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")

@@ -1,5 +1,7 @@
 """A plan refuses each operand that it cannot use, and then has written nothing."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -57,9 +59,13 @@ def test_misaligned(rig):
         assert_operand_refused(rig, name, values, shoal.MisalignedOperandError, layout="unaligned")
 
 
-@pytest.mark.parametrize("layout", ["strided", "broadcast"])
-def test_not_contiguous(rig, layout):
-    for name, values in rig.values.items():
+def test_not_contiguous(rig, sample):
+    """A plan that takes strides refuses only an output that overlaps itself."""
+    cases = product(rig.values, ["strided", "broadcast"])
+    if "strided" in sample.tags:
+        cases = product(rig.problem.outputs, ["broadcast"])
+    for name, layout in cases:
+        values = rig.values[name]
         if (values.size if layout == "strided" else values.shape[-1]) > 1:  # or it changes nothing
             assert_operand_refused(rig, name, values, shoal.InvalidProblemError, layout=layout)
 

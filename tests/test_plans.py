@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -44,6 +45,20 @@ def test_matches_the_reference_whatever_the_workspace_holds(backend, sample, det
     rig.plan.can_implement(rig.args())
     rig.assert_untouched()
     for _ in range(2):
+        rig.restore()
+        rig.run()
+        rig.assert_right()
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("deterministic", [False, True])
+@plan_samples("strided")
+def test_any_strides(backend, sample, deterministic):
+    """For every operand, and for each one alone."""
+    layouts = ["strided", "transposed", *["reversed"] * (backend.framework != "torch")]
+    rig = Rig(backend, sample, preference=PlanPreference(deterministic=deterministic))
+    for layout, names in product(layouts, [rig.values, *([name] for name in rig.values)]):
+        rig.lay_out(layout, names)
         rig.run()
         rig.assert_right()
 
@@ -65,8 +80,10 @@ def test_flat_operands(backend, sample):
 
 def check_foreign(backend, sample, wrap):
     rig = Rig(backend, sample)
+    if takes_strides := "strided" in sample.tags:
+        rig.lay_out("strided", rig.values)
     for name, values in rig.values.items():
-        if values.size > 1:
+        if values.size > 1 and not takes_strides:
             strided = backend.array(np.repeat(values, 2, axis=-1))[..., ::2]
             rig.assert_refused(shoal.InvalidProblemError, name, "strided", **{name: wrap(strided)})
     wrapped = {name: wrap(buffer.array) for name, buffer in rig.buffers.items()}
@@ -121,6 +138,7 @@ class TestSelection:
         rig = Rig(backend, sample, problem, PlanPreference(deterministic=deterministic))
         seen, guarantee = set(), rig.plan.precision_guarantee()
         for threads in (1, 2, 5):
+            rig.restore()
             with shoal.options(threads=threads):
                 rig.run()
             seen.add(b"".join(output.tobytes() for output in rig.outputs().values()))
@@ -157,7 +175,11 @@ def test_select_refuses(sample):
     descriptor, select = describe(**sizes), f"{plan.__name__}.select"
     with pytest.raises(dataclasses.FrozenInstanceError):
         descriptor.element = "float64"
-    for field in (field for field, size in sizes.items() if type(size) is int):
+    axes = {"scatter_dim", "gather_dim"} & set(sizes)
+    for field, axis in product(axes, (-9, 8)):
+        with refused(shoal.InvalidProblemError, describe.__name__, field, str(axis)):
+            describe(**sizes | {field: axis})
+    for field in {field for field, size in sizes.items() if type(size) is int} - axes:
         with refused(shoal.InvalidProblemError, describe.__name__, field, "-1"):
             describe(**sizes | {field: -1})
     with refused(shoal.UnsupportedError, describe.__name__, "element", "complex64"):

@@ -9,7 +9,10 @@ from tests.checks import assert_same, refused
 from tests.planning import Rig
 from tests.table.segment import plans
 from tests.table.segment.inputs import ORDERS
-from tests.table.segment.reference import OPS, operation
+from tests.table.segment.reference import BY_NAME, OPS, operation
+from tests.table.statistics import reference as statistics
+
+FUNCTIONS = BY_NAME | statistics.BY_NAME
 
 
 def one_segment(backend, op, order, data, **options):
@@ -34,10 +37,12 @@ def decreasing(name, position, width):
 
 @pytest.mark.parametrize("position", [1, 256, 512, -1])
 @pytest.mark.parametrize("name", ["segment_ids", "offsets"])
-@pytest.mark.parametrize(("op", "width"), [*((op, 4) for op in OPS), ("sum", 40)])
+@pytest.mark.parametrize(
+    ("op", "width"), [*((op, 4) for op in (*OPS, *statistics.OPS)), ("sum", 40)]
+)
 def test_disorder_raises_on_the_cpu_and_gives_nan_on_the_gpu(backend, op, width, name, position):
     arguments, position = decreasing(name, position, width)
-    function, given = operation(op, "sorted"), backend.arrays(arguments)
+    function, given = operation(op, "sorted", FUNCTIONS), backend.arrays(arguments)
     if backend.is_gpu:
         assert np.isnan(backend.numpy(function(**given))).all()
         return

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import shoal
+from tests.backends import stored
 from tests.checks import as_tuple, assert_matches, refused
 from tests.planning import Rig
 from tests.table import plan_samples, samples
@@ -58,8 +59,11 @@ class LateInputs:
     """Sets the arrays in `given` to zero, until `arrive` copies the NumPy `values` into them."""
 
     def __init__(self, backend, given, values):
-        names = [name for name, value in values.items() if isinstance(value, np.ndarray)]
-        self._copies = [(given[name], backend.array(values[name])) for name in names]
+        self._copies = [
+            (given[name][stored(value)], backend.array(value[stored(value)]))
+            for name, value in values.items()
+            if isinstance(value, np.ndarray)
+        ]
         for target, _ in self._copies:
             target[...] = 0
         torch.cuda.synchronize()
@@ -118,8 +122,7 @@ class TestFunctions:
     def test_neither_pass_synchronises(self, backend, sample):
         arguments = sample.arguments()
         given = backend.arrays(arguments)
-        name = sample.operation.differentiable
-        leaves = [given[name].requires_grad_()] if name else []
+        leaves = [given[name].requires_grad_() for name in sample.operation.differentiable(given)]
         torch.cuda.set_sync_debug_mode("error")
         try:
             result = sample.operation(**given)
@@ -156,13 +159,27 @@ class TestPlans:
         rig.assert_right()
 
     def test_graph_needs_no_warm_up(self, backend, sample):
-        rig = Rig(backend, sample)
-        _, replay = SideStream(backend).capture(rig.run)
-        rig.assert_untouched()
-        replay()
+        check_graph(Rig(backend, sample))
+
+
+def check_graph(rig):
+    _, replay = SideStream(rig.backend).capture(rig.run)
+    rig.assert_untouched()
+    for _ in range(2):
+        rig.restore()
+        torch.cuda.synchronize()
         replay()
         torch.cuda.synchronize()
         rig.assert_right()
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("layout", ["strided", "transposed"])
+@plan_samples("strided")
+def test_graph_of_strided_operands_needs_no_warm_up(backend, sample, layout, deterministic):
+    rig = Rig(backend, sample, preference=shoal.plans.PlanPreference(deterministic=deterministic))
+    rig.lay_out(layout, rig.values)
+    check_graph(rig)
 
 
 def test_nothing_is_read_under_capture(backend):

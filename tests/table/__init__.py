@@ -6,9 +6,9 @@ A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILUR
 
 import pytest
 
-from tests.table import segment, sort, unique
+from tests.table import scatter, segment, sort, statistics, unique
 
-FAMILIES = (segment, sort, unique)
+FAMILIES = (scatter, segment, sort, statistics, unique)
 
 
 def rows(name, tag=None):
@@ -24,6 +24,16 @@ def each(argument, name, tag=None):
 
 def samples(tag=None):
     return each("sample", "SAMPLES", tag)
+
+
+def derivatives(tag):
+    """Run a test once for each differentiable argument `by` of each `sample` with `tag`."""
+    cases = [
+        pytest.param(sample, name, id=f"{sample.id}-by_{name}")
+        for sample in rows("SAMPLES", tag)
+        for name in sample.operation.differentiable(sample.arguments())
+    ]
+    return pytest.mark.parametrize(("sample", "by"), cases)
 
 
 def plan_samples(tag=None):

@@ -3,20 +3,29 @@
 import numpy as np
 
 from tests.table.records import Answer
-from tests.table.segment.reference import operation
+from tests.table.segment.reference import BY_NAME, operation
 
 INF, NAN = np.inf, np.nan
+HALVES, BYTES = np.array([4, -4], "float16"), np.array([2, 2], "int8")
 
 
 def answers(label, op, data, ids, result, *derivative, orders=("sorted", "unsorted"), **options):
-    dtype = options.pop("dtype", "float32")
+    dtype, exact = options.pop("dtype", "float32"), options.pop("exact", True)
+    among = options.pop("among", BY_NAME)
     for order in orders:
         arguments = {"data": np.array(data, dtype), **options}
         if order == "offsets":
             arguments["offsets"] = np.array(ids, "int64")
         else:
             arguments |= {"segment_ids": np.array(ids, "int64"), "num_segments": len(result)}
-        yield Answer(operation(op, order), label, arguments, result, *derivative, dtype=dtype)
+        function = operation(op, order, among)
+        yield Answer(function, label, arguments, result, *derivative, dtype=dtype, exact=exact)
+
+
+def fused(label, op, data, rows, weights, ids, *expected):
+    """The result is followed by the gradients of the data and of the weights."""
+    options = {"rows": np.array(rows, "int64"), "weights": np.array(weights, "float32")}
+    return answers(label, op, data, ids, expected[0], expected[1:], **options)
 
 
 ANSWERS = [
@@ -38,4 +47,18 @@ ANSWERS = [
     *answers("narrow_accumulator", "sum", [1] * 600, [0] * 600, [600], dtype="bfloat16"),
     *answers("narrow_count", "mean", [60000] * 3001, [0] * 3001, [60000], dtype="float16"),
     *answers("nothing_to_do", "sum", [], [], [0, 0, 0], []),
+    *fused(
+        "messages", "sum", [1, 10], [1, 0, 1], [2, 3, 4], [0, 0, 1], [23, 40], [3, 6], [10, 1, 10]
+    ),
+    *fused("row_outside", "sum", [5], [0, -1, 2**32], [2, NAN, INF], [0] * 3, [10], [2], [5, 0, 0]),
+    *fused("row_outside_counts", "mean", [6], [0, 1], [1, 1], [0, 0], [3], [0.5], [3, 0]),
+    *fused("row_outside_wins", "max", [-6], [0, 1], [1, 1], [0, 0], [0], [0], [0, 0]),
+    *fused("dropped_message", "sum", [NAN, 3], [0, 1], [INF, 2], [-1, 0], [6], [0, 2], [0, 3]),
+    *fused("tied_messages", "max", [2, 3], [1, 0], [2, 3], [0, 0], [6], [0, 2], [3, 0]),
+    *fused("negative_weight", "min", [2, 3], [0, 1], [1, -1], [0, 0], [-3], [0, -1], [0, 3]),
+    *fused("zero_weight", "prod", [2, 3], [0, 1, 1], [0, 1, 1], [0] * 3, [0], [0, 0], [18, 0, 0]),
+    *fused("repeated_factor", "prod", [3], [0, 0], [1, 2], [0, 0], [18], [12], [18, 9]),
+    *answers("zero_times_infinity", "sum", [INF], [0], [NAN], weights=np.zeros(1, "float32")),
+    *answers("wide_product", "sum", [6e4] * 2, [0, 0], [0], dtype="float16", weights=HALVES),
+    *answers("wrapped_product", "max", [100, 1], [0, 0], [2], dtype="int8", weights=BYTES),
 ]

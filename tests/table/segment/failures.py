@@ -4,15 +4,16 @@ import numpy as np
 
 from shoal import InvalidProblemError as Invalid, UnsupportedError as Unsupported
 from tests.table.records import Failure
+from tests.table.segment.groups import GROUP
 from tests.table.segment.reference import BY_NAME
 
 DATA, IDS = np.ones((3, 4), "float32"), np.array([0, 0, 1])
 
 
-def failures(functions, label, error, *words, **changes):
+def failures(functions, label, error, *words, among=BY_NAME, **changes):
     """A failure for each function whose name has one of the words in `functions`."""
     arguments = {"data": DATA, "segment_ids": IDS, "num_segments": 2, **changes}
-    for name, operation in BY_NAME.items():
+    for name, operation in among.items():
         parts = {"all", *name.split("_"), *(() if "unsorted" in name else ("sorted",))}
         if parts.intersection(functions.split()):
             yield Failure(operation, label, arguments, error, words)
@@ -31,6 +32,10 @@ def inferred(largest, dtype):
 def fill(value, dtype, error):
     changes = {"data": DATA.astype(dtype), "fill_value": value}
     return failures("max", f"fill_{dtype}_{value!s:.8}", error, "fill_value", **changes)
+
+
+def grouping(label, error, *words, **changes):
+    return Failure(GROUP, label, {"segment_ids": IDS, "num_segments": 2, **changes}, error, words)
 
 
 FAILURES = [
@@ -71,4 +76,18 @@ FAILURES = [
     *fill(2, "bool", Invalid),
     *fill(10**400, "float32", Invalid),
     *fill(None, "float32", Unsupported),
+    *failures("sum", "float_rows", Unsupported, "rows", "float64", rows=IDS * 1.0),
+    *failures("sum", "2d_rows", Invalid, "rows", "(3, 1)", rows=IDS[:, None]),
+    *failures("sum max", "few_rows", Invalid, "segment_ids", "3", "rows has 2", rows=IDS[:2]),
+    *failures("sum max", "few_weights", Invalid, "weights", "(2,)", "(3,)", weights=DATA[:2, 0]),
+    *failures("sum", "wrong_heads", Invalid, "weights", "(3, 2)", "(3, 4)", weights=DATA[:, :2]),
+    *failures("sum", "deep_weights", Invalid, "weights", "(3, 4, 1)", weights=DATA[..., None]),
+    *failures("sum", "scalar_weights", Invalid, "weights", "()", weights=2.0),
+    *failures("sum", "weights_of_data", Invalid, "(3,)", data=DATA[:2], rows=IDS, weights=[1, 1]),
+    *failures("sum", "fractions", Unsupported, "weights", data=IDS, weights=DATA[:, 0]),
+    *failures("max", "weighted_bool", Unsupported, "weights", "bool", data=DATA > 0, weights=IDS),
+    grouping("float_ids", Unsupported, "segment_ids", "float64", segment_ids=IDS * 1.0),
+    grouping("2d_ids", Invalid, "segment_ids", "(3, 1)", segment_ids=IDS[:, None]),
+    grouping("negative_size", Invalid, "num_segments", "-1", num_segments=-1),
+    grouping("infer", Invalid, str(2**40), segment_ids=IDS * 2**40, num_segments=None),
 ]

@@ -23,7 +23,7 @@ PATTERNS = {
 }
 
 
-def _strays(pattern, count, id_dtype):
+def strays(pattern, count, id_dtype):
     """Ids below and above the segments. Some would name a segment if they were cut to 32 bits."""
     if pattern not in ("wild", "all_dropped", "no_segments"):
         return [], [count] * (pattern == "tiny")
@@ -36,7 +36,7 @@ def _strays(pattern, count, id_dtype):
 def segments(rng, pattern, order, id_dtype):
     """The number of rows, the longest segment's, and the arguments that assign them."""
     lengths = np.array(PATTERNS[pattern](rng), int)
-    below, above = _strays(pattern, len(lengths), id_dtype)
+    below, above = strays(pattern, len(lengths), id_dtype)
     ids = np.array([*below, *np.repeat(range(len(lengths)), lengths).tolist(), *above], id_dtype)
     if order == "offsets":
         arguments = {"offsets": np.cumsum([len(below), *lengths]).astype(id_dtype)}
@@ -45,6 +45,8 @@ def segments(rng, pattern, order, id_dtype):
         arguments = {"segment_ids": ids, "num_segments": len(lengths)}
     if order == "deterministic":
         arguments["deterministic"] = True
+    if order == "grouped":
+        arguments["grouped"] = ("segment_ids",)
     return len(ids), lengths.max(initial=1), arguments
 
 

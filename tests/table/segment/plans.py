@@ -23,7 +23,7 @@ def sample(op, order, backward, pattern, dtype="float32", ids="int64", width=4, 
         if op == "prod":
             given["output"] = output
         given["d_output"] = inputs.values(rng, "sum", output.shape, dtype)
-        gradient = function.vjp(given["d_output"], data, **segments)
+        gradient = function.derivatives["data"].vjp(given["d_output"], data, **segments)
         return PlanProblem(sizes, given, {"d_input": gradient.astype(dtype)})
 
     kernel = function.name + "_backward" * backward

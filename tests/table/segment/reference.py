@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from tests.checks import is_float
-from tests.table.records import Operation
+from tests.table.records import Derivative, Operation
 
 OPS = ("sum", "mean", "max", "min", "prod")
 
 
-def _members(data, segment_ids=None, num_segments=None, offsets=None, **_):
+def members_of(data, segment_ids=None, num_segments=None, offsets=None, **_):
     """The number of segments, and the rows of each one that has any."""
     if offsets is not None:
         bounds = [min(max(bound, 0), len(data)) for bound in offsets.tolist()]
@@ -31,12 +31,26 @@ def _widened(data):
     return data.astype(float) if is_float(data.dtype) else data
 
 
+def _messages(data, rows=None, weights=None, **_):
+    """`data[rows] * weights`, with zeros for the rows outside `data`."""
+    wide = _widened(data)
+    if rows is None and weights is None:
+        return wide
+    rows = np.arange(len(data)) if rows is None else rows
+    inside = (rows >= 0) & (rows < len(data))
+    messages = np.zeros((len(rows), *data.shape[1:]), wide.dtype)
+    messages[inside] = wide[rows[inside]]
+    if weights is not None:
+        messages.T[..., inside] *= _widened(weights[inside].astype(data.dtype)).T
+    return messages
+
+
 @np.errstate(all="ignore")
 def reduce(op, data, fill_value=0, return_indices=False, index_dtype=None, **segments):
-    count, members = _members(data, **segments)
-    wide = _widened(data)
+    wide = _messages(data, **segments)
+    count, members = members_of(wide, **segments)
     values = np.full((count, *data.shape[1:]), 1 if op == "prod" else fill_value, wide.dtype)
-    indices = np.full(values.shape, len(data), index_dtype or "int64")
+    indices = np.full(values.shape, len(wide), index_dtype or "int64")
     for segment, rows in members.items():
         values[segment] = np.asarray(getattr(wide[rows], op)(axis=0)).astype(wide.dtype)
         if return_indices:
@@ -57,19 +71,39 @@ def _partials(op, block):
     return np.full(block.shape, 1 / len(block) if op == "mean" else 1)
 
 
-def vjp(op, cotangent, data, **segments):
+def pull_back(partials, cotangent, data, **segments):
+    """The gradient of the rows `data`, if `partials(block)` is the derivative of a segment."""
     gradient = np.zeros(data.shape)
-    for segment, rows in _members(data, **segments)[1].items():
-        gradient[rows] = _partials(op, _widened(data[rows])) * cotangent[segment].astype(float)
+    for segment, rows in members_of(data, **segments)[1].items():
+        gradient[rows] = partials(_widened(data[rows])) * cotangent[segment].astype(float)
     return gradient
 
 
-def jvp(op, tangent, data, **segments):
-    count, members = _members(data, **segments)
+def push_forward(partials, tangent, data, **segments):
+    count, members = members_of(data, **segments)
     change = np.zeros((count, *data.shape[1:]))
     for segment, rows in members.items():
-        change[segment] = (_partials(op, _widened(data[rows])) * _widened(tangent[rows])).sum(0)
+        change[segment] = (partials(_widened(data[rows])) * _widened(tangent[rows])).sum(0)
     return change
+
+
+def _vjp(op, by, cotangent, data, rows=None, weights=None, **segments):
+    messages = _messages(data, rows, weights)
+    gradient = pull_back(partial(_partials, op), cotangent, messages, **segments)
+    if by == "weights":
+        return (gradient * _messages(data, rows)).sum(tuple(range(weights.ndim, data.ndim)))
+    gradient = _messages(gradient, weights=weights)
+    return (
+        gradient
+        if rows is None
+        else reduce("sum", gradient, segment_ids=rows, num_segments=len(data))
+    )
+
+
+def _jvp(op, by, tangent, data, rows=None, weights=None, **segments):
+    factors = {"data": data, "rows": rows, "weights": weights}
+    changes, messages = _messages(**factors | {by: tangent}), _messages(**factors)
+    return push_forward(partial(_partials, op), changes, messages, **segments)
 
 
 BY_NAME = {
@@ -77,9 +111,10 @@ BY_NAME = {
         name,
         partial(reduce, op),
         ulps={"mean": 1, "prod": 4}.get(op, 0),
-        differentiable="data",
-        vjp=partial(vjp, op),
-        jvp=partial(jvp, op),
+        derivatives={
+            by: Derivative(partial(_vjp, op, by), partial(_jvp, op, by))
+            for by in ("data", "weights")
+        },
     )
     for op in OPS
     for name in (f"segment_{op}", f"unsorted_segment_{op}")
@@ -87,6 +122,6 @@ BY_NAME = {
 OPERATIONS = list(BY_NAME.values())
 
 
-def operation(op, order):
-    """`order` is "sorted", "offsets", "unsorted" or "deterministic", which is unsorted too."""
-    return BY_NAME[f"segment_{op}" if order in ("sorted", "offsets") else f"unsorted_segment_{op}"]
+def operation(op, order, among=BY_NAME):
+    """`order` is "sorted" or "offsets"; or "unsorted", "deterministic" or "grouped"."""
+    return among[f"segment_{op}" if order in ("sorted", "offsets") else f"unsorted_segment_{op}"]

@@ -8,11 +8,20 @@ import numpy as np
 from tests.table.records import Sample
 from tests.table.segment import inputs
 from tests.table.segment.inputs import ORDERS, PATTERNS
-from tests.table.segment.reference import OPS, operation
+from tests.table.segment.reference import BY_NAME, OPS, operation
 
 
 def sample(
-    op, order, pattern, dtype="float32", ids="int64", row=(4,), tags="", edit=None, **options
+    op,
+    order,
+    pattern,
+    dtype="float32",
+    ids="int64",
+    row=(4,),
+    tags="",
+    edit=None,
+    among=BY_NAME,
+    **options,
 ):
     """`edit(rng, arguments)` changes the arguments in place; `options` are passed on."""
 
@@ -27,7 +36,7 @@ def sample(
     words = [order, pattern, dtype, ids, "x".join(map(str, ("N", *row)))]
     words += [edit.__name__] if edit else []
     words += [f"{name}={value}" for name, value in options.items()]
-    return Sample(operation(op, order), "-".join(words), dtype, build, tuple(tags.split()))
+    return Sample(operation(op, order, among), "-".join(words), dtype, build, tuple(tags.split()))
 
 
 def specials(rng, arguments):

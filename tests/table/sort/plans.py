@@ -24,7 +24,7 @@ def sample(op, kind, shape, dtype="float32", tags="", ids="int32", k=5, **switch
             outputs = {} if op == "argsort" else {"values": values}
             return PlanProblem(sizes, {"input": x}, outputs | {"indices": indices})
         dy = keys(rng, "distinct", values.shape, dtype)
-        dx = function.vjp(dy.reshape(results[0].shape), x, **options).astype(dtype)
+        dx = function.derivatives["x"].vjp(dy.reshape(results[0].shape), x, **options).astype(dtype)
         return PlanProblem(sizes, {"dy": dy, "indices": indices.astype(ids)}, {"dx": dx})
 
     words = [kind, dtype, ids, "x".join(map(str, shape)), *(f"{a}={b}" for a, b in options.items())]

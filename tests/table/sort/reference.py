@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.checks import is_float
-from tests.table.records import Operation
+from tests.table.records import Derivative, Operation
 
 
 @np.errstate(invalid="ignore")
@@ -36,12 +36,13 @@ def _operation(name, choose):
         gradient[take(np.arange(x.size).reshape(x.shape), x, **options)[0]] = cotangent
         return gradient.reshape(x.shape)
 
+    def jvp(tangent, **arguments):
+        return take(tangent.astype(float), **arguments)[0]
+
     return Operation(
         name,
         lambda x, **options: take(x, x, **options),
-        differentiable="x",
-        vjp=vjp,
-        jvp=lambda tangent, **arguments: take(tangent.astype(float), **arguments)[0],
+        derivatives={"x": Derivative(vjp, jvp)},
         keeps_bits=True,
     )
 

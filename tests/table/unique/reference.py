@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from tests.table.records import Operation
+from tests.table.records import Derivative, Operation
 from tests.table.sort.reference import ranks
 
 SWITCHES = ("return_index", "return_inverse", "return_counts")
@@ -64,9 +64,14 @@ def _operation(name, classify):
     return Operation(
         name,
         lambda x, **options: _unique(classify, x, x, **options),
-        differentiable="x",
-        vjp=partial(_vjp, classify),
-        jvp=lambda tangent, x, **options: _taken(classify, tangent.astype(float), x, 0, **options),
+        derivatives={
+            "x": Derivative(
+                partial(_vjp, classify),
+                lambda tangent, x, **options: _taken(
+                    classify, tangent.astype(float), x, 0, **options
+                ),
+            )
+        },
         keeps_bits=True,
     )
 

@@ -1,0 +1,43 @@
+"""`group`, seen through the order that it finds, and reductions that are given its result."""
+
+from operator import attrgetter
+
+import numpy as np
+
+from tests.table.records import Operation, Sample
+from tests.table.segment import inputs, samples
+from tests.table.segment.reference import OPS, members_of
+
+
+def _order(segment_ids, num_segments=None):
+    members = members_of(segment_ids, segment_ids, num_segments)[1]
+    kept = [row for segment in sorted(members) for row in members[segment]]
+    return np.array([*kept, *np.setdiff1d(range(len(segment_ids)), kept)], "int32")
+
+
+GROUP = Operation("group", _order, arrays=attrgetter("order"))
+
+
+def sample(pattern, ids="int64", tags=""):
+    def build(rng):
+        return inputs.segments(rng, pattern, "unsorted", ids)[2]
+
+    return Sample(GROUP, f"{pattern}-{ids}", ids, build, tuple(tags.split()))
+
+
+def _reductions():
+    for pattern in inputs.PATTERNS:
+        yield samples.sample("mean", "grouped", pattern, tags="gradient")
+        yield samples.sample("max", "grouped", pattern, row=(40,), return_indices=True)
+    for op in OPS:
+        yield samples.sample(op, "grouped", "skew", ids="int32", tags="gradient repeatable")
+    yield samples.sample("sum", "grouped", "wild", tags="streams")
+    yield samples.sample("sum", "grouped", "even", edit=samples.inferred)
+
+
+SAMPLES = [
+    *(sample(pattern) for pattern in inputs.PATTERNS),
+    *(sample("wild", ids) for ids in ("int8", "uint16", "int32", "uint64")),
+    sample("skew", "int32", "layouts streams repeatable"),
+    *_reductions(),
+]
