@@ -9,8 +9,10 @@ from shoal._core.dtypes import INT32, INT64
 from shoal._cuda import compiler
 from shoal._ops.indexing.params import Place
 from shoal._ops.indexing.primitives import PLACE
-from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
-from shoal._ops.segment.primitives import COFACTORS, PICK, REDUCE, SPREAD
+from shoal._ops.scatter.params import Gather, Scatter
+from shoal._ops.scatter.primitives import GATHER, SCATTER
+from shoal._ops.segment.params import Cofactors, Dot, Normalise, Pick, Reduce, Spread, Summarise
+from shoal._ops.segment.primitives import COFACTORS, DOT, NORMALISE, PICK, REDUCE, SPREAD, SUMMARISE
 from shoal._ops.sort.params import Sort
 from shoal._ops.sort.primitives import SORT
 from shoal._ops.unique.params import Unique
@@ -20,20 +22,27 @@ from tests.launches import h100, launches, spec
 N, S, HUGE = 10**6, 10**4, 2**32
 IDS, OFFSETS = spec("int32", N), spec("int64", S + 1)
 ROWS, TABLE, POSITIONS = spec("float16", N, 6), spec("float16", S, 6), spec("int64", S, 6)
+BYTES, PLAIN = spec("int8", N), (None, None)
 PROBLEMS = {
-    "wide": (REDUCE, Reduce("sum", "unsorted", S, 0), spec("bfloat16", N, 128), IDS),
-    "pairs": (REDUCE, Reduce("mean", "unsorted", S, 0), ROWS, IDS),
-    "staged": (REDUCE, Reduce("mean", "offsets", S, 0), spec("float32", N, 3), OFFSETS),
-    "bool": (REDUCE, Reduce("min", "sorted", S, 0, INT32), spec("bool", N, 16), IDS),
-    "product": (REDUCE, Reduce("prod", "unsorted", S, 0), spec("int8", N), spec("uint8", N)),
+    "wide": (REDUCE, Reduce("sum", "unsorted", S, 0), spec("bfloat16", N, 128), IDS, *PLAIN),
+    "pairs": (REDUCE, Reduce("mean", "unsorted", S, 0), ROWS, IDS, IDS, spec("float16", N)),
+    "staged": (REDUCE, Reduce("mean", "offsets", S, 0), spec("float32", N, 3), OFFSETS, *PLAIN),
+    "bool": (REDUCE, Reduce("min", "sorted", S, 0, INT32), spec("bool", N, 16), IDS, *PLAIN),
+    "product": (REDUCE, Reduce("prod", "unsorted", S, 0), BYTES, spec("uint8", N), None, BYTES),
     "huge": (
         *(REDUCE, Reduce("max", "unsorted", S, 0, INT64)),
-        *(spec("float64", HUGE, 2), spec("uint64", HUGE)),
+        *(spec("float64", HUGE, 2), spec("uint64", HUGE), *PLAIN),
     ),
-    "spread": (SPREAD, Spread("offsets", N, mean=True), TABLE, OFFSETS, None),
-    "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS),
+    "spread": (SPREAD, Spread("offsets", N, mean=True), TABLE, OFFSETS, None, None),
+    "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS, None),
     "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
+    "dot": (DOT, Dot("sorted", 1), TABLE, IDS, TABLE, IDS),
     "cofactors": (COFACTORS, Cofactors("offsets", S), ROWS, OFFSETS, TABLE, ROWS, ROWS),
+    "std": (SUMMARISE, Summarise("std", "grouped", S), spec("float32", N), spec("int32", 3, N)),
+    "softmax": (NORMALISE, Normalise("log_softmax", "offsets", S), ROWS, OFFSETS, None),
+    "gather": (GATHER, Gather(-2), TABLE, spec("int64", N, 6)),
+    "scatter": (SCATTER, Scatter(-2, "mean", False), TABLE, spec("int64", N, 6), ROWS),
+    "scatter_max": (SCATTER, Scatter(-1, "max"), spec("float64", S), IDS, spec("float64", N)),
     "network": (SORT, Sort(True, INT64), spec("int64", S, 30)),
     "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),
     "block": (SORT, Sort(False, INT32), spec("float64", 3, 1200)),
@@ -66,7 +75,7 @@ def test_a_new_size_needs_no_new_variant():
     def variants(rows, width):
         params = Reduce("sum", "sorted", rows // 7, 0)
         kernels = launches(
-            h100(), REDUCE, params, spec("float32", rows, width), spec("int32", rows)
+            h100(), REDUCE, params, spec("float32", rows, width), spec("int32", rows), *PLAIN
         )
         return {kernel.settings for kernel in kernels}
 

@@ -51,7 +51,7 @@ def test_sizes_beside_each_new_level(backend, order, width, small_tiles):
         params = Reduce("sum", "unsorted" if order == "deterministic" else order, 50, 0)
         ids = spec("int64", 51 if order == "offsets" else rows)
         facts = DEVICES[backend.device].facts
-        return len(launches(facts, REDUCE, params, spec("float32", rows, width), ids))
+        return len(launches(facts, REDUCE, params, spec("float32", rows, width), ids, None, None))
 
     rng, thresholds = np.random.default_rng(width), steps(levels, 1, 600_000 // width)
     assert thresholds

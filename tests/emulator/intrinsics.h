@@ -70,6 +70,10 @@ T exchange(T* cell, T value) {
   return old;
 }
 template <class T>
+T atomicExch(T* cell, T value) {
+  return exchange(cell, value);
+}
+template <class T>
 T atomicAdd(T* cell, T value) {
   return exchange<T>(cell, *cell + value);
 }
@@ -88,6 +92,19 @@ T atomicCAS(T* cell, T expected, T value) {
 
 inline float32 to_float32(float16 half) { return bit_cast<_Float16>(half); }
 inline float16 to_float16(float32 value) { return bit_cast<float16>(_Float16(value)); }
+
+template <class T>
+T exponential(T x) {
+  return __builtin_exp(x);
+}
+template <class T>
+T logarithm(T x) {
+  return __builtin_log(x);
+}
+template <class T>
+T square_root(T x) {
+  return __builtin_sqrt(x);
+}
 
 inline void store_word(Quad* to, Quad quad) { *to = quad; }
 template <class T>

@@ -1,9 +1,9 @@
 """The table of primitives, which functions, plans and framework adapters are all faces of."""
 
 import functools
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -133,7 +133,7 @@ class Primitive:
     ) -> Iterable[Algorithm]:
         outputs = self.infer(params, *specs)
         if not any(output.nbytes for output in outputs):
-            return [_Nothing(outputs[0].dtype)]
+            return [Nothing(outputs[0].dtype)]
         select: Callable[..., Iterable[Algorithm]] = _named(self.selector.format(facts.backend))
         return select(facts, params, *specs)
 
@@ -147,11 +147,15 @@ class Primitive:
 PRIMITIVES: dict[str, Primitive] = {}
 CONSTANT = f"{__name__}.constant"
 
-_named = functools.cache(pkgutil.resolve_name)
+
+@functools.cache
+def _named(dotted: str) -> Any:
+    module, _, name = dotted.rpartition(".")
+    return getattr(import_module(module), name)
 
 
-class _Nothing(Algorithm):
-    """Serves every problem whose outputs are empty."""
+class Nothing(Algorithm):
+    """Serves every problem that has nothing to write."""
 
     name = "nothing"
 

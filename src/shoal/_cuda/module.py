@@ -1,13 +1,14 @@
 """A file of kernels, and the source of one variant of it.
 
-A kernel file declares `struct Args`, whose fields are pointers and int64s, and kernels that take
-one `Args` by value. That struct is the only declaration of the arguments: Python reads the field
+A kernel file declares `struct Args`, of pointers, int64s and arrays of those, and kernels that
+take one by value. That struct is the only declaration of the arguments: Python reads the field
 names from it. What is fixed at compile time comes from a named tuple of settings, whose fields
 are declared ahead of the file: a type `row_id` as `RowId`, a number `batch_rows` as `kBatchRows`.
 Underscores vanish, so `index_` spares the method of tuples and gives `Index`.
 """
 
 import functools
+import itertools
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,17 +22,21 @@ STAGING_SLACK = 32  # the shared memory that a copy by `stage.cuh` takes beyond 
 
 
 class Module:
-    """The kernel file `name`, which lies beside the Python file `neighbour`."""
+    """The kernel file `name`, beside the Python file `neighbour`. `args` declares its `Args`."""
 
-    def __init__(self, neighbour: str, name: str) -> None:
+    def __init__(self, neighbour: str, name: str, args: str | None = None) -> None:
         self.path = Path(neighbour).with_name(name)
+        self._args = self.path.with_name(args or name)
 
     @functools.cached_property
     def fields(self) -> dict[str, int]:
-        """The position of each field of `Args`."""
-        text = re.sub(r"//.*", "", self.path.read_text())
-        names = re.findall(r"(\w+);", text.partition("struct Args {")[2].partition("}")[0])
-        return {name: position for position, name in enumerate(names)}
+        """The position of each field of `Args`, in words. That of "" is its end."""
+        text = re.sub(r"//.*", "", self._args.read_text()).partition("struct Args {")[2]
+        names, counts = zip(
+            *re.findall(r"(\w+)(?:\[(\d+)])?;", text.partition("}")[0]), strict=True
+        )
+        starts = itertools.accumulate((int(count or 1) for count in counts), initial=0)
+        return dict(zip((*names, ""), starts, strict=True))
 
     @property
     def folders(self) -> tuple[Path, ...]:
@@ -48,7 +53,7 @@ class Module:
                 '#include "types.cuh"',
                 *(_declaration(name, value) for name, value in settings._asdict().items()),
                 f'#include "{self.path.name}"',
-                f'static_assert(sizeof(Args) == {8 * len(self.fields)}, "fields are 8 bytes");',
+                f"static_assert(sizeof(Args) == {8 * self.fields['']});",
             ]
         )
 

@@ -1,7 +1,7 @@
 """What an algorithm needs of a GPU."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from shoal._cuda.module import Module
@@ -18,14 +18,14 @@ class Kernel(NamedTuple):
 class Launch:
     """A kernel, its grid, and the fields of its `Args` that are known ahead. The others are 0.
 
-    `sizes` holds numbers, and `parts` the offsets of pointers into the workspace.
+    `sizes` holds numbers and arrays, and `parts` the offsets of pointers into the workspace.
     """
 
     def __init__(
         self,
         kernel: Kernel,
         blocks: int,
-        sizes: Mapping[str, int],
+        sizes: Mapping[str, int | Sequence[int]],
         parts: Mapping[str, int] | None = None,
         shared_bytes: int = 0,
     ) -> None:
@@ -33,9 +33,12 @@ class Launch:
         self.grid = blocks, 1, 1, kernel.settings.threads, 1, 1, shared_bytes  # as the driver asks
         self._fields = fields = kernel.module.fields
         self._parts = [(fields[name], offset) for name, offset in (parts or {}).items()]
-        self._words = array("q", bytes(8 * len(fields) + 8))
+        self._words = array("q", bytes(8 * fields[""] + 8))
         for name, size in sizes.items():
-            self._words[fields[name]] = size
+            for position, word in enumerate(
+                [size] if isinstance(size, int) else size, fields[name]
+            ):
+                self._words[position] = word
 
     def pack(self, workspace: int, operands: Mapping[str, int]) -> "array[int]":
         """A fresh `Args`, followed by its address: the driver's list of parameters."""

@@ -25,6 +25,13 @@ __forceinline__ bfloat16 to_bfloat16(float32 value) {
 }
 #endif
 
+__forceinline__ float32 exponential(float32 x) { return expf(x); }
+__forceinline__ float64 exponential(float64 x) { return exp(x); }
+__forceinline__ float32 logarithm(float32 x) { return logf(x); }
+__forceinline__ float64 logarithm(float64 x) { return log(x); }
+__forceinline__ float32 square_root(float32 x) { return sqrtf(x); }
+__forceinline__ float64 square_root(float64 x) { return sqrt(x); }
+
 // The block's dynamic shared memory.
 __forceinline__ uint8* dynamic_shared() {
   extern __shared__ Quad dynamic_quads[];

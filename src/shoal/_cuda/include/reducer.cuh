@@ -1,17 +1,27 @@
 // The arithmetic of the reduction `kOp`. Integer sums and products use unsigned types, which wrap.
 #pragma once
 
-#include "types.cuh"
+#include "intrinsics.cuh"
 
 constexpr bool kExtremum = kOp == Op::max || kOp == Op::min;
+
+template <class T>
+__forceinline__ T infinity() {
+  return bit_cast<float32>(0x7F800000);
+}
+
+// `a - b`, and 0 for equal infinities.
+template <class T>
+__forceinline__ T difference(T a, T b) {
+  return a == b ? 0 : a - b;
+}
 
 template <class T>
 __forceinline__ T identity() {
   if constexpr (!kExtremum) {
     return kOp == Op::prod;
   } else if constexpr (kIsFloat<T>) {
-    const T infinity = bit_cast<float32>(0x7F800000);
-    return kOp == Op::max ? -infinity : infinity;
+    return kOp == Op::max ? -infinity<T>() : infinity<T>();
   } else {
     const T lowest = kIsSigned<T> ? kSignBit<T> : 0;
     return kOp == Op::max ? lowest : ~lowest;

@@ -18,7 +18,20 @@ struct bfloat16 {
   uint16 bits;
 };
 
-enum class Op { sum, mean, max, min, prod };
+enum class Op {
+  sum,
+  mean,
+  max,
+  min,
+  prod,
+  logsumexp,
+  var,
+  std,
+  softmax,
+  log_softmax,
+  centre,
+  softmax_change
+};
 
 constexpr int kWarp = 32;
 constexpr uint32 kWholeWarp = ~0u;

@@ -24,11 +24,9 @@ struct Vector {
     return sizeof(Word) == sizeof(T) || reinterpret_cast<uint64>(address) % sizeof(Word) == 0;
   }
 
-  static __forceinline__ Vector load_aligned(const T* from) {
-    return bit_cast<Vector>(Words(*reinterpret_cast<const Words*>(from)));
-  }
-
-  static __forceinline__ Vector load_unaligned(const T* from) {
+  template <bool kAligned>
+  static __forceinline__ Vector load(const T* from) {
+    if constexpr (kAligned) return bit_cast<Vector>(Words(*reinterpret_cast<const Words*>(from)));
     Vector vector;
     for (int i = 0; i < kCount; ++i) vector.at[i] = from[i];
     return vector;
@@ -40,9 +38,9 @@ struct Vector {
   static __forceinline__ void load_batch(Vector (&into)[kLoads], const T* base,
                                          const int64 (&offsets)[kLoads]) {
     if (is_aligned(base)) {
-      for (int i = 0; i < kLoads; ++i) into[i] = load_aligned(base + offsets[i]);
+      for (int i = 0; i < kLoads; ++i) into[i] = load<true>(base + offsets[i]);
     } else {
-      for (int i = 0; i < kLoads; ++i) into[i] = load_unaligned(base + offsets[i]);
+      for (int i = 0; i < kLoads; ++i) into[i] = load<false>(base + offsets[i]);
     }
   }
 

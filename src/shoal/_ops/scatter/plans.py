@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import INT32, DType
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import as_axis
 from shoal._core.strides import dense_strides, unless_dense
-from shoal._ops.scatter.params import Gather, Scatter
+from shoal._ops.scatter.params import Gather, Scatter, without
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.segment.shapes import check_data
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
@@ -35,12 +35,18 @@ class _AlongAxis(Plan[Descriptor, Args]):
         return {self._listed: Spec(shape, element), "index": Spec(shape, index), self._table: table}
 
     def _layouts(self) -> Iterator[Layout]:
-        """With an index that is dense, or broadcast, and with gaps between the elements or none."""
-        shape, axis, _ = self._sizes()
-        broadcast = [int(at == axis) for at in range(-len(shape), 0)]
-        for index, gap in [(dense_strides(shape), 2), (broadcast, 1), (broadcast, 2)]:
-            steps = {"index": index, self._listed: dense_strides(shape)}
-            strides = {name: unless_dense(shape, [gap * s for s in steps[name]]) for name in steps}
+        """Gaps between the elements, with a full index or a broadcast one; and whole rows."""
+        specs, (shape, axis, _) = self._inputs(self._element, INT32), self._sizes()
+        gaps = {name: [2 * step for step in spec.steps] for name, spec in specs.items()}
+        ids = [int(at == axis) for at in range(-len(shape), 0)]
+        first, *row = dense_strides((0, *without(shape, axis)))
+        row.insert(axis + len(shape), first)
+        for steps in (
+            gaps,
+            gaps | {"index": [2 * step for step in ids]},
+            dict.fromkeys(specs, row) | {"index": ids},
+        ):
+            strides = {name: unless_dense(specs[name].shape, steps[name]) for name in specs}
             yield tuple((name, each) for name, each in strides.items() if each)
 
 

@@ -5,44 +5,82 @@ from collections.abc import Iterator
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import widened
 from shoal._core.primitive import Spec
+from shoal._ops.segment import params as static
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.atomic import AtomicReduce
-from shoal._ops.segment.cuda.gather import PickRows, SpreadRows
-from shoal._ops.segment.cuda.layout import width_of
+from shoal._ops.segment.cuda.dot import DotHeads
+from shoal._ops.segment.cuda.gather import LabelRows, PickRows, SpreadRows
+from shoal._ops.segment.cuda.grouping import GroupRows
 from shoal._ops.segment.cuda.products import StripCofactors
-from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.params import Cofactors, Pick, Reduce, Spread
+from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
+from shoal._ops.segment.cuda.statistics import NormaliseRows
+from shoal._ops.segment.cuda.terms import Terms
+
+Algorithms = Iterator[Algorithm]
 
 
-def reduce(facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> Iterator[Algorithm]:
+def reduce(
+    facts: DeviceFacts, params: static.Reduce, data: Spec, ids: Spec, *optional: Spec | None
+) -> Algorithms:
+    reduction, (sources, weights) = Reduction(*params), optional
+    terms = Terms(data, sources, weights)
     kinds: list[type[SortedReduce | AtomicReduce]] = [SortedReduce]
-    if params.order == "unsorted":
-        kinds.insert(_sorting_wins(params, data), AtomicReduce)
-    return (kind(facts, params, data, ids) for kind in kinds)
+    if not static.is_ordered(params.order):
+        kinds.insert(order_wins(reduction, terms), AtomicReduce)
+    return (kind(facts, reduction, terms, ids) for kind in kinds)
 
 
-def _sorting_wins(params: Reduce, data: Spec) -> bool:
-    if params.op == "prod":  # compare-and-swap takes quadratic time on a long segment
+def order_wins(reduction: Reduction, terms: Terms) -> bool:
+    """Whether reading the rows in the order of their ids, with any sort, beats atomics."""
+    if reduction.op == "prod":  # compare-and-swap takes quadratic time on a long segment
         return True
-    row_bytes = width_of(data) * widened(data.dtype).size
-    large = row_bytes * data.shape[0] >= tuning.SORTING_TOTAL_BYTES
+    row_bytes = static.width_of(terms.data) * widened(terms.data.dtype).size
+    if reduction.order == "grouped":
+        return row_bytes >= tuning.GROUPED_ROW_BYTES
+    large = row_bytes * terms.rows >= tuning.SORTING_TOTAL_BYTES
     return large and row_bytes >= tuning.SORTING_ROW_BYTES
 
 
 def spread(
-    facts: DeviceFacts, params: Spread, table: Spec, ids: Spec, positions: Spec | None
-) -> Iterator[Algorithm]:
-    yield SpreadRows(params, table, ids, positions)
+    facts: DeviceFacts, params: static.Spread, table: Spec, ids: Spec, *optional: Spec | None
+) -> Algorithms:
+    yield SpreadRows(params, table, ids, *optional)
 
 
 def pick(
-    facts: DeviceFacts, params: Pick, data: Spec, ids: Spec, positions: Spec
-) -> Iterator[Algorithm]:
+    facts: DeviceFacts, params: static.Pick, data: Spec, ids: Spec, positions: Spec
+) -> Algorithms:
     yield PickRows(data, positions)
 
 
+def dot(
+    facts: DeviceFacts, params: static.Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
+) -> Algorithms:
+    yield DotHeads(params, table, ids, data, sources)
+
+
 def cofactors(
-    facts: DeviceFacts, params: Cofactors, data: Spec, ids: Spec, *optional: Spec | None
-) -> Iterator[Algorithm]:
+    facts: DeviceFacts, params: static.Cofactors, data: Spec, ids: Spec, *optional: Spec | None
+) -> Algorithms:
     _, *tangents = optional
     yield StripCofactors(facts, params, data, ids, len(tangents) - tangents.count(None))
+
+
+def summarise(facts: DeviceFacts, params: static.Summarise, data: Spec, ids: Spec) -> Algorithms:
+    yield SortedReduce(
+        facts, Reduction(**params._asdict()), Terms(data), ids, ("data", "ids", "output")
+    )
+
+
+def normalise(
+    facts: DeviceFacts, params: static.Normalise, data: Spec, ids: Spec, weights: Spec | None
+) -> Algorithms:
+    yield NormaliseRows(facts, params, data, ids, weights)
+
+
+def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:
+    yield GroupRows(facts, ids, params.num_segments)
+
+
+def label(facts: DeviceFacts, params: static.Label, offsets: Spec) -> Algorithms:
+    yield LabelRows("offsets", offsets, params.num_rows, offsets.shape[0] - 1)

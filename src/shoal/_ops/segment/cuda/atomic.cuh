@@ -6,9 +6,9 @@
 #include "membership.cuh"
 #include "place.cuh"
 #include "reducer.cuh"
-#include "vector.cuh"
+#include "slots.cuh"
+#include "terms.cuh"
 
-using Wide = Widened<Value>;
 using Cell = Bits<Wide>;
 using Tally = Bits<Index>;
 constexpr bool kCounted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
@@ -16,6 +16,8 @@ constexpr bool kCounted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
 struct Args {
   const Value* data;
   const Id* ids;
+  const Source* sources;
+  const Value* weights;
   Value* output;
   Position* positions;
   Cell* cells;
@@ -24,11 +26,18 @@ struct Args {
   int64 num_rows;
   int64 num_segments;
   int64 width;
+  int64 data_rows;
+  int64 row_step;  // of `data`
+  int64 heads;
+  int64 head;  // its columns
   int64 fill;
   int64 lanes;
   int64 groups;
   int64 chunks;
+  int64 tile_rows;
   int64 tiles;  // of all chunks together
+  int64 slots;
+  int64 shared_words;
 };
 
 template <class T>
@@ -77,52 +86,98 @@ __forceinline__ void accumulate(Cell* cell, T value) {
   }
 }
 
-// Calls `visit(row, segment, first cell, values)` for this thread's columns of each kept row of
-// the tile. The groups of the block take turns along it.
+// Calls `visit(row, segment, term)` for this thread's columns of each kept row of the tile. The
+// groups of the block take turns along it.
 template <class Visit>
-__forceinline__ void visit_rows(const Args& args, uint32 block, Visit visit) {
-  const Place place(args, block);
+__forceinline__ void visit_rows(const Args& args, const Place& place, Visit visit) {
   if (!place.active) return;
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
-  const Index first = place.tile * place.groups * kBatchRows + place.group, end = args.num_rows;
-  Index segments[kBatchRows];
-  int64 offsets[kBatchRows];
-  Vector<Value, kVector> loaded[kBatchRows];
-  for (int i = 0; i < kBatchRows; ++i) {
-    const Index row = min(first + i * place.groups, end - 1);
-    segments[i] = ids.of(row);
-    offsets[i] = row * args.width + place.column;
-  }
-  Vector<Value, kVector>::load_batch(loaded, args.data, offsets);
+  const Terms<Args> terms(args, place.column);
+  const Index end = min((place.tile + 1) * args.tile_rows, args.num_rows);
+#pragma unroll 1
+  for (Index first = place.tile * args.tile_rows + place.group; first < end;
+       first += kBatchRows * place.groups) {
+    const auto row = [&](int i) { return min(first + i * place.groups, end - 1); };
+    Index segments[kBatchRows];
+    Terms<Args>::Loaded loaded[kBatchRows];
+    for (int i = 0; i < kBatchRows; ++i) segments[i] = ids.of(row(i));
+    terms.load_batch(loaded, row);
 #pragma unroll
-  for (int i = 0; i < kBatchRows; ++i) {
-    const Index row = first + i * place.groups;
-    if (row >= end || !is_kept(segments[i], args.num_segments)) continue;
-    Wide values[kVector];
-    for (int j = 0; j < kVector; ++j) values[j] = widen(loaded[i].at[j]);
-    visit(row, segments[i], segments[i] * args.width + place.column, values);
+    for (int i = 0; i < kBatchRows; ++i) {
+      if (first + i * place.groups >= end || !is_kept(segments[i], args.num_segments)) continue;
+      visit(row(i), segments[i], terms.term(loaded[i]));
+    }
   }
 }
 
-__forceinline__ void accumulate_tile(const Args& args, uint32 block) {
-  visit_rows(args, block, [&](Index, Index segment, int64 cell, const auto& values) {
-    if (kOp == Op::mean && cell == segment * args.width) atomicAdd(args.counts + segment, Tally(1));
-    if constexpr (kVector > 1) {
-      if (Vector<Cell, kVector>::is_aligned(args.cells)) {
-        return atomic_add_floats(reinterpret_cast<float32*>(args.cells + cell), values);
-      }
+// Adds what stands for `rows` rows to the table.
+template <class T>
+__forceinline__ void accumulate_term(const Args& args, const Place& place, Index segment,
+                                     const Vector<T, kVector>& term, Tally rows = 1) {
+  Cell* cells = args.cells + (segment * args.width + place.column);
+  if (kOp == Op::mean && place.column == 0) atomicAdd(args.counts + segment, rows);
+  if constexpr (kVector > 1) {
+    if (Vector<Cell, kVector>::is_aligned(args.cells)) {
+      return atomic_add_floats(reinterpret_cast<float32*>(cells), term.at);
     }
-    for (int j = 0; j < kVector; ++j) {
-      accumulate(args.cells + cell + j, values[j]);
-      if (kExtremum && !kIsFloat<Value> && encode(values[j]) == 0) args.counts[segment] = 1;
-    }
+  }
+  for (int j = 0; j < kVector; ++j) {
+    accumulate(cells + j, term.at[j]);
+    if (kExtremum && !kIsFloat<Value> && encode(term.at[j]) == 0) args.counts[segment] = 1;
+  }
+}
+
+__forceinline__ void accumulate_tile(const Args& args, const Place& place) {
+  visit_rows(args, place, [&](Index, Index segment, const Term& term) {
+    accumulate_term(args, place, segment, term);
   });
 }
 
-__forceinline__ void find_winners_in_tile(const Args& args, uint32 block) {
+// The same for a sum or a mean, through the block's own slots.
+template <class T>
+__forceinline__ void add_tile(const Args& args, const Place& place) {
+  // Shared memory holds sums [column of a vector, slot, lane], counts and tags.
+  const int count = args.slots, plane = count * place.lanes, lane = threadIdx.x % place.lanes;
+  for (int i = threadIdx.x; i < args.shared_words; i += kThreads) {
+    reinterpret_cast<uint32*>(dynamic_shared())[i] = 0;
+  }
+  T* sums = reinterpret_cast<T*>(dynamic_shared());
+  Tally* counts = reinterpret_cast<Tally*>(sums + (kVector * plane + 1) / 2 * 2);
+  const Slots<Index> slots{counts + kCounted * count, 1, count, count == args.num_segments};
+  __syncthreads();
+  if (!slots.whole) {
+    const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
+    const Index begin = place.tile * args.tile_rows, step = args.tile_rows / count;
+    for (int i = threadIdx.x; i < count && begin + i * step < args.num_rows; i += kThreads) {
+      const Index segment = ids.of(begin + i * step);
+      if (is_kept(segment, args.num_segments)) slots.offer(segment);
+    }
+    __syncthreads();
+  }
+  sums += lane;
+  visit_rows(args, place, [&](Index, Index segment, const Term& term) {
+    const int slot = slots.slot_of(segment);
+    if (slot < 0) return accumulate_term(args, place, segment, term);
+    for (int j = 0; j < kVector; ++j)
+      atomicAdd(sums + j * plane + slot * place.lanes, T(term.at[j]));
+    if (kCounted && place.column == 0) atomicAdd(counts + slot, Tally(1));
+  });
+  __syncthreads();
+  for (int slot = place.group; place.active && slot < count; slot += place.groups) {
+    Term term;
+    const Tally rows = kCounted ? counts[slot] : 0;
+    bool any = rows;
+    for (int j = 0; j < kVector; ++j)
+      any |= (term.at[j] = sums[j * plane + slot * place.lanes]) != 0;
+    if (any) accumulate_term(args, place, slots.place_of(slot), term, rows);
+  }
+}
+
+__forceinline__ void find_winners_in_tile(const Args& args, const Place& place) {
   if constexpr (kPositions) {
-    visit_rows(args, block, [&](Index row, Index, int64 cell, const auto& values) {
-      if (encode(values[0]) != args.cells[cell]) return;
+    visit_rows(args, place, [&](Index row, Index segment, const Term& term) {
+      const int64 cell = segment * args.width + place.column;
+      if (encode(term.at[0]) != args.cells[cell]) return;
       raise_to(args.winners + cell, Tally(args.num_rows - row));
     });
   }
@@ -134,8 +189,11 @@ __forceinline__ void finish_cell(const Args& args, int64 cell) {
   if constexpr (kPositions) {
     const int64 row = args.num_rows - args.winners[cell];
     args.positions[cell] = row;
-    args.output[cell] =
-        row < args.num_rows ? args.data[row * args.width + cell % args.width] : fill;
+    args.output[cell] = fill;
+    if (row == args.num_rows) return;
+    const Terms<Args> terms(args, cell % args.width);
+    const auto loaded = terms.load<false>(terms.find(row));
+    args.output[cell] = kWeights ? narrow<Value>(terms.term(loaded).at[0]) : loaded.values.at[0];
   } else {
     const Cell bits = args.cells[cell];
     const Tally count = kCounted ? args.counts[cell / args.width] : 0;
@@ -146,11 +204,14 @@ __forceinline__ void finish_cell(const Args& args, int64 cell) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) accumulate_rows(const Args args) {
-  accumulate_tile(args, blockIdx.x);
+  if constexpr (kOp == Op::sum || kOp == Op::mean) {
+    if (args.slots) return add_tile<Wide>(args, Place(args));
+  }
+  accumulate_tile(args, Place(args));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) find_winners(const Args args) {
-  find_winners_in_tile(args, blockIdx.x);
+  find_winners_in_tile(args, Place(args));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) finish_cells(const Args args) {
@@ -167,9 +228,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) reduce_alone(const Args a
     if (kPositions) args.winners[cell] = 0;
   }
   __syncthreads();
-  for (int tile = 0; tile < args.tiles; ++tile) accumulate_tile(args, tile);
+  for (int tile = 0; tile < args.tiles; ++tile) accumulate_tile(args, Place(args, tile));
   __syncthreads();
-  for (int tile = 0; tile < args.tiles; ++tile) find_winners_in_tile(args, tile);
+  for (int tile = 0; tile < args.tiles; ++tile) find_winners_in_tile(args, Place(args, tile));
   __syncthreads();
   for (int cell = threadIdx.x; cell < cells; cell += kThreads) finish_cell(args, cell);
 }

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, DType, counter_dtype, widened
+from shoal._core.dtypes import FLOAT32, DType, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
@@ -12,11 +12,12 @@ from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import (
     computed_as,
     lay_out,
-    reduce_args,
     widest_vector,
-    width_of,
 )
-from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.cuda.slots import Slots, share_out
+from shoal._ops.segment.cuda.sorted import Reduction
+from shoal._ops.segment.cuda.terms import OPERANDS, Terms
+from shoal._ops.segment.params import width_of
 
 _MODULE = Module(__file__, "atomic.cuh")
 _FIRST_ARCH_WITH_VECTOR_ATOMICS = 90
@@ -28,18 +29,23 @@ class _Settings(NamedTuple):
     id: DType
     index_: DType
     position: DType
+    source: DType
     positions: bool
+    sourced: bool
+    onto: bool
+    weights: int
     vector: int
     threads: int
     batch_rows: int
+    permuted: bool = False
 
 
 class AtomicReduce(Algorithm):
     name = "atomics"
 
-    def __init__(self, facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> None:
-        op, rows, segments = params.op, data.shape[0], params.num_segments
-        index, wide = counter_dtype(rows, segments), widened(data.dtype)
+    def __init__(self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec) -> None:
+        op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
+        index, wide = terms.counter(segments), widened(data.dtype)
         positions, extremum = params.index_dtype is not None, op in ("max", "min")
         self.accumulator = wide if data.dtype.is_float else data.dtype
         # Without positions, an extremum cannot tell which of two tied zeros came first.
@@ -47,7 +53,8 @@ class AtomicReduce(Algorithm):
 
         vectors = op in ("sum", "mean") and wide is FLOAT32
         vectors &= int(facts.arch.removeprefix("sm_")) >= _FIRST_ARCH_WITH_VECTOR_ATOMICS
-        layout = lay_out(width_of(data), widest_vector(data, 4 if vectors else 1))
+        vector = terms.vector(widest_vector(data, 4 if vectors else 1))
+        layout = lay_out(width_of(data), vector, tuning.ATOMIC_THREADS)
         settings = _Settings(
             op=op,
             value=computed_as(data.dtype, op),
@@ -56,8 +63,9 @@ class AtomicReduce(Algorithm):
             position=params.index_dtype or index,
             positions=positions,
             vector=layout.vector,
-            threads=tuning.THREADS,
+            threads=layout.threads,
             batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
+            **terms.settings(layout.vector),
         )
         # The output holds the accumulators if it is wide enough.
         cells, arena = segments * layout.width, Arena()
@@ -70,24 +78,34 @@ class AtomicReduce(Algorithm):
         }
         self.workspace_bytes = arena.size
 
-        tiles = ceil_div(rows, layout.groups * settings.batch_rows) * layout.chunks
-        cell_blocks = ceil_div(cells, tuning.THREADS)
+        slots = Slots(layout.groups * settings.batch_rows, 0, 0)
+        tiles = ceil_div(rows, slots.rows) * layout.chunks
+        cell_blocks = ceil_div(cells, layout.threads)
         if max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES:
             steps = {"reduce_alone": 1}
             self._clears = 0, 0
         else:
+            if op in ("sum", "mean") and rows:
+                slot_bytes = layout.lanes * layout.vector * wide.size + counted * index.size
+                slots = share_out(
+                    facts, rows, segments, slots.rows, layout.chunks, slot_bytes, index.size
+                )
+                tiles = ceil_div(rows, slots.rows) * layout.chunks
             steps = {"accumulate_rows": tiles, "find_winners": tiles if positions else 0}
             steps["finish_cells"] = 0 if op == "sum" and self._in_place else cell_blocks
             self._clears = cells * wide.size if self._in_place else 0, arena.size
         sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "fill": params.fill}
+        sizes |= {**terms.sizes, "tiles": tiles, "tile_rows": slots.rows, "slots": slots.size}
+        sizes["shared_words"] = slots.shared_bytes // 4
+        shared_bytes = {"accumulate_rows": slots.shared_bytes}
         self._launches = [
-            Launch(Kernel(_MODULE, name, settings), blocks, sizes | {"tiles": tiles}, parts)
+            Launch(Kernel(_MODULE, name, settings), blocks, sizes, parts, shared_bytes.get(name, 0))
             for name, blocks in steps.items()
             if blocks
         ]
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = reduce_args(*operands)
+        args = dict(zip(OPERANDS, operands, strict=False))
         if self._in_place:
             args["cells"] = args["output"]
         output_bytes, workspace_bytes = self._clears

@@ -1,31 +1,24 @@
-// Copies between a table and the rows of its segments. The groups of a block take turns along a
-// tile of rows, so that the block writes one contiguous range.
-#include "membership.cuh"
-#include "place.cuh"
+// Copies between a table and the rows of its segments.
+#include "batch.cuh"
 #include "vector.cuh"
 
 struct Args {
   const Value* source;
   const Id* ids;  // or offsets
   const Position* positions;
+  const Value* weights;
   Value* output;
   Index* scratch;  // the size of each segment, or the segment of each row
   int64 num_rows;
   int64 num_segments;
   int64 width;
+  int64 heads;
+  int64 head;  // its columns
   int64 lanes;
   int64 groups;
   int64 chunks;
   int64 tile_rows;
 };
-
-__forceinline__ auto membership_of(const Args& args) {
-  if constexpr (kOffsets) {
-    return Offsets<Id>{args.ids, Index(args.num_rows), Index(args.num_segments)};
-  } else {
-    return Ids<Id>{args.ids, 0, Index(args.num_segments)};
-  }
-}
 
 __forceinline__ Index size_of(const Args& args, Index segment) {
   if constexpr (!kOffsets) return args.scratch[segment];
@@ -40,45 +33,39 @@ __forceinline__ Value left_out(Position position) {
 extern "C" __global__ void __launch_bounds__(kThreads) spread_rows(const Args args) {
   using Values = Vector<Value, kVector>;
   using Positions = Vector<Position, kVector>;
+  using Weights = Vector<Value, kWeights ? kWeights : 1>;  // one, or one for each column
   const Place place(args);
-  const Index begin = place.tile * args.tile_rows + place.group;
-  const Index end = min((place.tile + 1) * args.tile_rows, args.num_rows);
-  auto membership = membership_of(args);
-  if constexpr (kOffsets) membership.seek(min(begin, end - 1));
-  if (!place.active) return;
-
-#pragma unroll 1
-  for (Index first = begin; first < end; first += kBatchRows * place.groups) {
-    // A dropped row loads the first entry in place of its own, and ignores it.
-    bool kept[kBatchRows];
-    int64 entries[kBatchRows];
+  const int64 head = kWeights ? place.column / args.head : 0;
+  visit_batches(args, place, [&](const Batch& batch) {
     Index sizes[kBatchRows];
+    int64 heads[kBatchRows];
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      Index segment = membership.of(min(first + i * place.groups, end - 1));
-      kept[i] = is_kept(segment, args.num_segments);
-      if (!kept[i]) segment = 0;
-      entries[i] = segment * args.width + place.column;
-      if constexpr (kMean) sizes[i] = size_of(args, segment);
+      if constexpr (kMean) sizes[i] = size_of(args, batch.segments[i]);
+      heads[i] = batch.rows[i] * args.heads + head;
     }
     Values values[kBatchRows];
     Positions positions[kBatchRows];
-    Values::load_batch(values, args.source, entries);
-    if constexpr (kPositions) Positions::load_batch(positions, args.positions, entries);
+    Weights weights[kBatchRows];
+    Values::load_batch(values, args.source, batch.entries);
+    if constexpr (kPositions) Positions::load_batch(positions, args.positions, batch.entries);
+    if constexpr (kWeights > 0) Weights::load_batch(weights, args.weights, heads);
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      const Index row = first + i * place.groups;
       for (int j = 0; j < kVector; ++j) {
         Value& value = values[i].at[j];
         if constexpr (kMean) value = narrow<Value>(widen(value) * (1 / Widened<Value>(sizes[i])));
-        if constexpr (kPositions) {
-          if (positions[i].at[j] != row) value = left_out(positions[i].at[j]);
+        if constexpr (kWeights > 0) {
+          value = narrow<Value>(widen(value) * widen(weights[i].at[kWeights > 1 ? j : 0]));
         }
-        if (!kept[i]) value = Value{};
+        if constexpr (kPositions) {
+          if (positions[i].at[j] != batch.rows[i]) value = left_out(positions[i].at[j]);
+        }
+        if (!batch.kept[i]) value = Value{};
       }
-      if (row < end) values[i].store(args.output, row * args.width + place.column);
+      if (batch.real[i]) values[i].store(args.output, batch.cells[i]);
     }
-  }
+  });
 }
 
 // Adds up the sizes of the segments, which start as zeros. A run of equal ids adds its end and
@@ -97,13 +84,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_rows(const Args arg
   }
 }
 
-// Turns offsets into an id for each row.
+// Writes the segment of each row.
 extern "C" __global__ void __launch_bounds__(kThreads) label_rows(const Args args) {
   const Index begin = blockIdx.x * args.tile_rows + threadIdx.x;
   const Index end = min((blockIdx.x + int64(1)) * args.tile_rows, args.num_rows);
-  Offsets<Id> offsets{args.ids, Index(args.num_rows), Index(args.num_segments)};
-  offsets.seek(min(begin, end - 1));
-  for (Index row = begin; row < end; row += kThreads) args.scratch[row] = offsets.of(row);
+  auto membership = membership_from(args, min(begin, end - 1));
+  for (Index row = begin; row < end; row += kThreads) args.scratch[row] = membership.of(row);
 }
 
 // Reads, for each cell of the table, the row of `source` that `positions` names.

@@ -5,16 +5,16 @@ from typing import NamedTuple
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div
+from shoal._core.sizes import ceil_div
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.grouping import Grouping
-from shoal._ops.segment.cuda.layout import lay_out, widest_vector, width_of
-from shoal._ops.segment.params import Spread
+from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
+from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.params import Order, Spread, width_of
 
 _MODULE = Module(__file__, "gather.cuh")
-_OPERANDS = ("source", "ids", "positions", "output")
+_OPERANDS = ("source", "ids", "positions", "weights", "output")
 _ID_TILE_ROWS = 8 * tuning.THREADS  # of the kernels that read only ids or offsets
 
 
@@ -26,6 +26,7 @@ class _Settings(NamedTuple):
     positions: bool = False
     offsets: bool = False
     mean: bool = False
+    weights: int = 0
     vector: int = 1
     batch_rows: int = 1
     threads: int = tuning.THREADS
@@ -34,12 +35,19 @@ class _Settings(NamedTuple):
 class SpreadRows(Algorithm):
     name = "spread"
 
-    def __init__(self, params: Spread, table: Spec, ids: Spec, positions: Spec | None) -> None:
+    def __init__(
+        self,
+        params: Spread,
+        table: Spec,
+        ids: Spec,
+        positions: Spec | None = None,
+        weights: Spec | None = None,
+    ) -> None:
         rows, segments, offsets = params.num_rows, table.shape[0], params.order == "offsets"
         index = counter_dtype(rows, segments)
-        layout = lay_out(
-            width_of(table), widest_vector(table, tuning.VECTOR_ELEMENTS // (2 if positions else 1))
-        )
+        terms = Terms(table, weights=weights)
+        vector = widest_vector(table, tuning.VECTOR_ELEMENTS // (2 if positions else 1))
+        layout = lay_out(width_of(table), terms.vector(vector))
         settings = _Settings(
             value=table.dtype,
             id=ids.dtype,
@@ -48,21 +56,19 @@ class SpreadRows(Algorithm):
             positions=positions is not None,
             offsets=offsets,
             mean=params.mean,
+            weights=terms.weights_in(layout.vector),
             vector=layout.vector,
             batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
         )
-        batches = tuning.SPREAD_BATCHES_WITH_OFFSETS if offsets else tuning.SPREAD_BATCHES
-        tile_rows = layout.groups * settings.batch_rows * batches
         self.accumulator = widened(table.dtype)
         self.workspace_bytes = segments * index.size if params.mean and not offsets else 0
         self._zeros = 0 if segments else rows * layout.width * table.dtype.size
-        self._count = _over_ids("count_rows", settings, rows, segments, scratch=0)
-        sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "tile_rows": tile_rows}
-        kernel, blocks = Kernel(_MODULE, "spread_rows", settings), ceil_div(rows, tile_rows)
-        self._spread = Launch(kernel, blocks * layout.chunks, sizes, {"scratch": 0})
+        self._count = _over_ids("count_rows", settings, rows, segments)
+        blocks, sizes = interleaved(layout, rows, segments, settings.batch_rows, params.order)
+        self._spread = Launch(Kernel(_MODULE, "spread_rows", settings), blocks, sizes | terms.heads)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(_OPERANDS, operands, strict=True))
+        args = dict(zip(_OPERANDS, operands, strict=True), scratch=workspace)
         if self._zeros:
             queue.clear(args["output"], self._zeros)
             return
@@ -84,28 +90,27 @@ class PickRows(Algorithm):
         self._pick = Launch(kernel, ceil_div(segments * width, tuning.THREADS), sizes)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        queue.launch(self._pick, workspace, dict(zip(_OPERANDS, operands, strict=True)))
+        data, _, positions, table = operands
+        queue.launch(
+            self._pick, workspace, {"source": data, "positions": positions, "output": table}
+        )
 
 
-class ByLabelling(Grouping):
-    """Turns offsets into ids."""
+class LabelRows(Algorithm):
+    """Writes the segment of each row, clamped to [-1, S]."""
 
-    prefix = "label+"
+    name = "label"
 
-    def __init__(
-        self, arena: Arena, rows: int, segments: int, offsets: DType, index: DType
-    ) -> None:
-        super().__init__(index)
-        self._labels = arena.take(rows * index.size)
-        settings = _Settings(FLOAT32, offsets, index, index)
-        self._label = _over_ids("label_rows", settings, rows, segments, self._labels)
+    def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
+        self.accumulator = index = counter_dtype(rows, segments)
+        settings = _Settings(FLOAT32, ids.dtype, index, index, offsets=order == "offsets")
+        self._label = _over_ids("label_rows", settings, rows, segments)
 
-    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        queue.launch(self._label, workspace, {"ids": args["ids"]})
-        args["ids"] = workspace + self._labels
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        queue.launch(self._label, workspace, dict(zip(("ids", "scratch"), operands, strict=True)))
 
 
-def _over_ids(name: str, settings: _Settings, rows: int, segments: int, scratch: int) -> Launch:
+def _over_ids(name: str, settings: _Settings, rows: int, segments: int) -> Launch:
     sizes = {"num_rows": rows, "num_segments": segments, "tile_rows": _ID_TILE_ROWS}
     blocks = ceil_div(rows, _ID_TILE_ROWS)
-    return Launch(Kernel(_MODULE, name, settings), blocks, sizes, {"scratch": scratch})
+    return Launch(Kernel(_MODULE, name, settings), blocks, sizes)

@@ -1,18 +1,21 @@
 """Brings the rows of each segment together, for kernels that need them in order."""
 
-from shoal._core.algorithm import DeviceFacts
-from shoal._core.dtypes import DType
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import DType, counter_dtype
+from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._cuda.queue import Queue
+from shoal._ops.segment.cuda.gather import LabelRows
+from shoal._ops.segment.params import Order
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.rows import Rows
 
 
 class Grouping:
-    """Ids that are in order already, or offsets."""
+    """Ids that are in order already, or offsets. `ids` is the type of the result."""
 
     prefix = ""
-    permuted = False
+    permuted = False  # whether kernels read the rows through `order`
 
     def __init__(self, ids: DType) -> None:
         self.ids = ids
@@ -21,20 +24,73 @@ class Grouping:
         """Point `ids` and `order`, in the arguments of the kernels that follow, at the result."""
 
 
-class BySorting(Grouping):
-    """Sorts the ids. Kernels then read the rows through the permutation."""
+def grouping_of(
+    facts: DeviceFacts, arena: Arena, order: Order, ids: Spec, segments: int
+) -> Grouping:
+    if order == "unsorted":
+        return _BySorting(facts, arena, ids, segments)
+    return _Given(ids) if order == "grouped" else Grouping(ids.dtype)
 
+
+class _Given(Grouping):
+    prefix = "grouped+"
+    permuted = True
+
+    def __init__(self, grouped: Spec) -> None:
+        super().__init__(grouped.dtype)
+        self._part_bytes = grouped.nbytes // 3
+
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        args["ids"] += self._part_bytes
+        args["order"] = args["ids"] + self._part_bytes
+
+
+class _BySorting(Grouping):
     prefix = "radix_sort+"
     permuted = True
 
-    def __init__(
-        self, facts: DeviceFacts, arena: Arena, rows: int, segments: int, ids: DType, index: DType
-    ) -> None:
-        super().__init__(index)
-        self._ids, self._order = arena.take(rows * index.size), arena.take(rows * index.size)
-        self._sort = Onesweep(facts, arena, Rows(1, rows, ids, False, index, index), segments)
+    def __init__(self, facts: DeviceFacts, arena: Arena, ids: Spec, segments: int) -> None:
+        super().__init__(counter_dtype(ids.shape[0], segments))
+        self._ids, self._order = (arena.take(ids.shape[0] * self.ids.size) for _ in range(2))
+        self._sort = _id_sort(facts, arena, ids, segments)
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
         unsorted = args["ids"]
         args["ids"], args["order"] = workspace + self._ids, workspace + self._order
         self._sort.run(queue, workspace, unsorted, args["ids"], args["order"])
+
+
+class ByLabelling(Grouping):
+    """Turns offsets into ids."""
+
+    prefix = "label+"
+
+    def __init__(self, arena: Arena, rows: int, offsets: Spec) -> None:
+        self._label = LabelRows("offsets", offsets, rows, offsets.shape[0] - 1)
+        super().__init__(self._label.accumulator)
+        self._labels = arena.take(rows * self.ids.size)
+
+    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
+        self._label.run(queue, workspace, args["ids"], workspace + self._labels)
+        args["ids"] = workspace + self._labels
+
+
+class GroupRows(Algorithm):
+    name = "radix_sort"
+
+    def __init__(self, facts: DeviceFacts, ids: Spec, segments: int) -> None:
+        arena, self._label = Arena(), LabelRows("unsorted", ids, ids.shape[0], segments)
+        self.accumulator = self._label.accumulator
+        self._part_bytes = ids.shape[0] * self.accumulator.size
+        self._sort = _id_sort(facts, arena, Spec(ids.shape, self.accumulator), segments)
+        self.workspace_bytes = arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        ids, grouped = operands
+        self._label.run(queue, workspace, ids, grouped)
+        self._sort.run(queue, workspace, *(grouped + part * self._part_bytes for part in range(3)))
+
+
+def _id_sort(facts: DeviceFacts, arena: Arena, ids: Spec, segments: int) -> Onesweep:
+    index = counter_dtype(ids.shape[0], segments)
+    return Onesweep(facts, arena, Rows(1, ids.shape[0], ids.dtype, False, index, index), segments)

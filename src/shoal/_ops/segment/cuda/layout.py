@@ -1,13 +1,13 @@
 """How the threads of a block cover rows. `place.cuh` is the kernels' side of it."""
 
-from math import gcd, prod
+from math import gcd
 from typing import NamedTuple
 
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.params import Op
+from shoal._ops.segment.params import Order, width_of
 
 
 class Layout(NamedTuple):
@@ -24,10 +24,6 @@ class Layout(NamedTuple):
         return {name: getattr(self, name) for name in ("width", "lanes", "groups", "chunks")}
 
 
-def width_of(spec: Spec) -> int:
-    return prod(spec.shape[1:])
-
-
 def lay_out(width: int, vector: int, threads: int = tuning.THREADS) -> Layout:
     """No address enters a layout, so none changes the bits of a result."""
     vectors = width // vector
@@ -40,10 +36,16 @@ def widest_vector(spec: Spec, most_elements: int) -> int:
     return gcd(width_of(spec), min(tuning.VECTOR_BYTES // spec.dtype.size, most_elements))
 
 
-def computed_as(dtype: DType, op: Op) -> DType:
+def computed_as(dtype: DType, op: str) -> DType:
     """Signed sums and products have the bits of unsigned ones, whose wrapping C++ defines."""
     return DTYPES[f"u{dtype.name}"] if dtype.kind == "int" and op in ("sum", "prod") else dtype
 
 
-def reduce_args(data: int, ids: int, output: int, positions: int = 0) -> dict[str, int]:
-    return {"data": data, "ids": ids, "output": output, "positions": positions}
+def interleaved(
+    layout: Layout, rows: int, segments: int, batch_rows: int, order: Order
+) -> tuple[int, dict[str, int]]:
+    """The blocks and the sizes of a kernel that uses `batch.cuh`."""
+    batches = tuning.SPREAD_BATCHES_WITH_OFFSETS if order == "offsets" else tuning.SPREAD_BATCHES
+    tile_rows = layout.groups * batch_rows * batches
+    sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "tile_rows": tile_rows}
+    return ceil_div(rows, tile_rows) * layout.chunks, sizes

@@ -26,7 +26,7 @@ struct Jet {
 struct Args {
   const Value* data;
   const Id* ids;
-  const Index* order;  // the row of `data` that each id belongs to, if they were sorted here
+  const Id* order;  // the row of `data` that each id belongs to, if they had to be sorted
   const Value* scale;
   const Value* first;
   const Value* second;

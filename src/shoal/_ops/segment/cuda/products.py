@@ -9,10 +9,8 @@ from shoal._core.sizes import Arena, ceil_div, round_up
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.gather import ByLabelling
-from shoal._ops.segment.cuda.grouping import BySorting, Grouping
-from shoal._ops.segment.cuda.layout import width_of
-from shoal._ops.segment.params import Cofactors
+from shoal._ops.segment.cuda.grouping import ByLabelling, grouping_of
+from shoal._ops.segment.params import Cofactors, width_of
 
 _MODULE = Module(__file__, "products.cuh")
 _OPERANDS = ("data", "ids", "scale", "first", "second", "output")
@@ -37,11 +35,9 @@ class StripCofactors(Algorithm):
     ) -> None:
         rows, segments, width = data.shape[0], params.num_segments, width_of(data)
         index, arena = counter_dtype(rows, segments), Arena()
-        self._grouping = Grouping(ids.dtype)
-        if params.order == "unsorted":
-            self._grouping = BySorting(facts, arena, rows, segments, ids.dtype, index)
-        elif params.order == "offsets":
-            self._grouping = ByLabelling(arena, rows, segments, ids.dtype, index)
+        self._grouping = grouping_of(facts, arena, params.order, ids, segments)
+        if params.order == "offsets":
+            self._grouping = ByLabelling(arena, rows, ids)
         self.name = self._grouping.prefix + "cofactors"
         shortest, longest = tuning.COFACTOR_STRIP_ROWS
         settings = _Settings(

@@ -11,150 +11,37 @@ static_assert(sizeof(Carry) <= kCarryBytes);
 
 struct Args {
   const Value* data;
-  const Id* ids;       // or offsets
-  const Index* order;  // the row of `data` that each id belongs to, if they were sorted here
-  Value* output;
+  const Id* ids;    // or offsets
+  const Id* order;  // the row that each id belongs to, if they had to be sorted
+  const Source* sources;
+  const Value* weights;
+  Value* output;  // or summaries
   Position* positions;
   const Carry* carries_in;  // [entry, vector]
   const Index* carry_ids_in;
   Carry* carries_out;
   Index* carry_ids_out;
-  int64 num_rows;  // of `data`, or of `carries_in`
+  int64 num_rows;  // or of `carries_in`
   int64 num_segments;
   int64 width;
+  int64 data_rows;
+  int64 row_step;  // of `data`
+  int64 heads;
+  int64 head;  // its columns
   int64 fill;
+  int64 correction;
   int64 lanes;
   int64 groups;
   int64 chunks;
   int64 strip_rows;
   int64 is_last;  // whether there is one tile, and so nothing to carry
+  // With `kOnto`, the output holds values to combine with, and it and the data have strides.
+  int64 include_self;
+  int64 axes[24];
 };
 
 #include "stage.cuh"
-#include "table.cuh"
-
-// The thread's columns of the data.
-struct DataRows {
-  static constexpr int kBatch = kBatchRows;
-  static constexpr bool kHasGaps = !kOffsets, kByRuns = kStaged;
-  using Values = Vector<Value, kVector>;
-  using Sum = Partial<Widened<Value>>;
-  using Offset = Either<kStaged, int, int64>;
-  struct Loaded {
-    Values values;
-    Index row;
-  };
-
-  const Value* data;  // from row `origin` on
-  const Index* order;
-  Index origin;
-  Offset width;
-
-  __forceinline__ bool is_aligned() const { return Values::is_aligned(data); }
-
-  template <bool kAligned>
-  __forceinline__ Loaded load(Index row) const {
-    if constexpr (kPermuted) row = order[row];
-    const Value* from = data + Offset(row - origin) * width;
-    return {kAligned ? Values::load_aligned(from) : Values::load_unaligned(from), row};
-  }
-
-  static __forceinline__ Sum lift(const Loaded& loaded) {
-    Sum sum;
-    for (int i = 0; i < kVector; ++i) sum.value[i] = widen(loaded.values.at[i]);
-    for (Index& tally : sum.tally) tally = kPositions ? loaded.row : 1;
-    return sum;
-  }
-};
-
-// The thread's columns of the entries that the level before carried out.
-struct CarriedRows {
-  static constexpr int kBatch = kCarryBatchRows;
-  static constexpr bool kHasGaps = false, kByRuns = false;
-  using Sum = Carry;
-  using Loaded = Carry;
-
-  const Carry* carries;
-  int64 vectors;
-
-  __forceinline__ bool is_aligned() const { return true; }
-  template <bool>
-  __forceinline__ Loaded load(Index row) const {
-    return carries[row * vectors];
-  }
-  static __forceinline__ Sum lift(const Loaded& loaded) { return loaded; }
-};
-
-// One thread's walk along a strip. It starts in the segment of the row before the strip.
-template <class Rows, class Membership>
-struct Walk {
-  using Sum = typename Rows::Sum;
-
-  const Table& table;
-  const Rows& rows;
-  Membership& membership;
-  Index segment;
-  Sum open = Sum::none();  // the rows since the last boundary
-  Sum head = Sum::none();  // the rows before the first boundary
-  bool cut = false;        // whether there was a boundary
-  bool gaps = false;       // whether an id was skipped
-  bool disorder = false;
-
-  // From global memory, where what counts is to keep a batch of loads in flight.
-  __forceinline__ void take_batches(Index row, Index end) {
-    if (rows.is_aligned()) {
-#pragma unroll 1
-      for (; row + Rows::kBatch <= end; row += Rows::kBatch) take<Rows::kBatch, true>(row);
-    }
-#pragma unroll 1
-    for (; row < end; ++row) take<1, false>(row);
-  }
-
-  // From shared memory, where what counts is instructions: the many strips of a warp cross their
-  // boundaries together, in place of each holding up the others.
-  __forceinline__ void take_runs(Index row, Index end) {
-#pragma unroll 1
-    while (row < end) {
-      const Index next = membership.of(row), stop = min(membership.run_end(row), end);
-      if (next != segment) cross_to(next, Rows::lift(rows.template load<false>(row)));
-      if (rows.is_aligned()) {
-#pragma unroll Rows::kBatch
-        for (; row < stop; ++row) open.append(Rows::lift(rows.template load<true>(row)));
-      }
-#pragma unroll 1
-      for (; row < stop; ++row) open.append(Rows::lift(rows.template load<false>(row)));
-    }
-  }
-
-  template <int kRows, bool kAligned>
-  __forceinline__ void take(Index first) {
-    typename Rows::Loaded loaded[kRows];
-    Index ids[kRows];
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) loaded[i] = rows.template load<kAligned>(first + i);
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) ids[i] = membership.of(first + i);
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const Sum row = Rows::lift(loaded[i]);
-      if (ids[i] != segment) cross_to(ids[i], row);
-      open.append(row);
-    }
-  }
-
-  __forceinline__ void cross_to(Index next, const Sum& first_row) {
-    if (cut) {
-      table.write(segment, open);
-    } else {
-      head = open;
-    }
-    open.restart(first_row);
-    gaps |= next > segment + 1;
-    disorder |= next < segment;
-    cut = true;
-    segment = next;
-  }
-};
+#include "walk.cuh"
 
 __forceinline__ Index strip_begin(const Args& args, const Place& place, int group) {
   return min((place.tile * place.groups + group) * args.strip_rows, args.num_rows);
@@ -178,7 +65,7 @@ __forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membershi
     } else {
       walk.take_batches(begin, end);
     }
-    if constexpr (Rows::kHasGaps) {
+    if constexpr (Rows::kHasGaps && kFills) {
       if (walk.gaps || end == args.num_rows) table.fill_gaps(membership, begin, end);
     }
   }
@@ -227,37 +114,63 @@ __forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membershi
   }
 }
 
+// Makes the rows [begin, end) in shared memory, from `free`. The groups take turns along them.
+__forceinline__ const Wide* make_rows(const Args& args, const Place& place, uint8* free,
+                                      Index begin, Index end) {
+  Wide* tile = reinterpret_cast<Wide*>(free);
+  if (!place.active) return tile;
+  const DataRows rows(args, place.column);
+#pragma unroll 1
+  for (Index first = begin + place.group; first < end; first += kMakingRows * place.groups) {
+    DataRows::Loaded loaded[kMakingRows];
+    rows.load_batch(loaded, [&](int i) { return min(first + i * place.groups, end - 1); });
+#pragma unroll
+    for (int i = 0; i < kMakingRows; ++i) {
+      const int row = first + i * place.groups - begin, cell = row * args.width + place.column;
+      auto* to = reinterpret_cast<Term::Words*>(tile + cell);
+      if (row < end - begin) *to = bit_cast<Term::Words>(DataRows::term(loaded[i]));
+    }
+  }
+  return tile;
+}
+
+// Strips of narrow rows would waste most of each load, so their tile goes through shared memory.
+template <bool kIsStaged>
+__forceinline__ auto rows_of_tile(const Args& args, const Place& place, Ids<Id>& ids) {
+  if constexpr (kIsStaged) {
+    const Index begin = strip_begin(args, place, 0), end = strip_begin(args, place, place.groups);
+    uint8* free = dynamic_shared();
+    if constexpr (!kOffsets) {
+      ids.origin = max(begin - 1, Index(0));
+      ids.ids = stage(free, args.ids, args.num_rows, ids.origin, end);
+    }
+    const void* tile = StagedRows::kIsMade
+                           ? static_cast<const void*>(make_rows(args, place, free, begin, end))
+                           : stage(free, args.data, args.num_rows * args.width, begin * args.width,
+                                   end * args.width);
+    const auto* data = static_cast<const StagedRows::Element*>(tile) + place.column;
+    return StagedRows{data, args.order, begin, int(args.width)};
+  } else {
+    return DataRows(args, place.column);
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     reduce_rows(const Args args) {
   const Place place(args);
   const Table table{args, place};
-  const Index num_rows = args.num_rows, num_segments = args.num_segments;
-  DataRows rows{args.data, args.order, 0, DataRows::Offset(args.width)};
-  const Ids<Id> all_ids{args.ids, 0, num_segments};
+  const Ids<Id> all_ids{args.ids, 0, Index(args.num_segments)};
   Ids<Id> ids = all_ids;
-
-  // Strips of narrow rows would waste most of each load, so the tile goes through shared memory.
-  if constexpr (kStaged) {
-    const Index end = strip_begin(args, place, place.groups);
-    uint8* free = dynamic_shared();
-    rows.origin = strip_begin(args, place, 0);
-    rows.data =
-        stage(free, args.data, num_rows * args.width, rows.origin * args.width, end * args.width);
-    if constexpr (!kOffsets) {
-      ids.origin = max(rows.origin - 1, Index(0));
-      ids.ids = stage(free, args.ids, num_rows, ids.origin, end);
-    }
-  }
-  rows.data += place.column;
+  const auto rows = rows_of_tile<kStaged>(args, place, ids);
 
   // The searches overlap the copy.
   const Index before = strip_begin(args, place, place.group) - 1;
-  Offsets<Id> offsets{args.ids, num_rows, num_segments};
+  Offsets<Id> offsets{args.ids, Index(args.num_rows), Index(args.num_segments)};
   bool disorder = false;
   if constexpr (kOffsets) {
     disorder = table.fill_empty(offsets);
     offsets.seek(before);
-  } else {
+  } else if constexpr (kFills) {
     table.fill_vacant(all_ids);
   }
   if constexpr (kStaged) {

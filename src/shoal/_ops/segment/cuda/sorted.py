@@ -3,25 +3,37 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, FLOAT64, DType, counter_dtype, widened
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two, round_up
 from shoal._cuda.module import STAGING_SLACK, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.grouping import BySorting, Grouping
+from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
 from shoal._ops.segment.cuda.layout import (
     Layout,
     computed_as,
     lay_out,
-    reduce_args,
     widest_vector,
-    width_of,
 )
-from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.cuda.terms import OPERANDS, Terms
+from shoal._ops.segment.params import Order, width_of
 
 _MODULE = Module(__file__, "sorted.cuh")
 _SLACK = 3 * STAGING_SLACK  # for two copies, and one earlier id
+# The numbers that `partial.cuh` keeps for a column, where they are several.
+_PARTS = {"logsumexp": 2, "softmax": 2, "log_softmax": 2, "var": 3, "std": 3, "centre": 3}
+
+
+class Reduction(NamedTuple):
+    """A `Reduce` or a `Summarise`; or a `Normalise`, for which the output is the summaries."""
+
+    op: str
+    order: Order
+    num_segments: int
+    fill: int = 0
+    index_dtype: DType | None = None
+    correction: int = 0
 
 
 class _Settings(NamedTuple):
@@ -31,41 +43,55 @@ class _Settings(NamedTuple):
     id: DType
     index_: DType
     position: DType
+    source: DType
     positions: bool
     offsets: bool
     permuted: bool
+    sourced: bool
+    onto: bool
+    weights: int
     staged: bool
     vector: int
     carry_bytes: int
     threads: int
     resident_blocks: int
     batch_rows: int
+    making_rows: int
+    find_ahead: bool
     carry_batch_rows: int
     segments_per_tile: int
 
 
 class SortedReduce(Algorithm):
-    def __init__(self, facts: DeviceFacts, params: Reduce, data: Spec, ids: Spec) -> None:
-        rows, segments = data.shape[0], params.num_segments
-        index, arena = counter_dtype(rows, segments), Arena()
-        self._grouping = Grouping(ids.dtype)
-        if params.order == "unsorted":
-            self._grouping = BySorting(facts, arena, rows, segments, ids.dtype, index)
-        layout, staged = _layout(params, data)
-        settings = _settings(params, data.dtype, self._grouping, index, layout, staged)
+    def __init__(
+        self,
+        facts: DeviceFacts,
+        params: Reduction,
+        terms: Terms,
+        ids: Spec,
+        operands: tuple[str, ...] = OPERANDS,
+    ) -> None:
+        data, rows, segments, self._operands = terms.data, terms.rows, params.num_segments, operands
+        index, arena = terms.counter(segments), Arena()
+        self._grouping = grouping_of(facts, arena, params.order, ids, segments)
+        made = bool(self._grouping.permuted or terms.sources or terms.weights)
+        layout, staged = _layout(params, terms, made)
+        settings = _settings(params, terms, self._grouping, index, layout, staged)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
         self.accumulator = widened(data.dtype) if data.dtype.is_float else data.dtype
 
         shared_bytes = 0
         if settings.staged:
-            row_bytes = layout.width * data.dtype.size + (0 if settings.offsets else ids.dtype.size)
+            row_bytes = layout.width * (widened(data.dtype) if made else data.dtype).size
+            row_bytes += 0 if settings.offsets else settings.id.size
             strip_rows = _staged_strip(rows, layout, row_bytes, settings.offsets)
             shared_bytes = strip_rows * layout.groups * row_bytes + _SLACK
         else:
             strip_rows = _direct_strip(facts, rows, layout, settings.batch_rows)
         kernel = Kernel(_MODULE, "reduce_rows", settings)
-        least_tiles = ceil_div(segments, tuning.SEGMENTS_PER_TILE)
-        sizes = {**layout.sizes, "num_segments": segments, "fill": params.fill}
+        least_tiles = 1 if terms.onto else max(ceil_div(segments, tuning.SEGMENTS_PER_TILE), 1)
+        sizes = {**layout.sizes, **terms.sizes, "num_segments": segments, "fill": params.fill}
+        sizes["correction"] = params.correction
         carries = carry_ids = 0
         self._launches = []
         while True:
@@ -84,36 +110,41 @@ class SortedReduce(Algorithm):
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = reduce_args(*operands)
+        args = dict(zip(self._operands, operands, strict=False))
         self._grouping.run(queue, workspace, args)
         for launch in self._launches:
             queue.launch(launch, workspace, args)
 
 
-def _layout(params: Reduce, data: Spec) -> tuple[Layout, bool]:
-    """The layout, and whether tiles go through shared memory."""
+def _layout(params: Reduction, terms: Terms, made: bool) -> tuple[Layout, bool]:
+    """The layout, and whether tiles go through shared memory. `made` rows are not just copied."""
     # Each position takes a register, as each value does.
-    width, most = width_of(data), tuning.VECTOR_ELEMENTS // (2 if params.index_dtype else 1)
-    vector = widest_vector(data, most)
+    data, most = terms.data, tuning.VECTOR_ELEMENTS // (2 if params.index_dtype else 1)
+    most = tuning.STATISTIC_VECTOR_ELEMENTS if params.op in _PARTS else most
+    width, vector = width_of(data), terms.vector(widest_vector(data, most))
     tiny = vector * data.dtype.size < tuning.STAGED_VECTOR_BYTES and width < 2 * tuning.LANES
-    if params.order == "unsorted" or not (
-        tiny or width * data.dtype.size <= tuning.STAGED_ROW_BYTES
-    ):
+    if made:
+        narrow = width * widened(data.dtype).size <= tuning.MADE_ROW_BYTES
+    else:
+        narrow = tiny or width * data.dtype.size <= tuning.STAGED_ROW_BYTES
+    if not narrow:
         return lay_out(width, vector), False
     # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
-    vector = width if width <= most else vector
+    vector = terms.vector(width) if width <= most and not terms.onto else vector
     threads = power_of_two(max(width // vector * tuning.STAGED_GROUPS, tuning.STAGED_THREADS))
     return lay_out(width, vector, min(threads, tuning.THREADS)), True
 
 
 def _settings(
-    params: Reduce, dtype: DType, grouping: Grouping, index: DType, layout: Layout, staged: bool
+    params: Reduction, terms: Terms, grouping: Grouping, index: DType, layout: Layout, staged: bool
 ) -> _Settings:
-    value = computed_as(dtype, params.op)
+    dtype = terms.data.dtype
+    value, numbers = computed_as(dtype, params.op), layout.vector * _PARTS.get(params.op, 1)
     # Tiles are few, so adding them up in float64 is free, and keeps long sums exact.
-    carried = FLOAT64 if value is FLOAT32 and params.op in ("sum", "mean") else widened(value)
+    adds = params.op not in ("max", "min", "prod")
+    carried = FLOAT64 if value is FLOAT32 and adds else widened(value)
     tallies = layout.vector if params.index_dtype else 1
-    short = layout.vector * dtype.size < tuning.VECTOR_BYTES and not staged
+    short = layout.vector * dtype.size < 16 and not staged
     return _Settings(
         op=params.op,
         value=value,
@@ -126,11 +157,14 @@ def _settings(
         permuted=grouping.permuted,
         staged=staged,
         vector=layout.vector,
-        carry_bytes=round_up(layout.vector * carried.size, 8) + round_up(tallies * index.size, 8),
+        carry_bytes=round_up(numbers * carried.size, 8) + round_up(tallies * index.size, 8),
         threads=layout.threads,
         resident_blocks=tuning.RESIDENT_THREADS // layout.threads,
         batch_rows=tuning.BATCH_ROWS * (2 if short else 1),
+        making_rows=tuning.MAKING_ROWS,
+        find_ahead=tuning.FIND_AHEAD,
         carry_batch_rows=tuning.CARRY_BATCH_ROWS,
+        **terms.settings(layout.vector),
         segments_per_tile=tuning.SEGMENTS_PER_TILE,
     )
 

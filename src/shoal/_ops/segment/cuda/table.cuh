@@ -5,12 +5,15 @@
 // that one long gap is not left to one thread.
 #pragma once
 
+#include "axes.cuh"
 #include "membership.cuh"
 #include "partial.cuh"
 #include "place.cuh"
+#include "summary.cuh"
 #include "vector.cuh"
 
 constexpr int kSpan = 32;
+constexpr bool kFills = !kOnto && !kSummarises;  // no row reads an empty segment's summary
 
 struct Table {
   const Args& args;
@@ -19,14 +22,17 @@ struct Table {
   template <class T>
   __forceinline__ void write(Index segment, const Partial<T>& partial) const {
     if (!is_kept(segment, args.num_segments)) return;
-    Vector<Value, kVector> values;
-    Vector<Position, kVector> positions;
-    for (int i = 0; i < kVector; ++i) {
-      const T value = partial.value[i];
-      values.at[i] = narrow<Value>(kOp == Op::mean ? value / T(partial.tally[0]) : value);
-      positions.at[i] = partial.tally[kPositions ? i : 0];
+    if constexpr (kOnto) {
+      write_onto(segment, partial);
+    } else if constexpr (kSummarises) {
+      Vector<Summary, kVector> summaries;
+      for (int i = 0; i < kVector; ++i) summaries.at[i] = Summary::of(partial.part[i]);
+      summaries.store(reinterpret_cast<Summary*>(args.output), cell_of(segment));
+    } else {
+      Vector<Position, kVector> positions;
+      for (int i = 0; i < kVector; ++i) positions.at[i] = partial.tally[kPositions ? i : 0];
+      store(segment, results(partial), positions);
     }
-    store(segment, values, positions);
   }
 
   // The ends of the gaps that come before the rows [begin, end), or after the very last row.
@@ -72,7 +78,7 @@ struct Table {
       any |= size == 0;
       disorder |= size < 0;
     }
-    if (__syncthreads_or(any) && place.active) {
+    if (kFills && __syncthreads_or(any) && place.active) {
       for (Index segment = first + place.group; segment < end; segment += place.groups) {
         if (offsets.size(segment) == 0) fill(segment);
       }
@@ -84,11 +90,37 @@ struct Table {
   __forceinline__ void invalidate() const {
 #pragma unroll 1
     for (Index segment = place.group; segment < args.num_segments; segment += place.groups) {
-      store_all(segment, invalid<Value>(), -1);
+      if constexpr (kSummarises) {
+        const Summary::Wide nan = invalid<Summary::Wide>(), parts[] = {nan, nan};
+        Vector<Summary, kVector>::all(Summary::of(parts))
+            .store(reinterpret_cast<Summary*>(args.output), cell_of(segment));
+      } else if constexpr (!kOnto) {
+        store_all(segment, invalid<Value>(), -1);
+      }
     }
   }
 
  private:
+  using Values = Vector<Value, kVector>;
+
+  template <class T>
+  __forceinline__ Values results(const Partial<T>& partial) const {
+    Values values;
+    for (int i = 0; i < kVector; ++i)
+      values.at[i] = narrow<Value>(partial.result(i, args.correction));
+    return values;
+  }
+  template <class T>
+  __forceinline__ void write_onto(Index segment, const Partial<T>& partial) const {
+    int64 offsets[2];
+    locate(args.axes, cell_of(segment), offsets);
+    Values own[1];
+    Values::load_batch(own, args.output, {offsets[0]});
+    Partial<T> whole = args.include_self ? Partial<T>::of(own[0], 0) : Partial<T>::none();
+    whole.append(partial);
+    results(whole).store(args.output, offsets[0]);
+  }
+  __forceinline__ int64 cell_of(Index segment) const { return segment * args.width + place.column; }
   __forceinline__ Index share_begin() const {
     return min(place.tile * kSegmentsPerTile, args.num_segments);
   }
@@ -99,12 +131,11 @@ struct Table {
     store_all(segment, from_argument<Value>(args.fill), args.num_rows);
   }
   __forceinline__ void store_all(Index segment, Value value, Position position) const {
-    store(segment, Vector<Value, kVector>::all(value), Vector<Position, kVector>::all(position));
+    store(segment, Values::all(value), Vector<Position, kVector>::all(position));
   }
-  __forceinline__ void store(Index segment, const Vector<Value, kVector>& values,
+  __forceinline__ void store(Index segment, const Values& values,
                              const Vector<Position, kVector>& positions) const {
-    const int64 offset = segment * args.width + place.column;
-    values.store(args.output, offset);
-    if constexpr (kPositions) positions.store(args.positions, offset);
+    values.store(args.output, cell_of(segment));
+    if constexpr (kPositions) positions.store(args.positions, cell_of(segment));
   }
 };

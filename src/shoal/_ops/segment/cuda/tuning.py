@@ -6,6 +6,8 @@ VECTOR_BYTES = 16
 VECTOR_ELEMENTS = 8
 # Wider groups read longer pieces of a row, but leave a tile fewer rows to each carry.
 LANES = 32
+# A statistic keeps several numbers for each element.
+STATISTIC_VECTOR_ELEMENTS = 4
 
 # Sorted reductions. More rows in flight hide more latency, and take more registers.
 BATCH_ROWS = 4
@@ -23,6 +25,10 @@ MOST_BLOCKS = 2**14
 # second size and two groups would not share a row.
 STAGED_ROW_BYTES = 64
 STAGED_VECTOR_BYTES = 4
+# Rows that are made on the fly go there up to this size, this many at a time for each thread.
+MADE_ROW_BYTES = 64
+MAKING_ROWS = 4
+FIND_AHEAD = True
 # A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
 # their copies at different times; large ones carry less.
 STAGED_GROUPS = 32
@@ -38,12 +44,31 @@ INTERLEAVED_BATCH_ROWS = 4
 SPREAD_BATCHES = 1
 SPREAD_BATCHES_WITH_OFFSETS = 4
 # One block does up to this many tiles of atomics in less time than it takes to launch more.
-LONE_BLOCK_TILES = 4
+LONE_BLOCK_TILES = 2
+NORMALISE_BATCH_ROWS = 4
+# More vectors for each lane of a dot product shuffle less, and read shorter pieces of a row.
+DOT_VECTORS_PER_LANE = 2
+DOT_BATCH_ROWS = 4
+
+# Atomics. A block that takes more batches has more slots, but spreads further over the table.
+ATOMIC_THREADS = 512
+ATOMIC_RESIDENT_BLOCKS = 4
+ATOMIC_BATCHES = 4
+# A block that holds a whole table takes this many rows for each place, if there are enough, to
+# repay adding it to the real one. With more places for each row than the second, it samples.
+ROWS_PER_PLACE = 16
+MOST_PLACES_PER_ROW = 1
+# More slots for sampled places catch more popular ones, and take longer to set up.
+SAMPLED_BYTES = 32 * 1024
+ROWS_PER_SAMPLE = 8
+LEAST_SAMPLED_ROWS = 4096
 
 # Sorting the ids costs the same at any width, and several launches. It beats atomics from these
 # sizes of a row's accumulators and of all of them.
 SORTING_ROW_BYTES = 128
 SORTING_TOTAL_BYTES = 2**26
+# The same when the order is given. Narrower rows waste most of each scattered read.
+GROUPED_ROW_BYTES = 32
 
 # Product gradients. Longer strips need less workspace, while shorter ones give more threads.
 COFACTOR_BATCH_ROWS = 8

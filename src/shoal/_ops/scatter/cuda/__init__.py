@@ -1,0 +1,51 @@
+"""Chooses among the GPU's algorithms for scattering and gathering."""
+
+from collections.abc import Iterator
+from math import prod
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.primitive import Nothing, Spec
+from shoal._core.strides import unless_dense
+from shoal._ops.scatter.cuda import tuning
+from shoal._ops.scatter.cuda.atomic import AtomicScatter
+from shoal._ops.scatter.cuda.gather import GatherCells, GatherRows
+from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
+from shoal._ops.scatter.params import Gather, Scatter, is_broadcast, without
+from shoal._ops.segment.cuda import order_wins
+
+
+def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iterator[Algorithm]:
+    axis, output = params.axis, Spec(index.shape, table.dtype, params.strides)
+    ids = is_broadcast(table, index, axis) and index.steps[axis] == 1
+    if ids and _is_rows(table, axis) and _is_rows(output, axis):
+        yield GatherRows(axis, table, index)
+    else:
+        yield GatherCells(axis, table, index, output)
+
+
+def scatter(
+    facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+) -> Iterator[Algorithm]:
+    if not updates.nbytes:
+        yield Nothing(table.dtype)
+        return
+    atomic = AtomicScatter(facts, params, table, index, updates)
+    cells = prod(table.shape) - tuning.SPARSE_CELLS
+    sparse = cells > tuning.SPARSE_CELLS_PER_UPDATE * prod(updates.shape)
+    rows = is_broadcast(table, index, params.axis) and _is_rows(updates, params.axis)
+    sorts = not atomic.is_private and (
+        params.op == "prod"
+        or (sparse and atomic.workspace_bytes > 0)
+        or (rows and order_wins(*as_segments(params, table, index, updates)))
+    )
+    if not sorts:
+        yield atomic
+    yield OrderedScatter(facts, params, table, index, updates)
+    if sorts:
+        yield atomic
+
+
+def _is_rows(array: Spec, axis: int) -> bool:
+    """Whether it would be C-contiguous with `axis` first."""
+    shape, steps = ((each[axis], *without(each, axis)) for each in (array.shape, array.steps))
+    return unless_dense(shape, steps) is None

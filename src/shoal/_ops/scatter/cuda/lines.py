@@ -1,0 +1,97 @@
+"""How blocks cover the lines of an array. `lines.cuh` is the kernels' side of it."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from shoal._core.dtypes import DType, counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import ceil_div, power_of_two
+from shoal._core.strides import dense_strides, merged_axes
+from shoal._cuda.axes import packed
+from shoal._cuda.module import Module
+from shoal._cuda.queue import Kernel, Launch
+from shoal._ops.scatter.cuda import tuning
+from shoal._ops.scatter.params import without
+
+
+class Settings(NamedTuple):
+    """No stride enters them, so that a plan can load its kernels before it has seen any."""
+
+    value: DType  # of the listed array
+    entry: DType  # of the table
+    id: DType
+    index_: DType
+    threads: int
+    items: int
+    op: str = "sum"
+    counts: bool = False
+    resident_blocks: int = 1
+
+
+def module(name: str) -> Module:
+    return Module(__file__, name, args="lines.cuh")
+
+
+class Lines:
+    """The lines along `axis` of an index, of the array that is listed beside it, and of a table.
+
+    Args:
+        cell_bytes: What a block would keep in shared memory for each cell of the table.
+    """
+
+    def __init__(
+        self, axis: int, index: Spec, listed: Spec, table: Spec, threads: int, cell_bytes: int = 0
+    ) -> None:
+        shape, self.length, self.extent = index.shape, index.shape[axis], table.shape[axis]
+        self._threads, self._types = threads, (listed.dtype, table.dtype, index.dtype)
+        strides = index.steps, listed.steps, table.steps, dense_strides(shape)
+        self._steps = [each[axis] for each in strides]
+        others = zip(*(without(each, axis) for each in (shape, *strides)), strict=True)
+        ordered = sorted(others, key=lambda other: _distance(other[1:]), reverse=True)
+        self._axes = merged_axes(*zip(*ordered, strict=True)) if ordered else []
+        self._count = prod(without(shape, axis))
+        self.index = counter_dtype(self.length, self.extent)
+
+        line_threads = min(power_of_two(ceil_div(self.length, tuning.ITEMS)), threads)
+        self.block_lines = min(threads // line_threads, self._count)
+        size, *steps = self._axes[-1] if self._axes else (1, *self._steps)
+        self._across = _distance(steps) < _distance(self._steps)
+        if self._across:
+            side = _side_by_side(size, self.extent * cell_bytes)
+            self.block_lines = max(self.block_lines, side)
+            line_threads = threads // self.block_lines
+        self._line_threads = line_threads
+        self.tiles = ceil_div(self._count, self.block_lines)
+        self.batch = line_threads * tuning.ITEMS  # the length that a block takes at once
+
+    def settings(self, **changes: Any) -> Settings:
+        return Settings(*self._types, self.index, self._threads, tuning.ITEMS)._replace(**changes)
+
+    def launch(
+        self, kernel: Kernel, part_length: int | None = None, shared_bytes: int = 0, **sizes: int
+    ) -> Launch:
+        part_length = part_length or self.batch * tuning.BATCHES
+        parts = ceil_div(self.length, part_length)
+        fields: dict[str, int | Sequence[int]] = {
+            **{"axes": packed(self._axes), "steps": self._steps, "num_lines": self._count},
+            **{"length": self.length, "extent": self.extent, "across": self._across},
+            **{"block_lines": self.block_lines, "line_threads": self._line_threads},
+            **{"part_length": part_length, "inner_blocks": self.tiles if self._across else parts},
+        }
+        return Launch(kernel, self.tiles * parts, fields | sizes, None, shared_bytes)
+
+
+def _distance(steps: Sequence[int]) -> tuple[int, int]:
+    """How far apart neighbours on an axis lie: in the index and the listed array; in the table."""
+    index, listed, table, _ = map(abs, steps)
+    return index + listed, table
+
+
+def _side_by_side(lines: int, line_bytes: int) -> int:
+    """How many of `lines` neighbouring lines a block takes."""
+    most = tuning.ACROSS_LINES
+    if tuning.LEAST_ACROSS_LINES * line_bytes <= tuning.MOST_ACROSS_TABLE_BYTES:
+        while most > tuning.LEAST_ACROSS_LINES and most * line_bytes > tuning.ACROSS_TABLE_BYTES:
+            most //= 2
+    return most if lines > 4 * most else ceil_div(lines, ceil_div(lines, most))

@@ -1,0 +1,68 @@
+"""Scatters by a sorted segment reduction: deterministic, and no slower for a larger table."""
+
+from math import prod
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
+from shoal._core.strides import merged_axes
+from shoal._cuda.queue import Kernel, Queue
+from shoal._ops.scatter.cuda import tuning
+from shoal._ops.scatter.cuda.lines import Lines, module
+from shoal._ops.scatter.params import Scatter, is_broadcast, without
+from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
+from shoal._ops.segment.cuda.terms import Onto, Terms
+
+_FLATTEN = module("flatten.cuh")
+
+
+def as_segments(
+    params: Scatter, table: Spec, index: Spec, updates: Spec
+) -> tuple[Reduction, Terms]:
+    """A broadcast index holds the ids of rows. Otherwise each cell is a segment of updates."""
+    axis, op, include_self = params
+    if not is_broadcast(table, index, axis):
+        onto = Onto(merged_axes(table.shape, table.steps, [0] * len(table.shape)), 1, include_self)
+        flat = Spec((prod(updates.shape),), updates.dtype)
+        return Reduction(op, "unsorted", prod(table.shape)), Terms(flat, onto=onto)
+    shape, *strides = (
+        (x[axis], *without(x, axis)) for x in (table.shape, table.steps, updates.steps)
+    )
+    onto = Onto(merged_axes(shape, *strides), updates.steps[axis], include_self)
+    rows = Spec((updates.shape[axis], *shape[1:]), updates.dtype)
+    return Reduction(op, "unsorted", shape[0]), Terms(rows, onto=onto)
+
+
+class OrderedScatter(Algorithm):
+    def __init__(
+        self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+    ) -> None:
+        (reduction, terms), axis = as_segments(params, table, index, updates), params.axis
+        ids, arena = Spec((terms.rows,), index.dtype), Arena()
+        if broadcast := is_broadcast(table, index, axis):  # only one line of the index is read
+            index, table = (
+                ids._replace(strides=(index.steps[axis],)),
+                Spec((table.shape[axis],), table.dtype),
+            )
+            updates, axis = Spec(ids.shape, updates.dtype), -1
+        self._flatten = None
+        if not broadcast or index.steps != (1,):
+            ids = ids._replace(dtype=counter_dtype(reduction.num_segments))
+            lines = Lines(axis, index, updates, Spec(table.shape, ids.dtype), tuning.THREADS)
+            self._flatten = lines.launch(Kernel(_FLATTEN, "number_cells", lines.settings()))
+        self._reduce = SortedReduce(facts, reduction, terms, ids, ("data", "ids", "output"))
+        self.name, self.accumulator = self._reduce.name, self._reduce.accumulator
+        arena.take(self._reduce.workspace_bytes)
+        self._ids = arena.take(ids.nbytes if self._flatten else 0)
+        self._copy = arena.take(updates.nbytes) if updates.strides else None
+        self.workspace_bytes = arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        table, ids, updates, _ = operands
+        if self._flatten:
+            args = {"index": ids, "listed": updates, "dense": (ids := workspace + self._ids)}
+            if self._copy is not None:
+                args["spare"] = updates = workspace + self._copy
+            queue.launch(self._flatten, workspace, args)
+        self._reduce.run(queue, workspace, updates, ids, table)

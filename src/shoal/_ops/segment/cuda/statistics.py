@@ -1,0 +1,55 @@
+"""Launches `normalise.cuh`, after the reduction that it needs."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import DType, counter_dtype, widened
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
+from shoal._cuda.module import Module
+from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
+from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
+from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.params import Normalise, width_of
+
+_MODULE = Module(__file__, "normalise.cuh")
+
+
+class _Settings(NamedTuple):
+    op: str
+    value: DType
+    id: DType
+    index_: DType
+    offsets: bool
+    vector: int
+    batch_rows: int
+    threads: int
+
+
+class NormaliseRows(Algorithm):
+    def __init__(
+        self, facts: DeviceFacts, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
+    ) -> None:
+        (op, order, segments), rows, offsets = params, data.shape[0], params.order == "offsets"
+        self._summarise = SortedReduce(facts, Reduction(*params), Terms(data, None, weights), ids)
+        self.name, self.accumulator = f"{self._summarise.name}+normalise", widened(data.dtype)
+        layout = lay_out(width_of(data), widest_vector(data, tuning.STATISTIC_VECTOR_ELEMENTS))
+        arena, parts = Arena(), 1 if op == "softmax_change" else 2
+        arena.take(self._summarise.workspace_bytes)
+        self._summaries = arena.take(segments * layout.width * parts * self.accumulator.size)
+        self.workspace_bytes = arena.size
+        index, batch_rows = counter_dtype(rows, segments), tuning.NORMALISE_BATCH_ROWS
+        settings = _Settings(
+            op, data.dtype, ids.dtype, index, offsets, layout.vector, batch_rows, layout.threads
+        )
+        kernel = Kernel(_MODULE, "normalise_rows", settings)
+        blocks, sizes = interleaved(layout, rows, segments, batch_rows, order)
+        self._launch = Launch(kernel, blocks, sizes, {"summaries": self._summaries})
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, ids, weights, output = operands
+        self._summarise.run(queue, workspace, data, ids, 0, weights, workspace + self._summaries)
+        args = {"data": data, "ids": ids, "weights": weights, "output": output}
+        queue.launch(self._launch, workspace, args)

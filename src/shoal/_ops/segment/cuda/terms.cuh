@@ -1,0 +1,94 @@
+// A thread's columns of the rows that are reduced, which may be made on the fly: found through a
+// permutation, copied from a source row of the data, and multiplied by a weight.
+#pragma once
+
+#include "axes.cuh"
+#include "convert.cuh"
+#include "vector.cuh"
+
+using Wide = Widened<Value>;
+using Term = Vector<Wide, kVector>;
+constexpr bool kIndirect = kPermuted || kSourced;
+
+template <class T>
+__forceinline__ Widened<T> weighted(T value, T weight) {
+  if constexpr (kIsFloat<T>) {
+    return widen(value) * widen(weight);
+  } else {
+    return T(Bits<Widened<T>>(value) * Bits<Widened<T>>(weight));
+  }
+}
+
+template <class Args>
+struct Terms {
+  using Values = Vector<Value, kVector>;
+  using Weights = Vector<Value, kWeights ? kWeights : 1>;  // one, or one for each column
+  struct Found {
+    Index row;
+    Either<kSourced && sizeof(Source) == 8, int64, Index> source;
+  };
+  struct Loaded {
+    Values values;
+    Weights weights;
+    Index row;
+  };
+
+  const Args& args;
+  const Value *data, *weights;
+
+  __forceinline__ Terms(const Args& args, int64 column) : args(args), data(args.data + column) {
+    if constexpr (kWeights > 0) weights = args.weights + column / args.head;
+    if constexpr (kOnto) {
+      int64 offsets[2];
+      locate(args.axes, column, offsets);
+      data = args.data + offsets[1];
+    }
+  }
+
+  __forceinline__ bool is_aligned() const {
+    return Values::is_aligned(data) && (kWeights < 2 || Weights::is_aligned(weights));
+  }
+
+  __forceinline__ Found find(Index row) const {
+    if constexpr (kPermuted) row = args.order[row];
+    return {row, kSourced ? decltype(Found::source)(args.sources[row]) : row};
+  }
+
+  template <bool kAligned>
+  __forceinline__ Loaded load(Found found) const {
+    Loaded loaded{{}, {}, found.row};
+    using Unsigned = Bits<decltype(found.source)>;
+    if (kSourced && Unsigned(found.source) >= Unsigned(args.data_rows)) return loaded;
+    const int64 step = kOnto ? args.row_step : Index(args.row_step);
+    loaded.values = Values::template load<kAligned>(data + Index(found.source) * step);
+    if constexpr (kWeights > 0) {
+      loaded.weights =
+          Weights::template load<kAligned>(weights + found.row * int64(Index(args.heads)));
+    }
+    return loaded;
+  }
+
+  // The rows `row(i)`, with all their loads in flight together.
+  template <int kRows, class Row>
+  __forceinline__ void load_batch(Loaded (&into)[kRows], Row row) const {
+    Found found[kRows];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) found[i] = find(row(i));
+    if (is_aligned()) {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) into[i] = load<true>(found[i]);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) into[i] = load<false>(found[i]);
+    }
+  }
+
+  static __forceinline__ Term term(const Loaded& loaded) {
+    Term term;
+    for (int i = 0; i < kVector; ++i) {
+      const Value value = loaded.values.at[i], weight = loaded.weights.at[kWeights > 1 ? i : 0];
+      term.at[i] = kWeights ? weighted(value, weight) : widen(value);
+    }
+    return term;
+  }
+};

@@ -1,0 +1,74 @@
+"""The rows that a kernel reduces, as `terms.cuh` makes them."""
+
+from math import gcd
+from typing import Any, NamedTuple
+
+from shoal._core.dtypes import INT32, DType, counter_dtype
+from shoal._core.primitive import Spec
+from shoal._cuda.axes import packed
+from shoal._ops.segment.params import rows_of, width_of
+
+OPERANDS = ("data", "ids", "sources", "weights", "output", "positions")
+
+
+class Onto(NamedTuple):
+    """The output holds values to combine with, and it and the data have strides.
+
+    Attributes:
+        axes: Of the table, as `merged_axes` gives them, with the strides of those two.
+        row_step: The stride of the data's rows.
+    """
+
+    axes: list[tuple[int, ...]]
+    row_step: int
+    include_self: bool
+
+    def fits(self, vector: int) -> bool:
+        """Whether vectors of this many columns lie together, and are aligned if the first is."""
+        *slower, fastest = self.axes or [(1, 1, 1)]
+        steps = fastest[0], self.row_step, *(step for axis in slower for step in axis[1:])
+        return fastest[1:] == (1, 1) and not any(step % vector for step in steps)
+
+
+class Terms(NamedTuple):
+    data: Spec
+    sources: Spec | None = None
+    weights: Spec | None = None
+    onto: Onto | None = None
+
+    @property
+    def rows(self) -> int:
+        return rows_of(self.data, self.sources)
+
+    def counter(self, segments: int) -> DType:
+        return counter_dtype(self.rows, segments, self.data.shape[0], width_of(self.data))
+
+    @property
+    def head(self) -> int:
+        """The columns that share a weight."""
+        return width_of(self.data) // (width_of(self.weights) if self.weights else 1)
+
+    def vector(self, wanted: int) -> int:
+        """How many of the `wanted` columns, a divisor of the width, a thread can take together."""
+        if self.onto:
+            return wanted if self.onto.fits(wanted) else 1
+        return gcd(wanted, self.head) if self.head > 1 else wanted
+
+    def weights_in(self, vector: int) -> int:
+        return 0 if not self.weights else vector if self.head == 1 else 1
+
+    def settings(self, vector: int) -> dict[str, Any]:
+        source = self.sources.dtype if self.sources else INT32
+        switches = {"sourced": self.sources is not None, "onto": self.onto is not None}
+        return {"source": source, "weights": self.weights_in(vector), **switches}
+
+    @property
+    def heads(self) -> dict[str, int]:
+        return {"heads": width_of(self.data) // self.head, "head": self.head}
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        sizes = {"data_rows": self.data.shape[0], "row_step": width_of(self.data), **self.heads}
+        return (
+            sizes | self.onto._asdict() | {"axes": packed(self.onto.axes)} if self.onto else sizes
+        )
