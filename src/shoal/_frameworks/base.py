@@ -1,5 +1,6 @@
 """What an adapter supplies for a framework, and the eager call that is built on it."""
 
+import ctypes
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from shoal._core.dtypes import INT64, UINT8, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
+from shoal._cpu.threads import parallel
 from shoal._devices import DEVICES
 from shoal._frameworks.memory import Buffer, check_written
 
@@ -164,14 +166,26 @@ class Framework(ABC):
     def _starting_from(self, array: Array, out: Array) -> Array:
         if out is None:
             dense = self.dense(array)
-            return self.copy(array) if dense is array else dense
+            return self._duplicate(array) if dense is array else dense
         if out is not array:
             self.assign(out, array)
         return out
 
+    def _duplicate(self, dense: Array) -> Array:
+        """On the CPU shoal's threads copy: PyTorch's would then spin on the kernel's cores."""
+        if self.device(dense) != "cpu":
+            return self.copy(dense)
+        copy = self.empty(spec := self.spec(dense, "an input"), "cpu")
+        parallel(_copy_bytes, spec.nbytes, spec.nbytes, self.address(copy), self.address(dense))
+        return copy
+
     def _addressable(self, array: Array) -> Buffer:
         buffer = self.buffer(array, "an input")
         return buffer if buffer.addressable else self.buffer(self.dense(array), "an input")
+
+
+def _copy_bytes(first: int, last: int, target: int, source: int) -> None:
+    ctypes.memmove(target + first, source + first, last - first)
 
 
 @functools.lru_cache(maxsize=1024)
