@@ -8,6 +8,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 _ODD_SHARE = 0.01  # of a peer's cells may be far off: it may split ties, or stall in bfloat16
+_ROUNDINGS = 16  # the error allowed in a sum, in epsilons of the sum of its terms' magnitudes
 
 
 class WrongResultError(Exception):
@@ -28,6 +29,13 @@ class Exact(NamedTuple):
 
     value: torch.Tensor
     breaks_ties_otherwise: Callable[[torch.Tensor], bool] | None = None  # which a peer may do
+
+
+def rounding(value: torch.Tensor, magnitude: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """The error that shoal may have in a sum of `dtype`, whose terms' sizes add to `magnitude`."""
+    accumulator = torch.promote_types(dtype, torch.float32)
+    once = torch.finfo(dtype).eps * value.abs()
+    return once.add_(magnitude, alpha=_ROUNDINGS * torch.finfo(accumulator).eps)
 
 
 def check(outputs: Any, expected: Sequence[Expected | Exact], is_peer: bool) -> str:

@@ -16,12 +16,38 @@ def type_word(dtype: str) -> str:
     return _TYPE_WORDS.get(dtype, dtype)
 
 
+def words(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def unusual_type_word(dtype: str) -> str:
+    return {"float32": "", "bfloat16": "bf16"}.get(dtype, dtype)
+
+
 def zipf(labels: torch.Tensor, count: int) -> torch.Tensor:
     """`count` draws from `labels`, with exponent 1: the first is the most frequent."""
     ranks = torch.arange(1, len(labels) + 1, dtype=torch.float64, device=labels.device)
     cumulative = ranks.reciprocal().cumsum(0)
     draws = torch.rand(count, dtype=torch.float64, device=labels.device) * cumulative[-1]
     return labels[torch.searchsorted(cumulative[:-1], draws)]
+
+
+def segment_ids(spread: str, count: int, segments: int, device: str) -> torch.Tensor:
+    """`count` int64 ids in any order, that are uniform, zipf, all-in-one or one-each."""
+    if spread == "uniform":
+        return torch.randint(segments, (count,), device=device)
+    labels = torch.randperm(segments, device=device)
+    if spread == "one-each":
+        return labels
+    if spread == "all-in-one":
+        return labels[:1].repeat(count)
+    return zipf(labels, count)
+
+
+def offsets_of(ids: torch.Tensor, segments: int) -> torch.Tensor:
+    """The int32 boundaries between segments, once the ids are sorted."""
+    counts = torch.bincount(ids, minlength=segments)
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)]).int()
 
 
 def keys(spread: str, shape: tuple[int, ...], dtype: str, device: str) -> torch.Tensor:

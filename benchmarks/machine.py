@@ -19,7 +19,17 @@ import torch
 import shoal
 
 _BATCHES = 7
-_PACKAGES = ("numpy", "numba", "torch", "jax", "cupy", "torch_scatter", "numpy_groupies")
+_PACKAGES = (
+    "numpy",
+    "numba",
+    "torch",
+    "jax",
+    "cupy",
+    "scipy",
+    "torch_scatter",
+    "torch_geometric",
+    "numpy_groupies",
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,13 @@ class Machine:
         source = torch.rand(self.copy_bytes // 4, device=self.device)
         copy = functools.partial(source.clone().copy_, source)
         return 2 * self.copy_bytes / min(self.time(copy) for _ in range(3))
+
+    def peak_bytes(self, call: Callable[[], Any]) -> int:
+        """The most that torch holds on the GPU during a call, beyond what it held before."""
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        self.wait(call())
+        return torch.cuda.max_memory_allocated() - before
 
     def release_memory(self) -> None:
         if self.device == "cuda":

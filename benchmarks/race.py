@@ -47,6 +47,7 @@ class Race:
     peers: Sequence[Contender]
     target: Target
     has_floor: bool = True  # not when the time is all overhead
+    reports_memory: bool = False  # on the GPU, of the contenders that allocate through torch
 
     @property
     def name(self) -> str:
@@ -65,7 +66,10 @@ class Race:
                 note = check(outputs, expected, is_peer=contender is not self.shoal)
                 machine.wait()
                 del outputs
-                return Outcome(machine.time(call), note)
+                is_torch = contender.module.startswith(("shoal", "torch"))
+                weighed = self.reports_memory and machine.device == "cuda" and is_torch
+                peak = machine.peak_bytes(call) if weighed else None
+                return Outcome(machine.time(call), note, peak)
             except WrongResultError as error:
                 return Outcome(note=f"wrong: {error}")
             except NotImplementedError as error:

@@ -15,10 +15,13 @@ on other hardware the target is the lead.
 Each result was first checked against a reference: in float64 for reductions, and exactly otherwise.
 An inexact peer rounds more than shoal may, or splits ties, and still counts. So does an unstable
 one, whose values are right and whose positions point at them. Peers are given offsets and int64
-indices ready-made, and JAX the number of distinct values.
+indices ready-made, and JAX the number of distinct values. A sparse matrix is ready-made too, with
+an entry for each edge. In the grouped rows so are shoal's `Groups`, and the transposed matrix.
 
 Sorts and selections give values and positions. shoal's positions are int32 in the pos32 rows and
 int64 in the pos64 rows. JAX writes int32 in both; torch, CuPy and NumPy can only write int64."""
+
+_MEMORY = "The most that a call holds beyond its inputs, its results and gradients included."
 
 
 def line(cells: Sequence[str]) -> str:
@@ -33,6 +36,8 @@ def text(result: Result) -> str:
         lines.append(f"    shoal {result.shoal.note}")
     if result.peers:
         lines.append(f"    {_peers(result)}")
+    if result.shoal.peak_bytes is not None:
+        lines.append(f"    peak memory: {_memory(result)}")
     return "\n".join(lines)
 
 
@@ -44,6 +49,9 @@ def markdown(title: str, facts: dict[str, str], results: Sequence[Result]) -> st
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
         _LEGEND,
     ]
+    if weighed := [r for r in results if r.shoal.peak_bytes is not None]:
+        peaks = "\n".join(f"- **{r.name}:** {_memory(r)}" for r in weighed)
+        sections += ["## Peak memory", _MEMORY, peaks]
     if peers := [f"- **{r.name}:** {_peers(r)}" for r in results if r.peers]:
         sections += ["## Every peer", "\n".join(peers)]
     if failures := [f"- **{r.name}:** {r.shoal.note}" for r in results if r.shoal.seconds is None]:
@@ -76,6 +84,15 @@ def _peers(result: Result) -> str:
     parts = [f"{name} {_duration(time)}" + f" ({note})" * bool(note) for time, name, note in timed]
     parts += [f"{', '.join(names)} ({note})" for note, names in untimed.items()]
     return "; ".join(parts)
+
+
+def _memory(result: Result) -> str:
+    outcomes = {"shoal": result.shoal, **result.peers}.items()
+    return "; ".join(
+        f"{name} {outcome.peak_bytes / 2**20:,.0f} MiB"
+        for name, outcome in outcomes
+        if outcome.peak_bytes is not None
+    )
 
 
 def _duration(seconds: float) -> str:

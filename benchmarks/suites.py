@@ -3,13 +3,16 @@
 import fnmatch
 from collections.abc import Sequence
 
+from benchmarks.messages import workloads as messages
+from benchmarks.scatter import workloads as scatter
 from benchmarks.segment import workloads as segment
 from benchmarks.sort import workloads as sort
 from benchmarks.startup import IMPORT
+from benchmarks.statistics import workloads as statistics
 from benchmarks.unique import workloads as unique
 from benchmarks.workload import Workload
 
-FAMILIES = [segment.SUITES, sort.SUITES, unique.SUITES]
+FAMILIES = [family.SUITES for family in (segment, messages, statistics, scatter, sort, unique)]
 
 
 def select(suite: str, device: str, patterns: Sequence[str] = ()) -> list[Workload]:

@@ -21,6 +21,7 @@ class Outcome(NamedTuple):
 
     seconds: float | None = None
     note: str = ""
+    peak_bytes: int | None = None
 
 
 @dataclass(frozen=True)

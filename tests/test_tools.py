@@ -11,14 +11,16 @@ import pytest
 import torch
 
 import shoal
-from benchmarks import __main__ as benchmarks, startup
+from benchmarks import __main__ as benchmarks, report, startup
 from benchmarks.machine import Machine
+from benchmarks.messages.problem import Passing
 from benchmarks.race import Contender, Race
+from benchmarks.scatter.problem import Scattering
 from benchmarks.segment.contenders import SCATTER_ADD, SHOAL
 from benchmarks.segment.problem import Reduction
 from benchmarks.sort.problem import Ordering
 from benchmarks.suites import select
-from benchmarks.workload import Target
+from benchmarks.workload import Outcome, Result, Target
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -102,6 +104,10 @@ def test_report_says_what_to_install():
 def tiny_sizes(problem):
     if isinstance(problem, Reduction):
         return {"rows": 512, "segments": 512 if problem.spread == "one-each" else 200}
+    if isinstance(problem, Passing):
+        return {"edges": 512, "nodes": 200}
+    if isinstance(problem, Scattering):
+        return {"shape": tuple(min(size, 40) for size in problem.shape), "size": 20}
     if isinstance(problem, Ordering):
         return {"rows": min(problem.rows, 3), "length": 200, "k": min(problem.k, 100)}
     return {"items": 512}
@@ -117,6 +123,15 @@ def shrunk(*patterns, suite="main", device="cuda"):
 SWEPT = [
     *("max *x1", "data *x128K f32", "axis0 32x*", "kthvalue *x64M", "kthvalue *x9"),
     *("*+inverse+counts int64", "unique few", "voxels"),
+    *(
+        "scatter_* ->16",
+        "gather dim1",
+        "in-place",
+        "scatter_max broadcast",
+        "gather+* x1",
+        "*+grad *x3",
+    ),
+    *("var *x8", "logsumexp *x1"),
 ]
 
 
@@ -124,7 +139,8 @@ SWEPT = [
 def test_shoal_and_its_peers_agree_with_the_reference(race):
     result = race.measure(HASTY, peers=["numpy", "torch"])
     assert result.shoal.seconds, result.shoal.note
-    assert any(peer.seconds for name, peer in result.peers.items() if name.startswith("torch"))
+    times = [peer.seconds for name, peer in result.peers.items() if name.startswith("torch")]
+    assert any(times) or all(peer.module == "torch_geometric" for peer in race.peers)
     for name, peer in result.peers.items():
         assert peer.seconds or peer.note.startswith("n/a"), (name, peer.note)
 
@@ -186,6 +202,13 @@ def test_workloads_have_distinct_names(suite, device):
 def test_patterns_match_whole_words():
     names = [workload.name for workload in select("main", "cuda", ["sorted max*", "import"])]
     assert names == ["sorted max 4Mx64 zipf", "sorted max+grad 4Mx64 zipf", startup.IMPORT.name]
+
+
+def test_peak_memory_is_reported_for_the_contenders_that_have_one():
+    peers = {"unfused": Outcome(2.0, peak_bytes=2**32), "jax": Outcome(3.0)}
+    result = Result("fused", Target(), Outcome(1.0, peak_bytes=2**28), peers)
+    for text in (report.text(result), report.markdown("Title", {}, [result])):
+        assert "shoal 256 MiB; unfused 4,096 MiB\n" in text + "\n"
 
 
 def test_only_the_first_process_has_a_cold_cache():

@@ -8,25 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.peers import jitted, require, view
+from benchmarks.peers import (
+    deterministically,
+    differentiated,
+    jitted_with_gradient,
+    require,
+    require_short_segments,
+    view,
+)
 from benchmarks.race import Call, Contender
 from benchmarks.segment.problem import Segments
 
 Reduce = Callable[[torch.Tensor], torch.Tensor]
-_LONGEST_WALK = 2**21  # rows; one GPU thread takes seconds over a longer segment
 
 
 def _differentiated(case: Segments, reduce: Reduce) -> Call:
-    """The call of `reduce`, followed by its backward pass if the problem has one."""
-    if case.upstream is None:
-        return functools.partial(reduce, case.data)
-    data, upstream = case.data.detach().requires_grad_(), case.upstream
-
-    def call() -> tuple[torch.Tensor, ...]:
-        output = reduce(data)
-        return output.detach(), *torch.autograd.grad(output, data, upstream)
-
-    return call
+    return differentiated(reduce, [case.data], case.upstream)
 
 
 def _shoal(shoal: Any, case: Segments) -> Call:
@@ -36,15 +33,17 @@ def _shoal(shoal: Any, case: Segments) -> Call:
         fixed = problem.deterministic or None
         return _differentiated(case, lambda x: unsorted(x, ids, segments, deterministic=fixed))
     function = getattr(shoal, f"segment_{problem.op}")
+    if problem.order == "grouped":
+        ids = shoal.group(ids, segments)
     if problem.order == "offsets":
         return _differentiated(case, lambda x: function(x, offsets=case.offsets))
     return _differentiated(case, lambda x: function(x, ids, segments))
 
 
 def _offsets(case: Segments, thread_per_cell: bool = True) -> torch.Tensor:
-    require(case.problem.order != "unsorted", "needs sorted rows")
-    if thread_per_cell and case.data.is_cuda:
-        require(case.offsets.diff().max() <= _LONGEST_WALK, "one thread walks a huge segment")
+    require(case.problem.is_sorted, "needs sorted rows")
+    if thread_per_cell:
+        require_short_segments(case.offsets)
     return case.offsets.long()
 
 
@@ -81,15 +80,7 @@ def _accumulating(case: Segments, accumulate: Callable[..., torch.Tensor], index
         return total.div_(counts.clamp_(min=1).view(case.column_shape))
 
     call = _differentiated(case, reduce)
-
-    def deterministic_call() -> Any:
-        torch.use_deterministic_algorithms(True)
-        try:
-            return call()
-        finally:
-            torch.use_deterministic_algorithms(False)
-
-    return deterministic_call if problem.deterministic else call
+    return deterministically(call) if problem.deterministic else call
 
 
 def _scatter(_: Any, case: Segments) -> Call:
@@ -106,7 +97,7 @@ def _torch_scatter_atomic(torch_scatter: Any, case: Segments) -> Call:
     problem, ids = case.problem, case.ids.long()
     require(not problem.deterministic, "not deterministic")
     options = {"dim_size": problem.segments, "reduce": problem.op}
-    if problem.order == "unsorted":
+    if not problem.is_sorted:
         return _differentiated(case, lambda x: torch_scatter.scatter(x, ids, 0, **options))
     return _differentiated(case, lambda x: torch_scatter.segment_coo(x, ids, **options))
 
@@ -122,7 +113,7 @@ def _jax(jax: Any, case: Segments) -> Call:
     segment = functools.partial(
         jax.ops.segment_max if problem.op == "max" else jax.ops.segment_sum,
         num_segments=problem.segments,
-        indices_are_sorted=problem.order != "unsorted",
+        indices_are_sorted=problem.is_sorted,
     )
 
     def reduce(data: Any, ids: Any) -> Any:
@@ -131,13 +122,7 @@ def _jax(jax: Any, case: Segments) -> Call:
         counts = segment(jax.numpy.ones_like(ids, data.dtype), ids)
         return segment(data, ids) / jax.numpy.maximum(counts, 1).reshape(column_shape)
 
-    def with_gradient(data: Any, ids: Any, upstream: Any) -> Any:
-        output, pull_back = jax.vjp(lambda x: reduce(x, ids), data)
-        return output, *pull_back(upstream)
-
-    if case.upstream is None:
-        return jitted(jax, reduce, case.data, case.ids)
-    return jitted(jax, with_gradient, case.data, case.ids, case.upstream)
+    return jitted_with_gradient(jax, reduce, [case.data], [case.ids], case.upstream)
 
 
 def _arrays(xp: Any, case: Segments, *tensors: torch.Tensor) -> list[Any]:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import torch
 
-from benchmarks.check import Expected
-from benchmarks.inputs import size_word, zipf
-
-_ROUNDINGS = 16  # the error allowed in a sum, in epsilons of the sum of its terms' magnitudes
+from benchmarks.check import Expected, rounding
+from benchmarks.inputs import offsets_of, segment_ids, size_word, unusual_type_word, words
 
 
 @dataclass(frozen=True)
 class Reduction:
-    order: str  # sorted, offsets or unsorted
+    order: str  # sorted, offsets, unsorted, or grouped: unsorted with a ready `Groups`
     op: str  # sum, mean or max
     rows: int
     width: int  # rows of width 1 are scalars
@@ -26,40 +24,32 @@ class Reduction:
 
     @property
     def name(self) -> str:
-        words = [
+        return words(
             self.prefix,
             self.order,
             self.op + "+grad" * self.gradient,
             f"{size_word(self.rows)}x{self.width}",
-            {"float32": "", "bfloat16": "bf16"}.get(self.dtype, self.dtype),
+            unusual_type_word(self.dtype),
             self.spread,
             "deterministic" * self.deterministic,
-        ]
-        return " ".join(filter(None, words))
+        )
+
+    @property
+    def is_sorted(self) -> bool:
+        return self.order in ("sorted", "offsets")
 
     def generate(self, device: str) -> "Segments":
         torch.manual_seed(0)
         row = (self.width,) if self.width > 1 else ()
         normal = functools.partial(torch.randn, dtype=getattr(torch, self.dtype), device=device)
-        ids = self._ids(device).int()
-        counts = torch.bincount(ids, minlength=self.segments)
+        ids = segment_ids(self.spread, self.rows, self.segments, device).int()
         return Segments(
             self,
             data=normal(self.rows, *row),
-            ids=ids if self.order == "unsorted" else ids.sort().values,
-            offsets=torch.cat([counts.new_zeros(1), counts.cumsum(0)]).int(),
+            ids=ids.sort().values if self.is_sorted else ids,
+            offsets=offsets_of(ids, self.segments),
             upstream=normal(self.segments, *row) if self.gradient else None,
         )
-
-    def _ids(self, device: str) -> torch.Tensor:
-        if self.spread == "uniform":
-            return torch.randint(self.segments, (self.rows,), device=device)
-        labels = torch.randperm(self.segments, device=device)
-        if self.spread == "one-each":
-            return labels
-        if self.spread == "all-in-one":
-            return labels[:1].repeat(self.rows)
-        return zipf(labels, self.rows)
 
 
 @dataclass(frozen=True)
@@ -100,9 +90,7 @@ class Segments:
         divisor = counts.clamp(min=1) if self.problem.op == "mean" else 1
         value = zeros.scatter_add(0, index, data) / divisor
         magnitude = zeros.scatter_add(0, index, data.abs()) / divisor
-        accumulator = torch.promote_types(self.data.dtype, torch.float32)
-        tolerance = torch.finfo(self.data.dtype).eps * value.abs()
-        tolerance += _ROUNDINGS * torch.finfo(accumulator).eps * magnitude
+        tolerance = rounding(value, magnitude, self.data.dtype)
         return [Expected(value, tolerance, 0.05 * counts.sqrt() / divisor, counts == 0)]
 
     def _max_gradient(self, maxima: torch.Tensor) -> list[Expected]:

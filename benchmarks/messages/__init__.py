@@ -1,0 +1,1 @@
+"""Benchmarks of message passing: segment reductions with `rows` and `weights`."""

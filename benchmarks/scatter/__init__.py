@@ -1,0 +1,1 @@
+"""Benchmarks of gathering and scattering along an axis."""

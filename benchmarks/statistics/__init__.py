@@ -1,0 +1,1 @@
+"""Benchmarks of the softmax, logsumexp and variance of segments."""
