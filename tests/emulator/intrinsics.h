@@ -98,6 +98,10 @@ T exponential(T x) {
   return __builtin_exp(x);
 }
 template <class T>
+T quick_exponential(T x) {
+  return exponential(x);
+}
+template <class T>
 T logarithm(T x) {
   return __builtin_log(x);
 }

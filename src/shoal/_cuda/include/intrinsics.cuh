@@ -27,6 +27,9 @@ __forceinline__ bfloat16 to_bfloat16(float32 value) {
 
 __forceinline__ float32 exponential(float32 x) { return expf(x); }
 __forceinline__ float64 exponential(float64 x) { return exp(x); }
+// Its relative error grows with -x, which a sum that also holds exp(0) does not notice.
+__forceinline__ float32 quick_exponential(float32 x) { return __expf(x); }
+__forceinline__ float64 quick_exponential(float64 x) { return exp(x); }
 __forceinline__ float32 logarithm(float32 x) { return logf(x); }
 __forceinline__ float64 logarithm(float64 x) { return log(x); }
 __forceinline__ float32 square_root(float32 x) { return sqrtf(x); }

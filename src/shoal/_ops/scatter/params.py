@@ -10,7 +10,7 @@ line of `index` names places in the same line of the table. A place outside it i
 from typing import NamedTuple
 
 from shoal._core.primitive import Spec
-from shoal._core.strides import Strides
+from shoal._core.strides import Strides, unless_dense
 from shoal._ops.segment.params import Op
 
 
@@ -36,6 +36,14 @@ class Scatter(NamedTuple):
 def without(values: tuple[int, ...], axis: int) -> tuple[int, ...]:
     """A shape or strides, for the axes that number the lines."""
     return values[:axis] + values[axis:][1:]
+
+
+def moved(array: Spec, axis: int, to: int) -> Spec:
+    """The view that has `axis` at the position `to`."""
+    order = list(without(tuple(range(len(array.shape))), axis))
+    order.insert(to % len(array.shape), axis)
+    shape, steps = (tuple(each[at] for at in order) for each in (array.shape, array.steps))
+    return Spec(shape, array.dtype, unless_dense(shape, steps))
 
 
 def is_broadcast(table: Spec, index: Spec, axis: int) -> bool:

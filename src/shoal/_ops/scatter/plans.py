@@ -7,8 +7,8 @@ from typing import Any
 from shoal._core.dtypes import INT32, DType
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import as_axis
-from shoal._core.strides import dense_strides, unless_dense
-from shoal._ops.scatter.params import Gather, Scatter, without
+from shoal._core.strides import unless_dense
+from shoal._ops.scatter.params import Gather, Scatter, moved
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.segment.shapes import check_data
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
@@ -39,12 +39,14 @@ class _AlongAxis(Plan[Descriptor, Args]):
         specs, (shape, axis, _) = self._inputs(self._element, INT32), self._sizes()
         gaps = {name: [2 * step for step in spec.steps] for name, spec in specs.items()}
         ids = [int(at == axis) for at in range(-len(shape), 0)]
-        first, *row = dense_strides((0, *without(shape, axis)))
-        row.insert(axis + len(shape), first)
+        rows = {
+            name: moved(Spec(moved(spec, axis, 0).shape, spec.dtype), -len(shape), axis).steps
+            for name, spec in specs.items()
+        }
         for steps in (
             gaps,
             gaps | {"index": [2 * step for step in ids]},
-            dict.fromkeys(specs, row) | {"index": ids},
+            rows | {"index": ids},
         ):
             strides = {name: unless_dense(specs[name].shape, steps[name]) for name in specs}
             yield tuple((name, each) for name, each in strides.items() if each)

@@ -5,12 +5,11 @@ from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Nothing, Spec
-from shoal._core.strides import unless_dense
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.atomic import AtomicScatter
 from shoal._ops.scatter.cuda.gather import GatherCells, GatherRows
 from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
-from shoal._ops.scatter.params import Gather, Scatter, is_broadcast, without
+from shoal._ops.scatter.params import Gather, Scatter, is_broadcast, moved
 from shoal._ops.segment.cuda import order_wins
 
 
@@ -20,7 +19,7 @@ def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iter
     if ids and _is_rows(table, axis) and _is_rows(output, axis):
         yield GatherRows(axis, table, index)
     else:
-        yield GatherCells(axis, table, index, output)
+        yield GatherCells(facts, axis, table, index, output)
 
 
 def scatter(
@@ -47,5 +46,4 @@ def scatter(
 
 def _is_rows(array: Spec, axis: int) -> bool:
     """Whether it would be C-contiguous with `axis` first."""
-    shape, steps = ((each[axis], *without(each, axis)) for each in (array.shape, array.steps))
-    return unless_dense(shape, steps) is None
+    return moved(array, axis, 0).strides is None

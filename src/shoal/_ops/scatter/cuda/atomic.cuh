@@ -55,19 +55,28 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     __syncthreads();
   }
 
+  // A thread combines its own run of one place first.
   own += first;
+  Index place = -1;
+  Entry total = 0;
+  const auto end_run = [&] {
+    if (place < 0) return;
+    const int slot = slots.slot_of(place);
+    if (slot < 0) return add_to_table(place, total);
+    combine_atomically(own + slot * step, total, [] { return identity<Entry>(); });
+  };
   line.visit(
       [&](Index position) {
         return Update{line.place(position),
                       kCounts ? Value{} : args.listed[line.at(kListed, position)]};
       },
       [&](Index, Update update) {
-        if (update.place < 0) return;
         const Entry value = kCounts ? 1 : widen(update.value);
-        const int slot = slots.slot_of(update.place);
-        if (slot < 0) return add_to_table(update.place, value);
-        combine_atomically(own + slot * step, value, [] { return identity<Entry>(); });
+        if (update.place != place) end_run();
+        total = update.place == place ? combine(total, value) : value;
+        place = update.place;
       });
+  end_run();
 
   if (!count) return;
   __syncthreads();

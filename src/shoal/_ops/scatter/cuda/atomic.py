@@ -5,10 +5,8 @@ from shoal._core.dtypes import UINT32, UINT64, DType, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.params import Scatter
-from shoal._ops.segment.cuda import tuning as segment_tuning
 from shoal._ops.segment.cuda.layout import computed_as
 from shoal._ops.segment.cuda.slots import share_out
 
@@ -34,9 +32,9 @@ class AtomicScatter(Algorithm):
         self.workspace_bytes = arena.size + self._count_bytes
 
         def accumulate(target: Spec, dtype: DType, **changes: object) -> tuple[Lines, Launch]:
-            threads, size = segment_tuning.ATOMIC_THREADS, target.dtype.size
-            lines = Lines(axis, index, updates._replace(dtype=dtype), target, threads, size)
-            settings = lines.settings(resident_blocks=tuning.RESIDENT_THREADS // threads, **changes)
+            size = target.dtype.size
+            lines = Lines(axis, index, updates._replace(dtype=dtype), target, size)
+            settings = lines.settings(**changes)
             sizes = (size * lines.block_lines, lines.index.size * lines.block_lines)
             slots = share_out(facts, lines.length, lines.extent, lines.batch, lines.tiles, *sizes)
             kernel = Kernel(_ATOMIC, "accumulate", settings)
@@ -49,7 +47,7 @@ class AtomicScatter(Algorithm):
         self._launches = [launch] if include_self else [reset, launch]
         self.name = "shared_atomics" if self.is_private else "atomics"
 
-        cells = Lines(-1, table, table._replace(dtype=value), table, tuning.THREADS)
+        cells = Lines(-1, table, table._replace(dtype=value), table)
         settings = cells.settings(
             entry=counts.dtype, id=UINT32, op="mean" if op == "mean" else "sum"
         )

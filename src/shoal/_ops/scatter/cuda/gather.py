@@ -1,12 +1,13 @@
 """Launches `gather.cuh`, or the segment kernel that copies whole rows."""
 
-from shoal._core.algorithm import Algorithm
+from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
 from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.params import without
+from shoal._ops.scatter.params import moved
 from shoal._ops.segment.cuda.gather import SpreadRows
+from shoal._ops.segment.cuda.slots import share_out
 from shoal._ops.segment.params import Spread
 
 _MODULE = module("gather.cuh")
@@ -15,9 +16,22 @@ _MODULE = module("gather.cuh")
 class GatherCells(Algorithm):
     name = "gather_cells"
 
-    def __init__(self, axis: int, table: Spec, index: Spec, output: Spec) -> None:
-        self.accumulator, lines = table.dtype, Lines(axis, index, output, table, tuning.THREADS)
-        self._launch = lines.launch(Kernel(_MODULE, "gather_cells", lines.settings()))
+    def __init__(
+        self, facts: DeviceFacts, axis: int, table: Spec, index: Spec, output: Spec
+    ) -> None:
+        self.accumulator, size = table.dtype, table.dtype.size
+        lines = Lines(axis, index, output, table, size)
+        kernel = Kernel(_MODULE, "gather_cells", lines.settings())
+        self._launch = lines.launch(kernel)
+        slots = share_out(
+            facts, lines.length, lines.extent, lines.batch, lines.tiles, size * lines.block_lines, 0
+        )
+        if (
+            lines.across
+            and 0 < tuning.GATHERS_PER_CELL * lines.extent <= slots.rows
+            and slots.size == lines.extent
+        ):
+            self._launch = lines.launch(kernel, slots.rows, slots.shared_bytes, slots=slots.size)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         args = dict(zip(("table", "index", "listed"), operands, strict=True))
@@ -26,10 +40,8 @@ class GatherCells(Algorithm):
 
 class GatherRows(SpreadRows):
     def __init__(self, axis: int, table: Spec, index: Spec) -> None:
-        rows, entries = index.shape[axis], (table.shape[axis], *without(table.shape, axis))
-        super().__init__(
-            Spread("unsorted", rows), Spec(entries, table.dtype), Spec((rows,), index.dtype)
-        )
+        rows, entries = index.shape[axis], moved(table, axis, 0)
+        super().__init__(Spread("unsorted", rows), entries, Spec((rows,), index.dtype))
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, ids, output = operands

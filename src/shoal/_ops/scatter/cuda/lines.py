@@ -24,9 +24,9 @@ class Settings(NamedTuple):
     index_: DType
     threads: int
     items: int
+    resident_blocks: int
     op: str = "sum"
     counts: bool = False
-    resident_blocks: int = 1
 
 
 def module(name: str) -> Module:
@@ -41,10 +41,10 @@ class Lines:
     """
 
     def __init__(
-        self, axis: int, index: Spec, listed: Spec, table: Spec, threads: int, cell_bytes: int = 0
+        self, axis: int, index: Spec, listed: Spec, table: Spec, cell_bytes: int = 0
     ) -> None:
         shape, self.length, self.extent = index.shape, index.shape[axis], table.shape[axis]
-        self._threads, self._types = threads, (listed.dtype, table.dtype, index.dtype)
+        threads, self._types = tuning.THREADS, (listed.dtype, table.dtype, index.dtype)
         strides = index.steps, listed.steps, table.steps, dense_strides(shape)
         self._steps = [each[axis] for each in strides]
         others = zip(*(without(each, axis) for each in (shape, *strides)), strict=True)
@@ -56,8 +56,8 @@ class Lines:
         line_threads = min(power_of_two(ceil_div(self.length, tuning.ITEMS)), threads)
         self.block_lines = min(threads // line_threads, self._count)
         size, *steps = self._axes[-1] if self._axes else (1, *self._steps)
-        self._across = _distance(steps) < _distance(self._steps)
-        if self._across:
+        self.across = _distance(steps) < _distance(self._steps)
+        if self.across:
             side = _side_by_side(size, self.extent * cell_bytes)
             self.block_lines = max(self.block_lines, side)
             line_threads = threads // self.block_lines
@@ -66,7 +66,8 @@ class Lines:
         self.batch = line_threads * tuning.ITEMS  # the length that a block takes at once
 
     def settings(self, **changes: Any) -> Settings:
-        return Settings(*self._types, self.index, self._threads, tuning.ITEMS)._replace(**changes)
+        shape = tuning.THREADS, tuning.ITEMS, tuning.RESIDENT_BLOCKS
+        return Settings(*self._types, self.index, *shape)._replace(**changes)
 
     def launch(
         self, kernel: Kernel, part_length: int | None = None, shared_bytes: int = 0, **sizes: int
@@ -75,9 +76,9 @@ class Lines:
         parts = ceil_div(self.length, part_length)
         fields: dict[str, int | Sequence[int]] = {
             **{"axes": packed(self._axes), "steps": self._steps, "num_lines": self._count},
-            **{"length": self.length, "extent": self.extent, "across": self._across},
+            **{"length": self.length, "extent": self.extent, "across": self.across},
             **{"block_lines": self.block_lines, "line_threads": self._line_threads},
-            **{"part_length": part_length, "inner_blocks": self.tiles if self._across else parts},
+            **{"part_length": part_length, "inner_blocks": self.tiles if self.across else parts},
         }
         return Launch(kernel, self.tiles * parts, fields | sizes, None, shared_bytes)
 

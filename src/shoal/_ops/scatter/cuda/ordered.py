@@ -8,9 +8,8 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._core.strides import merged_axes
 from shoal._cuda.queue import Kernel, Queue
-from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.params import Scatter, is_broadcast, without
+from shoal._ops.scatter.params import Scatter, is_broadcast, moved
 from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
 from shoal._ops.segment.cuda.terms import Onto, Terms
 
@@ -20,18 +19,21 @@ _FLATTEN = module("flatten.cuh")
 def as_segments(
     params: Scatter, table: Spec, index: Spec, updates: Spec
 ) -> tuple[Reduction, Terms]:
-    """A broadcast index holds the ids of rows. Otherwise each cell is a segment of updates."""
+    """A broadcast index holds the ids of rows. Otherwise each cell is a segment of updates.
+
+    Cells are numbered line by line, so that the updates of neighbouring lines, which may share
+    sectors of memory, are read at about the same time.
+    """
     axis, op, include_self = params
-    if not is_broadcast(table, index, axis):
+    if is_broadcast(table, index, axis):
+        table, rows = moved(table, axis, 0), moved(updates, axis, 0)
+        onto = Onto(merged_axes(table.shape, table.steps, rows.steps), rows.steps[0], include_self)
+        segments, data = table.shape[0], Spec(rows.shape, rows.dtype)
+    else:
+        table = moved(table, axis, -1)
         onto = Onto(merged_axes(table.shape, table.steps, [0] * len(table.shape)), 1, include_self)
-        flat = Spec((prod(updates.shape),), updates.dtype)
-        return Reduction(op, "unsorted", prod(table.shape)), Terms(flat, onto=onto)
-    shape, *strides = (
-        (x[axis], *without(x, axis)) for x in (table.shape, table.steps, updates.steps)
-    )
-    onto = Onto(merged_axes(shape, *strides), updates.steps[axis], include_self)
-    rows = Spec((updates.shape[axis], *shape[1:]), updates.dtype)
-    return Reduction(op, "unsorted", shape[0]), Terms(rows, onto=onto)
+        segments, data = prod(table.shape), Spec((prod(updates.shape),), updates.dtype)
+    return Reduction(op, "unsorted", segments), Terms(data, onto=onto)
 
 
 class OrderedScatter(Algorithm):
@@ -40,16 +42,17 @@ class OrderedScatter(Algorithm):
     ) -> None:
         (reduction, terms), axis = as_segments(params, table, index, updates), params.axis
         ids, arena = Spec((terms.rows,), index.dtype), Arena()
+        numbered = Spec(moved(table, axis, -1).shape, counter_dtype(reduction.num_segments))
         if broadcast := is_broadcast(table, index, axis):  # only one line of the index is read
-            index, table = (
+            index, updates = (
                 ids._replace(strides=(index.steps[axis],)),
-                Spec((table.shape[axis],), table.dtype),
+                Spec(ids.shape, updates.dtype),
             )
-            updates, axis = Spec(ids.shape, updates.dtype), -1
+            numbered, axis = numbered._replace(shape=numbered.shape[-1:]), -1
         self._flatten = None
         if not broadcast or index.steps != (1,):
-            ids = ids._replace(dtype=counter_dtype(reduction.num_segments))
-            lines = Lines(axis, index, updates, Spec(table.shape, ids.dtype), tuning.THREADS)
+            ids = ids._replace(dtype=numbered.dtype)
+            lines = Lines(axis, index, updates, moved(numbered, -1, axis))
             self._flatten = lines.launch(Kernel(_FLATTEN, "number_cells", lines.settings()))
         self._reduce = SortedReduce(facts, reduction, terms, ids, ("data", "ids", "output"))
         self.name, self.accumulator = self._reduce.name, self._reduce.accumulator

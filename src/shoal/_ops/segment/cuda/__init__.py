@@ -75,7 +75,12 @@ def summarise(facts: DeviceFacts, params: static.Summarise, data: Spec, ids: Spe
 def normalise(
     facts: DeviceFacts, params: static.Normalise, data: Spec, ids: Spec, weights: Spec | None
 ) -> Algorithms:
-    yield NormaliseRows(facts, params, data, ids, weights)
+    if weights and widened(data.dtype) is data.dtype:  # the summaries are then a plain sum
+        total = static.Reduce("sum", params.order, params.num_segments, fill=0)
+        ways = reduce(facts, total, data, ids, None, weights)
+    else:
+        ways = iter([SortedReduce(facts, Reduction(*params), Terms(data, None, weights), ids)])
+    return (NormaliseRows(way, params, data, ids) for way in ways)
 
 
 def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:

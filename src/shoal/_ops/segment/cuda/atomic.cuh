@@ -155,17 +155,29 @@ __forceinline__ void add_tile(const Args& args, const Place& place) {
     __syncthreads();
   }
   sums += lane;
-  visit_rows(args, place, [&](Index, Index segment, const Term& term) {
+  // A thread adds up its own run of one segment first.
+  Index segment = -1;
+  Tally rows = 0;
+  Vector<T, kVector> term{};
+  const auto end_run = [&] {
+    if (segment < 0) return;
     const int slot = slots.slot_of(segment);
-    if (slot < 0) return accumulate_term(args, place, segment, term);
-    for (int j = 0; j < kVector; ++j)
-      atomicAdd(sums + j * plane + slot * place.lanes, T(term.at[j]));
-    if (kCounted && place.column == 0) atomicAdd(counts + slot, Tally(1));
+    if (slot < 0) return accumulate_term(args, place, segment, term, rows);
+    for (int j = 0; j < kVector; ++j) atomicAdd(sums + j * plane + slot * place.lanes, term.at[j]);
+    if (kCounted && place.column == 0) atomicAdd(counts + slot, rows);
+  };
+  visit_rows(args, place, [&](Index, Index next, const Term& more) {
+    if (next != segment) {
+      end_run();
+      segment = next, rows = 0, term = {};
+    }
+    for (int j = 0; j < kVector; ++j) term.at[j] += more.at[j];
+    ++rows;
   });
+  end_run();
   __syncthreads();
   for (int slot = place.group; place.active && slot < count; slot += place.groups) {
-    Term term;
-    const Tally rows = kCounted ? counts[slot] : 0;
+    rows = kCounted ? counts[slot] : 0;
     bool any = rows;
     for (int j = 0; j < kVector; ++j)
       any |= (term.at[j] = sums[j * plane + slot * place.lanes]) != 0;

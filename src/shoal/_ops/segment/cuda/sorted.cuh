@@ -121,11 +121,11 @@ __forceinline__ const Wide* make_rows(const Args& args, const Place& place, uint
   if (!place.active) return tile;
   const DataRows rows(args, place.column);
 #pragma unroll 1
-  for (Index first = begin + place.group; first < end; first += kMakingRows * place.groups) {
-    DataRows::Loaded loaded[kMakingRows];
+  for (Index first = begin + place.group; first < end; first += kBatchRows * place.groups) {
+    DataRows::Loaded loaded[kBatchRows];
     rows.load_batch(loaded, [&](int i) { return min(first + i * place.groups, end - 1); });
 #pragma unroll
-    for (int i = 0; i < kMakingRows; ++i) {
+    for (int i = 0; i < kBatchRows; ++i) {
       const int row = first + i * place.groups - begin, cell = row * args.width + place.column;
       auto* to = reinterpret_cast<Term::Words*>(tile + cell);
       if (row < end - begin) *to = bit_cast<Term::Words>(DataRows::term(loaded[i]));

@@ -1,5 +1,6 @@
 """Launches `sorted.cuh`: deterministic reductions, balanced over rows."""
 
+from math import gcd
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
@@ -22,7 +23,8 @@ from shoal._ops.segment.params import Order, width_of
 _MODULE = Module(__file__, "sorted.cuh")
 _SLACK = 3 * STAGING_SLACK  # for two copies, and one earlier id
 # The numbers that `partial.cuh` keeps for a column, where they are several.
-_PARTS = {"logsumexp": 2, "softmax": 2, "log_softmax": 2, "var": 3, "std": 3, "centre": 3}
+_MOMENTS = ("var", "std", "centre")
+_PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(_MOMENTS, 3)
 
 
 class Reduction(NamedTuple):
@@ -56,8 +58,6 @@ class _Settings(NamedTuple):
     threads: int
     resident_blocks: int
     batch_rows: int
-    making_rows: int
-    find_ahead: bool
     carry_batch_rows: int
     segments_per_tile: int
 
@@ -84,7 +84,7 @@ class SortedReduce(Algorithm):
         if settings.staged:
             row_bytes = layout.width * (widened(data.dtype) if made else data.dtype).size
             row_bytes += 0 if settings.offsets else settings.id.size
-            strip_rows = _staged_strip(rows, layout, row_bytes, settings.offsets)
+            strip_rows = _staged_strip(rows, layout, row_bytes, settings.offsets, made)
             shared_bytes = strip_rows * layout.groups * row_bytes + _SLACK
         else:
             strip_rows = _direct_strip(facts, rows, layout, settings.batch_rows)
@@ -124,10 +124,14 @@ def _layout(params: Reduction, terms: Terms, made: bool) -> tuple[Layout, bool]:
     width, vector = width_of(data), terms.vector(widest_vector(data, most))
     tiny = vector * data.dtype.size < tuning.STAGED_VECTOR_BYTES and width < 2 * tuning.LANES
     if made:
-        narrow = width * widened(data.dtype).size <= tuning.MADE_ROW_BYTES
+        limit = tuning.SOURCED_ROW_BYTES if terms.sources else tuning.MADE_ROW_BYTES
+        narrow = width * widened(data.dtype).size <= limit
     else:
         narrow = tiny or width * data.dtype.size <= tuning.STAGED_ROW_BYTES
     if not narrow:
+        longer = terms.vector(gcd(width, most, tuning.SOURCED_VECTOR_BYTES // data.dtype.size))
+        if terms.sources and terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
+            vector = longer
         return lay_out(width, vector), False
     # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
     vector = terms.vector(width) if width <= most and not terms.onto else vector
@@ -144,7 +148,13 @@ def _settings(
     adds = params.op not in ("max", "min", "prod")
     carried = FLOAT64 if value is FLOAT32 and adds else widened(value)
     tallies = layout.vector if params.index_dtype else 1
-    short = layout.vector * dtype.size < 16 and not staged
+    # A batch has about as many bytes in flight, whatever its vectors.
+    loaded = layout.vector * dtype.size * (2 if terms.weights_in(layout.vector) > 1 else 1)
+    batch_rows = tuning.BATCH_ROWS * (2 if loaded < tuning.VECTOR_BYTES and not staged else 1)
+    if loaded >= 2 * tuning.VECTOR_BYTES and (terms.sources or terms.weights):
+        batch_rows //= 2
+    moments = params.op in _MOMENTS
+    resident = tuning.RESIDENT_THREADS_WITH_MOMENTS if moments else tuning.RESIDENT_THREADS
     return _Settings(
         op=params.op,
         value=value,
@@ -159,10 +169,8 @@ def _settings(
         vector=layout.vector,
         carry_bytes=round_up(numbers * carried.size, 8) + round_up(tallies * index.size, 8),
         threads=layout.threads,
-        resident_blocks=tuning.RESIDENT_THREADS // layout.threads,
-        batch_rows=tuning.BATCH_ROWS * (2 if short else 1),
-        making_rows=tuning.MAKING_ROWS,
-        find_ahead=tuning.FIND_AHEAD,
+        resident_blocks=resident // layout.threads,
+        batch_rows=batch_rows,
         carry_batch_rows=tuning.CARRY_BATCH_ROWS,
         **terms.settings(layout.vector),
         segments_per_tile=tuning.SEGMENTS_PER_TILE,
@@ -182,9 +190,10 @@ def _direct_strip(facts: DeviceFacts, rows: int, layout: Layout, batch_rows: int
     return round_up(max(per_group, 1), batch_rows)
 
 
-def _staged_strip(rows: int, layout: Layout, row_bytes: int, offsets: bool) -> int:
+def _staged_strip(rows: int, layout: Layout, row_bytes: int, offsets: bool, made: bool) -> int:
     """An odd length starts the strips of a warp in different banks of shared memory."""
-    tile_bytes = min(layout.threads * tuning.STAGED_BYTES_PER_THREAD, tuning.STAGED_TILE_BYTES)
+    per_thread = tuning.MADE_BYTES_PER_THREAD if made else tuning.STAGED_BYTES_PER_THREAD
+    tile_bytes = min(layout.threads * per_thread, tuning.STAGED_TILE_BYTES)
     fitting = tile_bytes // (layout.groups * row_bytes)
     if not offsets:  # the ends of a strip's runs are the bits of one word
         fitting = min(fitting, 32)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import DType, counter_dtype, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
@@ -10,8 +10,6 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
-from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
-from shoal._ops.segment.cuda.terms import Terms
 from shoal._ops.segment.params import Normalise, width_of
 
 _MODULE = Module(__file__, "normalise.cuh")
@@ -29,11 +27,11 @@ class _Settings(NamedTuple):
 
 
 class NormaliseRows(Algorithm):
-    def __init__(
-        self, facts: DeviceFacts, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
-    ) -> None:
+    """`summarise` is a reduction that writes the summaries."""
+
+    def __init__(self, summarise: Algorithm, params: Normalise, data: Spec, ids: Spec) -> None:
         (op, order, segments), rows, offsets = params, data.shape[0], params.order == "offsets"
-        self._summarise = SortedReduce(facts, Reduction(*params), Terms(data, None, weights), ids)
+        self._summarise, self.deterministic = summarise, summarise.deterministic
         self.name, self.accumulator = f"{self._summarise.name}+normalise", widened(data.dtype)
         layout = lay_out(width_of(data), widest_vector(data, tuning.STATISTIC_VECTOR_ELEMENTS))
         arena, parts = Arena(), 1 if op == "softmax_change" else 2

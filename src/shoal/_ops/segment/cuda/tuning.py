@@ -12,6 +12,10 @@ STATISTIC_VECTOR_ELEMENTS = 4
 # Sorted reductions. More rows in flight hide more latency, and take more registers.
 BATCH_ROWS = 4
 RESIDENT_THREADS = 1024
+RESIDENT_THREADS_WITH_MOMENTS = 768
+# Sources are mostly found in a cache, so instructions count: a thread takes more of fewer rows.
+SOURCED_VECTOR_BYTES = 32
+SOURCED_LEAST_LANES = 4
 # Longer strips carry less, but balance worse and lengthen the chain of roundings.
 STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8
@@ -25,10 +29,11 @@ MOST_BLOCKS = 2**14
 # second size and two groups would not share a row.
 STAGED_ROW_BYTES = 64
 STAGED_VECTOR_BYTES = 4
-# Rows that are made on the fly go there up to this size, this many at a time for each thread.
+# Rows that are made on the fly go there up to the first size, or the second if they have sources.
+# Their loads pass through registers, a batch at a time, so a thread takes fewer bytes.
 MADE_ROW_BYTES = 64
-MAKING_ROWS = 4
-FIND_AHEAD = True
+SOURCED_ROW_BYTES = 16
+MADE_BYTES_PER_THREAD = 128
 # A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
 # their copies at different times; large ones carry less.
 STAGED_GROUPS = 32
@@ -47,7 +52,7 @@ SPREAD_BATCHES_WITH_OFFSETS = 4
 LONE_BLOCK_TILES = 2
 NORMALISE_BATCH_ROWS = 4
 # More vectors for each lane of a dot product shuffle less, and read shorter pieces of a row.
-DOT_VECTORS_PER_LANE = 2
+DOT_VECTORS_PER_LANE = 4
 DOT_BATCH_ROWS = 4
 
 # Atomics. A block that takes more batches has more slots, but spreads further over the table.
@@ -68,7 +73,7 @@ LEAST_SAMPLED_ROWS = 4096
 SORTING_ROW_BYTES = 128
 SORTING_TOTAL_BYTES = 2**26
 # The same when the order is given. Narrower rows waste most of each scattered read.
-GROUPED_ROW_BYTES = 32
+GROUPED_ROW_BYTES = 64
 
 # Product gradients. Longer strips need less workspace, while shorter ones give more threads.
 COFACTOR_BATCH_ROWS = 8

@@ -102,7 +102,7 @@ struct Walk {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) found[i] = rows.find(first + i);
     };
-    constexpr bool kAhead = Rows::kFindsAhead && kFindAhead;
+    constexpr bool kAhead = Rows::kFindsAhead;
     if (kAhead && first + kRows <= end) find_batch(first);
 #pragma unroll 1
     for (; first + kRows <= end; first += kRows) {
