@@ -17,6 +17,8 @@ SHAPES = [
     ((1500, 9), 1, 400),
     ((1500, 3), 1, 5),
     ((300, 3), 0, 20),
+    ((7, 3), 0, 200),
+    ((200, 1), 1, 30),
     ((200, 4, 2), 1, 3),
     ((3, 40, 2, 35), 1, 17),
     ((2, 1, 2, 3, 2, 2, 1, 3), 3, 4),
@@ -137,6 +139,26 @@ def test_cells_without_updates_keep_their_bits(op, dtype, signalling):
     bits[0] = signalling
     result = shoal.scatter_reduce(table, 0, [2, 2], np.ones(2, dtype), op, deterministic=True)
     np.testing.assert_array_equal(result.view(bits.dtype)[:2], bits[:2])
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("sum", "float32"), ("sum", "int16"), ("prod", "float64"), ("max", "float32")]
+)
+def test_many_narrow_rows(op, dtype, width):
+    rng = np.random.default_rng(0)
+    table, index, updates = problem((1 << 18, width), 0, 5000, dtype, True, rng)
+    table = np.concatenate([table, table[:2]])
+    index = np.broadcast_to(np.where(index[:, :1] < 5000, index[:, :1], -1), index.shape)
+    expected = scattered(table, 0, index, updates, op, True)
+    bits = table.view(f"u{table.itemsize}")
+    bits[-2:] = np.array([[-0.0], [np.inf if table.dtype.kind == "f" else 0]], dtype).view(
+        bits.dtype
+    )
+    bits[-1] += 1  # a signalling NaN
+    result = shoal.scatter_reduce(table, 0, index, updates, op)
+    np.testing.assert_array_equal(result[:-2], expected[:-2])
+    np.testing.assert_array_equal(result.view(bits.dtype)[-2:], bits[-2:])
 
 
 @pytest.mark.parametrize("lean", [False, True])

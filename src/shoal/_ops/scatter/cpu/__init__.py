@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
-from shoal._core.primitive import Spec
+from shoal._core.primitive import Nothing, Spec
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged, Untouched
+from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged
+from shoal._ops.scatter.cpu.segments import BySegments, suits_segments
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
 from shoal._ops.scatter.params import Gather, Scatter
 
@@ -29,22 +30,24 @@ def scatter(
     elif element.is_float and params.op not in ("max", "min"):
         accumulator = FLOAT64
     if not index.nbytes:
-        yield Untouched(accumulator)
+        yield Nothing(accumulator)
         return
     problem, tiling = Problem(params, element, index), tiling_of(params.axis, table, index, updates)
     widens = element is FLOAT32 and accumulator is FLOAT64
     for total in (FLOAT32, FLOAT64) if widens else (accumulator,):
-        for algorithm in _scatters(problem, params, tiling, total):
+        for algorithm in _scatters(facts, problem, params, tiling, total):
             # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.
             algorithm.deterministic = total is accumulator
             yield algorithm
 
 
 def _scatters(
-    problem: Problem, params: Scatter, tiling: Tiling, total: DType
+    facts: DeviceFacts, problem: Problem, params: Scatter, tiling: Tiling, total: DType
 ) -> Iterator[Algorithm]:
     """The workspace of the last depends on no stride, so a plan has room for it in any layout."""
     if params.op in ("max", "min") or (total is problem.element and params.op != "mean"):
+        if params.include_self and suits_segments(tiling):
+            yield BySegments(facts, params.op, problem, tiling)
         sized = tiling.sized(total.size)
         if _repays_copying(sized) or (total is not problem.element and _is_full(sized)):
             yield Staged(problem, sized, total, False, tuning.MAX_SLOTS)
@@ -64,9 +67,10 @@ def _is_full(tiling: Tiling) -> bool:
 
 def _repays_copying(tiling: Tiling) -> bool:
     """Cells that lie far apart crowd into a few sets of the cache, and take many pages."""
-    span = tiling.width if tiling.order == "across" else 1
-    spread = tiling.order != "rows" and abs(tiling.line.table) > span
-    return spread and tiling.extent >= tuning.MIN_COPIED_PLACES and _is_full(tiling)
+    spread = (
+        tiling.order != "rows" and not tiling.by_lines and abs(tiling.line.table) > tiling.width
+    )
+    return spread and tiling.extent in tuning.COPIED_PLACES and _is_full(tiling)
 
 
 def _repays_hashing(tiling: Tiling) -> bool:

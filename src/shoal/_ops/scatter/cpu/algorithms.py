@@ -15,7 +15,7 @@ from shoal._cpu.jit import Kernel, kernels_in
 from shoal._cpu.threads import BYTES_PER_THREAD, parallel
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.records import Steps, Walk
-from shoal._ops.scatter.cpu.tiling import Tiling
+from shoal._ops.scatter.cpu.tiling import CACHE_LINE_BYTES, Tiling
 from shoal._ops.scatter.params import Scatter
 
 kernel_in = kernels_in(__package__)
@@ -44,14 +44,14 @@ class Direct(Algorithm):
     def __init__(self, problem: Problem, tiling: Tiling, accumulator: DType) -> None:
         self.name, self.accumulator = tiling.order, accumulator
         self._problem, self._tiling = problem, tiling
+        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH
         self._visited, self._offsets = tiling.steps, dict[str, int]()
         self._kernels = self._visits(problem.element, problem.indices.dtype, None)
         self._walk = kernel_in("walk.walk_tiles", False)
         self._tiles = self._tasks = tiling.tiles
         self._slot_bytes = 0
-        index_bytes = 0 if tiling.order == "rows" else problem.indices.dtype.size
-        self._traffic = prod(problem.indices.shape) * (index_bytes + 2 * problem.element.size)
-        divisible = tiling.order == "rows" or not problem.scatter
+        self._traffic = prod(problem.indices.shape) * _bytes_per_update(problem, tiling)
+        divisible = not problem.scatter or (tiling.order == "rows" and not self._narrow)
         self._divided = divisible and self._tiles < tuning.MIN_TILES
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
@@ -87,12 +87,13 @@ class Direct(Algorithm):
         (scatter, element, _), order, steps = self._problem, self._tiling.order, self._visited
         types = self._problem.stored(element), self._problem.stored(total), index
         if order == "rows":
-            builder, shape = "visits.visit_rows", [min(power_of_two(self._tiling.width), _LANES)]
+            builder = "visits.visit_narrow_rows" if self._narrow else "visits.visit_rows"
+            shape = [min(power_of_two(self._tiling.width), _LANES)]
         else:
             across = order == "across"
-            unit = steps.table_inner if across else steps.place
-            dense = unit == steps.index_inner == steps.listed_inner == 1
-            builder, shape = "visits.visit_elements", [across, dense]
+            dense = steps.index_inner == steps.listed_inner == 1
+            unit = (steps.table_inner if across else steps.place) == 1
+            builder, shape = "visits.visit_elements", [across, dense, unit]
         if not scatter:
             return {"visit": kernel_in(builder, "read", "sum", *types, None, *shape)}
         kernels = {"visit": kernel_in(builder, "fold", scatter.op, *types, counter, *shape)}
@@ -108,9 +109,20 @@ class Direct(Algorithm):
         in_bytes = [n * unit for axis in tiling.grid for n, unit in zip(axis, units, strict=True)]
         parts = [_packed(part) for part in (in_bytes, tiling.steps, self._visited)]
         grid, steps, visited = map(ctypes.addressof, parts)
-        cut = len(tiling.axes), tiling.split, tiling.width, tiling.columns.size
         kernels = {name: kernel.address for name, kernel in self._kernels.items()}
-        walk = Walk(grid, *cut, tiling.order == "along", steps, visited, **self._offsets, **kernels)
+        walk = Walk(
+            grid=grid,
+            rank=len(tiling.axes),
+            split=tiling.split,
+            width=tiling.width,
+            columns=tiling.columns.size,
+            along=tiling.order == "along",
+            by_lines=tiling.by_lines,
+            steps=steps,
+            visited_steps=visited,
+            **self._offsets,
+            **kernels,
+        )
         # Threads that get here together must agree, or one would free what another is reading.
         records: list[Any] = vars(self).setdefault("_kept", [_packed(walk), *parts])
         return records
@@ -150,16 +162,25 @@ class Staged(Direct):
         self.workspace_bytes = self._tasks * arena.size
 
         self._kernels = self._visits(accumulator, INT64 if hashed else indices.dtype, counter)
-        cell_step = tiling.line.table if order == "along" else tiling.columns.table
+        cell_step = tiling.line.table if tiling.by_lines else tiling.columns.table
         lanes = _LANES if cell_step == 1 and (rows or not hashed) else 1
         own = int(scatter.include_self) if scatter and counter else 0
         types = problem.stored(element), problem.stored(accumulator), counter
-        copy = *types, own, hashed, rows, lanes
+        guards = element.is_float and scatter is not None and scatter.op not in ("max", "min")
+        copy = *types, own, guards, hashed, rows, lanes
         self._kernels["open"] = kernel_in("staging.copy_cells", False, *copy)
         if scatter:
             self._kernels["close"] = kernel_in("staging.copy_cells", True, *copy)
         if hashed:
             self._kernels["label"] = kernel_in("staging.label_cells", indices.dtype, rows)
+
+
+def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
+    size = problem.element.size
+    if tiling.order == "rows":
+        return 2 * size
+    table_bytes = min(tiling.extent * size // tiling.line.size, CACHE_LINE_BYTES)
+    return problem.indices.dtype.size + size + max(table_bytes, size)
 
 
 def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:
@@ -170,22 +191,9 @@ def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:
     if hashed:
         steps = steps._replace(index_outer=tiling.line.size if along else tiling.width)
         return steps._replace(place=1, table_outer=0, table_inner=0, index_inner=1)
-    if along:
-        return steps._replace(place=1, table_outer=tiling.extent)
-    return steps._replace(place=tiling.width, table_inner=1)
+    place, columns = (1, tiling.extent) if tiling.by_lines else (tiling.width, 1)
+    return steps._replace(place=place, **{"table_outer" if along else "table_inner": columns})
 
 
 def _packed(values: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
     return (ctypes.c_int64 * len(values))(*values)
-
-
-class Untouched(Algorithm):
-    """A scatter without updates."""
-
-    name = "nothing"
-
-    def __init__(self, accumulator: DType) -> None:
-        self.accumulator = accumulator
-
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        return

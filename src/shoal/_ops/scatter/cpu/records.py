@@ -33,6 +33,7 @@ class Walk(NamedTuple):
     width: int
     columns: int
     along: int
+    by_lines: int
     steps: int  # the address of those of the operands
     visited_steps: int  # the address of those that `reset` and `visit` take
     # Offsets in the scratch memory, which starts with the totals.

@@ -4,9 +4,11 @@ The copy has all the cells, or only those that the tile names if they were `hash
 of `inner` totals, which stand for neighbours in the table unless `lanes` is 1.
 """
 
+from typing import Any
+
 import numpy as np
 
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
 from shoal._cpu.intrinsics import (
     as_bits,
@@ -19,6 +21,7 @@ from shoal._cpu.intrinsics import (
 )
 from shoal._cpu.lanes import any_true, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._ops.scatter.cpu.records import Steps
 from shoal._ops.scatter.cpu.tuning import BUCKETS_PER_UPDATE, PREFETCH_RUNS
 from shoal._ops.scatter.cpu.walk import steps_at, walk_at
 
@@ -52,15 +55,13 @@ def label_cells(index: DType, rows: bool) -> Source:
         fill_range(buckets, 0, mask + 1, -1)
         for row in range(outer):
             for at in range(inner):
-                place, found = (
-                    np.int64(places[row * steps.index_outer + at * steps.index_inner]),
-                    -1,
-                )
-                if within(place, 0, extent):
-                    cell = row * steps.table_outer + at * steps.table_inner + place * steps.place
-                    mixed = np.uint64(cell) * _GOLDEN_RATIO
-                    mixed = (mixed ^ mixed >> np.uint64(32)) * _GOLDEN_RATIO
-                    bucket = np.int64(mixed >> np.uint64(shift))
+                cell, inside = _cell_named(places, steps, row, at, extent)
+                if at + PREFETCH_RUNS < inner:
+                    later = _cell_named(places, steps, row, at + PREFETCH_RUNS, extent)[0]
+                    prefetch(buckets + _hash(later, shift), 1)
+                found = -1
+                if inside:
+                    bucket = _hash(cell, shift)
                     while buckets[bucket] >= 0 and cells[buckets[bucket]] != cell:
                         bucket = bucket + 1 & mask
                     if buckets[bucket] < 0:
@@ -73,12 +74,27 @@ def label_cells(index: DType, rows: bool) -> Source:
     return label
 
 
+@inline
+def _cell_named(places: Pointer, steps: Steps, row: int, at: int, extent: int) -> tuple[Any, Any]:
+    """Its offset in the table, and whether it lies inside."""
+    place = np.int64(places[row * steps.index_outer + at * steps.index_inner])
+    inside = within(place, 0, extent)
+    return row * steps.table_outer + at * steps.table_inner + place * inside * steps.place, inside
+
+
+@inline
+def _hash(cell: int, shift: int) -> Any:
+    mixed = np.uint64(cell) * _GOLDEN_RATIO
+    return np.int64((mixed ^ mixed >> np.uint64(32)) * _GOLDEN_RATIO >> np.uint64(shift))
+
+
 def copy_cells(
     closes: bool,
     value: DType,
     total: DType,
     counter: DType | None,
     own: int,
+    guards: bool,
     hashed: bool,
     rows: bool,
     lanes: int,
@@ -86,12 +102,11 @@ def copy_cells(
     """Copy the runs [first, last) from the table and clear their counts, or copy them back.
 
     There is a count for each run of `rows`, and otherwise for each total. A total is divided by
-    its count plus `own`, or by 1 if that is 0.
+    its count plus `own`, or by 1 if that is 0. Arithmetic and conversion change the bits of some
+    NaNs, which a cell without updates must keep: with `guards`, no NaN replaces another.
     """
     counted, single = counter is not None, hashed and not rows
     merges = not (hashed or (rows and counted))
-    # Arithmetic and conversion change the bits of some NaNs, which a cell without updates keeps.
-    guards = counted or (value is FLOAT32 and total is FLOAT64)
 
     def open_cells(cells: Pointer, totals: Pointer, counts: Pointer, left: int) -> None:
         store(totals, left, load(cells, left, lanes))
@@ -126,11 +141,16 @@ def copy_cells(
     ) -> None:
         walk = walk_at(record)
         steps, copied = steps_at(walk.steps), steps_at(walk.visited_steps)
-        run_step, cell_step, pitch = steps.place, steps.table_inner, copied.place
+        across = steps.table_outer + steps.table_inner  # only the loop over columns has a step
+        run_step, cell_step, pitch = steps.place, across, copied.place
         if single:
             inner = 1
-        elif walk.along:
-            run_step, cell_step, pitch = steps.table_outer, steps.place, copied.table_outer
+        elif walk.by_lines:
+            run_step, cell_step, pitch = (
+                across,
+                steps.place,
+                copied.table_outer + copied.table_inner,
+            )
         if merges & (inner == pitch) & (run_step == inner * cell_step):
             inner, last = inner * (last - first), first + (first < last)
         for run in range(first, last):

@@ -18,7 +18,7 @@ from shoal._ops.scatter.params import without
 # What the inner loop runs over: a line; the columns; or the columns as vectors, under one index.
 Order = Literal["along", "across", "rows"]
 
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
 
 
 class Tiling(NamedTuple):
@@ -47,6 +47,12 @@ class Tiling(NamedTuple):
         return prod(axis.size for axis in self.grid)
 
     @property
+    def by_lines(self) -> bool:
+        """Whether the cells of a tile lie line after line, rather than place after place."""
+        finer = self.columns.size == 1 or abs(self.line.table) <= abs(self.columns.table)
+        return finer and self.order != "rows"
+
+    @property
     def steps(self) -> Steps:
         line, columns = self.line._replace(table=0), self.columns
         outer, inner = (columns, line) if self.order == "along" else (line, columns)
@@ -57,8 +63,9 @@ class Tiling(NamedTuple):
         length, size = self.line.size, self.columns.size
         width = tuning.TILE_TABLE_BYTES // max((length if hashed else self.extent) * cell_bytes, 1)
         if self.order == "rows":
-            least = tuning.MIN_ROW_BYTES // cell_bytes
-        elif self.order == "across":
+            shared = hashed or self.extent < tuning.MIN_SHARED_PLACES
+            least = (tuning.MIN_SHARED_ROW_BYTES if shared else tuning.MIN_ROW_BYTES) // cell_bytes
+        elif self.order == "across" or not self.by_lines:
             least = tuning.MIN_COLUMNS
         else:
             least, width = 1, min(width, tuning.TILE_ELEMENTS // length)
@@ -70,7 +77,7 @@ class Tiling(NamedTuple):
             width = min(width, size // ceil_div(tuning.MIN_TILES, others))
         pieces = ceil_div(size, max(width, least))
         pieces = power_of_two(pieces) if pieces < tuning.MIN_TILES else pieces
-        unit = 1 if self.order == "along" else tuning.MIN_COLUMNS // 2
+        unit = min(least, tuning.MIN_COLUMNS // 2)
         return self._replace(width=min(round_up(ceil_div(size, pieces), unit), size))
 
 
@@ -83,7 +90,7 @@ def tiling_of(axis: int, table: Spec, index: Spec, listed: Spec) -> Tiling:
 
     def traffic(axis: Axis) -> int:
         """The bytes of `index` and `listed` that a step fetches."""
-        return sum(min(distance, _CACHE_LINE_BYTES) for distance in distances(axis)[1:])
+        return sum(min(distance, CACHE_LINE_BYTES) for distance in distances(axis)[1:])
 
     line = Axis(index.shape[axis], *(spec.steps[axis] for spec in specs))
     lines = map(Axis, without(index.shape, axis), *(without(spec.steps, axis) for spec in specs))
@@ -94,11 +101,12 @@ def tiling_of(axis: int, table: Spec, index: Spec, listed: Spec) -> Tiling:
     enough = ceil_div(tuning.MIN_TILE_ELEMENTS, line.size)
     split = max(range(len(axes)), key=lambda at: (min(axes[at].size, enough), at))
     columns = axes[split]
+    # A line is too long for the cache lines that it leaps over to stay until the next one.
+    pairs = zip(distances(columns)[1:], distances(line)[1:], strict=True)
+    leaps = any(across < CACHE_LINE_BYTES <= along for across, along in pairs)
     order: Order = "along"
     if columns[1:] == (1, 0, 1):
         order = "rows"
-    elif line.size < min(columns.size, tuning.MIN_INNER_LOOP) or (
-        columns.size > 1 and traffic(columns) < traffic(line)
-    ):
+    elif columns.size > 1 and (line.size == 1 or leaps or traffic(columns) < traffic(line)):
         order = "across"
     return Tiling(axes, split, 1, line, table.shape[axis], order)

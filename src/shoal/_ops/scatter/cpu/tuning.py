@@ -12,29 +12,41 @@ MIN_TILE_ELEMENTS = 128
 MIN_COLUMNS = 32
 MAX_COLUMNS = 1024
 # Whole rows are cut into pieces of no less. Shorter ones need less scratch, and stream worse.
-MIN_ROW_BYTES = 512
-# A shorter loop spends its time starting, so the other one goes inside it even if that strides.
-MIN_INNER_LOOP = 8
+MIN_ROW_BYTES = 4096
+# Where threads cannot share out the places instead, because they are this few or are hashed.
+MIN_SHARED_ROW_BYTES = 256
+MIN_SHARED_PLACES = 16
 # With fewer tiles, threads would get uneven shares, and so divide each tile if they can.
 MIN_TILES = 8
 # More copies of the scratch memory feed more threads, and take more workspace.
 MAX_SLOTS = 32
-FEW_SLOTS = 4
+FEW_SLOTS = 4  # for a plan with a limit on its workspace
+
+# Rows up to this width, if there are this many, repay the private tables of the segment kernels.
+MAX_SEGMENT_WIDTH = 16
+MIN_SEGMENT_ROWS = 1 << 18
+MIN_ROWS_PER_SEGMENT = 12
 
 # Cells of the table for each update. Up to here, a compact copy of a tile repays making it.
 MAX_COPIED_CELLS = 2
-# Fewer places fit the ways of the cache however they lie.
-MIN_COPIED_PLACES = 16
+# Fewer places fit the ways of the cache however they lie, and a copy of more does not fit it.
+COPIED_PLACES = range(16, 1 << 15)
 # Past these, hashing the updates is faster than sweeping the cells. A hash serves a whole row.
 MAX_SWEPT_CELLS = 16
 MAX_SWEPT_ROWS = 2
 
+# Indices read together. More wait less on stores, and take more registers.
+GROUP = 8
+# Rows up to this width take longer to list than to visit, so threads do not share out places.
+MAX_NARROW_WIDTH = 8
 # Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.
 BATCH_ROWS = 1024
 # How far ahead loads start. Further hides more latency, and takes more cache.
 PREFETCH_BYTES = 4096
 MAX_PREFETCH_ROWS = 32
 PREFETCH_RUNS = 16
+# Cells of a line for each update. With more, prefetching the line loads mostly what is not used.
+MAX_FETCHED_CELLS = 4
 
 # Rounded down to a power of two in all. More buckets collide less, and take longer to clear.
 BUCKETS_PER_UPDATE = 4

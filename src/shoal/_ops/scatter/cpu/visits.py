@@ -1,7 +1,8 @@
 """CPU kernels that visit each element of a tile of `index`, and the cell that it names.
 
-They skip the places outside [low, high). With a `counter`, the type of `counts`, they also count
-the updates: of each cell, or of each place if they visit whole rows.
+They skip the places outside [low, high), where `low` is 0 except for `visit_rows`. With a
+`counter`, the type of `counts`, they also count the updates: of each cell, or of each place if
+they visit whole rows.
 """
 
 from collections.abc import Callable
@@ -11,18 +12,16 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
-from shoal._cpu.intrinsics import (
-    CACHE_LINE_BYTES,
-    clamp,
-    fill_range,
-    lesser,
-    prefetch,
-    stack_array,
-    within,
-)
+from shoal._cpu.intrinsics import clamp, fill_range, lesser, prefetch, stack_array, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.scatter.cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._ops.scatter.cpu.tuning import (
+    BATCH_ROWS,
+    GROUP,
+    MAX_FETCHED_CELLS,
+    MAX_PREFETCH_ROWS,
+    PREFETCH_BYTES,
+)
 from shoal._ops.scatter.cpu.walk import steps_at
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
@@ -40,14 +39,15 @@ def visit_elements(
     counter: DType | None,
     across: bool,
     dense: bool,
+    unit: bool,
 ) -> Source:
-    """If `dense`, the inner loop steps by one element, as do the places of a line or the columns.
+    """The inner loop steps by one in `places` and `listed` if `dense`, and in the table if `unit`.
 
-    A row of a tile is too short for the processor to see a stream in it, so rows are prefetched.
+    Indices are read a group at a time: a processor that may not guess whether a load depends on a
+    store would otherwise wait for the address of each cell before it reads the next index.
     """
-    reads, counted, act = action == "read", counter is not None, _action(action, op, total, 1)
-    prefetches, line = across and dense, CACHE_LINE_BYTES // max(value.size, index.size)
-    lead_elements = PREFETCH_BYTES // (value.size + index.size)
+    visit_cells = _visitor(action, op, total, counter, 1)
+    group, lead_elements = stack_array(INT64, GROUP), PREFETCH_BYTES // (value.size + index.size)
 
     @kernel(table=total, places=index, listed=value, counts=counter or INT64)
     def visit(
@@ -62,27 +62,45 @@ def visit_elements(
         record: int,
     ) -> None:
         steps = steps_at(record)
-        place_step, table_step = steps.place, steps.table_inner
+        place_step, table_step = steps.place, steps.table_inner if across else 0
         index_step, listed_step = steps.index_inner, steps.listed_inner
         if dense:
             index_step = listed_step = 1
+        if unit:
             place_step, table_step = (place_step, 1) if across else (1, 0)
-        lead = clamp(lead_elements // inner, 1, MAX_PREFETCH_ROWS)
+        held = group()
+        lead = clamp(lead_elements // inner, 1, MAX_PREFETCH_ROWS) if across else lead_elements
+        # The next line's cells are fetched in order during this one, if most will be named.
+        pace = high * GROUP // inner * place_step if high <= MAX_FETCHED_CELLS * inner else 0
+        index_lead = lead * (steps.index_outer if across else index_step)
+        listed_lead = lead * (steps.listed_outer if across else listed_step)
         for row in range(outer):
             named, values = places + row * steps.index_outer, listed + row * steps.listed_outer
-            if prefetches:
-                for at in range(0, inner + line - 1, line):
-                    prefetch(named + (lead * steps.index_outer + at), 1)
-                    prefetch(values + (lead * steps.listed_outer + at), 1)
-            for at in range(inner):
-                place = np.int64(named[at * index_step])
-                if within(place, 0, high):
-                    cell = row * steps.table_outer + at * table_step + place * place_step
-                    act(table + cell, values + at * listed_step, 1)
-                    if counted:
-                        counts[cell] += np.float32(1)
-                elif reads:
-                    values[at * listed_step] = 0
+            cells, tallies = table + row * steps.table_outer, counts + row * steps.table_outer
+            at, next_line = 0, cells + steps.table_outer
+            while at + GROUP <= inner:
+                prefetch(named + index_lead, GROUP)
+                prefetch(values + listed_lead, GROUP)
+                if not across:
+                    prefetch(next_line, 1)
+                    next_line = next_line + pace
+                for member in range(GROUP):
+                    held[member] = named[member * index_step]
+                for member in range(GROUP):
+                    cell = member * table_step + held[member] * place_step
+                    inside = within(held[member], 0, high)
+                    visit_cells(
+                        cells + cell, tallies + cell, values + member * listed_step, 1, inside
+                    )
+                named, values = named + GROUP * index_step, values + GROUP * listed_step
+                cells, tallies = cells + GROUP * table_step, tallies + GROUP * table_step
+                at += GROUP
+            prefetch(named + (index_lead + (inner - at - 1) * index_step), 1)
+            prefetch(values + (listed_lead + (inner - at - 1) * listed_step), 1)
+            for member in range(inner - at):
+                place = np.int64(named[member * index_step])
+                cell, inside = member * table_step + place * place_step, within(place, 0, high)
+                visit_cells(cells + cell, tallies + cell, values + member * listed_step, 1, inside)
 
     return visit
 
@@ -145,6 +163,63 @@ def visit_rows(
                     counts[place] += np.float32(1)
 
     return visit
+
+
+def visit_narrow_rows(
+    action: Action,
+    op: Op,
+    value: DType,
+    total: DType,
+    index: DType,
+    counter: DType | None,
+    lanes: int,
+) -> Source:
+    """Like `visit_rows`, for rows that fit the lanes, and take longer to list than to visit."""
+    visit_cells = _visitor(action, op, total, counter, lanes)
+
+    @as_written
+    @kernel(table=total, places=index, listed=value, counts=counter or INT64)
+    def visit(
+        table: Pointer,
+        places: Pointer,
+        listed: Pointer,
+        counts: Pointer,
+        rows: int,
+        width: int,
+        low: int,
+        high: int,
+        record: int,
+    ) -> None:
+        steps = steps_at(record)
+        for row in range(rows):
+            ahead = np.int64(places[lesser(row + MAX_PREFETCH_ROWS, rows - 1) * steps.index_outer])
+            prefetch(table + ahead * steps.place, 1)
+            place = np.int64(places[row * steps.index_outer])
+            values = listed + row * steps.listed_outer
+            inside = within(place, 0, high)
+            visit_cells(table + place * steps.place, counts + place, values, width, inside)
+
+    return visit
+
+
+def _visitor(
+    action: Action, op: Op, total: DType, counter: DType | None, lanes: int
+) -> Callable[..., None]:
+    """The whole visit to `count` cells, which fit the lanes and share a tally."""
+    reads, counted, act = action == "read", counter is not None, _action(action, op, total, lanes)
+
+    @inline
+    def visit_cells(
+        cells: Pointer, tally: Pointer, values: Pointer, count: int, inside: bool
+    ) -> None:
+        if inside:
+            act(cells, values, count)
+            if counted:
+                tally[0] += np.float32(1)
+        elif reads:
+            store(values, count, repeat(0, lanes))
+
+    return visit_cells
 
 
 def _action(action: Action, op: Op, total: DType, lanes: int) -> Callable[..., None]:

@@ -69,7 +69,7 @@ def walk_tiles(staged: bool) -> Source:
 
             visited, end, counts = cells, high, scratch + walk.counts
             if staged:
-                swept = (0, columns, high) if walk.along else (low, high, columns)
+                swept = (0, columns, high) if walk.by_lines else (low, high, columns)
                 if walk.label:
                     hashing = scratch + walk.labels, scratch + walk.cells, scratch + walk.buckets
                     end = call(walk.label, (places, hashing, loops, high, record))
