@@ -12,41 +12,51 @@ from shoal._cpu.pointers import intrinsic
 
 
 @intrinsic
-def gather(typing: Any, pointer: Any, indices: Any) -> Any:
-    """`pointer[index]` for each lane of int64 `indices`."""
+def gather(typing: Any, pointer: Any, indices: Any, size: Any) -> Any:
+    """`pointer[index]` for each lane of int64 `indices` that is in [0, `size`), and otherwise 0."""
     count = indices.count
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(LanesType(pointer.stored, count))
-        # llvmlite's `gep` takes no vector of indices.
-        start = builder.ptrtoint(args[0], ir.IntType(64))
-        start = convert(context, builder, start, types.int64, indices)
-        offsets = builder.mul(args[1], args[1].type(pointer.element.size))
-        addresses = builder.inttoptr(
-            builder.add(start, offsets), ir.VectorType(args[0].type, count)
+        start, limit = (
+            convert(context, builder, scalar, types.int64, indices)
+            for scalar in (builder.ptrtoint(args[0], ir.IntType(64)), args[2])
         )
-        every = ir.VectorType(cgutils.bool_t, count)(1)
-        operands = addresses, cgutils.int32_t(pointer.element.size), every, vector(None)
+        # llvmlite's `gep` takes no vector of indices.
+        addresses = builder.add(start, builder.mul(args[1], start.type(pointer.element.size)))
+        addresses = builder.inttoptr(addresses, ir.VectorType(args[0].type, count))
+        inside = builder.icmp_unsigned("<", args[1], limit)
+        operands = addresses, cgutils.int32_t(pointer.element.size), inside, vector(None)
         name = f"llvm.masked.gather.v{count}{vector.element.intrinsic_name}.v{count}p0"
         stored = call_llvm(builder, name, vector, *operands)
         return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
-    return LanesType(pointer.loaded, count)(pointer, indices), emit
+    return LanesType(pointer.loaded, count)(pointer, indices, types.int64), emit
 
 
 @intrinsic
-def quotients(typing: Any, first: Any, end: Any, divisor: Any, lanes: Any) -> Any:
-    """`min(first + lane, end - 1) // divisor` in each lane, for numbers from 0 to 2^50."""
+def quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
+    """`(first + lane) // divisor` in each lane, for numbers from 0 to 2^50."""
     reals, longs = (LanesType(each, lanes.literal_value) for each in (types.float64, types.int64))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         real = context.get_value_type(reals)
-        first, end, divisor = (convert(context, builder, x, types.int64, reals) for x in args[:3])
-        # Half-way between integers, no rounding error carries a quotient past one.
+        first, divisor = (convert(context, builder, each, types.int64, reals) for each in args[:2])
+        # From half-way between integers, no rounding error carries a quotient past one.
         middles = builder.fadd(first, real([lane + 0.5 for lane in range(reals.count)]))
-        last = builder.fsub(end, real(0.5))
-        middles = builder.select(builder.fcmp_ordered("<", middles, last), middles, last)
         exact = builder.fmul(middles, builder.fdiv(real(1.0), divisor))
         return builder.fptosi(exact, context.get_value_type(longs))
 
-    return longs(types.int64, types.int64, types.int64, lanes), emit
+    return longs(types.int64, types.int64, lanes), emit
+
+
+@intrinsic
+def stretch(typing: Any, value: Any, times: Any) -> Any:
+    """Each lane of `value`, that many times over."""
+    order = [lane for lane in range(value.count) for _ in range(times.literal_value)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.VectorType(cgutils.int32_t, len(order))(order)
+        return builder.shuffle_vector(args[0], args[0], lanes)
+
+    return LanesType(value.scalar, len(order))(value, times), emit

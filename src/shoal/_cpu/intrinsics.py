@@ -10,7 +10,7 @@ from numba.core import cgutils
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.elements import bits_of
-from shoal._cpu.lanes import LANES, LanesType, convert, repeat, store
+from shoal._cpu.lanes import LANES, LanesType, call_llvm, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
 
 CACHE_LINE_BYTES = 64
@@ -150,15 +150,30 @@ def prefetch(typing: Any, pointer: Any, lanes: Any) -> Any:
     """Start loading the cache lines of a vector at `pointer`, which need not be a valid address."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word = ir.IntType(32)
-        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        address = builder.bitcast(args[0], cgutils.voidptr_t)
-        read, every_level, data = word(0), word(3), word(1)
-        for offset in range(0, lanes.literal_value * pointer.element.size, CACHE_LINE_BYTES):
-            builder.call(function, [builder.gep(address, [word(offset)]), read, every_level, data])
+        for at in range(0, lanes.literal_value, CACHE_LINE_BYTES // pointer.element.size):
+            _prefetch(builder, args[0], cgutils.intp_t(at))
 
     return types.void(pointer, lanes), emit
+
+
+@intrinsic
+def prefetch_part(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
+    """Like `prefetch`, for just the lines that `load` would touch, however they are aligned."""
+    step, size = CACHE_LINE_BYTES // pointer.element.size, lanes.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        last = builder.sub(args[1], args[1].type(1))
+        for at in map(last.type, sorted({*range(0, size, step), size - 1})):
+            inside = builder.select(builder.icmp_unsigned("<", at, last), at, last)
+            _prefetch(builder, args[0], inside)
+
+    return types.void(pointer, types.int64, lanes), emit
+
+
+def _prefetch(builder: Any, pointer: Any, index: Any) -> None:
+    address = builder.bitcast(builder.gep(pointer, [index]), cgutils.voidptr_t)
+    read, every_level, data = map(cgutils.int32_t, (0, 3, 1))
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, every_level, data)
 
 
 @inline

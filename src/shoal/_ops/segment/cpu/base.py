@@ -8,6 +8,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._cpu.elements import view
 from shoal._cpu.jit import kernels_in
+from shoal._cpu.threads import parallel
 from shoal._ops.segment.params import Order, disorder, is_ordered
 
 kernel_in = kernels_in(__package__)
@@ -26,7 +27,15 @@ class Segmented(Algorithm):
         if not is_ordered(self._order):
             return
         ids, ((size,), dtype, _) = operands[1], self._ids
-        if at := self._first_decrease(ids, size, *self._limits):
+        found: list[int] = []
+
+        def search(first: int, last: int) -> None:
+            if at := self._first_decrease(first, last, ids, *self._limits):
+                found.append(at)
+
+        parallel(search, size, size * dtype.size)
+        if found:
+            at = min(found)
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
             raise disorder(self._op, self._order, at, value, previous)
 

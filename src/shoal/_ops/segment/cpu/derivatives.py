@@ -9,7 +9,7 @@ from shoal._core.primitive import Spec
 from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, lanes_for, weighting_of, working_type
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of, working_type
 from shoal._ops.segment.params import Cofactors, Dot, Spread, is_ordered, width_of
 
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
@@ -53,7 +53,7 @@ class SpreadWeighted(ByRow):
         self._width, self._heads = width_of(table), width_of(weights)
         self._traffic = self._rows * self._width * table.dtype.size + ids.nbytes + weights.nbytes
         recipe = Recipe(table.dtype, source=self._index, weighting=weighting_of(table, weights))
-        self._write = kernel_in("rows.write_rows", recipe, self._index, *lanes_for(self._width))
+        self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -76,8 +76,8 @@ class DotRows(Segmented):
         self._traffic = self._rows * (2 * width + heads) * table.dtype.size
         recipe = Recipe(data.dtype, source=sources.dtype if sources else None)
         cellwise = heads == width
-        lanes = lanes_for(width if cellwise else width // heads)
-        self._dot = kernel_in("rows.dot_rows", recipe, ids.dtype, cellwise, *lanes)
+        fit = fit_of(width if cellwise else width // heads)
+        self._dot = kernel_in("rows.dot_rows", recipe, ids.dtype, cellwise, fit)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)

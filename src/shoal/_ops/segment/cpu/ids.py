@@ -1,29 +1,30 @@
 """The CPU code that reads only ids or offsets."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, inline, kernel
-from shoal._cpu.intrinsics import clamp, within
+from shoal._cpu.intrinsics import clamp, greater, lesser, trailing_zeros, within
+from shoal._cpu.lanes import load, true_lanes
 from shoal._cpu.pointers import Pointer
 
 
 def first_decrease(index: DType) -> Source:
-    """The first position whose clamped value is below the one before it, or 0 if there is none.
+    """The first position in [first, last) whose clamped value is below the one before it, or 0.
 
     A pass without clamps or an early exit vectorises, and clears nearly every input.
     """
 
     @kernel(ids=index)
-    def search(ids: Pointer, size: int, low: int, high: int) -> int:
+    def search(first: int, last: int, ids: Pointer, low: int, high: int) -> int:
         suspect = False
-        for at in range(1, size):
+        for at in range(greater(first, 1), last):
             suspect |= ids[at] < ids[at - 1]
         if suspect:
-            for at in range(1, size):
+            for at in range(greater(first, 1), last):
                 if clamp(ids[at], low, high) < clamp(ids[at - 1], low, high):
                     return at
         return 0
@@ -60,9 +61,15 @@ def count_rows(index: DType) -> Source:
     return count
 
 
-def by_ids() -> tuple[Callable[..., int], Callable[..., bool]]:
-    """The segment of a row, and whether a row comes before the end of a segment below S."""
+class Boundaries(NamedTuple):
+    """Where sorted segments lie. Those that are asked about are below S."""
 
+    segment_of: Callable[..., int]  # a row
+    reaches: Callable[..., bool]  # whether a row comes before the end of a segment
+    extent: Callable[..., int]  # where a segment that has begun ends, if within a block and `end`
+
+
+def by_ids() -> Boundaries:
     @inline
     def segment_of(ids: Pointer, row: int, rows: int, segments: int) -> Any:
         return clamp(ids[row], -1, segments)
@@ -71,12 +78,15 @@ def by_ids() -> tuple[Callable[..., int], Callable[..., bool]]:
     def reaches(ids: Pointer, segment: int, row: int, rows: int) -> Any:
         return clamp(ids[row], -1, segment + 1) <= segment
 
-    return segment_of, reaches
+    @inline
+    def extent(ids: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
+        later = true_lanes(load(ids + row, end - row, block_rows) > segment)
+        return lesser(row + trailing_zeros(later | 1 << block_rows), end)
+
+    return Boundaries(segment_of, reaches, extent)
 
 
-def by_offsets() -> tuple[Callable[..., int], Callable[..., bool]]:
-    """What `by_ids` gives, for offsets."""
-
+def by_offsets() -> Boundaries:
     @inline
     def segment_of(offsets: Pointer, row: int, rows: int, segments: int) -> int:
         low, high = -1, segments
@@ -92,4 +102,8 @@ def by_offsets() -> tuple[Callable[..., int], Callable[..., bool]]:
     def reaches(offsets: Pointer, segment: int, row: int, rows: int) -> Any:
         return row < clamp(offsets[segment + 1], 0, rows)
 
-    return segment_of, reaches
+    @inline
+    def extent(offsets: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
+        return clamp(offsets[segment + 1], 0, lesser(row + block_rows, end))
+
+    return Boundaries(segment_of, reaches, extent)

@@ -8,7 +8,7 @@ import numpy as np
 
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.intrinsics import clamp, fill_range, lesser, stack_array
+from shoal._cpu.intrinsics import CACHE_LINE_BYTES, clamp, fill_range, lesser, prefetch, stack_array
 from shoal._cpu.pointers import Pointer
 
 
@@ -59,7 +59,7 @@ def count_digits(counter: DType) -> Source:
 
 def move_by_digit(counter: DType, max_digits: int) -> Source:
     """Move the parts [first, last) of `buffer` to their places in `moved`."""
-    cursors = stack_array(counter, max_digits)
+    cursors, lead = stack_array(counter, max_digits), CACHE_LINE_BYTES // counter.size
 
     @as_written
     @kernel(buffer=counter, counts=counter, moved=counter)
@@ -85,6 +85,8 @@ def move_by_digit(counter: DType, max_digits: int) -> Source:
             key = buffer[row]
             place = np.int64(places[key >> shift & digits - 1])
             places[key >> shift & digits - 1] = place + 1
+            prefetch(moved + (place + lead), 1)
+            prefetch(moved + (rows + place + lead), 1)
             moved[place], moved[rows + place] = key, buffer[rows + row]
 
     return move

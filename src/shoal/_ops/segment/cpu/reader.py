@@ -8,8 +8,8 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64
 from shoal._cpu.compiler import inline
 from shoal._cpu.floats import as_doubles, decay
-from shoal._cpu.gathers import gather, quotients
-from shoal._cpu.intrinsics import lesser, prefetch, select, within
+from shoal._cpu.gathers import gather, quotients, stretch
+from shoal._cpu.intrinsics import lesser, prefetch, prefetch_part, select, within
 from shoal._cpu.lanes import load, repeat
 from shoal._ops.segment.cpu.recipes import Feed, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
@@ -34,6 +34,7 @@ def reader(recipe: Recipe, lanes: int) -> Reader:
     permuted, sourced = recipe.order is not None, recipe.source is not None
     weighted, zero = recipe.weighting is not None, reducer("sum", recipe.value).identity
     lead = min(PREFETCH_BYTES // (lanes * recipe.value.size), MAX_PREFETCH_ROWS)
+    by_cell = recipe.weighting == "cell"
     has_term, term, weight = recipe.term is not None, terms(recipe), _weight(recipe, lanes)
 
     @inline
@@ -58,8 +59,9 @@ def reader(recipe: Recipe, lanes: int) -> Reader:
             if weighted:
                 prefetch(feed.weights + row * feed.heads, 1)
         values = feed.data + (np.int64(feed.sources[row]) if sourced else row) * width
-        prefetch(values + column, lanes)
-        prefetch(values + (width - 1), 1)
+        prefetch_part(values + column, width - column, lanes)
+        if by_cell:
+            prefetch_part(feed.weights + (row * width + column), width - column, lanes)
 
     return Reader(read, fetch, lead)
 
@@ -89,6 +91,8 @@ def terms(recipe: Recipe) -> Callable[[Any, Any, Any], Any]:
 
 def _weight(recipe: Recipe, lanes: int) -> Callable[[Feed, int, int, int], Any]:
     by_row, by_cell = recipe.weighting == "row", recipe.weighting == "cell"
+    sharing = min(recipe.weighting, lanes) if isinstance(recipe.weighting, int) else 1
+    distinct = lanes // sharing
 
     @inline
     def weight(feed: Feed, row: int, column: int, width: int) -> Any:
@@ -96,7 +100,7 @@ def _weight(recipe: Recipe, lanes: int) -> Callable[[Feed, int, int, int], Any]:
             return feed.weights[row]
         if by_cell:
             return load(feed.weights + (row * width + column), width - column, lanes)
-        heads = quotients(column, width, width // feed.heads, lanes)
-        return gather(feed.weights + row * feed.heads, heads)
+        heads = quotients(column // sharing, width // feed.heads // sharing, distinct)
+        return stretch(gather(feed.weights + row * feed.heads, heads, feed.heads), sharing)
 
     return weight

@@ -14,6 +14,7 @@ maxima or float64 means, and float64 `summaries`.
 | log_softmax | Its exponent less the summary |
 """
 
+from math import gcd
 from typing import Any, Literal, NamedTuple
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
@@ -22,7 +23,8 @@ from shoal._core.sizes import power_of_two
 from shoal._ops.segment.params import width_of
 
 Term = Literal["deviation", "centre", "square", "exp", "softmax", "log_softmax"]
-Weighting = Literal["row", "head", "cell"]
+# What a weight multiplies. For other heads, it is a power of two that divides their size.
+Weighting = Literal["row", "cell"] | int
 
 # Rows up to this width are taken as one vector. More lanes need more registers.
 MAX_LANES = 64
@@ -72,23 +74,26 @@ class Feed(NamedTuple):
     heads: int = 0  # the weights of a row
 
 
+class Fit(NamedTuple):
+    """Part of a kernel's variant: how a row lies in vectors."""
+
+    lanes: int
+    exact: bool  # it fills one, so its width is a constant
+    tiled: bool  # it takes any number
+
+
 def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
-    """What each weight multiplies."""
     if weights is None:
         return None
-    return (
-        "row"
-        if width_of(weights) == 1
-        else "head"
-        if width_of(weights) < width_of(data)
-        else "cell"
-    )
+    heads, width = width_of(weights), width_of(data)
+    if heads in (1, width):
+        return "row" if heads == 1 else "cell"
+    return gcd(width // heads, MAX_LANES)
 
 
-def lanes_for(width: int) -> tuple[int, bool]:
-    """The lanes to take a row in, and whether the row is `tiled`: other than one vector."""
-    lanes = min(power_of_two(max(width, 1)), MAX_LANES)
-    return lanes, not 0 < width <= lanes
+def fit_of(width: int) -> Fit:
+    lanes = min(power_of_two(width), MAX_LANES)
+    return Fit(lanes, width == lanes, not 0 < width <= lanes)
 
 
 def working_type(value: DType) -> DType:

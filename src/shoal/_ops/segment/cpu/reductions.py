@@ -11,7 +11,7 @@ from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.cpu.grouping import RadixGroup
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, lanes_for, weighting_of, working_type
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of, working_type
 from shoal._ops.segment.params import Group, Reduce, is_ordered, rows_of, width_of
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
@@ -25,8 +25,10 @@ MAX_NARROW_WIDTH = 16
 MAX_PARTS = 16
 MIN_PART_ROWS = 1 << 17
 MIN_PART_ROWS_PER_SEGMENT = 6
-# From this size on, a table is so slow to update at random that sorting the rows repays.
-MIN_SORTING_TABLE_BYTES = 1 << 22
+# From this size on, a table misses the cache, and even narrow rows are better read in sorted order.
+MIN_UNCACHED_TABLE_BYTES = 1 << 22
+# Sorting a row costs as much as this many bytes of a wider table, to clear and then to round.
+SORTING_BYTES_PER_ROW = 24
 
 
 class Problem(NamedTuple):
@@ -49,14 +51,17 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
         accumulator = FLOAT64
     width, rows = width_of(data), rows_of(data, problem.sources)
     narrow = width <= MAX_NARROW_WIDTH
-    if is_ordered(params.order) or (params.order == "grouped" and not narrow):
+    table_bytes = params.num_segments * width * accumulator.size
+    uncached = table_bytes >= MIN_UNCACHED_TABLE_BYTES
+    if is_ordered(params.order) or (params.order == "grouped" and (uncached or not narrow)):
         yield SortedReduce(problem, accumulator)
         return
     part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
     # A power of two, to share out evenly.
     most_parts = min(power_of_two(rows // part_rows // 2 + 1), MAX_PARTS) if narrow else 1
     for totals in dict.fromkeys((problem.result or working_type(data.dtype), accumulator)):
-        if not narrow and params.num_segments * width * totals.size >= MIN_SORTING_TABLE_BYTES:
+        in_place = totals is (problem.result or data.dtype)
+        if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
         for parts in dict.fromkeys((most_parts, 1)):
             algorithm = UnsortedReduce(problem, totals, parts)
@@ -111,7 +116,7 @@ class SortedReduce(Reduction):
         self._carries = [arena.take(2 * self._chunks * size) for size in per_carry]
         self.workspace_bytes = arena.size
         recipe = self._recipe._replace(order=index if params.order == "grouped" else None)
-        layout = index, params.order == "offsets", *lanes_for(width)
+        layout = index, params.order == "offsets", fit_of(width)
         self._fold = kernel_in("sorted.fold_chunks", params.op, recipe, *self._types, *layout)
         self._merge = kernel_in("sorted.merge_carries", params.op, *self._types)
 
@@ -170,7 +175,7 @@ class UnsortedReduce(Reduction):
         variant = op, self._recipe, total, position, problem.ids.dtype, tallied
         self._sizes: tuple[int, ...] = rows, width
         if narrow:
-            self._fold = kernel_in("unsorted.fold_parts", *variant, power_of_two(width))
+            self._fold = kernel_in("unsorted.fold_parts", *variant, fit_of(width))
             self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))
         else:
             self._fold, self._tasks = kernel_in("unsorted.fold_owned", *variant), segments

@@ -1,24 +1,23 @@
-"""CPU kernels that give a result for each row that a recipe makes. A thread owns a range of rows.
-
-Unless it is `tiled`, what they take at a time fills over half of `lanes`.
-"""
+"""CPU kernels with a result for each row that a recipe makes. A thread owns a range of rows."""
 
 import numpy as np
 
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.floats import lane_sum
-from shoal._cpu.intrinsics import fill_range, lesser, prefetch, within
-from shoal._cpu.lanes import load, repeat, store
+from shoal._cpu.gathers import gather
+from shoal._cpu.intrinsics import fill_range, lesser, prefetch_part, select, within
+from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.segment.cpu.reader import reader
-from shoal._ops.segment.cpu.recipes import Feed, Recipe
+from shoal._ops.segment.cpu.reader import reader, terms
+from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
 
 
-def write_rows(recipe: Recipe, index: DType, lanes: int, tiled: bool) -> Source:
+def write_rows(recipe: Recipe, index: DType, fit: Fit) -> Source:
     """Write the rows [first, last), with zeros for those that are dropped."""
-    read, exact = reader(recipe, lanes).read, lanes <= 2 and not tiled
+    lanes, exact, tiled = fit
+    read = reader(recipe, lanes).read
 
     @as_written
     @kernel(ids=index, output=recipe.value, **recipe.elements)
@@ -38,9 +37,32 @@ def write_rows(recipe: Recipe, index: DType, lanes: int, tiled: bool) -> Source:
     return write
 
 
-def dot_rows(recipe: Recipe, index: DType, cellwise: bool, lanes: int, tiled: bool) -> Source:
+def write_scalars(recipe: Recipe, index: DType, result: DType) -> Source:
+    """`write_rows` for the terms of rows of one element, which share a vector."""
+    term, weighted = terms(recipe), recipe.weighting is not None
+
+    @as_written
+    @kernel(ids=index, output=result, **recipe.elements)
+    def write(
+        first: int, last: int, feed: Feed, ids: Pointer, output: Pointer, segments: int, width: int
+    ) -> None:
+        for row in range(first, last, LANES):
+            left = last - row
+            segment = repeat(0, LANES) + load(ids + row, left, LANES)
+            pivots = gather(feed.pivots, segment, segments)
+            summaries = gather(feed.summaries, segment, segments)
+            values = term(load(feed.data + row, left, LANES), pivots, summaries)
+            if weighted:
+                values = values * load(feed.weights + row, left, LANES)
+            store(output + row, left, select((segment < 0) | (segment > segments - 1), 0.0, values))
+
+    return write
+
+
+def dot_rows(recipe: Recipe, index: DType, cellwise: bool, fit: Fit) -> Source:
     """Multiply the rows [first, last) by their entries, and sum each head unless it is one cell."""
     sourced, zero = recipe.source is not None, reducer("sum", recipe.value).identity
+    lanes, exact, tiled = fit
     _, fetch, lead = reader(recipe, lanes)
 
     @as_written
@@ -56,7 +78,7 @@ def dot_rows(recipe: Recipe, index: DType, cellwise: bool, lanes: int, tiled: bo
         width: int,
     ) -> None:
         spans = 1 if cellwise else feed.heads
-        span = width // spans
+        span = lanes if exact else width // spans
         for row in range(first, last):
             segment, source = np.int64(ids[row]), np.int64(feed.sources[row]) if sourced else row
             results, ahead = products + row * feed.heads, lesser(row + lead, last - 1)
@@ -70,7 +92,7 @@ def dot_rows(recipe: Recipe, index: DType, cellwise: bool, lanes: int, tiled: bo
                 for at in range(0, span if tiled else 1, lanes):
                     column, left = head * span + at, span - at
                     fetch(feed, ahead, last, column, width)
-                    prefetch(next_entries + column, lanes)
+                    prefetch_part(next_entries + column, width - column, lanes)
                     product = load(values + column, left, lanes) * load(
                         entries + column, left, lanes
                     )

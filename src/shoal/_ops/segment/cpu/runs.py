@@ -6,11 +6,11 @@ import numpy as np
 
 from shoal._core.dtypes import INT32, DType
 from shoal._cpu.compiler import inline
-from shoal._cpu.intrinsics import clamp, greater, lesser, prefetch, select, within
+from shoal._cpu.intrinsics import clamp, greater, prefetch, select, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu.reader import reader
-from shoal._ops.segment.cpu.recipes import Feed, Recipe
+from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
@@ -27,8 +27,7 @@ def run_in_registers(
     accumulator: DType,
     position: DType | None,
     reaches: Callable[..., bool],
-    lanes: int,
-    tiled: bool,
+    fit: Fit,
 ) -> Callable[..., int]:
     """Reduce the rows of `segment` from `begin` up to `end`, and give the row after them.
 
@@ -36,12 +35,11 @@ def run_in_registers(
     while the next few are prefetched, and their totals spill to the carry. The last totals go there
     too, unless the run `completes` its segment. The pointers that are written are to a single row.
     """
-    located, mean = position is not None, op == "mean"
+    located, mean, (lanes, _, tiled) = position is not None, op == "mean", fit
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
     tile_elements, lead = TILE_BYTES // recipe.value.size, PREFETCH_BYTES // recipe.value.size
-    read, fetch, lead_rows = reader(recipe, lanes)
-    permuted, scattered = recipe.order is not None, recipe.is_scattered
+    read = reader(recipe, lanes).read
 
     @inline
     def reduce_run(
@@ -59,23 +57,18 @@ def run_in_registers(
     ) -> int:
         tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
         top, column, ahead = begin, 0, feed.data + (begin + tile_rows) * width
+        entry = greater(segment, 0)  # the total of dropped rows is never used
         while True:
             left, row = width - column, top
             bottom = clamp(top + tile_rows, 0, end) if tiled else end
-            total = repeat(identity, lanes)
-            found = repeat(as_position(feed.order[begin] if permuted else begin), lanes)
+            total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
             if tiled and top > begin:
                 total = load(totals + column, left, lanes)
                 if located:
                     found = load(founds + column, left, lanes)
             while row < bottom and reaches(ids, segment, row, end):
-                if scattered:
-                    fetch(feed, lesser(row + lead_rows, end - 1), end, column, width)
-                else:
-                    prefetch(ahead if tiled else feed.data + (row * width + lead), lanes)
-                origin = np.int64(feed.order[row]) if permuted else row
-                values = read(feed, origin, greater(segment, 0), column, width)
-                total, found = absorb(total, found, values, origin)
+                prefetch(ahead if tiled else feed.data + (row * width + lead), lanes)
+                total, found = absorb(total, found, read(feed, row, entry, column, width), row)
                 row, ahead = row + 1, ahead + clamp(left, 0, lanes)
             ended = (row < bottom) | (row == end)
             if completes & ended:

@@ -11,12 +11,13 @@ Carry `2 * chunk` is a head and the next a tail. `owners` has their segments, `c
 """
 
 from shoal._core.dtypes import INT64, DType
-from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._ops.segment.cpu.blocks import run_in_blocks
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
-from shoal._ops.segment.cpu.recipes import Feed, Recipe
+from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
 from shoal._ops.segment.params import Op
@@ -35,14 +36,16 @@ def fold_chunks(
     position: DType | None,
     index: DType,
     offsets: bool,
-    lanes: int,
-    tiled: bool,
+    fit: Fit,
 ) -> Source:
-    """Reduce the chunks [first, last). Unless it is `tiled`, a row fills over half of `lanes`."""
-    located, exact = position is not None, lanes <= 2
+    """Reduce the chunks [first, last)."""
+    located, (lanes, exact, _) = position is not None, fit
     scans = lanes <= MAX_SCAN_LANES and not offsets
-    segment_of, reaches = by_offsets() if offsets else by_ids()
-    reduce_run = run_in_registers(op, recipe, accumulator, position, reaches, lanes, tiled)
+    segment_of, reaches, extent = by_offsets() if offsets else by_ids()
+    if recipe.is_scattered:
+        reduce_run = run_in_blocks(op, recipe, accumulator, position, extent, fit)
+    else:
+        reduce_run = run_in_registers(op, recipe, accumulator, position, reaches, fit)
     scan_runs = runs_by_scan(op, recipe, accumulator, position, lanes)
 
     @kernel(ids=index, **recipe.elements, **_elements(result, accumulator, position))
@@ -95,7 +98,8 @@ def fold_chunks(
                 counts[carry] = stop - begin
                 begin, segment = stop, segment + 1
 
-    return fold
+    # An unrolled loop has one more branch that depends on the length of a run.
+    return as_written(fold) if recipe.is_scattered else fold
 
 
 def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | None) -> Source:

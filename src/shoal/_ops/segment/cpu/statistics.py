@@ -7,10 +7,11 @@ from typing import Any
 
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import ByRow, kernel_in
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, lanes_for
-from shoal._ops.segment.cpu.reductions import Problem, candidates
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, working_type
+from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates
 from shoal._ops.segment.params import Normalise, Op, Reduce, Summarise, width_of
 
 Step = tuple[Op, Term | None]
@@ -30,6 +31,25 @@ def _steps(op: str, data: Spec) -> list[Step]:
     return means if op == "centre" else [*means, ("mean", "square")]
 
 
+class _Staged(Reduction):
+    """Writes the terms of single elements first, since only then can they share a vector."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem, FLOAT64)
+        terms = Spec(problem.data.shape, working_type(problem.data.dtype))
+        self._reduction = next(candidates(problem._replace(data=terms, term=None)))
+        self._write = kernel_in("rows.write_scalars", self._recipe, self._ids.dtype, terms.dtype)
+        arena = Arena()
+        arena.take(self._reduction.workspace_bytes)
+        self._terms = arena.take(terms.nbytes)
+        self.workspace_bytes = arena.size
+
+    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+        terms = workspace + self._terms
+        parallel(self._write, self._rows, self._traffic, *feed, ids, terms, self._segments, 1)
+        self._reduction.reduce(workspace, Feed(terms), ids, table, positions)
+
+
 class _Statistic(ByRow):
     accumulator = FLOAT64
 
@@ -40,12 +60,16 @@ class _Statistic(ByRow):
         self._width = width_of(data)
         self._cells = self._segments * self._width
         self._table_traffic = self._cells * (data.dtype.size + 2 * FLOAT64.size)
-        self._steps, self._tables = [], []
+        order = "sorted" if params.order == "offsets" else params.order
+        ids = Spec(ids.shape[:-1] + data.shape[:1], self._index)
+        self._steps: list[Reduction] = []
+        self._tables = []
         for op, term in _steps(params.op, data):
             result = data.dtype if op == "max" else FLOAT64
-            step = Reduce(op, params.order, self._segments, fill=0)
+            step = Reduce(op, order, self._segments, fill=0)
             problem = Problem(step, data, ids, None, weights, term, None if op == "max" else result)
-            self._steps.append(next(candidates(problem)))
+            staged = term == "exp" and self._width == 1
+            self._steps.append(_Staged(problem) if staged else next(candidates(problem)))
             self._tables.append(self._arena.take(self._cells * result.size))
         self._scratch = self._arena.take(max(step.workspace_bytes for step in self._steps))
 
@@ -70,7 +94,7 @@ class LogSumExp(_Statistic):
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
         data, ids, table = operands
-        feed, totals = self._reduce(workspace, data, ids)
+        feed, totals = self._reduce(workspace, data, self._row_ids(workspace, ids))
         arrays = feed.pivots, totals, table
         parallel(self._finish, self._cells, self._table_traffic, *arrays, self._fill)
 
@@ -83,7 +107,7 @@ class Variance(_Statistic):
         self._counted = counted = bool(params.correction or params.fill)
         self._counts = self._arena.take(counted * self._segments * INT64.size)
         self.workspace_bytes = self._arena.size
-        self._sizes = self._width, params.correction, params.fill
+        self._sizes = self._segments, self._width, params.correction, params.fill
         self._count = kernel_in("ids.count_rows", self._index)
         root = params.op == "std"
         self._finish = kernel_in("summaries.finish_variance", data.dtype, root, counted)
@@ -91,9 +115,10 @@ class Variance(_Statistic):
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
         data, ids, table = operands
-        (_, squares), counts = self._reduce(workspace, data, ids), workspace + self._counts
+        ids, counts = self._row_ids(workspace, ids), workspace + self._counts
+        _, squares = self._reduce(workspace, data, ids)
         if self._counted:
-            self._count(self._row_ids(workspace, ids), counts, self._rows, self._segments)
+            self._count(ids, counts, self._rows, self._segments)
         arrays = squares, counts, table
         parallel(self._finish, self._cells, self._table_traffic, *arrays, *self._sizes)
 
@@ -110,13 +135,17 @@ class NormaliseRows(_Statistic):
             recipe = Recipe(data.dtype, term=params.op)
         finish = kernel_in("summaries.finish_shares", data.dtype, params.op == "log_softmax")
         self._finish = finish if recipe.is_exponential else None
-        self._write = kernel_in("rows.write_rows", recipe, self._index, *lanes_for(self._width))
+        if self._width == 1:
+            self._write = kernel_in("rows.write_scalars", recipe, self._index, data.dtype)
+        else:
+            self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
         data, ids, weights, output = operands
+        ids = self._row_ids(workspace, ids)
         feed, totals = self._reduce(workspace, data, ids, weights)
         if self._finish:
             parallel(self._finish, self._cells, self._table_traffic, feed.pivots, totals)
-        arrays = *feed, self._row_ids(workspace, ids), output
+        arrays = *feed, ids, output
         parallel(self._write, self._rows, self._traffic, *arrays, self._segments, self._width)

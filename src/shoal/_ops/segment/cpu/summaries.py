@@ -58,6 +58,7 @@ def finish_variance(value: DType, root: bool, counted: bool) -> Source:
         squares: Pointer,
         counts: Pointer,
         table: Pointer,
+        segments: int,
         width: int,
         correction: int,
         fill: int,
@@ -67,7 +68,7 @@ def finish_variance(value: DType, root: bool, counted: bool) -> Source:
         for cell in range(first, last, LANES):
             variance = load(squares + cell, last - cell, LANES)
             if counted:
-                count = as_doubles(gather(counts, quotients(cell, last, width, LANES)))
+                count = as_doubles(gather(counts, quotients(cell, width, LANES), segments))
                 freedom = count - correction
                 variance = select(freedom > 0.0, variance * (count / freedom), repeat(0.0, LANES))
             result = sqrt(variance) if root else variance

@@ -12,7 +12,7 @@ from shoal._cpu.intrinsics import clamp, prefetch, stack_array, within
 from shoal._cpu.lanes import LANES, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu.reader import reader
-from shoal._ops.segment.cpu.recipes import Feed, Recipe
+from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.cpu.tables import table_elements, table_steps
 from shoal._ops.segment.params import Op
@@ -82,14 +82,14 @@ def fold_parts(
     position: DType | None,
     index: DType,
     tallied: bool,
-    lanes: int,
+    fit: Fit,
 ) -> Source:
     """Reduce the parts [first, last) of the rows, each to its own table.
 
-    A row fills over half of `lanes`. A maximum or a minimum leaves its identity only if a segment
-    is empty or holds that very value, so its rows are tallied only if the value turns up.
+    A row fits a vector. A maximum or a minimum leaves its identity only if a segment is empty or
+    holds that very value, so its rows are tallied only if the value turns up.
     """
-    mean, extreme, exact = op == "mean", op in ("max", "min"), lanes <= 2
+    mean, extreme, (lanes, exact, _) = op == "mean", op in ("max", "min"), fit
     identity, eager = reducer(op, accumulator).identity, tallied and not extreme
     clear, add = table_steps(op, accumulator, position, tallied, lanes)
     read = reader(recipe, lanes).read
