@@ -36,8 +36,12 @@ class Framework(ABC):
         """The array as it lies in memory, without a copy."""
 
     @abstractmethod
-    def dense(self, array: Array) -> Array:
-        """The array or a copy: C-contiguous, aligned to its elements, in native byte order."""
+    def is_dense(self, array: Array) -> bool:
+        """Whether it is C-contiguous, aligned to its elements, and in native byte order."""
+
+    @abstractmethod
+    def densified(self, array: Array) -> Array:
+        """A dense copy."""
 
     @abstractmethod
     def adopt(self, values: Any, device: str) -> Array:
@@ -45,6 +49,9 @@ class Framework(ABC):
 
     @abstractmethod
     def empty(self, spec: Spec, device: str) -> Array: ...
+
+    def dense(self, array: Array) -> Array:
+        return array if self.is_dense(array) else self.densified(array)
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.astype(dtype.name, copy=False)
@@ -103,19 +110,18 @@ class Framework(ABC):
         name = self.device(inputs[0])
         device = DEVICES[name]
         if primitive.in_place:
-            inputs = [self._starting_from(inputs[0], out), *inputs[1:]]
-        operands, copies, outputs = [], [], []
-        if primitive.strided:
-            copies = [self._addressable(array) for array in inputs]
-            specs = tuple([buffer.spec for buffer in copies])
-            operands = [buffer.address for buffer in copies]
-        else:
-            for array in inputs:
-                if array is None:
-                    operands.append(0)
+            inputs = [self._starting_from(inputs[0], out, name), *inputs[1:]]
+        operands, held, outputs = [], [], []
+        for array in inputs:
+            if array is None:
+                operands.append(0)
+                continue
+            if not self.is_dense(array):
+                if primitive.strided and (buffer := self.buffer(array, "an input")).addressable:
+                    specs = (*specs[: len(operands)], buffer.spec, *specs[len(operands) + 1 :])
                 else:
-                    copies.append(dense := self.dense(array))
-                    operands.append(self.address(dense))
+                    held.append(array := self.densified(array))
+            operands.append(self.address(array))
         output_specs, algorithm = _prepare(primitive, params, specs, device.facts, deterministic)
         for spec in output_specs:
             outputs.append(output := inputs[0] if primitive.in_place else self.empty(spec, name))
@@ -163,25 +169,19 @@ class Framework(ABC):
         check_written({**buffers, "out": target}, ["out"])
         return target, is_first
 
-    def _starting_from(self, array: Array, out: Array) -> Array:
+    def _starting_from(self, array: Array, out: Array, device: str) -> Array:
         if out is None:
-            dense = self.dense(array)
-            return self._duplicate(array) if dense is array else dense
+            on_cpu = device == "cpu" and self.is_dense(array)
+            return self._duplicate(array) if on_cpu else self.densified(array)
         if out is not array:
             self.assign(out, array)
         return out
 
     def _duplicate(self, dense: Array) -> Array:
         """On the CPU shoal's threads copy: PyTorch's would then spin on the kernel's cores."""
-        if self.device(dense) != "cpu":
-            return self.copy(dense)
         copy = self.empty(spec := self.spec(dense, "an input"), "cpu")
         parallel(_copy_bytes, spec.nbytes, spec.nbytes, self.address(copy), self.address(dense))
         return copy
-
-    def _addressable(self, array: Array) -> Buffer:
-        buffer = self.buffer(array, "an input")
-        return buffer if buffer.addressable else self.buffer(self.dense(array), "an input")
 
 
 def _copy_bytes(first: int, last: int, target: int, source: int) -> None:

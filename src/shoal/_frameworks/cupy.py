@@ -37,9 +37,10 @@ class _CuPy(Framework):
         spec, plain = laid_out(self.spec(array, argument), strides)
         return Buffer(array.data.ptr, spec, self.device(array), plain, True, array)
 
-    def dense(self, array: Array) -> Array:
-        if array.flags.c_contiguous and array.data.ptr % array.itemsize == 0:
-            return array
+    def is_dense(self, array: Array) -> bool:
+        return bool(array.flags.c_contiguous and array.data.ptr % array.itemsize == 0)
+
+    def densified(self, array: Array) -> Array:
         with array.device:
             if array.data.ptr % array.itemsize == 0:
                 return array.copy()

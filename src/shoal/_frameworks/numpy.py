@@ -38,10 +38,11 @@ class _NumPy(Framework):
         plain = whole and array.dtype.isnative
         return Buffer(self.address(array), spec, "cpu", plain, array.flags.writeable, array)
 
-    def dense(self, array: Array) -> Array:
+    def is_dense(self, array: Array) -> bool:
         flags = array.flags
-        if flags.c_contiguous and flags.aligned and array.dtype.isnative:
-            return array
+        return bool(flags.c_contiguous and flags.aligned and array.dtype.isnative)
+
+    def densified(self, array: Array) -> Array:
         return np.array(array, array.dtype.newbyteorder("="), order="C")
 
     def adopt(self, values: Any, device: str) -> Array:

@@ -71,12 +71,14 @@ class _Torch(Framework):
         plain = not array.is_neg()
         return Buffer(self.address(array), spec, self.device(array), plain, True, array)
 
-    def dense(self, array: Array) -> Array:
+    def is_dense(self, array: Array) -> bool:
+        # A negated view and autograd's stand-in for zeros do not hold their values in memory.
+        odd = array.data_ptr() % array.itemsize or array.is_neg() or array._is_zerotensor()
+        return not odd and array.is_contiguous()
+
+    def densified(self, array: Array) -> Array:
         if array.data_ptr() % array.itemsize:
             return self.copy(_as_bytes(array)).view(array.dtype)[..., 0]
-        # A negated view and autograd's stand-in for zeros do not hold their values in memory.
-        if array.is_contiguous() and not array.is_neg() and not array._is_zerotensor():
-            return array
         return self.copy(array)
 
     def adopt(self, values: Any, device: str) -> Array:

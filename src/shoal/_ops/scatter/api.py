@@ -21,16 +21,17 @@ _OPS: dict[str, Op] = {
 }
 
 
-def _parse(axis: int, *given: Array) -> tuple[Framework, int, list[Array], Sequence[Spec]]:
+def _parse(axis: int, *given: Array) -> tuple[Framework, int, Sequence[Array], tuple[Spec, ...]]:
     """The arrays of `_NAMES`, and the axis counted from the end."""
-    framework, (*arrays,) = unify(_NAMES[: len(given)], *given)
-    table = framework.spec(arrays[0], "input")
+    framework, arrays = unify(_NAMES[: len(given)], *given)
+    if arrays is not given:  # some were lists
+        arrays = [arrays[0], as_indices(framework, arrays[1], given[1]), *arrays[2:]]
+        if len(given) > 2 and arrays[2] is not given[2]:
+            dtype = framework.spec(arrays[0], "input").dtype
+            arrays[2] = as_values(framework, arrays[2], given[2], dtype, "updates")
+    table, *_ = specs = tuple(map(framework.spec, arrays, _NAMES))
     check_rank(table.shape, "input")
     axis = as_axis(axis, table.shape) - len(table.shape)
-    arrays[1] = as_indices(framework, arrays[1], given[1])
-    if len(given) > 2 and arrays[2] is not given[2]:
-        arrays[2] = as_values(framework, arrays[2], given[2], table.dtype, "updates")
-    specs = [table, *map(framework.spec, arrays[1:], _NAMES[1:])]
     if current_options().check_indices and specs[1].dtype.is_integer:
         check_range(framework, arrays[1], "index", table.shape[axis] - 1)
     return framework, axis, arrays, specs
@@ -47,7 +48,7 @@ def _scatter(
     if out is not None and not framework_of(out):
         raise UnsupportedError(f"out is a {type(out).__name__}; it must be an array like input")
     framework, axis, arrays, specs = _parse(axis, *operands, *([] if out is None else [out]))
-    table, input_specs = specs[0], tuple(specs[:3])
+    table, input_specs = specs[0], specs[:3]
     check_data(table, op, "input")
     params, deterministic = Scatter(axis, op, include_self), framework.deterministic(deterministic)
     if out is None:
@@ -82,7 +83,7 @@ def gather(input: Array, axis: int, index: Array) -> Array:
     """
     framework, axis, arrays, specs = _parse(axis, input, index)
     deterministic = framework.deterministic(None)
-    return framework.apply(GATHER, Gather(axis), arrays, tuple(specs), deterministic)[0]
+    return framework.apply(GATHER, Gather(axis), arrays, specs, deterministic)[0]
 
 
 @public

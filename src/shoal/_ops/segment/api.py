@@ -1,9 +1,8 @@
 """The segment reductions that users call."""
 
-import functools
 from typing import Any
 
-from shoal._core.dtypes import DType, position_dtype, scalar_bits
+from shoal._core.dtypes import position_dtype, scalar_bits
 from shoal._core.errors import public
 from shoal._core.options import as_switch
 from shoal._core.primitive import Array
@@ -25,10 +24,11 @@ def _reduce(
     *extremum: Any,
 ) -> Array:
     """`extremum` is the `fill_value`, `return_indices` and `index_dtype` of a max or a min."""
-    framework, order, segments, arrays, specs, spec = parse(
+    framework, order, segments, arrays, specs = parse(
         op, data, *membership, num_segments, rows, weights
     )
-    fill, positions = _usual_fill(op, spec.dtype), None
+    spec = specs[0]
+    fill, positions = scalar_bits(1, spec.dtype, "data") if op == "prod" else 0, None
     if extremum:
         fill_value, return_indices, index_dtype = extremum
         fill = scalar_bits(fill_value, spec.dtype, "fill_value")
@@ -40,11 +40,6 @@ def _reduce(
     params = Reduce(op, order, segments, fill, positions)
     outputs = framework.apply(REDUCE, params, arrays, specs, deterministic)
     return ValuesAndIndices(*outputs) if positions else outputs[0]
-
-
-@functools.cache
-def _usual_fill(op: Op, dtype: DType) -> int:
-    return scalar_bits(int(op == "prod"), dtype, "data")
 
 
 @public

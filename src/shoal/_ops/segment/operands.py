@@ -1,32 +1,18 @@
 """Turns the arguments that assign rows to segments into the operands of a primitive."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
 from shoal._frameworks import as_indices, as_values, unify
-from shoal._frameworks.base import Framework, Specs
+from shoal._frameworks.base import Framework
 from shoal._ops.segment.groups import Groups
 from shoal._ops.segment.ids import check_range, check_values, count_segments
 from shoal._ops.segment.params import Order, ids_name, per_row, rows_of
 from shoal._ops.segment.shapes import check_data, check_ids
-
-_check_data = functools.lru_cache(maxsize=1024)(check_data)
-
-
-class Operands(NamedTuple):
-    """`arrays` and `specs` are those of the data, the ids, the sources and the weights."""
-
-    framework: Framework
-    order: Order
-    num_segments: int
-    arrays: Sequence[Array]
-    specs: Specs
-    data: Spec
 
 
 def sorted_ids(segment_ids: Any, offsets: Array) -> tuple[Order, Any]:
@@ -34,7 +20,7 @@ def sorted_ids(segment_ids: Any, offsets: Array) -> tuple[Order, Any]:
     if (segment_ids is None) == (offsets is None):
         got = "neither was" if offsets is None else "both were"
         raise InvalidProblemError(f"pass one of segment_ids and offsets; {got} given")
-    if isinstance(offsets, Groups):
+    if segment_ids is None and isinstance(offsets, Groups):
         raise UnsupportedError("offsets is a Groups; pass that as segment_ids")
     return ("sorted", segment_ids) if offsets is None else ("offsets", offsets)
 
@@ -47,28 +33,35 @@ def parse(
     num_segments: int | None,
     rows: Any = None,
     weights: Array = None,
-) -> Operands:
-    name = ids_name(order)
-    given = {"data": data, name: _array_of(ids)}
+) -> tuple[Framework, Order, int, tuple[Array, ...], tuple[Any, ...]]:
+    """The framework, the order, S, and the data, ids, sources and weights with their specs."""
+    name, grouped = ids_name(order), isinstance(ids, Groups)
+    names, given = ["data", name], [data, ids._grouped if grouped else ids]
     if rows is not None:
-        given["rows"] = _array_of(rows)
+        names.append("rows")
+        given.append(rows._grouped if isinstance(rows, Groups) else rows)
     if weights is not None:
-        given["weights"] = weights
-    framework, arrays = unify(tuple(given), *given.values())
-    data_spec = framework.spec(arrays[0], "data")
-    _check_data(data_spec, op)
-    id_array, ids_spec = _as_ids(framework, arrays[1], ids, name)
-    sources = sources_spec = weights_spec = None
+        names.append("weights")
+        given.append(weights)
+    framework, arrays = unify(names, *given)
+    id_array, sources = as_indices(framework, arrays[1], given[1]), None
+    data_spec, ids_spec = framework.spec(arrays[0], "data"), framework.spec(id_array, name)
+    _check(op, data_spec, None if grouped else ids_spec, name)
+    sources_spec = weights_spec = None
     if rows is not None:
-        sources, sources_spec = _as_ids(framework, arrays[2], rows, "rows")
-        _check_size(rows, "rows", data_spec.shape[0], "the number of rows of data")
+        sources = as_indices(framework, arrays[2], given[2])
+        sources_spec = framework.spec(sources, "rows")
+        if isinstance(rows, Groups):
+            _check_size(rows, "rows", data_spec.shape[0], "the number of rows of data")
+        else:
+            check_ids(sources_spec, "rows")
     if weights is not None:
         weights = _as_weights(framework, arrays[-1], weights, data_spec)
         weights_spec = framework.spec(weights, "weights")
 
     if num_segments is not None:
         num_segments = as_size(num_segments, "num_segments")
-    if isinstance(ids, Groups):
+    if grouped:
         _check_size(ids, name, num_segments, "num_segments")
         order, num_segments = "grouped", ids.num_segments
     elif num_segments is None and order == "offsets":
@@ -82,19 +75,14 @@ def parse(
             check_range(framework, per_row(sources), "rows", data_spec.shape[0] - 1)
     arrays = arrays[0], id_array, sources, weights
     specs = data_spec, ids_spec, sources_spec, weights_spec
-    return Operands(framework, order, num_segments, arrays, specs, data_spec)
+    return framework, order, num_segments, arrays, specs
 
 
-def _array_of(ids: Any) -> Array:
-    return ids._grouped if isinstance(ids, Groups) else ids
-
-
-def _as_ids(framework: Framework, array: Array, given: Any, name: str) -> tuple[Array, Spec]:
-    if isinstance(given, Groups):
-        return array, framework.spec(array, name)
-    array = as_indices(framework, array, given)
-    check_ids(spec := framework.spec(array, name), name)
-    return array, spec
+@functools.lru_cache(maxsize=1024)
+def _check(op: str, data: Spec, ids: Spec | None, name: str) -> None:
+    check_data(data, op)
+    if ids:
+        check_ids(ids, name)
 
 
 def _as_weights(framework: Framework, array: Array, given: Any, data: Spec) -> Array:
@@ -103,8 +91,8 @@ def _as_weights(framework: Framework, array: Array, given: Any, data: Spec) -> A
     return as_values(framework, array, given, data.dtype, "weights")
 
 
-def _check_size(ids: Any, name: str, size: int | None, what: str) -> None:
-    if isinstance(ids, Groups) and size not in (None, ids.num_segments):
+def _check_size(ids: Groups, name: str, size: int | None, what: str) -> None:
+    if size not in (None, ids.num_segments):
         raise InvalidProblemError(
             f"{name} was grouped into {ids.num_segments} segments, but {what} is {size}; "
             "pass that to group"

@@ -22,10 +22,10 @@ def _statistic(
     fill_value: float = 0,
     correction: int = 0,
 ) -> Array:
-    framework, order, segments, (data, ids, *_), specs, spec = parse(
+    framework, order, segments, (data, ids, *_), (spec, ids_spec, *_) = parse(
         op, data, *membership, num_segments
     )
-    deterministic, ids_spec = framework.deterministic(deterministic), specs[1]
+    deterministic = framework.deterministic(deterministic)
     fill = scalar_bits(fill_value, spec.dtype, "fill_value")
     correction = as_size(correction, "correction")
     # A GPU sorts the ids in any case. Doing that here lets the gradient share the result.

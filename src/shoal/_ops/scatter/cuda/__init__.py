@@ -29,19 +29,29 @@ def scatter(
         yield Nothing(table.dtype)
         return
     atomic = AtomicScatter(facts, params, table, index, updates)
-    cells = prod(table.shape) - tuning.SPARSE_CELLS
-    sparse = cells > tuning.SPARSE_CELLS_PER_UPDATE * prod(updates.shape)
-    rows = is_broadcast(table, index, params.axis) and _is_rows(updates, params.axis)
-    sorts = not atomic.is_private and (
-        params.op == "prod"
-        or (sparse and atomic.workspace_bytes > 0)
-        or (rows and order_wins(*as_segments(params, table, index, updates)))
-    )
+    sorts = _sorting_wins(atomic, params, table, index, updates)
     if not sorts:
         yield atomic
     yield OrderedScatter(facts, params, table, index, updates)
     if sorts:
         yield atomic
+
+
+def _sorting_wins(
+    atomic: AtomicScatter, params: Scatter, table: Spec, index: Spec, updates: Spec
+) -> bool:
+    axis = params.axis
+    if is_broadcast(table, index, axis) and _is_rows(updates, axis):
+        repeats = index.shape[axis] >= tuning.SORTED_ROWS_PER_PLACE * table.shape[axis]
+        private = atomic.private_lines >= tuning.ACROSS_LINES
+        if repeats and not private and order_wins(*as_segments(params, table, index, updates)):
+            return True
+    if params.op == "prod":  # compare-and-swap takes quadratic time on a popular cell
+        return not atomic.private_lines
+    cells = prod(table.shape) - tuning.SPARSE_CELLS
+    return atomic.workspace_bytes > 0 and cells > tuning.SPARSE_CELLS_PER_UPDATE * prod(
+        updates.shape
+    )
 
 
 def _is_rows(array: Spec, axis: int) -> bool:

@@ -82,14 +82,27 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   __syncthreads();
   for (int slot = line.turn; line.is_active() && slot < count; slot += args.line_threads) {
     const Entry value = own[slot * step];
-    if (value != identity<Entry>()) add_to_table(slots.place_of(slot), value);
+    if (value == identity<Entry>()) continue;
+    if (sizeof(Value) < sizeof(Entry) && args.owns) {
+      Value& cell = reinterpret_cast<Value*>(args.table)[line.at(kTable, slot)];
+      cell = narrow<Value>(combine<Entry>(widen(cell), value));
+    } else {
+      add_to_table(slots.place_of(slot), value);
+    }
   }
 }
 
-// Makes the cells that have updates forget their own values.
+// Makes the cells that have updates forget their own values. Looking first spares a popular cell
+// most of its stores.
 extern "C" __global__ void __launch_bounds__(kThreads) reset(const Args args) {
   const Line line(args);
   line.visit([&](Index position) { return line.place(position); },
+             [&](Index place) {
+               const auto bits = [](Entry entry) { return bit_cast<Bits<Entry>>(entry); };
+               const Entry held =
+                   place < 0 ? identity<Entry>() : args.table[line.at(kTable, place)];
+               return bits(held) == bits(identity<Entry>()) ? -1 : place;
+             },
              [&](Index, Index place) {
                if (place >= 0) args.table[line.at(kTable, place)] = identity<Entry>();
              });

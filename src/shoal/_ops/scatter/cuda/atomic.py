@@ -1,60 +1,74 @@
 """Launches `atomic.cuh`, and the passes of `cells.cuh` around it."""
 
+from math import prod
+
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import UINT32, UINT64, DType, widened
+from shoal._core.dtypes import UINT32, UINT64, counter_dtype, widened
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena
-from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._ops.scatter.cuda.lines import Lines, module
+from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
+from shoal._core.strides import merged_axes
+from shoal._cuda.queue import Kernel, Queue
+from shoal._ops.scatter.cuda import tuning
+from shoal._ops.scatter.cuda.lines import Lines, Settings, module
 from shoal._ops.scatter.params import Scatter
 from shoal._ops.segment.cuda.layout import computed_as
-from shoal._ops.segment.cuda.slots import share_out
+from shoal._ops.segment.cuda.slots import Slots
 
 _ATOMIC, _CELLS = module("atomic.cuh"), module("cells.cuh")
 
 
 class AtomicScatter(Algorithm):
-    """Works on the table itself, unless its type is narrow or the reduction is a mean."""
+    """Works on the table itself, but for the counts of a mean and a wider copy of a narrow type.
+
+    Attributes:
+        private_lines: How many lines of the table a block holds whole, in shared memory.
+    """
 
     def __init__(
         self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
         (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
-        wide, arena = widened(value), Arena()
+        wide, mean, updates = widened(value), op == "mean", updates._replace(dtype=value)
         # A maximum cannot tell which of two tied zeros came first.
         self.deterministic = not value.is_float
         self.accumulator = wide if value.is_float else table.dtype
-        totals = table._replace(dtype=wide) if wide is value else Spec(table.shape, wide)
         counts = Spec(table.shape, UINT32 if index.shape[axis] < 2**32 - 1 else UINT64)
+        # The copy is reserved even if it is not used, since that depends on strides.
         self._widened = wide is not value
-        arena.take(totals.nbytes * self._widened)
-        self._counts, self._count_bytes = arena.size, counts.nbytes * (op == "mean")
-        self.workspace_bytes = arena.size + self._count_bytes
+        self._counts = round_up(Spec(table.shape, wide).nbytes * self._widened, WORKSPACE_ALIGNMENT)
+        self._count_bytes = counts.nbytes * mean
+        self.workspace_bytes = self._counts + self._count_bytes
 
-        def accumulate(target: Spec, dtype: DType, **changes: object) -> tuple[Lines, Launch]:
-            size = target.dtype.size
-            lines = Lines(axis, index, updates._replace(dtype=dtype), target, size)
-            settings = lines.settings(**changes)
-            sizes = (size * lines.block_lines, lines.index.size * lines.block_lines)
-            slots = share_out(facts, lines.length, lines.extent, lines.batch, lines.tiles, *sizes)
-            kernel = Kernel(_ATOMIC, "accumulate", settings)
-            self.is_private = slots.size == lines.extent
-            return lines, lines.launch(kernel, slots.rows, slots.shared_bytes, slots=slots.size)
+        lines = Lines(axis, index, updates, table._replace(dtype=wide), wide.size)
+        owned = _owned(facts, lines) if self._widened and include_self and not mean else None
+        self._widened &= not owned
+        if self._widened:
+            lines = Lines(axis, index, updates, Spec(table.shape, wide), wide.size)
+        kernel = Kernel(_ATOMIC, "accumulate", lines.settings(op="sum" if mean else op))
+        slots = owned or lines.slots(facts)
+        self._launches = [lines.launch(kernel, slots, owns=owned is not None)]
+        if not include_self:
+            self._launches.insert(0, lines.launch(kernel._replace(name="reset")))
+        self.private_lines = lines.block_lines * (slots.size == lines.extent)
+        self.name = "shared_atomics" if self.private_lines else "atomics"
 
-        self._count = accumulate(counts, counts.dtype, counts=True)[1] if op == "mean" else None
-        lines, launch = accumulate(totals, value, op="sum" if op == "mean" else op)
-        reset = lines.launch(launch.kernel._replace(name="reset"))
-        self._launches = [launch] if include_self else [reset, launch]
-        self.name = "shared_atomics" if self.is_private else "atomics"
-
-        cells = Lines(-1, table, table._replace(dtype=value), table)
-        settings = cells.settings(
-            entry=counts.dtype, id=UINT32, op="mean" if op == "mean" else "sum"
-        )
-        self._widen, self._finish = (
-            cells.launch(Kernel(_CELLS, name, settings), include_self=include_self)
-            for name in ("widen_cells", "finish_cells")
-        )
+        self._count = None
+        if mean:
+            lines = Lines(
+                axis, index, index._replace(dtype=counts.dtype), counts, counts.dtype.size
+            )
+            kernel = Kernel(_ATOMIC, "accumulate", lines.settings(counts=True))
+            self._count = lines.launch(kernel, lines.slots(facts))
+        if self._widened or mean:
+            sizes, steps = zip(*merged_axes(table.shape, table.steps) or [(1, 1)], strict=True)
+            merged = Spec(sizes, value, steps)
+            cells = Lines(-1, merged, merged, merged)
+            types = value, counts.dtype, UINT32, counter_dtype(prod(table.shape))
+            settings = Settings(*types, tuning.THREADS, tuning.ITEMS, 1, "mean" if mean else "sum")
+            self._widen, self._finish = (
+                cells.launch(Kernel(_CELLS, name, settings), include_self=include_self)
+                for name in ("widen_cells", "finish_cells")
+            )
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, index, updates, _ = operands
@@ -68,5 +82,14 @@ class AtomicScatter(Algorithm):
         if self._count:
             queue.clear(counts, self._count_bytes)
             queue.launch(self._count, workspace, {"index": index, "table": counts})
-        if self.workspace_bytes:
+        if self._widened or self._count:
             queue.launch(self._finish, workspace, cells)
+
+
+def _owned(facts: DeviceFacts, lines: Lines) -> Slots | None:
+    """The slots with which each block takes whole lines, if that leaves enough blocks."""
+    slots, size = lines.slots(facts), lines.extent * lines.slot_bytes
+    busy = lines.tiles >= facts.multiprocessors or slots.rows >= lines.length
+    dense = lines.extent <= tuning.NARROW_PLACES_PER_UPDATE * lines.length
+    fits = 0 < size <= facts.shared_bytes
+    return Slots(lines.length, lines.extent, size) if busy and dense and fits else None

@@ -7,7 +7,6 @@ from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.params import moved
 from shoal._ops.segment.cuda.gather import SpreadRows
-from shoal._ops.segment.cuda.slots import share_out
 from shoal._ops.segment.params import Spread
 
 _MODULE = module("gather.cuh")
@@ -19,23 +18,14 @@ class GatherCells(Algorithm):
     def __init__(
         self, facts: DeviceFacts, axis: int, table: Spec, index: Spec, output: Spec
     ) -> None:
-        self.accumulator, size = table.dtype, table.dtype.size
-        lines = Lines(axis, index, output, table, size)
-        kernel = Kernel(_MODULE, "gather_cells", lines.settings())
-        self._launch = lines.launch(kernel)
-        slots = share_out(
-            facts, lines.length, lines.extent, lines.batch, lines.tiles, size * lines.block_lines, 0
-        )
-        if (
-            lines.across
-            and 0 < tuning.GATHERS_PER_CELL * lines.extent <= slots.rows
-            and slots.size == lines.extent
-        ):
-            self._launch = lines.launch(kernel, slots.rows, slots.shared_bytes, slots=slots.size)
+        self.accumulator, lines = table.dtype, Lines(axis, index, output, table, table.dtype.size)
+        kernel, slots = Kernel(_MODULE, "gather_cells", lines.settings()), lines.slots(facts)
+        repays = slots.size == lines.extent <= slots.rows / tuning.GATHERS_PER_CELL
+        self._launch = lines.launch(kernel, slots if lines.across and repays else None)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(("table", "index", "listed"), operands, strict=True))
-        queue.launch(self._launch, workspace, args)
+        table, index, output = operands
+        queue.launch(self._launch, workspace, {"table": table, "index": index, "listed": output})
 
 
 class GatherRows(SpreadRows):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, power_of_two
@@ -13,6 +14,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.params import without
+from shoal._ops.segment.cuda.slots import Slots, share_out
 
 
 class Settings(NamedTuple):
@@ -53,26 +55,31 @@ class Lines:
         self._count = prod(without(shape, axis))
         self.index = counter_dtype(self.length, self.extent)
 
-        line_threads = min(power_of_two(ceil_div(self.length, tuning.ITEMS)), threads)
-        self.block_lines = min(threads // line_threads, self._count)
         size, *steps = self._axes[-1] if self._axes else (1, *self._steps)
         self.across = _distance(steps) < _distance(self._steps)
+        self._items = _items(shape, axis, self.extent * cell_bytes)
+        items = tuning.MOST_ITEMS if self.across else self._items
+        line_threads = min(power_of_two(ceil_div(self.length, items)), threads)
+        self.block_lines = min(threads // line_threads, self._count)
         if self.across:
             side = _side_by_side(size, self.extent * cell_bytes)
             self.block_lines = max(self.block_lines, side)
             line_threads = threads // self.block_lines
         self._line_threads = line_threads
         self.tiles = ceil_div(self._count, self.block_lines)
-        self.batch = line_threads * tuning.ITEMS  # the length that a block takes at once
+        self.slot_bytes = cell_bytes * self.block_lines
+        self._batch = line_threads * items  # the length that a block takes at once
 
     def settings(self, **changes: Any) -> Settings:
-        shape = tuning.THREADS, tuning.ITEMS, tuning.RESIDENT_BLOCKS
+        shape = tuning.THREADS, self._items, tuning.RESIDENT_BLOCKS[self._items]
         return Settings(*self._types, self.index, *shape)._replace(**changes)
 
-    def launch(
-        self, kernel: Kernel, part_length: int | None = None, shared_bytes: int = 0, **sizes: int
-    ) -> Launch:
-        part_length = part_length or self.batch * tuning.BATCHES
+    def slots(self, facts: DeviceFacts) -> Slots:
+        sizes = self.slot_bytes, self.index.size * self.block_lines
+        return share_out(facts, self.length, self.extent, self._batch, self.tiles, *sizes)
+
+    def launch(self, kernel: Kernel, slots: Slots | None = None, **sizes: int) -> Launch:
+        part_length, sizes["slots"], shared_bytes = slots or (self._batch * tuning.BATCHES, 0, 0)
         parts = ceil_div(self.length, part_length)
         fields: dict[str, int | Sequence[int]] = {
             **{"axes": packed(self._axes), "steps": self._steps, "num_lines": self._count},
@@ -87,6 +94,14 @@ def _distance(steps: Sequence[int]) -> tuple[int, int]:
     """How far apart neighbours on an axis lie: in the index and the listed array; in the table."""
     index, listed, table, _ = map(abs, steps)
     return index + listed, table
+
+
+def _items(shape: tuple[int, ...], axis: int, line_bytes: int) -> int:
+    """The loads that a thread has in flight, as suits C-contiguous arrays of `shape`."""
+    if shape[axis] <= tuning.SHORT_LENGTH:
+        return tuning.SHORT_ITEMS if shape[axis] > 1 else 1
+    crowded = prod(shape[axis:][1:]) > 1 or line_bytes > tuning.CROWDED_LINE_BYTES
+    return tuning.MOST_ITEMS if crowded else tuning.ITEMS
 
 
 def _side_by_side(lines: int, line_bytes: int) -> int:

@@ -54,7 +54,7 @@ class OrderedScatter(Algorithm):
             ids = ids._replace(dtype=numbered.dtype)
             lines = Lines(axis, index, updates, moved(numbered, -1, axis))
             self._flatten = lines.launch(Kernel(_FLATTEN, "number_cells", lines.settings()))
-        self._reduce = SortedReduce(facts, reduction, terms, ids, ("data", "ids", "output"))
+        self._reduce = SortedReduce(facts, reduction, terms, ids)
         self.name, self.accumulator = self._reduce.name, self._reduce.accumulator
         arena.take(self._reduce.workspace_bytes)
         self._ids = arena.take(ids.nbytes if self._flatten else 0)
@@ -68,4 +68,4 @@ class OrderedScatter(Algorithm):
             if self._copy is not None:
                 args["spare"] = updates = workspace + self._copy
             queue.launch(self._flatten, workspace, args)
-        self._reduce.run(queue, workspace, updates, ids, table)
+        self._reduce.run(queue, workspace, updates, ids, 0, 0, table)

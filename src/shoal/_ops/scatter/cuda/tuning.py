@@ -1,12 +1,19 @@
 """The numbers that the GPU's scatters and gathers are tuned by, measured on an H100."""
 
-# Larger blocks share one table in shared memory. Fewer to a multiprocessor have more registers.
+# Larger blocks share one table in shared memory.
 THREADS = 512
-RESIDENT_BLOCKS = 2
-# More loads in flight hide more latency, take more registers, and waste more on a short line.
-ITEMS = 8
+# More loads in flight for each thread make up for the few blocks that large tables leave room for:
+# those of several lines side by side, or of one line that is over this size.
+ITEMS = 4
+MOST_ITEMS = 8
+CROWDED_LINE_BYTES = 64 * 1024
+# On a short line, more would spread the loads of a warp over many lines.
+SHORT_LENGTH = 32
+SHORT_ITEMS = 2
+# By the number of loads. Fewer blocks to a multiprocessor have more registers.
+RESIDENT_BLOCKS = {1: 4, 2: 4, 4: 3, 8: 2}
 # A block that gathers takes this many batches. More find their line less often.
-BATCHES = 1
+BATCHES = 2
 # The lines that a block takes side by side. More read longer pieces of memory, but have more table
 # to keep in shared memory: it takes fewer, down to the second, if that is over the third.
 ACROSS_LINES = 32
@@ -21,3 +28,9 @@ GATHERS_PER_CELL = 2
 SPARSE_CELLS_PER_UPDATE = 16
 # A sort takes several launches. They cost about as much as the passes over this many cells.
 SPARSE_CELLS = 2**22
+# Whole rows are sorted only if each of the table's gets at least this many, on average, since the
+# sorted kernel waits for each row of the table that it reads.
+SORTED_ROWS_PER_PLACE = 4
+# A narrow type is added up in shared memory alone, if it fits and has at most this many places for
+# each update. Otherwise it needs a wider copy of the table.
+NARROW_PLACES_PER_UPDATE = 8

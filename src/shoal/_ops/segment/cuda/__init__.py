@@ -13,7 +13,7 @@ from shoal._ops.segment.cuda.gather import LabelRows, PickRows, SpreadRows
 from shoal._ops.segment.cuda.grouping import GroupRows
 from shoal._ops.segment.cuda.products import StripCofactors
 from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
-from shoal._ops.segment.cuda.statistics import NormaliseRows
+from shoal._ops.segment.cuda.statistics import NormaliseRows, SummariseRows
 from shoal._ops.segment.cuda.terms import Terms
 
 Algorithms = Iterator[Algorithm]
@@ -37,8 +37,9 @@ def order_wins(reduction: Reduction, terms: Terms) -> bool:
     row_bytes = static.width_of(terms.data) * widened(terms.data.dtype).size
     if reduction.order == "grouped":
         return row_bytes >= tuning.GROUPED_ROW_BYTES
-    large = row_bytes * terms.rows >= tuning.SORTING_TOTAL_BYTES
-    return large and row_bytes >= tuning.SORTING_ROW_BYTES
+    odd = row_bytes % tuning.VECTOR_BYTES and reduction.op in ("sum", "mean")
+    least = tuning.SORTING_ODD_ROW_BYTES if odd else tuning.SORTING_ROW_BYTES
+    return row_bytes >= least and row_bytes * terms.rows >= tuning.SORTING_TOTAL_BYTES
 
 
 def spread(
@@ -67,9 +68,7 @@ def cofactors(
 
 
 def summarise(facts: DeviceFacts, params: static.Summarise, data: Spec, ids: Spec) -> Algorithms:
-    yield SortedReduce(
-        facts, Reduction(**params._asdict()), Terms(data), ids, ("data", "ids", "output")
-    )
+    yield SummariseRows(facts, Reduction(**params._asdict()), Terms(data), ids)
 
 
 def normalise(

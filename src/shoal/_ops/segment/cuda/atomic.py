@@ -16,7 +16,7 @@ from shoal._ops.segment.cuda.layout import (
 )
 from shoal._ops.segment.cuda.slots import Slots, share_out
 from shoal._ops.segment.cuda.sorted import Reduction
-from shoal._ops.segment.cuda.terms import OPERANDS, Terms
+from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import width_of
 
 _MODULE = Module(__file__, "atomic.cuh")
@@ -105,7 +105,7 @@ class AtomicReduce(Algorithm):
         ]
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(OPERANDS, operands, strict=False))
+        args = reduce_args(*operands)
         if self._in_place:
             args["cells"] = args["output"]
         output_bytes, workspace_bytes = self._clears

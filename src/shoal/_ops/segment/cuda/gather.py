@@ -14,7 +14,6 @@ from shoal._ops.segment.cuda.terms import Terms
 from shoal._ops.segment.params import Order, Spread, width_of
 
 _MODULE = Module(__file__, "gather.cuh")
-_OPERANDS = ("source", "ids", "positions", "weights", "output")
 _ID_TILE_ROWS = 8 * tuning.THREADS  # of the kernels that read only ids or offsets
 
 
@@ -68,9 +67,11 @@ class SpreadRows(Algorithm):
         self._spread = Launch(Kernel(_MODULE, "spread_rows", settings), blocks, sizes | terms.heads)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(_OPERANDS, operands, strict=True), scratch=workspace)
+        table, ids, positions, weights, output = operands
+        args = {"source": table, "ids": ids, "positions": positions, "weights": weights}
+        args["output"], args["scratch"] = output, workspace
         if self._zeros:
-            queue.clear(args["output"], self._zeros)
+            queue.clear(output, self._zeros)
             return
         if self.workspace_bytes:
             queue.clear(workspace, self.workspace_bytes)

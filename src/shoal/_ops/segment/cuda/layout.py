@@ -24,10 +24,12 @@ class Layout(NamedTuple):
         return {name: getattr(self, name) for name in ("width", "lanes", "groups", "chunks")}
 
 
-def lay_out(width: int, vector: int, threads: int = tuning.THREADS) -> Layout:
+def lay_out(
+    width: int, vector: int, threads: int = tuning.THREADS, lanes: int = tuning.LANES
+) -> Layout:
     """No address enters a layout, so none changes the bits of a result."""
     vectors = width // vector
-    lanes = ceil_div(vectors, max(vectors // tuning.LANES, 1))
+    lanes = ceil_div(vectors, max(vectors // lanes, 1))
     return Layout(width, vector, lanes, threads // lanes, ceil_div(vectors, lanes), threads)
 
 

@@ -157,7 +157,7 @@ __forceinline__ auto rows_of_tile(const Args& args, const Place& place, Ids<Id>&
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     reduce_rows(const Args args) {
-  const Place place(args);
+  const Place place(args, blockIdx.x, kSourced);  // sources repeat, so their chunk may stay cached
   const Table table{args, place};
   const Ids<Id> all_ids{args.ids, 0, Index(args.num_segments)};
   Ids<Id> ids = all_ids;

@@ -17,7 +17,7 @@ from shoal._ops.segment.cuda.layout import (
     lay_out,
     widest_vector,
 )
-from shoal._ops.segment.cuda.terms import OPERANDS, Terms
+from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import Order, width_of
 
 _MODULE = Module(__file__, "sorted.cuh")
@@ -63,19 +63,12 @@ class _Settings(NamedTuple):
 
 
 class SortedReduce(Algorithm):
-    def __init__(
-        self,
-        facts: DeviceFacts,
-        params: Reduction,
-        terms: Terms,
-        ids: Spec,
-        operands: tuple[str, ...] = OPERANDS,
-    ) -> None:
-        data, rows, segments, self._operands = terms.data, terms.rows, params.num_segments, operands
+    def __init__(self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec) -> None:
+        data, rows, segments = terms.data, terms.rows, params.num_segments
         index, arena = terms.counter(segments), Arena()
         self._grouping = grouping_of(facts, arena, params.order, ids, segments)
         made = bool(self._grouping.permuted or terms.sources or terms.weights)
-        layout, staged = _layout(params, terms, made)
+        layout, staged = _layout(facts, params, terms, made)
         settings = _settings(params, terms, self._grouping, index, layout, staged)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
         self.accumulator = widened(data.dtype) if data.dtype.is_float else data.dtype
@@ -110,13 +103,13 @@ class SortedReduce(Algorithm):
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(self._operands, operands, strict=False))
+        args = reduce_args(*operands)
         self._grouping.run(queue, workspace, args)
         for launch in self._launches:
             queue.launch(launch, workspace, args)
 
 
-def _layout(params: Reduction, terms: Terms, made: bool) -> tuple[Layout, bool]:
+def _layout(facts: DeviceFacts, params: Reduction, terms: Terms, made: bool) -> tuple[Layout, bool]:
     """The layout, and whether tiles go through shared memory. `made` rows are not just copied."""
     # Each position takes a register, as each value does.
     data, most = terms.data, tuning.VECTOR_ELEMENTS // (2 if params.index_dtype else 1)
@@ -129,14 +122,25 @@ def _layout(params: Reduction, terms: Terms, made: bool) -> tuple[Layout, bool]:
     else:
         narrow = tiny or width * data.dtype.size <= tuning.STAGED_ROW_BYTES
     if not narrow:
-        longer = terms.vector(gcd(width, most, tuning.SOURCED_VECTOR_BYTES // data.dtype.size))
-        if terms.sources and terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
-            vector = longer
-        return lay_out(width, vector), False
+        return _sourced(facts, terms, vector, most) if terms.sources else lay_out(
+            width, vector
+        ), False
     # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
     vector = terms.vector(width) if width <= most and not terms.onto else vector
     threads = power_of_two(max(width // vector * tuning.STAGED_GROUPS, tuning.STAGED_THREADS))
     return lay_out(width, vector, min(threads, tuning.THREADS)), True
+
+
+def _sourced(facts: DeviceFacts, terms: Terms, vector: int, most: int) -> Layout:
+    width, size = width_of(terms.data), terms.data.dtype.size
+    longer = terms.vector(gcd(width, most, tuning.SOURCED_VECTOR_BYTES // size))
+    if terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
+        vector = longer
+    cached = int(facts.cache_bytes * tuning.CACHED_SHARE) // max(terms.data.shape[0], 1)
+    if cached < tuning.CACHED_CHUNK_BYTES:
+        return lay_out(width, vector)
+    lanes = power_of_two(cached // (vector * size) + 1) // 2
+    return lay_out(width, vector, lanes=min(lanes, tuning.LANES))
 
 
 def _settings(

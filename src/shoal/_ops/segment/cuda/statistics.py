@@ -10,6 +10,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
+from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.params import Normalise, width_of
 
 _MODULE = Module(__file__, "normalise.cuh")
@@ -24,6 +25,12 @@ class _Settings(NamedTuple):
     vector: int
     batch_rows: int
     threads: int
+
+
+class SummariseRows(SortedReduce):
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, ids, table = operands
+        super().run(queue, workspace, data, ids, 0, 0, table)
 
 
 class NormaliseRows(Algorithm):

@@ -8,7 +8,18 @@ from shoal._core.primitive import Spec
 from shoal._cuda.axes import packed
 from shoal._ops.segment.params import rows_of, width_of
 
-OPERANDS = ("data", "ids", "sources", "weights", "output", "positions")
+
+def reduce_args(
+    data: int, ids: int, sources: int, weights: int, output: int, positions: int = 0
+) -> dict[str, int]:
+    return {
+        "data": data,
+        "ids": ids,
+        "sources": sources,
+        "weights": weights,
+        "output": output,
+        "positions": positions,
+    }
 
 
 class Onto(NamedTuple):

@@ -16,6 +16,10 @@ RESIDENT_THREADS_WITH_MOMENTS = 768
 # Sources are mostly found in a cache, so instructions count: a thread takes more of fewer rows.
 SOURCED_VECTOR_BYTES = 32
 SOURCED_LEAST_LANES = 4
+# Columns are taken a chunk at a time, of at least this size, if a chunk of all the data then takes
+# at most this share of the cache.
+CACHED_CHUNK_BYTES = 128
+CACHED_SHARE = 0.35
 # Longer strips carry less, but balance worse and lengthen the chain of roundings.
 STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8
@@ -69,8 +73,9 @@ ROWS_PER_SAMPLE = 8
 LEAST_SAMPLED_ROWS = 4096
 
 # Sorting the ids costs the same at any width, and several launches. It beats atomics from these
-# sizes of a row's accumulators and of all of them.
+# sizes of a row's accumulators and of all of them; later for sums that take no whole vectors.
 SORTING_ROW_BYTES = 128
+SORTING_ODD_ROW_BYTES = 512
 SORTING_TOTAL_BYTES = 2**26
 # The same when the order is given. Narrower rows waste most of each scattered read.
 GROUPED_ROW_BYTES = 64
