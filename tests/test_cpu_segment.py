@@ -120,3 +120,16 @@ def test_groups_take_any_number_of_digits(segments):
     for count in (1, 3):
         with shoal.options(threads=count):
             assert (shoal.group(ids, segments).order == expected).all()
+
+
+def test_the_first_decrease_is_named_wherever_threads_meet():
+    for at in range(1, 11):
+        ids = np.arange(1, 13)
+        ids[[at, 11]] = 0
+        with shoal.options(threads=4), pytest.raises(ValueError, match=rf"ids\[{at}\] is 0"):
+            shoal.segment_softmax(np.ones(12), ids, 13)
+
+
+def test_gathered_ones_do_not_stall():
+    rows = np.zeros((1 << 24) + 1024, np.int8)
+    assert (shoal.segment_sum(np.ones((1, 16), np.float32), rows, 1, rows=rows) == len(rows)).all()

@@ -7,8 +7,8 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, inline, kernel
-from shoal._cpu.intrinsics import clamp, greater, lesser, trailing_zeros, within
-from shoal._cpu.lanes import load, true_lanes
+from shoal._cpu.intrinsics import clamp, fill_range, greater, lesser, trailing_zeros, within
+from shoal._cpu.lanes import LANES, load, repeat, store, true_lanes
 from shoal._cpu.pointers import Pointer
 
 
@@ -40,8 +40,9 @@ def expand_offsets(index: DType, label: DType) -> Source:
         begin = 0
         for segment in range(-1, segments + 1):
             end = clamp(offsets[segment + 1], 0, rows) if segment < segments else rows
-            for row in range(begin, end):
-                ids[row] = segment
+            # Short segments take one whole store, whose excess the later ones overwrite.
+            store(ids + begin, rows - begin, repeat(segment, LANES))
+            fill_range(ids, begin + LANES, end, segment)
             begin = end
 
     return expand

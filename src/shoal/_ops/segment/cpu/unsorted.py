@@ -8,8 +8,8 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.intrinsics import clamp, prefetch, stack_array, within
-from shoal._cpu.lanes import LANES, true_lanes
+from shoal._cpu.intrinsics import clamp, prefetch, select, stack_array, within
+from shoal._cpu.lanes import LANES, repeat, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
@@ -93,6 +93,7 @@ def fold_parts(
     identity, eager = reducer(op, accumulator).identity, tallied and not extreme
     clear, add = table_steps(op, accumulator, position, tallied, lanes)
     read = reader(recipe, lanes).read
+    stranger = reducer("max" if op == "min" else "min", recipe.value).identity
 
     @kernel(ids=index, **recipe.elements, **table_elements(op, accumulator, position))
     def fold(
@@ -114,16 +115,19 @@ def fold_parts(
             end = clamp(begin + part_rows, 0, rows)
             total, found, count = totals + base * width, founds + base * width, counts + base
             clear(total, found, count, 0, segments, rows, width)
-            ambiguous = 0
-            for row in range(begin, end):
+            seen, row = repeat(stranger, lanes), begin
+            while row < end:
                 segment = np.int64(ids[row])
                 if within(segment, 0, segments):
                     cell, values = segment * width, read(feed, row, segment, 0, width)
-                    ambiguous |= true_lanes(values == identity) & 1
+                    if extreme:
+                        seen = select(values == identity, values, seen)
                     add(total + cell, found + cell, width, values, row)
                     if eager:
                         count[segment] = count[segment] + 1 if mean else 1
+                row += 1
             if extreme:
+                ambiguous = true_lanes(seen == identity) & 1
                 for at in range(segments):
                     count[at] = total[at * width] != identity
                 for row in range(begin, end if ambiguous else begin):
