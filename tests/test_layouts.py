@@ -110,6 +110,6 @@ def test_mixed_kinds_and_devices_are_refused(backend, sample):
 @every_sample
 def test_arrays_without_plain_memory_are_refused(sample, convert):
     arguments = sample.arguments()
-    given = {name: convert(arguments[name]) for name in array_names(arguments)}
+    given = {name: convert(arguments[name].copy()) for name in array_names(arguments)}
     with refused(shoal.UnsupportedError, sample.operation.name):
         sample.operation(**arguments | given)

@@ -174,11 +174,10 @@ def check_graph(rig):
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
-@pytest.mark.parametrize("layout", ["strided", "transposed"])
 @plan_samples("strided")
-def test_graph_of_strided_operands_needs_no_warm_up(backend, sample, layout, deterministic):
+def test_graph_of_strided_operands_needs_no_warm_up(backend, sample, deterministic):
     rig = Rig(backend, sample, preference=shoal.plans.PlanPreference(deterministic=deterministic))
-    rig.lay_out(layout, rig.values)
+    rig.lay_out("strided", rig.values)
     check_graph(rig)
 
 

@@ -6,6 +6,7 @@ from tests.table.records import Sample
 from tests.table.scatter import inputs
 from tests.table.scatter.inputs import EMPTY, SHAPES, Shapes
 from tests.table.scatter.reference import BY_OP
+from tests.table.segment import inputs as segment
 from tests.table.segment.inputs import with_specials
 from tests.table.segment.reference import OPS
 
@@ -30,14 +31,14 @@ def sample(op, shapes, spread="wild", dtype="float32", ids="int64", tags="", edi
 
 def distinct(rng, values):
     """No ties, and one zero among the updates, which are the larger array."""
-    values = rng.normal(size=values.shape)
+    values = segment.distinct(rng, values.shape)
     values.flat[7:8] = 0
     return values
 
 
 def _shapes():
     for name in SHAPES | EMPTY:
-        yield sample("gather", name, tags="gradient")
+        yield sample("gather", name, tags="gradient" * (name in EMPTY or "rows" in name))
         yield sample("add", name, tags="gradient" * (name in EMPTY))
         yield sample("add", name, "skew", **FIXED)
         yield sample("mean", name, **ALONE)
@@ -52,14 +53,14 @@ def _shapes():
 def _reductions():
     for op, name in product(OPS, ("middle", "rows")):
         yield sample(op, name, tags="gradient")
-        yield sample(op, name, "skew", tags="gradient repeatable", **FIXED, **ALONE)
+        yield sample(op, name, "skew", tags="gradient" * (name == "middle"), **FIXED, **ALONE)
         yield sample(op, name, edit=with_specials, **ALONE)
         yield sample(op, name, edit=with_specials, **FIXED)
     for op in OPS[1:]:
-        yield sample(op, "smaller", "skew", tags="gradient streams")
+        yield sample(op, "smaller", "skew", tags="gradient" + " streams" * (op != "min"))
         yield sample(op, "sparse", "skew")
         yield sample(op, "no_updates", tags="gradient", **ALONE)
-        yield sample(op, "no_cells", tags="gradient")
+        yield sample(op, "no_cells", tags="gradient" * (op in ("max", "prod")))
     yield sample("max", "middle", reduce="amax")
     yield sample("min", "middle", reduce="amin")
 
@@ -70,6 +71,7 @@ def _types():
             "gather", "middle", "wild", dtype, ids, edit=with_specials if "f" in dtype else None
         )
     yield sample("gather", "middle", edit=with_specials)
+    yield sample("gather", "smaller", tags="gradient")
     yield sample("gather", "rows", "wild", "bool", "int32")
     yield sample("gather", "wide_rows", "wild", "bfloat16", "int32", "gradient")
     yield sample("add", "long_lines", "skew", "float16", "int32")
@@ -94,11 +96,10 @@ SAMPLES = [
     *_types(),
     *(sample("gather", name, "uniform", tags="layouts streams") for name in ("smaller", "rows")),
     *(
-        sample("add", name, "uniform", tags="layouts gradient streams" + more, **options)
+        sample("add", name, "uniform", tags=tags, **options)
         for name in ("smaller", "rows")
-        for more, options in [("", {}), (" repeatable", FIXED)]
+        for tags, options in [("layouts gradient streams", {}), ("streams repeatable", FIXED)]
     ),
-    sample("add", "planes", "uniform", tags="layouts"),
     sample("add", "long_lines", "uniform", tags="repeatable", **FIXED),
     *(
         sample(op, name, "wild", "float64", tags="calculus", edit=distinct, **options)

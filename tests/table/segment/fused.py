@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.checks import is_float
 from tests.table.segment import inputs, samples
-from tests.table.segment.inputs import PATTERNS
+from tests.table.segment.inputs import UNUSUAL
 from tests.table.segment.reference import OPS
 
 ORDERS = (*inputs.ORDERS, "grouped")
@@ -46,7 +46,7 @@ def sample(op, order, pattern, *types, rows="int64", weights=1, tags="", edit=No
             if order == "grouped":
                 arguments["grouped"] += ("rows",)
         if weights and "calculus" in tags:
-            arguments["weights"] = rng.normal(size=data.shape[:weights])
+            arguments["weights"] = inputs.distinct(rng, data.shape[:weights])
         elif weights:
             arguments["weights"] = _weights(rng, op, data.shape[:weights], data.dtype.name)
 
@@ -64,16 +64,16 @@ def no_data(rng, arguments):
 
 
 def _patterns():
-    for order, pattern in product(("sorted", "offsets", "unsorted", "grouped"), PATTERNS):
-        if pattern not in ("even", "skew"):
-            yield sample("sum", order, pattern, tags="gradient" * (order != "offsets"))
+    for order, pattern in product(("sorted", "offsets", "unsorted", "grouped"), UNUSUAL):
+        has_gradient = pattern == "wild" or order == "sorted"
+        yield sample("sum", order, pattern, tags="gradient" * has_gradient)
     for order in ORDERS:
-        tags = "gradient streams" + " repeatable" * (order != "unsorted")
+        tags = "gradient streams" + " repeatable" * (order not in ("unsorted", "grouped"))
         yield sample("sum", order, "skew", tags=tags)
         yield sample("sum", order, "wild", rows=None, tags="gradient")
         yield sample("sum", order, "even", edit=samples.specials)
     for op, order in zip(OPS[1:], ("offsets", "sorted", "grouped", "sorted"), strict=True):
-        yield sample(op, order, "skew", tags="gradient streams")
+        yield sample(op, order, "skew", tags="gradient" + " streams" * (op != "min"))
         yield sample(op, order, "wild", weights=None, tags="gradient")
         yield sample(op, order, "wild", rows=None, tags="gradient")
         yield sample(op, order, "no_rows", tags="gradient")

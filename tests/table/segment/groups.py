@@ -30,8 +30,8 @@ def _reductions():
         yield samples.sample("mean", "grouped", pattern, tags="gradient")
         yield samples.sample("max", "grouped", pattern, row=(40,), return_indices=True)
     for op in OPS:
-        yield samples.sample(op, "grouped", "skew", ids="int32", tags="gradient repeatable")
-    yield samples.sample("sum", "grouped", "wild", tags="streams")
+        yield samples.sample(op, "grouped", "skew", tags="gradient repeatable", deterministic=True)
+    yield samples.sample("sum", "grouped", "wild", ids="int32", tags="streams")
     yield samples.sample("sum", "grouped", "even", edit=samples.inferred)
 
 

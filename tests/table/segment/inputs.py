@@ -21,6 +21,7 @@ PATTERNS = {
     "all_dropped": lambda rng: [0, 0, 0],
     "no_segments": lambda rng: [],
 }
+UNUSUAL = [pattern for pattern in PATTERNS if pattern not in ("even", "skew", "tiny")]
 
 
 def strays(pattern, count, id_dtype):
@@ -64,6 +65,11 @@ def values(rng, op, shape, dtype, longest=1):
         return (factors * rng.choice([-1, 1], shape)).astype(dtype)
     bits = 40 if dtype == "float64" else min(ml_dtypes.finfo(dtype).nmant, 10)
     return rng.choice(rng.integers(-(2**bits), 2**bits, 50) / 2 ** (bits - 2), shape).astype(dtype)
+
+
+def distinct(rng, shape):
+    """Multiples of 1/64 without ties or zeros, whose sums are exact."""
+    return rng.choice(np.arange(-127, 128, 2), shape, replace=False) / 64
 
 
 def with_specials(rng, data):

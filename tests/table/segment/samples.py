@@ -1,7 +1,6 @@
 """Samples that cover each value of each dimension. Most share a few kernel variants."""
 
 from itertools import product
-from math import prod
 
 import numpy as np
 
@@ -45,8 +44,7 @@ def specials(rng, arguments):
 
 def distinct(rng, arguments):
     """No ties, and one zero."""
-    shape = arguments["data"].shape
-    arguments["data"] = rng.permutation(np.linspace(-1.5, 2, prod(shape))).reshape(shape)
+    arguments["data"] = inputs.distinct(rng, arguments["data"].shape)
     arguments["data"][1, 0] = 0
 
 

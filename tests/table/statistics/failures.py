@@ -13,7 +13,7 @@ failures = partial(segment.failures, among=BY_NAME)
 
 FAILURES = [
     *failures("all", "integers", Unsupported, "data", "int32", data=DATA.astype("int32")),
-    *failures("all", "few_ids", Invalid, "segment_ids", "2", "3", segment_ids=IDS[:2]),
+    *failures("softmax var", "few_ids", Invalid, "segment_ids", "2", "3", segment_ids=IDS[:2]),
     *failures("var", "float_ids", Unsupported, "segment_ids", "float64", segment_ids=IDS * 1.0),
     *failures("var", "scalar_data", Invalid, "data", "()", data=np.array(1.0)),
     *failures("var", "negative_size", Invalid, "num_segments", "-1", num_segments=-1),

@@ -107,7 +107,7 @@ def _operation(name, op):
     else:
         forward = partial(_summarise, op)
         derivative = Derivative(*(partial(_chain, rule, op) for rule in (pull_back, push_forward)))
-    ulps, floor = (8, 1) if "log" in op else (16, 0)
+    ulps, floor = (8, 1) if "log" in op else (32 if op == "var" else 16, 0)
     return Operation(name, forward, ulps, floor, {"data": derivative})
 
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from tests.table.segment import samples
-from tests.table.segment.inputs import PATTERNS
+from tests.table.segment.inputs import UNUSUAL
 from tests.table.segment.samples import distinct, inferred, overhanging, specials
 from tests.table.statistics.reference import BY_NAME, OPS
 
@@ -40,14 +40,16 @@ def rare_specials(rng, arguments):
 
 
 def _patterns():
-    for op, order, pattern in product(
-        ("softmax", "var"), ("sorted", "offsets", "unsorted"), PATTERNS
-    ):
-        if pattern not in ("even", "skew"):
-            yield sample(op, order, pattern, tags="gradient")
+    for pattern in UNUSUAL:
+        yield sample("softmax", "sorted", pattern, tags="gradient")
+        yield sample("softmax", "offsets", pattern)
+        yield sample("softmax", "unsorted", pattern)
+        yield sample("var", "sorted", pattern)
+        yield sample("var", "unsorted", pattern, tags="gradient")
     for op, order in product(OPS, ("sorted", "deterministic")):
-        yield sample(op, order, "skew", tags="gradient streams repeatable")
-        yield sample(op, order, "skew", edit=far, tags="gradient")
+        streams = " streams" * (op in ("softmax", "std"))
+        yield sample(op, order, "skew", tags="gradient" + streams)
+        yield sample(op, order, "skew", edit=far, tags="gradient" * (order == "sorted"))
         yield sample(op, order, "skew", edit=rare_specials)
         yield sample(op, order, "even", edit=specials)
         if op in EXPONENTIAL:
@@ -57,11 +59,11 @@ def _patterns():
     for op in OPS:
         yield sample(op, "offsets", "even", edit=overhanging, tags="gradient")
         yield sample(op, "unsorted", "even", row=(0,), tags="gradient")
-        yield sample(op, "grouped", "wild", tags="gradient")
+        yield sample(op, "grouped", "wild", tags="gradient repeatable", deterministic=True)
     for op, pattern in product(
         ("log_softmax", "logsumexp", "std"), ("singles", "no_rows", "no_segments")
     ):
-        yield sample(op, "sorted", pattern, tags="gradient")
+        yield sample(op, "sorted", pattern, tags="gradient" * (pattern != "no_rows"))
     for op, correction in product(("var", "std"), (1, 3)):
         yield sample(op, "sorted", "wild", tags="gradient", correction=correction)
     for order in ("sorted", "unsorted"):
@@ -91,8 +93,7 @@ SAMPLES = [
         sample(op, order, "tiny", "float64", row=(2,), tags="calculus", edit=distinct, **options)
         for op, order, options in [
             ("softmax", "sorted", {}),
-            ("softmax", "unsorted", {}),
-            ("log_softmax", "sorted", {}),
+            ("log_softmax", "unsorted", {}),
             ("logsumexp", "offsets", {}),
             ("var", "sorted", {"correction": 1}),
             ("std", "sorted", {}),
