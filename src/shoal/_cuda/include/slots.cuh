@@ -18,6 +18,12 @@ struct Slots {
   __forceinline__ int hash(Index place) const {
     return uint64(uint32(place) * 0x9E3779B9u) * uint32(count) >> 32;
   }
+  // Where the sample's `i`th place is among `rows` rows: in evenly spaced runs, which load
+  // together.
+  __forceinline__ Index sampled(int i, Index rows) const {
+    constexpr int kRun = 16;
+    return i / kRun * kRun * (rows / count) + i % kRun;
+  }
   // Barriers separate the clearing of the tags, the offers, and the calls that follow.
   __forceinline__ void offer(Index place) const {
     atomicExch(tags + hash(place) * step, Tag(place) + 1);

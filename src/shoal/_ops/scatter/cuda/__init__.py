@@ -4,19 +4,22 @@ from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import widened
 from shoal._core.primitive import Nothing, Spec
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.atomic import AtomicScatter
-from shoal._ops.scatter.cuda.gather import GatherCells, GatherRows
+from shoal._ops.scatter.cuda.gather import GatherCells
 from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
+from shoal._ops.scatter.cuda.rows import AddRows, GatherRows
 from shoal._ops.scatter.params import Gather, Scatter, is_broadcast, moved
 from shoal._ops.segment.cuda import order_wins
+from shoal._ops.segment.cuda.tuning import VECTOR_BYTES
+from shoal._ops.segment.params import width_of
 
 
 def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iterator[Algorithm]:
     axis, output = params.axis, Spec(index.shape, table.dtype, params.strides)
-    ids = is_broadcast(table, index, axis) and index.steps[axis] == 1
-    if ids and _is_rows(table, axis) and _is_rows(output, axis):
+    if _moves_rows(axis, table, index, output):
         yield GatherRows(axis, table, index)
     else:
         yield GatherCells(facts, axis, table, index, output)
@@ -29,31 +32,35 @@ def scatter(
         yield Nothing(table.dtype)
         return
     atomic = AtomicScatter(facts, params, table, index, updates)
-    sorts = _sorting_wins(atomic, params, table, index, updates)
+    rows = _moves_rows(params.axis, table, index, updates)
+    if sorts := _sorting_wins(atomic, params, table, index, updates, rows):
+        yield OrderedScatter(facts, params, table, index, updates)
+    adds = params.op == "sum" and params.include_self and widened(table.dtype) is table.dtype
+    if rows and adds and not atomic.private_lines:
+        yield AddRows(facts, params.axis, table, index, updates)
+    else:
+        yield atomic
     if not sorts:
-        yield atomic
-    yield OrderedScatter(facts, params, table, index, updates)
-    if sorts:
-        yield atomic
+        yield OrderedScatter(facts, params, table, index, updates)
+
+
+def _moves_rows(axis: int, table: Spec, index: Spec, listed: Spec) -> bool:
+    """Whether these are the ids, the table and the rows of a segment kernel, as they lie."""
+    ids = is_broadcast(table, index, axis) and index.steps[axis] == 1
+    return ids and not (moved(table, axis, 0).strides or moved(listed, axis, 0).strides)
 
 
 def _sorting_wins(
-    atomic: AtomicScatter, params: Scatter, table: Spec, index: Spec, updates: Spec
+    atomic: AtomicScatter, params: Scatter, table: Spec, index: Spec, updates: Spec, rows: bool
 ) -> bool:
-    axis = params.axis
-    if is_broadcast(table, index, axis) and _is_rows(updates, axis):
-        repeats = index.shape[axis] >= tuning.SORTED_ROWS_PER_PLACE * table.shape[axis]
-        private = atomic.private_lines >= tuning.ACROSS_LINES
-        if repeats and not private and order_wins(*as_segments(params, table, index, updates)):
+    if rows and atomic.private_lines < tuning.ACROSS_LINES:
+        reduction, terms = as_segments(params, table, index, updates)
+        repeats = terms.rows >= tuning.SORTED_ROWS_PER_PLACE * reduction.num_segments
+        vectors = width_of(terms.data) * widened(table.dtype).size % VECTOR_BYTES == 0
+        if repeats and vectors and order_wins(reduction, terms):
             return True
     if params.op == "prod":  # compare-and-swap takes quadratic time on a popular cell
         return not atomic.private_lines
     cells = prod(table.shape) - tuning.SPARSE_CELLS
-    return atomic.workspace_bytes > 0 and cells > tuning.SPARSE_CELLS_PER_UPDATE * prod(
-        updates.shape
-    )
-
-
-def _is_rows(array: Spec, axis: int) -> bool:
-    """Whether it would be C-contiguous with `axis` first."""
-    return moved(array, axis, 0).strides is None
+    sparse = cells > tuning.SPARSE_CELLS_PER_UPDATE * prod(updates.shape)
+    return sparse and atomic.workspace_bytes > 0

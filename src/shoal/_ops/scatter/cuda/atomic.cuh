@@ -47,9 +47,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     __syncthreads();
   }
   if (count && !slots.whole) {
-    const Index gap = min(args.part_length, args.length) / count;
-    for (int i = line.turn; i < count && line.begin + i * gap < line.end; i += args.line_threads) {
-      const Index place = line.place(line.begin + i * gap);
+    for (int i = line.turn; i < count; i += args.line_threads) {
+      const Index position = line.begin + slots.sampled(i, min(args.part_length, args.length));
+      const Index place = position < line.end ? line.place(position) : -1;
       if (place >= 0) slots.offer(place);
     }
     __syncthreads();

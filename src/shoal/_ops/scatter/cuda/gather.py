@@ -1,13 +1,10 @@
-"""Launches `gather.cuh`, or the segment kernel that copies whole rows."""
+"""Launches `gather.cuh`."""
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
 from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.params import moved
-from shoal._ops.segment.cuda.gather import SpreadRows
-from shoal._ops.segment.params import Spread
 
 _MODULE = module("gather.cuh")
 
@@ -26,13 +23,3 @@ class GatherCells(Algorithm):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, index, output = operands
         queue.launch(self._launch, workspace, {"table": table, "index": index, "listed": output})
-
-
-class GatherRows(SpreadRows):
-    def __init__(self, axis: int, table: Spec, index: Spec) -> None:
-        rows, entries = index.shape[axis], moved(table, axis, 0)
-        super().__init__(Spread("unsorted", rows), entries, Spec((rows,), index.dtype))
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        table, ids, output = operands
-        super().run(queue, workspace, table, ids, 0, 0, output)

@@ -106,8 +106,9 @@ def _items(shape: tuple[int, ...], axis: int, line_bytes: int) -> int:
 
 def _side_by_side(lines: int, line_bytes: int) -> int:
     """How many of `lines` neighbouring lines a block takes."""
-    most = tuning.ACROSS_LINES
+    most = tuning.MOST_ACROSS_LINES
     if tuning.LEAST_ACROSS_LINES * line_bytes <= tuning.MOST_ACROSS_TABLE_BYTES:
+        most = tuning.ACROSS_LINES
         while most > tuning.LEAST_ACROSS_LINES and most * line_bytes > tuning.ACROSS_TABLE_BYTES:
             most //= 2
     return most if lines > 4 * most else ceil_div(lines, ceil_div(lines, most))

@@ -19,8 +19,10 @@ BATCHES = 2
 ACROSS_LINES = 32
 LEAST_ACROSS_LINES = 8
 ACROSS_TABLE_BYTES = 128 * 1024
-# A table that takes more than this even so is left in global memory.
+# A table that takes more than this even so is left in global memory. A block then takes more lines,
+# so that rows of an odd width are cut into fewer pieces.
 MOST_ACROSS_TABLE_BYTES = 220 * 1024
+MOST_ACROSS_LINES = 128
 # A block that gathers from lines side by side copies them to shared memory first, if it reads at
 # least this many elements for each of their cells.
 GATHERS_PER_CELL = 2

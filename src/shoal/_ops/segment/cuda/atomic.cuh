@@ -147,9 +147,9 @@ __forceinline__ void add_tile(const Args& args, const Place& place) {
   __syncthreads();
   if (!slots.whole) {
     const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
-    const Index begin = place.tile * args.tile_rows, step = args.tile_rows / count;
-    for (int i = threadIdx.x; i < count && begin + i * step < args.num_rows; i += kThreads) {
-      const Index segment = ids.of(begin + i * step);
+    for (int i = threadIdx.x; i < count; i += kThreads) {
+      const Index row = place.tile * args.tile_rows + slots.sampled(i, args.tile_rows);
+      const Index segment = row < args.num_rows ? ids.of(row) : -1;
       if (is_kept(segment, args.num_segments)) slots.offer(segment);
     }
     __syncthreads();

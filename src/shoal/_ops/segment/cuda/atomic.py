@@ -41,9 +41,13 @@ class _Settings(NamedTuple):
 
 
 class AtomicReduce(Algorithm):
+    """With `adds`, a sum of at least 32 bits is added to what the output holds."""
+
     name = "atomics"
 
-    def __init__(self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec) -> None:
+    def __init__(
+        self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec, adds: bool = False
+    ) -> None:
         op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
         index, wide = terms.counter(segments), widened(data.dtype)
         positions, extremum = params.index_dtype is not None, op in ("max", "min")
@@ -81,7 +85,7 @@ class AtomicReduce(Algorithm):
         slots = Slots(layout.groups * settings.batch_rows, 0, 0)
         tiles = ceil_div(rows, slots.rows) * layout.chunks
         cell_blocks = ceil_div(cells, layout.threads)
-        if max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES:
+        if not adds and max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES:
             steps = {"reduce_alone": 1}
             self._clears = 0, 0
         else:
@@ -93,7 +97,7 @@ class AtomicReduce(Algorithm):
                 tiles = ceil_div(rows, slots.rows) * layout.chunks
             steps = {"accumulate_rows": tiles, "find_winners": tiles if positions else 0}
             steps["finish_cells"] = 0 if op == "sum" and self._in_place else cell_blocks
-            self._clears = cells * wide.size if self._in_place else 0, arena.size
+            self._clears = cells * wide.size if self._in_place and not adds else 0, arena.size
         sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "fill": params.fill}
         sizes |= {**terms.sizes, "tiles": tiles, "tile_rows": slots.rows, "slots": slots.size}
         sizes["shared_words"] = slots.shared_bytes // 4

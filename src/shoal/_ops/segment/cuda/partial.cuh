@@ -75,7 +75,8 @@ struct Partial {
     if constexpr (kExponentials) {
       return parts[0] + logarithm(parts[1]);
     } else if constexpr (kMoments) {
-      const T variance = tally[0] > correction ? parts[2] / T(tally[0] - correction) : 0;
+      const T squares = parts[2] + 0 * parts[1];  // NaN if the mean is infinite
+      const T variance = tally[0] > correction ? squares / T(tally[0] - correction) : 0;
       return kOp == Op::std ? square_root(variance) : variance;
     } else {
       return kOp == Op::mean ? parts[0] / T(tally[0]) : parts[0];

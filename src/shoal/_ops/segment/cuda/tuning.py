@@ -33,17 +33,22 @@ MOST_BLOCKS = 2**14
 # second size and two groups would not share a row.
 STAGED_ROW_BYTES = 64
 STAGED_VECTOR_BYTES = 4
-# Rows that are made on the fly go there up to the first size, or the second if they have sources.
-# Their loads pass through registers, a batch at a time, so a thread takes fewer bytes.
-MADE_ROW_BYTES = 64
-SOURCED_ROW_BYTES = 16
-MADE_BYTES_PER_THREAD = 128
+# Only up to this size if they have sources, or if segments are brief and vectors short.
+LEAST_STAGED_ROW_BYTES = 16
+# Segments are brief if they have fewer rows than this on average. Writing them is then what counts,
+# so the strips of narrow rows are kept near the third size, and neighbours write close together.
+BRIEF_SEGMENT_ROWS = 2
+BRIEF_LEAST_ROWS = 2**16
+BRIEF_STRIP_BYTES = 32
 # A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
 # their copies at different times; large ones carry less.
 STAGED_GROUPS = 32
 STAGED_THREADS = 64
 # Longer strips spend less on their two ends, but fewer fit a multiprocessor.
 STAGED_BYTES_PER_THREAD = 256
+# Rows that are made on the fly pass through registers, and their sources want the cache.
+MADE_BYTES_PER_THREAD = 128
+SOURCED_BYTES_PER_THREAD = 80
 STAGED_TILE_BYTES = 32 * 1024
 # A block searches this many segments for empty ones. Fewer spreads the filling over more blocks.
 SEGMENTS_PER_TILE = 2048

@@ -1,0 +1,36 @@
+"""The segment kernels, for a broadcast index that moves whole C-contiguous rows."""
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.primitive import Spec
+from shoal._cuda.queue import Queue
+from shoal._ops.scatter.params import moved
+from shoal._ops.segment.cuda.atomic import AtomicReduce
+from shoal._ops.segment.cuda.gather import SpreadRows
+from shoal._ops.segment.cuda.sorted import Reduction
+from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.params import Spread
+
+
+class GatherRows(SpreadRows):
+    def __init__(self, axis: int, table: Spec, index: Spec) -> None:
+        ids = Spec((index.shape[axis],), index.dtype)
+        super().__init__(Spread("unsorted", ids.shape[0]), moved(table, axis, 0), ids)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        table, ids, output = operands
+        super().run(queue, workspace, table, ids, 0, 0, output)
+
+
+class AddRows(AtomicReduce):
+    def __init__(
+        self, facts: DeviceFacts, axis: int, table: Spec, index: Spec, updates: Spec
+    ) -> None:
+        total, ids = (
+            Reduction("sum", "unsorted", table.shape[axis]),
+            Spec((index.shape[axis],), index.dtype),
+        )
+        super().__init__(facts, total, Terms(moved(updates, axis, 0)), ids, adds=True)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        table, ids, updates, _ = operands
+        super().run(queue, workspace, updates, ids, 0, 0, table)

@@ -1,0 +1,109 @@
+"""How a sorted reduction cuts its rows into strips, one for each group of threads."""
+
+from math import gcd
+from typing import NamedTuple
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import widened
+from shoal._core.sizes import ceil_div, power_of_two, round_up
+from shoal._cuda.module import STAGING_SLACK
+from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.cuda.layout import Layout, lay_out, widest_vector
+from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.params import width_of
+
+_SLACK = 3 * STAGING_SLACK  # for two copies, and one earlier id
+
+
+class Strips(NamedTuple):
+    layout: Layout
+    rows: int
+    batch_rows: int
+    shared_bytes: int = 0  # unless it is 0, a tile goes through shared memory
+
+
+def cut(
+    facts: DeviceFacts, terms: Terms, segments: int, most: int, id_bytes: int, permuted: bool
+) -> Strips:
+    """A thread takes at most `most` columns. `id_bytes` is 0 for offsets."""
+    dtype, width = terms.data.dtype, width_of(terms.data)
+    vector = terms.vector(widest_vector(terms.data, most))
+    made = bool(permuted or terms.sources or terms.weights)
+    row_bytes = width * (widened(dtype) if made else dtype).size
+    brief = tuning.BRIEF_LEAST_ROWS <= terms.rows < tuning.BRIEF_SEGMENT_ROWS * segments
+    if terms.sources or (brief and vector * dtype.size < tuning.VECTOR_BYTES):
+        staged = row_bytes <= tuning.LEAST_STAGED_ROW_BYTES
+    else:
+        tiny = vector * dtype.size < tuning.STAGED_VECTOR_BYTES and width < 2 * tuning.LANES
+        staged = row_bytes <= tuning.STAGED_ROW_BYTES or (tiny and not made)
+    brief &= row_bytes <= (tuning.BRIEF_STRIP_BYTES if staged else tuning.STAGED_ROW_BYTES)
+    if staged:
+        # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
+        vector = terms.vector(width) if width <= most and not terms.onto else vector
+        return _staged(terms, vector, row_bytes, id_bytes, made, brief)
+    layout = _sourced(facts, terms, vector, most) if terms.sources else lay_out(width, vector)
+    short = layout.vector * dtype.size < tuning.VECTOR_BYTES
+    batch_rows = _batch_rows(terms, layout.vector) * (2 if short else 1)
+    longest = batch_rows if brief else tuning.STRIP_ROWS
+    return Strips(
+        layout, round_up(_direct_rows(facts, terms, layout, longest), batch_rows), batch_rows
+    )
+
+
+def _batch_rows(terms: Terms, vector: int) -> int:
+    """Fewer if each takes twice the registers."""
+    doubled = terms.weights_in(vector) > 1 or vector * terms.data.dtype.size > tuning.VECTOR_BYTES
+    return tuning.BATCH_ROWS // (2 if doubled and (terms.sources or terms.weights) else 1)
+
+
+def _sourced(facts: DeviceFacts, terms: Terms, vector: int, most: int) -> Layout:
+    width, size = width_of(terms.data), terms.data.dtype.size
+    longer = terms.vector(gcd(width, most, tuning.SOURCED_VECTOR_BYTES // size))
+    if terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
+        vector = longer
+    cached = int(facts.cache_bytes * tuning.CACHED_SHARE) // max(terms.data.shape[0], 1)
+    if cached < tuning.CACHED_CHUNK_BYTES:
+        return lay_out(width, vector)
+    lanes = power_of_two(cached // (vector * size) + 1) // 2
+    return lay_out(width, vector, lanes=min(lanes, tuning.LANES))
+
+
+def _direct_rows(facts: DeviceFacts, terms: Terms, layout: Layout, longest: int) -> int:
+    per_group = ceil_div(terms.rows, layout.groups)
+    if per_group <= longest:  # up to there one tile, and so one launch, is faster
+        return max(per_group, 1)
+    work = per_group * layout.chunks
+    balanced = ceil_div(work, facts.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
+    # Strips that are still short may leave so few carries that one launch finishes them.
+    sparing = ceil_div(per_group, tuning.LAST_CARRY_STRIP_ROWS * layout.groups // 2)
+    if 2 * sparing <= longest:
+        balanced = max(balanced, sparing)
+    return max(min(balanced, longest), ceil_div(work, tuning.MOST_BLOCKS))
+
+
+def _staged(
+    terms: Terms, vector: int, row_bytes: int, id_bytes: int, made: bool, brief: bool
+) -> Strips:
+    width, row_bytes = width_of(terms.data), row_bytes + id_bytes
+    least = tuning.STAGED_THREADS * (2 if brief or terms.sources else 1)
+    threads = min(power_of_two(max(width // vector * tuning.STAGED_GROUPS, least)), tuning.THREADS)
+    layout = lay_out(width, vector, threads)
+    per_thread = tuning.MADE_BYTES_PER_THREAD if made else tuning.STAGED_BYTES_PER_THREAD
+    per_thread = tuning.SOURCED_BYTES_PER_THREAD if terms.sources else per_thread
+    fitting = min(threads * per_thread, tuning.STAGED_TILE_BYTES) // (layout.groups * row_bytes)
+    if id_bytes:  # the ends of a strip's runs are the bits of one word
+        fitting = min(fitting, 32)
+    if brief:
+        fitting = min(fitting, tuning.BRIEF_STRIP_BYTES // row_bytes + 2)
+    # An odd length starts the strips of a warp in different banks of shared memory.
+    rows = min(ceil_div(terms.rows, layout.groups), max(fitting - 1, 1)) | 1
+    shared_bytes = rows * layout.groups * row_bytes + _SLACK
+    return Strips(layout, rows, _batch_rows(terms, vector), shared_bytes)
+
+
+def carry_rows(entries: int, layout: Layout) -> int:
+    """Short strips finish soonest, but a few times longer is better than one more launch."""
+    per_group = ceil_div(entries, layout.groups)
+    if per_group <= tuning.LAST_CARRY_STRIP_ROWS:
+        return round_up(per_group, tuning.CARRY_BATCH_ROWS)
+    return tuning.CARRY_STRIP_ROWS
