@@ -15,6 +15,7 @@ from shoal._cpu.compiler import Source, as_written, inline, kernel
 from shoal._cpu.intrinsics import clamp, fill_range, lesser, prefetch, stack_array, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.reducer import reducer
 from shoal._ops.scatter.cpu.tuning import (
     BATCH_ROWS,
     GROUP,
@@ -23,7 +24,6 @@ from shoal._ops.scatter.cpu.tuning import (
     PREFETCH_BYTES,
 )
 from shoal._ops.scatter.cpu.walk import steps_at
-from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
 # Copy the cell to `listed`; set it to the identity of the reduction; or reduce `listed` into it.

@@ -13,9 +13,9 @@ from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import greater, select
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
-from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
 # Longer blocks spill their totals less often, but round more, and search more ids in a short run.

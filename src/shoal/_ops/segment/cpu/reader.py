@@ -11,8 +11,8 @@ from shoal._cpu.floats import as_doubles, decay
 from shoal._cpu.gathers import gather, quotients, stretch
 from shoal._cpu.intrinsics import lesser, prefetch, prefetch_part, select, within
 from shoal._cpu.lanes import load, repeat
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.cpu.recipes import Feed, Recipe
-from shoal._ops.segment.cpu.reducer import reducer
 
 # How far ahead the loads of scattered rows start. Further hides more latency, and takes more cache.
 PREFETCH_BYTES = 4096

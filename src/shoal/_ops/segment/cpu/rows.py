@@ -9,9 +9,9 @@ from shoal._cpu.gathers import gather
 from shoal._cpu.intrinsics import fill_range, lesser, prefetch_part, select, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.cpu.reader import reader, terms
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
-from shoal._ops.segment.cpu.reducer import reducer
 
 
 def write_rows(recipe: Recipe, index: DType, fit: Fit) -> Source:

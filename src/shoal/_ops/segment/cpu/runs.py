@@ -9,9 +9,9 @@ from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import clamp, greater, prefetch, select, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
-from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
 # A larger tile spills its totals less often, but takes more cache.

@@ -15,10 +15,10 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.cpu.blocks import run_in_blocks
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
-from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
 from shoal._ops.segment.params import Op
 

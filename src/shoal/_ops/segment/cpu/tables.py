@@ -12,7 +12,7 @@ from shoal._cpu.compiler import Source, inline, kernel
 from shoal._cpu.intrinsics import as_bits, fill_range, select
 from shoal._cpu.lanes import LANES, load, repeat, store
 from shoal._cpu.pointers import Pointer
-from shoal._ops.segment.cpu.reducer import reducer
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.params import Op
 
 

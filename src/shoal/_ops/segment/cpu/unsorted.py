@@ -11,9 +11,9 @@ from shoal._cpu.compiler import Source, kernel
 from shoal._cpu.intrinsics import clamp, prefetch, select, stack_array, within
 from shoal._cpu.lanes import LANES, repeat, true_lanes
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.reducer import reducer
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
-from shoal._ops.segment.cpu.reducer import reducer
 from shoal._ops.segment.cpu.tables import table_elements, table_steps
 from shoal._ops.segment.params import Op
 

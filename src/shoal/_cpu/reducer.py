@@ -13,7 +13,6 @@ from shoal._core.dtypes import FLOAT64, DType, integer_range
 from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import keep_branch, select
 from shoal._cpu.lanes import any_true
-from shoal._ops.segment.params import Op
 
 
 class Reducer(NamedTuple):
@@ -21,7 +20,7 @@ class Reducer(NamedTuple):
     absorb: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 
 
-def reducer(op: Op, accumulator: DType) -> Reducer:
+def reducer(op: str, accumulator: DType) -> Reducer:
     """What a total starts as, and the step that adds a value from a later row to it."""
     largest, product = op == "max", op == "prod"
 
@@ -42,7 +41,7 @@ def reducer(op: Op, accumulator: DType) -> Reducer:
     return Reducer(_identity(op, accumulator), compare if op in ("max", "min") else accumulate)
 
 
-def _identity(op: Op, dtype: DType) -> Any:
+def _identity(op: str, dtype: DType) -> Any:
     if dtype.is_float:
         scalar: Any = np.float64 if dtype is FLOAT64 else np.float32
         least, greatest = -np.inf, np.inf
