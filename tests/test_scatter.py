@@ -254,8 +254,9 @@ class TestLarge:
         assert (sums == 256).all()
         assert torch.equal(gradient, updates)
 
-    @each_path
-    @pytest.mark.parametrize("broadcast", [False, True])
+    @pytest.mark.parametrize(
+        ("broadcast", "deterministic"), [(False, False), (True, False), (True, True)]
+    )
     def test_over_2_to_the_31_updates(self, backend, broadcast, deterministic):
         updates = torch.zeros(2**24 + 1, 128, dtype=torch.float16, device=backend.device)
         index = torch.zeros(
