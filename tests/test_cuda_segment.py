@@ -143,3 +143,31 @@ def test_workspace_does_not_grow_with_rows_times_width(backend):
         return shoal.plans.SegmentSumPlan.select(descriptor, device=backend.device).workspace_size()
 
     assert workspace(2**29) <= 1.1 * workspace(2**23) < 2**26
+
+
+@pytest.mark.parametrize("op", ["sum", "mean"])
+@pytest.mark.parametrize("width", [1, 3, 12, 260])
+@pytest.mark.parametrize("count", [1, 40, 70_000])
+def test_atomics_through_whole_and_sampled_slots(backend, op, width, count, retune):
+    retune(tuning, LEAST_SAMPLED_ROWS=64, LONE_BLOCK_TILES=0)
+    rng, rows = np.random.default_rng(width), 60_000 // width
+    count = min(count, 500_000 // width)
+    ids = rng.zipf(1.3, rows) * 7919 % (count + 2) - 1
+    check(backend, op, "unsorted", whole_numbers(rng, rows, width), ids, count)
+
+
+@pytest.mark.parametrize("width", [1, 3, 7, 8])
+@pytest.mark.parametrize("order", GROUPED)
+def test_brief_segments(backend, order, width, retune):
+    retune(tuning, BRIEF_LEAST_ROWS=0)
+    rng = np.random.default_rng(width)
+    check(backend, "sum", order, whole_numbers(rng, 3000, width), rng.integers(0, 2000, 3000), 2000)
+
+
+@pytest.mark.parametrize("width", [100, 512])
+@pytest.mark.parametrize("share", [0, 1e-3, 0.05])
+def test_sources_a_chunk_at_a_time(backend, width, share, retune):
+    retune(tuning, CACHED_SHARE=share)
+    rng = np.random.default_rng(0)
+    data, rows, ids = whole_numbers(rng, 300, width), *rng.integers(0, 300, (2, 2000))
+    check(backend, "sum", "sorted", data, ids, 300, rows=rows)

@@ -123,7 +123,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         if limit is not None and needed > limit:
             message = f"max_workspace_bytes is {limit}; the leanest fitting kernel needs {needed}"
             raise WorkspaceTooSmallError(message, needed, limit)
-        if rehearsal := DEVICES[device].rehearsal():
+        if (rehearsal := DEVICES[device].rehearsal()) is not None:
             for schedule in self._schedules.values():
                 schedule.run(rehearsal, dict.fromkeys(schedule.specs, 0), 0)
 

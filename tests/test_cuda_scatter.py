@@ -1,0 +1,128 @@
+"""The GPU's scatters and gathers on each of their paths, and what their plans load ahead."""
+
+import numpy as np
+import pytest
+
+import shoal
+from shoal._core.algorithm import choose
+from shoal._core.dtypes import INT64
+from shoal._core.strides import dense_strides, unless_dense
+from shoal._devices import DEVICES
+from shoal._ops.scatter.cuda import tuning
+from shoal._ops.scatter.params import Scatter
+from shoal._ops.scatter.primitives import SCATTER
+from shoal._ops.segment.cuda import tuning as segment_tuning
+from shoal._plans.plan import _strided_schedule
+from tests.checks import assert_matches
+from tests.launches import Recorder, h100, spec
+from tests.table.scatter import inputs
+from tests.table.scatter.inputs import Shapes
+from tests.table.scatter.reference import BY_OP
+
+on_gpus = pytest.mark.backends("emulator", "cuda")
+
+
+def check(backend, op, shapes, *spread_and_type, **options):
+    arguments = inputs.arguments(np.random.default_rng(0), op, shapes, *spread_and_type) | options
+    given = backend.arrays(arguments)
+    assert_matches(backend, BY_OP[op](**given), BY_OP[op], arguments)
+
+
+@on_gpus
+@pytest.mark.parametrize("op", ["add", "mean", "max"])
+@pytest.mark.parametrize("spread", ["skew", "wild"])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        Shapes((2, 70_000), 1, (2, 20_001)),
+        Shapes((9000, 3), 0, (5001, 3)),
+        Shapes((9000, 130), 0, (300, 130)),
+        Shapes((20_000, 12), 0, (5001, 12), (1,)),
+    ],
+    ids=["along", "across", "wide", "rows"],
+)
+def test_popular_places_of_a_large_table(backend, op, spread, shapes, retune):
+    retune(segment_tuning, LEAST_SAMPLED_ROWS=64)
+    check(backend, op, shapes, spread)
+
+
+@on_gpus
+@pytest.mark.parametrize("op", ["add", "gather"])
+@pytest.mark.parametrize("length", [1, 2, 3, 32, 33, 2048, 2049, 8193])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_lengths_beside_each_shape_of_block(backend, op, length, axis):
+    lines = 5 if length > 33 else 600
+    table, index = [lines, lines], [lines, lines]
+    table[axis], index[axis] = 5, length
+    check(backend, op, Shapes(tuple(table), axis, tuple(index)))
+
+
+@on_gpus
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+@pytest.mark.parametrize("places", [80, 81])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_narrow_type_with_and_without_a_wider_copy(backend, dtype, places, axis):
+    table, index = [70, 70], [70, 70]
+    table[axis], index[axis] = places, 80 // tuning.NARROW_PLACES_PER_UPDATE
+    check(backend, "add", Shapes(tuple(table), axis, tuple(index)), "skew", dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "table", "updates", "broadcast", "name"),
+    [
+        ("sum", "float32", (1024, 8192), (8192, 8192), False, "shared_atomics"),
+        ("sum", "float32", (2**26,), (1000,), False, "atomics"),
+        ("sum", "bfloat16", (2**26,), (1000,), False, "radix_sort"),
+        ("prod", "float32", (2**20,), (2**20,), False, "radix_sort"),
+        ("sum", "float32", (2**18, 64), (2**22, 64), True, "radix_sort"),
+        ("sum", "float32", (2**22, 64), (2**22, 64), True, "atomics"),
+    ],
+)
+def test_choice(op, dtype, table, updates, broadcast, name):
+    index = spec("int64", *updates)._replace(strides=(1, 0) if broadcast else None)
+    specs = spec(dtype, *table), index, spec(dtype, *updates)
+    chosen = choose(SCATTER.candidates(h100(), Scatter(-len(table), op), specs), False)
+    assert chosen.name.startswith(name)
+    assert chosen.workspace_bytes < 32 * (updates[0] if broadcast else np.prod(updates)) + 2**20
+
+
+class Unlaunched:
+    facts = h100()
+
+    def __init__(self):
+        self.loaded = Recorder()
+
+    def rehearsal(self):
+        return self.loaded
+
+
+def random_strides(rng, shape, shared):
+    """Axes in any order, with gaps or none, some reversed; those in `shared` have the stride 0."""
+    order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
+    steps = np.array(dense_strides([shape[axis] + rng.choice([0, 0, 1]) for axis in order]))
+    steps = steps[np.argsort(order)] * rng.choice([1, 1, 1, 2, -1])
+    return unless_dense(shape, [0 if axis in shared else int(s) for axis, s in enumerate(steps)])
+
+
+@pytest.mark.parametrize("name", ["ScatterAdd", "Gather"])
+@pytest.mark.parametrize("seed", range(40))
+def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
+    monkeypatch.setitem(DEVICES, "cpu", device := Unlaunched())
+    rng = np.random.default_rng(seed)
+    shape = [int(size) for size in rng.choice([1, 3, 8, 64], rng.integers(1, 4))]
+    axis, extent = int(rng.integers(len(shape))), int(rng.choice([1, 100, 10**4, 10**6]))
+    shape[axis] = int(rng.choice([1, 30, 10**4, 10**5]))
+    element = str(rng.choice(["float32", "bfloat16", "int64"]))
+    descriptor = getattr(shoal.plans, f"{name}Descriptor")(shape, axis, extent, element)
+    preference = shoal.plans.PlanPreference(deterministic=bool(seed % 2))
+    plan = getattr(shoal.plans, f"{name}Plan").select(descriptor, preference)
+    others = [other for other in range(len(shape)) if other != axis]
+    for _ in range(30):
+        shared = {"index": others[rng.integers(3) :] if rng.random() < 0.7 else []}
+        layout = [
+            (operand, random_strides(rng, each.shape, shared.get(operand, [])))
+            for operand, each in plan._inputs(plan._element, INT64).items()
+        ]
+        schedule = _strided_schedule(plan, INT64, tuple(pair for pair in layout if pair[1]))
+        schedule.run(needed := Recorder(), dict.fromkeys(schedule.specs, 0), 0)
+        assert set(needed) <= set(device.loaded), layout
