@@ -12,7 +12,7 @@ from tests.table.segment.reference import OPS, members_of
 def _order(segment_ids, num_segments=None):
     members = members_of(segment_ids, segment_ids, num_segments)[1]
     kept = [row for segment in sorted(members) for row in members[segment]]
-    return np.array([*kept, *np.setdiff1d(range(len(segment_ids)), kept)], "int32")
+    return np.array([*kept, *np.setdiff1d(range(len(segment_ids)), kept)], "int64")
 
 
 GROUP = Operation("group", _order, arrays=attrgetter("order"))

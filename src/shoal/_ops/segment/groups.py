@@ -32,7 +32,7 @@ class Groups:
         if current_options().check_indices:
             check_range(framework, ids, "segment_ids", segments - 1)
         (self._grouped,) = framework.apply(GROUP, Group(segments), (ids,), (spec,), True)
-        self._copy = framework.copy
+        self._framework = framework
 
     @property
     def num_segments(self) -> int:
@@ -41,7 +41,8 @@ class Groups:
     @property
     def order(self) -> Array:
         """A new array of the rows, stably sorted by id. Those that are skipped come last."""
-        return self._copy(self._grouped[2])
+        framework = self._framework
+        return framework.copy(framework.cast(self._grouped[2], framework.index_dtype))
 
     def __len__(self) -> int:
         """The number of ids."""
@@ -53,7 +54,7 @@ class Groups:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds only the ids, so every release can open it."""
-        return Groups, (self._copy(self._grouped[0]), self.num_segments)
+        return Groups, (self._framework.copy(self._grouped[0]), self.num_segments)
 
 
 @public
