@@ -11,11 +11,17 @@ from shoal._core.errors import (
     WorkspaceTooSmallError as WorkspaceTooSmallError,
 )
 from shoal._core.options import options as options
+from shoal._ops.histogram.api import (
+    bincount as bincount,
+    histogram as histogram,
+    histogramdd as histogramdd,
+)
 from shoal._ops.scatter.api import (
     gather as gather,
     scatter_add as scatter_add,
     scatter_reduce as scatter_reduce,
 )
+from shoal._ops.search.api import searchsorted as searchsorted
 from shoal._ops.segment.api import (
     segment_max as segment_max,
     segment_mean as segment_mean,

@@ -1,6 +1,17 @@
 """Plans: choose kernels once, own every buffer, and launch many times."""
 
 from shoal._core.algorithm import PrecisionGuarantee as PrecisionGuarantee
+from shoal._ops.histogram.plans import (
+    BincountArgs as BincountArgs,
+    BincountDescriptor as BincountDescriptor,
+    BincountPlan as BincountPlan,
+    HistogramArgs as HistogramArgs,
+    HistogramddArgs as HistogramddArgs,
+    HistogramddDescriptor as HistogramddDescriptor,
+    HistogramddPlan as HistogramddPlan,
+    HistogramDescriptor as HistogramDescriptor,
+    HistogramPlan as HistogramPlan,
+)
 from shoal._ops.scatter.plans import (
     GatherArgs as GatherArgs,
     GatherDescriptor as GatherDescriptor,
@@ -8,6 +19,11 @@ from shoal._ops.scatter.plans import (
     ScatterAddArgs as ScatterAddArgs,
     ScatterAddDescriptor as ScatterAddDescriptor,
     ScatterAddPlan as ScatterAddPlan,
+)
+from shoal._ops.search.plans import (
+    SearchsortedArgs as SearchsortedArgs,
+    SearchsortedDescriptor as SearchsortedDescriptor,
+    SearchsortedPlan as SearchsortedPlan,
 )
 from shoal._ops.segment.plans import (
     SegmentMaxArgs as SegmentMaxArgs,

@@ -84,6 +84,15 @@ def widened(dtype: DType) -> DType:
     return dtype if dtype.size >= 4 else DTYPES[f"{dtype.kind.replace('bool', 'uint')}32"]
 
 
+@functools.cache
+def promoted(first: DType, second: DType) -> DType:
+    """NumPy's promotion, in which bfloat16 meets another type as float32 does."""
+    if first is second:
+        return first
+    names = (FLOAT32.name if dtype is BFLOAT16 else dtype.name for dtype in (first, second))
+    return DTYPES[np.promote_types(*names).name]
+
+
 def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     """The bytes of `value` as an element of `dtype`, as the int64 that a kernel is passed."""
     if type(value) is int and value == 0:

@@ -13,6 +13,8 @@ from shoal._core.strides import Strides, dense_strides
 
 Array: TypeAlias = Any  # an array of any supported framework
 
+Axes: TypeAlias = tuple[int | None, ...]
+
 
 class Spec(NamedTuple):
     """The shape and element type of an array, and its strides unless it is C-contiguous."""
@@ -80,7 +82,7 @@ Maps: TypeAlias = Mapping[int, Linear]
 class Derivative(NamedTuple):
     """The derivative of a primitive at one point.
 
-    `maps(caller, *residuals)` gives a map for the position of each differentiable input. It holds
+    `maps(caller, *residuals)` gives a map for the position of each input that matters. It holds
     no array of its own, so a framework keeps alive only the residuals.
     """
 
@@ -106,7 +108,7 @@ class Primitive:
             `(facts, params, *input specs)` to algorithms, the fastest first. Only the back end
             that is used is imported.
         batch_axes: For each input, where a mapped axis can be inserted so that one call does
-            the whole batch, or None if it cannot.
+            the whole batch, or None if it cannot. A function of `params` if their number varies.
         output_batch_axis: Where the outputs then have that axis.
         differentiated: `(params, *input specs)` to the `params` to run with when a derivative may
             be needed. They may add outputs after the usual ones, to serve as residuals.
@@ -119,7 +121,7 @@ class Primitive:
     infer: Callable[..., tuple[Spec, ...]]
     derivative: str
     selector: str
-    batch_axes: tuple[int | None, ...]
+    batch_axes: Axes | Callable[[Any], Axes]
     output_batch_axis: int
     differentiated: Callable[..., Any] = lambda params, *specs: params
     strided: bool = False

@@ -60,6 +60,18 @@ def unify(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Arr
     ]
 
 
+def unify_exactly(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Array]]:
+    """`unify`, with lists and scalars in the types that NumPy gives them, so none is rounded."""
+    framework, arrays = unify(names, *operands)
+    if arrays is operands:
+        return framework, arrays
+    return framework, [_exactly(framework, *pair) for pair in zip(arrays, operands, strict=True)]
+
+
+def _exactly(framework: Framework, array: Array, given: Any) -> Array:
+    return array if array is given else framework.adopt(np.asarray(given), framework.device(array))
+
+
 def as_indices(framework: Framework, array: Array, given: Any) -> Array:
     """What `unify` made of the indices `given`. An empty list has no type of its own."""
     return framework.cast(array, INT64) if array is not given and 0 in array.shape else array
@@ -67,14 +79,13 @@ def as_indices(framework: Framework, array: Array, given: Any) -> Array:
 
 def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name: str) -> Array:
     """What `unify` made of `given`, cast to `dtype`. A list is rounded only once."""
-    if array is not given:
-        array = framework.adopt(np.asarray(given), framework.device(array))
-    found = framework.spec(array, name)
+    exact = _exactly(framework, array, given)
+    found = framework.spec(exact, name)
     if found.dtype.is_float and not dtype.is_float and (array is given or found.nbytes):
         raise UnsupportedError(
             f"{name} has type {found.dtype}; it must be of whole numbers, to become {dtype}"
         )
-    return array if found.dtype is dtype else framework.cast(array, dtype)
+    return exact if found.dtype is dtype else framework.cast(exact, dtype)
 
 
 def _adopt(framework: Framework, device: str, values: Any, argument: str) -> Array:

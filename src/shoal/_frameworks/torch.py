@@ -238,9 +238,10 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Array) -> tuple[Array, ...]:
         maps: Maps = ctx.maps(*ctx.saved_tensors)
+        given = gradients[0] is not None
         return None, *(
-            maps[position].adjoint(gradients[0]) if needed and gradients[0] is not None else None
-            for position, needed in enumerate(ctx.needs_input_grad[1:])
+            maps[at].adjoint(gradients[0]) if needed and at in maps and given else None
+            for at, needed in enumerate(ctx.needs_input_grad[1:])
         )
 
     @staticmethod
@@ -258,7 +259,8 @@ class _Function(torch.autograd.Function):
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:
         what, *inputs = args
         primitive, mapped = what.primitive, list(zip(inputs, in_dims[1:], strict=True))
-        axes = list(zip(mapped, primitive.batch_axes, strict=True))
+        places = primitive.batch_axes
+        axes = list(zip(mapped, places(what.params) if callable(places) else places, strict=True))
         if any(dim is not None and axis is None for (_, dim), axis in axes):
             return _one_by_one(what, mapped, info.batch_size), 0
 

@@ -12,12 +12,14 @@ from shoal._core.sizes import as_integer, as_shape, as_size
 
 Axis = Annotated[int, "counts from the end if it is negative"]
 Shape = tuple[int, ...]
+Own = Annotated[Any, "parsed by the descriptor itself"]
 
 _PARSERS: dict[Any, Callable[[Any, str], Any]] = {
     int: as_size,
     bool: as_switch,
     Axis: as_integer,
     Shape: as_shape,
+    Own: lambda value, argument: value,
     Any: lambda dtype, argument: parse_dtype(dtype, argument).name,
 }
 

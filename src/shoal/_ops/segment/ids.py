@@ -10,20 +10,30 @@ from shoal._frameworks.base import Framework
 from shoal._ops.segment.params import Order, disorder, ids_name, is_ordered
 
 
-def count_segments(framework: Framework, ids: Array, spec: Spec) -> int:
-    """The greatest id, plus one."""
-    if (ids := framework.readable(ids)) is None:
+def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
+    """The array `name`, fit for the host to learn `argument` from."""
+    if (array := framework.readable(array)) is None:
         raise InvalidProblemError(
-            "num_segments cannot be read from segment_ids under tracing or graph capture; "
-            "pass num_segments"
+            f"{argument} cannot be read from {name} under tracing or graph capture; pass {argument}"
         )
+    return array
+
+
+def count_segments(
+    framework: Framework,
+    ids: Array,
+    spec: Spec,
+    names: tuple[str, str] = ("segment_ids", "num_segments"),
+) -> int:
+    """The greatest id, plus one. `names` are those of the ids and of that size."""
+    ids = read(framework, ids, *names)
     if not spec.nbytes:
         return 0
     signed = _signed(framework, ids, spec.dtype)
     largest = int(signed.max())
     if spec.dtype.kind == "uint" and (wrapped := int(signed.min())) < 0:
         largest = wrapped + 2**64
-    return inferred_size(largest, "segment_ids", "num_segments")
+    return inferred_size(largest, *names)
 
 
 def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Array:
@@ -33,7 +43,7 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
             f"check_indices cannot read {name} under tracing or graph capture; turn it off there"
         )
     values = framework.cast(ids, INT64)
-    if (at := _first(framework, (values < 0) | (values > limit))) is not None:
+    if (at := first(framework, (values < 0) | (values > limit))) is not None:
         place = ", ".join(map(str, np.unravel_index(at, tuple(ids.shape))))
         raise InvalidProblemError(
             f"{name}[{place}] is {ids.reshape(-1)[at].item()}; it must be from 0 to {limit}"
@@ -44,11 +54,11 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
 def check_values(framework: Framework, ids: Array, op: str, order: Order, limit: int) -> None:
     """Raise at the first id or offset that is out of range, or that breaks the order."""
     ids = check_range(framework, ids, ids_name(order), limit)
-    if is_ordered(order) and (at := _first(framework, ids[1:] < ids[:-1])) is not None:
+    if is_ordered(order) and (at := first(framework, ids[1:] < ids[:-1])) is not None:
         raise disorder(op, order, at + 1, ids[at + 1].item(), ids[at].item())
 
 
-def _first(framework: Framework, wrong: Array) -> int | None:
+def first(framework: Framework, wrong: Array) -> int | None:
     return int(framework.cast(wrong, UINT8).argmax()) if wrong.any() else None
 
 

@@ -1,0 +1,1 @@
+"""Counting and weighing samples in bins."""

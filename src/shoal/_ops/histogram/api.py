@@ -1,0 +1,241 @@
+"""The histograms that users call."""
+
+import builtins
+import functools
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from shoal._core.dtypes import FLOAT64, INT32_MAX, promoted
+from shoal._core.errors import InvalidProblemError, public
+from shoal._core.options import as_switch, current_options
+from shoal._core.primitive import Array, Spec
+from shoal._core.sizes import as_axis, as_size, check_rank
+from shoal._frameworks import as_indices, unify_exactly
+from shoal._frameworks.base import Framework
+from shoal._ops.histogram import bins as binning
+from shoal._ops.histogram.params import Dimension, Edges, Histogram
+from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
+from shoal._ops.segment.ids import check_range, count_segments, read
+from shoal._ops.segment.shapes import check_ids
+
+# Without a length, `bincount` first tries this many bins, since that pass also finds the maximum.
+_LIKELY_BINS = 4096
+
+
+def _with_weights(
+    names: list[str], samples: list[Any], weights: Array
+) -> tuple[Framework, Sequence[Array], Array]:
+    if weights is None:
+        return *unify_exactly(names, *samples), None
+    framework, (*arrays, weights) = unify_exactly([*names, "weights"], *samples, weights)
+    return framework, arrays, weights
+
+
+def _check_weights(framework: Framework, weights: Array, shape: tuple[int, ...]) -> None:
+    if weights is not None and (found := framework.spec(weights, "weights").shape) != shape:
+        raise InvalidProblemError(
+            f"weights has shape {found}; it must have one for each sample, in the shape {shape}"
+        )
+
+
+def _totals(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
+    deterministic = inputs[-1] is None or framework.deterministic(None)
+    return framework.apply(HISTOGRAM, params, inputs, framework.specs(inputs), deterministic)
+
+
+def _like_weights(framework: Framework, totals: Array, weights: Array) -> Array:
+    dtype = None if weights is None else framework.spec(weights, "weights").dtype
+    return framework.cast(totals, dtype) if dtype and dtype.is_float else totals
+
+
+def _histogram(
+    framework: Framework,
+    names: Sequence[str],
+    samples: Sequence[Array],
+    bins: dict[str, Any],
+    ranges: dict[str, Any],
+    weights: Array,
+    density: bool,
+) -> tuple[Array, list[Array]]:
+    """`bins` and `ranges` have an entry for each dimension, under its name in the user's call."""
+    density, packed = as_switch(density, "density"), len(samples) < len(bins)
+    dimensions, edges = [], []
+    for (name, given), (range_name, ends) in zip(bins.items(), ranges.items(), strict=True):
+        if binning.is_sequence(given):
+            dimension, array = binning.as_edges((names[0], name), samples[0], given)
+        else:
+            ends = None if ends is None else binning.as_range(ends, range_name)
+            dimension, array = Dimension(binning.as_bins(given, name), ends), None
+        dimensions.append(dimension)
+        edges.append(array)
+    *batch, _ = samples[0].shape[: samples[0].ndim - packed]
+    sizes = [dimension.bins for dimension in dimensions]
+    binning.check_cells(sizes, prod(batch))
+
+    @functools.cache
+    def ranges_of(at: int) -> list[binning.Range]:
+        values = samples[at] if packed else samples[at].reshape(-1)
+        return binning.ranges_of(framework, values, names[at])
+
+    for at, (count, ends) in enumerate(dimensions):
+        if ends is None and edges[at] is None:
+            sample, column = (0, at) if packed else (at, 0)
+            dimensions[at] = Dimension(
+                count, binning.automatic(ranges_of(sample)[column], names[sample])
+            )
+    params = Histogram(tuple(dimensions), packed, framework.index_dtype)
+    (totals,) = _totals(framework, params, *samples, *edges, weights)
+    like = framework.empty(spec := Spec((0,), FLOAT64), framework.device(totals))
+    for at, dimension in enumerate(dimensions):
+        if edges[at] is None:
+            (edges[at],) = framework.apply(EDGES, Edges(dimension), (like,), (spec,), True)
+    if density:
+        totals = _density(framework.cast(totals, FLOAT64), edges)
+    return _like_weights(framework, totals, weights).reshape(*batch, *sizes), edges
+
+
+def _density(totals: Array, edges: Sequence[Array]) -> Array:
+    widths = [each[1:] - each[:-1] for each in edges]
+    volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
+    return totals / volumes / totals.sum(-1)[..., None]
+
+
+@public
+def histogram(
+    x: Array,
+    bins: Any = 10,
+    range: Any = None,
+    *,
+    weights: Array = None,
+    density: bool = False,
+    axis: int | None = None,
+) -> tuple[Array, Array]:
+    """Count the values in each bin. The counts are NumPy's for the data as float64.
+
+    A bin holds its lower edge, and the last also its upper. NaN and outliers are dropped.
+
+    Args:
+        bins: A number of equal bins, or their edges in increasing order. Checking edges that are
+            on a GPU synchronises.
+        range: The first and the last edge of equal bins. If omitted they are the least and the
+            greatest value, which must be finite, and reading those synchronises.
+        weights: In the shape of `x`. They are summed in float64, and have a gradient. The sums have
+            the same bits on every run if `shoal.options` or PyTorch asks for determinism.
+        density: Divide by the width of each bin and by the total, so that the integral is 1.
+        axis: Make one histogram along this axis for each index of the others. They share edges.
+
+    Returns:
+        `(hist, edges)`. `hist` is int64; with weights or `density` it has the type of the weights
+        if they are floats, and is otherwise float64. `edges` is float64.
+    """
+    framework, (x,), weights = _with_weights(["x"], [x], weights)
+    shape = framework.spec(x, "x").shape
+    check_rank(shape, "x", least=0)
+    _check_weights(framework, weights, shape)
+    axis = None if axis is None else as_axis(axis, shape)
+
+    def rows(array: Array) -> Array:
+        if axis is not None:
+            return framework.moveaxis(array, axis, -1)
+        return array if len(shape) == 1 else array.reshape(-1)
+
+    weights = None if weights is None else rows(weights)
+    binned = {"bins": bins}, {"range": range}
+    hist, (edges,) = _histogram(framework, ["x"], [rows(x)], *binned, weights, density)
+    return hist, edges
+
+
+@public
+def histogramdd(
+    sample: Any,
+    bins: Any = 10,
+    range: Any = None,
+    *,
+    weights: Array = None,
+    density: bool = False,
+) -> tuple[Array, list[Array]]:
+    """`histogram` for points in 1 to 32 dimensions.
+
+    Args:
+        sample: An `[N, D]` array, or a list or tuple of its D columns.
+        bins: One number of bins for all dimensions, or for each a number or its edges.
+        range: For each dimension, its first and last edge, or None.
+        weights: `[N]`.
+
+    Returns:
+        `(hist, edges)`: an array with an axis for each dimension, and a list of their edges.
+    """
+    listed = isinstance(sample, (list, tuple)) and any(map(binning.is_sequence, sample[:1]))
+    names = [f"sample[{at}]" for at in builtins.range(len(sample))] if listed else ["sample"]
+    binning.check_dimensions(len(names), "sample")
+    framework, samples, weights = _with_weights(
+        names, list(sample) if listed else [sample], weights
+    )
+    specs = list(map(framework.spec, samples, names))
+    shape = specs[0].shape
+    for name, spec in zip(names, specs, strict=True):
+        if spec.shape != shape or not 1 <= len(shape) <= 2 - listed:
+            needed = f"that of a column, {shape[:1]}" if listed else "the shape [N, D]"
+            raise InvalidProblemError(f"{name} has shape {spec.shape}; it must have {needed}")
+    count = len(samples) * prod(shape[1:])
+    binning.check_dimensions(count, "sample")
+    _check_weights(framework, weights, shape[:1])
+    common = functools.reduce(promoted, (spec.dtype for spec in specs))
+    samples = [framework.cast(each, common) for each in samples]
+    if shape[1:] == (1,):
+        samples = [samples[0][:, 0]]
+
+    def named(name: str, values: Any, shared: bool) -> dict[str, Any]:
+        each = [values] * count if shared else binning.per_dimension(values, count, name)
+        return {f"{name}[{at}]": value for at, value in enumerate(each)}
+
+    binned = (
+        named("bins", bins, not binning.is_sequence(bins)),
+        named("range", range, range is None),
+    )
+    return _histogram(framework, names, samples, *binned, weights, density)
+
+
+@public
+def bincount(
+    x: Array, weights: Array = None, minlength: int = 0, *, length: int | None = None
+) -> Array:
+    """Count how often each integer occurs. One that is negative, or `length` or more, is skipped.
+
+    Args:
+        x: Integers, `[N]`.
+        weights: `[N]`, to sum in place of ones. See `histogram`.
+        minlength: The least size of the result, if `length` is omitted.
+        length: The size of the result. If omitted it is enough for the greatest of `x`, and reading
+            that synchronises.
+    """
+    framework, (ids,), weights = _with_weights(["x"], [x], weights)
+    ids = as_indices(framework, ids, x)
+    check_ids(spec := framework.spec(ids, "x"), "x")
+    _check_weights(framework, weights, spec.shape)
+    minlength = _as_length(minlength, "minlength")
+
+    def count(bins: int, peak: bool = False) -> Sequence[Array]:
+        params = Histogram((Dimension(bins),), False, framework.index_dtype, True, peak)
+        return _totals(framework, params, ids, None, weights)
+
+    totals = None
+    if length is None:
+        read(framework, ids[:0], "x", "length")
+        totals, peak = count(tried := minlength or _LIKELY_BINS, peak=True)
+        length = max(int(read(framework, peak, "x", "length")) + 1, minlength)
+        if length > INT32_MAX:
+            count_segments(framework, ids, spec, ("x", "length"))  # raises, and names the value
+        if length != tried:
+            totals = framework.copy(totals[:length]) if length < tried else None
+    length = _as_length(length, "length")
+    if current_options().check_indices:
+        check_range(framework, ids, "x", length - 1)
+    return _like_weights(framework, count(length)[0] if totals is None else totals, weights)
+
+
+def _as_length(value: Any, name: str) -> int:
+    if (size := as_size(value, name)) > INT32_MAX:
+        raise InvalidProblemError(f"{name} is {size}; it may be at most {INT32_MAX}")
+    return size

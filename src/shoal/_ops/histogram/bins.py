@@ -1,0 +1,116 @@
+"""Turns the arguments `bins` and `range` into dimensions and edges."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal._core.dtypes import FLOAT64, INT32_MAX
+from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.primitive import Array
+from shoal._core.sizes import as_size
+from shoal._frameworks import framework_of, unify_exactly
+from shoal._frameworks.base import Framework
+from shoal._frameworks.numpy import ADAPTER as NUMPY
+from shoal._ops.histogram.params import Dimension
+from shoal._ops.segment.ids import first, read
+from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.primitives import REDUCE
+
+MAX_DIMENSIONS = 32
+Range = tuple[float, float]
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+
+
+def check_dimensions(count: int, name: str) -> None:
+    if not 1 <= count <= MAX_DIMENSIONS:
+        raise InvalidProblemError(
+            f"{name} has {count} dimensions; it must have from 1 to {MAX_DIMENSIONS}"
+        )
+
+
+def per_dimension(values: Any, count: int, name: str) -> Sequence[Any]:
+    if not is_sequence(values):
+        raise UnsupportedError(f"{name} is {values!r}; it must have an entry for each dimension")
+    if len(values) != count:
+        raise InvalidProblemError(
+            f"{name} has {len(values)} entries; it must have one for each of {count} dimensions"
+        )
+    return list(values)
+
+
+def as_bins(value: Any, name: str) -> int:
+    return as_size(value, name, least=1)
+
+
+def check_cells(bins: Sequence[int], batch: int = 1) -> None:
+    if batch * math.prod(bins) > INT32_MAX:
+        sizes = " x ".join(map(str, [batch] * (batch != 1) + list(bins)))
+        raise InvalidProblemError(
+            f"bins asks for {sizes} counts; there may be at most {INT32_MAX} in all"
+        )
+
+
+def as_range(value: Any, name: str) -> Range:
+    """An empty range is widened by a half each way, as in NumPy."""
+    try:
+        low, high = (float(end + 0) for end in value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise UnsupportedError(f"{name} is {value!r}; it must be two real numbers") from error
+    if not (low <= high and math.isfinite(high - low)):
+        raise InvalidProblemError(
+            f"{name} is {(low, high)}; it must be finite, also in its width, and not decrease"
+        )
+    return (low - 0.5, high + 0.5) if low == high else (low, high)
+
+
+def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:
+    """The least and the greatest of each column of `[N]` or `[N, D]`; 0 and 1 if there are none."""
+    values = read(framework, values, name, "range")
+    spec = framework.spec(values, name)
+    if not spec.nbytes:
+        return [(0, 1)] * math.prod(spec.shape[1:])
+    operands = values, framework.adopt([0, spec.shape[0]], framework.device(values)), None, None
+    specs = framework.specs(operands)
+    (lows,), (highs,) = (
+        framework.apply(REDUCE, Reduce(op, "offsets", 1, fill=0), operands, specs, True)
+        for op in ("min", "max")
+    )
+    return list(zip(lows.reshape(-1).tolist(), highs.reshape(-1).tolist(), strict=True))
+
+
+def automatic(found: Range, name: str) -> Range:
+    if not all(map(math.isfinite, found)):
+        raise InvalidProblemError(
+            f"{name} runs from {found[0]} to {found[1]}, which is not finite; pass range"
+        )
+    return as_range(found, f"the range of {name}")
+
+
+def as_edges(names: tuple[str, str], sample: Array, given: Any) -> tuple[Dimension, Array]:
+    """A float64 copy. Its order is checked unless tracing or graph capture forbids reading it."""
+    name = names[1]
+    framework, (_, edges) = unify_exactly(names, sample, given)
+    shape = framework.spec(edges, name).shape
+    if len(shape) != 1 or shape[0] < 2:
+        raise InvalidProblemError(
+            f"{name} has shape {shape}; it must be a number of bins, or at least two edges in a row"
+        )
+    edges = framework.copy(framework.cast(edges, FLOAT64))
+    if not framework_of(given):
+        _check_order(NUMPY, np.asarray(given, float), name)
+    elif (values := framework.readable(edges)) is not None:
+        _check_order(framework, values, name)
+    return Dimension(shape[0] - 1), edges
+
+
+def _check_order(framework: Framework, edges: Array, name: str) -> None:
+    if (at := first(framework, ~(edges[:-1] <= edges[1:]))) is not None:
+        raise InvalidProblemError(
+            f"{name} has the edge {edges[at + 1].item()} after {edges[at].item()}, at position "
+            f"{at + 1}; edges must increase"
+        )

@@ -1,0 +1,77 @@
+"""The histogram primitives. `params` says what each computes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shoal._core.dtypes import FLOAT64, INT32, INT64
+from shoal._core.primitive import (
+    CONSTANT,
+    Array,
+    Axes,
+    Caller,
+    Derivative,
+    Linear,
+    Maps,
+    Primitive,
+    Spec,
+)
+from shoal._ops.histogram.params import Edges, Histogram, Locate, points_of, split
+from shoal._ops.scatter.params import Gather
+from shoal._ops.scatter.primitives import GATHER
+
+
+def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
+    batch, weights = points_of(params, inputs[0].shape)[:-1], inputs[-1]
+    totals = Spec((*batch, params.cells), FLOAT64 if weights else params.count_dtype)
+    return (totals, Spec(batch, INT64)) if params.peak else (totals,)
+
+
+def _derivative(params: Histogram, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
+    *binning, weights = inputs
+    if weights is None:
+        return Derivative((), lambda call: {})
+    dtype = weights.dtype
+
+    def maps(call: Caller, *saved: Array) -> Maps:
+        def adjoint(totals: Array) -> Array:
+            (cells,) = call(LOCATE, Locate(params), *saved, None)
+            return call(GATHER, Gather(-1), call.cast(totals, dtype), cells)[0]
+
+        return {len(saved): Linear(lambda w: call(HISTOGRAM, params, *saved, w)[0], adjoint)}
+
+    return Derivative(tuple(binning), maps)
+
+
+def _batch_axes(params: Histogram) -> Axes:
+    samples, edges, _ = split(params, range(2 * len(params.dimensions) + 1))
+    return *[0] * len(samples), *[None] * len(edges), 0
+
+
+def _infer_edges(params: Edges, like: Spec) -> tuple[Spec, ...]:
+    return (Spec((params.dimension.bins + 1,), FLOAT64),)
+
+
+HISTOGRAM = Primitive(
+    "histogram",
+    infer=_infer_histogram,
+    derivative=f"{__name__}._derivative",
+    selector=f"{__package__}.{{}}.histogram",
+    batch_axes=_batch_axes,
+    output_batch_axis=0,
+)
+LOCATE = Primitive(
+    "histogram_locate",
+    infer=lambda params, first, *_: (Spec(points_of(params.histogram, first.shape), INT32),),
+    derivative=CONSTANT,
+    selector=f"{__package__}.{{}}.locate",
+    batch_axes=lambda params: _batch_axes(params.histogram),
+    output_batch_axis=0,
+)
+EDGES = Primitive(
+    "histogram_edges",
+    infer=_infer_edges,
+    derivative=CONSTANT,
+    selector=f"{__package__}.{{}}.edges",
+    batch_axes=(None,),
+    output_batch_axis=0,
+)

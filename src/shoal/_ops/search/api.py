@@ -1,0 +1,57 @@
+"""The search that users call."""
+
+from typing import Any, Literal
+
+from shoal._core.dtypes import position_dtype
+from shoal._core.errors import InvalidProblemError, public
+from shoal._core.options import current_options
+from shoal._core.primitive import Array
+from shoal._core.sizes import check_rank
+from shoal._frameworks import as_indices, unify_exactly
+from shoal._ops.search.params import Search
+from shoal._ops.search.primitives import SEARCH
+from shoal._ops.segment.ids import check_range
+
+_NAMES = ("sorted_seq", "values", "sorter")
+
+
+@public
+def searchsorted(
+    sorted_seq: Array,
+    values: Array,
+    side: Literal["left", "right"] = "left",
+    *,
+    sorter: Array = None,
+    index_dtype: Any = None,
+) -> Array:
+    """Find where each value would be inserted to keep a table in order.
+
+    The order is that of `sort`: -0.0 equals 0.0, and NaN comes last. Different types are compared
+    after NumPy's promotion, in which a Python float is a float64.
+
+    Args:
+        sorted_seq: One table, `[n]`, or a table for each row, `[..., n]`, in ascending order. That
+            is not checked; a table out of order gives meaningless positions from 0 to n.
+        values: Of any shape for one table. Otherwise it starts with the axes of the rows.
+        side: "left" counts the entries less than a value, and "right" also those equal to it.
+        sorter: The positions that put `sorted_seq` in order, as `argsort` gives them.
+        index_dtype: The type of the result: "int64", the default, or "int32".
+
+    Returns:
+        Positions, in the shape of `values`.
+    """
+    if not isinstance(side, str) or side not in ("left", "right"):
+        raise InvalidProblemError(f"side is {side!r}; it must be 'left' or 'right'")
+    given = (sorted_seq, values) if sorter is None else (sorted_seq, values, sorter)
+    framework, (table, queries, *rest) = unify_exactly(_NAMES[: len(given)], *given)
+    table_spec, sorter_spec = framework.spec(table, "sorted_seq"), None
+    check_rank(table_spec.shape, "sorted_seq")
+    length = table_spec.shape[-1]
+    if rest:
+        sorter = as_indices(framework, rest[0], sorter)
+        sorter_spec = framework.spec(sorter, "sorter")
+        if current_options().check_indices and sorter_spec.dtype.is_integer:
+            check_range(framework, sorter, "sorter", length - 1)
+    params = Search(side == "right", position_dtype(index_dtype, framework.index_dtype, length))
+    specs = table_spec, framework.spec(queries, "values"), sorter_spec
+    return framework.apply(SEARCH, params, (table, queries, sorter), specs, True)[0]

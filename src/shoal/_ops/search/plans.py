@@ -1,0 +1,48 @@
+"""The plan that searches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shoal._core.dtypes import INT32, DType, position_dtype
+from shoal._core.primitive import Array, Call, Spec
+from shoal._ops.search.params import Search
+from shoal._ops.search.primitives import SEARCH
+from shoal._plans.descriptor import CheckedDescriptor
+from shoal._plans.plan import Plan
+
+
+@dataclass(frozen=True)
+class SearchsortedDescriptor(CheckedDescriptor):
+    """`num_queries` values, in a table of `len_sorted`. `right` is `side="right"`."""
+
+    num_queries: int
+    len_sorted: int
+    right: bool = False
+    element: Any = "float32"
+
+    def _check(self) -> None:
+        position_dtype(INT32, INT32, self.len_sorted)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SearchsortedArgs:
+    """Reads `sorted_seq` [len_sorted] and `values` [num_queries]. Writes `output`, of int32."""
+
+    sorted_seq: Array
+    values: Array
+    output: Array
+
+
+class SearchsortedPlan(Plan[SearchsortedDescriptor, SearchsortedArgs]):
+    """`shoal.searchsorted`, in one table."""
+
+    _category = "search"
+
+    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
+        table, queries = self._descriptor.len_sorted, self._descriptor.num_queries
+        return {"sorted_seq": Spec((table,), element), "values": Spec((queries,), element)}
+
+    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+        params = Search(self._descriptor.right, INT32)
+        return {"output": call(SEARCH, params, inputs["sorted_seq"], inputs["values"], None)[0]}
