@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
 
-from shoal._cpu.lanes import LanesType, call_llvm, convert
+from shoal._core.dtypes import FLOAT64
+from shoal._cpu.lanes import call_llvm, converter
 from shoal._cpu.pointers import intrinsic
 
 
@@ -76,17 +76,7 @@ def sqrt(builder: Any, x: Any) -> Any:
     return _overloaded(builder, "sqrt", x)
 
 
-@intrinsic
-def as_doubles(typing: Any, value: Any) -> Any:
-    """Float or int64 lanes as float64s."""
-    doubles = LanesType(types.float64, value.count)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if isinstance(value.scalar, types.Integer):
-            return builder.sitofp(args[0], context.get_value_type(doubles))
-        return convert(context, builder, args[0], value, doubles)
-
-    return doubles(value), emit
+as_doubles = converter(FLOAT64)
 
 
 @intrinsic

@@ -14,24 +14,35 @@ from shoal._cpu.pointers import intrinsic
 @intrinsic
 def gather(typing: Any, pointer: Any, indices: Any, size: Any) -> Any:
     """`pointer[index]` for each lane of int64 `indices` that is in [0, `size`), and otherwise 0."""
-    count = indices.count
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(LanesType(pointer.stored, count))
-        start, limit = (
-            convert(context, builder, scalar, types.int64, indices)
-            for scalar in (builder.ptrtoint(args[0], ir.IntType(64)), args[2])
-        )
-        # llvmlite's `gep` takes no vector of indices.
-        addresses = builder.add(start, builder.mul(args[1], start.type(pointer.element.size)))
-        addresses = builder.inttoptr(addresses, ir.VectorType(args[0].type, count))
+        limit = convert(context, builder, args[2], types.int64, indices)
         inside = builder.icmp_unsigned("<", args[1], limit)
-        operands = addresses, cgutils.int32_t(pointer.element.size), inside, vector(None)
-        name = f"llvm.masked.gather.v{count}{vector.element.intrinsic_name}.v{count}p0"
-        stored = call_llvm(builder, name, vector, *operands)
-        return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+        return _gather(context, builder, pointer, args[0], args[1], inside)
 
-    return LanesType(pointer.loaded, count)(pointer, indices, types.int64), emit
+    return LanesType(pointer.loaded, indices.count)(pointer, indices, types.int64), emit
+
+
+@intrinsic
+def gather_all(typing: Any, pointer: Any, indices: Any) -> Any:
+    """`pointer[index]` for each lane of signed `indices`. Those of 32 bits are the faster."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        every = ir.VectorType(cgutils.bool_t, indices.count)(1)
+        return _gather(context, builder, pointer, args[0], args[1], every)
+
+    return LanesType(pointer.loaded, indices.count)(pointer, indices), emit
+
+
+def _gather(context: Any, builder: Any, pointer: Any, start: Any, indices: Any, mask: Any) -> Any:
+    count = indices.type.count
+    vector = context.get_value_type(LanesType(pointer.stored, count))
+    addresses = builder.gep(start, [indices], source_etype=vector.element)
+    addresses.type = ir.VectorType(start.type, count)  # llvmlite expects one index, not lanes
+    operands = addresses, cgutils.int32_t(pointer.element.size), mask, vector(None)
+    name = f"llvm.masked.gather.v{count}{vector.element.intrinsic_name}.v{count}p0"
+    stored = call_llvm(builder, name, vector, *operands)
+    return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
 
 @intrinsic

@@ -134,6 +134,16 @@ def address_of(typing: Any, pointer: Any) -> Any:
     return types.int64(pointer), emit
 
 
+def pointer_to(element: DType) -> Callable[[int], Pointer]:
+    """A function that turns an address into a pointer to such elements."""
+    pointer = PointerType(element)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return intrinsic(lambda typing, address: (pointer(types.int64), emit))
+
+
 @intrinsic
 def as_bits(typing: Any, pointer: Any) -> Any:
     """`pointer` as one to unsigned integers of the same size."""

@@ -8,6 +8,7 @@ the type of the left one. Integers wrap, and a quotient is a float64.
 The number of `lanes` is a constant of the kernel. LLVM splits a long vector among registers.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
+from shoal._core.dtypes import DType
 from shoal._cpu import halves
 from shoal._cpu.jit import has_feature
 from shoal._cpu.pointers import declare, intrinsic
@@ -41,7 +43,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
-    """`value` as the type `wanted`. A scalar fills every lane; lanes only change their width."""
+    """`value` as the type `wanted`. A scalar fills every lane. A float must fit an integer."""
     if not isinstance(wanted, LanesType):
         return context.cast(builder, value, given, wanted)
     if not isinstance(given, LanesType):
@@ -49,11 +51,30 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
     if given == wanted:
         return value
     wider = wanted.scalar.bitwidth > given.scalar.bitwidth
+    to_float = isinstance(wanted.scalar, types.Float)
     if isinstance(given.scalar, types.Float):
-        resize = builder.fpext if wider else builder.fptrunc
+        change = (builder.fpext if wider else builder.fptrunc) if to_float else builder.fptosi
+    elif to_float:
+        change = builder.sitofp if given.scalar.signed else builder.uitofp
     else:
-        resize = (builder.sext if given.scalar.signed else builder.zext) if wider else builder.trunc
-    return resize(value, context.get_value_type(wanted))
+        change = (builder.sext if given.scalar.signed else builder.zext) if wider else builder.trunc
+    return change(value, context.get_value_type(wanted))
+
+
+@functools.cache
+def converter(dtype: DType) -> Callable[[Any], Any]:
+    """A function that gives lanes the type `dtype`."""
+
+    @intrinsic
+    def converted(typing: Any, value: Any) -> Any:
+        wanted = LanesType(getattr(types, dtype.name), value.count)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return convert(context, builder, args[0], value, wanted)
+
+        return wanted(value), emit
+
+    return converted
 
 
 def permute(builder: Any, vector: Any, order: Any) -> Any:
@@ -236,6 +257,8 @@ _arithmetic(operator.lshift, "shl", "")
 _arithmetic(operator.rshift, "ashr", "")  # for signed lanes
 _arithmetic(operator.truediv, "", "fdiv", types.float64)
 _comparison(operator.lt, "<")
+_comparison(operator.le, "<=")
 _comparison(operator.gt, ">")
+_comparison(operator.ge, ">=")
 _comparison(operator.eq, "==")
 _comparison(operator.ne, "!=")

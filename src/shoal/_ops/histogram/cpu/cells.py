@@ -1,0 +1,69 @@
+"""The CPU kernel that finds the cell of each sample.
+
+It takes a block of samples through one dimension at a time. Arithmetic guesses a window of bins,
+and comparisons with the edges settle which it is: one comparison, if the bins are nearly equal.
+"""
+
+from shoal._core.dtypes import FLOAT64, INT32, INT64, DType
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.floats import as_doubles
+from shoal._cpu.gathers import gather_all
+from shoal._cpu.intrinsics import address_of, lesser, pointer_to, prefetch, select
+from shoal._cpu.lanes import LANES, converter, lane_numbers, load, repeat, store
+from shoal._cpu.pointers import Pointer
+from shoal._ops.histogram.cpu.axes import RECORD
+
+# Samples whose cells are found at a time. More take first-level cache; fewer restart more loops.
+BLOCK = 512
+
+
+def find_cells(value: DType, packed: bool) -> Source:
+    """Give the samples [first, last) their cells, or -1. `cells` starts with that of `origin`."""
+    values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
+    words = RECORD.size // INT64.size
+
+    @as_written
+    @kernel(cells=INT32, records=INT64)
+    def find(
+        first: int, last: int, cells: Pointer, origin: int, records: Pointer, rank: int
+    ) -> None:
+        stride, zeros = rank if packed else 1, as_ints(repeat(0, LANES))
+        offsets = as_ints(lane_numbers(LANES)) * stride
+        while first < last:
+            end = lesser(first + BLOCK, last)
+            for dimension in range(rank):
+                record = records + dimension * words
+                reals = reals_at(address_of(record + 4))
+                values, edges = values_at(record[0]), reals_at(record[1])
+                bins, window = record[2], record[3]
+                low, high, step, scale, shift = reals[0], reals[1], reals[2], reals[3], reals[4]
+                top, at = as_doubles(zeros + (bins - window)), first
+                while at < end:
+                    left, here, out = end - at, values + at * stride, cells + (at - origin)
+                    if packed:
+                        final = zeros + (left - 1) * stride
+                        x = as_doubles(gather_all(here, lesser(offsets, final)))
+                    else:
+                        x = as_doubles(load(here, left, LANES))
+                    prefetch(here + (BLOCK * stride + dimension * packed * LANES), LANES)
+                    guess = (x - low) * scale + shift
+                    guess = select(guess > 0, guess, as_doubles(zeros))
+                    found = as_ints(select(guess < top, guess, top))
+                    if address_of(edges):
+                        span = window
+                        while span > 1:
+                            probes = found + (span >> 1)
+                            found = select(gather_all(edges, probes) <= x, probes, found)
+                            span -= span >> 1
+                    else:
+                        probes = found + (window - 1)
+                        found = select(as_doubles(probes) * step + low <= x, probes, found)
+                    inside = (x >= low) & (x <= high)
+                    if dimension:
+                        outer = load(out, left, LANES)
+                        inside, found = inside & (outer >= 0), outer * bins + found
+                    store(out, left, select(inside, found, zeros - 1))
+                    at += LANES
+            first = end
+
+    return find

@@ -1,0 +1,102 @@
+"""The CPU kernel that adds samples to their cells."""
+
+from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
+from shoal._cpu.compiler import Source, kernel
+from shoal._cpu.floats import as_doubles, lane_sum
+from shoal._cpu.intrinsics import (
+    call,
+    fill_range,
+    greater,
+    lesser,
+    pointer_to,
+    prefetch,
+    select,
+    stack_array,
+    trailing_zeros,
+)
+from shoal._cpu.lanes import LANES, converter, greatest_lane, lane_numbers, load, repeat, true_lanes
+from shoal._cpu.pointers import Pointer
+from shoal._ops.histogram.cpu.cells import BLOCK
+
+_ALL = (1 << LANES) - 1
+
+
+def add_samples(index: DType | None, weight: DType | None, total: DType, peaked: bool) -> Source:
+    """Run the tasks [first, last), each for a part of the samples, a row, and a range of cells.
+
+    Samples are their own cells if they have an `index` type, and otherwise `locate` finds those.
+    The first part goes to the outputs. Each of the others has `part_bytes` of `spare`, for its
+    totals and then, from `peaks_offset`, its peaks.
+    """
+    located, weighted, unsigned = index is None, weight is not None, index is UINT64
+    block, as_longs = stack_array(INT32, BLOCK), converter(INT64)
+    totals_at, peaks_at = pointer_to(total), pointer_to(INT64)
+
+    @kernel(samples=index or INT32, weights=weight or INT32)
+    def add(
+        first: int,
+        last: int,
+        samples: Pointer,
+        weights: Pointer,
+        totals: int,
+        peaks: int,
+        spare: int,
+        part_bytes: int,
+        peaks_offset: int,
+        rows: int,
+        length: int,
+        cells: int,
+        parts: int,
+        owners: int,
+        locate: int,
+        records: int,
+        rank: int,
+    ) -> None:
+        found = block()
+        for task in range(first, last):
+            owner, row, part = task % owners, task // owners % rows, task // owners // rows
+            low, high = cells * owner // owners, cells * (owner + 1) // owners
+            own = spare + (part - 1) * part_bytes
+            table = totals_at(own if part else totals) + row * cells
+            fill_range(table, low, high, 0)
+            begin = row * length + length * part // parts
+            stop, peak = row * length + length * (part + 1) // parts, repeat(-1, LANES)
+            while begin < stop:
+                end = lesser(begin + BLOCK, stop)
+                if located:
+                    call(locate, (begin, end, found, begin, records, rank))
+                ids = found if located else samples + begin
+                at = 0
+                while at < end - begin:
+                    left, here, amounts = end - begin - at, ids + at, weights + (begin + at)
+                    vector = as_longs(load(here, left, LANES))
+                    if not located:
+                        prefetch(here + BLOCK, LANES)
+                    if weighted:
+                        prefetch(amounts + BLOCK, LANES)
+                    if peaked:
+                        seen = select(vector < 0, INT32_MAX, vector) if unsigned else vector
+                        peak = select(lane_numbers(LANES) < left, greater(peak, seen), peak)
+                    owned = true_lanes((vector >= low) & (vector < high))
+                    owned &= (1 << lesser(left, LANES)) - 1
+                    if owned != _ALL:
+                        while owned:
+                            lane = trailing_zeros(owned)
+                            table[here[lane]] += amounts[lane] if weighted else 1
+                            owned &= owned - 1
+                    elif true_lanes(vector == here[0]) == _ALL:
+                        # Additions to one cell would each wait for the one before.
+                        if weighted:
+                            table[here[0]] += lane_sum(as_doubles(load(amounts, LANES, LANES)))
+                        else:
+                            table[here[0]] += LANES
+                    else:
+                        for lane in range(LANES):
+                            table[here[lane]] += amounts[lane] if weighted else 1
+                    at += LANES
+                begin = end
+            if peaked:
+                greatest = lesser(greatest_lane(peak), INT32_MAX)
+                peaks_at(own + peaks_offset if part else peaks)[row] = greatest
+
+    return add
