@@ -74,13 +74,15 @@ class Backend:
         return array.set_(storage, start // size, shape, [stride // size for stride in strides])
 
     def arrays(self, arguments):
-        """`arguments`, with the NumPy arrays among them converted. A broadcast stays one."""
-        return {
-            name: self._broadcast(value) if isinstance(value, np.ndarray) else value
-            for name, value in arguments.items()
-        }
+        """`arguments`, with the NumPy arrays among them, or in their lists, converted."""
+        return {name: self._converted(value) for name, value in arguments.items()}
 
-    def _broadcast(self, values):
+    def _converted(self, values):
+        """A broadcast stays one."""
+        if isinstance(values, list):
+            return list(map(self._converted, values))
+        if not isinstance(values, np.ndarray):
+            return values
         array = self.array(values[stored(values)])
         if array.shape == values.shape:
             return array

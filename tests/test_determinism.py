@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import shoal
-from tests.checks import assert_same
+from tests.checks import as_tuple, assert_same
+from tests.table.histogram import samples as histograms
 from tests.table.scatter import inputs
 from tests.table.scatter.inputs import Shapes
 from tests.table.scatter.reference import BY_OP
@@ -33,7 +34,7 @@ def assert_repeats(backend, operation, arguments):
     leaves = [given[name].requires_grad_() for name in operation.differentiable(given)]
     for run in range(100 if backend.name == "cuda" else 3):
         with shoal.options(deterministic=True, threads=1 + run % 3):
-            result = operation(**given)
+            result = as_tuple(operation(**given))[0]
             if upstream is None:
                 upstream = backend.array(noise(np.random.default_rng(0), *result.shape))
             arrays = result.detach(), *torch.autograd.grad(result, leaves, upstream)
@@ -84,6 +85,23 @@ def test_scatters_repeat(backend, count, op, layout):
     arguments = inputs.arguments(rng, op, shapes, "skew")
     arguments |= {name: noise(rng, *arguments[name].shape) for name in BY_OP[op].derivatives}
     assert_repeats(backend, BY_OP[op], arguments)
+
+
+@pytest.mark.parametrize(
+    ("make", "binning", "options"),
+    [
+        (histograms.line, "tenths", {}),
+        (histograms.line, "unequal", {}),
+        (histograms.line, "many", {"spread": "same"}),
+        (histograms.points, "tenths sevenths", {}),
+        (histograms.ids, 99, {"spread": "negative"}),
+    ],
+)
+def test_weighted_histograms_repeat(backend, count, make, binning, options):
+    """The weights are float64, since rounding to float32 would hide the order of a sum."""
+    sample = make(binning, (count,) if make is histograms.line else count, **options)
+    weights = np.random.default_rng(0).normal(size=count)
+    assert_repeats(backend, sample.operation, sample.arguments() | {"weights": weights})
 
 
 @pytest.mark.large

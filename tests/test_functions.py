@@ -30,7 +30,8 @@ def test_known_answer(backend, answer):
     results = as_tuple(answer.operation(**backend.arrays(answer.arguments)))
     references = as_tuple(answer.operation.reference(**answer.arguments))
     first, *others = as_tuple(answer.result)
-    expected = [np.array(first, answer.dtype), *(np.array(other, "int64") for other in others)]
+    others = [np.array(other, getattr(other, "dtype", "int64")) for other in others]
+    expected = [np.array(first, answer.dtype), *others]
     allowed = () if answer.exact else (answer.operation.ulps, answer.operation.floor)
     for result, reference, wanted in zip(results, references, expected, strict=True):
         assert_same(backend.numpy(result), wanted, *allowed)

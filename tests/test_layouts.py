@@ -76,8 +76,8 @@ def test_lists_join_the_first_operand(backend, sample):
 @every_sample
 def test_lists_alone_give_numpy(backend, sample):
     arguments = sample.arguments()
-    lists = {name: arguments[name].tolist() for name in array_names(arguments)}
-    arrays = {name: np.array(values) for name, values in lists.items()}
+    lists = {name: sample.operation.as_list(arguments[name]) for name in array_names(arguments)}
+    arrays = {name: np.array(arguments[name].tolist()) for name in lists}
     result = sample.operation(**arguments | lists)
     assert_matches(backend, result, sample.operation, arguments | arrays)
 

@@ -213,3 +213,26 @@ def test_distinct_values_are_not_counted_under_capture(backend, name):
     replay()
     torch.cuda.synchronize()
     assert result.tolist() == [1, 2, 4, 0]
+
+
+def test_histograms_read_nothing_under_capture(backend):
+    x, ids = backend.array([0, 1, 4], "float32"), backend.array([0, 2, 2])
+    edges = backend.array([0, 0.5, 4], "float64")
+
+    def count():
+        return shoal.histogram(x, edges)[0], shoal.bincount(ids, length=3)
+
+    def work():
+        with refused(shoal.InvalidProblemError, "histogram", "pass range"):
+            shoal.histogram(x)
+        with refused(shoal.InvalidProblemError, "histogramdd", "pass range"):
+            shoal.histogramdd([x, x], range=[(0, 1), None])
+        with refused(shoal.InvalidProblemError, "bincount", "pass length"):
+            shoal.bincount(ids, minlength=3)
+        return count()
+
+    count()
+    results, replay = SideStream(backend).capture(work)
+    replay()
+    torch.cuda.synchronize()
+    assert [result.tolist() for result in results] == [[1, 2], [1, 0, 2]]

@@ -6,9 +6,9 @@ A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILUR
 
 import pytest
 
-from tests.table import scatter, segment, sort, statistics, unique
+from tests.table import histogram, scatter, search, segment, sort, statistics, unique
 
-FAMILIES = (scatter, segment, sort, statistics, unique)
+FAMILIES = (histogram, scatter, search, segment, sort, statistics, unique)
 
 
 def rows(name, tag=None):

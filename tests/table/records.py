@@ -36,6 +36,7 @@ class Operation:
         derivatives: Those of the first result, by the name of the argument.
         keeps_bits: Results are copies of inputs, so zeros and NaNs are compared bit for bit.
         arrays: Takes the arrays to compare out of a result.
+        as_list: Gives the list that the function reads as it does an array.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Operation:
     derivatives: dict[str, Derivative] = field(default_factory=dict)
     keeps_bits: bool = False
     arrays: Callable = lambda result: result
+    as_list: Callable = np.ndarray.tolist
 
     def __call__(self, **arguments):
         return self.arrays(getattr(shoal, self.name)(**with_groups(arguments)))
@@ -92,8 +94,9 @@ class Sample(Row):
 class Answer(Row):
     """A small input with its result, and its gradient for `upstream`, worked out from the rules.
 
-    A tuple stands for several results: the first has `dtype`, and the others are int64. For several
-    differentiable arguments it stands for their gradients. Unless `exact`, all may be rounded.
+    A tuple stands for several results: the first has `dtype`, and the others are arrays or int64.
+    For several differentiable arguments it stands for their gradients. Unless `exact`, all may be
+    rounded.
     """
 
     arguments: dict

@@ -1,0 +1,128 @@
+"""Histograms in plain NumPy. Each function is the cells that it puts its samples in."""
+
+from dataclasses import replace
+from functools import partial, reduce
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.checks import is_float
+from tests.table.records import Derivative, Operation
+
+
+class Binned(NamedTuple):
+    cells: np.ndarray  # for each sample, its position in the flattened result; -1 for none
+    shape: tuple[int, ...]  # of the result
+    edges: tuple[np.ndarray, ...] = ()
+
+    def totals(self, weights):
+        inside = self.cells >= 0
+        weights = None if weights is None else np.asarray(weights, float)[inside]
+        totals = np.bincount(self.cells[inside], weights, prod(self.shape)).reshape(self.shape)
+        return totals.astype("int64" if weights is None else float)
+
+    def volumes(self):
+        return reduce(np.multiply.outer, map(np.diff, self.edges))
+
+    def sum(self, values):
+        """Over the cells of each histogram."""
+        return values.sum(tuple(range(-len(self.edges), 0)), keepdims=True)
+
+
+def edges_of(column, bins, ends):
+    if np.ndim(bins):
+        return np.array(bins, float)
+    if ends is None:
+        ends = (column.min(), column.max()) if column.size else (0, 1)
+    margin = 0.5 * (ends[0] == ends[1])
+    return np.linspace(ends[0] - margin, ends[1] + margin, bins + 1)
+
+
+def _binned(columns, bins, ranges):
+    edges = tuple(map(edges_of, columns, bins, ranges))
+    cells, inside = 0, True
+    for x, each in zip(columns, edges, strict=True):
+        inside &= (each[0] <= x) & (x <= each[-1])
+        cells = cells * (len(each) - 1) + np.searchsorted(each[1:-1], x, "right")
+    return Binned(np.where(inside, cells, -1), tuple(len(each) - 1 for each in edges), edges)
+
+
+def _histogram(x, bins=10, range=None, axis=None):
+    cells, (size,), edges = _binned([np.asarray(x, float)], [bins], [range])
+    if axis is None:
+        return Binned(cells, (size,), edges)
+    batch = np.delete(x.shape, axis).tolist()
+    starts = size * np.expand_dims(np.arange(prod(batch)).reshape(batch), axis)
+    return Binned(np.where(cells < 0, -1, starts + cells), (*batch, size), edges)
+
+
+def columns_of(sample):
+    if isinstance(sample, np.ndarray):
+        sample = sample.T if sample.ndim == 2 else [sample]
+    return [np.asarray(column, float) for column in sample]
+
+
+def _histogramdd(sample, bins=10, range=None):
+    columns = columns_of(sample)
+    bins = [bins] * len(columns) if isinstance(bins, int) else bins
+    return _binned(columns, bins, range or [None] * len(columns))
+
+
+def _bincount(x, minlength=0, length=None):
+    x = np.asarray(x)
+    length = max([minlength, *(i + 1 for i in x.tolist())]) if length is None else length
+    return Binned(np.where((x >= 0) & (x < length), x.astype("int64"), -1), (length,))
+
+
+@np.errstate(all="ignore")
+def _reference(locate, weights=None, density=False, **arguments):
+    binned = locate(**arguments)
+    hist = binned.totals(weights)
+    if density:
+        hist = hist / binned.sum(hist) / binned.volumes()
+    if weights is not None and is_float(dtype := np.asarray(weights).dtype):
+        hist = hist.astype(dtype)
+    return (hist, *binned.edges) if binned.edges else hist
+
+
+@np.errstate(invalid="ignore")
+def _jvp(locate, tangent, weights, density=False, **arguments):
+    binned = locate(**arguments)
+    totals, change = binned.totals(weights), binned.totals(tangent)
+    if not density:
+        return change
+    total = binned.sum(totals)
+    return (change - totals * binned.sum(change) / total) / total / binned.volumes()
+
+
+@np.errstate(invalid="ignore")
+def _vjp(locate, cotangent, weights, density=False, **arguments):
+    binned, cotangent = locate(**arguments), cotangent.astype(float)
+    if density:
+        totals, scaled = binned.totals(weights), cotangent / binned.volumes()
+        total = binned.sum(totals)
+        cotangent = (scaled - binned.sum(scaled * totals) / total) / total
+    return np.append(cotangent, 0)[binned.cells]
+
+
+def _operation(name, locate, **options):
+    """The samples' weights have exact sums, so results are compared bit for bit."""
+    derivatives = {"weights": Derivative(partial(_vjp, locate), partial(_jvp, locate))}
+    reference = partial(_reference, locate)
+    return Operation(name, reference, derivatives=derivatives, keeps_bits=True, **options)
+
+
+def _flattened(result):
+    hist, edges = result
+    assert isinstance(edges, list)
+    return hist, *edges
+
+
+HISTOGRAM = _operation("histogram", _histogram)
+HISTOGRAMDD = _operation(
+    "histogramdd", _histogramdd, arrays=_flattened, as_list=lambda values: values.T.tolist()
+)
+BINCOUNT = _operation("bincount", _bincount)
+DENSITY = {exact: replace(exact, ulps=8, keeps_bits=False) for exact in (HISTOGRAM, HISTOGRAMDD)}
+OPERATIONS = [HISTOGRAM, HISTOGRAMDD, BINCOUNT, *DENSITY.values()]

@@ -1,0 +1,29 @@
+"""Small searches, with the positions on the left side and on the right."""
+
+import numpy as np
+
+from tests.table.records import Answer
+from tests.table.search.reference import SEARCHSORTED
+from tests.table.segment.answers import INF, NAN
+
+
+def f32(*values):
+    return np.array(values, "float32")
+
+
+def answers(label, table, values, left, right, **options):
+    for side, positions in [("left", left), ("right", right)]:
+        arguments = {"sorted_seq": table, "values": values, "side": side, **options}
+        yield Answer(SEARCHSORTED, f"{label}-{side}", arguments, positions, dtype="int64")
+
+
+ANSWERS = [
+    *answers("duplicates", f32(1, 2, 2, 2, 5), f32(0, 2, 3, 5), [0, 1, 4, 4], [0, 4, 4, 5]),
+    *answers("signed_zero", f32(-1, 0.0, -0.0, 0.0), f32(-0.0, 0.0), [1, 1], [4, 4]),
+    *answers("nan", f32(-INF, 1, INF, -NAN, NAN), f32(-INF, INF, NAN), [0, 2, 3], [1, 3, 5]),
+    *answers("mixed_types", np.array([2**24 + 1], "int32"), f32(2**24), [0], [0]),
+    *answers("python_float", f32(0.1, 0.5), 0.1, 0, 0),  # the float32 is the greater
+    *answers("python_list", f32(0.1, 0.5), [0.5, 1e300], [1, 2], [2, 2]),
+    *answers("python_int", np.array([2**53, 2**53 + 1, 2**53 + 2]), 2**53 + 1, 1, 2),
+    *answers("sorter", f32(30, 10, 20), f32(20, 35), [1, 3], [2, 3], sorter=np.array([1, 2, 0])),
+]
