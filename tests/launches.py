@@ -9,7 +9,7 @@ class Recorder(list):
     def launch(self, launch, workspace, operands):
         self.append(launch.kernel)
 
-    def clear(self, address, size):
+    def clear(self, address, size, byte=0):
         pass
 
 

@@ -7,10 +7,14 @@ import pytest
 import shoal
 from shoal._core.dtypes import INT32, INT64
 from shoal._cuda import compiler
+from shoal._ops.histogram.params import Dimension, Edges, Histogram
+from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
 from shoal._ops.indexing.params import Place
 from shoal._ops.indexing.primitives import PLACE
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
+from shoal._ops.search.params import Search
+from shoal._ops.search.primitives import SEARCH
 from shoal._ops.segment.params import Cofactors, Dot, Normalise, Pick, Reduce, Spread, Summarise
 from shoal._ops.segment.primitives import COFACTORS, DOT, NORMALISE, PICK, REDUCE, SPREAD, SUMMARISE
 from shoal._ops.sort.params import Sort
@@ -43,6 +47,13 @@ PROBLEMS = {
     "gather": (GATHER, Gather(-2), TABLE, spec("int64", N, 6)),
     "scatter": (SCATTER, Scatter(-2, "mean", False), TABLE, spec("int64", N, 6), ROWS),
     "scatter_max": (SCATTER, Scatter(-1, "max"), spec("float64", S), IDS, spec("float64", N)),
+    "search": (SEARCH, Search(True, INT64), spec("int32", N), spec("float16", N), IDS),
+    "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, peak=True), IDS, None, IDS),
+    "histogram": (
+        *(HISTOGRAM, Histogram((Dimension(S, (0, 1)), Dimension(S)), packed=True)),
+        *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),
+    ),
+    "edges": (EDGES, Edges(Dimension(S, (0, 1))), spec("float64", 0)),
     "network": (SORT, Sort(True, INT64), spec("int64", S, 30)),
     "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),
     "block": (SORT, Sort(False, INT32), spec("float64", 3, 1200)),

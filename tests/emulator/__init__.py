@@ -85,5 +85,5 @@ class EmulatedGpu:
             fault = runtime().launch(entry, ctypes.c_void_p(words[-1]), *sizes, next(self.seeds))
         assert not fault, f"{kernel.name}: {FAULTS[fault]}"
 
-    def clear(self, address, size):
-        ctypes.memset(address, 0, size)
+    def clear(self, address, size, byte=0):
+        ctypes.memset(address, byte, size)

@@ -110,6 +110,19 @@ T square_root(T x) {
   return __builtin_sqrt(x);
 }
 
+template <class T>
+T magnitude(T x) {
+  return __builtin_fabs(x);
+}
+inline int nearest_int(float64 x) {
+  return x == x ? max(-0x1p31, min(__builtin_rint(x), 0x1p31 - 1)) : 0;
+}
+inline float64 __dadd_rn(float64 a, float64 b) { return a + b; }
+inline float64 __dmul_rn(float64 a, float64 b) { return a * b; }
+inline float32 __double2float_ru(float64 x) {
+  return float32(x) < x ? __builtin_nextafterf(x, __builtin_inff()) : x;
+}
+
 inline void store_word(Quad* to, Quad quad) { *to = quad; }
 template <class T>
 T load_fresh(const T* from) {

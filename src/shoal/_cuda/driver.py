@@ -125,8 +125,8 @@ class _Stream:
         function = self._gpu.function(launch.kernel)
         _checked(driver.cuLaunchKernel(function, *launch.grid, self._stream, parameters, 0))
 
-    def clear(self, address: int, size: int) -> None:
-        _checked(driver.cuMemsetD8Async(address, 0, size, self._stream))
+    def clear(self, address: int, size: int, byte: int = 0) -> None:
+        _checked(driver.cuMemsetD8Async(address, byte, size, self._stream))
 
 
 class _VisitingStream(_Stream):
@@ -136,9 +136,9 @@ class _VisitingStream(_Stream):
         with self._gpu.current():
             super().launch(launch, workspace, operands)
 
-    def clear(self, address: int, size: int) -> None:
+    def clear(self, address: int, size: int, byte: int = 0) -> None:
         with self._gpu.current():
-            super().clear(address, size)
+            super().clear(address, size, byte)
 
 
 class _Rehearsal:
@@ -150,5 +150,5 @@ class _Rehearsal:
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
         self._gpu.function(launch.kernel)
 
-    def clear(self, address: int, size: int) -> None:
+    def clear(self, address: int, size: int, byte: int = 0) -> None:
         return

@@ -8,7 +8,6 @@ Underscores vanish, so `index_` spares the method of tuples and gives `Index`.
 """
 
 import functools
-import itertools
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,13 +29,14 @@ class Module:
 
     @functools.cached_property
     def fields(self) -> dict[str, int]:
-        """The position of each field of `Args`, in words. That of "" is its end."""
+        """The position of each field of `Args`, and of each `field[i]`. That of "" is its end."""
         text = re.sub(r"//.*", "", self._args.read_text()).partition("struct Args {")[2]
-        names, counts = zip(
-            *re.findall(r"(\w+)(?:\[(\d+)])?;", text.partition("}")[0]), strict=True
-        )
-        starts = itertools.accumulate((int(count or 1) for count in counts), initial=0)
-        return dict(zip((*names, ""), starts, strict=True))
+        fields = {"": 0}
+        for name, count in re.findall(r"(\w+)(?:\[(\d+)])?;", text.partition("}")[0]):
+            fields[name], words = fields[""], int(count or 1)
+            fields |= {f"{name}[{at}]": fields[name] + at for at in range(words)}
+            fields[""] += words
+        return fields
 
     @property
     def folders(self) -> tuple[Path, ...]:

@@ -57,5 +57,5 @@ class Queue(Protocol):
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
         """Run a kernel. `operands` holds the addresses of the remaining fields of its `Args`."""
 
-    def clear(self, address: int, size: int) -> None:
-        """Set `size` bytes to zero."""
+    def clear(self, address: int, size: int, byte: int = 0) -> None:
+        """Set `size` bytes to `byte`."""

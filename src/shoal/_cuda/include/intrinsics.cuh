@@ -35,6 +35,12 @@ __forceinline__ float64 logarithm(float64 x) { return log(x); }
 __forceinline__ float32 square_root(float32 x) { return sqrtf(x); }
 __forceinline__ float64 square_root(float64 x) { return sqrt(x); }
 
+__forceinline__ float32 magnitude(float32 x) { return fabsf(x); }
+__forceinline__ float64 magnitude(float64 x) { return fabs(x); }
+// It saturates. What NaN gives is not to be relied on.
+__forceinline__ int nearest_int(float32 x) { return __float2int_rn(x); }
+__forceinline__ int nearest_int(float64 x) { return __double2int_rn(x); }
+
 // The block's dynamic shared memory.
 __forceinline__ uint8* dynamic_shared() {
   extern __shared__ Quad dynamic_quads[];

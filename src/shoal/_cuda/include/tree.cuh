@@ -1,0 +1,39 @@
+// A search tree in shared memory, in breadth-first order. The first steps of a warp then read
+// neighbouring words, where those of a bisection would all read one bank.
+#pragma once
+
+#include "types.cuh"
+
+template <class Key>
+struct Tree {
+  Key* nodes;  // from 1 to 2^levels - 1
+  int levels;
+
+  // The whole block calls this, and then a barrier. `pad` follows the `count` keys.
+  template <class KeyAt>
+  __forceinline__ void build(int count, Key pad, KeyAt key_at) const {
+#pragma unroll 4
+    for (int rank = threadIdx.x + 1; rank < 1 << levels; rank += kThreads) {
+      const int height = __ffs(rank);
+      nodes[(rank + (1 << levels)) >> height] = rank <= count ? key_at(rank - 1) : pad;
+    }
+  }
+
+  // For each query, how many keys `precede(key, query)`. The searches go down together.
+  template <int kQueries, class Precedes>
+  __forceinline__ void count(const Key (&queries)[kQueries], uint32 (&counts)[kQueries],
+                             Precedes precedes) const {
+    constexpr uint32 kSize = sizeof(Key);
+    const uint8* bytes = reinterpret_cast<const uint8*>(nodes);
+    for (uint32& at : counts) at = kSize;
+#pragma unroll 2
+    for (int level = 0; level < levels; ++level) {
+#pragma unroll
+      for (int i = 0; i < kQueries; ++i) {
+        const Key key = *reinterpret_cast<const Key*>(bytes + counts[i]);
+        counts[i] = 2 * counts[i] + (precedes(key, queries[i]) ? kSize : 0);
+      }
+    }
+    for (uint32& at : counts) at = at / kSize - (1u << levels);
+  }
+};

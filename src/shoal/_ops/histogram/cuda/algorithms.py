@@ -1,0 +1,178 @@
+"""Launches the histogram kernels."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import DTYPES, FLOAT64, INT32, INT64, DType, counter_dtype
+from shoal._core.primitive import Spec
+from shoal._core.sizes import Arena, ceil_div
+from shoal._cuda.module import Module
+from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._ops.histogram.cuda import tuning
+from shoal._ops.histogram.cuda.binning import binning_of, linspace_words
+from shoal._ops.histogram.cuda.parts import share_out
+from shoal._ops.histogram.params import Dimension, Histogram, points_of, split
+from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
+from shoal._ops.segment.cuda.terms import Terms
+
+_COUNT, _LABEL = (
+    Module(__file__, f"{name}.cuh", args="binning.cuh") for name in ("count", "label")
+)
+_EDGES = Module(__file__, "edges.cuh")
+
+
+class _Settings(NamedTuple):
+    value: DType
+    real: DType
+    weight: DType
+    total: DType
+    label: DType
+    dimensions: int
+    searched: int
+    trees: bool
+    packed: bool
+    integers: bool
+    peak: bool
+    weighted: bool
+    several_rows: bool
+    whole: bool
+    threads: int
+    items: int
+    resident_blocks: int
+
+
+class _Binned(Algorithm):
+    """One pass over the samples. With a `label` type it writes their cells; otherwise it counts."""
+
+    def __init__(
+        self,
+        facts: DeviceFacts,
+        params: Histogram,
+        inputs: tuple[Any, ...],
+        label: DType | None,
+        **sizes: int,
+    ) -> None:
+        ((sample, *_), _, weights), cells = split(params, inputs), params.cells
+        *batch, length = points_of(params, sample.shape)
+        self._params, self._rows, self._launch = params, prod(batch), None
+        self.accumulator = total = FLOAT64 if weights else params.count_dtype
+        self._output_bytes = self._rows * cells * total.size
+        count = len(params.dimensions)
+        self._names = [f"samples[{at}]" for at in range(1 if params.packed else count)]
+        self._names += [*(f"edges[{at}]" for at in range(count)), "weights"]
+        self.is_whole = False
+        if not length:
+            return
+
+        binning = binning_of(facts, params, sample.dtype)
+        words = count * ceil_div(binning.real.size, 4) + 2 * bool(weights)
+        items = max(min(tuning.VALUES // words, tuning.MOST_ITEMS), 1)
+        slot_bytes, room = (
+            8 if weights else 4,
+            0 if label else facts.shared_bytes - binning.tree_bytes,
+        )
+        parts = share_out(
+            facts, self._rows, length, cells, tuning.THREADS * items, slot_bytes, room
+        )
+        self.is_whole = parts.is_whole(cells)
+        settings = _Settings(
+            value=sample.dtype,
+            real=binning.real,
+            weight=weights.dtype if weights else FLOAT64,
+            total=total if weights else DTYPES[f"u{total.name}"],
+            label=label or INT32,
+            dimensions=count,
+            searched=binning.searched,
+            trees=binning.tree_bytes > 0,
+            packed=params.packed,
+            integers=params.integers,
+            peak=params.peak,
+            weighted=weights is not None,
+            several_rows=parts.block_rows > 1,
+            whole=self.is_whole,
+            threads=tuning.THREADS,
+            items=items,
+            resident_blocks=tuning.RESIDENT_BLOCKS,
+        )
+        kernel = Kernel(_LABEL, "label", settings) if label else Kernel(_COUNT, "count", settings)
+        sizes |= {"rows": self._rows, "length": length, "cells": cells, **parts._asdict()}
+        fields: dict[str, Any] = {
+            **sizes,
+            "tree_bytes": binning.tree_bytes,
+            "dimensions": binning.words,
+        }
+        blocks = ceil_div(self._rows, parts.block_rows) * parts.parts
+        shared_bytes = binning.tree_bytes + parts.shared_bytes(cells, slot_bytes)
+        self._launch = Launch(kernel, blocks, fields, None, shared_bytes)
+
+    def _bin(self, queue: Queue, operands: tuple[int, ...], **written: int) -> None:
+        if self._params.peak:
+            queue.clear(operands[-1], self._rows * INT64.size, byte=0xFF)
+            written["peak"] = operands[-1]
+        if self._launch:
+            queue.launch(self._launch, 0, dict(zip(self._names, operands, strict=False)) | written)
+
+
+class AtomicCounts(_Binned):
+    def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
+        super().__init__(facts, params, inputs, None)
+        self.name = "shared_atomics" if self.is_whole else "atomics"
+        self.deterministic = inputs[-1] is None
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        output = operands[len(self._names)]
+        queue.clear(output, self._output_bytes)
+        self._bin(queue, operands, output=output)
+
+
+class SortedWeights(_Binned):
+    """Sums the weights as a segment reduction, whose ids are the cells of all rows."""
+
+    def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
+        shape = inputs[-1].shape
+        segments, arena = prod(shape[:-1]) * params.cells, Arena()
+        labels, copies = (
+            Spec((prod(shape),), counter_dtype(segments)),
+            Spec((prod(shape),), FLOAT64),
+        )
+        super().__init__(facts, params, inputs, labels.dtype, row_labels=params.cells)
+        self._reduce = SortedReduce(
+            facts, Reduction("sum", "unsorted", segments), Terms(copies), labels
+        )
+        self.name = f"label+{self._reduce.name}"
+        arena.take(self._reduce.workspace_bytes)
+        self._labels, self._copies = arena.take(labels.nbytes), arena.take(copies.nbytes)
+        self.workspace_bytes = arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        labels, copies = workspace + self._labels, workspace + self._copies
+        self._bin(queue, operands, labels=labels, copies=copies)
+        self._reduce.run(queue, workspace, copies, labels, 0, 0, operands[len(self._names)])
+
+
+class LabelSamples(_Binned):
+    name = "label"
+
+    def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
+        super().__init__(facts, params._replace(peak=False), inputs, INT32)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self._bin(queue, operands, labels=operands[-1])
+
+
+class _EdgeSettings(NamedTuple):
+    threads: int = 256
+
+
+class WriteEdges(Algorithm):
+    name = "linspace"
+    accumulator = FLOAT64
+
+    def __init__(self, dimension: Dimension) -> None:
+        kernel = Kernel(_EDGES, "write_edges", settings := _EdgeSettings())
+        blocks = ceil_div(dimension.bins + 1, settings.threads)
+        self._launch = Launch(kernel, blocks, {"linspace": linspace_words(dimension)})
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        queue.launch(self._launch, workspace, {"output": operands[-1]})

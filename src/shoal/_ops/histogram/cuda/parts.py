@@ -1,0 +1,54 @@
+"""How the samples are shared out among blocks, and how much of the table each block keeps."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import INT32_COUNTER_LIMIT
+from shoal._core.sizes import ceil_div, power_of_two, round_up
+from shoal._cuda.module import WARP
+from shoal._ops.histogram.cuda import tuning
+
+_TAG_BYTES = 4
+
+
+class Parts(NamedTuple):
+    """The fields of `Args` with these names. Unless the slots are `whole`, they are sampled."""
+
+    block_rows: int
+    parts: int
+    part_length: int
+    slots: int = 0
+    replicas: int = 1
+
+    def is_whole(self, cells: int) -> bool:
+        return self.slots == self.block_rows * cells
+
+    def shared_bytes(self, cells: int, slot_bytes: int) -> int:
+        return self.slots * (self.replicas * slot_bytes + _TAG_BYTES * (not self.is_whole(cells)))
+
+
+def share_out(
+    facts: DeviceFacts, rows: int, length: int, cells: int, batch: int, slot_bytes: int, room: int
+) -> Parts:
+    """A block takes `batch` samples at once, and has `room` bytes for slots."""
+    blocks = facts.multiprocessors * tuning.RESIDENT_BLOCKS * tuning.WAVES
+    dense = cells <= tuning.CELLS_PER_SAMPLE * length
+    most = min(batch * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
+    if dense and room:
+        most = min(most, min(room, tuning.SHORT_ROW_BYTES) // (max(cells, 1) * slot_bytes))
+    if (block_rows := min(most, INT32_COUNTER_LIMIT // max(cells, 1))) > 1:
+        return Parts(block_rows, 1, length, block_rows * cells if dense and room else 0)
+
+    wanted = max(ceil_div(length, ceil_div(blocks, rows)), tuning.THREADS * tuning.LEAST_ITEMS)
+    part = min(round_up(wanted, tuning.THREADS), INT32_COUNTER_LIMIT, length)
+    parts = Parts(1, ceil_div(length, part), part)
+    if cells * slot_bytes <= room and cells <= tuning.CELLS_PER_SAMPLE * part:
+        copies = min(
+            min(room, tuning.REPLICATED_BYTES) // slot_bytes, part // tuning.SAMPLES_PER_REPLICA
+        )
+        replicas = power_of_two(min(copies // max(cells, 1), WARP) + 1) // 2
+        return parts._replace(slots=cells, replicas=max(replicas, 1))
+    slots = min(
+        tuning.SAMPLED_SLOTS, part // tuning.SAMPLES_PER_SLOT, room // (slot_bytes + _TAG_BYTES)
+    )
+    return parts._replace(slots=slots)
