@@ -107,3 +107,9 @@ def test_the_peak_is_found_in_any_part():
         with pytest.raises(shoal.InvalidProblemError):
             shoal.bincount(ids)
     assert shoal.bincount(np.array([-3, -1])).size == 0
+
+
+@pytest.mark.large
+def test_counts_pass_32_bits():
+    with shoal.options(threads=1):
+        assert shoal.bincount(np.zeros(2**31 + 8, np.uint8)).tolist() == [2**31 + 8]

@@ -21,6 +21,8 @@ kernel_in = kernels_in(__package__)
 # Explicit edges are measured for more samples than this, and than there are edges. Lower shortens
 # the searches of smaller calls, and adds the measuring to them.
 MIN_MEASURED_SAMPLES = 8192
+# More take fewer calls of NumPy, and more cache.
+EDGES_AT_A_TIME = 1 << 15
 # In bins, far more than the rounding error of a guess.
 _MARGIN = 0.25
 
@@ -51,6 +53,10 @@ def _axis(edges: int, bins: int, low: float, high: float, early: float, late: fl
     return Axis(edges, bins, window, low, high, step, 1 / step if step else 0, -late - _MARGIN)
 
 
+def _integer_axis(dimension: Dimension) -> Axis:
+    return Axis(0, dimension.bins, 1, low=0, high=dimension.bins - 1, step=1, scale=1, shift=0)
+
+
 def _equal_axis(dimension: Dimension) -> Axis | None:
     """None unless the bins are so wide that rounding moves no edge by `_MARGIN` of one."""
     if dimension.range is None:
@@ -73,10 +79,21 @@ def _explicit_axis(address: int, bins: int, samples: int) -> Axis:
 
 
 def _write_edges(address: int, dimension: Dimension) -> int:
+    """The arithmetic of `numpy.linspace`, without a second array of that size."""
     assert dimension.range
-    with np.errstate(all="ignore"):
-        edges = np.linspace(*dimension.range, dimension.bins + 1)
-    view(address, len(edges), FLOAT64)[:] = edges
+    bins, (low, high), step = dimension.bins, dimension.range, dimension.step
+    edges = view(address, bins + 1, FLOAT64)
+
+    def write(first: int, last: int) -> None:
+        with np.errstate(all="ignore"):
+            for at in range(first, last, EDGES_AT_A_TIME):
+                end = min(at + EDGES_AT_A_TIME, last)
+                numbers = np.arange(at, end, dtype=float)
+                offsets = numbers * step if step else numbers / bins * (high - low)
+                np.add(offsets, low, out=edges[at:end])
+
+    parallel(write, bins, edges.nbytes)
+    edges[bins] = high
     return address
 
 
@@ -87,7 +104,8 @@ class Locator:
         self._params, self._size = params, sample.dtype.size
         self.count = math.prod(points_of(params, sample.shape))
         self.kernel = kernel_in("cells.find_cells", ordered_as(sample.dtype), params.packed)
-        self._equal = [_equal_axis(dimension) for dimension in params.dimensions]
+        describe = _integer_axis if params.integers else _equal_axis
+        self._equal = [describe(dimension) for dimension in params.dimensions]
         self._offsets = [
             arena.take((bins + 1) * FLOAT64.size if ends and not axis else 0)
             for (bins, ends), axis in zip(params.dimensions, self._equal, strict=True)

@@ -52,7 +52,8 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
         records: int,
         rank: int,
     ) -> None:
-        found = block()
+        # `found` has the cells of the samples [origin, ready), which may span many short rows.
+        found, origin, ready = block(), 0, 0
         for task in range(first, last):
             owner, row, part = task % owners, task // owners % rows, task // owners // rows
             low, high = cells * owner // owners, cells * (owner + 1) // owners
@@ -63,9 +64,10 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
             stop, peak = row * length + length * (part + 1) // parts, repeat(-1, LANES)
             while begin < stop:
                 end = lesser(begin + BLOCK, stop)
-                if located:
-                    call(locate, (begin, end, found, begin, records, rank))
-                ids = found if located else samples + begin
+                if located and (begin < origin or end > ready):
+                    origin, ready = begin, lesser(begin + BLOCK, rows * length)
+                    call(locate, (origin, ready, found, origin, records, rank))
+                ids = found + (begin - origin) if located else samples + begin
                 at = 0
                 while at < end - begin:
                     left, here, amounts = end - begin - at, ids + at, weights + (begin + at)

@@ -49,14 +49,13 @@ def search_rows(
         row_queries: int,
         count: int,
     ) -> None:
+        final_row = repeat(count // row_queries - 1, QUERIES)
         while first < last:
             values = as_compared(load(queries + first, last - first, QUERIES))
             starts = as_counters(repeat(0, QUERIES))
             if row_queries < count:
                 rows = quotients(first, row_queries, QUERIES)
-                starts = (
-                    as_counters(lesser(rows, repeat(count // row_queries - 1, QUERIES))) * length
-                )
+                starts = as_counters(lesser(rows, final_row)) * length
             # The answer is one of the `span` from `found` on.
             found, span = starts, length + 1
             while span > 1:
@@ -65,9 +64,7 @@ def search_rows(
                 if indirect:
                     named = as_longs(gather_all(sorter, probes))
                     inside = (named >= 0) & (named < length)
-                    listed = gather_all(
-                        table, as_longs(starts) + select(inside, named, named ^ named)
-                    )
+                    listed = gather_all(table, select(inside, starts + named, starts))
                     entries = select(inside, as_compared(listed), as_compared(repeat(0, QUERIES)))
                 else:
                     entries = as_compared(gather_all(table, probes))
