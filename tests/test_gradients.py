@@ -157,6 +157,13 @@ class TestCalculus:
     def test_grad(self, point):
         point.assert_close(func.grad(point.loss)(point.x), point.loss_gradient(point.values))
 
+    @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+    def test_vjp(self, point, mode):
+        _, pull_back = func.vjp(point.loss, point.x)
+        with mode():
+            (gradient,) = pull_back(point.x.new_ones(()))
+        point.assert_close(gradient, point.loss_gradient(point.values))
+
     def test_jvp(self, backend, point):
         tangent = point.like(point.values)
         _, change = func.jvp(point.f, (point.x,), (backend.array(tangent),))

@@ -165,3 +165,10 @@ class TestLarge:
         result.sum().backward()
         assert (result.tolist(), weights.grad.tolist()) == ([[3] * 128], [128, 0, 128])
         assert data.grad[[0, 1, -1], -1].tolist() == [5, 0, 3]
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 1), (3, 2, 1)])
+def test_weights_may_end_in_axes_of_one(backend, shape):
+    data, weights = np.arange(24.0).reshape(3, 2, 4), np.arange(np.prod(shape)).reshape(shape) + 1.0
+    result = shoal.segment_sum(backend.array(data), [0, 0, 0], weights=backend.array(weights))
+    np.testing.assert_array_equal(backend.numpy(result)[0], (data * weights).sum(0))

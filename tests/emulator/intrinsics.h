@@ -123,6 +123,14 @@ inline float32 __double2float_ru(float64 x) {
   return float32(x) < x ? __builtin_nextafterf(x, __builtin_inff()) : x;
 }
 
+inline uint32 shared_address(const void* at) {
+  return static_cast<const uint8*>(at) - dynamic_shared();
+}
+template <class T>
+T load_shared(uint32 address) {
+  return *reinterpret_cast<const T*>(dynamic_shared() + address);
+}
+
 inline void store_word(Quad* to, Quad quad) { *to = quad; }
 template <class T>
 T load_fresh(const T* from) {

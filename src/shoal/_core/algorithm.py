@@ -52,6 +52,10 @@ class Algorithm(ABC):
     def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
         """Raise if the contents of the inputs make `run` raise. Writes nothing."""
 
+    def rehearse(self, queue: Any, *operands: int) -> None:
+        """Pass a queue that only loads kernels all that this might need, whatever its strides."""
+        self.run(queue, 0, *operands)
+
     @abstractmethod
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         """Write every element of the outputs, using the back end's `queue`."""

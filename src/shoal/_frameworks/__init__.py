@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import INT64, DType, promoted, scalar_bits
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._frameworks.base import Framework
@@ -65,11 +65,10 @@ def unify_exactly(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequ
     framework, arrays = unify(names, *operands)
     if arrays is operands:
         return framework, arrays
-    return framework, [_exactly(framework, *pair) for pair in zip(arrays, operands, strict=True)]
-
-
-def _exactly(framework: Framework, array: Array, given: Any) -> Array:
-    return array if array is given else framework.adopt(np.asarray(given), framework.device(array))
+    return framework, [
+        array if array is given else _like(framework, array, _adopt(NUMPY, "cpu", given, name))
+        for name, array, given in zip(names, arrays, operands, strict=True)
+    ]
 
 
 def as_indices(framework: Framework, array: Array, given: Any) -> Array:
@@ -78,14 +77,23 @@ def as_indices(framework: Framework, array: Array, given: Any) -> Array:
 
 
 def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name: str) -> Array:
-    """What `unify` made of `given`, cast to `dtype`. A list is rounded only once."""
-    exact = _exactly(framework, array, given)
-    found = framework.spec(exact, name)
-    if found.dtype.is_float and not dtype.is_float and (array is given or found.nbytes):
-        raise UnsupportedError(
-            f"{name} has type {found.dtype}; it must be of whole numbers, to become {dtype}"
-        )
-    return exact if found.dtype is dtype else framework.cast(exact, dtype)
+    """What `unify` made of `given`, cast to `dtype`. A list is rounded once, and nothing wraps."""
+    if array is given:
+        found = framework.spec(array, name).dtype
+        if not dtype.is_float and promoted(found, dtype) is not dtype:
+            raise UnsupportedError(f"{name} has type {found}, which {dtype} does not hold; cast it")
+        return array if found is dtype else framework.cast(array, dtype)
+    values = _adopt(NUMPY, "cpu", given, name)
+    if NUMPY.spec(values, name).nbytes and not dtype.is_float:
+        if values.dtype.kind == "f":
+            raise UnsupportedError(f"{name} has type {values.dtype}, which {dtype} does not hold")
+        for extreme in (values.min(), values.max()):
+            scalar_bits(extreme, dtype, f"a value in {name}")
+    return framework.cast(_like(framework, array, values), dtype)
+
+
+def _like(framework: Framework, array: Array, values: np.ndarray) -> Array:
+    return framework.adopt(values, framework.device(array))
 
 
 def _adopt(framework: Framework, device: str, values: Any, argument: str) -> Array:

@@ -110,7 +110,8 @@ class Framework(ABC):
         name = self.device(inputs[0])
         device = DEVICES[name]
         if primitive.in_place:
-            inputs = [self._starting_from(inputs[0], out, name), *inputs[1:]]
+            initial, *others = inputs
+            inputs = [self._copy_of(initial, name) if out is None else out, *others]
         operands, held, outputs = [], [], []
         for array in inputs:
             if array is None:
@@ -131,6 +132,8 @@ class Framework(ABC):
             size = algorithm.workspace_bytes + WORKSPACE_ALIGNMENT
             workspace = self.empty(Spec((size,), UINT8), name)
             start = round_up(self.address(workspace), WORKSPACE_ALIGNMENT)
+        if out is not None and out is not initial:  # last, so that a failure leaves it as it was
+            self.assign(out, initial)
         algorithm.run(device.queue(self.stream(name)), start, *operands)
         return outputs
 
@@ -169,18 +172,12 @@ class Framework(ABC):
         check_written({**buffers, "out": target}, ["out"])
         return target, is_first
 
-    def _starting_from(self, array: Array, out: Array, device: str) -> Array:
-        if out is None:
-            on_cpu = device == "cpu" and self.is_dense(array)
-            return self._duplicate(array) if on_cpu else self.densified(array)
-        if out is not array:
-            self.assign(out, array)
-        return out
-
-    def _duplicate(self, dense: Array) -> Array:
+    def _copy_of(self, array: Array, device: str) -> Array:
         """On the CPU shoal's threads copy: PyTorch's would then spin on the kernel's cores."""
-        copy = self.empty(spec := self.spec(dense, "an input"), "cpu")
-        parallel(_copy_bytes, spec.nbytes, spec.nbytes, self.address(copy), self.address(dense))
+        if device != "cpu" or not self.is_dense(array):
+            return self.densified(array)
+        copy = self.empty(spec := self.spec(array, "an input"), "cpu")
+        parallel(_copy_bytes, spec.nbytes, spec.nbytes, self.address(copy), self.address(array))
         return copy
 
 

@@ -177,7 +177,9 @@ class _Caller:
     xp = torch
 
     def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
-        return ADAPTER.apply(primitive, params, inputs, ADAPTER.specs(inputs), self.deterministic)
+        # What `torch.func.vjp` saved outlives its transform, in wrappers that have no memory.
+        arrays = [x if x is None else _functorch.unwrap_if_dead(x) for x in inputs]
+        return ADAPTER.apply(primitive, params, arrays, ADAPTER.specs(arrays), self.deterministic)
 
     def cast(self, array: Array, dtype: Any) -> Array:
         return array.to(dtype)

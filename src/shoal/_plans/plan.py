@@ -125,7 +125,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
             raise WorkspaceTooSmallError(message, needed, limit)
         if (rehearsal := DEVICES[device].rehearsal()) is not None:
             for schedule in self._schedules.values():
-                schedule.run(rehearsal, dict.fromkeys(schedule.specs, 0), 0)
+                schedule.rehearse(rehearsal)
 
     def workspace_size(self) -> int:
         """The bytes of uint8 scratch memory that `run` needs. Its contents do not matter."""

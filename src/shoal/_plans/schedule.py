@@ -82,6 +82,10 @@ class Schedule:
         for algorithm, operands in self._steps:
             algorithm.check(queue, *(at[slot] for slot in operands))
 
+    def rehearse(self, queue: Any) -> None:
+        for algorithm, operands in self._steps:
+            algorithm.rehearse(queue, *[0] * len(operands))
+
     def run(self, queue: Any, addresses: Mapping[str, int], workspace: int) -> None:
         start = round_up(workspace, WORKSPACE_ALIGNMENT)
         at = self._addresses(addresses, start)

@@ -47,6 +47,13 @@ __forceinline__ uint8* dynamic_shared() {
   return reinterpret_cast<uint8*>(dynamic_quads);
 }
 
+// Addresses in shared memory as numbers, for arithmetic that pointers do not allow.
+__forceinline__ uint32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+template <class T>
+__forceinline__ T load_shared(uint32 address) {
+  return *static_cast<const T*>(__cvta_shared_to_generic(address));
+}
+
 // Stores to global memory. The compiler would split an assignment of a quad into four.
 __forceinline__ void store_word(Quad* to, Quad quad) {
   asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(quad.x), "r"(quad.y),
@@ -84,10 +91,8 @@ __forceinline__ void store_fresh(uint64* to, uint64 value) {
 // Starts a copy from global to shared memory, which `await_copies` completes for this thread.
 __forceinline__ void start_copy(Quad* to, const Quad* from) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(uint32(__cvta_generic_to_shared(to))),
-      "l"(from)
-      : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+               : "memory");
 #else
   *to = *from;
 #endif

@@ -2,7 +2,7 @@
 // neighbouring words, where those of a bisection would all read one bank.
 #pragma once
 
-#include "types.cuh"
+#include "intrinsics.cuh"
 
 template <class Key>
 struct Tree {
@@ -23,17 +23,19 @@ struct Tree {
   template <int kQueries, class Precedes>
   __forceinline__ void count(const Key (&queries)[kQueries], uint32 (&counts)[kQueries],
                              Precedes precedes) const {
+    // Each search holds the address of its node, which doubles about the tree's own.
     constexpr uint32 kSize = sizeof(Key);
-    const uint8* bytes = reinterpret_cast<const uint8*>(nodes);
-    for (uint32& at : counts) at = kSize;
+    const uint32 base = shared_address(nodes);
+    for (uint32& at : counts) at = base + kSize;
 #pragma unroll 2
     for (int level = 0; level < levels; ++level) {
 #pragma unroll
       for (int i = 0; i < kQueries; ++i) {
-        const Key key = *reinterpret_cast<const Key*>(bytes + counts[i]);
-        counts[i] = 2 * counts[i] + (precedes(key, queries[i]) ? kSize : 0);
+        const bool passed = precedes(load_shared<Key>(counts[i]), queries[i]);
+        counts[i] = 2 * counts[i] - base;
+        if (passed) counts[i] += kSize;
       }
     }
-    for (uint32& at : counts) at = at / kSize - (1u << levels);
+    for (uint32& at : counts) at = (at - base - (kSize << levels)) / kSize;
   }
 };

@@ -73,17 +73,14 @@ def _histogram(
     sizes = [dimension.bins for dimension in dimensions]
     binning.check_cells(sizes, prod(batch))
 
-    @functools.cache
-    def ranges_of(at: int) -> list[binning.Range]:
-        values = samples[at] if packed else samples[at].reshape(-1)
-        return binning.ranges_of(framework, values, names[at])
-
+    found: list[binning.Range] = []  # of every column of a sample
     for at, (count, ends) in enumerate(dimensions):
         if ends is None and edges[at] is None:
-            sample, column = (0, at) if packed else (at, 0)
-            dimensions[at] = Dimension(
-                count, binning.automatic(ranges_of(sample)[column], names[sample])
-            )
+            name = names[0 if packed else at]
+            if not (packed and found):
+                values = samples[0] if packed else samples[at].reshape(-1)
+                found = binning.ranges_of(framework, values, name)
+            dimensions[at] = Dimension(count, binning.automatic(found[at if packed else 0], name))
     params = Histogram(tuple(dimensions), packed, framework.index_dtype)
     (totals,) = _totals(framework, params, *samples, *edges, weights)
     like = framework.empty(spec := Spec((0,), FLOAT64), framework.device(totals))

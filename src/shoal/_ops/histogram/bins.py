@@ -76,8 +76,8 @@ def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:
         return [(0, 1)] * math.prod(spec.shape[1:])
     operands = values, framework.adopt([0, spec.shape[0]], framework.device(values)), None, None
     specs = framework.specs(operands)
-    (lows,), (highs,) = (
-        framework.apply(REDUCE, Reduce(op, "offsets", 1, fill=0), operands, specs, True)
+    lows, highs = (
+        framework.apply(REDUCE, Reduce(op, "offsets", 1, fill=0), operands, specs, True)[0]
         for op in ("min", "max")
     )
     return list(zip(lows.reshape(-1).tolist(), highs.reshape(-1).tolist(), strict=True))

@@ -9,7 +9,7 @@ from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.segment.derivatives.products import cofactor_sum
-from shoal._ops.segment.derivatives.sums import Sums, dividing, reshaping, scaling
+from shoal._ops.segment.derivatives.sums import Sums, dividing, reshaping, scaling, without_overflow
 from shoal._ops.segment.params import Op
 
 
@@ -74,7 +74,9 @@ def of_scatter(params: Scatter, inputs: Sequence[Array], outputs: Sequence[Array
         return {0: own.then(averaging), 2: lines.adding.then(averaging)}
 
     saved = {"sum": (), "mean": (), "prod": (table, updates)}.get(op, (table, updates, outputs[0]))
-    return Derivative((index, *saved), maps)
+    return Derivative(
+        (index, *saved), without_overflow(table.dtype, maps) if op == "mean" else maps
+    )
 
 
 def _masking(call: Caller, kept: Array) -> Linear:

@@ -25,7 +25,7 @@ class Scatter(NamedTuple):
     """`(table, index, updates)` to `(table,)`, in place. `updates` has the shape of `index`.
 
     Each cell that `index` names becomes the reduction of its own value, if `include_self`, and then
-    of its updates in order. The other cells keep their bits. The arithmetic is that of `Reduce`.
+    of its updates. The other cells keep their bits. As in `Reduce`, terms may be regrouped.
     """
 
     axis: int

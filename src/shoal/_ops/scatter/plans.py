@@ -75,7 +75,11 @@ class ScatterAddArgs:
 
 
 class ScatterAddPlan(_AlongAxis[ScatterAddDescriptor, ScatterAddArgs]):
-    """`shoal.scatter_add`, in place."""
+    """`shoal.scatter_add`, in place.
+
+    Its workspace serves any strides, and its `sku` names the kernels for C-contiguous operands. If
+    the index is always broadcast along rows, `UnsortedSegmentSumPlan` may need far less.
+    """
 
     _listed, _table = "updates", "out"
 

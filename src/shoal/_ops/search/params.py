@@ -15,7 +15,7 @@ class Search(NamedTuple):
     `promoted` type, and ordered as sorts order them.
 
     `sorter` is optional, of any integer type, and shaped like `table`. It lists each row's entries
-    in ascending order; an index outside the row stands for 0. If a row is not in order, its
+    in ascending order; an index outside the row gives the value 0. If a row is not in order, its
     positions are still from 0 to n.
     """
 

@@ -67,7 +67,8 @@ def segment_sum(
         rows: Reduce `data[rows]` without building it. `[N]`, or the `Groups` of that, which spares
             the gradient a sort. An index outside `data` gives a row of zeros.
         weights: Multiply each row by its weight. `[N]`, or with further leading axes of a row, such
-            as `[N, heads]`. They are cast to the type of `data`, and have a gradient.
+            as `[N, heads]`; trailing axes of one are ignored. They are cast to the type of
+            `data`, and have a gradient.
 
     Returns:
         `[S, ...]`, of the same kind, type and device as `data`.

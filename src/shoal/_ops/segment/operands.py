@@ -88,7 +88,10 @@ def _check(op: str, data: Spec, ids: Spec | None, name: str) -> None:
 def _as_weights(framework: Framework, array: Array, given: Any, data: Spec) -> Array:
     if data.dtype.kind == "bool":
         raise UnsupportedError("data has type bool; weights need numbers, so cast it to an integer")
-    return as_values(framework, array, given, data.dtype, "weights")
+    array = as_values(framework, array, given, data.dtype, "weights")
+    while 1 < array.ndim <= len(data.shape) and array.shape[-1] == 1:  # as broadcasting reads it
+        array = array[..., 0]
+    return array
 
 
 def _check_size(ids: Groups, name: str, size: int | None, what: str) -> None:

@@ -92,7 +92,7 @@ class Cofactors(NamedTuple):
 
 
 class Summarise(NamedTuple):
-    """`(data, ids)` to `(table,)`: a statistic of floats. An empty segment gets the bits `fill`.
+    """`(data, ids)` to `(table,)`: a statistic of floats. An empty logsumexp gets the bits `fill`.
 
     A variance divides by the size of the segment less `correction`, and is 0 unless that is
     positive. Otherwise it is NaN if the segment holds an infinity. A logsumexp is -inf if every

@@ -33,10 +33,9 @@ def _statistic(
         (ids,) = framework.apply(GROUP, Group(segments), (ids,), (ids_spec,), True)
         order, ids_spec = "grouped", framework.spec(ids, "segment_ids")
     if op in ("softmax", "log_softmax"):
-        operands = (data, ids, None), (spec, ids_spec, None)
-        return framework.apply(NORMALISE, Normalise(op, order, segments), *operands, deterministic)[
-            0
-        ]
+        inputs, specs = (data, ids, None), (spec, ids_spec, None)
+        normalise = Normalise(op, order, segments)
+        return framework.apply(NORMALISE, normalise, inputs, specs, deterministic)[0]
     params = Summarise(op, order, segments, fill, correction)
     return framework.apply(SUMMARISE, params, (data, ids), (spec, ids_spec), deterministic)[0]
 

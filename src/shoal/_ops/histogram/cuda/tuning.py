@@ -4,7 +4,7 @@
 THREADS = 1024
 RESIDENT_BLOCKS = 1
 # A thread has this many values in flight, from at most MOST_ITEMS samples. More take registers.
-VALUES = 16
+VALUES = 24
 MOST_ITEMS = 16
 # A row is split only into parts of at least this many samples for each thread.
 LEAST_ITEMS = 4

@@ -33,7 +33,8 @@ def scatter(
         yield Nothing(accumulator)
         return
     problem, tiling = Problem(params, element, index), tiling_of(params.axis, table, index, updates)
-    widens = element is FLOAT32 and accumulator is FLOAT64
+    stalls = params.op == "mean" and tiling.line.size >= 2**24  # the total would, but not the count
+    widens = element is FLOAT32 and accumulator is FLOAT64 and not stalls
     for total in (FLOAT32, FLOAT64) if widens else (accumulator,):
         for algorithm in _scatters(facts, problem, params, tiling, total):
             # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.

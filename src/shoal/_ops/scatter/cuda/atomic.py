@@ -59,7 +59,7 @@ class AtomicScatter(Algorithm):
             )
             kernel = Kernel(_ATOMIC, "accumulate", lines.settings(counts=True))
             self._count = lines.launch(kernel, lines.slots(facts))
-        if self._widened or mean:
+        if self.workspace_bytes:
             sizes, steps = zip(*merged_axes(table.shape, table.steps) or [(1, 1)], strict=True)
             merged = Spec(sizes, value, steps)
             cells = Lines(-1, merged, merged, merged)
@@ -69,6 +69,11 @@ class AtomicScatter(Algorithm):
                 cells.launch(Kernel(_CELLS, name, settings), include_self=include_self)
                 for name in ("widen_cells", "finish_cells")
             )
+
+    def rehearse(self, queue: Queue, *operands: int) -> None:
+        super().rehearse(queue, *operands)
+        for launch in (self._widen, self._finish) if self.workspace_bytes else ():
+            queue.launch(launch, 0, {})
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, index, updates, _ = operands

@@ -24,6 +24,7 @@ class _Settings(NamedTuple):
     position: DType
     index_: DType
     sorted: bool
+    right: bool
     fan: int
     indexed: bool
     threads: int
@@ -50,10 +51,10 @@ class _Bisection(Algorithm):
         types = table.dtype, queries.dtype, common, sorter.dtype if sorter else INT32
         self._key_bytes = widened(common).size
         self._settings = _Settings(
-            *(*types, params.index_dtype, counter_dtype(length), sorter is not None),
+            *(*types, params.index_dtype, counter_dtype(length), sorter is not None, params.right),
             *(tuning.NODE_BYTES // self._key_bytes, False, *tuning.BISECTING_SHAPE),
         )
-        self._sizes = {"length": length, "count": count, "rows": rows, "right": params.right}
+        self._sizes = {"length": length, "count": count, "rows": rows}
         kernel = Kernel(_MODULE, "bisect_queries", self._settings)
         self._launches = [
             Launch(kernel, ceil_div(rows * count, kernel.settings.threads), self._sizes)

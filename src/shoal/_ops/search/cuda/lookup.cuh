@@ -20,7 +20,6 @@ struct Args {
   int64 length;  // of a row's table
   int64 count;   // of a row's queries
   int64 rows;
-  int64 right;
   int64 parts;  // the blocks for each row
   int64 part_length;
   int64 top_levels;
@@ -35,6 +34,25 @@ __forceinline__ Key common_key(T value) {
     return key_of(value);
   } else {
     return key_of(narrow<Common>(widen(value)));
+  }
+}
+
+// Whether a query's position counts an entry.
+__forceinline__ bool precedes(Key entry, Key query) {
+  return kRight ? entry <= query : entry < query;
+}
+
+// Calls `visit(i)` for the thread's items among the `left` queries from its first on.
+template <class Visit>
+__forceinline__ void each_item(int left, Visit visit) {
+  if (left > (kItems - 1) * kThreads) {
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) visit(i);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kItems - 1; ++i) {
+      if (i * kThreads < left) visit(i);
+    }
   }
 }
 
@@ -60,9 +78,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) bisect_queries(const Args
   if (at >= args.rows * args.count) return;
   const Row row(args, args.rows > 1 ? at / args.count : 0);
   const Key query = common_key(args.queries[at]);
-  args.output[at] = bisect<Index>(0, row.length, [&](Index entry) {
-    return args.right ? row.key(entry) > query : row.key(entry) >= query;
-  });
+  args.output[at] =
+      bisect<Index>(0, row.length, [&](Index entry) { return !precedes(row.key(entry), query); });
 }
 
 // A level is padded to whole nodes with the table's last key.
@@ -77,7 +94,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) build_index(const Args ar
   args.index[number * size + at] = Row(args, number).key(last);
 }
 
-// Steps from each node in `at` to its first entry that is not less than the query.
+// Steps from each node in `at` to its first entry that does not precede the query.
 template <class T, class ToKey>
 __forceinline__ void step_down(const T* level, Index size, const Key (&queries)[kItems],
                                Index (&at)[kItems], ToKey to_key) {
@@ -87,8 +104,8 @@ __forceinline__ void step_down(const T* level, Index size, const Key (&queries)[
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     at[i] *= kFan;
-    for (int j = 0; j < kFan - 1; ++j) at[i] += to_key(nodes[i].at[j]) < queries[i];
-    at[i] = min(at[i], size - 1);  // which only a table out of order would pass
+    for (int j = 0; j < kFan - 1; ++j) at[i] += precedes(to_key(nodes[i].at[j]), queries[i]);
+    at[i] = min(at[i], size - 1);  // padding may precede it too
   }
 }
 
@@ -100,7 +117,8 @@ __forceinline__ void step_into_table(const Row& row, const Key (&queries)[kItems
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     const Index first = at[i] * kFan, last = min(first + kFan, row.length) - 1;
-    at[i] = bisect<Index>(first, last, [&](Index entry) { return row.key(entry) >= queries[i]; });
+    at[i] = bisect<Index>(first, last,
+                          [&](Index entry) { return !precedes(row.key(entry), queries[i]); });
   }
 }
 
@@ -111,10 +129,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) descend(
   const int size = min(args.part_length, args.count - begin);
   const Query* queries = args.queries + origin;
   Position* output = args.output + origin;
-  Query ahead[kItems];
+  Query ahead[kItems] = {};
   const auto load = [&](int first) {
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) ahead[i] = queries[min(first + i * kThreads, size - 1)];
+    each_item(size - first, [&](int i) { ahead[i] = (queries + first)[i * kThreads]; });
   };
   load(threadIdx.x);
 
@@ -124,22 +141,16 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) descend(
   const Tree<Key> tree{reinterpret_cast<Key*>(dynamic_shared()), int(args.top_levels)};
   tree.build(args.sizes[levels] - 1, ~Key(0),
              [&](int at) { return kIndexed ? index[args.starts[levels] + at] : row.key(at); });
-  const Key last = row.key(row.length - 1), right = args.right;
+  const Key last = row.key(row.length - 1);
   __syncthreads();
 
 #pragma unroll 1
   for (int first = threadIdx.x; first < size; first += kItems * kThreads) {
-    Key keys[kItems];  // the entries less than a key are those that its query counts
-    bool beyond[kItems];
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      const Key key = common_key(ahead[i]);
-      beyond[i] = right ? key >= last : key > last;
-      keys[i] = key + right;
-    }
+    Key keys[kItems];
+    for (int i = 0; i < kItems; ++i) keys[i] = common_key(ahead[i]);
     load(first + kItems * kThreads);
     uint32 nodes[kItems];
-    tree.count(keys, nodes, [](Key key, Key query) { return key < query; });
+    tree.count(keys, nodes, precedes);
     Index at[kItems];
     for (int i = 0; i < kItems; ++i) at[i] = min(Index(nodes[i]), Index(args.sizes[levels] - 1));
     if constexpr (kIndexed) {
@@ -149,10 +160,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) descend(
       }
       step_into_table(row, keys, at);
     }
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      if (first + i * kThreads < size)
-        output[first + i * kThreads] = beyond[i] ? row.length : at[i];
-    }
+    for (int i = 0; i < kItems; ++i) at[i] = precedes(last, keys[i]) ? row.length : at[i];
+    each_item(size - first, [&](int i) { (output + first)[i * kThreads] = at[i]; });
   }
 }

@@ -2,8 +2,8 @@
 
 # A tree is built for at least this many queries in all, this many in a row, and one for so many
 # entries of the table. Fewer bisect it.
-LEAST_QUERIES = 2**17
-LEAST_ROW_QUERIES = 512
+LEAST_QUERIES = 2**19
+LEAST_ROW_QUERIES = 2048
 MOST_ENTRIES_PER_QUERY = 16
 # Threads, the queries that each takes at once, and blocks to a multiprocessor: for a bisection, a
 # small tree, and one over LARGE_TREE_BYTES or with an index. More queries take more registers.

@@ -104,10 +104,10 @@ class Variance(_Statistic):
 
     def __init__(self, params: Summarise, data: Spec, ids: Spec) -> None:
         super().__init__(params, data, ids)
-        self._counted = counted = bool(params.correction or params.fill)
+        self._counted = counted = params.correction > 0
         self._counts = self._arena.take(counted * self._segments * INT64.size)
         self.workspace_bytes = self._arena.size
-        self._sizes = self._segments, self._width, params.correction, params.fill
+        self._sizes = self._segments, self._width, params.correction
         self._count = kernel_in("ids.count_rows", self._index)
         root = params.op == "std"
         self._finish = kernel_in("summaries.finish_variance", data.dtype, root, counted)

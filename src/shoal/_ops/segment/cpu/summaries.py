@@ -47,8 +47,7 @@ def finish_logsumexp(value: DType) -> Source:
 
 
 def finish_variance(value: DType, root: bool, counted: bool) -> Source:
-    """Finish mean squares. Unless rows are `counted`, both `correction` and `fill` are 0."""
-    element = stack_array(value, 1)
+    """Finish mean squares. Unless rows are `counted`, `correction` is 0."""
 
     @as_written
     @kernel(squares=FLOAT64, counts=INT64, table=value)
@@ -61,19 +60,13 @@ def finish_variance(value: DType, root: bool, counted: bool) -> Source:
         segments: int,
         width: int,
         correction: int,
-        fill: int,
     ) -> None:
-        filler = element()
-        as_bits(filler)[0] = fill
         for cell in range(first, last, LANES):
             variance = load(squares + cell, last - cell, LANES)
             if counted:
                 count = as_doubles(gather(counts, quotients(cell, width, LANES), segments))
                 freedom = count - correction
                 variance = select(freedom > 0.0, variance * (count / freedom), repeat(0.0, LANES))
-            result = sqrt(variance) if root else variance
-            if counted:
-                result = select(count == 0.0, filler[0], result)
-            store(table + cell, last - cell, result)
+            store(table + cell, last - cell, sqrt(variance) if root else variance)
 
     return finish

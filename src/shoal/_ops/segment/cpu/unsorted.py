@@ -12,16 +12,13 @@ from shoal._cpu.intrinsics import clamp, prefetch, select, stack_array, within
 from shoal._cpu.lanes import LANES, repeat, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
-from shoal._ops.segment.cpu.reader import reader
+from shoal._ops.segment.cpu.reader import MAX_PREFETCH_ROWS, PREFETCH_BYTES, reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.tables import table_elements, table_steps
 from shoal._ops.segment.params import Op
 
 # Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.
 BATCH_ROWS = 1024
-# How far ahead loads start. Further hides more latency, and takes more cache.
-PREFETCH_BYTES = 4096
-MAX_PREFETCH_ROWS = 32
 
 
 def fold_owned(

@@ -5,7 +5,13 @@ from math import prod
 
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
 from shoal._ops.segment.derivatives.products import product_maps
-from shoal._ops.segment.derivatives.sums import Sums, dividing, scaling, taking_cells
+from shoal._ops.segment.derivatives.sums import (
+    Sums,
+    dividing,
+    scaling,
+    taking_cells,
+    without_overflow,
+)
 from shoal._ops.segment.params import Dot, Op, Pick, Reduce, Spread, per_row
 from shoal._ops.segment.primitives import PICK, REDUCE, SPREAD
 
@@ -36,7 +42,9 @@ def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
         return linear
 
     needed = data if op == "prod" or weights is not None else None
-    return Derivative((needed, ids, sources, weights, positions), maps)
+    divides_after = op == "mean" and (sources is not None or weights is not None)
+    rule = without_overflow(data.dtype, maps) if divides_after else maps
+    return Derivative((needed, ids, sources, weights, positions), rule)
 
 
 def of_spread(params: Spread, inputs: Arrays, _: Arrays) -> Derivative:

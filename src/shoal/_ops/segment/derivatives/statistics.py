@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
-from shoal._ops.segment.derivatives.sums import Sums, dividing, widened
+from shoal._ops.segment.derivatives.sums import Sums, dividing, widened, without_overflow
 from shoal._ops.segment.params import Normalisation, Normalise, Summarise
 from shoal._ops.segment.primitives import NORMALISE
 
@@ -24,7 +24,8 @@ def of_summarise(
         divisors = freedom / 2 if deviation is None else freedom * deviation
         return {0: sums.by_data(_normalise(sums, "centre", data)).then(dividing(call, divisors))}
 
-    return Derivative((*inputs, outputs[0] if params.op == "std" else None), maps)
+    rule = maps if params.op == "logsumexp" else without_overflow(inputs[0].dtype, maps)
+    return Derivative((*inputs, outputs[0] if params.op == "std" else None), rule)
 
 
 def of_normalise(
@@ -45,7 +46,9 @@ def of_normalise(
         return linear
 
     saved = {"centre": (), "softmax_change": (weights, data)}.get(op, outputs)
-    return Derivative((ids, *saved), maps)
+    return Derivative(
+        (ids, *saved), without_overflow(data.dtype, maps) if op == "log_softmax" else maps
+    )
 
 
 def _less_sum(sums: Sums, inner: Array, outer: Array, scale: Array = None) -> Linear:

@@ -1,11 +1,11 @@
 """The linear maps that the rules are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shoal._core.dtypes import INT32_MAX
-from shoal._core.primitive import Array, Caller, Linear
+from shoal._core.primitive import Array, Caller, Linear, Maps
 from shoal._ops.segment.params import Dot, Label, Order, Reduce, Spread, per_row
 from shoal._ops.segment.primitives import DOT, LABEL, REDUCE, SPREAD
 
@@ -80,6 +80,19 @@ def column(vector: Array, rank: int) -> Array:
 def widened(call: Caller, array: Array, like: Array) -> Array:
     """`array` in the type that `like` accumulates in."""
     return call.cast(array, call.xp.promote_types(like.dtype, call.xp.float32))
+
+
+def without_overflow(dtype: Any, maps: Callable[..., Maps]) -> Callable[..., Maps]:
+    """Runs float16 maps in float32, for those in which a segment's total is only a step."""
+
+    def wide_maps(call: Caller, *saved: Array) -> Maps:
+        if dtype != call.xp.float16:
+            return maps(call, *saved)
+        up = Linear(lambda x: call.cast(x, call.xp.float32), lambda x: call.cast(x, dtype))
+        wide = maps(call, *(x if x is None or x.dtype != dtype else up.apply(x) for x in saved))
+        return {at: up.then(each).then(up.transposed) for at, each in wide.items()}
+
+    return wide_maps
 
 
 def scaling(call: Caller, factors: Array) -> Linear:
