@@ -29,6 +29,8 @@ _PACKAGES = (
     "torch_scatter",
     "torch_geometric",
     "numpy_groupies",
+    "fast_histogram",
+    "boost_histogram",
 )
 
 

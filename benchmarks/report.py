@@ -19,7 +19,11 @@ indices ready-made, and JAX the number of distinct values. A sparse matrix is re
 an entry for each edge. In the grouped rows so are shoal's `Groups`, and the transposed matrix.
 
 Sorts and selections give values and positions. shoal's positions are int32 in the pos32 rows and
-int64 in the pos64 rows. JAX writes int32 in both; torch, CuPy and NumPy can only write int64."""
+int64 in the pos64 rows. JAX writes int32 in both; torch, CuPy and NumPy can only write int64.
+
+Searches give int32 positions, except in the small call, and in CuPy and NumPy. shoal's counts must
+be exact; an inexact peer counts in floats, or moves values that are near an edge. torch.bucketize
+is NumPy's histogram algorithm written in torch's operations."""
 
 _MEMORY = "The most that a call holds beyond its inputs, its results and gradients included."
 

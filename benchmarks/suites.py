@@ -3,8 +3,10 @@
 import fnmatch
 from collections.abc import Sequence
 
+from benchmarks.histogram import workloads as histogram
 from benchmarks.messages import workloads as messages
 from benchmarks.scatter import workloads as scatter
+from benchmarks.search import workloads as search
 from benchmarks.segment import workloads as segment
 from benchmarks.sort import workloads as sort
 from benchmarks.startup import IMPORT
@@ -12,7 +14,10 @@ from benchmarks.statistics import workloads as statistics
 from benchmarks.unique import workloads as unique
 from benchmarks.workload import Workload
 
-FAMILIES = [family.SUITES for family in (segment, messages, statistics, scatter, sort, unique)]
+FAMILIES = [
+    family.SUITES
+    for family in (segment, messages, statistics, scatter, sort, unique, search, histogram)
+]
 
 
 def select(suite: str, device: str, patterns: Sequence[str] = ()) -> list[Workload]:

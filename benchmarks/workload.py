@@ -12,6 +12,7 @@ class Target(NamedTuple):
     lead: float | None = None  # the fastest peer's time over shoal's
 
 
+AHEAD = Target(lead=1)
 NO_CLIFF = Target(lead=1 / 1.1)  # on any shape
 SMALL_CALL = Target(lead=1 / 1.3)  # beside torch's own call
 

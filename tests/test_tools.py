@@ -12,10 +12,12 @@ import torch
 
 import shoal
 from benchmarks import __main__ as benchmarks, report, startup
+from benchmarks.histogram.problem import Counting
 from benchmarks.machine import Machine
 from benchmarks.messages.problem import Passing
 from benchmarks.race import Contender, Race
 from benchmarks.scatter.problem import Scattering
+from benchmarks.search.problem import Searching
 from benchmarks.segment.contenders import SCATTER_ADD, SHOAL
 from benchmarks.segment.problem import Reduction
 from benchmarks.sort.problem import Ordering
@@ -110,6 +112,10 @@ def tiny_sizes(problem):
         return {"shape": tuple(min(size, 40) for size in problem.shape), "size": 20}
     if isinstance(problem, Ordering):
         return {"rows": min(problem.rows, 3), "length": 200, "k": min(problem.k, 100)}
+    if isinstance(problem, Searching):
+        return {"queries": 512, "entries": 200, "rows": problem.rows and 3}
+    if isinstance(problem, Counting):
+        return {"items": 512, "bins": min(problem.bins, 32), "rows": problem.rows and 3}
     return {"items": 512}
 
 
@@ -132,6 +138,7 @@ SWEPT = [
         "*+grad *x3",
     ),
     *("var *x8", "logsumexp *x1"),
+    *("searchsorted *x16", "1K sorter", "histogram *x64", "histogram automatic", "columns"),
 ]
 
 
