@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from npy import load
 from numpy.typing import NDArray
 
 Edges = NDArray[np.integer]
@@ -18,12 +19,7 @@ def skewed_edges(nodes: int = 100_000, edges: int = 1_000_000) -> Edges:
 
 def load_edges(path: Path) -> Edges:
     """The edges in a .npy file. Exits with one line if it does not hold an edge list."""
-    try:
-        edges: Edges = np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        raise SystemExit(f"demo: cannot read {path}: {error.strerror}") from None
-    except ValueError:
-        raise SystemExit(f"demo: {path} is not a whole .npy file of numbers") from None
+    edges = load(path, "demo")
     if edges.dtype.kind not in "iu":
         raise SystemExit(f"demo: {path} holds {edges.dtype}; node ids must be integers")
     if edges.ndim != 2 or 2 not in edges.shape:
