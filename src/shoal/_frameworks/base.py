@@ -166,7 +166,8 @@ class Framework(ABC):
     def _check_out(self, out: Array, inputs: Mapping[str, Array]) -> tuple[Buffer, bool]:
         """The memory of `out`, and whether it is that of the first input."""
         buffers = {name: self.buffer(array, name) for name, array in inputs.items()}
-        first, target = next(iter(buffers)), self.buffer(out, "out")
+        first = next(iter(buffers))
+        target = buffers[first] if out is inputs[first] else self.buffer(out, "out")
         if is_first := buffers[first][:4] == target[:4]:
             del buffers[first]
         check_written({**buffers, "out": target}, ["out"])

@@ -1,5 +1,6 @@
 """An array as it lies in memory, and the checks on one that a kernel is to write."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -64,15 +65,28 @@ def _overlaps_itself(spec: Spec) -> bool:
 
 
 def _overlap(first: Buffer, second: Buffer) -> bool:
-    if not (first.spec.strides or second.spec.strides):
-        end = min(first.address + first.spec.nbytes, second.address + second.spec.nbytes)
-        return max(first.address, second.address) < end
-    if not (first.spec.nbytes and second.spec.nbytes):
+    (low, high), (other_low, other_high) = _reach(first.spec), _reach(second.spec)
+    gap = second.address - first.address
+    if max(low, other_low + gap) >= min(high, other_high + gap):
         return False
+    if not (first.spec.strides or second.spec.strides):
+        return True
     try:
         return np.shares_memory(_outline(first), _outline(second), _OVERLAP_STEPS)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _reach(spec: Spec) -> tuple[int, int]:
+    """The range of bytes that an array lies in, from its first element."""
+    if not spec.nbytes:
+        return 0, 0
+    ends = [
+        step * (size - 1) * spec.dtype.size
+        for size, step in zip(spec.shape, spec.steps, strict=True)
+    ]
+    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends) + spec.dtype.size
 
 
 def _outline(buffer: Buffer) -> np.ndarray:

@@ -67,14 +67,13 @@ class _Binned(Algorithm):
 
         binning = binning_of(facts, params, sample.dtype)
         words = count * ceil_div(binning.real.size, 4) + 2 * bool(weights)
+        threads = tuning.RESIDENT_THREADS if self._rows == 1 else tuning.BATCHED_THREADS
         items = max(min(tuning.VALUES // words, tuning.MOST_ITEMS), 1)
         slot_bytes, room = (
             8 if weights else 4,
             0 if label else facts.shared_bytes - binning.tree_bytes,
         )
-        parts = share_out(
-            facts, self._rows, length, cells, tuning.THREADS * items, slot_bytes, room
-        )
+        parts = share_out(facts, self._rows, length, cells, threads, items, slot_bytes, room)
         self.is_whole = parts.is_whole(cells)
         settings = _Settings(
             value=sample.dtype,
@@ -91,9 +90,9 @@ class _Binned(Algorithm):
             weighted=weights is not None,
             several_rows=parts.block_rows > 1,
             whole=self.is_whole,
-            threads=tuning.THREADS,
+            threads=threads,
             items=items,
-            resident_blocks=tuning.RESIDENT_BLOCKS,
+            resident_blocks=tuning.RESIDENT_THREADS // threads,
         )
         kernel = Kernel(_LABEL, "label", settings) if label else Kernel(_COUNT, "count", settings)
         sizes |= {"rows": self._rows, "length": length, "cells": cells, **parts._asdict()}

@@ -28,23 +28,31 @@ class Parts(NamedTuple):
 
 
 def share_out(
-    facts: DeviceFacts, rows: int, length: int, cells: int, batch: int, slot_bytes: int, room: int
+    facts: DeviceFacts,
+    rows: int,
+    length: int,
+    cells: int,
+    threads: int,
+    items: int,
+    slot_bytes: int,
+    room: int,
 ) -> Parts:
-    """A block takes `batch` samples at once, and has `room` bytes for slots."""
-    blocks = facts.multiprocessors * tuning.RESIDENT_BLOCKS * tuning.WAVES
+    """Each of a block's `threads` takes `items` samples at once. Slots have `room` bytes."""
+    blocks = facts.multiprocessors * (tuning.RESIDENT_THREADS // threads)
     dense = cells <= tuning.CELLS_PER_SAMPLE * length
-    most = min(batch * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
+    most = min(threads * items * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
     if dense and room:
         most = min(most, min(room, tuning.SHORT_ROW_BYTES) // (max(cells, 1) * slot_bytes))
     if (block_rows := min(most, INT32_COUNTER_LIMIT // max(cells, 1))) > 1:
         return Parts(block_rows, 1, length, block_rows * cells if dense and room else 0)
 
-    wanted = max(ceil_div(length, ceil_div(blocks, rows)), tuning.THREADS * tuning.LEAST_ITEMS)
-    part = min(round_up(wanted, tuning.THREADS), INT32_COUNTER_LIMIT, length)
+    wanted = max(ceil_div(length, ceil_div(blocks, rows)), threads * tuning.LEAST_ITEMS)
+    part = min(round_up(wanted, threads), INT32_COUNTER_LIMIT, length)
     parts = Parts(1, ceil_div(length, part), part)
     if cells * slot_bytes <= room and cells <= tuning.CELLS_PER_SAMPLE * part:
         copies = min(
-            min(room, tuning.REPLICATED_BYTES) // slot_bytes, part // tuning.SAMPLES_PER_REPLICA
+            min(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS) // slot_bytes,
+            part // tuning.SAMPLES_PER_REPLICA,
         )
         replicas = power_of_two(min(copies // max(cells, 1), WARP) + 1) // 2
         return parts._replace(slots=cells, replicas=max(replicas, 1))

@@ -1,15 +1,14 @@
 """The numbers that the GPU's histograms are tuned by, measured on an H100."""
 
-# Larger blocks share one table. A multiprocessor holds RESIDENT_BLOCKS of them if there is room.
-THREADS = 1024
-RESIDENT_BLOCKS = 1
+# The threads of a multiprocessor are one block, which keeps one table. Those of a batch of
+# histograms are several, so that one can count while another clears or writes its table.
+RESIDENT_THREADS = 1024
+BATCHED_THREADS = 512
 # A thread has this many values in flight, from at most MOST_ITEMS samples. More take registers.
 VALUES = 24
 MOST_ITEMS = 16
 # A row is split only into parts of at least this many samples for each thread.
 LEAST_ITEMS = 4
-# Each multiprocessor takes this many blocks in turn. More balance better, and clear more tables.
-WAVES = 1
 # Bins are computed in float32 if at most this share of one is then too close to an edge to tell.
 # Above the second, even in float64, they are searched.
 FLOAT32_MARGIN = 1 / 64
@@ -19,7 +18,7 @@ TREE_SHARE = 1 / 4
 # A block keeps a whole table if it has at most this many cells for each sample.
 CELLS_PER_SAMPLE = 2
 # A table is replicated up to this size, if a block has this many samples for each copy of a cell.
-REPLICATED_BYTES = 64 * 1024
+REPLICATED_BYTES = 128 * 1024
 SAMPLES_PER_REPLICA = 16
 # More slots for sampled cells catch more popular ones, and take longer to set up.
 SAMPLED_SLOTS = 4096

@@ -8,7 +8,7 @@ MOST_ENTRIES_PER_QUERY = 16
 # Threads, the queries that each takes at once, and blocks to a multiprocessor: for a bisection, a
 # small tree, and one over LARGE_TREE_BYTES or with an index. More queries take more registers.
 BISECTING_SHAPE = (256, 1, 1)
-SMALL_SHAPE = (256, 8, 4)
+SMALL_SHAPE = (512, 8, 3)
 LARGE_SHAPE = (1024, 4, 1)
 LARGE_TREE_BYTES = 32 * 1024
 # A larger tree spares levels of the index, and takes memory from the first-level cache.
@@ -16,5 +16,5 @@ MOST_TREE_BYTES = 128 * 1024
 NODE_BYTES = 32
 # If there are enough, a block takes this many queries for each key of its tree, and this many
 # batches, to repay building it. More leave the last blocks running alone for longer.
-QUERIES_PER_KEY = 32
-LEAST_BATCHES = 8
+QUERIES_PER_KEY = 8
+LEAST_BATCHES = 2

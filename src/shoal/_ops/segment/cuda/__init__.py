@@ -37,9 +37,11 @@ def order_wins(reduction: Reduction, terms: Terms) -> bool:
     row_bytes = static.width_of(terms.data) * widened(terms.data.dtype).size
     if reduction.order == "grouped":
         return row_bytes >= tuning.GROUPED_ROW_BYTES
-    odd = row_bytes % tuning.VECTOR_BYTES and reduction.op in ("sum", "mean")
-    least = tuning.SORTING_ODD_ROW_BYTES if odd else tuning.SORTING_ROW_BYTES
-    return row_bytes >= least and row_bytes * terms.rows >= tuning.SORTING_TOTAL_BYTES
+    least, total = tuning.SORTING_ROW_BYTES, tuning.SORTING_TOTAL_BYTES
+    if reduction.op in ("sum", "mean"):
+        least = tuning.SORTING_ODD_ROW_BYTES if row_bytes % tuning.VECTOR_BYTES else least
+        total = tuning.SORTING_SUM_BYTES if terms.data.dtype.size >= 4 else total
+    return row_bytes >= least and row_bytes * terms.rows >= total
 
 
 def spread(

@@ -78,10 +78,12 @@ ROWS_PER_SAMPLE = 8
 LEAST_SAMPLED_ROWS = 4096
 
 # Sorting the ids costs the same at any width, and several launches. It beats atomics from these
-# sizes of a row's accumulators and of all of them; later for sums that take no whole vectors.
+# sizes of a row's accumulators and of all of them. The atomics of a sum are faster, so it has
+# the second of each: if its rows are not whole vectors, and if it adds straight to the output.
 SORTING_ROW_BYTES = 128
 SORTING_ODD_ROW_BYTES = 512
 SORTING_TOTAL_BYTES = 2**26
+SORTING_SUM_BYTES = 3 * 2**26
 # The same when the order is given. Narrower rows waste most of each scattered read.
 GROUPED_ROW_BYTES = 64
 
