@@ -10,6 +10,7 @@ from benchmarks.race import Call, Contender
 from benchmarks.search.problem import Tables
 
 _LONGEST_COMPARED = 32  # entries; JAX can compare each query with all of them
+_LARGEST_FOR_NUMPY = 2**20  # queries, in as many entries: it waits for one cache miss at a time
 
 
 def _shoal(shoal: Any, case: Tables) -> Call:
@@ -35,6 +36,8 @@ def _jax(method: str, jax: Any, case: Tables) -> Call:
 
 def _searchsorted(xp: Any, case: Tables) -> Call:
     require(not case.problem.rows, "takes one table")
+    size = min(case.problem.queries, case.problem.entries)
+    require(case.table.is_cuda or size <= _LARGEST_FOR_NUMPY, "takes seconds")
     sorter = None if case.sorter is None else view(xp, case.sorter)
     return partial(xp.searchsorted, view(xp, case.table), view(xp, case.queries), sorter=sorter)
 

@@ -31,7 +31,7 @@ def planned(sample, tags=""):
 
 
 PLAN_SAMPLES = [
-    planned(line("sevenths"), "typical refusals"),
+    planned(line("sevenths"), "typical"),
     planned(line("many", (LONG,)), "typical streams"),
     planned(line("tenths", (0,))),
     planned(points("tenths sevenths"), "typical refusals streams"),

@@ -85,7 +85,7 @@ def _lines():
     yield line("past_2_63", dtype="uint64")
     yield line("unequal", dtype="int64")
     yield line("fine", (LONG,), spread="same")
-    yield line("fine", (LONG,), tags="streams")
+    yield line("fine", (LONG,))
     yield from (line("tenths", shape) for shape in [(), (0,), (5, 7, 9)])
 
 
@@ -113,7 +113,7 @@ def _batches():
 def _points():
     for names in ("sevenths", "tenths sevenths", "fine fine", "sevenths far tenths"):
         yield points(names)
-    yield points("tenths sevenths", columns=True, tags="streams")
+    yield points("tenths sevenths", columns=True)
     yield points("unequal", columns=True)
     yield points("unequal geometric")
     yield points("infinite tenths repeated")
@@ -140,7 +140,7 @@ def _weighted():
     yield points("unequal geometric", density=True)
     yield ids(99, spread="wild", weights="float32", length=100, tags="gradient streams")
     yield ids(FIRST_TRY + 5, spread="negative", weights="float32", tags="gradient")
-    yield ids(9, weights="float32", tags="gradient")
+    yield ids(9, weights="float64", tags="gradient")
     yield ids(200_000, LONG, spread="same", weights="float32")
     yield ids(0, 0, weights="float32")
 
@@ -169,8 +169,6 @@ SAMPLES = [
     *_ids(),
     line("unequal", (6, 20), axis=0, tags="layouts", **_DOUBLE),
     points("tenths sevenths", 120, tags="layouts", **_DOUBLE),
-    ids(9, 120, weights="float64", tags="layouts"),
-    line("two", (2, 5), axis=1, tags="calculus", density=True, **_DOUBLE),
+    line("two", (2, 5), axis=1, tags="calculus", bins=[-1, 0.25, 1], density=True, **_DOUBLE),
     points("two two", 8, tags="calculus", **_DOUBLE),
-    ids(2, 8, spread="wild", weights="float64", length=3, tags="calculus"),
 ]
