@@ -97,6 +97,8 @@ def test_forward_mode(backend, sample, point):
     with forward_ad.dual_level():
         result = point.f(forward_ad.make_dual(point.x, backend.array(tangent)))
         change = forward_ad.unpack_dual(result).tangent
+    assert change.dtype == result.dtype
+    change = change.to(point.x.dtype)
     expected = point.jvp(tangent, **point.arguments)
     if "rounded" in sample.tags:
         point.assert_rounded(change, expected)

@@ -118,3 +118,31 @@ def test_a_count_over_2_to_the_31(backend, size, bins):
     for counts in (shoal.histogram(x, bins, (0, bins))[0], shoal.bincount(x, minlength=bins)):
         assert counts[:8].tolist() == [size - 3, 0, 0, 0, 0, 0, 0, 3]
         assert not counts[8:].any()
+
+
+@pytest.mark.frameworks("torch")
+def test_bincount_maps_over_weights_without_a_length(backend):
+    ids, weights = backend.array([0, 2, 2]), backend.array([[1.0, 2, 4], [8, 16, 32]])
+    assert torch.func.vmap(lambda w: shoal.bincount(ids, w))(weights).tolist() == [
+        [1, 0, 6],
+        [8, 0, 48],
+    ]
+
+
+@pytest.mark.frameworks
+def test_bincount_of_a_mask(backend):
+    assert shoal.bincount(backend.array([True, False, True])).tolist() == [1, 2]
+
+
+def test_half_weights_do_not_overflow(backend):
+    x, weights = (
+        backend.array(np.zeros(70_000), "float32"),
+        backend.array(np.ones(70_000), "float16"),
+    )
+    assert shoal.histogram(x, 1, (0, 2**-20), weights=weights)[0].tolist() == [70_000]
+    assert shoal.histogram(x, 1, (0, 2**-20), weights=weights, density=True)[0].tolist() == [2**20]
+
+
+def test_a_range_of_a_few_subnormals_is_refused(backend):
+    with refused(shoal.InvalidProblemError, "histogram", "range", "too narrow"):
+        shoal.histogram(backend.array([0.0]), 10, (0, 1.3e-322))

@@ -11,7 +11,8 @@ HALVES, TENTHS = np.array([0, 0.5, 1]), np.linspace(0, 1, 11)
 
 
 def _answer(operation, label, arguments, *expected):
-    dtype = arguments["weights"].dtype.name if "weights" in arguments else "int64"
+    weights = arguments.get("weights")
+    dtype = "int64" if weights is None else f"float{max(8 * weights.itemsize, 32)}"
     return Answer(operation, label, arguments, *expected, dtype=dtype)
 
 

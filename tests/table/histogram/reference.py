@@ -81,8 +81,8 @@ def _reference(locate, weights=None, density=False, **arguments):
     hist = binned.totals(weights)
     if density:
         hist = hist / binned.sum(hist) / binned.volumes()
-    if weights is not None and is_float(dtype := np.asarray(weights).dtype):
-        hist = hist.astype(dtype)
+    elif weights is not None and is_float(dtype := np.asarray(weights).dtype):
+        hist = hist.astype("float32" if dtype.itemsize < 8 else dtype)
     return (hist, *binned.edges) if binned.edges else hist
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from shoal._core.dtypes import FLOAT64, INT32_MAX, promoted
+from shoal._core.dtypes import FLOAT64, INT32_MAX, UINT8, promoted, widened
 from shoal._core.errors import InvalidProblemError, public
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Spec
@@ -16,7 +16,9 @@ from shoal._frameworks.base import Framework
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
-from shoal._ops.segment.ids import check_range, count_segments, read
+from shoal._ops.reading import check_range, read, size_for
+from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.primitives import REDUCE
 from shoal._ops.segment.shapes import check_ids
 
 # Without a length, `bincount` first tries this many bins, since that pass also finds the maximum.
@@ -44,9 +46,9 @@ def _totals(framework: Framework, params: Histogram, *inputs: Array) -> Sequence
     return framework.apply(HISTOGRAM, params, inputs, framework.specs(inputs), deterministic)
 
 
-def _like_weights(framework: Framework, totals: Array, weights: Array) -> Array:
+def _rounded(framework: Framework, totals: Array, weights: Array) -> Array:
     dtype = None if weights is None else framework.spec(weights, "weights").dtype
-    return framework.cast(totals, dtype) if dtype and dtype.is_float else totals
+    return framework.cast(totals, widened(dtype)) if dtype and dtype.is_float else totals
 
 
 def _histogram(
@@ -59,43 +61,50 @@ def _histogram(
     density: bool,
 ) -> tuple[Array, list[Array]]:
     """`bins` and `ranges` have an entry for each dimension, under its name in the user's call."""
-    density, packed = as_switch(density, "density"), len(samples) < len(bins)
-    dimensions, edges = [], []
-    for (name, given), (range_name, ends) in zip(bins.items(), ranges.items(), strict=True):
-        if binning.is_sequence(given):
-            dimension, array = binning.as_edges((names[0], name), samples[0], given)
-        else:
-            ends = None if ends is None else binning.as_range(ends, range_name)
-            dimension, array = Dimension(binning.as_bins(given, name), ends), None
-        dimensions.append(dimension)
-        edges.append(array)
+    density, packed = (
+        as_switch(False if density is None else density, "density"),
+        len(samples) < len(bins),
+    )
+    sizes = [binning.count_of(given, name) for name, given in bins.items()]
     *batch, _ = samples[0].shape[: samples[0].ndim - packed]
-    sizes = [dimension.bins for dimension in dimensions]
     binning.check_cells(sizes, prod(batch))
-
+    dimensions, edges = [], []
     found: list[binning.Range] = []  # of every column of a sample
-    for at, (count, ends) in enumerate(dimensions):
-        if ends is None and edges[at] is None:
-            name = names[0 if packed else at]
+    for at, ((name, given), (range_name, ends)) in enumerate(
+        zip(bins.items(), ranges.items(), strict=True)
+    ):
+        if binning.is_sequence(given):
+            edges.append(binning.as_edges((names[0], name), samples[0], given))
+            dimensions.append(Dimension(sizes[at]))
+            continue
+        if ends is None:
             if not (packed and found):
                 values = samples[0] if packed else samples[at].reshape(-1)
-                found = binning.ranges_of(framework, values, name)
-            dimensions[at] = Dimension(count, binning.automatic(found[at if packed else 0], name))
+                found = binning.ranges_of(framework, values, names[0 if packed else at])
+            column = f"column {at} of {names[0]}" if packed else names[at]
+            ends, range_name = binning.finite(found[at * packed], column), f"the range of {column}"
+        edges.append(None)
+        dimensions.append(binning.equal_bins(sizes[at], ends, range_name))
     params = Histogram(tuple(dimensions), packed, framework.index_dtype)
     (totals,) = _totals(framework, params, *samples, *edges, weights)
     like = framework.empty(spec := Spec((0,), FLOAT64), framework.device(totals))
     for at, dimension in enumerate(dimensions):
         if edges[at] is None:
             (edges[at],) = framework.apply(EDGES, Edges(dimension), (like,), (spec,), True)
-    if density:
-        totals = _density(framework.cast(totals, FLOAT64), edges)
-    return _like_weights(framework, totals, weights).reshape(*batch, *sizes), edges
+    hist = _density(framework, totals, edges) if density else _rounded(framework, totals, weights)
+    return hist.reshape(*batch, *sizes), edges
 
 
-def _density(totals: Array, edges: Sequence[Array]) -> Array:
+def _density(framework: Framework, totals: Array, edges: Sequence[Array]) -> Array:
+    """A framework's own sum would have bits that depend on its threads."""
     widths = [each[1:] - each[:-1] for each in edges]
     volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
-    return totals / volumes / totals.sum(-1)[..., None]
+    totals, zeros = framework.cast(totals, FLOAT64), framework.cast(volumes < volumes, UINT8)
+    inputs = framework.moveaxis(totals, -1, 0), zeros, None, None
+    sums = framework.apply(
+        REDUCE, Reduce("sum", "sorted", 1, 0), inputs, framework.specs(inputs), True
+    )
+    return totals / volumes / framework.moveaxis(sums[0], 0, -1)
 
 
 @public
@@ -123,8 +132,8 @@ def histogram(
         axis: Make one histogram along this axis for each index of the others. They share edges.
 
     Returns:
-        `(hist, edges)`. `hist` is int64; with weights or `density` it has the type of the weights
-        if they are floats, and is otherwise float64. `edges` is float64.
+        `(hist, edges)`. Counts are int64. Sums of weights are float32 if those are floats of at
+        most 32 bits, and otherwise float64, as densities and `edges` are.
     """
     framework, (x,), weights = _with_weights(["x"], [x], weights)
     shape = framework.spec(x, "x").shape
@@ -201,7 +210,7 @@ def bincount(
     """Count how often each integer occurs. One that is negative, or `length` or more, is skipped.
 
     Args:
-        x: Integers, `[N]`.
+        x: Integers or bools, `[N]`.
         weights: `[N]`, to sum in place of ones. See `histogram`.
         minlength: The least size of the result, if `length` is omitted.
         length: The size of the result. If omitted it is enough for the greatest of `x`, and reading
@@ -209,6 +218,8 @@ def bincount(
     """
     framework, (ids,), weights = _with_weights(["x"], [x], weights)
     ids = as_indices(framework, ids, x)
+    if framework.spec(ids, "x").dtype.kind == "bool":
+        ids = framework.cast(ids, UINT8)
     check_ids(spec := framework.spec(ids, "x"), "x")
     _check_weights(framework, weights, spec.shape)
     minlength = _as_length(minlength, "minlength")
@@ -219,17 +230,17 @@ def bincount(
 
     totals = None
     if length is None:
-        read(framework, ids[:0], "x", "length")
-        totals, peak = count(tried := minlength or _LIKELY_BINS, peak=True)
-        length = max(int(read(framework, peak, "x", "length")) + 1, minlength)
-        if length > INT32_MAX:
-            count_segments(framework, ids, spec, ("x", "length"))  # raises, and names the value
-        if length != tried:
+        read(framework, ids[:0], "x", "length")  # before anything is launched
+        totals, peak = count(tried := max(minlength, _LIKELY_BINS), peak=True)
+        peak = framework.readable(peak)  # which `vmap` over the weights forbids
+        if peak is None or (needed := int(peak) + 1) > INT32_MAX:
+            needed = size_for(framework, ids, spec, "x", "length")
+        if (length := max(needed, minlength)) != tried:
             totals = framework.copy(totals[:length]) if length < tried else None
     length = _as_length(length, "length")
     if current_options().check_indices:
         check_range(framework, ids, "x", length - 1)
-    return _like_weights(framework, count(length)[0] if totals is None else totals, weights)
+    return _rounded(framework, count(length)[0] if totals is None else totals, weights)
 
 
 def _as_length(value: Any, name: str) -> int:

@@ -14,7 +14,7 @@ from shoal._frameworks import framework_of, unify_exactly
 from shoal._frameworks.base import Framework
 from shoal._frameworks.numpy import ADAPTER as NUMPY
 from shoal._ops.histogram.params import Dimension
-from shoal._ops.segment.ids import first, read
+from shoal._ops.reading import first, read
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
 
@@ -47,6 +47,16 @@ def as_bins(value: Any, name: str) -> int:
     return as_size(value, name, least=1)
 
 
+def count_of(given: Any, name: str) -> int:
+    """The number of bins, which may be given as their edges."""
+    if isinstance(given, str):
+        raise UnsupportedError(f"{name} is {given!r}; pass a number of bins or their edges")
+    if is_sequence(given) and len(given) < 2:
+        shape = (len(given), *getattr(given, "shape", ())[1:])
+        raise InvalidProblemError(f"{name} has shape {shape}; it must hold at least two edges")
+    return len(given) - 1 if is_sequence(given) else as_bins(given, name)
+
+
 def check_cells(bins: Sequence[int], batch: int = 1) -> None:
     if batch * math.prod(bins) > INT32_MAX:
         sizes = " x ".join(map(str, [batch] * (batch != 1) + list(bins)))
@@ -55,17 +65,19 @@ def check_cells(bins: Sequence[int], batch: int = 1) -> None:
         )
 
 
-def as_range(value: Any, name: str) -> Range:
+def equal_bins(bins: int, ends: Any, name: str) -> Dimension:
     """An empty range is widened by a half each way, as in NumPy."""
     try:
-        low, high = (float(end + 0) for end in value)
+        low, high = (float(end + 0) for end in ends)
     except (TypeError, ValueError, OverflowError) as error:
-        raise UnsupportedError(f"{name} is {value!r}; it must be two real numbers") from error
+        raise UnsupportedError(f"{name} is {ends!r}; it must be a pair of real numbers") from error
     if not (low <= high and math.isfinite(high - low)):
         raise InvalidProblemError(
             f"{name} is {(low, high)}; it must be finite, also in its width, and not decrease"
         )
-    return (low - 0.5, high + 0.5) if low == high else (low, high)
+    if 0 < high - low < bins**2 * math.ulp(0):  # the rounding of a step would add up to a bin
+        raise InvalidProblemError(f"{name} is {(low, high)}, which is too narrow for {bins} bins")
+    return Dimension(bins, (low - 0.5, high + 0.5) if low == high else (low, high))
 
 
 def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:
@@ -83,34 +95,31 @@ def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:
     return list(zip(lows.reshape(-1).tolist(), highs.reshape(-1).tolist(), strict=True))
 
 
-def automatic(found: Range, name: str) -> Range:
+def finite(found: Range, name: str) -> Range:
     if not all(map(math.isfinite, found)):
         raise InvalidProblemError(
             f"{name} runs from {found[0]} to {found[1]}, which is not finite; pass range"
         )
-    return as_range(found, f"the range of {name}")
+    return found
 
 
-def as_edges(names: tuple[str, str], sample: Array, given: Any) -> tuple[Dimension, Array]:
+def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
     """A float64 copy. Its order is checked unless tracing or graph capture forbids reading it."""
     name = names[1]
     framework, (_, edges) = unify_exactly(names, sample, given)
-    shape = framework.spec(edges, name).shape
-    if len(shape) != 1 or shape[0] < 2:
-        raise InvalidProblemError(
-            f"{name} has shape {shape}; it must be a number of bins, or at least two edges in a row"
-        )
+    if len(shape := framework.spec(edges, name).shape) != 1:
+        raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
     edges = framework.copy(framework.cast(edges, FLOAT64))
     if not framework_of(given):
         _check_order(NUMPY, np.asarray(given, float), name)
     elif (values := framework.readable(edges)) is not None:
         _check_order(framework, values, name)
-    return Dimension(shape[0] - 1), edges
+    return edges
 
 
 def _check_order(framework: Framework, edges: Array, name: str) -> None:
     if (at := first(framework, ~(edges[:-1] <= edges[1:]))) is not None:
         raise InvalidProblemError(
             f"{name} has the edge {edges[at + 1].item()} after {edges[at].item()}, at position "
-            f"{at + 1}; edges must increase"
+            f"{at + 1}; edges must increase or stay equal"
         )

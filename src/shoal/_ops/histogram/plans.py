@@ -62,11 +62,14 @@ class HistogramDescriptor(_Counted):
     hi: Own
     element: Any = "float32"
 
+    def _check(self) -> None:
+        bins = binning.as_bins(self.num_bins, "num_bins")
+        _, ends = binning.equal_bins(bins, (self.lo, self.hi), "(lo, hi)")
+        vars(self).update(zip(("lo", "hi"), ends or (), strict=True))
+        super()._check()
+
     def _params(self) -> Histogram:
-        ends = binning.as_range((self.lo, self.hi), "(lo, hi)")
-        return Histogram(
-            (Dimension(binning.as_bins(self.num_bins, "num_bins"), ends),), False, INT32
-        )
+        return Histogram((Dimension(self.num_bins, (self.lo, self.hi)),), False, INT32)
 
 
 class HistogramArgs(_CountArgs):
@@ -88,9 +91,12 @@ class HistogramddDescriptor(_Counted):
 
     def _check(self) -> None:
         binning.check_dimensions(self.ndim, "ndim")
-        for name, parse in (("bins", binning.as_bins), ("ranges", binning.as_range)):
-            values = enumerate(binning.per_dimension(getattr(self, name), self.ndim, name))
-            object.__setattr__(self, name, tuple(parse(x, f"{name}[{at}]") for at, x in values))
+        given = (binning.per_dimension(getattr(self, x), self.ndim, x) for x in ("bins", "ranges"))
+        dimensions = [
+            binning.equal_bins(binning.as_bins(bins, f"bins[{at}]"), ends, f"ranges[{at}]")
+            for at, (bins, ends) in enumerate(zip(*given, strict=True))
+        ]
+        vars(self).update(zip(("bins", "ranges"), zip(*dimensions, strict=True), strict=True))
         super()._check()
 
     def _params(self) -> Histogram:

@@ -8,9 +8,9 @@ from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, check_rank
 from shoal._frameworks import as_indices, as_values, framework_of, unify
 from shoal._frameworks.base import Framework
+from shoal._ops.reading import check_range
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
-from shoal._ops.segment.ids import check_range
 from shoal._ops.segment.params import Op
 from shoal._ops.segment.shapes import check_data
 

@@ -8,9 +8,9 @@ from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
 from shoal._frameworks import as_indices, unify_exactly
+from shoal._ops.reading import check_range
 from shoal._ops.search.params import Search
 from shoal._ops.search.primitives import SEARCH
-from shoal._ops.segment.ids import check_range
 
 _NAMES = ("sorted_seq", "values", "sorter")
 

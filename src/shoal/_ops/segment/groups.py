@@ -7,7 +7,7 @@ from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._frameworks import as_indices, unify
-from shoal._ops.segment.ids import check_range, count_segments
+from shoal._ops.reading import check_range, size_for
 from shoal._ops.segment.params import Group
 from shoal._ops.segment.primitives import GROUP
 from shoal._ops.segment.shapes import check_ids
@@ -27,7 +27,7 @@ class Groups:
         ids = as_indices(framework, ids, segment_ids)
         check_ids(spec := framework.spec(ids, "segment_ids"), "segment_ids")
         if num_segments is None:
-            num_segments = count_segments(framework, ids, spec)
+            num_segments = size_for(framework, ids, spec, "segment_ids", "num_segments")
         self._num_segments = segments = as_size(num_segments, "num_segments")
         if current_options().check_indices:
             check_range(framework, ids, "segment_ids", segments - 1)

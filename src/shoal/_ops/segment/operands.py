@@ -9,9 +9,9 @@ from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
 from shoal._frameworks import as_indices, as_values, unify
 from shoal._frameworks.base import Framework
+from shoal._ops.reading import check_range, first, size_for
 from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.ids import check_range, check_values, count_segments
-from shoal._ops.segment.params import Order, ids_name, per_row, rows_of
+from shoal._ops.segment.params import Order, disorder, ids_name, is_ordered, per_row, rows_of
 from shoal._ops.segment.shapes import check_data, check_ids
 
 
@@ -67,10 +67,10 @@ def parse(
     elif num_segments is None and order == "offsets":
         num_segments = max(ids_spec.shape[0] - 1, 0)
     elif num_segments is None:
-        num_segments = count_segments(framework, id_array, ids_spec)
+        num_segments = size_for(framework, id_array, ids_spec, "segment_ids", "num_segments")
     if current_options().check_indices:
         limit = rows_of(data_spec, sources_spec) if order == "offsets" else num_segments - 1
-        check_values(framework, per_row(id_array), op, order, limit)
+        _check_values(framework, per_row(id_array), op, order, limit)
         if rows is not None:
             check_range(framework, per_row(sources), "rows", data_spec.shape[0] - 1)
     arrays = arrays[0], id_array, sources, weights
@@ -83,6 +83,13 @@ def _check(op: str, data: Spec, ids: Spec | None, name: str) -> None:
     check_data(data, op)
     if ids:
         check_ids(ids, name)
+
+
+def _check_values(framework: Framework, ids: Array, op: str, order: Order, limit: int) -> None:
+    """Raise at the first id or offset that is out of range, or that breaks the order."""
+    ids = check_range(framework, ids, ids_name(order), limit)
+    if is_ordered(order) and (at := first(framework, ids[1:] < ids[:-1])) is not None:
+        raise disorder(op, order, at + 1, ids[at + 1].item(), ids[at].item())
 
 
 def _as_weights(framework: Framework, array: Array, given: Any, data: Spec) -> Array:

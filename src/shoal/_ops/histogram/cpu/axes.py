@@ -89,7 +89,7 @@ def _write_edges(address: int, dimension: Dimension) -> int:
             for at in range(first, last, EDGES_AT_A_TIME):
                 end = min(at + EDGES_AT_A_TIME, last)
                 numbers = np.arange(at, end, dtype=float)
-                offsets = numbers * step if step else numbers / bins * (high - low)
+                offsets = numbers * step
                 np.add(offsets, low, out=edges[at:end])
 
     parallel(write, bins, edges.nbytes)

@@ -40,6 +40,8 @@ struct Axis : Linspace {
 };
 
 using Whole = Either<kIntegers, Widened<Value>, int32>;
+constexpr int kAxisWords = sizeof(Axis) / 8;
+static_assert(sizeof(Args::dimensions) == sizeof(Args::samples) * kAxisWords);
 constexpr uint32 kDropped = ~0u;
 
 template <int kAt>
@@ -48,7 +50,7 @@ struct Bins : Axis {
   const float64* edges;
 
   __forceinline__ explicit Bins(const Args& args) : edges(args.edges[kAt]) {
-    memcpy(static_cast<Axis*>(this), args.dimensions + kAt * 10, sizeof(Axis));
+    memcpy(static_cast<Axis*>(this), args.dimensions + kAt * kAxisWords, sizeof(Axis));
   }
   __forceinline__ float64 edge(int at) const { return edges ? edges[at] : Linspace::edge(at); }
 

@@ -1,4 +1,4 @@
-"""The two things that read ids on the host's behalf: an omitted size, and `check_indices`."""
+"""The two things that read arrays on the host's behalf: an omitted size, and a check of values."""
 
 import numpy as np
 
@@ -7,7 +7,6 @@ from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import inferred_size
 from shoal._frameworks.base import Framework
-from shoal._ops.segment.params import Order, disorder, ids_name, is_ordered
 
 
 def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
@@ -19,21 +18,16 @@ def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
     return array
 
 
-def count_segments(
-    framework: Framework,
-    ids: Array,
-    spec: Spec,
-    names: tuple[str, str] = ("segment_ids", "num_segments"),
-) -> int:
-    """The greatest id, plus one. `names` are those of the ids and of that size."""
-    ids = read(framework, ids, *names)
+def size_for(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
+    """The greatest id, plus one."""
+    ids = read(framework, ids, name, argument)
     if not spec.nbytes:
         return 0
     signed = _signed(framework, ids, spec.dtype)
     largest = int(signed.max())
     if spec.dtype.kind == "uint" and (wrapped := int(signed.min())) < 0:
         largest = wrapped + 2**64
-    return inferred_size(largest, *names)
+    return inferred_size(largest, name, argument)
 
 
 def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Array:
@@ -49,13 +43,6 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
             f"{name}[{place}] is {ids.reshape(-1)[at].item()}; it must be from 0 to {limit}"
         )
     return values
-
-
-def check_values(framework: Framework, ids: Array, op: str, order: Order, limit: int) -> None:
-    """Raise at the first id or offset that is out of range, or that breaks the order."""
-    ids = check_range(framework, ids, ids_name(order), limit)
-    if is_ordered(order) and (at := first(framework, ids[1:] < ids[:-1])) is not None:
-        raise disorder(op, order, at + 1, ids[at + 1].item(), ids[at].item())
 
 
 def first(framework: Framework, wrong: Array) -> int | None:
