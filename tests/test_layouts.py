@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import shoal
 from tests.backends import Backend
@@ -23,11 +24,21 @@ with_several_arrays = pytest.mark.parametrize(
 )
 
 
+class AlignedOnly(TorchDispatchMode):
+    """Fails where a GPU would fault: at an operation of torch's that reads an unaligned element."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [x for x in args if isinstance(x, torch.Tensor) and not function.is_view]
+        assert not any(x.data_ptr() % x.itemsize for x in tensors), function
+        return function(*args, **(kwargs or {}))
+
+
 def check_layout(backend, sample, layout):
     arguments = sample.arguments()
     for name in array_names(arguments):
         placed = Guarded(backend, arguments[name], layout)
-        result = sample.operation(**backend.arrays(arguments) | {name: placed.array})
+        with AlignedOnly():
+            result = sample.operation(**backend.arrays(arguments) | {name: placed.array})
         assert_matches(backend, result, sample.operation, arguments | {name: placed.read()})
         assert placed.is_unchanged()
 
@@ -113,3 +124,21 @@ def test_arrays_without_plain_memory_are_refused(sample, convert):
     given = {name: convert(arguments[name].copy()) for name in array_names(arguments)}
     with refused(shoal.UnsupportedError, sample.operation.name):
         sample.operation(**arguments | given)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    "call",
+    [
+        pytest.param(lambda x, y: shoal.segment_sum(y, [0, 0, 1], weights=x), id="weights"),
+        pytest.param(lambda x, y: shoal.histogram(y, x)[0], id="edges"),
+        pytest.param(lambda x, y: shoal.histogram(x[None], 2, weights=x[None])[0], id="flattened"),
+        pytest.param(lambda x, y: shoal.histogramdd([x, y], 2)[0], id="columns"),
+    ],
+)
+def test_unaligned_operand_that_is_converted(backend, call):
+    values, other = np.array([1, 2, 4], "float32"), backend.array([1.0, 3.0, 3.5])
+    unaligned = Guarded(backend, values, "unaligned strided").array
+    with AlignedOnly():
+        result = call(unaligned, other)
+    assert backend.numpy(result).tolist() == call(backend.array(values), other).tolist()

@@ -53,6 +53,10 @@ class Framework(ABC):
     def dense(self, array: Array) -> Array:
         return array if self.is_dense(array) else self.densified(array)
 
+    def aligned(self, array: Array) -> Array:
+        """The array, or a copy if a GPU would fault on it in the framework's own operations."""
+        return array
+
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.astype(dtype.name, copy=False)
 

@@ -46,6 +46,9 @@ class _CuPy(Framework):
                 return array.copy()
             return array[..., None].view("uint8").copy().view(array.dtype)[..., 0]
 
+    def aligned(self, array: Array) -> Array:
+        return self.densified(array) if array.data.ptr % array.itemsize else array
+
     def copy(self, array: Array) -> Array:
         with array.device:
             return array.copy()

@@ -81,6 +81,12 @@ class _Torch(Framework):
             return self.copy(_as_bytes(array)).view(array.dtype)[..., 0]
         return self.copy(array)
 
+    def aligned(self, array: Array) -> Array:
+        # A copy of bytes has no derivative, and what is being traced has no address.
+        if torch.compiler.is_dynamo_compiling() or _is_tracked([array]):
+            return array
+        return self.densified(array) if array.data_ptr() % array.itemsize else array
+
     def adopt(self, values: Any, device: str) -> Array:
         return torch.as_tensor(values, device=device)
 

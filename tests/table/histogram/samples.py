@@ -9,7 +9,7 @@ from tests.table.records import Sample
 from tests.table.sort.inputs import DTYPES
 
 LONG = 70_001  # samples: enough for several blocks
-FIRST_TRY = 4096  # the bins that bincount counts in before it knows the length
+FIRST_TRY = 1024  # the bins that bincount counts in before it knows the length
 
 
 def _sample(operation, words, dtype, build, shape, weights=None, tags="", **options):

@@ -22,7 +22,7 @@ from shoal._ops.segment.primitives import REDUCE
 from shoal._ops.segment.shapes import check_ids
 
 # Without a length, `bincount` first tries this many bins, since that pass also finds the maximum.
-_LIKELY_BINS = 4096
+_LIKELY_BINS = 1024
 
 
 def _with_weights(
@@ -142,6 +142,7 @@ def histogram(
     axis = None if axis is None else as_axis(axis, shape)
 
     def rows(array: Array) -> Array:
+        array = framework.aligned(array)
         if axis is not None:
             return framework.moveaxis(array, axis, -1)
         return array if len(shape) == 1 else array.reshape(-1)
@@ -188,7 +189,7 @@ def histogramdd(
     binning.check_dimensions(count, "sample")
     _check_weights(framework, weights, shape[:1])
     common = functools.reduce(promoted, (spec.dtype for spec in specs))
-    samples = [framework.cast(each, common) for each in samples]
+    samples = [framework.cast(framework.aligned(each), common) for each in samples]
     if shape[1:] == (1,):
         samples = [samples[0][:, 0]]
 
