@@ -5,11 +5,19 @@ from typing import Any
 
 import cupy
 
-from shoal._core.dtypes import parse_dtype
+from shoal._core.dtypes import FLOAT64, DType, parse_dtype
 from shoal._core.primitive import Array, Spec
 from shoal._frameworks.base import Framework
 from shoal._frameworks.memory import Buffer, laid_out
 from shoal._frameworks.numpy import ADAPTER as NUMPY, numpy_dtype
+
+# CuPy's own conversion flushes subnormals to zero, which would move them across an edge.
+_widen = cupy.ElementwiseKernel(
+    "float32 x",
+    "float64 y",
+    'double wide; asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x)); y = wide',
+    "shoal_widen",
+)
 
 
 @functools.cache
@@ -48,6 +56,12 @@ class _CuPy(Framework):
 
     def aligned(self, array: Array) -> Array:
         return self.densified(array) if array.data.ptr % array.itemsize else array
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        with array.device:
+            if array.dtype == "float32" and dtype is FLOAT64:
+                return _widen(array)
+            return super().cast(array, dtype)
 
     def copy(self, array: Array) -> Array:
         with array.device:
