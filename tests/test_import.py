@@ -22,3 +22,8 @@ def test_import_loads_no_framework_compiler_or_driver():
 def test_numpy_call_loads_no_framework_or_driver():
     code = "import shoal; assert shoal.segment_sum([1.0, 2.0], [0, 0]).tolist() == [3]"
     assert not packages_after(code) & {*FRAMEWORKS, "cuda"}
+
+
+@pytest.mark.parametrize("code", ["import shoal; plans = shoal.plans", "from shoal import *"])
+def test_plans_need_no_import_of_their_own(code):
+    assert "shoal" in packages_after(f"{code}; plans.SortPlan")

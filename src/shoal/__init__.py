@@ -1,6 +1,8 @@
 """Fast kernels for irregular data, with gradients, on NVIDIA GPUs and CPUs."""
 
-from shoal import plans as plans
+import importlib as _importlib
+import typing as _typing
+
 from shoal._core.errors import (
     BufferTooSmallError as BufferTooSmallError,
     InvalidProblemError as InvalidProblemError,
@@ -51,3 +53,14 @@ from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort a
 from shoal._ops.unique.api import unique as unique, unique_consecutive as unique_consecutive
 
 __version__ = "0.1.0"
+
+if _typing.TYPE_CHECKING:
+    from shoal import plans as plans
+else:
+    __all__ = [*(name for name in dir() if not name.startswith("_")), "plans"]
+
+    def __getattr__(name: str) -> object:
+        """The plans' many classes are made at first use, since they would double the import."""
+        if name == "plans":
+            return _importlib.import_module("shoal.plans")
+        raise AttributeError(f"module 'shoal' has no attribute {name!r}")
