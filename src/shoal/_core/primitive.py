@@ -91,7 +91,7 @@ class Derivative(NamedTuple):
 
 
 def constant(*_: Any) -> Derivative:
-    """The derivative of a primitive whose outputs are integers."""
+    """The derivative of a call whose outputs are integers."""
     return Derivative((), lambda call: {})
 
 

@@ -83,6 +83,11 @@ def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
+def power_of_two_within(most: int) -> int:
+    """The largest one that is at most `most`, or 0 if there is none."""
+    return power_of_two(most + 1) // 2
+
+
 class Arena:
     """Lays out the parts of a workspace, one after the other."""
 

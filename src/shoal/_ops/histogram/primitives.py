@@ -14,6 +14,7 @@ from shoal._core.primitive import (
     Maps,
     Primitive,
     Spec,
+    constant,
 )
 from shoal._ops.histogram.params import Edges, Histogram, Locate, points_of, split
 from shoal._ops.scatter.params import Gather
@@ -29,7 +30,7 @@ def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
 def _derivative(params: Histogram, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
     *binning, weights = inputs
     if weights is None:
-        return Derivative((), lambda call: {})
+        return constant()
     dtype = weights.dtype
 
     def maps(call: Caller, *saved: Array) -> Maps:

@@ -88,9 +88,7 @@ def _write_edges(address: int, dimension: Dimension) -> int:
         with np.errstate(all="ignore"):
             for at in range(first, last, EDGES_AT_A_TIME):
                 end = min(at + EDGES_AT_A_TIME, last)
-                numbers = np.arange(at, end, dtype=float)
-                offsets = numbers * step
-                np.add(offsets, low, out=edges[at:end])
+                np.add(np.arange(at, end, dtype=float) * step, low, out=edges[at:end])
 
     parallel(write, bins, edges.nbytes)
     edges[bins] = high

@@ -16,7 +16,7 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._core.options import current_options
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div
+from shoal._core.sizes import Arena, ceil_div, power_of_two_within
 from shoal._cpu.elements import ordered_as, view
 from shoal._cpu.threads import parallel
 from shoal._ops.histogram.cpu.axes import Locator, kernel_in
@@ -41,7 +41,7 @@ def candidates(params: Histogram, sample: Spec, weights: Spec | None) -> Iterato
     def parts(load: int) -> int:
         """A power of two, which the usual numbers of threads share evenly."""
         count = min(most, length // max(MIN_PART_SAMPLES, load * cells))
-        return 1 << max(count.bit_length() - 1, 0)
+        return power_of_two_within(count) or 1
 
     yield _Tally(params, sample, weights, parts(MIN_LOAD), fixed=False)
     yield _Tally(params, sample, weights, parts(MIN_FIXED_LOAD), fixed=True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import INT32_COUNTER_LIMIT
-from shoal._core.sizes import ceil_div, power_of_two, round_up
+from shoal._core.sizes import ceil_div, power_of_two_within, round_up
 from shoal._cuda.module import WARP
 from shoal._ops.histogram.cuda import tuning
 
@@ -54,7 +54,7 @@ def share_out(
             min(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS) // slot_bytes,
             part // tuning.SAMPLES_PER_REPLICA,
         )
-        replicas = power_of_two(min(copies // max(cells, 1), WARP) + 1) // 2
+        replicas = power_of_two_within(min(copies // max(cells, 1), WARP))
         return parts._replace(slots=cells, replicas=max(replicas, 1))
     slots = min(
         tuning.SAMPLED_SLOTS, part // tuning.SAMPLES_PER_SLOT, room // (slot_bytes + _TAG_BYTES)

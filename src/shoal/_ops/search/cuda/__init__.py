@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import INT32, DType, counter_dtype, promoted, widened
 from shoal._core.primitive import Spec
-from shoal._core.sizes import ceil_div, power_of_two, round_up
+from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.search.cuda import tuning
@@ -75,7 +75,7 @@ class _Descent(_Bisection):
         (rows, length, count), fan = sizes_of(table, queries), self._settings.fan
         # A block's tree has no more keys than the block has queries.
         share = ceil_div(count, ceil_div(facts.multiprocessors, rows))
-        room = min(tuning.MOST_TREE_BYTES, power_of_two(facts.shared_bytes + 1) // 2)
+        room = min(tuning.MOST_TREE_BYTES, power_of_two_within(facts.shared_bytes))
         sizes = [length]
         while sizes[-1] > min(room // self._key_bytes, power_of_two(share)):
             sizes.append(ceil_div(sizes[-1], fan))

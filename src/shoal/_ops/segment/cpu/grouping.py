@@ -5,7 +5,7 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, power_of_two
+from shoal._core.sizes import Arena, ceil_div, power_of_two_within
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import ByRow, kernel_in
 from shoal._ops.segment.params import Group, Label
@@ -26,7 +26,7 @@ class RadixGroup(Algorithm):
         bits = max(segments.bit_length(), 1)
         digit_bits = ceil_div(bits, ceil_div(bits, MAX_DIGIT_BITS))
         self._shifts, self._row_bytes = range(0, bits, digit_bits), rows * counter.size
-        self._parts = min(power_of_two(rows // MIN_PART_ROWS // 2 + 1), MAX_PARTS)
+        self._parts = min(power_of_two_within(rows // MIN_PART_ROWS) or 1, MAX_PARTS)
         self._sizes = rows, ceil_div(rows, self._parts), 1 << digit_bits
 
         arena = Arena()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, power_of_two
+from shoal._core.sizes import Arena, ceil_div, power_of_two_within
 from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
@@ -58,7 +58,7 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
         return
     part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
     # A power of two, to share out evenly.
-    most_parts = min(power_of_two(rows // part_rows // 2 + 1), MAX_PARTS) if narrow else 1
+    most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS) if narrow else 1
     for totals in dict.fromkeys((problem.result or working_type(data.dtype), accumulator)):
         in_place = totals is (problem.result or data.dtype)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import widened
-from shoal._core.sizes import ceil_div, power_of_two, round_up
+from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
 from shoal._cuda.module import STAGING_SLACK
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import Layout, lay_out, widest_vector
@@ -64,7 +64,7 @@ def _sourced(facts: DeviceFacts, terms: Terms, vector: int, most: int) -> Layout
     cached = int(facts.cache_bytes * tuning.CACHED_SHARE) // max(terms.data.shape[0], 1)
     if cached < tuning.CACHED_CHUNK_BYTES:
         return lay_out(width, vector)
-    lanes = power_of_two(cached // (vector * size) + 1) // 2
+    lanes = power_of_two_within(cached // (vector * size))
     return lay_out(width, vector, lanes=min(lanes, tuning.LANES))
 
 
