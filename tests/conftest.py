@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from shoal._devices import DEVICES
-from shoal._frameworks import base
+from shoal._frameworks.remembered import forget
 from tests.backends import FRAMEWORKS, ON_REQUEST, Backend
 from tests.points import Point
 from tests.sampling import params_of, share_of
@@ -111,6 +111,12 @@ def pytest_runtest_setup(item):
         torch.cuda.empty_cache()
 
 
+@pytest.fixture(autouse=True)
+def _afresh():
+    """A test may have changed a device or a tuning constant."""
+    forget()
+
+
 @pytest.fixture
 def backend(request, monkeypatch):
     """A `Backend`. On the emulator, host arrays and plans for "cpu" run the CUDA algorithms."""
@@ -134,7 +140,6 @@ def retune(monkeypatch):
     def change(module, **values):
         for name, value in values.items():
             monkeypatch.setattr(module, name, value)
-        base.prepare.cache_clear()
+        forget()
 
-    yield change
-    base.prepare.cache_clear()
+    return change

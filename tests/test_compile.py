@@ -136,13 +136,13 @@ def test_one_segment_summed_and_gathered_back(backend):
 
 
 def test_inductor_keeps_an_index_broadcast(backend, monkeypatch):
-    strides, prepare = [], direct.prepare
+    strides, step_for = [], direct.step_for
 
-    def noting(primitive, params, specs, *rest):
-        strides.append(specs[1].strides)
-        return prepare(primitive, params, specs, *rest)
+    def noting(*problem):
+        strides.append(problem[-2][1].strides)
+        return step_for(*problem)
 
-    monkeypatch.setattr(direct, "prepare", noting)
+    monkeypatch.setattr(direct, "step_for", noting)
     call = compiled(lambda x, ids: shoal.gather(x, 0, (ids + 1)[:, None].expand(-1, 2)), "inductor")
     assert call(backend.array([[1, 2], [3, 4]]), backend.array([0, -1])).tolist() == [
         [3, 4],

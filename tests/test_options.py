@@ -11,6 +11,8 @@ import shoal
 from shoal._core import options
 from shoal._core.options import current_options
 from shoal._frameworks import direct
+from shoal._frameworks.remembered import forget
+from shoal._frameworks.step import Step
 from tests.checks import refused
 
 
@@ -27,9 +29,16 @@ def environment(monkeypatch):
 @pytest.fixture
 def chosen(monkeypatch):
     """Whether determinism was demanded of each primitive that has run."""
-    demands, prepare = [], direct.prepare
-    monkeypatch.setattr(direct, "prepare", lambda *args: demands.append(args[-1]) or prepare(*args))
-    return demands
+    demands = []
+
+    def noting(*problem):
+        step = Step(*problem)
+        return lambda *args: demands.append(problem[-1]) or step(*args)
+
+    monkeypatch.setattr(direct, "step_for", noting)
+    forget()
+    yield demands
+    forget()
 
 
 def test_blocks_nest_and_unwind(environment):

@@ -13,6 +13,8 @@ from shoal._frameworks.memory import Buffer
 
 Specs = tuple[Spec | None, ...]
 
+PROBLEMS_KEPT = 1024  # by each cache of what was worked out for a problem
+
 
 class Framework(ABC):
     name: str
@@ -114,7 +116,7 @@ class Framework(ABC):
         """
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def prepare(
     primitive: Primitive,
     params: Any,

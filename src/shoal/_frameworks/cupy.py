@@ -1,6 +1,7 @@
 """The adapter for CuPy."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -27,6 +28,7 @@ def _ordinal(device: str) -> int:
 
 class _CuPy(Direct):
     name = "CuPy"
+    plain_types = (cupy.ndarray,)
 
     def spec(self, array: Array, argument: str) -> Spec:
         if not array.dtype.isnative:  # CuPy itself would misread it
@@ -57,11 +59,11 @@ class _CuPy(Direct):
     def aligned(self, array: Array) -> Array:
         return self.densified(array) if array.data.ptr % array.itemsize else array
 
-    def cast(self, array: Array, dtype: DType) -> Array:
+    def _cast(self, array: Array, dtype: DType) -> Array:
         with array.device:
             if array.dtype == "float32" and dtype is FLOAT64:
                 return _widen(array)
-            return super().cast(array, dtype)
+            return super()._cast(array, dtype)
 
     def copy(self, array: Array) -> Array:
         with array.device:
@@ -77,17 +79,26 @@ class _CuPy(Direct):
         with cupy.cuda.Device(_ordinal(device)):
             return cupy.asarray(values)
 
-    def empty(self, spec: Spec, device: str) -> Array:
-        with cupy.cuda.Device(_ordinal(device)):
-            return cupy.empty(spec.shape, numpy_dtype(spec.dtype))
+    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
+        ordinal, shape, dtype = _ordinal(device), spec.shape, numpy_dtype(spec.dtype)
+
+        def allocate() -> Array:
+            with cupy.cuda.Device(ordinal):
+                return cupy.ndarray(shape, dtype)
+
+        return allocate
+
+    def sign(self, array: Array, signature: list[Any]) -> int:
+        memory = array.data
+        signature += array.dtype, array.shape, array.strides, memory.device_id, memory.ptr % 8
+        return int(array.size and memory.ptr)
 
     def stream(self, device: str) -> int:
         handle: int = cupy.cuda.get_current_stream(_ordinal(device)).ptr
         return handle
 
-    def readable(self, array: Array) -> Array | None:
-        capturing = cupy.cuda.get_current_stream(array.device.id).is_capturing()
-        return None if capturing else self.dense(array)
+    def is_captured(self, array: Array) -> bool:
+        return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())
 
 
 ADAPTER: Direct = _CuPy()

@@ -1,20 +1,32 @@
 """The eager call, for frameworks whose memory kernels may read and write as they please."""
 
 import ctypes
+import functools
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from shoal._core.dtypes import UINT8
+import numpy as np
+
+from shoal._core.dtypes import DType
 from shoal._core.primitive import Array, Primitive, Spec
-from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
 from shoal._cpu.threads import parallel
-from shoal._devices import DEVICES
-from shoal._frameworks.base import Framework, Specs, prepare
+from shoal._frameworks.base import Framework, Specs
 from shoal._frameworks.memory import Buffer, check_written
+from shoal._frameworks.recording import RECORDING, spoil
+from shoal._frameworks.step import step_for
+
+# The adapters that have been imported.
+BY_PLAIN_TYPE: dict[type, "Direct"] = {}
 
 
 class Direct(Framework):
+    plain_types: tuple[type, ...]  # of arrays that are nothing but their memory
+    dtype_type: type = np.dtype
+
+    def __init__(self) -> None:
+        BY_PLAIN_TYPE.update(dict.fromkeys(self.plain_types, self))
+
     @abstractmethod
     def address(self, array: Array) -> int: ...
 
@@ -26,11 +38,39 @@ class Direct(Framework):
     def densified(self, array: Array) -> Array:
         """A dense copy."""
 
+    @abstractmethod
+    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]: ...
+
+    @abstractmethod
+    def sign(self, array: Array, signature: list[Any]) -> int:
+        """Append all that a call may see of a plain array but its values, and give its address.
+
+        That is 0 if the array is empty, or if the framework must see the call.
+        """
+
+    def mode(self) -> Hashable | None:
+        """The framework's settings that a call may see; None if the framework must see it."""
+        return ()
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        return self.allocator(spec, device)()
+
     def dense(self, array: Array) -> Array:
-        return array if self.is_dense(array) else self.densified(array)
+        return array if self.is_dense(array) else self._derived(self.densified, array)
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return self._derived(functools.partial(self._cast, dtype=dtype), array)
+
+    def _cast(self, array: Array, dtype: DType) -> Array:
+        return super().cast(array, dtype)
 
     def readable(self, array: Array) -> Array | None:
-        return self.dense(array)
+        spoil()
+        return None if self.is_captured(array) else self.dense(array)
+
+    def is_captured(self, array: Array) -> bool:
+        """Whether work on the array's stream is going into a CUDA graph."""
+        return False
 
     def assign(self, target: Array, source: Array) -> None:
         """Copy between arrays of one shape and type, however they lie in memory."""
@@ -50,12 +90,18 @@ class Direct(Framework):
         One that works in place changes `out`, which is addressable and may be its first input.
         Most of a small call is spent here, where plain loops are faster than comprehensions.
         """
-        name = self.device(inputs[0])
-        device = DEVICES[name]
+        device, ready = self.device(inputs[0]), None
         if primitive.in_place:
             initial, *others = inputs
-            inputs = [self._copy_of(initial, name) if out is None else out, *others]
-        operands, held, outputs = [], [], []
+            if out is None:
+                copies = device == "cpu" and self.is_dense(initial)
+                out = self._derived(self._copied if copies else self.densified, initial)
+            elif out is not initial:  # last, so that a failure leaves it as it was
+                ready = functools.partial(self.assign, out, initial)
+            inputs = [out, *others]
+        operands: list[int] = []
+        outputs: list[Array] = []
+        held = []
         for array in inputs:
             if array is None:
                 operands.append(0)
@@ -64,21 +110,16 @@ class Direct(Framework):
                 if primitive.strided and (buffer := self.buffer(array, "an input")).addressable:
                     specs = (*specs[: len(operands)], buffer.spec, *specs[len(operands) + 1 :])
                 else:
-                    held.append(array := self.densified(array))
+                    held.append(array := self.dense(array))
             operands.append(self.address(array))
-        output_specs, algorithm = prepare(primitive, params, specs, device.facts, deterministic)
-        for spec in output_specs:
-            outputs.append(output := inputs[0] if primitive.in_place else self.empty(spec, name))
-            operands.append(self.address(output))
-        start = 0
-        if algorithm.workspace_bytes:
-            size = algorithm.workspace_bytes + WORKSPACE_ALIGNMENT
-            workspace = self.empty(Spec((size,), UINT8), name)
-            start = round_up(self.address(workspace), WORKSPACE_ALIGNMENT)
-        if out is not None and out is not initial:  # last, so that a failure leaves it as it was
-            self.assign(out, initial)
-        algorithm.run(device.queue(self.stream(name)), start, *operands)
-        return outputs
+        step = step_for(self, device, primitive, params, specs, deterministic)
+        step(operands, outputs, ready)
+        if recording := RECORDING.get():
+            read = zip(operands, specs, strict=False)
+            recording.launched(
+                step, [at if spec and spec.nbytes else 0 for at, spec in read], outputs
+            )
+        return [out] if primitive.in_place else outputs
 
     apply: Callable[..., Sequence[Array]] = execute
 
@@ -97,6 +138,8 @@ class Direct(Framework):
             arrays = [out if is_first else first, *others]
             self.execute(primitive, params, arrays, specs, deterministic, out)
             self.mark_written(out)
+            if recording := RECORDING.get():
+                recording.changed(target, [self.buffer(other, "an input") for other in others])
         else:
             (result,) = self.execute(primitive, params, [first, *others], specs, deterministic)
             self.assign(out, result)
@@ -111,13 +154,17 @@ class Direct(Framework):
         check_written({**buffers, "out": target}, ["out"])
         return target, is_first
 
-    def _copy_of(self, array: Array, device: str) -> Array:
+    def _copied(self, array: Array) -> Array:
         """On the CPU shoal's threads copy: PyTorch's would then spin on the kernel's cores."""
-        if device != "cpu" or not self.is_dense(array):
-            return self.densified(array)
         copy = self.empty(spec := self.spec(array, "an input"), "cpu")
         parallel(_copy_bytes, spec.nbytes, spec.nbytes, self.address(copy), self.address(array))
         return copy
+
+    def _derived(self, derive: Callable[[Array], Array], array: Array) -> Array:
+        made = derive(array)
+        if made is not array and (recording := RECORDING.get()):
+            recording.derived(derive, array, made)
+        return made
 
 
 def _copy_bytes(first: int, last: int, target: int, source: int) -> None:

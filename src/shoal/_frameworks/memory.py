@@ -64,10 +64,14 @@ def _overlaps_itself(spec: Spec) -> bool:
     return False
 
 
+def meeting_gaps(first: Spec, second: Spec) -> range:
+    """The distances from one array's address to another's at which their ranges of bytes meet."""
+    (low, high), (other_low, other_high) = _reach(first), _reach(second)
+    return range(low - other_high + 1, high - other_low) if high and other_high else range(0)
+
+
 def _overlap(first: Buffer, second: Buffer) -> bool:
-    (low, high), (other_low, other_high) = _reach(first.spec), _reach(second.spec)
-    gap = second.address - first.address
-    if max(low, other_low + gap) >= min(high, other_high + gap):
+    if second.address - first.address not in meeting_gaps(first.spec, second.spec):
         return False
     if not (first.spec.strides or second.spec.strides):
         return True

@@ -1,6 +1,7 @@
 """The adapter for NumPy."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ def numpy_dtype(dtype: DType) -> Any:
 
 class _NumPy(Direct):
     name = "NumPy"
+    plain_types = (np.ndarray,)
 
     def spec(self, array: Array, argument: str) -> Spec:
         return Spec(array.shape, _parse_dtype(array.dtype, argument))
@@ -48,8 +50,12 @@ class _NumPy(Direct):
     def adopt(self, values: Any, device: str) -> Array:
         return np.asarray(values)
 
-    def empty(self, spec: Spec, device: str) -> Array:
-        return np.empty(spec.shape, numpy_dtype(spec.dtype))
+    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
+        return functools.partial(np.empty, spec.shape, numpy_dtype(spec.dtype))
+
+    def sign(self, array: Array, signature: list[Any]) -> int:
+        signature += array.dtype, array.shape, array.strides, array.flags.num
+        return self.address(array) if array.size else 0
 
 
 ADAPTER: Direct = _NumPy()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from shoal._core.errors import ChunkedArrayError, ShoalError, blame, naming
+from shoal._frameworks.remembered import remembered
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -15,9 +16,10 @@ Result = TypeVar("Result")
 def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Mark a function that users call.
 
-    Its errors carry its name, it takes Dask arrays, and `torch.compile` keeps it in one graph.
+    Its errors carry its name, it takes Dask arrays, its calls are `remembered`, and `torch.compile`
+    keeps it in one graph.
     """
-    dotted = f"{function.__module__}.{function.__name__}"
+    dotted, eager = f"{function.__module__}.{function.__name__}", remembered(function)
 
     def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
@@ -26,7 +28,7 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
             traced: Result = dynamo.call(named, dotted, args, kwargs)
             return traced
         try:
-            return function(*args, **kwargs)
+            return eager(*args, **kwargs)
         except ChunkedArrayError:
             pass
         except ShoalError as error:

@@ -1,6 +1,6 @@
 """The adapter for PyTorch. An eager call pays for autograd and tracing only when they are on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -43,9 +43,12 @@ class _Torch(Tensors):
             if _functorch.is_batchedtensor(array):
                 return None
             array = _functorch.get_unwrapped(array)
-        if _is_traced() or (array.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return None if _is_traced() else super().readable(array)
+
+    def mode(self) -> Hashable | None:
+        if torch.compiler.is_dynamo_compiling() or calls.is_tracked(()) or calls.is_watched():
             return None
-        return self.dense(array)
+        return self.wants_determinism()
 
     def apply(
         self,

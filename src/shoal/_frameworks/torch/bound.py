@@ -11,13 +11,11 @@ import torch
 from torch import Tensor
 
 from shoal._core.primitive import Primitive
-from shoal._core.sizes import WORKSPACE_ALIGNMENT
-from shoal._devices import DEVICES
-from shoal._frameworks.base import prepare
+from shoal._frameworks.step import Step
 from shoal._frameworks.torch import calls
 from shoal._frameworks.torch.tensors import TENSORS
 
-PLAIN = Tensor, torch.nn.Parameter
+PLAIN = TENSORS.plain_types
 
 
 class Bound:
@@ -29,7 +27,8 @@ class Bound:
     def __init__(self, primitive: Primitive, params: Any, others: Sequence[Tensor | None]) -> None:
         self._primitive, self._params = primitive, params
         self._others = [x if x is None else TENSORS.dense(x) for x in others]
-        self._ways: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        self._addresses = [0 if x is None else x.data_ptr() for x in self._others]
+        self._steps: dict[tuple[Any, ...], Step] = {}
 
     def __call__(self, x: Tensor) -> Tensor:
         if (
@@ -46,20 +45,13 @@ class Bound:
 
     def launch(self, x: Tensor) -> Tensor:
         """The call for a plain tensor, which neither autograd nor a tracer has to see."""
-        name, shape, algorithm, addresses = self._ways.get((x.shape, x.dtype)) or self._prepare(x)
+        step = self._steps.get((x.shape, x.dtype)) or self._prepare(x)
         x = TENSORS.dense(x)
-        output: Tensor = x.new_empty(shape)
-        workspace = x.new_empty(algorithm.workspace_bytes + WORKSPACE_ALIGNMENT, dtype=torch.uint8)
-        start = (workspace.data_ptr() + WORKSPACE_ALIGNMENT - 1) & -WORKSPACE_ALIGNMENT
-        queue = DEVICES[name].queue(TENSORS.stream(name))
-        algorithm.run(queue, start, x.data_ptr(), *addresses, output.data_ptr())
-        return output
+        outputs: list[Tensor] = []
+        step([x.data_ptr(), *self._addresses], outputs)
+        return outputs[0]
 
-    def _prepare(self, x: Tensor) -> tuple[Any, ...]:
-        name, specs = TENSORS.device(x), TENSORS.specs([x, *self._others])
-        (output,), algorithm = prepare(
-            self._primitive, self._params, specs, DEVICES[name].facts, True
-        )
-        addresses = [0 if other is None else other.data_ptr() for other in self._others]
-        way = self._ways[x.shape, x.dtype] = name, output.shape, algorithm, addresses
-        return way
+    def _prepare(self, x: Tensor) -> Step:
+        problem = self._primitive, self._params, TENSORS.specs([x, *self._others])
+        step = self._steps[x.shape, x.dtype] = Step(TENSORS, TENSORS.device(x), *problem, True)
+        return step

@@ -1,6 +1,7 @@
 """Tensors as memory: the part of the adapter that knows nothing of autograd or tracing."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from shoal._core.primitive import Array, Spec
 from shoal._core.strides import unless_dense
 from shoal._frameworks.direct import Direct
 from shoal._frameworks.memory import Buffer
+from shoal._frameworks.recording import spoil
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _parse_dtype = functools.cache(parse_dtype)
@@ -45,6 +47,8 @@ class WrapperError(UnsupportedError):
 
 class Tensors(Direct):
     name = "PyTorch"
+    plain_types = torch.Tensor, torch.nn.Parameter
+    dtype_type = torch.dtype
 
     def spec(self, array: Array, argument: str) -> Spec:
         if array.layout is not torch.strided or array.is_nested:
@@ -88,11 +92,22 @@ class Tensors(Direct):
     def adopt(self, values: Any, device: str) -> Array:
         return torch.as_tensor(values, device=device)
 
-    def empty(self, spec: Spec, device: str) -> Array:
-        shape, dtype, _ = spec
-        return torch.empty(size=shape, dtype=_TO_TORCH[dtype], device=_torch_device(device))
+    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
+        # Separate sizes are parsed faster than a tuple.
+        sizes, dtype = spec.shape or [()], _TO_TORCH[spec.dtype]
+        return functools.partial(torch.empty, *sizes, dtype=dtype, device=_torch_device(device))
 
-    def cast(self, array: Array, dtype: DType) -> Array:
+    def sign(self, array: Array, signature: list[Any]) -> int:
+        if array.requires_grad and torch.is_grad_enabled():
+            return 0
+        try:
+            address: int = array.data_ptr()
+            signature += array.dtype, array.shape, array.stride(), array.device, address % 8
+        except RuntimeError:  # it is sparse or nested
+            return 0
+        return 0 if array.is_neg() else address
+
+    def _cast(self, array: Array, dtype: DType) -> Array:
         return array.to(_TO_TORCH[dtype])
 
     def copy(self, array: Array) -> Array:
@@ -112,10 +127,14 @@ class Tensors(Direct):
         # The public torch.cuda.current_stream takes as long as a launch.
         return torch._C._cuda_getCurrentRawStream(_torch_device(device).index)
 
+    def is_captured(self, array: Array) -> bool:
+        return bool(array.is_cuda and torch.cuda.is_current_stream_capturing())
+
     def mark_written(self, array: Array) -> None:
         torch.autograd.graph.increment_version(array)
 
     def mixes_precision(self, array: Array) -> bool:
+        spoil()
         return torch.is_autocast_enabled(array.device.type)
 
     def wants_determinism(self) -> bool:

@@ -96,7 +96,8 @@ def _histogram(
         if edges[at] is None:
             (edges[at],) = framework.apply(EDGES, Edges(dimension), (like,), (spec,), True)
     hist = density_of(framework, totals, edges) if density else _rounded(framework, totals, weights)
-    return framework.narrowed(hist).reshape(*batch, *sizes), list(map(framework.narrowed, edges))
+    hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
+    return framework.narrowed(hist), list(map(framework.narrowed, edges))
 
 
 def density_of(framework: Framework, totals: Array, edges: Sequence[Array]) -> Array:

@@ -10,23 +10,29 @@ from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._frameworks import unify
 from shoal._frameworks.base import Framework
+from shoal._frameworks.remembered import remembered
 from shoal._ops.public import public
 from shoal._ops.unique.params import Unique
 from shoal._ops.unique.primitives import UNIQUE
 
 _OUTPUT_OF = {"return_index": "first", "return_inverse": "inverse", "return_counts": "counts"}
+# A slice keeps its whole array alive. It is copied if that wastes most of over this many bytes.
+_WASTED_BYTES = 2**18
 
 
-def _unique(
-    consecutive: bool,
+@remembered
+def _classes(
     x: Array,
+    consecutive: bool,
     axis: int | None,
     size: int | None,
     fill_value: float,
     index_dtype: Any,
-    **switches: bool,
-) -> Any:
-    wanted = [_OUTPUT_OF[name] for name, value in switches.items() if as_switch(value, name)]
+    *switches: bool,
+) -> list[Array]:
+    """The counter, the values along axis 0, and the outputs that `switches` ask for."""
+    asked = zip(_OUTPUT_OF.items(), switches, strict=True)
+    wanted = [output for (name, output), value in asked if as_switch(value, name)]
     framework, (x,) = unify(("x",), x)
     spec = framework.spec(x, "x")
     check_rank(spec.shape, "x", least=0)
@@ -47,15 +53,22 @@ def _unique(
     )
     outputs = framework.apply(UNIQUE, params, (x,), (spec,), True)
     found = dict(zip(params.outputs, outputs, strict=False))  # a derivative adds one
-    counter = found.pop("counter")
-    if size is None and (count := _read(framework, counter)) < items:
-        for name in found.keys() - {"inverse"}:
-            part = found[name][:count]  # which keeps the memory of the whole alive
-            found[name] = part if 2 * count > items else framework.copy(part)
-    values = found["values"]
-    if axis:
-        values = framework.copy(framework.moveaxis(values, 0, axis))
-    return (values, *(found[name] for name in wanted)) if wanted else values
+    return [found[name] for name in ("counter", "values", *wanted)]
+
+
+def _unique(x: Array, consecutive: bool, axis: int | None, size: int | None, *rest: Any) -> Any:
+    """The arguments are those of `_classes`."""
+    counter, *results = _classes(x, consecutive, axis, size, *rest)
+    framework, _ = unify(("x",), counter)
+    if size is None and (count := _read(framework, counter)) < (items := results[0].shape[0]):
+        *_, return_index, return_inverse, _ = rest
+        for at, whole in enumerate(results):
+            if not (return_inverse and at == 1 + bool(return_index)):
+                wasteful = 2 * count <= items and whole.nbytes > _WASTED_BYTES
+                results[at] = framework.copy(whole[:count]) if wasteful else whole[:count]
+    if axis is not None and (axis := as_axis(axis, results[0].shape)):
+        results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 def _read(framework: Framework, counter: Array) -> int:
@@ -104,12 +117,8 @@ def unique(
         >>> shoal.unique(np.float32([3, 1, 3, 2]), return_counts=True)
         (array([1., 2., 3.], dtype=float32), array([1, 1, 2]))
     """
-    return _unique(
-        *(False, x, axis, size, fill_value, index_dtype),
-        return_index=return_index,
-        return_inverse=return_inverse,
-        return_counts=return_counts,
-    )
+    switches = return_index, return_inverse, return_counts
+    return _unique(x, False, axis, size, fill_value, index_dtype, *switches)
 
 
 @public
@@ -130,9 +139,5 @@ def unique_consecutive(
         >>> shoal.unique_consecutive(np.float32([3, 3, 1, 3]))
         array([3., 1., 3.], dtype=float32)
     """
-    return _unique(
-        *(True, x, axis, size, fill_value, index_dtype),
-        return_index=return_index,
-        return_inverse=return_inverse,
-        return_counts=return_counts,
-    )
+    switches = return_index, return_inverse, return_counts
+    return _unique(x, True, axis, size, fill_value, index_dtype, *switches)
