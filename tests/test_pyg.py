@@ -14,6 +14,7 @@ from torch_geometric import EdgeIndex, nn
 import shoal
 from shoal.compat import pyg
 from shoal.compat.pyg import _kept
+from tests.checks import refused
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
 
@@ -252,3 +253,46 @@ def test_a_model_can_be_copied_and_pickled(backend, edges):
 def test_refuses(edges, call, words):
     with pytest.raises(shoal.ShoalError, match=words):
         call(edges)
+
+
+def test_nodes_that_do_not_add_up_are_refused(backend, edges):
+    """A table of one target would otherwise be broadcast to every node."""
+    (sage, _), (gcn, _) = twins(backend, "SAGEConv", 4, 3), twins(backend, "GCNConv", 4, 3)
+    x = floats(backend, NODES, 4)
+    for size in (NODES, 1), (1, NODES):
+        for layer in sage, gcn:
+            with refused(shoal.InvalidProblemError, type(layer).__name__, "Graph", str(size)):
+                layer(x, pyg.Graph(edges, size))
+        with refused(shoal.InvalidProblemError, "SAGEConv", "size", str(size)):
+            sage(x, edges, size)
+    graph = pyg.Graph(edges, (NODES, 1))
+    assert sage((x, None), graph).shape == (1, 3)
+    with refused(shoal.InvalidProblemError, "SAGEConv", "2 targets"):
+        sage((x, None), graph, (None, 2))
+    with refused(shoal.InvalidProblemError, "propagate", "x", f"{NODES} sources"):
+        graph.propagate(x[1:])
+
+
+def test_an_operand_of_the_wrong_kind_is_named(backend, edges):
+    (sage, _), (gcn, _) = twins(backend, "SAGEConv", 4, 3), twins(backend, "GCNConv", 4, 3)
+    x, host = floats(backend, NODES, 4), np.ones((2, 4))
+    for words, call in {
+        "SAGEConv: x is": lambda: sage(host, edges),
+        "SAGEConv: size is": lambda: sage(x, edges, x[:, 0]),
+        "edge_index is": lambda: sage(x, host),
+        "GCNConv: edge_weight is": lambda: gcn(x, edges, host),
+        "propagate: edge_weight is": lambda: pyg.Graph(edges, NODES).propagate(x, "sum", [1]),
+    }.items():
+        with pytest.raises(shoal.UnsupportedError, match=words):
+            call()
+
+
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+def test_check_indices_names_the_edge_as_it_was_given(backend, flow):
+    edges, x = backend.array([[0, 1, 2], [100, 2, 1]]), floats(backend, 3, 4)
+    layer = twins(backend, "SAGEConv", 4, 3, flow=flow)[0]
+    layer(x, edges)
+    for call in (lambda: layer(x, edges), lambda: pyg.Graph(edges, 3)):
+        words = "Graph", "edge_index[1][0] is 100"
+        with shoal.options(check_indices=True), refused(shoal.InvalidProblemError, *words):
+            call()

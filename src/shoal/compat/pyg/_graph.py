@@ -11,10 +11,12 @@ from torch_geometric import EdgeIndex
 
 import shoal
 from shoal._core.dtypes import INT32_MAX
-from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.errors import InvalidProblemError, UnsupportedError, naming
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
+from shoal._frameworks.torch import ADAPTER
 from shoal._frameworks.torch.bound import PLAIN, Bound
+from shoal._ops.reading import check_range
 from shoal.compat.pyg._matrix import matrix_of, product
 from shoal.compat.pyg._reductions import reduction
 
@@ -34,9 +36,10 @@ class Graph:
 
     def __init__(self, edge_index: Tensor, size: int | Size) -> None:
         sources, targets = ends_of(edge_index)
-        pair = size if isinstance(size, (tuple, list)) else (size, size)
-        self._size = _checked(pair)
-        with torch.inference_mode(False) if may_keep() else contextlib.nullcontext():
+        self._size, keeps = _checked(size), may_keep()
+        if keeps and current_options().check_indices:
+            check_ends(edge_index, self._size)
+        with torch.inference_mode(False) if keeps else contextlib.nullcontext():
             self._targets, self._order = shoal.sort(_compact(targets, self._size[1]))
             self._sources = _compact(sources, self._size[0])[self._order]
             self._by_source = shoal.group(self._sources, self._size[0])
@@ -61,14 +64,19 @@ class Graph:
                 `edge_index`.
         """
         name = reduction(reduce, "propagate: reduce")
+        if isinstance(x, Tensor) and x.shape[:1] != self._size[:1]:
+            raise InvalidProblemError(
+                f"propagate: x has shape {tuple(x.shape)}; it must have one row for each of "
+                f"{self._size[0]} sources"
+            )
         if edge_weight is None:
             return self._reduce_fixed(x, name, None, name, may_keep())
-        return self._reduce(x, name, self._sorted(edge_weight))
+        return self._reduce(x, name, self._sorted(edge_weight, "propagate: edge_weight"))
 
-    def _sorted(self, edge_weight: Tensor) -> Tensor:
-        if edge_weight.shape[:1] != self._order.shape:
+    def _sorted(self, edge_weight: Tensor, argument: str) -> Tensor:
+        if as_tensor(edge_weight, argument).shape[:1] != self._order.shape:
             raise InvalidProblemError(
-                f"propagate: edge_weight has shape {tuple(edge_weight.shape)}; it must have one "
+                f"{argument} has shape {tuple(edge_weight.shape)}; it must have one "
                 f"entry for each of {len(self._order)} edges"
             )
         return edge_weight.index_select(0, self._order)
@@ -140,9 +148,15 @@ class Graph:
         return f"<Graph of {len(self._order)} edges from {self._size[0]} to {self._size[1]} nodes>"
 
 
+def as_tensor(value: object, argument: str) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise UnsupportedError(f"{argument} is a {type(value).__name__}; it must be a tensor")
+    return value
+
+
 def ends_of(edge_index: Any) -> tuple[Tensor, Tensor]:
-    if not isinstance(edge_index, Tensor) or edge_index.layout is not torch.strided:
-        raise UnsupportedError("Graph: edge_index must be a dense tensor of shape [2, E]")
+    if as_tensor(edge_index, "Graph: edge_index").layout is not torch.strided:
+        raise UnsupportedError("Graph: edge_index is sparse; it must be dense, of shape [2, E]")
     if edge_index.is_floating_point() or edge_index.dtype is torch.bool:
         raise UnsupportedError(f"Graph: edge_index has type {edge_index.dtype}; it must be integer")
     if edge_index.ndim != 2 or edge_index.shape[0] != 2:
@@ -153,10 +167,18 @@ def ends_of(edge_index: Any) -> tuple[Tensor, Tensor]:
     return plain[0], plain[1]
 
 
+def check_ends(edge_index: Tensor, size: Size) -> None:
+    """For `check_indices`. Once edges are sorted and clamped, an error could not say which."""
+    for row, ends in enumerate(ends_of(edge_index)):
+        with naming("Graph"):
+            check_range(ADAPTER, ends, f"edge_index[{row}]", size[row] - 1)
+
+
 def _checked(size: Any) -> Size:
-    if len(size) != 2:
+    pair = size if isinstance(size, (tuple, list)) else (size, size)
+    if len(pair) != 2:
         raise InvalidProblemError(f"Graph: size is {size}; it must be one number or two")
-    return as_size(size[0], "Graph: size"), as_size(size[1], "Graph: size")
+    return as_size(pair[0], "Graph: size"), as_size(pair[1], "Graph: size")
 
 
 def _compact(nodes: Tensor, count: int) -> Tensor:

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
 
-from shoal._core.errors import InvalidProblemError
-from shoal.compat.pyg._graph import Graph, Size, ends_of
+from shoal._core.options import current_options
+from shoal.compat.pyg._graph import Graph, Size, check_ends, ends_of
 
 
 class _Entry(NamedTuple):
@@ -20,14 +20,10 @@ class _Entry(NamedTuple):
 _KEPT = WeakIdKeyDictionary()
 
 
-def graph_of(edge_index: Tensor | Graph, size: Size, reverse: bool, keeps: bool) -> Graph:
+def graph_of(edge_index: Tensor, size: Size, reverse: bool, keeps: bool) -> Graph:
     """`keeps` is `may_keep()`."""
-    if isinstance(edge_index, Graph):
-        if reverse:
-            raise InvalidProblemError(
-                "a Graph runs from source to target; build it of flipped edges"
-            )
-        return edge_index
+    if keeps and current_options().check_indices:  # also if their graph is kept, or is flipped
+        check_ends(edge_index, size[::-1] if reverse else size)
     graphs = _graphs_of(edge_index) if keeps else None
     if graphs is None:
         return _built(edge_index, size, reverse)

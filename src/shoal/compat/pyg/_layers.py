@@ -8,7 +8,7 @@ from torch_geometric import nn
 
 import shoal
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal.compat.pyg._graph import Graph, Size, may_keep
+from shoal.compat.pyg._graph import Graph, Size, as_tensor, may_keep
 from shoal.compat.pyg._kept import graph_of
 from shoal.compat.pyg._reductions import reduction
 
@@ -31,9 +31,39 @@ def _graph(layer: Any, edge_index: Tensor | Graph, size: Size, keeps: bool) -> G
     for name in _WATCHERS:
         if getattr(layer, name):
             raise UnsupportedError(
-                "a fused layer has no messages to explain or to pass to a hook; use PyG's own layer"
+                f"{type(layer).__name__}: a fused layer has no messages to explain or to pass to a "
+                "hook; use PyG's own layer"
             )
-    return graph_of(edge_index, size, layer.flow == "target_to_source", keeps)
+    reverse = layer.flow == "target_to_source"
+    if not isinstance(edge_index, Graph):
+        return graph_of(edge_index, size, reverse, keeps)
+    if reverse:
+        raise InvalidProblemError(
+            f"{type(layer).__name__}: flow is 'target_to_source', but a Graph runs from source to "
+            "target; leave flow out, and build the Graph of flipped edges"
+        )
+    if edge_index.size != size:
+        raise InvalidProblemError(
+            f"{type(layer).__name__}: edge_index is a Graph of size {edge_index.size}; it must "
+            f"have {size[0]} sources and {size[1]} targets"
+        )
+    return edge_index
+
+
+def _sage_size(sources: int, targets: int | None, size: Any, edge_index: Tensor | Graph) -> Size:
+    """The numbers of nodes in `x`, which `size` must agree with, and may complete."""
+    if size is not None:
+        if not hasattr(size, "__len__") or len(size) != 2:
+            raise UnsupportedError(
+                f"SAGEConv: size is {size!r}; it must be the numbers of sources and of targets"
+            )
+        for given, found, kind in (size[0], sources, "sources"), (size[1], targets, "targets"):
+            if given is not None and found is not None and given != found:
+                raise InvalidProblemError(f"SAGEConv: size is {size}, but x has {found} {kind}")
+        targets = size[1] if targets is None else targets
+    if targets is None:
+        targets = edge_index.size[1] if isinstance(edge_index, Graph) else sources
+    return sources, targets
 
 
 def _nodes_first(x: Tensor, axis: int) -> Tensor:
@@ -61,17 +91,16 @@ class SAGEConv(nn.SAGEConv):
         edge_index: Tensor | Graph,
         size: tuple[int | None, int | None] | None = None,
     ) -> Tensor:
-        if self.flow == "target_to_source" and not isinstance(x, Tensor):
+        if self.flow == "target_to_source" and isinstance(x, (tuple, list)):
             raise UnsupportedError("SAGEConv: a bipartite graph must flow from source to target")
-        neighbours, roots = (x, x) if isinstance(x, Tensor) else x
+        neighbours, roots = x if isinstance(x, (tuple, list)) else (x, x)
+        axis = self.node_dim
+        sources = as_tensor(neighbours, "SAGEConv: x").shape[axis]
+        targets = None if roots is None else as_tensor(roots, "SAGEConv: x").shape[axis]
+        keeps, name = may_keep(), reduction(self.aggr, "SAGEConv: aggr")
+        graph = _graph(self, edge_index, _sage_size(sources, targets, size, edge_index), keeps)
         if self.project:
             neighbours = self.lin(neighbours).relu()
-        axis = self.node_dim
-        targets = (neighbours if roots is None else roots).shape[axis]
-        if size is not None and (given := size[1]) is not None:
-            targets = given
-        keeps, name = may_keep(), reduction(self.aggr, "SAGEConv: aggr")
-        graph = _graph(self, edge_index, (neighbours.shape[axis], targets), keeps)
         table = graph._reduce_fixed(_nodes_first(neighbours, axis), name, None, name, keeps)
         out: Tensor = self.lin_l(_nodes_back(table, axis))
         if self.root_weight and roots is not None:
@@ -100,10 +129,16 @@ class GCNConv(nn.GCNConv):
         graph = _graph(self, edge_index, (x.shape[axis], x.shape[axis]), keeps)
         rows, dtype = _nodes_first(self.lin(x), axis), torch.promote_types(x.dtype, torch.float32)
         loop = 1.0 if self.add_self_loops else None
-        if not self.normalize:
-            weights = None if edge_weight is None else edge_weight.flatten()
-            table, loops = graph.propagate(rows, "sum", weights), None
-        elif edge_weight is None:  # PyG then ignores `improved`
+        if edge_weight is not None:
+            given = as_tensor(edge_weight, "GCNConv: edge_weight").flatten()
+            weights, loops = graph._sorted(given, "GCNConv: edge_weight"), None
+            if self.normalize:
+                loop = 2.0 if loop and self.improved else loop
+                weights, loops = _normalisation(graph, weights.to(dtype), loop)
+            table = graph._reduce(rows, "sum", weights)
+        elif not self.normalize:
+            table, loops = graph.propagate(rows), None
+        else:  # PyG then ignores `improved`
             key = "GCN", dtype, loop
 
             def unweighted() -> tuple[Tensor, Tensor | None]:
@@ -111,10 +146,6 @@ class GCNConv(nn.GCNConv):
 
             weights, loops = graph._kept(key, unweighted) if keeps else unweighted()
             table = graph._reduce_fixed(rows, "sum", weights, key, keeps)
-        else:
-            given = graph._sorted(edge_weight.flatten().to(dtype))
-            weights, loops = _normalisation(graph, given, 2.0 if loop and self.improved else loop)
-            table = graph._reduce(rows, "sum", weights)
         if loops is not None:
             table = table.addcmul(rows, loops.to(rows.dtype).view(-1, *[1] * (rows.ndim - 1)))
         out = _nodes_back(table, axis)
