@@ -1,6 +1,7 @@
 """Every plan against its reference, and what it says of itself."""
 
 import dataclasses
+import pickle
 import re
 from itertools import product
 
@@ -113,6 +114,20 @@ def test_read_only_dlpack_output_is_refused(backend, sample):
         array = rig.buffers[name].array.view()
         array.flags.writeable = False
         rig.assert_refused(shoal.InvalidProblemError, name, "read-only", **{name: DLPack(array)})
+
+
+@pytest.mark.backends("cpu", "cuda")
+def test_a_plan_that_has_run_can_be_pickled_with_its_guarantee(backend):
+    typical = rows("PLAN_SAMPLES", "typical")
+    sample = next(sample for sample in typical if sample.name == "UnsortedSegmentSum")
+    with shoal.options(deterministic=True):
+        rig = Rig(backend, sample)
+    rig.run()
+    rig.restore()
+    first, rig.plan = rig.plan, pickle.loads(pickle.dumps(rig.plan))
+    assert (rig.plan.sku(), rig.plan.workspace_size()) == (first.sku(), first.workspace_size())
+    rig.run()
+    rig.assert_right()
 
 
 @plan_samples("typical")

@@ -114,6 +114,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         if deterministic is None:
             deterministic = current_options().deterministic
         deterministic = as_switch(deterministic, "deterministic")
+        self._preference = PlanPreference(limit, deterministic)
         self._schedules = {
             (index, layout): self._schedule(deterministic, limit, index, layout)
             for index in ((INT32, INT64) if self._ids else (INT32,))
@@ -183,6 +184,10 @@ class Plan(ABC, Generic[Descriptor, Args]):
             for name in schedule.outputs:
                 if framework := framework_of(output := getattr(args, name)):
                     framework.mark_written(output)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Loaded kernels belong to a process, so a copy or a pickle selects again."""
+        return type(self).select, (self._descriptor, self._preference, self._device)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._descriptor} on {self._device}>"

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shoal._core.dtypes import INT32, DType, position_dtype
+from shoal._core.dtypes import INT32, INT32_MAX, DType
+from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
 from shoal._ops.search.params import Search
 from shoal._ops.search.primitives import SEARCH
@@ -22,7 +23,10 @@ class SearchsortedDescriptor(CheckedDescriptor):
     element: Any = "float32"
 
     def _check(self) -> None:
-        position_dtype(INT32, INT32, self.len_sorted)
+        if self.len_sorted > INT32_MAX:
+            raise InvalidProblemError(
+                f"len_sorted is {self.len_sorted}; int32 positions reach only {INT32_MAX}"
+            )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
