@@ -14,7 +14,7 @@ Points = NDArray[np.floating]
 
 def thinned(points: Points, side: float) -> Points:
     """The first three columns are coordinates. Any others, such as colours, are averaged too."""
-    cubes = np.floor(points[:, :3] / side).astype("int64")
+    cubes = np.floor(points[:, :3] / side)  # as floats, since a distant one would overflow an int
     occupied, voxel_of_point = shoal.unique(cubes, axis=0, return_inverse=True)
     means: Points = shoal.unsorted_segment_mean(points, voxel_of_point, len(occupied))
     return means
@@ -31,16 +31,20 @@ def main() -> None:
         parser.error(f"--side is {args.side}; it must be positive")
 
     if args.points:
-        points = load(args.points, "voxels").astype(float)
-        if points.ndim != 2 or not np.isfinite(points[:, :3]).all():
-            parser.error(f"{args.points} must hold an [N, D] array with finite coordinates")
+        table = load(args.points, "voxels")
+        if table.ndim != 2 or table.dtype.kind not in "iuf" or not np.isfinite(table[:, :3]).all():
+            raise SystemExit(f"voxels: {args.points} must be real, [N, D], with finite coordinates")
+        points = table.astype(float)
     else:
         points = np.random.default_rng(0).normal(size=(200_000, 3))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
     result = thinned(points, args.side)
     print(f"{len(points):,} points in {len(result):,} voxels")
     if args.output:
-        np.save(args.output, result)
+        try:
+            np.save(args.output, result)
+        except OSError as error:
+            raise SystemExit(f"voxels: cannot write {args.output}: {error.strerror}") from None
 
 
 if __name__ == "__main__":

@@ -48,3 +48,20 @@ def test_voxels_hold_the_means_of_their_points(run, tmp_path):
     printed = run("voxels.py", tmp_path / "in.npy", "--side", 1, "--output", tmp_path / "out.npy")
     assert printed == "3 points in 2 voxels\n"
     assert np.load(tmp_path / "out.npy").tolist() == [[-0.5, 0, 0, 7], [0.25, 0.25, 0.25, 15]]
+
+
+@pytest.mark.backends("cpu")
+def test_distant_points_keep_their_own_voxels(run, tmp_path):
+    np.save(tmp_path / "in.npy", [[1e30, 0, 0], [-1e30, 0, 0], [0, 0, 0], [-0.0, 0, 0]])
+    assert run("voxels.py", tmp_path / "in.npy") == "4 points in 3 voxels\n"
+
+
+@pytest.mark.backends("cpu")
+def test_voxels_refuses_in_one_line(run, tmp_path):
+    for points in [["a"]], [[1j]], [[np.nan]], [1.0]:
+        np.save(tmp_path / "in.npy", points)
+        with pytest.raises(SystemExit, match="must be real"):
+            run("voxels.py", tmp_path / "in.npy")
+    np.save(tmp_path / "in.npy", np.zeros((1, 3)))
+    with pytest.raises(SystemExit, match="cannot write"):
+        run("voxels.py", tmp_path / "in.npy", "--output", tmp_path / "absent" / "out.npy")
