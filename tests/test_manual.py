@@ -10,6 +10,7 @@ import pytest
 
 import shoal
 from benchmarks import chart
+from shoal import __main__ as report
 from tests.table import rows
 
 pytestmark = pytest.mark.backends("cpu")
@@ -26,6 +27,23 @@ def test_a_docstring_example_gives_what_it_shows(name):
     )
     failed, attempted = doctest.DocTestRunner().run(example)
     assert (failed, attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "name", ["README", "segments", "scatter", "sorting", "histograms", "semantics", "plans"]
+)
+def test_the_code_of_a_page_that_needs_only_numpy_runs(name):
+    (page,) = (page for page in PAGES if page.stem == name)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+    assert blocks
+    exec(compile("".join(blocks), page, "exec"), {})
+
+
+@pytest.mark.parametrize(("name", "lacks_gradients"), [("jax", False), ("dask", True)])
+def test_the_report_lists_a_framework_and_what_is_missing(monkeypatch, name, lacks_gradients):
+    monkeypatch.setattr(report, "_installed", lambda *names: {n: n for n in names if n == name})
+    first, *advice = report._frameworks()
+    assert (first, bool(advice)) == (name, lacks_gradients)
 
 
 def test_the_reference_is_that_of_the_docstrings():

@@ -14,6 +14,7 @@ from shoal._cuda.compiler import nvrtc_version
 
 _DEPENDENCIES = ("numpy", "numba", "llvmlite", "platformdirs")
 _FRAMEWORKS = ("torch", "cupy", "cupy-cuda12x", "cupy-cuda13x", "jax")
+_INTEGRATIONS = ("dask", "torch_geometric")
 
 
 def _installed(*distributions: str) -> dict[str, str]:
@@ -38,8 +39,9 @@ def _dependencies() -> Iterator[str]:
 
 def _frameworks() -> Iterator[str]:
     found = _installed(*_FRAMEWORKS)
-    yield ", ".join(found.values()) or "none; NumPy arrays work on the CPU"
-    if set(found) <= {"jax"}:
+    listed = found | _installed(*_INTEGRATIONS)
+    yield ", ".join(listed.values()) or "none; NumPy arrays work on the CPU"
+    if not found:
         yield (
             'for gradients or GPU arrays, run `pip install ".[torch]"` in a checkout of shoal; '
             'for CuPy, ".[cupy-cu13]" or ".[cupy-cu12]"'
