@@ -86,6 +86,10 @@ T atomicMax(T* cell, T value) {
   return exchange(cell, max(*cell, value));
 }
 template <class T>
+T atomicMin(T* cell, T value) {
+  return exchange(cell, min(*cell, value));
+}
+template <class T>
 T atomicCAS(T* cell, T expected, T value) {
   return exchange(cell, *cell == expected ? value : *cell);
 }
@@ -142,6 +146,8 @@ void store_fresh(T* to, T value) {
 }
 inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
 inline void await_copies() {}
+inline void await_earlier_kernel() {}
+inline void admit_next_kernel() {}
 
 template <int kCount>
 void atomic_add_floats(float32* to, const float32 (&x)[kCount]) {

@@ -17,6 +17,7 @@ except ImportError as error:
     raise KernelError(f"the GPU needs the package cuda-bindings; {INSTALL_HINT}") from error
 
 _OLDEST_ARCH = 75
+_FIRST_ARCH_THAT_STARTS_EARLY = 90
 _DRIVER_HINT = (
     "check that `nvidia-smi` lists a GPU, and install NVIDIA's driver if it does not "
     "(on Ubuntu, `sudo ubuntu-drivers install`; in Docker, `docker run --gpus all`)"
@@ -82,6 +83,7 @@ class Gpu:
             raise UnsupportedError(f"{self.name} is sm_{arch}; sm_{_OLDEST_ARCH} is the oldest")
         sizes = "MULTIPROCESSOR_COUNT", "L2_CACHE_SIZE", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
         self.facts = DeviceFacts("cuda", f"sm_{arch}", *map(attribute, sizes))
+        self.starts_early = arch >= _FIRST_ARCH_THAT_STARTS_EARLY
         self._context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
         self.function = functools.cache(self._function)
         self._module = functools.cache(self._load)
@@ -121,6 +123,18 @@ class Gpu:
         return function
 
 
+@functools.lru_cache(maxsize=1024)
+def _early(grid: tuple[int, ...], stream: int) -> Any:
+    """How a kernel is launched that may start before the one ahead of it has ended."""
+    attribute, shape = driver.CUlaunchAttribute(), driver.CUlaunchConfig()
+    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    shape.gridDimX, shape.gridDimY, shape.gridDimZ = grid[:3]
+    shape.blockDimX, shape.blockDimY, shape.blockDimZ, shape.sharedMemBytes = grid[3:]
+    shape.hStream, shape.attrs, shape.numAttrs = stream, [attribute], 1
+    return shape
+
+
 class _Stream:
     def __init__(self, gpu: Gpu, stream: int) -> None:
         self._gpu = gpu
@@ -128,9 +142,14 @@ class _Stream:
 
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
         words = launch.pack(workspace, operands)
-        parameters = words[-1] + 8 * (len(words) - 1)
-        function = self._gpu.function(launch.kernel)
-        _checked(driver.cuLaunchKernel(function, *launch.grid, self._stream, parameters, 0))
+        function, parameters = self._gpu.function(launch.kernel), words[-1] + 8 * (len(words) - 1)
+        if launch.early and self._gpu.starts_early:
+            shape = _early(launch.grid, self._stream)
+            result = driver.cuLaunchKernelEx(shape, function, parameters, 0)
+        else:
+            result = driver.cuLaunchKernel(function, *launch.grid, self._stream, parameters, 0)
+        if result[0]:
+            _checked(result)
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         _checked(driver.cuMemsetD8Async(address, byte, size, self._stream))

@@ -38,6 +38,12 @@ class Module:
             fields[""] += words
         return fields
 
+    @functools.cached_property
+    def early(self) -> frozenset[str]:
+        """The kernels that begin by waiting for the one ahead, and so may be started early."""
+        pattern = r"(\w+)\(const Args args\) {\s+await_earlier_kernel\(\);"
+        return frozenset(re.findall(pattern, self.path.read_text()))
+
     @property
     def folders(self) -> tuple[Path, ...]:
         """Where the headers that the file includes are found."""

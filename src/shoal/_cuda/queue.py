@@ -29,7 +29,7 @@ class Launch:
         parts: Mapping[str, int] | None = None,
         shared_bytes: int = 0,
     ) -> None:
-        self.kernel = kernel
+        self.kernel, self.early = kernel, kernel.name in kernel.module.early
         self.grid = blocks, 1, 1, kernel.settings.threads, 1, 1, shared_bytes  # as the driver asks
         self._fields = fields = kernel.module.fields
         self._parts = [(fields[name], offset) for name, offset in (parts or {}).items()]

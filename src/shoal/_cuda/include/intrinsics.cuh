@@ -104,6 +104,21 @@ __forceinline__ void await_copies() {
 #endif
 }
 
+// A kernel that begins with this is launched while the one ahead of it is still ending, which hides
+// the microseconds that a launch takes. The writes of that one are visible from here on.
+__forceinline__ void await_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets such a kernel take the places of this one's last blocks.
+__forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Adds two or four floats atomically, in one instruction if the architecture has it. `to` is in
 // global memory, and aligned to all of them.
 template <int kCount>

@@ -91,6 +91,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args a
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) plan_passes(const Args args) {
+  await_earlier_kernel();
   __shared__ Word warp_totals[kWarps];
   Word* totals = args.totals + blockIdx.x * args.passes * kDigits + threadIdx.x;
   const Word length = length_of(args);
@@ -177,6 +178,7 @@ __forceinline__ void load_items(T (&items)[kItems], int size, T pad, Read read) 
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_step(const Args args) {
+  await_earlier_kernel();
   __shared__ Index shifts[kDigits];  // from a place in the tile to one in the row
   __shared__ uint32 ticket;
   Ranker& ranker = *reinterpret_cast<Ranker*>(dynamic_shared());
