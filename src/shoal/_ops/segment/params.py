@@ -165,7 +165,7 @@ def ids_name(order: Order) -> str:
 def disorder(op: str, order: Order, position: int, value: int, earlier: int) -> InvalidProblemError:
     """The error for ids or offsets that decrease at `position`."""
     name = ids_name(order)
-    remedy = "" if order == "offsets" else f", or use unsorted_segment_{op}"
+    remedy = "" if order == "offsets" else f", or use shoal.unsorted_segment_{op}"
     return InvalidProblemError(
         f"{name}[{position}] is {value}, after {earlier}; "
         f"pass {name} in non-decreasing order{remedy}"

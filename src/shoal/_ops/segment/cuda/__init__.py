@@ -40,7 +40,8 @@ def order_wins(reduction: Reduction, terms: Terms) -> bool:
     least, total = tuning.SORTING_ROW_BYTES, tuning.SORTING_TOTAL_BYTES
     if reduction.op in ("sum", "mean"):
         least = tuning.SORTING_ODD_ROW_BYTES if row_bytes % tuning.VECTOR_BYTES else least
-        total = tuning.SORTING_SUM_BYTES if terms.data.dtype.size >= 4 else total
+        straight = not terms.onto or (reduction.op == "sum" and terms.onto.include_self)
+        total = tuning.SORTING_SUM_BYTES if straight and terms.data.dtype.size >= 4 else total
     return row_bytes >= least and row_bytes * terms.rows >= total
 
 

@@ -34,6 +34,7 @@ struct Args {
   int64 groups;
   int64 chunks;
   int64 strip_rows;
+  int64 share;    // the segments that a tile searches for empty ones
   int64 is_last;  // whether there is one tile, and so nothing to carry
   // With `kOnto`, the output holds values to combine with, and it and the data have strides.
   int64 include_self;
@@ -157,6 +158,7 @@ __forceinline__ auto rows_of_tile(const Args& args, const Place& place, Ids<Id>&
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     reduce_rows(const Args args) {
+  if (!args.is_last) admit_next_kernel();
   const Place place(args, blockIdx.x, kSourced);  // sources repeat, so their chunk may stay cached
   const Table table{args, place};
   const Ids<Id> all_ids{args.ids, 0, Index(args.num_segments)};
@@ -188,6 +190,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) reduce_carries(const Args args) {
+  await_earlier_kernel();
+  if (!args.is_last) admit_next_kernel();
   const Place place(args);
   const CarriedRows rows{args.carries_in + place.column / kVector, args.width / kVector};
   const Ids<Index> ids{args.carry_ids_in, 0, Index(args.num_segments)};

@@ -11,7 +11,7 @@ from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
 from shoal._ops.segment.cuda.layout import computed_as
-from shoal._ops.segment.cuda.strips import Strips, carry_rows, cut
+from shoal._ops.segment.cuda.strips import Strips, carry_rows, cut, share_of
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import Order
 
@@ -72,9 +72,10 @@ class SortedReduce(Algorithm):
         self.accumulator = widened(data.dtype) if data.dtype.is_float else data.dtype
 
         kernel = Kernel(_MODULE, "reduce_rows", settings)
-        least_tiles = 1 if terms.onto else max(ceil_div(segments, tuning.SEGMENTS_PER_TILE), 1)
+        share = share_of(strips, rows, segments, params.order == "offsets")
+        least_tiles = 1 if terms.onto else max(ceil_div(segments, share), 1)
         sizes = {**layout.sizes, **terms.sizes, "num_segments": segments, "fill": params.fill}
-        sizes["correction"] = params.correction
+        sizes |= {"correction": params.correction, "share": share}
         carries = carry_ids = 0
         self._launches = []
         while True:

@@ -101,6 +101,15 @@ def _staged(
     return Strips(layout, rows, _batch_rows(terms, vector), shared_bytes)
 
 
+def share_of(strips: Strips, rows: int, segments: int, offsets: bool) -> int:
+    """How many segments a tile searches for empty ones. Among ids that holds it up for long."""
+    if not offsets:
+        return tuning.SEGMENTS_PER_TILE
+    tiles = max(ceil_div(rows, strips.rows * strips.layout.groups), 1)
+    least = tuning.LEAST_SEGMENTS_PER_GROUP * strips.layout.groups
+    return min(max(ceil_div(segments, tiles), least), tuning.SEGMENTS_PER_TILE)
+
+
 def carry_rows(entries: int, layout: Layout) -> int:
     """Short strips finish soonest, but a few times longer is better than one more launch."""
     per_group = ceil_div(entries, layout.groups)

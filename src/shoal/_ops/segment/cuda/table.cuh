@@ -70,17 +70,22 @@ struct Table {
 
   // The empty segments of the tile's share. Tells whether this thread saw the offsets decrease.
   __forceinline__ bool fill_empty(const Offsets<Id>& offsets) const {
-    const Index first = share_begin(), end = share_end();
-    if (first == end) return false;
+    __shared__ uint32 empty[kSegmentsPerTile / kWarp];  // a bit for each
+    const Index first = share_begin();
+    const int count = share_end() - first, lane = threadIdx.x % kWarp;
+    if (count == 0) return false;
     bool any = false, disorder = false;
-    for (Index segment = first + threadIdx.x; segment < end; segment += kThreads) {
-      const Index size = offsets.size(segment);
+#pragma unroll 4
+    for (int at = threadIdx.x; at - lane < count; at += kThreads) {
+      const Index size = offsets.size(first + min(at, count - 1));
+      const uint32 bits = __ballot_sync(kWholeWarp, size == 0);
+      if (lane == 0) empty[at / kWarp] = bits;
       any |= size == 0;
       disorder |= size < 0;
     }
     if (kFills && __syncthreads_or(any) && place.active) {
-      for (Index segment = first + place.group; segment < end; segment += place.groups) {
-        if (offsets.size(segment) == 0) fill(segment);
+      for (int at = place.group; at < count; at += place.groups) {
+        if (empty[at / kWarp] >> at % kWarp & 1) fill(first + at);
       }
     }
     return disorder;
@@ -122,10 +127,10 @@ struct Table {
   }
   __forceinline__ int64 cell_of(Index segment) const { return segment * args.width + place.column; }
   __forceinline__ Index share_begin() const {
-    return min(place.tile * kSegmentsPerTile, args.num_segments);
+    return min(place.tile * args.share, args.num_segments);
   }
   __forceinline__ Index share_end() const {
-    return min((place.tile + 1) * kSegmentsPerTile, args.num_segments);
+    return min((place.tile + 1) * args.share, args.num_segments);
   }
   __forceinline__ void fill(Index segment) const {
     store_all(segment, from_argument<Value>(args.fill), args.num_rows);

@@ -50,8 +50,10 @@ STAGED_BYTES_PER_THREAD = 256
 MADE_BYTES_PER_THREAD = 128
 SOURCED_BYTES_PER_THREAD = 80
 STAGED_TILE_BYTES = 32 * 1024
-# A block searches this many segments for empty ones. Fewer spreads the filling over more blocks.
+# A block searches at most this many segments for empty ones, and with offsets at least the second
+# for each of its groups. Fewer spread the filling over more blocks, and hold up more of them.
 SEGMENTS_PER_TILE = 2048
+LEAST_SEGMENTS_PER_GROUP = 8
 
 # Spreading and atomics. With offsets a thread starts with a search, which a longer tile repays.
 INTERLEAVED_BATCH_ROWS = 4
