@@ -47,6 +47,7 @@ PROBLEMS = {
     "gather": (GATHER, Gather(-2), TABLE, spec("int64", N, 6)),
     "scatter": (SCATTER, Scatter(-2, "mean", False), TABLE, spec("int64", N, 6), ROWS),
     "scatter_max": (SCATTER, Scatter(-1, "max"), spec("float64", S), IDS, spec("float64", N)),
+    "owned": (SCATTER, Scatter(-1, "min", False), TABLE, POSITIONS, TABLE),
     "search": (SEARCH, Search(True, INT64), spec("int32", N), spec("float16", N), IDS),
     "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, peak=True), IDS, None, IDS),
     "histogram": (

@@ -58,19 +58,36 @@ def test_lengths_beside_each_shape_of_block(backend, op, length, axis):
 
 
 @on_gpus
-@pytest.mark.parametrize("dtype", ["float16", "int8"])
+@pytest.mark.parametrize("dtype", ["float16", "int8", "float32"])
+@pytest.mark.parametrize("op", ["add", "min"])
 @pytest.mark.parametrize("places", [80, 81])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_narrow_type_with_and_without_a_wider_copy(backend, dtype, places, axis):
+def test_with_and_without_owned_lines(backend, op, dtype, places, axis):
     table, index = [70, 70], [70, 70]
-    table[axis], index[axis] = places, 80 // tuning.NARROW_PLACES_PER_UPDATE
-    check(backend, "add", Shapes(tuple(table), axis, tuple(index)), "skew", dtype)
+    table[axis], index[axis] = places, 80 // tuning.OWNED_PLACES_PER_UPDATE
+    check(backend, op, Shapes(tuple(table), axis, tuple(index)), "skew", dtype)
+
+
+@on_gpus
+@pytest.mark.parametrize("op", ["max", "min"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("owned", [0, 8])
+def test_extrema_of_every_sign_and_nan(backend, op, dtype, owned, retune):
+    retune(tuning, OWNED_PLACES_PER_UPDATE=owned)
+    values = np.array([-np.nan, -np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan], dtype)
+    input, *updates = (each.ravel() for each in np.meshgrid(values, values, values))
+    index = np.tile(np.arange(len(input)), 2)
+    arguments = {"input": input, "axis": 0, "index": index, "updates": np.concatenate(updates)}
+    arguments["reduce"] = op
+    assert_matches(backend, BY_OP[op](**backend.arrays(arguments)), BY_OP[op], arguments)
 
 
 @pytest.mark.parametrize(
     ("op", "dtype", "table", "updates", "broadcast", "name"),
     [
-        ("sum", "float32", (1024, 8192), (8192, 8192), False, "shared_atomics"),
+        ("sum", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
+        ("sum", "float32", (1024, 64), (2**20, 64), False, "shared_atomics"),
+        ("mean", "float32", (2**15, 64), (2**19, 64), True, "radix_sort"),
         ("sum", "float32", (2**26,), (1000,), False, "atomics"),
         ("sum", "bfloat16", (2**26,), (1000,), False, "radix_sort"),
         ("prod", "float32", (2**20,), (2**20,), False, "radix_sort"),

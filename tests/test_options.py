@@ -32,8 +32,9 @@ def chosen(monkeypatch):
     demands = []
 
     def noting(*problem):
-        step = Step(*problem)
-        return lambda *args: demands.append(problem[-1]) or step(*args)
+        launch = (step := Step(*problem)).launch
+        step.launch = lambda *args: demands.append(problem[-1]) or launch(*args)
+        return step
 
     monkeypatch.setattr(direct, "step_for", noting)
     forget()

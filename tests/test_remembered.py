@@ -16,7 +16,7 @@ pytestmark = pytest.mark.frameworks
 
 def often(function, *args, **kwargs):
     """The last of enough calls for it to be a replay, if it can be."""
-    return [function(*args, **kwargs) for _ in range(3)][-1]
+    return [function(*args, **kwargs) for _ in range(4)][-1]
 
 
 @pytest.fixture
@@ -44,6 +44,8 @@ CALLS = {
     "scatter": lambda x, ids: shoal.scatter_add(x, 0, ids, x + 1),
     "in_place": lambda x, ids: shoal.scatter_add(ids, 0, ids * 9 + 9, ids * 0, out=ids),
     "kthvalue": lambda x, ids: shoal.kthvalue(x, 2, index_dtype="int32"),
+    "axis": lambda x, ids: shoal.sort(x.reshape(2, 2), 0),
+    "bincount": lambda x, ids: shoal.bincount(ids, x),
     "unique": lambda x, ids: shoal.unique(ids, return_inverse=True),
     "search": lambda x, ids: shoal.searchsorted(ids, x),
     "histogram": lambda x, ids: shoal.histogram(x, 2, (0, 4.0), weights=x + 1),
@@ -56,7 +58,7 @@ def test_a_replay_chooses_nothing_and_keeps_nothing(backend, call, monkeypatch):
     def fresh():
         return backend.array([3, 1, 4, 2], "float32"), backend.array([0, 0, 2, 2])
 
-    expected = call(*fresh())
+    expected, _ = call(*fresh()), call(*fresh())
     given = fresh()
     references = [weakref.ref(array) for array in (*given, *as_tuple(call(*given)))]
     del given
@@ -105,11 +107,11 @@ def test_out_is_checked_again(backend, data, ids):
     whole = backend.array(np.zeros(8), "float32")
     table = whole[:4]
     assert often(shoal.scatter_add, table, 0, ids, data, out=table) is table
-    assert table.tolist() == [12, 0, 18, 0]
+    assert table.tolist() == [16, 0, 24, 0]
     with refused(shoal.InvalidProblemError, "scatter_add", "overlaps"):
         shoal.scatter_add(table, 0, ids, whole[3:7], out=table)
     shoal.scatter_add(table, 0, ids, data, out=whole[4:])
-    assert whole.tolist() == [12, 0, 18, 0, 16, 0, 24, 0]
+    assert whole.tolist() == [16, 0, 24, 0, 20, 0, 30, 0]
 
 
 @pytest.mark.frameworks("torch")

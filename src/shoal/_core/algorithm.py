@@ -1,7 +1,7 @@
 """An algorithm: one way to run one problem on one device, and the choice among several."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,13 +48,13 @@ class Algorithm(ABC):
     accumulator: DType
     deterministic = True
     workspace_bytes = 0
+    # Of a primitive that works in place: its output may also be a new array, which it fills.
+    copies = False
+    # What other strides may choose in its place. A plan loads these too, and has room for them.
+    alternatives: Sequence["Algorithm"] = ()
 
     def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
         """Raise if the contents of the inputs make `run` raise. Writes nothing."""
-
-    def rehearse(self, queue: Any, *operands: int) -> None:
-        """Pass a queue that only loads kernels all that this might need, whatever its strides."""
-        self.run(queue, 0, *operands)
 
     @abstractmethod
     def run(self, queue: Any, workspace: int, *operands: int) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceFacts, choose
@@ -62,9 +62,13 @@ class Framework(ABC):
         axes.insert(destination % array.ndim, source % array.ndim)
         return array.transpose(axes)
 
-    def stream(self, device: str) -> int:
-        """The handle of the current stream."""
-        return 0
+    def moved(self, array: Array, source: int, destination: int) -> Array:
+        """`moveaxis` as a copy."""
+        return self.copy(self.moveaxis(array, source, destination))
+
+    def streams(self, device: str) -> Callable[[], int]:
+        """What gives the handle of the current stream."""
+        return lambda: 0
 
     @abstractmethod
     def readable(self, array: Array) -> Array | None:

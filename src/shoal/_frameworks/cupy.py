@@ -88,14 +88,18 @@ class _CuPy(Direct):
 
         return allocate
 
+    def empty_like(self, array: Array) -> Array:
+        with array.device:
+            return cupy.ndarray(array.shape, array.dtype)
+
     def sign(self, array: Array, signature: list[Any]) -> int:
         memory = array.data
         signature += array.dtype, array.shape, array.strides, memory.device_id, memory.ptr % 8
         return int(array.size and memory.ptr)
 
-    def stream(self, device: str) -> int:
-        handle: int = cupy.cuda.get_current_stream(_ordinal(device)).ptr
-        return handle
+    def streams(self, device: str) -> Callable[[], int]:
+        ordinal = _ordinal(device)
+        return lambda: cupy.cuda.get_current_stream(ordinal).ptr
 
     def is_captured(self, array: Array) -> bool:
         return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import UINT8, DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._cpu.threads import parallel
 from shoal._frameworks.base import Framework, Specs
 from shoal._frameworks.memory import Buffer, check_written
 from shoal._frameworks.recording import RECORDING, spoil
-from shoal._frameworks.step import step_for
+from shoal._frameworks.step import Allocator, step_for
 
 # The adapters that have been imported.
 BY_PLAIN_TYPE: dict[type, "Direct"] = {}
@@ -39,7 +39,7 @@ class Direct(Framework):
         """A dense copy."""
 
     @abstractmethod
-    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]: ...
+    def allocator(self, spec: Spec, device: str) -> Allocator: ...
 
     @abstractmethod
     def sign(self, array: Array, signature: list[Any]) -> int:
@@ -47,6 +47,17 @@ class Direct(Framework):
 
         That is 0 if the array is empty, or if the framework must see the call.
         """
+
+    @abstractmethod
+    def empty_like(self, array: Array) -> Array:
+        """Of a dense array."""
+
+    def scratch(self, size: int, device: str) -> Allocator:
+        return self.allocator(Spec((size,), UINT8), device)
+
+    def own_address(self, array: Array) -> int:
+        """Of what an allocator gave."""
+        return self.address(array)
 
     def mode(self) -> Hashable | None:
         """The framework's settings that a call may see; None if the framework must see it."""
@@ -63,6 +74,10 @@ class Direct(Framework):
 
     def _cast(self, array: Array, dtype: DType) -> Array:
         return super().cast(array, dtype)
+
+    def moved(self, array: Array, source: int, destination: int) -> Array:
+        move = functools.partial(super().moved, source=source, destination=destination)
+        return self._derived(move, array)
 
     def readable(self, array: Array) -> Array | None:
         spoil()
@@ -90,15 +105,13 @@ class Direct(Framework):
         One that works in place changes `out`, which is addressable and may be its first input.
         Most of a small call is spent here, where plain loops are faster than comprehensions.
         """
-        device, ready = self.device(inputs[0]), None
+        device, initial, ready = self.device(inputs[0]), inputs[0], None
         if primitive.in_place:
-            initial, *others = inputs
-            if out is None:
-                copies = device == "cpu" and self.is_dense(initial)
-                out = self._derived(self._copied if copies else self.densified, initial)
-            elif out is not initial:  # last, so that a failure leaves it as it was
+            if out is None and not self.is_dense(initial):
+                out = self.dense(initial)
+            elif out is not None and out is not initial:  # last, so that a failure changes nothing
                 ready = functools.partial(self.assign, out, initial)
-            inputs = [out, *others]
+            inputs = [initial if out is None else out, *inputs[1:]]
         operands: list[int] = []
         outputs: list[Array] = []
         held = []
@@ -113,12 +126,17 @@ class Direct(Framework):
                     held.append(array := self.dense(array))
             operands.append(self.address(array))
         step = step_for(self, device, primitive, params, specs, deterministic)
-        step(operands, outputs, ready)
+        if primitive.in_place:
+            if out is None:
+                copy = self._copied if device == "cpu" else self.copy
+                out = self._derived(self.empty_like if step.copies else copy, initial)
+            operands.append(self.address(out))
+            operands[0] = operands[0 if step.copies else -1]
+        step.launch(step.outputs, tuple, outputs, operands, ready)
         if recording := RECORDING.get():
-            read = zip(operands, specs, strict=False)
-            recording.launched(
-                step, [at if spec and spec.nbytes else 0 for at, spec in read], outputs
-            )
+            for at, spec in enumerate(specs):
+                operands[at] *= bool(spec and spec.nbytes)  # nothing reads an empty array
+            recording.launched(step, operands, outputs)
         return [out] if primitive.in_place else outputs
 
     apply: Callable[..., Sequence[Array]] = execute
@@ -156,8 +174,8 @@ class Direct(Framework):
 
     def _copied(self, array: Array) -> Array:
         """On the CPU shoal's threads copy: PyTorch's would then spin on the kernel's cores."""
-        copy = self.empty(spec := self.spec(array, "an input"), "cpu")
-        parallel(_copy_bytes, spec.nbytes, spec.nbytes, self.address(copy), self.address(array))
+        copy, size = self.empty_like(array), array.nbytes
+        parallel(_copy_bytes, size, size, self.own_address(copy), self.address(array))
         return copy
 
     def _derived(self, derive: Callable[[Array], Array], array: Array) -> Array:

@@ -53,6 +53,9 @@ class _NumPy(Direct):
     def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
         return functools.partial(np.empty, spec.shape, numpy_dtype(spec.dtype))
 
+    def empty_like(self, array: Array) -> Array:
+        return np.empty(array.shape, array.dtype)
+
     def sign(self, array: Array, signature: list[Any]) -> int:
         signature += array.dtype, array.shape, array.strides, array.flags.num
         return self.address(array) if array.size else 0

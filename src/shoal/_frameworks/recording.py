@@ -4,14 +4,15 @@ Arrays are known by their addresses, which identify them because a recording kee
 operand that came from anywhere else, or any reading of values, spoils it.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from shoal._core.primitive import Array
 from shoal._frameworks.memory import Buffer, meeting_gaps
-from shoal._frameworks.step import Step
+from shoal._frameworks.step import Allocator, Step
 
 if TYPE_CHECKING:
     from shoal._frameworks.direct import Direct
@@ -21,31 +22,37 @@ if TYPE_CHECKING:
 Action: TypeAlias = Callable[[list[Array], list[int]], Any]
 
 
+class Replay(NamedTuple):
+    """It serves a call only if every guard holds."""
+
+    guards: Sequence[Action]
+    actions: Sequence[Action]
+    assemble: Callable[[list[Array]], Any]
+
+
 class Recording:
     def __init__(self, framework: "Direct", arrays: list[Array], addresses: list[int]) -> None:
         self._framework, self._arrays, self._addresses = framework, [*arrays], [*addresses]
         self._actions: list[Action] = []
         self._guards: list[Action] = []
+        self._allocators: dict[int, tuple[list[Allocator], int]] = {}
         # An argument that is no operand served as a number, such as a size.
         self._unused = set(range(1, len(arrays)))
         self.spoiled = False
 
-    def launched(self, step: Step, inputs: Sequence[int], outputs: Sequence[Array]) -> None:
-        places, count = list(map(self._place, inputs)), len(outputs)
-        for output in outputs:
+    def launched(self, step: Step, operands: Sequence[int], outputs: Sequence[Array]) -> None:
+        allocators = [*step.outputs]
+        for at, output in enumerate(outputs):
+            self._allocators[len(self._arrays)] = allocators, at
             self._add(output)
-
-        def launch(arrays: list[Array], addresses: list[int]) -> None:
-            step(operands := [*map(addresses.__getitem__, places)], arrays)
-            if count:
-                addresses += operands[-count:]
-
-        self._actions.append(launch)
+        pick = operator.itemgetter(*map(self._place, operands))
+        self._actions.append(functools.partial(step.launch, allocators, pick))
 
     def derived(self, derive: Callable[[Array], Array], source: Array, made: Array) -> None:
         """`derive` made a new array."""
-        at, address = self._place(self._framework.address(source)), self._framework.address
+        at, address = self._place(self._framework.address(source)), self._framework.own_address
         self.spoiled |= self._arrays[at] is not source
+        self._allocators.pop(at, None)  # its shape now matters
         self._add(made)
 
         def action(arrays: list[Array], addresses: list[int]) -> None:
@@ -55,12 +62,12 @@ class Recording:
         self._actions.append(action)
 
     def changed(self, out: Buffer, others: Collection[Buffer]) -> None:
-        """The first argument was also given as `out`, and found to overlap none of `others`."""
+        """The first input was also given as `out`, and found to overlap none of `others`."""
         twins = [at for at, array in enumerate(self._arrays) if array is out.owner]
-        if len(twins) != 2 or twins[0] != 1:
+        if len(twins) != 2:
             self.spoiled = True
             return
-        twin, mark_written = twins[1], self._framework.mark_written
+        (first, twin), mark_written = twins, self._framework.mark_written
         self._unused.discard(twin)
         gaps = [
             (self._place(other.address), meeting_gaps(out.spec, other.spec)) for other in others
@@ -68,26 +75,17 @@ class Recording:
 
         def is_apart(arrays: list[Array], addresses: list[int]) -> bool:
             for at, meeting in gaps:
-                if addresses[at] - addresses[1] in meeting:
+                if addresses[at] - addresses[first] in meeting:
                     return False
-            return arrays[twin] is arrays[1]
+            return arrays[twin] is arrays[first]
 
         self._guards.append(is_apart)
-        self._actions.append(lambda arrays, _: mark_written(arrays[1]))
+        self._actions.append(lambda arrays, _: mark_written(arrays[first]))
 
-    def replay(self, result: Any) -> Action | None:
-        """What gives a call's result; or None, with nothing written, if its guards do not hold."""
-        guards, actions, assemble = self._guards, self._actions, self._assembler(result)
-
-        def replay(arrays: list[Array], addresses: list[int]) -> Any:
-            for guard in guards:
-                if not guard(arrays, addresses):
-                    return None
-            for action in actions:
-                action(arrays, addresses)
-            return assemble(arrays)
-
-        return None if self.spoiled or self._unused else replay
+    def replay(self, result: Any) -> Replay | None:
+        assemble = self._assembler(result)
+        whole = not (self.spoiled or self._unused)
+        return Replay(self._guards, self._actions, assemble) if whole else None
 
     def _assembler(self, result: Any) -> Callable[[list[Array]], Any]:
         kind: Any = type(result)
@@ -98,12 +96,20 @@ class Recording:
             self.spoiled = True
             return list
         at = self._place(self._framework.address(result))
-        whole, shape = self._arrays[at], result.shape or ((),)
-        if result is whole:
-            return operator.itemgetter(at)
-        alike = whole is not None and (whole.dtype, whole.nbytes) == (result.dtype, result.nbytes)
-        self.spoiled |= not (alike and self._framework.is_dense(result))
-        return lambda arrays: arrays[at].reshape(*shape)
+        if result is not (whole := self._arrays[at]):
+            return self._reshaped(at, whole, result)
+        return operator.itemgetter(at)
+
+    def _reshaped(self, at: int, whole: Array, view: Array) -> Callable[[list[Array]], Any]:
+        """An output that is only handed out in another shape is allocated in that."""
+        framework, spec = self._framework, self._framework.spec(view, "a result")
+        alike = whole is not None and (whole.dtype, whole.nbytes) == (view.dtype, view.nbytes)
+        self.spoiled |= not (alike and framework.is_dense(view))
+        if at not in self._allocators:
+            return lambda arrays: arrays[at].reshape(spec.shape)
+        allocators, position = self._allocators.pop(at)
+        allocators[position] = framework.allocator(spec, framework.device(view))
+        return operator.itemgetter(at)
 
     def _add(self, array: Array) -> None:
         self.spoiled |= not array.nbytes  # its address is not its own

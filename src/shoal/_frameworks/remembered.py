@@ -7,14 +7,14 @@ those that are arrays lie. The second call with a signature is recorded, and lat
 import functools
 import struct
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from shoal._core.bundle import Bundle
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._frameworks.base import PROBLEMS_KEPT, prepare
 from shoal._frameworks.direct import BY_PLAIN_TYPE, Direct
-from shoal._frameworks.recording import RECORDING, Action, Recording
+from shoal._frameworks.recording import RECORDING, Recording, Replay
 from shoal._frameworks.step import step_for
 
 Parameters = ParamSpec("Parameters")
@@ -23,28 +23,33 @@ Result = TypeVar("Result")
 _AS_THEY_ARE = frozenset((int, str, type(None), type))
 _LONGEST_SEQUENCE = 32  # a longer one is data
 
-_SEEN: Any = object()
-_replays: dict[tuple[Any, ...], Action | None] = {}
+# False until a call has been recorded, and None if that could not be done.
+_replays: dict[tuple[Any, ...], Replay | Literal[False] | None] = {}
 
 
 def remembered(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """For a function whose first argument is an array, and whose results are arrays."""
 
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        framework = BY_PLAIN_TYPE.get(type(args[0])) if args else None
+        values = (*args, *kwargs.values()) if kwargs else args
+        framework = BY_PLAIN_TYPE.get(type(values[0])) if values else None
         if framework is None or (mode := framework.mode()) is None:
             return function(*args, **kwargs)
         parts: list[Any] = [function, mode, current_options(), len(kwargs), *kwargs]
         arrays: list[Array] = [None]
         addresses = [0]
-        if not _sign(framework, (*args, *kwargs.values()), parts, arrays, addresses):
+        if not _sign(framework, values, parts, arrays, addresses):
             return function(*args, **kwargs)
-        replay = _replays.get(signature := tuple(parts), False)
-        if replay is False:
-            if len(_replays) >= PROBLEMS_KEPT:
-                _replays.clear()
-            _replays[signature] = _SEEN
-        elif replay is _SEEN:
+        if replay := _replays.get(signature := tuple(parts)):
+            guards, actions, assemble = replay
+            for guard in guards:
+                if not guard(arrays, addresses):
+                    return function(*args, **kwargs)
+            for action in actions:
+                action(arrays, addresses)
+            result: Result = assemble(arrays)
+            return result
+        if replay is False and not RECORDING.get():  # an outer function has the first turn
             token = RECORDING.set(recording := Recording(framework, arrays, addresses))
             try:
                 result = function(*args, **kwargs)
@@ -52,8 +57,9 @@ def remembered(function: Callable[Parameters, Result]) -> Callable[Parameters, R
                 RECORDING.reset(token)
             _replays[signature] = recording.replay(result)
             return result
-        elif callable(replay) and (result := replay(arrays, addresses)) is not None:
-            return result
+        if len(_replays) > PROBLEMS_KEPT:
+            _replays.clear()
+        _replays.setdefault(signature, False)
         return function(*args, **kwargs)
 
     return functools.wraps(function)(call)
@@ -70,13 +76,13 @@ def _sign(
     plain_types = framework.plain_types
     for value in values:
         kind = type(value)
-        if kind in _AS_THEY_ARE:
-            parts.append(value)
-        elif kind in plain_types:
+        if kind in plain_types:
             if not (address := framework.sign(value, parts)):
                 return False
             arrays.append(value)
             addresses.append(address)
+        elif kind in _AS_THEY_ARE:
+            parts.append(value)
         elif kind is bool or isinstance(value, framework.dtype_type):  # True equals 1
             parts.append((kind, value))
         elif kind is float:  # -0.0 equals 0.0

@@ -1,11 +1,10 @@
 """One problem on one device, with all that launching it needs but its operands."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shoal._core.dtypes import UINT8
-from shoal._core.primitive import Array, Primitive, Spec
+from shoal._core.primitive import Array, Primitive
 from shoal._core.sizes import WORKSPACE_ALIGNMENT
 from shoal._devices import DEVICES
 from shoal._frameworks.base import PROBLEMS_KEPT, Specs, prepare
@@ -13,8 +12,12 @@ from shoal._frameworks.base import PROBLEMS_KEPT, Specs, prepare
 if TYPE_CHECKING:
     from shoal._frameworks.direct import Direct
 
+Allocator = Callable[[], Array]
+
 
 class Step:
+    """`outputs` has their allocators, but none for a primitive that works in place."""
+
     def __init__(
         self,
         framework: "Direct",
@@ -25,33 +28,35 @@ class Step:
         deterministic: bool,
     ) -> None:
         outputs, algorithm = prepare(primitive, params, specs, DEVICES[device].facts, deterministic)
-        self._device, self._queue, self._run = device, DEVICES[device].queue, algorithm.run
-        self._address, self._stream = framework.address, framework.stream
-        self._in_place = primitive.in_place
-        self._outputs = [framework.allocator(spec, device) for spec in outputs[self._in_place :]]
-        size = algorithm.workspace_bytes
-        padded = Spec((size + WORKSPACE_ALIGNMENT,), UINT8)
-        self._workspace = framework.allocator(padded, device) if size else None
+        self.outputs = [framework.allocator(spec, device) for spec in outputs[primitive.in_place :]]
+        self.copies, self._run = algorithm.copies, algorithm.run
+        self._queue, self._stream = DEVICES[device].queue, framework.streams(device)
+        self._address, self._workspace = framework.own_address, None
+        if size := algorithm.workspace_bytes:
+            self._workspace = framework.scratch(size + WORKSPACE_ALIGNMENT, device)
 
-    def __call__(
-        self, operands: list[int], arrays: list[Array], ready: Callable[[], None] | None = None
+    def launch(
+        self,
+        outputs: Sequence[Allocator],
+        pick: Callable[[list[int]], Sequence[int]],
+        arrays: list[Array],
+        addresses: list[int],
+        ready: Callable[[], None] | None = None,
     ) -> None:
-        """Launch on the inputs at the addresses `operands`, and append new outputs to both lists.
+        """Append the outputs to both lists, and launch on the addresses that `pick` takes.
 
         `ready` is called when nothing is left to allocate.
         """
-        if self._in_place:
-            operands.append(operands[0])
-        for allocate in self._outputs:
+        address, start = self._address, 0
+        for allocate in outputs:
             arrays.append(output := allocate())
-            operands.append(self._address(output))
-        start = 0
+            addresses.append(address(output))
         if self._workspace:
             workspace = self._workspace()
-            start = (self._address(workspace) + WORKSPACE_ALIGNMENT - 1) & -WORKSPACE_ALIGNMENT
+            start = (address(workspace) + WORKSPACE_ALIGNMENT - 1) & -WORKSPACE_ALIGNMENT
         if ready:
             ready()
-        self._run(self._queue(self._stream(self._device)), start, *operands)
+        self._run(self._queue(self._stream()), start, *pick(addresses))
 
 
 step_for = functools.lru_cache(maxsize=PROBLEMS_KEPT)(Step)

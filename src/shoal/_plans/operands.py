@@ -71,7 +71,7 @@ def stream_handle(stream: Any, output: Any, device: str) -> int:
     """The handle of `stream`; for None, of the current stream of the library that made `output`."""
     if stream is None:
         if framework := framework_of(output):
-            return framework.stream(device)
+            return framework.streams(device)()
         return getattr(output, "__cuda_array_interface__", {}).get("stream") or 0
     if device == "cpu":
         raise InvalidProblemError(f"stream is {stream!r}; it must be None on the CPU")

@@ -71,7 +71,7 @@ class Schedule:
             except WorkspaceTooSmallError as error:
                 sizes.append(error.needed)
             else:
-                sizes.append(algorithm.workspace_bytes)
+                sizes += [each.workspace_bytes for each in (algorithm, *algorithm.alternatives)]
                 self._steps.append(_Step(algorithm, [*operands, *outputs]))
         self.workspace_bytes = reserved + max(sizes) if arena.size + max(sizes) else 0
         self.algorithms = [step.algorithm for step in self._steps]
@@ -84,7 +84,8 @@ class Schedule:
 
     def rehearse(self, queue: Any) -> None:
         for algorithm, operands in self._steps:
-            algorithm.rehearse(queue, *[0] * len(operands))
+            for each in (algorithm, *algorithm.alternatives):
+                each.run(queue, 0, *[0] * len(operands))
 
     def run(self, queue: Any, addresses: Mapping[str, int], workspace: int) -> None:
         start = round_up(workspace, WORKSPACE_ALIGNMENT)

@@ -48,7 +48,7 @@ class Bound:
         step = self._steps.get((x.shape, x.dtype)) or self._prepare(x)
         x = TENSORS.dense(x)
         outputs: list[Tensor] = []
-        step([x.data_ptr(), *self._addresses], outputs)
+        step.launch(step.outputs, tuple, outputs, [x.data_ptr(), *self._addresses])
         return outputs[0]
 
     def _prepare(self, x: Tensor) -> Step:

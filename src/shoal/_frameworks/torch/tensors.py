@@ -1,6 +1,7 @@
 """Tensors as memory: the part of the adapter that knows nothing of autograd or tracing."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -97,6 +98,15 @@ class Tensors(Direct):
         sizes, dtype = spec.shape or [()], _TO_TORCH[spec.dtype]
         return functools.partial(torch.empty, *sizes, dtype=dtype, device=_torch_device(device))
 
+    def empty_like(self, array: Array) -> Array:
+        return torch.empty_like(array, memory_format=torch.contiguous_format)
+
+    def scratch(self, size: int, device: str) -> Callable[[], Any]:
+        """A storage is made faster than a tensor, and deterministic mode does not fill it."""
+        return functools.partial(torch.UntypedStorage, size, device=_torch_device(device))
+
+    own_address: Any = operator.methodcaller("data_ptr")
+
     def sign(self, array: Array, signature: list[Any]) -> int:
         if array.requires_grad and torch.is_grad_enabled():
             return 0
@@ -121,11 +131,11 @@ class Tensors(Direct):
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         return array.movedim(source, destination)
 
-    def stream(self, device: str) -> int:
+    def streams(self, device: str) -> Callable[[], int]:
         if device == "cpu":
-            return 0
+            return super().streams(device)
         # The public torch.cuda.current_stream takes as long as a launch.
-        return torch._C._cuda_getCurrentRawStream(_torch_device(device).index)
+        return functools.partial(torch._C._cuda_getCurrentRawStream, _torch_device(device).index)
 
     def is_captured(self, array: Array) -> bool:
         return bool(array.is_cuda and torch.cuda.is_current_stream_capturing())

@@ -12,8 +12,9 @@ from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._core.symbolic import holds, same_shape
-from shoal._frameworks import as_indices, unify_exactly
+from shoal._frameworks import as_indices, unify, unify_exactly
 from shoal._frameworks.base import Framework
+from shoal._frameworks.remembered import remembered
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
@@ -243,24 +244,27 @@ def bincount(
     _check_weights(framework, weights, spec.shape)
     minlength = as_length(minlength, "minlength")
 
-    def count(bins: int, peak: bool = False) -> Sequence[Array]:
-        params = Histogram((Dimension(bins),), False, framework.index_dtype, True, peak)
-        return _totals(framework, params, ids, None, weights)
-
     totals = None
     if length is None:
         read(framework, ids[:0], "x", "length")  # before anything is launched
-        totals, peak = count(tried := max(minlength, _LIKELY_BINS), peak=True)
+        totals, peak = _count(ids, weights, tried := max(minlength, _LIKELY_BINS), True)
         peak = framework.readable(peak)  # which `vmap` over the weights forbids
-        if peak is None or (needed := int(peak) + 1) > INT32_MAX:
+        if peak is None or (needed := peak.item() + 1) > INT32_MAX:
             needed = size_for(framework, ids, spec, "x", "length")
         if (length := max(needed, minlength)) != tried:
-            totals = framework.copy(totals[:length]) if length < tried else None
+            totals = totals[:length] if length < tried else None
     length = as_length(length, "length")
     if current_options().check_indices:
         check_range(framework, ids, "x", length - 1)
-    totals = count(length)[0] if totals is None else totals
-    return framework.narrowed(_rounded(framework, totals, weights))
+    return _count(ids, weights, length, False)[0] if totals is None else totals
+
+
+@remembered
+def _count(ids: Array, weights: Array, bins: int, peak: bool) -> list[Array]:
+    framework, _ = unify(("x",), ids)
+    params = Histogram((Dimension(bins),), False, framework.index_dtype, True, peak)
+    totals, *rest = _totals(framework, params, ids, None, weights)
+    return [framework.narrowed(_rounded(framework, totals, weights)), *rest]
 
 
 def as_length(value: Any, name: str) -> int:

@@ -109,7 +109,8 @@ def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
     framework, (_, edges) = unify_exactly(names, sample, given)
     if len(shape := framework.spec(edges, name).shape) != 1:
         raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
-    edges = framework.copy(framework.cast(framework.aligned(edges), FLOAT64))
+    wide = framework.cast(framework.aligned(edges), FLOAT64)
+    edges = framework.copy(wide) if wide is given else wide
     if not framework_of(given):
         _check_order(NUMPY, np.asarray(given, float), name)
     elif (values := framework.readable(edges)) is not None:
@@ -118,7 +119,8 @@ def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
 
 
 def _check_order(framework: Framework, edges: Array, name: str) -> None:
-    if (at := first(framework, ~(edges[:-1] <= edges[1:]))) is not None:
+    if not (ordered := edges[:-1] <= edges[1:]).all():
+        at = first(framework, ~ordered) or 0
         raise InvalidProblemError(
             f"{name} has the edge {edges[at + 1].item()} after {edges[at].item()}, at position "
             f"{at + 1}; edges must increase or stay equal"

@@ -32,14 +32,14 @@ def _sort(
     axis = as_axis(axis, spec.shape)
     index = position_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
     if moved := axis != len(spec.shape) - 1:
-        x = framework.moveaxis(x, axis, -1)
+        x = framework.moved(framework.aligned(x), axis, -1)
         spec = framework.spec(x, "x")
     params = Sort(descending, index, values, k, kth_only)
     outputs = framework.apply(SORT, params, (x,), (spec,), True)
     if kth_only:
         return [output[..., 0] for output in outputs]
     if moved:
-        return [framework.copy(framework.moveaxis(output, -1, axis)) for output in outputs]
+        return [framework.moved(output, -1, axis) for output in outputs]
     return outputs
 
 

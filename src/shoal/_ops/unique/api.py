@@ -16,8 +16,6 @@ from shoal._ops.unique.params import Unique
 from shoal._ops.unique.primitives import UNIQUE
 
 _OUTPUT_OF = {"return_index": "first", "return_inverse": "inverse", "return_counts": "counts"}
-# A slice keeps its whole array alive. It is copied if that wastes most of over this many bytes.
-_WASTED_BYTES = 2**18
 
 
 @remembered
@@ -64,10 +62,10 @@ def _unique(x: Array, consecutive: bool, axis: int | None, size: int | None, *re
         *_, return_index, return_inverse, _ = rest
         for at, whole in enumerate(results):
             if not (return_inverse and at == 1 + bool(return_index)):
-                wasteful = 2 * count <= items and whole.nbytes > _WASTED_BYTES
-                results[at] = framework.copy(whole[:count]) if wasteful else whole[:count]
+                part = whole[:count]  # which keeps the memory of the whole alive
+                results[at] = part if 2 * count > items else framework.copy(part)
     if axis is not None and (axis := as_axis(axis, results[0].shape)):
-        results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
+        results[0] = framework.moved(results[0], 0, axis)
     return tuple(results) if len(results) > 1 else results[0]
 
 

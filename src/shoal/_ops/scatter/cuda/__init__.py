@@ -10,6 +10,7 @@ from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.atomic import AtomicScatter
 from shoal._ops.scatter.cuda.gather import GatherCells
 from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
+from shoal._ops.scatter.cuda.owned import OwnedScatter
 from shoal._ops.scatter.cuda.rows import AddRows, GatherRows
 from shoal._ops.scatter.params import Gather, Scatter, is_broadcast, moved
 from shoal._ops.segment.cuda import order_wins
@@ -36,9 +37,14 @@ def scatter(
     if sorts := _sorting_wins(atomic, params, table, index, updates, rows):
         yield OrderedScatter(facts, params, table, index, updates)
     adds = params.op == "sum" and params.include_self and widened(table.dtype) is table.dtype
-    if rows and adds and not atomic.private_lines:
+    owned = OwnedScatter(facts, params, table, index, updates)
+    if owned.suitable:
+        owned.alternatives = [atomic]
+        yield owned
+    elif rows and adds and not atomic.private_lines:
         yield AddRows(facts, params.axis, table, index, updates)
     else:
+        atomic.alternatives = [owned]
         yield atomic
     if not sorts:
         yield OrderedScatter(facts, params, table, index, updates)

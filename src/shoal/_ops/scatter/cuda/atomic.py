@@ -12,7 +12,6 @@ from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, Settings, module
 from shoal._ops.scatter.params import Scatter
 from shoal._ops.segment.cuda.layout import computed_as
-from shoal._ops.segment.cuda.slots import Slots
 
 _ATOMIC, _CELLS = module("atomic.cuh"), module("cells.cuh")
 
@@ -33,20 +32,15 @@ class AtomicScatter(Algorithm):
         self.deterministic = not value.is_float
         self.accumulator = wide if value.is_float else table.dtype
         counts = Spec(table.shape, UINT32 if index.shape[axis] < 2**32 - 1 else UINT64)
-        # The copy is reserved even if it is not used, since that depends on strides.
         self._widened = wide is not value
         self._counts = round_up(Spec(table.shape, wide).nbytes * self._widened, WORKSPACE_ALIGNMENT)
         self._count_bytes = counts.nbytes * mean
         self.workspace_bytes = self._counts + self._count_bytes
 
-        lines = Lines(axis, index, updates, table._replace(dtype=wide), wide.size)
-        owned = _owned(facts, lines) if self._widened and include_self and not mean else None
-        self._widened &= not owned
-        if self._widened:
-            lines = Lines(axis, index, updates, Spec(table.shape, wide), wide.size)
+        totals = Spec(table.shape, wide) if self._widened else table._replace(dtype=wide)
+        lines = Lines(axis, index, updates, totals, wide.size)
         kernel = Kernel(_ATOMIC, "accumulate", lines.settings(op="sum" if mean else op))
-        slots = owned or lines.slots(facts)
-        self._launches = [lines.launch(kernel, slots, owns=owned is not None)]
+        self._launches = [lines.launch(kernel, slots := lines.slots(facts))]
         if not include_self:
             self._launches.insert(0, lines.launch(kernel._replace(name="reset")))
         self.private_lines = lines.block_lines * (slots.size == lines.extent)
@@ -70,11 +64,6 @@ class AtomicScatter(Algorithm):
                 for name in ("widen_cells", "finish_cells")
             )
 
-    def rehearse(self, queue: Queue, *operands: int) -> None:
-        super().rehearse(queue, *operands)
-        for launch in (self._widen, self._finish) if self.workspace_bytes else ():
-            queue.launch(launch, 0, {})
-
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, index, updates, _ = operands
         counts = workspace + self._counts
@@ -89,12 +78,3 @@ class AtomicScatter(Algorithm):
             queue.launch(self._count, workspace, {"index": index, "table": counts})
         if self._widened or self._count:
             queue.launch(self._finish, workspace, cells)
-
-
-def _owned(facts: DeviceFacts, lines: Lines) -> Slots | None:
-    """The slots with which each block takes whole lines, if that leaves enough blocks."""
-    slots, size = lines.slots(facts), lines.extent * lines.slot_bytes
-    busy = lines.tiles >= facts.multiprocessors or slots.rows >= lines.length
-    dense = lines.extent <= tuning.NARROW_PLACES_PER_UPDATE * lines.length
-    fits = 0 < size <= facts.shared_bytes
-    return Slots(lines.length, lines.extent, size) if busy and dense and fits else None

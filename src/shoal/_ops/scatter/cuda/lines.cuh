@@ -27,7 +27,6 @@ struct Args {
   int64 part_length;
   int64 inner_blocks;  // the blocks that share a part if `across`, and else those that share lines
   int64 slots;         // for each line
-  int64 owns;          // whether a block has whole lines, and the table is of `Value`s
   int64 include_self;
 };
 

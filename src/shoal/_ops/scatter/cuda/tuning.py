@@ -33,6 +33,8 @@ SPARSE_CELLS = 2**22
 # Whole rows are sorted only if each of the table's gets at least this many, on average, since the
 # sorted kernel waits for each row of the table that it reads.
 SORTED_ROWS_PER_PLACE = 4
-# A narrow type is added up in shared memory alone, if it fits and has at most this many places for
-# each update. Otherwise it needs a wider copy of the table.
-NARROW_PLACES_PER_UPDATE = 8
+# A block finishes whole lines by itself if they have at most this many places for each update; and
+# if each multiprocessor then has this many blocks, or a block has at most this many elements.
+OWNED_PLACES_PER_UPDATE = 8
+OWNING_BLOCKS_PER_MULTIPROCESSOR = 4
+OWNED_BRIEF_ELEMENTS = 2**15

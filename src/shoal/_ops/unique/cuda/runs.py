@@ -39,9 +39,9 @@ def result_sizes(params: Unique, length: int) -> dict[str, int]:
 def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     length, width = params.items(x)
     types = x.dtype, label_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
-    items = min(
-        tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP if width == 1 else tuning.RUN_ROWS
-    )
+    items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
+    if width != 1 or length < tuning.LONG_RUN_TILES_LENGTH:
+        items = tuning.LEAST_RUN_ITEMS
     return Kernel(_MODULE, name, _Settings(*types, width != 1, tuning.THREADS, items))
 
 

@@ -1,9 +1,11 @@
 """The numbers that the GPU's search for distinct items is tuned by, measured on an H100."""
 
 THREADS = 256
-# Larger tiles look back less often, but fewer fit a multiprocessor. Rows are compared one by one.
+# Larger tiles look back less often, but fewer fit a multiprocessor. The least serve rows, which are
+# compared one by one, and arrays below this length, which would leave multiprocessors idle.
 RUN_BYTES_PER_THREAD = 128
-RUN_ROWS = 4
+LEAST_RUN_ITEMS = 4
+LONG_RUN_TILES_LENGTH = 2**19
 # Of the kernels that loop over a number of results that only the device knows.
 BLOCKS_PER_MULTIPROCESSOR = 8
 

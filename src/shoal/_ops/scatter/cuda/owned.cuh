@@ -1,0 +1,44 @@
+// A scatter in one pass, when each block has whole lines and their accumulators fit shared memory.
+//
+// The table is of `Value`s, and only read. The result goes to the spare array, which has the same
+// strides and may be the table itself.
+#include "runs.cuh"
+
+extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    combine_lines(const Args args) {
+  // Shared memory holds the accumulators and then any counts, laid out as the threads are.
+  const Line line(args);
+  const int places = args.extent, cells = places * args.block_lines;
+  const int step = args.across ? args.block_lines : 1;
+  const int first = line.lane * (args.across ? 1 : places);
+  const bool counted = kOp == Op::mean || !args.include_self;
+  Entry* own = reinterpret_cast<Entry*>(dynamic_shared());
+  Bits<Index>* counts = reinterpret_cast<Bits<Index>*>(own + (cells + 1) / 2 * 2);
+  for (int i = threadIdx.x; i < cells; i += kThreads) {
+    own[i] = identity<Entry>();
+    if (counted) counts[i] = 0;
+  }
+  __syncthreads();
+
+  own += first, counts += first;
+  visit_runs(args, line, [&](Index place, Entry total, Index count) {
+    combine_atomically<true>(own + place * step, total);
+    if (counted) atomicAdd(counts + place * step, Bits<Index>(count));
+  });
+  __syncthreads();
+
+  const Value* table = reinterpret_cast<const Value*>(args.table);
+  Line whole = line;
+  whole.end = line.is_active() ? places : 0;
+  whole.visit([&](Index place) { return table[line.at(kTable, place)]; },
+              [&](Index place, Value value) {
+                Entry total = own[place * step];
+                const Bits<Index> count =
+                    counted ? counts[place * step] : total != identity<Entry>();
+                if (args.include_self) total = combine<Entry>(widen(value), total);
+                if constexpr (kOp == Op::mean) total /= Entry(count + args.include_self);
+                if (!count && args.spare == table) return;
+                static_cast<Value*>(args.spare)[line.at(kTable, place)] =
+                    count ? narrow<Value>(total) : value;
+              });
+}

@@ -1,0 +1,50 @@
+"""Launches `owned.cuh`."""
+
+from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import widened
+from shoal._core.primitive import Spec
+from shoal._core.sizes import round_up
+from shoal._cuda.queue import Kernel, Queue
+from shoal._ops.scatter.cuda import tuning
+from shoal._ops.scatter.cuda.lines import Lines, module
+from shoal._ops.scatter.params import Scatter, without
+from shoal._ops.segment.cuda.layout import computed_as
+from shoal._ops.segment.cuda.slots import Slots
+
+_MODULE = module("owned.cuh")
+
+
+class OwnedScatter(Algorithm):
+    """It can run only if it is `suitable`."""
+
+    name = "owned_lines"
+
+    def __init__(
+        self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+    ) -> None:
+        (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
+        wide, counted = widened(value), op == "mean" or not include_self
+        self.deterministic = not value.is_float
+        self.accumulator = wide if value.is_float else table.dtype
+        self.copies = without(index.shape, axis) == without(table.shape, axis)
+
+        listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)
+        lines = Lines(axis, index, listed, totals, wide.size + 4 * counted)
+        cells = lines.extent * lines.block_lines
+        size = round_up(cells, 2) * (wide.size + lines.index.size * counted)
+        kernel = Kernel(_MODULE, "combine_lines", lines.settings(op=op))
+        slots = Slots(lines.length, lines.extent, size)
+        self._launch = lines.launch(kernel, slots, include_self=include_self)
+
+        # Otherwise a narrow type and counts take further passes, which excuses a few idle threads.
+        blocks = 1 if counted or wide is not value else tuning.OWNING_BLOCKS_PER_MULTIPROCESSOR
+        busy = lines.tiles >= blocks * facts.multiprocessors
+        brief = (lines.length + lines.extent) * lines.block_lines <= tuning.OWNED_BRIEF_ELEMENTS
+        whole = lines.slots(facts).rows >= lines.length
+        dense = lines.extent <= tuning.OWNED_PLACES_PER_UPDATE * lines.length
+        self.suitable = 0 < size <= facts.shared_bytes and dense and (busy or brief or whole)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        table, index, updates, output = operands
+        args = {"table": table, "index": index, "listed": updates, "spare": output}
+        queue.launch(self._launch, workspace, args)
