@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import DTYPES, UINT8, DType
+from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, UINT8, DType
 
 
 def bits_of(dtype: DType) -> DType:
@@ -16,6 +16,24 @@ def bits_of(dtype: DType) -> DType:
 def ordered_as(dtype: DType) -> DType:
     """The type of the kernels that compare elements of `dtype`."""
     return UINT8 if dtype.kind == "bool" else dtype
+
+
+def reduced_as(op: str, dtype: DType) -> DType:
+    """The type of the kernels that reduce elements of `dtype`. Signed overflow is undefined."""
+    return ordered_as(dtype) if dtype.is_float or op in ("max", "min") else bits_of(dtype)
+
+
+def working_type(dtype: DType) -> DType:
+    """The type that elements are loaded as."""
+    return FLOAT32 if dtype.is_float and dtype.size == 2 else dtype
+
+
+def accumulator_of(op: str, dtype: DType) -> DType:
+    """The type of a deterministic reduction's totals.
+
+    Totals of the working type repeat their bits too, but a float32 sum of ones stalls at 2^24.
+    """
+    return FLOAT64 if dtype is FLOAT32 and op not in ("max", "min") else working_type(dtype)
 
 
 def view(address: int, count: int, dtype: DType) -> Any:

@@ -10,10 +10,10 @@ from numba.core import cgutils
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.elements import bits_of
-from shoal._cpu.lanes import LANES, LanesType, call_llvm, convert, repeat, store
+from shoal._cpu.lanes import LanesType, call_llvm, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
+from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
 
-CACHE_LINE_BYTES = 64
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # its fraction, as an int64
 
 

@@ -23,9 +23,6 @@ from shoal._cpu import halves
 from shoal._cpu.jit import has_feature
 from shoal._cpu.pointers import declare, intrinsic
 
-# For loops of any length. More take fewer steps along a long one, and waste more on a short one.
-LANES = 16
-
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
 
 

@@ -9,8 +9,9 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.floats import as_doubles
 from shoal._cpu.gathers import gather_all
 from shoal._cpu.intrinsics import address_of, lesser, pointer_to, prefetch, select
-from shoal._cpu.lanes import LANES, converter, lane_numbers, load, repeat, store
+from shoal._cpu.lanes import converter, lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 from shoal._ops.histogram.cpu.axes import RECORD
 
 # Samples whose cells are found at a time. More take first-level cache; fewer restart more loops.

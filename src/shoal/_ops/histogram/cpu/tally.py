@@ -14,8 +14,9 @@ from shoal._cpu.intrinsics import (
     stack_array,
     trailing_zeros,
 )
-from shoal._cpu.lanes import LANES, converter, greatest_lane, lane_numbers, load, repeat, true_lanes
+from shoal._cpu.lanes import converter, greatest_lane, lane_numbers, load, repeat, true_lanes
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 from shoal._ops.histogram.cpu.cells import BLOCK
 
 _ALL = (1 << LANES) - 1

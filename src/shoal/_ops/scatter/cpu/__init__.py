@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, FLOAT64, DType
+from shoal._core.dtypes import DType
 from shoal._core.primitive import Nothing, Spec
+from shoal._cpu.elements import accumulator_of, working_type
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged
+from shoal._ops.scatter.cpu.algorithms import EXACT_FLOAT32_COUNTS, Direct, Problem, Staged
 from shoal._ops.scatter.cpu.segments import BySegments, suits_segments
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
 from shoal._ops.scatter.params import Gather, Scatter
@@ -24,20 +25,15 @@ def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iter
 def scatter(
     facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
 ) -> Iterator[Algorithm]:
-    element = accumulator = table.dtype
-    if element.is_float and element.size == 2:
-        accumulator = FLOAT32
-    elif element.is_float and params.op not in ("max", "min"):
-        accumulator = FLOAT64
+    element, accumulator = table.dtype, accumulator_of(params.op, table.dtype)
     if not index.nbytes:
         yield Nothing(accumulator)
         return
     problem, tiling = Problem(params, element, index), tiling_of(params.axis, table, index, updates)
-    stalls = params.op == "mean" and tiling.line.size >= 2**24  # the total would, but not the count
-    widens = element is FLOAT32 and accumulator is FLOAT64 and not stalls
-    for total in (FLOAT32, FLOAT64) if widens else (accumulator,):
+    # A narrow total would stall, but not its count.
+    stalls = params.op == "mean" and tiling.line.size >= EXACT_FLOAT32_COUNTS
+    for total in dict.fromkeys((accumulator if stalls else working_type(element), accumulator)):
         for algorithm in _scatters(facts, problem, params, tiling, total):
-            # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.
             algorithm.deterministic = total is accumulator
             yield algorithm
 

@@ -10,18 +10,18 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, power_of_two
-from shoal._cpu.elements import bits_of
+from shoal._cpu.elements import bits_of, reduced_as
 from shoal._cpu.jit import Kernel, kernels_in
 from shoal._cpu.threads import BYTES_PER_THREAD, parallel
+from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.records import Steps, Walk
-from shoal._ops.scatter.cpu.tiling import CACHE_LINE_BYTES, Tiling
+from shoal._ops.scatter.cpu.tiling import Tiling
 from shoal._ops.scatter.params import Scatter
 
 kernel_in = kernels_in(__package__)
 
-_LANES = 16
-_EXACT_FLOAT32_COUNTS = 2**24
+EXACT_FLOAT32_COUNTS = 2**24
 
 
 class Problem(NamedTuple):
@@ -32,10 +32,8 @@ class Problem(NamedTuple):
     indices: Spec
 
     def stored(self, dtype: DType) -> DType:
-        """What kernels see `dtype` as. Signed overflow is undefined, so integers add unsigned."""
-        if self.scatter and (dtype.is_float or self.scatter.op in ("max", "min")):
-            return bits_of(dtype) if dtype.kind == "bool" else dtype
-        return bits_of(dtype)
+        """What kernels see `dtype` as."""
+        return reduced_as(self.scatter.op, dtype) if self.scatter else bits_of(dtype)
 
 
 class Direct(Algorithm):
@@ -88,7 +86,7 @@ class Direct(Algorithm):
         types = self._problem.stored(element), self._problem.stored(total), index
         if order == "rows":
             builder = "visits.visit_narrow_rows" if self._narrow else "visits.visit_rows"
-            shape = [min(power_of_two(self._tiling.width), _LANES)]
+            shape = [min(power_of_two(self._tiling.width), LANES)]
         else:
             across = order == "across"
             dense = steps.index_inner == steps.listed_inner == 1
@@ -147,7 +145,7 @@ class Staged(Direct):
 
         counter = None
         if scatter and scatter.op == "mean":
-            counter = FLOAT32 if length < _EXACT_FLOAT32_COUNTS else FLOAT64
+            counter = FLOAT32 if length < EXACT_FLOAT32_COUNTS else FLOAT64
         places = min(length, tiling.extent) if hashed else tiling.extent
         keys, arena = 1 if rows else width, Arena()
         arena.take(places * width * accumulator.size)
@@ -163,7 +161,7 @@ class Staged(Direct):
 
         self._kernels = self._visits(accumulator, INT64 if hashed else indices.dtype, counter)
         cell_step = tiling.line.table if tiling.by_lines else tiling.columns.table
-        lanes = _LANES if cell_step == 1 and (rows or not hashed) else 1
+        lanes = LANES if cell_step == 1 and (rows or not hashed) else 1
         own = int(scatter.include_self) if scatter and counter else 0
         types = problem.stored(element), problem.stored(accumulator), counter
         guards = element.is_float and scatter is not None and scatter.op not in ("max", "min")

@@ -11,14 +11,13 @@ from typing import Literal, NamedTuple
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, power_of_two, round_up
 from shoal._core.strides import merged_axes
+from shoal._cpu.tuning import CACHE_LINE_BYTES
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.records import Axis, Steps
 from shoal._ops.scatter.params import without
 
 # What the inner loop runs over: a line; the columns; or the columns as vectors, under one index.
 Order = Literal["along", "across", "rows"]
-
-CACHE_LINE_BYTES = 64
 
 
 class Tiling(NamedTuple):

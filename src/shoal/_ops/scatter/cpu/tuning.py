@@ -39,11 +39,7 @@ MAX_SWEPT_ROWS = 2
 GROUP = 8
 # Rows up to this width take longer to list than to visit, so threads do not share out places.
 MAX_NARROW_WIDTH = 8
-# Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.
-BATCH_ROWS = 1024
-# How far ahead loads start. Further hides more latency, and takes more cache.
-PREFETCH_BYTES = 4096
-MAX_PREFETCH_ROWS = 32
+# How far ahead the loads of a copy start. Further hides more latency, and takes more cache.
 PREFETCH_RUNS = 16
 # Cells of a line for each update. With more, prefetching the line loads mostly what is not used.
 MAX_FETCHED_CELLS = 4

@@ -16,13 +16,8 @@ from shoal._cpu.intrinsics import clamp, fill_range, lesser, prefetch, stack_arr
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
-from shoal._ops.scatter.cpu.tuning import (
-    BATCH_ROWS,
-    GROUP,
-    MAX_FETCHED_CELLS,
-    MAX_PREFETCH_ROWS,
-    PREFETCH_BYTES,
-)
+from shoal._cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._ops.scatter.cpu.tuning import GROUP, MAX_FETCHED_CELLS
 from shoal._ops.scatter.cpu.walk import steps_at
 from shoal._ops.segment.params import Op
 

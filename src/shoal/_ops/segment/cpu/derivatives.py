@@ -6,10 +6,10 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import bits_of
+from shoal._cpu.elements import bits_of, working_type
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of, working_type
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of
 from shoal._ops.segment.params import Cofactors, Dot, Spread, is_ordered, width_of
 
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.

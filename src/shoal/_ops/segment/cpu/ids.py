@@ -8,8 +8,9 @@ import numpy as np
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, inline, kernel
 from shoal._cpu.intrinsics import clamp, fill_range, greater, lesser, trailing_zeros, within
-from shoal._cpu.lanes import LANES, load, repeat, store, true_lanes
+from shoal._cpu.lanes import load, repeat, store, true_lanes
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 
 
 def first_decrease(index: DType) -> Source:

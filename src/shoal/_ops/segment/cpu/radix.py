@@ -8,8 +8,9 @@ import numpy as np
 
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.intrinsics import CACHE_LINE_BYTES, clamp, fill_range, lesser, prefetch, stack_array
+from shoal._cpu.intrinsics import clamp, fill_range, lesser, prefetch, stack_array
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import CACHE_LINE_BYTES
 
 
 def make_keys(index: DType, counter: DType) -> Source:

@@ -12,11 +12,8 @@ from shoal._cpu.gathers import gather, quotients, stretch
 from shoal._cpu.intrinsics import lesser, prefetch, prefetch_part, select, within
 from shoal._cpu.lanes import load, repeat
 from shoal._cpu.reducer import reducer
+from shoal._cpu.tuning import MAX_PREFETCH_ROWS, PREFETCH_BYTES
 from shoal._ops.segment.cpu.recipes import Feed, Recipe
-
-# How far ahead the loads of scattered rows start. Further hides more latency, and takes more cache.
-PREFETCH_BYTES = 4096
-MAX_PREFETCH_ROWS = 32
 
 
 class Reader(NamedTuple):

@@ -17,7 +17,7 @@ maxima or float64 means, and float64 `summaries`.
 from math import gcd
 from typing import Any, Literal, NamedTuple
 
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import power_of_two
 from shoal._ops.segment.params import width_of
@@ -94,8 +94,3 @@ def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
 def fit_of(width: int) -> Fit:
     lanes = min(power_of_two(width), MAX_LANES)
     return Fit(lanes, width == lanes, not 0 < width <= lanes)
-
-
-def working_type(value: DType) -> DType:
-    """The type that elements are loaded as."""
-    return FLOAT32 if value.is_float and value.size == 2 else value

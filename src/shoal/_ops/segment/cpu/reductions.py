@@ -4,14 +4,14 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
+from shoal._core.dtypes import INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import bits_of
+from shoal._cpu.elements import accumulator_of, reduced_as, working_type
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.cpu.grouping import RadixGroup
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of, working_type
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
 from shoal._ops.segment.params import Group, Reduce, is_ordered, rows_of, width_of
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
@@ -46,9 +46,7 @@ class Problem(NamedTuple):
 def candidates(problem: Problem) -> Iterator["Reduction"]:
     """The algorithms for `problem`, the fastest first."""
     params, data = problem.params, problem.data
-    accumulator = problem.result or working_type(data.dtype)
-    if data.dtype is FLOAT32 and params.op not in ("max", "min"):
-        accumulator = FLOAT64
+    accumulator = problem.result or accumulator_of(params.op, data.dtype)
     width, rows = width_of(data), rows_of(data, problem.sources)
     narrow = width <= MAX_NARROW_WIDTH
     table_bytes = params.num_segments * width * accumulator.size
@@ -65,7 +63,6 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
             yield SortingReduce(problem, accumulator)
         for parts in dict.fromkeys((most_parts, 1)):
             algorithm = UnsortedReduce(problem, totals, parts)
-            # Narrower totals repeat their bits too, but a sum of ones stalls at 2^24.
             algorithm.deterministic = totals is accumulator
             yield algorithm
 
@@ -78,10 +75,8 @@ class Reduction(Segmented):
         self._feed_sizes = data.shape[0], width_of(weights) if weights else 0
         self._traffic = self._rows * (self._width * data.dtype.size + ids.dtype.size)
 
-        # The types that kernels see. Signed overflow is undefined, so integers add unsigned.
-        value, result = data.dtype, result or data.dtype
-        if value.kind == "bool" or (value.is_integer and params.op in ("sum", "prod")):
-            value = result = accumulator = bits_of(value)
+        types = data.dtype, result or data.dtype, accumulator
+        value, result, accumulator = (reduced_as(params.op, dtype) for dtype in types)
         self._types = result, accumulator, params.index_dtype
         source = sources.dtype if sources else None
         self._recipe = Recipe(value, None, source, weighting_of(data, weights), term)

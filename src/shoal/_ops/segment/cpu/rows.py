@@ -7,9 +7,10 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.floats import lane_sum
 from shoal._cpu.gathers import gather
 from shoal._cpu.intrinsics import fill_range, lesser, prefetch_part, select, within
-from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._cpu.tuning import LANES
 from shoal._ops.segment.cpu.reader import reader, terms
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 

@@ -13,9 +13,10 @@ Carry `2 * chunk` is a head and the next a tail. `owners` has their segments, `c
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
-from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._cpu.tuning import LANES
 from shoal._ops.segment.cpu.blocks import run_in_blocks
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe

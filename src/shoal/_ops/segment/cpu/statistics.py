@@ -8,9 +8,10 @@ from typing import Any
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
+from shoal._cpu.elements import working_type
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import ByRow, kernel_in
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, working_type
+from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of
 from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates
 from shoal._ops.segment.params import Normalise, Op, Reduce, Summarise, width_of
 

@@ -7,8 +7,9 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.floats import as_doubles, log, sqrt
 from shoal._cpu.gathers import gather, quotients
 from shoal._cpu.intrinsics import as_bits, select, stack_array
-from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 
 
 def finish_shares(value: DType, logarithmic: bool) -> Source:

@@ -10,9 +10,10 @@ from typing import Any
 from shoal._core.dtypes import INT64, UINT8, DType
 from shoal._cpu.compiler import Source, inline, kernel
 from shoal._cpu.intrinsics import as_bits, fill_range, select
-from shoal._cpu.lanes import LANES, load, repeat, store
+from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._cpu.tuning import LANES
 from shoal._ops.segment.params import Op
 
 

@@ -9,16 +9,14 @@ import numpy as np
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, kernel
 from shoal._cpu.intrinsics import clamp, prefetch, select, stack_array, within
-from shoal._cpu.lanes import LANES, repeat, true_lanes
+from shoal._cpu.lanes import repeat, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
-from shoal._ops.segment.cpu.reader import MAX_PREFETCH_ROWS, PREFETCH_BYTES, reader
+from shoal._cpu.tuning import BATCH_ROWS, LANES, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.tables import table_elements, table_steps
 from shoal._ops.segment.params import Op
-
-# Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.
-BATCH_ROWS = 1024
 
 
 def fold_owned(

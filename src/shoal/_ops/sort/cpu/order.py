@@ -18,7 +18,6 @@ from shoal._cpu.intrinsics import (
 )
 from shoal._cpu.keys import ambiguous, bits_from, key_at, keys_of
 from shoal._cpu.lanes import (
-    LANES,
     any_true,
     greatest_lane,
     lane_numbers,
@@ -28,6 +27,7 @@ from shoal._cpu.lanes import (
     store,
 )
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 from shoal._ops.sort.cpu.tuning import LISTED, WHOLE_ROW, WORD_BITS
 
 

@@ -4,7 +4,6 @@ from shoal._core.dtypes import INT64
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import lesser, select, trailing_zeros
 from shoal._cpu.lanes import (
-    LANES,
     any_true,
     lane_numbers,
     least_lane,
@@ -14,6 +13,7 @@ from shoal._cpu.lanes import (
     true_lanes,
 )
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 from shoal._ops.sort.cpu.network import sorter_of
 from shoal._ops.sort.cpu.tuning import GREATEST_WORD
 

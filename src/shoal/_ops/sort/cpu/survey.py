@@ -5,7 +5,6 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import address_of, as_bits, bit_count, greater, lesser, select
 from shoal._cpu.keys import key_at, keys_of
 from shoal._cpu.lanes import (
-    LANES,
     greatest_lane,
     lane_numbers,
     least_lane,
@@ -14,6 +13,7 @@ from shoal._cpu.lanes import (
     true_lanes,
 )
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.tuning import LANES
 
 
 def survey_parts(value: DType) -> Source:
