@@ -9,12 +9,8 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from shoal._core.options import current_options
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 # The least memory traffic that repays waking a thread. Lower starts sooner and gains less.
 BYTES_PER_THREAD = 1 << 20
@@ -35,10 +31,9 @@ def parallel(kernel: Callable[..., object], size: int, traffic: int, *args: int)
         for part in range(count)
     ]
     try:
-        # A pool refuses work once the interpreter is exiting. The caller then does all of it.
+        # No thread starts once the interpreter is exiting. The caller then does all of it.
         with contextlib.suppress(RuntimeError):
-            for task in tasks[:-1]:
-                _pool().submit(task.finish)
+            _pool().offer(tasks[:-1])
         for task in reversed(tasks):
             task.finish()
     except BaseException:
@@ -69,11 +64,30 @@ class _Task:
             self._pending = False
 
 
-@functools.cache
-def _pool() -> "Executor":
-    from concurrent.futures import ThreadPoolExecutor
+class _Pool:
+    """Threads that start as they are needed. An executor's futures would take longer than this."""
 
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="shoal")
+    def __init__(self) -> None:
+        from queue import SimpleQueue
+
+        self._tasks: SimpleQueue[_Task] = SimpleQueue()
+        self._size, self._most = 0, os.cpu_count() or 1
+
+    def offer(self, tasks: list[_Task]) -> None:
+        while self._size < min(len(tasks), self._most):
+            threading.Thread(target=self._serve, name="shoal", daemon=True).start()
+            self._size += 1
+        for task in tasks:
+            self._tasks.put(task)
+
+    def _serve(self) -> None:
+        while True:
+            # A task that fails stays pending, so its caller repeats it and sees the error.
+            with contextlib.suppress(Exception):
+                self._tasks.get().finish()
+
+
+_pool = functools.cache(_Pool)
 
 
 if hasattr(os, "register_at_fork"):
