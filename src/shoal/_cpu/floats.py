@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from shoal._core.dtypes import FLOAT64
-from shoal._cpu.lanes import call_llvm, converter
+from shoal._cpu.instructions import call_llvm, shuffle
+from shoal._cpu.lanes import converter
 from shoal._cpu.pointers import intrinsic
 
 
@@ -86,8 +87,8 @@ def lane_sum(typing: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         total, word = args[0], ir.IntType(32)
         while half := total.type.count // 2:
-            lanes = [ir.VectorType(word, half)(list(range(at, at + half))) for at in (0, half)]
-            total = builder.fadd(*(builder.shuffle_vector(total, total, each) for each in lanes))
+            sides = (shuffle(builder, total, total, range(at, at + half)) for at in (0, half))
+            total = builder.fadd(*sides)
         return builder.extract_element(total, word(0))
 
     return value.scalar(value), emit

@@ -7,7 +7,8 @@ from numba import types
 from numba.core import cgutils
 
 from shoal._cpu import halves
-from shoal._cpu.lanes import LanesType, call_llvm, convert
+from shoal._cpu.instructions import call_llvm, shuffle
+from shoal._cpu.lanes import LanesType, convert
 from shoal._cpu.pointers import intrinsic
 
 
@@ -67,7 +68,6 @@ def stretch(typing: Any, value: Any, times: Any) -> Any:
     order = [lane for lane in range(value.count) for _ in range(times.literal_value)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = ir.VectorType(cgutils.int32_t, len(order))(order)
-        return builder.shuffle_vector(args[0], args[0], lanes)
+        return shuffle(builder, args[0], args[0], order)
 
     return LanesType(value.scalar, len(order))(value, times), emit

@@ -10,7 +10,8 @@ from numba.core import cgutils
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.elements import bits_of
-from shoal._cpu.lanes import LanesType, call_llvm, convert, repeat, store
+from shoal._cpu.instructions import call_llvm
+from shoal._cpu.lanes import LanesType, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
 from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
 

@@ -20,7 +20,9 @@ from numba.extending import lower_builtin, models, register_model
 
 from shoal._core.dtypes import DType
 from shoal._cpu import halves
+from shoal._cpu.instructions import call_llvm, splat
 from shoal._cpu.jit import has_feature
+from shoal._cpu.partial import load_part, store_part
 from shoal._cpu.pointers import declare, intrinsic
 
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
@@ -44,7 +46,7 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
     if not isinstance(wanted, LanesType):
         return context.cast(builder, value, given, wanted)
     if not isinstance(given, LanesType):
-        return _repeat(builder, context.cast(builder, value, given, wanted.scalar), wanted.count)
+        return splat(builder, context.cast(builder, value, given, wanted.scalar), wanted.count)
     if given == wanted:
         return value
     wider = wanted.scalar.bitwidth > given.scalar.bitwidth
@@ -91,7 +93,7 @@ def repeat(typing: Any, scalar: Any, lanes: Any) -> Any:
     scalar, count = types.unliteral(scalar), lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _repeat(builder, args[0], count)
+        return splat(builder, args[0], count)
 
     return LanesType(scalar, count)(scalar, lanes), emit
 
@@ -120,9 +122,7 @@ def load(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
             with whole:
                 builder.store(builder.load(address, align=size), result)
             with part:
-                operands = address, _WORD(size), _mask(builder, args[1], vector), vector(None)
-                name = f"llvm.masked.load.{_suffix(vector)}"
-                builder.store(call_llvm(builder, name, vector, *operands), result)
+                builder.store(load_part(builder, *args[:2], vector, size), result)
         stored = builder.load(result)
         return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
@@ -143,9 +143,7 @@ def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
             with whole:
                 builder.store(stored, address, align=size)
             with part:
-                name = f"llvm.masked.store.{_suffix(stored.type)}"
-                mask = _mask(builder, args[1], stored.type)
-                call_llvm(builder, name, ir.VoidType(), stored, address, _WORD(size), mask)
+                store_part(builder, *args[:2], stored, size)
 
     return types.void(pointer, types.int64, value), emit
 
@@ -186,29 +184,9 @@ def _across_lanes(operation: str) -> Callable[..., Any]:
 least_lane, greatest_lane = _across_lanes("smin"), _across_lanes("smax")  # of signed integers
 
 
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
-    first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _WORD(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, count)(None))
-
-
 def _whole_or_part(builder: Any, count: Any, vector: Any) -> Any:
-    """A branch that spares a whole vector the mask, which some processors apply lane by lane."""
+    """A branch that spares a whole vector the work of a part."""
     return builder.if_else(builder.icmp_signed(">=", count, _LONG(vector.count)))
-
-
-def _mask(builder: Any, count: Any, vector: Any) -> Any:
-    limit = _repeat(builder, builder.trunc(count, _WORD), vector.count)
-    return builder.icmp_signed("<", limit.type(list(range(vector.count))), limit)
-
-
-def _suffix(vector: Any) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}.p0"
-
-
-def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    """Emit a call of the LLVM intrinsic `name`."""
-    prototype = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
 
 
 def _declare(operation: Any, result: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from shoal._cpu.instructions import shuffle
 from shoal._cpu.pointers import intrinsic
 from shoal._ops.sort.cpu.tuning import BLOCK
 
@@ -31,7 +32,7 @@ def _steps(masks: Sequence[int]) -> Callable[..., Any]:
                 lows = [index for index in every if index < index ^ mask]
                 highs = [index ^ mask for index in lows]
                 halves = (_pick(builder, block, held, side) for side in (lows, highs))
-                block, held = _shuffle(builder, *_order(builder, *halves), every), lows + highs
+                block, held = shuffle(builder, *_order(builder, *halves), every), lows + highs
             return _pick(builder, block, held, every)
 
         return words(words), emit
@@ -55,9 +56,9 @@ def _exchange(mirrored: bool) -> Callable[..., None]:
             near, far = (builder.bitcast(words, _WORDS.as_pointer()) for words in args)
             partners = range(BLOCK)[:: -1 if mirrored else 1]
             low, high = builder.load(near, align=8), builder.load(far, align=8)
-            low, high = _order(builder, low, _shuffle(builder, high, high, partners))
+            low, high = _order(builder, low, shuffle(builder, high, high, partners))
             builder.store(low, near, align=8)
-            builder.store(_shuffle(builder, high, high, partners), far, align=8)
+            builder.store(shuffle(builder, high, high, partners), far, align=8)
 
         return types.void(lows, highs), emit
 
@@ -74,10 +75,4 @@ def _order(builder: Any, left: Any, right: Any) -> tuple[Any, Any]:
 
 def _pick(builder: Any, block: Any, held: list[int], indices: Sequence[int]) -> Any:
     """The words at `indices`, from a `block` whose lanes hold the indices `held`."""
-    return _shuffle(builder, block, block, [held.index(index) for index in indices])
-
-
-def _shuffle(builder: Any, left: Any, right: Any, lanes: Sequence[int]) -> Any:
-    return builder.shuffle_vector(
-        left, right, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
-    )
+    return shuffle(builder, block, block, [held.index(index) for index in indices])

@@ -1,0 +1,10 @@
+"""The constants that several families' algorithms and kernels agree on."""
+
+CACHE_LINE_BYTES = 64
+# For loops of any length. More take fewer steps along a long one, and waste more on a short one.
+LANES = 16
+# Rows listed at a time. More take first-level cache; fewer restart the prefetching more often.
+BATCH_ROWS = 1024
+# How far ahead the loads of scattered rows start. Further hides more latency, and takes more cache.
+PREFETCH_BYTES = 4096
+MAX_PREFETCH_ROWS = 32
