@@ -5,6 +5,7 @@ import pytest
 
 import shoal
 from shoal._cpu import threads
+from shoal._cpu.tuning import MIN_FAR_TABLE_BYTES
 from shoal._ops.histogram.cpu import axes, totals
 
 pytestmark = pytest.mark.backends("cpu")
@@ -95,6 +96,13 @@ def test_sums_do_not_depend_on_threads(length):
     expected = np.bincount(ids + 2, weights, length + 2)[2 : length + 2]
     for result in (results[0], shoal.bincount(ids, weights, length=length)):
         np.testing.assert_allclose(result, expected, atol=1e-10)
+
+
+def test_a_table_whose_cells_are_prefetched():
+    length = MIN_FAR_TABLE_BYTES // 8
+    ids = np.random.default_rng(0).integers(-length, 2 * length, 5001)
+    expected = np.bincount(ids + length, minlength=2 * length)[length : 2 * length]
+    np.testing.assert_array_equal(shoal.bincount(ids, length=length), expected)
 
 
 def test_the_peak_is_found_in_any_part():

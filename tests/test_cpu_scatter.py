@@ -5,6 +5,8 @@ import pytest
 
 import shoal
 from shoal import plans
+from shoal._cpu import threads
+from shoal._ops.scatter.cpu import tuning
 
 UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 # The shape of the index, the axis, and the table's size on it.
@@ -119,11 +121,22 @@ def test_threads_do_not_change_the_bits(shape, axis, extent, broadcast):
     updates = rng.standard_normal(shape, np.float32)
     expected = scattered(table, axis, index, updates, "sum", True)
     cells, inside = cells_of(table, axis, index)
-    for threads in (1, 3):
-        with shoal.options(threads=threads):
+    for count in (1, 3):
+        with shoal.options(threads=count):
             result = shoal.scatter_add(table, axis, index, updates, deterministic=True)
             np.testing.assert_array_equal(result, expected)
             np.testing.assert_array_equal(shoal.gather(table, axis, index)[inside], table[cells])
+
+
+@pytest.mark.parametrize("shape", [(3000,), (3000, 3)])
+@pytest.mark.parametrize(("op", "include_self"), [("sum", True), ("max", False), ("mean", True)])
+def test_threads_share_out_the_places_of_a_large_table(shape, op, include_self, retune):
+    retune(threads, BYTES_PER_THREAD=1)
+    retune(tuning, MIN_SHARED_TABLE_BYTES=0)
+    table, index, updates = problem(shape, 0, 500, "float32", True, np.random.default_rng(0))
+    with shoal.options(threads=3):
+        result = shoal.scatter_reduce(table, 0, index, updates, op, include_self=include_self)
+    np.testing.assert_allclose(result, scattered(table, 0, index, updates, op, include_self), 2e-7)
 
 
 def test_deterministic_sum_of_ones_is_exact():

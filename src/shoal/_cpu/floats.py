@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from shoal._core.dtypes import FLOAT64
-from shoal._cpu.instructions import call_llvm, shuffle
+from shoal._cpu.instructions import call_llvm
 from shoal._cpu.lanes import converter
 from shoal._cpu.pointers import intrinsic
 
@@ -78,20 +78,6 @@ def sqrt(builder: Any, x: Any) -> Any:
 
 
 as_doubles = converter(FLOAT64)
-
-
-@intrinsic
-def lane_sum(typing: Any, value: Any) -> Any:
-    """The sum of a power of two of lanes, folded in halves."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, word = args[0], ir.IntType(32)
-        while half := total.type.count // 2:
-            sides = (shuffle(builder, total, total, range(at, at + half)) for at in (0, half))
-            total = builder.fadd(*sides)
-        return builder.extract_element(total, word(0))
-
-    return value.scalar(value), emit
 
 
 def _words(x: Any) -> Any:

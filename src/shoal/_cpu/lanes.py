@@ -20,7 +20,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from shoal._core.dtypes import DType
 from shoal._cpu import halves
-from shoal._cpu.instructions import call_llvm, splat
+from shoal._cpu.instructions import call_llvm, shuffle, splat
 from shoal._cpu.jit import has_feature
 from shoal._cpu.partial import load_part, store_part
 from shoal._cpu.pointers import declare, intrinsic
@@ -80,6 +80,15 @@ def permute(builder: Any, vector: Any, order: Any) -> Any:
     """The lanes of `vector` that `order` names. LLVM misses the one instruction that does this."""
     if vector.type == ir.VectorType(_LONG, 8) and has_feature("avx512f"):
         return call_llvm(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
+    if vector.type == ir.VectorType(_LONG, 4) and has_feature("avx2"):
+        words = ir.VectorType(_WORD, 8)  # each lane moves as two of these
+        order = builder.bitcast(order, words)
+        lows = shuffle(builder, order, order, [0, 0, 2, 2, 4, 4, 6, 6])
+        pairs = builder.add(builder.add(lows, lows), words([0, 1] * 4))
+        moved = call_llvm(
+            builder, "llvm.x86.avx2.permd", words, builder.bitcast(vector, words), pairs
+        )
+        return builder.bitcast(moved, vector.type)
     permuted = vector
     for lane in map(_WORD, range(vector.type.count)):
         chosen = builder.extract_element(vector, builder.extract_element(order, lane))
@@ -122,7 +131,7 @@ def load(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
             with whole:
                 builder.store(builder.load(address, align=size), result)
             with part:
-                builder.store(load_part(builder, *args[:2], vector, size), result)
+                builder.store(load_part(builder, args[0], args[1], vector, size), result)
         stored = builder.load(result)
         return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
 
@@ -143,7 +152,7 @@ def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
             with whole:
                 builder.store(stored, address, align=size)
             with part:
-                store_part(builder, *args[:2], stored, size)
+                store_part(builder, args[0], args[1], stored, size)
 
     return types.void(pointer, types.int64, value), emit
 
@@ -169,19 +178,42 @@ def true_lanes(typing: Any, condition: Any) -> Any:
     return types.int64(condition), emit
 
 
-def _across_lanes(operation: str) -> Callable[..., Any]:
+def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that folds a power of two of lanes in halves."""
+
     @intrinsic
     def reduce(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            name = f"llvm.vector.reduce.{operation}.v{value.count}i{value.scalar.bitwidth}"
-            return call_llvm(builder, name, args[0].type.element, args[0])
+            total = args[0]
+            while half := total.type.count // 2:
+                sides = [shuffle(builder, total, total, range(at, at + half)) for at in (0, half)]
+                total = combine(builder, value.scalar, *sides)
+            return builder.extract_element(total, _WORD(0))
 
         return value.scalar(value), emit
 
     return reduce
 
 
-least_lane, greatest_lane = _across_lanes("smin"), _across_lanes("smax")  # of signed integers
+def _add(builder: Any, scalar: Any, left: Any, right: Any) -> Any:
+    return (builder.fadd if isinstance(scalar, types.Float) else builder.add)(left, right)
+
+
+def _pick(symbol: str, builder: Any, scalar: Any, left: Any, right: Any) -> Any:
+    return builder.select(_compare(builder, scalar, symbol, left, right), left, right)
+
+
+def _compare(builder: Any, scalar: Any, symbol: str, left: Any, right: Any) -> Any:
+    if isinstance(scalar, types.Float):
+        compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+    else:
+        compare = builder.icmp_signed if scalar.signed else builder.icmp_unsigned
+    return compare(symbol, left, right)
+
+
+lane_sum = _across_lanes(_add)
+# Of lanes without a NaN.
+least_lane, greatest_lane = (_across_lanes(functools.partial(_pick, symbol)) for symbol in "<>")
 
 
 def _whole_or_part(builder: Any, count: Any, vector: Any) -> Any:
@@ -215,11 +247,8 @@ def _comparison(operation: Any, symbol: str) -> None:
     @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = signature.args
-        if isinstance(left.scalar, types.Float):
-            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
-        else:
-            compare = builder.icmp_signed if left.scalar.signed else builder.icmp_unsigned
-        return compare(symbol, args[0], convert(context, builder, args[1], right, left))
+        converted = convert(context, builder, args[1], right, left)
+        return _compare(builder, left.scalar, symbol, args[0], converted)
 
 
 _arithmetic(operator.add, "add", "fadd")

@@ -8,3 +8,6 @@ BATCH_ROWS = 1024
 # How far ahead the loads of scattered rows start. Further hides more latency, and takes more cache.
 PREFETCH_BYTES = 4096
 MAX_PREFETCH_ROWS = 32
+# From this size on, the wait for a table's cells is most of the work of updating them, and
+# repays listing them to be prefetched.
+MIN_FAR_TABLE_BYTES = 1 << 23

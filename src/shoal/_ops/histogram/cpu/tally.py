@@ -2,7 +2,7 @@
 
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.floats import as_doubles, lane_sum
+from shoal._cpu.floats import as_doubles
 from shoal._cpu.intrinsics import (
     call,
     fill_range,
@@ -14,9 +14,18 @@ from shoal._cpu.intrinsics import (
     stack_array,
     trailing_zeros,
 )
-from shoal._cpu.lanes import converter, greatest_lane, lane_numbers, load, repeat, true_lanes
+from shoal._cpu.lanes import (
+    converter,
+    greatest_lane,
+    lane_numbers,
+    lane_sum,
+    load,
+    repeat,
+    true_lanes,
+)
 from shoal._cpu.pointers import Pointer
-from shoal._cpu.tuning import LANES
+from shoal._cpu.sieve import list_within
+from shoal._cpu.tuning import LANES, MIN_FAR_TABLE_BYTES
 from shoal._ops.histogram.cpu.cells import BLOCK
 
 _ALL = (1 << LANES) - 1
@@ -32,6 +41,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     located, weighted, unsigned = index is None, weight is not None, index is UINT64
     block, as_longs = stack_array(INT32, BLOCK), converter(INT64)
     totals_at, peaks_at = pointer_to(total), pointer_to(INT64)
+    places, far_cells = stack_array(INT64, BLOCK), MIN_FAR_TABLE_BYTES // total.size
 
     @kernel(samples=index or INT32, weights=weight or INT32)
     def add(
@@ -55,6 +65,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     ) -> None:
         # `found` has the cells of the samples [origin, ready), which may span many short rows.
         found, origin, ready = block(), 0, 0
+        listed = places()
         for task in range(first, last):
             owner, row, part = task % owners, task // owners % rows, task // owners // rows
             low, high = cells * owner // owners, cells * (owner + 1) // owners
@@ -69,6 +80,9 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
                     origin, ready = begin, lesser(begin + BLOCK, rows * length)
                     call(locate, (origin, ready, found, origin, records, rank))
                 ids = found + (begin - origin) if located else samples + begin
+                if cells >= far_cells:
+                    for at in range(list_within(listed, ids, 0, end - begin, low, high)):
+                        prefetch(table + ids[listed[at]], 1)
                 at = 0
                 while at < end - begin:
                     left, here, amounts = end - begin - at, ids + at, weights + (begin + at)

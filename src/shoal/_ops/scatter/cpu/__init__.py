@@ -48,6 +48,9 @@ def _scatters(
         sized = tiling.sized(total.size)
         if _repays_copying(sized) or (total is not problem.element and _is_full(sized)):
             yield Staged(problem, sized, total, False, tuning.MAX_SLOTS)
+        large = sized.extent * total.size >= tuning.MIN_SHARED_TABLE_BYTES
+        if large and sized.tiles == sized.width == 1:
+            sized = sized._replace(order="rows")  # of one element, whose places threads share out
         yield Direct(problem, sized, total)
         return
     hashed = _repays_hashing(tiling)

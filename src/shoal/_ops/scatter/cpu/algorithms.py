@@ -42,7 +42,9 @@ class Direct(Algorithm):
     def __init__(self, problem: Problem, tiling: Tiling, accumulator: DType) -> None:
         self.name, self.accumulator = tiling.order, accumulator
         self._problem, self._tiling = problem, tiling
-        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH
+        table_bytes = tiling.extent * tiling.width * accumulator.size
+        owned = problem.scatter and table_bytes >= tuning.MIN_SHARED_TABLE_BYTES
+        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH and not owned
         self._visited, self._offsets = tiling.steps, dict[str, int]()
         self._kernels = self._visits(problem.element, problem.indices.dtype, None)
         self._walk = kernel_in("walk.walk_tiles", False)

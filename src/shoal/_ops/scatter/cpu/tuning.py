@@ -39,6 +39,8 @@ MAX_SWEPT_ROWS = 2
 GROUP = 8
 # Rows up to this width take longer to list than to visit, so threads do not share out places.
 MAX_NARROW_WIDTH = 8
+# From this size of the table they do, since a visit is then mostly a wait for memory.
+MIN_SHARED_TABLE_BYTES = 1 << 24
 # How far ahead the loads of a copy start. Further hides more latency, and takes more cache.
 PREFETCH_RUNS = 16
 # Cells of a line for each update. With more, prefetching the line loads mostly what is not used.

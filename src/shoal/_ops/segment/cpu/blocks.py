@@ -23,6 +23,8 @@ BLOCK_ROWS = 32
 # Rows with sources are often cached, and then widening them takes longer than loading them. So from
 # this width on, a block of float32 ones is summed in that type.
 MIN_SUBTOTAL_LANES = 16
+# Data up to this size stays in the second-level cache, where prefetching it only costs time.
+MAX_CACHED_BYTES = 1 << 18
 
 
 def run_in_blocks(
@@ -41,6 +43,7 @@ def run_in_blocks(
     copied = recipe.source is not None and recipe.value is FLOAT32
     subtotalled = copied and op in ("sum", "mean") and lanes >= MIN_SUBTOTAL_LANES
     opening, reloads = np.float32(0) if subtotalled else identity, not subtotalled
+    cached_elements = MAX_CACHED_BYTES // recipe.value.size
 
     @inline
     def reduce_run(
@@ -57,6 +60,7 @@ def run_in_blocks(
         completes: bool,
     ) -> int:
         top, entry = begin, greater(segment, 0)  # the total of dropped rows is never used
+        far = permuted | (feed.length * width > cached_elements)
         while True:
             bottom = extent(ids, segment, top, end, BLOCK_ROWS)
             ended, resumed = bottom < top + BLOCK_ROWS, top > begin
@@ -71,7 +75,8 @@ def run_in_blocks(
                         if located:
                             found = load(founds + column, left, lanes)
                 while row < bottom:
-                    fetch(feed, row + ahead, end, column, width)
+                    if far:
+                        fetch(feed, row + ahead, end, column, width)
                     origin = np.int64(feed.order[row]) if permuted else row
                     values = read(feed, origin, entry, column, width)
                     total, found = absorb(total, found, values, origin)

@@ -91,6 +91,6 @@ def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
     return gcd(width // heads, MAX_LANES)
 
 
-def fit_of(width: int) -> Fit:
-    lanes = min(power_of_two(width), MAX_LANES)
+def fit_of(width: int, most_lanes: int = MAX_LANES) -> Fit:
+    lanes = min(power_of_two(width), most_lanes)
     return Fit(lanes, width == lanes, not 0 < width <= lanes)

@@ -4,11 +4,12 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import INT64, UINT8, DType, counter_dtype, scalar_bits
+from shoal._core.dtypes import UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
 from shoal._cpu.elements import accumulator_of, reduced_as, working_type
 from shoal._cpu.threads import parallel
+from shoal._cpu.tuning import MIN_FAR_TABLE_BYTES
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.cpu.grouping import RadixGroup
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
@@ -56,13 +57,14 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
         return
     part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
     # A power of two, to share out evenly.
-    most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS) if narrow else 1
+    most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS)
     for totals in dict.fromkeys((problem.result or working_type(data.dtype), accumulator)):
         in_place = totals is (problem.result or data.dtype)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
-        for parts in dict.fromkeys((most_parts, 1)):
-            algorithm = UnsortedReduce(problem, totals, parts)
+        owned = not narrow or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
+        for parts in dict.fromkeys((1 if owned else most_parts, 1)):
+            algorithm = UnsortedReduce(problem, totals, parts, owned)
             algorithm.deterministic = totals is accumulator
             yield algorithm
 
@@ -145,40 +147,45 @@ class SortingReduce(Reduction):
 
 
 class UnsortedReduce(Reduction):
-    def __init__(self, problem: Problem, accumulator: DType, parts: int) -> None:
+    """Threads take `parts` of the rows, or of a single table the segments that are `owned`."""
+
+    def __init__(self, problem: Problem, accumulator: DType, parts: int, owned: bool) -> None:
         super().__init__(problem, accumulator)
         params, dtype = problem.params, problem.result or problem.data.dtype
         op, rows, segments, width = params.op, self._rows, self._segments, self._width
-        mean, narrow, widened = op == "mean", width <= MAX_NARROW_WIDTH, accumulator is not dtype
-        self.name = ("private_tables" if narrow else "owned_segments") + "_widened" * widened
+        mean, widened = op == "mean", accumulator is not dtype
+        self.name = ("owned_segments" if owned else "private_tables") + "_widened" * widened
         self._parts, self._fill = parts, params.fill
         self._mean, self._in_place = mean, parts == 1 and not widened
 
         # An empty sum or product is left holding its identity, so needs no tally if that is `fill`.
         identity = scalar_bits(int(op == "prod"), dtype, "data")
         tallied = op not in ("sum", "prod") or params.fill != identity
+        tally = (counter_dtype(rows) if mean else UINT8) if tallied else None
         found = params.index_dtype.size if params.index_dtype else 0
         arena, cells = Arena(), parts * segments * width
         arena.take(0 if self._in_place else cells * accumulator.size)
         self._founds = arena.take(0 if self._in_place else cells * found)
-        self._counts = arena.take(tallied * parts * segments * (INT64 if mean else UINT8).size)
+        self._counts = arena.take(parts * segments * tally.size if tally else 0)
         self.workspace_bytes = arena.size
         self._table_traffic = cells * (accumulator.size + found)
         self._traffic += self._table_traffic
 
-        result, total, position = self._types
-        variant = op, self._recipe, total, position, problem.ids.dtype, tallied
+        (result, total, position), fit = self._types, fit_of(width, MAX_NARROW_WIDTH)
+        variant = op, self._recipe, total, position, problem.ids.dtype, tally, fit
         self._sizes: tuple[int, ...] = rows, width
-        if narrow:
-            self._fold = kernel_in("unsorted.fold_parts", *variant, fit_of(width))
-            self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))
-        else:
+        if owned:
             self._fold, self._tasks = kernel_in("unsorted.fold_owned", *variant), segments
+        else:
+            self._fold = kernel_in("unsorted.fold_parts", *variant)
+            self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))
         merge = kernel_in(
-            "tables.merge_parts", op, total if mean else result, total, position, tallied
+            "tables.merge_parts", op, total if mean else result, total, position, tally
         )
         self._merge = merge if parts > 1 or (widened and not mean) else None
-        self._finish = kernel_in("tables.finish_segments", op, result, total) if tallied else None
+        self._finish = tally and kernel_in(
+            "tables.finish_segments", op, result, total, tally, fit.lanes if mean else 1
+        )
 
     def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
         totals, founds = (

@@ -4,10 +4,9 @@ import numpy as np
 
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.floats import lane_sum
 from shoal._cpu.gathers import gather
 from shoal._cpu.intrinsics import fill_range, lesser, prefetch_part, select, within
-from shoal._cpu.lanes import load, repeat, store
+from shoal._cpu.lanes import lane_sum, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
 from shoal._cpu.tuning import LANES

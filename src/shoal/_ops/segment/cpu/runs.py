@@ -90,7 +90,7 @@ def run_in_registers(
 def runs_by_scan(
     op: Op, recipe: Recipe, accumulator: DType, position: DType | None, lanes: int
 ) -> Callable[..., int]:
-    """Reduce the segments below `tail` that start at row `begin`, and give the row after them.
+    """Reduce the segments between `head` and `tail` from row `begin`, and give the row after them.
 
     Every running total is stored, and the last of a segment stays. No branch depends on where a
     segment ends, which suits short segments of rows that fit a vector.
@@ -108,6 +108,7 @@ def runs_by_scan(
         positions: Pointer,
         begin: int,
         end: int,
+        head: int,
         tail: int,
         width: int,
     ) -> int:

@@ -21,12 +21,14 @@ from shoal._ops.segment.cpu.blocks import run_in_blocks
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
+from shoal._ops.segment.cpu.scalars import run_in_vectors, shares_vectors, short_runs
 from shoal._ops.segment.params import Op
 
 # A scan takes longer over a row, the more so the wider it is, but mispredicts nothing at the end
 # of a segment. It is used up to this mean size of a segment, and this width.
 MAX_SCAN_ROWS = 32
 MAX_SCAN_LANES = 8
+MAX_SCAN_SCALARS = 6  # the mean size, where rows can share a vector instead
 
 
 def fold_chunks(
@@ -41,13 +43,20 @@ def fold_chunks(
 ) -> Source:
     """Reduce the chunks [first, last)."""
     located, (lanes, exact, _) = position is not None, fit
-    scans = lanes <= MAX_SCAN_LANES and not offsets
-    segment_of, reaches, extent = by_offsets() if offsets else by_ids()
+    shared = shares_vectors(op, recipe, lanes)
+    scans = lanes <= MAX_SCAN_LANES and (shared or not offsets)
+    scan_rows = MAX_SCAN_SCALARS if shared else MAX_SCAN_ROWS
+    segment_of, reaches, extent = boundaries = by_offsets() if offsets else by_ids()
     if recipe.is_scattered:
         reduce_run = run_in_blocks(op, recipe, accumulator, position, extent, fit)
+    elif shared:
+        reduce_run = run_in_vectors(op, recipe.value, accumulator, position, extent)
     else:
         reduce_run = run_in_registers(op, recipe, accumulator, position, reaches, fit)
-    scan_runs = runs_by_scan(op, recipe, accumulator, position, lanes)
+    if offsets:
+        scan_runs = short_runs(op, recipe.value, accumulator, position, boundaries)
+    else:
+        scan_runs = runs_by_scan(op, recipe, accumulator, position, lanes)
 
     @kernel(ids=index, **recipe.elements, **_elements(result, accumulator, position))
     def fold(
@@ -74,7 +83,7 @@ def fold_chunks(
             head = segment_of(ids, begin, rows, segments) if begin else -1
             tail = segment_of(ids, end, rows, segments) if end < rows else segments
             owners[2 * chunk], owners[2 * chunk + 1], counts[2 * chunk + 1] = head, tail, 0
-            scanned = scans & ((tail - head) * MAX_SCAN_ROWS > end - begin)
+            scanned = scans & ((tail - head) * scan_rows > end - begin)
 
             segment = head
             while (segment <= tail) & (segment < segments) & (tail >= 0):
@@ -95,12 +104,14 @@ def fold_chunks(
                         fill_range(positions, at, (segment + 1) * width, rows)
                     if scans:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
                         if scanned:
-                            stop = scan_runs(feed, ids, table, positions, begin, end, tail, width)
+                            stop = scan_runs(
+                                feed, ids, table, positions, begin, end, head, tail, width
+                            )
                 counts[carry] = stop - begin
                 begin, segment = stop, segment + 1
 
     # An unrolled loop has one more branch that depends on the length of a run.
-    return as_written(fold) if recipe.is_scattered else fold
+    return as_written(fold) if recipe.is_scattered or shared else fold
 
 
 def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | None) -> Source:

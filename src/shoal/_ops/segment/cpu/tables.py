@@ -1,7 +1,7 @@
 """The tables of totals that unsorted rows are added to, and the CPU kernels that finish them.
 
-`totals` and `founds` may be the outputs themselves. With `tallied`, `counts` holds the size of each
-segment for a mean, and otherwise whether it has a row, so that it can get `fill`.
+`totals` and `founds` may be the outputs themselves. With a `tally`, its type, `counts` has
+the size of each segment for a mean, and otherwise whether it has a row, so that it can get `fill`.
 """
 
 from collections.abc import Callable
@@ -18,11 +18,11 @@ from shoal._ops.segment.params import Op
 
 
 def table_steps(
-    op: Op, accumulator: DType, position: DType | None, tallied: bool, lanes: int
+    op: Op, accumulator: DType, position: DType | None, tally: DType | None, lanes: int
 ) -> tuple[Callable[..., None], Callable[..., None]]:
     """The steps that empty the segments [first, last), and that add a vector of a row to one."""
-    located, identity = position is not None, reducer(op, accumulator).identity
-    absorb = _absorb_into_table(op, accumulator)
+    located, tallied = position is not None, tally is not None
+    identity, absorb = reducer(op, accumulator).identity, _absorb_into_table(op, accumulator)
 
     @inline
     def clear(
@@ -62,18 +62,22 @@ def _absorb_into_table(op: Op, accumulator: DType) -> Callable[..., tuple[Any, A
     return absorb_into_table
 
 
-def table_elements(op: Op, accumulator: DType, position: DType | None) -> dict[str, DType]:
-    counts = INT64 if op == "mean" else UINT8
-    return {"totals": accumulator, "founds": position or INT64, "counts": counts}
+def table_elements(
+    accumulator: DType, position: DType | None, tally: DType | None
+) -> dict[str, DType]:
+    return {"totals": accumulator, "founds": position or INT64, "counts": tally or UINT8}
 
 
 def merge_parts(
-    op: Op, result: DType, accumulator: DType, position: DType | None, tallied: bool
+    op: Op, result: DType, accumulator: DType, position: DType | None, tally: DType | None
 ) -> Source:
     """Merge the segments [first, last) of all parts in order, leaving counts in the first part."""
-    located, absorb = position is not None, _absorb_into_table(op, accumulator)
+    located, tallied = position is not None, tally is not None
+    absorb = _absorb_into_table(op, accumulator)
 
-    @kernel(table=result, positions=position or INT64, **table_elements(op, accumulator, position))
+    @kernel(
+        table=result, positions=position or INT64, **table_elements(accumulator, position, tally)
+    )
     def merge(
         first: int,
         last: int,
@@ -105,11 +109,11 @@ def merge_parts(
     return merge
 
 
-def finish_segments(op: Op, value: DType, accumulator: DType) -> Source:
+def finish_segments(op: Op, value: DType, accumulator: DType, tally: DType, lanes: int) -> Source:
     """Give `fill` to the empty segments among [first, last), and a mean to the others."""
     mean = op == "mean"
 
-    @kernel(table=value, **table_elements(op, accumulator, None))
+    @kernel(table=value, **table_elements(accumulator, None, tally))
     def finish(
         first: int,
         last: int,
@@ -124,8 +128,8 @@ def finish_segments(op: Op, value: DType, accumulator: DType) -> Source:
             if not counts[segment]:
                 fill_range(as_bits(table), begin, end, fill)
             elif mean:
-                for cell in range(begin, end, LANES):
-                    total = load(totals + cell, end - cell, LANES)
+                for cell in range(begin, end, lanes):
+                    total = load(totals + cell, end - cell, lanes)
                     store(table + cell, end - cell, total / counts[segment])
 
     return finish

@@ -1,38 +1,56 @@
 """CPU kernels that reduce unsorted segments into tables of totals.
 
-Wide rows are shared out by segment, and narrow ones by row. Either way the order in which rows meet
-depends only on the shape, so the bits do not depend on the number of threads.
+Narrow rows with a small table are shared out by row, and others by segment. Either way the order
+in which rows meet depends only on the shape, so the bits do not depend on the number of threads.
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from shoal._core.dtypes import INT64, DType
-from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.intrinsics import clamp, prefetch, select, stack_array, within
+from shoal._cpu.compiler import Source, as_written, inline, kernel
+from shoal._cpu.intrinsics import clamp, lesser, prefetch, select, stack_array, within
 from shoal._cpu.lanes import repeat, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
-from shoal._cpu.tuning import BATCH_ROWS, LANES, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._cpu.sieve import list_within
+from shoal._cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.tables import table_elements, table_steps
 from shoal._ops.segment.params import Op
 
+# Rows up to this width share cache lines, so that the processor fetches them unasked.
+MAX_STREAMED_LANES = 4
+
 
 def fold_owned(
-    op: Op, recipe: Recipe, accumulator: DType, position: DType | None, index: DType, tallied: bool
+    op: Op,
+    recipe: Recipe,
+    accumulator: DType,
+    position: DType | None,
+    index: DType,
+    tally: DType | None,
+    fit: Fit,
 ) -> Source:
     """Reduce the segments [first, last).
 
     A thread reads every id, and lists the rows that are its own a batch at a time, which takes no
     branch and tells it what to prefetch.
     """
-    mean = op == "mean"
-    clear, add = table_steps(op, accumulator, position, tallied, LANES)
+    mean, (lanes, exact, tiled) = op == "mean", fit
+    lazy = op in ("max", "min") and not tiled
+    eager, located = tally is not None and not lazy, position is not None
+    clear, add = table_steps(op, accumulator, position, tally, lanes)
+    stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
     batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // recipe.value.size
-    read, fetch, _ = reader(recipe, LANES)
+    read, fetch, _ = reader(recipe, lanes)
+    fetches = lanes > MAX_STREAMED_LANES or recipe.is_scattered
 
-    @kernel(ids=index, **recipe.elements, **table_elements(op, accumulator, position))
+    @as_written
+    @kernel(ids=index, **recipe.elements, **table_elements(accumulator, position, tally))
     def fold(
         first: int,
         last: int,
@@ -44,28 +62,36 @@ def fold_owned(
         rows: int,
         width: int,
     ) -> None:
+        width, seen = lanes if exact else width, repeat(stranger, lanes)
         clear(totals, founds, counts, first, last, rows, width)
         owned, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
         for begin in range(0, rows, BATCH_ROWS):
-            size = 0
-            for row in range(begin, clamp(begin + BATCH_ROWS, 0, rows)):
-                owned[size] = row
-                size += within(ids[row], first, last)
+            size = list_within(owned, ids, begin, lesser(begin + BATCH_ROWS, rows), first, last)
             for at in range(size):
-                row, ahead = owned[at], owned[clamp(at + lead, 0, size - 1)]
-                segment = np.int64(ids[row])
-                next_totals = totals + np.int64(ids[ahead]) * width
-                prefetch(next_totals + (width - 1), 1)
+                row, ahead = owned[at], owned[lesser(at + lead, size - 1)]
+                segment, later = np.int64(ids[row]), np.int64(ids[ahead])
+                if not exact:
+                    prefetch(totals + (later * width + width - 1), 1)
                 column = 0
-                while column < width:
+                while True:
                     cell, left = segment * width + column, width - column
-                    fetch(feed, ahead, rows, column, width)
-                    prefetch(next_totals + column, LANES)
+                    if fetches:
+                        fetch(feed, ahead, rows, column, width)
+                    prefetch(totals + (later * width + column), lanes)
+                    if located:
+                        prefetch(founds + (later * width + column), lanes)
                     values = read(feed, row, segment, column, width)
+                    if lazy:
+                        seen = watch(seen, values)
                     add(totals + cell, founds + cell, left, values, row)
-                    column += LANES
-                if tallied:
+                    column += lanes
+                    if not (tiled and column < width):
+                        break
+                if eager:
+                    prefetch(counts + later, 1)
                     counts[segment] = counts[segment] + 1 if mean else 1
+        if lazy:
+            settle(seen, ids, totals, counts, first, last, 0, rows, width)
 
     return fold
 
@@ -76,21 +102,17 @@ def fold_parts(
     accumulator: DType,
     position: DType | None,
     index: DType,
-    tallied: bool,
+    tally: DType | None,
     fit: Fit,
 ) -> Source:
-    """Reduce the parts [first, last) of the rows, each to its own table.
-
-    A row fits a vector. A maximum or a minimum leaves its identity only if a segment is empty or
-    holds that very value, so its rows are tallied only if the value turns up.
-    """
-    mean, extreme, (lanes, exact, _) = op == "mean", op in ("max", "min"), fit
-    identity, eager = reducer(op, accumulator).identity, tallied and not extreme
-    clear, add = table_steps(op, accumulator, position, tallied, lanes)
+    """Reduce the parts [first, last) of the rows, each to its own table. A row fits a vector."""
+    mean, lazy, (lanes, exact, _) = op == "mean", op in ("max", "min"), fit
+    eager = tally is not None and not lazy
+    clear, add = table_steps(op, accumulator, position, tally, lanes)
     read = reader(recipe, lanes).read
-    stranger = reducer("max" if op == "min" else "min", recipe.value).identity
+    stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
 
-    @kernel(ids=index, **recipe.elements, **table_elements(op, accumulator, position))
+    @kernel(ids=index, **recipe.elements, **table_elements(accumulator, position, tally))
     def fold(
         first: int,
         last: int,
@@ -115,18 +137,48 @@ def fold_parts(
                 segment = np.int64(ids[row])
                 if within(segment, 0, segments):
                     cell, values = segment * width, read(feed, row, segment, 0, width)
-                    if extreme:
-                        seen = select(values == identity, values, seen)
+                    if lazy:
+                        seen = watch(seen, values)
                     add(total + cell, found + cell, width, values, row)
                     if eager:
                         count[segment] = count[segment] + 1 if mean else 1
                 row += 1
-            if extreme:
-                ambiguous = true_lanes(seen == identity) & 1
-                for at in range(segments):
-                    count[at] = total[at * width] != identity
-                for row in range(begin, end if ambiguous else begin):
-                    if within(ids[row], 0, segments):
-                        count[np.int64(ids[row])] = 1
+            if lazy:
+                settle(seen, ids, total, count, 0, segments, begin, end, width)
 
     return fold
+
+
+def _lazy_tally(
+    op: Op, recipe: Recipe, accumulator: DType
+) -> tuple[Any, Callable[..., Any], Callable[..., None]]:
+    """A value that is not the identity, and the steps that watch for that and then tally.
+
+    A maximum or a minimum leaves its identity only if a segment is empty or holds that very value,
+    so the rows [begin, end) are tallied only if it was seen.
+    """
+    identity = reducer(op, accumulator).identity
+
+    @inline
+    def watch(seen: Any, values: Any) -> Any:
+        return select(values == identity, values, seen)
+
+    @inline
+    def settle(
+        seen: Any,
+        ids: Pointer,
+        totals: Pointer,
+        counts: Pointer,
+        first: int,
+        last: int,
+        begin: int,
+        end: int,
+        width: int,
+    ) -> None:
+        for at in range(first, last):
+            counts[at] = totals[at * width] != identity
+        for row in range(begin, end if true_lanes(seen == identity) & 1 else begin):
+            if within(ids[row], first, last):
+                counts[np.int64(ids[row])] = 1
+
+    return reducer("max" if op == "min" else "min", recipe.value).identity, watch, settle
