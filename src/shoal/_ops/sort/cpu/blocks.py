@@ -2,11 +2,14 @@
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, kernel
-from shoal._cpu.intrinsics import address_of, as_bits, call, lesser, select
+from shoal._cpu.intrinsics import address_of, as_bits, call, lesser, prefetch, select
 from shoal._cpu.keys import bits_from, key_at, keys_of
 from shoal._cpu.lanes import least_lane, load
 from shoal._cpu.pointers import Pointer
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES, LISTED, WHOLE_ROW
+
+# How many blocks ahead the start of one is fetched. The best lie anywhere in their row.
+_LEAD = 8
 
 
 def block_minima(value: DType) -> Source:
@@ -82,7 +85,9 @@ def order_best_blocks(value: DType, index: DType) -> Source:
             call(order, (shared, least, best, 0, 0, WHOLE_ROW, blocks, last - 1, last))
             limit, count = key_at(least, best[last - 1] & mask, flip), 0
             for rank in range(last):
-                block = best[rank] & mask
+                block, later = best[rank] & mask, best[lesser(rank + _LEAD, last - 1)] & mask
+                prefetch(source + later * block_length, BLOCK_LANES)
+                prefetch(source + (later * block_length + BLOCK_LANES), 1)
                 stop = select(block == blocks - 1, length, (block + 1) * block_length)
                 for at in range(block * block_length, stop):
                     listed[count] = at

@@ -56,7 +56,23 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
     ) -> None:
         mask, lost, base = (1 << position_bits) - 1, greater(state, 0), 0
         source, numbers, wide = as_bits(x), lane_numbers(LANES), repeat(0, LANES)
-        if not exact:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+        if not exact:
+            # The sorter would find a row that is in order too, but only after several passes.
+            if (state == WHOLE_ROW) & (address_of(positions) != 0):
+                at = 1
+                while at < count:
+                    keys = keys_of(x, load(source + at, count - at, LANES), flip)
+                    earlier = keys_of(x, load(source + (at - 1), count - at, LANES), flip)
+                    if any_true(keys < earlier):
+                        break
+                    at += LANES
+                if at >= count:
+                    for at in range(first, last, LANES):
+                        if address_of(values):
+                            bits = load(source + at, last - at, LANES)
+                            store(as_bits(values) + (at - first), last - at, bits)
+                        store(positions + (at - first), last - at, numbers + at)
+                    return
             if state < 0:
                 low = high = key_at(x, 0 if state == WHOLE_ROW else words[0] & mask, flip)
                 if state == WHOLE_ROW:

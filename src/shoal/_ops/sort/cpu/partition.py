@@ -9,21 +9,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import select
+from shoal._cpu.jit import has_feature
 from shoal._cpu.lanes import LanesType, convert, permute
 from shoal._cpu.pointers import Pointer, intrinsic
+from shoal._cpu.sieve import passing_first
 
-_LANES = 8
+_LANES = 8 if has_feature("avx512f") else 4  # the words of a register
 # A longer step hides more of the wait for where to read next, and leaves more to scalar code.
-STEP = 4 * _LANES
+STEP = 32
 
 _LONG = ir.IntType(64)
 _VECTOR = ir.VectorType(_LONG, _LANES)
 _WORDS = LanesType(types.int64, _LANES)
-_PERMUTATION = ir.VectorType(ir.IntType(8), _LANES)
 
 
 @intrinsic
@@ -37,12 +37,6 @@ def _split_step(typing: Any, words: Any, source: Any, left: Any, right: Any, piv
             address = builder.gep(words, [builder.add(index, _LONG(offset))])
             return builder.bitcast(address, _VECTOR.as_pointer())
 
-        orders = [
-            _PERMUTATION(sorted(range(_LANES), key=lambda lane: ~flags >> lane & 1))
-            for flags in range(1 << _LANES)
-        ]
-        table = ir.ArrayType(_PERMUTATION, len(orders))(orders)
-        table = cgutils.global_constant(builder.module, "permutations", table)
         pivots, moved = convert(context, builder, pivot, types.int64, _WORDS), _LONG(0)
         vectors = {
             at: builder.load(vector_at(source, at), align=8) for at in range(0, STEP, _LANES)
@@ -50,7 +44,7 @@ def _split_step(typing: Any, words: Any, source: Any, left: Any, right: Any, piv
         for at, vector in vectors.items():
             lesser = builder.icmp_signed("<=", vector, pivots)
             flags = builder.zext(builder.bitcast(lesser, ir.IntType(_LANES)), _LONG)
-            order = builder.zext(builder.load(builder.gep(table, [_LONG(0), flags])), _VECTOR)
+            order = passing_first(builder, flags, _LANES)
             permuted = permute(builder, vector, order)
             builder.store(permuted, vector_at(builder.add(left, moved), 0), align=8)
             builder.store(permuted, vector_at(builder.add(right, moved), -at - _LANES), align=8)
