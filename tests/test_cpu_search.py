@@ -5,6 +5,7 @@ import pytest
 
 import shoal
 from shoal._cpu import threads
+from shoal._ops.search.cpu import MAX_COUNTED
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -41,7 +42,7 @@ def by_row(tables, queries, side):
 @pytest.mark.parametrize(("entry", "query", "side"), PAIRS)
 def test_positions_are_numpys(entry, query, side):
     rng = np.random.default_rng(0)
-    for length in (0, 1, 2, 3, 127, 128, 5000):
+    for length in (0, 1, 2, 3, MAX_COUNTED, 127, 128, 5000):
         for rows, count in ((1, 1), (1, 700), (70, 1), (50, 3), (3, 100)):
             tables = np.sort(draw(rng, (rows, length), entry))
             queries = draw(rng, (rows, count), query)

@@ -1,4 +1,4 @@
-"""The CPU's algorithm for the search primitive."""
+"""The CPU's algorithms for the search primitive."""
 
 import ctypes
 from collections.abc import Iterator
@@ -14,30 +14,31 @@ from shoal._ops.search.params import Search, sizes_of
 
 kernel_in = kernels_in(__package__)
 
+# One table of up to this many entries is compared whole with each query, which gathers nothing.
+MAX_COUNTED = 64
+
 
 def search(
     facts: DeviceFacts, params: Search, table: Spec, queries: Spec, sorter: Spec | None
 ) -> Iterator[Algorithm]:
-    yield _Bisect(params, table, queries, sorter)
+    yield _Search(params, table, queries, sorter)
 
 
-class _Bisect(Algorithm):
-    name = "bisect"
-
+class _Search(Algorithm):
     def __init__(self, params: Search, table: Spec, queries: Spec, sorter: Spec | None) -> None:
         self.accumulator = params.index_dtype
         rows, self._length, self._row_queries = sizes_of(table, queries)
         self._count = rows * self._row_queries
         self._traffic = queries.nbytes * (2 + self._length.bit_length())
-        self._search = kernel_in(
-            "bisection.search_rows",
-            ordered_as(table.dtype),
-            ordered_as(queries.dtype),
-            widened(promoted(table.dtype, queries.dtype)),
-            sorter and sorter.dtype,
-            counter_dtype(rows * self._length),
-            *params,
-        )
+        compared = widened(promoted(table.dtype, queries.dtype))
+        types = ordered_as(table.dtype), ordered_as(queries.dtype), compared
+        if rows == 1 and not sorter and self._length <= MAX_COUNTED:
+            self.name = "count_entries"
+            self._search = kernel_in("counting.count_entries", *types, *params)
+        else:
+            self.name = "bisect"
+            indices = sorter and sorter.dtype, counter_dtype(rows * self._length)
+            self._search = kernel_in("bisection.search_rows", *types, *indices, *params)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         if self._length:

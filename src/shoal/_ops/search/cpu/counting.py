@@ -1,0 +1,53 @@
+"""The CPU kernel that searches one short table: it counts the entries before each query.
+
+That takes more comparisons than a binary search, but all lanes read the same entry.
+"""
+
+from shoal._core.dtypes import DTYPES, DType
+from shoal._cpu.compiler import Source, as_written, kernel
+from shoal._cpu.intrinsics import select
+from shoal._cpu.lanes import converter, load, repeat, store
+from shoal._cpu.pointers import Pointer
+
+# The bytes of the queries in lockstep. More share each entry's load, and take more registers.
+QUERY_BYTES = 128
+
+
+def count_entries(
+    entry: DType, query: DType, compared: DType, right: bool, position: DType
+) -> Source:
+    """Search for the queries [first, last), with the arguments of `bisection.search_rows`."""
+    as_compared, as_counters = converter(compared), converter(DTYPES[f"int{8 * compared.size}"])
+    lanes = QUERY_BYTES // compared.size
+
+    @as_written
+    @kernel(table=entry, queries=query, positions=position)
+    def search(
+        first: int,
+        last: int,
+        table: Pointer,
+        queries: Pointer,
+        sorter: int,
+        positions: Pointer,
+        length: int,
+        row_queries: int,
+        count: int,
+    ) -> None:
+        ones = as_counters(repeat(1, lanes))
+        zeros, past_nan = ones - ones, length  # the position of a query that is NaN
+        if not right:
+            for at in range(length):
+                past_nan -= table[at] != table[at]
+        while first < last:
+            values = as_compared(load(queries + first, last - first, lanes))
+            nans, found = values != values, zeros
+            for at in range(length):
+                bound = as_compared(repeat(table[at], lanes))
+                if right:
+                    found = found + select(values >= bound, ones, zeros)
+                else:
+                    found = found + select(values > bound, ones, zeros)
+            store(positions + first, last - first, select(nans, past_nan, found))
+            first += lanes
+
+    return search
