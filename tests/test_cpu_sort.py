@@ -167,9 +167,26 @@ def test_distinct_elements(dtype, consecutive, length, count):
 @pytest.mark.parametrize("distinct", [400, 600, 3000])
 def test_tables_that_fill_although_the_sample_repeats(dtype, distinct):
     x = np.zeros(4 * HASHED, dtype)
-    x[-distinct:] = np.arange(distinct)
+    x[-distinct:] = np.arange(distinct) << 12  # too far apart for a slot each
     x[:: len(x) // min(unique_tuning.SAMPLE_ROOTS * math.isqrt(len(x)), HASHED // 2)] = 0
     with shoal.options(threads=2):
+        check_unique(x, False)
+
+
+@pytest.mark.parametrize(("dtype", "low"), [("int64", -(2**63)), ("uint64", 2**64 - 2001)])
+@pytest.mark.parametrize("span", [2, 600, 1000, 2000, 2001])
+def test_keys_that_have_a_slot_each(dtype, low, span):
+    """In three tables, in two, in one, and then in none."""
+    offsets = np.random.default_rng(0).integers(0, span, 4 * HASHED)
+    offsets[:2] = span - 1, 0
+    with shoal.options(threads=3):
+        for size in None, 50:
+            check_unique(offsets.astype(dtype) + np.array(low, dtype), False, size)
+
+
+def test_a_slot_keeps_the_bits_of_the_first_zero():
+    x = np.resize(np.array([1e-7, -0.0, 0.0, -1e-7], np.float16), 4 * HASHED)
+    with shoal.options(threads=3):
         check_unique(x, False)
 
 

@@ -1,4 +1,7 @@
-"""The CPU algorithm that sorts only what hash tables leave of the elements, if that is little."""
+"""The CPU algorithm that sorts only what hash tables leave of the elements, if that is little.
+
+Keys that span a short range need neither a hash nor a sort.
+"""
 
 import ctypes
 import os
@@ -47,16 +50,22 @@ class HashedElements(SortedElements):
         self._thin = kernel_in("tables.thin_parts", self._value, position, index)
         self._total = kernel_in("tables.total_survivors", position, index)
         self._relabel = kernel_in("tables.relabel_parts", index)
+        self._count_keys = kernel_in("spans.count_keys", self._value, position)
+        self._number_keys = kernel_in("spans.number_keys", self._value, position, index)
+        self._label = kernel_in("spans.label_elements", self._value, position, index)
 
     def _sort_of(self, survivors: int) -> SortedElements:
         params = self._params._replace(rows=False)
         return SortedElements(self._facts, params, Spec((survivors,), self._value))
 
     def find(self, queue: Any, workspace: int, x: int, outputs: Outputs) -> int:
-        if not self._survey(workspace, x)[2]:
+        low, high, falls = self._survey(workspace, x)
+        if not falls:
             return self._runs(workspace, x, 0, outputs)
         parts = min(current_options().threads, self._count // tuning.MIN_HASHED_PART, MAX_PARTS)
-        capacity = self._most // parts
+        span, capacity = high - low + 1, self._most // parts
+        if tables := min(parts, self._count // (tuning.MIN_ELEMENTS_PER_SLOT * span)):
+            return self._by_slots(workspace, x, outputs, low, span, tables)
         if self._estimate(workspace, x) <= capacity:
             tallies = self._survive(workspace, x, outputs.inverse, parts, self._count, capacity)
             if max(tallies) <= capacity:
@@ -64,6 +73,18 @@ class HashedElements(SortedElements):
                 if self._spare + sort.workspace_bytes <= self.workspace_bytes:
                     return self._merge(queue, workspace, sort, tallies, outputs)
         return super().find(queue, workspace, x, outputs)
+
+    def _by_slots(
+        self, workspace: int, x: int, outputs: Outputs, low: int, span: int, parts: int
+    ) -> int:
+        (values, inverse, counts, first), count = outputs, self._count
+        parallel(self._count_keys, parts, self._traffic, x, workspace, low, span, parts, count)
+        found = self._number_keys(
+            x, workspace, span, parts, values, counts, first, self._params.size
+        )
+        if inverse:
+            parallel(self._label, count, self._traffic, x, workspace, low, inverse)
+        return found
 
     def _survive(
         self, workspace: int, x: int, inverse: int, parts: int, count: int, capacity: int
