@@ -1,14 +1,17 @@
 """What is particular to the CPU back end: its threads, its cache and its 16-bit floats."""
 
+import mmap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import shoal
-from shoal._cpu import threads
+from shoal._cpu import jit, pages, threads
+from shoal._frameworks import base
 from shoal._ops.segment.cpu import reductions
 from tests.checks import assert_matches
 from tests.processes import SMALL_CALL, python
@@ -62,8 +65,10 @@ def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
 
 @pytest.mark.parametrize("width", [1, 3, 16])
 @pytest.mark.parametrize("op", OPS)
-def test_private_tables_merge_in_row_order(backend, op, width, monkeypatch):
-    monkeypatch.setattr(reductions, "MIN_PART_ROWS", 100)
+@pytest.mark.parametrize("owned", [False, True])
+def test_narrow_rows_meet_in_order_however_they_are_shared(backend, owned, op, width, retune):
+    retune(threads, BYTES_PER_THREAD=1)
+    retune(reductions, MIN_PART_ROWS=100, MIN_FAR_TABLE_BYTES=0 if owned else 1 << 20)
     rng = np.random.default_rng(width)
     ids = rng.choice([-1, 0, 2, 3, 4, 9], 4001, p=[0.1, 0.6, 0.001, 0.1, 0.1, 0.099])
     data = inputs.values(rng, op, (len(ids), width), "float32", len(ids))
@@ -74,6 +79,51 @@ def test_private_tables_merge_in_row_order(backend, op, width, monkeypatch):
     function = operation(op, "unsorted")
     arguments = {"data": data, "segment_ids": ids, "num_segments": 6, **options}
     assert_matches(backend, function(**arguments), function, arguments)
+
+
+@pytest.mark.parametrize("by_offsets", [False, True])
+@pytest.mark.parametrize("longest", [3, 70])
+def test_scalars_that_share_a_vector_keep_their_order(by_offsets, longest):
+    """Runs end in every lane, and tie on zeros of both signs, on the identity and on NaNs."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(0, longest + 1, 1000)
+    offsets, ids = np.r_[0, sizes.cumsum()], np.arange(len(sizes)).repeat(sizes)
+    given = {"offsets": offsets} if by_offsets else {"segment_ids": ids, "num_segments": len(sizes)}
+    choices = np.array([-np.inf, -1, 0.0, -0.0, np.nan, -np.nan], np.float32)
+    data = rng.choice(choices, len(ids), p=[0.7, 0.2, 0.04, 0.04, 0.01, 0.01])
+    runs = np.split(data, offsets[1:-1])
+    rows = np.where(
+        sizes, offsets[:-1] + [run.argmax() if len(run) else 0 for run in runs], len(data)
+    )
+    values, indices = shoal.segment_max(data, **given, return_indices=True)
+    np.testing.assert_array_equal(indices, rows)
+    assert values.tobytes() == np.append(data, np.float32(0))[rows].tobytes()
+    sums = shoal.segment_sum(data, **given)
+    np.testing.assert_array_equal(sums, [run.sum() for run in runs])
+
+
+def test_a_processor_without_masks(monkeypatch, tmp_path, request):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("shoal._cpu.partial.has_feature", lambda name: False)
+    for cache in jit._load, base.prepare:
+        cache.cache_clear()
+        request.addfinalizer(cache.cache_clear)
+    for width in range(17, 33):
+        data = np.random.default_rng(width).integers(0, 99, (4, width), np.uint8)
+        sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2)
+        np.testing.assert_array_equal(sums, [data[1] + data[3], data[0] + data[2]])
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="the system has no huge pages"
+)
+def test_huge_pages_are_asked_for_inside_an_array_alone():
+    memory = mmap.mmap(-1, 2 * pages.MIN_HUGE_BYTES, mmap.MAP_PRIVATE)
+    start = np.frombuffer(memory, np.uint8).ctypes.data
+    pages.prefer_huge_pages(start + 1, pages.MIN_HUGE_BYTES)
+    span = f"{start + mmap.PAGESIZE:x}-{start + pages.MIN_HUGE_BYTES:x}"
+    _, mapping = Path("/proc/self/smaps").read_text().split(span)
+    assert "hg" in mapping.split("VmFlags:")[1].splitlines()[0].split()
 
 
 def test_calls_from_several_threads():
