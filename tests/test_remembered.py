@@ -31,11 +31,12 @@ def ids(backend):
 
 @samples()
 def test_other_values_give_their_own_result(backend, sample):
-    first = sample.arguments()
-    earlier = [sample.operation(**backend.arrays(first)) for _ in range(3)]
-    second = sample.build(np.random.default_rng(1))
-    assert_matches(backend, sample.operation(**backend.arrays(second)), sample.operation, second)
-    assert_matches(backend, earlier[-1], sample.operation, first)
+    others, arguments = sample.build(np.random.default_rng(1)), sample.arguments()
+    earlier = as_tuple(often(sample.operation, **backend.arrays(others)))
+    before = [backend.numpy(result).tobytes() for result in earlier]
+    result = sample.operation(**backend.arrays(arguments))
+    assert_matches(backend, result, sample.operation, arguments)
+    assert [backend.numpy(result).tobytes() for result in earlier] == before
 
 
 CALLS = {

@@ -11,7 +11,6 @@ import mmap
 MIN_HUGE_BYTES = 1 << 22
 
 _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # only Linux has it
-_C = ctypes.CDLL(None)
 
 
 def prefer_huge_pages(address: int, size: int) -> None:
@@ -19,4 +18,5 @@ def prefer_huge_pages(address: int, size: int) -> None:
     if size >= MIN_HUGE_BYTES and _ADVICE is not None:
         skipped = -address % mmap.PAGESIZE
         length = (size - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
-        _C.madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(length), _ADVICE)
+        start = ctypes.c_void_p(address + skipped)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(length), _ADVICE)

@@ -11,6 +11,7 @@ from shoal._core.dtypes import DTYPES, DType, parse_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Spec
 from shoal._core.strides import unless_dense
+from shoal._cpu.pages import MIN_HUGE_BYTES, prefer_huge_pages
 from shoal._frameworks.direct import Direct
 from shoal._frameworks.memory import Buffer
 from shoal._frameworks.recording import spoil
@@ -40,6 +41,17 @@ def _strided(spec: Spec, strides: tuple[int, ...]) -> Spec:
 def _as_bytes(array: Array) -> Array:
     """A GPU faults on an unaligned element unless it is copied as bytes."""
     return array[..., None].view(torch.uint8)
+
+
+def _in_huge_pages(memory: Any, size: int) -> Any:
+    prefer_huge_pages(memory.data_ptr(), size)
+    return memory
+
+
+def _paged(allocate: Callable[[], Any], size: int, device: str) -> Callable[[], Any]:
+    if device != "cpu" or size < MIN_HUGE_BYTES:
+        return allocate
+    return lambda: _in_huge_pages(allocate(), size)
 
 
 class WrapperError(UnsupportedError):
@@ -96,14 +108,21 @@ class Tensors(Direct):
     def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
         # Separate sizes are parsed faster than a tuple.
         sizes, dtype = spec.shape or [()], _TO_TORCH[spec.dtype]
-        return functools.partial(torch.empty, *sizes, dtype=dtype, device=_torch_device(device))
+        empty = functools.partial(torch.empty, *sizes, dtype=dtype, device=_torch_device(device))
+        return _paged(empty, spec.nbytes, device)
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        """It may be fake, and its sizes symbols."""
+        return torch.empty(spec.shape, dtype=_TO_TORCH[spec.dtype], device=device)
 
     def empty_like(self, array: Array) -> Array:
-        return torch.empty_like(array, memory_format=torch.contiguous_format)
+        made = torch.empty_like(array, memory_format=torch.contiguous_format)
+        return _in_huge_pages(made, made.nbytes) if made.is_cpu else made
 
     def scratch(self, size: int, device: str) -> Callable[[], Any]:
         """A storage is made faster than a tensor, and deterministic mode does not fill it."""
-        return functools.partial(torch.UntypedStorage, size, device=_torch_device(device))
+        storage = functools.partial(torch.UntypedStorage, size, device=_torch_device(device))
+        return _paged(storage, size, device)
 
     own_address: Any = operator.methodcaller("data_ptr")
 
