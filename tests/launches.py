@@ -22,6 +22,19 @@ def h100(arch="sm_90"):
     return DeviceFacts("cuda", arch, 132, 50 * 2**20, shared_bytes)
 
 
+class Unlaunched:
+    """An H100 that notes the kernels that it loads and launches, and runs none."""
+
+    facts = h100()
+
+    def __init__(self):
+        self.loaded, self.launched = Recorder(), Recorder()
+
+    def runner(self, algorithm, operands):
+        algorithm.run(self.loaded, 0, *[0] * operands)
+        return lambda stream, *addresses: algorithm.run(self.launched, *addresses)
+
+
 def launches(facts, primitive, params, *specs):
     """The kernels of every algorithm that could be chosen."""
     recorder = Recorder()

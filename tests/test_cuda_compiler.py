@@ -9,8 +9,8 @@ from shoal._core.dtypes import INT32, INT64
 from shoal._cuda import compiler
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
-from shoal._ops.indexing.params import Place
-from shoal._ops.indexing.primitives import PLACE
+from shoal._ops.indexing.params import Place, Transpose
+from shoal._ops.indexing.primitives import PLACE, TRANSPOSE
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.search.params import Search
@@ -55,6 +55,7 @@ PROBLEMS = {
         *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),
     ),
     "edges": (EDGES, Edges(Dimension(S, (0, 1))), spec("float64", 0)),
+    "transpose": (TRANSPOSE, Transpose(1, 1), spec("int64", S, 30)),
     "network": (SORT, Sort(True, INT64), spec("int64", S, 30)),
     "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),
     "block": (SORT, Sort(False, INT32), spec("float64", 3, 1200)),

@@ -14,7 +14,7 @@ from shoal._ops.scatter.primitives import SCATTER
 from shoal._ops.segment.cuda import tuning as segment_tuning
 from shoal._plans.plan import _strided_schedule
 from tests.checks import assert_matches
-from tests.launches import Recorder, h100, spec
+from tests.launches import Unlaunched, h100, spec
 from tests.table.scatter import inputs
 from tests.table.scatter.inputs import Shapes
 from tests.table.scatter.reference import BY_OP
@@ -85,7 +85,8 @@ def test_extrema_of_every_sign_and_nan(backend, op, dtype, owned, retune):
 @pytest.mark.parametrize(
     ("op", "dtype", "table", "updates", "broadcast", "name"),
     [
-        ("sum", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
+        ("sum", "float32", (1024, 8192), (8192, 8192), False, "shared_atomics"),
+        ("mean", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
         ("sum", "float32", (1024, 64), (2**20, 64), False, "shared_atomics"),
         ("mean", "float32", (2**15, 64), (2**19, 64), True, "radix_sort"),
         ("sum", "float32", (2**26,), (1000,), False, "atomics"),
@@ -101,16 +102,6 @@ def test_choice(op, dtype, table, updates, broadcast, name):
     chosen = choose(SCATTER.candidates(h100(), Scatter(-len(table), op), specs), False)
     assert chosen.name.startswith(name)
     assert chosen.workspace_bytes < 32 * (updates[0] if broadcast else np.prod(updates)) + 2**20
-
-
-class Unlaunched:
-    facts = h100()
-
-    def __init__(self):
-        self.loaded = Recorder()
-
-    def rehearsal(self):
-        return self.loaded
 
 
 def random_strides(rng, shape, shared):
@@ -133,6 +124,7 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
     descriptor = getattr(shoal.plans, f"{name}Descriptor")(shape, axis, extent, element)
     preference = shoal.plans.PlanPreference(deterministic=bool(seed % 2))
     plan = getattr(shoal.plans, f"{name}Plan").select(descriptor, preference)
+    loaded = set(device.loaded)
     others = [other for other in range(len(shape)) if other != axis]
     for _ in range(30):
         shared = {"index": others[rng.integers(3) :] if rng.random() < 0.7 else []}
@@ -141,5 +133,5 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
             for operand, each in plan._inputs(plan._element, INT64).items()
         ]
         schedule = _strided_schedule(plan, INT64, tuple(pair for pair in layout if pair[1]))
-        schedule.run(needed := Recorder(), dict.fromkeys(schedule.specs, 0), 0)
-        assert set(needed) <= set(device.loaded), layout
+        schedule.run(0, dict.fromkeys(schedule.specs, 0), 0)
+        assert set(device.launched) <= loaded, layout

@@ -22,7 +22,7 @@ GROUPED = ("sorted", "offsets", "deterministic")
 
 @pytest.fixture
 def small_tiles(retune):
-    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024)
+    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024, ONE_TILE_ROWS=0)
     retune(tuning, CARRY_STRIP_ROWS=4, LAST_CARRY_STRIP_ROWS=16)
 
 
@@ -58,6 +58,16 @@ def test_sizes_beside_each_new_level(backend, order, width, small_tiles):
     for rows in (size + more for size in thresholds for more in (-1, 0)):
         ids = rng.zipf(1.3, rows) * 7 % 52 - 1
         check(backend, "sum", order, whole_numbers(rng, rows, width), ids, 50)
+
+
+@pytest.mark.parametrize("width", [3, 6, 20, 177])
+@pytest.mark.parametrize("order", ["sorted", "offsets"])
+def test_few_rows_take_one_launch(backend, order, width):
+    rng, rows = np.random.default_rng(width), 900
+    ids = spec("int64", 501 if order == "offsets" else rows)
+    problem = Reduce("sum", order, 500, 0), spec("float32", rows, width), ids, None, None
+    assert len(launches(DEVICES[backend.device].facts, REDUCE, *problem)) == 1
+    check(backend, "sum", order, whole_numbers(rng, rows, width), rng.zipf(1.3, rows) % 500, 500)
 
 
 @pytest.mark.parametrize("width", [4, 40])

@@ -41,6 +41,14 @@ def long_rows(retune):
     retune(tuning, SELECT_UNSPLIT_LENGTH=512, SELECT_PART_LENGTH=256, GROUPED_LENGTH=0)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+@pytest.mark.parametrize(
+    "shape", [(1, 65, 129), (2, 3, 1400), (2, 700, 5), (300, 3, 5), (3, 1, 7), (3, 9, 2, 1, 33)]
+)
+def test_an_axis_is_moved_in_tiles_of_any_shape(backend, shape, dtype):
+    check(backend, SORT, keys(np.random.default_rng(0), "bits", shape, dtype), axis=1)
+
+
 def test_lengths_beside_each_change_of_kernel(backend):
     thresholds = steps(lambda length: chosen(backend, "float32", length), 1, 20_000)
     assert len(thresholds) > len(tuning.BLOCK_SHAPES)

@@ -166,6 +166,11 @@ def test_an_omitted_size_is_named_under_tracing(name, argument):
             call(x)
 
 
+def test_a_traced_size_is_told_to_be_static():
+    with refused(shoal.UnsupportedError, "segment_sum", "static_argnames='num_segments'"):
+        jax.jit(shoal.segment_sum)(jnp.ones(2), jnp.zeros(2, int), 1)
+
+
 def test_an_omitted_size_is_read_under_grad():
     def loss(x):
         return shoal.segment_sum(x, [0, 2, 2])[2] + shoal.unique(x).sum()
@@ -215,7 +220,7 @@ def test_input_is_kept_and_out_is_refused():
 
 
 def test_kinds_do_not_mix():
-    with refused(shoal.InvalidProblemError, "segment_sum", "JAX", "NumPy"):
+    with refused(shoal.InvalidProblemError, "segment_sum", "JAX", "NumPy", "convert"):
         shoal.segment_sum(jnp.ones(2), np.zeros(2, int), 1)
 
 

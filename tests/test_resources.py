@@ -4,7 +4,6 @@ import gc
 import sys
 import tracemalloc
 from itertools import cycle
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from shoal._devices import DEVICES
 from shoal._frameworks import base
 from tests.backends import Backend
 from tests.jobs import JOBS, Jobs
-from tests.launches import Recorder, h100
+from tests.launches import Unlaunched
 from tests.processes import python
 
 COUNT, SIZE = 3001, 300
@@ -142,9 +141,9 @@ def test_memory_and_launches_grow_no_faster_than_the_job(large_jobs, device, nam
 
     The H100's calls allocate their results and workspace on the host, and launch nothing.
     """
-    launched = Recorder()
+    launched = (gpu := Unlaunched()).launched
     if device == "h100":
-        monkeypatch.setitem(DEVICES, "cpu", SimpleNamespace(facts=h100(), queue=lambda _: launched))
+        monkeypatch.setitem(DEVICES, "cpu", gpu)
     usual = peak_bytes(lambda: large_jobs.run(name, 200_000, 10_000))
     usual_launches = len(launched)
     tenfold = peak_bytes(lambda: large_jobs.run(name, 2_000_000, 100_000))

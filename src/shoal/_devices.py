@@ -2,30 +2,24 @@
 
 import platform
 import re
-from typing import Any, Protocol
+from typing import Protocol
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceFacts, Runner
 from shoal._core.errors import InvalidProblemError
 
 
 class Device(Protocol):
     facts: DeviceFacts
 
-    def queue(self, stream: int) -> Any:
-        """What an algorithm launches its kernels on."""
-
-    def rehearsal(self) -> Any:
-        """A queue that loads kernels and launches none; None if loading needs no care."""
+    def runner(self, algorithm: Algorithm, operands: int) -> Runner:
+        """For this many inputs and outputs. A GPU loads the kernels, which may synchronise."""
 
 
 class _Cpu:
     facts = DeviceFacts("cpu", platform.machine())
 
-    def queue(self, stream: int) -> None:
-        return None
-
-    def rehearsal(self) -> None:
-        return None
+    def runner(self, algorithm: Algorithm, operands: int) -> Runner:
+        return algorithm.run
 
 
 class _Devices(dict[str, Device]):

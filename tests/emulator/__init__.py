@@ -15,6 +15,7 @@ from pathlib import Path
 
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.cache import cached_binary, source_digest
+from shoal._cuda.tape import Clear, Tape
 
 HERE = Path(__file__).parent
 COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fcf-protection=none", f"-I{HERE}")
@@ -61,8 +62,6 @@ def variant(module, settings):
 
 
 class EmulatedGpu:
-    """A device, and its one queue."""
-
     facts = DeviceFacts(
         "cuda", "sm_90", multiprocessors=2, cache_bytes=2**20, shared_bytes=227 << 10
     )
@@ -70,22 +69,22 @@ class EmulatedGpu:
     def __init__(self):
         self.seeds = itertools.count()
 
-    def queue(self, stream):
-        return self
+    def runner(self, algorithm, operands):
+        return functools.partial(self.play, Tape(algorithm, operands))
 
-    def rehearsal(self):
-        return None
+    def play(self, tape, stream, *addresses):
+        words, _ = tape.filled(addresses)
+        for command, position in tape.commands:
+            if isinstance(command, Clear):
+                ctypes.memset(words[position], *command)
+            else:
+                self.launch(command, ctypes.c_void_p(words[position]))
 
-    def launch(self, launch, workspace, operands):
-        blocks, _, _, threads, _, _, shared_bytes = launch.grid
+    def launch(self, launch, args):
+        kernel, (blocks, _, _, threads, _, _, shared_bytes) = launch.kernel, launch.grid
         assert 0 < blocks < 2**31
         assert shared_bytes <= self.facts.shared_bytes
-        kernel, words = launch.kernel, launch.pack(workspace, operands)
         with one_launch_at_a_time:
             entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]
-            sizes = blocks, threads, shared_bytes
-            fault = runtime().launch(entry, ctypes.c_void_p(words[-1]), *sizes, next(self.seeds))
+            fault = runtime().launch(entry, args, blocks, threads, shared_bytes, next(self.seeds))
         assert not fault, f"{kernel.name}: {FAULTS[fault]}"
-
-    def clear(self, address, size, byte=0):
-        ctypes.memset(address, byte, size)

@@ -1,7 +1,7 @@
 """An algorithm: one way to run one problem on one device, and the choice among several."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,6 +59,10 @@ class Algorithm(ABC):
     @abstractmethod
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         """Write every element of the outputs, using the back end's `queue`."""
+
+
+# `Algorithm.run` on one device. It takes the handle of a stream in place of the queue.
+Runner = Callable[..., None]
 
 
 def choose(

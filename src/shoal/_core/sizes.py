@@ -51,7 +51,9 @@ def as_integer(value: Any, argument: str) -> int:
     if not isinstance(value, bool):
         with contextlib.suppress(TypeError):
             return operator.index(value)
-    raise UnsupportedError(f"{argument} is {value!r}; it must be an integer")
+    traced = "Tracer" in type(value).__name__
+    hint = f" that jax.jit does not trace, as with static_argnames={argument!r}" * traced
+    raise UnsupportedError(f"{argument} is {value!r}; it must be an integer{hint}")
 
 
 def check_rank(shape: tuple[int, ...], argument: str, least: int = 1) -> None:

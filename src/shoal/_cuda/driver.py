@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceFacts, Runner
 from shoal._core.errors import InvalidProblemError, KernelError, UnsupportedError
 from shoal._cuda.compiler import INSTALL_HINT, cubin
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch
+from shoal._cuda.tape import Clear, Tape
 
 try:
     from cuda.bindings import driver
@@ -88,14 +89,35 @@ class Gpu:
         self.function = functools.cache(self._function)
         self._module = functools.cache(self._load)
 
-    def queue(self, stream: int) -> "_Stream":
-        """A queue for this thread to use now. It may have no context, or that of another GPU."""
-        if int(driver.cuCtxGetCurrent()[1] or 0) == self._context:
-            return _Stream(self, stream)
-        return _VisitingStream(self, stream)
+    def runner(self, algorithm: Algorithm, operands: int) -> Runner:
+        tape, context = Tape(algorithm, operands), self._context
+        commands = [self._ready(command, position) for command, position in tape.commands]
 
-    def rehearsal(self) -> "_Rehearsal":
-        return _Rehearsal(self)
+        def run(stream: int, *addresses: int) -> None:
+            if int(driver.cuCtxGetCurrent()[1] or 0) != context:
+                with self.current():  # which leaves the thread's own context as it was
+                    return run(stream, *addresses)
+            words, start = tape.filled(addresses)
+            for function, early, sizes, position in commands:
+                if function is None:
+                    result = driver.cuMemsetD8Async(words[position], *sizes, stream)
+                elif early:
+                    shape = _early(sizes, stream)
+                    result = driver.cuLaunchKernelEx(shape, function, start + 8 * position, 0)
+                else:
+                    result = driver.cuLaunchKernel(
+                        function, *sizes, stream, start + 8 * position, 0
+                    )
+                if result[0]:
+                    _checked(result)
+
+        return run
+
+    def _ready(self, command: Launch | Clear, position: int) -> tuple[Any, bool, Any, int]:
+        if isinstance(command, Clear):
+            return None, False, command, position
+        early = command.early and self.starts_early
+        return self.function(command.kernel), early, command.grid, position
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
@@ -133,48 +155,3 @@ def _early(grid: tuple[int, ...], stream: int) -> Any:
     shape.blockDimX, shape.blockDimY, shape.blockDimZ, shape.sharedMemBytes = grid[3:]
     shape.hStream, shape.attrs, shape.numAttrs = stream, [attribute], 1
     return shape
-
-
-class _Stream:
-    def __init__(self, gpu: Gpu, stream: int) -> None:
-        self._gpu = gpu
-        self._stream = stream
-
-    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
-        words = launch.pack(workspace, operands)
-        function, parameters = self._gpu.function(launch.kernel), words[-1] + 8 * (len(words) - 1)
-        if launch.early and self._gpu.starts_early:
-            shape = _early(launch.grid, self._stream)
-            result = driver.cuLaunchKernelEx(shape, function, parameters, 0)
-        else:
-            result = driver.cuLaunchKernel(function, *launch.grid, self._stream, parameters, 0)
-        if result[0]:
-            _checked(result)
-
-    def clear(self, address: int, size: int, byte: int = 0) -> None:
-        _checked(driver.cuMemsetD8Async(address, byte, size, self._stream))
-
-
-class _VisitingStream(_Stream):
-    """Leaves the thread's own context as it was."""
-
-    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
-        with self._gpu.current():
-            super().launch(launch, workspace, operands)
-
-    def clear(self, address: int, size: int, byte: int = 0) -> None:
-        with self._gpu.current():
-            super().clear(address, size, byte)
-
-
-class _Rehearsal:
-    """Loading a kernel allocates and may synchronise, so a plan does it ahead of `run`."""
-
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
-
-    def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
-        self._gpu.function(launch.kernel)
-
-    def clear(self, address: int, size: int, byte: int = 0) -> None:
-        return

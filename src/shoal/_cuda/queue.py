@@ -31,24 +31,13 @@ class Launch:
     ) -> None:
         self.kernel, self.early = kernel, kernel.name in kernel.module.early
         self.grid = blocks, 1, 1, kernel.settings.threads, 1, 1, shared_bytes  # as the driver asks
-        self._fields = fields = kernel.module.fields
-        self._parts = [(fields[name], offset) for name, offset in (parts or {}).items()]
-        self._words = array("q", bytes(8 * fields[""] + 8))
+        self.parts, fields = dict(parts or {}), kernel.module.fields
+        self.words = array("q", bytes(8 * fields[""]))
         for name, size in sizes.items():
             for position, word in enumerate(
                 [size] if isinstance(size, int) else size, fields[name]
             ):
-                self._words[position] = word
-
-    def pack(self, workspace: int, operands: Mapping[str, int]) -> "array[int]":
-        """A fresh `Args`, followed by its address: the driver's list of parameters."""
-        words, fields = self._words[:], self._fields
-        for position, offset in self._parts:
-            words[position] = workspace + offset
-        for name, address in operands.items():
-            words[fields[name]] = address
-        words[-1] = words.buffer_info()[0]
-        return words
+                self.words[position] = word
 
 
 class Queue(Protocol):

@@ -57,9 +57,10 @@ def unify(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Arr
         elif owner is not framework or (
             owner.device(operand) != device and not owner.places_operands
         ):
+            remedy = "move" if owner is framework else "convert"
             raise InvalidProblemError(
                 f"{names[first]} is a {framework.name} array on {device}, but {names[position]} is "
-                f"a {owner.name} array on {owner.device(operand)}; move one to match the other"
+                f"a {owner.name} array on {owner.device(operand)}; {remedy} one to match the other"
             )
     if not literals:
         return framework, operands

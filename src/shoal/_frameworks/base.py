@@ -62,9 +62,9 @@ class Framework(ABC):
         axes.insert(destination % array.ndim, source % array.ndim)
         return array.transpose(axes)
 
-    def moved(self, array: Array, source: int, destination: int) -> Array:
-        """`moveaxis` as a copy."""
-        return self.copy(self.moveaxis(array, source, destination))
+    def is_bare(self, array: Array) -> bool:
+        """Whether it is dense, and no derivative or tracer follows what is done with it."""
+        return False
 
     def streams(self, device: str) -> Callable[[], int]:
         """What gives the handle of the current stream."""

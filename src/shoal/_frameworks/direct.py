@@ -75,9 +75,9 @@ class Direct(Framework):
     def _cast(self, array: Array, dtype: DType) -> Array:
         return super().cast(array, dtype)
 
-    def moved(self, array: Array, source: int, destination: int) -> Array:
-        move = functools.partial(super().moved, source=source, destination=destination)
-        return self._derived(move, array)
+    def is_bare(self, array: Array) -> bool:
+        plain = self.mode() is not None and type(array) in self.plain_types
+        return bool(plain and self.sign(array, []) and self.is_dense(array))
 
     def readable(self, array: Array) -> Array | None:
         spoil()

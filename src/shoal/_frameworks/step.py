@@ -29,8 +29,8 @@ class Step:
     ) -> None:
         outputs, algorithm = prepare(primitive, params, specs, DEVICES[device].facts, deterministic)
         self.outputs = [framework.allocator(spec, device) for spec in outputs[primitive.in_place :]]
-        self.copies, self._run = algorithm.copies, algorithm.run
-        self._queue, self._stream = DEVICES[device].queue, framework.streams(device)
+        self.copies, self._stream = algorithm.copies, framework.streams(device)
+        self._run = DEVICES[device].runner(algorithm, len(specs) + len(outputs))
         self._address, self._workspace = framework.own_address, None
         if size := algorithm.workspace_bytes:
             self._workspace = framework.scratch(size + WORKSPACE_ALIGNMENT, device)
@@ -56,7 +56,7 @@ class Step:
             start = (address(workspace) + WORKSPACE_ALIGNMENT - 1) & -WORKSPACE_ALIGNMENT
         if ready:
             ready()
-        self._run(self._queue(self._stream()), start, *pick(addresses))
+        self._run(self._stream(), start, *pick(addresses))
 
 
 step_for = functools.lru_cache(maxsize=PROBLEMS_KEPT)(Step)

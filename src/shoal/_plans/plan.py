@@ -124,9 +124,8 @@ class Plan(ABC, Generic[Descriptor, Args]):
         if limit is not None and needed > limit:
             message = f"max_workspace_bytes is {limit}; the leanest fitting kernel needs {needed}"
             raise WorkspaceTooSmallError(message, needed, limit)
-        if (rehearsal := DEVICES[device].rehearsal()) is not None:
-            for schedule in self._schedules.values():
-                schedule.rehearse(rehearsal)
+        for schedule in self._schedules.values():
+            schedule.load()
 
     def workspace_size(self) -> int:
         """The bytes of uint8 scratch memory that `run` needs. Its contents do not matter."""
@@ -158,7 +157,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         with naming(f"{type(self).__name__}.can_implement"):
             schedule, buffers = self._bind(args)
             check_written(buffers, schedule.outputs)
-            schedule.check(DEVICES[self._device].queue(0), _addresses(buffers))
+            schedule.check(_addresses(buffers))
 
     def run(self, args: Args, workspace: Any = None, stream: Any = None) -> None:
         """Write the outputs in `args`. Allocates no device memory and never synchronises.
@@ -179,8 +178,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
             check_written(buffers, written)
             handle = operands.stream_handle(stream, getattr(args, written[0]), self._device)
             addresses = _addresses(buffers)
-            queue = DEVICES[self._device].queue(handle)
-            schedule.run(queue, addresses, addresses.get("workspace", 0))
+            schedule.run(handle, addresses, addresses.get("workspace", 0))
             for name in schedule.outputs:
                 if framework := framework_of(output := getattr(args, name)):
                     framework.mark_written(output)
@@ -213,7 +211,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
     ) -> Schedule:
         specs = dict(self._inputs(self._element, index))
         specs |= {name: specs[name]._replace(strides=strides) for name, strides in layout}
-        return Schedule(self._program, specs, DEVICES[self._device].facts, deterministic, limit)
+        return Schedule(self._program, specs, DEVICES[self._device], deterministic, limit)
 
     @classmethod
     @functools.cache

@@ -1,13 +1,15 @@
 """A fixed sequence of primitives, with its intermediate results laid out in one workspace."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts, choose
+from shoal._core.algorithm import Algorithm, Runner, choose
 from shoal._core.errors import WorkspaceTooSmallError
 from shoal._core.primitive import Call, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, round_up
+from shoal._devices import Device
 
 # `(call, **inputs)` to named outputs. It is written as a derivative is, in primitives.
 Program = Callable[..., Mapping[str, Any]]
@@ -32,7 +34,7 @@ class Schedule:
         self,
         program: Program,
         inputs: Mapping[str, Spec],
-        facts: DeviceFacts,
+        device: Device,
         deterministic: bool,
         max_workspace_bytes: int | None,
     ) -> None:
@@ -63,9 +65,9 @@ class Schedule:
         # The slack lets a caller pass a workspace that starts at any address.
         reserved = arena.size + WORKSPACE_ALIGNMENT
         limit = None if max_workspace_bytes is None else max(max_workspace_bytes - reserved, 0)
-        self._steps, sizes = [], []
+        self._device, self._steps, sizes = device, [], []
         for primitive, params, operands, outputs in calls:
-            candidates = primitive.candidates(facts, params, _specs(operands))
+            candidates = primitive.candidates(device.facts, params, _specs(operands))
             try:
                 algorithm = choose(candidates, deterministic, limit)
             except WorkspaceTooSmallError as error:
@@ -76,22 +78,27 @@ class Schedule:
         self.workspace_bytes = reserved + max(sizes) if arena.size + max(sizes) else 0
         self.algorithms = [step.algorithm for step in self._steps]
 
-    def check(self, queue: Any, addresses: Mapping[str, int]) -> None:
+    def check(self, addresses: Mapping[str, int]) -> None:
         """Raise what the contents of the inputs would make `run` raise."""
         at = self._addresses(addresses, 0)
         for algorithm, operands in self._steps:
-            algorithm.check(queue, *(at[slot] for slot in operands))
+            algorithm.check(None, *(at[slot] for slot in operands))
 
-    def rehearse(self, queue: Any) -> None:
+    def load(self) -> None:
+        """Load the kernels ahead of `run`, and those that other strides may choose."""
         for algorithm, operands in self._steps:
             for each in (algorithm, *algorithm.alternatives):
-                each.run(queue, 0, *[0] * len(operands))
+                self._device.runner(each, len(operands))
 
-    def run(self, queue: Any, addresses: Mapping[str, int], workspace: int) -> None:
+    def run(self, stream: int, addresses: Mapping[str, int], workspace: int) -> None:
         start = round_up(workspace, WORKSPACE_ALIGNMENT)
         at = self._addresses(addresses, start)
-        for algorithm, operands in self._steps:
-            algorithm.run(queue, start + self._scratch, *(at[slot] for slot in operands))
+        for run, (_, operands) in zip(self._runners, self._steps, strict=True):
+            run(stream, start + self._scratch, *(at[slot] for slot in operands))
+
+    @functools.cached_property
+    def _runners(self) -> list[Runner]:
+        return [self._device.runner(each, len(operands)) for each, operands in self._steps]
 
     def _addresses(self, named: Mapping[str, int], workspace: int) -> dict[_Slot | None, int]:
         return {

@@ -43,7 +43,7 @@ class _Jax(Framework):
     def buffer(self, array: Array, argument: str) -> Buffer:
         if isinstance(array, jax.core.Tracer):
             raise UnsupportedError(f"{argument} is being traced by JAX; call shoal's function")
-        return foreign_buffer(array, argument, self.device(array))._replace(writable=False)
+        return foreign_buffer(array, argument, self.device(array))
 
     def adopt(self, values: Any, device: str) -> Array:
         """It is not committed to a device, so JAX takes it to the other operands."""

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax.experimental.buffer_callback import buffer_callback
 
+from shoal._core.algorithm import Runner
 from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
@@ -46,6 +47,11 @@ def launch(platform: str, what: Application, inputs: Sequence[Array]) -> Sequenc
     outputs = [jax.ShapeDtypeStruct(spec.shape, spec.dtype.name) for spec in specs]
     workspace = jax.ShapeDtypeStruct((algorithm.workspace_bytes + WORKSPACE_ALIGNMENT,), "uint8")
     threads, arithmetic = current_options().threads, environment.current()
+    count = len(inputs) + len(outputs)
+
+    @functools.cache
+    def runner(device: str) -> Runner:
+        return DEVICES[device].runner(algorithm, count)
 
     def run(context: Any, written: Sequence[Any], *read: Any) -> None:
         *operands, scratch = (0 if x is None else dlpack_address(x) for x in (*read, *written))
@@ -53,10 +59,10 @@ def launch(platform: str, what: Application, inputs: Sequence[Array]) -> Sequenc
         if platform == "cpu":
             # This is one of XLA's threads, which flush subnormals to zero.
             with options(threads=threads), environment.using(arithmetic):
-                algorithm.run(DEVICES["cpu"].queue(0), scratch, *operands)
+                runner("cpu")(0, scratch, *operands)
         else:
-            gpu = DEVICES[f"cuda:{written[-1].__dlpack_device__()[1]}"]
-            algorithm.run(gpu.queue(context.stream), scratch, *operands)
+            gpu = f"cuda:{written[-1].__dlpack_device__()[1]}"
+            runner(gpu)(context.stream, scratch, *operands)
 
     aliases = {0: 0} if what.primitive.in_place else {}
     call = buffer_callback(run, [*outputs, workspace], input_output_aliases=aliases)

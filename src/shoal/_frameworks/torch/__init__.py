@@ -48,7 +48,7 @@ class _Torch(Tensors):
     def mode(self) -> Hashable | None:
         if torch.compiler.is_dynamo_compiling() or calls.is_tracked(()) or calls.is_watched():
             return None
-        return torch.are_deterministic_algorithms_enabled()
+        return torch._C._get_deterministic_algorithms()
 
     def apply(
         self,

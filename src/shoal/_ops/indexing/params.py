@@ -24,6 +24,18 @@ class Place(NamedTuple):
     covers: bool = False
 
 
+class Transpose(NamedTuple):
+    """`(x,)` to `(y,)`: its last `columns` axes change places with the `rows` axes before them."""
+
+    rows: int
+    columns: int
+
+    def groups(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+        """The axes of the batch, the rows and the columns."""
+        first, second = -self.rows - self.columns, -self.columns
+        return shape[:first], shape[first:second], shape[second:]
+
+
 def sizes_of(array: Spec, positions: Spec) -> tuple[int, int, int]:
     """The size of the batch, the length of the indexed axis, and the elements at each position."""
     axis = len(positions.shape) - 1

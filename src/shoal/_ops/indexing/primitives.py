@@ -1,9 +1,9 @@
-"""The indexing primitives, which carry the derivatives of sorting, selection and `unique`."""
+"""The indexing primitives, which serve sorting, selection and `unique`, and their derivatives."""
 
 from collections.abc import Sequence
 
 from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
-from shoal._ops.indexing.params import Place, Take
+from shoal._ops.indexing.params import Place, Take, Transpose
 
 
 def taking(call: Call, place: Place, positions: Array) -> Linear:
@@ -17,6 +17,11 @@ def taking(call: Call, place: Place, positions: Array) -> Linear:
 def _resized(array: Spec, positions: Spec, length: int) -> tuple[Spec, ...]:
     rank = len(positions.shape)
     return (Spec((*array.shape[: rank - 1], length, *array.shape[rank:]), array.dtype),)
+
+
+def _transposed(params: Transpose, x: Spec) -> tuple[Spec, ...]:
+    batch, rows, columns = params.groups(x.shape)
+    return (Spec(batch + columns + rows, x.dtype),)
 
 
 def _take_derivative(_: Take, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
@@ -43,5 +48,14 @@ PLACE = Primitive(
     selector="shoal._ops.indexing.{}.place",
     derivative=f"{__name__}._place_derivative",
     batch_axes=(0, 0),
+    output_batch_axis=0,
+)
+# Only for bare arrays on a GPU, so it has no derivative and no kernel for the CPU.
+TRANSPOSE = Primitive(
+    "transpose",
+    infer=_transposed,
+    selector="shoal._ops.indexing.{}.transpose.transpose",
+    derivative="",
+    batch_axes=(0,),
     output_batch_axis=0,
 )

@@ -65,7 +65,7 @@ def _unique(x: Array, consecutive: bool, axis: int | None, size: int | None, *re
                 part = whole[:count]  # which keeps the memory of the whole alive
                 results[at] = part if 2 * count > items else framework.copy(part)
     if axis is not None and (axis := as_axis(axis, results[0].shape)):
-        results[0] = framework.moved(results[0], 0, axis)
+        results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
     return tuple(results) if len(results) > 1 else results[0]
 
 

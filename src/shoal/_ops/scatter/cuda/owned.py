@@ -36,13 +36,15 @@ class OwnedScatter(Algorithm):
         slots = Slots(lines.length, lines.extent, size)
         self._launch = lines.launch(kernel, slots, include_self=include_self)
 
-        # Otherwise a narrow type and counts take further passes, which excuses a few idle threads.
-        blocks = 1 if counted or wide is not value else tuning.OWNING_BLOCKS_PER_MULTIPROCESSOR
-        busy = lines.tiles >= blocks * facts.multiprocessors
+        # Where it saves only a copy, the table must be large or the whole job small.
+        sizable = lines.length <= tuning.OWNED_UPDATES_PER_PLACE * lines.extent
+        saves = counted or wide is not value or sizable or updates.nbytes <= tuning.OWNED_BYTES
+        busy = lines.tiles >= facts.multiprocessors
         brief = (lines.length + lines.extent) * lines.block_lines <= tuning.OWNED_BRIEF_ELEMENTS
         whole = lines.slots(facts).rows >= lines.length
         dense = lines.extent <= tuning.OWNED_PLACES_PER_UPDATE * lines.length
-        self.suitable = 0 < size <= facts.shared_bytes and dense and (busy or brief or whole)
+        fits = 0 < size <= facts.shared_bytes
+        self.suitable = fits and dense and saves and (busy or brief or whole)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, index, updates, output = operands

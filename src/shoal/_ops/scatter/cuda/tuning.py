@@ -34,7 +34,10 @@ SPARSE_CELLS = 2**22
 # sorted kernel waits for each row of the table that it reads.
 SORTED_ROWS_PER_PLACE = 4
 # A block finishes whole lines by itself if they have at most this many places for each update; and
-# if each multiprocessor then has this many blocks, or a block has at most this many elements.
+# if every multiprocessor then has a block, or a block has at most this many elements.
 OWNED_PLACES_PER_UPDATE = 8
-OWNING_BLOCKS_PER_MULTIPROCESSOR = 4
 OWNED_BRIEF_ELEMENTS = 2**15
+# It waits for its part of the table. With more updates than this for each place, and more bytes of
+# them than this, copying the table first is faster.
+OWNED_UPDATES_PER_PLACE = 4
+OWNED_BYTES = 2**25

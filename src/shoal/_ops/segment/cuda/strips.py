@@ -40,8 +40,15 @@ def cut(
     if staged:
         # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
         vector = terms.vector(width) if width <= most and not terms.onto else vector
-        return _staged(terms, vector, row_bytes, id_bytes, made, brief)
+        most_bytes = tuning.BRIEF_STRIP_BYTES if brief else 0
+        few = tuning.BRIEF_LEAST_ROWS <= terms.rows < tuning.SHORT_SEGMENT_ROWS * segments
+        if few and not id_bytes and row_bytes <= tuning.LEAST_STAGED_ROW_BYTES:
+            most_bytes = most_bytes or tuning.SHORT_STRIP_BYTES
+        return _staged(terms, vector, row_bytes, id_bytes, made, most_bytes)
     layout = _sourced(facts, terms, vector, most) if terms.sources else lay_out(width, vector)
+    if terms.rows <= tuning.ONE_TILE_ROWS and terms.rows * row_bytes <= tuning.ONE_TILE_BYTES:
+        lanes = layout.threads // max(ceil_div(2 * terms.rows, tuning.STRIP_ROWS), 1)
+        layout = lay_out(width, layout.vector, lanes=min(lanes, tuning.LANES))
     short = layout.vector * dtype.size < tuning.VECTOR_BYTES
     batch_rows = _batch_rows(terms, layout.vector) * (2 if short else 1)
     longest = batch_rows if brief else tuning.STRIP_ROWS
@@ -82,19 +89,22 @@ def _direct_rows(facts: DeviceFacts, terms: Terms, layout: Layout, longest: int)
 
 
 def _staged(
-    terms: Terms, vector: int, row_bytes: int, id_bytes: int, made: bool, brief: bool
+    terms: Terms, vector: int, row_bytes: int, id_bytes: int, made: bool, most_bytes: int
 ) -> Strips:
+    """Unless it is 0, a strip is kept near `most_bytes`."""
     width, row_bytes = width_of(terms.data), row_bytes + id_bytes
-    least = tuning.STAGED_THREADS * (2 if brief or terms.sources else 1)
+    least = tuning.STAGED_THREADS * (2 if most_bytes or terms.sources else 1)
     threads = min(power_of_two(max(width // vector * tuning.STAGED_GROUPS, least)), tuning.THREADS)
     layout = lay_out(width, vector, threads)
     per_thread = tuning.MADE_BYTES_PER_THREAD if made else tuning.STAGED_BYTES_PER_THREAD
     per_thread = tuning.SOURCED_BYTES_PER_THREAD if terms.sources else per_thread
     fitting = min(threads * per_thread, tuning.STAGED_TILE_BYTES) // (layout.groups * row_bytes)
+    if terms.rows <= tuning.ONE_TILE_ROWS and terms.rows * row_bytes <= tuning.STAGED_TILE_BYTES:
+        fitting = ceil_div(terms.rows, layout.groups) + 1
     if id_bytes:  # the ends of a strip's runs are the bits of one word
         fitting = min(fitting, 32)
-    if brief:
-        fitting = min(fitting, tuning.BRIEF_STRIP_BYTES // row_bytes + 2)
+    if most_bytes:
+        fitting = min(fitting, most_bytes // row_bytes + 2)
     # An odd length starts the strips of a warp in different banks of shared memory.
     rows = min(ceil_div(terms.rows, layout.groups), max(fitting - 1, 1)) | 1
     shared_bytes = rows * layout.groups * row_bytes + _SLACK
@@ -103,9 +113,9 @@ def _staged(
 
 def share_of(strips: Strips, rows: int, segments: int, offsets: bool) -> int:
     """How many segments a tile searches for empty ones. Among ids that holds it up for long."""
-    if not offsets:
+    tiles = ceil_div(rows, strips.rows * strips.layout.groups)
+    if not offsets or tiles <= 1:
         return tuning.SEGMENTS_PER_TILE
-    tiles = max(ceil_div(rows, strips.rows * strips.layout.groups), 1)
     least = tuning.LEAST_SEGMENTS_PER_GROUP * strips.layout.groups
     return min(max(ceil_div(segments, tiles), least), tuning.SEGMENTS_PER_TILE)
 

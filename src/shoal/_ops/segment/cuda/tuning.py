@@ -25,6 +25,9 @@ STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8
 LAST_CARRY_STRIP_ROWS = 32
 CARRY_BATCH_ROWS = 4
+# Up to these sizes one tile takes all the rows, since a second launch would take longer.
+ONE_TILE_ROWS = 1024
+ONE_TILE_BYTES = 2**22
 # Strips of wide rows are shortened until each multiprocessor has this many blocks, and lengthened
 # so that there are never more blocks than MOST_BLOCKS, which bounds the workspace.
 BLOCKS_PER_MULTIPROCESSOR = 8
@@ -40,6 +43,9 @@ LEAST_STAGED_ROW_BYTES = 16
 BRIEF_SEGMENT_ROWS = 2
 BRIEF_LEAST_ROWS = 2**16
 BRIEF_STRIP_BYTES = 32
+# The same for offsets, which a thread reads one after another.
+SHORT_SEGMENT_ROWS = 16
+SHORT_STRIP_BYTES = 64
 # A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
 # their copies at different times; large ones carry less.
 STAGED_GROUPS = 32
