@@ -19,7 +19,7 @@ from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
 from shoal._ops.public import public
-from shoal._ops.reading import check_range, read, size_for
+from shoal._ops.reading import check_range, size_for
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
 from shoal._ops.segment.shapes import check_ids
@@ -236,32 +236,35 @@ def bincount(
         >>> shoal.bincount([2, 0, 2, 9], length=4)
         array([1, 0, 2, 0])
     """
+    minlength, totals = as_length(minlength, "minlength"), None
+    if length is None:
+        totals, peak = _count(x, weights, tried := max(minlength, _LIKELY_BINS), True)
+        peak = unify(("x",), peak)[0].readable(peak)  # which `vmap` over the weights forbids
+        if peak is None or (needed := peak.item() + 1) > INT32_MAX:
+            framework, ids, _ = _ids(x, weights)
+            needed = size_for(framework, ids, framework.spec(ids, "x"), "x", "length")
+        if (length := max(needed, minlength)) != tried:
+            totals = totals[:length] if length < tried else None
+    length = as_length(length, "length")
+    if current_options().check_indices:
+        framework, ids, _ = _ids(x, weights)
+        check_range(framework, ids, "x", length - 1)
+    return _count(x, weights, length, False)[0] if totals is None else totals
+
+
+def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
     framework, (ids,), weights = _with_weights(["x"], [x], weights)
     ids = as_indices(framework, ids, x)
     if framework.spec(ids, "x").dtype.kind == "bool":
         ids = framework.cast(ids, UINT8)
     check_ids(spec := framework.spec(ids, "x"), "x")
     _check_weights(framework, weights, spec.shape)
-    minlength = as_length(minlength, "minlength")
-
-    totals = None
-    if length is None:
-        read(framework, ids[:0], "x", "length")  # before anything is launched
-        totals, peak = _count(ids, weights, tried := max(minlength, _LIKELY_BINS), True)
-        peak = framework.readable(peak)  # which `vmap` over the weights forbids
-        if peak is None or (needed := peak.item() + 1) > INT32_MAX:
-            needed = size_for(framework, ids, spec, "x", "length")
-        if (length := max(needed, minlength)) != tried:
-            totals = totals[:length] if length < tried else None
-    length = as_length(length, "length")
-    if current_options().check_indices:
-        check_range(framework, ids, "x", length - 1)
-    return _count(ids, weights, length, False)[0] if totals is None else totals
+    return framework, ids, weights
 
 
 @remembered
-def _count(ids: Array, weights: Array, bins: int, peak: bool) -> list[Array]:
-    framework, _ = unify(("x",), ids)
+def _count(x: Array, weights: Array, bins: int, peak: bool) -> list[Array]:
+    framework, ids, weights = _ids(x, weights)
     params = Histogram((Dimension(bins),), False, framework.index_dtype, True, peak)
     totals, *rest = _totals(framework, params, ids, None, weights)
     return [framework.narrowed(_rounded(framework, totals, weights)), *rest]

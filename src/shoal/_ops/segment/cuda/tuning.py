@@ -44,7 +44,7 @@ BRIEF_SEGMENT_ROWS = 2
 BRIEF_LEAST_ROWS = 2**16
 BRIEF_STRIP_BYTES = 32
 # The same for offsets, which a thread reads one after another.
-SHORT_SEGMENT_ROWS = 16
+SHORT_SEGMENT_ROWS = 32
 SHORT_STRIP_BYTES = 64
 # A staged block has at least these many groups and threads, up to THREADS. Small blocks wait for
 # their copies at different times; large ones carry less.
