@@ -11,7 +11,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.cuda.binning import binning_of, linspace_words
-from shoal._ops.histogram.cuda.parts import share_out
+from shoal._ops.histogram.cuda.parts import parts_for
 from shoal._ops.histogram.params import Dimension, Histogram, points_of, split
 from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
 from shoal._ops.segment.cuda.terms import Terms
@@ -73,7 +73,7 @@ class _Binned(Algorithm):
             8 if weights else 4,
             0 if label else facts.shared_bytes - binning.tree_bytes,
         )
-        parts = share_out(facts, self._rows, length, cells, threads, items, slot_bytes, room)
+        parts = parts_for(facts, self._rows, length, cells, threads, items, slot_bytes, room)
         self.is_whole = parts.is_whole(cells)
         settings = _Settings(
             value=sample.dtype,

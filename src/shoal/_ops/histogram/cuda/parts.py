@@ -27,7 +27,7 @@ class Parts(NamedTuple):
         return self.slots * (self.replicas * slot_bytes + _TAG_BYTES * (not self.is_whole(cells)))
 
 
-def share_out(
+def parts_for(
     facts: DeviceFacts,
     rows: int,
     length: int,
