@@ -82,6 +82,14 @@ def test_extrema_of_every_sign_and_nan(backend, op, dtype, owned, retune):
     assert_matches(backend, BY_OP[op](**backend.arrays(arguments)), BY_OP[op], arguments)
 
 
+@on_gpus
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_owned_lines_give_each_zero_its_sign(backend, dtype):
+    table, updates = backend.array([-0.0] * 4, dtype), backend.array([0, 1, -1, -0.0], dtype)
+    result = shoal.scatter_add(table, 0, backend.array([0, 1, 1, 2]), updates)
+    assert np.signbit(backend.numpy(result)).tolist() == [False, False, True, True]
+
+
 @pytest.mark.parametrize(
     ("op", "dtype", "table", "updates", "broadcast", "name"),
     [
@@ -135,3 +143,18 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
         schedule = _strided_schedule(plan, INT64, tuple(pair for pair in layout if pair[1]))
         schedule.run(0, dict.fromkeys(schedule.specs, 0), 0)
         assert set(device.launched) <= loaded, layout
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "element", "limit"),
+    [((1000,), 0, "float16", 26_000), ((8, 1000, 200), 1, "int16", 51_000_000)],
+)
+def test_a_limit_holds_for_what_other_strides_choose(shape, axis, element, limit, monkeypatch):
+    monkeypatch.setitem(DEVICES, "cpu", Unlaunched())
+    descriptor = shoal.plans.ScatterAddDescriptor(shape, axis, 8000, element)
+    plan = shoal.plans.ScatterAddPlan.select(descriptor, shoal.plans.PlanPreference(limit))
+    layout = tuple(
+        (operand, np.empty(each.shape, "int8").swapaxes(axis, -1).copy().swapaxes(axis, -1).strides)
+        for operand, each in plan._inputs(plan._element, INT64).items()
+    )
+    assert _strided_schedule(plan, INT64, layout).workspace_bytes <= plan.workspace_size() <= limit

@@ -56,6 +56,9 @@ CALLS = {
 @pytest.mark.every_case
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_a_replay_chooses_nothing_and_keeps_nothing(backend, call, monkeypatch):
+    if call is CALLS["axis"] and not backend.is_gpu:
+        pytest.skip("on the CPU the framework moves an axis")
+
     def fresh():
         return backend.array([3, 1, 4, 2], "float32"), backend.array([0, 0, 2, 2])
 
@@ -102,6 +105,15 @@ def test_options_are_followed(data, ids):
 def test_operands_that_were_one_array(data):
     assert often(shoal.histogram, data, 1, (0, 4), weights=data)[0].tolist() == [10]
     assert shoal.histogram(data, 1, (0, 4), weights=data * 2)[0].tolist() == [20]
+
+
+@pytest.mark.backends("cpu", "emulator")
+@pytest.mark.frameworks("numpy")
+@pytest.mark.parametrize("dtype", [">f4", "f4"])
+def test_another_array_as_out_is_always_written(backend, data, ids, dtype):
+    for _ in range(4):
+        shoal.scatter_add(data, 0, ids, data + 0, out=(out := np.zeros(4, dtype)))
+        assert out.tolist() == [7, 1, 10, 2]
 
 
 def test_out_is_checked_again(backend, data, ids):

@@ -53,6 +53,10 @@ class Algorithm(ABC):
     # What other strides may choose in its place. A plan loads these too, and has room for them.
     alternatives: Sequence["Algorithm"] = ()
 
+    @property
+    def planned_bytes(self) -> int:
+        return max(each.workspace_bytes for each in (self, *self.alternatives))
+
     def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
         """Raise if the contents of the inputs make `run` raise. Writes nothing."""
 
@@ -73,8 +77,8 @@ def choose(
     for candidate in candidates:
         if deterministic and not candidate.deterministic:
             continue
-        if max_workspace_bytes is None or candidate.workspace_bytes <= max_workspace_bytes:
+        if max_workspace_bytes is None or candidate.planned_bytes <= max_workspace_bytes:
             return candidate
-        too_large.append(candidate.workspace_bytes)
+        too_large.append(candidate.planned_bytes)
     assert max_workspace_bytes is not None
     raise WorkspaceTooSmallError("no algorithm fits", min(too_large), max_workspace_bytes)

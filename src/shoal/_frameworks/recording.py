@@ -38,6 +38,7 @@ class Recording:
         self._allocators: dict[int, tuple[list[Allocator], int]] = {}
         # An argument that is no operand served as a number, such as a size.
         self._unused = set(range(1, len(arrays)))
+        self._unchanged = set(self._unused)
         self.spoiled = False
 
     def launched(self, step: Step, operands: Sequence[int], outputs: Sequence[Array]) -> None:
@@ -69,6 +70,7 @@ class Recording:
             return
         (first, twin), mark_written = twins, self._framework.mark_written
         self._unused.discard(twin)
+        self._unchanged.discard(first)
         gaps = [
             (self._place(other.address), meeting_gaps(out.spec, other.spec)) for other in others
         ]
@@ -96,6 +98,7 @@ class Recording:
             self.spoiled = True
             return list
         at = self._place(self._framework.address(result))
+        self.spoiled |= at in self._unchanged  # an argument, which something unseen has written
         if result is not (whole := self._arrays[at]):
             return self._reshaped(at, whole, result)
         return operator.itemgetter(at)

@@ -73,7 +73,7 @@ class Schedule:
             except WorkspaceTooSmallError as error:
                 sizes.append(error.needed)
             else:
-                sizes += [each.workspace_bytes for each in (algorithm, *algorithm.alternatives)]
+                sizes.append(algorithm.planned_bytes)
                 self._steps.append(_Step(algorithm, [*operands, *outputs]))
         self.workspace_bytes = reserved + max(sizes) if arena.size + max(sizes) else 0
         self.algorithms = [step.algorithm for step in self._steps]

@@ -14,8 +14,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const bool counted = kOp == Op::mean || !args.include_self;
   Entry* own = reinterpret_cast<Entry*>(dynamic_shared());
   Bits<Index>* counts = reinterpret_cast<Bits<Index>*>(own + (cells + 1) / 2 * 2);
+  // Only -0.0 leaves every float as it was, so it also marks a sum that has had no effect.
+  const bool adds = kOp == Op::sum || kOp == Op::mean;
+  const Entry start =
+      kIsFloat<Entry> && adds && args.include_self ? Entry(-0.0) : identity<Entry>();
   for (int i = threadIdx.x; i < cells; i += kThreads) {
-    own[i] = identity<Entry>();
+    own[i] = start;
     if (counted) counts[i] = 0;
   }
   __syncthreads();
@@ -34,7 +38,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
               [&](Index place, Value value) {
                 Entry total = own[place * step];
                 const Bits<Index> count =
-                    counted ? counts[place * step] : total != identity<Entry>();
+                    counted ? counts[place * step]
+                            : bit_cast<Bits<Entry>>(total) != bit_cast<Bits<Entry>>(start);
                 if (args.include_self) total = combine<Entry>(widen(value), total);
                 if constexpr (kOp == Op::mean) total /= Entry(count + args.include_self);
                 if (!count && args.spare == table) return;
