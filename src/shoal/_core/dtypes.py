@@ -45,8 +45,7 @@ DTYPES = {
         *(DType(f"uint{8 * size}", "uint", size) for size in (1, 2, 4, 8)),
     )
 }
-BFLOAT16, FLOAT16 = DTYPES["bfloat16"], DTYPES["float16"]
-FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["float64"]
+BFLOAT16, FLOAT32, FLOAT64 = DTYPES["bfloat16"], DTYPES["float32"], DTYPES["float64"]
 INT32, INT64 = DTYPES["int32"], DTYPES["int64"]
 UINT8, UINT32, UINT64 = DTYPES["uint8"], DTYPES["uint32"], DTYPES["uint64"]
 
