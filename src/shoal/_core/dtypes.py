@@ -63,6 +63,11 @@ def _name_of(dtype: Any) -> str:
     return name.rpartition(".")[2]
 
 
+def check_integer(dtype: DType, argument: str) -> None:
+    if not dtype.is_integer:
+        raise UnsupportedError(f"{argument} has type {dtype}; it must have an integer type")
+
+
 def position_dtype(requested: Any, default: DType, largest: int) -> DType:
     """The type of an index output that must hold values up to `largest`."""
     name = default.name if requested is None else _name_of(requested)

@@ -2,6 +2,7 @@
 
 from operator import le
 
+from shoal._core.dtypes import check_integer
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive, Spec
 from shoal._core.symbolic import holds, same_shape
@@ -10,8 +11,7 @@ from shoal._ops.segment.primitives import is_linear
 
 
 def _check_index(axis: int, table: Spec, index: Spec) -> None:
-    if not index.dtype.is_integer:
-        raise UnsupportedError(f"index has type {index.dtype}; it must have an integer type")
+    check_integer(index.dtype, "index")
     lines, most = without(index.shape, axis), without(table.shape, axis)
     if len(index.shape) != len(table.shape) or not all(map(holds, map(le, lines, most))):
         raise InvalidProblemError(

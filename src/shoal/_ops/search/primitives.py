@@ -1,6 +1,7 @@
 """The search primitive. `params` says what it computes."""
 
-from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.dtypes import check_integer
+from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import CONSTANT, Primitive, Spec
 from shoal._ops.search.params import Search
 
@@ -12,8 +13,8 @@ def _infer(params: Search, table: Spec, queries: Spec, sorter: Spec | None) -> t
             f"values has shape {queries.shape}, and sorted_seq {table.shape}; with a table for "
             f"each row, values must start with the axes {batch}"
         )
-    if sorter and not sorter.dtype.is_integer:
-        raise UnsupportedError(f"sorter has type {sorter.dtype}; it must have an integer type")
+    if sorter:
+        check_integer(sorter.dtype, "sorter")
     if sorter and sorter.shape != table.shape:
         raise InvalidProblemError(
             f"sorter has shape {sorter.shape}; it must have that of sorted_seq, {table.shape}"

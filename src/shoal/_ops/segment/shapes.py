@@ -1,6 +1,6 @@
 """What the segment primitives ask of their operands, and the shapes of their results."""
 
-from shoal._core.dtypes import counter_dtype
+from shoal._core.dtypes import check_integer, counter_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Spec
 from shoal._core.sizes import SIZE_LIMIT, check_rank
@@ -22,8 +22,7 @@ Specs = tuple[Spec, ...]
 
 
 def check_ids(ids: Spec, name: str) -> None:
-    if not ids.dtype.is_integer:
-        raise UnsupportedError(f"{name} has type {ids.dtype}; it must have an integer type")
+    check_integer(ids.dtype, name)
     if len(ids.shape) != 1:
         raise InvalidProblemError(f"{name} has shape {ids.shape}; it must have one axis")
 
