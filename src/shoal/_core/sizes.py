@@ -5,7 +5,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from shoal._core.dtypes import INT32_MAX
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.symbolic import holds, is_symbolic
 
@@ -61,16 +60,6 @@ def check_rank(shape: tuple[int, ...], argument: str, least: int = 1) -> None:
         raise InvalidProblemError(
             f"{argument} has shape {shape}; it must have {least} to {MAX_RANK} axes"
         )
-
-
-def inferred_size(largest: int, source: str, argument: str) -> int:
-    """The size that holds ids up to `largest`. One wild id must not exhaust memory."""
-    if largest >= INT32_MAX:
-        raise InvalidProblemError(
-            f"{source} holds {largest}, which would make {argument} greater than {INT32_MAX}; "
-            f"pass {argument}, and ids past it are skipped"
-        )
-    return max(largest + 1, 0)
 
 
 def ceil_div(size: int, step: int) -> int:

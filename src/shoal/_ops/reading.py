@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from shoal._core.dtypes import INT64, UINT8, DType
+from shoal._core.dtypes import INT32_MAX, INT64, UINT8
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
-from shoal._core.sizes import inferred_size
 from shoal._frameworks.base import Framework
 
 
@@ -19,15 +18,21 @@ def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
 
 
 def size_for(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
-    """The greatest id, plus one."""
+    """The greatest id, plus one. One wild id must not exhaust memory."""
     ids = read(framework, ids, name, argument)
     if not spec.nbytes:
         return 0
-    signed = _signed(framework, ids, spec.dtype)
-    largest = int(signed.max())
-    if spec.dtype.kind == "uint" and (wrapped := int(signed.min())) < 0:
+    if unsigned := spec.dtype.kind == "uint":
+        ids = framework.cast(ids, INT64)  # which every framework can compare
+    largest = int(ids.max())
+    if unsigned and (wrapped := int(ids.min())) < 0:
         largest = wrapped + 2**64
-    return inferred_size(largest, name, argument)
+    if largest >= INT32_MAX:
+        raise InvalidProblemError(
+            f"{name} holds {largest}, which would make {argument} greater than {INT32_MAX}; "
+            f"pass {argument}, and ids past it are skipped"
+        )
+    return max(largest + 1, 0)
 
 
 def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Array:
@@ -47,8 +52,3 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
 
 def first(framework: Framework, wrong: Array) -> int | None:
     return int(framework.cast(wrong, UINT8).argmax()) if wrong.any() else None
-
-
-def _signed(framework: Framework, ids: Array, dtype: DType) -> Array:
-    """The ids in a type that every framework can compare. Those from 2^63 turn negative."""
-    return framework.cast(ids, INT64) if dtype.kind == "uint" else ids
