@@ -7,10 +7,11 @@ from typing import NamedTuple
 from shoal._core.dtypes import INT32_MAX
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
 from shoal._core.symbolic import holds
+from shoal._ops.linear import column, dividing, masking, reshaping, scaling, without_overflow
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.segment.derivatives.products import cofactor_sum
-from shoal._ops.segment.derivatives.sums import Sums, dividing, reshaping, scaling, without_overflow
+from shoal._ops.segment.derivatives.sums import Sums
 from shoal._ops.segment.params import Op
 
 
@@ -37,7 +38,7 @@ class _Lines(NamedTuple):
     def steps(self) -> Array:
         """The position of each element of `index` on the axis."""
         xp, length = self.call.xp, self.index.shape[self.axis]
-        steps = self.call.arange(length, self.index).reshape(length, *[1] * (-1 - self.axis))
+        steps = column(self.call.arange(length, self.index), -self.axis)
         return self.call.cast(steps, xp.int32 if holds(length < INT32_MAX) else xp.int64)
 
     def counts(self) -> Array:
@@ -68,7 +69,7 @@ def of_scatter(params: Scatter, inputs: Sequence[Array], outputs: Sequence[Array
             return {0: own, 2: lines.adding}
         counts = lines.counts()
         if not include_self:
-            own = _masking(call, counts == 0)
+            own = masking(call, counts == 0)
         if op == "sum":
             return {0: own, 2: lines.adding}
         averaging = dividing(call, counts + (1 if include_self else counts == 0))
@@ -78,10 +79,6 @@ def of_scatter(params: Scatter, inputs: Sequence[Array], outputs: Sequence[Array
     return Derivative(
         (index, *saved), without_overflow(table.dtype, maps) if op == "mean" else maps
     )
-
-
-def _masking(call: Caller, kept: Array) -> Linear:
-    return Linear.symmetric(lambda change: call.xp.where(kept, change, 0))
 
 
 def _extremum_maps(
@@ -97,7 +94,7 @@ def _extremum_maps(
     first = lines.scatter("min", length, holders)
     own = has(table, result) if include_self else first == length
     wins = lines.gather(call.xp.where(own, length, first)) == lines.steps()
-    return {0: _masking(call, own), 2: _masking(call, wins).then(lines.adding)}
+    return {0: masking(call, own), 2: masking(call, wins).then(lines.adding)}
 
 
 def _product_maps(lines: _Lines, include_self: bool, table: Array, updates: Array) -> Maps:
@@ -108,6 +105,6 @@ def _product_maps(lines: _Lines, include_self: bool, table: Array, updates: Arra
     others = reshaping(updates.shape, (size,)).then(products).then(reshaping((cells,), lines.shape))
     untouched = lines.counts() == 0
     if not include_self:
-        return {0: _masking(call, untouched), 2: others}
+        return {0: masking(call, untouched), 2: others}
     own = scaling(call, lines.scatter("prod", 1, updates))
     return {0: own, 2: others.then(scaling(call, call.xp.where(untouched, 0, table)))}

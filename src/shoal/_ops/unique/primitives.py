@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from math import prod
 
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
+from shoal._core.primitive import Array, Call, Derivative, Maps, Primitive, Spec
 from shoal._core.sizes import SIZE_LIMIT
 from shoal._core.symbolic import holds
 from shoal._ops.indexing.params import Place
 from shoal._ops.indexing.primitives import taking
+from shoal._ops.linear import reshaping
 from shoal._ops.unique.params import Unique
 
 
@@ -31,9 +32,8 @@ def _derivative(params: Unique, inputs: Sequence[Array], outputs: Sequence[Array
     shape = tuple(inputs[0].shape)
     items = shape if params.rows else (prod(shape),)
 
-    def maps(call: Call, first: Array) -> dict[int, Linear]:
-        take, place = taking(call, Place(items[0]), first)
-        return {0: Linear(lambda x: take(x.reshape(items)), lambda y: place(y).reshape(shape))}
+    def maps(call: Call, first: Array) -> Maps:
+        return {0: reshaping(shape, items).then(taking(call, Place(items[0]), first))}
 
     return Derivative((outputs[-1],), maps)
 

@@ -4,13 +4,9 @@ from collections.abc import Sequence
 from math import prod
 
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
+from shoal._ops.linear import scaling, without_overflow
 from shoal._ops.segment.derivatives.products import product_maps
-from shoal._ops.segment.derivatives.sums import (
-    Sums,
-    scaling,
-    taking_cells,
-    without_overflow,
-)
+from shoal._ops.segment.derivatives.sums import Sums, taking_cells
 from shoal._ops.segment.params import Dot, Op, Pick, Reduce, Spread, per_row
 from shoal._ops.segment.primitives import PICK, REDUCE, SPREAD
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
-from shoal._ops.segment.derivatives.sums import Sums, dividing, widened, without_overflow
+from shoal._ops.linear import dividing, widened, without_overflow
+from shoal._ops.segment.derivatives.sums import Sums
 from shoal._ops.segment.params import Normalisation, Normalise, Summarise
 from shoal._ops.segment.primitives import NORMALISE
 
