@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Derivative, Primitive, Spec
+from shoal._core.primitive import Array, Derivative, Primitive, Spec, constant
 from shoal._core.symbolic import holds
 from shoal._ops.indexing.params import Place
 from shoal._ops.indexing.primitives import taking
@@ -30,7 +30,7 @@ def _infer(params: Sort, x: Spec) -> tuple[Spec, ...]:
 
 def _derivative(params: Sort, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
     if not params.values:
-        return Derivative((), lambda call: {})
+        return constant()
     place = Place(inputs[0].shape[-1], covers=params.k is None)
     return Derivative((outputs[1],), lambda call, positions: {0: taking(call, place, positions)})
 
