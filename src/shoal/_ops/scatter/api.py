@@ -76,7 +76,7 @@ def _scatter(
         raise InvalidProblemError(
             f"out has shape {specs[3].shape}; it must have that of input, {table.shape}"
         )
-    SCATTER.infer(params, *input_specs)  # before `out` is touched
+    SCATTER.infer(params, *input_specs)  # so that its errors precede those about writing `out`
     inputs = dict(zip(_NAMES[:3], arrays[:3], strict=True))
     framework.apply_into(out, SCATTER, params, inputs, input_specs, deterministic)
     return out
