@@ -4,6 +4,7 @@ The axes along which the groups vary are flattened into rows, and the rest becom
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import torch
@@ -34,7 +35,7 @@ def segmented(op: str, src: Tensor, by: Grouping, **options: Any) -> list[Tensor
     own, length = _own_axes(by), src.shape[dim]
     axes = own + [axis for axis in range(src.dim()) if axis not in own]
     moved, at = src.permute(axes), own.index(dim)
-    before, after = _volume(moved.shape[:at]), _volume(moved.shape[at + 1 : len(own)])
+    before, after = prod(moved.shape[:at]), prod(moved.shape[at + 1 : len(own)])
     rows, spare = moved.flatten(0, len(own) - 1), 0
     if len(own) > 1 and order == "unsorted":
         ids = _cells(ids.reshape(before, length, after), size)
@@ -68,17 +69,10 @@ def _own_axes(by: Grouping) -> list[int]:
     return [axis for axis, size in enumerate(by.ids.shape) if axis == by.dim or size != 1]
 
 
-def _volume(shape: tuple[int, ...]) -> int:
-    volume = 1
-    for size in shape:
-        volume = volume * size
-    return volume
-
-
 def _cells(ids: Tensor, size: int) -> Tensor:
     """Where each id points in the flattened table, or -1. `ids` lies along the second of 3 axes."""
     shape = resized(ids, 1, size)
-    count = _volume(shape)
+    count = prod(shape)
     dtype = torch.int32 if count < INT32_MAX else torch.int64
     numbers = torch.arange(1, count + 1, dtype=dtype, device=ids.device)
     found: Tensor = shoal.gather(numbers.view(shape), 1, ids)
