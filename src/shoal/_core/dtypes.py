@@ -58,6 +58,10 @@ def parse_dtype(dtype: Any, argument: str) -> DType:
     return found
 
 
+# For the type of an array, which has a hash.
+array_dtype = functools.cache(parse_dtype)
+
+
 def _name_of(dtype: Any) -> str:
     name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype)
     return name.rpartition(".")[2]

@@ -13,6 +13,8 @@ MAX_RANK = 8
 SIZE_LIMIT = 2**62
 # Every part of a workspace starts on a cache line.
 WORKSPACE_ALIGNMENT = 128
+# By each cache of what was worked out for a problem.
+PROBLEMS_KEPT = 1024
 
 
 def as_size(value: Any, argument: str, least: int = 0) -> int:

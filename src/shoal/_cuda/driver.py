@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts, Runner
 from shoal._core.errors import InvalidProblemError, KernelError, UnsupportedError
+from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._cuda.compiler import INSTALL_HINT, cubin
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch
@@ -145,7 +146,7 @@ class Gpu:
         return function
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def _early(grid: tuple[int, ...], stream: int) -> Any:
     """How a kernel is launched that may start before the one ahead of it has ended."""
     attribute, shape = driver.CUlaunchAttribute(), driver.CUlaunchConfig()

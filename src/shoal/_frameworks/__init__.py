@@ -92,7 +92,7 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
         found = framework.spec(array, name).dtype
         if not dtype.is_float and promoted(found, dtype) is not dtype:
             raise UnsupportedError(f"{name} has type {found}, which {dtype} does not hold; cast it")
-        return array if found is dtype else framework.cast(framework.aligned(array), dtype)
+        return array if found is dtype else framework.cast(array, dtype)
     values = _adopt(NUMPY, "cpu", given, name)
     if NUMPY.spec(values, name).nbytes and not dtype.is_float:
         if values.dtype.kind == "f":

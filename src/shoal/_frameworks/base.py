@@ -9,11 +9,10 @@ from shoal._core.algorithm import Algorithm, DeviceFacts, choose
 from shoal._core.dtypes import INT64, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
+from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._frameworks.memory import Buffer
 
 Specs = tuple[Spec | None, ...]
-
-PROBLEMS_KEPT = 1024  # by each cache of what was worked out for a problem
 
 
 class Framework(ABC):

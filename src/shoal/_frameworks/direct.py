@@ -73,7 +73,7 @@ class Direct(Framework):
         return self._derived(functools.partial(self._cast, dtype=dtype), array)
 
     def _cast(self, array: Array, dtype: DType) -> Array:
-        return super().cast(array, dtype)
+        return super().cast(self.aligned(array), dtype)
 
     def is_bare(self, array: Array) -> bool:
         plain = self.mode() is not None and type(array) in self.plain_types

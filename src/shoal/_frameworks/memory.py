@@ -9,6 +9,7 @@ import numpy as np
 
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
+from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._core.strides import unless_dense
 
 # Whether two strided arrays meet is a hard problem. After this many steps they are taken to.
@@ -81,7 +82,7 @@ def _overlap(first: Buffer, second: Buffer) -> bool:
         return True
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def _reach(spec: Spec) -> tuple[int, int]:
     """The range of bytes that an array lies in, from its first element."""
     if not spec.nbytes:

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import DType, parse_dtype
+from shoal._core.dtypes import DType, array_dtype
 from shoal._core.primitive import Array, Spec
 from shoal._frameworks.direct import Direct
 from shoal._frameworks.memory import Buffer, laid_out
-
-_parse_dtype = functools.cache(parse_dtype)
 
 
 @functools.cache
@@ -25,7 +23,7 @@ class _NumPy(Direct):
     plain_types = (np.ndarray,)
 
     def spec(self, array: Array, argument: str) -> Spec:
-        return Spec(array.shape, _parse_dtype(array.dtype, argument))
+        return Spec(array.shape, array_dtype(array.dtype, argument))
 
     def device(self, array: Array) -> str:
         return "cpu"

@@ -12,7 +12,8 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from shoal._core.bundle import Bundle
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
-from shoal._frameworks.base import PROBLEMS_KEPT, prepare
+from shoal._core.sizes import PROBLEMS_KEPT
+from shoal._frameworks.base import prepare
 from shoal._frameworks.direct import BY_PLAIN_TYPE, Direct
 from shoal._frameworks.recording import RECORDING, Recording, Replay
 from shoal._frameworks.step import step_for

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shoal._core.primitive import Array, Primitive
-from shoal._core.sizes import WORKSPACE_ALIGNMENT
+from shoal._core.sizes import PROBLEMS_KEPT, WORKSPACE_ALIGNMENT
 from shoal._devices import DEVICES
-from shoal._frameworks.base import PROBLEMS_KEPT, Specs, prepare
+from shoal._frameworks.base import Specs, prepare
 
 if TYPE_CHECKING:
     from shoal._frameworks.direct import Direct

@@ -8,7 +8,7 @@ import jax
 from jax.experimental.buffer_callback import buffer_callback
 
 from shoal._core.algorithm import Runner
-from shoal._core.dtypes import parse_dtype
+from shoal._core.dtypes import array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import Application, Array, Spec
@@ -18,11 +18,9 @@ from shoal._devices import DEVICES
 from shoal._frameworks.base import Specs, prepare
 from shoal._frameworks.foreign import dlpack_address
 
-_parse_dtype = functools.cache(parse_dtype)
-
 
 def spec_of(array: Array, argument: str = "an input") -> Spec:
-    return Spec(array.shape, _parse_dtype(array.dtype, argument))
+    return Spec(array.shape, array_dtype(array.dtype, argument))
 
 
 def specs_of(inputs: Sequence[Array]) -> Specs:

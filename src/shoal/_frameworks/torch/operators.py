@@ -14,6 +14,7 @@ import torch
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Application, Array, Primitive, named
+from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._frameworks.torch import calls
 from shoal._frameworks.torch.tensors import TENSORS
 
@@ -61,7 +62,7 @@ def _params(text: str, sizes: Sequence[int]) -> Any:
     return _decoded(json.loads(text), sizes)
 
 
-_known_params = functools.lru_cache(maxsize=1024)(_params)
+_known_params = functools.lru_cache(maxsize=PROBLEMS_KEPT)(_params)
 
 
 def _register(primitive: Primitive) -> Any:

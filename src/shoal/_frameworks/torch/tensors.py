@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from shoal._core.dtypes import DTYPES, DType, parse_dtype
+from shoal._core.dtypes import DTYPES, DType, array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Spec
+from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._core.strides import unless_dense
 from shoal._cpu.pages import MIN_HUGE_BYTES, prefer_huge_pages
 from shoal._frameworks.direct import Direct
@@ -17,7 +18,6 @@ from shoal._frameworks.memory import Buffer
 from shoal._frameworks.recording import spoil
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
-_parse_dtype = functools.cache(parse_dtype)
 _torch_device = functools.cache(torch.device)
 
 
@@ -28,12 +28,12 @@ def _device_name(device: torch.device) -> str:
     return "cpu" if device.type == "cpu" else str(device)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def _spec(shape: torch.Size, dtype: torch.dtype, argument: str) -> Spec:
-    return Spec(tuple(shape), _parse_dtype(dtype, argument))
+    return Spec(tuple(shape), array_dtype(dtype, argument))
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def _strided(spec: Spec, strides: tuple[int, ...]) -> Spec:
     return Spec(spec.shape, spec.dtype, unless_dense(spec.shape, strides))
 
@@ -137,7 +137,7 @@ class Tensors(Direct):
         return 0 if array.is_neg() else address
 
     def _cast(self, array: Array, dtype: DType) -> Array:
-        return array.to(_TO_TORCH[dtype])
+        return self.aligned(array).to(_TO_TORCH[dtype])
 
     def copy(self, array: Array) -> Array:
         return array.clone(memory_format=torch.contiguous_format)

@@ -204,7 +204,7 @@ def histogramdd(
     binning.check_dimensions(count, "sample")
     _check_weights(framework, weights, shape[:1])
     common = functools.reduce(promoted, (spec.dtype for spec in specs))
-    samples = [framework.cast(framework.aligned(each), common) for each in samples]
+    samples = [framework.cast(each, common) for each in samples]
     if shape[1:] == (1,):
         samples = [samples[0][:, 0]]
 

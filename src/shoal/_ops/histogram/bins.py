@@ -109,7 +109,7 @@ def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
     framework, (_, edges) = unify_exactly(names, sample, given)
     if len(shape := framework.spec(edges, name).shape) != 1:
         raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
-    wide = framework.cast(framework.aligned(edges), FLOAT64)
+    wide = framework.cast(edges, FLOAT64)
     edges = framework.copy(wide) if wide is given else wide
     if not framework_of(given):
         _check_order(NUMPY, np.asarray(given, float), name)

@@ -11,7 +11,7 @@ from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, Settings, module
 from shoal._ops.scatter.params import Scatter
-from shoal._ops.segment.cuda.layout import computed_as
+from shoal._ops.segment.cuda.layout import accumulator_of, computed_as
 
 _ATOMIC, _CELLS = module("atomic.cuh"), module("cells.cuh")
 
@@ -30,7 +30,7 @@ class AtomicScatter(Algorithm):
         wide, mean, updates = widened(value), op == "mean", updates._replace(dtype=value)
         # A maximum cannot tell which of two tied zeros came first.
         self.deterministic = not value.is_float
-        self.accumulator = wide if value.is_float else table.dtype
+        self.accumulator = accumulator_of(table.dtype)
         counts = Spec(table.shape, UINT32 if index.shape[axis] < 2**32 - 1 else UINT64)
         self._widened = wide is not value
         self._counts = round_up(Spec(table.shape, wide).nbytes * self._widened, WORKSPACE_ALIGNMENT)

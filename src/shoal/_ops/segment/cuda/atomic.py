@@ -10,6 +10,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import (
+    accumulator_of,
     computed_as,
     lay_out,
     widest_vector,
@@ -51,7 +52,7 @@ class AtomicReduce(Algorithm):
         op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
         index, wide = terms.counter(segments), widened(data.dtype)
         positions, extremum = params.index_dtype is not None, op in ("max", "min")
-        self.accumulator = wide if data.dtype.is_float else data.dtype
+        self.accumulator = accumulator_of(data.dtype)
         # Without positions, an extremum cannot tell which of two tied zeros came first.
         self.deterministic = positions or not data.dtype.is_float
 

@@ -3,7 +3,7 @@
 from math import gcd
 from typing import NamedTuple
 
-from shoal._core.dtypes import DTYPES, DType
+from shoal._core.dtypes import DTYPES, DType, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
@@ -41,6 +41,11 @@ def widest_vector(spec: Spec, most_elements: int) -> int:
 def computed_as(dtype: DType, op: str) -> DType:
     """Signed sums and products have the bits of unsigned ones, whose wrapping C++ defines."""
     return DTYPES[f"u{dtype.name}"] if dtype.kind == "int" and op in ("sum", "prod") else dtype
+
+
+def accumulator_of(dtype: DType) -> DType:
+    """As a plan reports it. Integers wrap as their own type does, whatever holds them."""
+    return widened(dtype) if dtype.is_float else dtype
 
 
 def interleaved(

@@ -10,7 +10,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
-from shoal._ops.segment.cuda.layout import computed_as
+from shoal._ops.segment.cuda.layout import accumulator_of, computed_as
 from shoal._ops.segment.cuda.strips import Strips, carry_rows, cut, share_of
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import Order
@@ -69,7 +69,7 @@ class SortedReduce(Algorithm):
         layout, strip_rows, _, shared_bytes = strips
         settings = _settings(params, terms, self._grouping, index, strips)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
-        self.accumulator = widened(data.dtype) if data.dtype.is_float else data.dtype
+        self.accumulator = accumulator_of(data.dtype)
 
         kernel = Kernel(_MODULE, "reduce_rows", settings)
         share = share_of(strips, rows, segments, params.order == "offsets")
