@@ -1,7 +1,7 @@
 // Numbers the runs of equal items in one pass, and then describes each run.
 //
 // A warp flags the starts among its items by ballots, of which each lane keeps one. A tile learns
-// how many runs came before it by looking back at the counts of earlier tiles, many at a time.
+// how many runs came before it by looking back at the counts of earlier tiles, 32 at a time.
 // Elements wait in shared memory meanwhile, which holds more of them than registers would.
 #include "order.cuh"
 #include "scan.cuh"
@@ -55,20 +55,12 @@ __forceinline__ Word look_back(Word* progress, Index tile, Word count) {
   const int lane = threadIdx.x % kWarp;
   if (lane == 0) store_fresh(progress + tile, kInTile<Word> | count);
   Word earlier = 0;
-  uint32 complete = 0;
-  for (Index other = tile - 1 - lane; !complete; other -= kLookBacks * kWarp) {
-    Word seen[kLookBacks];
-#pragma unroll
-    for (int i = 0; i < kLookBacks; ++i) {
-      seen[i] = other < i * kWarp ? kThroughTile<Word> : load_fresh(progress + other - i * kWarp);
-    }
-#pragma unroll
-    for (int i = 0; i < kLookBacks; ++i) {
-      if (complete) break;
-      while (seen[i] == 0) seen[i] = load_fresh(progress + other - i * kWarp);
-      complete = __ballot_sync(kWholeWarp, seen[i] >= kThroughTile<Word>);
-      earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen[i] % kInTile<Word>);
-    }
+  for (Index other = tile - 1 - lane;; other -= kWarp) {
+    Word seen = other < 0 ? kThroughTile<Word> : 0;
+    while (seen == 0) seen = load_fresh(progress + other);
+    const uint32 complete = __ballot_sync(kWholeWarp, seen >= kThroughTile<Word>);
+    earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen % kInTile<Word>);
+    if (complete) break;
   }
   if (lane == 0) store_fresh(progress + tile, kThroughTile<Word> | (earlier + count));
   return earlier;

@@ -25,7 +25,6 @@ class _Settings(NamedTuple):
     rows: bool
     threads: int
     items: int
-    look_backs: int
 
 
 def looping_blocks(facts: DeviceFacts, most_work: int) -> int:
@@ -43,8 +42,7 @@ def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
     if width != 1 or length < tuning.LONG_RUN_TILES_LENGTH:
         items = tuning.LEAST_RUN_ITEMS
-    settings = _Settings(*types, width != 1, tuning.THREADS, items, tuning.LOOK_BACKS)
-    return Kernel(_MODULE, name, settings)
+    return Kernel(_MODULE, name, _Settings(*types, width != 1, tuning.THREADS, items))
 
 
 def _keys(params: Unique, x: Spec) -> Rows:

@@ -6,8 +6,6 @@ THREADS = 256
 RUN_BYTES_PER_THREAD = 128
 LEAST_RUN_ITEMS = 4
 LONG_RUN_TILES_LENGTH = 2**19
-# The earlier tiles that each lane looks at in one round trip, which bounds the rate of tiles.
-LOOK_BACKS = 4
 # Of the kernels that loop over a number of results that only the device knows.
 BLOCKS_PER_MULTIPROCESSOR = 8
 
