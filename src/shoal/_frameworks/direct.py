@@ -70,10 +70,10 @@ class Direct(Framework):
         return array if self.is_dense(array) else self._derived(self.densified, array)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return self._derived(functools.partial(self._cast, dtype=dtype), array)
+        return self._derived(lambda x: self._cast(self.aligned(x), dtype), array)
 
     def _cast(self, array: Array, dtype: DType) -> Array:
-        return super().cast(self.aligned(array), dtype)
+        return super().cast(array, dtype)
 
     def is_bare(self, array: Array) -> bool:
         plain = self.mode() is not None and type(array) in self.plain_types

@@ -137,7 +137,7 @@ class Tensors(Direct):
         return 0 if array.is_neg() else address
 
     def _cast(self, array: Array, dtype: DType) -> Array:
-        return self.aligned(array).to(_TO_TORCH[dtype])
+        return array.to(_TO_TORCH[dtype])
 
     def copy(self, array: Array) -> Array:
         return array.clone(memory_format=torch.contiguous_format)
