@@ -1,5 +1,6 @@
 """Workloads that time a statement in a fresh process."""
 
+import compileall
 import functools
 import os
 import statistics
@@ -9,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import shoal
 from benchmarks.machine import Machine
 from benchmarks.workload import Outcome, Result, Target
 
@@ -61,6 +63,7 @@ def first_calls(name: str, setup: str, statement: str, device: str) -> list[Star
 
 @functools.cache
 def _run(program: str, processes: int) -> list[float]:
+    compileall.compile_dir(shoal.__path__[0], quiet=1)  # as pip does when it installs
     command = [sys.executable, "-c", program]
     with tempfile.TemporaryDirectory() as folder:
         # NVRTC has a disk cache of its own, which would warm a cold start.
