@@ -11,7 +11,6 @@ import pytest
 
 import shoal
 from shoal._cpu import jit, pages, threads
-from shoal._frameworks import base
 from shoal._ops.segment.cpu import reductions
 from tests.checks import assert_matches
 from tests.processes import SMALL_CALL, python
@@ -105,9 +104,8 @@ def test_scalars_that_share_a_vector_keep_their_order(by_offsets, longest):
 def test_a_processor_without_masks(monkeypatch, tmp_path, request):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("shoal._cpu.partial.has_feature", lambda name: False)
-    for cache in jit._load, base.prepare:
-        cache.cache_clear()
-        request.addfinalizer(cache.cache_clear)
+    jit._load.cache_clear()
+    request.addfinalizer(jit._load.cache_clear)
     for width in range(17, 33):
         data = np.random.default_rng(width).integers(0, 99, (4, width), np.uint8)
         sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2)

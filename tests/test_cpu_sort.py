@@ -9,7 +9,6 @@ import pytest
 
 import shoal
 from shoal._cpu import jit, threads
-from shoal._frameworks import base
 from shoal._ops.sort.cpu import algorithms, tuning
 from shoal._ops.unique.cpu import tuning as unique_tuning
 
@@ -22,14 +21,11 @@ SHARED, HASHED = 5000, 1000
 
 
 @pytest.fixture(autouse=True)
-def small_thresholds(monkeypatch):
+def small_thresholds(retune):
     """Lets short rows reach every path, and every thread."""
-    monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
-    monkeypatch.setattr(tuning, "MIN_SHARED_LENGTH", SHARED)
-    monkeypatch.setattr(unique_tuning, "MIN_HASHED_PART", HASHED)
-    base.prepare.cache_clear()
-    yield
-    base.prepare.cache_clear()
+    retune(threads, BYTES_PER_THREAD=1)
+    retune(tuning, MIN_SHARED_LENGTH=SHARED)
+    retune(unique_tuning, MIN_HASHED_PART=HASHED)
 
 
 def patterns(dtype, length):
