@@ -1,6 +1,7 @@
 """What is particular to the CPU back end: its threads, its cache and its 16-bit floats."""
 
 import mmap
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import shoal
 from shoal._cpu import jit, pages, threads
@@ -146,20 +148,65 @@ def test_ranges_partition_the_work_among_at_most_the_threads_allowed(count):
     assert len({thread for _, thread in calls}) <= count
 
 
-def test_an_interrupt_waits_for_the_threads_that_use_the_buffers():
-    started, finished = threading.Event(), threading.Event()
+def on_two_threads(pooled, calling=lambda: None):
+    """Run the first function on a thread of the pool, and the second on this one meanwhile."""
+    started = threading.Event()
 
     def kernel(first, last):
         if first:
-            started.wait(60)
-            raise KeyboardInterrupt
-        started.set()
-        finished.wait(0.1)
-        finished.set()
+            assert started.wait(60)
+            calling()
+        else:
+            started.set()
+            pooled()
 
-    with shoal.options(threads=2), pytest.raises(KeyboardInterrupt):
+    with shoal.options(threads=2):
         threads.parallel(kernel, 2, 1 << 40)
-    assert finished.is_set()
+
+
+@pytest.mark.parametrize("interrupts", [1, 3])
+def test_interrupts_wait_for_the_threads_that_use_the_buffers(interrupts, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    waiting, left, early = threading.Event(), threading.Event(), []
+
+    def interrupt():
+        waiting.wait(60)
+        for _ in range(interrupts):
+            if not left.wait(0.05):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        early.append(left.wait(0.05))
+
+    with pytest.raises(KeyboardInterrupt):
+        on_two_threads(interrupt, waiting.set)
+    left.set()
+    assert early == [False]
+
+
+@pytest.mark.parametrize("error", [MemoryError, SystemExit])
+def test_work_that_fails_in_the_pool_is_raised_and_not_repeated(error):
+    """Some of it may have been added to a table already."""
+    failures = [error]
+
+    def fail():
+        if failures:
+            raise failures.pop()
+
+    with pytest.raises(error):
+        on_two_threads(fail)
+    on_two_threads(fail)
+
+
+def test_the_pool_keeps_or_flushes_subnormals_as_its_caller_does():
+    least, flushed = 5e-324, []
+    for flushes in False, True, False:
+        if not torch.set_flush_denormal(flushes):
+            pytest.skip("this processor cannot flush them")
+        try:
+            on_two_threads(lambda: flushed.append(least + least == 0))
+        finally:
+            torch.set_flush_denormal(False)
+    assert flushed == [False, True, False]
 
 
 def test_forked_child_starts_its_own_pool():

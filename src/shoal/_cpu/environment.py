@@ -2,23 +2,29 @@
 
 import contextlib
 import ctypes
+import os
 from collections.abc import Iterator
 
-_C = ctypes.CDLL(None)
-_MOST_BYTES = 64  # of a fenv_t
+# These calls are too short to repay releasing the GIL.
+_C = ctypes.PyDLL("ucrtbase" if os.name == "nt" else None)
+_Environment = ctypes.c_char * 64  # no fenv_t is larger
 
 
 def current() -> bytes:
-    environment = ctypes.create_string_buffer(_MOST_BYTES)
+    environment = _Environment()
     _C.fegetenv(environment)
     return environment.raw
+
+
+def adopt(environment: bytes) -> None:
+    _C.fesetenv(environment)
 
 
 @contextlib.contextmanager
 def using(environment: bytes) -> Iterator[None]:
     before = current()
-    _C.fesetenv(environment)
+    adopt(environment)
     try:
         yield
     finally:
-        _C.fesetenv(before)
+        adopt(before)

@@ -9,8 +9,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 
 from shoal._core.options import current_options
+from shoal._cpu import environment
 
 # The least memory traffic that repays waking a thread. Lower starts sooner and gains less.
 BYTES_PER_THREAD = 1 << 20
@@ -26,37 +28,49 @@ def parallel(kernel: Callable[..., object], size: int, traffic: int, *args: int)
     if count < 2 or (count := min(count, current_options().threads)) < 2:
         kernel(0, size, *args)
         return
-    tasks = [
-        _Task(functools.partial(kernel, size * part // count, size * (part + 1) // count, *args))
-        for part in range(count)
-    ]
+    arithmetic, ends = environment.current(), [size * part // count for part in range(count + 1)]
+    tasks = [_Task(functools.partial(kernel, *span, *args), arithmetic) for span in pairwise(ends)]
     try:
-        # No thread starts once the interpreter is exiting. The caller then does all of it.
-        with contextlib.suppress(RuntimeError):
-            _pool().offer(tasks[:-1])
+        _pool().offer(tasks[:-1])
         for task in reversed(tasks):
             task.finish()
     except BaseException:
-        # The buffers may be freed as soon as an interrupt leaves this frame.
-        for task in tasks:
-            task.abandon()
+        # The buffers may be freed as soon as this frame is left, so further interrupts must wait.
+        while tasks:
+            with contextlib.suppress(KeyboardInterrupt):
+                tasks[-1].abandon()
+                tasks.pop()
         raise
 
 
 class _Task:
     """Work that is done once, by whichever thread reaches it first."""
 
-    def __init__(self, work: Callable[[], object]) -> None:
-        self._work = work
+    def __init__(self, work: Callable[[], object], arithmetic: bytes) -> None:
+        self._work, self._arithmetic = work, arithmetic
         self._lock = threading.Lock()
         self._pending = True
+        self._error: BaseException | None = None
 
     def finish(self) -> None:
-        """Do the work, or wait for the thread that is doing it."""
+        """Do the work, or wait for the thread that is doing it and raise what that raised."""
         with self._lock:
             if self._pending:
-                self._work()
                 self._pending = False
+                self._work()
+        if self._error:
+            raise self._error
+
+    def take_over(self) -> None:
+        """Do the work for its caller, and in that thread's floating-point environment."""
+        with self._lock:
+            if self._pending:
+                self._pending = False
+                try:
+                    environment.adopt(self._arithmetic)
+                    self._work()
+                except BaseException as error:
+                    self._error = error
 
     def abandon(self) -> None:
         """Wait for the work if it has started, and otherwise keep it from starting."""
@@ -68,23 +82,25 @@ class _Pool:
     """Threads that start as they are needed. An executor's futures would take longer than this."""
 
     def __init__(self) -> None:
-        from queue import SimpleQueue
+        from queue import SimpleQueue  # which would slow the import of shoal
 
         self._tasks: SimpleQueue[_Task] = SimpleQueue()
         self._size, self._most = 0, os.cpu_count() or 1
 
     def offer(self, tasks: list[_Task]) -> None:
         while self._size < min(len(tasks), self._most):
-            threading.Thread(target=self._serve, name="shoal", daemon=True).start()
-            self._size += 1
+            try:
+                threading.Thread(target=self._serve, name="shoal", daemon=True).start()
+            except RuntimeError:  # the interpreter is exiting, or the system has no more threads
+                tasks = tasks[: self._size]
+            else:
+                self._size += 1
         for task in tasks:
             self._tasks.put(task)
 
     def _serve(self) -> None:
         while True:
-            # A task that fails stays pending, so its caller repeats it and sees the error.
-            with contextlib.suppress(Exception):
-                self._tasks.get().finish()
+            self._tasks.get().take_over()
 
 
 _pool = functools.cache(_Pool)
