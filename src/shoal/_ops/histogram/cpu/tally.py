@@ -1,6 +1,6 @@
 """The CPU kernel that adds samples to their cells."""
 
-from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
+from shoal._core.dtypes import FLOAT64, INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._cpu.compiler import Source, kernel
 from shoal._cpu.floats import as_doubles
 from shoal._cpu.intrinsics import (
@@ -21,6 +21,7 @@ from shoal._cpu.lanes import (
     lane_sum,
     load,
     repeat,
+    store,
     true_lanes,
 )
 from shoal._cpu.pointers import Pointer
@@ -42,6 +43,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     block, as_longs = stack_array(INT32, BLOCK), converter(INT64)
     totals_at, peaks_at = pointer_to(total), pointer_to(INT64)
     places, far_cells = stack_array(INT64, BLOCK), MIN_FAR_TABLE_BYTES // total.size
+    new_doubles = stack_array(FLOAT64, LANES)
 
     @kernel(samples=index or INT32, weights=weight or INT32)
     def add(
@@ -65,7 +67,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     ) -> None:
         # `found` has the cells of the samples [origin, ready), which may span many short rows.
         found, origin, ready = block(), 0, 0
-        listed = places()
+        listed, doubles = places(), new_doubles()
         for task in range(first, last):
             owner, row, part = task % owners, task // owners % rows, task // owners // rows
             low, high = cells * owner // owners, cells * (owner + 1) // owners
@@ -108,8 +110,10 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
                         else:
                             table[here[0]] += LANES
                     else:
+                        if weighted:
+                            store(doubles, LANES, as_doubles(load(amounts, LANES, LANES)))
                         for lane in range(LANES):
-                            table[here[lane]] += amounts[lane] if weighted else 1
+                            table[here[lane]] += doubles[lane] if weighted else 1
                     at += LANES
                 begin = end
             if peaked:
