@@ -30,7 +30,7 @@ MAX_SPARE_BYTES = 1 << 26
 # and if it is always made, so that sums have the same bits with any number of threads.
 MIN_LOAD, MIN_FIXED_LOAD = 2, 16
 # A range of cells that has its own thread. Smaller ones gain less than reading again costs.
-MIN_OWNED_CELLS = 1 << 15
+MIN_OWNED_CELLS = 1 << 18
 
 
 def candidates(params: Histogram, sample: Spec, weights: Spec | None) -> Iterator[Algorithm]:
