@@ -28,7 +28,8 @@ from shoal._ops.segment.params import Op
 # of a segment. It is used up to this mean size of a segment, and this width.
 MAX_SCAN_ROWS = 32
 MAX_SCAN_LANES = 8
-MAX_SCAN_SCALARS = 6  # the mean size, where rows can share a vector instead
+# The mean size if rows can share a vector instead, or if each takes a division of that width.
+MAX_SLOW_SCAN_ROWS = 6
 
 
 def fold_chunks(
@@ -45,7 +46,8 @@ def fold_chunks(
     located, (lanes, exact, _) = position is not None, fit
     shared = shares_vectors(op, recipe, lanes)
     scans = lanes <= MAX_SCAN_LANES and (shared or not offsets)
-    scan_rows = MAX_SCAN_SCALARS if shared else MAX_SCAN_ROWS
+    slow = shared or (op == "mean" and lanes == MAX_SCAN_LANES)
+    scan_rows = MAX_SLOW_SCAN_ROWS if slow else MAX_SCAN_ROWS
     segment_of, reaches, extent = boundaries = by_offsets() if offsets else by_ids()
     if recipe.is_scattered:
         reduce_run = run_in_blocks(op, recipe, accumulator, position, extent, fit)
