@@ -96,13 +96,19 @@ def _of_bits(instruction: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return instruction(builder, args[0])
 
-        return types.int64(types.int64), emit
+        bits = value if isinstance(value, LanesType) else types.int64
+        return bits(bits), emit
 
     return count
 
 
-# Of the 64 bits of an integer.
-bit_count = _of_bits(lambda builder, bits: builder.ctpop(bits))
+def _ones(builder: Any, bits: Any) -> Any:
+    lanes = f"v{bits.type.count}" if isinstance(bits.type, ir.VectorType) else ""
+    return call_llvm(builder, f"llvm.ctpop.{lanes}i64", bits.type, bits)
+
+
+# Of the 64 bits of an integer. `bit_count` also takes int64 lanes.
+bit_count = _of_bits(_ones)
 leading_zeros = _of_bits(lambda builder, bits: builder.ctlz(bits, cgutils.false_bit))
 trailing_zeros = _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))
 

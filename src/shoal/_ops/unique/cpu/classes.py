@@ -15,11 +15,10 @@ from shoal._cpu.intrinsics import (
     leading_zeros,
     lesser,
     prefetch,
-    select,
     trailing_zeros,
 )
 from shoal._cpu.keys import key_at, keys_of
-from shoal._cpu.lanes import load, repeat, store, true_lanes
+from shoal._cpu.lanes import lane_numbers, load, repeat, store, true_lanes
 from shoal._cpu.pointers import Pointer
 from shoal._ops.unique.cpu.tuning import GROUP
 
@@ -101,13 +100,14 @@ def write_classes(value: DType, position: DType, index: DType, rows: bool) -> So
         for group in range(groups * begin // parts, groups * end // parts):
             start, bits = group * GROUP, tails[group]
             held, label = lesser(GROUP, count - start), number
-            if address_of(inverse) and not bits | address_of(order):
-                store(inverse + start, held, repeat(number, GROUP))
+            if address_of(inverse) and not address_of(order):
+                earlier = (repeat(1, GROUP) << lane_numbers(GROUP)) - 1
+                store(inverse + start, held, bit_count(earlier & bits) + number)
             elif address_of(inverse):
-                for at in range(start, start + select(address_of(order) != 0, held, 0)):
+                for at in range(start, start + held):
                     prefetch(inverse + order[at], 1)
                 for lane in range(held):
-                    inverse[order[start + lane] if address_of(order) else start + lane] = label
+                    inverse[order[start + lane]] = label
                     label += bits >> lane & 1
             if (bits == -1) & (head == start) & copies & (number < size):
                 store(values + number, size - number, load(items + start, GROUP, GROUP))
