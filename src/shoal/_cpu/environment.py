@@ -2,22 +2,21 @@
 
 import contextlib
 import ctypes
-import os
 from collections.abc import Iterator
 
-# These calls are too short to repay releasing the GIL.
-_C = ctypes.PyDLL("ucrtbase" if os.name == "nt" else None)
+from shoal._cpu.libc import LIBC
+
 _Environment = ctypes.c_char * 64  # no fenv_t is larger
 
 
 def current() -> bytes:
     environment = _Environment()
-    _C.fegetenv(environment)
+    LIBC.fegetenv(environment)
     return environment.raw
 
 
 def adopt(environment: bytes) -> None:
-    _C.fesetenv(environment)
+    LIBC.fesetenv(environment)
 
 
 @contextlib.contextmanager

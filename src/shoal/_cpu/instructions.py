@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-_WORD = ir.IntType(32)
+INT, LONG = ir.IntType(32), ir.IntType(64)
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -17,9 +17,9 @@ def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 def shuffle(builder: Any, left: Any, right: Any, lanes: Sequence[int]) -> Any:
     """The `lanes` of `left` followed by `right`."""
-    return builder.shuffle_vector(left, right, ir.VectorType(_WORD, len(lanes))(list(lanes)))
+    return builder.shuffle_vector(left, right, ir.VectorType(INT, len(lanes))(list(lanes)))
 
 
 def splat(builder: Any, scalar: Any, count: int) -> Any:
-    first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _WORD(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, count)(None))
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT, count)(None))

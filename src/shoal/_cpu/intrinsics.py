@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -10,12 +11,12 @@ from numba.core import cgutils
 from shoal._core.dtypes import DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.elements import bits_of
-from shoal._cpu.instructions import call_llvm
+from shoal._cpu.instructions import LONG, call_llvm
 from shoal._cpu.lanes import LanesType, convert, repeat, store
 from shoal._cpu.pointers import Pointer, PointerType, intrinsic
 from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
 
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # its fraction, as an int64
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # its fraction, which hashes multiply by
 
 
 @intrinsic
@@ -136,7 +137,7 @@ def address_of(typing: Any, pointer: Any) -> Any:
     """`pointer` as an int64, which is 0 for an operand that is absent."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(args[0], ir.IntType(64))
+        return builder.ptrtoint(args[0], LONG)
 
     return types.int64(pointer), emit
 
@@ -196,8 +197,8 @@ def _prefetch(builder: Any, pointer: Any, index: Any) -> None:
 @inline
 def scrambled(lanes: Any, limit: int) -> Any:
     """A hash of each int64 lane, below `limit` and below 2^31. Regular patterns spread evenly."""
-    mixed = lanes * _GOLDEN_RATIO
-    mixed = (mixed ^ (mixed >> 32 & 0xFFFFFFFF)) * _GOLDEN_RATIO
+    mixed = lanes * GOLDEN_RATIO
+    mixed = (mixed ^ (mixed >> 32 & 0xFFFFFFFF)) * GOLDEN_RATIO
     return (mixed >> 33 & 0x7FFFFFFF) * lesser(limit, 1 << 31) >> 31
 
 

@@ -20,12 +20,10 @@ from numba.extending import lower_builtin, models, register_model
 
 from shoal._core.dtypes import DType
 from shoal._cpu import halves
-from shoal._cpu.instructions import call_llvm, shuffle, splat
+from shoal._cpu.instructions import INT, LONG, call_llvm, shuffle, splat
 from shoal._cpu.jit import has_feature
 from shoal._cpu.partial import load_part, store_part
 from shoal._cpu.pointers import declare, intrinsic
-
-_WORD, _LONG = ir.IntType(32), ir.IntType(64)
 
 
 class LanesType(types.Type):  # type: ignore[misc]
@@ -78,10 +76,10 @@ def converter(dtype: DType) -> Callable[[Any], Any]:
 
 def permute(builder: Any, vector: Any, order: Any) -> Any:
     """The lanes of `vector` that `order` names. LLVM misses the one instruction that does this."""
-    if vector.type == ir.VectorType(_LONG, 8) and has_feature("avx512f"):
+    if vector.type == ir.VectorType(LONG, 8) and has_feature("avx512f"):
         return call_llvm(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
-    if vector.type == ir.VectorType(_LONG, 4) and has_feature("avx2"):
-        words = ir.VectorType(_WORD, 8)  # each lane moves as two of these
+    if vector.type == ir.VectorType(LONG, 4) and has_feature("avx2"):
+        words = ir.VectorType(INT, 8)  # each lane moves as two of these
         order = builder.bitcast(order, words)
         lows = shuffle(builder, order, order, [0, 0, 2, 2, 4, 4, 6, 6])
         pairs = builder.add(builder.add(lows, lows), words([0, 1] * 4))
@@ -90,7 +88,7 @@ def permute(builder: Any, vector: Any, order: Any) -> Any:
         )
         return builder.bitcast(moved, vector.type)
     permuted = vector
-    for lane in map(_WORD, range(vector.type.count)):
+    for lane in map(INT, range(vector.type.count)):
         chosen = builder.extract_element(vector, builder.extract_element(order, lane))
         permuted = builder.insert_element(permuted, chosen, lane)
     return permuted
@@ -113,7 +111,7 @@ def lane_numbers(typing: Any, lanes: Any) -> Any:
     count = lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return ir.VectorType(_LONG, count)(list(range(count)))
+        return ir.VectorType(LONG, count)(list(range(count)))
 
     return LanesType(types.int64, count)(lanes), emit
 
@@ -173,7 +171,7 @@ def true_lanes(typing: Any, condition: Any) -> Any:
     """An int64 with a bit for each lane, from the lowest, that is set where `condition` holds."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.count)), _LONG)
+        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.count)), LONG)
 
     return types.int64(condition), emit
 
@@ -188,7 +186,7 @@ def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
             while half := total.type.count // 2:
                 sides = [shuffle(builder, total, total, range(at, at + half)) for at in (0, half)]
                 total = combine(builder, value.scalar, *sides)
-            return builder.extract_element(total, _WORD(0))
+            return builder.extract_element(total, INT(0))
 
         return value.scalar(value), emit
 
@@ -218,7 +216,7 @@ least_lane, greatest_lane = (_across_lanes(functools.partial(_pick, symbol)) for
 
 def _whole_or_part(builder: Any, count: Any, vector: Any) -> Any:
     """A branch that spares a whole vector the work of a part."""
-    return builder.if_else(builder.icmp_signed(">=", count, _LONG(vector.count)))
+    return builder.if_else(builder.icmp_signed(">=", count, LONG(vector.count)))
 
 
 def _declare(operation: Any, result: Any) -> None:

@@ -7,6 +7,8 @@ than most kernels take to fill it.
 import ctypes
 import mmap
 
+from shoal._cpu.libc import LIBC
+
 # A smaller array seldom holds a whole huge page.
 MIN_HUGE_BYTES = 1 << 22
 
@@ -19,4 +21,4 @@ def prefer_huge_pages(address: int, size: int) -> None:
         skipped = -address % mmap.PAGESIZE
         length = (size - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
         start = ctypes.c_void_p(address + skipped)
-        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(length), _ADVICE)
+        LIBC.madvise(start, ctypes.c_size_t(length), _ADVICE)

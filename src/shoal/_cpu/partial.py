@@ -8,17 +8,15 @@ from typing import Any
 
 from llvmlite import ir
 
-from shoal._cpu.instructions import call_llvm, shuffle, splat
+from shoal._cpu.instructions import INT, call_llvm, shuffle, splat
 from shoal._cpu.jit import has_feature
-
-_WORD = ir.IntType(32)
 
 
 def load_part(builder: Any, start: Any, count: Any, vector: Any, size: int) -> Any:
     """A `vector` of `count` elements of `size` bytes, and then zeros."""
     if _has_masks(vector, size, stores=False):
         address = builder.bitcast(start, vector.as_pointer())
-        operands = address, _WORD(size), _mask(builder, count, vector), vector(None)
+        operands = address, INT(size), _mask(builder, count, vector), vector(None)
         return call_llvm(builder, f"llvm.masked.load.{_suffix(vector)}", vector, *operands)
     count, tail = _not_negative(builder, count), ir.VectorType(vector.element, 1)(None)
     while (lanes := tail.type.count) < vector.count:
@@ -36,7 +34,7 @@ def store_part(builder: Any, start: Any, count: Any, value: Any, size: int) -> N
     """Write `count` elements of `size` bytes."""
     if _has_masks(value.type, size, stores=True):
         address = builder.bitcast(start, value.type.as_pointer())
-        operands = value, address, _WORD(size), _mask(builder, count, value.type)
+        operands = value, address, INT(size), _mask(builder, count, value.type)
         call_llvm(builder, f"llvm.masked.store.{_suffix(value.type)}", ir.VoidType(), *operands)
         return
     count = _not_negative(builder, count)
@@ -73,7 +71,7 @@ def _piece_at(builder: Any, start: Any, count: Any, piece: Any) -> Any:
 
 
 def _mask(builder: Any, count: Any, vector: Any) -> Any:
-    limit = splat(builder, builder.trunc(count, _WORD), vector.count)
+    limit = splat(builder, builder.trunc(count, INT), vector.count)
     return builder.icmp_signed("<", limit.type(list(range(vector.count))), limit)
 
 

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from shoal._cpu.compiler import inline
+from shoal._cpu.instructions import LONG
 from shoal._cpu.intrinsics import bit_count, lesser
 from shoal._cpu.lanes import LanesType, load, repeat, store, true_lanes
 from shoal._cpu.pointers import Pointer, intrinsic
@@ -16,7 +17,7 @@ SIEVE_LANES = 8
 
 def passing_first(builder: Any, flags: Any, lanes: int) -> Any:
     """The int64 numbers of the `lanes`: those with a bit in `flags`, and then the rest."""
-    order, long = ir.VectorType(ir.IntType(8), lanes), ir.IntType(64)
+    order = ir.VectorType(ir.IntType(8), lanes)
     if (table := builder.module.globals.get(name := f"orders{lanes}")) is None:
         orders = [
             order(sorted(range(lanes), key=lambda lane: ~bits >> lane & 1))
@@ -25,9 +26,8 @@ def passing_first(builder: Any, flags: Any, lanes: int) -> Any:
         table = cgutils.global_constant(
             builder.module, name, ir.ArrayType(order, len(orders))(orders)
         )
-    return builder.zext(
-        builder.load(builder.gep(table, [long(0), flags])), ir.VectorType(long, lanes)
-    )
+    chosen = builder.load(builder.gep(table, [LONG(0), flags]))
+    return builder.zext(chosen, ir.VectorType(LONG, lanes))
 
 
 @intrinsic

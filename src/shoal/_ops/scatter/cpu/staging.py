@@ -11,6 +11,7 @@ import numpy as np
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
 from shoal._cpu.intrinsics import (
+    GOLDEN_RATIO,
     as_bits,
     fill_range,
     leading_zeros,
@@ -24,8 +25,6 @@ from shoal._cpu.pointers import Pointer
 from shoal._ops.scatter.cpu.records import Steps
 from shoal._ops.scatter.cpu.tuning import BUCKETS_PER_UPDATE, PREFETCH_RUNS
 from shoal._ops.scatter.cpu.walk import steps_at, walk_at
-
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 def label_cells(index: DType, rows: bool) -> Source:
@@ -84,8 +83,8 @@ def _cell_named(places: Pointer, steps: Steps, row: int, at: int, extent: int) -
 
 @inline
 def _hash(cell: int, shift: int) -> Any:
-    mixed = np.uint64(cell) * _GOLDEN_RATIO
-    return np.int64((mixed ^ mixed >> np.uint64(32)) * _GOLDEN_RATIO >> np.uint64(shift))
+    mixed = np.uint64(cell) * GOLDEN_RATIO
+    return np.int64((mixed ^ mixed >> np.uint64(32)) * GOLDEN_RATIO >> np.uint64(shift))
 
 
 def copy_cells(

@@ -18,7 +18,7 @@ from shoal._ops.segment.params import Op
 TILE_BYTES = 8192
 MIN_TILE_ROWS = 4
 # How far ahead loads start without tiles. Further hides more latency, and takes more cache.
-PREFETCH_BYTES = 1536
+LEAD_BYTES = 1536
 
 
 def run_in_registers(
@@ -38,7 +38,7 @@ def run_in_registers(
     located, mean, (lanes, _, tiled) = position is not None, op == "mean", fit
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
-    tile_elements, lead = TILE_BYTES // recipe.value.size, PREFETCH_BYTES // recipe.value.size
+    tile_elements, lead = TILE_BYTES // recipe.value.size, LEAD_BYTES // recipe.value.size
     read = reader(recipe, lanes).read
 
     @inline

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from shoal._cpu.compiler import inline
+from shoal._cpu.instructions import LONG
 from shoal._cpu.intrinsics import select
 from shoal._cpu.jit import has_feature
 from shoal._cpu.lanes import LanesType, convert, permute
@@ -21,8 +22,7 @@ _LANES = 8 if has_feature("avx512f") else 4  # the words of a register
 # A longer step hides more of the wait for where to read next, and leaves more to scalar code.
 STEP = 32
 
-_LONG = ir.IntType(64)
-_VECTOR = ir.VectorType(_LONG, _LANES)
+_VECTOR = ir.VectorType(LONG, _LANES)
 _WORDS = LanesType(types.int64, _LANES)
 
 
@@ -34,16 +34,16 @@ def _split_step(typing: Any, words: Any, source: Any, left: Any, right: Any, piv
         words, source, left, right, pivot = args
 
         def vector_at(index: Any, offset: int) -> Any:
-            address = builder.gep(words, [builder.add(index, _LONG(offset))])
+            address = builder.gep(words, [builder.add(index, LONG(offset))])
             return builder.bitcast(address, _VECTOR.as_pointer())
 
-        pivots, moved = convert(context, builder, pivot, types.int64, _WORDS), _LONG(0)
+        pivots, moved = convert(context, builder, pivot, types.int64, _WORDS), LONG(0)
         vectors = {
             at: builder.load(vector_at(source, at), align=8) for at in range(0, STEP, _LANES)
         }
         for at, vector in vectors.items():
             lesser = builder.icmp_signed("<=", vector, pivots)
-            flags = builder.zext(builder.bitcast(lesser, ir.IntType(_LANES)), _LONG)
+            flags = builder.zext(builder.bitcast(lesser, ir.IntType(_LANES)), LONG)
             order = passing_first(builder, flags, _LANES)
             permuted = permute(builder, vector, order)
             builder.store(permuted, vector_at(builder.add(left, moved), 0), align=8)
