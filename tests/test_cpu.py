@@ -38,7 +38,7 @@ def skewed_problem(width, rows=100_000, segments=5000):
     return rng.uniform(0.999, 1.001, (rows, width)), np.sort(ids), segments
 
 
-@pytest.mark.parametrize("width", [1, 3, 33])
+@pytest.mark.parametrize("width", [1, 3, 20, 33])
 @pytest.mark.parametrize("name", ["segment_sum", "segment_prod", "unsorted_segment_sum"])
 def test_same_bits_for_any_number_of_threads(name, width, monkeypatch):
     monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
@@ -64,7 +64,7 @@ def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
     assert indices.T.tolist() == [rows] * width
 
 
-@pytest.mark.parametrize("width", [1, 3, 16])
+@pytest.mark.parametrize("width", [1, 3, 16, 19])
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("owned", [False, True])
 def test_narrow_rows_meet_in_order_however_they_are_shared(backend, owned, op, width, retune):

@@ -22,6 +22,8 @@ MIN_CHUNK_ELEMENTS = 1 << 15
 # Unsorted rows up to this width are cut into parts with private tables. Wider ones repay the
 # alternative, in which every thread reads all the ids to find the rows of its own segments.
 MAX_NARROW_WIDTH = 16
+# So are rows of up to twice that, if segments have this many. With fewer, the tables cost more.
+MIN_WIDE_ROWS_PER_SEGMENT = 16
 # More parts feed more threads, but each has a table to clear and to merge. A byte counts them.
 MAX_PARTS = 16
 MIN_PART_ROWS = 1 << 17
@@ -58,11 +60,13 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
     part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
     # A power of two, to share out evenly.
     most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS)
+    crowded = rows >= MIN_WIDE_ROWS_PER_SEGMENT * params.num_segments
+    parted = narrow or (crowded and width <= 2 * MAX_NARROW_WIDTH)
     for totals in dict.fromkeys((problem.result or working_type(data.dtype), accumulator)):
         in_place = totals is (problem.result or data.dtype)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
-        owned = not narrow or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
+        owned = not parted or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
         for parts in dict.fromkeys((1 if owned else most_parts, 1)):
             algorithm = UnsortedReduce(problem, totals, parts, owned)
             algorithm.deterministic = totals is accumulator
@@ -171,7 +175,8 @@ class UnsortedReduce(Reduction):
         self._table_traffic = cells * (accumulator.size + found)
         self._traffic += self._table_traffic
 
-        (result, total, position), fit = self._types, fit_of(width, MAX_NARROW_WIDTH)
+        result, total, position = self._types
+        fit = fit_of(width, MAX_NARROW_WIDTH) if owned else fit_of(width)
         variant = op, self._recipe, total, position, problem.ids.dtype, tally, fit
         self._sizes: tuple[int, ...] = rows, width
         if owned:
