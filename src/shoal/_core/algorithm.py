@@ -57,7 +57,7 @@ class Algorithm(ABC):
     def planned_bytes(self) -> int:
         return max(each.workspace_bytes for each in (self, *self.alternatives))
 
-    def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
+    def check(self, *operands: int) -> None:  # noqa: B027
         """Raise if the contents of the inputs make `run` raise. Writes nothing."""
 
     @abstractmethod

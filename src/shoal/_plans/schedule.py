@@ -82,7 +82,7 @@ class Schedule:
         """Raise what the contents of the inputs would make `run` raise."""
         at = self._addresses(addresses, 0)
         for algorithm, operands in self._steps:
-            algorithm.check(None, *(at[slot] for slot in operands))
+            algorithm.check(*(at[slot] for slot in operands))
 
     def load(self) -> None:
         """Load the kernels ahead of `run`, and those that other strides may choose."""

@@ -106,7 +106,7 @@ def _eager(*arrays: Array, what: Application, present: Present) -> Sequence[Arra
         _, algorithm = prepare(
             what.primitive, what.params, specs_of(inputs), cpu.facts, what.deterministic
         )
-        algorithm.check(None, *(0 if x is None else x.ctypes.data for x in hosted))
+        algorithm.check(*(0 if x is None else x.ctypes.data for x in hosted))
     with jax.disable_jit(False), jax.enable_x64(True):
         outputs: Sequence[Array] = _compiled(what, present, *arrays)
     return outputs

@@ -1,6 +1,5 @@
 """What the CPU algorithms share. They name their kernels, since importing one imports Numba."""
 
-from typing import Any
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
@@ -23,7 +22,7 @@ class Segmented(Algorithm):
         self._limits = (0, rows) if order == "offsets" else (-1, segments)
         self._first_decrease = kernel_in("ids.first_decrease", ids.dtype)
 
-    def check(self, queue: Any, *operands: int) -> None:
+    def check(self, *operands: int) -> None:
         if not is_ordered(self._order):
             return
         ids, ((size,), dtype, _) = operands[1], self._ids

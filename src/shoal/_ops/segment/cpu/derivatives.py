@@ -33,7 +33,7 @@ class SpreadRows(ByRow):
         self._spread = kernel_in("gather.spread_rows", value, self._index, position, self._mean)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         table, ids, positions, _, output = operands
         ids, counts = self._row_ids(workspace, ids), workspace + self._counts
         if self._mean:
@@ -56,7 +56,7 @@ class SpreadWeighted(ByRow):
         self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         table, ids, _, weights, output = operands
         ids, segments = self._row_ids(workspace, ids), self._segments
         feed = Feed(table, sources=ids, weights=weights, length=segments, heads=self._heads)
@@ -80,7 +80,7 @@ class DotRows(Segmented):
         self._dot = kernel_in("rows.dot_rows", recipe, ids.dtype, cellwise, fit)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         table, ids, data, sources, products = operands
         arrays = *self._feed._replace(data=data, sources=sources), ids, table, products
         parallel(self._dot, self._rows, self._traffic, *arrays, self._segments, self._width)
@@ -119,7 +119,7 @@ class SweptCofactors(ByRow):
         self._sweep = kernel_in("products.sweep_products", *variant)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         data, ids, *rest = operands
         scratch = [workspace + offset for offset in self._scratch]
         arrays = data, self._row_ids(workspace, ids), *rest, *scratch

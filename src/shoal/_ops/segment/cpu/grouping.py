@@ -57,10 +57,10 @@ class LabelRows(ByRow):
         super().__init__("sum", "offsets", offsets, params.num_rows, offsets.shape[0] - 1)
         self.accumulator = self._index
 
-    def check(self, queue: Any, *operands: int) -> None:
-        super().check(queue, 0, *operands)
+    def check(self, *operands: int) -> None:
+        super().check(0, *operands)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         offsets, ids = operands
         self._row_ids(ids, offsets)

@@ -88,7 +88,7 @@ class Reduction(Segmented):
         self._recipe = Recipe(value, None, source, weighting_of(data, weights), term)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         data, ids, sources, weights, table, positions = (*operands, 0)[:6]
         feed = Feed(data, 0, sources, weights, 0, 0, *self._feed_sizes)
         self.reduce(workspace, feed, ids, table, positions)

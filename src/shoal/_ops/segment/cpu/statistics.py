@@ -93,7 +93,7 @@ class LogSumExp(_Statistic):
         self._finish = kernel_in("summaries.finish_logsumexp", data.dtype)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         data, ids, table = operands
         feed, totals = self._reduce(workspace, data, self._row_ids(workspace, ids))
         arrays = feed.pivots, totals, table
@@ -114,7 +114,7 @@ class Variance(_Statistic):
         self._finish = kernel_in("summaries.finish_variance", data.dtype, root, counted)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         data, ids, table = operands
         ids, counts = self._row_ids(workspace, ids), workspace + self._counts
         _, squares = self._reduce(workspace, data, ids)
@@ -142,7 +142,7 @@ class NormaliseRows(_Statistic):
             self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
+        self.check(*operands)
         data, ids, weights, output = operands
         ids = self._row_ids(workspace, ids)
         feed, totals = self._reduce(workspace, data, ids, weights)
