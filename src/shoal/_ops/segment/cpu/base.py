@@ -1,6 +1,5 @@
 """What the CPU algorithms share. They name their kernels, since importing one imports Numba."""
 
-
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
