@@ -19,7 +19,7 @@ struct Args {
   Position* counts;
   Position* first;
   Label* starts;   // [size + 1], for counts and for rows
-  Word* progress;  // [tile]
+  Word* progress;  // [tile, kSpread], of which the first is used
   uint32* ticket;
   Value* column_values;
   int64 length;
@@ -53,16 +53,16 @@ __forceinline__ bool repeats_row(const Args& args, Index at) {
 // The sum of the counts of earlier tiles. One whole warp calls it.
 __forceinline__ Word look_back(Word* progress, Index tile, Word count) {
   const int lane = threadIdx.x % kWarp;
-  if (lane == 0) store_fresh(progress + tile, kInTile<Word> | count);
+  if (lane == 0) store_fresh(progress + tile * kSpread, kInTile<Word> | count);
   Word earlier = 0;
   for (Index other = tile - 1 - lane;; other -= kWarp) {
     Word seen = other < 0 ? kThroughTile<Word> : 0;
-    while (seen == 0) seen = load_fresh(progress + other);
+    while (seen == 0) seen = load_fresh(progress + other * kSpread);
     const uint32 complete = __ballot_sync(kWholeWarp, seen >= kThroughTile<Word>);
     earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen % kInTile<Word>);
     if (complete) break;
   }
-  if (lane == 0) store_fresh(progress + tile, kThroughTile<Word> | (earlier + count));
+  if (lane == 0) store_fresh(progress + tile * kSpread, kThroughTile<Word> | (earlier + count));
   return earlier;
 }
 

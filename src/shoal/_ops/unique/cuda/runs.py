@@ -25,6 +25,7 @@ class _Settings(NamedTuple):
     rows: bool
     threads: int
     items: int
+    spread: int
 
 
 def looping_blocks(facts: DeviceFacts, most_work: int) -> int:
@@ -42,7 +43,8 @@ def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
     if width != 1 or length < tuning.LONG_RUN_TILES_LENGTH:
         items = tuning.LEAST_RUN_ITEMS
-    return Kernel(_MODULE, name, _Settings(*types, width != 1, tuning.THREADS, items))
+    settings = _Settings(*types, width != 1, tuning.THREADS, items, tuning.PROGRESS_SPREAD)
+    return Kernel(_MODULE, name, settings)
 
 
 def _keys(params: Unique, x: Spec) -> Rows:
@@ -66,7 +68,7 @@ class Runs:
         starts = min(params.size, length) + 1 if params.counts or width != 1 else 0
         parts = {
             "starts": arena.take(starts * number.settings.label.size),
-            "progress": arena.take(tiles * number.settings.index_.size),
+            "progress": arena.take(tiles * tuning.PROGRESS_SPREAD * number.settings.index_.size),
             "ticket": arena.take(4),
         } | ({} if shortened is None else {"shortened": shortened})
         self._cleared = parts["progress"], arena.size - parts["progress"]
