@@ -146,3 +146,27 @@ def test_half_weights_do_not_overflow(backend):
 def test_a_range_of_a_few_subnormals_is_refused(backend):
     with refused(shoal.InvalidProblemError, "histogram", "range", "too narrow"):
         shoal.histogram(backend.array([0.0]), 10, (0, 1.3e-322))
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("length", [8, 2000])
+@pytest.mark.parametrize("wrong", [0.5, np.nan])
+def test_the_first_edge_out_of_order_is_named(backend, length, wrong):
+    edges = np.arange(length, dtype=float)
+    edges[[3, 6]] = wrong
+    with refused(shoal.InvalidProblemError, "histogram", f"{wrong} after 2.0, at position 3"):
+        shoal.histogram(backend.array([1], "float32"), backend.array(edges, "float32"))
+
+
+@pytest.mark.frameworks("torch")
+@pytest.mark.parametrize("gives_edges", [False, True])
+def test_edges_and_ranges_are_read_under_transforms(backend, gives_edges):
+    x = backend.array([0, 1, 3, 4], "float32")
+    bins = backend.array([0, 2, 4], "float32") if gives_edges else 2
+
+    def upper(weights):
+        return shoal.histogram(x, bins, weights=weights)[0][1]
+
+    assert func.grad(upper)(x).tolist() == [0, 0, 1, 1]
+    assert func.jvp(upper, (x,), (x,))[1].tolist() == 7
+    assert func.vmap(upper)(torch.stack([x, 2 * x])).tolist() == [7, 14]

@@ -19,6 +19,7 @@ from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
 
 MAX_DIMENSIONS = 32
+_FEW_EDGES = 512  # these are read faster than a framework compares them
 Range = tuple[float, float]
 
 
@@ -114,6 +115,8 @@ def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
     if not framework_of(given):
         _check_order(NUMPY, np.asarray(given, float), name)
     elif (values := framework.readable(edges)) is not None:
+        if framework is not NUMPY and len(values) <= _FEW_EDGES:
+            framework, values = NUMPY, np.array(values.tolist())
         _check_order(framework, values, name)
     return edges
 
