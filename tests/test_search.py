@@ -46,6 +46,13 @@ def test_check_indices_names_the_first_wild_entry_of_a_sorter(backend):
             shoal.searchsorted(table, table, sorter=[1, 3, -1])
 
 
+@pytest.mark.frameworks
+def test_a_list_has_the_type_that_numpy_gives_it(backend):
+    table = backend.array([1, 2**24, 2**25], "int32")
+    assert shoal.searchsorted(table, [2**63]).tolist() == [3]
+    assert shoal.searchsorted(table, [2**24 + 0.5]).tolist() == [2]
+
+
 def test_int32_is_refused_if_a_position_might_not_fit():
     with refused(shoal.InvalidProblemError, "searchsorted", "index_dtype", str(2**31)):
         shoal.searchsorted(np.broadcast_to(np.float32(0), 2**31), 0, index_dtype="int32")

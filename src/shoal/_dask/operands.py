@@ -11,7 +11,7 @@ from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array, Spec
 from shoal._dask.chunks import framework_for, library_of
-from shoal._frameworks import as_indices, unify_exactly
+from shoal._frameworks import as_indices, unify
 from shoal._ops.reading import size_for
 
 Chunks = tuple[tuple[Any, ...], ...]
@@ -51,7 +51,7 @@ def empty_like(array: Array, shape: Sequence[int], dtype: Any) -> Array:
 def adopt(given: Mapping[str, Any], indices: Collection[str] = ()) -> list[Array]:
     """The operands, which must be of one kind, with their lists as arrays of that kind."""
     samples = {name: sample_of(value) for name, value in given.items() if value is not None}
-    framework, arrays = unify_exactly(list(samples), *samples.values())
+    framework, arrays = unify(list(samples), *samples.values(), exactly=True)
     if framework.name not in ("NumPy", "CuPy"):
         raise UnsupportedError(
             f"the chunks are {framework.name} arrays; convert them to NumPy or CuPy with map_blocks"

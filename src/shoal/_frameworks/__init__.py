@@ -41,10 +41,13 @@ def _adapter(kind: type) -> Framework | None:
     return None
 
 
-def unify(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Array]]:
+def unify(
+    names: Sequence[str], *operands: Any, exactly: bool = False
+) -> tuple[Framework, Sequence[Array]]:
     """The one framework that the operands belong to, and the operands as its arrays.
 
-    Lists and scalars join the other operands on their device.
+    Lists and scalars join the other operands on their device. With `exactly` they get the types
+    that NumPy gives them, so that none is rounded.
     """
     framework: Framework = NUMPY
     device, first, literals = "cpu", None, False
@@ -65,19 +68,8 @@ def unify(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Arr
     if not literals:
         return framework, operands
     return framework, [
-        operand if framework_of(operand) else _adopt(framework, device, operand, name)
+        operand if framework_of(operand) else _adopt(framework, device, operand, name, exactly)
         for name, operand in zip(names, operands, strict=True)
-    ]
-
-
-def unify_exactly(names: Sequence[str], *operands: Any) -> tuple[Framework, Sequence[Array]]:
-    """`unify`, with lists and scalars in the types that NumPy gives them, so none is rounded."""
-    framework, arrays = unify(names, *operands)
-    if arrays is operands:
-        return framework, arrays
-    return framework, [
-        array if array is given else _like(framework, array, _adopt(NUMPY, "cpu", given, name))
-        for name, array, given in zip(names, arrays, operands, strict=True)
     ]
 
 
@@ -93,20 +85,16 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
         if not dtype.is_float and promoted(found, dtype) is not dtype:
             raise UnsupportedError(f"{name} has type {found}, which {dtype} does not hold; cast it")
         return array if found is dtype else framework.cast(array, dtype)
-    values = _adopt(NUMPY, "cpu", given, name)
+    values = _adopt(NUMPY, "cpu", given, name, True)
     if NUMPY.spec(values, name).nbytes and not dtype.is_float:
         if values.dtype.kind == "f":
             raise UnsupportedError(f"{name} has type {values.dtype}, which {dtype} does not hold")
         for extreme in (values.min(), values.max()):
             scalar_bits(extreme, dtype, f"a value in {name}")
-    return framework.cast(_like(framework, array, values), dtype)
+    return framework.cast(framework.adopt(values, framework.device(array)), dtype)
 
 
-def _like(framework: Framework, array: Array, values: np.ndarray) -> Array:
-    return framework.adopt(values, framework.device(array))
-
-
-def _adopt(framework: Framework, device: str, values: Any, argument: str) -> Array:
+def _adopt(framework: Framework, device: str, values: Any, argument: str, exactly: bool) -> Array:
     if not isinstance(values, _LITERALS):
         kind = type(values)
         chunked = hasattr(values, "__dask_graph__") and hasattr(values, "numblocks")
@@ -115,6 +103,6 @@ def _adopt(framework: Framework, device: str, values: Any, argument: str) -> Arr
             "it must be a NumPy, PyTorch, CuPy or JAX array, or a list"
         )
     try:
-        return framework.adopt(values, device)
+        return framework.adopt(np.asarray(values) if exactly else values, device)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InvalidProblemError(f"{argument} does not make an array: {error}") from error

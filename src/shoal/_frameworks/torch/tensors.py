@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from shoal._core.dtypes import DTYPES, DType, array_dtype
@@ -103,6 +104,8 @@ class Tensors(Direct):
         return self.densified(array) if array.data_ptr() % array.itemsize else array
 
     def adopt(self, values: Any, device: str) -> Array:
+        if isinstance(values, np.ndarray):
+            values = values.view(values.dtype.str)  # torch knows only one of NumPy's two uint64
         return torch.as_tensor(values, device=device)
 
     def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:

@@ -12,7 +12,7 @@ from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._core.symbolic import holds, same_shape
-from shoal._frameworks import as_indices, unify, unify_exactly
+from shoal._frameworks import as_indices, unify
 from shoal._frameworks.base import Framework
 from shoal._frameworks.remembered import remembered
 from shoal._ops.histogram import bins as binning
@@ -32,8 +32,8 @@ def _with_weights(
     names: list[str], samples: list[Any], weights: Array
 ) -> tuple[Framework, Sequence[Array], Array]:
     if weights is None:
-        return *unify_exactly(names, *samples), None
-    framework, (*arrays, weights) = unify_exactly([*names, "weights"], *samples, weights)
+        return *unify(names, *samples, exactly=True), None
+    framework, (*arrays, weights) = unify([*names, "weights"], *samples, weights, exactly=True)
     return framework, arrays, weights
 
 

@@ -10,7 +10,7 @@ from shoal._core.dtypes import FLOAT64, INT32_MAX
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
-from shoal._frameworks import framework_of, unify_exactly
+from shoal._frameworks import framework_of, unify
 from shoal._frameworks.base import Framework
 from shoal._frameworks.numpy import ADAPTER as NUMPY
 from shoal._ops.histogram.params import Dimension
@@ -107,7 +107,7 @@ def finite(found: Range, name: str) -> Range:
 def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
     """A float64 copy. Its order is checked unless tracing or graph capture forbids reading it."""
     name = names[1]
-    framework, (_, edges) = unify_exactly(names, sample, given)
+    framework, (_, edges) = unify(names, sample, given, exactly=True)
     if len(shape := framework.spec(edges, name).shape) != 1:
         raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
     wide = framework.cast(edges, FLOAT64)

@@ -7,7 +7,7 @@ from shoal._core.errors import InvalidProblemError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
-from shoal._frameworks import as_indices, unify_exactly
+from shoal._frameworks import as_indices, unify
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.search.params import Search
@@ -48,7 +48,7 @@ def searchsorted(
     if not isinstance(side, str) or side not in ("left", "right"):
         raise InvalidProblemError(f"side is {side!r}; it must be 'left' or 'right'")
     given = (sorted_seq, values) if sorter is None else (sorted_seq, values, sorter)
-    framework, (table, queries, *rest) = unify_exactly(_NAMES[: len(given)], *given)
+    framework, (table, queries, *rest) = unify(_NAMES[: len(given)], *given, exactly=True)
     table_spec, sorter_spec = framework.spec(table, "sorted_seq"), None
     check_rank(table_spec.shape, "sorted_seq")
     length = table_spec.shape[-1]
