@@ -37,7 +37,9 @@ class OwnedScatter(Algorithm):
         self._launch = lines.launch(kernel, slots, include_self=include_self)
 
         # Where it saves only a copy, the table must be large or the whole job small.
-        sizable = lines.length <= tuning.OWNED_UPDATES_PER_PLACE * lines.extent
+        quick = op == "sum" and wide.size == 4
+        most = tuning.OWNED_SUMMANDS_PER_PLACE if quick else tuning.OWNED_UPDATES_PER_PLACE
+        sizable = lines.length <= most * lines.extent
         saves = counted or wide is not value or sizable or updates.nbytes <= tuning.OWNED_BYTES
         busy = lines.tiles >= facts.multiprocessors
         brief = (lines.length + lines.extent) * lines.block_lines <= tuning.OWNED_BRIEF_ELEMENTS

@@ -38,6 +38,7 @@ SORTED_ROWS_PER_PLACE = 4
 OWNED_PLACES_PER_UPDATE = 8
 OWNED_BRIEF_ELEMENTS = 2**15
 # It waits for its part of the table. With more updates than this for each place, and more bytes of
-# them than this, copying the table first is faster.
-OWNED_UPDATES_PER_PLACE = 2
+# them than this, copying the table first is faster: soonest for sums of 32-bit numbers.
+OWNED_UPDATES_PER_PLACE = 8
+OWNED_SUMMANDS_PER_PLACE = 3
 OWNED_BYTES = 2**25
