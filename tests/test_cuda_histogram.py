@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal._devices import DEVICES
 from shoal._ops.histogram.cuda import tuning
+from shoal._ops.histogram.params import Dimension, Histogram
+from shoal._ops.histogram.primitives import HISTOGRAM
+from tests.launches import h100, launches, spec
 
 pytestmark = pytest.mark.backends("emulator", "cuda")
 
@@ -63,3 +67,30 @@ def test_each_way_of_sharing_out_rows(backend, weighted, rows, length, bins):
         with shoal.options(deterministic=deterministic):
             hist, _ = shoal.histogram(**given, bins=bins, range=(0, bins), axis=1)
         np.testing.assert_array_equal(backend.numpy(hist), expected)
+
+
+@pytest.mark.parametrize(
+    ("length", "bins", "passes"),
+    [(2**26, 2**21, 1), (2**26, 2**24, 5), (2**20, 2**24, 1), (2**30, 2**28, 1)],
+)
+def test_only_a_dense_table_a_few_times_the_cache_takes_passes(length, bins, passes):
+    params, ids = Histogram((Dimension(bins),), integers=True), spec("int32", length)
+    assert len(launches(h100(), HISTOGRAM, params, ids, None, None)) == passes
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("rows", "ordered"), [(1, 0), (1, 40_000), (2, 0), (2, 80_000)])
+def test_a_table_counted_in_passes(backend, weighted, rows, ordered, retune):
+    rng, bins, facts = np.random.default_rng(rows), 60_001, DEVICES[backend.device].facts
+    retune(tuning, PASS_CACHE_SHARE=3 * rows * bins / facts.cache_bytes)
+    every = np.tile(np.arange(-1, bins + 1), (rows, 1))
+    ids = rng.permuted(np.hstack([every, rng.zipf(1.3, (rows, 9000)) * 7919 % bins]), axis=1)
+    ids[:, :ordered].sort()
+    weights = rng.integers(-9, 9, ids.shape).astype("float32") if weighted else np.ones(ids.shape)
+    expected = [np.bincount(a + 1, w)[1:] for a, w in zip(ids, weights, strict=True)]
+    given = backend.arrays({"x": np.float32(ids + 0.5), "weights": weights if weighted else None})
+    hist, _ = shoal.histogram(**given, bins=bins, range=(0, bins), axis=1)
+    np.testing.assert_array_equal(backend.numpy(hist), np.array(expected)[:, :-1])
+    first = given["weights"][0] if weighted else None
+    counts = shoal.bincount(backend.array(ids[0], "int32"), first, minlength=bins)
+    np.testing.assert_array_equal(backend.numpy(counts), expected[0])

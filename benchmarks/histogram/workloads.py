@@ -66,7 +66,7 @@ def _shapes(total: int) -> Iterator[Counting]:
     yield _points(total // 4, 256, 3)
     yield _points(total // 8, 4, 8)
     yield _ids(total, 1000, dtype="int64")
-    yield _ids(total, M, spread="uniform")
+    yield from (_ids(total, bins, spread="uniform") for bins in (M, 16 * M))
     yield _ids(total, 16 * M)
 
 

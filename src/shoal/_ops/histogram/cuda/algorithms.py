@@ -11,7 +11,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.cuda.binning import binning_of, linspace_words
-from shoal._ops.histogram.cuda.parts import parts_for
+from shoal._ops.histogram.cuda.parts import parts_for, passes_for
 from shoal._ops.histogram.params import Dimension, Histogram, points_of, split
 from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
 from shoal._ops.segment.cuda.terms import Terms
@@ -43,7 +43,7 @@ class _Settings(NamedTuple):
 
 
 class _Binned(Algorithm):
-    """One pass over the samples. With a `label` type it writes their cells; otherwise it counts."""
+    """Reads the samples. With a `label` type it writes their cells; otherwise it counts."""
 
     def __init__(
         self,
@@ -55,7 +55,8 @@ class _Binned(Algorithm):
     ) -> None:
         ((sample, *_), _, weights), cells = split(params, inputs), params.cells
         *batch, length = points_of(params, sample.shape)
-        self._params, self._rows, self._launch = params, prod(batch), None
+        self._params, self._rows = params, prod(batch)
+        self._launches: list[Launch] = []
         self.accumulator = total = FLOAT64 if weights else params.count_dtype
         self._output_bytes = self._rows * cells * total.size
         count = len(params.dimensions)
@@ -103,14 +104,22 @@ class _Binned(Algorithm):
         }
         blocks = ceil_div(self._rows, parts.block_rows) * parts.parts
         shared_bytes = binning.tree_bytes + parts.shared_bytes(cells, slot_bytes)
-        self._launch = Launch(kernel, blocks, fields, None, shared_bytes)
+        passes = 1
+        if not (label or self.is_whole):
+            tables = min(self._rows, facts.multiprocessors * settings.resident_blocks)
+            read = count * sample.dtype.size + (weights.dtype.size if weights else 0)
+            passes = passes_for(facts, tables, length, cells, total.size, read)
+        for at in range(passes):
+            first, end = at * cells // passes, (at + 1) * cells // passes
+            fields |= {"first_cell": first, "pass_cells": end - first}
+            self._launches.append(Launch(kernel, blocks, fields, None, shared_bytes))
 
     def _bin(self, queue: Queue, operands: tuple[int, ...], **written: int) -> None:
         if self._params.peak:
             queue.clear(operands[-1], self._rows * INT64.size, byte=0xFF)
             written["peak"] = operands[-1]
-        if self._launch:
-            queue.launch(self._launch, 0, dict(zip(self._names, operands, strict=False)) | written)
+        for launch in self._launches:
+            queue.launch(launch, 0, dict(zip(self._names, operands, strict=False)) | written)
 
 
 class AtomicCounts(_Binned):

@@ -29,6 +29,8 @@ struct Args {
   int64 tree_bytes;
   int64 slots;
   int64 replicas;    // of each slot
+  int64 first_cell;  // of those that a pass counts
+  int64 pass_cells;
   int64 row_labels;  // how far the labels of a row are from those of the one before
   int64 dimensions[320];
 };

@@ -60,3 +60,13 @@ def parts_for(
         tuning.SAMPLED_SLOTS, part // tuning.SAMPLES_PER_SLOT, room // (slot_bytes + _TAG_BYTES)
     )
     return parts._replace(slots=slots)
+
+
+def passes_for(
+    facts: DeviceFacts, tables: int, length: int, cells: int, cell_bytes: int, sample_bytes: int
+) -> int:
+    """How often the samples are read, if blocks add to this many `tables` at a time."""
+    room = int(facts.cache_bytes * tuning.PASS_CACHE_SHARE)
+    passes = ceil_div(tables * cells * cell_bytes, room)
+    dense = 0 < cells <= tuning.PASS_CELLS_PER_SAMPLE * length
+    return passes if dense and passes * sample_bytes <= tuning.PASS_SAMPLE_BYTES else 1

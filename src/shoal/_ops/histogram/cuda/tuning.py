@@ -23,6 +23,12 @@ SAMPLES_PER_REPLICA = 16
 # More slots for sampled cells catch more popular ones, and take longer to set up.
 SAMPLED_SLOTS = 4096
 SAMPLES_PER_SLOT = 8
+# An atomic that misses the cache takes four times as long. So tables are counted in passes that
+# each fill this share of it, if they have at most this many cells for each sample, and the passes
+# read at most this many bytes of each in all.
+PASS_CACHE_SHARE = 0.6
+PASS_CELLS_PER_SAMPLE = 2
+PASS_SAMPLE_BYTES = 48
 # A block takes short rows until it has this many batches, or their tables take this much memory.
 SHORT_ROW_BATCHES = 2
 SHORT_ROW_BYTES = 96 * 1024
