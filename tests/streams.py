@@ -1,10 +1,21 @@
 """A second stream on a real GPU."""
 
 import contextlib
+import gc
 
 import torch
 
 BUSY_CYCLES = 50_000_000  # long enough for a launch on another stream to overtake
+
+
+@contextlib.contextmanager
+def uncollected():
+    """A capture fails if the collector meanwhile frees a graph that an earlier test left."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class SideStream:
@@ -28,6 +39,7 @@ class SideStream:
         with torch.cuda.stream(torch.cuda.ExternalStream(self.handle)):
             torch.cuda._sleep(BUSY_CYCLES)
 
+    @uncollected()
     def capture(self, work):
         """What `work` returned under capture, and a function that replays it."""
         torch.cuda.synchronize()

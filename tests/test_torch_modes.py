@@ -7,6 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 import shoal
 from tests.checks import as_tuple, assert_matches, refused
+from tests.streams import uncollected
 from tests.table import derivatives, samples
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
@@ -89,7 +90,7 @@ def test_a_graph_replays_both_passes(backend, sample, point):
 
     with torch.cuda.stream(side := torch.cuda.Stream()):
         both()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
+    with uncollected(), torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
         result, gradient = both()
     with torch.no_grad():
         x.copy_(point.x)
