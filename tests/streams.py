@@ -9,7 +9,7 @@ BUSY_CYCLES = 50_000_000  # long enough for a launch on another stream to overta
 
 
 @contextlib.contextmanager
-def uncollected():
+def _uncollected():
     """A capture fails if the collector meanwhile frees a graph that an earlier test left."""
     gc.disable()
     try:
@@ -39,7 +39,7 @@ class SideStream:
         with torch.cuda.stream(torch.cuda.ExternalStream(self.handle)):
             torch.cuda._sleep(BUSY_CYCLES)
 
-    @uncollected()
+    @_uncollected()
     def capture(self, work):
         """What `work` returned under capture, and a function that replays it."""
         torch.cuda.synchronize()

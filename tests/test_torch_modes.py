@@ -7,7 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 import shoal
 from tests.checks import as_tuple, assert_matches, refused
-from tests.streams import uncollected
+from tests.streams import SideStream
 from tests.table import derivatives, samples
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
@@ -88,14 +88,13 @@ def test_a_graph_replays_both_passes(backend, sample, point):
         result = point.call(x)
         return result, *torch.autograd.grad(as_tuple(result)[0], x, upstream)
 
-    with torch.cuda.stream(side := torch.cuda.Stream()):
+    with (side := SideStream(backend)).current():
         both()
-    with uncollected(), torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
-        result, gradient = both()
+    (result, gradient), replay = side.capture(both)
     with torch.no_grad():
         x.copy_(point.x)
         upstream.copy_(backend.array(cotangent))
-    graph.replay()
+    replay()
     assert_matches(backend, result, point.operation, point.arguments)
     point.assert_rounded(gradient, point.vjp(cotangent, **point.arguments))
 
