@@ -85,7 +85,7 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
         if not dtype.is_float and promoted(found, dtype) is not dtype:
             raise UnsupportedError(f"{name} has type {found}, which {dtype} does not hold; cast it")
         return array if found is dtype else framework.cast(array, dtype)
-    values = _adopt(NUMPY, "cpu", given, name, True)
+    values = _adopt(NUMPY, "cpu", given, name)
     if NUMPY.spec(values, name).nbytes and not dtype.is_float:
         if values.dtype.kind == "f":
             raise UnsupportedError(f"{name} has type {values.dtype}, which {dtype} does not hold")
@@ -94,7 +94,9 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
     return framework.cast(framework.adopt(values, framework.device(array)), dtype)
 
 
-def _adopt(framework: Framework, device: str, values: Any, argument: str, exactly: bool) -> Array:
+def _adopt(
+    framework: Framework, device: str, values: Any, argument: str, exactly: bool = False
+) -> Array:
     if not isinstance(values, _LITERALS):
         kind = type(values)
         chunked = hasattr(values, "__dask_graph__") and hasattr(values, "numblocks")
