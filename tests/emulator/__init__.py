@@ -26,7 +26,12 @@ KERNEL_FLAGS = (
 )
 RUNTIME_FLAGS = ("-O2", "-Wl,--no-as-needed", "-lubsan")
 FAULTS = {1: "threads disagree on a barrier", 2: "a write past the dynamic shared memory"}
+ASSERTION = 3
 one_launch_at_a_time = threading.Lock()
+
+
+class DeviceAssertionError(RuntimeError):
+    """A kernel's `require` failed. A GPU would report that at a later call."""
 
 
 def load(source, flags, key=None, mode=ctypes.RTLD_LOCAL):
@@ -87,4 +92,7 @@ class EmulatedGpu:
         with one_launch_at_a_time:
             entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]
             fault = runtime().launch(entry, args, blocks, threads, shared_bytes, next(self.seeds))
+            if fault == ASSERTION:
+                message = ctypes.CFUNCTYPE(ctypes.c_char_p)(("failed_assertion", runtime()))()
+                raise DeviceAssertionError(message.decode())
         assert not fault, f"{kernel.name}: {FAULTS[fault]}"

@@ -127,6 +127,10 @@ inline float32 __double2float_ru(float64 x) {
   return float32(x) < x ? __builtin_nextafterf(x, __builtin_inff()) : x;
 }
 
+inline void require(bool condition, const char* message) {
+  if (!condition) fail_assertion(message);
+}
+
 inline uint32 shared_address(const void* at) {
   return static_cast<const uint8*>(at) - dynamic_shared();
 }

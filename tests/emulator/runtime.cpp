@@ -18,8 +18,8 @@ namespace {
 
 constexpr int kWarp = 32, kMostThreads = 1024, kStackBytes = 256 << 10, kSharedBytes = 256 << 10;
 constexpr unsigned char kPoison = 0xA5;
-enum class State { ready, at_warp_barrier, at_block_barrier, done };
-enum Status { kSuccess, kDivergentBarrier, kSharedOverrun };
+enum class State { ready, at_warp_barrier, at_block_barrier, done, failed };
+enum Status { kSuccess, kDivergentBarrier, kSharedOverrun, kAssertion };
 
 struct Fibre {
   void* context[5];
@@ -32,6 +32,7 @@ Fibre fibres[kMostThreads];
 void* scheduler[5];
 void (*kernel)(const void*);
 const void* kernel_args;
+const char* assertion;
 bool votes, verdict;
 unsigned long long exchanged[kWarp];
 alignas(16) unsigned char shared[kSharedBytes];
@@ -77,6 +78,7 @@ bool run_warp(int first) {
     for (int lane = 0; lane < kWarp; ++lane) {
       const int thread = first + (lane ^ scramble);
       if (fibres[thread].state != State::done) resume(thread);
+      if (assertion) return false;
     }
     const int waiting = count(first, kWarp, State::at_warp_barrier);
     if (waiting < kWarp) return waiting == 0;
@@ -103,7 +105,7 @@ bool run_block(int threads) {
 // Gives up on the fibres that are stuck inside a kernel.
 Status abandon() {
   for (Fibre& fibre : fibres) fibre.started = false;
-  return kDivergentBarrier;
+  return assertion ? kAssertion : kDivergentBarrier;
 }
 
 }  // namespace
@@ -122,8 +124,16 @@ const unsigned long long* warp_exchange(unsigned long long value) {
 
 unsigned char* dynamic_shared() { return shared; }
 
+void fail_assertion(const char* message) {
+  assertion = message;
+  suspend(State::failed);
+}
+
+extern "C" const char* failed_assertion() { return assertion; }
+
 extern "C" int launch(void (*entry)(const void*), const void* args, int blocks, int threads,
                       int shared_bytes, unsigned seed) {
+  assertion = nullptr;
   kernel = entry;
   kernel_args = args;
   gridDim.x = blocks;

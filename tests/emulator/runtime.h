@@ -11,3 +11,5 @@ bool block_barrier(bool vote);
 // Waits for the warp. Gives what each of its lanes passed.
 const unsigned long long* warp_exchange(unsigned long long value);
 unsigned char* dynamic_shared();
+// Ends the launch, and never returns.
+void fail_assertion(const char* message);

@@ -41,6 +41,12 @@ __forceinline__ float64 magnitude(float64 x) { return fabs(x); }
 __forceinline__ int nearest_int(float32 x) { return __float2int_rn(x); }
 __forceinline__ int nearest_int(float64 x) { return __double2int_rn(x); }
 
+// A device assertion, for values that have no right answer. It prints `message` and stops the
+// kernel, and every later CUDA call of the process fails, so no program can miss it.
+__forceinline__ void require(bool condition, const char* message) {
+  if (!condition) __assertfail(message, "shoal", 0, "a kernel", sizeof(char));
+}
+
 // The block's dynamic shared memory.
 __forceinline__ uint8* dynamic_shared() {
   extern __shared__ Quad dynamic_quads[];
