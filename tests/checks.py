@@ -60,6 +60,7 @@ def assert_matches(backend, result, operation, arguments):
     expected = operation.reference(**arguments)
     assert isinstance(result, tuple) == isinstance(expected, tuple)
     for got, wanted in zip(as_tuple(result), as_tuple(expected), strict=True):
+        wanted = operation.typed(wanted, arguments, backend)
         assert_agrees(backend.numpy(got), wanted, operation)
         assert backend.is_contiguous(got)
 

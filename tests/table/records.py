@@ -37,6 +37,7 @@ class Operation:
         keeps_bits: Results are copies of inputs, so zeros and NaNs are compared bit for bit.
         arrays: Takes the arrays to compare out of a result.
         as_list: Gives the list that the function reads as it does an array.
+        typed: `(result, arguments, backend)` to the reference's result in that framework's type.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Operation:
     keeps_bits: bool = False
     arrays: Callable = lambda result: result
     as_list: Callable = np.ndarray.tolist
+    typed: Callable = lambda result, arguments, backend: result
 
     def __call__(self, **arguments):
         return self.arrays(getattr(shoal, self.name)(**with_groups(arguments)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceFacts, choose
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import PROBLEMS_KEPT
@@ -22,6 +22,11 @@ class Framework(ABC):
     @property
     def index_dtype(self) -> DType:
         return INT64
+
+    def total_dtype(self, dtype: DType) -> DType:
+        """The type to which a sum or a product of integers or bools widens."""
+        kind = "uint" if dtype.kind == "uint" else "int"
+        return DTYPES[f"{kind}{8 * max(dtype.size, self.index_dtype.size)}"]
 
     @abstractmethod
     def spec(self, array: Array, argument: str) -> Spec: ...
@@ -39,6 +44,11 @@ class Framework(ABC):
 
     @abstractmethod
     def empty(self, spec: Spec, device: str) -> Array: ...
+
+    def ones(self, spec: Spec, device: str) -> Array:
+        ones = self.empty(spec, device)
+        ones[...] = 1
+        return ones
 
     def aligned(self, array: Array) -> Array:
         """The array, or a copy if a GPU would fault on it in the framework's own operations."""

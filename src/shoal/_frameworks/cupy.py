@@ -88,6 +88,10 @@ class _CuPy(Direct):
 
         return allocate
 
+    def ones(self, spec: Spec, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return super().ones(spec, device)
+
     def empty_like(self, array: Array) -> Array:
         with array.device:
             return cupy.ndarray(array.shape, array.dtype)

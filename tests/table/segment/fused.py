@@ -30,11 +30,18 @@ def _weights(rng, op, shape, dtype):
         return inputs.values(rng, op, shape, dtype)
     if op == "prod":
         return inputs.values(rng, op, shape, dtype, longest=max(shape[0] // 2, 12))
+    if op == "mean":  # a sum of weights that nearly cancels would magnify every rounding
+        return rng.choice([0, 0.5, 1, 1.5, 2], shape).astype(dtype)
     return rng.choice([-2, -1, -0.5, 0, 0.5, 1, 1.5, 2], shape).astype(dtype)
 
 
-def sample(op, order, pattern, *types, rows="int64", weights=1, tags="", edit=None, **options):
-    """`rows` is a type and `weights` a rank, or None. With grouped ids, `rows` is grouped too."""
+def sample(
+    op, order, pattern, *types, rows="int64", weights=1, wide=None, tags="", edit=None, **options
+):
+    """`rows` is a type and `weights` a rank, or None. With grouped ids, `rows` is grouped too.
+
+    `wide` is the type of the weights, if it is not that of the data.
+    """
 
     def fuse(rng, arguments):
         if edit:
@@ -48,10 +55,10 @@ def sample(op, order, pattern, *types, rows="int64", weights=1, tags="", edit=No
         if weights and "calculus" in tags:
             arguments["weights"] = inputs.distinct(rng, data.shape[:weights])
         elif weights:
-            arguments["weights"] = _weights(rng, op, data.shape[:weights], data.dtype.name)
+            arguments["weights"] = _weights(rng, op, data.shape[:weights], wide or data.dtype.name)
 
     words = [f"rows={rows}"] * bool(rows) + [f"weights={weights}d"] * bool(weights)
-    fuse.__name__ = "-".join(words + ([edit.__name__] if edit else []))
+    fuse.__name__ = "-".join(words + [wide] * bool(wide) + ([edit.__name__] if edit else []))
     tags += " rounded" * (op in ("mean", "prod"))
     return samples.sample(op, order, pattern, *types, tags=tags, edit=fuse, **options)
 
@@ -106,6 +113,12 @@ SAMPLES = [
     sample("mean", "unsorted", "wild", "bfloat16", "int32", (33,), rows="uint8", tags="gradient"),
     sample("max", "sorted", "wild", "int8", "uint8", (3,), rows="int16", return_indices=True),
     sample("sum", "unsorted", "wild", "int64", "int32", rows="uint64"),
+    sample("sum", "sorted", "wild", "uint8", "int32", wide="int16"),
+    sample("sum", "sorted", "skew", "bfloat16", "int32", (64,), wide="float32", tags="gradient"),
+    sample("sum", "unsorted", "wild", rows=None, weights=2, wide="float64", tags="gradient"),
+    sample("mean", "offsets", "wild", "float16", row=(2, 2), weights=2, wide="float32"),
+    *(sample(op, "sorted", "wild", wide="float64", tags="gradient") for op in ("max", "prod")),
+    *(sample(op, "sorted", "wild", edit=samples.shuffled, tags="gradient") for op in OPS),
     sample("max", "unsorted", "wild", "bool", "int32", (3,), rows="int32", weights=None),
     *(
         sample(

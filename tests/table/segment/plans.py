@@ -13,7 +13,7 @@ def sample(op, order, backward, pattern, dtype="float32", ids="int64", width=4, 
     def build(rng):
         rows, longest, segments = inputs.segments(rng, pattern, order, ids)
         data = inputs.values(rng, op, (rows, width), dtype, longest)
-        output = function.reference(data, **segments)
+        output = function.reference(data, dtype=dtype, **segments)
         sizes = {"num_inputs": rows, "embedding_dim": width, "num_segments": len(output)}
         given = {"segment_ids": segments["segment_ids"]}
         if not backward or op not in ("sum", "mean"):

@@ -12,17 +12,18 @@ from tests.table.records import Derivative, Operation
 OPS = ("sum", "mean", "max", "min", "prod")
 
 
-def members_of(data, segment_ids=None, num_segments=None, offsets=None, **_):
+def members_of(data, segment_ids=None, num_segments=None, offsets=None, skipped=(), **_):
     """The number of segments, and the rows of each one that has any."""
     if offsets is not None:
         bounds = [min(max(bound, 0), len(data)) for bound in offsets.tolist()]
-        spans = enumerate(pairwise(bounds))
-        return len(bounds) - 1, {at: np.arange(*span) for at, span in spans if span[0] < span[1]}
+        num_segments, segment_ids = len(bounds) - 1, np.full(len(data), -1)
+        for segment, span in enumerate(pairwise(bounds)):
+            segment_ids[slice(*span)] = segment
     if num_segments is None:
         num_segments = max([-1, *segment_ids.tolist()]) + 1
     members = defaultdict(list)
     for row, segment in enumerate(segment_ids.tolist()):
-        if 0 <= segment < num_segments:
+        if 0 <= segment < num_segments and row not in skipped:
             members[segment].append(row)
     return num_segments, {segment: np.array(rows) for segment, rows in members.items()}
 
@@ -31,7 +32,12 @@ def _widened(data):
     return data.astype(float) if is_float(data.dtype) else data
 
 
-def _messages(data, rows=None, weights=None, **_):
+def _outside(data, rows):
+    """The positions in `rows` that name no row of `data`."""
+    return set() if rows is None else set(np.flatnonzero((rows < 0) | (rows >= len(data))).tolist())
+
+
+def _messages(data, rows=None, weights=None):
     """`data[rows] * weights`, with zeros for the rows outside `data`."""
     wide = _widened(data)
     if rows is None and weights is None:
@@ -41,22 +47,47 @@ def _messages(data, rows=None, weights=None, **_):
     messages = np.zeros((len(rows), *data.shape[1:]), wide.dtype)
     messages[inside] = wide[rows[inside]]
     if weights is not None:
-        messages.T[..., inside] *= _widened(weights[inside].astype(data.dtype)).T
+        messages.T[..., inside] *= weights[inside].astype(wide.dtype).T
     return messages
 
 
+def _result_type(op, data, weights):
+    if is_float(data.dtype) or (op in ("max", "min") and weights is None):
+        return data.dtype
+    return np.zeros(0, np.result_type(data, data if weights is None else weights)).sum().dtype
+
+
 @np.errstate(all="ignore")
-def reduce(op, data, fill_value=0, return_indices=False, index_dtype=None, **segments):
-    wide = _messages(data, **segments)
-    count, members = members_of(wide, **segments)
+def reduce(
+    op,
+    data,
+    rows=None,
+    weights=None,
+    dtype=None,
+    fill_value=0,
+    return_indices=False,
+    index_dtype=None,
+    **segments,
+):
+    dtype = dtype or _result_type(op, data, weights)
+    wide = _messages(data.astype(float if is_float(dtype) else dtype), rows, weights)
+    count, members = members_of(wide, skipped=_outside(data, rows), **segments)
     values = np.full((count, *data.shape[1:]), 1 if op == "prod" else fill_value, wide.dtype)
     indices = np.full(values.shape, len(wide), index_dtype or "int64")
-    for segment, rows in members.items():
-        values[segment] = np.asarray(getattr(wide[rows], op)(axis=0)).astype(wide.dtype)
+    for segment, own in members.items():
+        values[segment] = np.asarray(getattr(wide[own], op)(axis=0)).astype(wide.dtype)
+        if op == "mean" and weights is not None:
+            values[segment] = _over(wide[own].sum(0)[None], _widened(weights[own]).sum(0)[None])[0]
         if return_indices:
-            indices[segment] = rows[getattr(wide[rows], f"arg{op}")(axis=0)]
-    values = values.astype(data.dtype)
+            indices[segment] = own[getattr(wide[own], f"arg{op}")(axis=0)]
+    values = values.astype(dtype)
     return (values, indices) if return_indices else values
+
+
+@np.errstate(all="ignore")
+def _over(table, divisors):
+    """0 where the divisor, which may lack trailing axes, is 0."""
+    return np.where(divisors.T == 0, 0, table.T / divisors.T).T
 
 
 def _partials(op, block):
@@ -87,12 +118,26 @@ def push_forward(partials, tangent, data, **segments):
     return change
 
 
-def _vjp(op, by, cotangent, data, rows=None, weights=None, **segments):
-    messages = _messages(data, rows, weights)
-    gradient = pull_back(partial(_partials, op), cotangent, messages, **segments)
+def _mean_and_divisors(data, rows, weights, **segments):
+    """The weighted means and the sums of the weights, in float64."""
+    ones = np.ones((len(data), *weights.shape[1:]))
+    totals = [reduce("sum", x, rows, weights, "float64", **segments) for x in (data, ones)]
+    return _over(*totals), totals[1]
+
+
+@np.errstate(all="ignore")
+def _vjp(op, by, cotangent, data, rows=None, weights=None, dtype=None, **segments):
+    messages, skipped = _messages(data, rows, weights), _outside(data, rows)
+    kept = pull_back(np.ones_like, np.ones(cotangent.shape), messages, skipped=skipped, **segments)
+    factors = _messages(data, rows)
+    if op == "mean" and weights is not None:
+        mean, divisors = _mean_and_divisors(data, rows, weights, **segments)
+        op, cotangent = "sum", _over(_widened(cotangent), divisors)
+        factors = factors - pull_back(np.ones_like, mean, messages, **segments)
+    gradient = pull_back(partial(_partials, op), cotangent, messages, skipped=skipped, **segments)
     if by == "weights":
-        return (gradient * _messages(data, rows)).sum(tuple(range(weights.ndim, data.ndim)))
-    gradient = _messages(gradient, weights=weights)
+        return np.where(kept, gradient * factors, 0).sum(tuple(range(weights.ndim, data.ndim)))
+    gradient = np.where(kept, _messages(gradient, weights=weights), 0)
     return (
         gradient
         if rows is None
@@ -100,10 +145,22 @@ def _vjp(op, by, cotangent, data, rows=None, weights=None, **segments):
     )
 
 
-def _jvp(op, by, tangent, data, rows=None, weights=None, **segments):
+def _jvp(op, by, tangent, data, rows=None, weights=None, dtype=None, **segments):
     factors = {"data": data, "rows": rows, "weights": weights}
     changes, messages = _messages(**factors | {by: tangent}), _messages(**factors)
-    return push_forward(partial(_partials, op), changes, messages, **segments)
+    push = partial(push_forward, data=messages, skipped=_outside(data, rows), **segments)
+    if op != "mean" or weights is None:
+        return push(partial(_partials, op), changes)
+    mean, divisors = _mean_and_divisors(**factors, **segments)
+    if by == "weights":
+        changes -= _messages(pull_back(np.ones_like, mean, messages, **segments), weights=tangent)
+    return _over(push(np.ones_like, changes), divisors)
+
+
+def _typed(result, arguments, backend):
+    """PyTorch widens small unsigned integers to int64."""
+    widened = result.dtype == "uint64" and arguments["data"].dtype != "uint64"
+    return result.astype("int64") if widened and backend.framework == "torch" else result
 
 
 BY_NAME = {
@@ -115,6 +172,7 @@ BY_NAME = {
             by: Derivative(partial(_vjp, op, by), partial(_jvp, op, by))
             for by in ("data", "weights")
         },
+        typed=_typed,
     )
     for op in OPS
     for name in (f"segment_{op}", f"unsorted_segment_{op}")

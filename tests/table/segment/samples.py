@@ -20,9 +20,14 @@ def sample(
     tags="",
     edit=None,
     among=BY_NAME,
+    result=None,
     **options,
 ):
-    """`edit(rng, arguments)` changes the arguments in place; `options` are passed on."""
+    """`edit(rng, arguments)` changes the arguments in place; `options` are passed on.
+
+    `result` is the function's own `dtype`.
+    """
+    options |= {"dtype": result} if result else {}
 
     def build(rng):
         rows, longest, arguments = inputs.segments(rng, pattern, order, ids)
@@ -46,6 +51,10 @@ def distinct(rng, arguments):
     """No ties, and one zero."""
     arguments["data"] = inputs.distinct(rng, arguments["data"].shape)
     arguments["data"][1, 0] = 0
+
+
+def shuffled(rng, arguments):
+    arguments["segment_ids"] = rng.permutation(arguments["segment_ids"])
 
 
 def inferred(rng, arguments):
@@ -73,7 +82,11 @@ def _patterns():
     for op, order in product(("max", "min"), ORDERS):
         yield sample(op, order, "even", edit=specials, return_indices=True, index_dtype="int32")
         yield sample(op, order, "gaps", fill_value=-np.inf)
+    for pattern in PATTERNS:
+        yield sample("max", "sorted", pattern, edit=shuffled, return_indices=True)
     for op in OPS:
+        yield sample(op, "sorted", "skew", edit=shuffled, tags="gradient streams repeatable")
+        yield sample(op, "sorted", "wild", row=(40,), edit=shuffled)
         yield sample(op, "offsets", "even", edit=overhanging, tags="gradient")
     for order, pattern in product(("sorted", "unsorted"), ("even", "no_rows")):
         yield sample("sum", order, pattern, edit=inferred)
@@ -117,6 +130,15 @@ SAMPLES = [
     sample("max", "deterministic", "wild", "uint64", "int16", (), fill_value=2**64 - 1),
     sample("max", "unsorted", "wild", "bool", "int32", (3,)),
     sample("min", "sorted", "wild", "bool", "int32", (4,), fill_value=True, return_indices=True),
+    sample("sum", "sorted", "skew", "bool", "int32", (8,)),
+    sample("prod", "unsorted", "even", "bool", "int32", (3,)),
+    # Another type for the result.
+    sample("sum", "sorted", "wild", "int8", "int32", (3,), result="int8"),
+    sample("prod", "unsorted", "wild", "int64", "int32", (3,), result="uint16"),
+    sample("sum", "unsorted", "even", "int16", result="float32"),
+    sample("sum", "sorted", "skew", tags="gradient", result="float64"),
+    sample("sum", "unsorted", "skew", "bfloat16", "int32", (64,), "gradient", result="float32"),
+    sample("prod", "offsets", "even", "float64", tags="gradient", result="float32"),
     *(
         sample(op, order, "tiny", "float64", row=(2,), tags="calculus", edit=distinct)
         for op, order in [

@@ -28,8 +28,9 @@ from shoal._dask.segment import membership, tables
 from shoal._dask.segment.problem import Problem
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.operands import as_weights, sorted_ids
+from shoal._ops.segment.operands import sorted_ids, without_unit_axes
 from shoal._ops.segment.params import Order, Reduce, ids_name
+from shoal._ops.segment.promotion import as_weights
 from shoal._ops.segment.shapes import check_data, check_ids, of_reduce
 
 
@@ -45,6 +46,7 @@ def reduce(
     fill_value: Any = None,
     return_indices: Any = False,
     index_dtype: Any = None,
+    dtype: Any = None,
 ) -> Any:
     prefix, _, op = function.__name__.partition("segment_")
     order: Order
@@ -111,13 +113,9 @@ def _operands(op: str, name: str, data: Any, ids: Any, rows: Any, weights: Any) 
 
 def _weights(array: Array, given: Any, data: Spec) -> Array:
     """Tasks cast the chunks of Dask weights."""
-    framework = framework_for(like := sample_of(array))
     if not is_chunked(array):
-        return as_weights(framework, array, given, data)
-    as_weights(framework, like, like, data)
-    while 1 < array.ndim <= len(data.shape) and array.shape[-1] == 1:
-        array = array[..., 0]
-    return array
+        array = as_weights(framework_for(array), array, given, data.dtype, data.dtype)
+    return without_unit_axes(array, len(data.shape))
 
 
 def _specs(operands: tuple[Operand, ...], numbered: bool) -> list[Any]:

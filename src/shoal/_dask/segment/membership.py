@@ -13,7 +13,7 @@ from shoal._dask.chunks import check_within, framework_for, library_of
 from shoal._dask.segment.problem import Problem
 from shoal._ops.reading import first
 from shoal._ops.search.api import searchsorted
-from shoal._ops.segment.params import disorder, ids_name
+from shoal._ops.segment.params import decreasing_offsets, ids_name
 
 
 class Ends(NamedTuple):
@@ -33,7 +33,7 @@ def check(problem: Problem, ids: Array, start: int = 0) -> None:
         at = first(framework_for(ids), _falls(problem, ids[:-1], ids[1:]))
         if at is not None:
             pair = ids[at + 1].item(), ids[at].item()
-            raise disorder(problem.op, problem.order, start + at + 1, *pair)
+            raise decreasing_offsets(start + at + 1, *pair)
 
 
 def _falls(problem: Problem, earlier: Any, later: Any) -> Any:
@@ -47,7 +47,7 @@ def joined(problem: Problem, stretches: Sequence[Ends]) -> Ends | None:
     with naming(problem.name):
         for before, after in itertools.pairwise(stretches):
             if _falls(problem, before.last, after.first):
-                raise disorder(problem.op, problem.order, after.row, after.first, before.last)
+                raise decreasing_offsets(after.row, after.first, before.last)
     return stretches[0]._replace(last=stretches[-1].last) if stretches else None
 
 

@@ -58,6 +58,9 @@ class _Jax(Framework):
         with jax.enable_x64(True):
             return jax.device_put(array, next(x for x in found if device_name(x) == device))
 
+    def ones(self, spec: Spec, device: str) -> Array:
+        return jnp.ones(spec.shape, spec.dtype.name)
+
     def cast(self, array: Array, dtype: DType) -> Array:
         array = calls.settled(array)
         with jax.enable_x64(True):

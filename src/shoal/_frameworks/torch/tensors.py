@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from shoal._core.dtypes import DTYPES, DType, array_dtype
+from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import PROBLEMS_KEPT
@@ -71,6 +71,10 @@ class Tensors(Direct):
             return _spec(array.shape, array.dtype, argument)
         except TypeError:  # a symbolic size has no hash
             return _spec.__wrapped__(array.shape, array.dtype, argument)
+
+    def total_dtype(self, dtype: DType) -> DType:
+        """PyTorch can do almost nothing with uint64, and int64 holds the other types' sums."""
+        return UINT64 if dtype is UINT64 else INT64
 
     def device(self, array: Array) -> str:
         return _device_name(array.device)

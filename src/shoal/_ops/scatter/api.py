@@ -14,7 +14,7 @@ from shoal._ops.reading import check_range
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.segment.params import Op
-from shoal._ops.segment.shapes import check_data
+from shoal._ops.segment.shapes import check_same_type
 
 _NAMES = ("input", "index", "updates", "out")
 _OPS: dict[str, Op] = {
@@ -64,7 +64,7 @@ def _scatter(
     if table.dtype is not specs[2].dtype and framework.mixes_precision(arrays[0]):
         arrays = _widest(framework, arrays, table.dtype, specs[2].dtype)
         table, *_ = input_specs = tuple(map(framework.spec, arrays[:3], _NAMES))
-    check_data(table, op, "input")
+    check_same_type(table, op, "input")
     params, deterministic = Scatter(axis, op, include_self), framework.deterministic(deterministic)
     if out is None:
         return framework.apply(SCATTER, params, arrays, input_specs, deterministic)[0]

@@ -77,7 +77,7 @@ def of_scatter(params: Scatter, inputs: Sequence[Array], outputs: Sequence[Array
 
     saved = {"sum": (), "mean": (), "prod": (table, updates)}.get(op, (table, updates, outputs[0]))
     return Derivative(
-        (index, *saved), without_overflow(table.dtype, maps) if op == "mean" else maps
+        (index, *saved), without_overflow(maps, inputs, table) if op == "mean" else maps
     )
 
 

@@ -10,7 +10,7 @@ from shoal._core.sizes import as_axis
 from shoal._core.strides import unless_dense
 from shoal._ops.scatter.params import Gather, Scatter, moved
 from shoal._ops.scatter.primitives import GATHER, SCATTER
-from shoal._ops.segment.shapes import check_data
+from shoal._ops.segment.shapes import check_same_type
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
 from shoal._plans.plan import Args, Descriptor, Layout, Plan
 
@@ -85,7 +85,7 @@ class ScatterAddPlan(_AlongAxis[ScatterAddDescriptor, ScatterAddArgs]):
 
     def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
         out, params = inputs["out"], Scatter(self._sizes()[1])
-        check_data(out.spec, "sum", "element")
+        check_same_type(out.spec, "sum", "element")
         return {"out": call(SCATTER, params, out, inputs["index"], inputs["updates"])[0]}
 
 

@@ -2,45 +2,11 @@
 
 from typing import Any
 
-from shoal._core.dtypes import position_dtype, scalar_bits
-from shoal._core.options import as_switch
 from shoal._core.primitive import Array
 from shoal._ops.public import public
-from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.operands import parse, sorted_ids
-from shoal._ops.segment.params import Op, Order, Reduce, rows_of
-from shoal._ops.segment.primitives import REDUCE
-
-
-def _reduce(
-    op: Op,
-    data: Array,
-    membership: tuple[Order, Any],
-    num_segments: int | None,
-    rows: Any,
-    weights: Array,
-    deterministic: bool | None = True,
-    *extremum: Any,
-) -> Array:
-    """`extremum` is the `fill_value`, `return_indices` and `index_dtype` of a max or a min."""
-    framework, order, segments, arrays, specs = parse(
-        op, data, *membership, num_segments, rows, weights
-    )
-    spec = specs[0]
-    fill, positions = scalar_bits(1, spec.dtype, "data") if op == "prod" else 0, None
-    if extremum:
-        fill_value, return_indices, index_dtype = extremum
-        fill = scalar_bits(fill_value, spec.dtype, "fill_value")
-        wanted = as_switch(return_indices, "return_indices")
-        largest = rows_of(spec, specs[2]) if wanted else 0
-        index = position_dtype(index_dtype, framework.index_dtype, largest)
-        positions = index if wanted else None
-    if deterministic is not True:
-        deterministic = framework.deterministic(deterministic)
-    params = Reduce(op, order, segments, fill, positions)
-    outputs = framework.apply(REDUCE, params, arrays, specs, deterministic)
-    return ValuesAndIndices(*outputs) if positions else outputs[0]
+from shoal._ops.segment.operands import Membership, sorted_ids
+from shoal._ops.segment.reducing import Extremum, reduce
 
 
 @public
@@ -52,27 +18,28 @@ def segment_sum(
     offsets: Array = None,
     rows: Array | Groups = None,
     weights: Array = None,
+    dtype: Any = None,
 ) -> Array:
-    """Sum the rows of each segment. An empty segment gives 0, and integers wrap.
-
-    Every run gives the same bits. If the ids or offsets decrease, the CPU raises; the GPU, which
-    cannot raise without synchronising, returns NaN.
+    """Sum the rows of each segment. An empty segment gives 0, and every run gives the same bits.
 
     Args:
         data: The N rows, `[N, ...]`, or any number of them with `rows`.
-        segment_ids: The segment of each row, `[N]`, in non-decreasing order. A row whose id is
-            negative, or `num_segments` or more, is skipped. Or the `Groups` of ids in any order.
+        segment_ids: The segment of each row, `[N]`, or the `Groups` of that. A row whose id is
+            negative, or `num_segments` or more, is skipped. Any order is right. Sorted ids are the
+            fastest, and `unsorted_segment_sum` is faster for others.
         num_segments: S. If omitted it is the greatest id plus one, and reading that synchronises.
-        offsets: In place of `segment_ids`, the S + 1 boundaries between segments. Rows outside
-            them are skipped.
+        offsets: In place of `segment_ids`, the S + 1 boundaries between segments, which must not
+            decrease. Rows outside them are skipped.
         rows: Reduce `data[rows]` without building it. `[N]`, or the `Groups` of that, which spares
-            the gradient a sort. An index outside `data` gives a row of zeros.
+            the gradient a sort. An index outside `data` skips its row.
         weights: Multiply each row by its weight. `[N]`, or with further leading axes of a row, such
-            as `[N, heads]`; trailing axes of one are ignored. They are cast to the type of
-            `data`, and have a gradient.
+            as `[N, heads]`; trailing axes of one are ignored. They keep their precision, and
+            have a gradient.
+        dtype: The type of the result. By default floats keep their type, and integers and bools
+            widen to 64 bits, as in `numpy.sum`.
 
     Returns:
-        `[S, ...]`, of the same kind, type and device as `data`.
+        `[S, ...]`, of the same kind and on the same device as `data`.
 
     Example:
         >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0, 2], 3)
@@ -82,7 +49,8 @@ def segment_sum(
         >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0], rows=[2, 0], weights=[10, 1])
         array([41.], dtype=float32)
     """
-    return _reduce("sum", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights)
+    ids = sorted_ids(segment_ids, offsets)
+    return reduce("sum", data, ids, num_segments, rows, weights, dtype=dtype)
 
 
 @public
@@ -97,11 +65,16 @@ def segment_mean(
 ) -> Array:
     """Average the floating-point rows of each segment; 0 if it is empty. See `segment_sum`.
 
+    With `weights` it divides by their sum, and gives 0 where that is 0.
+
     Example:
         >>> shoal.segment_mean(np.float32([1, 2, 4]), [0, 0, 2], 3)
         array([1.5, 0. , 4. ], dtype=float32)
+        >>> shoal.segment_mean(np.float32([10, 20]), [0, 0], weights=[1, 3])
+        array([17.5], dtype=float32)
     """
-    return _reduce("mean", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights)
+    ids = sorted_ids(segment_ids, offsets)
+    return reduce("mean", data, ids, num_segments, rows, weights)
 
 
 @public
@@ -113,6 +86,7 @@ def segment_prod(
     offsets: Array = None,
     rows: Array | Groups = None,
     weights: Array = None,
+    dtype: Any = None,
 ) -> Array:
     """Multiply the rows of each segment; 1 if it is empty. See `segment_sum`.
 
@@ -120,7 +94,8 @@ def segment_prod(
         >>> shoal.segment_prod(np.float32([1, 2, 4]), [0, 0, 2], 3)
         array([2., 1., 4.], dtype=float32)
     """
-    return _reduce("prod", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights)
+    ids = sorted_ids(segment_ids, offsets)
+    return reduce("prod", data, ids, num_segments, rows, weights, dtype=dtype)
 
 
 @public
@@ -153,10 +128,9 @@ def segment_max(
         >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3, return_indices=True).indices
         array([1, 3, 2])
     """
-    extremum = fill_value, return_indices, index_dtype
-    return _reduce(
-        "max", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights, True, *extremum
-    )
+    extremum = Extremum(fill_value, return_indices, index_dtype)
+    ids = sorted_ids(segment_ids, offsets)
+    return reduce("max", data, ids, num_segments, rows, weights, extremum=extremum)
 
 
 @public
@@ -178,10 +152,9 @@ def segment_min(
         >>> shoal.segment_min(np.float32([1, 2, 4]), [0, 0, 2], 3)
         array([1., 0., 4.], dtype=float32)
     """
-    extremum = fill_value, return_indices, index_dtype
-    return _reduce(
-        "min", data, sorted_ids(segment_ids, offsets), num_segments, rows, weights, True, *extremum
-    )
+    extremum = Extremum(fill_value, return_indices, index_dtype)
+    ids = sorted_ids(segment_ids, offsets)
+    return reduce("min", data, ids, num_segments, rows, weights, extremum=extremum)
 
 
 @public
@@ -193,8 +166,9 @@ def unsorted_segment_sum(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
+    dtype: Any = None,
 ) -> Array:
-    """`segment_sum` for ids in any order.
+    """`segment_sum`, tuned for ids that are not sorted.
 
     Args:
         deterministic: True gives the same bits on every run, also in the gradient. None takes the
@@ -205,9 +179,8 @@ def unsorted_segment_sum(
         >>> shoal.unsorted_segment_sum(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2., 0., 5.], dtype=float32)
     """
-    return _reduce(
-        "sum", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
-    )
+    ids: Membership = "unsorted", segment_ids
+    return reduce("sum", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
 
 
 @public
@@ -220,15 +193,14 @@ def unsorted_segment_mean(
     weights: Array = None,
     deterministic: bool | None = None,
 ) -> Array:
-    """`segment_mean` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_mean`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_mean(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2. , 0. , 2.5], dtype=float32)
     """
-    return _reduce(
-        "mean", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
-    )
+    ids: Membership = "unsorted", segment_ids
+    return reduce("mean", data, ids, num_segments, rows, weights, deterministic)
 
 
 @public
@@ -240,16 +212,16 @@ def unsorted_segment_prod(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
+    dtype: Any = None,
 ) -> Array:
-    """`segment_prod` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_prod`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_prod(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2., 1., 4.], dtype=float32)
     """
-    return _reduce(
-        "prod", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
-    )
+    ids: Membership = "unsorted", segment_ids
+    return reduce("prod", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
 
 
 @public
@@ -265,23 +237,15 @@ def unsorted_segment_max(
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
-    """`segment_max` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_max`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_max(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2., 0., 4.], dtype=float32)
     """
-    extremum = fill_value, return_indices, index_dtype
-    return _reduce(
-        "max",
-        data,
-        ("unsorted", segment_ids),
-        num_segments,
-        rows,
-        weights,
-        deterministic,
-        *extremum,
-    )
+    extremum = Extremum(fill_value, return_indices, index_dtype)
+    ids: Membership = "unsorted", segment_ids
+    return reduce("max", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)
 
 
 @public
@@ -297,20 +261,12 @@ def unsorted_segment_min(
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
-    """`segment_min` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_min`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_min(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2., 0., 1.], dtype=float32)
     """
-    extremum = fill_value, return_indices, index_dtype
-    return _reduce(
-        "min",
-        data,
-        ("unsorted", segment_ids),
-        num_segments,
-        rows,
-        weights,
-        deterministic,
-        *extremum,
-    )
+    extremum = Extremum(fill_value, return_indices, index_dtype)
+    ids: Membership = "unsorted", segment_ids
+    return reduce("min", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)

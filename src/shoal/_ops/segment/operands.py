@@ -4,18 +4,21 @@ from typing import Any
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
-from shoal._core.primitive import Array, Spec
+from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import holds
-from shoal._frameworks import as_indices, as_values, unify
+from shoal._frameworks import as_indices, unify
 from shoal._frameworks.base import Framework
 from shoal._ops.reading import check_range, first, size_for
 from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.params import Order, disorder, ids_name, is_ordered, per_row, rows_of
+from shoal._ops.segment.params import Order, decreasing_offsets, ids_name, per_row, rows_of
 from shoal._ops.segment.shapes import check_data, check_ids
 
+# The argument that assigns rows to segments, after its kind.
+Membership = tuple[Order, Any]
 
-def sorted_ids(segment_ids: Any, offsets: Array) -> tuple[Order, Any]:
+
+def sorted_ids(segment_ids: Any, offsets: Array) -> Membership:
     """The one of the two that was given."""
     if (segment_ids is None) == (offsets is None):
         got = "neither was" if offsets is None else "both were"
@@ -58,7 +61,7 @@ def parse(
         else:
             check_ids(sources_spec, "rows")
     if weights is not None:
-        weights = as_weights(framework, arrays[-1], weights, data_spec)
+        weights = arrays[-1]
         weights_spec = framework.spec(weights, "weights")
 
     if num_segments is not None:
@@ -72,7 +75,7 @@ def parse(
         num_segments = size_for(framework, id_array, ids_spec, "segment_ids", "num_segments")
     if current_options().check_indices:
         limit = rows_of(data_spec, sources_spec) if order == "offsets" else num_segments - 1
-        _check_values(framework, per_row(id_array), op, order, limit)
+        _check_values(framework, per_row(id_array), order, limit)
         if rows is not None:
             check_range(framework, per_row(sources), "rows", data_spec.shape[0] - 1)
     arrays = arrays[0], id_array, sources, weights
@@ -80,20 +83,18 @@ def parse(
     return framework, order, num_segments, arrays, specs
 
 
-def _check_values(framework: Framework, ids: Array, op: str, order: Order, limit: int) -> None:
-    """Raise at the first id or offset that is out of range, or that breaks the order."""
+def _check_values(framework: Framework, ids: Array, order: Order, limit: int) -> None:
+    """Raise at the first id or offset that is out of range, or offset that decreases."""
     ids = check_range(framework, ids, ids_name(order), limit)
-    if is_ordered(order) and (at := first(framework, ids[1:] < ids[:-1])) is not None:
-        raise disorder(op, order, at + 1, ids[at + 1].item(), ids[at].item())
+    if order == "offsets" and (at := first(framework, ids[1:] < ids[:-1])) is not None:
+        raise decreasing_offsets(at + 1, ids[at + 1].item(), ids[at].item())
 
 
-def as_weights(framework: Framework, array: Array, given: Any, data: Spec) -> Array:
-    if data.dtype.kind == "bool":
-        raise UnsupportedError("data has type bool; weights need numbers, so cast it to an integer")
-    array = as_values(framework, array, given, data.dtype, "weights")
-    while 1 < array.ndim <= len(data.shape) and array.shape[-1] == 1:  # as broadcasting reads it
-        array = array[..., 0]
-    return array
+def without_unit_axes(weights: Array, rank: int) -> Array:
+    """Drop trailing axes of one from the weights of data with `rank` axes, as broadcasting does."""
+    while 1 < weights.ndim <= rank and weights.shape[-1] == 1:
+        weights = weights[..., 0]
+    return weights
 
 
 def _check_size(ids: Groups, name: str, size: int | None, what: str) -> None:

@@ -3,24 +3,27 @@
 They take N rows `[N, ...]` or a table `[S, ...]`, and `ids`, an array of any integer type that
 assigns rows to segments. Trailing axes count as one, the width. `order` says what `ids` is:
 
-- "sorted": an id per row, non-decreasing once clamped to [-1, S].
+- "sorted": an id per row, expected to be non-decreasing once clamped to [-1, S]. Any other order
+  takes longer, and gives the right result, with the same bits on every run.
 - "unsorted": an id per row, in any order.
-- "offsets": S + 1 boundaries, non-decreasing once clamped to [0, N].
+- "offsets": S + 1 boundaries, non-decreasing once clamped to [0, N]. If they decrease, the CPU
+  raises, and a GPU fails a device assertion.
 - "grouped": the `[3, N]` result of `Group`. It starts with the unsorted ids, so a kernel that has
   no use for the rest reads it as those.
 
 A row that belongs to none of the S segments is dropped.
 
 Two optional operands make the rows on the fly. `sources` has the layout of unsorted or grouped ids,
-and names for each row the one of `data` that it copies; outside `data`, the row is zeros whatever
-its weight. `weights` has the type of `data`, and the shape of the rows without some trailing axes.
-Each weight multiplies a *head*: the neighbouring columns that those axes span.
+and names for each row the one of `data` that it copies; outside `data`, the row is dropped.
+`weights` has the shape of the rows without some trailing axes. Each weight multiplies a *head*: the
+neighbouring columns that those axes span. Float weights have the type of `data` or a wider one, and
+integer weights that of `data` or of the result. Products are taken in the `working_dtype`.
 """
 
 from math import prod
 from typing import Literal, NamedTuple
 
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import DType, widened
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
 
@@ -33,9 +36,15 @@ Order = Literal["sorted", "unsorted", "offsets", "grouped"]
 class Reduce(NamedTuple):
     """`(data, ids, sources, weights)` to `(table,)`, and `positions` if there is an `index_dtype`.
 
+    The table has the type `dtype`, or else that of `data`. For floats that is a float which holds
+    them all. For integers and bool it is any integer type, in which the arithmetic wraps; for their
+    maximum or minimum it is their own type, or one of 64 bits. `fill` is the bits of the element
+    that an empty segment gets. A mean divides by the number of rows, with or without weights.
+
     `positions` holds the first row at which each maximum or minimum is found, and N for an empty
-    segment. `fill` is the bits of the element that an empty segment gets. The product of an integer
-    and its weight wraps in their type, and that of 16-bit floats is kept in float32.
+    segment. A product of floats never leaves its range on the way. If it is given an `index_dtype`,
+    which must be int64, it is not brought back into range either: it equals the table times two to
+    the power of `positions`, and each finite magnitude in the table is 0 or from 0.5 to 2.
     """
 
     op: Op
@@ -43,6 +52,7 @@ class Reduce(NamedTuple):
     num_segments: int
     fill: int
     index_dtype: DType | None = None
+    dtype: DType | None = None
 
 
 class Spread(NamedTuple):
@@ -50,7 +60,7 @@ class Spread(NamedTuple):
 
     The adjoint of a reduction. At most one of these changes the entry. With `mean`, it is divided
     by the size of its segment. With `positions`, it goes only to the row that they name, and the
-    others get 0. With `weights`, which are floats, it is multiplied by the row's.
+    others get 0. With `weights`, which are floats, it is multiplied by the row's and rounded once.
     """
 
     order: Order
@@ -72,11 +82,21 @@ class Dot(NamedTuple):
 
     `products` lacks the last `head_axes` axes, as those weights do. It holds the dot product of
     each head of each row with that of its segment's entry; 0 if the row is dropped or its source is
-    outside `data`. `order` is not "offsets".
+    outside `data`. It has the type `dtype` of those weights. `order` is not "offsets".
     """
 
     order: Order
     head_axes: int
+    dtype: DType
+
+
+class Divide(NamedTuple):
+    """`(table, divisors)` to `(table,)`, rounded to `dtype`; 0 where the divisor is 0.
+
+    Both are float32 or both float64. `divisors` lacks some trailing axes, as weights do.
+    """
+
+    dtype: DType
 
 
 class Cofactors(NamedTuple):
@@ -84,7 +104,8 @@ class Cofactors(NamedTuple):
 
     Each row gets the product of the other rows of its segment, or 0 if it is dropped. That is
     differentiated along the tangents `first` and `second` `[N, ...]`, and multiplied by the
-    segment's entry in `scale` `[S, ...]`. All three are optional; `second` needs `first`.
+    segment's entry in `scale` `[S, ...]`. All three are optional; `second` needs `first`. No
+    product leaves its range on the way.
     """
 
     order: Order
@@ -138,6 +159,13 @@ class Label(NamedTuple):
     num_rows: int
 
 
+def working_dtype(result: DType, weights: DType | None) -> DType:
+    """The type of at least 32 bits in which rows are made for a result of the type `result`."""
+    if weights and result.is_float and weights.size > result.size:
+        return widened(weights)
+    return widened(result)
+
+
 def width_of(spec: Spec) -> int:
     return prod(spec.shape[1:])
 
@@ -153,7 +181,7 @@ def per_row(ids: Array) -> Array:
 
 
 def is_ordered(order: Order) -> bool:
-    """Whether the rows of each segment lie together, if the caller keeps its promise."""
+    """Whether the rows of each segment are expected to lie together."""
     return order in ("sorted", "offsets")
 
 
@@ -162,11 +190,7 @@ def ids_name(order: Order) -> str:
     return "offsets" if order == "offsets" else "segment_ids"
 
 
-def disorder(op: str, order: Order, position: int, value: int, earlier: int) -> InvalidProblemError:
-    """The error for ids or offsets that decrease at `position`."""
-    name = ids_name(order)
-    remedy = "" if order == "offsets" else f", or use shoal.unsorted_segment_{op}"
+def decreasing_offsets(position: int, value: int, earlier: int) -> InvalidProblemError:
     return InvalidProblemError(
-        f"{name}[{position}] is {value}, after {earlier}; "
-        f"pass {name} in non-decreasing order{remedy}"
+        f"offsets[{position}] is {value}, after {earlier}; offsets must not decrease"
     )

@@ -8,7 +8,7 @@ from shoal._core.dtypes import DType, scalar_bits
 from shoal._core.primitive import Array, Call, Spec
 from shoal._ops.segment.params import Cofactors, Op, Order, Reduce, Spread
 from shoal._ops.segment.primitives import COFACTORS, REDUCE, SPREAD, with_positions
-from shoal._ops.segment.shapes import check_data
+from shoal._ops.segment.shapes import check_same_type
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Args, Plan, check_differentiable
 
@@ -65,7 +65,7 @@ class Forward(Plan[Descriptor, Args]):
 
     def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
         rows = Spec((self._descriptor.num_inputs, self._descriptor.embedding_dim), element)
-        check_data(rows, self._reduction[0], "element")
+        check_same_type(rows, self._reduction[0], "element")
         return {"input": rows, "segment_ids": Spec(rows.shape[:1], index)}
 
     def _params(self) -> Reduce:

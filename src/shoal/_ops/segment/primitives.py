@@ -38,6 +38,7 @@ REDUCE = _primitive(
 SPREAD = _primitive("spread", "reductions", 1, None, 1, 1)
 PICK = _primitive("pick", "reductions", 1, None, 1)
 DOT = _primitive("dot", "reductions", 1, None, 1, None)
+DIVIDE = _primitive("divide", "reductions", 1, 1)
 COFACTORS = _primitive("cofactors", "products", 1, None, 1, 1, 1)
 SUMMARISE = _primitive("summarise", "statistics", 1, None, is_linear=is_linear)
 NORMALISE = _primitive("normalise", "statistics", 1, None, 1, is_linear=is_linear)

@@ -7,6 +7,7 @@ from shoal._core.sizes import SIZE_LIMIT, check_rank
 from shoal._core.symbolic import holds, same_shape
 from shoal._ops.segment.params import (
     Cofactors,
+    Divide,
     Dot,
     Group,
     Label,
@@ -31,6 +32,11 @@ def check_data(data: Spec, op: str, name: str = "data") -> None:
     check_rank(data.shape, name)
     if op not in ("sum", "prod", "max", "min") and not data.dtype.is_float:
         raise UnsupportedError(f"{name} has type {data.dtype}; a {op} needs a floating-point type")
+
+
+def check_same_type(data: Spec, op: str, name: str) -> None:
+    """Check the data of a reduction whose result must keep the type of that data."""
+    check_data(data, op, name)
     if op in ("sum", "prod") and data.dtype.kind == "bool":
         raise UnsupportedError(
             f"{name} has type bool; a {op} needs numbers, so cast it to an integer"
@@ -70,19 +76,18 @@ def of_reduce(
     params: Reduce, data: Spec, ids: Spec, sources: Spec | None, weights: Spec | None
 ) -> Specs:
     _check_membership(params, data, ids, sources)
-    _check_alike(data, weights)
     rows = (rows_of(data, sources), *data.shape[1:])
     if weights and not same_shape(weights.shape, rows[: max(len(weights.shape), 1)]):
         shapes = " or ".join(str(rows[: rank + 1]) for rank in range(len(rows)))
         raise InvalidProblemError(f"weights has shape {weights.shape}; it must have shape {shapes}")
     shape = (params.num_segments, *data.shape[1:])
-    return tuple(Spec(shape, dtype) for dtype in (data.dtype, params.index_dtype) if dtype)
+    dtypes = params.dtype or data.dtype, params.index_dtype
+    return tuple(Spec(shape, dtype) for dtype in dtypes if dtype)
 
 
 def of_spread(
     params: Spread, table: Spec, ids: Spec, positions: Spec | None, weights: Spec | None
 ) -> Specs:
-    _check_alike(table, weights)
     return (Spec((params.num_rows, *table.shape[1:]), table.dtype),)
 
 
@@ -93,7 +98,12 @@ def of_pick(params: Pick, data: Spec, ids: Spec, positions: Spec) -> Specs:
 def of_dot(params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None) -> Specs:
     _check_alike(table, data)
     heads = table.shape[1 : len(table.shape) - params.head_axes]
-    return (Spec((ids.shape[-1], *heads), table.dtype),)
+    return (Spec((ids.shape[-1], *heads), params.dtype),)
+
+
+def of_divide(params: Divide, table: Spec, divisors: Spec) -> Specs:
+    _check_alike(table, divisors)
+    return (Spec(table.shape, params.dtype),)
 
 
 def of_cofactors(params: Cofactors, data: Spec, ids: Spec, *factors: Spec | None) -> Specs:

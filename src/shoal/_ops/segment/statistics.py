@@ -8,15 +8,15 @@ from shoal._core.sizes import as_size
 from shoal._devices import DEVICES
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.operands import parse, sorted_ids
-from shoal._ops.segment.params import Group, Normalise, Order, Summarise
+from shoal._ops.segment.operands import Membership, parse, sorted_ids
+from shoal._ops.segment.params import Group, Normalise, Summarise
 from shoal._ops.segment.primitives import GROUP, NORMALISE, SUMMARISE
 
 
 def _statistic(
     op: Any,
     data: Array,
-    membership: tuple[Order, Any],
+    membership: Membership,
     num_segments: int | None,
     deterministic: bool | None = True,
     fill_value: float = 0,
@@ -152,7 +152,7 @@ def unsorted_segment_softmax(
     *,
     deterministic: bool | None = None,
 ) -> Array:
-    """`segment_softmax` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_softmax`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_softmax(np.float32([7, 7, 7]), [2, 0, 2], 3)
@@ -169,7 +169,7 @@ def unsorted_segment_log_softmax(
     *,
     deterministic: bool | None = None,
 ) -> Array:
-    """`segment_log_softmax` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_log_softmax`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_log_softmax(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
@@ -187,7 +187,7 @@ def unsorted_segment_logsumexp(
     deterministic: bool | None = None,
     fill_value: float = 0,
 ) -> Array:
-    """`segment_logsumexp` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_logsumexp`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_logsumexp(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
@@ -212,7 +212,7 @@ def unsorted_segment_var(
     deterministic: bool | None = None,
     correction: int = 0,
 ) -> Array:
-    """`segment_var` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_var`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_var(np.float32([1, 2, 4]), [2, 0, 2], 3)
@@ -232,7 +232,7 @@ def unsorted_segment_std(
     deterministic: bool | None = None,
     correction: int = 0,
 ) -> Array:
-    """`segment_std` for ids in any order. See `unsorted_segment_sum`.
+    """`segment_std`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
 
     Example:
         >>> shoal.unsorted_segment_std(np.float32([1, 2, 4]), [2, 0, 2], 3)

@@ -6,6 +6,7 @@ from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
 from shoal._ops.segment.cpu import reductions
 from shoal._ops.segment.cpu.derivatives import (
+    DivideHeads,
     DotRows,
     PickCells,
     SpreadRows,
@@ -16,6 +17,7 @@ from shoal._ops.segment.cpu.grouping import LabelRows, RadixGroup
 from shoal._ops.segment.cpu.statistics import LogSumExp, NormaliseRows, Variance
 from shoal._ops.segment.params import (
     Cofactors,
+    Divide,
     Dot,
     Group,
     Label,
@@ -69,6 +71,10 @@ def dot(
     facts: DeviceFacts, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
 ) -> Iterator[Algorithm]:
     yield DotRows(params, table, ids, data, sources)
+
+
+def divide(facts: DeviceFacts, params: Divide, table: Spec, divisors: Spec) -> Iterator[Algorithm]:
+    yield DivideHeads(params, table, divisors)
 
 
 def summarise(facts: DeviceFacts, params: Summarise, data: Spec, ids: Spec) -> Iterator[Algorithm]:

@@ -7,7 +7,7 @@ from shoal._core.sizes import Arena
 from shoal._cpu.elements import view
 from shoal._cpu.jit import kernels_in
 from shoal._cpu.threads import parallel
-from shoal._ops.segment.params import Order, disorder, is_ordered
+from shoal._ops.segment.params import Order, decreasing_offsets, is_ordered
 
 kernel_in = kernels_in(__package__)
 
@@ -35,7 +35,7 @@ class Segmented(Algorithm):
         if found:
             at = min(found)
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
-            raise disorder(self._op, self._order, at, value, previous)
+            raise decreasing_offsets(at, value, previous)
 
 
 class ByRow(Segmented):

@@ -10,7 +10,7 @@ from shoal._cpu.elements import bits_of, working_type
 from shoal._cpu.threads import parallel
 from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of
-from shoal._ops.segment.params import Cofactors, Dot, Spread, is_ordered, width_of
+from shoal._ops.segment.params import Cofactors, Divide, Dot, Spread, is_ordered, width_of
 
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
 COFACTOR_SCRATCH = 8
@@ -84,6 +84,18 @@ class DotRows(Segmented):
         table, ids, data, sources, products = operands
         arrays = *self._feed._replace(data=data, sources=sources), ids, table, products
         parallel(self._dot, self._rows, self._traffic, *arrays, self._segments, self._width)
+
+
+class DivideHeads(Algorithm):
+    name = "divide"
+
+    def __init__(self, params: Divide, table: Spec, divisors: Spec) -> None:
+        self.accumulator, self._heads = table.dtype, prod(divisors.shape)
+        self._head, self._traffic = prod(table.shape) // self._heads, 2 * table.nbytes
+        self._divide = kernel_in("divide.divide_heads", table.dtype, params.dtype)
+
+    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        parallel(self._divide, self._heads, self._traffic, *operands, self._head)
 
 
 class PickCells(Algorithm):

@@ -8,6 +8,7 @@ from shoal._core.primitive import Spec
 from shoal._ops.segment import params as static
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.atomic import AtomicReduce
+from shoal._ops.segment.cuda.divide import DivideHeads
 from shoal._ops.segment.cuda.dot import DotHeads
 from shoal._ops.segment.cuda.gather import LabelRows, PickRows, SpreadRows
 from shoal._ops.segment.cuda.grouping import GroupRows
@@ -22,7 +23,7 @@ Algorithms = Iterator[Algorithm]
 def reduce(
     facts: DeviceFacts, params: static.Reduce, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
-    reduction, (sources, weights) = Reduction(*params), optional
+    reduction, (sources, weights) = Reduction(*params[:5]), optional
     terms = Terms(data, sources, weights)
     kinds: list[type[SortedReduce | AtomicReduce]] = [SortedReduce]
     if not static.is_ordered(params.order):
@@ -61,6 +62,10 @@ def dot(
     facts: DeviceFacts, params: static.Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
 ) -> Algorithms:
     yield DotHeads(params, table, ids, data, sources)
+
+
+def divide(facts: DeviceFacts, params: static.Divide, table: Spec, divisors: Spec) -> Algorithms:
+    yield DivideHeads(params, table, divisors)
 
 
 def cofactors(

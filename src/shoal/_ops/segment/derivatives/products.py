@@ -5,9 +5,9 @@ from math import prod
 
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
-from shoal._ops.segment.derivatives.sums import Sums
-from shoal._ops.segment.params import Cofactors
-from shoal._ops.segment.primitives import COFACTORS
+from shoal._ops.segment.derivatives.sums import Heads, Sums
+from shoal._ops.segment.params import Cofactors, Group
+from shoal._ops.segment.primitives import COFACTORS, GROUP
 
 
 def cofactor_sum(sums: Sums, data: Array, first: Array = None, second: Array = None) -> Linear:
@@ -47,12 +47,12 @@ def of_cofactors(params: Cofactors, inputs: Sequence[Array], _: Sequence[Array])
 
 def product_maps(sums: Sums, data: Array, weights: Array) -> Maps:
     """Cofactors need stored rows, so any others are made, a few columns at a time."""
-    call, sources, plain = sums.call, sums.sources, sums._replace(sources=None)
-    if sources is None and weights is None:
+    if sums.sources is None and weights is None:
         return {0: cofactor_sum(sums, data)}
-    copies = Sums.unsorted(
-        call, call.arange(sums.rows, data) if sources is None else sources, data.shape[0]
-    )
+    call, plain, (ids, sources) = sums.call, sums, sums.kept_indices()
+    copies = Sums.unsorted(call, sources, data.shape[0])
+    if sums.sources is not None:
+        plain = Sums.unsorted(call, call(GROUP, Group(sums.segments), ids)[0], sums.segments)
     heads = () if weights is None else weights.shape[1:]
     head = prod(data.shape[1 + len(heads) :])
     step = max(head * data.shape[0] // max(sums.rows, 1), 1)  # as many elements as `data` has
@@ -73,7 +73,7 @@ def product_maps(sums: Sums, data: Array, weights: Array) -> Maps:
         return zip(chained(lambda _: copies.by_data(weights).transposed), cut(change), strict=True)
 
     def by_weights() -> Iterator[Linear]:
-        return chained(lambda part: copies.spread_by_weights(part, 1))
+        return chained(lambda part: copies.spread_by_weights(part, Heads.of(weights, part.ndim)))
 
     return {
         0: Linear(

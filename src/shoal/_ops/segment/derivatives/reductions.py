@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from math import prod
 
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
-from shoal._ops.linear import scaling, without_overflow
+from shoal._ops.linear import casting, computed_in, dtype_of, scaling, without_overflow
 from shoal._ops.segment.derivatives.products import product_maps
-from shoal._ops.segment.derivatives.sums import Sums, taking_cells
-from shoal._ops.segment.params import Dot, Op, Pick, Reduce, Spread, per_row
-from shoal._ops.segment.primitives import PICK, REDUCE, SPREAD
+from shoal._ops.segment.derivatives.sums import Heads, Sums, taking_cells
+from shoal._ops.segment.params import Divide, Dot, Op, Pick, Reduce, Spread, per_row, working_dtype
+from shoal._ops.segment.primitives import DIVIDE, PICK, REDUCE, SPREAD
 
 Arrays = Sequence[Array]
 
@@ -30,16 +30,21 @@ def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
             return _extremum_maps(sums, shape, data, weights, positions)
         linear = {0: sums.by_data(weights)}
         if weights is not None:
-            linear[3] = sums.by_weights(data, data.ndim - weights.ndim)
+            linear[3] = sums.by_weights(data, Heads.of(weights, data.ndim))
         if op == "mean":
             averaging = sums.averaging(len(shape))
             return {position: each.then(averaging) for position, each in linear.items()}
         return linear
 
     needed = data if op == "prod" or weights is not None else None
+    saved, result = (needed, ids, sources, weights, positions), dtype_of(outputs[0])
+    # Only the maps of a sum take weights that are wider than the data.
+    mixed = op != "sum" and weights is not None and weights.dtype != data.dtype
+    if mixed or result is not dtype_of(data):
+        wide = working_dtype(result, None if weights is None else dtype_of(weights))
+        return Derivative(saved, computed_in(wide, maps, inputs, outputs[0]))
     divides_after = op == "mean" and (sources is not None or weights is not None)
-    rule = without_overflow(data.dtype, maps) if divides_after else maps
-    return Derivative((needed, ids, sources, weights, positions), rule)
+    return Derivative(saved, without_overflow(maps, inputs, data) if divides_after else maps)
 
 
 def of_spread(params: Spread, inputs: Arrays, _: Arrays) -> Derivative:
@@ -50,7 +55,7 @@ def of_spread(params: Spread, inputs: Arrays, _: Arrays) -> Derivative:
         sums = Sums(call, params.order, params.num_rows, segments, ids)
         if weights is None:
             return {0: _plain(sums, "mean" if params.mean else "sum", positions).transposed}
-        by_weights = sums.spread_by_weights(table, table.ndim - weights.ndim)
+        by_weights = sums.spread_by_weights(table, Heads.of(weights, table.ndim))
         return {0: sums.by_data(weights).transposed, 3: by_weights}
 
     return Derivative((None if weights is None else table, ids, positions, weights), maps)
@@ -67,10 +72,28 @@ def of_pick(params: Pick, inputs: Arrays, outputs: Arrays) -> Derivative:
 def of_dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
     def maps(call: Caller, table: Array, ids: Array, data: Array, sources: Array) -> Maps:
         sums = Sums(call, params.order, ids.shape[-1], table.shape[0], ids, sources, data.shape[0])
+        heads = Heads(params.head_axes, params.dtype)
         return {
-            0: sums.by_weights(data, params.head_axes).transposed,
-            2: sums.spread_by_weights(table, params.head_axes).transposed,
+            0: sums.by_weights(data, heads).transposed,
+            2: sums.spread_by_weights(table, heads).transposed,
         }
+
+    return Derivative(tuple(inputs), maps)
+
+
+def of_divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
+    """The square of a divisor is never formed, since it could overflow or vanish."""
+
+    def maps(call: Caller, table: Array, divisors: Array) -> Maps:
+        wide, shape = dtype_of(table), divisors.shape
+        over = Linear.symmetric(lambda x: call(DIVIDE, Divide(wide), x, divisors)[0])
+        by_table = over.then(casting(call, wide, params.dtype))
+        head = table.shape[len(shape) :]
+        by_divisors = Linear(
+            lambda change: -over.apply(table) * change.reshape(*shape, *[1] * len(head)),
+            lambda x: -(over.apply(table) * x).reshape(*shape, prod(head)).sum(-1),
+        )
+        return {0: by_table, 1: by_divisors.then(by_table)}
 
     return Derivative(tuple(inputs), maps)
 
@@ -97,7 +120,7 @@ def _extremum_maps(
     if sums.sources is not None:
         sources = taking_cells(call, rows, (sums.rows,)).apply(per_row(sums.sources))
         sources = call.cast(sources, xp.int64)
-    found = (rows < sums.rows) & (sources >= 0) & (sources < shape[0])
+    found = rows < sums.rows
     columns = call.arange(width, positions).reshape(shape[1:])
     elements = taking_cells(call, xp.where(found, sources * width + columns, -1), shape)
     if weights is None:

@@ -22,10 +22,13 @@ def of_summarise(
         if params.op == "logsumexp":
             return {0: sums.by_data(_normalise(sums, "softmax", data))}
         freedom = widened(call, sums.sizes(data.ndim), data) - params.correction
-        divisors = freedom / 2 if deviation is None else freedom * deviation
-        return {0: sums.by_data(_normalise(sums, "centre", data)).then(dividing(call, divisors))}
+        centred = sums.by_data(_normalise(sums, "centre", data))
+        if deviation is None:
+            return {0: centred.then(dividing(call, freedom / 2))}
+        # The product of the two divisors could overflow.
+        return {0: centred.then(dividing(call, freedom)).then(dividing(call, deviation))}
 
-    rule = maps if params.op == "logsumexp" else without_overflow(inputs[0].dtype, maps)
+    rule = maps if params.op == "logsumexp" else without_overflow(maps, inputs, outputs[0])
     return Derivative((*inputs, outputs[0] if params.op == "std" else None), rule)
 
 
@@ -48,7 +51,7 @@ def of_normalise(
 
     saved = {"centre": (), "softmax_change": (weights, data)}.get(op, outputs)
     return Derivative(
-        (ids, *saved), without_overflow(data.dtype, maps) if op == "log_softmax" else maps
+        (ids, *saved), without_overflow(maps, inputs, data) if op == "log_softmax" else maps
     )
 
 

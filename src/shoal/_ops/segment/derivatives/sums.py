@@ -4,12 +4,23 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from shoal._core.dtypes import INT32_MAX
+from shoal._core.dtypes import INT32_MAX, DType
 from shoal._core.primitive import Array, Caller, Linear
 from shoal._core.symbolic import holds
-from shoal._ops.linear import column, reshaping, widened
+from shoal._ops.linear import column, dtype_of, reshaping, widened
 from shoal._ops.segment.params import Dot, Label, Order, Reduce, Spread, per_row
 from shoal._ops.segment.primitives import DOT, LABEL, REDUCE, SPREAD
+
+
+class Heads(NamedTuple):
+    """The number of trailing axes of a row that its weights lack, and the type of those weights."""
+
+    axes: int
+    dtype: DType
+
+    @classmethod
+    def of(cls, weights: Array, rank: int) -> "Heads":
+        return cls(rank - weights.ndim, dtype_of(weights))
 
 
 class Sums(NamedTuple):
@@ -42,27 +53,40 @@ class Sums(NamedTuple):
         by_source = Sums.unsorted(self.call, self.sources, self.length)
         return by_source._replace(sources=self._labelled().ids).reduce(table, weights)
 
-    def dot(self, table: Array, data: Array, head_axes: int) -> Array:
+    def dot(self, table: Array, data: Array, heads: Heads) -> Array:
         _, order, _, _, ids, sources, _ = self._labelled()
-        return self.call(DOT, Dot(order, head_axes), table, ids, data, sources)[0]
+        return self.call(DOT, Dot(order, *heads), table, ids, data, sources)[0]
 
     def by_data(self, weights: Array = None) -> Linear:
         """Data to the table."""
         return Linear(lambda x: self.reduce(x, weights), lambda table: self.spread(table, weights))
 
-    def by_weights(self, data: Array, head_axes: int) -> Linear:
+    def by_weights(self, data: Array, heads: Heads) -> Linear:
         """Weights to the table."""
-        return Linear(lambda w: self.reduce(data, w), lambda t: self.dot(t, data, head_axes))
+        return Linear(lambda w: self.reduce(data, w), lambda t: self.dot(t, data, heads))
 
-    def spread_by_weights(self, table: Array, head_axes: int) -> Linear:
+    def spread_by_weights(self, table: Array, heads: Heads) -> Linear:
         """Weights to what the table is spread to."""
-        return Linear(lambda w: self.spread(table, w), lambda x: self.dot(table, x, head_axes))
+        return Linear(lambda w: self.spread(table, w), lambda x: self.dot(table, x, heads))
 
     def sizes(self, rank: int) -> Array:
         """The number of rows in each segment, shaped to broadcast against a table of `rank`."""
-        xp, ids = self.call.xp, per_row(self._labelled().ids)
-        ones = xp.ones_like(ids, dtype=xp.int32 if holds(self.rows <= INT32_MAX) else xp.int64)
-        return column(self._replace(sources=None).reduce(ones), rank)
+        call, length = self.call, self.rows if self.sources is None else self.length
+        counter = call.xp.int32 if holds(self.rows <= INT32_MAX) else call.xp.int64
+        ones = call.zeros((length,), call.cast(per_row(self.ids)[:0], counter)) + 1
+        return column(self.reduce(ones), rank)
+
+    def kept_indices(self) -> tuple[Array, Array]:
+        """The segment and the source of each row, as int64. Both are -1 if the row is dropped."""
+        call, xp = self.call, self.call.xp
+        ids = call.cast(per_row(self._labelled().ids), xp.int64)
+        kept = (ids >= 0) & (ids < self.segments)
+        if self.sources is None:
+            sources = call.arange(self.rows, ids)
+        else:
+            sources = call.cast(per_row(self.sources), xp.int64)
+            kept = kept & (sources >= 0) & (sources < self.length)
+        return xp.where(kept, ids, -1), xp.where(kept, sources, -1)
 
     def averaging(self, rank: int) -> Linear:
         """Divides sums by those sizes. An empty segment's sum is 0, and is spread to no row."""

@@ -1,0 +1,48 @@
+"""The types in which a segment reduction takes its weights and gives its result."""
+
+from typing import Any
+
+from shoal._core.dtypes import FLOAT64, DType, parse_dtype, promoted, widened
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Array
+from shoal._frameworks import as_values
+from shoal._frameworks.base import Framework
+
+
+def result_dtype(
+    framework: Framework, op: str, data: DType, weights: DType | None, requested: Any
+) -> DType:
+    """The type of the result. `requested` is the argument `dtype`."""
+    factors = promoted(data, weights or data)
+    if requested is not None:
+        result = parse_dtype(requested, "dtype")
+        if not (result.is_float or (result.is_integer and not factors.is_float)):
+            raise UnsupportedError(f"dtype is {result}, which cannot hold a {op} of {factors}")
+        return result
+    if data.is_float or (op in ("max", "min") and weights is None):
+        return data
+    if factors.is_float:
+        raise UnsupportedError(
+            f"weights has type {weights}, and no integer type holds its products with {data}; "
+            "cast data to a float"
+        )
+    return framework.total_dtype(factors)
+
+
+def as_weights(framework: Framework, array: Array, given: Any, data: DType, result: DType) -> Array:
+    """Convert weights to a type that the kernels take beside `data`, without rounding a float.
+
+    `array` is what `unify` made of the argument `given`.
+    """
+    if array is not given:  # a list has no type of its own
+        if not result.is_float:
+            return as_values(framework, array, given, result, "weights")
+        array = framework.narrowed(as_values(framework, array, given, FLOAT64, "weights"))
+    found = framework.spec(array, "weights").dtype
+    if found is data:
+        return array
+    if not result.is_float:
+        return framework.cast(array, result)
+    common = promoted(data, found)
+    wanted = common if found.is_float or common is data else widened(data)
+    return array if wanted is found else framework.cast(array, wanted)

@@ -1,0 +1,94 @@
+"""What the ten segment reductions share: from their arguments to calls of primitives."""
+
+from typing import Any, NamedTuple
+
+from shoal._core.dtypes import DType, position_dtype, promoted, scalar_bits, widened
+from shoal._core.options import as_switch
+from shoal._core.primitive import Array, Spec
+from shoal._frameworks.base import Framework, Specs
+from shoal._ops.results import ValuesAndIndices
+from shoal._ops.segment.operands import Membership, parse, without_unit_axes
+from shoal._ops.segment.params import Divide, Op, Reduce, rows_of, working_dtype
+from shoal._ops.segment.primitives import DIVIDE, REDUCE
+from shoal._ops.segment.promotion import as_weights, result_dtype
+
+
+class Extremum(NamedTuple):
+    """The arguments that only a maximum and a minimum take."""
+
+    fill_value: Any = 0
+    return_indices: Any = False
+    index_dtype: Any = None
+
+
+def reduce(
+    op: Op,
+    data: Array,
+    membership: Membership,
+    num_segments: int | None,
+    rows: Any,
+    weights: Any,
+    deterministic: bool | None = True,
+    *,
+    dtype: Any = None,
+    extremum: Extremum | None = None,
+    by_count: bool = False,
+) -> Array:
+    """Reduce segments. With `by_count`, a weighted mean divides by the number of rows."""
+    framework, order, segments, (data, ids, sources, factors), specs = parse(
+        op, data, *membership, num_segments, rows, weights
+    )
+    own = specs[0].dtype
+    # A list of weights takes the type that the data needs.
+    typed = specs[3] and (specs[3].dtype if factors is weights else own)
+    result = computed = result_dtype(framework, op, own, typed, dtype)
+    if result.is_float and result is not own:
+        if not own.is_float:
+            data = framework.cast(data, own := widened(result))
+        computed = promoted(own, result)
+    if weights is not None:
+        factors = as_weights(framework, factors, weights, own, computed)
+        factors = without_unit_axes(factors, data.ndim)
+    inputs = data, ids, sources, factors
+    if weights is not None or dtype is not None:
+        specs = framework.specs(inputs)
+
+    fill, positions = scalar_bits(1, computed, "data") if op == "prod" else 0, None
+    if extremum:
+        fill = scalar_bits(extremum.fill_value, result, "fill_value")
+        wanted = as_switch(extremum.return_indices, "return_indices")
+        largest = rows_of(specs[0], specs[2]) if wanted else 0
+        index = position_dtype(extremum.index_dtype, framework.index_dtype, largest)
+        positions = index if wanted else None
+    if deterministic is not True:
+        deterministic = framework.deterministic(deterministic)
+    params = Reduce(op, order, segments, fill, positions, None if computed is own else computed)
+    if op == "mean" and weights is not None and not by_count:
+        return _weighted_mean(framework, params, inputs, specs, result, deterministic)
+    outputs = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    if positions:
+        return ValuesAndIndices(*outputs)
+    return outputs[0] if computed is result else framework.cast(outputs[0], result)
+
+
+def _weighted_mean(
+    framework: Framework,
+    params: Reduce,
+    inputs: tuple[Array, ...],
+    specs: Specs,
+    result: DType,
+    deterministic: bool,
+) -> Array:
+    """Divide the weighted sums by the sums of the weights. Only the quotient is rounded."""
+    (data, ids, sources, weights), weights_spec = inputs, specs[3]
+    assert weights_spec
+    params = params._replace(op="sum", dtype=working_dtype(result, weights_spec.dtype))
+    (totals,) = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    inputs = weights, ids, None, None
+    if sources is not None:  # the weight of a row whose source is out of range must not count
+        shape = (data.shape[0], *weights_spec.shape[1:])
+        ones = framework.ones(Spec(shape, weights_spec.dtype), framework.device(data))
+        inputs = ones, ids, sources, weights
+    (divisors,) = framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)
+    inputs = totals, divisors
+    return framework.apply(DIVIDE, Divide(result), inputs, framework.specs(inputs), True)[0]
