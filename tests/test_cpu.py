@@ -110,7 +110,7 @@ def test_a_processor_without_masks(monkeypatch, tmp_path, request):
     request.addfinalizer(jit._load.cache_clear)
     for width in range(17, 33):
         data = np.random.default_rng(width).integers(0, 99, (4, width), np.uint8)
-        sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2)
+        sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2, dtype="uint8")
         np.testing.assert_array_equal(sums, [data[1] + data[3], data[0] + data[2]])
 
 

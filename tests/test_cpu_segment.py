@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import shoal
+from shoal import plans
 from shoal._cpu import threads
 from shoal._ops.segment.cpu import grouping, reductions
 
 pytestmark = pytest.mark.backends("cpu")
 
-ORDERS = ["sorted", "offsets", "unsorted", "grouped"]
+ORDERS = ["sorted", "offsets", "unsorted", "grouped", "shuffled"]
 ROWS, SEGMENTS = 3000, 200
 
 
@@ -60,14 +61,27 @@ def test_made_rows_reduce_as_stored_ones(order, shape, axes):
     outside = (sources < 0) | (sources >= 50)
     weights[outside] = np.nan
     rows = (data[sources % 50].T * weights.T).T
-    rows[outside] = 0
-    made = {"rows": sources, "weights": weights}
-    assert (call("sum", order, data, ids, **made) == by_segment(np.sum, rows, ids)).all()
-    values, indices = call("max", order, data, ids, **made, return_indices=True)
-    assert (values == by_segment(np.max, rows, ids)).all()
+    made, kept = {"rows": sources, "weights": weights}, np.where(outside, -1, ids)
+    assert (call("sum", order, data, ids, **made) == by_segment(np.sum, rows, kept)).all()
+    means = by_segment(np.mean, data[sources % 50].astype(float), kept).astype(np.float32)
+    assert (call("mean", order, data, ids, rows=sources) == means).all()
+    values, indices = call("max", order, data, ids, **made, return_indices=True, fill_value=7)
+    assert (values == by_segment(np.max, rows, kept, 7)).all()
     for segment in range(SEGMENTS):
-        (own,) = np.nonzero(ids == segment)
+        (own,) = np.nonzero(kept == segment)
         assert (indices[segment] == (own[rows[own].argmax(0)] if len(own) else ROWS)).all()
+
+
+@pytest.mark.parametrize("spared", [[], [-1]])
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_long_segment_whose_sources_are_outside(order, spared):
+    ids, sources = skewed_ids(np.random.default_rng(0), order), np.zeros(ROWS, int)
+    (own,) = np.nonzero(ids == 77)
+    sources[np.delete(own, spared)] = 1
+    data, options = np.full((1, 3), -np.inf, np.float32), {"return_indices": True, "fill_value": 7}
+    values, indices = call("max", order, data, ids, rows=sources, **options)
+    assert (values[77] == (-np.inf if spared else 7)).all()
+    assert (indices[77] == (own[-1] if spared else ROWS)).all()
 
 
 @pytest.mark.parametrize("width", [1, 6, 70])
@@ -122,12 +136,28 @@ def test_groups_take_any_number_of_digits(segments):
             assert (shoal.group(ids, segments).order == expected).all()
 
 
-def test_the_first_decrease_is_named_wherever_threads_meet():
+def test_a_decrease_is_found_wherever_threads_meet():
     for at in range(1, 11):
-        ids = np.arange(1, 13)
-        ids[[at, 11]] = 0
-        with shoal.options(threads=4), pytest.raises(ValueError, match=rf"ids\[{at}\] is 0"):
-            shoal.segment_softmax(np.ones(12), ids, 13)
+        values = np.arange(1, 13)
+        values[[at, 11]] = 0
+        with shoal.options(threads=4):
+            assert (shoal.segment_sum(np.ones(11), values[:11]) == np.bincount(values[:11])).all()
+            with pytest.raises(ValueError, match=rf"offsets\[{at}\] is 0"):
+                shoal.segment_softmax(np.ones(12), offsets=values)
+
+
+def test_a_plan_without_room_for_disorder_refuses_it():
+    descriptor, ids = plans.SegmentSumDescriptor(ROWS, 1, ROWS), np.arange(ROWS)
+    with pytest.raises(shoal.WorkspaceTooSmallError) as caught:
+        plans.SegmentSumPlan.select(descriptor, plans.PlanPreference(0))
+    plan = plans.SegmentSumPlan.select(descriptor, plans.PlanPreference(caught.value.needed))
+    data, workspace = np.ones((ROWS, 1), np.float32), np.empty(plan.workspace_size(), np.uint8)
+    args = plans.SegmentSumArgs(input=data, segment_ids=ids, output=0 * data)
+    plan.run(args, workspace)
+    assert (args.output == 1).all()
+    ids[5] = 0
+    with pytest.raises(ValueError, match=r"segment_ids\[5\] is 0.*max_workspace_bytes"):
+        plan.run(args, workspace)
 
 
 def test_gathered_ones_do_not_stall():

@@ -11,3 +11,5 @@ MAX_PREFETCH_ROWS = 32
 # From this size on, the wait for a table's cells is most of the work of updating them, and
 # repays listing them to be prefetched.
 MIN_FAR_TABLE_BYTES = 1 << 23
+# The most terms that a float32 total may take. Their roundings stay below 4e-6 of the magnitudes.
+MAX_FLOAT32_TERMS = 64

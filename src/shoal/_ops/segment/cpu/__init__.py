@@ -1,6 +1,6 @@
 """Chooses among the CPU's algorithms for the segment primitives."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
@@ -13,6 +13,7 @@ from shoal._ops.segment.cpu.derivatives import (
     SpreadWeighted,
     SweptCofactors,
 )
+from shoal._ops.segment.cpu.disorder import in_any_order
 from shoal._ops.segment.cpu.grouping import LabelRows, RadixGroup
 from shoal._ops.segment.cpu.statistics import LogSumExp, NormaliseRows, Variance
 from shoal._ops.segment.params import (
@@ -37,7 +38,11 @@ def reduce(
     sources: Spec | None,
     weights: Spec | None,
 ) -> Iterator[Algorithm]:
-    return reductions.candidates(reductions.Problem(params, data, ids, sources, weights))
+    problem = reductions.Problem(params, data, ids, sources, weights)
+    if params.order != "sorted":
+        return reductions.candidates(problem)
+    unordered = reductions.leanest(problem._replace(params=params._replace(order="unsorted")))
+    return in_any_order(next(reductions.candidates(problem)), unordered, ids, params.num_segments)
 
 
 def spread(
@@ -78,13 +83,28 @@ def divide(facts: DeviceFacts, params: Divide, table: Spec, divisors: Spec) -> I
 
 
 def summarise(facts: DeviceFacts, params: Summarise, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    yield (LogSumExp if params.op == "logsumexp" else Variance)(params, data, ids)
+    return _statistic(LogSumExp if params.op == "logsumexp" else Variance, params, data, ids)
 
 
 def normalise(
     facts: DeviceFacts, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
 ) -> Iterator[Algorithm]:
-    yield NormaliseRows(params, data, ids, weights)
+    return _statistic(NormaliseRows, params, data, ids, weights)
+
+
+def _statistic(
+    kind: Callable[..., Algorithm],
+    params: Summarise | Normalise,
+    data: Spec,
+    ids: Spec,
+    *weights: Spec | None,
+) -> Iterator[Algorithm]:
+    algorithm = kind(params, data, ids, *weights)
+    if params.order == "sorted":
+        unordered = kind(params._replace(order="unsorted"), data, ids, *weights)
+        yield from in_any_order(algorithm, unordered, ids, params.num_segments)
+    else:
+        yield algorithm
 
 
 def group(facts: DeviceFacts, params: Group, ids: Spec) -> Iterator[Algorithm]:

@@ -1,5 +1,7 @@
 """What the CPU algorithms share. They name their kernels, since importing one imports Numba."""
 
+from collections.abc import Callable
+
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
@@ -7,24 +9,21 @@ from shoal._core.sizes import Arena
 from shoal._cpu.elements import view
 from shoal._cpu.jit import kernels_in
 from shoal._cpu.threads import parallel
-from shoal._ops.segment.params import Order, decreasing_offsets, is_ordered
+from shoal._ops.segment.params import Order, decreasing_offsets
 
 kernel_in = kernels_in(__package__)
 
 
-class Segmented(Algorithm):
-    """An algorithm whose second operand assigns rows to segments."""
+class OrderCheck:
+    """Finds where ids or offsets decrease, once they are clamped to [`low`, `high`]."""
 
-    def __init__(self, op: str, order: Order, ids: Spec, rows: int, segments: int) -> None:
-        self._op, self._order, self._ids = op, order, ids
-        self._rows, self._segments = rows, segments
-        self._limits = (0, rows) if order == "offsets" else (-1, segments)
+    def __init__(self, ids: Spec, low: int, high: int) -> None:
+        self._ids, self._limits = ids, (low, high)
         self._first_decrease = kernel_in("ids.first_decrease", ids.dtype)
 
-    def check(self, *operands: int) -> None:
-        if not is_ordered(self._order):
-            return
-        ids, ((size,), dtype, _) = operands[1], self._ids
+    def first_decrease(self, ids: int) -> int:
+        """Its position, or 0 if there is none."""
+        (size,), dtype, _ = self._ids
         found: list[int] = []
 
         def search(first: int, last: int) -> None:
@@ -32,17 +31,33 @@ class Segmented(Algorithm):
                 found.append(at)
 
         parallel(search, size, size * dtype.size)
-        if found:
-            at = min(found)
+        return min(found) if found else 0
+
+    def require(self, ids: int, error: Callable[[int, int, int], Exception]) -> None:
+        """Raise `error(position, value, earlier value)` for the first decrease."""
+        if at := self.first_decrease(ids):
+            dtype = self._ids.dtype
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
-            raise decreasing_offsets(at, value, previous)
+            raise error(at, value, previous)
+
+
+class Segmented(Algorithm):
+    """An algorithm whose second operand assigns rows to segments."""
+
+    def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
+        self._order, self._ids, self._rows, self._segments = order, ids, rows, segments
+        self._offsets = OrderCheck(ids, 0, rows) if order == "offsets" else None
+
+    def check(self, *operands: int) -> None:
+        if self._offsets:
+            self._offsets.require(operands[1], decreasing_offsets)
 
 
 class ByRow(Segmented):
     """An algorithm that needs an id for each row. Offsets become ids at the start of workspace."""
 
-    def __init__(self, op: str, order: Order, ids: Spec, rows: int, segments: int) -> None:
-        super().__init__(op, order, ids, rows, segments)
+    def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
+        super().__init__(order, ids, rows, segments)
         self._index = counter_dtype(rows, segments) if order == "offsets" else ids.dtype
         self._expand = kernel_in("ids.expand_offsets", ids.dtype, self._index)
         self._arena = Arena()

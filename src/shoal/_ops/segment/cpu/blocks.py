@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT32, INT32, DType
 from shoal._cpu.compiler import inline
-from shoal._cpu.intrinsics import greater, select
+from shoal._cpu.intrinsics import greater, keep_branch, select
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
@@ -34,13 +34,13 @@ def run_in_blocks(
     position: DType | None,
     extent: Callable[..., int],
     fit: Fit,
-) -> Callable[..., int]:
-    """What `runs.run_in_registers` gives, for scattered rows."""
+) -> Callable[..., tuple[int, int]]:
+    """What `runs.run_in_registers` gives, for scattered rows. That at `begin` is not dropped."""
     located, mean, (lanes, _, tiled) = position is not None, op == "mean", fit
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
-    (read, fetch, lead), permuted = reader(recipe, lanes), recipe.order is not None
-    copied = recipe.source is not None and recipe.value is FLOAT32
+    (keeps, read, fetch, lead), permuted = reader(recipe, lanes), recipe.order is not None
+    copied = recipe.source is not None and recipe.working is FLOAT32
     subtotalled = copied and op in ("sum", "mean") and lanes >= MIN_SUBTOTAL_LANES
     opening, reloads = np.float32(0) if subtotalled else identity, not subtotalled
     cached_elements = MAX_CACHED_BYTES // recipe.value.size
@@ -58,13 +58,14 @@ def run_in_blocks(
         end: int,
         width: int,
         completes: bool,
-    ) -> int:
+    ) -> tuple[int, int]:
         top, entry = begin, greater(segment, 0)  # the total of dropped rows is never used
-        far = permuted | (feed.length * width > cached_elements)
+        far, count = permuted | (feed.length * width > cached_elements), 0
         while True:
             bottom = extent(ids, segment, top, end, BLOCK_ROWS)
             ended, resumed = bottom < top + BLOCK_ROWS, top > begin
             ahead, column = select(bottom + lead <= end, lead, 0), 0
+            count += bottom - top
             while True:
                 left, row = width - column, top
                 total = repeat(opening, lanes)
@@ -78,8 +79,12 @@ def run_in_blocks(
                     if far:
                         fetch(feed, row + ahead, end, column, width)
                     origin = np.int64(feed.order[row]) if permuted else row
-                    values = read(feed, origin, entry, column, width)
-                    total, found = absorb(total, found, values, origin)
+                    if keeps(feed, origin):
+                        values = read(feed, origin, entry, column, width)
+                        total, found = absorb(total, found, values, origin)
+                    elif mean:
+                        keep_branch()
+                        count -= column == 0
                     row += 1
                 if completes & ended & (not (resumed | mean)):
                     store(table + column, left, total)
@@ -88,7 +93,7 @@ def run_in_blocks(
                     if subtotalled:
                         whole = load(totals + column, left * resumed, lanes) + total
                     if completes & ended:
-                        store(table + column, left, whole / (bottom - begin) if mean else whole)
+                        store(table + column, left, whole / count if mean else whole)
                     else:
                         store(totals + column, left, whole)
                 if located:
@@ -97,7 +102,7 @@ def run_in_blocks(
                 if not (tiled and column < width):
                     break
             if ended:
-                return bottom
+                return bottom, count
             top = bottom
 
     return reduce_run

@@ -6,11 +6,20 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import bits_of, working_type
+from shoal._cpu.elements import bits_of
 from shoal._cpu.threads import parallel
+from shoal._cpu.tuning import MAX_FLOAT32_TERMS
 from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of
-from shoal._ops.segment.params import Cofactors, Divide, Dot, Spread, is_ordered, width_of
+from shoal._ops.segment.params import (
+    Cofactors,
+    Divide,
+    Dot,
+    Spread,
+    is_ordered,
+    width_of,
+    working_dtype,
+)
 
 # The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
 COFACTOR_SCRATCH = 8
@@ -21,7 +30,7 @@ class SpreadRows(ByRow):
 
     def __init__(self, params: Spread, table: Spec, ids: Spec, positions: Spec | None) -> None:
         order, rows, self._mean = params.order, params.num_rows, params.mean
-        super().__init__("mean" if self._mean else "sum", order, ids, rows, table.shape[0])
+        super().__init__(order, ids, rows, table.shape[0])
         self.accumulator = FLOAT64 if self._mean else table.dtype
         self._width = prod(table.shape[1:])
         self._traffic = rows * (self._width * table.dtype.size + self._index.size)
@@ -48,11 +57,13 @@ class SpreadWeighted(ByRow):
     name = "gather_weighted_rows"
 
     def __init__(self, params: Spread, table: Spec, ids: Spec, weights: Spec) -> None:
-        super().__init__("sum", params.order, ids, params.num_rows, table.shape[0])
-        self.accumulator, self.workspace_bytes = working_type(table.dtype), self._arena.size
+        super().__init__(params.order, ids, params.num_rows, table.shape[0])
+        self.accumulator = working = working_dtype(table.dtype, weights.dtype)
+        self.workspace_bytes = self._arena.size
         self._width, self._heads = width_of(table), width_of(weights)
         self._traffic = self._rows * self._width * table.dtype.size + ids.nbytes + weights.nbytes
-        recipe = Recipe(table.dtype, source=self._index, weighting=weighting_of(table, weights))
+        weighting = weighting_of(table, weights)
+        recipe = Recipe(table.dtype, None, self._index, weighting, None, weights.dtype, working)
         self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
@@ -69,15 +80,17 @@ class DotRows(Segmented):
     def __init__(
         self, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
     ) -> None:
-        super().__init__("sum", params.order, ids, ids.shape[-1], table.shape[0])
-        self.accumulator = working_type(table.dtype)
+        super().__init__(params.order, ids, ids.shape[-1], table.shape[0])
         width, heads = width_of(table), prod(table.shape[1 : len(table.shape) - params.head_axes])
         self._feed, self._width = Feed(0, length=data.shape[0], heads=heads), width
         self._traffic = self._rows * (2 * width + heads) * table.dtype.size
         recipe = Recipe(data.dtype, source=sources.dtype if sources else None)
         cellwise = heads == width
         fit = fit_of(width if cellwise else width // heads)
-        self._dot = kernel_in("rows.dot_rows", recipe, ids.dtype, cellwise, fit)
+        long = width // heads > MAX_FLOAT32_TERMS * fit.lanes
+        self.accumulator = FLOAT64 if long else working_dtype(table.dtype, params.dtype)
+        types = ids.dtype, params.dtype, self.accumulator
+        self._dot = kernel_in("rows.dot_rows", recipe, *types, cellwise, fit)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(*operands)
@@ -120,7 +133,7 @@ class SweptCofactors(ByRow):
         self, params: Cofactors, data: Spec, ids: Spec, tangents: int, scaled: bool
     ) -> None:
         rows, segments, width = data.shape[0], params.num_segments, prod(data.shape[1:])
-        super().__init__("prod", params.order, ids, rows, segments)
+        super().__init__(params.order, ids, rows, segments)
         block = min(width, COFACTOR_SCRATCH >> tangents)
         self._sizes = rows, segments, width, block
         self._traffic = 3 * data.nbytes if width > 1 or is_ordered(params.order) else 0

@@ -54,7 +54,7 @@ class LabelRows(ByRow):
     name = "expand_offsets"
 
     def __init__(self, params: Label, offsets: Spec) -> None:
-        super().__init__("sum", "offsets", offsets, params.num_rows, offsets.shape[0] - 1)
+        super().__init__("offsets", offsets, params.num_rows, offsets.shape[0] - 1)
         self.accumulator = self._index
 
     def check(self, *operands: int) -> None:

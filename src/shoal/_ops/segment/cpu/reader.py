@@ -10,8 +10,7 @@ from shoal._cpu.compiler import inline
 from shoal._cpu.floats import as_doubles, decay
 from shoal._cpu.gathers import gather, quotients, stretch
 from shoal._cpu.intrinsics import lesser, prefetch, prefetch_part, select, within
-from shoal._cpu.lanes import load, repeat
-from shoal._cpu.reducer import reducer
+from shoal._cpu.lanes import converter, load
 from shoal._cpu.tuning import MAX_PREFETCH_ROWS, PREFETCH_BYTES
 from shoal._ops.segment.cpu.recipes import Feed, Recipe
 
@@ -20,8 +19,10 @@ class Reader(NamedTuple):
     """`fetch` starts the loads that `read` will need, and is best called `lead` rows before it.
 
     It takes the place of the row in the `order`, if there is one, and an `end` to look short of.
+    Only a row that the recipe `keeps`, whose source is in the data, may be read.
     """
 
+    keeps: Callable[[Feed, Any], bool]
     read: Callable[[Feed, Any, Any, int, int], Any]
     fetch: Callable[[Feed, int, int, int, int], None]
     lead: int
@@ -29,23 +30,26 @@ class Reader(NamedTuple):
 
 def reader(recipe: Recipe, lanes: int) -> Reader:
     permuted, sourced = recipe.order is not None, recipe.source is not None
-    weighted, zero = recipe.weighting is not None, reducer("sum", recipe.value).identity
+    weighted, converted = recipe.weighting is not None, recipe.working is not None
+    as_working = converter(recipe.working or FLOAT64)
     lead = min(PREFETCH_BYTES // (lanes * recipe.value.size), MAX_PREFETCH_ROWS)
     by_cell = recipe.weighting == "cell"
     has_term, term, weight = recipe.term is not None, terms(recipe), _weight(recipe, lanes)
 
     @inline
+    def keeps(feed: Feed, row: int) -> Any:
+        return within(feed.sources[row], 0, feed.length) if sourced else True
+
+    @inline
     def read(feed: Feed, row: int, segment: int, column: int, width: int) -> Any:
         source, left = np.int64(feed.sources[row]) if sourced else row, width - column
-        if sourced:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-            if not within(source, 0, feed.length):
-                return repeat(zero, lanes)
         values = load(feed.data + (source * width + column), left, lanes)
         if has_term:
             cell = segment * width + column
             pivots, summaries = feed.pivots + cell, feed.summaries + cell
             values = term(values, load(pivots, left, lanes), load(summaries, left, lanes))
-        return values * weight(feed, row, column, width) if weighted else values
+        made = as_working(values) if converted else values
+        return made * weight(feed, row, column, width) if weighted else made
 
     @inline
     def fetch(feed: Feed, place: int, end: int, column: int, width: int) -> None:
@@ -60,7 +64,7 @@ def reader(recipe: Recipe, lanes: int) -> Reader:
         if by_cell:
             prefetch_part(feed.weights + (row * width + column), width - column, lanes)
 
-    return Reader(read, fetch, lead)
+    return Reader(keeps, read, fetch, lead)
 
 
 def terms(recipe: Recipe) -> Callable[[Any, Any, Any], Any]:

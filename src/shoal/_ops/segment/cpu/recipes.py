@@ -31,13 +31,18 @@ MAX_LANES = 64
 
 
 class Recipe(NamedTuple):
-    """Part of a kernel's variant. `order` and `source` are the types of those arrays, if any."""
+    """Part of a kernel's variant. `order`, `source` and `weight` are those arrays' types, if any.
+
+    An element or its term is converted to `working`, if that is given, before it meets its weight.
+    """
 
     value: DType
     order: DType | None = None
     source: DType | None = None
     weighting: Weighting | None = None
     term: Term | None = None
+    weight: DType | None = None
+    working: DType | None = None
 
     @property
     def is_scattered(self) -> bool:
@@ -55,7 +60,7 @@ class Recipe(NamedTuple):
             "data": self.value,
             "order": self.order or INT64,
             "sources": self.source or INT64,
-            "weights": self.value,
+            "weights": self.weight or self.value,
             "pivots": self.value if self.is_exponential else FLOAT64,
             "summaries": FLOAT64,
         }

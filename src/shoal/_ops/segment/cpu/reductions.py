@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from shoal._core.dtypes import UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import accumulator_of, reduced_as, working_type
+from shoal._cpu.elements import accumulator_of, ordered_as, reduced_as
 from shoal._cpu.threads import parallel
 from shoal._cpu.tuning import MIN_FAR_TABLE_BYTES
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.cpu.grouping import RadixGroup
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
-from shoal._ops.segment.params import Group, Reduce, is_ordered, rows_of, width_of
+from shoal._ops.segment.params import Group, Reduce, is_ordered, rows_of, width_of, working_dtype
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
 MAX_CHUNKS = 128
@@ -35,7 +35,7 @@ SORTING_BYTES_PER_ROW = 24
 
 
 class Problem(NamedTuple):
-    """A reduction of the rows, or of their `term`s, to a table of `result` or of their own type."""
+    """A reduction of the rows, or of their `term`s."""
 
     params: Reduce
     data: Spec
@@ -43,13 +43,22 @@ class Problem(NamedTuple):
     sources: Spec | None = None
     weights: Spec | None = None
     term: Term | None = None
-    result: DType | None = None
+
+    @property
+    def result(self) -> DType:
+        return self.params.dtype or self.data.dtype
+
+    @property
+    def working(self) -> DType:
+        """The type that rows are made in. Integers wrap, so need no more bits than the result."""
+        weights = self.weights.dtype if self.weights else None
+        return working_dtype(self.result, weights) if self.result.is_float else self.result
 
 
 def candidates(problem: Problem) -> Iterator["Reduction"]:
     """The algorithms for `problem`, the fastest first."""
     params, data = problem.params, problem.data
-    accumulator = problem.result or accumulator_of(params.op, data.dtype)
+    accumulator = accumulator_of(params.op, problem.working)
     width, rows = width_of(data), rows_of(data, problem.sources)
     narrow = width <= MAX_NARROW_WIDTH
     table_bytes = params.num_segments * width * accumulator.size
@@ -62,8 +71,8 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
     most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS)
     crowded = rows >= MIN_WIDE_ROWS_PER_SEGMENT * params.num_segments
     parted = narrow or (crowded and width <= 2 * MAX_NARROW_WIDTH)
-    for totals in dict.fromkeys((problem.result or working_type(data.dtype), accumulator)):
-        in_place = totals is (problem.result or data.dtype)
+    for totals in dict.fromkeys((problem.working, accumulator)):
+        in_place = totals is problem.result
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
         owned = not parted or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
@@ -73,19 +82,35 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
             yield algorithm
 
 
+def leanest(problem: Problem) -> "Reduction":
+    """A deterministic algorithm for unsorted ids, whose room is kept even where it never runs."""
+    tabled = next(each for each in candidates(problem) if each.deterministic)
+    sorting = SortingReduce(problem, tabled.accumulator)
+    return sorting if sorting.workspace_bytes < tabled.workspace_bytes else tabled
+
+
 class Reduction(Segmented):
     def __init__(self, problem: Problem, accumulator: DType) -> None:
-        params, data, ids, sources, weights, term, result = problem
-        super().__init__(params.op, params.order, ids, rows_of(data, sources), params.num_segments)
+        params, data, ids, sources, weights, term = problem
+        super().__init__(params.order, ids, rows_of(data, sources), params.num_segments)
         self.accumulator, self._width = accumulator, width_of(data)
         self._feed_sizes = data.shape[0], width_of(weights) if weights else 0
         self._traffic = self._rows * (self._width * data.dtype.size + ids.dtype.size)
 
-        types = data.dtype, result or data.dtype, accumulator
-        value, result, accumulator = (reduced_as(params.op, dtype) for dtype in types)
+        types = problem.result, problem.working, accumulator
+        result, working, accumulator = (reduced_as(params.op, dtype) for dtype in types)
         self._types = result, accumulator, params.index_dtype
-        source = sources.dtype if sources else None
-        self._recipe = Recipe(value, None, source, weighting_of(data, weights), term)
+
+        def loaded(dtype: DType) -> DType:
+            """A sign matters to a sum or a product only if it is extended."""
+            return ordered_as(dtype) if dtype.size < working.size else reduced_as(params.op, dtype)
+
+        source, weight = (
+            sources.dtype if sources else None,
+            loaded(weights.dtype) if weights else None,
+        )
+        weighting = weighting_of(data, weights)
+        self._recipe = Recipe(loaded(data.dtype), None, source, weighting, term, weight, working)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
         self.check(*operands)
@@ -128,7 +153,7 @@ class SortedReduce(Reduction):
         written = table, positions, *[workspace + offset for offset in self._carries]
         parallel(self._fold, self._chunks, self._traffic, *feed, ids, *written, *self._sizes)
         if self._chunks > 1:
-            self._merge(*written, 2 * self._chunks, self._segments, self._width)
+            self._merge(*written, 2 * self._chunks, *self._sizes[1:])
 
 
 class SortingReduce(Reduction):
@@ -155,7 +180,7 @@ class UnsortedReduce(Reduction):
 
     def __init__(self, problem: Problem, accumulator: DType, parts: int, owned: bool) -> None:
         super().__init__(problem, accumulator)
-        params, dtype = problem.params, problem.result or problem.data.dtype
+        params, dtype = problem.params, problem.result
         op, rows, segments, width = params.op, self._rows, self._segments, self._width
         mean, widened = op == "mean", accumulator is not dtype
         self.name = ("owned_segments" if owned else "private_tables") + "_widened" * widened

@@ -6,7 +6,7 @@ from shoal._core.dtypes import DType
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.gathers import gather
 from shoal._cpu.intrinsics import fill_range, lesser, prefetch_part, select, within
-from shoal._cpu.lanes import lane_sum, load, repeat, store
+from shoal._cpu.lanes import converter, lane_sum, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
 from shoal._cpu.tuning import LANES
@@ -59,14 +59,16 @@ def write_scalars(recipe: Recipe, index: DType, result: DType) -> Source:
     return write
 
 
-def dot_rows(recipe: Recipe, index: DType, cellwise: bool, fit: Fit) -> Source:
+def dot_rows(
+    recipe: Recipe, index: DType, result: DType, accumulator: DType, cellwise: bool, fit: Fit
+) -> Source:
     """Multiply the rows [first, last) by their entries, and sum each head unless it is one cell."""
-    sourced, zero = recipe.source is not None, reducer("sum", recipe.value).identity
+    sourced, zero = recipe.source is not None, reducer("sum", accumulator).identity
     lanes, exact, tiled = fit
-    _, fetch, lead = reader(recipe, lanes)
+    (_, _, fetch, lead), as_totals = reader(recipe, lanes), converter(accumulator)
 
     @as_written
-    @kernel(ids=index, table=recipe.value, products=recipe.value, **recipe.elements)
+    @kernel(ids=index, table=recipe.value, products=result, **recipe.elements)
     def dot(
         first: int,
         last: int,
@@ -93,9 +95,8 @@ def dot_rows(recipe: Recipe, index: DType, cellwise: bool, fit: Fit) -> Source:
                     column, left = head * span + at, span - at
                     fetch(feed, ahead, last, column, width)
                     prefetch_part(next_entries + column, width - column, lanes)
-                    product = load(values + column, left, lanes) * load(
-                        entries + column, left, lanes
-                    )
+                    factors = as_totals(load(values + column, left, lanes))
+                    product = factors * load(entries + column, left, lanes)
                     if cellwise:
                         store(results + column, left, product)
                     else:

@@ -28,8 +28,8 @@ def run_in_registers(
     position: DType | None,
     reaches: Callable[..., bool],
     fit: Fit,
-) -> Callable[..., int]:
-    """Reduce the rows of `segment` from `begin` up to `end`, and give the row after them.
+) -> Callable[..., tuple[int, int]]:
+    """Reduce the rows of `segment` from `begin` up to `end`. Gives the next row, and their count.
 
     Rows that are wider than a vector are `tiled`: a few are reduced a vector of columns at a time,
     while the next few are prefetched, and their totals spill to the carry. The last totals go there
@@ -54,7 +54,7 @@ def run_in_registers(
         end: int,
         width: int,
         completes: bool,
-    ) -> int:
+    ) -> tuple[int, int]:
         tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
         top, column, ahead = begin, 0, feed.data + (begin + tile_rows) * width
         entry = greater(segment, 0)  # the total of dropped rows is never used
@@ -82,7 +82,7 @@ def run_in_registers(
             elif tiled and not ended:
                 top, column = row, 0
             else:
-                return row
+                return row, row - begin
 
     return reduce_run
 
@@ -98,7 +98,7 @@ def runs_by_scan(
     located, mean = position is not None, op == "mean"
     identity, absorb = reducer(op, accumulator)
     as_position = np.int32 if position is INT32 else np.int64
-    read, permuted = reader(recipe, lanes).read, recipe.order is not None
+    (keeps, read, _, _), permuted = reader(recipe, lanes), recipe.order is not None
 
     @inline
     def scan_runs(
@@ -112,18 +112,19 @@ def runs_by_scan(
         tail: int,
         width: int,
     ) -> int:
-        row = start = begin
-        previous = np.int64(-1)
+        row, count, previous = begin, 0, np.int64(-1)
         total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
         while row < end and within(ids[row], 0, tail):
-            segment = np.int64(ids[row])
-            fresh, origin = segment != previous, np.int64(feed.order[row]) if permuted else row
-            total, found = select(fresh, identity, total), select(fresh, origin, found)
-            total, found = absorb(total, found, read(feed, origin, segment, 0, width), origin)
-            start, previous, row = select(fresh, row, start), segment, row + 1
-            store(table + segment * width, width, total / (row - start) if mean else total)
-            if located:
-                store(positions + segment * width, width, found)
+            segment, origin = np.int64(ids[row]), np.int64(feed.order[row]) if permuted else row
+            row += 1
+            if keeps(feed, origin):
+                fresh = segment != previous
+                total, found = select(fresh, identity, total), select(fresh, origin, found)
+                total, found = absorb(total, found, read(feed, origin, segment, 0, width), origin)
+                count, previous = select(fresh, 1, count + 1), segment
+                store(table + segment * width, width, total / count if mean else total)
+                if located:
+                    store(positions + segment * width, width, found)
         return row
 
     return scan_runs

@@ -36,7 +36,8 @@ LONG_LANES, SHORT_LANES = 32, 8
 
 def shares_vectors(op: Op, recipe: Recipe, lanes: int) -> bool:
     """Whether rows are single elements as they are stored. A product keeps its factors in order."""
-    return lanes == 1 and recipe == Recipe(recipe.value) and op != "prod"
+    stored = not (recipe.is_scattered or recipe.weighting or recipe.term)
+    return lanes == 1 and stored and op != "prod"
 
 
 def run_in_vectors(
@@ -46,7 +47,7 @@ def run_in_vectors(
     position: DType | None,
     extent: Callable[..., int],
     lanes: int = LONG_LANES,
-) -> Callable[..., int]:
+) -> Callable[..., tuple[int, int]]:
     """What `runs.run_in_registers` gives, for rows that share vectors."""
     located, mean, extreme = position is not None, op == "mean", op in ("max", "min")
     (identity, absorb), lead = reducer(op, accumulator), PREFETCH_BYTES // value.size
@@ -74,7 +75,7 @@ def run_in_vectors(
         end: int,
         width: int,
         completes: bool,
-    ) -> int:
+    ) -> tuple[int, int]:
         total, found, top = repeat(identity, 1), repeat(as_position(begin), 1), begin
         while True:
             bottom = extent(ids, segment, top, end, lanes)
@@ -84,7 +85,7 @@ def run_in_vectors(
             values = select(inside, values, repeat(padding, lanes))
             if extreme:
                 row = lesser(top + winner(values), bottom - 1)  # the last vector may be empty
-                total, found = absorb(total, found, load(feed.data + row, 1, 1), row)
+                total, found = absorb(total, found, as_totals(load(feed.data + row, 1, 1)), row)
             else:
                 total = total + lane_sum(as_totals(values))
             if bottom < top + lanes:
@@ -96,7 +97,7 @@ def run_in_vectors(
             store(totals, 1, total)
         if located:
             store(positions if completes else founds, 1, found)
-        return bottom
+        return bottom, bottom - begin
 
     return reduce_run
 
@@ -123,7 +124,7 @@ def short_runs(
         for segment in range(head + 1, tail):
             if reaches(ids, segment, begin, end):
                 entry, place = table + segment, positions + segment
-                begin = reduce_run(
+                begin, _ = reduce_run(
                     feed, ids, entry, place, entry, place, segment, begin, end, 1, True
                 )
         return begin

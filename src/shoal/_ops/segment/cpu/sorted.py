@@ -6,8 +6,9 @@ row, and its tail, the segment of the next chunk's first row. Its shares of thos
 carries, which one thread then merges in order. So the bits do not depend on the number of
 threads, and one huge segment is spread over all of them.
 
-Dropped rows count as the segments -1 and S, the head of the first chunk and the tail of the last.
-Carry `2 * chunk` is a head and the next a tail. `owners` has their segments, `counts` their sizes.
+Ids out of range count as the segments -1 and S, the head of the first chunk and the tail of the
+last. Carry `2 * chunk` is a head and the next a tail. `owners` has their segments. `counts` has 0
+for those that are empty, and for a mean the sizes of the others.
 """
 
 from shoal._core.dtypes import INT64, DType
@@ -19,6 +20,7 @@ from shoal._cpu.reducer import reducer
 from shoal._cpu.tuning import LANES
 from shoal._ops.segment.cpu.blocks import run_in_blocks
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
+from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
 from shoal._ops.segment.cpu.scalars import run_in_vectors, shares_vectors, short_runs
@@ -44,7 +46,8 @@ def fold_chunks(
 ) -> Source:
     """Reduce the chunks [first, last)."""
     located, (lanes, exact, _) = position is not None, fit
-    shared = shares_vectors(op, recipe, lanes)
+    shared, keeps = shares_vectors(op, recipe, lanes), reader(recipe, lanes).keeps
+    sourced, permuted = recipe.source is not None, recipe.order is not None
     scans = lanes <= MAX_SCAN_LANES and (shared or not offsets)
     slow = shared or (op == "mean" and lanes == MAX_SCAN_LANES)
     scan_rows = MAX_SLOW_SCAN_ROWS if slow else MAX_SCAN_ROWS
@@ -91,11 +94,18 @@ def fold_chunks(
             while (segment <= tail) & (segment < segments) & (tail >= 0):
                 inner, at = (head < segment) & (segment < tail), segment * width
                 # The tail comes last, so the segments before it can spill to its carry.
-                carry, stop = 2 * chunk + (segment != head), begin
+                carry, count = 2 * chunk + (segment != head), 0
+                if sourced:
+                    while (
+                        begin < end
+                        and not keeps(feed, feed.order[begin] if permuted else begin)
+                        and reaches(ids, segment, begin, end)
+                    ):
+                        begin += 1
                 if (begin < end) & (not inner & scanned) and reaches(ids, segment, begin, end):
                     total, found = totals + carry * width, founds + carry * width
                     entry, place = table + at, positions + at
-                    stop = reduce_run(
+                    begin, count = reduce_run(
                         feed, ids, entry, place, total, found, segment, begin, end, width, inner
                     )
                 elif inner:
@@ -106,18 +116,18 @@ def fold_chunks(
                         fill_range(positions, at, (segment + 1) * width, rows)
                     if scans:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
                         if scanned:
-                            stop = scan_runs(
+                            begin = scan_runs(
                                 feed, ids, table, positions, begin, end, head, tail, width
                             )
-                counts[carry] = stop - begin
-                begin, segment = stop, segment + 1
+                counts[carry] = count
+                segment += 1
 
     # An unrolled loop has one more branch that depends on the length of a run.
     return as_written(fold) if recipe.is_scattered or shared else fold
 
 
 def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | None) -> Source:
-    """Merge each run of carries that share a segment, and write that segment, which has a row."""
+    """Merge each run of carries that share a segment, and write that segment."""
     located, mean = position is not None, op == "mean"
     absorb = reducer(op, accumulator).absorb
 
@@ -130,17 +140,25 @@ def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | N
         owners: Pointer,
         counts: Pointer,
         carries: int,
+        rows: int,
         segments: int,
         width: int,
+        fill: int,
     ) -> None:
         for start in range(1, carries):
-            # A run starts with a tail, which may be empty, and the head that follows it is not.
-            segment = owners[start]
+            segment, leader = owners[start], start
             if (segment == owners[start - 1]) | (not within(segment, 0, segments)):
+                continue
+            while (owners[leader] == segment) & (counts[leader] == 0):
+                leader += 1
+            if owners[leader] != segment:  # no row of it has its source in the data
+                fill_range(as_bits(table), segment * width, (segment + 1) * width, fill)
+                if located:
+                    fill_range(positions, segment * width, (segment + 1) * width, rows)
                 continue
             for block in range((width + LANES - 1) // LANES):
                 column, left = block * LANES, width - block * LANES
-                carry = start + (counts[start] == 0)
+                carry = leader
                 count, total = counts[carry], load(totals + (carry * width + column), left, LANES)
                 found = (
                     load(founds + (carry * width + column), left, LANES)

@@ -57,7 +57,7 @@ class _Statistic(ByRow):
     def __init__(
         self, params: Summarise | Normalise, data: Spec, ids: Spec, weights: Spec | None = None
     ) -> None:
-        super().__init__(params.op, params.order, ids, data.shape[0], params.num_segments)
+        super().__init__(params.order, ids, data.shape[0], params.num_segments)
         self._width = width_of(data)
         self._cells = self._segments * self._width
         self._table_traffic = self._cells * (data.dtype.size + 2 * FLOAT64.size)
@@ -67,8 +67,8 @@ class _Statistic(ByRow):
         self._tables = []
         for op, term in _steps(params.op, data):
             result = data.dtype if op == "max" else FLOAT64
-            step = Reduce(op, order, self._segments, fill=0)
-            problem = Problem(step, data, ids, None, weights, term, None if op == "max" else result)
+            step = Reduce(op, order, self._segments, fill=0, dtype=result)
+            problem = Problem(step, data, ids, None, weights, term)
             staged = term == "exp" and self._width == 1
             self._steps.append(_Staged(problem) if staged else next(candidates(problem)))
             self._tables.append(self._arena.take(self._cells * result.size))

@@ -46,7 +46,7 @@ def fold_owned(
     clear, add = table_steps(op, accumulator, position, tally, lanes)
     stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
     batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // recipe.value.size
-    read, fetch, _ = reader(recipe, lanes)
+    keeps, read, fetch, _ = reader(recipe, lanes)
     fetches = lanes > MAX_STREAMED_LANES or recipe.is_scattered
 
     @as_written
@@ -70,6 +70,8 @@ def fold_owned(
             for at in range(size):
                 row, ahead = owned[at], owned[lesser(at + lead, size - 1)]
                 segment, later = np.int64(ids[row]), np.int64(ids[ahead])
+                if not keeps(feed, row):
+                    continue
                 if not exact:
                     prefetch(totals + (later * width + width - 1), 1)
                 column = 0
@@ -91,7 +93,7 @@ def fold_owned(
                     prefetch(counts + later, 1)
                     counts[segment] = counts[segment] + 1 if mean else 1
         if lazy:
-            settle(seen, ids, totals, counts, first, last, 0, rows, width)
+            settle(seen, feed, ids, totals, counts, first, last, 0, rows, width)
 
     return fold
 
@@ -109,7 +111,7 @@ def fold_parts(
     mean, lazy, (lanes, exact, _) = op == "mean", op in ("max", "min"), fit
     eager = tally is not None and not lazy
     clear, add = table_steps(op, accumulator, position, tally, lanes)
-    read = reader(recipe, lanes).read
+    keeps, read, _, _ = reader(recipe, lanes)
     stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
 
     @kernel(ids=index, **recipe.elements, **table_elements(accumulator, position, tally))
@@ -135,7 +137,7 @@ def fold_parts(
             seen, row = repeat(stranger, lanes), begin
             while row < end:
                 segment = np.int64(ids[row])
-                if within(segment, 0, segments):
+                if within(segment, 0, segments) & keeps(feed, row):
                     cell, values = segment * width, read(feed, row, segment, 0, width)
                     if lazy:
                         seen = watch(seen, values)
@@ -144,7 +146,7 @@ def fold_parts(
                         count[segment] = count[segment] + 1 if mean else 1
                 row += 1
             if lazy:
-                settle(seen, ids, total, count, 0, segments, begin, end, width)
+                settle(seen, feed, ids, total, count, 0, segments, begin, end, width)
 
     return fold
 
@@ -157,7 +159,7 @@ def _lazy_tally(
     A maximum or a minimum leaves its identity only if a segment is empty or holds that very value,
     so the rows [begin, end) are tallied only if it was seen.
     """
-    identity = reducer(op, accumulator).identity
+    identity, keeps = reducer(op, accumulator).identity, reader(recipe, 1).keeps
 
     @inline
     def watch(seen: Any, values: Any) -> Any:
@@ -166,6 +168,7 @@ def _lazy_tally(
     @inline
     def settle(
         seen: Any,
+        feed: Feed,
         ids: Pointer,
         totals: Pointer,
         counts: Pointer,
@@ -178,7 +181,11 @@ def _lazy_tally(
         for at in range(first, last):
             counts[at] = totals[at * width] != identity
         for row in range(begin, end if true_lanes(seen == identity) & 1 else begin):
-            if within(ids[row], first, last):
+            if within(ids[row], first, last) & keeps(feed, row):
                 counts[np.int64(ids[row])] = 1
 
-    return reducer("max" if op == "min" else "min", recipe.value).identity, watch, settle
+    return (
+        reducer("max" if op == "min" else "min", recipe.working or accumulator).identity,
+        watch,
+        settle,
+    )
