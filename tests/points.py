@@ -15,6 +15,7 @@ class Point:
         self.values, self.x = arguments[by], self.given[by]
         self.vjp, self.jvp = operation.derivatives[by]
         self.output = as_tuple(operation.reference(**arguments))[0]
+        self.coarser = max(self.values.dtype, self.output.dtype, key=epsilon)
         self._rng = np.random.default_rng(0)
 
     def call(self, x):
@@ -55,7 +56,7 @@ class Point:
 
     def assert_rounded(self, got, expected):
         """Rounded as the result is and a few times more, at the size of the largest term."""
-        dtype = self.values.dtype
+        dtype = self.coarser
         allowed = tolerance(dtype, self.operation.ulps) + 4 * epsilon(dtype)
         self.assert_close(got, expected, allowed, floor=1)
 
@@ -64,4 +65,5 @@ class Point:
         if "rounded" in sample.tags:
             self.assert_rounded(got, expected)
         else:
-            assert_same(self.backend.numpy(got), expected.astype(sample.dtype), self.operation.ulps)
+            expected = expected.astype(self.values.dtype)
+            assert_same(self.backend.numpy(got), expected, self.operation.ulps)

@@ -37,7 +37,7 @@ def test_forward_mode(backend, sample, point):
     if "rounded" in sample.tags:
         point.assert_rounded(change, expected)
     else:
-        point.assert_close(change, expected, 4 * epsilon(tangent.dtype))
+        point.assert_close(change, expected, 4 * epsilon(point.coarser))
 
 
 @pytest.mark.every_case
