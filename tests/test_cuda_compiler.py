@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import shoal
-from shoal._core.dtypes import INT32, INT64
+from shoal._core.dtypes import FLOAT16, FLOAT32, INT32, INT64
 from shoal._cuda import compiler
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
@@ -15,8 +15,26 @@ from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.search.params import Search
 from shoal._ops.search.primitives import SEARCH
-from shoal._ops.segment.params import Cofactors, Dot, Normalise, Pick, Reduce, Spread, Summarise
-from shoal._ops.segment.primitives import COFACTORS, DOT, NORMALISE, PICK, REDUCE, SPREAD, SUMMARISE
+from shoal._ops.segment.params import (
+    Cofactors,
+    Divide,
+    Dot,
+    Normalise,
+    Pick,
+    Reduce,
+    Spread,
+    Summarise,
+)
+from shoal._ops.segment.primitives import (
+    COFACTORS,
+    DIVIDE,
+    DOT,
+    NORMALISE,
+    PICK,
+    REDUCE,
+    SPREAD,
+    SUMMARISE,
+)
 from shoal._ops.sort.params import Sort
 from shoal._ops.sort.primitives import SORT
 from shoal._ops.unique.params import Unique
@@ -40,7 +58,12 @@ PROBLEMS = {
     "spread": (SPREAD, Spread("offsets", N, mean=True), TABLE, OFFSETS, None, None),
     "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS, None),
     "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
-    "dot": (DOT, Dot("sorted", 1), TABLE, IDS, TABLE, IDS),
+    "dot": (DOT, Dot("sorted", 1, FLOAT32), TABLE, IDS, TABLE, IDS),
+    "divide": (DIVIDE, Divide(FLOAT16), spec("float32", S, 6), spec("float32", S)),
+    "scaled": (REDUCE, Reduce("prod", "sorted", S, 0, INT64), ROWS, IDS, IDS, spec("float32", N)),
+    "widened": (REDUCE, Reduce("sum", "unsorted", S, 0, dtype=INT64), BYTES, IDS, *PLAIN),
+    "regrouped": (COFACTORS, Cofactors("sorted", S), ROWS, IDS, None, *PLAIN),
+    "owned_product": (SCATTER, Scatter(-1, "prod"), TABLE, POSITIONS, TABLE),
     "cofactors": (COFACTORS, Cofactors("offsets", S), ROWS, OFFSETS, TABLE, ROWS, ROWS),
     "std": (SUMMARISE, Summarise("std", "grouped", S), spec("float32", N), spec("int32", 3, N)),
     "softmax": (NORMALISE, Normalise("log_softmax", "offsets", S), ROWS, OFFSETS, None),

@@ -93,15 +93,16 @@ def test_owned_lines_give_each_zero_its_sign(backend, dtype):
 @pytest.mark.parametrize(
     ("op", "dtype", "table", "updates", "broadcast", "name"),
     [
-        ("sum", "float32", (1024, 8192), (8192, 8192), False, "shared_atomics"),
+        ("sum", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
         ("mean", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
         ("sum", "float32", (1024, 64), (2**20, 64), False, "shared_atomics"),
         ("mean", "float32", (2**15, 64), (2**19, 64), True, "radix_sort"),
-        ("sum", "float32", (2**26,), (1000,), False, "atomics"),
-        ("sum", "bfloat16", (2**26,), (1000,), False, "radix_sort"),
+        ("sum", "float64", (2**26,), (1000,), False, "atomics"),
+        ("sum", "float32", (2**26,), (1000,), False, "radix_sort"),
         ("prod", "float32", (2**20,), (2**20,), False, "radix_sort"),
         ("sum", "float32", (2**18, 64), (2**22, 64), True, "radix_sort"),
-        ("sum", "float32", (2**22, 64), (2**22, 64), True, "atomics"),
+        ("sum", "float32", (2**22, 64), (2**22, 64), True, "radix_sort"),
+        ("sum", "float64", (2**22, 64), (2**22, 64), True, "atomics"),
     ],
 )
 def test_choice(op, dtype, table, updates, broadcast, name):

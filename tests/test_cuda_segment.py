@@ -9,6 +9,7 @@ from shoal._devices import DEVICES
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
+from tests.assertions import assert_rejected
 from tests.checks import assert_matches
 from tests.launches import launches, spec, steps
 from tests.memory import Guarded
@@ -88,23 +89,68 @@ def test_gaps_beside_each_span_and_digit(backend, order, count):
         check(backend, "max", order, whole_numbers(rng, 20, 4), ids, count, fill_value=77)
 
 
+def check_any_order(backend, op, data, ids, count, **options):
+    function = operation(op, "sorted")
+    arguments = {"data": data, "segment_ids": ids, "num_segments": count, **options}
+    assert_matches(backend, function(**backend.arrays(arguments)), function, arguments)
+
+
 @pytest.mark.parametrize("width", [4, 40])
-def test_one_id_out_of_order_anywhere_gives_nan(backend, width, small_tiles):
+def test_one_id_out_of_order_anywhere(backend, width, small_tiles):
     rows = 3000
-    data = backend.array(np.ones((rows, width), "float32"))
+    data = whole_numbers(np.random.default_rng(0), rows, width)
     for position in {1, rows - 1, *(s * 2**k for s in (1, 25) for k in range(7)), 257, 2048}:
         ids = np.arange(rows) // 9 + 1
         ids[position] = ids[position - 1] - 1
-        result = shoal.segment_sum(data, backend.array(ids), 5000)
-        assert np.isnan(backend.numpy(result)).all()
+        check_any_order(backend, "sum", data, ids, 400)
 
 
+@pytest.mark.parametrize("wide_counters", [False, True])
+@pytest.mark.parametrize("count", [1, 31, 32, 1023, 1024, 40_000])
+def test_shuffled_ids_beside_each_digit_and_span(backend, count, wide_counters, retune):
+    retune(tuning, REGROUPED_FAN_OUT=4)
+    retune(dtypes, INT32_COUNTER_LIMIT=-1 if wide_counters else 2**30)
+    rng, rows = np.random.default_rng(count), 5001
+    ids = rng.zipf(1.3, rows) * 7919 % (count + 2) - 1
+    data, sources = whole_numbers(rng, rows, 4), rng.integers(-rows, rows, rows)
+    check_any_order(backend, "mean", data, ids, count)
+    check_any_order(backend, "max", data, ids, count, rows=sources, return_indices=True)
+
+
+@pytest.mark.large
+@pytest.mark.backends("cuda")
+@pytest.mark.parametrize("width", [1, 3, 64])
+@pytest.mark.parametrize("count", [1, 1000, 2**21])
+def test_many_shuffled_rows_give_the_same_bits(backend, width, count):
+    rng, rows = np.random.default_rng(0), 2**25 // (width + 3)
+    ids = backend.array(rng.zipf(1.1, rows) % (count + 1))
+    data = backend.array(rng.random((rows, width), "float32"))
+    first = shoal.segment_sum(data, ids, count)
+    assert all(shoal.segment_sum(data, ids, count).equal(first) for _ in range(3))
+    assert first.allclose(shoal.unsorted_segment_sum(data, ids, count), rtol=5e-6)
+
+
+def test_a_plan_with_no_room_to_sort_rejects_shuffled_ids(backend):
+    sample, tight = ("sum", "sorted", False, "gaps"), shoal.plans.PlanPreference(900)
+    rig = Rig(backend, plans.sample(*sample), preference=tight)
+    rig.run()
+    rig.assert_right()
+
+    def call(backend):
+        problem = plans.sample(*sample).problem()
+        problem.inputs["segment_ids"][:2] = 1, 0
+        Rig(backend, plans.sample(*sample), problem, tight).run()
+
+    assert_rejected(backend, call, "max_workspace_bytes")
+
+
+@pytest.mark.backends("emulator")
 @pytest.mark.parametrize("position", [1, 2047, 2048, 2049, 5000])
-def test_one_offset_out_of_order_anywhere_gives_nan(backend, position):
+def test_one_offset_out_of_order_anywhere_is_rejected(backend, position):
     offsets = np.arange(5001) // 100 + 1
     offsets[position] = offsets[position - 1] - 1
-    arguments = backend.arrays({"data": np.ones((60, 4), "float32"), "offsets": offsets})
-    assert np.isnan(backend.numpy(shoal.segment_sum(**arguments))).all()
+    data = np.ones((60, 4), "float32")
+    assert_rejected(backend, lambda _: shoal.segment_sum(data, offsets=offsets), "not decrease")
 
 
 @pytest.mark.parametrize("width", [1, 4, 64])
@@ -147,12 +193,12 @@ def test_product_gradient_with_the_longest_strips(backend, order, retune):
     rig.assert_right()
 
 
-def test_workspace_does_not_grow_with_rows_times_width(backend):
-    def workspace(rows):
-        descriptor = shoal.plans.SegmentSumDescriptor(rows, 1024, 1000)
-        return shoal.plans.SegmentSumPlan.select(descriptor, device=backend.device).workspace_size()
-
-    assert workspace(2**29) <= 1.1 * workspace(2**23) < 2**26
+@pytest.mark.parametrize("width", [1, 1024])
+@pytest.mark.parametrize("rows", [2**23, 2**29])
+def test_workspace_is_two_words_a_row_and_a_small_share_of_the_data(backend, rows, width):
+    descriptor = shoal.plans.SegmentSumDescriptor(rows, width, 1000)
+    plan = shoal.plans.SegmentSumPlan.select(descriptor, device=backend.device)
+    assert plan.workspace_size() < rows * (8.2 + 0.025 * 4 * width)
 
 
 @pytest.mark.parametrize("op", ["sum", "mean"])

@@ -51,10 +51,10 @@ def test_a_list_that_does_not_fit_is_refused(backend, value):
         shoal.scatter_add(backend.array([0, 0], "uint8"), 0, [0, 1], [1, value])
 
 
-def test_weights_that_may_not_fit_are_refused(backend):
-    data, weights = backend.array([1, 1], "int8"), backend.array([256, 200], "int16")
-    with refused(shoal.UnsupportedError, "segment_max", "weights", "int16", "int8"):
-        shoal.segment_max(data, [0, 1], weights=weights)
+def test_integer_weights_are_exact(backend):
+    data, weights = backend.array([100, 100], "int8"), backend.array([256, -200], "int16")
+    assert shoal.segment_max(data, [0, 1], weights=weights).tolist() == [25600, -20000]
+    assert shoal.segment_sum(data, [0, 0], weights=[2**40, 1]).tolist() == [100 * 2**40 + 100]
 
 
 @pytest.mark.backends("cpu")

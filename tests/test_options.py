@@ -137,7 +137,7 @@ class TestCheckIndices:
         ("function", "name", "values", "id_dtype", "words"),
         [
             ("segment_sum", "segment_ids", [-1, 0, 1], "int8", "[0] is -1"),
-            ("segment_max", "segment_ids", [0, 1, 0], "uint16", "[2] is 0, after 1"),
+            ("segment_max", "segment_ids", [1, 0, 2], "uint16", "[2] is 2"),
             ("unsorted_segment_sum", "segment_ids", [1, 2, 3], "int32", "[1] is 2"),
             ("unsorted_segment_min", "segment_ids", [0, 0, 2**32], "int64", f"[2] is {2**32}"),
             ("unsorted_segment_sum", "segment_ids", [0, 2**63, 0], "uint64", f"[1] is {2**63}"),
@@ -154,7 +154,7 @@ class TestCheckIndices:
     def test_passes_good_indices(self, backend):
         data = backend.array([1, 2, 4], "float32")
         with shoal.options(check_indices=True):
-            assert shoal.segment_sum(data, [0, 1, 1]).tolist() == [1, 6]
+            assert shoal.segment_sum(data, [1, 0, 1]).tolist() == [2, 5]
             assert shoal.segment_sum(data, offsets=[1, 1, 3]).tolist() == [0, 6]
             assert shoal.unsorted_segment_sum(data, [1, 0, 1]).tolist() == [2, 5]
             assert shoal.segment_sum(data[:0], [], 1).tolist() == [0]

@@ -142,9 +142,7 @@ def id_type(draw):
 
 
 def reductions_of(dtype):
-    return (
-        ("max", "min") if dtype == "bool" else [op for op in OPS if is_float(dtype) or op != "mean"]
-    )
+    return [op for op in OPS if is_float(dtype) or op != "mean"]
 
 
 def any_sort(draw, rng, dtype):
@@ -210,7 +208,8 @@ def any_segments(draw, rng, dtype):
 
 
 def any_scatter(draw, rng, dtype):
-    op, (index, axis) = one_of(draw, "gather", *reductions_of(dtype)), shape_and_axis(draw)
+    ops = ("max", "min") if dtype == "bool" else reductions_of(dtype)
+    op, (index, axis) = one_of(draw, "gather", *ops), shape_and_axis(draw)
     input = [size + draw(st.integers(0, 1)) for size in index]
     input[axis] = draw(st.integers(0, 20))
     broadcast = tuple(at for at, size in enumerate(index) if size and draw(st.booleans()))

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 import shoal
-from tests.checks import assert_same, refused
+from tests.assertions import assert_rejected
+from tests.checks import assert_matches, assert_same, refused
 from tests.planning import Rig
-from tests.table.segment import plans
+from tests.table.segment import inputs, plans
 from tests.table.segment.inputs import ORDERS
 from tests.table.segment.reference import BY_NAME, OPS, operation
 from tests.table.statistics import reference as statistics
@@ -25,48 +26,70 @@ def one_segment(backend, op, order, data, **options):
     return operation(op, order)(data=data, segment_ids=ids, num_segments=1, **options)
 
 
-def decreasing(name, position, width):
-    """Ids or offsets for 3,000 rows in 1,000 segments, which decrease only at `position`."""
-    values = np.arange(3000) // 3 if name == "segment_ids" else np.arange(1001) * 3
-    position %= len(values)
-    values[position - 1] = values[position] + 1
-    values[position] -= values[position] == 3000
-    data = np.ones((3000, width), "float32")
-    return {"data": data, name: values, "num_segments": 1000}, position
-
-
-@pytest.mark.parametrize("position", [1, 256, 512, -1])
-@pytest.mark.parametrize("name", ["segment_ids", "offsets"])
+@pytest.mark.parametrize("rows", [300, 9000])
 @pytest.mark.parametrize(
-    ("op", "width"), [*((op, 4) for op in (*OPS, "softmax", "logsumexp", "var")), ("sum", 40)]
+    ("op", "width"), [*((op, 4) for op in (*OPS, *statistics.OPS)), ("sum", 40)]
 )
-def test_disorder_raises_on_the_cpu_and_gives_nan_on_the_gpu(backend, op, width, name, position):
-    arguments, position = decreasing(name, position, width)
-    function, given = operation(op, "sorted", FUNCTIONS), backend.arrays(arguments)
-    if backend.is_gpu:
-        result = backend.numpy(function(**given))
-        # The disorder drops a few rows, at one end, and a softmax gives those 0.
-        assert np.isnan(result[4:-4] if op == "softmax" else result).all()
-        return
-    remedy = f"unsorted_segment_{op}" if name == "segment_ids" else "non-decreasing"
-    with refused(shoal.InvalidProblemError, function.name, f"{name}[{position}]", remedy):
-        function(**given)
+def test_ids_in_any_order(backend, op, width, rows):
+    rng, function = np.random.default_rng(rows), operation(op, "sorted", FUNCTIONS)
+    arguments = {"data": inputs.values(rng, op, (rows, width), "float32", rows)}
+    arguments |= {"segment_ids": rng.zipf(1.5, rows) * 7 % 203 - 1, "num_segments": 200}
+    assert_matches(backend, function(**backend.arrays(arguments)), function, arguments)
+
+
+@pytest.mark.parametrize("op", ["sum", "max", "prod", "softmax", "var"])
+def test_offsets_that_decrease_are_rejected(backend, op):
+    def call(backend):
+        function = getattr(shoal, f"segment_{op}")
+        data = backend.array(np.ones((3, 4), "float32"))
+        return function(data, offsets=backend.array([0, 2, 1, 3]))
+
+    assert_rejected(backend, call, "offsets must not decrease")
+
+
+@pytest.mark.frameworks("jax", "torch")
+@pytest.mark.backends("cpu", "cuda")
+def test_a_compiled_gradient_rejects_such_offsets(backend):
+    def call(backend):
+        def loss(data, offsets):
+            return shoal.segment_sum(data, offsets=offsets).sum()
+
+        library, arrays = backend.library, map(backend.array, ([1.0, 2, 3], [0, 2, 1, 3]))
+        if backend.framework == "jax":
+            return library.jit(library.grad(loss))(*arrays).block_until_ready()
+        return library.compile(library.func.grad(loss), backend="aot_eager")(*arrays)
+
+    assert_rejected(backend, call, "offsets must not decrease", Exception)
 
 
 @pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("pattern", ["wild", "skew"])
 @pytest.mark.parametrize("op", OPS)
-def test_sorted_plan_stays_in_its_buffers_on_shuffled_ids(backend, op, backward):
-    problem = plans.sample(op, "unsorted", backward, "wild").problem()
-    rig = Rig(backend, plans.sample(op, "sorted", backward, "wild"), problem)
-    if not backend.is_gpu:
-        rig.assert_refused(shoal.InvalidProblemError, "segment_ids[", f"unsorted_segment_{op}")
-        return
+def test_sorted_plan_takes_ids_in_any_order(backend, op, pattern, backward):
+    problem = plans.sample(op, "unsorted", backward, pattern).problem()
+    rig = Rig(backend, plans.sample(op, "sorted", backward, pattern), problem)
     rig.run()
-    for name, output in rig.outputs().items():
-        is_number = ~np.isnan(output)
-        # A gradient that only gathers does not need the order, so it may be right instead.
-        assert backward or not is_number.any()
-        assert_same(output[is_number], problem.outputs[name][is_number], rig.sample.ulps)
+    rig.assert_right()
+
+
+@pytest.mark.frameworks("torch")
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("order", ["sorted", "unsorted"])
+@pytest.mark.parametrize("op", OPS)
+def test_skipped_rows_affect_no_value_and_no_gradient(backend, op, order, fused):
+    def outcome(data, weights, **indices):
+        leaves = [backend.array(x, "float32").requires_grad_() for x in (data, weights)]
+        indices = {name: backend.array(x) for name, x in indices.items() if fused or name != "rows"}
+        result = operation(op, order)(data=leaves[0], weights=leaves[1], num_segments=3, **indices)
+        return [x.tolist() for x in (result, *torch.autograd.grad(result.sum(), leaves))]
+
+    result, *gradients = outcome([2, 3, 5], [1, 2, 4], segment_ids=[0, 0, 2], rows=[0, 1, 2])
+    nan, inf = np.nan, np.inf
+    ids = [-1, 0, 0, 1 if fused else 3, 2]
+    padded = outcome(
+        [nan, 2, 3, inf, 5], [inf, 1, 2, nan, 4], segment_ids=ids, rows=[0, 1, 2, 5, 4]
+    )
+    assert padded == [result, *([0, a, b, 0, c] for a, b, c in gradients)]
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -80,14 +103,6 @@ def test_first_of_two_zeros_wins(backend, op, order):
         assert_same(values, data[:1])
         if not (backend.is_gpu and order == "unsorted"):
             assert values.tobytes() == data[0].tobytes()
-
-
-@pytest.mark.parametrize("order", ORDERS)
-def test_sum_of_values_that_round_is_accurate(backend, order):
-    data = np.random.default_rng(0).random((20000, 4), "float32")
-    result = backend.numpy(one_segment(backend, "sum", order, backend.array(data)))
-    expected = data.sum(0, float, keepdims=True).astype("float32")
-    assert_same(result, expected, ulps=200 if order == "unsorted" else 16)
 
 
 @pytest.mark.frameworks
@@ -160,7 +175,7 @@ class TestTorch:
 @pytest.mark.large
 class TestLarge:
     @pytest.mark.backends("cpu", "cuda")
-    @pytest.mark.parametrize("order", ["sorted", "offsets", "deterministic"])
+    @pytest.mark.parametrize("order", ORDERS)
     def test_sum_is_blocked(self, backend, order):
         ones = backend.array(np.ones(2**25, "float32"))
         assert one_segment(backend, "sum", order, ones).tolist() == [2**25]

@@ -118,6 +118,14 @@ template <class T>
 T magnitude(T x) {
   return __builtin_fabs(x);
 }
+template <class T>
+T split_exponent(T x, int* power) {
+  return __builtin_frexp(x, power);
+}
+template <class T>
+T times_power_of_two(T x, int power) {
+  return __builtin_ldexp(x, power);
+}
 inline int nearest_int(float64 x) {
   return x == x ? max(-0x1p31, min(__builtin_rint(x), 0x1p31 - 1)) : 0;
 }
@@ -152,9 +160,5 @@ inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
 inline void await_copies() {}
 inline void await_earlier_kernel() {}
 inline void admit_next_kernel() {}
-
-template <int kCount>
-void atomic_add_floats(float32* to, const float32 (&x)[kCount]) {
-  if (reinterpret_cast<uint64>(to) % sizeof(x)) __builtin_trap();
-  for (int i = 0; i < kCount; ++i) to[i] += x[i];
-}
+inline void pause() {}
+inline void __threadfence() {}

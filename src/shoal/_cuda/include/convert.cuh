@@ -26,6 +26,12 @@ __forceinline__ Widened<T> widen(T value) {
   }
 }
 
+// To a type of at least 32 bits. A signed integer is extended by its sign, whatever To is.
+template <class To, class T>
+__forceinline__ To widen_to(T value) {
+  return To(widen(value));
+}
+
 // Rounds a float to nearest, and wraps an integer.
 template <class T, class From>
 __forceinline__ T narrow(From value) {

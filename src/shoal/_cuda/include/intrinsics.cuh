@@ -37,6 +37,10 @@ __forceinline__ float64 square_root(float64 x) { return sqrt(x); }
 
 __forceinline__ float32 magnitude(float32 x) { return fabsf(x); }
 __forceinline__ float64 magnitude(float64 x) { return fabs(x); }
+__forceinline__ float32 split_exponent(float32 x, int* power) { return frexpf(x, power); }
+__forceinline__ float64 split_exponent(float64 x, int* power) { return frexp(x, power); }
+__forceinline__ float32 times_power_of_two(float32 x, int power) { return ldexpf(x, power); }
+__forceinline__ float64 times_power_of_two(float64 x, int power) { return ldexp(x, power); }
 // It saturates. What NaN gives is not to be relied on.
 __forceinline__ int nearest_int(float32 x) { return __float2int_rn(x); }
 __forceinline__ int nearest_int(float64 x) { return __double2int_rn(x); }
@@ -125,22 +129,7 @@ __forceinline__ void admit_next_kernel() {
 #endif
 }
 
-// Adds two or four floats atomically, in one instruction if the architecture has it. `to` is in
-// global memory, and aligned to all of them.
-template <int kCount>
-__forceinline__ void atomic_add_floats(float32* to, const float32 (&x)[kCount]) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (kCount == 4) {
-    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(x[0]), "f"(x[1]),
-                 "f"(x[2]), "f"(x[3])
-                 : "memory");
-  } else {
-    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x[0]), "f"(x[1])
-                 : "memory");
-  }
-#else
-  for (int i = 0; i < kCount; ++i) atomicAdd(to + i, x[i]);
-#endif
-}
+// For a thread that waits for another block.
+__forceinline__ void pause() { __nanosleep(256); }
 
 #endif

@@ -19,7 +19,7 @@ __forceinline__ T difference(T a, T b) {
 template <class T>
 __forceinline__ T identity() {
   if constexpr (!kExtremum) {
-    return kOp == Op::prod;
+    return T(kOp == Op::prod);
   } else if constexpr (kIsFloat<T>) {
     return kOp == Op::max ? -infinity<T>() : infinity<T>();
   } else {
@@ -38,7 +38,18 @@ template <class T>
 __forceinline__ T combine(T earlier, T later) {
   if constexpr (kExtremum) {
     return displaces(later, earlier) ? later : earlier;
+  } else if constexpr (kOp == Op::prod) {
+    return earlier * later;
   } else {
-    return kOp == Op::prod ? earlier * later : earlier + later;
+    return earlier + later;
+  }
+}
+
+// Replaces `*cell` by `change(*cell)` in one atomic step. `guess` is what it probably holds.
+template <class T, class Change>
+__forceinline__ void update_atomically(T* cell, T guess, Change change) {
+  for (Bits<T> seen = bit_cast<Bits<T>>(guess), expected = ~seen; seen != expected;) {
+    const auto next = bit_cast<Bits<T>>(change(bit_cast<T>(expected = seen)));
+    if (next != seen) seen = atomicCAS(reinterpret_cast<Bits<T>*>(cell), expected, next);
   }
 }

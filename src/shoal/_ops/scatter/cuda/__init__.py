@@ -13,7 +13,7 @@ from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
 from shoal._ops.scatter.cuda.owned import OwnedScatter
 from shoal._ops.scatter.cuda.rows import AddRows, GatherRows
 from shoal._ops.scatter.params import Gather, Scatter, is_broadcast, moved
-from shoal._ops.segment.cuda import order_wins
+from shoal._ops.segment.cuda import is_sparse, order_wins
 from shoal._ops.segment.cuda.tuning import VECTOR_BYTES
 from shoal._ops.segment.params import width_of
 
@@ -32,12 +32,16 @@ def scatter(
     if not updates.nbytes:
         yield Nothing(table.dtype)
         return
+    owned = OwnedScatter(facts, params, table, index, updates)
+    if params.op == "prod" and table.dtype.is_float:
+        yield from [owned] * owned.suitable
+        yield OrderedScatter(facts, params, table, index, updates)
+        return
     atomic = AtomicScatter(facts, params, table, index, updates)
     rows = _moves_rows(params.axis, table, index, updates)
     if sorts := _sorting_wins(atomic, params, table, index, updates, rows):
         yield OrderedScatter(facts, params, table, index, updates)
     adds = params.op == "sum" and params.include_self and widened(table.dtype) is table.dtype
-    owned = OwnedScatter(facts, params, table, index, updates)
     if owned.suitable:
         owned.alternatives = [atomic]
         yield owned
@@ -63,10 +67,8 @@ def _sorting_wins(
         reduction, terms = as_segments(params, table, index, updates)
         repeats = terms.rows >= tuning.SORTED_ROWS_PER_PLACE * reduction.num_segments
         vectors = width_of(terms.data) * widened(table.dtype).size % VECTOR_BYTES == 0
-        if repeats and vectors and order_wins(reduction, terms):
+        if (repeats or atomic.workspace_bytes) and vectors and order_wins(reduction, terms):
             return True
     if params.op == "prod":  # compare-and-swap takes quadratic time on a popular cell
         return not atomic.private_lines
-    cells = prod(table.shape) - tuning.SPARSE_CELLS
-    sparse = cells > tuning.SPARSE_CELLS_PER_UPDATE * prod(updates.shape)
-    return sparse and atomic.workspace_bytes > 0
+    return atomic.workspace_bytes > 0 and is_sparse(prod(table.shape), prod(updates.shape))

@@ -14,12 +14,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const int count = args.slots, cells = count * args.block_lines;
   const int step = args.across ? args.block_lines : 1;
   const int first = line.lane * (args.across ? 1 : count);
-  Entry* own = reinterpret_cast<Entry*>(dynamic_shared());
-  Tag* tags = reinterpret_cast<Tag*>(own + (cells + 1) / 2 * 2);
+  const Accumulators own(cells);
+  Tag* tags = static_cast<Tag*>(own.end());
   const Slots<Index> slots{tags + first, step, count, count == args.extent};
   if (count) {
     for (int i = threadIdx.x; i < cells; i += kThreads) {
-      own[i] = identity<Entry>();
+      own.start(i, identity<Local>());
       if (!slots.whole) tags[i] = 0;
     }
     __syncthreads();
@@ -33,17 +33,16 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     __syncthreads();
   }
 
-  own += first;
-  visit_runs(args, line, [&](Index place, Entry total, Index) {
+  visit_runs(args, line, [&](Index place, Local total, Index) {
     const int slot = slots.slot_of(place);
     if (slot < 0) return add_to_table(place, total);
-    combine_atomically<true>(own + slot * step, total);
+    own.combine(first + slot * step, total);
   });
 
   if (!count) return;
   __syncthreads();
   for (int slot = line.turn; line.is_active() && slot < count; slot += args.line_threads) {
-    const Entry value = own[slot * step];
+    const Entry value = own.total<Entry>(first + slot * step);
     if (value != identity<Entry>()) add_to_table(slots.place_of(slot), value);
   }
 }

@@ -11,13 +11,15 @@ from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, Settings, module
 from shoal._ops.scatter.params import Scatter
-from shoal._ops.segment.cuda.layout import accumulator_of, computed_as
+from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as
 
 _ATOMIC, _CELLS = module("atomic.cuh"), module("cells.cuh")
 
 
 class AtomicScatter(Algorithm):
-    """Works on the table itself, but for the counts of a mean and a wider copy of a narrow type.
+    """Works on the table itself, but for the counts of a mean and any wider copy that it needs.
+
+    It cannot multiply floats, whose partial products might leave their range.
 
     Attributes:
         private_lines: How many lines of the table a block holds whole, in shared memory.
@@ -27,10 +29,11 @@ class AtomicScatter(Algorithm):
         self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
         (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
-        wide, mean, updates = widened(value), op == "mean", updates._replace(dtype=value)
+        wide, mean = atomic_dtype(op, widened(value)), op == "mean"
+        updates = updates._replace(dtype=value)
         # A maximum cannot tell which of two tied zeros came first.
         self.deterministic = not value.is_float
-        self.accumulator = accumulator_of(table.dtype)
+        self.accumulator = wide if wide.is_float else table.dtype
         counts = Spec(table.shape, UINT32 if index.shape[axis] < 2**32 - 1 else UINT64)
         self._widened = wide is not value
         self._counts = round_up(Spec(table.shape, wide).nbytes * self._widened, WORKSPACE_ALIGNMENT)
@@ -57,7 +60,7 @@ class AtomicScatter(Algorithm):
             sizes, steps = zip(*merged_axes(table.shape, table.steps) or [(1, 1)], strict=True)
             merged = Spec(sizes, value, steps)
             cells = Lines(-1, merged, merged, merged)
-            types = value, counts.dtype, UINT32, counter_dtype(prod(table.shape))
+            types = value, wide, counts.dtype, counter_dtype(prod(table.shape))
             settings = Settings(*types, tuning.THREADS, tuning.ITEMS, 1, "mean" if mean else "sum")
             self._widen, self._finish = (
                 cells.launch(Kernel(_CELLS, name, settings), include_self=include_self)

@@ -12,21 +12,19 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const int step = args.across ? args.block_lines : 1;
   const int first = line.lane * (args.across ? 1 : places);
   const bool counted = kOp == Op::mean || !args.include_self;
-  Entry* own = reinterpret_cast<Entry*>(dynamic_shared());
-  Bits<Index>* counts = reinterpret_cast<Bits<Index>*>(own + (cells + 1) / 2 * 2);
+  const Accumulators own(cells);
+  auto* counts = static_cast<Bits<Index>*>(own.end());
   // Only -0.0 leaves every float as it was, so it also marks a sum that has had no effect.
-  const bool adds = kOp == Op::sum || kOp == Op::mean;
-  const Entry start =
-      kIsFloat<Entry> && adds && args.include_self ? Entry(-0.0) : identity<Entry>();
+  const Local start = kIsFloat<Wide> && kAdds && args.include_self ? Wide(-0.0) : identity<Wide>();
   for (int i = threadIdx.x; i < cells; i += kThreads) {
-    own[i] = start;
+    own.start(i, start);
     if (counted) counts[i] = 0;
   }
   __syncthreads();
 
-  own += first, counts += first;
-  visit_runs(args, line, [&](Index place, Entry total, Index count) {
-    combine_atomically<true>(own + place * step, total);
+  counts += first;
+  visit_runs(args, line, [&](Index place, Local total, Index count) {
+    own.combine(first + place * step, total);
     if (counted) atomicAdd(counts + place * step, Bits<Index>(count));
   });
   __syncthreads();
@@ -36,14 +34,15 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   whole.end = line.is_active() ? places : 0;
   whole.visit([&](Index place) { return table[line.at(kTable, place)]; },
               [&](Index place, Value value) {
-                Entry total = own[place * step];
+                Local total = own.total<Local>(first + place * step);
                 const Bits<Index> count =
                     counted ? counts[place * step]
-                            : bit_cast<Bits<Entry>>(total) != bit_cast<Bits<Entry>>(start);
-                if (args.include_self) total = combine<Entry>(widen(value), total);
-                if constexpr (kOp == Op::mean) total /= Entry(count + args.include_self);
+                            : bit_cast<Bits<Local>>(total) != bit_cast<Bits<Local>>(start);
+                if (args.include_self) total = combine<Local>(widen(value), total);
+                Wide result(total);
+                if constexpr (kOp == Op::mean) result /= Wide(count + args.include_self);
                 if (!count && args.spare == table) return;
                 static_cast<Value*>(args.spare)[line.at(kTable, place)] =
-                    count ? narrow<Value>(total) : value;
+                    count ? narrow<Value>(result) : value;
               });
 }

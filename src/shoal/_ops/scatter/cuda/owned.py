@@ -1,7 +1,7 @@
 """Launches `owned.cuh`."""
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import widened
+from shoal._core.dtypes import FLOAT32, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import round_up
 from shoal._cuda.queue import Kernel, Queue
@@ -12,6 +12,7 @@ from shoal._ops.segment.cuda.layout import accumulator_of, computed_as
 from shoal._ops.segment.cuda.slots import Slots
 
 _MODULE = module("owned.cuh")
+_MOST_FACTORS = 2**23  # the exponents of this many float32s add up to less than 2^31
 
 
 class OwnedScatter(Algorithm):
@@ -29,23 +30,29 @@ class OwnedScatter(Algorithm):
         self.copies = without(index.shape, axis) == without(table.shape, axis)
 
         listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)
-        lines = Lines(axis, index, listed, totals, wide.size + 4 * counted)
+        # A float32 sum keeps its rounding error beside it, and a product its exponent.
+        cell_bytes = 8 if wide.is_float and op not in ("max", "min") else wide.size
+        lines = Lines(axis, index, listed, totals, cell_bytes + 4 * counted)
         cells = lines.extent * lines.block_lines
-        size = round_up(cells, 2) * (wide.size + lines.index.size * counted)
+        size = round_up(cells, 2) * (cell_bytes + lines.index.size * counted)
         kernel = Kernel(_MODULE, "combine_lines", lines.settings(op=op))
         slots = Slots(lines.length, lines.extent, size)
         self._launch = lines.launch(kernel, slots, include_self=include_self)
 
         # Where it saves only a copy, the table must be large or the whole job small.
-        quick = op == "sum" and wide.size == 4
+        quick = op == "sum" and cell_bytes == 4
         most = tuning.OWNED_SUMMANDS_PER_PLACE if quick else tuning.OWNED_UPDATES_PER_PLACE
         sizable = lines.length <= most * lines.extent
-        saves = counted or wide is not value or sizable or updates.nbytes <= tuning.OWNED_BYTES
+        saves = (
+            counted or cell_bytes > value.size or sizable or updates.nbytes <= tuning.OWNED_BYTES
+        )
         busy = lines.tiles >= facts.multiprocessors
         brief = (lines.length + lines.extent) * lines.block_lines <= tuning.OWNED_BRIEF_ELEMENTS
         whole = lines.slots(facts).rows >= lines.length
         dense = lines.extent <= tuning.OWNED_PLACES_PER_UPDATE * lines.length
         fits = 0 < size <= facts.shared_bytes
+        if op == "prod" and wide.is_float:
+            fits &= wide is FLOAT32 and lines.length <= _MOST_FACTORS
         self.suitable = fits and dense and saves and (busy or brief or whole)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

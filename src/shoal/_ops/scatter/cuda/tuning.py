@@ -26,12 +26,8 @@ MOST_ACROSS_LINES = 128
 # A block that gathers from lines side by side copies them to shared memory first, if it reads at
 # least this many elements for each of their cells.
 GATHERS_PER_CELL = 2
-# With more cells than this for each update, a sort costs less than passes over the whole table.
-SPARSE_CELLS_PER_UPDATE = 16
-# A sort takes several launches. They cost about as much as the passes over this many cells.
-SPARSE_CELLS = 2**22
-# Whole rows are sorted only if each of the table's gets at least this many, on average, since the
-# sorted kernel waits for each row of the table that it reads.
+# Where atomics need no workspace, whole rows are sorted only if each of the table's gets at least
+# this many on average, since the sorted kernel waits for each row of the table that it reads.
 SORTED_ROWS_PER_PLACE = 4
 # A block finishes whole lines by itself if they have at most this many places for each update; and
 # if every multiprocessor then has a block, or a block has at most this many elements.

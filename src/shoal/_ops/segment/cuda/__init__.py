@@ -12,6 +12,7 @@ from shoal._ops.segment.cuda.divide import DivideHeads
 from shoal._ops.segment.cuda.dot import DotHeads
 from shoal._ops.segment.cuda.gather import LabelRows, PickRows, SpreadRows
 from shoal._ops.segment.cuda.grouping import GroupRows
+from shoal._ops.segment.cuda.layout import atomic_dtype
 from shoal._ops.segment.cuda.products import StripCofactors
 from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
 from shoal._ops.segment.cuda.statistics import NormaliseRows, SummariseRows
@@ -23,27 +24,42 @@ Algorithms = Iterator[Algorithm]
 def reduce(
     facts: DeviceFacts, params: static.Reduce, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
-    reduction, (sources, weights) = Reduction(*params[:5]), optional
-    terms = Terms(data, sources, weights)
-    kinds: list[type[SortedReduce | AtomicReduce]] = [SortedReduce]
-    if not static.is_ordered(params.order):
-        kinds.insert(order_wins(reduction, terms), AtomicReduce)
-    return (kind(facts, reduction, terms, ids) for kind in kinds)
+    op, order, segments, fill, index_dtype, dtype = params
+    reduction, (sources, weights) = Reduction(op, order, segments, fill, index_dtype), optional
+    terms = Terms(data, sources, weights, dtype=dtype)
+    # Atomics cannot keep the exponent of a product beside its mantissa.
+    atomics = not (static.is_ordered(order) or (op == "prod" and terms.wide.is_float))
+    if first := atomics and not order_wins(reduction, terms):
+        yield AtomicReduce(facts, reduction, terms, ids)
+    yield SortedReduce(facts, reduction, terms, ids)
+    if atomics and not first:
+        yield AtomicReduce(facts, reduction, terms, ids)
+    if order == "sorted":
+        yield SortedReduce(facts, reduction, terms, ids, regroups=False)
 
 
 def order_wins(reduction: Reduction, terms: Terms) -> bool:
     """Whether reading the rows in the order of their ids, with any sort, beats atomics."""
-    if reduction.op == "prod":  # compare-and-swap takes quadratic time on a long segment
+    op, rows, width = reduction.op, terms.rows, static.width_of(terms.data)
+    if op == "prod":  # compare-and-swap takes quadratic time on a long segment
         return True
-    row_bytes = static.width_of(terms.data) * widened(terms.data.dtype).size
+    cell = atomic_dtype(op, terms.wide)
+    row_bytes, in_place = width * cell.size, cell is terms.result
+    if not in_place and is_sparse(reduction.num_segments * width, rows * width):
+        return True
     if reduction.order == "grouped":
         return row_bytes >= tuning.GROUPED_ROW_BYTES
     least, total = tuning.SORTING_ROW_BYTES, tuning.SORTING_TOTAL_BYTES
-    if reduction.op in ("sum", "mean"):
-        least = tuning.SORTING_ODD_ROW_BYTES if row_bytes % tuning.VECTOR_BYTES else least
-        straight = not terms.onto or (reduction.op == "sum" and terms.onto.include_self)
-        total = tuning.SORTING_SUM_BYTES if straight and terms.data.dtype.size >= 4 else total
-    return row_bytes >= least and row_bytes * terms.rows >= total
+    if op in ("sum", "mean"):
+        odd = width * terms.wide.size % tuning.VECTOR_BYTES
+        least, total = tuning.SORTING_ODD_ROW_BYTES if odd else least, tuning.SORTING_SUM_BYTES
+        rows += 0 if in_place else tuning.ROWS_PER_PASSED_SEGMENT * reduction.num_segments
+    return row_bytes >= least and row_bytes * rows >= total
+
+
+def is_sparse(cells: int, updates: int) -> bool:
+    """Whether sorting the updates costs less than passes over the whole table."""
+    return cells - tuning.SPARSE_CELLS > tuning.SPARSE_CELLS_PER_UPDATE * updates
 
 
 def spread(

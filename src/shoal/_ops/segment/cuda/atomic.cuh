@@ -1,15 +1,18 @@
 // Reduces unsorted segments with atomics.
 //
 // Every cell of the table has an accumulator, encoded so that zero bits are the identity and one
-// memset starts them all. A sum is stored as it is. A product is stored XORed with the bits of 1.
-// An extremum is stored as an unsigned rank that grows as the value gets better, NaN being best.
+// memset starts them all. A sum is stored as it is, in float64 for floats. A product, which is of
+// integers, is stored XORed with 1. An extremum is stored as an unsigned rank that grows as the
+// value gets better, NaN being best. A thread takes one column, since a warp's neighbouring atomics
+// travel together.
+#include "compensated.cuh"
 #include "membership.cuh"
 #include "place.cuh"
 #include "reducer.cuh"
 #include "slots.cuh"
 #include "terms.cuh"
 
-using Cell = Bits<Wide>;
+using Cell = Bits<Total>;
 using Tally = Bits<Index>;
 constexpr bool kCounted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
 
@@ -17,8 +20,8 @@ struct Args {
   const Value* data;
   const Id* ids;
   const Source* sources;
-  const Value* weights;
-  Value* output;
+  const Weight* weights;
+  Result* output;
   Position* positions;
   Cell* cells;
   Tally* counts;   // of each segment: its size for a mean; for an extremum, 1 if it has a rank 0
@@ -38,6 +41,7 @@ struct Args {
   int64 tiles;  // of all chunks together
   int64 slots;
   int64 shared_words;
+  int64 adds;  // whether a sum is added to what the output holds
 };
 
 template <class T>
@@ -55,15 +59,15 @@ __forceinline__ Cell encode(T value) {
   return kOp == Op::max ? bits : ~bits;
 }
 
-__forceinline__ Wide decode(Cell bits) {
-  if constexpr (kOp == Op::prod) bits ^= bit_cast<Cell>(Wide(1));
+__forceinline__ Total decode(Cell bits) {
+  if constexpr (kOp == Op::prod) bits ^= bit_cast<Cell>(Total(1));
   if constexpr (kOp == Op::min) bits = ~bits;
   if constexpr (kExtremum && kIsFloat<Wide>) {
     bits = bits & kSignBit<Wide> ? bits ^ kSignBit<Wide> : ~bits;
   } else if constexpr (kExtremum && kIsSigned<Wide>) {
     bits ^= kSignBit<Wide>;
   }
-  return bit_cast<Wide>(bits);
+  return bit_cast<Total>(bits);
 }
 
 // Most rows of a long segment lose, and a load, even a stale one, is cheaper than an atomic.
@@ -77,16 +81,13 @@ __forceinline__ void accumulate(Cell* cell, T value) {
   if constexpr (kExtremum) {
     raise_to(cell, encode(value));
   } else if constexpr (kOp == Op::prod) {
-    for (Cell seen = *cell, expected = ~seen; seen != expected;) {
-      expected = seen;
-      seen = atomicCAS(cell, expected, encode<T>(decode(expected) * value));
-    }
+    update_atomically(cell, *cell, [&](Cell bits) { return encode<T>(decode(bits) * value); });
   } else {
     atomicAdd(reinterpret_cast<T*>(cell), value);
   }
 }
 
-// Calls `visit(row, segment, term)` for this thread's columns of each kept row of the tile. The
+// Calls `visit(row, segment, term)` for this thread's column of each kept row of the tile. The
 // groups of the block take turns along it.
 template <class Visit>
 __forceinline__ void visit_rows(const Args& args, const Place& place, Visit visit) {
@@ -105,44 +106,34 @@ __forceinline__ void visit_rows(const Args& args, const Place& place, Visit visi
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
       if (first + i * place.groups >= end || !is_kept(segments[i], args.num_segments)) continue;
-      visit(row(i), segments[i], terms.term(loaded[i]));
+      if (loaded[i].kept) visit(row(i), segments[i], terms.term(loaded[i]).at[0]);
     }
   }
 }
 
 // Adds what stands for `rows` rows to the table.
-template <class T>
 __forceinline__ void accumulate_term(const Args& args, const Place& place, Index segment,
-                                     const Vector<T, kVector>& term, Tally rows = 1) {
-  Cell* cells = args.cells + (segment * args.width + place.column);
+                                     Total term, Tally rows = 1) {
   if (kOp == Op::mean && place.column == 0) atomicAdd(args.counts + segment, rows);
-  if constexpr (kVector > 1) {
-    if (Vector<Cell, kVector>::is_aligned(args.cells)) {
-      return atomic_add_floats(reinterpret_cast<float32*>(cells), term.at);
-    }
-  }
-  for (int j = 0; j < kVector; ++j) {
-    accumulate(cells + j, term.at[j]);
-    if (kExtremum && !kIsFloat<Value> && encode(term.at[j]) == 0) args.counts[segment] = 1;
-  }
+  accumulate(args.cells + (segment * args.width + place.column), term);
+  if (kExtremum && !kIsFloat<Value> && encode(term) == 0) args.counts[segment] = 1;
 }
 
 __forceinline__ void accumulate_tile(const Args& args, const Place& place) {
-  visit_rows(args, place, [&](Index, Index segment, const Term& term) {
-    accumulate_term(args, place, segment, term);
-  });
+  visit_rows(args, place,
+             [&](Index, Index segment, Wide term) { accumulate_term(args, place, segment, term); });
 }
 
 // The same for a sum or a mean, through the block's own slots.
 template <class T>
 __forceinline__ void add_tile(const Args& args, const Place& place) {
-  // Shared memory holds sums [column of a vector, slot, lane], counts and tags.
+  // Shared memory holds sums [plane, slot, lane], counts and tags.
   const int count = args.slots, plane = count * place.lanes, lane = threadIdx.x % place.lanes;
   for (int i = threadIdx.x; i < args.shared_words; i += kThreads) {
     reinterpret_cast<uint32*>(dynamic_shared())[i] = 0;
   }
   T* sums = reinterpret_cast<T*>(dynamic_shared());
-  Tally* counts = reinterpret_cast<Tally*>(sums + (kVector * plane + 1) / 2 * 2);
+  Tally* counts = reinterpret_cast<Tally*>(sums + (kSumPlanes<T> * plane + 1) / 2 * 2);
   const Slots<Index> slots{counts + kCounted * count, 1, count, count == args.num_segments};
   __syncthreads();
   if (!slots.whole) {
@@ -158,46 +149,50 @@ __forceinline__ void add_tile(const Args& args, const Place& place) {
   // A thread adds up its own run of one segment first.
   Index segment = -1;
   Tally rows = 0;
-  Vector<T, kVector> term{};
+  T sum = 0;
   const auto end_run = [&] {
     if (segment < 0) return;
     const int slot = slots.slot_of(segment);
-    if (slot < 0) return accumulate_term(args, place, segment, term, rows);
-    for (int j = 0; j < kVector; ++j) atomicAdd(sums + j * plane + slot * place.lanes, term.at[j]);
+    if (slot < 0) return accumulate_term(args, place, segment, sum, rows);
+    add_to_shared(sums + slot * place.lanes, plane, sum);
     if (kCounted && place.column == 0) atomicAdd(counts + slot, rows);
   };
-  visit_rows(args, place, [&](Index, Index next, const Term& more) {
-    if (next != segment) {
+  visit_rows(args, place, [&](Index, Index next, Wide term) {
+    if (next != segment || rows == kLongestRun) {
       end_run();
-      segment = next, rows = 0, term = {};
+      segment = next, rows = 0, sum = 0;
     }
-    for (int j = 0; j < kVector; ++j) term.at[j] += more.at[j];
-    ++rows;
+    sum += term, ++rows;
   });
   end_run();
   __syncthreads();
   for (int slot = place.group; place.active && slot < count; slot += place.groups) {
     rows = kCounted ? counts[slot] : 0;
-    bool any = rows;
-    for (int j = 0; j < kVector; ++j)
-      any |= (term.at[j] = sums[j * plane + slot * place.lanes]) != 0;
-    if (any) accumulate_term(args, place, slots.place_of(slot), term, rows);
+    const Total total = shared_sum<Total>(sums + slot * place.lanes, plane);
+    if (rows || total != 0) accumulate_term(args, place, slots.place_of(slot), total, rows);
   }
 }
 
 __forceinline__ void find_winners_in_tile(const Args& args, const Place& place) {
   if constexpr (kPositions) {
-    visit_rows(args, place, [&](Index row, Index segment, const Term& term) {
+    visit_rows(args, place, [&](Index row, Index segment, Wide term) {
       const int64 cell = segment * args.width + place.column;
-      if (encode(term.at[0]) != args.cells[cell]) return;
+      if (encode<Total>(term) != args.cells[cell]) return;
       raise_to(args.winners + cell, Tally(args.num_rows - row));
     });
   }
 }
 
+// An extremum that is an element of the data has its very bits.
+template <class T>
+__forceinline__ Result kept_bits(T element, Wide term) {
+  if constexpr (!kWeights && kSame<T, Result>) return element;
+  return narrow<Result>(term);
+}
+
 // Turns an accumulator into a result. They may share their memory.
 __forceinline__ void finish_cell(const Args& args, int64 cell) {
-  const Value fill = from_argument<Value>(args.fill);
+  const Result fill = from_argument<Result>(args.fill);
   if constexpr (kPositions) {
     const int64 row = args.num_rows - args.winners[cell];
     args.positions[cell] = row;
@@ -205,17 +200,22 @@ __forceinline__ void finish_cell(const Args& args, int64 cell) {
     if (row == args.num_rows) return;
     const Terms<Args> terms(args, cell % args.width);
     const auto loaded = terms.load<false>(terms.find(row));
-    args.output[cell] = kWeights ? narrow<Value>(terms.term(loaded).at[0]) : loaded.values.at[0];
+    args.output[cell] = kept_bits(loaded.values.at[0], terms.term(loaded).at[0]);
   } else {
     const Cell bits = args.cells[cell];
     const Tally count = kCounted ? args.counts[cell / args.width] : 0;
     const bool empty = (kOp == Op::mean || kExtremum) && bits == 0 && count == 0;
-    const Wide value = kOp == Op::mean ? decode(bits) / Wide(count) : decode(bits);
-    args.output[cell] = empty ? fill : narrow<Value>(value);
+    Total value = kOp == Op::mean ? decode(bits) / Total(count) : decode(bits);
+    if (kOp == Op::sum && args.adds) {
+      if (value == 0) return;  // a cell without updates keeps its bits
+      value += widen_to<Total>(args.output[cell]);
+    }
+    args.output[cell] = empty ? fill : narrow<Result>(value);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) accumulate_rows(const Args args) {
+extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    accumulate_rows(const Args args) {
   if constexpr (kOp == Op::sum || kOp == Op::mean) {
     if (args.slots) return add_tile<Wide>(args, Place(args));
   }

@@ -3,30 +3,28 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, DType, widened
+from shoal._core.dtypes import DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.layout import (
-    accumulator_of,
-    computed_as,
-    lay_out,
-    widest_vector,
-)
+from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as, lay_out
 from shoal._ops.segment.cuda.slots import Slots, share_out
 from shoal._ops.segment.cuda.sorted import Reduction
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import width_of
 
 _MODULE = Module(__file__, "atomic.cuh")
-_FIRST_ARCH_WITH_VECTOR_ATOMICS = 90
 
 
 class _Settings(NamedTuple):
     op: str
     value: DType
+    weight: DType
+    result: DType
+    wide: DType
+    total: DType
     id: DType
     index_: DType
     position: DType
@@ -35,14 +33,15 @@ class _Settings(NamedTuple):
     sourced: bool
     onto: bool
     weights: int
-    vector: int
     threads: int
     batch_rows: int
+    resident_blocks: int = tuning.ATOMIC_RESIDENT_BLOCKS
+    vector: int = 1
     permuted: bool = False
 
 
 class AtomicReduce(Algorithm):
-    """With `adds`, a sum of at least 32 bits is added to what the output holds."""
+    """With `adds`, a sum is added to what the output holds."""
 
     name = "atomics"
 
@@ -50,34 +49,30 @@ class AtomicReduce(Algorithm):
         self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec, adds: bool = False
     ) -> None:
         op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
-        index, wide = terms.counter(segments), widened(data.dtype)
+        index, total = terms.counter(segments), atomic_dtype(op, terms.wide)
         positions, extremum = params.index_dtype is not None, op in ("max", "min")
-        self.accumulator = accumulator_of(data.dtype)
+        self.accumulator = total if total.is_float else terms.accumulator
         # Without positions, an extremum cannot tell which of two tied zeros came first.
         self.deterministic = positions or not data.dtype.is_float
 
-        vectors = op in ("sum", "mean") and wide is FLOAT32
-        vectors &= int(facts.arch.removeprefix("sm_")) >= _FIRST_ARCH_WITH_VECTOR_ATOMICS
-        vector = terms.vector(widest_vector(data, 4 if vectors else 1))
-        layout = lay_out(width_of(data), vector, tuning.ATOMIC_THREADS)
+        layout = lay_out(width_of(data), 1, tuning.ATOMIC_THREADS)
         settings = _Settings(
             op=op,
-            value=computed_as(data.dtype, op),
+            total=computed_as(total, op),
             id=ids.dtype,
             index_=index,
             position=params.index_dtype or index,
             positions=positions,
-            vector=layout.vector,
             threads=layout.threads,
             batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
-            **terms.settings(layout.vector),
+            **terms.settings(op, layout.vector),
         )
         # The output holds the accumulators if it is wide enough.
         cells, arena = segments * layout.width, Arena()
-        self._in_place = wide is data.dtype
+        self._in_place = total is terms.result
         counted = op == "mean" or (extremum and not data.dtype.is_float)
         parts = {
-            "cells": arena.take(0 if self._in_place else cells * wide.size),
+            "cells": arena.take(0 if self._in_place else cells * total.size),
             "counts": arena.take(segments * index.size if counted else 0),
             "winners": arena.take(cells * index.size if positions else 0),
         }
@@ -86,22 +81,26 @@ class AtomicReduce(Algorithm):
         slots = Slots(layout.groups * settings.batch_rows, 0, 0)
         tiles = ceil_div(rows, slots.rows) * layout.chunks
         cell_blocks = ceil_div(cells, layout.threads)
-        if not adds and max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES:
+        in_output = adds and self._in_place
+        if (
+            not in_output
+            and max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES
+        ):
             steps = {"reduce_alone": 1}
             self._clears = 0, 0
         else:
             if op in ("sum", "mean") and rows:
-                slot_bytes = layout.lanes * layout.vector * wide.size + counted * index.size
+                slot_bytes = layout.lanes * total.size + counted * index.size
                 slots = share_out(
                     facts, rows, segments, slots.rows, layout.chunks, slot_bytes, index.size
                 )
                 tiles = ceil_div(rows, slots.rows) * layout.chunks
             steps = {"accumulate_rows": tiles, "find_winners": tiles if positions else 0}
             steps["finish_cells"] = 0 if op == "sum" and self._in_place else cell_blocks
-            self._clears = cells * wide.size if self._in_place and not adds else 0, arena.size
+            self._clears = cells * total.size if self._in_place and not adds else 0, arena.size
         sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "fill": params.fill}
         sizes |= {**terms.sizes, "tiles": tiles, "tile_rows": slots.rows, "slots": slots.size}
-        sizes["shared_words"] = slots.shared_bytes // 4
+        sizes |= {"shared_words": slots.shared_bytes // 4, "adds": adds}
         shared_bytes = {"accumulate_rows": slots.shared_bytes}
         self._launches = [
             Launch(Kernel(_MODULE, name, settings), blocks, sizes, parts, shared_bytes.get(name, 0))

@@ -1,5 +1,6 @@
 // The dot product of each head of each row with that of its segment's entry. A team of
 // neighbouring lanes shares a head, and takes a batch of heads at once.
+#include "compensated.cuh"
 #include "convert.cuh"
 #include "vector.cuh"
 
@@ -8,7 +9,7 @@ struct Args {
   const Id* ids;
   const Value* data;
   const Source* sources;
-  Value* output;
+  Result* output;
   int64 num_products;  // rows times heads
   int64 num_segments;
   int64 data_rows;
@@ -35,7 +36,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) dot_heads(const Args args
     entries[i] = kept[i] ? (segment * heads + (product - row * heads)) * args.head : 0;
     cells[i] = kept[i] ? (source * heads + (product - row * heads)) * args.head : 0;
   }
-  Widened<Value> sums[kBatchRows] = {};
+  using Wide = Widened<Result>;
+  LongSum<Wide> totals[kBatchRows];
 #pragma unroll 1
   for (int64 column = lane * kVector; column < args.head; column += lanes * kVector) {
     Values left[kBatchRows], right[kBatchRows];
@@ -43,9 +45,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) dot_heads(const Args args
     Values::load_batch(left, args.table + column, entries);
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      for (int j = 0; j < kVector; ++j) sums[i] += widen(left[i].at[j]) * widen(right[i].at[j]);
+      Wide sum = 0;
+      for (int j = 0; j < kVector; ++j) {
+        sum += widen_to<Wide>(left[i].at[j]) * widen_to<Wide>(right[i].at[j]);
+      }
+      totals[i].add(sum);
     }
   }
+  Wide sums[kBatchRows];
+  for (int i = 0; i < kBatchRows; ++i) sums[i] = totals[i].total;
 #pragma unroll 1
   for (int distance = 1; distance < lanes; distance *= 2) {
 #pragma unroll
@@ -54,6 +62,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) dot_heads(const Args args
 #pragma unroll
   for (int i = 0; i < kBatchRows; ++i) {
     const Index product = first + i * teams;
-    if (lane == 0 && product <= last) args.output[product] = narrow<Value>(kept[i] ? sums[i] : 0);
+    if (lane == 0 && product <= last) args.output[product] = narrow<Result>(kept[i] ? sums[i] : 0);
   }
 }

@@ -18,6 +18,7 @@ _OPERANDS = ("table", "ids", "data", "sources", "output")
 
 class _Settings(NamedTuple):
     value: DType
+    result: DType
     id: DType
     source: DType
     index_: DType
@@ -36,12 +37,12 @@ class DotHeads(Algorithm):
         split = len(table.shape) - params.head_axes
         heads, head = prod(table.shape[1:split]), prod(table.shape[split:])
         products, dtype = ids.shape[-1] * heads, table.dtype
-        self.accumulator = widened(dtype)
-        self._zeros = 0 if table.nbytes and data.nbytes else products * dtype.size
+        self.accumulator = widened(params.dtype)
+        self._zeros = 0 if table.nbytes and data.nbytes else products * params.dtype.size
         vector = gcd(head, tuning.VECTOR_BYTES // dtype.size)
         lanes = min(power_of_two(ceil_div(head, vector * tuning.DOT_VECTORS_PER_LANE)), WARP)
         settings = _Settings(
-            *(dtype, ids.dtype, (sources or ids).dtype, counter_dtype(products)),
+            *(dtype, params.dtype, ids.dtype, (sources or ids).dtype, counter_dtype(products)),
             *(sources is not None, vector, tuning.DOT_BATCH_ROWS, tuning.THREADS),
         )
         sizes = {"num_products": products, "heads": heads, "head": head, "lanes": lanes}

@@ -6,7 +6,7 @@ struct Args {
   const Value* source;
   const Id* ids;  // or offsets
   const Position* positions;
-  const Value* weights;
+  const Weight* weights;
   Value* output;
   Index* scratch;  // the size of each segment, or the segment of each row
   int64 num_rows;
@@ -25,15 +25,22 @@ __forceinline__ Index size_of(const Args& args, Index segment) {
   return Offsets<Id>{args.ids, Index(args.num_rows)}.size(segment);
 }
 
-// An element of a row that `positions` leaves out. Negative positions come from unsorted ids.
-__forceinline__ Value left_out(Position position) {
-  return position < 0 ? invalid<Value>() : Value{};
+// A compiler may drop the reduction that would have checked them, and keep only its gradient.
+__forceinline__ void check_offsets(const Args& args) {
+  if constexpr (kOffsets) {
+    const int64 step = int64(gridDim.x) * kThreads;
+    for (int64 at = int64(blockIdx.x) * kThreads + threadIdx.x; at < args.num_segments;
+         at += step) {
+      require_ordered_offsets(size_of(args, at) >= 0);
+    }
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) spread_rows(const Args args) {
   using Values = Vector<Value, kVector>;
   using Positions = Vector<Position, kVector>;
-  using Weights = Vector<Value, kWeights ? kWeights : 1>;  // one, or one for each column
+  using Weights = Vector<Weight, kWeights ? kWeights : 1>;  // one, or one for each column
+  check_offsets(args);
   const Place place(args);
   const int64 head = kWeights ? place.column / args.head : 0;
   visit_batches(args, place, [&](const Batch& batch) {
@@ -59,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) spread_rows(const Args ar
           value = narrow<Value>(widen(value) * widen(weights[i].at[kWeights > 1 ? j : 0]));
         }
         if constexpr (kPositions) {
-          if (positions[i].at[j] != batch.rows[i]) value = left_out(positions[i].at[j]);
+          if (positions[i].at[j] != batch.rows[i]) value = Value{};
         }
         if (!batch.kept[i]) value = Value{};
       }
@@ -86,6 +93,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_rows(const Args arg
 
 // Writes the segment of each row.
 extern "C" __global__ void __launch_bounds__(kThreads) label_rows(const Args args) {
+  check_offsets(args);
   const Index begin = blockIdx.x * args.tile_rows + threadIdx.x;
   const Index end = min((blockIdx.x + int64(1)) * args.tile_rows, args.num_rows);
   auto membership = membership_from(args, min(begin, end - 1));
@@ -98,5 +106,5 @@ extern "C" __global__ void __launch_bounds__(kThreads) pick_rows(const Args args
   if (cell >= args.num_segments * args.width) return;
   const Position row = args.positions[cell];
   const bool found = row >= 0 && row < args.num_rows;
-  args.output[cell] = found ? args.source[row * args.width + cell % args.width] : left_out(row);
+  args.output[cell] = found ? args.source[row * args.width + cell % args.width] : Value{};
 }

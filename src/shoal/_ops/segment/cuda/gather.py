@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import FLOAT32, DType, counter_dtype, widened
+from shoal._core.dtypes import FLOAT32, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._cuda.module import Module
@@ -22,6 +22,7 @@ class _Settings(NamedTuple):
     id: DType
     index_: DType
     position: DType
+    weight: DType = FLOAT32
     positions: bool = False
     offsets: bool = False
     mean: bool = False
@@ -52,6 +53,7 @@ class SpreadRows(Algorithm):
             id=ids.dtype,
             index_=index,
             position=positions.dtype if positions else index,
+            weight=weights.dtype if weights else FLOAT32,
             positions=positions is not None,
             offsets=offsets,
             mean=params.mean,
@@ -59,7 +61,7 @@ class SpreadRows(Algorithm):
             vector=layout.vector,
             batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
         )
-        self.accumulator = widened(table.dtype)
+        self.accumulator = terms.wide
         self.workspace_bytes = segments * index.size if params.mean and not offsets else 0
         self._zeros = 0 if segments else rows * layout.width * table.dtype.size
         self._count = _over_ids("count_rows", settings, rows, segments)

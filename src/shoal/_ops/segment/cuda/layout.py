@@ -3,7 +3,7 @@
 from math import gcd
 from typing import NamedTuple
 
-from shoal._core.dtypes import DTYPES, DType, widened
+from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
@@ -41,6 +41,15 @@ def widest_vector(spec: Spec, most_elements: int) -> int:
 def computed_as(dtype: DType, op: str) -> DType:
     """Signed sums and products have the bits of unsigned ones, whose wrapping C++ defines."""
     return DTYPES[f"u{dtype.name}"] if dtype.kind == "int" and op in ("sum", "prod") else dtype
+
+
+def atomic_dtype(op: str, wide: DType) -> DType:
+    """The type that atomics combine terms of the type `wide` in.
+
+    Those of float32 would round at every term, and flush subnormals. The L2 cache does the adding,
+    so the slow float64 units of a consumer GPU only convert each term.
+    """
+    return FLOAT64 if wide is FLOAT32 and op in ("sum", "mean") else wide
 
 
 def accumulator_of(dtype: DType) -> DType:

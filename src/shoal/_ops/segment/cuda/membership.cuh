@@ -73,6 +73,10 @@ struct Offsets {
   }
 };
 
+__forceinline__ void require_ordered_offsets(bool ordered) {
+  require(ordered, "offsets must not decrease");
+}
+
 __forceinline__ bool is_kept(Index segment, Index num_segments) {
   return Bits<Index>(segment) < Bits<Index>(num_segments);
 }

@@ -4,12 +4,17 @@
 // runs of equal ids to two entries. Those entries form a shorter problem of the same kind, whose
 // answer is the factor that each run gets from outside the strip. Going down, a row's answer is
 // the product of that factor, the rows before it and the rows after it.
-#include "membership.cuh"
+//
+// Ids that should be sorted are checked first, and the rows sorted if they are not.
+#include "regroup.cuh"
+#include "scaled.cuh"
 
 // A float64 with its derivatives: part `s` is differentiated along each tangent in the bit set `s`.
+// All are multiplied by two to the power of `exponent`, which keeps them in range.
 struct Jet {
   static constexpr int kParts = 1 << kTangents;
   float64 part[kParts];
+  int64 exponent;
 
   __forceinline__ Jet operator*(const Jet& other) const {
     Jet product;
@@ -19,7 +24,20 @@ struct Jet {
         if ((t & s) == t) product.part[s] += part[t] * other.part[s ^ t];
       }
     }
+    product.exponent = exponent + other.exponent;
+    product.rescale();
     return product;
+  }
+
+  // Keeps the greatest part so near 1 that a product of two jets cannot overflow or vanish.
+  __forceinline__ void rescale() {
+    constexpr int kOne = 1023, kReach = 200, kInfinite = 2047;  // as a float64 stores exponents
+    int top = 0;
+    for (float64 each : part) top = max(top, int(bit_cast<uint64>(each) >> 52) & kInfinite);
+    if ((top > kOne - kReach && top < kOne + kReach) || top == kInfinite) return;
+    const int shift = kOne - min(top, 2 * kOne - 1);
+    for (float64& each : part) each *= bit_cast<float64>(uint64(kOne + shift) << 52);
+    exponent -= shift;
   }
 };
 
@@ -36,6 +54,8 @@ struct Args {
   Jet* ends;  // the next level's entries
   Index* end_ids;
   int32* disorder;
+  Regrouping* regrouping;
+  int64 parts;
   int64 num_rows;  // of `data`, or of `entries`
   int64 num_segments;
   int64 width;
@@ -43,27 +63,35 @@ struct Args {
   int64 is_last;  // whether there is one strip, and so nothing outside it
 };
 
-struct DataRows : Ids<Id> {
+struct DataRows {
   const Args& args;
   int64 column;
+  const Index* regrouped;  // the order of the rows, if their ids turned out not to be sorted
 
+  __forceinline__ Index of(Index row) const {
+    const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
+    return ids.of(regrouped ? regrouped[row] : row);
+  }
   __forceinline__ int64 offset(Index row) const {
-    return (kPermuted ? args.order[row] : row) * args.width + column;
+    return (kPermuted ? args.order[row] : regrouped ? regrouped[row] : row) * args.width + column;
   }
   __forceinline__ Jet load(Index row) const {
     const int64 at = offset(row);
     Jet jet{{widen(args.data[at])}};
     if constexpr (kTangents > 0) jet.part[1 % Jet::kParts] = widen(args.first[at]);
     if constexpr (kTangents > 1) jet.part[2 % Jet::kParts] = widen(args.second[at]);
+    if constexpr (kSame<Value, float64>) jet.rescale();
     return jet;
   }
   __forceinline__ void store(Index row, Index segment, const Jet& jet) const {
     float64 result = 0;
-    if (is_kept(segment, num_segments)) {
-      result = jet.part[Jet::kParts - 1];
-      if (args.scale) result *= widen(args.scale[segment * args.width + column]);
+    if (is_kept(segment, args.num_segments)) {
+      Scaled<float64, int> scale(1, 0);
+      if (args.scale) scale = float64(widen(args.scale[segment * args.width + column]));
+      result = jet.part[Jet::kParts - 1] * scale.mantissa;
+      result = with_exponent(result, jet.exponent + scale.exponent);
     }
-    args.output[offset(row)] = *args.disorder ? invalid<Value>() : narrow<Value>(result);
+    args.output[offset(row)] = narrow<Value>(result);
   }
 };
 
@@ -111,12 +139,9 @@ __forceinline__ void go_up(const Args& args, const Strip& strip, const Rows& row
   if (strip.begin == strip.end) return;
   const Index first_segment = rows.of(strip.begin);
   Run head{first_segment, {{1}}}, tail = head;
-  Index previous = rows.seek(strip.begin - 1);
   for (Index row = strip.begin; row < strip.end; ++row) {
     const Index segment = rows.of(row);
     const Jet jet = rows.load(row);
-    if (segment < previous) *args.disorder = 1;
-    previous = segment;
     if (segment == first_segment) {
       head.take(segment, jet);
     } else {
@@ -172,11 +197,34 @@ __forceinline__ void go_down(const Args& args, const Strip& strip, const Rows& r
 }
 
 __forceinline__ DataRows data_rows(const Args& args, const Strip& strip) {
-  return {{args.ids, 0, Index(args.num_segments)}, args, strip.column};
+  const bool regrouped = !kPermuted && args.regrouping && *args.disorder;
+  return {args, strip.column, regrouped ? Regrouped(args.regrouping, 0).order : nullptr};
 }
 
 __forceinline__ EntryRows entry_rows(const Args& args, const Strip& strip) {
   return {{args.entry_ids, 0, Index(args.num_segments)}, args, strip.column};
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) find_disorder(const Args args) {
+  const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
+  if (blockIdx.x == 0 && threadIdx.x == 0) args.regrouping->clear();
+  bool disorder = false;
+  const int64 step = int64(gridDim.x) * kThreads;
+#pragma unroll 8
+  for (int64 row = int64(blockIdx.x) * kThreads + threadIdx.x + 1; row < args.num_rows;
+       row += step) {
+    disorder |= ids.of(row) < ids.of(row - 1);
+  }
+  if (disorder) *args.disorder = 1;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) sort_if_needed(const Args args) {
+  await_earlier_kernel();
+  if constexpr (!kPermuted) {
+    if (!*args.disorder) return;
+    Crew crew(args.regrouping);
+    regroup(crew, {args.ids, 0, Index(args.num_segments)}, args.num_rows, args.parts);
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) rows_up(const Args args) {

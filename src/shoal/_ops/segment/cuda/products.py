@@ -10,6 +10,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import ByLabelling, grouping_of
+from shoal._ops.segment.cuda.regroup import Regrouping
 from shoal._ops.segment.params import Cofactors, width_of
 
 _MODULE = Module(__file__, "products.cuh")
@@ -51,8 +52,19 @@ class StripCofactors(Algorithm):
             longest_strip=longest,
         )
 
-        self._disorder = arena.take(INT32.size)
-        up, down = [], []
+        up, down, checks = [], [], {}
+        self._disorder = None
+        if params.order == "sorted":
+            regrouping, self._disorder = (
+                Regrouping(facts, arena, rows, index),
+                arena.take(INT32.size),
+            )
+            checks = {"regrouping": regrouping.offset, "disorder": self._disorder}
+            sizes = {"num_rows": rows, "num_segments": segments, "parts": regrouping.parts}
+            blocks = regrouping.blocks(tuning.THREADS)
+            for name in ("find_disorder", "sort_if_needed"):
+                up.append(Launch(Kernel(_MODULE, name, settings), blocks, sizes, checks))
+        jet_bytes = FLOAT64.size * (1 + (1 << tangents))
         stage, entries, entry_ids = "rows", 0, 0
         while rows:
             wanted = round_up(ceil_div(rows * width, tuning.COFACTOR_THREADS), settings.batch_rows)
@@ -60,11 +72,11 @@ class StripCofactors(Algorithm):
             strips = ceil_div(rows, strip_rows)
             sizes = {"num_rows": rows, "num_segments": segments, "width": width}
             sizes |= {"strip_rows": strip_rows, "is_last": strips == 1}
-            parts = {"entries": entries, "entry_ids": entry_ids, "disorder": self._disorder}
-            parts["ends"] = entries = arena.take(2 * strips * width * FLOAT64.size << tangents)
+            parts = {"entries": entries, "entry_ids": entry_ids, **checks}
+            parts["ends"] = entries = arena.take(2 * strips * width * jet_bytes)
             parts["end_ids"] = entry_ids = arena.take(2 * strips * index.size)
             launch = ceil_div(strips * width, tuning.THREADS), sizes, parts
-            if strips > 1 or stage == "rows":  # going up is also what checks the order of the ids
+            if strips > 1:
                 up.append(Launch(Kernel(_MODULE, f"{stage}_up", settings), *launch))
             down.append(Launch(Kernel(_MODULE, f"{stage}_down", settings), *launch))
             stage, rows = "entries", 2 * strips if strips > 1 else 0
@@ -74,6 +86,7 @@ class StripCofactors(Algorithm):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         args = dict(zip(_OPERANDS, operands, strict=True))
         self._grouping.run(queue, workspace, args)
-        queue.clear(workspace + self._disorder, INT32.size)
+        if self._disorder is not None:
+            queue.clear(workspace + self._disorder, INT32.size)
         for launch in self._launches:
             queue.launch(launch, workspace, args)

@@ -3,7 +3,8 @@
 // A block takes a tile of rows, and each of its groups walks one strip of the tile, writing the
 // segments that begin and end there. A scan joins the pieces that cross strips. The first and the
 // last piece of a tile may cross tiles: they are carried out as two entries of a much shorter
-// problem, which the same code reduces, until one tile holds it all.
+// problem, which the same code reduces, until one tile holds it all. If ids decrease anywhere, the
+// last launch learns of it from those entries, and starts again as `disorder.cuh` describes.
 #include "partial.cuh"
 
 using Carry = Partial<Carried>;
@@ -14,14 +15,18 @@ struct Args {
   const Id* ids;    // or offsets
   const Id* order;  // the row that each id belongs to, if they had to be sorted
   const Source* sources;
-  const Value* weights;
-  Value* output;  // or summaries
+  const Weight* weights;
+  Result* output;  // or summaries
   Position* positions;
   const Carry* carries_in;  // [entry, vector]
   const Index* carry_ids_in;
   Carry* carries_out;
   Index* carry_ids_out;
-  int64 num_rows;  // or of `carries_in`
+  void* regrouping;  // for ids that are not sorted; null if there is no room for that
+  Carry* spans;      // likewise
+  int64 parts;       // likewise
+  int64 num_rows;    // or of `carries_in`
+  int64 all_rows;
   int64 num_segments;
   int64 width;
   int64 data_rows;
@@ -41,17 +46,20 @@ struct Args {
   int64 axes[24];
 };
 
+#include "disorder.cuh"
 #include "stage.cuh"
-#include "walk.cuh"
+
+constexpr bool kMayBeUnsorted = !kOffsets && !kPermuted;
 
 __forceinline__ Index strip_begin(const Args& args, const Place& place, int group) {
   return min((place.tile * place.groups + group) * args.strip_rows, args.num_rows);
 }
 
-// `first_segment` is that of the row before the thread's strip.
+// `first_segment` is that of the row before the thread's strip. Tells whether the thread must write
+// its columns again, because this is the only tile and its ids decrease.
 template <class Rows, class Membership>
-__forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membership membership,
-                                 Index first_segment, bool disorder) {
+__forceinline__ bool reduce_tile(const Table& table, const Rows& rows, Membership membership,
+                                 Index first_segment) {
   using Sum = typename Rows::Sum;
   const Args& args = table.args;
   const Place& place = table.place;
@@ -67,7 +75,8 @@ __forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membershi
       walk.take_batches(begin, end);
     }
     if constexpr (Rows::kHasGaps && kFills) {
-      if (walk.gaps || end == args.num_rows) table.fill_gaps(membership, begin, end);
+      if (!walk.disorder && (walk.gaps || end == args.num_rows))
+        table.fill_gaps(membership, begin, end);
     }
   }
 
@@ -89,9 +98,8 @@ __forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membershi
     }
     __syncthreads();
   }
-  disorder = __syncthreads_or(disorder || walk.disorder);
-  if (!place.active) return;
-  if (disorder && args.is_last) return table.invalidate();
+  const bool disorder = kMayBeUnsorted && __syncthreads_or(walk.disorder);
+  if (!place.active || (disorder && args.is_last)) return place.active;
 
   // Disorder is passed on as two entries whose ids decrease.
   const auto carry = [&](int side, Index segment, const Sum& sum) {
@@ -113,12 +121,15 @@ __forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membershi
     if (!cut) carry(0, walk.segment, Sum::none());
     carry(1, walk.segment, walk.open);
   }
+  return false;
 }
 
-// Makes the rows [begin, end) in shared memory, from `free`. The groups take turns along them.
-__forceinline__ const Wide* make_rows(const Args& args, const Place& place, uint8* free,
+// Makes the rows [begin, end) in shared memory, from `free`, which then points to whether each was
+// kept. The groups take turns along them.
+__forceinline__ const Wide* make_rows(const Args& args, const Place& place, uint8*& free,
                                       Index begin, Index end) {
   Wide* tile = reinterpret_cast<Wide*>(free);
+  free = reinterpret_cast<uint8*>(tile + int(end - begin) * int(args.width));
   if (!place.active) return tile;
   const DataRows rows(args, place.column);
 #pragma unroll 1
@@ -129,7 +140,9 @@ __forceinline__ const Wide* make_rows(const Args& args, const Place& place, uint
     for (int i = 0; i < kBatchRows; ++i) {
       const int row = first + i * place.groups - begin, cell = row * args.width + place.column;
       auto* to = reinterpret_cast<Term::Words*>(tile + cell);
-      if (row < end - begin) *to = bit_cast<Term::Words>(DataRows::term(loaded[i]));
+      if (row >= end - begin) continue;
+      *to = bit_cast<Term::Words>(DataRows::term(loaded[i]));
+      if (kTracksKept && place.column == 0) free[row] = loaded[i].kept;
     }
   }
   return tile;
@@ -150,7 +163,8 @@ __forceinline__ auto rows_of_tile(const Args& args, const Place& place, Ids<Id>&
                            : stage(free, args.data, args.num_rows * args.width, begin * args.width,
                                    end * args.width);
     const auto* data = static_cast<const StagedRows::Element*>(tile) + place.column;
-    return StagedRows{data, args.order, begin, int(args.width)};
+    return StagedRows{data, reinterpret_cast<const bool*>(free), args.order, begin,
+                      int(args.width)};
   } else {
     return DataRows(args, place.column);
   }
@@ -168,9 +182,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   // The searches overlap the copy.
   const Index before = strip_begin(args, place, place.group) - 1;
   Offsets<Id> offsets{args.ids, Index(args.num_rows), Index(args.num_segments)};
-  bool disorder = false;
   if constexpr (kOffsets) {
-    disorder = table.fill_empty(offsets);
+    table.fill_empty(offsets);
     offsets.seek(before);
   } else if constexpr (kFills) {
     table.fill_vacant(all_ids);
@@ -179,22 +192,46 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     await_copies();
     __syncthreads();
   }
+  bool again;
   if constexpr (kOffsets) {
-    reduce_tile(table, rows, offsets, offsets.segment, disorder);
+    again = reduce_tile(table, rows, offsets, offsets.segment);
   } else if constexpr (kStaged) {
     const int count = place.active ? strip_begin(args, place, place.group + 1) - before - 1 : 0;
-    reduce_tile(table, rows, ShortIds<Id>(ids, before + 1, count), ids.seek(before), disorder);
+    again = reduce_tile(table, rows, ShortIds<Id>(ids, before + 1, count), ids.seek(before));
   } else {
-    reduce_tile(table, rows, ids, ids.seek(before), disorder);
+    again = reduce_tile(table, rows, ids, ids.seek(before));
+  }
+  if constexpr (kMayBeUnsorted) {
+    if (again) reduce_by_searching(table);
+    if (args.regrouping && blockIdx.x == 0 && threadIdx.x == 0) {
+      static_cast<Regrouping*>(args.regrouping)->clear();
+    }
   }
 }
 
+// The last launch has spare blocks, which work only if the ids were not sorted.
 extern "C" __global__ void __launch_bounds__(kThreads) reduce_carries(const Args args) {
   await_earlier_kernel();
   if (!args.is_last) admit_next_kernel();
+  const Ids<Index> ids{args.carry_ids_in, 0, Index(args.num_segments)};
+  if constexpr (kMayBeUnsorted) {
+    if (args.is_last) {
+      bool disorder = false;
+#pragma unroll 8
+      for (int entry = threadIdx.x + 1; entry < args.num_rows; entry += kThreads) {
+        disorder |= ids.ids[entry] < ids.ids[entry - 1];
+      }
+      if (__syncthreads_or(disorder)) {
+        require(args.regrouping || threadIdx.x,
+                "segment_ids must be sorted for a plan with so low a max_workspace_bytes");
+        if (args.regrouping) reduce_by_sorting(args);
+        return;
+      }
+      if (blockIdx.x >= args.chunks) return;
+    }
+  }
   const Place place(args);
   const CarriedRows rows{args.carries_in + place.column / kVector, args.width / kVector};
-  const Ids<Index> ids{args.carry_ids_in, 0, Index(args.num_segments)};
   const Index before = strip_begin(args, place, place.group) - 1;
-  reduce_tile(Table{args, place}, rows, ids, ids.seek(before), false);
+  reduce_tile(Table{args, place}, rows, ids, ids.seek(before));
 }

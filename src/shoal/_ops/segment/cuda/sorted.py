@@ -10,7 +10,8 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
-from shoal._ops.segment.cuda.layout import accumulator_of, computed_as
+from shoal._ops.segment.cuda.layout import computed_as
+from shoal._ops.segment.cuda.regroup import Regrouping
 from shoal._ops.segment.cuda.strips import Strips, carry_rows, cut, share_of
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import Order
@@ -18,7 +19,7 @@ from shoal._ops.segment.params import Order
 _MODULE = Module(__file__, "sorted.cuh")
 # The numbers that `partial.cuh` keeps for a column, where they are several.
 _MOMENTS = ("var", "std", "centre")
-_PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(_MOMENTS, 3)
+_PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(_MOMENTS, 4)
 
 
 class Reduction(NamedTuple):
@@ -35,6 +36,9 @@ class Reduction(NamedTuple):
 class _Settings(NamedTuple):
     op: str
     value: DType
+    weight: DType
+    result: DType
+    wide: DType
     carried: DType
     id: DType
     index_: DType
@@ -54,39 +58,56 @@ class _Settings(NamedTuple):
     batch_rows: int
     carry_batch_rows: int
     segments_per_tile: int
+    fan_out: int
+    tasks_per_warp: int
 
 
 class SortedReduce(Algorithm):
-    def __init__(self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec) -> None:
-        data, rows, segments = terms.data, terms.rows, params.num_segments
+    """Unless it `regroups`, ids that should be sorted and are not may fail a device assertion."""
+
+    def __init__(
+        self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec, regroups: bool = True
+    ) -> None:
+        rows, segments = terms.rows, params.num_segments
         index, arena = terms.counter(segments), Arena()
         self._grouping = grouping_of(facts, arena, params.order, ids, segments)
-        # Each position takes a register, as each value does.
-        most = tuning.VECTOR_ELEMENTS // (2 if params.index_dtype else 1)
+        # A position, an exponent or a wider type takes one more register for each value.
+        doubled = params.index_dtype or params.op == "prod"
+        doubled = doubled or terms.wide.size > widened(terms.data.dtype).size
+        most = tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
         most = tuning.STATISTIC_VECTOR_ELEMENTS if params.op in _PARTS else most
         id_bytes = 0 if params.order == "offsets" else self._grouping.ids.size
         strips = cut(facts, terms, segments, most, id_bytes, self._grouping.permuted)
         layout, strip_rows, _, shared_bytes = strips
         settings = _settings(params, terms, self._grouping, index, strips)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
-        self.accumulator = accumulator_of(data.dtype)
+        self.accumulator = terms.accumulator
 
         kernel = Kernel(_MODULE, "reduce_rows", settings)
         share = share_of(strips, rows, segments, params.order == "offsets")
         least_tiles = 1 if terms.onto else max(ceil_div(segments, share), 1)
         sizes = {**layout.sizes, **terms.sizes, "num_segments": segments, "fill": params.fill}
-        sizes |= {"correction": params.correction, "share": share}
+        sizes |= {"correction": params.correction, "share": share, "all_rows": rows}
+        entry_bytes = layout.width // layout.vector * settings.carry_bytes
+        spare_blocks, spare_parts = 0, {}
+        alone = rows <= strip_rows * layout.groups and least_tiles == 1
+        if regroups and params.order == "sorted" and not alone:
+            regrouping = Regrouping(facts, arena, rows, index)
+            spans = arena.take(rows // (settings.fan_out - 1) * entry_bytes)
+            spare_parts = {"regrouping": regrouping.offset, "spans": spans}
+            spare_blocks, sizes["parts"] = regrouping.blocks(layout.threads), regrouping.parts
         carries = carry_ids = 0
         self._launches = []
         while True:
             tiles = max(ceil_div(rows, strip_rows * layout.groups), least_tiles)
             sizes = {**sizes, "num_rows": rows, "strip_rows": strip_rows, "is_last": tiles == 1}
-            parts = {"carries_in": carries, "carry_ids_in": carry_ids}
+            parts = {"carries_in": carries, "carry_ids_in": carry_ids, **spare_parts}
             rows = 0 if tiles == 1 else 2 * tiles
-            carries = arena.take(rows * layout.width // layout.vector * settings.carry_bytes)
+            carries = arena.take(rows * entry_bytes)
             carry_ids = arena.take(rows * index.size)
             parts |= {"carries_out": carries, "carry_ids_out": carry_ids}
-            self._launches.append(Launch(kernel, tiles * layout.chunks, sizes, parts, shared_bytes))
+            blocks = max(tiles * layout.chunks, 0 if rows else spare_blocks)
+            self._launches.append(Launch(kernel, blocks, sizes, parts, shared_bytes))
             if not rows:
                 break
             kernel, shared_bytes, least_tiles = kernel._replace(name="reduce_carries"), 0, 1
@@ -103,17 +124,17 @@ class SortedReduce(Algorithm):
 def _settings(
     params: Reduction, terms: Terms, grouping: Grouping, index: DType, strips: Strips
 ) -> _Settings:
-    dtype, layout = terms.data.dtype, strips.layout
-    value, numbers = computed_as(dtype, params.op), layout.vector * _PARTS.get(params.op, 1)
-    # Tiles are few, so adding them up in float64 is free, and keeps long sums exact.
-    adds = params.op not in ("max", "min", "prod")
-    carried = FLOAT64 if value is FLOAT32 and adds else widened(value)
-    tallies = layout.vector if params.index_dtype else 1
+    layout, extremum = strips.layout, params.op in ("max", "min")
+    scaled = params.op == "prod" and terms.wide.is_float
+    numbers = layout.vector * (2 if scaled else _PARTS.get(params.op, 1))
+    # Tiles are few, so joining them in float64 is free, and keeps long sums and exponents exact.
+    exact = scaled or (terms.result is FLOAT32 and not extremum)
+    carried = FLOAT64 if exact else computed_as(terms.wide, params.op)
+    tallies = layout.vector if params.index_dtype and extremum else 1
     moments = params.op in _MOMENTS
     resident = tuning.RESIDENT_THREADS_WITH_MOMENTS if moments else tuning.RESIDENT_THREADS
     return _Settings(
         op=params.op,
-        value=value,
         carried=carried,
         id=grouping.ids,
         index_=index,
@@ -128,6 +149,8 @@ def _settings(
         resident_blocks=resident // layout.threads,
         batch_rows=strips.batch_rows,
         carry_batch_rows=tuning.CARRY_BATCH_ROWS,
-        **terms.settings(layout.vector),
+        **terms.settings(params.op, layout.vector),
         segments_per_tile=tuning.SEGMENTS_PER_TILE,
+        fan_out=tuning.REGROUPED_FAN_OUT,
+        tasks_per_warp=tuning.REGROUPED_TASKS_PER_WARP,
     )

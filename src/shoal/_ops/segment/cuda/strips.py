@@ -4,7 +4,6 @@ from math import gcd
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
-from shoal._core.dtypes import widened
 from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
 from shoal._cuda.module import STAGING_SLACK
 from shoal._ops.segment.cuda import tuning
@@ -29,7 +28,7 @@ def cut(
     dtype, width = terms.data.dtype, width_of(terms.data)
     vector = terms.vector(widest_vector(terms.data, most))
     made = bool(permuted or terms.sources or terms.weights)
-    row_bytes = width * (widened(dtype) if made else dtype).size
+    row_bytes = width * (terms.wide if made else dtype).size
     brief = tuning.BRIEF_LEAST_ROWS <= terms.rows < tuning.BRIEF_SEGMENT_ROWS * segments
     if terms.sources or (brief and vector * dtype.size < tuning.VECTOR_BYTES):
         staged = row_bytes <= tuning.LEAST_STAGED_ROW_BYTES
@@ -85,7 +84,7 @@ def _direct_rows(facts: DeviceFacts, terms: Terms, layout: Layout, longest: int)
     sparing = ceil_div(per_group, tuning.LAST_CARRY_STRIP_ROWS * layout.groups // 2)
     if 2 * sparing <= longest:
         balanced = max(balanced, sparing)
-    return max(min(balanced, longest), ceil_div(work, tuning.MOST_BLOCKS))
+    return min(balanced, longest)
 
 
 def _staged(
@@ -107,7 +106,8 @@ def _staged(
         fitting = min(fitting, most_bytes // row_bytes + 2)
     # An odd length starts the strips of a warp in different banks of shared memory.
     rows = min(ceil_div(terms.rows, layout.groups), max(fitting - 1, 1)) | 1
-    shared_bytes = rows * layout.groups * row_bytes + _SLACK
+    flag_bytes = 1 if terms.sources else 0  # for whether a row was kept
+    shared_bytes = rows * layout.groups * (row_bytes + flag_bytes) + _SLACK
     return Strips(layout, rows, _batch_rows(terms, vector), shared_bytes)
 
 

@@ -22,6 +22,7 @@ struct Summary {
       // Rows that are all -inf are shifted by 0, which leaves them so. A NaN stays in the sum.
       if (shift == -infinity<T>()) shift = 0;
     }
+    if constexpr (kOp == Op::centre) finish *= parts[3];
     Summary summary;
     summary.part[kParts - 1] = finish;
     summary.part[0] = shift;

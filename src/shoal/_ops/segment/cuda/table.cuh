@@ -28,9 +28,11 @@ struct Table {
       Vector<Summary, kVector> summaries;
       for (int i = 0; i < kVector; ++i) summaries.at[i] = Summary::of(partial.part[i]);
       summaries.store(reinterpret_cast<Summary*>(args.output), cell_of(segment));
+    } else if (partial.is_void()) {
+      fill(segment);
     } else {
-      Vector<Position, kVector> positions;
-      for (int i = 0; i < kVector; ++i) positions.at[i] = partial.tally[kPositions ? i : 0];
+      Positions positions;
+      for (int i = 0; i < kVector; ++i) positions.at[i] = partial.position(i);
       store(segment, results(partial), positions);
     }
   }
@@ -68,51 +70,43 @@ struct Table {
     }
   }
 
-  // The empty segments of the tile's share. Tells whether this thread saw the offsets decrease.
-  __forceinline__ bool fill_empty(const Offsets<Id>& offsets) const {
+  // The empty segments of the tile's share, whose offsets are also checked.
+  __forceinline__ void fill_empty(const Offsets<Id>& offsets) const {
     __shared__ uint32 empty[kSegmentsPerTile / kWarp];  // a bit for each
     const Index first = share_begin();
     const int count = share_end() - first, lane = threadIdx.x % kWarp;
-    if (count == 0) return false;
-    bool any = false, disorder = false;
+    if (count == 0) return;
+    bool any = false, ordered = true;
 #pragma unroll 4
     for (int at = threadIdx.x; at - lane < count; at += kThreads) {
       const Index size = offsets.size(first + min(at, count - 1));
       const uint32 bits = __ballot_sync(kWholeWarp, size == 0);
       if (lane == 0) empty[at / kWarp] = bits;
       any |= size == 0;
-      disorder |= size < 0;
+      ordered &= size >= 0;
     }
+    require_ordered_offsets(ordered);
     if (kFills && __syncthreads_or(any) && place.active) {
       for (int at = place.group; at < count; at += place.groups) {
         if (empty[at / kWarp] >> at % kWarp & 1) fill(first + at);
       }
     }
-    return disorder;
   }
 
-  // Marks every segment as invalid.
-  __forceinline__ void invalidate() const {
-#pragma unroll 1
-    for (Index segment = place.group; segment < args.num_segments; segment += place.groups) {
-      if constexpr (kSummarises) {
-        const Summary::Wide nan = invalid<Summary::Wide>(), parts[] = {nan, nan};
-        Vector<Summary, kVector>::all(Summary::of(parts))
-            .store(reinterpret_cast<Summary*>(args.output), cell_of(segment));
-      } else if constexpr (!kOnto) {
-        store_all(segment, invalid<Value>(), -1);
-      }
-    }
+  __forceinline__ void fill(Index segment) const {
+    const Position nowhere = kLocated ? args.all_rows : 0;
+    store(segment, Values::all(from_argument<Result>(args.fill)), Positions::all(nowhere));
   }
 
  private:
-  using Values = Vector<Value, kVector>;
+  using Values = Vector<Result, kVector>;
+  using Positions = Vector<Position, kVector>;
 
   template <class T>
   __forceinline__ Values results(const Partial<T>& partial) const {
     Values values;
     for (int i = 0; i < kVector; ++i)
-      values.at[i] = narrow<Value>(partial.result(i, args.correction));
+      values.at[i] = narrow<Result>(partial.result(i, args.correction));
     return values;
   }
   template <class T>
@@ -132,14 +126,8 @@ struct Table {
   __forceinline__ Index share_end() const {
     return min((place.tile + 1) * args.share, args.num_segments);
   }
-  __forceinline__ void fill(Index segment) const {
-    store_all(segment, from_argument<Value>(args.fill), args.num_rows);
-  }
-  __forceinline__ void store_all(Index segment, Value value, Position position) const {
-    store(segment, Values::all(value), Vector<Position, kVector>::all(position));
-  }
   __forceinline__ void store(Index segment, const Values& values,
-                             const Vector<Position, kVector>& positions) const {
+                             const Positions& positions) const {
     values.store(args.output, cell_of(segment));
     if constexpr (kPositions) positions.store(args.positions, cell_of(segment));
   }

@@ -1,28 +1,27 @@
 // A thread's columns of the rows that are reduced, which may be made on the fly: found through a
-// permutation, copied from a source row of the data, and multiplied by a weight.
+// permutation, copied from a source row of the data, and multiplied by a weight. A row whose
+// source is outside the data is not `kept`, and its term is the identity.
 #pragma once
 
 #include "axes.cuh"
 #include "convert.cuh"
+#include "reducer.cuh"
 #include "vector.cuh"
 
-using Wide = Widened<Value>;
 using Term = Vector<Wide, kVector>;
 constexpr bool kIndirect = kPermuted || kSourced;
+// A narrow integer cannot hold the identity of an extremum that is taken in a wider type.
+constexpr bool kStoresIdentity = !kExtremum || kIsFloat<Value>;
 
-template <class T>
-__forceinline__ Widened<T> weighted(T value, T weight) {
-  if constexpr (kIsFloat<T>) {
-    return widen(value) * widen(weight);
-  } else {
-    return T(Bits<Widened<T>>(value) * Bits<Widened<T>>(weight));
-  }
+__forceinline__ Wide weighted(Value value, Weight weight) {
+  using Factor = Either<kIsFloat<Wide>, Wide, Bits<Wide>>;
+  return widen_to<Factor>(value) * widen_to<Factor>(weight);
 }
 
 template <class Args>
 struct Terms {
   using Values = Vector<Value, kVector>;
-  using Weights = Vector<Value, kWeights ? kWeights : 1>;  // one, or one for each column
+  using Weights = Vector<Weight, kWeights ? kWeights : 1>;  // one, or one for each column
   struct Found {
     Index row;
     Either<kSourced && sizeof(Source) == 8, int64, Index> source;
@@ -31,10 +30,12 @@ struct Terms {
     Values values;
     Weights weights;
     Index row;
+    bool kept;
   };
 
   const Args& args;
-  const Value *data, *weights;
+  const Value* data;
+  const Weight* weights;
 
   __forceinline__ Terms(const Args& args, int64 column) : args(args), data(args.data + column) {
     if constexpr (kWeights > 0) weights = args.weights + column / args.head;
@@ -56,9 +57,16 @@ struct Terms {
 
   template <bool kAligned>
   __forceinline__ Loaded load(Found found) const {
-    Loaded loaded{{}, {}, found.row};
     using Unsigned = Bits<decltype(found.source)>;
-    if (kSourced && Unsigned(found.source) >= Unsigned(args.data_rows)) return loaded;
+    Loaded loaded{
+        {}, {}, found.row, !kSourced || Unsigned(found.source) < Unsigned(args.data_rows)};
+    if (!loaded.kept) {
+      if constexpr (kStoresIdentity) {
+        loaded.values = Values::all(narrow<Value>(identity<Wide>()));
+        loaded.weights = Weights::all(narrow<Weight>(Wide(1)));
+      }
+      return loaded;
+    }
     const int64 step = kOnto ? args.row_step : Index(args.row_step);
     loaded.values = Values::template load<kAligned>(data + Index(found.source) * step);
     if constexpr (kWeights > 0) {
@@ -86,8 +94,10 @@ struct Terms {
   static __forceinline__ Term term(const Loaded& loaded) {
     Term term;
     for (int i = 0; i < kVector; ++i) {
-      const Value value = loaded.values.at[i], weight = loaded.weights.at[kWeights > 1 ? i : 0];
-      term.at[i] = kWeights ? weighted(value, weight) : widen(value);
+      const Value value = loaded.values.at[i];
+      const Weight weight = loaded.weights.at[kWeights > 1 ? i : 0];
+      term.at[i] = kWeights ? weighted(value, weight) : widen_to<Wide>(value);
+      if (!kStoresIdentity && !loaded.kept) term.at[i] = identity<Wide>();
     }
     return term;
   }

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from shoal._core.dtypes import INT32, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._cuda.axes import packed
-from shoal._ops.segment.params import rows_of, width_of
+from shoal._ops.segment.cuda.layout import computed_as
+from shoal._ops.segment.params import rows_of, width_of, working_dtype
 
 
 def reduce_args(
@@ -46,6 +47,21 @@ class Terms(NamedTuple):
     sources: Spec | None = None
     weights: Spec | None = None
     onto: Onto | None = None
+    dtype: DType | None = None  # of the result, if it is not that of the data
+
+    @property
+    def result(self) -> DType:
+        return self.dtype or self.data.dtype
+
+    @property
+    def wide(self) -> DType:
+        """The type in which rows are made and reduced."""
+        return working_dtype(self.result, self.weights.dtype if self.weights else None)
+
+    @property
+    def accumulator(self) -> DType:
+        """As a plan reports it."""
+        return self.wide if self.wide.is_float else self.result
 
     @property
     def rows(self) -> int:
@@ -68,10 +84,17 @@ class Terms(NamedTuple):
     def weights_in(self, vector: int) -> int:
         return 0 if not self.weights else vector if self.head == 1 else 1
 
-    def settings(self, vector: int) -> dict[str, Any]:
-        source = self.sources.dtype if self.sources else INT32
+    def settings(self, op: str, vector: int) -> dict[str, Any]:
+        def stored(dtype: DType) -> DType:
+            """A sign matters to a sum or a product only if it is extended."""
+            return computed_as(dtype, op) if dtype.size >= self.result.size else dtype
+
+        value, weight = (stored(spec.dtype) for spec in (self.data, self.weights or self.data))
+        types = {"value": value, "weight": weight, "result": stored(self.result)}
+        types["wide"] = computed_as(self.wide, op)
+        types["source"] = self.sources.dtype if self.sources else INT32
         switches = {"sourced": self.sources is not None, "onto": self.onto is not None}
-        return {"source": source, "weights": self.weights_in(vector), **switches}
+        return {**types, "weights": self.weights_in(vector), **switches}
 
     @property
     def heads(self) -> dict[str, int]:

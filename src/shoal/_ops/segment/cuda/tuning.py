@@ -28,10 +28,8 @@ CARRY_BATCH_ROWS = 4
 # Up to these sizes one tile takes all the rows, since a second launch would take longer.
 ONE_TILE_ROWS = 1024
 ONE_TILE_BYTES = 2**22
-# Strips of wide rows are shortened until each multiprocessor has this many blocks, and lengthened
-# so that there are never more blocks than MOST_BLOCKS, which bounds the workspace.
+# Strips of wide rows are shortened until each multiprocessor has this many blocks.
 BLOCKS_PER_MULTIPROCESSOR = 8
-MOST_BLOCKS = 2**14
 # Rows go through shared memory up to this size, or if their width allows only vectors below the
 # second size and two groups would not share a row.
 STAGED_ROW_BYTES = 64
@@ -61,6 +59,14 @@ STAGED_TILE_BYTES = 32 * 1024
 SEGMENTS_PER_TILE = 2048
 LEAST_SEGMENTS_PER_GROUP = 8
 
+# Ids that turn out not to be sorted. More warps sort them sooner, and take longer to launch for the
+# ids that were sorted.
+REGROUPING_WARPS_PER_MULTIPROCESSOR = 16
+REGROUPING_ROWS_PER_WARP = 128
+# Longer spans of their rows take less workspace, and leave one thread more of a long segment.
+REGROUPED_FAN_OUT = 256
+REGROUPED_TASKS_PER_WARP = 4
+
 # Spreading and atomics. With offsets a thread starts with a search, which a longer tile repays.
 INTERLEAVED_BATCH_ROWS = 4
 SPREAD_BATCHES = 1
@@ -87,11 +93,17 @@ LEAST_SAMPLED_ROWS = 4096
 
 # Sorting the ids costs the same at any width, and several launches. It beats atomics from these
 # sizes of a row's accumulators and of all of them. The atomics of a sum are faster, so it has
-# the second of each: if its rows are not whole vectors, and if it adds straight to the output.
+# the second total, and the second size of a row if that is not made of whole vectors.
 SORTING_ROW_BYTES = 128
 SORTING_ODD_ROW_BYTES = 512
 SORTING_TOTAL_BYTES = 2**26
-SORTING_SUM_BYTES = 3 * 2**26
+SORTING_SUM_BYTES = 2**27
+# Accumulators in the workspace take passes of their own: as long as this many rows of each segment.
+ROWS_PER_PASSED_SEGMENT = 3
+# With more cells than this for each element of the rows, a sort costs less than those passes, once
+# they take as long as its launches, which is from the second number of cells.
+SPARSE_CELLS_PER_UPDATE = 8
+SPARSE_CELLS = 2**22
 # The same when the order is given. Narrower rows waste most of each scattered read.
 GROUPED_ROW_BYTES = 64
 

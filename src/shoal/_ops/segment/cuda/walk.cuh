@@ -12,7 +12,7 @@ struct DataRows : Terms<Args> {
   using Terms::Terms;
 
   static __forceinline__ Sum lift(const Loaded& loaded) {
-    return Sum::of(term(loaded), loaded.row);
+    return Sum::of(term(loaded), loaded.row, loaded.kept);
   }
 };
 
@@ -25,6 +25,7 @@ struct StagedRows {
   using Sum = Partial<Wide>;
 
   const Element* data;  // from row `origin` on
+  const bool* kept;     // likewise, with `kTracksKept`
   const Id* order;
   Index origin;
   int width;
@@ -33,7 +34,8 @@ struct StagedRows {
   template <bool kAligned>
   __forceinline__ Sum take(Index row) const {
     const Values values = Values::load<kAligned>(data + int(row - origin) * width);
-    return Sum::of(values, kPermuted && kPositions ? order[row] : row);
+    const bool is_kept = !kTracksKept || kept[row - origin];
+    return Sum::of(values, kPermuted && kLocated ? order[row] : row, is_kept);
   }
 };
 

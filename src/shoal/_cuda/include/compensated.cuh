@@ -1,0 +1,60 @@
+// Float32 sums that keep their own rounding errors, and so stay accurate over any number of terms.
+// They stand in for float64, which consumer GPUs compute 32 to 64 times slower.
+#pragma once
+
+#include "intrinsics.cuh"
+
+// What rounding drops from `a + b`, exactly, by Knuth's two-sum. It is NaN if the sum is infinite.
+__forceinline__ float32 rounding_error(float32 a, float32 b) {
+  const float32 sum = a + b, taken = sum - a;
+  return (a - (sum - taken)) + (b - taken);
+}
+
+// One thread's sum.
+template <class T>
+struct LongSum {
+  T total = 0, error = 0;
+
+  __forceinline__ void add(T term) {
+    if constexpr (kSame<T, float32>) {
+      term += error;
+      error = rounding_error(total, term);
+      if (error != error) error = 0;
+    }
+    total += term;
+  }
+};
+
+// A sum in shared memory that a block's threads add to. One of float32 has a second word, `plane`
+// words further on, for its errors. A thread may first add up this many terms of its own.
+template <class T>
+constexpr int kSumPlanes = kSame<T, float32> ? 2 : 1;
+constexpr int kLongestRun = 16;
+
+template <class T>
+__forceinline__ void add_to_shared(T* sum, int plane, T term) {
+  if constexpr (kSumPlanes<T> == 1) {
+    atomicAdd(sum, term);
+  } else {
+    // Most errors are so small beside their own terms that they need no second atomic: together
+    // they come to under 3e-6 of the sum of magnitudes.
+    constexpr float32 kNegligible = 0x3p-20f;
+    float32 before = atomicAdd(sum, term), error = rounding_error(before, term);
+    if (!(magnitude(error) > magnitude(term) * kNegligible)) return;
+    const float32 errors = atomicAdd(sum + plane, error) + error;
+    // The errors move to the sum before they are large enough to round much themselves.
+    if (magnitude(errors) <= magnitude(before) * 0x1p-20f) return;
+    term = atomicExch(sum + plane, 0.f);
+    error = rounding_error(atomicAdd(sum, term), term);
+    if (error == error) atomicAdd(sum + plane, error);
+  }
+}
+
+// Its value, once a barrier has followed the additions.
+template <class To, class T>
+__forceinline__ To shared_sum(const T* sum, int plane) {
+  if constexpr (kSumPlanes<T> == 2) {
+    if (sum[plane] != 0) return To(sum[0]) + sum[plane];
+  }
+  return To(sum[0]);
+}
