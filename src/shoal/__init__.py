@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from shoal import _stored
 from shoal._core.errors import (
     BufferTooSmallError as BufferTooSmallError,
     InvalidProblemError as InvalidProblemError,
@@ -53,6 +54,8 @@ from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort a
 from shoal._ops.unique.api import unique as unique, unique_consecutive as unique_consecutive
 
 __version__ = "0.1.0"
+
+_stored.allow_in_torch_load()
 
 if _typing.TYPE_CHECKING:
     from shoal import plans as plans

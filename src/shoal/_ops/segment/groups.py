@@ -1,8 +1,11 @@
 """Ids that have been sorted once, to be used many times."""
 
-from typing import Any
+from typing import Any, SupportsIndex
+
+import numpy as np
 
 from shoal._core.bundle import Bundle
+from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
@@ -43,10 +46,17 @@ class Groups(Bundle):
     def __repr__(self) -> str:
         return f"<Groups of {len(self)} ids in {self.num_segments} segments>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         """A pickle holds only the ids, so every release can open it."""
+        if protocol == 2 and isinstance(self._array, np.ndarray):
+            # That is the protocol of `torch.save`, and `torch.load` refuses NumPy's arrays.
+            return Groups, (self._array[0].tolist(), self.num_segments)
         framework, _ = unify(("Groups",), self._array)
         return Groups, (framework.copy(self._array[0]), self.num_segments)
+
+    def __setstate__(self, state: Any) -> None:
+        """Kernels trust what it holds, so a file may not set that."""
+        raise UnsupportedError("Groups: a stored one holds only its ids and their size")
 
 
 @public
