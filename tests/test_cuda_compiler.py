@@ -9,8 +9,8 @@ from shoal._core.dtypes import FLOAT16, FLOAT32, INT32, INT64
 from shoal._cuda import compiler
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
-from shoal._ops.indexing.params import Place, Transpose
-from shoal._ops.indexing.primitives import PLACE, TRANSPOSE
+from shoal._ops.indexing.params import Check, Place, Transpose
+from shoal._ops.indexing.primitives import CHECK, PLACE, TRANSPOSE
 from shoal._ops.scatter.params import Gather, Scatter
 from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.search.params import Search
@@ -86,6 +86,7 @@ PROBLEMS = {
     "select": (SORT, Sort(False, INT64, k=5, kth_only=True), spec("bfloat16", 2, N)),
     "hashed": (UNIQUE, Unique(False, False, S, INT32, inverse=True), spec("float32", 10 * N)),
     "rows": (UNIQUE, Unique(True, True, S, INT64, counts=True), spec("int16", N, 3)),
+    "check": (CHECK, Check("indptr", N, True), OFFSETS),
     "place": (PLACE, Place(N), TABLE, POSITIONS),
 }
 

@@ -30,7 +30,7 @@ def size_for(framework: Framework, ids: Array, spec: Spec, name: str, argument: 
     if largest >= INT32_MAX:
         raise InvalidProblemError(
             f"{name} holds {largest}, which would make {argument} greater than {INT32_MAX}; "
-            f"pass {argument}, and ids past it are skipped"
+            f"pass {argument}"
         )
     return max(largest + 1, 0)
 

@@ -7,6 +7,7 @@ positions of one batch entry are distinct. Those outside the axis are skipped.
 from math import prod
 from typing import NamedTuple
 
+from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 
 
@@ -34,6 +35,25 @@ class Transpose(NamedTuple):
         """The axes of the batch, the rows and the columns."""
         first, second = -self.rows - self.columns, -self.columns
         return shape[:first], shape[first:second], shape[second:]
+
+
+class Check(NamedTuple):
+    """`(indices,)` to `(copy,)`, of `dtype`. It fails unless they all lie in [0, `end`).
+
+    Offsets must also not decrease along their last axis. The CPU's error calls them `name`.
+    """
+
+    name: str
+    end: int
+    are_offsets: bool
+
+    @property
+    def dtype(self) -> DType:
+        return counter_dtype(self.end)
+
+    def line(self, shape: tuple[int, ...]) -> int:
+        """The length of the runs that must not decrease, or 0."""
+        return shape[-1] if self.are_offsets else 0
 
 
 def sizes_of(array: Spec, positions: Spec) -> tuple[int, int, int]:

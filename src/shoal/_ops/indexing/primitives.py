@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shoal._core.primitive import Array, Call, Derivative, Linear, Primitive, Spec
+from shoal._core.primitive import CONSTANT, Array, Call, Derivative, Linear, Primitive, Spec
 from shoal._ops.indexing.params import Place, Take, Transpose
 
 
@@ -48,6 +48,14 @@ PLACE = Primitive(
     selector="shoal._ops.indexing.{}.place",
     derivative=f"{__name__}._place_derivative",
     batch_axes=(0, 0),
+    output_batch_axis=0,
+)
+CHECK = Primitive(
+    "check",
+    infer=lambda params, indices: (Spec(indices.shape, params.dtype),),
+    selector="shoal._ops.indexing.{}.check.check",
+    derivative=CONSTANT,
+    batch_axes=(0,),
     output_batch_axis=0,
 )
 # Only for bare arrays on a GPU, so it has no derivative and no kernel for the CPU.
