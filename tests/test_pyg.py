@@ -12,9 +12,11 @@ import torch
 from torch_geometric import EdgeIndex, nn
 
 import shoal
+from shoal._frameworks.torch.bound import STEPS_KEPT
 from shoal.compat import pyg
 from shoal.compat.pyg import _kept
 from tests.checks import refused
+from tests.streams import SideStream
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
 
@@ -132,16 +134,70 @@ def test_aggregation_along_another_axis_by_boundaries(backend):
     assert pyg.Aggregation("mul")(x, ptr=ptr, dim=1).tolist() == [[2, 1, 4], [15, 1, 7]]
 
 
-def test_propagate_skips_what_is_out_of_range(backend):
-    graph = pyg.Graph(backend.array([[0, 1, 7, 1, 1], [1, 0, 0, -1, 2**32]]), 2)
-    x, weights = backend.array([1, 10], "float32"), backend.array([2, 3, 4, 5, 6], "float32")
+def test_std_is_zero_where_that_of_pyg_is(backend):
+    x = backend.array([[1], [1.004], [1], [1.01]], "float64").requires_grad_()
+    assert_alike(pyg.Aggregation("std"), nn.StdAggregation(), x, backend.array([0, 0, 1, 1]))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8"])
+def test_sums_keep_the_type_of_x(backend, dtype):
+    x, edges = backend.array([[200], [100], [0]], dtype), backend.array([[0, 1, 2], [0, 0, 1]])
+    expected = backend.array([[44], [0]], dtype)
+    torch.testing.assert_close(pyg.Aggregation()(x, edges[1]), expected)
+    torch.testing.assert_close(pyg.Graph(edges, (3, 2)).propagate(x), expected)
+
+
+@pytest.mark.parametrize(("reduce", "expected"), [("sum", 700), ("max", 600)])
+def test_weighted_integers_have_the_type_of_their_products(backend, reduce, expected):
+    graph, x = (
+        pyg.Graph(backend.array([[0, 1], [0, 0]]), (2, 1)),
+        backend.array([200, 100], "uint8"),
+    )
+    table = graph.propagate(x, reduce, backend.array([3, 1], "int16"))
+    assert (table.dtype, table.tolist()) == (torch.int16, [expected])
+
+
+def test_a_weighted_mean_divides_by_the_number_of_edges(backend):
+    graph = pyg.Graph(backend.array([[0, 1, 1], [1, 0, 1]]), 2)
+    x, weights = backend.array([10, 20], "float32"), backend.array([1, 2, 3], "float32")
     for each in (graph, pickle.loads(pickle.dumps(graph))):
-        assert each.propagate(x, edge_weight=weights).tolist() == [30, 2]
+        assert each.propagate(x, "mean", weights).tolist() == [40, 35]
+
+
+def test_weights_keep_their_precision(backend):
+    x = backend.array([[1000], [-1000], [0]], "float32").bfloat16()
+    edges, weights = backend.array([[0, 1], [2, 2]]), backend.array([0.5005, 0.4995], "float32")
+    layer = pyg.GCNConv(1, 1, normalize=False, bias=False).to(x)
+    torch.nn.init.ones_(layer.lin.weight)
+    for table in pyg.Graph(edges, 3).propagate(x, "sum", weights), layer(x, edges, weights):
+        assert (table.dtype, table.tolist()) == (torch.bfloat16, [[0], [0], [1]])
+
+
+def test_the_shares_of_a_mean_are_not_rounded_to_16_bits(backend):
+    """A bfloat16 holds neither the degree nor its reciprocal."""
+    graph = pyg.Graph(backend.array(np.zeros((2, 259), int)), 1)
+    x = backend.array([3], "float32").bfloat16().requires_grad_()
+    (table := graph.propagate(x, "mean")).backward()
+    assert (table.item(), x.grad.item()) == (3, 1)
+
+
+@pytest.mark.parametrize(("weights", "expected"), [([5, 1, 1], 1.707), ([1, 5, 1], 1.316)])
+def test_the_last_of_several_loops_counts(backend, weights, expected):
+    layer, x = pyg.GCNConv(1, 1, bias=False), backend.array([[1], [2]], "float32")
+    torch.nn.init.ones_(layer.to(x).lin.weight)
+    out = layer(x, backend.array([[0, 0, 0], [0, 0, 1]]), backend.array(weights, "float32"))
+    assert out[1].item() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["SAGEConv", "GCNConv"])
+def test_a_graph_without_edges(backend, name):
+    edges = backend.array(np.zeros((2, 0), int))
+    assert_alike(*twins(backend, name, 4, 3), floats(backend, 3, 4), edges)
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 def test_propagate_has_every_derivative(backend, reduce):
-    graph = pyg.Graph(backend.array([[0, 1, 7, 1, -1, 2, 2], [1, 0, 0, -1, 1, 1, 9]]), (3, 4))
+    graph = pyg.Graph(backend.array([[0, 1, 1, 2, 2], [1, 0, 1, 1, 3]]), (3, 4))
     call, x = functools.partial(graph.propagate, reduce=reduce), floats(backend, 3, 2)
     assert torch.autograd.gradcheck(call, x, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(call, x)
@@ -184,6 +240,49 @@ def test_a_change_that_torch_does_not_count_is_noticed(backend, change):
     if change == "data":
         given.data = edges
     torch.testing.assert_close(layers[0](x, given), layers[1](x, edges))
+
+
+@pytest.mark.parametrize("write", [lambda x: x.data, torch.from_dlpack], ids=["data", "library"])
+@pytest.mark.parametrize("name", ["SAGEConv", "GCNConv"])
+def test_a_write_behind_the_back_of_torch_is_noticed(backend, edges, name, write):
+    layers, x = twins(backend, name, 4, 3), floats(backend, NODES, 4)
+    assert_alike(*layers, x, edges)
+    version = edges._version
+    write(edges)[...] = edges.flip(0)
+    assert edges._version == version
+    assert_alike(*layers, x, edges)
+
+
+@pytest.mark.backends("cuda")
+def test_a_write_by_a_replayed_graph_is_noticed(backend, edges):
+    layers, x = twins(backend, "GCNConv", 4, 3), floats(backend, NODES, 4)
+    flipped = edges.flip(0)
+    _, replay = SideStream(backend).capture(lambda: edges.copy_(flipped))
+    assert_alike(*layers, x, edges)
+    replay()
+    assert torch.equal(edges, flipped)
+    assert_alike(*layers, x, edges)
+
+
+def test_cached_changes_no_result(backend, edges):
+    (ours, theirs), x = twins(backend, "GCNConv", 4, 3), floats(backend, NODES, 4)
+    ours.cached, weights = True, floats(backend, edges.shape[1])
+    for given in (edges, weights), (edges, weights), (edges.flip(0),):
+        assert_alike(ours, theirs, x, *given)
+        weights.data += 1
+
+
+def test_what_is_kept_is_bounded(backend):
+    edges, layer = backend.array(np.zeros((2, 20_000), int)), twins(backend, "SAGEConv", 1, 1)[0]
+    graphs = weakref.WeakSet()
+    for nodes in range(1, 601):
+        layer(floats(backend, nodes, 1), edges)
+        graphs.add(graph := _kept.graph_of(edges, (nodes, nodes), False, True))
+        assert len(graphs) <= _kept.GRAPHS_KEPT
+    for width in range(1, STEPS_KEPT + 3):
+        graph.propagate(floats(backend, nodes, width), "mean")
+    ((matrix, _),) = graph._derived.values()
+    assert 0 < len(matrix._steps) <= STEPS_KEPT
 
 
 def test_a_graph_built_for_inference_trains(backend, edges):
@@ -265,7 +364,7 @@ def test_nodes_that_do_not_add_up_are_refused(backend, edges):
                 layer(x, pyg.Graph(edges, size))
         with refused(shoal.InvalidProblemError, "SAGEConv", "size", str(size)):
             sage(x, edges, size)
-    graph = pyg.Graph(edges, (NODES, 1))
+    graph = pyg.Graph(edges * backend.array([[1], [0]]), (NODES, 1))
     assert sage((x, None), graph).shape == (1, 3)
     with refused(shoal.InvalidProblemError, "SAGEConv", "2 targets"):
         sage((x, None), graph, (None, 2))
@@ -291,7 +390,6 @@ def test_an_operand_of_the_wrong_kind_is_named(backend, edges):
 def test_check_indices_names_the_edge_as_it_was_given(backend, flow):
     edges, x = backend.array([[0, 1, 2], [100, 2, 1]]), floats(backend, 3, 4)
     layer = twins(backend, "SAGEConv", 4, 3, flow=flow)[0]
-    layer(x, edges)
     for call in (lambda: layer(x, edges), lambda: pyg.Graph(edges, 3)):
         words = "Graph", "edge_index[1][0] is 100"
         with shoal.options(check_indices=True), refused(shoal.InvalidProblemError, *words):

@@ -106,11 +106,12 @@ def transposed(tensor):
 def problem(pattern, layout):
     """src, the index or offsets, each element's id, the axis, and the arguments that give that.
 
-    Some ids are out of range on either side, and group 2 is empty.
+    Group 2 is empty, and offsets leave out some rows on either side.
     """
     is_scatter = pattern.startswith("scatter")
     shape, index_shape, dim = (SCATTERS if is_scatter else SEGMENTS)[layout]
     index = torch.tensor([-1, 0, 0, 0, 1, 1, 3, 3, GROUPS])[torch.randint(9, index_shape)]
+    index = index if pattern.endswith("csr") else index % GROUPS
     index = index if is_scatter else index.sort().values
     src, ids = torch.randn(shape, dtype=torch.float64), spread(index, shape, dim)
     if pattern.endswith("csr"):
@@ -193,12 +194,12 @@ def test_gather_and_its_gradient(backend, name, layout):
     expected = torch.zeros_like(rows)
     for cell, line, members in cells(ids, dim, GROUPS):
         expected[line][members] = src[cell]
-    function, out = getattr(torch_scatter, name), rows.to(backend.device)
+    function, out = getattr(torch_scatter, name), rows.to(backend.device, copy=True)
     operands = src.to(backend.device), transposed(index).to(backend.device)
     length = int(index.max()) if name == "gather_csr" else rows.shape[dim]
     assert_same(backend, function(*operands), expected.narrow(dim, 0, length))
     assert function(*operands, out) is out
-    assert_same(backend, out, expected)
+    assert_same(backend, out, expected.where((ids >= 0) & (ids < GROUPS), rows))
     assert_same_gradients(out, expected, [src])
 
 
@@ -218,16 +219,36 @@ def test_forward_mode_and_second_order(backend, op):
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "int32", "int64"])
 @pytest.mark.parametrize("pattern", ["scatter_{}", "segment_{}_csr"])
 def test_types(backend, pattern, name):
-    """An integer mean is rounded down."""
+    """An integer mean is rounded down, or by offsets towards 0."""
     dtype, (src, index, ids, dim, arguments) = getattr(torch, name), problem(pattern, "vector")
     src = (src * 4).round() - 3
     operands = src.to(backend.device, dtype), index.to(backend.device, torch.int32)
     for op in ("sum", "mean", "max"):
         expected, positions = reference(op, src, ids, dim, GROUPS)
         result = getattr(torch_scatter, pattern.format(op))(*operands, **arguments)
-        expected = expected if dtype.is_floating_point else expected.floor()
+        if not dtype.is_floating_point:
+            expected = expected.trunc() if pattern.endswith("csr") else expected.floor()
         assert_same(backend, values_of(result), expected.to(dtype))
     assert_same(backend, result[1], positions)
+
+
+def test_a_negative_integer_mean_is_rounded_as_in_torch_scatter(backend):
+    src = backend.array([-1, -2])
+    assert torch_scatter.scatter_mean(src, backend.array([0, 0])).tolist() == [-2]
+    assert torch_scatter.segment_mean_csr(src, backend.array([0, 2])).tolist() == [-1]
+
+
+@pytest.mark.parametrize("name", ["bool", "uint8"])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_sums_and_products_keep_the_type_of_src(backend, name, dim):
+    src = backend.array([[200, 100, 0, 3], [0, 0, 200, 2]], name)
+    src, index = (src if dim else src.T), backend.array([0, 0, 2, 2])
+    ids = torch_scatter.utils.broadcast(index, src, dim)
+    for function, op, start in ("scatter_sum", "sum", 0), ("scatter_mul", "prod", 1):
+        out = src.new_full(resized(src.shape, dim, 3), start)
+        expected = out.cpu().scatter_reduce(dim, ids.cpu(), src.cpu(), op)
+        for given in None, out:
+            assert_same(backend, getattr(torch_scatter, function)(src, index, dim, given), expected)
 
 
 def test_narrow_types_do_not_overflow_on_the_way(backend):
@@ -281,10 +302,10 @@ def test_logsumexp_of_many_elements(backend, monkeypatch, layout):
     assert_same_gradients(result.mul_(2), 2 * expected, [src])
 
 
-def test_logsumexp_gives_a_huge_skipped_element_no_gradient(backend):
+def test_logsumexp_gives_minus_infinity_no_gradient(backend):
     src = backend.array([1e300, 2, -math.inf]).requires_grad_()
-    torch_scatter.scatter_logsumexp(src, backend.array([-1, 0, 0])).sum().backward()
-    assert src.grad.tolist() == [0, 1, 0]
+    torch_scatter.scatter_logsumexp(src, backend.array([1, 0, 0])).sum().backward()
+    assert src.grad.tolist() == [1, 1, 0]
 
 
 def test_size_is_that_of_out_then_dim_size_then_the_index(backend):
@@ -292,7 +313,7 @@ def test_size_is_that_of_out_then_dim_size_then_the_index(backend):
     for function in (torch_scatter.scatter, torch_scatter.segment_coo):
         assert function(src, index).tolist() == [1, 0, 2]
         assert function(src, index, dim_size=index.max() + 2).tolist() == [1, 0, 2, 0]
-        assert function(src, index, out=src + 0, dim_size=5).tolist() == [2, 2]
+        assert function(src, index, out=src.new_ones(3), dim_size=5).tolist() == [2, 1, 3]
 
 
 @pytest.mark.parametrize(
@@ -324,8 +345,9 @@ class Operations(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if func.namespace == "aten":
             self.names.add(func.overloadpacket.__name__)
-        if isinstance(result, torch.Tensor) and not func.is_view and result.dtype != torch.uint8:
-            self.most = max(self.most, result.untyped_storage().nbytes() // result.itemsize)
+        for each in result if isinstance(result, list) else [result]:
+            if isinstance(each, torch.Tensor) and not func.is_view and each.dtype != torch.uint8:
+                self.most = max(self.most, each.untyped_storage().nbytes() // each.itemsize)
         return result
 
 
@@ -384,11 +406,11 @@ def test_mixed_devices_are_refused(backend):
         torch_scatter.scatter(backend.array([1.0]), torch.tensor([0], device="meta"))
 
 
-@pytest.mark.backends("cpu")
 @pytest.mark.parametrize("index", [[1, 0], [[0, 0], [1, 0]]])
-def test_unsorted_coo_index_is_refused(backend, index):
-    with pytest.raises(ValueError, match=r"^segment_coo: "):
-        torch_scatter.segment_coo(torch.ones(2, 2).double(), backend.array(index))
+def test_coo_index_may_be_in_any_order(backend, index):
+    src, index = backend.array([[1.0, 2], [4, 8]]), backend.array(index)
+    expected = [[4, 8], [1, 2]] if index.dim() == 1 else [[3, 0], [8, 4]]
+    assert torch_scatter.segment_coo(src, index).tolist() == expected
 
 
 @pytest.mark.parametrize("layout", SCATTERS)

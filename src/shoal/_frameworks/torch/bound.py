@@ -16,6 +16,7 @@ from shoal._frameworks.torch import calls
 from shoal._frameworks.torch.tensors import TENSORS
 
 PLAIN = TENSORS.plain_types
+STEPS_KEPT = 32
 
 
 class Bound:
@@ -52,6 +53,8 @@ class Bound:
         return outputs[0]
 
     def _prepare(self, x: Tensor) -> Step:
+        if len(self._steps) >= STEPS_KEPT:
+            self._steps.clear()
         problem = self._primitive, self._params, TENSORS.specs([x, *self._others])
         step = self._steps[x.shape, x.dtype] = Step(TENSORS, TENSORS.device(x), *problem, True)
         return step

@@ -4,8 +4,11 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import aggr
 
-import shoal
-from shoal.compat.pyg._reductions import FUSED, reduction
+from shoal._core.sizes import as_size
+from shoal._ops.indexing.checks import check_bounds
+from shoal.compat.pyg._reductions import FUSED, reduced, reduction
+
+_LEAST_DEVIATION = 1e-5**0.5  # PyG gives 0 up to here, and its models are trained that way
 
 
 class Aggregation(aggr.Aggregation):
@@ -29,12 +32,22 @@ class Aggregation(aggr.Aggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
-        rows = x.movedim(dim, 0)
-        if ptr is not None:
-            table = getattr(shoal, f"segment_{self._reduction}")(rows, offsets=ptr)
+        rows, function = x.movedim(dim, 0), f"segment_{self._reduction}"
+        if index is None:
+            offsets = check_bounds(ptr, "ptr", rows.shape[0] + 1, True)
+            table = reduced(function, x.dtype, rows, offsets=offsets)
         else:
-            reduce = getattr(shoal, f"unsorted_segment_{self._reduction}")
-            table = reduce(rows, index, dim_size, deterministic=self._wants_determinism)
+            if dim_size is None:  # only if `forward` is called directly
+                dim_size = int(index.max()) + 1 if index.numel() else 0
+            size = as_size(dim_size, "Aggregation: dim_size")
+            arguments = x.dtype, rows, check_bounds(index, "index", size), size
+            if ptr is None:
+                deterministic = self._wants_determinism
+                table = reduced(f"unsorted_{function}", *arguments, deterministic=deterministic)
+            else:  # the index is then sorted, and only it shows a row that belongs to no group
+                table = reduced(function, *arguments)
+        if self._reduction == "std":
+            table = table.masked_fill(table <= _LEAST_DEVIATION, 0)
         return torch.movedim(table, 0, dim)
 
     def __repr__(self) -> str:

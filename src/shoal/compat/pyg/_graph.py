@@ -16,21 +16,25 @@ from shoal._core.options import current_options
 from shoal._core.sizes import as_size
 from shoal._frameworks.torch import ADAPTER
 from shoal._frameworks.torch.bound import PLAIN, Bound
+from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.public import public
 from shoal._ops.reading import check_range
+from shoal._ops.segment.reducing import reduce
 from shoal.compat.pyg._matrix import matrix_of, product
-from shoal.compat.pyg._reductions import reduction
+from shoal.compat.pyg._reductions import reduced, reduction
 
 Size = tuple[int, int]
 Kept = TypeVar("Kept")
 _WIDE = torch.float32, torch.float64  # a narrower type would round 1 / degree
+_DERIVED_KEPT = 32
 
 
 class Graph:
     """The edges of a graph, sorted for `propagate`. It does not follow later changes to them.
 
     Args:
-        edge_index: `[2, E]`: the source of each edge, and its target. An edge whose target is out
-            of range is skipped, and one whose source is carries zeros.
+        edge_index: `[2, E]`: the source of each edge, and its target. An end that is out of range
+            is an error when the graph is used.
         size: The number of nodes, or for a bipartite graph those of sources and of targets.
     """
 
@@ -40,9 +44,13 @@ class Graph:
         if keeps and current_options().check_indices:
             check_ends(edge_index, self._size)
         with torch.inference_mode(False) if keeps else contextlib.nullcontext():
+            self._targets: Tensor
             self._targets, self._order = shoal.sort(_compact(targets, self._size[1]))
             self._sources = _compact(sources, self._size[0])[self._order]
             self._by_source = shoal.group(self._sources, self._size[0])
+            # The least and the greatest of each row, until they are checked. That is not done here,
+            # since this is also how a stored graph opens, whatever its edges.
+            self._extremes = _extremes(sources, targets) if sources.shape[0] else None
         self._derived: dict[Any, Any] = {}
 
     @property
@@ -61,7 +69,7 @@ class Graph:
             x: `[sources, ...]`.
             reduce: "sum" or "add", "mean", "max", "min", or "prod" or "mul".
             edge_weight: What each row is multiplied by: `[E]` or `[E, heads]`, in the order of
-                `edge_index`.
+                `edge_index`. A mean still divides by the number of edges.
         """
         name = reduction(reduce, "propagate: reduce")
         if isinstance(x, Tensor) and x.shape[:1] != self._size[:1]:
@@ -81,12 +89,27 @@ class Graph:
             )
         return edge_weight.index_select(0, self._order)
 
+    def _checked_targets(self) -> Tensor:
+        """The sorted targets, once both ends of every edge are known to be in range."""
+        if (extremes := self._extremes) is None:
+            return self._targets
+        sources = check_bounds(extremes[0], "edge_index", self._size[0])
+        targets = check_bounds(extremes[1], "edge_index", self._size[1])
+        if may_keep():
+            self._extremes = None
+            return self._targets
+        # This changes no target. It reads both results, or a compiler would delete the checks.
+        return self._targets.maximum(torch.minimum(sources[0], targets[0]))
+
     def _reduce(self, x: Tensor, name: str, weights: Tensor | None) -> Tensor:
-        reduce = getattr(shoal, f"segment_{name}")
-        table: Tensor = reduce(
-            x, self._targets, self._size[1], rows=self._by_source, weights=weights
-        )
-        return table
+        dtype = as_tensor(x, "propagate: x").dtype
+        arguments = x, self._checked_targets(), self._size[1]
+        if weights is not None and name == "mean":
+            table: Tensor = _mean_by_count(*arguments, self._by_source, weights)
+            return table
+        if weights is not None and not dtype.is_floating_point:
+            dtype = torch.promote_types(dtype, weights.dtype)  # that of PyG's messages
+        return reduced(f"segment_{name}", dtype, *arguments, rows=self._by_source, weights=weights)
 
     def _reduce_fixed(
         self, x: Tensor, name: Any, weights: Tensor | None, key: Hashable, keeps: bool
@@ -105,7 +128,7 @@ class Graph:
         if not is_plain:
             return self._reduce(x, name, weights)
         trains = x.requires_grad and torch.is_grad_enabled()
-        matrix, transpose = self._derived.get((key, dtype, trains)) or self._kept(
+        matrix, transpose = self._kept(
             (key, dtype, trains), lambda: self._matrices(name, weights, dtype, trains)
         )
         table: Tensor = product(x, matrix, transpose) if trains else matrix.launch(x)
@@ -115,7 +138,7 @@ class Graph:
         self, name: Any, weights: Tensor | None, dtype: torch.dtype, trains: bool
     ) -> tuple[Bound, Bound | None]:
         weights = None if weights is None else weights.to(dtype)
-        matrix = matrix_of(name, self._targets, self._size[1], self._sources, weights)
+        matrix = matrix_of(name, self._checked_targets(), self._size[1], self._sources, weights)
         if not trains:
             return matrix, None
         return matrix, self._transpose(self._shares(dtype) if name == "mean" else weights)
@@ -128,15 +151,17 @@ class Graph:
 
     def _transpose(self, weights: Tensor | None) -> Bound:
         order, size = self._by_source.order, self._size[0]
-        sources = self._sources.where(self._sources >= 0, size)[order]
         weights = None if weights is None else weights[order]
-        return matrix_of("sum", sources, size, self._targets[order], weights)
+        return matrix_of("sum", self._sources[order], size, self._targets[order], weights)
 
     def _kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        if key not in self._derived:
+        """What `make` derives from the edges alone. Another stream would not wait for it."""
+        kept: Kept | None = self._derived.get(key := (key, stream_of(self._targets)))
+        if kept is None:
+            if len(self._derived) >= _DERIVED_KEPT:
+                self._derived.clear()
             with torch.inference_mode(False):  # training may follow
-                self._derived[key] = make()
-        kept: Kept = self._derived[key]
+                kept = self._derived[key] = make()
         return kept
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -144,8 +169,18 @@ class Graph:
         ends = torch.stack([self._sources.long(), self._targets.long()])
         return Graph, (ends[:, shoal.argsort(self._order)], self._size)
 
+    def __setstate__(self, state: Any) -> None:
+        """Kernels trust what it holds, so a file may not set that."""
+        raise UnsupportedError("Graph: a stored one holds only its edges and its size")
+
     def __repr__(self) -> str:
         return f"<Graph of {len(self._order)} edges from {self._size[0]} to {self._size[1]} nodes>"
+
+
+@public
+def _mean_by_count(x: Tensor, targets: Tensor, size: int, sources: Any, weights: Tensor) -> Any:
+    """PyG's mean of weighted messages. `shoal.segment_mean` divides by the sum of the weights."""
+    return reduce("mean", x, ("sorted", targets), size, sources, weights, by_count=True)
 
 
 def as_tensor(value: object, argument: str) -> Tensor:
@@ -181,9 +216,18 @@ def _checked(size: Any) -> Size:
     return as_size(pair[0], "Graph: size"), as_size(pair[1], "Graph: size")
 
 
+def _extremes(*rows: Tensor) -> list[Tensor]:
+    return [torch.stack(row.long().aminmax()) for row in rows]
+
+
 def _compact(nodes: Tensor, count: int) -> Tensor:
     """In 32 bits if they fit, which halves what each step reads of them."""
     return nodes.long().clamp(-1, count).to(torch.int32 if count < INT32_MAX else torch.int64)
+
+
+def stream_of(tensor: Tensor) -> int:
+    """The handle of the current stream on its device."""
+    return torch._C._cuda_getCurrentRawStream(tensor.get_device()) if tensor.is_cuda else 0
 
 
 def may_keep() -> bool:

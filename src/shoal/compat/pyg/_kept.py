@@ -1,5 +1,11 @@
-"""The graphs of the `edge_index` tensors that layers are given, kept while those stay the same."""
+"""The graphs of the `edge_index` tensors that layers are given, kept while those stay the same.
 
+Only the contents show that: PyTorch does not count a write through `.data`, by another library or
+by a CUDA graph. Comparing them waits for a GPU, but reads the edges once where a new graph would
+sort them twice.
+"""
+
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import torch
@@ -8,13 +14,15 @@ from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
 
 from shoal._core.options import current_options
-from shoal.compat.pyg._graph import Graph, Size, check_ends, ends_of
+from shoal.compat.pyg._graph import Graph, Size, check_ends, ends_of, stream_of
+
+GRAPHS_KEPT = 4  # for one tensor, with different sizes or directions
 
 
 class _Entry(NamedTuple):
     state: tuple[Any, ...]
-    contents: Tensor | None  # on the CPU, where comparing them waits for nothing
-    graphs: dict[tuple[Size, bool], Graph]
+    contents: Tensor
+    graphs: dict[Hashable, Graph]
 
 
 _KEPT = WeakIdKeyDictionary()
@@ -27,29 +35,22 @@ def graph_of(edge_index: Tensor, size: Size, reverse: bool, keeps: bool) -> Grap
     graphs = _graphs_of(edge_index) if keeps else None
     if graphs is None:
         return _built(edge_index, size, reverse)
-    if (size, reverse) not in graphs:
-        graphs[size, reverse] = _built(edge_index, size, reverse)
-    return graphs[size, reverse]
+    if (graph := graphs.get((size, reverse))) is None:
+        if len(graphs) >= GRAPHS_KEPT:
+            graphs.clear()
+        graph = graphs[size, reverse] = _built(edge_index, size, reverse)
+    return graph
 
 
-def _graphs_of(given: Any) -> dict[tuple[Size, bool], Graph] | None:
-    """None if a change to the edges could go unnoticed."""
+def _graphs_of(given: Any) -> dict[Hashable, Graph] | None:
+    """None unless the edges are a plain tensor."""
     edges = given.as_tensor() if isinstance(given, EdgeIndex) else given
     if type(edges) is not Tensor or edges.layout is not torch.strided:
         return None
     entry: _Entry | None = _KEPT.get(edges)
-    if edges.is_cpu:
-        if entry is None or entry.contents is None or not torch.equal(entry.contents, edges):
-            entry = _KEPT[edges] = _Entry((), edges.clone(), {})
-        return entry.graphs
-    if edges.is_inference():
-        return None
-    state = given._version, edges._version, edges.data_ptr(), edges.shape, edges.stride()
-    if entry is None or entry.state != state:
-        # Storage that cannot be resized is another's to write, as a CUDA graph's outputs are.
-        if not edges.untyped_storage().resizable():
-            return None
-        entry = _KEPT[edges] = _Entry(state, None, {})
+    state = edges.dtype, edges.device, stream_of(edges)  # another stream would not wait for a sort
+    if entry is None or entry.state != state or not torch.equal(entry.contents, edges):
+        entry = _KEPT[edges] = _Entry(state, edges.clone(), {})
     return entry.graphs
 
 

@@ -134,7 +134,8 @@ class GCNConv(nn.GCNConv):
             weights, loops = graph._sorted(given, "GCNConv: edge_weight"), None
             if self.normalize:
                 loop = 2.0 if loop and self.improved else loop
-                weights, loops = _normalisation(graph, weights.to(dtype), loop)
+                wide = weights.to(torch.promote_types(dtype, weights.dtype))
+                weights, loops = _normalisation(graph, wide, loop)
             table = graph._reduce(rows, "sum", weights)
         elif not self.normalize:
             table, loops = graph.propagate(rows), None
@@ -147,7 +148,7 @@ class GCNConv(nn.GCNConv):
             weights, loops = graph._kept(key, unweighted) if keeps else unweighted()
             table = graph._reduce_fixed(rows, "sum", weights, key, keeps)
         if loops is not None:
-            table = table.addcmul(rows, loops.to(rows.dtype).view(-1, *[1] * (rows.ndim - 1)))
+            table = table.addcmul(rows, loops.view(-1, *[1] * (rows.ndim - 1))).to(rows.dtype)
         out = _nodes_back(table, axis)
         return out if self.bias is None else out + self.bias
 
@@ -158,15 +159,16 @@ def _normalisation(
     """The weights of the sorted edges, each over the roots of its ends' degrees.
 
     With `loop`, a second result has that of each node's edge to itself, which weighs `loop` unless
-    the graph has one. Keeping loops apart leaves the edges, and so their order, as they are.
+    the graph has one. Of several, the last counts, as in PyG. Keeping loops apart leaves the edges,
+    and so their order, as they are.
     """
     sources, targets, nodes, loops = graph._sources, graph._targets, graph.size[1], None
     if loop is not None:
         is_loop = sources == targets
-        loops = shoal.segment_max(
-            weights.where(is_loop, -torch.inf), targets, nodes, fill_value=loop
-        )
-        loops, weights = loops.where(loops != -torch.inf, loop), weights.where(~is_loop, 0)
+        places = torch.arange(targets.shape[0], device=targets.device).where(is_loop, -1)
+        last = shoal.segment_max(places, targets, nodes, fill_value=-1)
+        loops = shoal.gather(weights, 0, last).where(last >= 0, loop)
+        weights = weights.where(~is_loop, 0)
     degrees = shoal.segment_sum(weights, targets, nodes)
     degrees = degrees if loops is None else degrees + loops
     scales = degrees.where(degrees != 0, torch.inf).rsqrt()

@@ -1,7 +1,12 @@
-"""PyTorch Geometric's names for reductions."""
+"""PyTorch Geometric's names for reductions, and the types of their results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import torch
+from torch import Tensor
+
+import shoal
 from shoal._core.errors import InvalidProblemError
 
 FUSED = ("sum", "mean", "max", "min", "prod")
@@ -16,3 +21,13 @@ def reduction(given: object, argument: str, offered: Sequence[str] = FUSED) -> s
             f"{argument} is {given!r}; it must be one of {', '.join((*offered, *_ALIASES))}"
         )
     return name
+
+
+def reduced(function: str, dtype: torch.dtype, *args: Any, **options: Any) -> Tensor:
+    """The result of one of shoal's segment functions, as `dtype`. It would widen integers."""
+    reduce: Callable[..., Tensor] = getattr(shoal, function)
+    if dtype.is_floating_point:
+        return reduce(*args, **options)
+    if function.endswith(("sum", "prod")) and dtype is not torch.bool:
+        options["dtype"] = dtype
+    return reduce(*args, **options).to(dtype)

@@ -15,6 +15,7 @@ from shoal.compat.torch_scatter._operands import (
     by_offsets,
     check_tensors,
     ids_for,
+    in_range,
     last_axis,
     past_greatest,
     resized,
@@ -25,6 +26,7 @@ from shoal.compat.torch_scatter._statistics import logsumexp, normalised, std
 
 _SORTED_OPS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max"}
 _OPS = {"unsorted": {**_SORTED_OPS, "mul": "prod"}, "sorted": _SORTED_OPS, "offsets": _SORTED_OPS}
+_OF_BOOLS = {"sum": "max", "prod": "min"}  # PyTorch adds them by "or", and multiplies by "and"
 
 
 class _Arguments(NamedTuple):
@@ -45,14 +47,21 @@ def _reduction(order: Order, named: str, given: _Arguments) -> list[Tensor]:
         raise InvalidProblemError(f"reduce is {reduce!r}; it must be one of {', '.join(ops)}")
     if order == "offsets":
         by = by_offsets(src, index)
+        if out is not None:
+            size_of(out, src, by.dim, by.size)
+        by = by.within(src.shape[by.dim])
     else:
         by = by_index(order, src, index, dim, out, dim_size)
+    op = ops[reduce]
+    if src.dtype is torch.bool and op in _OF_BOOLS:
+        if op == "prod" and out is None:
+            out = src.new_ones(resized(src, by.dim, by.size))
+        op = _OF_BOOLS[op]
     if out is None:
-        return reduced(ops[reduce], src, by, positions)
+        return reduced(op, src, by, positions)
     if order != "offsets":
-        return combined(ops[reduce], src, by, out, positions)
-    size_of(out, src, by.dim, by.size)
-    results = reduced(ops[reduce], src, by, positions)
+        return combined(op, src, by, out, positions)
+    results = reduced(op, src, by, positions)
     return [out.copy_(results[0]), *results[1:]]
 
 
@@ -74,10 +83,14 @@ def _gather(order: Order, _: str, given: _Arguments) -> list[Tensor]:
         index = _labels(src, by_offsets(src, index), out)
     dim = last_axis(src, index, "index")
     shape = resized(src, dim, index.shape[-1])
-    by = Grouping(order, ids_for(shape, index, dim), dim, src.shape[dim])
+    ids, size = ids_for(shape, index, dim), src.shape[dim]
     if out is not None:
         size_of(out, src, dim, shape[dim])
+    by = Grouping(order, ids if order == "offsets" else in_range(ids, "index", size), dim, size)
     result: Tensor = shoal.gather(src, dim, by.broadcast(shape))
+    if out is not None and order == "offsets":  # rows outside the offsets keep their values
+        inside = by._replace(ids=(ids >= 0) & (ids < size))
+        result = result.where(inside.broadcast(shape), out)
     return [result if out is None else out.copy_(result)]
 
 
@@ -92,7 +105,7 @@ def _labels(src: Tensor, by: Grouping, out: Tensor | None) -> Tensor:
         length = max(past_greatest(by.ids[..., -1], "indptr", "out") - 1, 0)
     else:
         length = size_of(out, src, by.dim)
-    offsets = by.ids.long().clamp(min=0)
+    offsets = by.within(length).ids.long()
     zeros = offsets.new_zeros(()).expand(resized(offsets, by.dim, length + 1))
     starting: Tensor = shoal.scatter_add(zeros, by.dim, offsets, torch.ones_like(offsets))
     return starting[..., :length].cumsum(-1).sub_(1)

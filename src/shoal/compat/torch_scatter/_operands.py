@@ -8,6 +8,7 @@ from torch import Tensor
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_axis, as_size
 from shoal._frameworks.torch import ADAPTER
+from shoal._ops.indexing.checks import check_bounds
 from shoal._ops.reading import size_for
 
 Order = Literal["unsorted", "sorted", "offsets"]
@@ -29,6 +30,10 @@ class Grouping(NamedTuple):
     def broadcast(self, shape: tuple[int, ...]) -> Tensor:
         """The ids of every element, as a view."""
         return with_rank(self.ids, len(shape), self.dim).expand(shape)
+
+    def within(self, rows: int) -> "Grouping":
+        """The same offsets, which must not decrease or lie outside so many `rows`."""
+        return self._replace(ids=in_range(self.ids, "indptr", rows + 1))
 
 
 def with_rank(index: Tensor, rank: int, dim: int) -> Tensor:
@@ -96,7 +101,7 @@ def last_axis(src: Tensor, index: Tensor, name: str) -> int:
 
 
 def ids_for(shape: tuple[int, ...], index: Tensor, dim: int) -> Tensor:
-    """`index` as the ids of a `Grouping`, for a tensor of `shape`."""
+    """`index` as the ids of a `Grouping`, for a tensor of `shape`. Their range is not checked."""
     if index.dim() == 1 and index.shape[0] == shape[dim]:
         return index
     ids = with_rank(index, len(shape), dim)
@@ -113,6 +118,16 @@ def ids_for(shape: tuple[int, ...], index: Tensor, dim: int) -> Tensor:
             else:
                 shared = False
     return ids.flatten().expand(shape[dim]) if shared else ids.expand(resized(ids, dim, shape[dim]))
+
+
+def in_range(index: Tensor, name: str, end: int) -> Tensor:
+    """`index`, whose values must lie in [0, `end`). What is broadcast is read only once."""
+    stored = index
+    for axis, size in enumerate(index.shape):
+        if size > 1 and index.stride(axis) == 0:
+            stored = stored.narrow(axis, 0, 1)
+    copy: Tensor = check_bounds(stored, name, end, name == "indptr")
+    return copy if stored is index else copy.expand(index.shape)
 
 
 def _expands(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
@@ -133,10 +148,11 @@ def by_index(
         size = past_greatest(ids, "index", "dim_size")
     else:
         size = as_size(dim_size, "dim_size")
-    return Grouping(order, ids, dim, size)
+    return Grouping(order, in_range(ids, "index", size), dim, size)
 
 
 def by_offsets(src: Tensor, indptr: Tensor) -> Grouping:
+    """The offsets are left for `within` to check, when the number of rows is known."""
     dim = last_axis(src, indptr, "indptr")
     if dim and not _expands(indptr.shape[:-1], src.shape[:dim]):
         raise InvalidProblemError(

@@ -45,10 +45,12 @@ def combined(op: str, src: Tensor, by: Grouping, out: Tensor, positions: bool) -
 
 
 def _mean(src: Tensor, by: Grouping, old: Tensor | None) -> Tensor:
-    """(old + sum) / count, in the widened type."""
+    """(old + sum) / count, in the widened type. Integers are rounded as in torch_scatter."""
     total = reduced("sum", widened(src), by)[0]
     total, counts = total if old is None else total + old, counts_of(src, by).clamp(min=1)
-    return total // counts if src.dtype in INTEGERS else total / counts
+    if src.dtype not in INTEGERS:
+        return total / counts
+    return total.div(counts, rounding_mode="trunc" if by.order == "offsets" else "floor")
 
 
 def widened(src: Tensor) -> Tensor:
@@ -61,7 +63,7 @@ def widened(src: Tensor) -> Tensor:
 def counts_of(src: Tensor, by: Grouping) -> Tensor:
     """The sizes of the groups, in a shape that broadcasts to the result."""
     if by.order == "offsets":
-        counts = by.ids.long().clamp(0, src.shape[by.dim]).diff()
+        counts = by.ids.diff()
     else:
         lines = Grouping(by.order, by.ids, 0, by.size) if by.ids.dim() == 1 else by
         counts = reduced("sum", torch.ones_like(by.ids, dtype=torch.int64), lines)[0]

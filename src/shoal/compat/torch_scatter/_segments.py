@@ -40,7 +40,7 @@ def segmented(op: str, src: Tensor, by: Grouping, **options: Any) -> list[Tensor
     if len(own) > 1 and order == "unsorted":
         ids = _cells(ids.reshape(before, length, after), size)
     elif len(own) > 1:
-        ids, spare = _chained(by, src), 1
+        ids, spare = _chained(by, src), int(order == "offsets")
     results = _of_rows(op, rows, Grouping(order, ids, 0, before * (size + spare) * after), options)
     if len(results) > 1 and len(own) > 1:
         steps = results[1] // after % max(length, 1)
@@ -53,6 +53,8 @@ def segmented(op: str, src: Tensor, by: Grouping, **options: Any) -> list[Tensor
 
 def _of_rows(op: str, rows: Tensor, by: Grouping, options: dict[str, Any]) -> list[Tensor]:
     order, ids, _, size = by
+    if op in ("sum", "prod") and not rows.is_floating_point():
+        options = {**options, "dtype": rows.dtype}  # which shoal would widen
     if order == "offsets":
         result = _SORTED[op](rows, offsets=ids, **options)
     else:
@@ -70,27 +72,24 @@ def _own_axes(by: Grouping) -> list[int]:
 
 
 def _cells(ids: Tensor, size: int) -> Tensor:
-    """Where each id points in the flattened table, or -1. `ids` lies along the second of 3 axes."""
+    """Where each id points in the flattened table. `ids` lies along the second of 3 axes."""
     shape = resized(ids, 1, size)
     count = prod(shape)
     dtype = torch.int32 if count < INT32_MAX else torch.int64
-    numbers = torch.arange(1, count + 1, dtype=dtype, device=ids.device)
+    numbers = torch.arange(count, dtype=dtype, device=ids.device)
     found: Tensor = shoal.gather(numbers.view(shape), 1, ids)
-    return found.flatten() - 1
+    return found.flatten()
 
 
 def _chained(by: Grouping, src: Tensor) -> Tensor:
     """The sorted ids or the offsets of all lines, as those of one.
 
-    A spare group before each line's own takes the rows that are skipped, and keeps the order.
+    With offsets, a spare group before each line's own takes the rows that lie outside them.
     """
-    length, ids = src.shape[by.dim], by.ids.long()
+    ids, step = by.ids, by.size
     if by.order == "offsets":
-        ids, step = ids.clamp(0, length).expand(*src.shape[: by.dim], -1), length
-    else:
-        ids, step = ids.clamp(-1, by.size), by.size + 1
+        ids, step = ids.expand(*src.shape[: by.dim], -1), src.shape[by.dim]
     lines = ids.flatten(by.dim).flatten(0, -2)
     starts = torch.arange(lines.shape[0], device=ids.device).unsqueeze(1) * step
-    if by.order == "offsets":
-        return torch.nn.functional.pad((lines + starts).flatten(), (1, 0))
-    return (lines + (starts + 1)).flatten()
+    chain = (lines + starts).flatten()
+    return torch.nn.functional.pad(chain, (1, 0)) if by.order == "offsets" else chain

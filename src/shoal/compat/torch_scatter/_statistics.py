@@ -43,7 +43,7 @@ def _stepwise(src: Tensor, by: Grouping, out: Tensor | None) -> Tensor:
 
 
 def _exponentials(shifted: Tensor) -> Tensor:
-    """In place. Only an infinity or a skipped element is positive, and must not overflow."""
+    """In place. Only an infinity is positive, and it must not overflow."""
     return shifted.masked_fill_(shifted > 0, 0).exp_()
 
 

@@ -20,7 +20,7 @@ def scatter(
 
     Args:
         index: The group of each element. With one axis it lies along `dim`; otherwise it gains
-            trailing axes. It is then broadcast to `src`. An index out of range is skipped.
+            trailing axes. It is then broadcast to `src`. An index out of range is an error.
         out: Combined with the result in place, and returned. A mean is (old + sum) / count.
         dim_size: The number of groups, unless `out` gives it. If omitted it is the greatest index
             plus one, and reading that synchronises.

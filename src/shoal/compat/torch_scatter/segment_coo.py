@@ -12,7 +12,7 @@ def segment_coo(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    """`scatter` along the last axis of `index`, on which that must not decrease.
+    """`scatter` along the last axis of `index`, on which that is best sorted.
 
     Args:
         reduce: "sum", "add", "mean", "min" or "max".

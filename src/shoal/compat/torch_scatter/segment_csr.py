@@ -29,7 +29,7 @@ def segment_add_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
 
 
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """Average each group, rounding integers down. See `segment_csr`."""
+    """Average each group, rounding integers towards 0. See `segment_csr`."""
     return _call("segment_mean_csr", src, indptr, out)[0]
 
 
@@ -48,10 +48,10 @@ def segment_max_csr(
 
 
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """Repeat each row of `src` from its offset to the next. Rows outside the offsets are 0.
+    """Repeat each row of `src` from its offset to the next.
 
     Args:
-        out: Overwritten, and returned. Without it the result ends at the last offset, and reading
-            that synchronises.
+        out: Overwritten between the offsets, and returned. Without it the result starts as zeros
+            and ends at the last offset, and reading that synchronises.
     """
     return _call("gather_csr", src, indptr, out)[0]
