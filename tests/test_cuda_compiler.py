@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import shoal
-from shoal._core.dtypes import FLOAT16, FLOAT32, INT32, INT64
+from shoal._core.dtypes import BFLOAT16, FLOAT32, INT32, INT64
 from shoal._cuda import compiler
 from shoal._ops.histogram.params import Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
@@ -59,7 +59,7 @@ PROBLEMS = {
     "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS, None),
     "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
     "dot": (DOT, Dot("sorted", 1, FLOAT32), TABLE, IDS, TABLE, IDS),
-    "divide": (DIVIDE, Divide(FLOAT16), spec("float32", S, 6), spec("float32", S)),
+    "divide": (DIVIDE, Divide(BFLOAT16), spec("float32", S, 6), spec("float32", S)),
     "scaled": (REDUCE, Reduce("prod", "sorted", S, 0, INT64), ROWS, IDS, IDS, spec("float32", N)),
     "widened": (REDUCE, Reduce("sum", "unsorted", S, 0, dtype=INT64), BYTES, IDS, *PLAIN),
     "regrouped": (COFACTORS, Cofactors("sorted", S), ROWS, IDS, None, *PLAIN),

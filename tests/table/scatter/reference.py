@@ -34,7 +34,8 @@ def _segments(input, axis, index, updates, include_self=True, **_):
 
 def _scatter(reduction, input, **arguments):
     touched, segments = _segments(input, **arguments)
-    return np.where(touched, reduction.reference(**segments).reshape(input.shape), input)
+    result = reduction.reference(dtype=input.dtype, **segments)
+    return np.where(touched, result.reshape(input.shape), input)
 
 
 def _vjp(reduction, by, cotangent, input, updates, **arguments):

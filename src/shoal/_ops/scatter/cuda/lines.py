@@ -46,7 +46,10 @@ class Lines:
         self, axis: int, index: Spec, listed: Spec, table: Spec, cell_bytes: int = 0
     ) -> None:
         shape, self.length, self.extent = index.shape, index.shape[axis], table.shape[axis]
-        threads, self._types = tuning.THREADS, (listed.dtype, table.dtype, index.dtype)
+        self._types, line_bytes = (listed.dtype, table.dtype, index.dtype), self.extent * cell_bytes
+        self._items = _items(shape, axis, line_bytes)
+        large = self._items == tuning.MOST_ITEMS and line_bytes in tuning.LARGE_LINE_BYTES
+        threads = self._threads = tuning.MOST_THREADS if large else tuning.THREADS
         strides = index.steps, listed.steps, table.steps, dense_strides(shape)
         self._steps = [each[axis] for each in strides]
         others = zip(*(without(each, axis) for each in (shape, *strides)), strict=True)
@@ -57,12 +60,11 @@ class Lines:
 
         size, *steps = self._axes[-1] if self._axes else (1, *self._steps)
         self.across = _distance(steps) < _distance(self._steps)
-        self._items = _items(shape, axis, self.extent * cell_bytes)
         items = tuning.MOST_ITEMS if self.across else self._items
         line_threads = min(power_of_two(ceil_div(self.length, items)), threads)
         self.block_lines = min(threads // line_threads, self._count)
         if self.across:
-            side = _side_by_side(size, self.extent * cell_bytes)
+            side = _side_by_side(size, line_bytes)
             self.block_lines = max(self.block_lines, side)
             line_threads = threads // self.block_lines
         self._line_threads = line_threads
@@ -71,7 +73,8 @@ class Lines:
         self._batch = line_threads * items  # the length that a block takes at once
 
     def settings(self, **changes: Any) -> Settings:
-        shape = tuning.THREADS, self._items, tuning.RESIDENT_BLOCKS[self._items]
+        resident = tuning.RESIDENT_BLOCKS[self._items] * tuning.THREADS // self._threads
+        shape = self._threads, self._items, resident
         return Settings(*self._types, self.index, *shape)._replace(**changes)
 
     def slots(self, facts: DeviceFacts) -> Slots:

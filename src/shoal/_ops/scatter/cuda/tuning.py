@@ -2,6 +2,9 @@
 
 # Larger blocks share one table in shared memory.
 THREADS = 512
+# Lines of a table in this range of sizes leave room for one block to a multiprocessor, or few.
+MOST_THREADS = 1024
+LARGE_LINE_BYTES = range(4 * 1024 + 1, 220 * 1024)
 # More loads in flight for each thread make up for the few blocks that large tables leave room for:
 # those of several lines side by side, or of one line that is over this size.
 ITEMS = 4

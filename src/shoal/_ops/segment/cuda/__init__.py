@@ -31,10 +31,10 @@ def reduce(
     atomics = not (static.is_ordered(order) or (op == "prod" and terms.wide.is_float))
     if first := atomics and not order_wins(reduction, terms):
         yield AtomicReduce(facts, reduction, terms, ids)
-    yield SortedReduce(facts, reduction, terms, ids)
+    yield (in_order := SortedReduce(facts, reduction, terms, ids))
     if atomics and not first:
         yield AtomicReduce(facts, reduction, terms, ids)
-    if order == "sorted":
+    if order == "sorted" and in_order.workspace_bytes:
         yield SortedReduce(facts, reduction, terms, ids, regroups=False)
 
 

@@ -86,10 +86,11 @@ struct DataRows {
   __forceinline__ void store(Index row, Index segment, const Jet& jet) const {
     float64 result = 0;
     if (is_kept(segment, args.num_segments)) {
-      Scaled<float64, int> scale(1, 0);
-      if (args.scale) scale = float64(widen(args.scale[segment * args.width + column]));
-      result = jet.part[Jet::kParts - 1] * scale.mantissa;
-      result = with_exponent(result, jet.exponent + scale.exponent);
+      float64 scale = args.scale ? widen(args.scale[segment * args.width + column]) : 1;
+      int power = 0;
+      if constexpr (kSame<Value, float64>) scale = split_exponent(scale, &power);
+      result = jet.part[Jet::kParts - 1] * scale;
+      if (jet.exponent + power) result = with_exponent(result, jet.exponent + power);
     }
     args.output[offset(row)] = narrow<Value>(result);
   }

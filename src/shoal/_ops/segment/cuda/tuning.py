@@ -95,7 +95,7 @@ LEAST_SAMPLED_ROWS = 4096
 # sizes of a row's accumulators and of all of them. The atomics of a sum are faster, so it has
 # the second total, and the second size of a row if that is not made of whole vectors.
 SORTING_ROW_BYTES = 128
-SORTING_ODD_ROW_BYTES = 512
+SORTING_ODD_ROW_BYTES = 256
 SORTING_TOTAL_BYTES = 2**26
 SORTING_SUM_BYTES = 2**27
 # Accumulators in the workspace take passes of their own: as long as this many rows of each segment.
@@ -108,6 +108,6 @@ SPARSE_CELLS = 2**22
 GROUPED_ROW_BYTES = 64
 
 # Product gradients. Longer strips need less workspace, while shorter ones give more threads.
-COFACTOR_BATCH_ROWS = 8
+COFACTOR_BATCH_ROWS = 4
 COFACTOR_STRIP_ROWS = (16, 512)
 COFACTOR_THREADS = 2**18
