@@ -6,6 +6,8 @@ import pytest
 import shoal
 from shoal._cpu import threads
 from shoal._ops.search.cpu import MAX_COUNTED
+from tests.checks import refused
+from tests.table.search.reference import SEARCHSORTED
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -36,11 +38,11 @@ def draw(rng, shape, dtype):
 
 
 def by_row(tables, queries, side):
-    return [np.searchsorted(*row, side) for row in zip(tables, queries, strict=True)]
+    return SEARCHSORTED.reference(tables, queries, side)
 
 
 @pytest.mark.parametrize(("entry", "query", "side"), PAIRS)
-def test_positions_are_numpys(entry, query, side):
+def test_positions_are_the_references(entry, query, side):
     rng = np.random.default_rng(0)
     for length in (0, 1, 2, 3, MAX_COUNTED, 127, 128, 5000):
         for rows, count in ((1, 1), (1, 700), (70, 1), (50, 3), (3, 100)):
@@ -61,5 +63,7 @@ def test_a_sorter_orders_each_row():
     tables, queries = draw(rng, (9, 200), "float32"), draw(rng, (9, 30), "float32")
     found = shoal.searchsorted(tables, queries, sorter=np.argsort(tables))
     np.testing.assert_array_equal(found, by_row(np.sort(tables), queries, "left"))
-    wild = shoal.searchsorted(tables, queries, sorter=rng.integers(-(2**40), 2**40, tables.shape))
-    assert ((wild >= 0) & (wild <= 200)).all()
+    sorter = np.argsort(tables)
+    sorter[4, 3:] = 2**40
+    with refused(shoal.InvalidProblemError, "searchsorted", f"sorter[4, 3] is {2**40}"):
+        shoal.searchsorted(tables, queries, sorter=sorter)

@@ -7,8 +7,8 @@ import pytest
 import shoal
 from shoal._core.dtypes import BFLOAT16, FLOAT32, INT32, INT64
 from shoal._cuda import compiler
-from shoal._ops.histogram.params import Dimension, Edges, Histogram
-from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
+from shoal._ops.histogram.params import CheckEdges, Dimension, Edges, Histogram
+from shoal._ops.histogram.primitives import CHECK_EDGES, EDGES, HISTOGRAM
 from shoal._ops.indexing.params import Check, Place, Transpose
 from shoal._ops.indexing.primitives import CHECK, PLACE, TRANSPOSE
 from shoal._ops.scatter.params import Gather, Scatter
@@ -78,6 +78,10 @@ PROBLEMS = {
         *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),
     ),
     "edges": (EDGES, Edges(Dimension(S, (0, 1))), spec("float64", 0)),
+    "whole_edges": (EDGES, Edges(Dimension(S, (0, 2**60)), INT64), spec("float64", 0)),
+    "check_edges": (CHECK_EDGES, CheckEdges("bins"), spec("float32", S)),
+    "times": (HISTOGRAM, Histogram((Dimension(S),)), spec("uint64", N), OFFSETS, IDS),
+    "mixed_search": (SEARCH, Search(False, INT64), spec("float64", S), spec("int64", N), None),
     "transpose": (TRANSPOSE, Transpose(1, 1), spec("int64", S, 30)),
     "network": (SORT, Sort(True, INT64), spec("int64", S, 30)),
     "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),

@@ -28,7 +28,7 @@ def beside(edges, dtype):
         (40_000, (0.1, 7)),
         (50_000, (0.1, 7)),
         (100, (1e6 + 0.01, 1e6 + 1)),
-        (100, (1e15, 1e15 + 3)),
+        (100, (1e15, 1e15 + 13)),
         (7, (-3e38, 3e38)),
         (7, (0, 1e-42)),
     ],
@@ -39,7 +39,7 @@ def test_values_beside_every_edge(backend, trees, dtype, bins, ends, retune):
     x = beside(edges[:: bins // 2000 + 1], dtype)
     expected = np.histogramdd(x.astype(float), [edges])[0]
     for given in (bins, backend.array(edges)):
-        hist, _ = shoal.histogram(backend.array(x), given, ends)
+        hist, _ = shoal.histogram(backend.array(x), given, np.array(ends))
         np.testing.assert_array_equal(backend.numpy(hist), expected)
 
 

@@ -319,7 +319,7 @@ def test_offsets_and_edges_that_decrease_raise_when_computed():
     total, (hist, _) = shoal.segment_sum(X, offsets=falling), shoal.histogram(X, falling)
     with refused(Invalid, "segment_sum", "offsets[2] is 4, after 5"):
         compute(total)
-    with refused(Invalid, "histogram", "bins", "4.0 after 5.0"):
+    with refused(Invalid, "histogram", "bins", "4 after 5"):
         compute(hist)
 
 

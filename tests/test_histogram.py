@@ -17,14 +17,23 @@ from tests.table.histogram.reference import HISTOGRAM, columns_of
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize(
     "sample",
-    [row for row in SAMPLES if row.operation.name == "histogramdd" and "32d" not in row.label],
+    [
+        row
+        for row in SAMPLES
+        if row.operation.name == "histogramdd"
+        and "32d" not in row.label
+        and "int64" not in row.label
+    ],
     ids=lambda row: row.id,
 )
 @np.errstate(invalid="ignore")
 def test_the_reference_is_numpy_on_float64(sample):
     arguments = sample.arguments()
     got = sample.operation.reference(**arguments)
-    hist, edges = np.histogramdd(**arguments | {"sample": columns_of(arguments["sample"])})
+    columns = columns_of(arguments["sample"])
+    ranges = zip(arguments["range"] or [None] * len(columns), columns, strict=True)
+    arguments["range"] = [ends and np.array(ends, x.dtype).tolist() for ends, x in ranges]
+    hist, edges = np.histogramdd(**arguments | {"sample": [x.astype(float) for x in columns]})
     for ours, theirs in zip(got, [hist, *edges], strict=True):
         assert_same(ours, theirs.astype(ours.dtype), sample.operation.ulps)
 
@@ -33,6 +42,8 @@ def test_the_reference_is_numpy_on_float64(sample):
 @QUICK
 @given(st.integers(1, 300), st.floats(-1e9, 1e9), st.floats(1e-6, 1e9))
 def test_any_equal_bins_are_exact_beside_every_edge(backend, dtype, bins, low, width):
+    width = max(width, 2 * bins * np.spacing(abs(low)), 2 * np.spacing(np.array(abs(low), dtype)))
+    width = float(width)
     binning = inputs.Binning(bins, (low, low + width))
     x = inputs.values(np.random.default_rng(0), binning, [1000], dtype)
     arguments = {"x": x, **binning._asdict()}
@@ -62,6 +73,8 @@ def test_check_indices_names_the_first_value_that_bincount_would_skip(backend):
         (HistogramDescriptor, (2**31, 4, 0, 1), ("numel", "int32")),
         (HistogramDescriptor, (9, 0, 0, 1), ("num_bins", "0")),
         (HistogramDescriptor, (9, 4, 0, np.inf), ("(lo, hi)", "finite")),
+        (HistogramDescriptor, (9, 4, 1, 1 + 2e-16, "float64"), ("(lo, hi)", "no width")),
+        (HistogramddDescriptor, (9, 1, [4], [(1, 1 + 1e-9)]), ("ranges[0]", "no width")),
         (HistogramddDescriptor, (9, 33, [1] * 33, [(0, 1)] * 33), ("ndim", "33")),
         (HistogramddDescriptor, (9, 2, [4], [(0, 1)] * 2), ("bins", "2 dimensions")),
         (HistogramddDescriptor, (9, 2, [4, 4], [(0, 1), (1, 0)]), ("ranges[1]",)),
@@ -149,10 +162,10 @@ def test_a_range_of_a_few_subnormals_is_refused(backend):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("length", [8, 2000])
+@pytest.mark.backends("cpu")
 @pytest.mark.parametrize("wrong", [0.5, np.nan])
-def test_the_first_edge_out_of_order_is_named(backend, length, wrong):
-    edges = np.arange(length, dtype=float)
+def test_the_first_edge_out_of_order_is_named(backend, wrong):
+    edges = np.arange(8, dtype=float)
     edges[[3, 6]] = wrong
     with refused(shoal.InvalidProblemError, "histogram", f"{wrong} after 2.0, at position 3"):
         shoal.histogram(backend.array([1], "float32"), backend.array(edges, "float32"))

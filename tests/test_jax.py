@@ -122,7 +122,8 @@ class TestCalculus:
 class TestWithoutX64:
     def test_edges_are_still_float64(self):
         x = jnp.array([0.7, 0.1])  # as float32, the first is below 0.7 and the second above 0.1
-        counts, edges = jax.jit(lambda x: shoal.histogram(x, [0, 0.1, 0.7, 1]))(x)
+        edges = list(np.array([0, 0.1, 0.7, 1]))
+        counts, edges = jax.jit(lambda x: shoal.histogram(x, edges))(x)
         assert (counts.tolist(), counts.dtype, edges.dtype) == ([0, 2, 0], "int32", "float32")
 
     def test_weights_still_accumulate_in_float64(self):

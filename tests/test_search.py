@@ -9,6 +9,7 @@ from torch import func
 
 import shoal
 from shoal.plans import SearchsortedDescriptor
+from tests.assertions import assert_rejected
 from tests.checks import assert_matches, refused
 from tests.generated import QUICK, VALUES
 from tests.table.search import inputs
@@ -33,9 +34,18 @@ def test_matches_the_reference(backend, data):
 def test_a_table_out_of_order_gives_positions_inside_it(backend, length):
     rng = np.random.default_rng(0)
     arguments = inputs.arguments(rng, "mixed", (length,), (length,), "float32", sorter="int64")
-    for sorter in (None, rng.integers(-length, 2 * length, length)):
+    for sorter in (None, rng.integers(0, length, length)):
         positions = backend.numpy(SEARCHSORTED(**backend.arrays(arguments | {"sorter": sorter})))
         assert 0 <= positions.min() <= positions.max() <= length
+
+
+@pytest.mark.every_case
+def test_a_sorter_out_of_range_is_rejected(backend):
+    def call(backend):
+        table = backend.array([2, 1, 3], "float32")
+        return shoal.searchsorted(table, table, sorter=[1, 0, 3])
+
+    assert_rejected(backend, call, "out of range")
 
 
 def test_check_indices_names_the_first_wild_entry_of_a_sorter(backend):

@@ -50,7 +50,8 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
     wider = wanted.scalar.bitwidth > given.scalar.bitwidth
     to_float = isinstance(wanted.scalar, types.Float)
     if isinstance(given.scalar, types.Float):
-        change = (builder.fpext if wider else builder.fptrunc) if to_float else builder.fptosi
+        whole = builder.fptoui if wanted.scalar == types.uint64 else builder.fptosi
+        change = (builder.fpext if wider else builder.fptrunc) if to_float else whole
     elif to_float:
         change = builder.sitofp if given.scalar.signed else builder.uitofp
     else:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,51 +22,66 @@ from shoal._dask.operands import (
     leading,
     spec_of,
 )
-from shoal._ops.histogram.bins import as_edges, check_cells, count_of, equal_bins, is_sequence
-from shoal._ops.histogram.params import Dimension
+from shoal._ops.histogram.bins import Range, check_cells, count_of, ends_of, equal_bins, is_sequence
+from shoal._ops.histogram.edges import as_edges, check_order, check_row, equal_edges
+from shoal._ops.histogram.params import Edges
+from shoal._ops.search.rounding import bound_dtype
+
+
+class Binned(NamedTuple):
+    """The lazy `edges` of a dimension, and the `bins` and `range` to count a chunk with.
+
+    `bins` is None if the chunk needs those edges.
+    """
+
+    edges: Array
+    bins: Any = None
+    range: Range | None = None
 
 
 def dimensions_of(
-    caller: str, sample: Operand, given: Sequence[tuple[str, Any, Any]], batch: Sequence[int] = ()
-) -> list[tuple[Dimension, Array]]:
-    """`given` has each dimension's subscript in the user's call, its bins and its range."""
-    for subscript, bins, _ in given:
+    caller: str, given: Sequence[tuple[Operand, str, Any, Any]], batch: Sequence[int] = ()
+) -> list[Binned]:
+    """`given` has each dimension's sample, subscript in the user's call, bins and range."""
+    for _, subscript, bins, _ in given:
         if is_chunked(bins):
             check_known(bins, f"bins{subscript}")
-    sizes = [count_of(bins, f"bins{subscript}") for subscript, bins, _ in given]
+    sizes = [count_of(bins, f"bins{subscript}") for _, subscript, bins, _ in given]
     check_cells(sizes, math.prod(batch))
-    return [_dimension(caller, sample, n, *each) for n, each in zip(sizes, given, strict=True)]
+    return [_dimension(caller, size, *each) for size, each in zip(sizes, given, strict=True)]
 
 
 def _dimension(
-    caller: str, sample: Operand, size: int, subscript: str, bins: Any, ends: Any
-) -> tuple[Dimension, Array]:
+    caller: str, size: int, sample: Operand, subscript: str, bins: Any, ends: Any
+) -> Binned:
     name, like = f"bins{subscript}", empty_like(sample.array, (0,), "float64")
+    dtype = spec_of(sample.array, sample.name).dtype
     if is_chunked(bins):
         adopt({sample.name: like, name: bins})
-        if len(shape := spec_of(bins, name).shape) != 1:
-            raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
-        dimension = Dimension(size)
+        check_row((spec := spec_of(bins, name)).shape, name)
         parts = each_block(functools.partial(_edges, caller, name), leading(name, bins, 0))
-    elif is_sequence(bins):
-        return Dimension(size), lazy(as_edges((sample.name, name), like, bins))
-    elif ends is None:
+        return Binned(array_of(parts, 0, bound_dtype(spec.dtype), sizes=[size + 1]))
+    if is_sequence(bins):
+        edges, bounds = as_edges((sample.name, name), like, bins, dtype)
+        return Binned(lazy(edges), None if bounds is edges else list(bins))
+    if ends is None:
         raise InvalidProblemError(
             f"range{subscript} cannot be read from Dask arrays without computing them; "
             "pass range, or edges as bins"
         )
-    else:
-        dimension = equal_bins(size, ends, f"range{subscript}")
-        parts = each_block(functools.partial(_linspace, dimension), leading(name, like, 0))
-    return dimension, array_of(parts, 0, FLOAT64, sizes=[size + 1])
+    ends = ends_of(ends, f"range{subscript}")
+    equal = equal_bins(size, ends, f"range{subscript}", dtype)
+    parts = each_block(functools.partial(_linspace, equal), leading(name, like, 0))
+    return Binned(array_of(parts, 0, equal.dtype, sizes=[size + 1]), size, ends)
 
 
 def _edges(caller: str, name: str, given: Array) -> tuple[Array]:
+    """They are checked on the host, since a device assertion would cost a worker its GPU."""
     with naming(caller):
-        return (as_edges((name, name), given, given),)
+        check_order(np.array(given.tolist(), object), name)
+        return (as_edges((name, name), given, given, FLOAT64).edges,)
 
 
-def _linspace(dimension: Dimension, like: Array) -> tuple[Array]:
+def _linspace(equal: Edges, like: Array) -> tuple[Array]:
     """NumPy's, since CuPy's rounds differently."""
-    assert dimension.range
-    return (library_of(like).asarray(np.linspace(*dimension.range, dimension.bins + 1)),)
+    return (library_of(like).asarray(equal_edges(equal, 0, equal.dimension.bins + 1)),)

@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from shoal._core.dtypes import FLOAT64, INT64, UINT8, widened
+from shoal._core.dtypes import FLOAT64, UINT8, widened
 from shoal._core.errors import InvalidProblemError, naming
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, check_rank
 from shoal._dask.chunks import as_float64, check_within, framework_for
-from shoal._dask.edges import dimensions_of
+from shoal._dask.edges import Binned, dimensions_of
 from shoal._dask.graph import array_of, each_block, fold
 from shoal._dask.operands import (
     Operand,
@@ -24,10 +24,10 @@ from shoal._dask.operands import (
     spec_of,
 )
 from shoal._ops.histogram import api, bins as binning
-from shoal._ops.histogram.params import Dimension
 from shoal._ops.segment.shapes import check_ids
 
 Function = Callable[..., Any]
+Dimensions = Sequence[tuple[Any, Any]]  # the `bins` and the `range` of each `Binned`
 
 
 def histogram(
@@ -40,7 +40,7 @@ def histogram(
     batch = [size for at, size in enumerate(shape) if at not in axes and not math.isnan(size)]
     count = functools.partial(_histogram, function, axis)
     sample = leading("x", x)
-    dimensions = dimensions_of(function.__name__, sample, [("", bins, range)], batch)
+    dimensions = dimensions_of(function.__name__, [(sample, "", bins, range)], batch)
     hist, (edges,) = _binned(count, [sample], dimensions, weights, density, axes)
     return hist, edges
 
@@ -62,9 +62,11 @@ def histogramdd(
     _check_weights(weights, shape[:1])
     bins = binning.per_dimension(bins, rank, "bins") if binning.is_sequence(bins) else [bins] * rank
     ranges = [None] * rank if range is None else binning.per_dimension(range, rank, "range")
-    binned = [(f"[{at}]", *pair) for at, pair in enumerate(zip(bins, ranges, strict=True))]
+    binned = [
+        (samples[at % len(samples)], f"[{at}]", bins[at], ranges[at]) for at in builtins.range(rank)
+    ]
     count = functools.partial(_histogramdd, function)
-    dimensions = dimensions_of(function.__name__, samples[0], binned)
+    dimensions = dimensions_of(function.__name__, binned)
     return _binned(count, samples, dimensions, weights, density, [0])
 
 
@@ -95,53 +97,51 @@ def _check_weights(weights: Array, shape: tuple[int, ...]) -> None:
 def _binned(
     count: Function,
     samples: Sequence[Operand],
-    binned: Sequence[tuple[Dimension, Array]],
+    binned: Sequence[Binned],
     weights: Array,
     density: Any,
     axes: Sequence[int],
 ) -> tuple[Array, list[Array]]:
-    dimensions, edges = zip(*binned, strict=True)
-    sizes = [dimension.bins for dimension in dimensions]
-    # Equal bins are found faster from their range than from their edges.
-    uneven = [
-        leading("bins", None if dimension.range else each, 0)
-        for dimension, each in zip(dimensions, edges, strict=True)
-    ]
-    task = functools.partial(count, dimensions)
+    edges = [each.edges for each in binned]
+    sizes = [len(each) - 1 for each in edges]
+    density = density is not None and as_switch(density, "density")
+    uneven = [leading("bins", each.edges if each.bins is None else None, 0) for each in binned]
+    task = functools.partial(count, [(each.bins, each.range) for each in binned], density)
     parts = fold(each_block(task, *samples, *uneven, leading("weights", weights)), _add, axes)
-    if density is None or not as_switch(density, "density"):
-        return _rounded(parts, weights, axes, sizes), list(edges)
+    if not density:
+        return _rounded(parts, weights, axes, sizes), edges
     parts = each_block(_density, leading("hist", parts), *(leading("bins", e, 0) for e in edges))
-    return array_of(parts, 0, FLOAT64, axes, sizes, parts.ndim), list(edges)
+    return array_of(parts, 0, FLOAT64, axes, sizes, parts.ndim), edges
 
 
 def _rounded(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
-    totals = array_of(parts, 0, INT64 if weights is None else FLOAT64, axes, sizes, parts.ndim)
-    if weights is not None and (found := spec_of(weights, "weights").dtype).is_float:
-        return totals.astype(widened(found).name)
-    return totals
+    found = None if weights is None else spec_of(weights, "weights").dtype
+    totals = array_of(parts, 0, api.total_dtype(found, False), axes, sizes, parts.ndim)
+    return totals.astype(widened(found).name) if found and found.is_float else totals
 
 
-def _wide(weights: Array) -> Array:
-    """Weights as float64, so that the sums of a chunk come back unrounded."""
-    return None if weights is None else as_float64(weights)
+def _wide(weights: Array, density: bool = False) -> Array:
+    """Weights that are summed in float64 as that, so that a chunk's sums come back unrounded."""
+    found = None if weights is None else spec_of(weights, "weights").dtype
+    return as_float64(weights) if api.total_dtype(found, density).is_float else weights
 
 
 def _histogram(
-    function: Function, axis: int | None, dimensions: Sequence[Dimension], *chunks: Array
+    function: Function, axis: int | None, dimensions: Dimensions, density: bool, *chunks: Array
 ) -> tuple[Array]:
-    ((size, ends),), (x, edges, weights) = dimensions, chunks
-    return (function(x, size if ends else edges, ends, weights=_wide(weights), axis=axis)[0],)
+    ((bins, ends),), (x, edges, weights) = dimensions, chunks
+    return (function(x, bins or edges, ends, weights=_wide(weights, density), axis=axis)[0],)
 
 
 def _histogramdd(
-    function: Function, dimensions: Sequence[Dimension], *chunks: Array
+    function: Function, dimensions: Dimensions, density: bool, *chunks: Array
 ) -> tuple[Array]:
     *samples, weights = chunks
     samples, edges = samples[: -len(dimensions)], samples[-len(dimensions) :]
-    bins = [size if ends else each for (size, ends), each in zip(dimensions, edges, strict=True)]
+    bins = [given or each for (given, _), each in zip(dimensions, edges, strict=True)]
     sample = samples if len(samples) > 1 else samples[0]
-    return (function(sample, bins, [each.range for each in dimensions], weights=_wide(weights))[0],)
+    ranges = [ends for _, ends in dimensions]
+    return (function(sample, bins, ranges, weights=_wide(weights, density))[0],)
 
 
 def _bincount(

@@ -8,7 +8,8 @@ from shoal._core.dtypes import INT64, position_dtype
 from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
 from shoal._dask.graph import array_of, each_block
-from shoal._dask.operands import adopt, leading, spec_of
+from shoal._dask.operands import adopt, is_chunked, leading, sample_of, spec_of
+from shoal._ops.search.operands import clipped, operands_of
 from shoal._ops.search.params import Search
 from shoal._ops.search.primitives import SEARCH
 
@@ -21,8 +22,14 @@ def searchsorted(
     sorter: Array,
     index_dtype: Any,
 ) -> Array:
-    given = {"sorted_seq": sorted_seq, "values": values, "sorter": sorter}
-    table, values, sorter = adopt(given, indices=["sorter"])
+    operands = operands_of(sample_of(sorted_seq), sample_of(values), side == "right")
+    given = {
+        name: array if is_chunked(array) else operand.value
+        for name, array, operand in zip(
+            ("sorted_seq", "values"), (sorted_seq, values), operands, strict=True
+        )
+    }
+    table, values, sorter = adopt(given | {"sorter": sorter}, indices=["sorter"])
     spec = spec_of(table, "sorted_seq")
     check_rank(spec.shape, "sorted_seq")
     index = position_dtype(index_dtype, INT64, spec.shape[-1])
@@ -34,7 +41,10 @@ def searchsorted(
         leading("sorted_seq", table, table.ndim - 1),
         leading("sorter", sorter, table.ndim - 1),
     )
-    return array_of(parts, 0, index)
+    positions = array_of(parts, 0, index)
+    return clipped(
+        positions, operands, spec.shape[-1], lambda x: adopt({"values": positions, "limit": x})[1]
+    )
 
 
 def _search(

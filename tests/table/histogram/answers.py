@@ -2,17 +2,21 @@
 
 import numpy as np
 
+from tests.table.histogram.inputs import T
 from tests.table.histogram.reference import BINCOUNT, HISTOGRAM, HISTOGRAMDD
 from tests.table.records import Answer
 from tests.table.search.answers import f32
 from tests.table.segment.answers import INF, NAN
 
 HALVES, TENTHS = np.array([0, 0.5, 1]), np.linspace(0, 1, 11)
+TIMES, DATES = T + np.array([0, 99, 100, 199]), T + np.array([0, 100, 200])
+LIMITS = np.linspace(*f32(0.7, 0.9).tolist(), 3)
 
 
 def _answer(operation, label, arguments, *expected):
     weights = arguments.get("weights")
-    dtype = "int64" if weights is None else f"float{max(8 * weights.itemsize, 32)}"
+    whole = weights is None or weights.dtype.kind == "i"
+    dtype = "int64" if whole else f"float{max(8 * weights.itemsize, 32)}"
     return Answer(operation, label, arguments, *expected, dtype=dtype)
 
 
@@ -32,6 +36,19 @@ ANSWERS = [
     histogram("last_bin_is_closed", f32(-0.0, 0.5, 1), HALVES, [1, 2]),
     histogram("dropped", f32(NAN, -INF, INF, -1e-45, 1.0000001), HALVES, [0, 0]),
     histogram("empty_range", f32(0.5, 0.5), HALVES, [0, 2], range=None),
+    histogram("on_a_limit", f32(0.7, 0.8, 0.9), LIMITS, [1, 2], range=(0.7, 0.9)),
+    histogram(
+        "on_listed_edges", f32(0.7, 0.9), np.array([0.7, 0.9, 1]), [1, 1], bins=[0.7, 0.9, 1]
+    ),
+    histogram(
+        "beyond_float16", np.array([1, INF], "float16"), HALVES * 1e5, [1, 0], range=(0, 1e5)
+    ),
+    histogram("fractions", np.array([0, 1, 2]), HALVES + 0.5, [0, 1], range=(0.5, 1.5)),
+    histogram("integer_edges", TIMES, DATES, [2, 2], bins=DATES),
+    histogram("integer_list", TIMES, DATES, [2, 2], bins=DATES.tolist()),
+    histogram("integer_limits", TIMES, DATES, [2, 2], range=(T, T + 200)),
+    histogram("integer_range", TIMES, T + np.array([0, 100, 199]), [2, 2], range=None),
+    histogram("integer_sum", f32(0, 0), HALVES, [2**60 - 1, 0], weights=np.array([2**60, -1])),
     histogram("narrow_count", np.ones(3001, "float16"), HALVES, [0, 3001]),
     histogram("narrow_sum", f32(*[0] * 600), HALVES, [600, 0], weights=np.ones(600, "bfloat16")),
     histogram("wide_sum", f32(0, 0, 0), HALVES, [1, 0], weights=f32(2**40, 1, -(2**40))),

@@ -22,7 +22,7 @@ points = _failures(HISTOGRAMDD, sample=POINTS)
 ids = _failures(BINCOUNT, x=IDS)
 
 FAILURES = [
-    line("falling_edges", Invalid, "bins", "1.0 after 2.0", "position 2", bins=f32(0, 2, 1)),
+    line("falling_edges", Invalid, "bins", "1.0 after 2.0", "position 2", bins=[0, 2, 1]),
     line("nan_edge", Invalid, "bins", "nan", "increase", bins=[0, NAN, 1]),
     line("one_edge", Invalid, "bins", "(1,)", bins=[0]),
     line("table_of_edges", Invalid, "bins", "(4, 2)", bins=POINTS),
@@ -35,6 +35,19 @@ FAILURES = [
     line("nan_range", Invalid, "range", "nan", "finite", range=(NAN, 1)),
     line("infinite_width", Invalid, "range", "width", range=(-1e308, 1e308)),
     line("falling_range", Invalid, "range", "(1.0, 0.0)", range=(1, 0)),
+    line(
+        "no_width_without_range",
+        Invalid,
+        "range of x",
+        "10 bins",
+        "no width",
+        x=np.array([1, 1 + 2e-16] * 10),
+    ),
+    line("one_float32", Invalid, "range", "float32", "no width", range=(1, 1 + 1e-9)),
+    line("few_integers_without_range", Invalid, "range of x", "int64", "no width", x=IDS + 2**60),
+    line("one_value_without_range", Invalid, "range of x", "no width", x=X * 1e20),
+    line("range_of_no_type", Invalid, "range", "holds", x=IDS, range=(0.5, 2**60 + 1)),
+    line("falling_times", Invalid, "bins", f"{2**60} after", bins=[2**60 + 1, 2**60]),
     line("long_range", Unsupported, "range", "(0, 1, 2)", range=(0, 1, 2)),
     line("nan_without_range", Invalid, "x", "nan", "pass range", x=f32(0, NAN)),
     line("flat_weights", Invalid, "weights", "(4,)", "(4, 2)", x=POINTS, weights=X),
@@ -42,6 +55,7 @@ FAILURES = [
     line("axis", Invalid, "axis", "1", "(4,)", axis=1),
     line("density", Unsupported, "density", "'no'", density="no"),
     points("falling_edges", Invalid, "bins[1]", "increase", bins=[3, [1, 0]]),
+    points("no_width", Invalid, "range[1]", "no width", range=[(0, 1), (2**60, 2**60 + 256)]),
     points("few_bins", Invalid, "bins", "1 entries", "2 dimensions", bins=[3]),
     points("absurd_bins", Invalid, "bins", "100000 x 100000", bins=100_000),
     points("flat_range", Unsupported, "range[0]", range=(0, 1)),

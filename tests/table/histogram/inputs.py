@@ -9,6 +9,8 @@ from tests.table.histogram.reference import edges_of
 from tests.table.segment.answers import INF
 from tests.table.sort.inputs import specials
 
+T = 17 * 10**17  # a time in nanoseconds, where float64 has every 256th integer
+
 
 class Binning(NamedTuple):
     bins: Any  # a number, or a list of edges
@@ -29,7 +31,9 @@ BINNINGS = {
     "whole": Binning(37, (-100, 120)),
     "empty": Binning(5, (3, 3)),
     "far": Binning(300, (636_001.7, 636_003.1)),  # float32 has 16 values to a unit
-    "collapsed": Binning(50, (1e16, 1e16 + 20)),  # float64 has fewer values than there are edges
+    "crowded": Binning(50, (2.0**53, 2.0**53 + 120)),  # float64 has hardly more values than edges
+    "times": Binning(7, (T + 1, T + 10_000)),
+    "dates": Binning([T - 500, T + 1, T + 1, T + 100, T + 101, T + 4000]),
     "huge": Binning(9, (-8e307, 8e307)),
     "minute": Binning(9, (-1e-44, 1e-43)),  # subnormal in float32
     "subnormal": Binning(9, (0, 1e-310)),  # the bins in a unit overflow float64

@@ -5,11 +5,7 @@ from tests.table.histogram.samples import LONG, ids, line, points
 from tests.table.records import PlanProblem, PlanSample
 
 _SIZES = {
-    "histogram": lambda bins, range: {
-        "num_bins": bins,
-        "lo": float(range[0]),
-        "hi": float(range[1]),
-    },
+    "histogram": lambda bins, range: {"num_bins": bins, "lo": range[0], "hi": range[1]},
     "histogramdd": lambda bins, range: {"ndim": len(bins), "bins": bins, "ranges": range},
     "bincount": lambda length: {"num_bins": length},
 }
@@ -34,6 +30,7 @@ PLAN_SAMPLES = [
     planned(line("sevenths"), "typical"),
     planned(line("many", (LONG,)), "typical streams"),
     planned(line("tenths", (0,))),
+    planned(line("times", dtype="int64")),
     planned(points("tenths sevenths"), "typical refusals streams"),
     planned(points("sevenths")),
     planned(ids(999, LONG, "int32", "wild", length=1000), "typical refusals streams"),

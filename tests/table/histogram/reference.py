@@ -9,6 +9,7 @@ import numpy as np
 
 from tests.checks import is_float
 from tests.table.records import Derivative, Operation
+from tests.table.search.reference import compared, exact
 
 
 class Binned(NamedTuple):
@@ -18,38 +19,55 @@ class Binned(NamedTuple):
 
     def totals(self, weights):
         inside = self.cells >= 0
+        if weights is not None and not is_float((weights := np.asarray(weights)).dtype):
+            totals = np.zeros(prod(self.shape), weights[None][:0].sum().dtype)
+            np.add.at(totals, self.cells[inside], weights[inside].astype(totals.dtype))
+            return totals.reshape(self.shape)
         weights = None if weights is None else np.asarray(weights, float)[inside]
         totals = np.bincount(self.cells[inside], weights, prod(self.shape)).reshape(self.shape)
         return totals.astype("int64" if weights is None else float)
 
     def volumes(self):
-        return reduce(np.multiply.outer, map(np.diff, self.edges))
+        return reduce(np.multiply.outer, (np.diff(exact(x)).astype(float) for x in self.edges))
 
     def sum(self, values):
         """Over the cells of each histogram."""
         return values.sum(tuple(range(-len(self.edges), 0)), keepdims=True)
 
 
+def is_long(values):
+    return values is not None and values.dtype in ("int64", "uint64")
+
+
 def edges_of(column, bins, ends):
     if np.ndim(bins):
-        return np.array(bins, float)
+        edges = np.asarray(bins)
+        kept = is_long(edges) and (edges is bins or abs(edges.astype(float)).max() >= 2**53)
+        return edges if kept else edges.astype(float)
     if ends is None:
-        ends = (column.min(), column.max()) if column.size else (0, 1)
-    margin = 0.5 * (ends[0] == ends[1])
-    return np.linspace(ends[0] - margin, ends[1] + margin, bins + 1)
+        ends = exact(np.array([column.min(), column.max()])) if column.size else (0, 1)
+    low, high = compared(list(ends), column)
+    if is_long(column) and max(-low, high) >= 2**53 and type(low) is type(high) is int:
+        return np.array([low - at * (low - high) // bins for at in range(bins + 1)], column.dtype)
+    margin = 0.5 * (low == high)
+    return np.linspace(low - margin, high + margin, bins + 1)
 
 
+@np.errstate(invalid="ignore")
 def _binned(columns, bins, ranges):
     edges = tuple(map(edges_of, columns, bins, ranges))
     cells, inside = 0, True
-    for x, each in zip(columns, edges, strict=True):
-        inside &= (each[0] <= x) & (x <= each[-1])
+    for x, each, given in zip(columns, edges, bins, strict=True):
+        convert = exact if is_long(x) or is_long(each) else partial(np.asarray, dtype=float)
+        each, x = convert(compared(given, x) if np.ndim(given) else each), convert(x)
+        inside &= np.asarray((each[0] <= x) & (x <= each[-1]), bool)
+        x = np.where(inside, x, each[0])
         cells = cells * (len(each) - 1) + np.searchsorted(each[1:-1], x, "right")
     return Binned(np.where(inside, cells, -1), tuple(len(each) - 1 for each in edges), edges)
 
 
 def _histogram(x, bins=10, range=None, axis=None):
-    cells, (size,), edges = _binned([np.asarray(x, float)], [bins], [range])
+    cells, (size,), edges = _binned([np.asarray(x)], [bins], [range])
     if axis is None:
         return Binned(cells, (size,), edges)
     batch = np.delete(x.shape, axis).tolist()
@@ -60,7 +78,7 @@ def _histogram(x, bins=10, range=None, axis=None):
 def columns_of(sample):
     if isinstance(sample, np.ndarray):
         sample = sample.T if sample.ndim == 2 else [sample]
-    return [np.asarray(column, float) for column in sample]
+    return list(map(np.asarray, sample))
 
 
 def _histogramdd(sample, bins=10, range=None):

@@ -75,15 +75,17 @@ def _lines():
         if "many" in name:
             yield line(name, (310_000,))
             yield line(name, (LONG,), spread="same")
-        elif name not in ("two", "sevenths", "whole", "subnormal", "past_2_63"):
+        elif name not in ("two", "sevenths", "whole", "subnormal", "past_2_63", "crowded", "times"):
             yield line(name)
-    for name in ("fine", "far", "collapsed", "huge", "subnormal", "infinite"):
+    for name in ("fine", "far", "crowded", "dates", "huge", "subnormal", "infinite"):
         yield line(name, dtype="float64")
     for dtype in DTYPES:
         yield line("whole" if "int" in dtype else "sevenths", dtype=dtype)
     yield line("past_2_53", dtype="int64")
     yield line("past_2_63", dtype="uint64")
-    yield line("unequal", dtype="int64")
+    yield from (line(name, dtype="int64") for name in ("unequal", "infinite", "crowded"))
+    yield line("times", dtype="int64", tags="streams")
+    yield line("dates", dtype="uint64", density=True)
     yield line("fine", (LONG,), spread="same")
     yield line("fine", (LONG,))
     yield from (line("tenths", shape) for shape in [(), (0,), (5, 7, 9)])
@@ -122,6 +124,7 @@ def _points():
     yield points("tenths sevenths", 0)
     yield points("one two one pair " * 8, 600, spread="inside")
     yield points("two one " * 16, 600, spread="finite", columns=True)
+    yield points("times whole dates", dtype="int64")
     yield points("past_2_53 tenths whole", dtype="int64 float32 int8", columns=True)
 
 
@@ -129,7 +132,7 @@ def _weighted():
     for dtype in ("float32", "float64", "bfloat16"):
         yield line("fine", weights=dtype, tags="gradient")
     yield from (line("tenths", weights=dtype) for dtype in ("float16", "int32", "bool"))
-    yield line("unequal", weights="float32", tags="gradient")
+    yield line("unequal", weights="float32", tags="gradient streams")
     yield line("many", (LONG,), weights="float32")
     yield line("many", (LONG,), spread="same", weights="float32")
     yield line("tenths", (0,), weights="float32", tags="gradient")
@@ -142,6 +145,7 @@ def _weighted():
     yield ids(FIRST_TRY + 5, spread="negative", weights="float32", tags="gradient")
     yield ids(9, weights="float64", tags="gradient")
     yield ids(200_000, LONG, spread="same", weights="float32")
+    yield ids(200_000, LONG, weights="uint8")
     yield ids(0, 0, weights="float32")
 
 

@@ -21,5 +21,6 @@ FAILURES = [
     failure("complex", Unsupported, "values", "complex64", values=VALUES * 1j),
     failure("float_sorter", Unsupported, "sorter", "float32", sorter=TABLE),
     failure("short_sorter", Invalid, "sorter", "(3,)", "(4,)", sorter=np.arange(3)),
+    failure("two_wild_lists", Invalid, "holds", sorted_seq=[0.5, 2**60 + 1], values=2**70 + 1),
     failure("index_dtype", Unsupported, "index_dtype", "int16", index_dtype="int16"),
 ]

@@ -2,18 +2,42 @@
 
 import numpy as np
 
+from tests.checks import is_float
 from tests.table.records import Operation
 from tests.table.sort.reference import ranks
 
 
 @np.errstate(invalid="ignore")
+def exact(values):
+    """As Python's own numbers, which compare exactly."""
+    return (values.astype(float) if is_float(values.dtype) else values).astype(object)
+
+
+@np.errstate(over="ignore")
+def compared(given, other):
+    """The array that `given` stands for beside `other`, whose precision a Python float takes."""
+    if isinstance(given, np.ndarray):
+        return given
+
+    def one(x):
+        if type(x) is not float or not (isinstance(other, np.ndarray) and is_float(other.dtype)):
+            return x.item() if isinstance(x, np.generic) else x
+        return near if np.isfinite(near := float(other.dtype.type(x))) else x
+
+    return np.vectorize(one, [object])(np.array(given, object))
+
+
+@np.errstate(invalid="ignore")
 def _searchsorted(sorted_seq, values, side="left", sorter=None, index_dtype=None):
-    table, queries = (np.asarray(x) for x in (sorted_seq, values))
+    table, queries = compared(sorted_seq, values), compared(values, sorted_seq)
     if sorter is not None:
-        inside = (sorter >= 0) & (sorter < table.shape[-1])
-        table = np.take_along_axis(table, np.where(inside, sorter, 0).astype(int), -1)
-    both = [x.astype("float32") if x.dtype == "bfloat16" else x for x in (table, queries)]
-    ranked = ranks(np.append(*both))
+        table = np.take_along_axis(table, np.asarray(sorter, int), -1)
+    if table.dtype == queries.dtype != object:
+        ranked = ranks(np.append(table, queries))
+    else:
+        both = np.append(exact(table), exact(queries))
+        ranked = np.full(both.shape, both.size)
+        ranked[both == both] = ranks(both[both == both])
     table, queries = map(np.reshape, np.split(ranked, [table.size]), (table.shape, queries.shape))
     positions = np.empty(queries.shape, index_dtype or "int64")
     for row in np.ndindex(table.shape[:-1]):

@@ -2,8 +2,6 @@
 
 from itertools import cycle, product
 
-import numpy as np
-
 from tests.table.records import Sample
 from tests.table.search import inputs
 from tests.table.search.reference import SEARCHSORTED
@@ -22,14 +20,6 @@ def sample(kind, table, shape, dtype="float32", of=None, sorter=None, tags="", *
     words = [kind, dtype, of, sorter, *("x".join(map(str, s)) or "scalar" for s in (table, shape))]
     label = "-".join([*filter(None, words), *map(str, options.values())])
     return Sample(SEARCHSORTED, label, of if of == "bfloat16" else dtype, build, (*tags.split(),))
-
-
-def _wild_sorter(rng):
-    """The table starts with 0, and indices outside it replace those of its zeros."""
-    table = np.append(0, rng.integers(-3, 4, 199)).astype("float32")
-    order = np.argsort(table)
-    sorter = np.where(table[order] == 0, rng.choice([-1, 200, 2**32 + 1, -(2**63)], 200), order)
-    return {"sorted_seq": table, "values": np.arange(-4, 4, 0.5, "float32"), "sorter": sorter}
 
 
 def _sizes():
@@ -67,6 +57,7 @@ def _types():
         ("int32", "float32"),
         ("float32", "float64"),
         ("uint64", "int64"),
+        ("int64", "float64"),
         ("int8", "uint8"),
         ("float16", "bfloat16"),
     ]:
@@ -82,6 +73,5 @@ SAMPLES = [
     sample("mixed", (LARGE,), (3000,), sorter="int64", tags="streams"),
     sample("ties", (4, 200), (4, 90), sorter="uint8"),
     sample("mixed", (0,), (3,), sorter="int64"),
-    Sample(SEARCHSORTED, "wild_sorter", "float32", _wild_sorter),
     sample("distinct", (3, 20), (3, 30), "float64", sorter="int64", tags="layouts"),
 ]

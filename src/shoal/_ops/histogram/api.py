@@ -6,7 +6,17 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from shoal._core.dtypes import FLOAT64, INT32_MAX, UINT8, promoted, widened
+from shoal._core.dtypes import (
+    FLOAT64,
+    INT32,
+    INT32_MAX,
+    INT64,
+    UINT8,
+    UINT64,
+    DType,
+    promoted,
+    widened,
+)
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Spec
@@ -16,10 +26,13 @@ from shoal._frameworks import as_indices, unify
 from shoal._frameworks.base import Framework
 from shoal._frameworks.remembered import remembered
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.params import Dimension, Edges, Histogram
-from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
+from shoal._ops.histogram.edges import as_edges
+from shoal._ops.histogram.params import Dimension, Edges, Histogram, Locate
+from shoal._ops.histogram.primitives import EDGES, HISTOGRAM, LOCATE
 from shoal._ops.public import public
 from shoal._ops.reading import check_range, size_for
+from shoal._ops.search.literals import unrounded
+from shoal._ops.search.rounding import is_long
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
 from shoal._ops.segment.shapes import check_ids
@@ -31,6 +44,7 @@ _LIKELY_BINS = 1024
 def _with_weights(
     names: list[str], samples: list[Any], weights: Array
 ) -> tuple[Framework, Sequence[Array], Array]:
+    samples = list(map(unrounded, samples, names))
     if weights is None:
         return *unify(names, *samples, exactly=True), None
     framework, (*arrays, weights) = unify([*names, "weights"], *samples, weights, exactly=True)
@@ -46,14 +60,44 @@ def _check_weights(framework: Framework, weights: Array, shape: tuple[int, ...])
         )
 
 
+def total_dtype(weights: DType | None, density: bool) -> DType:
+    """The type that counts or weights are summed in. Integers widen as in `numpy.sum`."""
+    if weights is None:
+        return INT64
+    return FLOAT64 if density or weights.is_float else UINT64 if weights.kind == "uint" else INT64
+
+
+def _count_dtype(framework: Framework, length: int, weights: Array, density: bool) -> DType:
+    if weights is not None or density:
+        return total_dtype(
+            None if weights is None else framework.spec(weights, "weights").dtype, density
+        )
+    if framework.index_dtype is INT32 and length > INT32_MAX:
+        raise InvalidProblemError(
+            f"a count of {length} samples might not fit int32; switch on jax_enable_x64"
+        )
+    return framework.index_dtype
+
+
 def _totals(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
     deterministic = inputs[-1] is None or framework.deterministic(None)
     return framework.apply(HISTOGRAM, params, inputs, framework.specs(inputs), deterministic)
 
 
 def _rounded(framework: Framework, totals: Array, weights: Array) -> Array:
-    dtype = None if weights is None else framework.spec(weights, "weights").dtype
-    return framework.cast(totals, widened(dtype)) if dtype and dtype.is_float else totals
+    if weights is None:
+        return totals
+    dtype = framework.spec(weights, "weights").dtype
+    return _handed_out(
+        framework, framework.cast(totals, widened(dtype)) if dtype.is_float else totals
+    )
+
+
+def _handed_out(framework: Framework, array: Array) -> Array:
+    """Without 64-bit types, integers are rounded to floats, since they would otherwise wrap."""
+    if framework.index_dtype is INT32 and framework.spec(array, "a result").dtype.is_integer:
+        array = framework.cast(array, FLOAT64)
+    return framework.narrowed(array)
 
 
 def _histogram(
@@ -71,39 +115,75 @@ def _histogram(
         len(samples) < len(bins),
     )
     sizes = [binning.count_of(given, name) for name, given in bins.items()]
-    *batch, _ = samples[0].shape[: samples[0].ndim - packed]
+    *batch, length = samples[0].shape[: samples[0].ndim - packed]
     binning.check_cells(sizes, prod(batch))
-    dimensions, edges = [], []
+    count_dtype = _count_dtype(framework, length, weights, density)
+    dtypes = [framework.spec(each, "a sample").dtype for each in samples]
+    dimensions, edges, bounds = [], [], []
     found: list[binning.Range] = []  # of every column of a sample
     for at, ((name, given), (range_name, ends)) in enumerate(
         zip(bins.items(), ranges.items(), strict=True)
     ):
+        dtype, dimension = dtypes[0 if packed else at], Dimension(sizes[at])
         if binning.is_sequence(given):
-            edges.append(binning.as_edges((names[0], name), samples[0], given))
-            dimensions.append(Dimension(sizes[at]))
-            continue
-        if ends is None:
-            if not (packed and found):
-                values = samples[0] if packed else samples[at].reshape(-1)
-                found = binning.ranges_of(framework, values, names[0 if packed else at])
-            column = f"column {at} of {names[0]}" if packed else names[at]
-            ends, range_name = binning.finite(found[at * packed], column), f"the range of {column}"
-        edges.append(None)
-        dimensions.append(binning.equal_bins(sizes[at], ends, range_name))
-    params = Histogram(tuple(dimensions), packed, framework.index_dtype)
-    (totals,) = _totals(framework, params, *samples, *edges, weights)
-    like = framework.empty(spec := Spec((0,), FLOAT64), framework.device(totals))
-    for at, dimension in enumerate(dimensions):
-        if edges[at] is None:
-            (edges[at],) = framework.apply(EDGES, Edges(dimension), (like,), (spec,), True)
+            made, compared = as_edges((names[0], name), samples[0], given, dtype)
+        else:
+            if ends is None:
+                if not (packed and found):
+                    values = samples[0] if packed else samples[at].reshape(-1)
+                    found = binning.ranges_of(framework, values, names[0 if packed else at])
+                column = f"column {at} of {names[0]}" if packed else names[at]
+                ends = binning.finite(found[at * packed], column)
+                range_name = f"the range of {column}"
+            made, compared = binning.equal_bins(sizes[at], ends, range_name, dtype), None
+            if binning.is_computed(made, dtype):
+                dimension = made.dimension
+            else:
+                made = compared = _written(framework, made, samples[0])
+        dimensions.append(dimension)
+        edges.append(made)
+        bounds.append(compared)
+    if len(set(dtypes)) > 1:
+        columns = map(functools.partial(_column, framework, dtypes), samples, dimensions, bounds)
+        samples, dimensions, bounds = map(list, zip(*columns, strict=True))
+    params = Histogram(tuple(dimensions), packed, count_dtype)
+    (totals,) = _totals(framework, params, *samples, *bounds, weights)
+    edges = [_written(framework, x, totals) if isinstance(x, Edges) else x for x in edges]
     hist = density_of(framework, totals, edges) if density else _rounded(framework, totals, weights)
     hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
-    return framework.narrowed(hist), list(map(framework.narrowed, edges))
+    return framework.narrowed(hist), [_handed_out(framework, each) for each in edges]
+
+
+def _written(framework: Framework, equal: Edges, beside: Array) -> Array:
+    like = framework.empty(spec := Spec((0,), FLOAT64), framework.device(beside))
+    return framework.apply(EDGES, equal, (like,), (spec,), True)[0]
+
+
+def _column(
+    framework: Framework, dtypes: Sequence[DType], column: Array, dimension: Dimension, edges: Array
+) -> tuple[Array, Dimension, Array]:
+    """One of columns that have different `dtypes`, in the type that they are counted in.
+
+    If that would round it across an edge, its bins take its place.
+    """
+    common = functools.reduce(promoted, dtypes)
+    if common is FLOAT64 and edges is not None and is_long(framework.spec(column, "sample").dtype):
+        inputs, params = (column, edges, None), Locate(Histogram((dimension,)))
+        (column,) = framework.apply(LOCATE, params, inputs, framework.specs(inputs), True)
+        dimension, edges = dimension._replace(range=(-0.5, dimension.bins - 0.5)), None
+    return framework.cast(column, common), dimension, edges
+
+
+def _widths(framework: Framework, edges: Array) -> Array:
+    if framework.spec(edges, "edges").dtype.is_float:
+        return edges[1:] - edges[:-1]
+    edges = framework.cast(edges, INT64)  # which every framework subtracts, and which wraps
+    return framework.cast(framework.cast(edges[1:] - edges[:-1], UINT64), FLOAT64)
 
 
 def density_of(framework: Framework, totals: Array, edges: Sequence[Array]) -> Array:
     """A framework's own sum would have bits that depend on its threads."""
-    widths = [each[1:] - each[:-1] for each in edges]
+    widths = [_widths(framework, each) for each in edges]
     volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
     totals, zeros = framework.cast(totals, FLOAT64), framework.cast(volumes < volumes, UINT8)
     inputs = framework.moveaxis(totals, -1, 0), zeros, None, None
@@ -123,23 +203,24 @@ def histogram(
     density: bool = False,
     axis: int | None = None,
 ) -> tuple[Array, Array]:
-    """Count the values in each bin. The counts are NumPy's for the data as float64.
+    """Count the values in each bin. Values are compared with the edges exactly.
 
-    A bin holds its lower edge, and the last also its upper. NaN and outliers are dropped.
+    A bin holds its lower edge, and the last also its upper. NaN and outliers are dropped. A Python
+    float in `bins` or `range` is first rounded to the float type of `x`, as in `x >= 0.7`.
 
     Args:
-        bins: A number of equal bins, or their edges in increasing order. Checking edges that are
-            on a GPU synchronises.
+        bins: A number of equal bins, or their edges in increasing order.
         range: The first and the last edge of equal bins. If omitted they are the least and the
             greatest value, which must be finite, and reading those synchronises.
-        weights: In the shape of `x`. They are summed in float64, and have a gradient. The sums have
-            the same bits on every run if `shoal.options` or PyTorch asks for determinism.
+        weights: In the shape of `x`. Floats are summed in float64, and have a gradient. Their sums
+            have the same bits on every run if `shoal.options` or PyTorch asks for determinism.
         density: Divide by the width of each bin and by the total, so that the integral is 1.
         axis: Make one histogram along this axis for each index of the others. They share edges.
 
     Returns:
-        `(hist, edges)`. Counts are int64. Sums of weights are float32 if those are floats of at
-        most 32 bits, and otherwise float64, as densities and `edges` are.
+        `(hist, edges)`. Counts are int64. Sums of integer weights are int64 or uint64, and those of
+        floats float32 or float64. Densities are float64. So are `edges`, unless they are 64-bit
+        integers that float64 might round.
 
     Example:
         >>> shoal.histogram(np.float32([1, 2, 4]), 2, (0, 4))
@@ -203,8 +284,6 @@ def histogramdd(
     count = len(samples) * prod(shape[1:])
     binning.check_dimensions(count, "sample")
     _check_weights(framework, weights, shape[:1])
-    common = functools.reduce(promoted, (spec.dtype for spec in specs))
-    samples = [framework.cast(each, common) for each in samples]
     if shape[1:] == (1,):
         samples = [samples[0][:, 0]]
 
@@ -265,9 +344,10 @@ def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
 @remembered
 def _count(x: Array, weights: Array, bins: int, peak: bool) -> list[Array]:
     framework, ids, weights = _ids(x, weights)
-    params = Histogram((Dimension(bins),), False, framework.index_dtype, True, peak)
+    dtype = _count_dtype(framework, ids.shape[0], weights, False)
+    params = Histogram((Dimension(bins),), False, dtype, True, peak)
     totals, *rest = _totals(framework, params, ids, None, weights)
-    return [framework.narrowed(_rounded(framework, totals, weights)), *rest]
+    return [_rounded(framework, totals, weights), *rest]
 
 
 def as_length(value: Any, name: str) -> int:

@@ -1,25 +1,25 @@
-"""Turns the arguments `bins` and `range` into dimensions and edges."""
+"""Turns the arguments `bins` and `range` into dimensions."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, INT32_MAX
+from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
-from shoal._frameworks import framework_of, unify
 from shoal._frameworks.base import Framework
-from shoal._frameworks.numpy import ADAPTER as NUMPY
-from shoal._ops.histogram.params import Dimension
-from shoal._ops.reading import first, read
+from shoal._ops.histogram.params import Dimension, Edges
+from shoal._ops.reading import read
+from shoal._ops.search.literals import held, typed
+from shoal._ops.search.rounding import DENSE_LIMIT, at_precision, is_long, rounded
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
 
 MAX_DIMENSIONS = 32
-_FEW_EDGES = 512  # these are read faster than a framework compares them
 Range = tuple[float, float]
 
 
@@ -66,19 +66,70 @@ def check_cells(bins: Sequence[int], batch: int = 1) -> None:
         )
 
 
-def equal_bins(bins: int, ends: Any, name: str) -> Dimension:
-    """An empty range is widened by a half each way, as in NumPy."""
+def ends_of(given: Any, name: str) -> Range:
+    """Python integers and floats. A float that had a type of its own is a `numpy.float64`."""
+
+    def number(end: Any) -> float:
+        value = (end.item() if hasattr(end, "item") else end) + 0
+        if isinstance(value, int):
+            return value
+        return end if type(end) is float else np.float64(float(value))
+
     try:
-        low, high = (float(end + 0) for end in ends)
+        low, high = map(number, given)
+        floats = float(low), float(high)
     except (TypeError, ValueError, OverflowError) as error:
-        raise UnsupportedError(f"{name} is {ends!r}; it must be a pair of real numbers") from error
-    if not (low <= high and math.isfinite(high - low)):
+        raise UnsupportedError(f"{name} is {given!r}; it must be a pair of real numbers") from error
+    if not (operator.le(*plain((low, high))) and math.isfinite(floats[1] - floats[0])):
         raise InvalidProblemError(
-            f"{name} is {(low, high)}; it must be finite, also in its width, and not decrease"
+            f"{name} is {floats}; it must be finite, also in its width, and not decrease"
         )
-    if 0 < high - low < bins**2 * math.ulp(0):  # the rounding of a step would add up to a bin
-        raise InvalidProblemError(f"{name} is {(low, high)}, which is too narrow for {bins} bins")
-    return Dimension(bins, (low - 0.5, high + 0.5) if low == high else (low, high))
+    return low, high
+
+
+def plain(ends: Range) -> Range:
+    """As Python's own numbers, which compare exactly."""
+    low, high = (end if type(end) is int else float(end) for end in ends)
+    return low, high
+
+
+def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
+    """For samples of `dtype`. An empty range is widened by a half each way, as in NumPy."""
+    ends = ends_of(given, name)
+    shown = low, high = plain(ends)
+    if dtype.is_float and dtype is not FLOAT64:
+        near = at_precision(np.array(ends, float), dtype).tolist()
+        low, high = (near[at] if type(ends[at]) is float else shown[at] for at in range(2))
+    if max(-low, high) >= DENSE_LIMIT:
+        exact = np.array([low, high], object)
+        if is_long(dtype):
+            floats = [FLOAT64] * (float in (type(low), type(high)))
+            exact = held(typed(exact, [*floats, dtype, INT64, UINT64, FLOAT64]), name)
+            if exact.dtype.kind != "f":
+                low, high = exact.tolist()
+                if high - low < bins:
+                    raise _too_narrow(name, shown, bins, exact.dtype)
+                return Edges(Dimension(bins, (low, high)), array_dtype(exact.dtype, name))
+        low, high = rounded(exact, FLOAT64, [True, False]).values.tolist()
+    low, high = (low - 0.5, high + 0.5) if shown[0] == shown[1] else (float(low), float(high))
+    spacing = math.ulp(math.nextafter(max(-low, high), 0))
+    # Among subnormals, the rounding of a step would add up to a bin.
+    if high - low < bins * max(spacing, bins * math.ulp(0)):
+        raise _too_narrow(name, shown, bins, dtype if low >= high and dtype.is_float else FLOAT64)
+    return Edges(Dimension(bins, (low, high)))
+
+
+def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblemError:
+    return InvalidProblemError(
+        f"{name} is {ends}, which is too narrow for {bins} bins: {dtype} has so few values there "
+        "that some would have no width; pass fewer bins or a wider range"
+    )
+
+
+def is_computed(equal: Edges, dtype: DType) -> bool:
+    """Whether kernels find the bins of such samples from the range alone, without its edges."""
+    assert equal.dimension.range
+    return not is_long(dtype) or max(map(abs, equal.dimension.range)) < DENSE_LIMIT
 
 
 def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:
@@ -102,29 +153,3 @@ def finite(found: Range, name: str) -> Range:
             f"{name} runs from {found[0]} to {found[1]}, which is not finite; pass range"
         )
     return found
-
-
-def as_edges(names: tuple[str, str], sample: Array, given: Any) -> Array:
-    """A float64 copy. Its order is checked unless tracing or graph capture forbids reading it."""
-    name = names[1]
-    framework, (_, edges) = unify(names, sample, given, exactly=True)
-    if len(shape := framework.spec(edges, name).shape) != 1:
-        raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
-    wide = framework.cast(edges, FLOAT64)
-    edges = framework.copy(wide) if wide is given else wide
-    if not framework_of(given):
-        _check_order(NUMPY, np.asarray(given, float), name)
-    elif (values := framework.readable(edges)) is not None:
-        if framework is not NUMPY and len(values) <= _FEW_EDGES:
-            framework, values = NUMPY, np.array(values.tolist())
-        _check_order(framework, values, name)
-    return edges
-
-
-def _check_order(framework: Framework, edges: Array, name: str) -> None:
-    if not (ordered := edges[:-1] <= edges[1:]).all():
-        at = first(framework, ~ordered) or 0
-        raise InvalidProblemError(
-            f"{name} has the edge {edges[at + 1].item()} after {edges[at].item()}, at position "
-            f"{at + 1}; edges must increase or stay equal"
-        )

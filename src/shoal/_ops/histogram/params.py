@@ -4,11 +4,12 @@ Their inputs are the *samples*, then an array of edges for each dimension, and t
 
 - The samples are one array `[*batch, N, D]` if they are `packed`, and otherwise D arrays
   `[*batch, N]` of one type.
-- Edges are float64, `[bins + 1]`, and do not decrease. They are None for a dimension that has a
-  range. If they do decrease, or hold NaN, a sample still goes to one of the bins or to none.
+- Edges are float64, int64 or uint64, `[bins + 1]`, and do not decrease. They are None for a
+  dimension that has a range, which for samples that are 64-bit integers lies within 2^53 of 0. If
+  they do decrease, or hold NaN, a sample still goes to one of the bins or to none.
 - The weights are optional, `[*batch, N]`, and of any type.
 
-A value x is converted to float64. It is dropped unless `edges[0] <= x <= edges[bins]`, and its bin
+Comparisons are exact. A value x is dropped unless `edges[0] <= x <= edges[bins]`, and its bin
 is otherwise the number of the edges from 1 to `bins - 1` that are at most x. The *cell* of a sample
 numbers its bins in C order.
 """
@@ -17,7 +18,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import Generic, NamedTuple, TypeVar
 
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import FLOAT64, INT64, DType
+from shoal._core.primitive import Spec
 
 Operand = TypeVar("Operand")
 
@@ -38,7 +40,9 @@ class Dimension(NamedTuple):
 
 
 class Histogram(NamedTuple):
-    """The inputs to `(totals,)`, `[*batch, cells]`: counts, or sums of weights in float64.
+    """The inputs to `(totals,)`, `[*batch, cells]`: counts, or sums of weights.
+
+    Float weights are summed in float64. Other totals have `count_dtype`, and integers wrap.
 
     With `integers` there is one dimension, with neither a range nor edges, whose samples are bins;
     it may have no bins. With `peak` too, a second output, int64 `[*batch]`, holds the greatest
@@ -55,6 +59,9 @@ class Histogram(NamedTuple):
     def cells(self) -> int:
         return prod(dimension.bins for dimension in self.dimensions)
 
+    def total_dtype(self, weights: Spec | None) -> DType:
+        return FLOAT64 if weights and weights.dtype.is_float else self.count_dtype
+
 
 class Locate(NamedTuple):
     """The inputs, whose weights are None, to `(cells,)`, `[*batch, N]` of int32; -1 if dropped."""
@@ -63,9 +70,20 @@ class Locate(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """`(like,)` to `(edges,)`: those of a dimension with a range. `like` only names the device."""
+    """`(like,)` to `(edges,)`: those of a dimension with a range. `like` only names the device.
+
+    With an integer `dtype` the ends are integers, and edge i is `low + i * (high - low) / bins`,
+    rounded up. That leaves every integer in its bin.
+    """
 
     dimension: Dimension
+    dtype: DType = FLOAT64
+
+
+class CheckEdges(NamedTuple):
+    """`(edges,)` to `(edges,)`, as their `bound_dtype`. A decrease or a NaN is an error."""
+
+    name: str  # of the argument
 
 
 class Operands(NamedTuple, Generic[Operand]):

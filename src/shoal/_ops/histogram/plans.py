@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shoal._core.dtypes import INT32, INT32_MAX, DType
+from shoal._core.dtypes import DTYPES, INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.params import Dimension, Histogram
-from shoal._ops.histogram.primitives import HISTOGRAM
+from shoal._ops.histogram.params import Dimension, Edges, Histogram
+from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
 from shoal._ops.segment.shapes import check_ids
 from shoal._plans.descriptor import CheckedDescriptor, Own
 from shoal._plans.plan import Args, Descriptor, Plan
@@ -18,6 +18,10 @@ from shoal._plans.plan import Args, Descriptor, Plan
 @dataclass(frozen=True)
 class _Counted(CheckedDescriptor):
     numel: int
+
+    def _equal(self) -> list[Edges]:
+        """The edges of each dimension that has a range."""
+        return []
 
     def _params(self) -> Histogram:
         raise NotImplementedError
@@ -28,6 +32,21 @@ class _Counted(CheckedDescriptor):
                 f"numel is {self.numel}; counts are int32, so it may be at most {INT32_MAX}"
             )
         binning.check_cells([dimension.bins for dimension in self._params().dimensions])
+
+
+def _ends(given: Any, name: str) -> binning.Range:
+    """A descriptor holds its limits as Python's own numbers."""
+    return binning.plain(binning.ends_of(given, name))
+
+
+def _equal_params(equal: list[Edges], element: str, packed: bool) -> Histogram:
+    dimensions = (
+        each.dimension
+        if binning.is_computed(each, DTYPES[element])
+        else Dimension(each.dimension.bins)
+        for each in equal
+    )
+    return Histogram(tuple(dimensions), packed, INT32)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,9 +67,12 @@ class _Counting(Plan[Descriptor, Args]):
         return {"input": spec}
 
     def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        params = self._descriptor._params()
-        absent = [None] * (len(params.dimensions) + 1)
-        return {"output": call(HISTOGRAM, params, inputs["input"], *absent)[0]}
+        params, sample = self._descriptor._params(), inputs["input"]
+        edges = [None] * len(params.dimensions)
+        for at, equal in enumerate(self._descriptor._equal()):
+            if params.dimensions[at].range is None:
+                (edges[at],) = call(EDGES, equal, sample)
+        return {"output": call(HISTOGRAM, params, sample, *edges, None)[0]}
 
 
 @dataclass(frozen=True)
@@ -63,13 +85,17 @@ class HistogramDescriptor(_Counted):
     element: Any = "float32"
 
     def _check(self) -> None:
-        bins = binning.as_bins(self.num_bins, "num_bins")
-        _, ends = binning.equal_bins(bins, (self.lo, self.hi), "(lo, hi)")
-        vars(self).update(zip(("lo", "hi"), ends or (), strict=True))
+        binning.as_bins(self.num_bins, "num_bins")
+        vars(self).update(zip(("lo", "hi"), _ends((self.lo, self.hi), "(lo, hi)"), strict=True))
         super()._check()
 
+    def _equal(self) -> list[Edges]:
+        return [
+            binning.equal_bins(self.num_bins, (self.lo, self.hi), "(lo, hi)", DTYPES[self.element])
+        ]
+
     def _params(self) -> Histogram:
-        return Histogram((Dimension(self.num_bins, (self.lo, self.hi)),), False, INT32)
+        return _equal_params(self._equal(), self.element, False)
 
 
 class HistogramArgs(_CountArgs):
@@ -93,14 +119,20 @@ class HistogramddDescriptor(_Counted):
         binning.check_dimensions(self.ndim, "ndim")
         given = (binning.per_dimension(getattr(self, x), self.ndim, x) for x in ("bins", "ranges"))
         dimensions = [
-            binning.equal_bins(binning.as_bins(bins, f"bins[{at}]"), ends, f"ranges[{at}]")
+            (binning.as_bins(bins, f"bins[{at}]"), _ends(ends, f"ranges[{at}]"))
             for at, (bins, ends) in enumerate(zip(*given, strict=True))
         ]
         vars(self).update(zip(("bins", "ranges"), zip(*dimensions, strict=True), strict=True))
         super()._check()
 
+    def _equal(self) -> list[Edges]:
+        return [
+            binning.equal_bins(bins, ends, f"ranges[{at}]", DTYPES[self.element])
+            for at, (bins, ends) in enumerate(zip(self.bins, self.ranges, strict=True))
+        ]
+
     def _params(self) -> Histogram:
-        return Histogram(tuple(map(Dimension, self.bins, self.ranges)), True, INT32)
+        return _equal_params(self._equal(), self.element, True)
 
 
 class HistogramddArgs(_CountArgs):

@@ -10,6 +10,8 @@ from shoal._core.sizes import check_rank
 from shoal._frameworks import as_indices, unify
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
+from shoal._ops.search.literals import at_precision_of
+from shoal._ops.search.operands import clipped, operands_of
 from shoal._ops.search.params import Search
 from shoal._ops.search.primitives import SEARCH
 
@@ -28,14 +30,15 @@ def searchsorted(
     """Find where each value would be inserted to keep a table in order.
 
     The order is that of `sort`: -0.0 equals 0.0, and NaN comes last. Different types are compared
-    after NumPy's promotion, in which a Python float is a float64.
+    exactly. A Python float is first rounded to the other operand's float type, as in `x >= 0.7`.
 
     Args:
         sorted_seq: One table, `[n]`, or a table for each row, `[..., n]`, in ascending order. That
             is not checked; a table out of order gives meaningless positions from 0 to n.
         values: Of any shape for one table. Otherwise it starts with the axes of the rows.
         side: "left" counts the entries less than a value, and "right" also those equal to it.
-        sorter: The positions that put `sorted_seq` in order, as `argsort` gives them.
+        sorter: The positions that put `sorted_seq` in order, as `argsort` gives them. Meeting
+            one that is out of range is an error.
         index_dtype: The type of the result: "int64", the default, or "int32".
 
     Returns:
@@ -47,11 +50,13 @@ def searchsorted(
     """
     if not isinstance(side, str) or side not in ("left", "right"):
         raise InvalidProblemError(f"side is {side!r}; it must be 'left' or 'right'")
-    given = (sorted_seq, values) if sorter is None else (sorted_seq, values, sorter)
+    operands = operands_of(sorted_seq, values, side == "right")
+    given = [each.value for each in operands] + [sorter] * (sorter is not None)
     framework, (table, queries, *rest) = unify(_NAMES[: len(given)], *given, exactly=True)
+    table = at_precision_of(framework, table, framework.spec(queries, "values").dtype)
     table_spec, sorter_spec = framework.spec(table, "sorted_seq"), None
     check_rank(table_spec.shape, "sorted_seq")
-    length = table_spec.shape[-1]
+    queries, length = at_precision_of(framework, queries, table_spec.dtype), table_spec.shape[-1]
     if rest:
         sorter = as_indices(framework, rest[0], sorter)
         sorter_spec = framework.spec(sorter, "sorter")
@@ -59,4 +64,7 @@ def searchsorted(
             check_range(framework, sorter, "sorter", length - 1)
     params = Search(side == "right", position_dtype(index_dtype, framework.index_dtype, length))
     specs = table_spec, framework.spec(queries, "values"), sorter_spec
-    return framework.apply(SEARCH, params, (table, queries, sorter), specs, True)[0]
+    (positions,) = framework.apply(SEARCH, params, (table, queries, sorter), specs, True)
+    return clipped(
+        positions, operands, length, lambda x: unify(_NAMES[:2], table, x, exactly=True)[1][1]
+    )

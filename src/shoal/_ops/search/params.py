@@ -3,24 +3,32 @@
 from math import prod
 from typing import NamedTuple
 
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import FLOAT64, DType, promoted
 from shoal._core.primitive import Spec
+from shoal._ops.search.rounding import bound_dtype, is_long
 
 
 class Search(NamedTuple):
     """`(table, queries, sorter)` to `(positions,)`, in the shape of `queries`.
 
     `table` is `[*batch, n]`, and `queries` is `[*batch, ...]`. A position counts the entries of the
-    query's row that are less than it, or with `right` not greater. Both are converted to their
-    `promoted` type, and ordered as sorts order them.
+    query's row that are less than it, or with `right` not greater. They are compared exactly,
+    and ordered as sorts order them.
 
     `sorter` is optional, of any integer type, and shaped like `table`. It lists each row's entries
-    in ascending order; an index outside the row gives the value 0. If a row is not in order, its
+    in ascending order; reading an index outside the row is an error. If a row is not in order, its
     positions are still from 0 to n.
     """
 
     right: bool
     index_dtype: DType
+
+
+def compared_as(entry: DType, query: DType) -> tuple[DType, bool]:
+    """A type that holds every entry, and whether queries must be rounded to it."""
+    common = promoted(entry, query)
+    rounds = common is FLOAT64 and (is_long(entry) or is_long(query))
+    return bound_dtype(entry) if rounds else common, rounds
 
 
 def sizes_of(table: Spec, queries: Spec) -> tuple[int, int, int]:

@@ -4,7 +4,7 @@ It takes a block of samples through one dimension at a time. Arithmetic guesses 
 and comparisons with the edges settle which it is: one comparison, if the bins are nearly equal.
 """
 
-from shoal._core.dtypes import FLOAT64, INT32, INT64, DType
+from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.floats import as_doubles
 from shoal._cpu.gathers import gather_all
@@ -13,6 +13,7 @@ from shoal._cpu.lanes import converter, lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.tuning import LANES
 from shoal._ops.histogram.cpu.axes import RECORD
+from shoal._ops.search.rounding import bound_dtype, is_long
 
 # Samples whose cells are found at a time. More take first-level cache; fewer restart more loops.
 BLOCK = 512
@@ -21,7 +22,8 @@ BLOCK = 512
 def find_cells(value: DType, packed: bool) -> Source:
     """Give the samples [first, last) their cells, or -1. `cells` starts with that of `origin`."""
     values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
-    words = RECORD.size // INT64.size
+    words, long, bound = RECORD.size // INT64.size, is_long(value), bound_dtype(value)
+    bounds_at, as_bounds, as_unsigned = pointer_to(bound), converter(bound), converter(UINT64)
 
     @as_written
     @kernel(cells=INT32, records=INT64)
@@ -34,19 +36,25 @@ def find_cells(value: DType, packed: bool) -> Source:
             end = lesser(first + BLOCK, last)
             for dimension in range(rank):
                 record = records + dimension * words
-                reals = reals_at(address_of(record + 4))
-                values, edges = values_at(record[0]), reals_at(record[1])
-                bins, window = record[2], record[3]
+                reals = reals_at(address_of(record + 5))
+                values, edges = values_at(record[0]), bounds_at(record[1])
+                bins, reach, window = record[2], record[3], record[4]
                 low, high, step, scale, shift = reals[0], reals[1], reals[2], reals[3], reals[4]
-                top, at = as_doubles(zeros + (bins - window)), first
+                top, at = as_doubles(zeros + (reach - window)), first
                 while at < end:
                     left, here, out = end - at, values + at * stride, cells + (at - origin)
                     if packed:
                         final = zeros + (left - 1) * stride
-                        x = as_doubles(gather_all(here, lesser(offsets, final)))
+                        exact = as_bounds(gather_all(here, lesser(offsets, final)))
                     else:
-                        x = as_doubles(load(here, left, LANES))
+                        exact = as_bounds(load(here, left, LANES))
                     prefetch(here + (BLOCK * stride + dimension * packed * LANES), LANES)
+                    if long and address_of(edges):
+                        x = as_doubles(as_unsigned(exact - edges[0]))
+                        inside = (exact >= edges[0]) & (exact <= edges[reach])
+                    else:
+                        x = as_doubles(exact)
+                        inside = (x >= low) & (x <= high)
                     guess = (x - low) * scale + shift
                     guess = select(guess > 0, guess, as_doubles(zeros))
                     found = as_ints(select(guess < top, guess, top))
@@ -54,12 +62,11 @@ def find_cells(value: DType, packed: bool) -> Source:
                         span = window
                         while span > 1:
                             probes = found + (span >> 1)
-                            found = select(gather_all(edges, probes) <= x, probes, found)
+                            found = select(gather_all(edges, probes) <= exact, probes, found)
                             span -= span >> 1
                     else:
                         probes = found + (window - 1)
                         found = select(as_doubles(probes) * step + low <= x, probes, found)
-                    inside = (x >= low) & (x <= high)
                     if dimension:
                         outer = load(out, left, LANES)
                         inside, found = inside & (outer >= 0), outer * bins + found

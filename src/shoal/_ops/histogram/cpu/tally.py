@@ -1,8 +1,7 @@
 """The CPU kernel that adds samples to their cells."""
 
-from shoal._core.dtypes import FLOAT64, INT32, INT32_MAX, INT64, UINT64, DType
+from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._cpu.compiler import Source, kernel
-from shoal._cpu.floats import as_doubles
 from shoal._cpu.intrinsics import (
     call,
     fill_range,
@@ -43,7 +42,8 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     block, as_longs = stack_array(INT32, BLOCK), converter(INT64)
     totals_at, peaks_at = pointer_to(total), pointer_to(INT64)
     places, far_cells = stack_array(INT64, BLOCK), MIN_FAR_TABLE_BYTES // total.size
-    new_doubles = stack_array(FLOAT64, LANES)
+    new_terms, as_totals = stack_array(total, LANES), converter(total)
+    whole = weighted and not total.is_float  # Numba would add integers of mixed signs as floats
 
     @kernel(samples=index or INT32, weights=weight or INT32)
     def add(
@@ -67,7 +67,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     ) -> None:
         # `found` has the cells of the samples [origin, ready), which may span many short rows.
         found, origin, ready = block(), 0, 0
-        listed, doubles = places(), new_doubles()
+        listed, terms = places(), new_terms()
         for task in range(first, last):
             owner, row, part = task % owners, task // owners % rows, task // owners // rows
             low, high = cells * owner // owners, cells * (owner + 1) // owners
@@ -99,21 +99,29 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
                     owned = true_lanes((vector >= low) & (vector < high))
                     owned &= (1 << lesser(left, LANES)) - 1
                     if owned != _ALL:
+                        if whole:
+                            store(terms, LANES, as_totals(load(amounts, left, LANES)))
                         while owned:
                             lane = trailing_zeros(owned)
-                            table[here[lane]] += amounts[lane] if weighted else 1
+                            if whole:
+                                table[here[lane]] += terms[lane]
+                            else:
+                                table[here[lane]] += amounts[lane] if weighted else 1
                             owned &= owned - 1
                     elif true_lanes(vector == here[0]) == _ALL:
                         # Additions to one cell would each wait for the one before.
                         if weighted:
-                            table[here[0]] += lane_sum(as_doubles(load(amounts, LANES, LANES)))
+                            table[here[0]] += lane_sum(as_totals(load(amounts, LANES, LANES)))
                         else:
                             table[here[0]] += LANES
                     else:
                         if weighted:
-                            store(doubles, LANES, as_doubles(load(amounts, LANES, LANES)))
+                            store(terms, LANES, as_totals(load(amounts, LANES, LANES)))
                         for lane in range(LANES):
-                            table[here[lane]] += doubles[lane] if weighted else 1
+                            if weighted:
+                                table[here[lane]] += terms[lane]
+                            else:
+                                table[here[lane]] += 1
                     at += LANES
                 begin = end
             if peaked:

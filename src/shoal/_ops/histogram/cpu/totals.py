@@ -5,7 +5,6 @@ Where tables are too large for that, threads each read all samples and own a ran
 which does not change the order in which a cell meets its samples.
 """
 
-import ctypes
 from collections.abc import Iterator
 from math import prod
 from typing import Any
@@ -13,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import FLOAT64, INT64, DType
+from shoal._core.dtypes import INT64, DType
 from shoal._core.options import current_options
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import ordered_as, view
+from shoal._cpu.elements import bits_of, ordered_as, view
 from shoal._cpu.threads import parallel
 from shoal._ops.histogram.cpu.axes import Locator, kernel_in
 from shoal._ops.histogram.params import Histogram, points_of, split
@@ -33,8 +31,8 @@ MIN_LOAD, MIN_FIXED_LOAD = 2, 16
 MIN_OWNED_CELLS = 1 << 18
 
 
-def candidates(params: Histogram, sample: Spec, weights: Spec | None) -> Iterator[Algorithm]:
-    *batch, length = points_of(params, sample.shape)
+def candidates(params: Histogram, inputs: tuple[Any, ...]) -> Iterator[Algorithm]:
+    *batch, length = points_of(params, inputs[0].shape)
     rows, cells = prod(batch), max(params.cells, 1)
     most = min(ceil_div(MAX_PARTS, rows), 1 + MAX_SPARE_BYTES // (rows * cells * INT64.size))
 
@@ -43,9 +41,9 @@ def candidates(params: Histogram, sample: Spec, weights: Spec | None) -> Iterato
         count = min(most, length // max(MIN_PART_SAMPLES, load * cells))
         return power_of_two_within(count) or 1
 
-    yield _Tally(params, sample, weights, parts(MIN_LOAD), fixed=False)
-    yield _Tally(params, sample, weights, parts(MIN_FIXED_LOAD), fixed=True)
-    yield _Tally(params, sample, weights, 1, fixed=True)
+    yield _Tally(params, inputs, parts(MIN_LOAD), fixed=False)
+    yield _Tally(params, inputs, parts(MIN_FIXED_LOAD), fixed=True)
+    yield _Tally(params, inputs, 1, fixed=True)
 
 
 class _Tally(Algorithm):
@@ -53,12 +51,11 @@ class _Tally(Algorithm):
 
     name = "tally"
 
-    def __init__(
-        self, params: Histogram, sample: Spec, weights: Spec | None, parts: int, fixed: bool
-    ) -> None:
+    def __init__(self, params: Histogram, inputs: tuple[Any, ...], parts: int, fixed: bool) -> None:
+        sample, weights = inputs[0], inputs[-1]
         self._params, self._parts, self._fixed = params, parts, fixed
-        self.accumulator = total = FLOAT64 if weights else params.count_dtype
-        self.deterministic = fixed or parts == 1 or not weights
+        self.accumulator = total = params.total_dtype(weights)
+        self.deterministic = fixed or parts == 1 or not total.is_float
         *batch, length = points_of(params, sample.shape)
         rows, cells = prod(batch), params.cells
         self._sizes = rows, length, cells
@@ -68,13 +65,14 @@ class _Tally(Algorithm):
         self._peaks_offset = part.take(rows * INT64.size * params.peak)
         self._part_bytes = part.size
         arena.take((parts - 1) * part.size)
-        self._locator = None if params.integers else Locator(params, sample, arena)
+        self._locator = None if params.integers else Locator(params, inputs, arena)
         self.workspace_bytes = arena.size
 
         self._traffic = rows * (length * len(params.dimensions) + cells) * INT64.size
         index, weight = sample.dtype if params.integers else None, weights and weights.dtype
+        added = bits_of(total) if weights and not total.is_float else total  # which wraps
         self._add = kernel_in(
-            "tally.add_samples", index, weight and ordered_as(weight), total, params.peak
+            "tally.add_samples", index, weight and ordered_as(weight), added, params.peak
         )
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
@@ -86,8 +84,8 @@ class _Tally(Algorithm):
         owners = max(min(threads // (rows * parts), cells // MIN_OWNED_CELLS), 1)
         locating = 0, 0, 0
         if self._locator:
-            records = self._locator.records(workspace, operands)
-            locating = self._locator.kernel.address, ctypes.addressof(records), len(edges)
+            records, _kept = self._locator.records(workspace, operands)
+            locating = self._locator.kernel.address, records, len(edges)
         tables = totals, peaks, workspace, self._part_bytes, self._peaks_offset
         args = samples[0], weights, *tables, *self._sizes, parts, owners, *locating
         parallel(self._add, parts * rows * owners, self._traffic, *args)

@@ -6,16 +6,17 @@ from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
 from shoal._ops.histogram.cuda.algorithms import (
     AtomicCounts,
+    CopyEdges,
     LabelSamples,
     SortedWeights,
     WriteEdges,
 )
-from shoal._ops.histogram.params import Edges, Histogram, Locate
+from shoal._ops.histogram.params import CheckEdges, Edges, Histogram, Locate
 
 
 def histogram(facts: DeviceFacts, params: Histogram, *inputs: Spec | None) -> Iterator[Algorithm]:
     yield AtomicCounts(facts, params, inputs)
-    if inputs[-1]:
+    if params.total_dtype(inputs[-1]).is_float:
         yield SortedWeights(facts, params, inputs)
 
 
@@ -24,4 +25,8 @@ def locate(facts: DeviceFacts, params: Locate, *inputs: Spec | None) -> Iterator
 
 
 def edges(facts: DeviceFacts, params: Edges, like: Spec) -> Iterator[Algorithm]:
-    yield WriteEdges(params.dimension)
+    yield WriteEdges(params)
+
+
+def check_edges(facts: DeviceFacts, params: CheckEdges, given: Spec) -> Iterator[Algorithm]:
+    yield CopyEdges(given)

@@ -1,5 +1,6 @@
 """Launches the histogram kernels."""
 
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.cuda.binning import binning_of, linspace_words
 from shoal._ops.histogram.cuda.parts import parts_for, passes_for
-from shoal._ops.histogram.params import Dimension, Histogram, points_of, split
+from shoal._ops.histogram.params import Edges, Histogram, points_of, split
+from shoal._ops.search.rounding import bound_dtype, is_long
 from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
 from shoal._ops.segment.cuda.terms import Terms
 
@@ -29,7 +31,10 @@ class _Settings(NamedTuple):
     total: DType
     label: DType
     dimensions: int
-    searched: int
+    searched: int  # a bit for each dimension, as in the next three
+    verified: int
+    signed_edges: int
+    unsigned_edges: int
     trees: bool
     packed: bool
     integers: bool
@@ -40,6 +45,11 @@ class _Settings(NamedTuple):
     threads: int
     items: int
     resident_blocks: int
+
+
+def _where(edges: Sequence[Spec | None], test: Callable[[DType], bool]) -> int:
+    """A bit for each dimension that has edges of a type that passes."""
+    return sum(1 << at for at, spec in enumerate(edges) if spec and test(spec.dtype))
 
 
 class _Binned(Algorithm):
@@ -53,11 +63,11 @@ class _Binned(Algorithm):
         label: DType | None,
         **sizes: int,
     ) -> None:
-        ((sample, *_), _, weights), cells = split(params, inputs), params.cells
+        ((sample, *_), edges, weights), cells = split(params, inputs), params.cells
         *batch, length = points_of(params, sample.shape)
         self._params, self._rows = params, prod(batch)
         self._launches: list[Launch] = []
-        self.accumulator = total = FLOAT64 if weights else params.count_dtype
+        self.accumulator = total = params.total_dtype(weights)
         self._output_bytes = self._rows * cells * total.size
         count = len(params.dimensions)
         self._names = [f"samples[{at}]" for at in range(1 if params.packed else count)]
@@ -80,10 +90,13 @@ class _Binned(Algorithm):
             value=sample.dtype,
             real=binning.real,
             weight=weights.dtype if weights else FLOAT64,
-            total=total if weights else DTYPES[f"u{total.name}"],
+            total=total if total.is_float else DTYPES[f"uint{8 * total.size}"],
             label=label or INT32,
             dimensions=count,
             searched=binning.searched,
+            verified=_where(edges, lambda dtype: is_long(dtype) or is_long(sample.dtype)),
+            signed_edges=_where(edges, lambda dtype: dtype.kind == "int"),
+            unsigned_edges=_where(edges, lambda dtype: dtype.kind == "uint"),
             trees=binning.tree_bytes > 0,
             packed=params.packed,
             integers=params.integers,
@@ -126,7 +139,7 @@ class AtomicCounts(_Binned):
     def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
         super().__init__(facts, params, inputs, None)
         self.name = "shared_atomics" if self.is_whole else "atomics"
-        self.deterministic = inputs[-1] is None
+        self.deterministic = not self.accumulator.is_float
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         output = operands[len(self._names)]
@@ -170,17 +183,33 @@ class LabelSamples(_Binned):
 
 
 class _EdgeSettings(NamedTuple):
+    given: DType
+    edge: DType
     threads: int = 256
 
 
 class WriteEdges(Algorithm):
     name = "linspace"
-    accumulator = FLOAT64
 
-    def __init__(self, dimension: Dimension) -> None:
-        kernel = Kernel(_EDGES, "write_edges", settings := _EdgeSettings())
-        blocks = ceil_div(dimension.bins + 1, settings.threads)
-        self._launch = Launch(kernel, blocks, {"linspace": linspace_words(dimension)})
+    def __init__(self, params: Edges) -> None:
+        self.accumulator = dtype = params.dtype
+        kernel = Kernel(_EDGES, "write_edges", settings := _EdgeSettings(dtype, dtype))
+        count = params.dimension.bins + 1
+        fields: dict[str, Any] = {"count": count, "linspace": linspace_words(*params)}
+        self._launch = Launch(kernel, ceil_div(count, settings.threads), fields)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         queue.launch(self._launch, workspace, {"output": operands[-1]})
+
+
+class CopyEdges(Algorithm):
+    name = "check_edges"
+
+    def __init__(self, edges: Spec) -> None:
+        (count,), self.accumulator = edges.shape, bound_dtype(edges.dtype)
+        settings = _EdgeSettings(edges.dtype, self.accumulator)
+        kernel = Kernel(_EDGES, "copy_edges", settings)
+        self._launch = Launch(kernel, ceil_div(count, settings.threads), {"count": count})
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        queue.launch(self._launch, workspace, {"given": operands[0], "output": operands[1]})

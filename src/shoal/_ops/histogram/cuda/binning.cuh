@@ -1,20 +1,24 @@
-// Finds the cells of samples, exactly as comparisons in float64 would.
+// Finds the cells of samples, as exact comparisons would.
 //
 // Equal bins are found by arithmetic in `Real`, whose error Python has bounded. Only a value that
 // comes out within that margin of an edge is compared with the edge itself. Other edges, and equal
 // ones that are too close for that, are searched: in a tree if there is room for one, where they
 // are rounded up to `Real`, which changes no comparison with a value of that type.
+//
+// From 2^53 on, float64 rounds integers. If the values or the edges are of such a type, the bin of
+// a value out there is only a guess, which is verified against the edges as they are.
 #pragma once
 
 #include "convert.cuh"
 #include "linspace.cuh"
+#include "nearest.cuh"
 #include "scan.cuh"
 #include "search.cuh"
 #include "tree.cuh"
 
 struct Args {
   const Value* samples[32];
-  const float64* edges[32];  // null for equal bins
+  const void* edges[32];  // null for equal bins
   const Weight* weights;
   Total* output;
   int64* peak;
@@ -49,9 +53,12 @@ constexpr uint32 kDropped = ~0u;
 template <int kAt>
 struct Bins : Axis {
   static constexpr bool kSearches = kSearched >> kAt & 1;
-  const float64* edges;
+  using Edge = Either<(kSignedEdges >> kAt & 1), int64,
+                      Either<(kUnsignedEdges >> kAt & 1), uint64, float64>>;
+  const Edge* edges;
 
-  __forceinline__ explicit Bins(const Args& args) : edges(args.edges[kAt]) {
+  __forceinline__ explicit Bins(const Args& args)
+      : edges(static_cast<const Edge*>(args.edges[kAt])) {
     memcpy(static_cast<Axis*>(this), args.dimensions + kAt * kAxisWords, sizeof(Axis));
   }
   __forceinline__ float64 edge(int at) const { return edges ? edges[at] : Linspace::edge(at); }
@@ -93,7 +100,17 @@ struct Bins : Axis {
         found[i] =
             x[i] >= edge(0) && x[i] <= edge(bins) ? bisect<int>(1, bins, above) - 1 : kDropped;
       }
+      if constexpr (kVerified >> kAt & 1) {
+        if (magnitude(x[i]) >= Real(1ull << 53)) found[i] = verified(values[i], found[i]);
+      }
     }
+  }
+
+  __forceinline__ uint32 verified(Value value, uint32 guess) const {
+    const Nearest<Edge> x = nearest<Edge>(value);
+    const auto above = [&](int at) { return !x.is_at_least(edges[at]); };
+    if (guess < bins && !above(guess) && above(guess + 1)) return guess;
+    return !above(0) && x.is_at_most(edges[bins]) ? bisect<int>(1, bins, above) - 1 : kDropped;
   }
 
   __forceinline__ uint32 computed(Real x) const {
@@ -186,7 +203,6 @@ struct Part {
     uint32 cells[kCount];
     find(cells, [&](int i) { return int64(first) + i * kThreads; });
 #pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      use(first + i * kThreads, cells[i], float64(widen(weights[i])));
+    for (int i = 0; i < kCount; ++i) use(first + i * kThreads, cells[i], widen(weights[i]));
   }
 };

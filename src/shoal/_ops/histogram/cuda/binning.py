@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal._core.algorithm import DeviceFacts
-from shoal._core.dtypes import FLOAT32, FLOAT64, DType, promoted, scalar_bits
+from shoal._core.dtypes import FLOAT32, FLOAT64, UINT64, DType, promoted, scalar_bits
 from shoal._core.sizes import power_of_two, round_up
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.params import Dimension, Histogram
@@ -32,9 +32,14 @@ class Binning(NamedTuple):
     words: list[int]
 
 
-def linspace_words(dimension: Dimension) -> list[int]:
-    numbers = (*dimension.range, dimension.step) if dimension.range else (0, 0, 0)
-    return [dimension.bins, *(scalar_bits(number, FLOAT64, "range") for number in numbers)]
+def linspace_words(dimension: Dimension, dtype: DType = FLOAT64) -> list[int]:
+    """A `Linspace`, or for an integer type a `WholeLinspace`."""
+    bins, (low, high) = dimension.bins, dimension.range or (0, 0)
+    if dtype is FLOAT64:
+        numbers = low, high, (high - low) / max(bins, 1)
+        return [bins, *(scalar_bits(number, FLOAT64, "range") for number in numbers)]
+    whole = low % 2**64, *divmod(high - low, bins)
+    return [bins, *(scalar_bits(number, UINT64, "range") for number in whole)]
 
 
 def binning_of(facts: DeviceFacts, params: Histogram, value: DType) -> Binning:

@@ -6,7 +6,7 @@
 #include "binning.cuh"
 #include "slots.cuh"
 
-using Own = Either<kWeighted, float64, uint32>;
+using Own = Either<kWeighted, Total, uint32>;
 
 // Whether most samples fall near the one before, so that they find their cells in the cache. Every
 // warp of every pass looks at the same ones.
@@ -58,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(co
   // Floats are added by compare-and-swap, so a thread adds up its own run of one cell first.
   int place = -1;
   Own sum = 0;
-  part.visit([&](int sample, uint32 cell, float64 weight) {
+  part.visit([&](int sample, uint32 cell, Own weight) {
     if (skips(cell)) return;
     const int next = part.row_of(sample) * cells + cell;
     if (!kWeighted) return add(next, 1);

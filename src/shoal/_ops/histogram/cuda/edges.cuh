@@ -1,13 +1,24 @@
-// Writes the edges of equal bins.
+// Writes edges: those of equal bins, or a copy of given ones, whose order it checks.
+#include "convert.cuh"
 #include "linspace.cuh"
 
 struct Args {
-  float64* output;
+  const Given* given;
+  Edge* output;
+  int64 count;
   int64 linspace[4];
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) write_edges(const Args args) {
-  const Linspace linspace = bit_cast<Linspace>(args.linspace);
+  const auto linspace = bit_cast<Either<kIsFloat<Edge>, Linspace, WholeLinspace>>(args.linspace);
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
-  if (at <= linspace.bins) args.output[at] = linspace.edge(at);
+  if (at < args.count) args.output[at] = linspace.edge(at);
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) copy_edges(const Args args) {
+  const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
+  if (at >= args.count) return;
+  const Edge edge = widen(args.given[at]);
+  require(at == 0 || widen(args.given[at - 1]) <= edge, "edges must increase or stay equal");
+  args.output[at] = edge;
 }

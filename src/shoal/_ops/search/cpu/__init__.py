@@ -2,15 +2,19 @@
 
 import ctypes
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
+import numpy as np
+
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import counter_dtype, promoted, widened
+from shoal._core.dtypes import counter_dtype, widened
+from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import ordered_as
+from shoal._cpu.elements import ordered_as, view
 from shoal._cpu.jit import kernels_in
 from shoal._cpu.threads import parallel
-from shoal._ops.search.params import Search, sizes_of
+from shoal._ops.search.params import Search, compared_as, sizes_of
 
 kernel_in = kernels_in(__package__)
 
@@ -26,12 +30,12 @@ def search(
 
 class _Search(Algorithm):
     def __init__(self, params: Search, table: Spec, queries: Spec, sorter: Spec | None) -> None:
-        self.accumulator = params.index_dtype
+        self.accumulator, self._sorter = params.index_dtype, sorter
         rows, self._length, self._row_queries = sizes_of(table, queries)
         self._count = rows * self._row_queries
         self._traffic = queries.nbytes * (2 + self._length.bit_length())
-        compared = widened(promoted(table.dtype, queries.dtype))
-        types = ordered_as(table.dtype), ordered_as(queries.dtype), compared
+        compared, rounds = compared_as(table.dtype, queries.dtype)
+        types = ordered_as(table.dtype), ordered_as(queries.dtype), widened(compared), rounds
         if rows == 1 and not sorter and self._length <= MAX_COUNTED:
             self.name = "count_entries"
             self._search = kernel_in("counting.count_entries", *types, *params)
@@ -40,9 +44,27 @@ class _Search(Algorithm):
             indices = sorter and sorter.dtype, counter_dtype(rows * self._length)
             self._search = kernel_in("bisection.search_rows", *types, *indices, *params)
 
+    def check(self, *operands: int) -> None:
+        if self._sorter:  # only the search tells which of its indices are read
+            positions = np.empty(self._count, self.accumulator.name)
+            self.run(None, 0, *operands[:3], positions.ctypes.data)
+
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
+        def search(first: int, last: int) -> None:
+            if self._search(first, last, *operands, self._length, self._row_queries, self._count):
+                raise self._wild_index(operands[2])
+
         if self._length:
-            sizes = self._length, self._row_queries, self._count
-            parallel(self._search, self._count, self._traffic, *operands, *sizes)
+            parallel(search, self._count, self._traffic)
         else:
             ctypes.memset(operands[-1], 0, self._count * self.accumulator.size)
+
+    def _wild_index(self, address: int) -> InvalidProblemError:
+        assert self._sorter
+        shape, dtype, _ = self._sorter
+        sorter = view(address, prod(shape), dtype).reshape(shape)
+        at = np.unravel_index(((sorter < 0) | (sorter >= self._length)).argmax(), shape)
+        return InvalidProblemError(
+            f"sorter[{', '.join(map(str, at))}] is {sorter[at]}, which is out of range; "
+            f"it must be from 0 to {self._length - 1}"
+        )

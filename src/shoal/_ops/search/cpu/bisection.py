@@ -9,8 +9,9 @@ from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
 from shoal._cpu.gathers import gather_all, quotients
 from shoal._cpu.intrinsics import lesser, select
-from shoal._cpu.lanes import converter, load, repeat, store
+from shoal._cpu.lanes import any_true, converter, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._ops.search.cpu.nearest import query_reader
 
 # Queries in lockstep. More overlap more cache misses, and take more registers.
 QUERIES = 64
@@ -23,14 +24,18 @@ def search_rows(
     entry: DType,
     query: DType,
     compared: DType,
+    rounds: bool,
     order: DType | None,
     counter: DType,
     right: bool,
     position: DType,
 ) -> Source:
-    """Search for the queries [first, last) of `count`. Rows are not empty."""
+    """Search for the queries [first, last) of `count`. Rows are not empty.
+
+    It gives 1, and stops, at an index in the sorter that is outside its row.
+    """
     as_compared, as_counters, as_longs = map(converter, (compared, counter, INT64))
-    indirect = order is not None
+    indirect, read = order is not None, query_reader(query, compared, rounds, right)
 
     @inline
     def precedes(left: Any, right: Any) -> Any:
@@ -48,10 +53,10 @@ def search_rows(
         length: int,
         row_queries: int,
         count: int,
-    ) -> None:
+    ) -> int:
         final_row = repeat(count // row_queries - 1, QUERIES)
         while first < last:
-            values = as_compared(load(queries + first, last - first, QUERIES))
+            values, ties = read(load(queries + first, last - first, QUERIES))
             starts = as_counters(repeat(0, QUERIES))
             if row_queries < count:
                 rows = quotients(first, row_queries, QUERIES)
@@ -63,17 +68,21 @@ def search_rows(
                 probes = found + (step - 1)
                 if indirect:
                     named = as_longs(gather_all(sorter, probes))
-                    inside = (named >= 0) & (named < length)
-                    listed = gather_all(table, select(inside, starts + named, starts))
-                    entries = select(inside, as_compared(listed), as_compared(repeat(0, QUERIES)))
+                    if any_true((named < 0) | (named >= length)):
+                        return 1
+                    entries = as_compared(gather_all(table, starts + named))
                 else:
                     entries = as_compared(gather_all(table, probes))
-                if right:
+                if rounds:
+                    passed = (entries < values) | (entries == values) & ties
+                    found = select(passed, found + step, found)
+                elif right:
                     found = select(precedes(values, entries), found, found + step)
                 else:
                     found = select(precedes(entries, values), found + step, found)
                 span -= step
             store(positions + first, last - first, found - starts)
             first += QUERIES
+        return 0
 
     return search

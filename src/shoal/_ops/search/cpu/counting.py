@@ -8,17 +8,18 @@ from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import select
 from shoal._cpu.lanes import converter, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._ops.search.cpu.nearest import query_reader
 
 # The bytes of the queries in lockstep. More share each entry's load, and take more registers.
 QUERY_BYTES = 128
 
 
 def count_entries(
-    entry: DType, query: DType, compared: DType, right: bool, position: DType
+    entry: DType, query: DType, compared: DType, rounds: bool, right: bool, position: DType
 ) -> Source:
     """Search for the queries [first, last), with the arguments of `bisection.search_rows`."""
     as_compared, as_counters = converter(compared), converter(DTYPES[f"int{8 * compared.size}"])
-    lanes = QUERY_BYTES // compared.size
+    lanes, read = QUERY_BYTES // compared.size, query_reader(query, compared, rounds, right)
 
     @as_written
     @kernel(table=entry, queries=query, positions=position)
@@ -32,22 +33,25 @@ def count_entries(
         length: int,
         row_queries: int,
         count: int,
-    ) -> None:
+    ) -> int:
         ones = as_counters(repeat(1, lanes))
         zeros, past_nan = ones - ones, length  # the position of a query that is NaN
         if not right:
             for at in range(length):
                 past_nan -= table[at] != table[at]
         while first < last:
-            values = as_compared(load(queries + first, last - first, lanes))
+            values, ties = read(load(queries + first, last - first, lanes))
             nans, found = values != values, zeros
             for at in range(length):
                 bound = as_compared(repeat(table[at], lanes))
-                if right:
+                if rounds:
+                    found = found + select((values > bound) | (values == bound) & ties, ones, zeros)
+                elif right:
                     found = found + select(values >= bound, ones, zeros)
                 else:
                     found = found + select(values > bound, ones, zeros)
             store(positions + first, last - first, select(nans, past_nan, found))
             first += lanes
+        return 0
 
     return search

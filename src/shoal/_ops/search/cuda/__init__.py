@@ -5,13 +5,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import INT32, DType, counter_dtype, promoted, widened
+from shoal._core.dtypes import INT32, DType, counter_dtype, widened
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.search.cuda import tuning
-from shoal._ops.search.params import Search, sizes_of
+from shoal._ops.search.params import Search, compared_as, sizes_of
 
 _MODULE = Module(__file__, "lookup.cuh")
 
@@ -25,6 +25,7 @@ class _Settings(NamedTuple):
     index_: DType
     sorted: bool
     right: bool
+    rounds: bool
     fan: int
     indexed: bool
     threads: int
@@ -47,12 +48,13 @@ class _Bisection(Algorithm):
 
     def __init__(self, params: Search, table: Spec, queries: Spec, sorter: Spec | None) -> None:
         rows, length, count = sizes_of(table, queries)
-        self.accumulator = common = promoted(table.dtype, queries.dtype)
+        common, rounds = compared_as(table.dtype, queries.dtype)
+        self.accumulator = common
         types = table.dtype, queries.dtype, common, sorter.dtype if sorter else INT32
         self._key_bytes = widened(common).size
         self._settings = _Settings(
             *(*types, params.index_dtype, counter_dtype(length), sorter is not None, params.right),
-            *(tuning.NODE_BYTES // self._key_bytes, False, *tuning.BISECTING_SHAPE),
+            *(rounds, tuning.NODE_BYTES // self._key_bytes, False, *tuning.BISECTING_SHAPE),
         )
         self._sizes = {"length": length, "count": count, "rows": rows}
         kernel = Kernel(_MODULE, "bisect_queries", self._settings)

@@ -4,6 +4,7 @@
 // the table does not fit, levels of an index lie between: each holds the last key of every `kFan`
 // entries of the level below, so that a step down reads one sector, which is mostly in the cache.
 #include "convert.cuh"
+#include "nearest.cuh"
 #include "order.cuh"
 #include "search.cuh"
 #include "tree.cuh"
@@ -34,6 +35,20 @@ __forceinline__ Key common_key(T value) {
     return key_of(value);
   } else {
     return key_of(narrow<Common>(widen(value)));
+  }
+}
+
+// A query that `Common` does not hold takes the key of the neighbour that has its position. If it
+// has none on that side, it is `beyond` every entry.
+__forceinline__ Key query_key(Query query, bool& beyond) {
+  beyond = false;
+  if constexpr (kRounds) {
+    const Nearest<Common> near = nearest<Common>(query);
+    const Key key = key_of(near.value);
+    beyond = kRight ? near.below && key == 0 : near.above && key == ~Key(0);
+    return kRight ? key - near.below : key + near.above;
+  } else {
+    return common_key(query);
   }
 }
 
@@ -69,7 +84,11 @@ struct Row {
   __forceinline__ Key key(Index at) const {
     if constexpr (!kSorted) return common_key(entries[at]);
     const uint64 place = sorter[at];
-    return common_key(place < uint64(length) ? entries[place] : Entry{});
+    require(place < uint64(length), "an index in sorter is out of range");
+    return common_key(entries[place]);
+  }
+  __forceinline__ Index position(Index found, bool beyond) const {
+    return !beyond ? found : kRight ? 0 : length;
   }
 };
 
@@ -77,9 +96,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) bisect_queries(const Args
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at >= args.rows * args.count) return;
   const Row row(args, args.rows > 1 ? at / args.count : 0);
-  const Key query = common_key(args.queries[at]);
-  args.output[at] =
-      bisect<Index>(0, row.length, [&](Index entry) { return !precedes(row.key(entry), query); });
+  bool beyond;
+  const Key query = query_key(args.queries[at], beyond);
+  const auto follows = [&](Index entry) { return !precedes(row.key(entry), query); };
+  args.output[at] = row.position(bisect<Index>(0, row.length, follows), beyond);
 }
 
 // A level is padded to whole nodes with the table's last key.
@@ -147,7 +167,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) descend(
 #pragma unroll 1
   for (int first = threadIdx.x; first < size; first += kItems * kThreads) {
     Key keys[kItems];
-    for (int i = 0; i < kItems; ++i) keys[i] = common_key(ahead[i]);
+    bool beyond[kItems];
+    for (int i = 0; i < kItems; ++i) keys[i] = query_key(ahead[i], beyond[i]);
     load(first + kItems * kThreads);
     uint32 nodes[kItems];
     tree.count(keys, nodes, precedes);
@@ -161,6 +182,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) descend(
       step_into_table(row, keys, at);
     }
     for (int i = 0; i < kItems; ++i) at[i] = precedes(last, keys[i]) ? row.length : at[i];
-    each_item(size - first, [&](int i) { (output + first)[i * kThreads] = at[i]; });
+    each_item(size - first,
+              [&](int i) { (output + first)[i * kThreads] = row.position(at[i], beyond[i]); });
   }
 }

@@ -1,0 +1,91 @@
+"""Lists and scalars that are compared with an array.
+
+A Python integer is exact, whatever its size. A Python float has no precision of its own, and takes
+that of the array, as in `x >= 0.7`.
+"""
+
+import contextlib
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal._core.dtypes import FLOAT64, INT64, UINT64, DType, array_dtype
+from shoal._core.errors import InvalidProblemError
+from shoal._core.primitive import Array
+from shoal._frameworks import unify
+from shoal._frameworks.base import Framework
+from shoal._ops.search.rounding import DENSE_LIMIT, at_precision
+
+
+def is_literal(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range, numbers.Number))
+
+
+def numbers_of(given: Any, name: str, precision: DType = FLOAT64) -> Any:
+    """A NumPy array in which no integer is rounded: of Python's own numbers if no type serves."""
+    _, (array,) = unify((name,), given, exactly=True)
+    if array.dtype not in (float, object):
+        array_dtype(array.dtype, name)
+        return array
+    leaves = _leaves([given])
+    kinds, flat = set(map(type, leaves)), array.reshape(-1)
+    if not all(issubclass(kind, (numbers.Integral, float, np.generic)) for kind in kinds):
+        array_dtype(array.dtype, name)
+    if array.dtype == object or (kinds != {float} and (abs(flat) >= DENSE_LIMIT).any()):
+        flat = np.array([x.item() if isinstance(x, np.generic) else x for x in leaves], object)
+    if float in kinds and precision.is_float and precision is not FLOAT64:
+        loose = slice(None) if kinds == {float} else np.array([type(x) is float for x in leaves])
+        flat[loose] = at_precision(flat[loose].astype(float), precision)
+    return typed(flat, (FLOAT64, INT64, UINT64)).reshape(array.shape)
+
+
+def _leaves(values: Any) -> Sequence[Any]:
+    if not isinstance(values, (list, tuple, range)):
+        return [values] if type(values) in (int, float) else list(np.asarray(values).flat)
+    if set(map(type, values)) <= {int, float}:
+        return values
+    return [leaf for each in values for leaf in _leaves(each)]
+
+
+def typed(values: Any, dtypes: Sequence[DType]) -> Any:
+    """Python's own numbers, in the first of `dtypes` that holds them all if there is one."""
+    for dtype in dtypes if values.dtype == object else ():
+        with contextlib.suppress(OverflowError, ValueError), np.errstate(invalid="ignore"):
+            converted = values.astype(dtype.name)
+            if ((converted == values) | (values != values)).all():
+                return converted
+    return values
+
+
+def held(values: Any, name: str) -> Any:
+    """What `numbers_of` gave, which must have a type."""
+    if values.dtype == object:
+        raise InvalidProblemError(
+            f"{name} has numbers that none of float64, int64 and uint64 holds together; "
+            "pass an array of the type that they should have"
+        )
+    return values
+
+
+def as_literal(values: Any) -> Any:
+    """A NumPy array as a literal that keeps its type, and so can join any framework."""
+    return list(values) if values.ndim else values[()]
+
+
+def unrounded(given: Any, name: str) -> Any:
+    """An array as it is, and a literal in a type that rounds none of its integers."""
+    if not is_literal(given):
+        return given
+    values = held(numbers_of(given, name), name)
+    return as_literal(values) if values.size else given
+
+
+def at_precision_of(framework: Framework, array: Array, dtype: DType) -> Array:
+    """`array`, rounded to `dtype` if it is a Python float that JAX has taken in."""
+    if not getattr(array, "weak_type", False):
+        return array
+    own = framework.spec(array, "an operand").dtype
+    narrows = own.is_float and dtype.is_float and dtype.size < own.size
+    return framework.cast(array, dtype) if narrows else array

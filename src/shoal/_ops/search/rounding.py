@@ -1,0 +1,71 @@
+"""Rounds numbers on the host, so that comparing them in another type changes no answer.
+
+For an x of type T and any number e, `e <= x` holds just if it does with e rounded up to T, and
+`x <= e` just if it does with e rounded down.
+"""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal._core.dtypes import BFLOAT16, FLOAT64, INT64, UINT64, DType, integer_range
+
+# float64 holds every integer below this, and rounds no other to one of those.
+DENSE_LIMIT = 2**53
+
+
+class Rounded(NamedTuple):
+    """A number that is `below` or `above` an integer type becomes its end. NaN is above."""
+
+    values: Any
+    below: Any
+    above: Any
+
+
+def is_long(dtype: DType) -> bool:
+    """Whether float64 does not hold all of its values."""
+    return dtype is INT64 or dtype is UINT64
+
+
+def bound_dtype(dtype: DType) -> DType:
+    """The 64-bit type that holds every value of `dtype`."""
+    return dtype if is_long(dtype) else FLOAT64
+
+
+@np.errstate(all="ignore")
+def rounded(values: Any, dtype: DType, up: Any) -> Rounded:
+    """`values`, of 64 bits or Python's own, as the `bound_dtype`. `up` may be one for each."""
+    if is_long(dtype):
+        least, greatest = integer_range(dtype)
+        below, above = values < least, ~(values < greatest + 1)
+        inside = np.where(below | above, 0, values)
+        if values.dtype.kind in "fO":
+            inside = np.where(up, -(-inside // 1), inside // 1)
+        whole = inside.astype(dtype.name)
+        whole[below], whole[above] = least, greatest
+        return Rounded(whole, below, above)
+    if values.dtype == object:
+        largest = sys.float_info.max
+        huge = (abs(values) > largest) & (abs(values) < np.inf)
+        near = np.where(huge, np.where(values > 0, largest, -largest), values).astype(float)
+    else:
+        near = values.astype(float)
+    if values.dtype.kind != "f" and (abs(near) >= DENSE_LIMIT).any():
+        exact = values.astype(object)  # Python compares an integer with a float exactly
+        short = np.where(up, near < exact, near > exact)
+        near = np.where(short, np.nextafter(near, np.where(up, np.inf, -np.inf)), near)
+    return Rounded(near, *np.zeros((2, *values.shape), bool))
+
+
+@np.errstate(all="ignore")
+def at_precision(values: Any, dtype: DType) -> Any:
+    """float64s, each as the nearest value of a float type unless that would be an infinity."""
+    if not dtype.is_float:
+        return values
+    if dtype is BFLOAT16:
+        bits = values.astype("float32").view("uint32")
+        near = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view("float32")
+    else:
+        near = values.astype(dtype.name)
+    return np.where(np.isfinite(near) & np.isfinite(values), near, values)
