@@ -122,15 +122,9 @@ def test_weights_are_cast_and_get_a_gradient_of_their_own_type(backend, data):
     assert shoal.segment_sum(data[:2], [0, 0], weights=backend.array([3, 2])).tolist() == [7]
 
 
-@pytest.mark.parametrize("name", ["segment_ids", "offsets"])
-def test_disorder_is_noticed_with_rows_and_weights(backend, data, name):
-    arguments = {name: [0, 2, 1], "num_segments": 2 + (name == "segment_ids")}
-    arguments |= {"rows": [0, 1, 2], "weights": [1, 1, 1]}
-    if backend.is_gpu:
-        assert np.isnan(backend.numpy(shoal.segment_sum(data, **arguments))).all()
-        return
-    with refused(shoal.InvalidProblemError, "segment_sum", f"{name}[2]"):
-        shoal.segment_sum(data, **arguments)
+def test_ids_in_any_order_with_rows_and_weights(backend, data):
+    result = shoal.segment_sum(data, [0, 2, 1], 3, rows=[0, 1, 2], weights=[1, 1, 3])
+    assert result.tolist() == [1, 12, 2]
 
 
 @pytest.mark.large

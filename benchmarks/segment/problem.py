@@ -11,7 +11,9 @@ from benchmarks.inputs import offsets_of, segment_ids, size_word, unusual_type_w
 
 @dataclass(frozen=True)
 class Reduction:
-    order: str  # sorted, offsets, unsorted, or grouped: unsorted with a ready `Groups`
+    # Sorted, offsets or unsorted; grouped, which is unsorted with a ready `Groups`; or shuffled,
+    # which passes unsorted ids to the function for sorted ones.
+    order: str
     op: str  # sum, mean or max
     rows: int
     width: int  # rows of width 1 are scalars

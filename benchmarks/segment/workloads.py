@@ -32,6 +32,8 @@ _GPU = [
     (Reduction("unsorted", "sum", 4 * M, 64, 256 * K, "uniform", deterministic=True), 0.70, 2.3),
     (Reduction("grouped", "sum", 4 * M, 64, 256 * K, "uniform"), 0.47, None),
     (Reduction("grouped", "sum", 4 * M, 64, 256 * K, "zipf"), 0.47, None),
+    (Reduction("shuffled", "sum", 4 * M, 64, 256 * K, "uniform"), None, None),
+    (Reduction("shuffled", "sum", 64 * M, 1, M, "uniform"), None, None),
 ]
 
 # Order, width, lead; each for the sum and the max of 1M rows, spread uniformly and by zipf.

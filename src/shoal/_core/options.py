@@ -54,7 +54,7 @@ def options(
     Args:
         deterministic: Calls that leave `deterministic=None` give the same bits on every run.
             `SHOAL_DETERMINISTIC`; off by default.
-        check_indices: Synchronise, and raise on an out-of-range or unsorted id.
+        check_indices: Synchronise, and raise on an id that is out of range.
             `SHOAL_CHECK_INDICES`; off by default.
         threads: The most CPU threads that one call uses. `SHOAL_THREADS`; by default, every
             core that the process may run on.
