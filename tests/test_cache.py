@@ -1,11 +1,13 @@
 """The disk cache, when it is damaged, missing or filled by several processes at once."""
 
+import os
 import pwd
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import pytest
 
+from shoal._core import cache
 from shoal._core.cache import cached_binary
 from tests.processes import SMALL_CALL, python
 
@@ -47,6 +49,37 @@ def test_an_entry_that_can_be_neither_read_nor_written(entry):
     entry.unlink()
     entry.mkdir()
     assert builds_in(2) == 2
+
+
+def test_the_entries_used_longest_ago_make_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MAX_CACHE_BYTES", 3 * len(BINARY))  # two, with their checksums
+    (tmp_path / "own.o").write_bytes(BINARY * 9)
+    built = []
+    for key in "abacab":
+        for path in tmp_path.iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 60))
+        cached_binary("o", key, lambda key=key: built.append(key) or BINARY)
+    assert "".join(built) == "abcb"
+    assert len(list(tmp_path.iterdir())) == 3
+    assert (tmp_path / "own.o").exists()
+
+
+def test_a_key_follows_every_file_that_a_kernel_imports(tmp_path, monkeypatch):
+    files = {
+        "one/kernel.py": "from shoal.two import helper",
+        "two/helper.py": "from shoal.sizes import TILE\nfrom shoal.one import kernel",
+        "sizes.py": "",
+        "unused.py": "",
+    }
+    for name, text in files.items():
+        (path := tmp_path / "shoal" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    monkeypatch.setattr(cache, "_ROOT", tmp_path)
+    for name, text in files.items():
+        before = cache.import_digest.__wrapped__("shoal.one")
+        (tmp_path / "shoal" / name).write_text(f"{text}\nTILE = 2")
+        assert (cache.import_digest.__wrapped__("shoal.one") == before) == (name == "unused.py")
 
 
 def test_a_user_without_a_home(tmp_path, monkeypatch):

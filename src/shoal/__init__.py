@@ -13,6 +13,7 @@ from shoal._core.errors import (
     UnsupportedError as UnsupportedError,
     WorkspaceTooSmallError as WorkspaceTooSmallError,
 )
+from shoal._core.interrupts import uninterrupted as _uninterrupted
 from shoal._core.options import options as options
 from shoal._ops.histogram.api import (
     bincount as bincount,
@@ -65,5 +66,6 @@ else:
     def __getattr__(name: str) -> object:
         """The plans' many classes are made at first use, since they would double the import."""
         if name == "plans":
-            return _importlib.import_module("shoal.plans")
+            with _uninterrupted():
+                return _importlib.import_module("shoal.plans")
         raise AttributeError(f"module 'shoal' has no attribute {name!r}")

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from shoal._core.algorithm import Algorithm, DeviceFacts, Runner
 from shoal._core.errors import InvalidProblemError
+from shoal._core.interrupts import uninterrupted
 
 
 class Device(Protocol):
@@ -23,6 +24,7 @@ class _Cpu:
 
 
 class _Devices(dict[str, Device]):
+    @uninterrupted()
     def __missing__(self, name: str) -> Device:
         from shoal._cuda.driver import Gpu
 

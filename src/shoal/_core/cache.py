@@ -4,10 +4,14 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+MAX_CACHE_BYTES = 256 << 20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(o|so|cubin)")  # the folder may hold a user's files too
+_ROOT = Path(__file__).parents[2]
 
 
 def cache_folder() -> Path:
@@ -25,7 +29,30 @@ def cache_folder() -> Path:
 @functools.cache
 def source_digest(pattern: str, *folders: Path) -> str:
     """A digest of the files in `folders` that match `pattern`."""
-    paths = [path for folder in folders for path in sorted(folder.glob(pattern))]
+    return _digest(path for folder in folders for path in sorted(folder.glob(pattern)))
+
+
+@functools.cache
+def import_digest(*modules: str) -> str:
+    """A digest of these modules of shoal's, and of all of its others that they lead to.
+
+    A package stands for the files in its folder. Nothing is imported.
+    """
+    found, pending = set(modules), list(modules)
+    while pending:
+        for path in _files_of(pending.pop()):
+            imported = set(re.findall(r"from (shoal\.[\w.]+) import", path.read_text("utf-8")))
+            pending += imported - found
+            found |= imported
+    return _digest(sorted({path for module in found for path in _files_of(module)}))
+
+
+def _files_of(module: str) -> Iterable[Path]:
+    path = _ROOT.joinpath(*module.split("."))
+    return path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")]
+
+
+def _digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -33,13 +60,26 @@ def cached_binary(suffix: str, key: object, build: Callable[[], bytes]) -> bytes
     """What `build` gives, from disk if it was stored under the same `repr(key)`."""
     name = f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.{suffix}"
     with contextlib.suppress(OSError):
-        entry = (cache_folder() / name).read_bytes()
+        entry = (path := cache_folder() / name).read_bytes()
         checksum, binary = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         if hashlib.sha256(binary).digest() == checksum:
+            with contextlib.suppress(OSError):  # the cache may be read-only
+                os.utime(path)
             return binary
     binary = build()
     # The checksum also rejects an entry that another process is still writing.
     with contextlib.suppress(OSError):
         (folder := cache_folder()).mkdir(parents=True, exist_ok=True, mode=0o700)
         (folder / name).write_bytes(hashlib.sha256(binary).digest() + binary)
+        _evict(folder)
     return binary
+
+
+def _evict(folder: Path) -> None:
+    """Delete the entries that were used longest ago, until the rest fit."""
+    with os.scandir(folder) as files:
+        entries = [file for file in files if _ENTRY.fullmatch(file.name)]
+    room = MAX_CACHE_BYTES
+    for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime, reverse=True):
+        if (room := room - entry.stat().st_size) < 0:
+            Path(entry).unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import DType
+from shoal._core.interrupts import uninterrupted
 from shoal._core.strides import Strides, dense_strides
 
 Array: TypeAlias = Any  # an array of any supported framework
@@ -188,8 +189,9 @@ CONSTANT = f"{__name__}.constant"
 
 
 @functools.cache
+@uninterrupted()
 def named(dotted: str) -> Any:
-    """What a module holds under a dotted name."""
+    """What a module holds under a dotted name. The module is imported at first need."""
     module, _, name = dotted.rpartition(".")
     return getattr(import_module(module), name)
 

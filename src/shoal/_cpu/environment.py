@@ -15,6 +15,10 @@ def current() -> bytes:
     return environment.raw
 
 
+# What is kept for later calls is worked out in this one, whatever the first caller has set.
+AT_IMPORT = current()
+
+
 def adopt(environment: bytes) -> None:
     LIBC.fesetenv(environment)
 

@@ -16,8 +16,10 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
-from shoal._core.cache import cached_binary, source_digest
+from shoal._core.cache import cached_binary, import_digest, source_digest
 from shoal._core.errors import KernelError
+from shoal._core.interrupts import uninterrupted
+from shoal._cpu import environment
 
 ENTRY = "shoal_kernel"  # the symbol that every object file exports
 
@@ -32,13 +34,12 @@ if hasattr(os, "register_at_fork"):
 class Kernel:
     """One variant of a kernel: a function of int64s that runs without the GIL.
 
-    `builder` is the dotted name of a function from `variant` to a `compiler.Source`. It may use
-    this package and the files beside it. `variant` holds types and switches, never a
-    size, and its `repr` identifies it.
+    `builder` is the dotted name of a function from `variant` to a `compiler.Source`. `variant`
+    holds types and switches, never a size, and its `repr` identifies it.
     """
 
     def __init__(self, builder: str, *variant: Hashable) -> None:
-        self._key, self._address = (builder, variant), 0
+        self._key, self._address = (builder, *variant), 0
         self._function: Callable[..., int] | None = None
 
     @property
@@ -61,23 +62,22 @@ def kernels_in(package: str) -> Callable[..., Kernel]:
     return lambda builder, *variant: Kernel(f"{package}.{builder}", *variant)
 
 
-@functools.cache
-def _load(builder: str, variant: tuple[Hashable, ...]) -> int:
+@functools.lru_cache(maxsize=None, typed=True)  # named tuples of different classes may be equal
+@uninterrupted()
+def _load(builder: str, *variant: Hashable) -> int:
     import llvmlite.binding as llvm
 
     module, _, name = builder.rpartition(".")
 
     @_without_collections()
+    @environment.using(environment.AT_IMPORT)
     def build() -> bytes:
         from shoal._cpu.compiler import compile_object
 
         source = getattr(importlib.import_module(module), name)(*variant)
         return compile_object(source, ENTRY, _target_machine())
 
-    sources = (
-        source_digest("*.py", Path(__file__).parent),
-        source_digest("*.py", _folder(module)),
-    )
+    sources = import_digest(__package__, module.rpartition(".")[0])
     compilers = source_digest("_version.py", _folder("numba"), _folder("llvmlite"))
     binary = cached_binary("o", (builder, variant, sources, compilers, _host()), build)
 
@@ -110,6 +110,7 @@ def _folder(module: str) -> Path:
 
 
 @functools.cache
+@uninterrupted()
 def _host() -> tuple[str, str, str]:
     """The triple, the name and the features of this processor."""
     import llvmlite.binding as llvm

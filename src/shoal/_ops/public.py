@@ -1,11 +1,11 @@
 """What stands between a user's call and the function that serves it."""
 
 import functools
-import importlib
 import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from shoal._core import primitive
 from shoal._core.errors import ChunkedArrayError, ShoalError, blame, naming
 from shoal._frameworks.remembered import remembered
 
@@ -35,7 +35,7 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
             blame(error, function.__name__)
             raise
         with naming(function.__name__):
-            lazy: Result = importlib.import_module("shoal._dask").call(named, args, kwargs)
+            lazy: Result = primitive.named("shoal._dask.call")(named, args, kwargs)
             return lazy
 
     # Dynamo limits how often one code object is compiled.
