@@ -66,6 +66,23 @@ def test_no_nvrtc(cuda, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("arch", "words"),
+    [
+        ("sm_120", 'needs NVRTC 12.8 or later.*"nvidia-cuda-nvrtc-cu12>=12.8"'),
+        ("sm_110", r"needs NVRTC 13.0 or later.*cu13"),
+    ],
+)
+def test_an_nvrtc_that_is_older_than_the_gpu(cuda, monkeypatch, arch, words):
+    monkeypatch.setattr(nvrtc, "nvrtcVersion", lambda: (0, 12, 4))
+    monkeypatch.setattr(nvrtc, "nvrtcGetSupportedArchs", lambda: (0, [75, 80, 86, 89, 90]))
+    major, minor = divmod(int(arch[3:]), 10)
+    monkeypatch.setitem(H100, "COMPUTE_CAPABILITY_MAJOR", major)
+    monkeypatch.setitem(H100, "COMPUTE_CAPABILITY_MINOR", minor)
+    with pytest.raises(shoal.KernelError, match=f"NVRTC 12.4 .*{arch}.*{words}"):
+        SortPlan.select(SortDescriptor(batch=9, row_len=37, descending=False), device="cuda:0")
+
+
+@pytest.mark.parametrize(
     ("call", "status", "remedy"),
     [
         ("cuInit", STATUS.CUDA_ERROR_NO_DEVICE, "--gpus all"),

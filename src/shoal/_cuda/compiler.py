@@ -12,6 +12,12 @@ INSTALL_HINT = (
     "nvidia-smi reports CUDA 12"
 )
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
+# The first NVRTC that compiles for each architecture that an installable one may not know.
+_FIRST_NVRTC = {
+    **dict.fromkeys(("sm_100", "sm_101", "sm_120"), (12, 8)),
+    **dict.fromkeys(("sm_103", "sm_121"), (12, 9)),
+    **dict.fromkeys(("sm_88", "sm_110"), (13, 0)),
+}
 
 
 @functools.cache
@@ -32,9 +38,26 @@ def cubin(module: Module, settings: NamedTuple, arch: str) -> bytes:
     return cached_binary("cubin", key, lambda: _compile(module, source, arch))
 
 
+def _unknown(arch: str) -> KernelError:
+    """The error for an architecture that this NVRTC does not list."""
+    major, minor = nvrtc_version()
+    needed = max(_FIRST_NVRTC.get(arch, (0, 0)), (major, minor + 1))
+    version = "{}.{}".format(*needed)
+    package = "nvidia-cuda-nvrtc-cu12" if major == 12 else "nvidia-cuda-nvrtc"
+    remedy = f'pip install --upgrade "{package}>={version}"'
+    if major == 12 and needed > (12, 9):  # the last of CUDA 12
+        version, remedy = "13.0", 'pip install ".[cu13]"'
+    return KernelError(
+        f"NVRTC {major}.{minor} cannot compile for {arch}, which needs NVRTC {version} or later; "
+        f"run `{remedy}`"
+    )
+
+
 def _compile(module: Module, source: str, arch: str) -> bytes:
     from cuda.bindings import nvrtc
 
+    if int(arch.removeprefix("sm_")) not in nvrtc.nvrtcGetSupportedArchs()[1]:
+        raise _unknown(arch)
     options = [*_OPTIONS, f"--gpu-architecture={arch}", *(f"-I{path}" for path in module.folders)]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"variant.cu", 0, [], [])
 
@@ -49,7 +72,7 @@ def _compile(module: Module, source: str, arch: str) -> bytes:
             log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
             raise KernelError(
                 f"NVRTC {nvrtc_version()} could not compile {module.path.name} for {arch} "
-                f"({status.name}). If the GPU is newer than NVRTC, {INSTALL_HINT}.\n{log.decode()}"
+                f"({status.name}).\n{log.decode()}"
             )
         return read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
     finally:
