@@ -200,6 +200,61 @@ def test_out_is_written(backend):
     assert table.tolist() == [1, 5]
 
 
+def add_into(table, index, updates, out):
+    return shoal.scatter_add(table, 0, index, updates, out=out)
+
+
+@pytest.mark.parametrize("start", [0, 3], ids=["input", "updates"])
+def test_out_that_overlaps_an_operand_is_refused(backend, start):
+    def call(x, index):
+        x = x * 2
+        return add_into(x[:2], index, x[4:], x[start + 1 : start + 3])
+
+    x, index = backend.array(np.arange(6), "float32"), backend.array([1, 1])
+    words = "out overlaps " + ("updates" if start else "input")
+    with pytest.raises(Unsupported, match=words):
+        compiled(call)(x, index)
+    for each in (call, torch.compile(call, backend="aot_eager", dynamic=True)):
+        with refused(shoal.InvalidProblemError, "scatter_add", words):
+            each(x, index)
+    with refused(shoal.InvalidProblemError, "scatter_add", words):
+        func.vmap(call, (0, None))(x[None], index)
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+def test_arguments_that_come_to_overlap_are_refused(backend, compiler):
+    call, x, index = compiled(add_into, compiler), torch.arange(4.0), torch.tensor([1, 1])
+    out = torch.ones(2)
+    assert call(out, index, torch.ones(2), out).tolist() == [1, 3]
+    with pytest.raises(shoal.InvalidProblemError, match="out overlaps updates"):
+        call(out := x[:2], index, x[1:3], out)
+    assert x.tolist() == [0, 1, 2, 3]
+
+
+def test_out_may_be_a_copy_of_an_operand_or_lie_beside_it(backend):
+    def call(x, y, index):
+        halves = y * 1
+        add_into(halves[:2], index, halves[2:], halves[:2])
+        return (
+            add_into(x, index, x.clone(), x),
+            add_into(y[:2], index, y[2:], y[2:].clone()),
+            halves,
+        )
+
+    x, y = backend.array([1, 2], "float32"), backend.array([1, 2, 4, 8], "float32")
+    results = compiled(call, "inductor", dynamic=True)(x, y.requires_grad_(), backend.array([1, 1]))
+    assert [each.tolist() for each in results] == [[1, 5], [1, 14], [1, 14, 4, 8]]
+    assert torch.autograd.grad(results[1][1], y)[0].tolist() == [0, 1, 1, 1]
+
+
+def test_a_stored_graph_names_the_source_of_its_operators(backend):
+    with Operators() as seen:
+        shoal.argsort(backend.array([2, 1]))
+    ((_, (_, text, *_)),) = seen.calls
+    assert re.match(r'\["[0-9a-f]{8}",', text)
+
+
 def test_options_recompile(backend):
     call = torch.compile(lambda x, ids: shoal.segment_sum(x, ids, 1), backend="aot_eager")
     x, ids = backend.array([1, 2]), backend.array([0, 5])

@@ -2,14 +2,23 @@
 
 import functools
 import pickle
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 
 import shoal
+from shoal._core.dtypes import INT32
+from shoal._core.primitive import Application
+from shoal._devices import DEVICES
+from shoal._frameworks.jax import casts, lowering
+from shoal._ops.sort.params import Sort
+from shoal._ops.sort.primitives import SORT
 from tests.checks import as_tuple, assert_agrees, assert_matches, refused
+from tests.emulator import EmulatedGpu
 from tests.points import Point
 from tests.table import all_samples, derivatives, rows, samples
 
@@ -150,6 +159,13 @@ class TestWithoutX64:
             assert (found.tolist(), found.dtype) == ([2, 5, 0], "float32")
         assert jax.vjp(total, weights)[1](ones)[0].tolist() == [1, 2, 4]
 
+    @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+    def test_subnormal_edges_and_sums_are_kept(self, transform):
+        x, edges = np.float32([-2e-40, 1e-40, 3e-40]), np.float32([-3e-40, 0, 2e-40, 4e-40])
+        count = transform(lambda x, edges: shoal.histogram(x, edges, weights=x))
+        sums, found = map(np.asarray, count(jnp.asarray(x), jnp.asarray(edges)))
+        assert (sums.tolist(), found.tolist()) == (x.tolist(), edges.tolist())
+
     def test_a_wide_id_in_a_list_is_not_truncated(self):
         with refused(shoal.InvalidProblemError, "segment_sum", "segment_ids"):
             shoal.segment_sum(jnp.ones(2), [0, 2**32], 1)
@@ -256,3 +272,63 @@ def test_gradient_of_an_explicitly_sharded_array():
         x, ids = (jax.device_put(each, jax.P("x")) for each in (np.ones(4), np.array([1, 0, 1, 5])))
         gradient = jax.grad(lambda x: shoal.unsorted_segment_sum(x, ids, 2)[1])(x)
     assert (gradient.tolist(), gradient.sharding) == ([1, 0, 1, 0], x.sharding)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_casts_give_numpys_bits(dtype):
+    least = float(jnp.finfo(dtype).smallest_subnormal)
+    steps = [0, 0.4, 0.5, 1, 1.5, 2.5, 77, 2 ** jnp.finfo(dtype).nmant - 0.25, 2**24, np.inf]
+    wide = np.outer([least, -least], steps)
+    narrow = wide.astype(dtype)
+    for values, to in ((wide, dtype), (narrow, "float32"), (narrow, "float64")):
+        found = np.asarray(casts.cast(jnp.asarray(values), to))
+        assert found.tobytes() == values.astype(to).tobytes()
+
+
+@pytest.mark.backends("cpu")
+def test_a_program_does_not_keep_its_first_callers_arithmetic():
+    x, ids = jnp.asarray(np.full(13, 1e-40, "float32")), jnp.arange(13)
+    torch.set_flush_denormal(True)
+    try:
+        shoal.unsorted_segment_sum(x, ids, 13).block_until_ready()
+    finally:
+        torch.set_flush_denormal(False)
+    assert np.asarray(shoal.unsorted_segment_sum(x, ids, 13)).tobytes() == np.asarray(x).tobytes()
+
+
+@pytest.mark.backends("cpu")
+def test_each_card_runs_what_was_chosen_for_it(monkeypatch):
+    """The row fits the shared memory of the first emulated card, and not that of the second."""
+    cards = {"cuda:0": EmulatedGpu(), "cuda:1": EmulatedGpu()}
+    cards["cuda:1"].facts = EmulatedGpu.facts._replace(arch="sm_75", shared_bytes=64 << 10)
+    for name, card in cards.items():
+        monkeypatch.setitem(DEVICES, name, card)
+
+    def buffer_callback(run, shapes, input_output_aliases):
+        def call(x):
+            written = [np.zeros(each.shape, each.dtype) for each in shapes]
+            scratch = SimpleNamespace(__dlpack__=written[-1].__dlpack__)
+            scratch.__dlpack_device__ = lambda: (2, 1)
+            run(SimpleNamespace(stream=0), [*written[:-1], scratch], x)
+            return written
+
+        return call
+
+    monkeypatch.setattr(jax, "local_devices", lambda backend: list(cards))
+    monkeypatch.setattr(lowering, "device_name", str)
+    monkeypatch.setattr(lowering, "buffer_callback", buffer_callback)
+    x = np.random.default_rng(0).permutation(12_000).astype("float32")
+    values, _ = lowering.launch("cuda", Application(SORT, Sort(False, INT32), True), [x])
+    assert values.tolist() == list(range(12_000))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_plan_reads_an_array_and_writes_none(backend, dtype):
+    descriptor = shoal.plans.ArgsortDescriptor(batch=1, row_len=3, descending=False, element=dtype)
+    plan = shoal.plans.ArgsortPlan.select(descriptor, None, backend.device)
+    x, indices = jnp.array([4, 1, 2], dtype), torch.zeros(3, dtype=torch.int32).to(backend.device)
+    workspace = indices.new_empty(plan.workspace_size(), dtype=torch.uint8)
+    plan.run(shoal.plans.ArgsortArgs(input=x, indices=indices), workspace)
+    assert indices.tolist() == [1, 2, 0]
+    with refused(shoal.InvalidProblemError, "ArgsortPlan.run", "indices", "read-only"):
+        plan.run(shoal.plans.ArgsortArgs(input=x, indices=jnp.zeros(3, "int32")), workspace)

@@ -153,3 +153,19 @@ def test_autocast_is_followed(data, ids):
         often(shoal.scatter_add, data, 0, ids, data.bfloat16())
     with refused(shoal.UnsupportedError, "scatter_add", "bfloat16"):
         shoal.scatter_add(data, 0, ids, data.bfloat16())
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.frameworks("numpy")
+def test_flushing_subnormals_leaves_no_trace(backend, data, ids):
+    def calls():
+        filled = shoal.segment_max(data, ids, 3, fill_value=1e-40)[1]
+        return filled, shoal.histogram(tiny, 3, (0, 3e-40))[0].tolist()
+
+    tiny = np.float32([0.5e-40, 1.5e-40, 2.5e-40])
+    torch.set_flush_denormal(True)
+    try:
+        often(calls)
+    finally:
+        torch.set_flush_denormal(False)
+    assert calls() == (np.float32(1e-40), [1, 1, 1])

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import functional
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import shoal
@@ -60,6 +62,51 @@ def test_autocast_lets_a_scatter_mix_floats(backend):
 def test_checkpoint(point):
     checkpoint(point.loss, point.x.requires_grad_(), use_reentrant=False).backward()
     point.assert_close(point.x.grad, point.loss_gradient(point.values))
+
+
+@derivatives("calculus")
+class TestBatchedGradients:
+    def test_is_grads_batched(self, backend, point):
+        x, cotangents = point.x.requires_grad_(), [point.like(point.output) for _ in range(3)]
+        batch = backend.array(np.stack(cotangents))
+        (found,) = torch.autograd.grad(point.f(x), x, batch, is_grads_batched=True)
+        point.assert_close(found, np.stack([point.vjp(y, **point.arguments) for y in cotangents]))
+
+    def test_vectorised_forward_mode(self, point):
+        found = functional.jacobian(point.f, point.x, vectorize=True, strategy="forward-mode")
+        point.assert_close(found, point.jacobian())
+
+    def test_vectorised_hessian(self, point):
+        """The inner Jacobian is vectorised too, and is then differentiated."""
+
+        def gradient(x):
+            return functional.jacobian(point.loss, x, create_graph=True, vectorize=True)
+
+        expected = np.stack([point.loss_curvature(unit) for unit in point.units()])
+        found = functional.jacobian(gradient, point.x, vectorize=True)
+        point.assert_close(found, expected.reshape(point.values.shape * 2))
+
+
+@derivatives("calculus")
+def test_a_graph_traced_before_dispatch(backend, point):
+    other = torch.ones_like(point.x)
+    for _ in range(3):  # so that an eager call would be replayed
+        point.loss(other)
+    graph = make_fx(lambda x: point.loss(x), pre_dispatch=True)(other)
+    (loss := graph(point.x.requires_grad_())).backward()
+    torch.testing.assert_close(loss, point.loss(point.x))
+    point.assert_close(point.x.grad, point.loss_gradient(point.values))
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_trace_holds_no_size_that_was_read_and_no_plan(backend, pre_dispatch):
+    ids = backend.array([0, 1], "int32")
+    with refused(shoal.InvalidProblemError, "segment_sum", "pass num_segments"):
+        make_fx(lambda ids: shoal.segment_sum(ids, ids), pre_dispatch=pre_dispatch)(ids)
+    plan = shoal.plans.BincountPlan.select(shoal.plans.BincountDescriptor(2, 2), None, ids.device)
+    args = shoal.plans.BincountArgs(input=ids, output=ids * 0)
+    with refused(shoal.UnsupportedError, "BincountPlan.run", "traced"):
+        make_fx(lambda: plan.run(args), pre_dispatch=pre_dispatch)()
 
 
 def pooled(rows):

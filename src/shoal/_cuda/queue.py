@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 from shoal._cuda.module import Module
 
+# Handles that mean the same to every library. What 0 means depends on how each was built or set up.
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+
 
 class Kernel(NamedTuple):
     """One kernel of one variant of a file. `settings.threads` is its block size."""

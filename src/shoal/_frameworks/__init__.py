@@ -1,7 +1,6 @@
 """Finds the adapter for a kind of array. A framework is never imported before its user does."""
 
 import functools
-import importlib
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +9,10 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType, promoted, scalar_bits
 from shoal._core.errors import ChunkedArrayError, InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array
+from shoal._core.primitive import Array, named
+from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._frameworks.base import Framework
+from shoal._frameworks.lists import arrays_in
 from shoal._frameworks.numpy import ADAPTER as NUMPY
 
 _ARRAY_CLASSES = {
@@ -29,14 +30,14 @@ def framework_of(array: Any) -> Framework | None:
     return _adapter(array.__class__)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def _adapter(kind: type) -> Framework | None:
     for base in kind.__mro__:
         package = base.__module__.partition(".")[0]
         if base.__name__ == "MaskedArray":
             return None  # reading its data would silently drop the mask
         if module := _ARRAY_CLASSES.get((package, base.__name__)):
-            adapter: Framework = importlib.import_module(f"{__name__}.{module}").ADAPTER
+            adapter: Framework = named(f"{__name__}.{module}.ADAPTER")
             return adapter
     return None
 
@@ -94,6 +95,26 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
     return framework.cast(framework.adopt(values, framework.device(array)), dtype)
 
 
+def _check_items(reader: Framework, values: Sequence[Any], argument: str) -> None:
+    """Refuse a list of which `reader` would keep the values, but lose something else."""
+    for item in arrays_in(values):
+        array = getattr(item, "_meta", item)  # a Dask array is computed to one of this kind
+        if owner := framework_of(array):
+            if owner.is_host_constant(array) or (owner is reader and owner.stacks_lists):
+                continue
+        elif isinstance(array, np.ndarray):
+            raise UnsupportedError(
+                f"{argument} holds a masked array, whose mask would be lost; "
+                "fill or drop the masked values first"
+            )
+        elif not hasattr(array, "__cuda_array_interface__"):
+            continue
+        raise UnsupportedError(
+            f"{argument} holds an array that needs a gradient, is being traced or is on a GPU; "
+            "stack the list into one array first"
+        )
+
+
 def _adopt(
     framework: Framework, device: str, values: Any, argument: str, exactly: bool = False
 ) -> Array:
@@ -104,6 +125,8 @@ def _adopt(
             f"{argument} is a {kind.__module__}.{kind.__name__}; "
             "it must be a NumPy, PyTorch, CuPy or JAX array, or a list"
         )
+    if isinstance(values, (list, tuple)):
+        _check_items(NUMPY if exactly else framework, values, argument)
     try:
         return framework.adopt(np.asarray(values) if exactly else values, device)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:

@@ -10,6 +10,7 @@ from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import PROBLEMS_KEPT
+from shoal._cpu import environment
 from shoal._frameworks.memory import Buffer
 
 Specs = tuple[Spec | None, ...]
@@ -18,6 +19,7 @@ Specs = tuple[Spec | None, ...]
 class Framework(ABC):
     name: str
     places_operands = False  # it brings operands to one device itself, or raises
+    stacks_lists = False  # `adopt` joins a list of its own arrays without reading them
 
     @property
     def index_dtype(self) -> DType:
@@ -35,8 +37,8 @@ class Framework(ABC):
     def device(self, array: Array) -> str: ...
 
     @abstractmethod
-    def buffer(self, array: Array, argument: str) -> Buffer:
-        """The array as it lies in memory, without a copy."""
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        """The array as it lies in memory, for a plan that will run on `stream`."""
 
     @abstractmethod
     def adopt(self, values: Any, device: str) -> Array:
@@ -74,6 +76,10 @@ class Framework(ABC):
     def is_bare(self, array: Array) -> bool:
         """Whether it is dense, and no derivative or tracer follows what is done with it."""
         return False
+
+    def is_host_constant(self, array: Array) -> bool:
+        """Whether it is on the host, and no derivative or tracer follows its values."""
+        return self.device(array) == "cpu"
 
     def streams(self, device: str) -> Callable[[], int]:
         """What gives the handle of the current stream."""
@@ -138,5 +144,6 @@ def prepare(
     deterministic: bool,
 ) -> tuple[tuple[Spec, ...], Algorithm]:
     """The outputs of a problem, and the algorithm for it."""
-    candidates = primitive.candidates(facts, params, specs)
-    return primitive.infer(params, *specs), choose(candidates, deterministic)
+    with environment.using(environment.AT_IMPORT):
+        candidates = primitive.candidates(facts, params, specs)
+        return primitive.infer(params, *specs), choose(candidates, deterministic)

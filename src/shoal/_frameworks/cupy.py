@@ -1,6 +1,7 @@
 """The adapter for CuPy."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,14 @@ import cupy
 
 from shoal._core.dtypes import FLOAT64, DType, parse_dtype
 from shoal._core.primitive import Array, Spec
+from shoal._cuda.queue import LEGACY_STREAM, PER_THREAD_STREAM
 from shoal._frameworks.direct import Direct
 from shoal._frameworks.memory import Buffer, laid_out
 from shoal._frameworks.numpy import ADAPTER as NUMPY, numpy_dtype
+
+# In this mode CuPy launches on the thread's own stream even while its null stream is current.
+_PER_THREAD = int(os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0"))
+_NULL_STREAM = PER_THREAD_STREAM if _PER_THREAD else LEGACY_STREAM
 
 # CuPy's own conversion flushes subnormals to zero, which would move them across an edge.
 _widen = cupy.ElementwiseKernel(
@@ -28,6 +34,7 @@ def _ordinal(device: str) -> int:
 
 class _CuPy(Direct):
     name = "CuPy"
+    stacks_lists = True
     plain_types = (cupy.ndarray,)
 
     def spec(self, array: Array, argument: str) -> Spec:
@@ -103,7 +110,7 @@ class _CuPy(Direct):
 
     def streams(self, device: str) -> Callable[[], int]:
         ordinal = _ordinal(device)
-        return lambda: cupy.cuda.get_current_stream(ordinal).ptr
+        return lambda: cupy.cuda.get_current_stream(ordinal).ptr or _NULL_STREAM
 
     def is_captured(self, array: Array) -> bool:
         return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import UINT8, DType
+from shoal._core.dtypes import DTYPES, UINT8, DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._cpu.threads import parallel
 from shoal._frameworks.base import Framework, Specs
-from shoal._frameworks.memory import Buffer, check_written
+from shoal._frameworks.memory import Buffer, check_out
 from shoal._frameworks.recording import RECORDING, spoil
 from shoal._frameworks.step import Allocator, step_for
+
+_BOOL = DTYPES["bool"]
 
 # The adapters that have been imported.
 BY_PLAIN_TYPE: dict[type, "Direct"] = {}
@@ -26,6 +28,13 @@ class Direct(Framework):
 
     def __init__(self) -> None:
         BY_PLAIN_TYPE.update(dict.fromkeys(self.plain_types, self))
+
+    @abstractmethod
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        """The array as it lies in memory, without a copy."""
+
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        return self.buffer(array, argument)
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
@@ -74,6 +83,13 @@ class Direct(Framework):
 
     def _cast(self, array: Array, dtype: DType) -> Array:
         return super().cast(array, dtype)
+
+    def _bytes_of(self, array: Array) -> Array:
+        return array.view("uint8")
+
+    def _zeros_and_ones(self, array: Array) -> Array:
+        """Kernels compare bools as bytes, but any byte other than 0 is true: Pillow's is 255."""
+        return self._cast(self._bytes_of(array), _BOOL)
 
     def is_bare(self, array: Array) -> bool:
         plain = self.mode() is not None and type(array) in self.plain_types
@@ -124,6 +140,8 @@ class Direct(Framework):
                     specs = (*specs[: len(operands)], buffer.spec, *specs[len(operands) + 1 :])
                 else:
                     held.append(array := self.dense(array))
+            if specs[len(operands)].dtype is _BOOL and not primitive.strided:  # type: ignore[union-attr]
+                held.append(array := self._derived(self._zeros_and_ones, array))
             operands.append(self.address(array))
         step = step_for(self, device, primitive, params, specs, deterministic)
         if primitive.in_place:
@@ -151,7 +169,7 @@ class Direct(Framework):
         deterministic: bool,
     ) -> None:
         first, *others = inputs.values()
-        target, is_first = self._check_out(out, inputs)
+        target, is_first = check_out(self.buffer, out, inputs)
         if target.addressable:
             arrays = [out if is_first else first, *others]
             self.execute(primitive, params, arrays, specs, deterministic, out)
@@ -161,16 +179,6 @@ class Direct(Framework):
         else:
             (result,) = self.execute(primitive, params, [first, *others], specs, deterministic)
             self.assign(out, result)
-
-    def _check_out(self, out: Array, inputs: Mapping[str, Array]) -> tuple[Buffer, bool]:
-        """The memory of `out`, and whether it is that of the first input."""
-        buffers = {name: self.buffer(array, name) for name, array in inputs.items()}
-        first = next(iter(buffers))
-        target = buffers[first] if out is inputs[first] else self.buffer(out, "out")
-        if is_first := buffers[first][:4] == target[:4]:
-            del buffers[first]
-        check_written({**buffers, "out": target}, ["out"])
-        return target, is_first
 
     def _copied(self, array: Array) -> Array:
         """On the CPU shoal's threads copy: PyTorch's would then spin on the kernel's cores."""

@@ -7,8 +7,10 @@ import numpy as np
 
 from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Spec
+from shoal._core.primitive import Spec, named
 from shoal._core.strides import unless_dense
+from shoal._cuda.queue import LEGACY_STREAM
+from shoal._devices import DEVICES
 from shoal._frameworks.memory import Buffer, laid_out
 
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
@@ -49,12 +51,12 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c
 )
 
 
-def foreign_buffer(array: Any, argument: str, empty_device: str) -> Buffer:
-    """The memory of `array`. One with no address to ask about counts as on `empty_device`."""
+def foreign_buffer(array: Any, argument: str, empty_device: str, stream: int) -> Buffer:
+    """The memory of `array`, for work on `stream`. With no address it is on `empty_device`."""
     if hasattr(array, "__cuda_array_interface__"):
         return _from_cuda_interface(array, argument, empty_device)
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        return _from_dlpack(array, argument)
+        return dlpack_buffer(array, argument, stream)
     raise UnsupportedError(
         f"{argument} is a {type(array).__name__}; it must be a NumPy, PyTorch or CuPy array, "
         "or offer DLPack or the CUDA array interface"
@@ -62,28 +64,35 @@ def foreign_buffer(array: Any, argument: str, empty_device: str) -> Buffer:
 
 
 def _from_cuda_interface(array: Any, argument: str, empty_device: str) -> Buffer:
-    from shoal._cuda.driver import device_of
-
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise UnsupportedError(f"{argument} has a mask; it must be a plain array")
     dtype, (address, read_only) = np.dtype(interface["typestr"]), interface["data"]
     spec = Spec(tuple(interface["shape"]), parse_dtype(dtype, argument))
     spec, whole = laid_out(spec, interface.get("strides"))
-    device = device_of(address) if address else empty_device
-    return Buffer(address, spec, device, whole and dtype.isnative, not read_only, array)
+    device = named("shoal._cuda.driver.device_of")(address) if address else empty_device
+    # Numba names no stream for an array on the default one, even while a kernel is writing it.
+    stream = interface.get("stream") or LEGACY_STREAM
+    return Buffer(address, spec, device, whole and dtype.isnative, not read_only, array, stream)
 
 
-def _from_dlpack(array: Any, argument: str) -> Buffer:
+def dlpack_buffer(array: Any, argument: str, stream: int, unordered: int | None = -1) -> Buffer:
+    """The producer makes `stream` wait until the array is ready.
+
+    A stream under capture cannot wait for work outside its graph, so `unordered` is passed instead.
+    """
     device_type, ordinal = array.__dlpack_device__()
     if device_type not in _DLPACK_HOST + _DLPACK_CUDA:
         raise UnsupportedError(f"{argument} is on DLPack device {device_type}; use the CPU or CUDA")
     on_host = device_type in _DLPACK_HOST
-    stream = None if on_host else -1  # -1 asks the producer not to synchronise
+    device, waiting = "cpu" if on_host else f"cuda:{ordinal}", None
+    if not on_host:
+        gpu: Any = DEVICES[device]
+        waiting = unordered if gpu.is_capturing(stream) else stream or LEGACY_STREAM
     try:
-        capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+        capsule = array.__dlpack__(stream=waiting, max_version=(1, 0))
     except TypeError:  # a producer from before DLPack 1.0
-        capsule = array.__dlpack__(stream=stream)
+        capsule = array.__dlpack__(stream=waiting)
     tensor, writable = _opened(capsule)
     kind = _DLPACK_KINDS.get(tensor.code, "unknown")
     element = kind if kind == "bool" else f"{kind}{tensor.bits}"
@@ -91,7 +100,6 @@ def _from_dlpack(array: Any, argument: str) -> Buffer:
     spec = Spec(tuple(tensor.shape[: tensor.ndim]), parse_dtype(element, argument))
     if tensor.strides:
         spec = spec._replace(strides=unless_dense(spec.shape, tensor.strides[: tensor.ndim]))
-    device = "cpu" if on_host else f"cuda:{ordinal}"
     return Buffer(tensor.data + tensor.byte_offset, spec, device, True, writable, capsule)
 
 

@@ -1,14 +1,14 @@
 """An array as it lies in memory, and the checks on one that a kernel is to write."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Spec
+from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._core.strides import unless_dense
 
@@ -23,6 +23,7 @@ class Buffer(NamedTuple):
     plain: bool  # its elements hold their values, in native byte order, whole elements apart
     writable: bool
     owner: object  # keeps the memory alive
+    stream: int | None = None  # on which its library orders work on it, if a plan must follow that
 
     @property
     def addressable(self) -> bool:
@@ -53,6 +54,19 @@ def check_written(buffers: Mapping[str, Buffer], written: Collection[str]) -> No
         for other_name, other in buffers.items():
             if other_name != name and _overlap(target, other):
                 raise InvalidProblemError(f"{name} overlaps {other_name}; they must be separate")
+
+
+def check_out(
+    locate: Callable[[Array, str], Buffer], out: Array, inputs: Mapping[str, Array]
+) -> tuple[Buffer, bool]:
+    """The memory of `out`, and whether it is that of the first input. None stands for no memory."""
+    buffers = {name: locate(array, name) for name, array in inputs.items() if array is not None}
+    first = next(iter(inputs))
+    target = buffers[first] if out is inputs[first] else locate(out, "out")
+    if is_first := first in buffers and buffers[first][:4] == target[:4]:
+        del buffers[first]
+    check_written({**buffers, "out": target}, ["out"])
+    return target, is_first
 
 
 def _overlaps_itself(spec: Spec) -> bool:

@@ -5,6 +5,7 @@ those that are arrays lie. The second call with a signature is recorded, and lat
 """
 
 import functools
+import math
 import struct
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 _AS_THEY_ARE = frozenset((int, str, type(None), type))
 _LONGEST_SEQUENCE = 32  # a longer one is data
+_SUBNORMAL = math.ulp(0)
 
 # False until a call has been recorded, and None if that could not be done.
 _replays: dict[tuple[Any, ...], Replay | Literal[False] | None] = {}
@@ -86,8 +88,8 @@ def _sign(
             parts.append(value)
         elif kind is bool or isinstance(value, framework.dtype_type):  # True equals 1
             parts.append((kind, value))
-        elif kind is float:  # -0.0 equals 0.0
-            parts.append(struct.pack("d", value))
+        elif kind is float:  # -0.0 equals 0.0, and the thread may flush it as it is rounded
+            parts.append((struct.pack("d", value), _SUBNORMAL * 2 > 0))
         elif isinstance(value, Bundle) or (
             kind in (tuple, list) and len(value) <= _LONGEST_SEQUENCE
         ):

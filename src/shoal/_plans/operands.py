@@ -1,5 +1,6 @@
 """Checks on the arrays and the stream that a plan is given."""
 
+from collections.abc import Collection
 from math import prod
 from typing import Any
 
@@ -13,15 +14,19 @@ from shoal._core.errors import (
 )
 from shoal._core.primitive import Spec
 from shoal._core.strides import Strides, unless_dense
+from shoal._cuda.queue import LEGACY_STREAM
 from shoal._frameworks import framework_of
+from shoal._frameworks.direct import Direct
 from shoal._frameworks.foreign import foreign_buffer
 from shoal._frameworks.memory import Buffer
 
 
-def addressable(array: Any, name: str, device: str, strided: bool = False) -> Buffer:
+def addressable(array: Any, name: str, device: str, stream: int, strided: bool = False) -> Buffer:
     """The memory of an array, which kernels on `device` must be able to address."""
-    framework = framework_of(array)
-    buffer = framework.buffer(array, name) if framework else foreign_buffer(array, name, device)
+    if framework := framework_of(array):
+        buffer = framework.export(array, name, stream)
+    else:
+        buffer = foreign_buffer(array, name, device, stream)
     if buffer.device != device:
         raise InvalidProblemError(f"{name} is on {buffer.device}, but the plan is for {device}")
     if not buffer.plain:
@@ -70,8 +75,10 @@ def check_workspace(workspace: Buffer | None, needed: int) -> None:
 def stream_handle(stream: Any, output: Any, device: str) -> int:
     """The handle of `stream`; for None, of the current stream of the library that made `output`."""
     if stream is None:
+        if device == "cpu":
+            return 0
         if framework := framework_of(output):
-            return framework.streams(device)()
+            return framework.streams(device)() if framework.device(output) == device else 0
         return getattr(output, "__cuda_array_interface__", {}).get("stream") or 0
     if device == "cpu":
         raise InvalidProblemError(f"stream is {stream!r}; it must be None on the CPU")
@@ -80,3 +87,19 @@ def stream_handle(stream: Any, output: Any, device: str) -> int:
     if type(stream) is not int or stream < 0:
         raise UnsupportedError(f"stream is {stream!r}; it must be a CUDA stream or its handle")
     return stream
+
+
+def other_streams(buffers: Collection[Buffer], handle: int, is_chosen: bool) -> set[int]:
+    """The streams, other than `handle`, on which the operands' libraries work on them.
+
+    A caller who has chosen the stream orders it with the current ones of PyTorch and CuPy.
+    """
+    streams = {buffer.stream for buffer in buffers if buffer.stream is not None}
+    devices = {} if is_chosen else {framework_of(each.owner): each.device for each in buffers}
+    if len(devices) > 1:
+        streams |= {
+            framework.streams(device)() or LEGACY_STREAM
+            for framework, device in devices.items()
+            if isinstance(framework, Direct)
+        }
+    return streams - {handle or LEGACY_STREAM}

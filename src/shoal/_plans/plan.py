@@ -155,7 +155,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
     def can_implement(self, args: Args) -> None:
         """Raise what `run` would raise for `args`. Launches nothing and writes nothing."""
         with naming(f"{type(self).__name__}.can_implement"):
-            schedule, buffers = self._bind(args)
+            schedule, buffers, _ = self._bind(args, None)
             check_written(buffers, schedule.outputs)
             schedule.check(_addresses(buffers))
 
@@ -169,16 +169,25 @@ class Plan(ABC, Generic[Descriptor, Args]):
                 made the output.
         """
         with naming(f"{type(self).__name__}.run"):
-            schedule, buffers = self._bind(args)
+            schedule, buffers, handle = self._bind(args, stream)
             written = list(schedule.outputs)
             if workspace is not None:
-                buffers["workspace"] = operands.addressable(workspace, "workspace", self._device)
+                buffers["workspace"] = operands.addressable(
+                    workspace, "workspace", self._device, handle
+                )
                 written.append("workspace")
             operands.check_workspace(buffers.get("workspace"), self.workspace_size())
             check_written(buffers, written)
-            handle = operands.stream_handle(stream, getattr(args, written[0]), self._device)
             addresses = _addresses(buffers)
+            gpu: Any = DEVICES[self._device]
+            others: Iterable[int] = ()
+            if self._device != "cpu":
+                others = operands.other_streams(buffers.values(), handle, stream is not None)
+            for other in others:
+                gpu.order(other, handle)
             schedule.run(handle, addresses, addresses.get("workspace", 0))
+            for other in others:
+                gpu.order(handle, other)
             for name in schedule.outputs:
                 if framework := framework_of(output := getattr(args, name)):
                     framework.mark_written(output)
@@ -190,10 +199,13 @@ class Plan(ABC, Generic[Descriptor, Args]):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._descriptor} on {self._device}>"
 
-    def _bind(self, args: Args) -> tuple[Schedule, dict[str, Buffer]]:
+    def _bind(self, args: Args, stream: Any) -> tuple[Schedule, dict[str, Buffer], int]:
+        """The schedule, the operands' memory, and the handle of the stream to run on."""
         _check_type("args", args, self._args_type)
+        device, output = self._device, getattr(args, self._schedules[INT32, ()].outputs[0])
+        handle = operands.stream_handle(stream, output, device)
         buffers = {
-            name: operands.addressable(getattr(args, name), name, self._device, self._strided)
+            name: operands.addressable(getattr(args, name), name, device, handle, self._strided)
             for name in self._arguments()
         }
         index = buffers[self._ids].spec.dtype if self._ids else INT32
@@ -204,7 +216,9 @@ class Plan(ABC, Generic[Descriptor, Args]):
             operands.check_spec(name, buffers[name].spec, spec)
             if strides := operands.strides_as(buffers[name].spec, spec):
                 layout.append((name, strides))
-        return _strided_schedule(self, index, tuple(layout)) if layout else schedule, buffers
+        if layout:
+            schedule = _strided_schedule(self, index, tuple(layout))
+        return schedule, buffers, handle
 
     def _schedule(
         self, deterministic: bool, limit: int | None, index: DType, layout: Layout

@@ -17,8 +17,8 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.options import FOLLOWERS
 from shoal._core.primitive import Application, Array, Primitive, Spec
 from shoal._frameworks.base import Framework, Specs
-from shoal._frameworks.foreign import foreign_buffer
-from shoal._frameworks.jax import calls
+from shoal._frameworks.foreign import dlpack_buffer
+from shoal._frameworks.jax import calls, casts
 from shoal._frameworks.jax.lowering import device_name, spec_of
 from shoal._frameworks.memory import Buffer
 from shoal._frameworks.numpy import ADAPTER as NUMPY
@@ -26,7 +26,7 @@ from shoal._frameworks.numpy import ADAPTER as NUMPY
 
 class _Jax(Framework):
     name = "JAX"
-    places_operands = True
+    places_operands = stacks_lists = True
 
     @property
     def index_dtype(self) -> DType:
@@ -40,10 +40,14 @@ class _Jax(Framework):
         traced = isinstance(array, jax.core.Tracer)
         return min(map(device_name, jax.local_devices()[:1] if traced else array.devices()))
 
-    def buffer(self, array: Array, argument: str) -> Buffer:
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        """JAX assumes that its arrays never change, and takes -1 for the handle of a stream."""
         if isinstance(array, jax.core.Tracer):
             raise UnsupportedError(f"{argument} is being traced by JAX; call shoal's function")
-        return foreign_buffer(array, argument, self.device(array))
+        return dlpack_buffer(array, argument, stream, unordered=None)._replace(writable=False)
+
+    def is_host_constant(self, array: Array) -> bool:
+        return not isinstance(array, jax.core.Tracer) and super().is_host_constant(array)
 
     def adopt(self, values: Any, device: str) -> Array:
         """It is not committed to a device, so JAX takes it to the other operands."""
@@ -62,12 +66,10 @@ class _Jax(Framework):
         return jnp.ones(spec.shape, spec.dtype.name)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        array = calls.settled(array)
-        with jax.enable_x64(True):
-            return array.astype(dtype.name)
+        return casts.cast(calls.settled(array), dtype.name)
 
     def narrowed(self, array: Array) -> Array:
-        return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+        return casts.cast(array, jax.dtypes.canonicalize_dtype(array.dtype))
 
     def copy(self, array: Array) -> Array:
         return array

@@ -5,25 +5,22 @@ from typing import Any
 
 import torch
 from torch._C import _functorch
+from torch.autograd import forward_ad
+from torch.utils._python_dispatch import _disable_current_modes
 
-from shoal._core.primitive import Array, Primitive
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Array, Primitive, named
 from shoal._frameworks.base import Framework, Specs
+from shoal._frameworks.memory import Buffer, check_out
 from shoal._frameworks.torch import calls
 from shoal._frameworks.torch.tensors import Tensors
 
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
-_TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
 
 # MKL chooses its vector functions at the first use of any. If that use has several threads, one may
 # get an `exp` that is good to 12 bits, and so would a gradient: pytorch/pytorch#188792.
-torch.ones(1, dtype=torch.float32, device="cpu").exp()
-
-
-def _is_traced() -> bool:
-    """Whether tensors have no values, or what is read from them would be fixed in a graph."""
-    return bool(torch._C._len_torch_dispatch_stack()) and any(
-        torch._C._get_dispatch_mode(key) is not None for key in _TRACERS
-    )
+with _disable_current_modes():  # the first call may be traced
+    torch.ones(1, dtype=torch.float32, device="cpu").exp()
 
 
 class _Torch(Tensors):
@@ -31,7 +28,7 @@ class _Torch(Tensors):
 
     def aligned(self, array: Array) -> Array:
         # A copy of bytes has no derivative, and what is being traced has no address.
-        if torch.compiler.is_dynamo_compiling() or calls.is_tracked([array]) or _is_traced():
+        if torch.compiler.is_dynamo_compiling() or calls.is_tracked([array]) or calls.is_traced():
             return array
         return super().aligned(array)
 
@@ -43,7 +40,22 @@ class _Torch(Tensors):
             if _functorch.is_batchedtensor(array):
                 return None
             array = _functorch.get_unwrapped(array)
-        return None if _is_traced() else super().readable(array)
+        return None if calls.is_traced() else super().readable(array)
+
+    def is_host_constant(self, array: Array) -> bool:
+        if not array.is_cpu or calls.is_traced():
+            return False
+        if not (array.is_floating_point() and calls.is_tracked([array])):
+            return True
+        wrapped = _functorch.is_functorch_wrapped_tensor(array)
+        return not (wrapped or array.requires_grad) and forward_ad.unpack_dual(array)[1] is None
+
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        if not torch.compiler.is_dynamo_compiling() and (
+            calls.is_traced() or torch._C._is_tracing()
+        ):
+            raise UnsupportedError(f"{argument} is being traced by PyTorch; call shoal's function")
+        return self.buffer(array, argument)
 
     def mode(self) -> Hashable | None:
         if torch.compiler.is_dynamo_compiling() or calls.is_tracked(()) or calls.is_watched():
@@ -79,8 +91,10 @@ class _Torch(Tensors):
             super().apply_into(out, primitive, params, inputs, specs, deterministic)
             return
         # Autograd follows a copy into `out`, which must not change what a derivative has saved.
-        has_memory = not (wrapped or torch._C._are_functorch_transforms_active() or _is_traced())
-        if not has_memory or self._check_out(out, inputs)[1]:
+        if wrapped or torch._C._are_functorch_transforms_active() or calls.is_traced():
+            named(f"{__name__}.overlaps.check")(out, inputs)
+            first = self.copy(first)
+        elif check_out(self.buffer, out, inputs)[1]:
             first = self.copy(first)
         out.copy_(calls.apply(primitive, params, [first, *others], specs, deterministic)[0])
 

@@ -1,7 +1,6 @@
 """A call of a primitive on tensors, with autograd in both modes and `torch.func`."""
 
 import functools
-import importlib
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +11,14 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Application, Array, Maps, Primitive
+from shoal._core.primitive import Application, Array, Maps, Primitive, named
 from shoal._frameworks.base import Specs
+from shoal._frameworks.torch import batched
 from shoal._frameworks.torch.tensors import TENSORS, WrapperError
+
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+_TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
+_is_included = torch._C._dispatch_tls_is_dispatch_key_included
 
 
 def is_tracked(inputs: Sequence[Array]) -> bool:
@@ -22,8 +26,10 @@ def is_tracked(inputs: Sequence[Array]) -> bool:
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
     for array in inputs:
-        if array is not None and array.requires_grad:
-            return torch.is_grad_enabled()
+        if array is None:
+            continue
+        if (array.requires_grad and torch.is_grad_enabled()) or batched.is_batched(array):
+            return True
     return False
 
 
@@ -33,7 +39,16 @@ def is_watched() -> bool:
         raise UnsupportedError(
             "torch.jit.trace would record the allocation but not the kernel; use torch.compile"
         )
-    return bool(torch._C._len_torch_dispatch_stack())
+    return bool(torch._C._len_torch_dispatch_stack()) or _is_included(_PRE_DISPATCH)
+
+
+def is_traced() -> bool:
+    """Whether tensors have no values, or what is read from them would be fixed in a graph."""
+    if _is_included(_PRE_DISPATCH):  # whose modes are on a stack of their own
+        return True
+    return bool(torch._C._len_torch_dispatch_stack()) and any(
+        torch._C._get_dispatch_mode(key) is not None for key in _TRACERS
+    )
 
 
 def apply(
@@ -44,8 +59,9 @@ def apply(
         return list(uncompiled(primitive, params, inputs, specs, deterministic))
     if is_tracked(inputs):
         is_watched()  # `torch.jit.trace` looks away inside a function
-        params = primitive.differentiated(params, *specs)
-        return _differentiably(Application(primitive, params, deterministic), *inputs)
+        what = Application(primitive, primitive.differentiated(params, *specs), deterministic)
+        outputs: Sequence[Array] = batched.call(_differentiably, what, *inputs)
+        return outputs
     return _launch(primitive, params, inputs, specs, deterministic)
 
 
@@ -58,7 +74,7 @@ def _launch(
         except WrapperError:  # which unwraps itself for an operator
             pass
     # The operators are registered at first need, which an eager program may never have.
-    call = importlib.import_module(f"{__package__}.operators").call
+    call = named(f"{__package__}.operators.call")
     outputs: Sequence[Array] = call(Application(primitive, params, deterministic), inputs)
     return outputs
 
@@ -123,7 +139,9 @@ class _Function(torch.autograd.Function):
             maps: Maps = ctx.maps(*ctx.saved_tensors)
             given = gradients[0] is not None
             return None, *(
-                maps[at].adjoint(gradients[0]) if needed and at in maps and given else None
+                batched.call(maps[at].adjoint, gradients[0])
+                if needed and at in maps and given
+                else None
                 for at, needed in enumerate(ctx.needs_input_grad[1:])
             )
 
@@ -135,7 +153,7 @@ class _Function(torch.autograd.Function):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
             maps: Maps = ctx.maps(*saved)
             given = {at: t for at in maps if (t := tangents[1 + at]) is not None}
-            terms = [maps[at].apply(t.to(ctx.dtypes[at])) for at, t in given.items()]
+            terms = [batched.call(maps[at].apply, t.to(ctx.dtypes[at])) for at, t in given.items()]
             change = functools.reduce(operator.add, terms) if terms else None
             return change, *[None] * (ctx.outputs - 1)
 

@@ -1,7 +1,8 @@
 """Each primitive as a registered operator, which is what tracers and compilers see of it.
 
 An operator takes the primitive's inputs, its `params` as text, and the symbolic sizes that the
-text leaves open. The text is the same in every process, since Inductor keeps graphs on disk.
+text leaves open. The text is the same in every process, since Inductor keeps graphs on disk. It
+also names the source of the primitives, so that no graph is reused once their outputs may differ.
 """
 
 import functools
@@ -11,6 +12,7 @@ from typing import Any
 
 import torch
 
+from shoal._core.cache import import_digest
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Application, Array, Primitive, named
@@ -19,7 +21,8 @@ from shoal._frameworks.torch import calls
 from shoal._frameworks.torch.tensors import TENSORS
 
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
-_LIBRARY = torch.library.Library("_shoal", "DEF")
+_LIBRARY = torch.library.Library("_shoal", "FRAGMENT")
+_SOURCE = import_digest(*sorted({each.infer.__module__ for each in PRIMITIVES.values()}))[:8]
 
 
 def call(what: Application, inputs: Sequence[Array]) -> Sequence[Array]:
@@ -28,7 +31,7 @@ def call(what: Application, inputs: Sequence[Array]) -> Sequence[Array]:
             "torch.export would store operators that change between releases; use torch.compile"
         )
     sizes: list[torch.SymInt] = []
-    text = json.dumps(_encoded(what.params, sizes), separators=(",", ":"))
+    text = json.dumps([_SOURCE, _encoded(what.params, sizes)], separators=(",", ":"))
     operator = _OPERATORS[what.primitive]
     outputs: Sequence[Array] = operator(list(inputs), text, sizes, what.deterministic)
     return outputs
@@ -59,7 +62,7 @@ def _decoded(value: Any, sizes: Sequence[int]) -> Any:
 
 
 def _params(text: str, sizes: Sequence[int]) -> Any:
-    return _decoded(json.loads(text), sizes)
+    return _decoded(json.loads(text)[1], sizes)
 
 
 _known_params = functools.lru_cache(maxsize=PROBLEMS_KEPT)(_params)

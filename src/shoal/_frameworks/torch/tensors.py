@@ -146,6 +146,9 @@ class Tensors(Direct):
     def _cast(self, array: Array, dtype: DType) -> Array:
         return array.to(_TO_TORCH[dtype])
 
+    def _bytes_of(self, array: Array) -> Array:
+        return array.view(torch.uint8)
+
     def copy(self, array: Array) -> Array:
         return array.clone(memory_format=torch.contiguous_format)
 
