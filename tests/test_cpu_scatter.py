@@ -1,7 +1,9 @@
 """The CPU's gathers and scatters, on shapes and layouts that reach each order and each staging."""
 
+import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import shoal
 from shoal import plans
@@ -90,6 +92,7 @@ def test_gather(layout, broadcast):
         ("mean", "float16", True, False),
         ("mean", "float64", False, False),
         ("prod", "int8", False, False),
+        ("prod", "float32", True, False),
         ("max", "float16", False, False),
         ("min", "int64", True, False),
     ],
@@ -139,9 +142,58 @@ def test_threads_share_out_the_places_of_a_large_table(shape, op, include_self, 
     np.testing.assert_allclose(result, scattered(table, 0, index, updates, op, include_self), 2e-7)
 
 
-def test_deterministic_sum_of_ones_is_exact():
-    index, ones = (np.broadcast_to(value, 1 << 25) for value in (np.int32(0), np.float32(1)))
-    assert shoal.scatter_add(np.zeros(1, np.float32), 0, index, ones, deterministic=True) == 1 << 25
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", ml_dtypes.bfloat16])
+def test_sum_of_ones_is_exact(dtype, deterministic):
+    index, ones = (np.broadcast_to(x, 1 << 25) for x in (np.int32(0), np.ones((), dtype)))
+    total = shoal.scatter_add(np.zeros(1, dtype), 0, index, ones, deterministic=deterministic)
+    assert float(total[0]) == 1 << 25
+
+
+def test_gradient_of_a_gather_does_not_stall():
+    table, index = torch.zeros(1, requires_grad=True), torch.zeros(1 << 25, dtype=torch.uint8)
+    shoal.gather(table, 0, index).sum().backward()
+    assert table.grad == 1 << 25
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "axis", "extent", "broadcast"),
+    [
+        ((4000,), 0, 50, False),
+        ((4000,), 0, 99_999, False),
+        ((9, 4000), 1, 9999, False),
+        ((4000, 9), 0, 9999, False),
+        ((4000, 70), 0, 1000, True),
+        ((4000, 70), 0, 9999, True),
+    ],
+)
+def test_small_updates_of_a_large_cell_count(shape, axis, extent, broadcast, crowded, retune):
+    """Each is below half an ulp of its cell, and only the last line has a crowd of them."""
+    retune(threads, BYTES_PER_THREAD=1)
+    table, index, _ = problem(shape, axis, extent, "float32", broadcast, np.random.default_rng(0))
+    lines = np.moveaxis(index := index.copy(), axis, -1)
+    if crowded:
+        lines[... if broadcast or index.ndim == 1 else -1, -1000:] = 7
+    index = np.broadcast_to(index[:, :1].copy(), shape) if broadcast else index
+    table, updates = np.ones_like(table), np.full(shape, 5e-8, np.float32)
+    with shoal.options(threads=3):
+        result = shoal.scatter_add(table, axis, index, updates)
+    np.testing.assert_allclose(result, scattered(table, axis, index, updates, "sum", True), 5e-6)
+
+
+@pytest.mark.parametrize("include_self", [False, True])
+@pytest.mark.parametrize("extent", [2, 999])
+@pytest.mark.parametrize(("width", "broadcast"), [(1, False), (3, True), (20, True), (20, False)])
+def test_products_keep_their_range(width, broadcast, extent, include_self):
+    factors = np.array([2.0**900] * 3 + [2.0**-900] * 3 + [1e300, 1e300, 0])
+    updates = factors[:, None] * (1 + np.arange(width) % 2)
+    index = np.broadcast_to(np.array([0] * 6 + [1] * 3)[:, None], updates.shape)
+    table = np.full((extent, width), 3.0)
+    index, expected = index if broadcast else index.copy(), table.copy()
+    expected[0], expected[1] = (1 + np.arange(width) % 2) ** 6 * 3**include_self, 0
+    result = shoal.scatter_reduce(table, 0, index, updates, "prod", include_self=include_self)
+    np.testing.assert_array_equal(result, expected)
 
 
 @pytest.mark.parametrize("op", ["sum", "mean", "max"])
@@ -174,16 +226,19 @@ def test_many_narrow_rows(op, dtype, width):
     np.testing.assert_array_equal(result.view(bits.dtype)[-2:], bits[-2:])
 
 
+@pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("lean", [False, True])
-def test_a_plan_has_room_for_every_layout(lean):
+def test_a_plan_has_room_for_every_layout(lean, exact):
     rng = np.random.default_rng(0)
     for shape, axis, extent in SHAPES:
         descriptor = plans.ScatterAddDescriptor(shape, axis, extent)
         limit = 0 if lean else None
         try:
-            plan = plans.ScatterAddPlan.select(descriptor, plans.PlanPreference(limit, True))
+            plan = plans.ScatterAddPlan.select(descriptor, plans.PlanPreference(limit, exact))
         except shoal.WorkspaceTooSmallError as error:
-            plan = plans.ScatterAddPlan.select(descriptor, plans.PlanPreference(error.needed, True))
+            plan = plans.ScatterAddPlan.select(
+                descriptor, plans.PlanPreference(error.needed, exact)
+            )
         for layout in LAYOUTS:
             for broadcast in (False, True):
                 arrays = problem(shape, axis, extent, "float32", broadcast, rng)

@@ -1,12 +1,18 @@
 """The CPU's paths for made rows, groups and statistics, at sizes that span chunks and parts."""
 
+import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import shoal
 from shoal import plans
+from shoal._core.dtypes import FLOAT32, INT64, scalar_bits
 from shoal._cpu import threads
+from shoal._frameworks import framework_of
 from shoal._ops.segment.cpu import grouping, reductions
+from shoal._ops.segment.params import Reduce
+from shoal._ops.segment.primitives import REDUCE
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -163,3 +169,119 @@ def test_a_plan_without_room_for_disorder_refuses_it():
 def test_gathered_ones_do_not_stall():
     rows = np.zeros((1 << 24) + 1024, np.int8)
     assert (shoal.segment_sum(np.ones((1, 16), np.float32), rows, 1, rows=rows) == len(rows)).all()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("op", "value", "dtype", "rows", "segments", "expected"),
+    [
+        ("mean", 288.15, "float32", 10**6, 1, 288.15),
+        ("mean", 288.15, "float32", 60 * 10**6, 1, 288.15),
+        ("mean", 1, "float32", 1 << 25, 1 << 24, 1),
+        ("sum", 1, ml_dtypes.bfloat16, 1 << 25, 1, 1 << 25),
+        ("mean", 288, ml_dtypes.bfloat16, 60 * 10**6, 1, 288),
+    ],
+)
+def test_long_segments_do_not_drift(op, value, dtype, rows, segments, expected):
+    data, ids = np.full(rows, value, dtype), np.zeros(rows, np.int8)
+    for name in f"segment_{op}", f"unsorted_segment_{op}":
+        result = getattr(shoal, name)(data, ids, segments)
+        assert float(result[0]) == pytest.approx(expected, 5e-6)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean"])
+@pytest.mark.parametrize("width", [8, 70])
+def test_float32_totals_spill(op, width):
+    """Segments end on each side of a spill, and a term is below half an ulp of the first."""
+    sizes = np.array([0, 1, 63, 64, 65, 127, 128, 129, 255, 256, 257, 3000])
+    ids = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
+    data = np.full((len(ids), width), 5e-8, np.float32)
+    data[np.unique(ids, return_index=True)[1]] = 1 + np.arange(1, len(sizes))[:, None] / 64
+    for rows in data, np.ones_like(data):
+        with shoal.options(threads=3):
+            result = getattr(shoal, f"unsorted_segment_{op}")(rows, ids, SEGMENTS)
+        np.testing.assert_allclose(
+            result, by_segment(getattr(np, op), rows.astype(float), ids), 5e-6
+        )
+
+
+def test_dot_product_over_a_very_wide_row():
+    data, weights = torch.full((1, 1 << 22), 288.15), torch.ones(1, requires_grad=True)
+    shoal.segment_sum(data, [0], 1, weights=weights).sum().backward()
+    assert weights.grad.item() == pytest.approx(288.15 * (1 << 22), 5e-6)
+
+
+def far_factors(rng, ids, width):
+    """Powers of two, as their exponents, whose partial products leave float64's range."""
+    powers = rng.integers(-1000, 1000, (ROWS, width))
+    for segment in np.unique(ids):
+        (own,) = np.nonzero(ids == segment)
+        half = len(own) // 2
+        powers[own[half : 2 * half]] = -powers[own[:half]]
+    return powers
+
+
+@pytest.mark.parametrize("width", [3, 40])
+@pytest.mark.parametrize("order", ORDERS)
+def test_products_keep_their_range(order, width):
+    rng = np.random.default_rng(0)
+    powers = far_factors(rng, ids := skewed_ids(rng, order), width)
+    expected = 2.0 ** by_segment(np.sum, powers, ids)
+    assert (call("prod", order, 2.0**powers, ids) == expected).all()
+    assert (call("prod", order, 2.0**powers, ids, rows=np.arange(ROWS)) == expected).all()
+
+
+@pytest.mark.parametrize("order", ["sorted", "unsorted"])
+@pytest.mark.parametrize("width", [1, 40])
+def test_a_product_gives_mantissas_and_exponents(order, width):
+    rng = np.random.default_rng(0)
+    ids, powers = skewed_ids(rng, order), rng.integers(-149, 99, (ROWS, width))
+    inputs = np.ldexp(np.float32(1), powers), ids, None, None
+    params = Reduce("prod", order, SEGMENTS, scalar_bits(1, FLOAT32, "fill"), INT64)
+    framework = framework_of(ids)
+    mantissas, exponents = framework.apply(REDUCE, params, inputs, framework.specs(inputs), True)
+    assert (mantissas == 1).all()
+    assert (exponents == by_segment(np.sum, powers, ids)).all()
+
+
+@pytest.mark.parametrize("function", [shoal.segment_prod, shoal.unsorted_segment_prod])
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        (np.float32([1e30, 1e30, 0]), 0),
+        (np.arange(2e5), 0),
+        (np.arange(2e5)[::-1], 0),
+        (np.array([1e300, 1e300, 1e-300, 1e-300]), 1),
+        (np.array([5e-324, 5e-324, -(2.0**1000), 2.0**74]), -5e-324),
+        (np.array([1e300, -1e300]), -np.inf),
+        (np.array([1e-300, 1e-300, np.inf]), np.inf),
+    ],
+)
+def test_known_products(function, factors, expected):
+    product = function(factors, np.zeros(len(factors), int), 1)
+    np.testing.assert_allclose(product, [expected], 1e-15)
+
+
+def test_derivatives_of_a_product_keep_their_range():
+    """Each is the product of the factors that it is not taken by, which have these exponents."""
+    powers = np.array([900, 900, 900, -900, -900, -900, 0, 0, 0])
+    data = torch.tensor(2.0**powers, requires_grad=True)
+    result, others = shoal.segment_prod(data, [0] * 9, 1)[0], np.ones(9, bool)
+    for by in 6, 7, 8:
+        (gradient,) = torch.autograd.grad(result, data, create_graph=True)
+        assert gradient.tolist() == (2.0**-powers * others).tolist()
+        result, others[by] = gradient[by], False
+
+
+@pytest.mark.parametrize("order", ["sorted", "unsorted"])
+@pytest.mark.parametrize(
+    ("dtype", "unit"),
+    [
+        *(("float32", unit) for unit in (1e20, 1e-25)),
+        *((ml_dtypes.bfloat16, unit) for unit in (2.0**100, 2.0**-100)),
+        *(("float64", unit) for unit in (1e200, 1e-200)),
+    ],
+)
+def test_a_deviation_that_fits_is_found(order, dtype, unit):
+    data, ids = (np.array([1, 3, -2, 0, -1, 1]) * unit).astype(dtype), np.arange(6) // 2
+    np.testing.assert_allclose(call("std", order, data, ids)[:3].astype(float), unit, 2e-7)

@@ -29,11 +29,13 @@ def working_type(dtype: DType) -> DType:
 
 
 def accumulator_of(op: str, dtype: DType) -> DType:
-    """The type of a deterministic reduction's totals.
+    """The type of the totals that take any number of terms. A float32 sum stalls at 2^24 ones."""
+    return FLOAT64 if dtype.is_float and op not in ("max", "min") else working_type(dtype)
 
-    Totals of the working type repeat their bits too, but a float32 sum of ones stalls at 2^24.
-    """
-    return FLOAT64 if dtype is FLOAT32 and op not in ("max", "min") else working_type(dtype)
+
+def is_scaled(op: str, dtype: DType) -> bool:
+    """Whether each total has an int64 exponent beside it, so that it cannot leave its range."""
+    return op == "prod" and dtype.is_float
 
 
 def view(address: int, count: int, dtype: DType) -> Any:

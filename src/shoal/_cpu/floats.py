@@ -36,7 +36,7 @@ def _unary(body: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 @_unary
 def decay(builder: Any, x: Any) -> Any:
     """exp(x) for an x that is not positive, within an ulp: 2^n exp(r), where x = n log 2 + r."""
-    real, word = x.type, _words(x)
+    real, word = x.type, words_like(x)
     fraction_bits, bias, log_two, degree = _DOUBLE if word.element.width == 64 else _SINGLE
     # 2^n is raised, and the series lowered, so that only their product can be subnormal.
     lift = fraction_bits + 3
@@ -59,7 +59,7 @@ def log(builder: Any, x: Any) -> Any:
     With x = 2^n (1 + f) and s = f / (2 + f), that is n log 2 + 2 atanh(s). The series is arranged
     as a correction to f, which is exact.
     """
-    real, word, shift = x.type, _words(x), _words(x)(_DOUBLE.fraction_bits)
+    real, word, shift = x.type, words_like(x), words_like(x)(_DOUBLE.fraction_bits)
     bits = builder.bitcast(x, word)
     n = builder.ashr(builder.sub(bits, builder.bitcast(real(math.sqrt(0.5)), word)), shift)
     f = builder.fsub(builder.bitcast(builder.sub(bits, builder.shl(n, shift)), real), real(1.0))
@@ -77,10 +77,14 @@ def sqrt(builder: Any, x: Any) -> Any:
     return _overloaded(builder, "sqrt", x)
 
 
-as_doubles = converter(FLOAT64)
+def magnitudes(builder: Any, x: Any) -> Any:
+    return _overloaded(builder, "fabs", x)
 
 
-def _words(x: Any) -> Any:
+absolute, as_doubles = _unary(magnitudes), converter(FLOAT64)
+
+
+def words_like(x: Any) -> Any:
     """The integer type that holds the bits of `x`."""
     return ir.VectorType(ir.IntType(64 if x.type.element == ir.DoubleType() else 32), x.type.count)
 

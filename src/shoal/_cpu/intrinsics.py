@@ -133,6 +133,16 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 @intrinsic
+def take_ticket(typing: Any, counter: Any) -> Any:
+    """Add 1 to an int64 that threads share, and give what it held."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", args[0], LONG(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@intrinsic
 def address_of(typing: Any, pointer: Any) -> Any:
     """`pointer` as an int64, which is 0 for an operand that is absent."""
 

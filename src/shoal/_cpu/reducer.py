@@ -1,7 +1,8 @@
 """The arithmetic of the five reductions, on lanes, for the CPU kernels.
 
-A partial result is a total and the row at which it was found. Only a maximum or a minimum moves
-that row, and a kernel that does not store it does not compute it.
+A partial result is a total and an integer, `found`. For a maximum or a minimum that is the row at
+which it was found, and a kernel that does not store it does not compute it. For a product of floats
+it is the exponent of a `scaled` number.
 """
 
 from collections.abc import Callable
@@ -11,17 +12,20 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64, DType, integer_range
 from shoal._cpu.compiler import inline
+from shoal._cpu.elements import is_scaled
 from shoal._cpu.intrinsics import keep_branch, select
 from shoal._cpu.lanes import any_true
+from shoal._cpu.scaled import multiply
 
 
 class Reducer(NamedTuple):
     identity: Any
     absorb: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
+    merge: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 
 
 def reducer(op: str, accumulator: DType) -> Reducer:
-    """What a total starts as, and the step that adds a value from a later row to it."""
+    """What a total starts as, and the steps that add to it a later row or partial result."""
     largest, product = op == "max", op == "prod"
 
     @inline
@@ -38,7 +42,18 @@ def reducer(op: str, accumulator: DType) -> Reducer:
     def accumulate(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
         return total * value if product else total + value, found
 
-    return Reducer(_identity(op, accumulator), compare if op in ("max", "min") else accumulate)
+    @inline
+    def scale(total: Any, found: Any, value: Any, row: Any) -> Any:
+        return multiply(total, found, value)
+
+    @inline
+    def merge_scaled(total: Any, found: Any, value: Any, exponent: Any) -> Any:
+        return multiply(total, found + exponent, value)
+
+    if is_scaled(op, accumulator):
+        return Reducer(_identity(op, accumulator), scale, merge_scaled)
+    absorb = compare if op in ("max", "min") else accumulate
+    return Reducer(_identity(op, accumulator), absorb, absorb)
 
 
 def _identity(op: str, dtype: DType) -> Any:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType
 from shoal._core.primitive import Nothing, Spec
-from shoal._cpu.elements import accumulator_of, working_type
+from shoal._cpu.elements import accumulator_of, is_scaled, working_type
+from shoal._cpu.tuning import MAX_FLOAT32_TERMS
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.algorithms import EXACT_FLOAT32_COUNTS, Direct, Problem, Staged
-from shoal._ops.scatter.cpu.segments import BySegments, suits_segments
+from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged
+from shoal._ops.scatter.cpu.crowds import UnlessCrowded
+from shoal._ops.scatter.cpu.segments import BySegments, OntoSegments, suits_owners, suits_segments
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
-from shoal._ops.scatter.params import Gather, Scatter
+from shoal._ops.scatter.params import Gather, Scatter, without
 
 
 def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iterator[Algorithm]:
@@ -29,29 +31,42 @@ def scatter(
     if not index.nbytes:
         yield Nothing(accumulator)
         return
-    problem, tiling = Problem(params, element, index), tiling_of(params.axis, table, index, updates)
-    # A narrow total would stall, but not its count.
-    stalls = params.op == "mean" and tiling.line.size >= EXACT_FLOAT32_COUNTS
-    for total in dict.fromkeys((accumulator if stalls else working_type(element), accumulator)):
-        for algorithm in _scatters(facts, problem, params, tiling, total):
-            algorithm.deterministic = total is accumulator
+    covers = without(index.shape, params.axis) == without(table.shape, params.axis)
+    problem = Problem(params, element, index, covers)
+    tiling = tiling_of(params.axis, table, index, updates)
+    if params.op in ("sum", "mean") and working_type(element) is FLOAT32:
+        for algorithm in _float32_sums(problem, params, tiling):
+            algorithm.deterministic = False  # which also asks for float64 totals
             yield algorithm
+    yield from _scatters(problem, params, tiling, accumulator)
+
+
+def _float32_sums(problem: Problem, params: Scatter, tiling: Tiling) -> Iterator[Algorithm]:
+    """The algorithms that are faster for their float32 totals, none of which takes many terms."""
+    if tiling.line.size < MAX_FLOAT32_TERMS:
+        yield from _scatters(problem, params, tiling, FLOAT32)
+    elif params.op == "sum" and problem.element is FLOAT32:
+        if params.include_self and suits_segments(tiling):
+            yield BySegments(params.op, problem, tiling)
+        elif not _is_full(tiling):
+            wide = next(_scatters(problem, params, tiling, FLOAT64))
+            yield UnlessCrowded(problem, tiling, _direct(problem, tiling, FLOAT32), wide)
+        elif params.include_self and suits_owners(tiling):
+            yield OntoSegments(problem, tiling)
 
 
 def _scatters(
-    facts: DeviceFacts, problem: Problem, params: Scatter, tiling: Tiling, total: DType
+    problem: Problem, params: Scatter, tiling: Tiling, total: DType
 ) -> Iterator[Algorithm]:
     """The workspace of the last depends on no stride, so a plan has room for it in any layout."""
-    if params.op in ("max", "min") or (total is problem.element and params.op != "mean"):
+    plain = params.op != "mean" and not is_scaled(params.op, total)
+    if params.op in ("max", "min") or (total is problem.element and plain):
         if params.include_self and suits_segments(tiling):
-            yield BySegments(facts, params.op, problem, tiling)
+            yield BySegments(params.op, problem, tiling)
         sized = tiling.sized(total.size)
         if _repays_copying(sized) or (total is not problem.element and _is_full(sized)):
             yield Staged(problem, sized, total, False, tuning.MAX_SLOTS)
-        large = sized.extent * total.size >= tuning.MIN_SHARED_TABLE_BYTES
-        if large and sized.tiles == sized.width == 1:
-            sized = sized._replace(order="rows")  # of one element, whose places threads share out
-        yield Direct(problem, sized, total)
+        yield _direct(problem, tiling, total)
         return
     hashed = _repays_hashing(tiling)
     sized = tiling.sized(total.size, hashed)
@@ -59,6 +74,14 @@ def _scatters(
         yield Staged(problem, sized, total, hashed, slots)
     lines = tiling._replace(order="along")
     yield Staged(problem, lines, total, _repays_hashing(lines), 1)
+
+
+def _direct(problem: Problem, tiling: Tiling, total: DType) -> Direct:
+    sized = tiling.sized(total.size)
+    large = sized.extent * total.size >= tuning.MIN_SHARED_TABLE_BYTES
+    if large and sized.tiles == sized.width == 1:
+        sized = sized._replace(order="rows")  # of one element, whose places threads share out
+    return Direct(problem, sized, total)
 
 
 def _is_full(tiling: Tiling) -> bool:

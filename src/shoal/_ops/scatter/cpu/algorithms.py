@@ -10,7 +10,7 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, power_of_two
-from shoal._cpu.elements import bits_of, reduced_as
+from shoal._cpu.elements import bits_of, is_scaled, reduced_as
 from shoal._cpu.jit import Kernel, kernels_in
 from shoal._cpu.threads import BYTES_PER_THREAD, parallel
 from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
@@ -25,11 +25,12 @@ EXACT_FLOAT32_COUNTS = 2**24
 
 
 class Problem(NamedTuple):
-    """`scatter` is None for a gather."""
+    """`scatter` is None for a gather. The index `covers` the table if it has all of its lines."""
 
     scatter: Scatter | None
     element: DType
     indices: Spec
+    covers: bool = False
 
     def stored(self, dtype: DType) -> DType:
         """What kernels see `dtype` as."""
@@ -55,7 +56,10 @@ class Direct(Algorithm):
         self._divided = divisible and self._tiles < tuning.MIN_TILES
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        arguments = *operands[:3], workspace, ctypes.addressof(self._records[0])
+        initial, index, listed = operands[:3]
+        table = operands[3] if self.copies else initial
+        record = ctypes.addressof(self._records[0])
+        arguments = table, index, listed, workspace, record, initial - table
         if not self._divided:
             parallel(self._some_tiles, self._tasks, self._traffic, *arguments)
         elif self._problem.scatter:
@@ -64,11 +68,13 @@ class Direct(Algorithm):
             parallel(self._some_rows, self._tiling.line.size, self._traffic, *arguments)
 
     def _some_tiles(
-        self, first: int, last: int, table: int, index: int, listed: int, scratch: int, record: int
+        self, first: int, last: int, table: int, index: int, listed: int, scratch: int, *others: int
     ) -> None:
         tiles = self._tiles * first // self._tasks, self._tiles * last // self._tasks
         sizes = 0, self._tiling.extent, self._tiling.line.size
-        self._walk(*tiles, *sizes, table, index, listed, scratch + first * self._slot_bytes, record)
+        self._walk(
+            *tiles, *sizes, table, index, listed, scratch + first * self._slot_bytes, *others
+        )
 
     def _some_places(self, low: int, high: int, *arguments: int) -> None:
         self._walk(0, self._tiles, low, high, self._tiling.line.size, *arguments)
@@ -76,7 +82,7 @@ class Direct(Algorithm):
     def _some_rows(
         self, first: int, last: int, table: int, index: int, listed: int, *others: int
     ) -> None:
-        (_, element, indices), line = self._problem, self._tiling.line
+        (_, element, indices, _), line = self._problem, self._tiling.line
         index += first * line.indices * indices.dtype.size
         listed += first * line.listed * element.size
         sizes = 0, self._tiling.extent, last - first
@@ -84,7 +90,7 @@ class Direct(Algorithm):
 
     def _visits(self, total: DType, index: DType, counter: DType | None) -> dict[str, Kernel]:
         """The kernels that visit a table of `total`, by their names in a `Walk`."""
-        (scatter, element, _), order, steps = self._problem, self._tiling.order, self._visited
+        (scatter, element, *_), order, steps = self._problem, self._tiling.order, self._visited
         types = self._problem.stored(element), self._problem.stored(total), index
         if order == "rows":
             builder = "visits.visit_narrow_rows" if self._narrow else "visits.visit_rows"
@@ -104,7 +110,7 @@ class Direct(Algorithm):
     @functools.cached_property
     def _records(self) -> Sequence["ctypes.Array[ctypes.c_int64]"]:
         """The `Walk`, and what it points to. Making it loads the kernels."""
-        tiling, (_, element, indices) = self._tiling, self._problem
+        tiling, (_, element, indices, _) = self._tiling, self._problem
         units = 1, element.size, indices.dtype.size, element.size
         in_bytes = [n * unit for axis in tiling.grid for n, unit in zip(axis, units, strict=True)]
         parts = [_packed(part) for part in (in_bytes, tiling.steps, self._visited)]
@@ -129,29 +135,32 @@ class Direct(Algorithm):
 
 
 class Staged(Direct):
-    """Works on a compact copy of each tile's cells, which may be wider than they, and have counts.
+    """Works on a compact copy of each tile's cells, which may be wider than they.
 
     The copy has every cell of the tile's lines, or only those that it names if `hashed`. At most
-    `slots` threads have room for one.
+    `slots` threads have room for one. Its `counts` serve a mean, or are a product's exponents.
     """
 
     def __init__(
         self, problem: Problem, tiling: Tiling, accumulator: DType, hashed: bool, slots: int
     ) -> None:
         super().__init__(problem, tiling, accumulator)
-        (scatter, element, indices), order = problem, tiling.order
+        (scatter, element, indices, covers), order = problem, tiling.order
+        self.copies = covers and not hashed
         self.name += "_hashed" if hashed else "_staged"
         width, length, rows = tiling.width, tiling.line.size, order == "rows"
         self._visited = _staged_steps(tiling, hashed)
         self._walk = kernel_in("walk.walk_tiles", True)
 
-        counter = None
+        scaled = scatter is not None and is_scaled(scatter.op, element)
+        counter = INT64 if scaled else None
         if scatter and scatter.op == "mean":
             counter = FLOAT32 if length < EXACT_FLOAT32_COUNTS else FLOAT64
         places = min(length, tiling.extent) if hashed else tiling.extent
         keys, arena = 1 if rows else width, Arena()
         arena.take(places * width * accumulator.size)
-        self._offsets["counts"] = arena.take(places * keys * counter.size if counter else 0)
+        counts = places * (width if scaled else keys)
+        self._offsets["counts"] = arena.take(counts * counter.size if counter else 0)
         if hashed:
             words = {"labels": length, "cells": places}
             words["buckets"] = tuning.BUCKETS_PER_UPDATE * length

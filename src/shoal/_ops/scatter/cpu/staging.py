@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import INT64, UINT8, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
 from shoal._cpu.intrinsics import (
     GOLDEN_RATIO,
@@ -22,8 +22,10 @@ from shoal._cpu.intrinsics import (
 )
 from shoal._cpu.lanes import any_true, load, repeat, store
 from shoal._cpu.pointers import Pointer
+from shoal._cpu.scaled import ldexp
+from shoal._cpu.tuning import MAX_FLOAT32_TERMS
 from shoal._ops.scatter.cpu.records import Steps
-from shoal._ops.scatter.cpu.tuning import BUCKETS_PER_UPDATE, PREFETCH_RUNS
+from shoal._ops.scatter.cpu.tuning import BUCKETS_PER_UPDATE, PREFETCH_RUNS, UPDATES_PER_COUNTER
 from shoal._ops.scatter.cpu.walk import steps_at, walk_at
 
 
@@ -73,6 +75,42 @@ def label_cells(index: DType, rows: bool) -> Source:
     return label
 
 
+def count_updates(index: DType, rows: bool) -> Source:
+    """A visit that sets `counts[0]` if a cell of the tile may get too many updates for float32.
+
+    The other counts are each shared by the cells of one hash. With `rows`, one column is counted.
+    """
+
+    @as_written
+    @kernel(places=index, counts=UINT8)
+    def visit(
+        table: int,
+        places: Pointer,
+        listed: int,
+        counts: Pointer,
+        outer: int,
+        inner: int,
+        low: int,
+        high: int,
+        record: int,
+    ) -> None:
+        steps, counters = steps_at(record), counts + 1
+        inner = 1 if rows else inner
+        shift = leading_zeros(outer * inner // UPDATES_PER_COUNTER | 1)
+        fill_range(counters, 0, 1 << 64 - shift, 0)
+        for row in range(outer):
+            for at in range(inner):
+                cell, inside = _cell_named(places, steps, row, at, high)
+                bucket = _hash(cell, shift)
+                count = counters[bucket] + inside
+                counters[bucket] = count
+                if count == MAX_FLOAT32_TERMS:
+                    counts[0] = 1
+                    return
+
+    return visit
+
+
 @inline
 def _cell_named(places: Pointer, steps: Steps, row: int, at: int, extent: int) -> tuple[Any, Any]:
     """Its offset in the table, and whether it lies inside."""
@@ -98,24 +136,32 @@ def copy_cells(
     rows: bool,
     lanes: int,
 ) -> Source:
-    """Copy the runs [first, last) from the table and clear their counts, or copy them back.
+    """Copy the runs [first, last) from `initial` and clear their counts, or back to `table`.
 
     There is a count for each run of `rows`, and otherwise for each total. A total is divided by
     its count plus `own`, or by 1 if that is 0. Arithmetic and conversion change the bits of some
     NaNs, which a cell without updates must keep: with `guards`, no NaN replaces another.
+    An integer `counter` is instead the type of the exponent that each total of a product has.
     """
-    counted, single = counter is not None, hashed and not rows
-    merges = not (hashed or (rows and counted))
+    counted, scaled, single = counter is not None, counter is INT64, hashed and not rows
+    by_run = rows and counted and not scaled
+    merges = not (hashed or by_run)
 
-    def open_cells(cells: Pointer, totals: Pointer, counts: Pointer, left: int) -> None:
-        store(totals, left, load(cells, left, lanes))
+    def open_cells(
+        initial: Pointer, cells: Pointer, totals: Pointer, counts: Pointer, left: int
+    ) -> None:
+        store(totals, left, load(initial, left, lanes))
         if counted:
-            store(counts, 1 if rows else left, repeat(np.float32(0), lanes))
+            store(counts, 1 if by_run else left, repeat(np.float32(0), lanes))
 
-    def close_cells(cells: Pointer, totals: Pointer, counts: Pointer, left: int) -> None:
+    def close_cells(
+        initial: Pointer, cells: Pointer, totals: Pointer, counts: Pointer, left: int
+    ) -> None:
         result = load(totals, left, lanes)
-        before, bits = load(cells, left, lanes), load(as_bits(cells), left, lanes)
-        if counted:
+        before, bits = load(initial, left, lanes), load(as_bits(initial), left, lanes)
+        if scaled:
+            store(cells, left, ldexp(result, load(counts, left, lanes)))
+        elif counted:
             count = repeat(counts[0], lanes) if rows else load(counts, left, lanes)
             store(cells, left, result / select(count == 0, 1, count + own))
         else:
@@ -127,8 +173,9 @@ def copy_cells(
     step = inline(close_cells if closes else open_cells)
 
     @as_written
-    @kernel(table=value, totals=total, counts=counter or INT64, cells=INT64)
+    @kernel(initial=value, table=value, totals=total, counts=counter or INT64, cells=INT64)
     def copy(
+        initial: Pointer,
         table: Pointer,
         totals: Pointer,
         counts: Pointer,
@@ -153,14 +200,15 @@ def copy_cells(
         if merges & (inner == pitch) & (run_step == inner * cell_step):
             inner, last = inner * (last - first), first + (first < last)
         for run in range(first, last):
-            start = table + (cells[run] if hashed else run * run_step)
+            start = cells[run] if hashed else run * run_step
             ahead = lesser(run + PREFETCH_RUNS, last - 1)
-            later = table + (cells[ahead] if hashed else ahead * run_step)
+            later = (table if closes else initial) + (cells[ahead] if hashed else ahead * run_step)
             at = 0
             while at < inner:
                 cell, slot, left = start + at * cell_step, run * pitch + at, inner - at
                 prefetch(later + at * cell_step, lanes)
-                step(cell, totals + slot, counts + (run if rows else slot), left)
+                tally = counts + (run if by_run else slot)
+                step(initial + cell, table + cell, totals + slot, tally, left)
                 at += lanes
 
     return copy

@@ -26,6 +26,8 @@ FEW_SLOTS = 4  # for a plan with a limit on its workspace
 MAX_SEGMENT_WIDTH = 16
 MIN_SEGMENT_ROWS = 1 << 18
 MIN_ROWS_PER_SEGMENT = 12
+# From this size on, a float64 copy of a float32 table of whole rows does not stay in the cache.
+MIN_UNWIDENED_BYTES = 1 << 18
 
 # Cells of the table for each update. Up to here, a compact copy of a tile repays making it.
 MAX_COPIED_CELLS = 2
@@ -48,3 +50,5 @@ MAX_FETCHED_CELLS = 4
 
 # Rounded down to a power of two in all. More buckets collide less, and take longer to clear.
 BUCKETS_PER_UPDATE = 4
+# More take less cache, and more often make a crowd of cells that only share a counter.
+UPDATES_PER_COUNTER = 8

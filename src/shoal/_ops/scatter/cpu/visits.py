@@ -2,7 +2,7 @@
 
 They skip the places outside [low, high), where `low` is 0 except for `visit_rows`. With a
 `counter`, the type of `counts`, they also count the updates: of each cell, or of each place if
-they visit whole rows.
+they visit whole rows. For a product, `counts` instead has the exponent of each cell.
 """
 
 from collections.abc import Callable
@@ -12,10 +12,12 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
+from shoal._cpu.elements import is_scaled
 from shoal._cpu.intrinsics import clamp, fill_range, lesser, prefetch, stack_array, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._cpu.scaled import multiplier
 from shoal._cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 from shoal._ops.scatter.cpu.tuning import GROUP, MAX_FETCHED_CELLS
 from shoal._ops.scatter.cpu.walk import steps_at
@@ -113,7 +115,8 @@ def visit_rows(
 
     The rows in range are listed a batch at a time, which takes no branch and says what to prefetch.
     """
-    reads, counted, act = action == "read", counter is not None, _action(action, op, total, lanes)
+    reads, act = action == "read", _action(action, op, total, lanes)
+    counted = counter is not None and op == "mean"
     batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // value.size
 
     @as_written
@@ -152,7 +155,8 @@ def visit_rows(
                 while column < width:
                     prefetch(next_cells + column, lanes)
                     prefetch(next_values + column, lanes)
-                    act(cells + column, values + column, width - column)
+                    exponents = counts + (place * steps.place + column)
+                    act(cells + column, exponents, values + column, width - column)
                     column += lanes
                 if counted:
                     counts[place] += np.float32(1)
@@ -170,7 +174,7 @@ def visit_narrow_rows(
     lanes: int,
 ) -> Source:
     """Like `visit_rows`, for rows that fit the lanes, and take longer to list than to visit."""
-    visit_cells = _visitor(action, op, total, counter, lanes)
+    visit_cells, scaled = _visitor(action, op, total, counter, lanes), is_scaled(op, total)
 
     @as_written
     @kernel(table=total, places=index, listed=value, counts=counter or INT64)
@@ -191,8 +195,8 @@ def visit_narrow_rows(
             prefetch(table + ahead * steps.place, 1)
             place = np.int64(places[row * steps.index_outer])
             values = listed + row * steps.listed_outer
-            inside = within(place, 0, high)
-            visit_cells(table + place * steps.place, counts + place, values, width, inside)
+            inside, cell = within(place, 0, high), place * steps.place
+            visit_cells(table + cell, counts + (cell if scaled else place), values, width, inside)
 
     return visit
 
@@ -201,14 +205,15 @@ def _visitor(
     action: Action, op: Op, total: DType, counter: DType | None, lanes: int
 ) -> Callable[..., None]:
     """The whole visit to `count` cells, which fit the lanes and share a tally."""
-    reads, counted, act = action == "read", counter is not None, _action(action, op, total, lanes)
+    reads, act = action == "read", _action(action, op, total, lanes)
+    counted = counter is not None and op == "mean"
 
     @inline
     def visit_cells(
         cells: Pointer, tally: Pointer, values: Pointer, count: int, inside: bool
     ) -> None:
         if inside:
-            act(cells, values, count)
+            act(cells, tally, values, count)
             if counted:
                 tally[0] += np.float32(1)
         elif reads:
@@ -219,16 +224,20 @@ def _visitor(
 
 def _action(action: Action, op: Op, total: DType, lanes: int) -> Callable[..., None]:
     """`action` on `count` cells, or on as many as fill the lanes."""
-    identity, absorb = reducer(op, total)
+    (identity, absorb, _), multiply_at = reducer(op, total), multiplier(lanes)
 
-    def read(cells: Pointer, values: Pointer, count: int) -> None:
+    def read(cells: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
         store(values, count, load(cells, count, lanes))
 
-    def reset(cells: Pointer, values: Pointer, count: int) -> None:
+    def reset(cells: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
         store(cells, count, repeat(identity, lanes))
 
-    def fold(cells: Pointer, values: Pointer, count: int) -> None:
+    def fold(cells: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
         totals, updates = load(cells, count, lanes), load(values, count, lanes)
         store(cells, count, absorb(totals, repeat(0, lanes), updates, 0)[0])
 
-    return inline({"read": read, "reset": reset, "fold": fold}[action])
+    def scale(cells: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
+        multiply_at(cells, exponents, count, load(values, count, lanes))
+
+    steps = {"read": read, "reset": reset, "fold": scale if is_scaled(op, total) else fold}
+    return inline(steps[action])

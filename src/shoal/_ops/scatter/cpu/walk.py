@@ -34,7 +34,8 @@ _AXIS_BYTES = len(Axis._fields) * INT64.size
 def walk_tiles(staged: bool) -> Source:
     """Visit the tiles [first, last), for the places [low, high) and `length` rows of `index`.
 
-    If `staged`, the visit is to a copy of the tile's cells in `scratch`.
+    If `staged`, the visit is to a copy of the tile's cells in `scratch`. That is made from the
+    initial table, which lies `shift` bytes after the one that is written.
     """
 
     @as_written
@@ -50,6 +51,7 @@ def walk_tiles(staged: bool) -> Source:
         listed: int,
         scratch: int,
         record: int,
+        shift: int,
     ) -> None:
         walk = walk_at(record)
         for tile in range(first, last):
@@ -74,7 +76,7 @@ def walk_tiles(staged: bool) -> Source:
                     hashing = scratch + walk.labels, scratch + walk.cells, scratch + walk.buckets
                     end = call(walk.label, (places, hashing, loops, high, record))
                     places, swept = hashing[0], (0, end, columns)
-                copy = cells, scratch, counts, scratch + walk.cells, swept, record
+                copy = cells + shift, cells, scratch, counts, scratch + walk.cells, swept, record
                 call(walk.open, copy)
                 visited = scratch
             operands = visited, places, values, counts, loops, low, end, walk.visited_steps

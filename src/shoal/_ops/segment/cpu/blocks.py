@@ -8,23 +8,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT32, INT32, DType
+from shoal._core.dtypes import FLOAT32, DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import greater, keep_branch, select
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._ops.segment.cpu.partials import partials
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.params import Op
 
 # Longer blocks spill their totals less often, but round more, and search more ids in a short run.
 BLOCK_ROWS = 32
-# Rows with sources are often cached, and then widening them takes longer than loading them. So from
-# this width on, a block of float32 ones is summed in that type.
+# Widening rows to float64 takes longer than loading them if they have 16 bits, or have sources and
+# so are often cached. From this width on, a block of those is summed in float32.
 MIN_SUBTOTAL_LANES = 16
 # Data up to this size stays in the second-level cache, where prefetching it only costs time.
 MAX_CACHED_BYTES = 1 << 18
+
+
+def has_subtotals(op: Op, recipe: Recipe, lanes: int) -> bool:
+    light = recipe.source is not None or recipe.value.size == 2
+    adds = op in ("sum", "mean") and recipe.working is FLOAT32
+    return light and adds and lanes >= MIN_SUBTOTAL_LANES
 
 
 def run_in_blocks(
@@ -35,14 +42,13 @@ def run_in_blocks(
     extent: Callable[..., int],
     fit: Fit,
 ) -> Callable[..., tuple[int, int]]:
-    """What `runs.run_in_registers` gives, for scattered rows. That at `begin` is not dropped."""
-    located, mean, (lanes, _, tiled) = position is not None, op == "mean", fit
-    identity, absorb = reducer(op, accumulator)
-    as_position = np.int32 if position is INT32 else np.int64
+    """What `runs.run_in_registers` gives, in blocks. The row at `begin` is not dropped."""
+    mean, (lanes, _, tiled) = op == "mean", fit
+    identity, absorb, _ = reducer(op, accumulator)
+    tracked, opening, write = partials(op, accumulator, position)
     (keeps, read, fetch, lead), permuted = reader(recipe, lanes), recipe.order is not None
-    copied = recipe.source is not None and recipe.working is FLOAT32
-    subtotalled = copied and op in ("sum", "mean") and lanes >= MIN_SUBTOTAL_LANES
-    opening, reloads = np.float32(0) if subtotalled else identity, not subtotalled
+    subtotalled = has_subtotals(op, recipe, lanes)
+    start, reloads = np.float32(0) if subtotalled else identity, not subtotalled
     cached_elements = MAX_CACHED_BYTES // recipe.value.size
 
     @inline
@@ -68,12 +74,12 @@ def run_in_blocks(
             count += bottom - top
             while True:
                 left, row = width - column, top
-                total = repeat(opening, lanes)
-                found = repeat(as_position(feed.order[begin] if permuted else begin), lanes)
+                total = repeat(start, lanes)
+                found = repeat(opening(feed.order[begin] if permuted else begin), lanes)
                 if reloads:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
                     if resumed:
                         total = load(totals + column, left, lanes)
-                        if located:
+                        if tracked:
                             found = load(founds + column, left, lanes)
                 while row < bottom:
                     if far:
@@ -87,17 +93,18 @@ def run_in_blocks(
                         count -= column == 0
                     row += 1
                 if completes & ended & (not (resumed | mean)):
-                    store(table + column, left, total)
+                    write(table + column, positions + column, left, total, found)
                 else:
                     whole = total
                     if subtotalled:
                         whole = load(totals + column, left * resumed, lanes) + total
                     if completes & ended:
-                        store(table + column, left, whole / count if mean else whole)
+                        result = whole / count if mean else whole
+                        write(table + column, positions + column, left, result, found)
                     else:
                         store(totals + column, left, whole)
-                if located:
-                    store((positions if completes & ended else founds) + column, left, found)
+                        if tracked:
+                            store(founds + column, left, found)
                 column += lanes
                 if not (tiled and column < width):
                     break

@@ -21,7 +21,7 @@ from shoal._ops.segment.params import (
     working_dtype,
 )
 
-# The float64s of scratch for each row of a product's derivative. More make fewer sweeps.
+# The scaled numbers of scratch for each row of a product's derivative. More make fewer sweeps.
 COFACTOR_SCRATCH = 8
 
 
@@ -134,13 +134,13 @@ class SweptCofactors(ByRow):
     ) -> None:
         rows, segments, width = data.shape[0], params.num_segments, prod(data.shape[1:])
         super().__init__(params.order, ids, rows, segments)
-        block = min(width, COFACTOR_SCRATCH >> tangents)
-        self._sizes = rows, segments, width, block
+        lanes = fit_of(width, COFACTOR_SCRATCH >> tangents).lanes
+        self._sizes = rows, segments, width
         self._traffic = 3 * data.nbytes if width > 1 or is_ordered(params.order) else 0
-        numbers = block * FLOAT64.size << tangents
+        numbers = lanes * (FLOAT64.size + INT64.size) << tangents
         self._scratch = [self._arena.take(count * numbers) for count in (rows, segments)]
         self.workspace_bytes = self._arena.size
-        variant = data.dtype, self._index, tangents, scaled
+        variant = data.dtype, self._index, tangents, scaled, lanes
         self._sweep = kernel_in("products.sweep_products", *variant)
 
     def run(self, queue: Any, workspace: int, *operands: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64
 from shoal._cpu.compiler import inline
-from shoal._cpu.floats import as_doubles, decay
+from shoal._cpu.floats import absolute, as_doubles, decay
 from shoal._cpu.gathers import gather, quotients, stretch
 from shoal._cpu.intrinsics import lesser, prefetch, prefetch_part, select, within
 from shoal._cpu.lanes import converter, load
@@ -72,6 +72,7 @@ def terms(recipe: Recipe) -> Callable[[Any, Any, Any], Any]:
     logarithmic, scaled = recipe.term == "log_softmax", recipe.term == "softmax"
     refined = recipe.value is FLOAT64 and recipe.term != "deviation"
     squared = recipe.term == "square"
+    rescaled = squared and refined
 
     @inline
     def exponential(values: Any, pivots: Any, summaries: Any) -> Any:
@@ -85,9 +86,19 @@ def terms(recipe: Recipe) -> Callable[[Any, Any, Any], Any]:
         deviations = as_doubles(values) - pivots
         if refined:
             deviations = deviations - summaries
+        if rescaled:
+            deviations = deviations * rescaling(summaries)
         return deviations * deviations if squared else deviations
 
     return exponential if recipe.is_exponential else moment
+
+
+@inline
+def rescaling(spreads: Any) -> Any:
+    """The power of two that keeps in range the squares of float64s of about these sizes."""
+    sizes = absolute(spreads)
+    ones = select(sizes == sizes, 1.0, sizes)
+    return select(sizes > 2.0**400, 2.0**-600, select(sizes < 2.0**-400, 2.0**600, ones))
 
 
 def _weight(recipe: Recipe, lanes: int) -> Callable[[Feed, int, int, int], Any]:

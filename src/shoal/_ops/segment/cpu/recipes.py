@@ -8,7 +8,7 @@ maxima or float64 means, and float64 `summaries`.
 |---|---|
 | deviation | x - pivot, in float64 |
 | centre | The deviation. For float64 data it is less the summary, which is the pivot's error. |
-| square | The square of that |
+| square | The square of that, which for float64 data is first scaled by `rescaling(summary)` |
 | exp | exp(x - pivot), in which equal infinities cancel |
 | softmax | That times the summary |
 | log_softmax | Its exponent less the summary |

@@ -1,15 +1,16 @@
 """The CPU algorithms that reduce segments."""
 
+import ctypes
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import UINT8, DType, counter_dtype, scalar_bits
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import accumulator_of, ordered_as, reduced_as
+from shoal._cpu.elements import accumulator_of, is_scaled, ordered_as, reduced_as
 from shoal._cpu.threads import parallel
-from shoal._cpu.tuning import MIN_FAR_TABLE_BYTES
+from shoal._cpu.tuning import MAX_FLOAT32_TERMS, MIN_FAR_TABLE_BYTES
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.cpu.grouping import RadixGroup
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
@@ -32,6 +33,12 @@ MIN_PART_ROWS_PER_SEGMENT = 6
 MIN_UNCACHED_TABLE_BYTES = 1 << 22
 # Sorting a row costs as much as this many bytes of a wider table, to clear and then to round.
 SORTING_BYTES_PER_ROW = 24
+# Float32 totals that spill are faster than float64 ones from this width on, since a row's count
+# costs less than the bytes that it saves, and below this many rows for each segment.
+MIN_SPILLED_WIDTH = 8
+FEW_ROWS_PER_SEGMENT = 4
+# The totals of a product and their exponents fit the registers up to this many lanes.
+MAX_SCALED_LANES = 16
 
 
 class Problem(NamedTuple):
@@ -51,6 +58,8 @@ class Problem(NamedTuple):
     @property
     def working(self) -> DType:
         """The type that rows are made in. Integers wrap, so need no more bits than the result."""
+        if is_scaled(self.params.op, self.result):
+            return FLOAT64  # which holds the product of a narrower element and its weight
         weights = self.weights.dtype if self.weights else None
         return working_dtype(self.result, weights) if self.result.is_float else self.result
 
@@ -61,7 +70,7 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
     accumulator = accumulator_of(params.op, problem.working)
     width, rows = width_of(data), rows_of(data, problem.sources)
     narrow = width <= MAX_NARROW_WIDTH
-    table_bytes = params.num_segments * width * accumulator.size
+    table_bytes = params.num_segments * width * (accumulator.size + _found_bytes(problem))
     uncached = table_bytes >= MIN_UNCACHED_TABLE_BYTES
     if is_ordered(params.order) or (params.order == "grouped" and (uncached or not narrow)):
         yield SortedReduce(problem, accumulator)
@@ -71,22 +80,33 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
     most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS)
     crowded = rows >= MIN_WIDE_ROWS_PER_SEGMENT * params.num_segments
     parted = narrow or (crowded and width <= 2 * MAX_NARROW_WIDTH)
-    for totals in dict.fromkeys((problem.working, accumulator)):
-        in_place = totals is problem.result
+    few = rows < FEW_ROWS_PER_SEGMENT * params.num_segments
+    adds = params.op == "mean" or (params.op == "sum" and not params.fill)
+    spills = adds and problem.working is FLOAT32 and (few or width >= MIN_SPILLED_WIDTH)
+    for totals in (FLOAT32, accumulator) if spills else (accumulator,):
+        in_place = totals is problem.result and not is_scaled(params.op, totals)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
         owned = not parted or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
         for parts in dict.fromkeys((1 if owned else most_parts, 1)):
+            if totals is not accumulator and params.op == "mean" and parts > 1:
+                break  # the sums of its parts might not fit float32
             algorithm = UnsortedReduce(problem, totals, parts, owned)
-            algorithm.deterministic = totals is accumulator
+            algorithm.deterministic = totals is accumulator  # which also asks for float64 totals
             yield algorithm
+    yield SortingReduce(problem, accumulator)  # whose workspace does not grow with the table
 
 
 def leanest(problem: Problem) -> "Reduction":
     """A deterministic algorithm for unsorted ids, whose room is kept even where it never runs."""
-    tabled = next(each for each in candidates(problem) if each.deterministic)
-    sorting = SortingReduce(problem, tabled.accumulator)
-    return sorting if sorting.workspace_bytes < tabled.workspace_bytes else tabled
+    exact = (each for each in candidates(problem) if each.deterministic)
+    return min(exact, key=lambda each: each.workspace_bytes)
+
+
+def _found_bytes(problem: Problem) -> int:
+    """The size of the position or the exponent beside each total."""
+    position = INT64 if is_scaled(problem.params.op, problem.result) else problem.params.index_dtype
+    return position.size if position else 0
 
 
 class Reduction(Segmented):
@@ -137,12 +157,14 @@ class SortedReduce(Reduction):
         self._traffic += segments * width * self._types[0].size
         self._sizes = chunk_rows, rows, segments, width, params.fill
 
-        found = params.index_dtype.size if params.index_dtype else 0
+        found = _found_bytes(problem)
         arena, per_carry = Arena(), (width * accumulator.size, width * found, 8, 8)
         self._carries = [arena.take(2 * self._chunks * size) for size in per_carry]
         self.workspace_bytes = arena.size
         recipe = self._recipe._replace(order=index if params.order == "grouped" else None)
-        layout = index, params.order == "offsets", fit_of(width)
+        scaled = is_scaled(params.op, accumulator)
+        fit = fit_of(width, MAX_SCALED_LANES) if scaled else fit_of(width)
+        layout = index, params.order == "offsets", fit
         self._fold = kernel_in("sorted.fold_chunks", params.op, recipe, *self._types, *layout)
         self._merge = kernel_in("sorted.merge_carries", params.op, *self._types)
 
@@ -176,13 +198,18 @@ class SortingReduce(Reduction):
 
 
 class UnsortedReduce(Reduction):
-    """Threads take `parts` of the rows, or of a single table the segments that are `owned`."""
+    """Threads take `parts` of the rows, or of a single table the segments that are `owned`.
 
-    def __init__(self, problem: Problem, accumulator: DType, parts: int, owned: bool) -> None:
+    With `onto`, owned sums in the result's type are added to what the table holds.
+    """
+
+    def __init__(
+        self, problem: Problem, accumulator: DType, parts: int, owned: bool, onto: bool = False
+    ) -> None:
         super().__init__(problem, accumulator)
         params, dtype = problem.params, problem.result
         op, rows, segments, width = params.op, self._rows, self._segments, self._width
-        mean, widened = op == "mean", accumulator is not dtype
+        mean, widened = op == "mean", accumulator is not dtype or is_scaled(op, dtype)
         self.name = ("owned_segments" if owned else "private_tables") + "_widened" * widened
         self._parts, self._fill = parts, params.fill
         self._mean, self._in_place = mean, parts == 1 and not widened
@@ -190,22 +217,30 @@ class UnsortedReduce(Reduction):
         # An empty sum or product is left holding its identity, so needs no tally if that is `fill`.
         identity = scalar_bits(int(op == "prod"), dtype, "data")
         tallied = op not in ("sum", "prod") or params.fill != identity
-        tally = (counter_dtype(rows) if mean else UINT8) if tallied else None
-        found = params.index_dtype.size if params.index_dtype else 0
-        arena, cells = Arena(), parts * segments * width
-        arena.take(0 if self._in_place else cells * accumulator.size)
-        self._founds = arena.take(0 if self._in_place else cells * found)
-        self._counts = arena.take(parts * segments * tally.size if tally else 0)
+        spilled = op in ("sum", "mean") and accumulator is FLOAT32
+        counter = counter_dtype(rows) if mean else UINT8
+        tally, found = counter if tallied else None, _found_bytes(problem)
+        arena, entries = Arena(), parts * segments
+        arena.take(0 if self._in_place else entries * width * accumulator.size)
+        self._own_founds = spilled or not self._in_place
+        self._founds = arena.take(
+            entries * (INT64.size if spilled else width * found * self._own_founds)
+        )
+        self._counts = arena.take(entries * counter.size * (tallied or spilled))
+        slots = min(entries, rows // MAX_FLOAT32_TERMS) * spilled
+        self._spills = arena.take(slots * width * FLOAT64.size)
+        self._taken, self._spilled = arena.take(INT64.size * spilled), spilled
         self.workspace_bytes = arena.size
-        self._table_traffic = cells * (accumulator.size + found)
+        self._table_traffic = entries * width * (accumulator.size + found)
         self._traffic += self._table_traffic
 
         result, total, position = self._types
         fit = fit_of(width, MAX_NARROW_WIDTH) if owned else fit_of(width)
-        variant = op, self._recipe, total, position, problem.ids.dtype, tally, fit
+        counted = counter if spilled else tally
+        variant = op, self._recipe, total, position, problem.ids.dtype, counted, fit
         self._sizes: tuple[int, ...] = rows, width
         if owned:
-            self._fold, self._tasks = kernel_in("unsorted.fold_owned", *variant), segments
+            self._fold, self._tasks = kernel_in("unsorted.fold_owned", *variant, onto), segments
         else:
             self._fold = kernel_in("unsorted.fold_parts", *variant)
             self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))
@@ -218,12 +253,16 @@ class UnsortedReduce(Reduction):
         )
 
     def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
-        totals, founds = (
-            (table, positions) if self._in_place else (workspace, workspace + self._founds)
-        )
+        totals = table if self._in_place else workspace
+        founds = workspace + self._founds if self._own_founds else positions
         counts, segments, width = workspace + self._counts, self._segments, self._width
-        tables = totals, founds, counts
-        parallel(self._fold, self._tasks, self._traffic, *feed, ids, *tables, *self._sizes)
+        tables, spills = (
+            (totals, founds, counts),
+            (workspace + self._spills, workspace + self._taken),
+        )
+        if self._spilled:
+            ctypes.memset(workspace + self._taken, 0, INT64.size)
+        parallel(self._fold, self._tasks, self._traffic, *feed, ids, *tables, *spills, *self._sizes)
         if self._merge:
             arrays = totals if self._mean else table, positions, *tables
             parallel(

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shoal._core.dtypes import INT32, DType
+from shoal._core.dtypes import DType
 from shoal._cpu.compiler import inline
 from shoal._cpu.intrinsics import clamp, greater, prefetch, select, within
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._ops.segment.cpu.partials import partials
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.params import Op
@@ -35,9 +36,9 @@ def run_in_registers(
     while the next few are prefetched, and their totals spill to the carry. The last totals go there
     too, unless the run `completes` its segment. The pointers that are written are to a single row.
     """
-    located, mean, (lanes, _, tiled) = position is not None, op == "mean", fit
-    identity, absorb = reducer(op, accumulator)
-    as_position = np.int32 if position is INT32 else np.int64
+    mean, (lanes, _, tiled) = op == "mean", fit
+    identity, absorb, _ = reducer(op, accumulator)
+    tracked, opening, write = partials(op, accumulator, position)
     tile_elements, lead = TILE_BYTES // recipe.value.size, LEAD_BYTES // recipe.value.size
     read = reader(recipe, lanes).read
 
@@ -61,10 +62,10 @@ def run_in_registers(
         while True:
             left, row = width - column, top
             bottom = clamp(top + tile_rows, 0, end) if tiled else end
-            total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
+            total, found = repeat(identity, lanes), repeat(opening(begin), lanes)
             if tiled and top > begin:
                 total = load(totals + column, left, lanes)
-                if located:
+                if tracked:
                     found = load(founds + column, left, lanes)
             while row < bottom and reaches(ids, segment, row, end):
                 prefetch(ahead if tiled else feed.data + (row * width + lead), lanes)
@@ -72,11 +73,12 @@ def run_in_registers(
                 row, ahead = row + 1, ahead + clamp(left, 0, lanes)
             ended = (row < bottom) | (row == end)
             if completes & ended:
-                store(table + column, left, total / (row - begin) if mean else total)
+                result = total / (row - begin) if mean else total
+                write(table + column, positions + column, left, result, found)
             else:
                 store(totals + column, left, total)
-            if located:
-                store((positions if completes & ended else founds) + column, left, found)
+                if tracked:
+                    store(founds + column, left, found)
             if tiled and left > lanes:
                 column += lanes
             elif tiled and not ended:
@@ -95,9 +97,8 @@ def runs_by_scan(
     Every running total is stored, and the last of a segment stays. No branch depends on where a
     segment ends, which suits short segments of rows that fit a vector.
     """
-    located, mean = position is not None, op == "mean"
-    identity, absorb = reducer(op, accumulator)
-    as_position = np.int32 if position is INT32 else np.int64
+    mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
+    _, opening, write = partials(op, accumulator, position)
     (keeps, read, _, _), permuted = reader(recipe, lanes), recipe.order is not None
 
     @inline
@@ -113,18 +114,17 @@ def runs_by_scan(
         width: int,
     ) -> int:
         row, count, previous = begin, 0, np.int64(-1)
-        total, found = repeat(identity, lanes), repeat(as_position(begin), lanes)
+        total, found = repeat(identity, lanes), repeat(opening(begin), lanes)
         while row < end and within(ids[row], 0, tail):
             segment, origin = np.int64(ids[row]), np.int64(feed.order[row]) if permuted else row
             row += 1
             if keeps(feed, origin):
                 fresh = segment != previous
-                total, found = select(fresh, identity, total), select(fresh, origin, found)
+                total, found = select(fresh, identity, total), select(fresh, opening(origin), found)
                 total, found = absorb(total, found, read(feed, origin, segment, 0, width), origin)
                 count, previous = select(fresh, 1, count + 1), segment
-                store(table + segment * width, width, total / count if mean else total)
-                if located:
-                    store(positions + segment * width, width, found)
+                at = segment * width
+                write(table + at, positions + at, width, total / count if mean else total, found)
         return row
 
     return scan_runs

@@ -42,7 +42,7 @@ def shares_vectors(op: Op, recipe: Recipe, lanes: int) -> bool:
 
 def run_in_vectors(
     op: Op,
-    value: DType,
+    recipe: Recipe,
     accumulator: DType,
     position: DType | None,
     extent: Callable[..., int],
@@ -50,9 +50,12 @@ def run_in_vectors(
 ) -> Callable[..., tuple[int, int]]:
     """What `runs.run_in_registers` gives, for rows that share vectors."""
     located, mean, extreme = position is not None, op == "mean", op in ("max", "min")
-    (identity, absorb), lead = reducer(op, accumulator), PREFETCH_BYTES // value.size
+    value = recipe.value
+    (identity, absorb, _), lead = reducer(op, accumulator), PREFETCH_BYTES // value.size
     as_position = np.int32 if position is INT32 else np.int64
-    as_totals, as_ints = converter(accumulator), converter(INT32)
+    # The roundings of one vector's sum in float32 are nothing beside that of a 16-bit result.
+    subtotal = recipe.working if value.size == 2 and recipe.working else accumulator
+    as_totals, as_ints = converter(subtotal), converter(INT32)
     padding = reducer(op, value).identity
     best_lane = greatest_lane if op == "max" else least_lane
 
@@ -103,11 +106,11 @@ def run_in_vectors(
 
 
 def short_runs(
-    op: Op, value: DType, accumulator: DType, position: DType | None, boundaries: Boundaries
+    op: Op, recipe: Recipe, accumulator: DType, position: DType | None, boundaries: Boundaries
 ) -> Callable[..., int]:
     """What `runs.runs_by_scan` gives, for rows that share vectors and have no ids to scan."""
     _, reaches, extent = boundaries
-    reduce_run = run_in_vectors(op, value, accumulator, position, extent, SHORT_LANES)
+    reduce_run = run_in_vectors(op, recipe, accumulator, position, extent, SHORT_LANES)
 
     @inline
     def reduce_runs(

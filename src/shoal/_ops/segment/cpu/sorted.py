@@ -14,12 +14,13 @@ for those that are empty, and for a mean the sizes of the others.
 from shoal._core.dtypes import INT64, DType
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import as_bits, clamp, fill_range, within
-from shoal._cpu.lanes import load, repeat, store
+from shoal._cpu.lanes import load, repeat
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
 from shoal._cpu.tuning import LANES
-from shoal._ops.segment.cpu.blocks import run_in_blocks
+from shoal._ops.segment.cpu.blocks import has_subtotals, run_in_blocks
 from shoal._ops.segment.cpu.ids import by_ids, by_offsets
+from shoal._ops.segment.cpu.partials import partials
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.cpu.runs import run_in_registers, runs_by_scan
@@ -48,18 +49,20 @@ def fold_chunks(
     located, (lanes, exact, _) = position is not None, fit
     shared, keeps = shares_vectors(op, recipe, lanes), reader(recipe, lanes).keeps
     sourced, permuted = recipe.source is not None, recipe.order is not None
+    opening = partials(op, accumulator, position).opening
     scans = lanes <= MAX_SCAN_LANES and (shared or not offsets)
     slow = shared or (op == "mean" and lanes == MAX_SCAN_LANES)
     scan_rows = MAX_SLOW_SCAN_ROWS if slow else MAX_SCAN_ROWS
     segment_of, reaches, extent = boundaries = by_offsets() if offsets else by_ids()
-    if recipe.is_scattered:
+    blocked = recipe.is_scattered or has_subtotals(op, recipe, lanes)
+    if blocked:
         reduce_run = run_in_blocks(op, recipe, accumulator, position, extent, fit)
     elif shared:
-        reduce_run = run_in_vectors(op, recipe.value, accumulator, position, extent)
+        reduce_run = run_in_vectors(op, recipe, accumulator, position, extent)
     else:
         reduce_run = run_in_registers(op, recipe, accumulator, position, reaches, fit)
     if offsets:
-        scan_runs = short_runs(op, recipe.value, accumulator, position, boundaries)
+        scan_runs = short_runs(op, recipe, accumulator, position, boundaries)
     else:
         scan_runs = runs_by_scan(op, recipe, accumulator, position, lanes)
 
@@ -113,7 +116,7 @@ def fold_chunks(
                     segment = tail - 1 if scanned else segment
                     fill_range(as_bits(table), at, (segment + 1) * width, fill)
                     if located:
-                        fill_range(positions, at, (segment + 1) * width, rows)
+                        fill_range(positions, at, (segment + 1) * width, opening(rows))
                     if scans:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
                         if scanned:
                             begin = scan_runs(
@@ -123,13 +126,14 @@ def fold_chunks(
                 segment += 1
 
     # An unrolled loop has one more branch that depends on the length of a run.
-    return as_written(fold) if recipe.is_scattered or shared else fold
+    return as_written(fold) if blocked or shared else fold
 
 
 def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | None) -> Source:
     """Merge each run of carries that share a segment, and write that segment."""
     located, mean = position is not None, op == "mean"
-    absorb = reducer(op, accumulator).absorb
+    absorb = reducer(op, accumulator).merge
+    tracked, opening, write = partials(op, accumulator, position)
 
     @kernel(**_elements(result, accumulator, position))
     def merge(
@@ -154,7 +158,7 @@ def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | N
             if owners[leader] != segment:  # no row of it has its source in the data
                 fill_range(as_bits(table), segment * width, (segment + 1) * width, fill)
                 if located:
-                    fill_range(positions, segment * width, (segment + 1) * width, rows)
+                    fill_range(positions, segment * width, (segment + 1) * width, opening(rows))
                 continue
             for block in range((width + LANES - 1) // LANES):
                 column, left = block * LANES, width - block * LANES
@@ -162,7 +166,7 @@ def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | N
                 count, total = counts[carry], load(totals + (carry * width + column), left, LANES)
                 found = (
                     load(founds + (carry * width + column), left, LANES)
-                    if located
+                    if tracked
                     else repeat(0, LANES)
                 )
                 while owners[carry + 1] == segment:  # the last carry is of segment S
@@ -170,11 +174,10 @@ def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | N
                     if counts[carry]:
                         count += counts[carry]
                         at = carry * width + column
-                        row = load(founds + at, left, LANES) if located else 0
+                        row = load(founds + at, left, LANES) if tracked else 0
                         total, found = absorb(total, found, load(totals + at, left, LANES), row)
-                store(table + (segment * width + column), left, total / count if mean else total)
-                if located:
-                    store(positions + (segment * width + column), left, found)
+                cell = segment * width + column
+                write(table + cell, positions + cell, left, total / count if mean else total, found)
 
     return merge
 

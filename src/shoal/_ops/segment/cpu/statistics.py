@@ -26,9 +26,11 @@ def _steps(op: str, data: Spec) -> list[Step]:
         return _EXPONENTIALS
     if op == "softmax_change":
         return [("sum", None)]
-    # A mean of float64s is off by as much as they are rounded, which may be all that they vary.
-    means: list[Step] = [("mean", None), ("mean", "deviation")]
-    means = means if data.dtype is FLOAT64 else means[:1]
+    means: list[Step] = [("mean", None)]
+    if data.dtype is FLOAT64:
+        # A mean of float64s is off by as much as they are rounded, which may be all that they vary.
+        # Deviations from a maximum cannot cancel, so their mean also tells how large squares get.
+        means = [("mean" if op == "centre" else "max", None), ("mean", "deviation")]
     return means if op == "centre" else [*means, ("mean", "square")]
 
 
@@ -117,10 +119,10 @@ class Variance(_Statistic):
         self.check(*operands)
         data, ids, table = operands
         ids, counts = self._row_ids(workspace, ids), workspace + self._counts
-        _, squares = self._reduce(workspace, data, ids)
+        feed, squares = self._reduce(workspace, data, ids)
         if self._counted:
             self._count(ids, counts, self._rows, self._segments)
-        arrays = squares, counts, table
+        arrays = squares, feed.summaries, counts, table
         parallel(self._finish, self._cells, self._table_traffic, *arrays, *self._sizes)
 
 

@@ -10,6 +10,7 @@ from shoal._cpu.intrinsics import as_bits, select, stack_array
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.tuning import LANES
+from shoal._ops.segment.cpu.reader import rescaling
 
 
 def finish_shares(value: DType, logarithmic: bool) -> Source:
@@ -49,13 +50,15 @@ def finish_logsumexp(value: DType) -> Source:
 
 def finish_variance(value: DType, root: bool, counted: bool) -> Source:
     """Finish mean squares. Unless rows are `counted`, `correction` is 0."""
+    rescaled = value is FLOAT64
 
     @as_written
-    @kernel(squares=FLOAT64, counts=INT64, table=value)
+    @kernel(squares=FLOAT64, summaries=FLOAT64, counts=INT64, table=value)
     def finish(
         first: int,
         last: int,
         squares: Pointer,
+        summaries: Pointer,
         counts: Pointer,
         table: Pointer,
         segments: int,
@@ -68,6 +71,10 @@ def finish_variance(value: DType, root: bool, counted: bool) -> Source:
                 count = as_doubles(gather(counts, quotients(cell, width, LANES), segments))
                 freedom = count - correction
                 variance = select(freedom > 0.0, variance * (count / freedom), repeat(0.0, LANES))
-            store(table + cell, last - cell, sqrt(variance) if root else variance)
+            result = sqrt(variance) if root else variance
+            if rescaled:
+                scales = rescaling(load(summaries + cell, last - cell, LANES))
+                result = result / scales if root else result / scales / scales
+            store(table + cell, last - cell, result)
 
     return finish

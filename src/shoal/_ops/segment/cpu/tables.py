@@ -2,6 +2,7 @@
 
 `totals` and `founds` may be the outputs themselves. With a `tally`, its type, `counts` has
 the size of each segment for a mean, and otherwise whether it has a row, so that it can get `fill`.
+Float32 sums always have a tally, and keep the slots of their `spills` in `founds`.
 """
 
 from collections.abc import Callable
@@ -9,20 +10,32 @@ from typing import Any
 
 from shoal._core.dtypes import INT64, UINT8, DType
 from shoal._cpu.compiler import Source, inline, kernel
+from shoal._cpu.elements import is_scaled
 from shoal._cpu.intrinsics import as_bits, fill_range, select
 from shoal._cpu.lanes import load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.reducer import reducer
+from shoal._cpu.scaled import multiplier
 from shoal._cpu.tuning import LANES
+from shoal._ops.segment.cpu.partials import partials
 from shoal._ops.segment.params import Op
 
 
 def table_steps(
-    op: Op, accumulator: DType, position: DType | None, tally: DType | None, lanes: int
+    op: Op,
+    accumulator: DType,
+    position: DType | None,
+    tally: DType | None,
+    lanes: int,
+    onto: bool = False,
 ) -> tuple[Callable[..., None], Callable[..., None]]:
-    """The steps that empty the segments [first, last), and that add a vector of a row to one."""
-    located, tallied = position is not None, tally is not None
+    """The steps that empty the segments [first, last), and that add a vector of a row to one.
+
+    If rows are added `onto` what the table holds, only the counts are emptied.
+    """
+    (tracked, opening, _), tallied = partials(op, accumulator, position), tally is not None
     identity, absorb = reducer(op, accumulator).identity, _absorb_into_table(op, accumulator)
+    resets = not onto
 
     @inline
     def clear(
@@ -34,32 +47,38 @@ def table_steps(
         rows: int,
         width: int,
     ) -> None:
-        fill_range(totals, first * width, last * width, identity)
-        if located:
-            fill_range(founds, first * width, last * width, rows)
+        if resets:
+            fill_range(totals, first * width, last * width, identity)
+        if tracked:
+            fill_range(founds, first * width, last * width, opening(rows))
         if tallied:
             fill_range(counts, first, last, 0)
 
     @inline
     def add(totals: Pointer, founds: Pointer, count: int, values: Any, row: int) -> None:
-        found = load(founds, count, lanes) if located else repeat(0, lanes)
+        found = load(founds, count, lanes) if tracked else repeat(0, lanes)
         total, found = absorb(load(totals, count, lanes), found, values, row)
         store(totals, count, total)
-        if located:
+        if tracked:
             store(founds, count, found)
 
-    return clear, add
+    @inline
+    def scale(totals: Pointer, founds: Pointer, count: int, values: Any, row: int) -> None:
+        multiply_at(totals, founds, count, values)
+
+    multiply_at = multiplier(lanes)
+    return clear, scale if is_scaled(op, accumulator) else add
 
 
 def _absorb_into_table(op: Op, accumulator: DType) -> Callable[..., tuple[Any, Any]]:
     """Positions start at N and never exceed the latest row, so a first row that ties counts."""
-    absorb = reducer(op, accumulator).absorb
+    absorb = reducer(op, accumulator).merge
 
     @inline
     def absorb_into_table(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
         return absorb(total, select(found > row, row, found), value, row)
 
-    return absorb_into_table
+    return absorb_into_table if op in ("max", "min") else absorb
 
 
 def table_elements(
@@ -72,7 +91,7 @@ def merge_parts(
     op: Op, result: DType, accumulator: DType, position: DType | None, tally: DType | None
 ) -> Source:
     """Merge the segments [first, last) of all parts in order, leaving counts in the first part."""
-    located, tallied = position is not None, tally is not None
+    (tracked, _, write), tallied = partials(op, accumulator, position), tally is not None
     absorb = _absorb_into_table(op, accumulator)
 
     @kernel(
@@ -93,14 +112,12 @@ def merge_parts(
         for cell in range(first * width, last * width, LANES):
             left = last * width - cell
             total = load(totals + cell, left, LANES)
-            found = load(founds + cell, left, LANES) if located else repeat(0, LANES)
+            found = load(founds + cell, left, LANES) if tracked else repeat(0, LANES)
             for part in range(1, parts):
                 at = part * segments * width + cell
-                row = load(founds + at, left, LANES) if located else 0
+                row = load(founds + at, left, LANES) if tracked else 0
                 total, found = absorb(total, found, load(totals + at, left, LANES), row)
-            store(table + cell, left, total)
-            if located:
-                store(positions + cell, left, found)
+            write(table + cell, positions + cell, left, total, found)
         if tallied:
             for part in range(1, parts):
                 for segment in range(first, last):

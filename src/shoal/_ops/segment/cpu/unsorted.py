@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from shoal._cpu.compiler import Source, as_written, inline, kernel
 from shoal._cpu.intrinsics import clamp, lesser, prefetch, select, stack_array, within
 from shoal._cpu.lanes import repeat, true_lanes
@@ -19,6 +19,7 @@ from shoal._cpu.sieve import list_within
 from shoal._cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 from shoal._ops.segment.cpu.reader import reader
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
+from shoal._ops.segment.cpu.spills import spill_steps
 from shoal._ops.segment.cpu.tables import table_elements, table_steps
 from shoal._ops.segment.params import Op
 
@@ -34,6 +35,7 @@ def fold_owned(
     index: DType,
     tally: DType | None,
     fit: Fit,
+    onto: bool,
 ) -> Source:
     """Reduce the segments [first, last).
 
@@ -42,15 +44,18 @@ def fold_owned(
     """
     mean, (lanes, exact, tiled) = op == "mean", fit
     lazy = op in ("max", "min") and not tiled
-    eager, located = tally is not None and not lazy, position is not None
-    clear, add = table_steps(op, accumulator, position, tally, lanes)
+    spilled = op in ("sum", "mean") and accumulator is FLOAT32
+    eager = tally is not None and not (lazy or spilled)
+    located = position is not None and op != "prod"
+    clear, add = table_steps(op, accumulator, position, tally, lanes, onto)
+    count_row, bring_back = spill_steps(mean, lanes)
     stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
     batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // recipe.value.size
     keeps, read, fetch, _ = reader(recipe, lanes)
     fetches = lanes > MAX_STREAMED_LANES or recipe.is_scattered
 
     @as_written
-    @kernel(ids=index, **recipe.elements, **table_elements(accumulator, position, tally))
+    @kernel(**_elements(recipe, accumulator, position, index, tally))
     def fold(
         first: int,
         last: int,
@@ -59,6 +64,8 @@ def fold_owned(
         totals: Pointer,
         founds: Pointer,
         counts: Pointer,
+        spills: Pointer,
+        taken: Pointer,
         rows: int,
         width: int,
     ) -> None:
@@ -92,6 +99,11 @@ def fold_owned(
                 if eager:
                     prefetch(counts + later, 1)
                     counts[segment] = counts[segment] + 1 if mean else 1
+                if spilled:
+                    prefetch(counts + later, 1)
+                    count_row(totals, founds, counts, spills, taken, segment, width)
+        if spilled:
+            bring_back(totals, founds, counts, spills, first, last, width)
         if lazy:
             settle(seen, feed, ids, totals, counts, first, last, 0, rows, width)
 
@@ -109,12 +121,14 @@ def fold_parts(
 ) -> Source:
     """Reduce the parts [first, last) of the rows, each to its own table. A row fits a vector."""
     mean, lazy, (lanes, exact, _) = op == "mean", op in ("max", "min"), fit
-    eager = tally is not None and not lazy
+    spilled = op in ("sum", "mean") and accumulator is FLOAT32
+    eager = tally is not None and not (lazy or spilled)
+    count_row, bring_back = spill_steps(mean, lanes)
     clear, add = table_steps(op, accumulator, position, tally, lanes)
     keeps, read, _, _ = reader(recipe, lanes)
     stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
 
-    @kernel(ids=index, **recipe.elements, **table_elements(accumulator, position, tally))
+    @kernel(**_elements(recipe, accumulator, position, index, tally))
     def fold(
         first: int,
         last: int,
@@ -123,6 +137,8 @@ def fold_parts(
         totals: Pointer,
         founds: Pointer,
         counts: Pointer,
+        spills: Pointer,
+        taken: Pointer,
         rows: int,
         width: int,
         segments: int,
@@ -144,11 +160,22 @@ def fold_parts(
                     add(total + cell, found + cell, width, values, row)
                     if eager:
                         count[segment] = count[segment] + 1 if mean else 1
+                    if spilled:
+                        count_row(total, founds + base, count, spills, taken, segment, width)
                 row += 1
+            if spilled:
+                bring_back(total, founds + base, count, spills, 0, segments, width)
             if lazy:
                 settle(seen, feed, ids, total, count, 0, segments, begin, end, width)
 
     return fold
+
+
+def _elements(
+    recipe: Recipe, accumulator: DType, position: DType | None, index: DType, tally: DType | None
+) -> dict[str, DType]:
+    tables = table_elements(accumulator, position, tally)
+    return {"ids": index, "spills": FLOAT64, "taken": INT64, **recipe.elements, **tables}
 
 
 def _lazy_tally(
