@@ -121,8 +121,14 @@ def cases():
     yield "segment_sum", "no_rows", {"data": factors[:0], "segment_ids": ids[:0], "num_segments": 3}
     yield "segment_sum", "no_segments", members["sorted"] | {"data": factors, "num_segments": 0}
     yield "segment_max", "negative", members["offsets"] | {"data": -1 - quarters(N) ** 2}
-    wrapping = rng.integers(-128, 128, N).astype("int8")
-    yield "unsorted_segment_sum", "wrapping", members["unsorted"] | {"data": wrapping}
+    small = members["unsorted"] | {"data": rng.integers(-128, 128, N).astype("int8")}
+    yield "unsorted_segment_sum", "widening", small
+    yield "unsorted_segment_sum", "wrapping", small | {"dtype": "int8"}
+    extremum = {"data": ties(N, 3), "return_indices": True}
+    yield "segment_max", "any_order", members["unsorted"] | extremum
+    yield "segment_mean", "any_order", members["unsorted"] | {"data": factors}
+    heads = {"data": quarters(N, 2, 3), "weights": quarters(N, 2)}
+    yield "unsorted_segment_mean", "heads", members["unsorted"] | heads
 
     x, bins = quarters(N), {"bins": 10, "range": UNIT}
     yield "histogram", "equal", bins | {"x": quarters(N, 3)}
@@ -240,8 +246,9 @@ Invalid, Unsupported = shoal.InvalidProblemError, shoal.UnsupportedError
         ("sort", [X], {}, Unsupported, "x.rechunk({0: -1})"),
         ("unique", [X], {"return_inverse": True}, Unsupported, "searchsorted"),
         ("segment_sum", [X, IDS, 3], {"rows": IDS}, Unsupported, "data.rechunk({0: -1})"),
-        ("segment_sum", [X, [1] * 11 + [0]], {}, Invalid, "unsorted_segment_sum"),
-        ("segment_sum", [SOME, SOME_IDS, 3], {}, Invalid, "compute_chunk_sizes"),
+        ("segment_sum", [X], {"offsets": [0, 5, 4]}, Invalid, "offsets[2] is 4, after 5"),
+        ("segment_sum", [SOME], {"offsets": [0, 5]}, Invalid, "compute_chunk_sizes"),
+        ("segment_max", [SOME, SOME_IDS, 3], {"return_indices": True}, Invalid, "chunk_sizes"),
         ("unsorted_segment_sum", [SOME, IDS, 3], {}, Invalid, "compute_chunk_sizes"),
         ("histogram", [SOME, 3, UNIT], {"weights": X}, Invalid, "compute_chunk_sizes"),
         ("topk", [SOME, 1], {}, Invalid, "compute_chunk_sizes"),
@@ -279,6 +286,7 @@ def test_chunks_of_unknown_size_work_where_no_position_is_needed():
         lambda x, ids: shoal.histogramdd([x, x], 2, [(0, 12)] * 2),
         lambda x, ids: shoal.bincount(ids, x, length=3),
         lambda x, ids: shoal.unsorted_segment_mean(x, ids, 4),
+        lambda x, ids: shoal.segment_mean(x, ids, 4),
         lambda x, ids: shoal.unique(x, return_counts=True),
         lambda x, ids: shoal.searchsorted(shoal.unique(x), x),
     ):
@@ -304,14 +312,6 @@ def test_16_bit_floats_are_rounded_once(dtype):
 def test_the_sums_of_chunks_are_added_in_float64():
     data = da.from_array(np.array([2**24, 1, 1, 1, 1, -(2**24)], "float32"), 1)
     assert_gives(shoal.segment_sum(data, offsets=[0, 6]), np.array([4], "float32"))
-
-
-@pytest.mark.parametrize("chunks", [(6,), (3, 3), (3, 0, 3), (1,) * 6])
-def test_ids_that_decrease_raise_when_computed(chunks):
-    ids = da.from_array(np.array([0, 1, 2, 1, 2, 2]), (chunks,))
-    lazy = shoal.segment_mean(X[:6].rechunk((chunks,)), ids, 3)
-    with refused(Invalid, "segment_mean", "segment_ids[3] is 1, after 2", "unsorted_segment_mean"):
-        compute(lazy)
 
 
 def test_offsets_and_edges_that_decrease_raise_when_computed():

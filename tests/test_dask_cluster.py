@@ -17,6 +17,7 @@ pytestmark = pytest.mark.backends("cpu")
 # One for each kind of task and of partial result.
 SENT = (
     *("segment_max-sorted", "segment_mean-offsets", "unsorted_segment_sum-unsorted"),
+    "unsorted_segment_prod-unsorted",
     *("histogram-edges", "bincount-counts", "searchsorted-table", "sort-descending"),
     *("topk-least", "unique-counts"),
 )

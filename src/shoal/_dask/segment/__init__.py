@@ -3,11 +3,9 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
-from shoal._core.dtypes import INT64, position_dtype, scalar_bits
+from shoal._core.dtypes import INT64, DType, position_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Spec
@@ -18,19 +16,20 @@ from shoal._dask.operands import (
     Operand,
     adopt,
     check_known,
+    empty_like,
     is_chunked,
     leading,
     sample_of,
     size_from,
     spec_of,
 )
-from shoal._dask.segment import membership, tables
+from shoal._dask.segment import membership, merging, tables
 from shoal._dask.segment.problem import Problem
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.groups import Groups
 from shoal._ops.segment.operands import sorted_ids, without_unit_axes
-from shoal._ops.segment.params import Order, Reduce, ids_name
-from shoal._ops.segment.promotion import as_weights
+from shoal._ops.segment.params import Op, Order, Reduce, ids_name
+from shoal._ops.segment.promotion import promote, result_dtype
 from shoal._ops.segment.shapes import check_data, check_ids, of_reduce
 
 
@@ -52,38 +51,42 @@ def reduce(
     order: Order
     order, ids = ("unsorted", segment_ids) if prefix else sorted_ids(segment_ids, offsets)
     name, placed = ids_name(order), as_switch(return_indices, "return_indices")
-    data, ids, rows, weights = _operands(op, name, data, ids, rows, weights)
+    given = weights
+    data, ids, rows, weights = _operands(op, name, data, ids, rows, given)
+    result, weights = _typed(op, data, weights, given, dtype)
     operands = (
         Operand("data", data, [0 if rows is None else None, *range(1, data.ndim)]),
         leading(name, ids, order != "offsets"),
         leading("rows", rows),
         leading("weights", weights),
     )
-    numbered = placed or order != "unsorted" or current_options().check_indices
+    numbered = placed or order == "offsets" or current_options().check_indices
     specs = _specs(operands, numbered)
     if num_segments is None:
         by_offsets = order == "offsets"
         num_segments = max(len(ids) - 1, 0) if by_offsets else size_from(ids, name, "num_segments")
     segments = as_size(num_segments, "num_segments")
-    (result,) = of_reduce(Reduce("sum", order, segments, 0), *specs)
+    of_reduce(Reduce("sum", order, segments, 0), *specs)
     count = (specs[2] or specs[0]).shape[0]
     index = position_dtype(index_dtype, INT64, placed * count)
     empty = fill_value if op in ("max", "min") else int(op == "prod")
     problem = Problem(
-        op,
+        cast(Op, op),
         order,
         segments,
         count,
-        np.dtype(result.dtype.name),
-        scalar_bits(empty, result.dtype, "fill_value"),
+        data.dtype.name,
+        None if weights is None else weights.dtype.name,
+        result.name,
+        scalar_bits(empty, result, "fill_value"),
         index.name if placed else None,
-        framework_for(sample_of(data)).deterministic(deterministic),
+        order != "unsorted" or framework_for(sample_of(data)).deterministic(deterministic),
     )
     if not is_chunked(ids):
         membership.check(problem, ids)
 
     parts = _graph(problem, *operands)
-    values = array_of(parts, 0, result.dtype, [0], [segments])
+    values = array_of(parts, 0, result, [0], [segments])
     if not placed:
         return values
     return ValuesAndIndices(values, array_of(parts, 1, index, [0], [segments]))
@@ -99,7 +102,7 @@ def _operands(op: str, name: str, data: Any, ids: Any, rows: Any, weights: Any) 
                 f"themselves, to unsorted_segment_{op} if the segments are not in order"
             )
     data, ids, rows, weights = adopt(given, indices=(name, "rows"))
-    check_data(spec := spec_of(data, "data"), op)
+    check_data(spec_of(data, "data"), op)
     check_ids(spec_of(ids, name), name)
     if rows is not None:
         check_ids(spec_of(rows, "rows"), "rows")
@@ -108,14 +111,19 @@ def _operands(op: str, name: str, data: Any, ids: Any, rows: Any, weights: Any) 
                 "data is split along axis 0, but rows may name any of its rows; pass "
                 "data.rechunk({0: -1}) if that fits in a worker, or data[rows] in place of both"
             )
-    return [data, ids, rows, None if weights is None else _weights(weights, given["weights"], spec)]
+    return [data, ids, rows, weights]
 
 
-def _weights(array: Array, given: Any, data: Spec) -> Array:
-    """Tasks cast the chunks of Dask weights."""
-    if not is_chunked(array):
-        array = as_weights(framework_for(array), array, given, data.dtype, data.dtype)
-    return without_unit_axes(array, len(data.shape))
+def _typed(op: str, data: Array, weights: Array, given: Any, requested: Any) -> tuple[DType, Array]:
+    """The type of the result, and the weights. A list gets its type here, and tasks cast arrays."""
+    framework, own = framework_for(sample_of(data)), spec_of(data, "data").dtype
+    if weights is None:
+        return result_dtype(framework, op, own, None, requested), None
+    typed = spec_of(weights, "weights").dtype
+    result = result_dtype(framework, op, own, typed if weights is given else own, requested)
+    if weights is not given:
+        _, weights, _ = promote(framework, empty_like(data, (0,), own.name), weights, given, result)
+    return result, without_unit_axes(weights, data.ndim)
 
 
 def _specs(operands: tuple[Operand, ...], numbered: bool) -> list[Any]:
@@ -136,5 +144,5 @@ def _graph(problem: Problem, data: Operand, ids: Operand, *others: Operand) -> A
         ids = ids._replace(array=array_of(clamped, 0, INT64, sizes=ids.array.shape))
     task = functools.partial(tables.segments, problem)
     parts = each_block(task, data, ids, *others, located=True)
-    parts = fold(parts, functools.partial(tables.merge, problem), [0])
-    return each_block(functools.partial(tables.finish, problem), leading("data", parts))
+    parts = fold(parts, functools.partial(merging.merge, problem), [0])
+    return each_block(functools.partial(merging.finish, problem), leading("data", parts))

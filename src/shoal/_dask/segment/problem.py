@@ -1,20 +1,25 @@
 """What every task of one segment reduction is told."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from shoal._ops.segment.params import Order
+from shoal._core.dtypes import DTYPES, DType
+from shoal._ops.segment.params import Op, Order
 
 
 class Problem(NamedTuple):
-    """`fill` is the bits of what an empty segment gives, and `positions` the type of any."""
+    """Types go by name, since a `DType` that is sent to a worker would lose its identity.
 
-    op: str
+    `data` and `weights` are the types that those arrays declare, `dtype` is that of the result,
+    and `positions` that of any. `fill` is the bits of what an empty segment gives.
+    """
+
+    op: Op
     order: Order
     segments: int
     rows: int
-    dtype: np.dtype[Any]
+    data: str
+    weights: str | None
+    dtype: str
     fill: int
     positions: str | None
     deterministic: bool
@@ -29,5 +34,5 @@ class Problem(NamedTuple):
         return self.op in ("max", "min")
 
     @property
-    def is_float(self) -> bool:
-        return "float" in self.dtype.name
+    def result(self) -> DType:
+        return DTYPES[self.dtype]

@@ -1,127 +1,105 @@
-"""The tasks of a segment reduction: a table for each chunk, their merging, and the result.
+"""Reduces the rows of one chunk to a table of partial results.
 
-The table of sorted rows spans only the segments that they reach, so the work does not grow with
-the number of chunks times the number of segments.
+Except for `unsorted_segment_*`, a table spans only the segments that its rows reach. So the work on
+sorted rows does not grow with the number of chunks times the number of segments.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
+from shoal._core.dtypes import DTYPES, FLOAT64, INT64, DType, scalar_bits
 from shoal._core.errors import naming
 from shoal._core.options import current_options
-from shoal._core.primitive import Array
-from shoal._dask.chunks import as_float64, check_within, library_of
+from shoal._core.primitive import Array, Spec
+from shoal._dask.chunks import check_within, framework_for
 from shoal._dask.segment import membership
 from shoal._dask.segment.problem import Problem
-from shoal._ops.histogram.api import bincount
-from shoal._ops.segment import api
+from shoal._frameworks import as_values
+from shoal._ops.segment.params import Reduce, working_dtype
+from shoal._ops.segment.primitives import REDUCE
+from shoal._ops.segment.promotion import promote
+from shoal._ops.segment.reducing import total_weights
+from shoal._ops.segment.shapes import check_ids
 
 
 class Table(NamedTuple):
     """The segments from `start` on. Sums and products of floats are float64.
 
-    `counts` has the rows of each segment, unless the result does not depend on them. `positions`
-    number the rows of the whole array.
+    A mean or an extreme has `counts`: the number of rows of each segment, or for a weighted mean
+    the sum of their weights. `positions` number the rows of the whole array. A product of floats
+    is `values` times two to the power of `exponents`.
     """
 
     start: int
     values: Array
     counts: Array
     positions: Array
-    ends: membership.Ends | None
+    exponents: Array
 
 
 def segments(
     problem: Problem, place: Sequence[slice], data: Array, ids: Array, rows: Array, weights: Array
 ) -> Table:
-    span, op = place[0], "sum" if problem.op == "mean" else problem.op
     with naming(problem.name):
-        if problem.order != "offsets":
-            membership.check(problem, ids, span.start)
-        if rows is not None and current_options().check_indices:
-            check_within(rows, span.start, "rows", len(data) - 1)
-    if weights is not None:
-        weights = weights.astype(problem.dtype, copy=False)
-    if problem.is_float and problem.dtype.itemsize == 2:
-        data = data.astype("float32")
-    arguments: dict[str, Any] = {"rows": rows, "weights": weights}
-    if problem.positions:
-        arguments["return_indices"] = True
-
-    counted = problem.op not in ("sum", "prod")
-    if problem.order == "unsorted":
-        start, ends, arguments["deterministic"] = 0, None, problem.deterministic
-        found = getattr(api, f"unsorted_segment_{op}")(data, ids, problem.segments, **arguments)
-        counts = bincount(ids, length=problem.segments) if counted else None
-    else:
-        start, offsets, ends = membership.window(problem, ids, span)
-        found = getattr(api, f"segment_{op}")(data, offsets=offsets, **arguments)
-        counts = offsets[1:] - offsets[:-1] if counted else None
-    values, positions = (found[0], found[1] + span.start) if problem.positions else (found, None)
-    if problem.is_float and not problem.selects:
-        values = as_float64(values)
-    return Table(start, values, counts, positions, ends)
+        data = _as_declared(data, problem.data, "data")
+        weights = _as_declared(weights, problem.weights, "weights")
+        _check_indices(problem, place[0].start, ids, rows, len(data))
+        return _table(problem, place[0], data, ids, rows, weights)
 
 
-def merge(problem: Problem, parts: Sequence[Table]) -> Table:
-    ends = membership.joined(problem, [part.ends for part in parts if part.ends])
-    reached = [part for part in parts if len(part.values)] or parts[:1]
-    start = min(part.start for part in reached)
-    length = max(part.start + len(part.values) for part in reached) - start
-    like, xp = reached[0], library_of(reached[0].values)
-    values, counts, positions = (
-        None if each is None else xp.zeros((length, *each.shape[1:]), each.dtype)
-        for each in (like.values, like.counts, like.positions)
+def _table(
+    problem: Problem, span: slice, data: Array, ids: Array, rows: Array, weights: Array
+) -> Table:
+    framework, deterministic = framework_for(data), problem.deterministic
+    data, weights, computed = promote(framework, data, weights, weights, problem.result)
+    reached, ids = membership.window(problem, ids, span)
+    inputs = data, ids, rows, weights
+    specs = framework.specs(inputs)
+    dtype = _table_dtype(problem, computed, specs[3])
+    scaled = problem.op == "prod" and dtype.is_float
+    params = Reduce(
+        "sum" if problem.op == "mean" else problem.op,
+        problem.order,
+        len(reached),
+        scalar_bits(int(problem.op == "prod"), dtype, "data"),
+        INT64 if scaled or problem.positions else None,
+        dtype,
     )
-    assert values is not None
-    if problem.op == "prod":
-        values.fill(1)
-    for part in reached:
-        span = slice(part.start - start, part.start - start + len(part.values))
-        if problem.selects:
-            assert counts is not None
-            wins = _beats(problem, part.values, values[span]) | _by_row(counts[span] == 0, values)
-            wins &= _by_row(part.counts > 0, values)
-            values[span] = xp.where(wins, part.values, values[span])
-            if positions is not None:
-                positions[span] = xp.where(wins, part.positions, positions[span])
-        elif problem.op == "prod":
-            values[span] *= part.values
-        else:
-            values[span] += part.values
-        if counts is not None:
-            counts[span] += part.counts
-    return Table(start, values, counts, positions, ends)
+    values, *indices = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    counts = None
+    if problem.op == "mean" and weights is not None:
+        counts = total_weights(framework, params, inputs, deterministic)
+    elif problem.op == "mean" or problem.selects:
+        ones = framework.ones(Spec((len(data),), DTYPES["bool"]), framework.device(data))
+        params = params._replace(op="sum", index_dtype=None, dtype=INT64)
+        inputs = ones, ids, rows, None
+        (counts,) = framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)
+    positions = indices[0] + span.start if problem.positions else None
+    return Table(reached.start, values, counts, positions, indices[0] if scaled else None)
 
 
-def _beats(problem: Problem, later: Array, earlier: Array) -> Array:
-    """NaN beats every number, and the earlier wins a tie."""
-    if problem.is_float:  # CuPy would take float32 subnormals for zero
-        later, earlier = as_float64(later), as_float64(earlier)
-    return ~(later <= earlier if problem.op == "max" else later >= earlier) & (earlier == earlier)
+def _as_declared(chunk: Array, dtype: str | None, name: str) -> Array:
+    """Dask does not hold a chunk to the type that its array declares, which the result rests on."""
+    if dtype is None:
+        return None
+    return as_values(framework_for(chunk), chunk, chunk, DTYPES[dtype], f"a chunk of {name}")
 
 
-def _by_row(column: Array, table: Array) -> Array:
-    return column.reshape(len(column), *[1] * (table.ndim - 1))
+def _check_indices(problem: Problem, start: int, ids: Array, rows: Array, sources: int) -> None:
+    """Check the chunks of indices that begin at row `start`. `rows` index `sources` rows."""
+    for name, chunk in (("a chunk of segment_ids", ids), ("a chunk of rows", rows)):
+        if chunk is not None:
+            check_ids(framework_for(chunk).spec(chunk, name), name)
+    if problem.order != "offsets":
+        membership.check(problem, ids, start)
+    if rows is not None and current_options().check_indices:
+        check_within(rows, start, "rows", sources - 1)
 
 
-def finish(problem: Problem, table: Table) -> tuple[Array, Array]:
-    """The values of all the segments, rounded once, and their positions."""
-    start, values, counts, positions, _ = table
-    xp = library_of(values)
-    if problem.op == "mean":
-        values = values / _by_row(counts, values)
-
-    def whole(part: Array, empty: np.generic) -> Array:
-        result = xp.full((problem.segments, *part.shape[1:]), empty, empty.dtype)
-        part = part.astype(empty.dtype, copy=False)
-        if counts is not None:
-            part = xp.where(_by_row(counts > 0, part), part, empty)
-        result[start : start + len(part)] = part
-        return result
-
-    if problem.positions:
-        positions = whole(positions, np.dtype(problem.positions).type(problem.rows))
-    return whole(values, np.array([problem.fill]).view(problem.dtype)[0]), positions
+def _table_dtype(problem: Problem, computed: DType, weights: Spec | None) -> DType:
+    """Extremes stay in the type in which the kernels compare rows, so that the same ones tie."""
+    if not computed.is_float:
+        return computed
+    return (
+        working_dtype(computed, weights.dtype if weights else None) if problem.selects else FLOAT64
+    )

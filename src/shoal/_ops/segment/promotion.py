@@ -29,6 +29,23 @@ def result_dtype(
     return framework.total_dtype(factors)
 
 
+def promote(
+    framework: Framework, data: Array, weights: Array, given: Any, result: DType
+) -> tuple[Array, Array, DType]:
+    """The data and any weights as the kernels take them, and the type of the table to ask for.
+
+    `weights` is what `unify` made of the argument `given`.
+    """
+    own, computed = framework.spec(data, "data").dtype, result
+    if result.is_float and result is not own:
+        if not own.is_float:
+            data = framework.cast(data, own := widened(result))
+        computed = promoted(own, result)
+    if weights is not None:
+        weights = as_weights(framework, weights, given, own, computed)
+    return data, weights, computed
+
+
 def as_weights(framework: Framework, array: Array, given: Any, data: DType, result: DType) -> Array:
     """Convert weights to a type that the kernels take beside `data`, without rounding a float.
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import DType, position_dtype, promoted, scalar_bits, widened
+from shoal._core.dtypes import DType, position_dtype, scalar_bits
 from shoal._core.options import as_switch
 from shoal._core.primitive import Array, Spec
 from shoal._frameworks.base import Framework, Specs
@@ -10,7 +10,7 @@ from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.operands import Membership, parse, without_unit_axes
 from shoal._ops.segment.params import Divide, Op, Reduce, rows_of, working_dtype
 from shoal._ops.segment.primitives import DIVIDE, REDUCE
-from shoal._ops.segment.promotion import as_weights, result_dtype
+from shoal._ops.segment.promotion import promote, result_dtype
 
 
 class Extremum(NamedTuple):
@@ -42,16 +42,13 @@ def reduce(
     # A list of weights takes the type that the data needs.
     typed = specs[3] and (specs[3].dtype if factors is weights else own)
     result = computed = result_dtype(framework, op, own, typed, dtype)
-    if result.is_float and result is not own:
-        if not own.is_float:
-            data = framework.cast(data, own := widened(result))
-        computed = promoted(own, result)
-    if weights is not None:
-        factors = as_weights(framework, factors, weights, own, computed)
-        factors = without_unit_axes(factors, data.ndim)
-    inputs = data, ids, sources, factors
     if weights is not None or dtype is not None:
-        specs = framework.specs(inputs)
+        data, factors, computed = promote(framework, data, factors, weights, result)
+        if weights is not None:
+            factors = without_unit_axes(factors, data.ndim)
+        specs = framework.specs((data, ids, sources, factors))
+        own = framework.spec(data, "data").dtype
+    inputs = data, ids, sources, factors
 
     fill, positions = scalar_bits(1, computed, "data") if op == "prod" else 0, None
     if extremum:
@@ -80,15 +77,26 @@ def _weighted_mean(
     deterministic: bool,
 ) -> Array:
     """Divide the weighted sums by the sums of the weights. Only the quotient is rounded."""
-    (data, ids, sources, weights), weights_spec = inputs, specs[3]
-    assert weights_spec
-    params = params._replace(op="sum", dtype=working_dtype(result, weights_spec.dtype))
+    assert specs[3]
+    params = params._replace(op="sum", dtype=working_dtype(result, specs[3].dtype))
     (totals,) = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    inputs = totals, total_weights(framework, params, inputs, deterministic)
+    return framework.apply(DIVIDE, Divide(result), inputs, framework.specs(inputs), True)[0]
+
+
+def total_weights(
+    framework: Framework, params: Reduce, inputs: tuple[Array, ...], deterministic: bool
+) -> Array:
+    """The sums of the weights of the rows that count in the weighted sum `params` of `inputs`."""
+    data, ids, sources, weights = inputs
     inputs = weights, ids, None, None
     if sources is not None:  # the weight of a row whose source is out of range must not count
-        shape = (data.shape[0], *weights_spec.shape[1:])
-        ones = framework.ones(Spec(shape, weights_spec.dtype), framework.device(data))
-        inputs = ones, ids, sources, weights
-    (divisors,) = framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)
-    inputs = totals, divisors
-    return framework.apply(DIVIDE, Divide(result), inputs, framework.specs(inputs), True)[0]
+        spec = framework.spec(weights, "weights")
+        shape = (data.shape[0], *spec.shape[1:])
+        inputs = (
+            framework.ones(Spec(shape, spec.dtype), framework.device(data)),
+            ids,
+            sources,
+            weights,
+        )
+    return framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)[0]
