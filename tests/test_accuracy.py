@@ -37,6 +37,7 @@ SEGMENTS = [
     *((order, 12_000, 40, 3, True) for order in ("sorted", "unsorted")),
     ("unsorted", 40_000, 1, 3_000_000, False),
     ("unsorted", 12_000, 40, 60_000, False),
+    ("unsorted", 12_000, 8, 3, False),
     ("shuffled", 1000, 1, 3, False),
 ]
 # The table, the axis, the updates' length on it, and whether the index is broadcast.
@@ -49,6 +50,10 @@ SCATTERS = [
     ((9000, 40), 0, 6000, True),
     ((200_000, 4), 0, 6000, True),
     ((400_000, 4), 0, 6000, False),
+    ((4, 400_000), 1, 6000, False),
+    ((3,), 0, 63, False),
+    ((3, 40), 0, 63, False),
+    ((3, 40), 0, 63, True),
 ]
 
 
@@ -270,6 +275,12 @@ def test_small_unsigned_integers_widen(backend):
     total = shoal.segment_sum(backend.array([200, 100], "uint8"), backend.array([0, 0]), 1)
     expected = np.array([300], "int64" if backend.framework == "torch" else "uint64")
     assert_same(backend.numpy(total), expected)
+
+
+@pytest.mark.frameworks
+def test_a_narrower_result_keeps_subnormals(backend):
+    total = shoal.segment_sum(backend.array([2.0**-140] * 2), [0, 0], 1, dtype="float32")
+    assert_same(backend.numpy(total), np.array([2.0**-139], "float32"))
 
 
 @pytest.mark.large

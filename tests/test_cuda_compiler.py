@@ -73,6 +73,7 @@ PROBLEMS = {
     "owned": (SCATTER, Scatter(-1, "min", False), TABLE, POSITIONS, TABLE),
     "search": (SEARCH, Search(True, INT64), spec("int32", N), spec("float16", N), IDS),
     "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, peak=True), IDS, None, IDS),
+    "weighted": (HISTOGRAM, Histogram((Dimension(S, (0, 1)),)), IDS, None, spec("float32", N)),
     "histogram": (
         *(HISTOGRAM, Histogram((Dimension(S, (0, 1)), Dimension(S)), packed=True)),
         *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),

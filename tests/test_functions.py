@@ -10,6 +10,7 @@ from tests.table import each, rows, samples
 
 def test_the_table_has_every_function():
     public = {name for name, value in vars(shoal).items() if hasattr(value, "__wrapped__")}
+    public = {name for name in public if not name.startswith("_")}
     assert public - {"options"} == {operation.name for operation in rows("OPERATIONS")}
     assert {sample.operation for sample in rows("SAMPLES")} == set(rows("OPERATIONS"))
 

@@ -242,12 +242,14 @@ def test_kinds_do_not_mix():
 
 
 @pytest.mark.backends("cpu")
-def test_ids_out_of_order_raise():
-    data, ids = jnp.ones(2), jnp.array([1, 0])
-    with refused(shoal.InvalidProblemError, "segment_sum", "unsorted_segment_sum"):
-        shoal.segment_sum(data, ids, 2)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="unsorted_segment_sum"):
-        jax.jit(shoal.segment_sum, static_argnums=2)(data, ids, 2).block_until_ready()
+def test_offsets_that_decrease_raise():
+    def total(offsets):
+        return shoal.segment_sum(jnp.ones(2), offsets=offsets)
+
+    with refused(shoal.InvalidProblemError, "segment_sum", "offsets[1] is 0, after 1"):
+        total(jnp.array([1, 0]))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="offsets must not decrease"):
+        jax.jit(total)(jnp.array([1, 0])).block_until_ready()
 
 
 @pytest.mark.backends("cpu")

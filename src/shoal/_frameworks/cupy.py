@@ -7,7 +7,7 @@ from typing import Any
 
 import cupy
 
-from shoal._core.dtypes import FLOAT64, DType, parse_dtype
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType, parse_dtype
 from shoal._core.primitive import Array, Spec
 from shoal._cuda.queue import LEGACY_STREAM, PER_THREAD_STREAM
 from shoal._frameworks.direct import Direct
@@ -18,12 +18,18 @@ from shoal._frameworks.numpy import ADAPTER as NUMPY, numpy_dtype
 _PER_THREAD = int(os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0"))
 _NULL_STREAM = PER_THREAD_STREAM if _PER_THREAD else LEGACY_STREAM
 
-# CuPy's own conversion flushes subnormals to zero, which would move them across an edge.
+# CuPy's own conversions flush float32 subnormals to zero.
 _widen = cupy.ElementwiseKernel(
     "float32 x",
     "float64 y",
     'double wide; asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x)); y = wide',
     "shoal_widen",
+)
+_narrow = cupy.ElementwiseKernel(
+    "float64 x",
+    "float32 y",
+    'float near; asm("cvt.rn.f32.f64 %0, %1;" : "=f"(near) : "d"(x)); y = near',
+    "shoal_narrow",
 )
 
 
@@ -70,6 +76,8 @@ class _CuPy(Direct):
         with array.device:
             if array.dtype == "float32" and dtype is FLOAT64:
                 return _widen(array)
+            if array.dtype == "float64" and dtype is FLOAT32:
+                return _narrow(array)
             return super()._cast(array, dtype)
 
     def copy(self, array: Array) -> Array:

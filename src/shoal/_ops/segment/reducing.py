@@ -93,10 +93,6 @@ def total_weights(
     if sources is not None:  # the weight of a row whose source is out of range must not count
         spec = framework.spec(weights, "weights")
         shape = (data.shape[0], *spec.shape[1:])
-        inputs = (
-            framework.ones(Spec(shape, spec.dtype), framework.device(data)),
-            ids,
-            sources,
-            weights,
-        )
+        ones = framework.ones(Spec(shape, spec.dtype), framework.device(data))
+        inputs = ones, ids, sources, weights
     return framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)[0]

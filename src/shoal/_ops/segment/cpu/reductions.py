@@ -185,7 +185,7 @@ class SortingReduce(Reduction):
         super().__init__(problem, accumulator)
         grouped = Spec((3, self._rows), counter_dtype(self._rows, self._segments))
         params = problem.params._replace(order="grouped")
-        self._group = RadixGroup(Group(self._segments), problem.ids)
+        self._group = RadixGroup(Group(self._segments), Spec((self._rows,), problem.ids.dtype))
         self._sorted = SortedReduce(problem._replace(params=params, ids=grouped), accumulator)
         arena = Arena()
         arena.take(max(self._group.workspace_bytes, self._sorted.workspace_bytes))
