@@ -113,7 +113,7 @@ def test_only_the_rows_may_be_grouped(backend, order):
 
 
 @pytest.mark.frameworks("torch")
-def test_weights_are_cast_and_get_a_gradient_of_their_own_type(backend, data):
+def test_weights_get_a_gradient_of_their_own_type(backend, data):
     weights = backend.array([0.5, 3], "float64").requires_grad_()
     result = shoal.segment_sum(data, [0, 0], rows=[2, 1], weights=weights)
     result.sum().backward()
@@ -145,7 +145,8 @@ class TestLarge:
             result = operation(op, order)(**arguments)
             gradients = torch.autograd.grad(result.sum(), (data, weights))
         total = nodes * width if op in ("mean", "max") else edges * width
-        assert [gradient.sum(dtype=torch.float64) for gradient in gradients] == [total] * 2
+        expected = [total, 0 if op == "mean" else total]  # no weight changes a mean of ones
+        assert [gradient.sum(dtype=torch.float64) for gradient in gradients] == expected
 
     @pytest.mark.parametrize("order", ["sorted", "unsorted"])
     def test_rows_of_data_over_2_to_the_31_elements(self, backend, order):
