@@ -253,6 +253,23 @@ def test_a_products_gradient_stays_in_range_on_the_way(backend, function):
 
 
 @pytest.mark.every_case
+@pytest.mark.frameworks("torch")
+@pytest.mark.parametrize(
+    ("data", "weights", "product", "gradient"),
+    [
+        ([2.0**100, 0], [2.0**100, 1], 0, [0, np.inf]),
+        ([2.0**100, 2.0**-100], [2.0**100, 2.0**-100], 1, [2.0**-100, 2.0**100]),
+        ([1e20, 1e20, 1], [1, 1, 0], 0, [0, 0, 0]),
+    ],
+)
+def test_a_weighted_product_stays_in_range_on_the_way(backend, data, weights, product, gradient):
+    data, weights = (backend.array(x, "float32") for x in (data, weights))
+    result = shoal.segment_prod(data.requires_grad_(), [0] * len(data), weights=weights)
+    result.backward()
+    assert (result.item(), data.grad.tolist()) == (product, gradient)
+
+
+@pytest.mark.every_case
 @pytest.mark.parametrize("order", ["sorted", "shuffled", "unsorted"])
 @pytest.mark.parametrize("repeats", [1, 3000])
 @pytest.mark.parametrize("pair", [(1e20, 3e20), (1e-25, 3e-25), (-3e38, 3e38), (0, 2.0**-140)])
@@ -275,6 +292,12 @@ def test_small_unsigned_integers_widen(backend):
     total = shoal.segment_sum(backend.array([200, 100], "uint8"), backend.array([0, 0]), 1)
     expected = np.array([300], "int64" if backend.framework == "torch" else "uint64")
     assert_same(backend.numpy(total), expected)
+
+
+@pytest.mark.frameworks
+def test_a_python_type_names_the_result(backend):
+    total = shoal.segment_sum(backend.array([2**24, 1], "float32"), [0, 0], 1, dtype=float)
+    assert_same(backend.numpy(total), np.array([2.0**24 + 1]))
 
 
 @pytest.mark.frameworks

@@ -124,11 +124,20 @@ def _vjp(locate, cotangent, weights, density=False, **arguments):
     return np.append(cotangent, 0)[binned.cells]
 
 
+def _typed(result, arguments, backend):
+    """PyTorch widens small unsigned weights to int64."""
+    narrow = getattr(arguments.get("weights"), "dtype", None) in ("uint8", "uint16", "uint32")
+    widened = narrow and result.dtype == "uint64" and backend.framework == "torch"
+    return result.astype("int64") if widened else result
+
+
 def _operation(name, locate, **options):
     """The samples' weights have exact sums, so results are compared bit for bit."""
     derivatives = {"weights": Derivative(partial(_vjp, locate), partial(_jvp, locate))}
     reference = partial(_reference, locate)
-    return Operation(name, reference, derivatives=derivatives, keeps_bits=True, **options)
+    return Operation(
+        name, reference, derivatives=derivatives, keeps_bits=True, typed=_typed, **options
+    )
 
 
 def _flattened(result):

@@ -88,9 +88,11 @@ def _rounded(framework: Framework, totals: Array, weights: Array) -> Array:
     if weights is None:
         return totals
     dtype = framework.spec(weights, "weights").dtype
-    return _handed_out(
-        framework, framework.cast(totals, widened(dtype)) if dtype.is_float else totals
-    )
+    if dtype.is_float:
+        totals = framework.cast(totals, widened(dtype))
+    elif framework.index_dtype is INT64:
+        totals = framework.cast(totals, framework.total_dtype(dtype))
+    return _handed_out(framework, totals)
 
 
 def _handed_out(framework: Framework, array: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from shoal._core.dtypes import FLOAT64, DType, parse_dtype, promoted, widened
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array
@@ -15,7 +17,8 @@ def result_dtype(
     """The type of the result. `requested` is the argument `dtype`."""
     factors = promoted(data, weights or data)
     if requested is not None:
-        result = parse_dtype(requested, "dtype")
+        builtin = requested is int or requested is float
+        result = parse_dtype(np.dtype(requested) if builtin else requested, "dtype")
         if not (result.is_float or (result.is_integer and not factors.is_float)):
             raise UnsupportedError(f"dtype is {result}, which cannot hold a {op} of {factors}")
         return result

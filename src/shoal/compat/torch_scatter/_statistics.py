@@ -48,12 +48,15 @@ def _exponentials(shifted: Tensor) -> Tensor:
 
 
 def std(src: Tensor, by: Grouping, out: Tensor | None, correction: int) -> Tensor:
-    """What `out` holds joins the squared deviations. As in shoal, the root has no gradient at 0."""
+    """What `out` holds joins the squared deviations. As in shoal, the root has no gradient at 0.
+
+    The variance is float64, since it may not fit a type that holds its root.
+    """
     if out is None:
         return segmented("std", src, by, correction=correction)[0]
-    variance = segmented("var", widened(src), by, correction=correction)[0]
+    variance = segmented("var", src.double(), by, correction=correction)[0]
     counts = counts_of(src, by)
-    variance = variance + widened(out) / (counts - correction).clamp(min=1)
+    variance = variance + out.double() / (counts - correction).clamp(min=1)
     rootless = (counts == 0) | (variance == 0)
     deviation = variance.masked_fill(rootless, 1).sqrt().masked_fill(rootless, 0)
     return out.copy_(torch.where(counts == 0, out, deviation))

@@ -77,7 +77,7 @@ class SortedReduce(Algorithm):
         most = tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
         most = tuning.STATISTIC_VECTOR_ELEMENTS if params.op in _PARTS else most
         id_bytes = 0 if params.order == "offsets" else self._grouping.ids.size
-        strips = cut(facts, terms, segments, most, id_bytes, self._grouping.permuted)
+        strips = cut(facts, params.op, terms, segments, most, id_bytes, self._grouping.permuted)
         layout, strip_rows, _, shared_bytes = strips
         settings = _settings(params, terms, self._grouping, index, strips)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")

@@ -22,7 +22,13 @@ class Strips(NamedTuple):
 
 
 def cut(
-    facts: DeviceFacts, terms: Terms, segments: int, most: int, id_bytes: int, permuted: bool
+    facts: DeviceFacts,
+    op: str,
+    terms: Terms,
+    segments: int,
+    most: int,
+    id_bytes: int,
+    permuted: bool,
 ) -> Strips:
     """A thread takes at most `most` columns. `id_bytes` is 0 for offsets."""
     dtype, width = terms.data.dtype, width_of(terms.data)
@@ -35,6 +41,8 @@ def cut(
     else:
         tiny = vector * dtype.size < tuning.STAGED_VECTOR_BYTES and width < 2 * tuning.LANES
         staged = row_bytes <= tuning.STAGED_ROW_BYTES or (tiny and not made)
+    # A product of floats takes each weight as a factor of its own, which a tile has no room for.
+    staged &= not (op == "prod" and terms.weights and dtype.is_float)
     brief &= row_bytes <= (tuning.BRIEF_STRIP_BYTES if staged else tuning.STAGED_ROW_BYTES)
     if staged:
         # Shared memory needs no wide loads, so a thread can take the whole of an odd row.

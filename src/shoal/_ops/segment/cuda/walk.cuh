@@ -12,7 +12,15 @@ struct DataRows : Terms<Args> {
   using Terms::Terms;
 
   static __forceinline__ Sum lift(const Loaded& loaded) {
-    return Sum::of(term(loaded), loaded.row, loaded.kept);
+    if constexpr (kScaled && kWeights) {  // an element times its weight may be out of range
+      Vector<Weight, kVector> weights;
+      for (int i = 0; i < kVector; ++i) weights.at[i] = loaded.weights.at[kWeights > 1 ? i : 0];
+      Sum product = Sum::of(loaded.values, loaded.row);
+      product.append(Sum::of(weights, loaded.row));
+      return product;
+    } else {
+      return Sum::of(term(loaded), loaded.row, loaded.kept);
+    }
   }
 };
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
+from shoal._core.dtypes import FLOAT64
 from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
 from shoal._ops.linear import casting, computed_in, dtype_of, scaling, without_overflow
 from shoal._ops.segment.derivatives.products import product_maps
@@ -38,6 +39,8 @@ def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
 
     needed = data if op == "prod" or weights is not None else None
     saved, result = (needed, ids, sources, weights, positions), dtype_of(outputs[0])
+    if op == "prod" and weights is not None:  # its rows and their cofactors are only steps
+        return Derivative(saved, computed_in(FLOAT64, maps, inputs, outputs[0]))
     # Only the maps of a sum take weights that are wider than the data.
     mixed = op != "sum" and weights is not None and weights.dtype != data.dtype
     if mixed or result is not dtype_of(data):
