@@ -69,6 +69,13 @@ def test_with_and_without_owned_lines(backend, op, dtype, places, axis):
 
 
 @on_gpus
+@pytest.mark.parametrize("op", ["add", "mean", "max"])
+def test_many_small_lines_in_small_blocks(backend, op, retune):
+    retune(tuning, MANY_LINES=8)
+    check(backend, op, Shapes((9, 300), 1, (9, 2100)), "skew")
+
+
+@on_gpus
 @pytest.mark.parametrize("op", ["max", "min"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("owned", [0, 8])

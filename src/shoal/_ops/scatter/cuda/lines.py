@@ -40,22 +40,27 @@ class Lines:
 
     Args:
         cell_bytes: What a block would keep in shared memory for each cell of the table.
+        owned: Whether a block takes its lines whole, and writes them itself.
     """
 
     def __init__(
-        self, axis: int, index: Spec, listed: Spec, table: Spec, cell_bytes: int = 0
+        self,
+        axis: int,
+        index: Spec,
+        listed: Spec,
+        table: Spec,
+        cell_bytes: int = 0,
+        owned: bool = False,
     ) -> None:
         shape, self.length, self.extent = index.shape, index.shape[axis], table.shape[axis]
         self._types, line_bytes = (listed.dtype, table.dtype, index.dtype), self.extent * cell_bytes
-        self._items = _items(shape, axis, line_bytes)
-        large = self._items == tuning.MOST_ITEMS and line_bytes in tuning.LARGE_LINE_BYTES
-        threads = self._threads = tuning.MOST_THREADS if large else tuning.THREADS
+        self._items, self._count = _items(shape, axis, line_bytes), prod(without(shape, axis))
+        threads = self._threads = _threads(self._items, line_bytes, self._count if owned else 0)
         strides = index.steps, listed.steps, table.steps, dense_strides(shape)
         self._steps = [each[axis] for each in strides]
         others = zip(*(without(each, axis) for each in (shape, *strides)), strict=True)
         ordered = sorted(others, key=lambda other: _distance(other[1:]), reverse=True)
         self._axes = merged_axes(*zip(*ordered, strict=True)) if ordered else []
-        self._count = prod(without(shape, axis))
         self.index = counter_dtype(self.length, self.extent)
 
         size, *steps = self._axes[-1] if self._axes else (1, *self._steps)
@@ -105,6 +110,13 @@ def _items(shape: tuple[int, ...], axis: int, line_bytes: int) -> int:
         return tuning.SHORT_ITEMS if shape[axis] > 1 else 1
     crowded = prod(shape[axis:][1:]) > 1 or line_bytes > tuning.CROWDED_LINE_BYTES
     return tuning.MOST_ITEMS if crowded else tuning.ITEMS
+
+
+def _threads(items: int, line_bytes: int, owned_lines: int) -> int:
+    if items == tuning.MOST_ITEMS and line_bytes in tuning.LARGE_LINE_BYTES:
+        return tuning.MOST_THREADS
+    small = items == tuning.ITEMS and line_bytes <= tuning.SMALL_LINE_BYTES
+    return tuning.LEAST_THREADS if small and owned_lines >= tuning.MANY_LINES else tuning.THREADS
 
 
 def _side_by_side(lines: int, line_bytes: int) -> int:

@@ -32,7 +32,7 @@ class OwnedScatter(Algorithm):
         listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)
         # A float32 sum keeps its rounding error beside it, and a product its exponent.
         cell_bytes = 8 if wide.is_float and op not in ("max", "min") else wide.size
-        lines = Lines(axis, index, listed, totals, cell_bytes + 4 * counted)
+        lines = Lines(axis, index, listed, totals, cell_bytes + 4 * counted, owned=True)
         cells = lines.extent * lines.block_lines
         size = round_up(cells, 2) * (cell_bytes + lines.index.size * counted)
         kernel = Kernel(_MODULE, "combine_lines", lines.settings(op=op))

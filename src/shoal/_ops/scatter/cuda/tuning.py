@@ -5,6 +5,11 @@ THREADS = 512
 # Lines of a table in this range of sizes leave room for one block to a multiprocessor, or few.
 MOST_THREADS = 1024
 LARGE_LINE_BYTES = range(4 * 1024 + 1, 220 * 1024)
+# A block that finishes lines waits at its start and its end, which more and smaller blocks overlap,
+# if there are this many lines and each is at most this size.
+LEAST_THREADS = 256
+MANY_LINES = 1024
+SMALL_LINE_BYTES = 16 * 1024
 # More loads in flight for each thread make up for the few blocks that large tables leave room for:
 # those of several lines side by side, or of one line that is over this size.
 ITEMS = 4
