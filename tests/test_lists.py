@@ -97,7 +97,8 @@ def test_jax_stacks_its_own_tracers():
 
 
 def test_constants_are_read():
-    rows = [np.array([1.0, 2.0]), torch.tensor([3.0, 4.0]), jnp.array([5.0, 6.0]), range(2)]
+    on_host = jnp.array([5.0, 6.0], device=jax.devices("cpu")[0])
+    rows = [np.array([1.0, 2.0]), torch.tensor([3.0, 4.0]), on_host, range(2)]
     assert shoal.segment_sum(rows, [0] * 4, 1).tolist() == [[9, 13]]
     leaf, data = torch.ones(2, requires_grad=True), [torch.tensor(2.0), torch.tensor(3.0)]
     with torch.no_grad():
