@@ -227,7 +227,7 @@ def _compact(nodes: Tensor, count: int) -> Tensor:
 
 def stream_of(tensor: Tensor) -> int:
     """The handle of the current stream on its device."""
-    return torch._C._cuda_getCurrentRawStream(tensor.get_device()) if tensor.is_cuda else 0
+    return ADAPTER.streams(ADAPTER.device(tensor))()
 
 
 def may_keep() -> bool:

@@ -8,8 +8,9 @@ from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.params import Scatter, without
-from shoal._ops.segment.cuda.layout import accumulator_of, computed_as
+from shoal._ops.segment.cuda.layout import computed_as
 from shoal._ops.segment.cuda.slots import Slots
+from shoal._ops.segment.cuda.terms import Terms
 
 _MODULE = module("owned.cuh")
 _MOST_FACTORS = 2**23  # the exponents of this many float32s add up to less than 2^31
@@ -26,7 +27,7 @@ class OwnedScatter(Algorithm):
         (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
         wide, counted = widened(value), op == "mean" or not include_self
         self.deterministic = not value.is_float
-        self.accumulator = accumulator_of(table.dtype)
+        self.accumulator = Terms(updates).accumulator
         self.copies = without(index.shape, axis) == without(table.shape, axis)
 
         listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)

@@ -3,7 +3,7 @@
 from math import gcd
 from typing import NamedTuple
 
-from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType, widened
+from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
@@ -50,11 +50,6 @@ def atomic_dtype(op: str, wide: DType) -> DType:
     so the slow float64 units of a consumer GPU only convert each term.
     """
     return FLOAT64 if wide is FLOAT32 and op in ("sum", "mean") else wide
-
-
-def accumulator_of(dtype: DType) -> DType:
-    """As a plan reports it. Integers wrap as their own type does, whatever holds them."""
-    return widened(dtype) if dtype.is_float else dtype
 
 
 def interleaved(
