@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from shoal._devices import DEVICES
-from shoal._frameworks.remembered import forget
+from shoal._frameworks.traced import forget
 from tests.backends import FRAMEWORKS, ON_REQUEST, Backend
 from tests.points import Point
 from tests.sampling import params_of, share_of

@@ -10,7 +10,7 @@ import shoal
 from shoal._core.primitive import Spec
 from shoal._devices import DEVICES
 from shoal._frameworks import base
-from shoal._frameworks.remembered import forget
+from shoal._frameworks.traced import forget
 from shoal._ops.scatter.params import Scatter
 from shoal._ops.scatter.primitives import SCATTER
 from shoal._ops.segment.params import Reduce

@@ -11,7 +11,7 @@ import shoal
 from shoal._core import options
 from shoal._core.options import current_options
 from shoal._frameworks import direct
-from shoal._frameworks.remembered import forget
+from shoal._frameworks.traced import forget
 from shoal._frameworks.step import Step
 from tests.checks import refused
 

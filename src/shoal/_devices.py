@@ -2,25 +2,28 @@
 
 import platform
 import re
-from typing import Protocol
+from typing import Any, Protocol
 
-from shoal._core.algorithm import Algorithm, DeviceFacts, Runner
+from shoal._core.algorithm import DeviceFacts
 from shoal._core.errors import InvalidProblemError
 from shoal._core.interrupts import uninterrupted
+from shoal._cpu.queue import Queue
+from shoal._launch.native import Word
+from shoal._launch.program import Program
 
 
 class Device(Protocol):
     facts: DeviceFacts
 
-    def runner(self, algorithm: Algorithm, operands: int) -> Runner:
-        """For this many inputs and outputs. A GPU loads the kernels, which may synchronise."""
+    def queue(self, program: Program, stream: Word) -> Any:
+        """What adds an algorithm's work to a program. A GPU's loads kernels as they are added."""
 
 
 class _Cpu:
     facts = DeviceFacts("cpu", platform.machine())
 
-    def runner(self, algorithm: Algorithm, operands: int) -> Runner:
-        return algorithm.run
+    def queue(self, program: Program, stream: Word) -> Queue:
+        return Queue(program)
 
 
 class _Devices(dict[str, Device]):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.cache import cached_binary, source_digest
-from shoal._cuda.tape import Clear, Tape
+from shoal._cuda.stream import Stream
 
 HERE = Path(__file__).parent
 COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fcf-protection=none", f"-I{HERE}")
@@ -67,32 +67,66 @@ def variant(module, settings):
 
 
 class EmulatedGpu:
+    """Programs call its functions in place of the driver's."""
+
     facts = DeviceFacts(
         "cuda", "sm_90", multiprocessors=2, cache_bytes=2**20, shared_bytes=227 << 10
     )
 
+    context, starts_early = 1, True
+
     def __init__(self):
-        self.seeds = itertools.count()
+        self.seeds, self.kernels, self.failure = itertools.count(), [], threading.local()
+        self.driver = {
+            "cuCtxGetCurrent": _function(1, lambda _: None),
+            "cuCtxPushCurrent": _function(1, lambda _: None),
+            "cuCtxPopCurrent": _function(1, lambda _: None),
+            "cuMemsetD8Async": _function(3, ctypes.memset),
+            "cuMemcpyDtoDAsync": _function(3, ctypes.memmove),
+            "cuLaunchKernelEx": ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.launch_or_fail),
+        }
 
-    def runner(self, algorithm, operands):
-        return functools.partial(self.play, Tape(algorithm, operands))
+    def queue(self, program, stream):
+        return Stream(self, program, stream)
 
-    def play(self, tape, stream, *addresses):
-        words, _ = tape.filled(addresses)
-        for command, position in tape.commands:
-            if isinstance(command, Clear):
-                ctypes.memset(words[position], *command)
-            else:
-                self.launch(command, ctypes.c_void_p(words[position]))
+    def entry_point(self, name):
+        return ctypes.cast(self.driver[name], ctypes.c_void_p).value
 
-    def launch(self, launch, args):
-        kernel, (blocks, _, _, threads, _, _, shared_bytes) = launch.kernel, launch.grid
+    def function(self, *kernel):
+        self.kernels.append(kernel)
+        return len(self.kernels) - 1
+
+    def error(self, status):
+        return vars(self.failure).pop("error")
+
+    def launch_or_fail(self, configuration, function, parameters):
+        try:
+            grid = (ctypes.c_uint32 * 7).from_address(configuration)
+            self.launch(*self.kernels[function], grid, ctypes.c_void_p.from_address(parameters))
+        except BaseException as error:
+            self.failure.error = error
+            return 1
+        return 0
+
+    def launch(self, module, name, settings, grid, args):
+        blocks, threads, shared_bytes = grid[::3]
+        assert grid[1:3] == grid[4:6] == [1, 1]
         assert 0 < blocks < 2**31
         assert shared_bytes <= self.facts.shared_bytes
         with one_launch_at_a_time:
-            entry = variant(kernel.module, kernel.settings)[f"enter_{kernel.name}"]
+            entry = variant(module, settings)[f"enter_{name}"]
             fault = runtime().launch(entry, args, blocks, threads, shared_bytes, next(self.seeds))
             if fault == ASSERTION:
                 message = ctypes.CFUNCTYPE(ctypes.c_char_p)(("failed_assertion", runtime()))()
                 raise DeviceAssertionError(message.decode())
-        assert not fault, f"{kernel.name}: {FAULTS[fault]}"
+        assert not fault, f"{name}: {FAULTS[fault]}"
+
+
+def _function(arguments, body):
+    """One of the driver's that always succeeds."""
+
+    def function(*words):
+        body(*words)
+        return 0
+
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arguments))(function)

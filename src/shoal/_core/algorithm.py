@@ -1,7 +1,7 @@
 """An algorithm: one way to run one problem on one device, and the choice among several."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -41,7 +41,7 @@ class Algorithm(ABC):
 
     Building one is pure: it compiles nothing and touches no device. Operands are passed as the
     addresses of their first elements, inputs and then outputs, with 0 for one that is absent. They
-    are C-contiguous unless the primitive is `strided`.
+    are C-contiguous unless the primitive is `strided`. Sizes and addresses may be symbols.
     """
 
     name: str
@@ -57,16 +57,12 @@ class Algorithm(ABC):
     def planned_bytes(self) -> int:
         return max(each.workspace_bytes for each in (self, *self.alternatives))
 
-    def check(self, *operands: int) -> None:  # noqa: B027
-        """Raise if the contents of the inputs make `run` raise. Writes nothing."""
+    def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
+        """Add to `queue` what raises if the inputs' contents make a run raise. It writes nothing."""
 
     @abstractmethod
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        """Write every element of the outputs, using the back end's `queue`."""
-
-
-# `Algorithm.run` on one device. It takes the handle of a stream in place of the queue.
-Runner = Callable[..., None]
+        """Add to the back end's `queue` what writes every element of the outputs."""
 
 
 def choose(

@@ -26,6 +26,11 @@ _active: ContextVar[Options | None] = ContextVar("shoal_options", default=None)
 FOLLOWERS: list[Callable[[Options], contextlib.AbstractContextManager[Any]]] = []
 
 
+# What `options` has set, or None. Equal ones are one object, so a program can observe it.
+changed_options = _active.get
+_shared = functools.lru_cache(maxsize=None)(Options)
+
+
 def current_options() -> Options:
     return _active.get() or _from_environment()
 
@@ -70,7 +75,7 @@ def options(
 
 @contextlib.contextmanager
 def _changed(changes: dict[str, Any]) -> Iterator[None]:
-    token = _active.set(current_options()._replace(**changes))
+    token = _active.set(_shared(*current_options()._replace(**changes)))
     try:
         with contextlib.ExitStack() as stack:
             for follow in FOLLOWERS:

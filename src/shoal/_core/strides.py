@@ -10,10 +10,10 @@ def dense_strides(shape: Sequence[int]) -> Strides:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def unless_dense(shape: Sequence[int], strides: Sequence[int]) -> Strides | None:
+def unless_dense(shape: Sequence[int], strides: Sequence[int], unit: int = 1) -> Strides | None:
     """The strides, with 0 for each axis of one element; None if they are C-contiguous."""
     axes = list(zip(shape, strides, dense_strides(shape), strict=True))
-    if 0 in shape or all(size == 1 or stride == dense for size, stride, dense in axes):
+    if all(stride == dense * unit or size == 1 for size, stride, dense in axes) or 0 in shape:
         return None
     return tuple(stride * (size > 1) for size, stride, _ in axes)
 

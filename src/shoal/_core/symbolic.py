@@ -1,11 +1,18 @@
-"""Sizes that are symbols, as they are while `torch.compile` traces dynamic shapes."""
+"""Sizes that are symbols, as they are while shoal or `torch.compile` traces a call."""
 
 from operator import eq
 from typing import Any
 
 
 def is_symbolic(value: Any) -> bool:
-    return type(value).__name__ == "SymInt"
+    return type(value).__name__ in ("Symbol", "SymInt")
+
+
+def pinned(value: Any) -> Any:
+    """`value`, with an integer for each symbol in it. What is traced then serves only those."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(pinned, value))
+    return int(value) if is_symbolic(value) else value
 
 
 def holds(condition: Any) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 from collections.abc import Iterator
 
-from shoal._cpu.libc import LIBC
+from shoal._launch.native import LIBC
 
 _Environment = ctypes.c_char * 64  # no fenv_t is larger
 

@@ -9,26 +9,17 @@ import ctypes
 import functools
 import gc
 import importlib
-import importlib.util
-import os
-import threading
 from collections.abc import Callable, Hashable, Iterator
-from pathlib import Path
-from typing import Any
 
-from shoal._core.cache import cached_binary, import_digest, source_digest
-from shoal._core.errors import KernelError
+from shoal._core.cache import cached_binary, import_digest
 from shoal._core.interrupts import uninterrupted
+from shoal._core.symbolic import pinned
 from shoal._cpu import environment
+from shoal._launch import linker
 
 ENTRY = "shoal_kernel"  # the symbol that every object file exports
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # A child that was forked during a compilation would inherit locks that nobody releases.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+_cells: dict[str, ctypes.c_int64] = {}
 
 
 class Kernel:
@@ -39,22 +30,19 @@ class Kernel:
     """
 
     def __init__(self, builder: str, *variant: Hashable) -> None:
-        self._key, self._address = (builder, *variant), 0
-        self._function: Callable[..., int] | None = None
+        self._key = builder, *variant
 
     @property
-    def address(self) -> int:
-        """What another kernel is passed in order to `call` this one."""
-        if not self._address:
-            with _lock:
-                self._address = _load(*self._key)
-        return self._address
+    def cell(self) -> int:
+        """The address of a word that holds the kernel's address, or 0 until it is loaded."""
+        self._key = pinned(self._key)
+        return ctypes.addressof(_cells.setdefault(repr(self._key), ctypes.c_int64()))
 
-    def __call__(self, *args: int) -> int:
-        if self._function is None:
-            prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(args))
-            self._function = prototype(self.address)
-        return self._function(*args)
+    def load(self) -> int:
+        cell = ctypes.c_int64.from_address(self.cell)
+        with linker.LOCK:
+            cell.value = _load(*self._key)
+        return cell.value
 
 
 def kernels_in(package: str) -> Callable[..., Kernel]:
@@ -65,8 +53,6 @@ def kernels_in(package: str) -> Callable[..., Kernel]:
 @functools.lru_cache(maxsize=None, typed=True)  # named tuples of different classes may be equal
 @uninterrupted()
 def _load(builder: str, *variant: Hashable) -> int:
-    import llvmlite.binding as llvm
-
     module, _, name = builder.rpartition(".")
 
     @_without_collections()
@@ -75,18 +61,12 @@ def _load(builder: str, *variant: Hashable) -> int:
         from shoal._cpu.compiler import compile_object
 
         source = getattr(importlib.import_module(module), name)(*variant)
-        return compile_object(source, ENTRY, _target_machine())
+        return compile_object(source, ENTRY, linker.target_machine())
 
     sources = import_digest(__package__, module.rpartition(".")[0])
-    compilers = source_digest("_version.py", _folder("numba"), _folder("llvmlite"))
-    binary = cached_binary("o", (builder, variant, sources, compilers, _host()), build)
-
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
-    engine.finalize_object()
-    address: int = engine.get_function_address(ENTRY)
-    engine.detach()  # the code stays mapped for as long as any thread can run
-    return address
+    compilers = linker.version_of("numba"), linker.version_of("llvmlite")
+    binary = cached_binary("o", (builder, variant, sources, compilers, linker.host()), build)
+    return linker.link(binary, [ENTRY])[0]
 
 
 @contextlib.contextmanager
@@ -101,33 +81,6 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _folder(module: str) -> Path:
-    """Where a module lies, without importing it."""
-    spec = importlib.util.find_spec(module)
-    if spec is None or spec.origin is None:
-        raise KernelError(f"CPU kernels need {module}, which is not installed; reinstall shoal")
-    return Path(spec.origin).parent
-
-
-@functools.cache
-@uninterrupted()
-def _host() -> tuple[str, str, str]:
-    """The triple, the name and the features of this processor."""
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-
-
 def has_feature(name: str) -> bool:
     """Whether this processor has the feature that LLVM calls `name`."""
-    return f"+{name}" in _host()[2].split(",")
-
-
-def _target_machine() -> Any:
-    import llvmlite.binding as llvm
-
-    triple, cpu, features = _host()
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
+    return f"+{name}" in linker.host()[2].split(",")

@@ -7,7 +7,7 @@ than most kernels take to fill it.
 import ctypes
 import mmap
 
-from shoal._cpu.libc import LIBC
+from shoal._launch.native import LIBC
 
 # A smaller array seldom holds a whole huge page.
 MIN_HUGE_BYTES = 1 << 22

@@ -1,110 +1,121 @@
-"""Runs a kernel over a range, on the calling thread and one private pool.
+"""Runs a kernel over a range, on the calling thread and one private pool of native threads.
 
 Numba's own parallel mode is not used: it kills forked children or aborts under two callers,
-depending on its threading layer.
+depending on its threading layer. The threads and locks are CPython's, which need no GIL.
 """
 
-import contextlib
-import functools
+import ctypes
 import os
-import threading
-from collections.abc import Callable
-from itertools import pairwise
 
-from shoal._core.options import current_options
-from shoal._cpu import environment
+from shoal._launch.native import (
+    MOST_ARGUMENTS,
+    C,
+    Native,
+    Word,
+    call,
+    compare_and_swap,
+    fetch_add,
+    stack,
+)
 
-# The least memory traffic that repays waking a thread. Lower starts sooner and gains less.
-BYTES_PER_THREAD = 1 << 20
+# A job. Its range is cut into `_PARTS`, which threads take by ticket.
+_KERNEL, _SIZE, _PARTS, _ARGUMENTS, _COUNT, _TICKETS, _RESULT, _ENVIRONMENT = range(8)
+_JOB_WORDS = _ENVIRONMENT + 8  # no fenv_t is larger
+# A worker: its state, a lock that wakes it, and one that it releases when it has done a job.
+_STATE, _WAKE, _DONE, _WORKER_WORDS = range(4)
+# Any other state is the address of a job that it has been offered. If that is `_WITHDRAWN` before
+# the worker wakes, another may take its place.
+_UNSTARTED, _IDLE, _WITHDRAWN, _BUSY = range(4)
+
+WORKERS = os.cpu_count() or 1
+_pool = (ctypes.c_int64 * (WORKERS * _WORKER_WORDS))()
+POOL = ctypes.addressof(_pool)
+if hasattr(os, "register_at_fork"):  # a child inherits no threads
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, ctypes.sizeof(_pool)))
 
 
-def parallel(kernel: Callable[..., object], size: int, traffic: int, *args: int) -> None:
-    """Call `kernel(first, last, *args)` on ranges that partition [0, `size`).
+@Native
+def parallel(
+    pool: Word, workers: Word, kernel: Word, size: Word, parts: Word, arguments: Word, count: Word
+) -> Word:
+    """Call `kernel(first, last, *arguments)` on `parts` ranges that partition [0, `size`).
 
-    `traffic` estimates the bytes that the whole job moves. The ranges depend on the number of
-    threads, so a deterministic kernel must give the same result for any partition.
+    Gives the least of its results that are positive, or 0.
     """
-    count = min(size, traffic // BYTES_PER_THREAD)
-    if count < 2 or (count := min(count, current_options().threads)) < 2:
-        kernel(0, size, *args)
-        return
-    arithmetic, ends = environment.current(), [size * part // count for part in range(count + 1)]
-    tasks = [_Task(functools.partial(kernel, *span, *args), arithmetic) for span in pairwise(ends)]
-    try:
-        _pool().offer(tasks[:-1])
-        for task in reversed(tasks):
-            task.finish()
-    except BaseException:
-        # The buffers may be freed as soon as this frame is left, so further interrupts must wait.
-        while tasks:
-            with contextlib.suppress(KeyboardInterrupt):
-                tasks[-1].abandon()
-                tasks.pop()
-        raise
+    job, helpers, offers = stack(_JOB_WORDS), stack(workers), 0
+    job[_KERNEL], job[_SIZE], job[_PARTS], job[_TICKETS] = kernel, size, parts, 0
+    job[_ARGUMENTS], job[_COUNT], job[_RESULT] = arguments, count, 0
+    if parts > 1:
+        C.fegetenv(job + 8 * _ENVIRONMENT)
+        for at in range(workers):
+            worker = pool + 8 * _WORKER_WORDS * at
+            if offers < parts - 1 and _offer(worker, job):
+                helpers[offers], offers = worker, offers + 1
+    _work(job)
+    for at in range(offers):
+        worker = helpers[at]
+        if compare_and_swap(worker, job, _WITHDRAWN) != job:
+            C.PyThread_acquire_lock(worker[_DONE], 1)
+            compare_and_swap(worker, _BUSY, _IDLE)
+    return job[_RESULT]
 
 
-class _Task:
-    """Work that is done once, by whichever thread reaches it first."""
-
-    def __init__(self, work: Callable[[], object], arithmetic: bytes) -> None:
-        self._work, self._arithmetic = work, arithmetic
-        self._lock = threading.Lock()
-        self._pending = True
-        self._error: BaseException | None = None
-
-    def finish(self) -> None:
-        """Do the work, or wait for the thread that is doing it and raise what that raised."""
-        with self._lock:
-            if self._pending:
-                self._pending = False
-                self._work()
-        if self._error:
-            raise self._error
-
-    def take_over(self) -> None:
-        """Do the work for its caller, and in that thread's floating-point environment."""
-        with self._lock:
-            if self._pending:
-                self._pending = False
-                try:
-                    environment.adopt(self._arithmetic)
-                    self._work()
-                except BaseException as error:
-                    self._error = error
-
-    def abandon(self) -> None:
-        """Wait for the work if it has started, and otherwise keep it from starting."""
-        with self._lock:
-            self._pending = False
+@Native
+def _offer(worker: Word, job: Word) -> Word:
+    """Whether the worker was free, or could be started."""
+    if compare_and_swap(worker, _WITHDRAWN, job) == _WITHDRAWN:
+        return True
+    if compare_and_swap(worker, _UNSTARTED, _BUSY) == _UNSTARTED:
+        for lock in range(_WAKE, _DONE + 1):
+            if not worker[lock]:
+                worker[lock] = C.PyThread_allocate_lock()
+            if worker[lock]:
+                C.PyThread_acquire_lock(worker[lock], 0)
+        ready = worker[_WAKE] and worker[_DONE]
+        started = ready and C.PyThread_start_new_thread(_serve, worker) != -1
+        compare_and_swap(worker, _BUSY, _IDLE if started else _UNSTARTED)
+    if compare_and_swap(worker, _IDLE, job) != _IDLE:
+        return False
+    C.PyThread_release_lock(worker[_WAKE])
+    return True
 
 
-class _Pool:
-    """Threads that start as they are needed. An executor's futures would take longer than this."""
-
-    def __init__(self) -> None:
-        from queue import SimpleQueue  # which would slow the import of shoal
-
-        self._tasks: SimpleQueue[_Task] = SimpleQueue()
-        self._size, self._most = 0, os.cpu_count() or 1
-
-    def offer(self, tasks: list[_Task]) -> None:
-        while self._size < min(len(tasks), self._most):
-            try:
-                threading.Thread(target=self._serve, name="shoal", daemon=True).start()
-            except RuntimeError:  # the interpreter is exiting, or the system has no more threads
-                tasks = tasks[: self._size]
-            else:
-                self._size += 1
-        for task in tasks:
-            self._tasks.put(task)
-
-    def _serve(self) -> None:
+@Native
+def _serve(worker: Word) -> None:
+    while True:
+        C.PyThread_acquire_lock(worker[_WAKE], 1)
         while True:
-            self._tasks.get().take_over()
+            job = fetch_add(worker, 0)
+            if compare_and_swap(worker, job, _IDLE if job == _WITHDRAWN else _BUSY) == job:
+                break
+        if job != _WITHDRAWN:
+            C.fesetenv(job + 8 * _ENVIRONMENT)
+            _work(job)
+            C.PyThread_release_lock(worker[_DONE])
 
 
-_pool = functools.cache(_Pool)
+@Native
+def _work(job: Word) -> None:
+    words, size, parts = stack(MOST_ARGUMENTS), job[_SIZE], job[_PARTS]
+    C.memcpy(words + 16, job[_ARGUMENTS], 8 * job[_COUNT])
+    while True:
+        part = fetch_add(job + 8 * _TICKETS, 1)
+        if part >= parts:
+            return
+        for end in range(2):  # the product of `size` and a part might overflow
+            words[end] = size // parts * (part + end) + size % parts * (part + end) // parts
+        result, least = call(job[_KERNEL], words), 0
+        while result > 0 and (not least or result < least):
+            expected, least = least, compare_and_swap(job + 8 * _RESULT, least, result)
+            if least == expected:
+                break
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+@Native
+def fill_bytes(first: Word, last: Word, target: Word, byte: Word) -> None:
+    C.memset(target + first, byte, last - first)
+
+
+@Native
+def copy_bytes(first: Word, last: Word, target: Word, source: Word) -> None:
+    C.memcpy(target + first, source + first, last - first)

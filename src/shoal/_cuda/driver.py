@@ -5,20 +5,22 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts, Runner
+from shoal._core.algorithm import DeviceFacts
 from shoal._core.errors import InvalidProblemError, KernelError, UnsupportedError
 from shoal._core.interrupts import uninterrupted
-from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._cuda.compiler import INSTALL_HINT, cubin
 from shoal._cuda.module import Module
-from shoal._cuda.queue import LEGACY_STREAM, Launch
-from shoal._cuda.tape import Clear, Tape
+from shoal._cuda.queue import LEGACY_STREAM
+from shoal._cuda.stream import Stream
+from shoal._launch.native import Word
+from shoal._launch.program import Program
 
 try:
     from cuda.bindings import driver
 except ImportError as error:
     raise KernelError(f"the GPU needs the package cuda-bindings; {INSTALL_HINT}") from error
 
+_API_VERSION = 12000
 _OLDEST_ARCH = 75
 _FIRST_ARCH_THAT_STARTS_EARLY = 90
 _DRIVER_HINT = (
@@ -38,12 +40,15 @@ _REMEDIES = {
 
 def _checked(result: tuple[Any, ...]) -> Any:
     """The value that a driver call returned beside its status, if any."""
-    status = result[0]
-    if status:
-        text = (driver.cuGetErrorString(status)[1] or b"").decode()
-        remedy = _REMEDIES.get(status.name, "`python -m shoal` reports on the installation")
-        raise KernelError(f"the CUDA driver failed with {status.name} ({text}); {remedy}")
+    if result[0]:
+        raise _error(result[0])
     return result[-1]
+
+
+def _error(status: Any) -> KernelError:
+    text = (driver.cuGetErrorString(status)[1] or b"").decode()
+    remedy = _REMEDIES.get(status.name, "`python -m shoal` reports on the installation")
+    return KernelError(f"the CUDA driver failed with {status.name} ({text}); {remedy}")
 
 
 @functools.cache
@@ -87,35 +92,24 @@ class Gpu:
         sizes = "MULTIPROCESSOR_COUNT", "L2_CACHE_SIZE", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
         self.facts = DeviceFacts("cuda", f"sm_{arch}", *map(attribute, sizes))
         self.starts_early = arch >= _FIRST_ARCH_THAT_STARTS_EARLY
-        self._context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
+        self.context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
         # Settings are equal if their values are, so their class is part of each key.
         self.function = functools.lru_cache(maxsize=None, typed=True)(self._function)
         self._module = functools.lru_cache(maxsize=None, typed=True)(self._load)
 
-    def runner(self, algorithm: Algorithm, operands: int) -> Runner:
-        tape, context = Tape(algorithm, operands), self._context
-        commands = [self._ready(command, position) for command, position in tape.commands]
+    def queue(self, program: Program, stream: Word) -> Stream:
+        return Stream(self, program, stream)
 
-        def run(stream: int, *addresses: int) -> None:
-            if int(driver.cuCtxGetCurrent()[1] or 0) != context:
-                with self.current():  # which leaves the thread's own context as it was
-                    return run(stream, *addresses)
-            stream = stream or LEGACY_STREAM
-            words, start = tape.filled(addresses)
-            for function, early, sizes, position in commands:
-                if function is None:
-                    result = driver.cuMemsetD8Async(words[position], *sizes, stream)
-                elif early:
-                    shape = _early(sizes, stream)
-                    result = driver.cuLaunchKernelEx(shape, function, start + 8 * position, 0)
-                else:
-                    result = driver.cuLaunchKernel(
-                        function, *sizes, stream, start + 8 * position, 0
-                    )
-                if result[0]:
-                    _checked(result)
+    @staticmethod
+    @functools.cache
+    def entry_point(name: str) -> int:
+        flags = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
+        status, address, _ = driver.cuGetProcAddress(name.encode(), _API_VERSION, int(flags))
+        return int(_checked((status, address)))
 
-        return run
+    @staticmethod
+    def error(status: int) -> KernelError:
+        return _error(driver.CUresult(status))
 
     def is_capturing(self, stream: int) -> bool:
         """The legacy stream never is, and gives an error if a stream that it blocks is."""
@@ -138,15 +132,9 @@ class Gpu:
             finally:
                 driver.cuEventDestroy(event)
 
-    def _ready(self, command: Launch | Clear, position: int) -> tuple[Any, bool, Any, int]:
-        if isinstance(command, Clear):
-            return None, False, command, position
-        early = command.early and self.starts_early
-        return self.function(*command.kernel), early, command.grid, position
-
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
-        _checked(driver.cuCtxPushCurrent(self._context))
+        _checked(driver.cuCtxPushCurrent(self.context))
         try:
             yield
         finally:
@@ -169,15 +157,3 @@ class Gpu:
             spare = self.facts.shared_bytes - _checked(fixed)
             _checked(driver.cuFuncSetAttribute(function, dynamic, spare))
         return function
-
-
-@functools.lru_cache(maxsize=PROBLEMS_KEPT)
-def _early(grid: tuple[int, ...], stream: int) -> Any:
-    """How a kernel is launched that may start before the one ahead of it has ended."""
-    attribute, shape = driver.CUlaunchAttribute(), driver.CUlaunchConfig()
-    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-    attribute.value.programmaticStreamSerializationAllowed = 1
-    shape.gridDimX, shape.gridDimY, shape.gridDimZ = grid[:3]
-    shape.blockDimX, shape.blockDimY, shape.blockDimZ, shape.sharedMemBytes = grid[3:]
-    shape.hStream, shape.attrs, shape.numAttrs = stream, [attribute], 1
-    return shape

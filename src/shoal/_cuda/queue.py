@@ -1,9 +1,9 @@
 """What an algorithm needs of a GPU."""
 
-from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from shoal._core.symbolic import pinned
 from shoal._cuda.module import Module
 
 # Handles that mean the same to every library. What 0 means depends on how each was built or set up.
@@ -32,15 +32,24 @@ class Launch:
         parts: Mapping[str, int] | None = None,
         shared_bytes: int = 0,
     ) -> None:
-        self.kernel, self.early = kernel, kernel.name in kernel.module.early
-        self.grid = blocks, 1, 1, kernel.settings.threads, 1, 1, shared_bytes  # as the driver asks
-        self.parts, fields = dict(parts or {}), kernel.module.fields
-        self.words = array("q", bytes(8 * fields[""]))
-        for name, size in sizes.items():
-            for position, word in enumerate(
-                [size] if isinstance(size, int) else size, fields[name]
-            ):
-                self.words[position] = word
+        self._kernel, self.blocks, self.shared_bytes = kernel, blocks, shared_bytes
+        self._sizes, self._parts = dict(sizes), dict(parts or {})
+
+    @property
+    def kernel(self) -> Kernel:
+        """Only a kernel that is launched pins the sizes in its settings."""
+        kernel: Kernel = pinned(self._kernel)
+        return kernel
+
+    def args(self, workspace: int, operands: Mapping[str, int]) -> list[int]:
+        """The words of `Args`."""
+        fields = self._kernel.module.fields
+        words = [0] * fields[""]
+        parts = {name: workspace + at for name, at in self._parts.items()}
+        for name, value in {**self._sizes, **parts, **operands}.items():
+            values = value if isinstance(value, Sequence) else [value]
+            words[fields[name] : fields[name] + len(values)] = values
+        return words
 
 
 class Queue(Protocol):
@@ -51,3 +60,6 @@ class Queue(Protocol):
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         """Set `size` bytes to `byte`."""
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        """Copy `size` bytes."""

@@ -1,6 +1,5 @@
-"""Finds the adapter for a kind of array. A framework is never imported before its user does."""
+"""An adapter for each framework, and what brings a call's operands to one of them."""
 
-import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -9,37 +8,13 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType, promoted, scalar_bits
 from shoal._core.errors import ChunkedArrayError, InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array, named
-from shoal._core.sizes import PROBLEMS_KEPT
+from shoal._core.primitive import Array
 from shoal._frameworks.base import Framework
 from shoal._frameworks.lists import arrays_in
+from shoal._frameworks.lookup import framework_of as framework_of
 from shoal._frameworks.numpy import ADAPTER as NUMPY
 
-_ARRAY_CLASSES = {
-    ("numpy", "ndarray"): "numpy",
-    ("torch", "Tensor"): "torch",
-    ("cupy", "ndarray"): "cupy",
-    ("jaxlib", "ArrayImpl"): "jax",
-    ("jax", "Tracer"): "jax",
-}
 _LITERALS = (list, tuple, range, numbers.Number, np.generic)
-
-
-def framework_of(array: Any) -> Framework | None:
-    """The adapter for arrays of this kind, if there is one."""
-    return _adapter(array.__class__)
-
-
-@functools.lru_cache(maxsize=PROBLEMS_KEPT)
-def _adapter(kind: type) -> Framework | None:
-    for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if base.__name__ == "MaskedArray":
-            return None  # reading its data would silently drop the mask
-        if module := _ARRAY_CLASSES.get((package, base.__name__)):
-            adapter: Framework = named(f"{__name__}.{module}.ADAPTER")
-            return adapter
-    return None
 
 
 def unify(
@@ -53,7 +28,7 @@ def unify(
     framework: Framework = NUMPY
     device, first, literals = "cpu", None, False
     for position, operand in enumerate(operands):
-        owner = _adapter(operand.__class__)
+        owner = framework_of(operand)
         if owner is None:
             literals = True
         elif first is None:

@@ -1,6 +1,5 @@
 """What an adapter supplies for a framework."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,7 +8,6 @@ from shoal._core.algorithm import Algorithm, DeviceFacts, choose
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
-from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._cpu import environment
 from shoal._frameworks.memory import Buffer
 
@@ -135,7 +133,6 @@ class Framework(ABC):
         """
 
 
-@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def prepare(
     primitive: Primitive,
     params: Any,

@@ -1,6 +1,7 @@
 """The adapter for CuPy."""
 
 import functools
+import operator
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +11,12 @@ import cupy
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, parse_dtype
 from shoal._core.primitive import Array, Spec
 from shoal._cuda.queue import LEGACY_STREAM, PER_THREAD_STREAM
-from shoal._frameworks.direct import Direct
+from shoal._frameworks.eager import Eager
 from shoal._frameworks.memory import Buffer, laid_out
 from shoal._frameworks.numpy import ADAPTER as NUMPY, numpy_dtype
+from shoal._launch.native import Word
+from shoal._launch.program import Program, Reference
+from shoal._launch.symbols import Address
 
 # In this mode CuPy launches on the thread's own stream even while its null stream is current.
 _PER_THREAD = int(os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0"))
@@ -38,10 +42,14 @@ def _ordinal(device: str) -> int:
     return int(device.removeprefix("cuda:"))
 
 
-class _CuPy(Direct):
+class _CuPy(Eager):
     name = "CuPy"
     stacks_lists = True
     plain_types = (cupy.ndarray,)
+    reader = operator.attrgetter("data.ptr", "data.device_id", "shape", "strides", "dtype")
+
+    def own_dtype(self, dtype: DType) -> Any:
+        return numpy_dtype(dtype)
 
     def spec(self, array: Array, argument: str) -> Spec:
         if not array.dtype.isnative:  # CuPy itself would misread it
@@ -50,10 +58,6 @@ class _CuPy(Direct):
 
     def device(self, array: Array) -> str:
         return f"cuda:{array.device.id}"
-
-    def address(self, array: Array) -> int:
-        address: int = array.data.ptr
-        return address
 
     def buffer(self, array: Array, argument: str) -> Buffer:
         strides = None if array.flags.c_contiguous else array.strides
@@ -72,13 +76,14 @@ class _CuPy(Direct):
     def aligned(self, array: Array) -> Array:
         return self.densified(array) if array.data.ptr % array.itemsize else array
 
-    def _cast(self, array: Array, dtype: DType) -> Array:
+    def cast(self, array: Array, dtype: DType) -> Array:
+        array = self.aligned(array)
         with array.device:
             if array.dtype == "float32" and dtype is FLOAT64:
                 return _widen(array)
             if array.dtype == "float64" and dtype is FLOAT32:
                 return _narrow(array)
-            return super()._cast(array, dtype)
+            return super().cast(array, dtype)
 
     def copy(self, array: Array) -> Array:
         with array.device:
@@ -94,27 +99,21 @@ class _CuPy(Direct):
         with cupy.cuda.Device(_ordinal(device)):
             return cupy.asarray(values)
 
-    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
-        ordinal, shape, dtype = _ordinal(device), spec.shape, numpy_dtype(spec.dtype)
+    def empty(self, spec: Spec, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return cupy.ndarray(spec.shape, numpy_dtype(spec.dtype))
 
-        def allocate() -> Array:
-            with cupy.cuda.Device(ordinal):
-                return cupy.ndarray(shape, dtype)
+    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        """The program has made the device's context current, and CuPy follows that."""
+        array = program.python(cupy.ndarray, spec.shape, numpy_dtype(spec.dtype))
+        return array.word, self.locate(program, array)
 
-        return allocate
+    def locate(self, program: Program, array: Reference) -> Word:
+        return Address.of(program.python_word(operator.attrgetter("data.ptr"), array))
 
     def ones(self, spec: Spec, device: str) -> Array:
         with cupy.cuda.Device(_ordinal(device)):
             return super().ones(spec, device)
-
-    def empty_like(self, array: Array) -> Array:
-        with array.device:
-            return cupy.ndarray(array.shape, array.dtype)
-
-    def sign(self, array: Array, signature: list[Any]) -> int:
-        memory = array.data
-        signature += array.dtype, array.shape, array.strides, memory.device_id, memory.ptr % 8
-        return int(array.size and memory.ptr)
 
     def streams(self, device: str) -> Callable[[], int]:
         ordinal = _ordinal(device)
@@ -124,4 +123,4 @@ class _CuPy(Direct):
         return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())
 
 
-ADAPTER: Direct = _CuPy()
+ADAPTER: Eager = _CuPy()

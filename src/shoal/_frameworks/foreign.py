@@ -46,7 +46,7 @@ class _VersionedTensor(ctypes.Structure):
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -113,7 +113,7 @@ def dlpack_address(array: Any) -> int:
 def _opened(capsule: Any) -> tuple[_Tensor, bool]:
     """The tensor, which lives as long as the capsule, and whether it may be written."""
     name = _capsule_name(capsule)
-    pointer = _capsule_pointer(capsule, name)
+    pointer = capsule_pointer(capsule, name)
     if name != b"dltensor_versioned":
         return _Tensor.from_address(pointer), True
     managed = _VersionedTensor.from_address(pointer)

@@ -1,6 +1,5 @@
 """An array as it lies in memory, and the checks on one that a kernel is to write."""
 
-import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -9,8 +8,9 @@ import numpy as np
 
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
-from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._core.strides import unless_dense
+from shoal._core.symbolic import pinned
+from shoal._launch.symbols import greater, lesser
 
 # Whether two strided arrays meet is a hard problem. After this many steps they are taken to.
 _OVERLAP_STEPS = 10_000
@@ -34,6 +34,8 @@ def laid_out(spec: Spec, byte_strides: Sequence[int] | None) -> tuple[Spec, bool
     """`spec` with its strides, and whether they are whole elements."""
     shape, dtype, _ = spec
     if byte_strides is None or not spec.nbytes:
+        return spec, True
+    if not unless_dense(shape, byte_strides, dtype.size):
         return spec, True
     steps = [step * (size > 1) for size, step in zip(shape, byte_strides, strict=True)]
     strides = unless_dense(shape, [step // dtype.size for step in steps])
@@ -79,14 +81,11 @@ def _overlaps_itself(spec: Spec) -> bool:
     return False
 
 
-def meeting_gaps(first: Spec, second: Spec) -> range:
-    """The distances from one array's address to another's at which their ranges of bytes meet."""
-    (low, high), (other_low, other_high) = _reach(first), _reach(second)
-    return range(low - other_high + 1, high - other_low) if high and other_high else range(0)
-
-
 def _overlap(first: Buffer, second: Buffer) -> bool:
-    if second.address - first.address not in meeting_gaps(first.spec, second.spec):
+    (low, high), (other_low, other_high) = _reach(first.spec), _reach(second.spec)
+    gap = second.address - first.address
+    # Under tracing this is one guard, whichever of them lies first.
+    if not (high and other_high and lesser(high - other_low - gap, gap + other_high - low) > 0):
         return False
     if not (first.spec.strides or second.spec.strides):
         return True
@@ -96,7 +95,6 @@ def _overlap(first: Buffer, second: Buffer) -> bool:
         return True
 
 
-@functools.lru_cache(maxsize=PROBLEMS_KEPT)
 def _reach(spec: Spec) -> tuple[int, int]:
     """The range of bytes that an array lies in, from its first element."""
     if not spec.nbytes:
@@ -105,12 +103,14 @@ def _reach(spec: Spec) -> tuple[int, int]:
         step * (size - 1) * spec.dtype.size
         for size, step in zip(spec.shape, spec.steps, strict=True)
     ]
-    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends) + spec.dtype.size
+    return sum(lesser(end, 0) for end in ends), sum(
+        greater(end, 0) for end in ends
+    ) + spec.dtype.size
 
 
 def _outline(buffer: Buffer) -> np.ndarray:
     """A NumPy array at the buffer's addresses, which may be a GPU's and must not be read."""
-    spec, size = buffer.spec, buffer.spec.dtype.size
-    interface = {"version": 3, "data": (buffer.address, True), "typestr": f"V{size}"}
+    spec, size = pinned(buffer.spec), buffer.spec.dtype.size
+    interface = {"version": 3, "data": (int(buffer.address), True), "typestr": f"V{size}"}
     interface |= {"shape": spec.shape, "strides": tuple(step * size for step in spec.steps)}
     return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,15 +1,18 @@
 """The adapter for NumPy."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from shoal._core.dtypes import DType, array_dtype
 from shoal._core.primitive import Array, Spec
-from shoal._frameworks.direct import Direct
+from shoal._frameworks.eager import Eager
 from shoal._frameworks.memory import Buffer, laid_out
+from shoal._launch import entry
+from shoal._launch.native import Word
+from shoal._launch.program import Program, Reference
+from shoal._launch.symbols import Address
 
 
 @functools.cache
@@ -18,9 +21,13 @@ def numpy_dtype(dtype: DType) -> Any:
     return np.dtype(dtype.name)
 
 
-class _NumPy(Direct):
+class _NumPy(Eager):
     name = "NumPy"
     plain_types = (np.ndarray,)
+    reader = entry.NDARRAY
+
+    def own_dtype(self, dtype: DType) -> Any:
+        return numpy_dtype(dtype)
 
     def spec(self, array: Array, argument: str) -> Spec:
         return Spec(array.shape, array_dtype(array.dtype, argument))
@@ -28,15 +35,11 @@ class _NumPy(Direct):
     def device(self, array: Array) -> str:
         return "cpu"
 
-    def address(self, array: Array) -> int:
-        address: int = array.ctypes.data
-        return address
-
     def buffer(self, array: Array, argument: str) -> Buffer:
         strides = None if array.flags.c_contiguous else array.strides
         spec, whole = laid_out(self.spec(array, argument), strides)
         plain = whole and array.dtype.isnative
-        return Buffer(self.address(array), spec, "cpu", plain, array.flags.writeable, array)
+        return Buffer(array.ctypes.data, spec, "cpu", plain, self.is_writable(array), array)
 
     def is_dense(self, array: Array) -> bool:
         flags = array.flags
@@ -48,15 +51,18 @@ class _NumPy(Direct):
     def adopt(self, values: Any, device: str) -> Array:
         return np.asarray(values)
 
-    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
-        return functools.partial(np.empty, spec.shape, numpy_dtype(spec.dtype))
+    def is_writable(self, array: Array) -> bool:
+        return bool(array.flags.writeable)
 
-    def empty_like(self, array: Array) -> Array:
-        return np.empty(array.shape, array.dtype)
+    def empty(self, spec: Spec, device: str) -> Array:
+        return np.empty(spec.shape, numpy_dtype(spec.dtype))
 
-    def sign(self, array: Array, signature: list[Any]) -> int:
-        signature += array.dtype, array.shape, array.strides, array.flags.num
-        return self.address(array) if array.size else 0
+    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        array = program.python(np.empty, spec.shape, numpy_dtype(spec.dtype))
+        return array.word, self.locate(program, array)
+
+    def locate(self, program: Program, array: Reference) -> Word:
+        return Address.of(program.load(array.word + 8 * entry.DATA))
 
 
-ADAPTER: Direct = _NumPy()
+ADAPTER: Eager = _NumPy()

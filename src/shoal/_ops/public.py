@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 
 from shoal._core import primitive
 from shoal._core.errors import ChunkedArrayError, ShoalError, blame, naming
-from shoal._frameworks.remembered import remembered
+from shoal._frameworks.traced import Traced
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -16,10 +16,10 @@ Result = TypeVar("Result")
 def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Mark a function that users call.
 
-    Its errors carry its name, it takes Dask arrays, its calls are `remembered`, and `torch.compile`
+    Its errors carry its name, it takes Dask arrays, its calls run as programs, and `torch.compile`
     keeps it in one graph.
     """
-    dotted, eager = f"{function.__module__}.{function.__name__}", remembered(function)
+    dotted, programs = f"{function.__module__}.{function.__name__}", Traced(function)
 
     def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
@@ -28,7 +28,8 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
             traced: Result = dynamo.call(named, dotted, args, kwargs)
             return traced
         try:
-            return eager(*args, **kwargs)
+            result: Result = programs.call(args, kwargs)
+            return result
         except ChunkedArrayError:
             pass
         except ShoalError as error:

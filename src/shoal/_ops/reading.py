@@ -6,6 +6,8 @@ from shoal._core.dtypes import INT32_MAX, INT64, UINT8
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
 from shoal._frameworks.base import Framework
+from shoal._frameworks.traced import OmittedSizeError
+from shoal._frameworks.tracer import Tracer
 
 
 def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
@@ -19,6 +21,11 @@ def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
 
 def size_for(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
     """The greatest id, plus one. One wild id must not exhaust memory."""
+    if isinstance(framework, Tracer):
+        real = framework.real
+        raise OmittedSizeError(
+            argument, ids, lambda ids: size_for(real, ids, real.spec(ids, name), name, argument)
+        )
     ids = read(framework, ids, name, argument)
     if not spec.nbytes:
         return 0

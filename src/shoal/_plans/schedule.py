@@ -1,18 +1,20 @@
 """A fixed sequence of primitives, with its intermediate results laid out in one workspace."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm, Runner, choose
+from shoal._core.algorithm import Algorithm, choose
 from shoal._core.errors import WorkspaceTooSmallError
+from shoal._core.options import current_options
 from shoal._core.primitive import Call, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, round_up
 from shoal._devices import Device
+from shoal._launch.program import Executable, Program
+from shoal._launch.symbols import Address
 
 # `(call, **inputs)` to named outputs. It is written as a derivative is, in primitives.
-Program = Callable[..., Mapping[str, Any]]
+Recipe = Callable[..., Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Schedule:
 
     def __init__(
         self,
-        program: Program,
+        program: Recipe,
         inputs: Mapping[str, Spec],
         device: Device,
         deterministic: bool,
@@ -77,35 +79,43 @@ class Schedule:
                 self._steps.append(_Step(algorithm, [*operands, *outputs]))
         self.workspace_bytes = reserved + max(sizes) if arena.size + max(sizes) else 0
         self.algorithms = [step.algorithm for step in self._steps]
+        self._executables: dict[tuple[bool, int], Executable] = {}
 
     def check(self, addresses: Mapping[str, int]) -> None:
         """Raise what the contents of the inputs would make `run` raise."""
-        at = self._addresses(addresses, 0)
-        for algorithm, operands in self._steps:
-            algorithm.check(*(at[slot] for slot in operands))
+        self._executable(checks=True).run(0, 0, *map(addresses.__getitem__, self._named))
 
     def load(self) -> None:
-        """Load the kernels ahead of `run`, and those that other strides may choose."""
-        for algorithm, operands in self._steps:
-            for each in (algorithm, *algorithm.alternatives):
-                self._device.runner(each, len(operands))
+        """Load a GPU's kernels ahead of `run`, and those that other strides may choose."""
+        steps = [
+            _Step(x, each.operands) for each in self._steps for x in each.algorithm.alternatives
+        ]
+        self._built(steps, checks=False)
+        self._executable(checks=False)
 
     def run(self, stream: int, addresses: Mapping[str, int], workspace: int) -> None:
         start = round_up(workspace, WORKSPACE_ALIGNMENT)
-        at = self._addresses(addresses, start)
-        for run, (_, operands) in zip(self._runners, self._steps, strict=True):
-            run(stream, start + self._scratch, *(at[slot] for slot in operands))
+        self._executable(checks=False).run(stream, start, *map(addresses.__getitem__, self._named))
 
-    @functools.cached_property
-    def _runners(self) -> list[Runner]:
-        return [self._device.runner(each, len(operands)) for each, operands in self._steps]
+    def _executable(self, checks: bool) -> Executable:
+        if (key := (checks, current_options().threads)) not in self._executables:
+            self._executables[key] = self._built(self._steps, checks)
+        return self._executables[key]
 
-    def _addresses(self, named: Mapping[str, int], workspace: int) -> dict[_Slot | None, int]:
-        return {
-            None: 0,
-            **{slot: named[name] for name, slot in self._named.items()},
-            **{slot: workspace + offset for slot, offset in self._offsets.items()},
-        }
+    def _built(self, steps: Sequence[_Step], checks: bool) -> Executable:
+        """Its inputs are the stream, the workspace and the named operands."""
+        program = Program([None] * (2 + len(self._named)))
+        stream, workspace, *named = map(Address.of, program.inputs)
+        at = {None: 0, **dict(zip(self._named.values(), named, strict=True))}
+        at |= {slot: workspace + offset for slot, offset in self._offsets.items()}
+        queue = self._device.queue(program, stream)
+        for algorithm, operands in steps:
+            addresses = [at[slot] for slot in operands]
+            if checks:
+                algorithm.check(queue, *addresses)
+            else:
+                algorithm.run(queue, workspace + self._scratch, *addresses)
+        return program.finished()
 
 
 def _specs(slots: Sequence[_Slot | None]) -> list[Spec | None]:

@@ -1,6 +1,6 @@
 """The adapter for PyTorch. An eager call pays for autograd and tracing only when they are on."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Primitive, named
 from shoal._frameworks.base import Framework, Specs
 from shoal._frameworks.memory import Buffer, check_out
-from shoal._frameworks.torch import calls
+from shoal._frameworks.torch import calls, modes
 from shoal._frameworks.torch.tensors import Tensors
 
 _NO_DISPATCH = torch.Tensor.__torch_dispatch__
@@ -28,7 +28,7 @@ class _Torch(Tensors):
 
     def aligned(self, array: Array) -> Array:
         # A copy of bytes has no derivative, and what is being traced has no address.
-        if torch.compiler.is_dynamo_compiling() or calls.is_tracked([array]) or calls.is_traced():
+        if torch.compiler.is_dynamo_compiling() or modes.is_tracked([array]) or modes.is_traced():
             return array
         return super().aligned(array)
 
@@ -40,27 +40,26 @@ class _Torch(Tensors):
             if _functorch.is_batchedtensor(array):
                 return None
             array = _functorch.get_unwrapped(array)
-        return None if calls.is_traced() else super().readable(array)
+        return None if modes.is_traced() else super().readable(array)
 
     def is_host_constant(self, array: Array) -> bool:
-        if not array.is_cpu or calls.is_traced():
+        if not array.is_cpu or modes.is_traced():
             return False
-        if not (array.is_floating_point() and calls.is_tracked([array])):
+        if not (array.is_floating_point() and modes.is_tracked([array])):
             return True
         wrapped = _functorch.is_functorch_wrapped_tensor(array)
         return not (wrapped or array.requires_grad) and forward_ad.unpack_dual(array)[1] is None
 
     def export(self, array: Array, argument: str, stream: int) -> Buffer:
         if not torch.compiler.is_dynamo_compiling() and (
-            calls.is_traced() or torch._C._is_tracing()
+            modes.is_traced() or torch._C._is_tracing()
         ):
             raise UnsupportedError(f"{argument} is being traced by PyTorch; call shoal's function")
         return self.buffer(array, argument)
 
-    def mode(self) -> Hashable | None:
-        if torch.compiler.is_dynamo_compiling() or calls.is_tracked(()) or calls.is_watched():
-            return None
-        return torch._C._get_deterministic_algorithms()
+    def is_bare(self, array: Array) -> bool:
+        followed = torch.compiler.is_dynamo_compiling() or modes.is_tracked([array])
+        return not (followed or modes.is_watched()) and super().is_bare(array)
 
     def apply(
         self,
@@ -87,11 +86,11 @@ class _Torch(Tensors):
             return
         first, *others = inputs.values()
         wrapped = any(type(x).__torch_dispatch__ is not _NO_DISPATCH for x in others)
-        if not (wrapped or calls.is_watched() or calls.is_tracked([out, first, *others])):
+        if not (wrapped or modes.is_watched() or modes.is_tracked([out, first, *others])):
             super().apply_into(out, primitive, params, inputs, specs, deterministic)
             return
         # Autograd follows a copy into `out`, which must not change what a derivative has saved.
-        if wrapped or torch._C._are_functorch_transforms_active() or calls.is_traced():
+        if wrapped or torch._C._are_functorch_transforms_active() or modes.is_traced():
             named(f"{__name__}.overlaps.check")(out, inputs)
             first = self.copy(first)
         elif check_out(self.buffer, out, inputs)[1]:

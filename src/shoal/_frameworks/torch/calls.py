@@ -3,52 +3,19 @@
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._C import _functorch
 from torch.autograd import forward_ad
 
-from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Application, Array, Maps, Primitive, named
+from shoal._core.primitive import Application, Array, Primitive, named
 from shoal._frameworks.base import Specs
+from shoal._frameworks.eager import WrapperError
 from shoal._frameworks.torch import batched
-from shoal._frameworks.torch.tensors import TENSORS, WrapperError
-
-_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
-_TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
-_is_included = torch._C._dispatch_tls_is_dispatch_key_included
-
-
-def is_tracked(inputs: Sequence[Array]) -> bool:
-    """Whether a derivative or a transform may involve the call. Tangents set no flag of theirs."""
-    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
-        return True
-    for array in inputs:
-        if array is None:
-            continue
-        if (array.requires_grad and torch.is_grad_enabled()) or batched.is_batched(array):
-            return True
-    return False
-
-
-def is_watched() -> bool:
-    """Whether a tracer or another dispatch mode must see the call, as an operator."""
-    if torch._C._is_tracing():
-        raise UnsupportedError(
-            "torch.jit.trace would record the allocation but not the kernel; use torch.compile"
-        )
-    return bool(torch._C._len_torch_dispatch_stack()) or _is_included(_PRE_DISPATCH)
-
-
-def is_traced() -> bool:
-    """Whether tensors have no values, or what is read from them would be fixed in a graph."""
-    if _is_included(_PRE_DISPATCH):  # whose modes are on a stack of their own
-        return True
-    return bool(torch._C._len_torch_dispatch_stack()) and any(
-        torch._C._get_dispatch_mode(key) is not None for key in _TRACERS
-    )
+from shoal._frameworks.torch.gradients import Call, Differentiable, living
+from shoal._frameworks.torch.modes import is_tracked, is_watched
+from shoal._frameworks.torch.tensors import TENSORS
+from shoal._frameworks.traced import Traced
 
 
 def apply(
@@ -57,12 +24,26 @@ def apply(
     if torch.compiler.is_dynamo_compiling():
         uncompiled: Any = torch.compiler.disable(apply)
         return list(uncompiled(primitive, params, inputs, specs, deterministic))
+    outputs: Sequence[Array] = _APPLY.call((primitive, params, deterministic, *inputs), {})
+    return outputs
+
+
+def _traced(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
+    tracer = inputs[0].tracer
+    return tracer.apply(primitive, params, inputs, tracer.specs(inputs), deterministic)
+
+
+def _transformed(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
+    """A call that a transform, a mode or a subclass of `Tensor` must see."""
+    specs = TENSORS.specs(inputs)
     if is_tracked(inputs):
         is_watched()  # `torch.jit.trace` looks away inside a function
         what = Application(primitive, primitive.differentiated(params, *specs), deterministic)
-        outputs: Sequence[Array] = batched.call(_differentiably, what, *inputs)
-        return outputs
+        return batched.call(_differentiably, what, *inputs)
     return _launch(primitive, params, inputs, specs, deterministic)
+
+
+_APPLY = Traced(_traced, _transformed)
 
 
 def _launch(
@@ -83,40 +64,13 @@ def _differentiably(what: Application, *inputs: Array) -> tuple[Array, ...]:
     # Outside `torch.func`, all that `Function.apply` adds is slow: it inspects a signature.
     function: Any = _Function
     if not torch._C._are_functorch_transforms_active():
-        function, inputs = super(torch.autograd.Function, _Function), _living(inputs)
+        function, inputs = super(torch.autograd.Function, _Function), living(inputs)
     outputs: tuple[Array, ...] = function.apply(what, *inputs)
     return outputs
 
 
-def _living(inputs: Sequence[Array]) -> tuple[Array, ...]:
-    """What `torch.func.vjp` saved outlives its transform, in wrappers that have no memory."""
-    return tuple([x if x is None else _functorch.unwrap_if_dead(x) for x in inputs])
-
-
-@dataclass(frozen=True)
-class _Caller:
-    deterministic: bool
-    xp = torch
-
-    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
-        inputs = _living(inputs)
-        return apply(primitive, params, inputs, TENSORS.specs(inputs), self.deterministic)
-
-    def cast(self, array: Array, dtype: Any) -> Array:
-        return array.to(dtype)
-
-    def zeros(self, shape: Sequence[int], like: Array) -> Array:
-        return like.new_zeros(shape)
-
-    def arange(self, size: int, like: Array) -> Array:
-        return torch.arange(size, device=like.device)
-
-
-class _Function(torch.autograd.Function):
-    """Every primitive, as one autograd function.
-
-    Autocast is off in its rules, or they would hand kernels other types than those expect.
-    """
+class _Function(Differentiable):
+    """Every primitive, as one autograd function that serves both modes and `torch.func`."""
 
     @staticmethod
     def forward(what: Application, *inputs: Array) -> tuple[Array, ...]:
@@ -126,24 +80,11 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
         what, *arrays = inputs
-        residuals, maps = what.primitive.derivative_at(what.params, arrays, output)
-        ctx.maps = functools.partial(maps, _Caller(what.deterministic))
-        ctx.outputs, ctx.dtypes = len(output), [x if x is None else x.dtype for x in arrays]
+        ctx.call = Call.of(what.primitive, what.params, what.deterministic, arrays, output)
+        residuals = what.primitive.derivative_at(what.params, arrays, output).residuals
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*residuals)
         ctx.save_for_forward(*residuals)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Array) -> tuple[Array, ...]:
-        with torch._C._DisableAutocast():
-            maps: Maps = ctx.maps(*ctx.saved_tensors)
-            given = gradients[0] is not None
-            return None, *(
-                batched.call(maps[at].adjoint, gradients[0])
-                if needed and at in maps and given
-                else None
-                for at, needed in enumerate(ctx.needs_input_grad[1:])
-            )
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Array) -> tuple[Array, ...]:
@@ -151,11 +92,13 @@ class _Function(torch.autograd.Function):
         # It is turned back on, for residuals stripped of the tangents of this one.
         with forward_ad._set_fwd_grad_enabled(True), torch._C._DisableAutocast():
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
-            maps: Maps = ctx.maps(*saved)
+            maps, inputs = ctx.call.maps(saved), ctx.call.inputs
             given = {at: t for at in maps if (t := tangents[1 + at]) is not None}
-            terms = [batched.call(maps[at].apply, t.to(ctx.dtypes[at])) for at, t in given.items()]
+            terms = [
+                batched.call(maps[at].apply, t.to(inputs[at].dtype)) for at, t in given.items()
+            ]
             change = functools.reduce(operator.add, terms) if terms else None
-            return change, *[None] * (ctx.outputs - 1)
+            return change, *[None] * (len(ctx.call.outputs) - 1)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:

@@ -17,7 +17,7 @@ from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Application, Array, Primitive, named
 from shoal._core.sizes import PROBLEMS_KEPT
-from shoal._frameworks.torch import calls
+from shoal._frameworks.torch import calls, modes
 from shoal._frameworks.torch.tensors import TENSORS
 
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
@@ -81,7 +81,7 @@ def _register(primitive: Primitive) -> Any:
     def differentiate(
         keys: Any, inputs: list[Array], text: str, sizes: list[int], deterministic: bool
     ) -> list[Array]:
-        if not calls.is_tracked(inputs) or not torch.is_grad_enabled():
+        if not modes.is_tracked(inputs) or not torch.is_grad_enabled():
             with torch._C._AutoDispatchBelowAutograd():
                 below = keys & torch._C._after_autograd_keyset
                 return list(operator.redispatch(below, inputs, text, sizes, deterministic))

@@ -1,7 +1,7 @@
 """Tensors as memory: the part of the adapter that knows nothing of autograd or tracing."""
 
 import functools
-import operator
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +12,20 @@ from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import PROBLEMS_KEPT
-from shoal._core.strides import unless_dense
+from shoal._core.strides import dense_strides, unless_dense
 from shoal._cpu.pages import MIN_HUGE_BYTES, prefer_huge_pages
-from shoal._frameworks.direct import Direct
+from shoal._frameworks.eager import Eager, WrapperError
+from shoal._frameworks.foreign import capsule_pointer
 from shoal._frameworks.memory import Buffer
-from shoal._frameworks.recording import spoil
+from shoal._frameworks.torch.tracer import TensorTracer
+from shoal._launch.native import Word
+from shoal._launch.program import Program, Reference
+from shoal._launch.symbols import Address
 
+# DLPack's table of C functions. The sixth word is the one that describes a tensor.
+_EXCHANGE = capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
+# What compiled graphs allocate with. They skip the dispatcher, and use the current device.
+_ALLOCATORS: Any = torch._C._dynamo.guards
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _torch_device = functools.cache(torch.device)
 
@@ -44,25 +52,19 @@ def _as_bytes(array: Array) -> Array:
     return array[..., None].view(torch.uint8)
 
 
-def _in_huge_pages(memory: Any, size: int) -> Any:
-    prefer_huge_pages(memory.data_ptr(), size)
-    return memory
+def _empty_on(device: torch.device, shape: Any, strides: Any, dtype: torch.dtype) -> Array:
+    with torch.cuda.device(device):
+        return _ALLOCATORS._empty_strided_cuda(shape, strides, dtype)
 
 
-def _paged(allocate: Callable[[], Any], size: int, device: str) -> Callable[[], Any]:
-    if device != "cpu" or size < MIN_HUGE_BYTES:
-        return allocate
-    return lambda: _in_huge_pages(allocate(), size)
-
-
-class WrapperError(UnsupportedError):
-    """A subclass that holds another tensor, as PyTorch Geometric's `Index` does."""
-
-
-class Tensors(Direct):
+class Tensors(Eager):
     name = "PyTorch"
     plain_types = torch.Tensor, torch.nn.Parameter
-    dtype_type = torch.dtype
+    reader = ctypes.c_int64.from_address(_EXCHANGE + 5 * 8).value
+    tracer = TensorTracer
+
+    def own_dtype(self, dtype: DType) -> Any:
+        return _TO_TORCH[dtype]
 
     def spec(self, array: Array, argument: str) -> Spec:
         if array.layout is not torch.strided or array.is_nested:
@@ -112,49 +114,35 @@ class Tensors(Direct):
             values = values.view(values.dtype.str)  # torch knows only one of NumPy's two uint64
         return torch.as_tensor(values, device=device)
 
-    def allocator(self, spec: Spec, device: str) -> Callable[[], Array]:
-        # Separate sizes are parsed faster than a tuple.
-        sizes, dtype = spec.shape or [()], _TO_TORCH[spec.dtype]
-        empty = functools.partial(torch.empty, *sizes, dtype=dtype, device=_torch_device(device))
-        return _paged(empty, spec.nbytes, device)
+    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        empty = _ALLOCATORS._empty_strided_cpu
+        if device != "cpu":
+            empty = _ALLOCATORS._empty_strided_cuda
+            if torch.cuda.device_count() > 1:
+                empty = functools.partial(_empty_on, _torch_device(device))
+        array = program.python(empty, spec.shape, dense_strides(spec.shape), _TO_TORCH[spec.dtype])
+        address = self.locate(program, array)
+        if device == "cpu":
+            with program.when(spec.nbytes // MIN_HUGE_BYTES):
+                program.python(prefer_huge_pages, address, spec.nbytes)
+        return array.word, address
+
+    def locate(self, program: Program, array: Reference) -> Word:
+        return Address.of(program.python_word(torch.Tensor.data_ptr, array))
 
     def empty(self, spec: Spec, device: str) -> Array:
         """It may be fake, and its sizes symbols."""
         return torch.empty(spec.shape, dtype=_TO_TORCH[spec.dtype], device=device)
 
-    def empty_like(self, array: Array) -> Array:
-        made = torch.empty_like(array, memory_format=torch.contiguous_format)
-        return _in_huge_pages(made, made.nbytes) if made.is_cpu else made
-
-    def scratch(self, size: int, device: str) -> Callable[[], Any]:
-        """A storage is made faster than a tensor, and deterministic mode does not fill it."""
-        storage = functools.partial(torch.UntypedStorage, size, device=_torch_device(device))
-        return _paged(storage, size, device)
-
-    own_address: Any = operator.methodcaller("data_ptr")
-
-    def sign(self, array: Array, signature: list[Any]) -> int:
-        if array.requires_grad and torch.is_grad_enabled():
-            return 0
-        try:
-            address: int = array.data_ptr()
-            signature += array.dtype, array.shape, array.stride(), array.device, address % 8
-        except RuntimeError:  # it is sparse or nested
-            return 0
-        return 0 if array.is_neg() else address
-
-    def _cast(self, array: Array, dtype: DType) -> Array:
-        return array.to(_TO_TORCH[dtype])
-
-    def _bytes_of(self, array: Array) -> Array:
-        return array.view(torch.uint8)
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return self.aligned(array).to(_TO_TORCH[dtype])
 
     def copy(self, array: Array) -> Array:
         return array.clone(memory_format=torch.contiguous_format)
 
     def assign(self, target: Array, source: Array) -> None:
         if (target.data_ptr() | source.data_ptr()) % target.itemsize:
-            target, source = _as_bytes(target), _as_bytes(self.dense(source))
+            target, source = _as_bytes(target), _as_bytes(self.densified(source))
         target.copy_(source)
 
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
@@ -173,7 +161,6 @@ class Tensors(Direct):
         torch.autograd.graph.increment_version(array)
 
     def mixes_precision(self, array: Array) -> bool:
-        spoil()
         return torch.is_autocast_enabled(array.device.type)
 
     def wants_determinism(self) -> bool:

@@ -24,7 +24,7 @@ from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._core.symbolic import holds, same_shape
 from shoal._frameworks import as_indices, unify
 from shoal._frameworks.base import Framework
-from shoal._frameworks.remembered import remembered
+from shoal._frameworks.traced import traced
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.edges import as_edges
 from shoal._ops.histogram.params import Dimension, Edges, Histogram, Locate
@@ -343,7 +343,7 @@ def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
     return framework, ids, weights
 
 
-@remembered
+@traced
 def _count(x: Array, weights: Array, bins: int, peak: bool) -> list[Array]:
     framework, ids, weights = _ids(x, weights)
     dtype = _count_dtype(framework, ids.shape[0], weights, False)

@@ -10,7 +10,7 @@ from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._frameworks import unify
 from shoal._frameworks.base import Framework
-from shoal._frameworks.remembered import remembered
+from shoal._frameworks.traced import traced
 from shoal._ops.public import public
 from shoal._ops.unique.params import Unique
 from shoal._ops.unique.primitives import UNIQUE
@@ -18,7 +18,7 @@ from shoal._ops.unique.primitives import UNIQUE
 _OUTPUT_OF = {"return_index": "first", "return_inverse": "inverse", "return_counts": "counts"}
 
 
-@remembered
+@traced
 def _classes(
     x: Array,
     consecutive: bool,

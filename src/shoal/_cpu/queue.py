@@ -1,0 +1,56 @@
+"""What an algorithm needs of the CPU."""
+
+from shoal._core.options import current_options
+from shoal._cpu import threads
+from shoal._cpu.jit import Kernel
+from shoal._launch.native import MOST_ARGUMENTS, Word
+from shoal._launch.program import Program
+from shoal._launch.symbols import greater, lesser
+
+# The least memory traffic that repays waking a thread. Lower starts sooner and gains less.
+BYTES_PER_THREAD = 1 << 20
+
+
+class Queue:
+    """Adds an algorithm's kernels to a program.
+
+    What a kernel returns or writes is known only at run time. An algorithm acts on it through the
+    program's `when`, `loop` and `fail_if`.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def address(self, kernel: Kernel) -> Word:
+        """The kernel is compiled when a run first gets here."""
+        program, cell = self.program, kernel.cell
+        with program.when(program.load(cell) == 0):
+            program.python_word(kernel.load)
+        return program.load(cell)
+
+    def call(self, kernel: Kernel, *args: Word) -> Word:
+        """Run a kernel on the calling thread, and give its result."""
+        return self.program.call(self.address(kernel), *args)
+
+    def parallel(self, kernel: Kernel, size: Word, traffic: Word, *args: Word) -> Word:
+        """Call `kernel(first, last, *args)` on ranges that partition [0, `size`).
+
+        `traffic` estimates the bytes that the whole job moves. The ranges depend on the number of
+        threads, so a deterministic kernel must give the same result for any partition. This gives
+        the least of its results that are positive, or 0.
+        """
+        return self._parallel(self.address(kernel), size, traffic, *args)
+
+    def clear(self, address: Word, size: Word, byte: int = 0) -> None:
+        """Set `size` bytes to `byte`."""
+        self._parallel(threads.fill_bytes.address, size, size, address, byte)
+
+    def copy(self, target: Word, source: Word, size: Word) -> None:
+        """Copy `size` bytes. PyTorch's threads, if they did it, would then spin on these cores."""
+        self._parallel(threads.copy_bytes.address, size, size, target, source)
+
+    def _parallel(self, function: Word, size: Word, traffic: Word, *args: Word) -> Word:
+        assert len(args) + 2 <= MOST_ARGUMENTS
+        parts = lesser(lesser(size, traffic // BYTES_PER_THREAD), current_options().threads)
+        job = function, size, greater(parts, 1), self.program.words(args), len(args)
+        return self.program.call(threads.parallel.address, threads.POOL, threads.WORKERS, *job)

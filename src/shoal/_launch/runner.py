@@ -1,0 +1,153 @@
+"""The native code that runs a program.
+
+A program is an array of words: a header, the first contents of its registers, and instructions.
+An instruction is an operation and three numbers: the register `target`, and the registers `a` and
+`b`. The program's inputs are copied to the registers from `INPUTS` on.
+
+Up to `COMMIT`, a program only computes sizes and tests its guards. It ends there with `MISSED` if
+one fails, or if a result does not fit a word. After that arithmetic wraps, and any exit leads
+through the instructions that release what the program holds.
+"""
+
+from shoal._launch.native import (
+    MOST_ARGUMENTS,
+    C,
+    Native,
+    Word,
+    call,
+    difference_overflows,
+    leading_zeros,
+    product_overflows,
+    sum_overflows,
+)
+
+REGISTER_COUNT, INPUT_COUNT, HEADER_WORDS = range(3)  # the header
+OUTCOME, INPUTS = range(2)  # registers
+# How a program ends. With `DONE` any outcome is its result, with `FAILED` an exception, and with
+# `DEFERRED` a function that is to serve the call in its place. The caller owns that reference.
+MISSED, DONE, FAILED, DEFERRED = range(4)
+
+# `target = a OPERATION b`, as for Python's integers.
+ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, SHIFT_LEFT, SHIFT_RIGHT, AND, OR, XOR = range(10)
+LESS, AT_MOST, EQUAL, UNEQUAL, LESSER, GREATER, GCD, BIT_LENGTH, ISQRT, MOVE = range(10, 20)
+ADDRESS = 20  # of the register `a`
+LOAD = 21  # the word at the address `a`
+STORE = 22  # `b` at the address `a`
+CALL = 23  # the C function `a`, on the registers from `b` on
+JUMP_UNLESS = 24  # `a`, by `target` instructions
+EXIT_UNLESS = 25  # `a`, with the status `target`
+COMMIT = 26  # the instructions that release are `target` ahead
+END = 27
+
+
+@Native
+def execute(program: Word, inputs: Word, outcome: Word) -> Word:
+    """Gives the status, and leaves the outcome at `outcome`. The GIL need not be held."""
+    count = program[REGISTER_COUNT]
+    registers = C.malloc(8 * (count + MOST_ARGUMENTS))
+    if not registers:
+        outcome[0] = 0
+        return FAILED
+    C.memcpy(registers, program + 8 * HEADER_WORDS, 8 * count)
+    C.memcpy(registers + 8 * INPUTS, inputs, 8 * program[INPUT_COUNT])
+    status = _interpret(program + 8 * (HEADER_WORDS + count), registers)
+    outcome[0] = registers[OUTCOME]
+    C.free(registers)
+    return status
+
+
+@Native
+def _interpret(following: Word, registers: Word) -> Word:
+    status, release = DONE, 0
+    while True:
+        at, following = following, following + 32
+        operation, target, a, b = at[0], at[1], registers[at[2]], registers[at[3]]
+        result, wrong = 0, False
+        if operation == MOVE:
+            result = a
+        elif operation == ADD:
+            result, wrong = a + b, sum_overflows(a, b)
+        elif operation == SUBTRACT:
+            result, wrong = a - b, difference_overflows(a, b)
+        elif operation == MULTIPLY:
+            result, wrong = a * b, product_overflows(a, b)
+        elif operation == DIVIDE or operation == REMAINDER:
+            if b == -1:  # which the processor refuses for the least word
+                result, wrong = -a, difference_overflows(0, a)
+            elif b:
+                result = a // b - (a % b != 0 and a ^ b < 0)
+            if operation == REMAINDER:
+                result = a - result * b
+            wrong |= not b
+        elif operation == SHIFT_LEFT:
+            wrong = b >> 6 != 0
+            if not wrong:
+                result = a << b
+                wrong = result >> b != a
+        elif operation == SHIFT_RIGHT:
+            result, wrong = a >> (63 if b >> 6 else b), b < 0
+        elif operation == AND:
+            result = a & b
+        elif operation == OR:
+            result = a | b
+        elif operation == XOR:
+            result = a ^ b
+        elif operation == LESS:
+            result = a < b
+        elif operation == AT_MOST:
+            result = a <= b
+        elif operation == EQUAL:
+            result = a == b
+        elif operation == UNEQUAL:
+            result = a != b
+        elif operation == LESSER:
+            result = a if a < b else b
+        elif operation == GREATER:
+            result = a if a > b else b
+        elif operation == GCD:
+            result, wrong = _gcd(a, b), a | b < 0
+        elif operation == BIT_LENGTH:
+            result, wrong = 64 - leading_zeros(a), a < 0
+        elif operation == ISQRT:
+            result, wrong = _isqrt(a), a < 0
+        elif operation == ADDRESS:
+            result = registers + 8 * at[2]
+        elif operation == LOAD:
+            result = a[0]
+        elif operation == CALL:
+            result = call(a, registers + 8 * at[3])
+        else:
+            if operation == STORE:
+                a[0] = b
+            elif operation == COMMIT:
+                release = following + 32 * target
+            elif operation == END:
+                return status
+            elif not a:
+                if operation == JUMP_UNLESS:
+                    following += 32 * target
+                elif release:
+                    status, following = target, release
+                else:
+                    return target
+            continue
+        if wrong and not release:
+            return MISSED
+        registers[target] = result
+
+
+@Native
+def _gcd(a: Word, b: Word) -> Word:
+    while b > 0:
+        a, b = b, a % b
+    return a
+
+
+@Native
+def _isqrt(square: Word) -> Word:
+    root = 0
+    for bit in range(32):
+        trial = root | 1 << 31 - bit
+        if trial <= square // trial:
+            root = trial
+    return root
