@@ -58,7 +58,7 @@ class Algorithm(ABC):
         return max(each.workspace_bytes for each in (self, *self.alternatives))
 
     def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
-        """Add to `queue` what raises if the inputs' contents make a run raise. It writes nothing."""
+        """Add to `queue` what raises if the inputs' contents make a run raise. Writes nothing."""
 
     @abstractmethod
     def run(self, queue: Any, workspace: int, *operands: int) -> None:

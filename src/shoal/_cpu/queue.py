@@ -3,7 +3,7 @@
 from shoal._core.options import current_options
 from shoal._cpu import threads
 from shoal._cpu.jit import Kernel
-from shoal._launch.native import MOST_ARGUMENTS, Word
+from shoal._launch.native import MOST_ARGUMENTS, Word, c_function
 from shoal._launch.program import Program
 from shoal._launch.symbols import greater, lesser
 
@@ -48,6 +48,14 @@ class Queue:
     def copy(self, target: Word, source: Word, size: Word) -> None:
         """Copy `size` bytes. PyTorch's threads, if they did it, would then spin on these cores."""
         self._parallel(threads.copy_bytes.address, size, size, target, source)
+
+    def allocate(self, size: Word) -> Word:
+        """The address of memory that lasts until the program ends."""
+        address = self.program.call(c_function("malloc"), size + 1)
+        with self.program.finally_():
+            self.program.call(c_function("free"), address)
+        self.program.fail_if(address == 0, MemoryError)
+        return address
 
     def _parallel(self, function: Word, size: Word, traffic: Word, *args: Word) -> Word:
         assert len(args) + 2 <= MOST_ARGUMENTS

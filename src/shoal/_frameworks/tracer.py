@@ -162,10 +162,10 @@ class Tracer(Direct):
             outputs = [self.empty(spec, self._device) for spec in primitive.infer(params, *specs)]
         else:
             outputs = [out]
-        if primitive.in_place and outputs[0] is not initial:
-            if out is not None or not algorithm.copies:
-                self.assign(outputs[0], initial)
-                operands[0] = outputs[0]
+        filled = outputs[0] is initial or (out is None and algorithm.copies)
+        if primitive.in_place and not filled:
+            self.assign(outputs[0], initial)
+            operands[0] = outputs[0]
         self._launch(algorithm.run, *operands, *outputs)
         return outputs
 

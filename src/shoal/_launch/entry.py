@@ -38,7 +38,7 @@ def builtin(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]
     """A function of a call's positional and named arguments. `entry` has these items:
 
     - A dictionary from the bytes of a key to a tuple of executables, which are tried in turn.
-    - One from a type to how it is read, and one from a constant to its number. Both fill themselves.
+    - One from a type to how it is read, and one from a constant to its number. They fill at need.
     - `learn(key, inputs, args, kwargs)`, which is called if all miss. It adds an executable, or
       returns False.
     - The function that serves a call for which there is none.
@@ -146,7 +146,7 @@ def _read(state: Word, value: Word) -> Word:
         return not load_uint32(overflow) or _read_constant(state, value)
     if kind == CONSTANT:
         return _read_constant(state, value)
-    if kind == TUPLE or kind == LIST:
+    if kind in (TUPLE, LIST):
         count = C.PyTuple_Size(value) if kind == TUPLE else C.PyList_Size(value)
         _put(state, _KEY, count)
         for at in range(count):

@@ -71,7 +71,7 @@ def _interpret(following: Word, registers: Word) -> Word:
             result, wrong = a - b, difference_overflows(a, b)
         elif operation == MULTIPLY:
             result, wrong = a * b, product_overflows(a, b)
-        elif operation == DIVIDE or operation == REMAINDER:
+        elif operation in (DIVIDE, REMAINDER):
             if b == -1:  # which the processor refuses for the least word
                 result, wrong = -a, difference_overflows(0, a)
             elif b:

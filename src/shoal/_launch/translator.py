@@ -119,6 +119,9 @@ class _Function:
                 return self._emit(f"sub i64 0, {self._value(operand)}")
             case ast.UnaryOp(ast.Not(), operand):
                 return self._value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))
+            case ast.Compare(left, [ast.In()], [ast.Tuple(items)]):
+                tests: list[ast.expr] = [ast.Compare(left, [ast.Eq()], [item]) for item in items]
+                return self._value(ast.BoolOp(ast.Or(), tests))
             case ast.Compare(left, [comparison], [right]):
                 words = f"{self._value(left)}, {self._value(right)}"
                 holds = self._emit(f"icmp {_COMPARISONS[type(comparison)]} i64 {words}")

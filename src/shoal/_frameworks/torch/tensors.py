@@ -1,7 +1,7 @@
 """Tensors as memory: the part of the adapter that knows nothing of autograd or tracing."""
 
-import functools
 import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 

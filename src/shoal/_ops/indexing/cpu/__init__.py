@@ -1,15 +1,13 @@
 """The CPU's algorithms for the indexing primitives."""
 
-import ctypes
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
 from shoal._cpu.elements import bits_of
 from shoal._cpu.jit import kernels_in
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._ops.indexing.params import Place, Take, sizes_of
 
 kernel_in = kernels_in(__package__)
@@ -38,13 +36,9 @@ class _Move(Algorithm):
         variant = bits_of(source.dtype), positions.dtype, place is not None, width == 1
         self._move = kernel_in("moves.move_entries", *variant)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         if self._cleared_bytes:
-            parallel(_clear, self._cleared_bytes, self._cleared_bytes, operands[-1])
+            queue.clear(operands[-1], self._cleared_bytes)
         if self._traffic:
             tasks, step = self._tasks
-            parallel(self._move, tasks, self._traffic, *operands, step, *self._sizes)
-
-
-def _clear(first: int, last: int, address: int) -> None:
-    ctypes.memset(address + first, 0, last - first)
+            queue.parallel(self._move, tasks, self._traffic, *operands, step, *self._sizes)

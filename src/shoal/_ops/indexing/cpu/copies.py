@@ -7,7 +7,7 @@ from shoal._cpu.pointers import Pointer
 
 
 def copy_checked(index: DType, narrow: DType) -> Source:
-    """Copy the indices [first, last), and give the position of the first bad one, or `last`.
+    """Copy the indices [first, last), and give one more than the position of a bad one, or 0.
 
     Passes without an early exit vectorise, and clear nearly every input.
     """
@@ -24,9 +24,9 @@ def copy_checked(index: DType, narrow: DType) -> Source:
         if suspect:
             for at in range(first, last):
                 if not within(indices[at], 0, end):
-                    return at
+                    return at + 1
                 if line and at % line and indices[at] < indices[at - 1]:
-                    return at
-        return last
+                    return at + 1
+        return 0
 
     return run

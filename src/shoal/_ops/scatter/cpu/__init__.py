@@ -93,7 +93,8 @@ def _repays_copying(tiling: Tiling) -> bool:
     spread = (
         tiling.order != "rows" and not tiling.by_lines and abs(tiling.line.table) > tiling.width
     )
-    return spread and tiling.extent in tuning.COPIED_PLACES and _is_full(tiling)
+    least, end = tuning.COPIED_PLACES
+    return spread and least <= tiling.extent < end and _is_full(tiling)
 
 
 def _repays_hashing(tiling: Tiling) -> bool:

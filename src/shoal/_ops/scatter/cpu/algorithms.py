@@ -1,10 +1,7 @@
 """The CPU algorithms that gather and scatter: on the table itself, or on copies of its tiles."""
 
-import ctypes
-import functools
-from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
@@ -12,10 +9,12 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, power_of_two
 from shoal._cpu.elements import bits_of, is_scaled, reduced_as
 from shoal._cpu.jit import Kernel, kernels_in
-from shoal._cpu.threads import BYTES_PER_THREAD, parallel
+from shoal._cpu.queue import BYTES_PER_THREAD, Queue
 from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
+from shoal._launch.native import Word
+from shoal._launch.symbols import greater, lesser
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.records import Steps, Walk
+from shoal._ops.scatter.cpu.records import PLACES, ROWS, TASKS, Axis, Steps, Walk
 from shoal._ops.scatter.cpu.tiling import Tiling
 from shoal._ops.scatter.params import Scatter
 
@@ -55,38 +54,13 @@ class Direct(Algorithm):
         divisible = not problem.scatter or (tiling.order == "rows" and not self._narrow)
         self._divided = divisible and self._tiles < tuning.MIN_TILES
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         initial, index, listed = operands[:3]
         table = operands[3] if self.copies else initial
-        record = ctypes.addressof(self._records[0])
-        arguments = table, index, listed, workspace, record, initial - table
-        if not self._divided:
-            parallel(self._some_tiles, self._tasks, self._traffic, *arguments)
-        elif self._problem.scatter:
-            parallel(self._some_places, self._tiling.extent, self._traffic, *arguments)
-        else:
-            parallel(self._some_rows, self._tiling.line.size, self._traffic, *arguments)
-
-    def _some_tiles(
-        self, first: int, last: int, table: int, index: int, listed: int, scratch: int, *others: int
-    ) -> None:
-        tiles = self._tiles * first // self._tasks, self._tiles * last // self._tasks
-        sizes = 0, self._tiling.extent, self._tiling.line.size
-        self._walk(
-            *tiles, *sizes, table, index, listed, scratch + first * self._slot_bytes, *others
-        )
-
-    def _some_places(self, low: int, high: int, *arguments: int) -> None:
-        self._walk(0, self._tiles, low, high, self._tiling.line.size, *arguments)
-
-    def _some_rows(
-        self, first: int, last: int, table: int, index: int, listed: int, *others: int
-    ) -> None:
-        (_, element, indices, _), line = self._problem, self._tiling.line
-        index += first * line.indices * indices.dtype.size
-        listed += first * line.listed * element.size
-        sizes = 0, self._tiling.extent, last - first
-        self._walk(0, self._tiles, *sizes, table, index, listed, *others)
+        shared = TASKS if not self._divided else PLACES if self._problem.scatter else ROWS
+        size = (self._tasks, self._tiling.extent, self._tiling.line.size)[shared]
+        arguments = table, index, listed, workspace, self._record(queue, shared), initial - table
+        queue.parallel(self._walk, size, self._traffic, *arguments)
 
     def _visits(self, total: DType, index: DType, counter: DType | None) -> dict[str, Kernel]:
         """The kernels that visit a table of `total`, by their names in a `Walk`."""
@@ -107,31 +81,34 @@ class Direct(Algorithm):
             kernels["reset"] = kernel_in(builder, "reset", scatter.op, *types, None, *shape)
         return kernels
 
-    @functools.cached_property
-    def _records(self) -> Sequence["ctypes.Array[ctypes.c_int64]"]:
-        """The `Walk`, and what it points to. Making it loads the kernels."""
+    def _record(self, queue: Queue, shared: int) -> Word:
+        """The address of the `Walk`."""
         tiling, (_, element, indices, _) = self._tiling, self._problem
-        units = 1, element.size, indices.dtype.size, element.size
-        in_bytes = [n * unit for axis in tiling.grid for n, unit in zip(axis, units, strict=True)]
-        parts = [_packed(part) for part in (in_bytes, tiling.steps, self._visited)]
-        grid, steps, visited = map(ctypes.addressof, parts)
-        kernels = {name: kernel.address for name, kernel in self._kernels.items()}
+        units, words = (1, element.size, indices.dtype.size, element.size), queue.program.words
+
+        def in_bytes(*axes: Axis) -> Word:
+            return words([n * unit for axis in axes for n, unit in zip(axis, units, strict=True)])
+
         walk = Walk(
-            grid=grid,
+            shared=shared,
+            tiles=self._tiles,
+            tasks=self._tasks,
+            slot_bytes=self._slot_bytes,
+            extent=tiling.extent,
+            line=in_bytes(tiling.line),
+            grid=in_bytes(*tiling.grid),
             rank=len(tiling.axes),
             split=tiling.split,
             width=tiling.width,
             columns=tiling.columns.size,
             along=tiling.order == "along",
             by_lines=tiling.by_lines,
-            steps=steps,
-            visited_steps=visited,
+            steps=words(tiling.steps),
+            visited_steps=words(self._visited),
             **self._offsets,
-            **kernels,
+            **{name: queue.address(kernel) for name, kernel in self._kernels.items()},
         )
-        # Threads that get here together must agree, or one would free what another is reading.
-        records: list[Any] = vars(self).setdefault("_kept", [_packed(walk), *parts])
-        return records
+        return words(walk)
 
 
 class Staged(Direct):
@@ -156,7 +133,7 @@ class Staged(Direct):
         counter = INT64 if scaled else None
         if scatter and scatter.op == "mean":
             counter = FLOAT32 if length < EXACT_FLOAT32_COUNTS else FLOAT64
-        places = min(length, tiling.extent) if hashed else tiling.extent
+        places = lesser(length, tiling.extent) if hashed else tiling.extent
         keys, arena = 1 if rows else width, Arena()
         arena.take(places * width * accumulator.size)
         counts = places * (width if scaled else keys)
@@ -166,8 +143,8 @@ class Staged(Direct):
             words["buckets"] = tuning.BUCKETS_PER_UPDATE * length
             self._offsets |= {name: arena.take(n * keys * INT64.size) for name, n in words.items()}
         self._divided = self._divided and scatter is not None and not hashed
-        slots = 1 if self._divided else min(slots, max(self._traffic // BYTES_PER_THREAD, 1))
-        self._tasks, self._slot_bytes = min(self._tiles, slots), arena.size
+        slots = 1 if self._divided else lesser(slots, greater(self._traffic // BYTES_PER_THREAD, 1))
+        self._tasks, self._slot_bytes = lesser(self._tiles, slots), arena.size
         self.workspace_bytes = self._tasks * arena.size
 
         self._kernels = self._visits(accumulator, INT64 if hashed else indices.dtype, counter)
@@ -188,8 +165,8 @@ def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
     size = problem.element.size
     if tiling.order == "rows":
         return 2 * size
-    table_bytes = min(tiling.extent * size // tiling.line.size, CACHE_LINE_BYTES)
-    return problem.indices.dtype.size + size + max(table_bytes, size)
+    table_bytes = lesser(tiling.extent * size // tiling.line.size, CACHE_LINE_BYTES)
+    return problem.indices.dtype.size + size + greater(table_bytes, size)
 
 
 def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:
@@ -202,7 +179,3 @@ def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:
         return steps._replace(place=1, table_outer=0, table_inner=0, index_inner=1)
     place, columns = (1, tiling.extent) if tiling.by_lines else (tiling.width, 1)
     return steps._replace(place=place, **{"table_outer" if along else "table_inner": columns})
-
-
-def _packed(values: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
-    return (ctypes.c_int64 * len(values))(*values)

@@ -4,15 +4,13 @@ Widening the cells that are named takes several times as long as adding to them.
 if some cell gets many updates, which counting them by a hash of their cells usually rules out.
 """
 
-from typing import Any
-
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import FLOAT32, UINT8, DType
+from shoal._core.dtypes import FLOAT32, DType
 from shoal._core.sizes import round_up
-from shoal._cpu.elements import view
 from shoal._cpu.jit import Kernel
-from shoal._cpu.threads import BYTES_PER_THREAD
+from shoal._cpu.queue import BYTES_PER_THREAD, Queue
 from shoal._cpu.tuning import CACHE_LINE_BYTES
+from shoal._launch.native import Word
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Direct, Problem, kernel_in
 from shoal._ops.scatter.cpu.tiling import Tiling
@@ -28,9 +26,11 @@ class UnlessCrowded(Algorithm):
         self._census, self._narrow, self._wide = _Census(problem, tiling), narrow, wide
         self.workspace_bytes = max(each.workspace_bytes for each in (self._census, narrow, wide))
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        crowded = self._census.finds_crowd(workspace, *operands)
-        (self._wide if crowded else self._narrow).run(queue, workspace, *operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        crowded = self._census.finds_crowd(queue, workspace, *operands)
+        for chosen, algorithm in (crowded == 0, self._narrow), (crowded, self._wide):
+            with queue.program.when(chosen):
+                algorithm.run(queue, workspace, *operands)
 
 
 class _Census(Direct):
@@ -48,11 +48,16 @@ class _Census(Direct):
         self._tasks = min(self._tiles, slots)
         self.workspace_bytes = self._tasks * self._slot_bytes
 
-    def finds_crowd(self, workspace: int, *operands: int) -> bool:
-        findings = view(workspace, self.workspace_bytes, UINT8)[:: self._slot_bytes]
-        findings.fill(0)
-        self.run(None, workspace, *operands)
-        return any(findings.tobytes())
+    def finds_crowd(self, queue: Queue, workspace: int, *operands: int) -> Word:
+        program = queue.program
+        with program.loop(self._tasks) as task:
+            program.store(workspace + task * self._slot_bytes, 0)
+        self.run(queue, workspace, *operands)
+        found = program.words([0])
+        with program.loop(self._tasks) as task:
+            finding = program.load(workspace + task * self._slot_bytes) & 0xFF
+            program.store(found, program.load(found) | finding)
+        return program.load(found)
 
     def _visits(self, total: DType, index: DType, counter: DType | None) -> dict[str, Kernel]:
         return {"visit": kernel_in("staging.count_updates", index, self._tiling.order == "rows")}

@@ -24,9 +24,19 @@ class Steps(NamedTuple):
     listed_inner: int
 
 
+# What threads share out: tasks of whole tiles, or in every tile the places or the rows of `index`.
+TASKS, PLACES, ROWS = range(3)
+
+
 class Walk(NamedTuple):
     """What is done to each tile. A kernel is given by its address, which is 0 if it is not run."""
 
+    shared: int
+    tiles: int
+    tasks: int
+    slot_bytes: int  # of each task's scratch memory
+    extent: int
+    line: int  # the address of its axis, whose steps are in bytes
     grid: int  # the address of `rank` axes, whose steps are in bytes
     rank: int
     split: int

@@ -5,22 +5,19 @@ out the rows instead, each part to a private table. Wide float32 rows are summed
 since they keep such totals accurate without a wider copy of the table.
 """
 
-import ctypes
 from math import inf, prod
-from typing import Any
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, UINT8, DType, integer_range, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
+from shoal._cpu.queue import Queue
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Problem, Staged
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
 from shoal._ops.scatter.params import Scatter
 from shoal._ops.segment.cpu import reductions
 from shoal._ops.segment.params import Op, Reduce
-
-_FIRST_PLACE = ctypes.c_uint8(0)
 
 
 def suits_segments(tiling: Tiling) -> bool:
@@ -59,7 +56,7 @@ class OntoSegments(Algorithm):
         self.name, self.accumulator = self._reduce.name, FLOAT32
         self.workspace_bytes = self._reduce.workspace_bytes
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, index, updates, _ = operands
         self._reduce.run(queue, workspace, updates, index, 0, 0, table)
 
@@ -83,10 +80,10 @@ class BySegments(Algorithm):
         self._scratch = arena.take(max(self._reduce.workspace_bytes, self._fold.workspace_bytes))
         self.workspace_bytes = arena.size
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (table, index, updates, _), scratch = operands, workspace + self._scratch
         self._reduce.run(queue, scratch, updates, index, 0, 0, workspace)
-        self._fold.run(queue, scratch, table, ctypes.addressof(_FIRST_PLACE), workspace)
+        self._fold.run(queue, scratch, table, queue.program.words([0]), workspace)
 
 
 def _neutral_bits(op: Op, element: DType) -> int:

@@ -32,7 +32,7 @@ MIN_UNWIDENED_BYTES = 1 << 18
 # Cells of the table for each update. Up to here, a compact copy of a tile repays making it.
 MAX_COPIED_CELLS = 2
 # Fewer places fit the ways of the cache however they lie, and a copy of more does not fit it.
-COPIED_PLACES = range(16, 1 << 15)
+COPIED_PLACES = (16, 1 << 15)
 # Past these, hashing the updates is faster than sweeping the cells. A hash serves a whole row.
 MAX_SWEPT_CELLS = 16
 MAX_SWEPT_ROWS = 2

@@ -9,7 +9,7 @@ from shoal._core.dtypes import INT64
 from shoal._cpu.compiler import Source, as_written, kernel
 from shoal._cpu.intrinsics import call, lesser
 from shoal._cpu.pointers import intrinsic
-from shoal._ops.scatter.cpu.records import Axis, Steps, Walk
+from shoal._ops.scatter.cpu.records import PLACES, ROWS, Axis, Steps, Walk
 
 
 def _reader(record: Any) -> Callable[..., Any]:
@@ -32,7 +32,7 @@ _AXIS_BYTES = len(Axis._fields) * INT64.size
 
 
 def walk_tiles(staged: bool) -> Source:
-    """Visit the tiles [first, last), for the places [low, high) and `length` rows of `index`.
+    """Visit the range [first, last) of what the `Walk` at `record` shares out.
 
     If `staged`, the visit is to a copy of the tile's cells in `scratch`. That is made from the
     initial table, which lies `shift` bytes after the one that is written.
@@ -43,9 +43,6 @@ def walk_tiles(staged: bool) -> Source:
     def run(
         first: int,
         last: int,
-        low: int,
-        high: int,
-        length: int,
         table: int,
         index: int,
         listed: int,
@@ -54,7 +51,18 @@ def walk_tiles(staged: bool) -> Source:
         shift: int,
     ) -> None:
         walk = walk_at(record)
-        for tile in range(first, last):
+        line = axis_at(walk.line)
+        low, high, length, start, stop = 0, walk.extent, line.size, 0, walk.tiles
+        if walk.shared == PLACES:
+            low, high = first, last
+        elif walk.shared == ROWS:
+            length = last - first
+            index += first * line.indices
+            listed += first * line.listed
+        else:
+            start, stop = stop * first // walk.tasks, stop * last // walk.tasks
+            scratch += first * walk.slot_bytes
+        for tile in range(start, stop):
             cells, places, values, rest, columns = table, index, listed, tile, 0
             for at in range(walk.rank - 1, -1, -1):
                 axis = axis_at(walk.grid + at * _AXIS_BYTES)

@@ -17,7 +17,7 @@ class GatherCells(Algorithm):
     ) -> None:
         self.accumulator, lines = table.dtype, Lines(axis, index, output, table, table.dtype.size)
         kernel, slots = Kernel(_MODULE, "gather_cells", lines.settings()), lines.slots(facts)
-        repays = slots.size == lines.extent <= slots.rows / tuning.GATHERS_PER_CELL
+        repays = slots.size == lines.extent <= slots.rows // tuning.GATHERS_PER_CELL
         self._launch = lines.launch(kernel, slots if lines.across and repays else None)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

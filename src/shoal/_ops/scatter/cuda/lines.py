@@ -113,7 +113,8 @@ def _items(shape: tuple[int, ...], axis: int, line_bytes: int) -> int:
 
 
 def _threads(items: int, line_bytes: int, owned_lines: int) -> int:
-    if items == tuning.MOST_ITEMS and line_bytes in tuning.LARGE_LINE_BYTES:
+    low, high = tuning.LARGE_LINE_BYTES
+    if items == tuning.MOST_ITEMS and low < line_bytes < high:
         return tuning.MOST_THREADS
     small = items == tuning.ITEMS and line_bytes <= tuning.SMALL_LINE_BYTES
     return tuning.LEAST_THREADS if small and owned_lines >= tuning.MANY_LINES else tuning.THREADS

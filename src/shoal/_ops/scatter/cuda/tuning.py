@@ -4,7 +4,7 @@
 THREADS = 512
 # Lines of a table in this range of sizes leave room for one block to a multiprocessor, or few.
 MOST_THREADS = 1024
-LARGE_LINE_BYTES = range(4 * 1024 + 1, 220 * 1024)
+LARGE_LINE_BYTES = (4 * 1024, 220 * 1024)
 # A block that finishes lines waits at its start and its end, which more and smaller blocks overlap,
 # if there are this many lines and each is at most this size.
 LEAST_THREADS = 256

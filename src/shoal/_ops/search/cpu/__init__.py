@@ -1,19 +1,18 @@
 """The CPU's algorithms for the search primitive."""
 
-import ctypes
+import functools
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import counter_dtype, widened
+from shoal._core.dtypes import DType, counter_dtype, widened
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
 from shoal._cpu.elements import ordered_as, view
 from shoal._cpu.jit import kernels_in
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._ops.search.params import Search, compared_as, sizes_of
 
 kernel_in = kernels_in(__package__)
@@ -44,27 +43,25 @@ class _Search(Algorithm):
             indices = sorter and sorter.dtype, counter_dtype(rows * self._length)
             self._search = kernel_in("bisection.search_rows", *types, *indices, *params)
 
-    def check(self, *operands: int) -> None:
+    def check(self, queue: Queue, *operands: int) -> None:
         if self._sorter:  # only the search tells which of its indices are read
-            positions = np.empty(self._count, self.accumulator.name)
-            self.run(None, 0, *operands[:3], positions.ctypes.data)
+            self.run(queue, 0, *operands[:3], queue.allocate(self._count * self.accumulator.size))
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        def search(first: int, last: int) -> None:
-            if self._search(first, last, *operands, self._length, self._row_queries, self._count):
-                raise self._wild_index(operands[2])
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        if not self._length:
+            queue.clear(operands[-1], self._count * self.accumulator.size)
+            return
+        sizes = self._length, self._row_queries, self._count
+        wild = queue.parallel(self._search, self._count, self._traffic, *operands, *sizes)
+        if self._sorter:
+            error = functools.partial(_wild_index, self._sorter.dtype)
+            queue.program.fail_if(wild, error, operands[2], *self._sorter.shape)
 
-        if self._length:
-            parallel(search, self._count, self._traffic)
-        else:
-            ctypes.memset(operands[-1], 0, self._count * self.accumulator.size)
 
-    def _wild_index(self, address: int) -> InvalidProblemError:
-        assert self._sorter
-        shape, dtype, _ = self._sorter
-        sorter = view(address, prod(shape), dtype).reshape(shape)
-        at = np.unravel_index(((sorter < 0) | (sorter >= self._length)).argmax(), shape)
-        return InvalidProblemError(
-            f"sorter[{', '.join(map(str, at))}] is {sorter[at]}, which is out of range; "
-            f"it must be from 0 to {self._length - 1}"
-        )
+def _wild_index(dtype: DType, address: int, *shape: int) -> InvalidProblemError:
+    sorter = view(address, prod(shape), dtype).reshape(shape)
+    at = np.unravel_index(((sorter < 0) | (sorter >= shape[-1])).argmax(), shape)
+    return InvalidProblemError(
+        f"sorter[{', '.join(map(str, at))}] is {sorter[at]}, which is out of range; "
+        f"it must be from 0 to {shape[-1] - 1}"
+    )

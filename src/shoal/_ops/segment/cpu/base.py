@@ -8,7 +8,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._cpu.elements import view
 from shoal._cpu.jit import kernels_in
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._ops.segment.params import Order, decreasing_offsets
 
 kernel_in = kernels_in(__package__)
@@ -21,24 +21,21 @@ class OrderCheck:
         self._ids, self._limits = ids, (low, high)
         self._first_decrease = kernel_in("ids.first_decrease", ids.dtype)
 
-    def first_decrease(self, ids: int) -> int:
+    def first_decrease(self, queue: Queue, ids: int) -> int:
         """Its position, or 0 if there is none."""
-        (size,), dtype, _ = self._ids
-        found: list[int] = []
+        size, traffic = self._ids.shape[0], self._ids.nbytes
+        position: int = queue.parallel(self._first_decrease, size, traffic, ids, *self._limits)
+        return position
 
-        def search(first: int, last: int) -> None:
-            if at := self._first_decrease(first, last, ids, *self._limits):
-                found.append(at)
-
-        parallel(search, size, size * dtype.size)
-        return min(found) if found else 0
-
-    def require(self, ids: int, error: Callable[[int, int, int], Exception]) -> None:
+    def require(self, queue: Queue, ids: int, error: Callable[[int, int, int], Exception]) -> None:
         """Raise `error(position, value, earlier value)` for the first decrease."""
-        if at := self.first_decrease(ids):
-            dtype = self._ids.dtype
+        at, dtype = self.first_decrease(queue, ids), self._ids.dtype
+
+        def worded(at: int, ids: int) -> Exception:
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
-            raise error(at, value, previous)
+            return error(at, value, previous)
+
+        queue.program.fail_if(at, worded, at, ids)
 
 
 class Segmented(Algorithm):
@@ -48,9 +45,9 @@ class Segmented(Algorithm):
         self._order, self._ids, self._rows, self._segments = order, ids, rows, segments
         self._offsets = OrderCheck(ids, 0, rows) if order == "offsets" else None
 
-    def check(self, *operands: int) -> None:
+    def check(self, queue: Queue, *operands: int) -> None:
         if self._offsets:
-            self._offsets.require(operands[1], decreasing_offsets)
+            self._offsets.require(queue, operands[1], decreasing_offsets)
 
 
 class ByRow(Segmented):
@@ -63,8 +60,8 @@ class ByRow(Segmented):
         self._arena = Arena()
         self._arena.take(rows * self._index.size if order == "offsets" else 0)
 
-    def _row_ids(self, workspace: int, ids: int) -> int:
+    def _row_ids(self, queue: Queue, workspace: int, ids: int) -> int:
         if self._order != "offsets":
             return ids
-        self._expand(ids, workspace, self._rows, self._segments)
+        queue.call(self._expand, ids, workspace, self._rows, self._segments)
         return workspace

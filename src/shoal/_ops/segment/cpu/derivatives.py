@@ -1,13 +1,12 @@
 """The CPU algorithms behind the derivatives of a reduction."""
 
 from math import prod
-from typing import Any
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
 from shoal._cpu.elements import bits_of
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._cpu.tuning import MAX_FLOAT32_TERMS
 from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of
@@ -41,14 +40,16 @@ class SpreadRows(ByRow):
         self._count = kernel_in("ids.count_rows", self._index)
         self._spread = kernel_in("gather.spread_rows", value, self._index, position, self._mean)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         table, ids, positions, _, output = operands
-        ids, counts = self._row_ids(workspace, ids), workspace + self._counts
+        ids, counts = self._row_ids(queue, workspace, ids), workspace + self._counts
         if self._mean:
-            self._count(ids, counts, self._rows, self._segments)
+            queue.call(self._count, ids, counts, self._rows, self._segments)
         arrays = table, ids, positions, counts, output
-        parallel(self._spread, self._rows, self._traffic, *arrays, self._segments, self._width)
+        queue.parallel(
+            self._spread, self._rows, self._traffic, *arrays, self._segments, self._width
+        )
 
 
 class SpreadWeighted(ByRow):
@@ -66,12 +67,14 @@ class SpreadWeighted(ByRow):
         recipe = Recipe(table.dtype, None, self._index, weighting, None, weights.dtype, working)
         self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         table, ids, _, weights, output = operands
-        ids, segments = self._row_ids(workspace, ids), self._segments
+        ids, segments = self._row_ids(queue, workspace, ids), self._segments
         feed = Feed(table, sources=ids, weights=weights, length=segments, heads=self._heads)
-        parallel(self._write, self._rows, self._traffic, *feed, ids, output, segments, self._width)
+        queue.parallel(
+            self._write, self._rows, self._traffic, *feed, ids, output, segments, self._width
+        )
 
 
 class DotRows(Segmented):
@@ -92,11 +95,11 @@ class DotRows(Segmented):
         types = ids.dtype, params.dtype, self.accumulator
         self._dot = kernel_in("rows.dot_rows", recipe, *types, cellwise, fit)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         table, ids, data, sources, products = operands
         arrays = *self._feed._replace(data=data, sources=sources), ids, table, products
-        parallel(self._dot, self._rows, self._traffic, *arrays, self._segments, self._width)
+        queue.parallel(self._dot, self._rows, self._traffic, *arrays, self._segments, self._width)
 
 
 class DivideHeads(Algorithm):
@@ -107,8 +110,8 @@ class DivideHeads(Algorithm):
         self._head, self._traffic = prod(table.shape) // self._heads, 2 * table.nbytes
         self._divide = kernel_in("divide.divide_heads", table.dtype, params.dtype)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        parallel(self._divide, self._heads, self._traffic, *operands, self._head)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head)
 
 
 class PickCells(Algorithm):
@@ -120,9 +123,11 @@ class PickCells(Algorithm):
         self._traffic = positions.nbytes + 2 * prod(positions.shape) * data.dtype.size
         self._pick = kernel_in("gather.pick_cells", bits_of(data.dtype), positions.dtype)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, _, positions, table = operands
-        parallel(self._pick, self._segments, self._traffic, data, positions, table, *self._sizes)
+        queue.parallel(
+            self._pick, self._segments, self._traffic, data, positions, table, *self._sizes
+        )
 
 
 class SweptCofactors(ByRow):
@@ -143,9 +148,9 @@ class SweptCofactors(ByRow):
         variant = data.dtype, self._index, tangents, scaled, lanes
         self._sweep = kernel_in("products.sweep_products", *variant)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         data, ids, *rest = operands
         scratch = [workspace + offset for offset in self._scratch]
-        arrays = data, self._row_ids(workspace, ids), *rest, *scratch
-        parallel(self._sweep, self._segments, self._traffic, *arrays, *self._sizes)
+        arrays = data, self._row_ids(queue, workspace, ids), *rest, *scratch
+        queue.parallel(self._sweep, self._segments, self._traffic, *arrays, *self._sizes)

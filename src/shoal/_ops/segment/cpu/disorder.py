@@ -1,11 +1,11 @@
 """What the CPU does with ids that are expected to be sorted, and may not be."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
+from shoal._cpu.queue import Queue
 from shoal._ops.segment.cpu.base import OrderCheck
 
 
@@ -25,11 +25,11 @@ class SortedOnly(Algorithm):
         self.workspace_bytes = ordered.workspace_bytes
         self._ordered, self._order = ordered, OrderCheck(ids, -1, segments)
 
-    def check(self, *operands: int) -> None:
-        self._order.require(operands[1], _no_room)
+    def check(self, queue: Queue, *operands: int) -> None:
+        self._order.require(queue, operands[1], _no_room)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         self._ordered.run(queue, workspace, *operands)
 
 
@@ -42,9 +42,11 @@ class EitherOrder(Algorithm):
         self._ordered, self._unordered = ordered, unordered
         self._order = OrderCheck(ids, -1, segments)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        chosen = self._unordered if self._order.first_decrease(operands[1]) else self._ordered
-        chosen.run(queue, workspace, *operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        decrease = self._order.first_decrease(queue, operands[1])
+        for chosen, algorithm in (decrease == 0, self._ordered), (decrease, self._unordered):
+            with queue.program.when(chosen):
+                algorithm.run(queue, workspace, *operands)
 
 
 def _no_room(position: int, value: int, earlier: int) -> InvalidProblemError:

@@ -1,12 +1,10 @@
 """The CPU algorithms that turn one form of ids into another."""
 
-from typing import Any
-
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._ops.segment.cpu.base import ByRow, kernel_in
 from shoal._ops.segment.params import Group, Label
 
@@ -37,16 +35,18 @@ class RadixGroup(Algorithm):
         self._count = kernel_in("radix.count_digits", counter)
         self._move = kernel_in("radix.move_by_digit", counter, 1 << MAX_DIGIT_BITS)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (ids, grouped), traffic, parts = operands, 4 * self._row_bytes, self._parts
         buffer, spare = grouped + self._row_bytes, workspace
         if len(self._shifts) % 2:
             buffer, spare = spare, buffer
-        parallel(self._make, self._rows, traffic, ids, grouped, buffer, self._rows, self._segments)
+        queue.parallel(
+            self._make, self._rows, traffic, ids, grouped, buffer, self._rows, self._segments
+        )
         for shift in self._shifts:
             digit = buffer, workspace + self._counts, *self._sizes, shift
-            parallel(self._count, parts, self._row_bytes, *digit)
-            parallel(self._move, parts, traffic, *digit, spare, parts)
+            queue.parallel(self._count, parts, self._row_bytes, *digit)
+            queue.parallel(self._move, parts, traffic, *digit, spare, parts)
             buffer, spare = spare, buffer
 
 
@@ -57,10 +57,10 @@ class LabelRows(ByRow):
         super().__init__("offsets", offsets, params.num_rows, offsets.shape[0] - 1)
         self.accumulator = self._index
 
-    def check(self, *operands: int) -> None:
-        super().check(0, *operands)
+    def check(self, queue: Queue, *operands: int) -> None:
+        super().check(queue, 0, *operands)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         offsets, ids = operands
-        self._row_ids(ids, offsets)
+        self._row_ids(queue, ids, offsets)

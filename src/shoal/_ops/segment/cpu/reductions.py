@@ -1,15 +1,14 @@
 """The CPU algorithms that reduce segments."""
 
-import ctypes
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
 from shoal._cpu.elements import accumulator_of, is_scaled, ordered_as, reduced_as
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._cpu.tuning import MAX_FLOAT32_TERMS, MIN_FAR_TABLE_BYTES
 from shoal._ops.segment.cpu.base import Segmented, kernel_in
 from shoal._ops.segment.cpu.grouping import RadixGroup
@@ -132,14 +131,16 @@ class Reduction(Segmented):
         weighting = weighting_of(data, weights)
         self._recipe = Recipe(loaded(data.dtype), None, source, weighting, term, weight, working)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         data, ids, sources, weights, table, positions = (*operands, 0)[:6]
         feed = Feed(data, 0, sources, weights, 0, 0, *self._feed_sizes)
-        self.reduce(workspace, feed, ids, table, positions)
+        self.reduce(queue, workspace, feed, ids, table, positions)
 
     @abstractmethod
-    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+    def reduce(
+        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
+    ) -> None:
         """`run`, for ids that have been checked."""
 
 
@@ -168,14 +169,16 @@ class SortedReduce(Reduction):
         self._fold = kernel_in("sorted.fold_chunks", params.op, recipe, *self._types, *layout)
         self._merge = kernel_in("sorted.merge_carries", params.op, *self._types)
 
-    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+    def reduce(
+        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
+    ) -> None:
         if self._order == "grouped":
             row_bytes = self._rows * self._ids.dtype.size
             feed, ids = feed._replace(order=ids + 2 * row_bytes), ids + row_bytes
         written = table, positions, *[workspace + offset for offset in self._carries]
-        parallel(self._fold, self._chunks, self._traffic, *feed, ids, *written, *self._sizes)
+        queue.parallel(self._fold, self._chunks, self._traffic, *feed, ids, *written, *self._sizes)
         if self._chunks > 1:
-            self._merge(*written, 2 * self._chunks, *self._sizes[1:])
+            queue.call(self._merge, *written, 2 * self._chunks, *self._sizes[1:])
 
 
 class SortingReduce(Reduction):
@@ -192,9 +195,11 @@ class SortingReduce(Reduction):
         self._grouped = arena.take(grouped.nbytes)
         self.workspace_bytes = arena.size
 
-    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
-        self._group.run(None, workspace, ids, workspace + self._grouped)
-        self._sorted.reduce(workspace, feed, workspace + self._grouped, table, positions)
+    def reduce(
+        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
+    ) -> None:
+        self._group.run(queue, workspace, ids, workspace + self._grouped)
+        self._sorted.reduce(queue, workspace, feed, workspace + self._grouped, table, positions)
 
 
 class UnsortedReduce(Reduction):
@@ -252,7 +257,9 @@ class UnsortedReduce(Reduction):
             "tables.finish_segments", op, result, total, tally, fit.lanes if mean else 1
         )
 
-    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+    def reduce(
+        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
+    ) -> None:
         totals = table if self._in_place else workspace
         founds = workspace + self._founds if self._own_founds else positions
         counts, segments, width = workspace + self._counts, self._segments, self._width
@@ -261,13 +268,17 @@ class UnsortedReduce(Reduction):
             (workspace + self._spills, workspace + self._taken),
         )
         if self._spilled:
-            ctypes.memset(workspace + self._taken, 0, INT64.size)
-        parallel(self._fold, self._tasks, self._traffic, *feed, ids, *tables, *spills, *self._sizes)
+            queue.program.store(workspace + self._taken, 0)
+        queue.parallel(
+            self._fold, self._tasks, self._traffic, *feed, ids, *tables, *spills, *self._sizes
+        )
         if self._merge:
             arrays = totals if self._mean else table, positions, *tables
-            parallel(
+            queue.parallel(
                 self._merge, segments, self._table_traffic, *arrays, width, segments, self._parts
             )
         if self._finish:
             traffic = self._table_traffic if self._mean else segments
-            parallel(self._finish, segments, traffic, table, totals, counts, width, self._fill)
+            queue.parallel(
+                self._finish, segments, traffic, table, totals, counts, width, self._fill
+            )

@@ -3,13 +3,11 @@
 Each reduction leaves a table in the workspace for the next to use. All sums are in float64.
 """
 
-from typing import Any
-
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._cpu.elements import working_type
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._ops.segment.cpu.base import ByRow, kernel_in
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of
 from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates
@@ -47,10 +45,12 @@ class _Staged(Reduction):
         self._terms = arena.take(terms.nbytes)
         self.workspace_bytes = arena.size
 
-    def reduce(self, workspace: int, feed: Feed, ids: int, table: int, positions: int) -> None:
+    def reduce(
+        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
+    ) -> None:
         terms = workspace + self._terms
-        parallel(self._write, self._rows, self._traffic, *feed, ids, terms, self._segments, 1)
-        self._reduction.reduce(workspace, Feed(terms), ids, table, positions)
+        queue.parallel(self._write, self._rows, self._traffic, *feed, ids, terms, self._segments, 1)
+        self._reduction.reduce(queue, workspace, Feed(terms), ids, table, positions)
 
 
 class _Statistic(ByRow):
@@ -76,13 +76,15 @@ class _Statistic(ByRow):
             self._tables.append(self._arena.take(self._cells * result.size))
         self._scratch = self._arena.take(max(step.workspace_bytes for step in self._steps))
 
-    def _reduce(self, workspace: int, data: int, ids: int, weights: int = 0) -> tuple[Feed, int]:
+    def _reduce(
+        self, queue: Queue, workspace: int, data: int, ids: int, weights: int = 0
+    ) -> tuple[Feed, int]:
         """Run the steps. Gives the feed of their terms, and the last of their tables."""
         tables = [workspace + offset for offset in self._tables]
         feed = Feed(data, weights=weights, pivots=tables[0], summaries=tables[len(tables) > 1])
         if self._segments:
             for step, table in zip(self._steps, tables, strict=True):
-                step.reduce(workspace + self._scratch, feed, ids, table, 0)
+                step.reduce(queue, workspace + self._scratch, feed, ids, table, 0)
         return feed, tables[-1]
 
 
@@ -94,12 +96,12 @@ class LogSumExp(_Statistic):
         self.workspace_bytes, self._fill = self._arena.size, params.fill
         self._finish = kernel_in("summaries.finish_logsumexp", data.dtype)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         data, ids, table = operands
-        feed, totals = self._reduce(workspace, data, self._row_ids(workspace, ids))
+        feed, totals = self._reduce(queue, workspace, data, self._row_ids(queue, workspace, ids))
         arrays = feed.pivots, totals, table
-        parallel(self._finish, self._cells, self._table_traffic, *arrays, self._fill)
+        queue.parallel(self._finish, self._cells, self._table_traffic, *arrays, self._fill)
 
 
 class Variance(_Statistic):
@@ -115,15 +117,15 @@ class Variance(_Statistic):
         root = params.op == "std"
         self._finish = kernel_in("summaries.finish_variance", data.dtype, root, counted)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         data, ids, table = operands
-        ids, counts = self._row_ids(workspace, ids), workspace + self._counts
-        feed, squares = self._reduce(workspace, data, ids)
+        ids, counts = self._row_ids(queue, workspace, ids), workspace + self._counts
+        feed, squares = self._reduce(queue, workspace, data, ids)
         if self._counted:
-            self._count(ids, counts, self._rows, self._segments)
+            queue.call(self._count, ids, counts, self._rows, self._segments)
         arrays = squares, feed.summaries, counts, table
-        parallel(self._finish, self._cells, self._table_traffic, *arrays, *self._sizes)
+        queue.parallel(self._finish, self._cells, self._table_traffic, *arrays, *self._sizes)
 
 
 class NormaliseRows(_Statistic):
@@ -143,12 +145,12 @@ class NormaliseRows(_Statistic):
         else:
             self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        self.check(*operands)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
         data, ids, weights, output = operands
-        ids = self._row_ids(workspace, ids)
-        feed, totals = self._reduce(workspace, data, ids, weights)
+        ids = self._row_ids(queue, workspace, ids)
+        feed, totals = self._reduce(queue, workspace, data, ids, weights)
         if self._finish:
-            parallel(self._finish, self._cells, self._table_traffic, feed.pivots, totals)
+            queue.parallel(self._finish, self._cells, self._table_traffic, feed.pivots, totals)
         arrays = *feed, ids, output
-        parallel(self._write, self._rows, self._traffic, *arrays, self._segments, self._width)
+        queue.parallel(self._write, self._rows, self._traffic, *arrays, self._segments, self._width)
