@@ -211,7 +211,8 @@ def test_checking_does_not_synchronise(backend):
             pyg.Aggregation()(x, edges[1], dim_size=2),
             pyg.Graph(edges, (3, 2)).propagate(x),
         ]
-        gcn(x, pyg.Graph(edges, 3)).sum().backward()
+        for given in pyg.Graph(edges, 3), edges, edges:
+            gcn(x, given).sum().backward()
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert [table.tolist() for table in tables] == [[[1, 2], [2, 4]]] * 4

@@ -16,6 +16,7 @@ from shoal._ops.scatter.primitives import GATHER, SCATTER
 from shoal._ops.search.params import Search
 from shoal._ops.search.primitives import SEARCH
 from shoal._ops.segment.params import (
+    Adjacency,
     Cofactors,
     Divide,
     Dot,
@@ -26,6 +27,7 @@ from shoal._ops.segment.params import (
     Summarise,
 )
 from shoal._ops.segment.primitives import (
+    ADJACENCY,
     COFACTORS,
     DIVIDE,
     DOT,
@@ -67,6 +69,7 @@ PROBLEMS = {
     "cofactors": (COFACTORS, Cofactors("offsets", S), ROWS, OFFSETS, TABLE, ROWS, ROWS),
     "std": (SUMMARISE, Summarise("std", "grouped", S), spec("float32", N), spec("int32", 3, N)),
     "softmax": (NORMALISE, Normalise("log_softmax", "offsets", S), ROWS, OFFSETS, None),
+    "adjacency": (ADJACENCY, Adjacency("gcn", S, S, FLOAT32, True), IDS, spec("int32", 3, N)),
     "gather": (GATHER, Gather(-2), TABLE, spec("int64", N, 6)),
     "scatter": (SCATTER, Scatter(-2, "mean", False), TABLE, spec("int64", N, 6), ROWS),
     "scatter_max": (SCATTER, Scatter(-1, "max"), spec("float64", S), IDS, spec("float64", N)),

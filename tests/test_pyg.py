@@ -12,9 +12,10 @@ import torch
 from torch_geometric import EdgeIndex, nn
 
 import shoal
-from shoal._frameworks.torch.bound import STEPS_KEPT
+from shoal._cpu import threads
 from shoal.compat import pyg
-from shoal.compat.pyg import _kept
+from shoal.compat.pyg import _graph, _kept
+from tests.assertions import assert_rejected
 from tests.checks import refused
 from tests.streams import SideStream
 
@@ -35,6 +36,18 @@ def edges(backend):
     found = torch.randint(NODES - 3, (2, EDGES))
     found = torch.cat([found[:, found[0] != found[1]], torch.arange(3).expand(2, 3)], 1)
     return found.to(backend.device)
+
+
+@pytest.fixture
+def always_compared(monkeypatch):
+    """A GPU treats every graph as it does a large one."""
+    monkeypatch.setattr(_kept, "REBUILT_EDGES", 0)
+
+
+@pytest.fixture
+def emulated_as_a_gpu(backend, monkeypatch):
+    for module in _graph, _kept:
+        monkeypatch.setattr(module, "is_on_host", lambda _: not backend.is_gpu)
 
 
 def floats(backend, *shape):
@@ -111,6 +124,38 @@ def test_gcn(backend, edges, options, weighted):
     layers = twins(backend, "GCNConv", 4, 3, **options)
     for batch in ((), (2,)):
         assert_alike(*layers, floats(backend, *batch, NODES, 4), edges, weights)
+
+
+@pytest.mark.backends("cpu", "emulator", "cuda")
+@pytest.mark.every_case
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SAGEConv", {}),
+        ("SAGEConv", {"aggr": "sum"}),
+        ("GCNConv", {}),
+        ("GCNConv", {"add_self_loops": False}),
+    ],
+    ids=str,
+)
+def test_a_new_graph_at_each_step(backend, emulated_as_a_gpu, retune, name, options):
+    """Loops repeat, and the first and the last nodes have no edges."""
+    retune(threads, BYTES_PER_THREAD=1)
+    layers = twins(backend, name, 4, 4, **options)
+    for nodes, count in (5, 0), (5, 40), (300, 90), (40, 700):
+        edges = torch.randint(1, nodes - 1, (2, count), device=backend.device)
+        assert_alike(*layers, floats(backend, nodes, 4), edges)
+        edges[0] = edges[0].flip(0)
+        assert_alike(*layers, floats(backend, nodes, 4).detach(), edges)
+    assert (edges in _kept._KEPT) != backend.is_gpu
+
+
+@pytest.mark.backends("emulator")
+@pytest.mark.parametrize("edges", [[[0, 7], [1, 1]], [[0, 1], [1, 3]], [[0, -1], [1, 1]]], ids=str)
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+def test_a_gpu_rejects_a_new_graph(backend, emulated_as_a_gpu, edges, reduce):
+    layer, x = twins(backend, "SAGEConv", 4, 4, aggr=reduce)[0], floats(backend, 3, 4)
+    assert_rejected(backend, lambda _: layer(x, backend.array(edges)), "out of range")
 
 
 @pytest.mark.parametrize("reduce", ["add", "mean", "max", "min", "var"])
@@ -216,7 +261,7 @@ def test_one_graph_serves_any_width_and_layout(backend):
         assert x.grad.tolist() == [[0.5, 1, 0.5]] * width
 
 
-def test_edges_are_sorted_once_until_they_change_or_die(backend):
+def test_edges_are_sorted_once_until_they_change_or_die(backend, always_compared):
     edges, layers = backend.array([[0, 1], [1, 2]]), twins(backend, "SAGEConv", 4, 3)
     with torch.inference_mode():
         layers[0](floats(backend, 3, 4), edges)
@@ -232,7 +277,7 @@ def test_edges_are_sorted_once_until_they_change_or_die(backend):
 
 
 @pytest.mark.parametrize("change", ["shared", "data", "inner"])
-def test_a_change_that_torch_does_not_count_is_noticed(backend, change):
+def test_a_change_that_torch_does_not_count_is_noticed(backend, change, always_compared):
     edges, layers = backend.array([[0, 1], [1, 2]]).clone(), twins(backend, "SAGEConv", 4, 3)
     given = {"shared": torch.from_dlpack, "data": torch.clone, "inner": EdgeIndex}[change](edges)
     layers[0](x := floats(backend, 3, 4), given)
@@ -244,7 +289,7 @@ def test_a_change_that_torch_does_not_count_is_noticed(backend, change):
 
 @pytest.mark.parametrize("write", [lambda x: x.data, torch.from_dlpack], ids=["data", "library"])
 @pytest.mark.parametrize("name", ["SAGEConv", "GCNConv"])
-def test_a_write_behind_the_back_of_torch_is_noticed(backend, edges, name, write):
+def test_a_write_behind_the_back_of_torch_is_noticed(backend, edges, name, write, always_compared):
     layers, x = twins(backend, name, 4, 3), floats(backend, NODES, 4)
     assert_alike(*layers, x, edges)
     version = edges._version
@@ -254,7 +299,7 @@ def test_a_write_behind_the_back_of_torch_is_noticed(backend, edges, name, write
 
 
 @pytest.mark.backends("cuda")
-def test_a_write_by_a_replayed_graph_is_noticed(backend, edges):
+def test_a_write_by_a_replayed_graph_is_noticed(backend, edges, always_compared):
     layers, x = twins(backend, "GCNConv", 4, 3), floats(backend, NODES, 4)
     flipped = edges.flip(0)
     _, replay = SideStream(backend).capture(lambda: edges.copy_(flipped))
@@ -272,17 +317,13 @@ def test_cached_changes_no_result(backend, edges):
         weights.data += 1
 
 
-def test_what_is_kept_is_bounded(backend):
+def test_what_is_kept_is_bounded(backend, always_compared):
     edges, layer = backend.array(np.zeros((2, 20_000), int)), twins(backend, "SAGEConv", 1, 1)[0]
     graphs = weakref.WeakSet()
     for nodes in range(1, 601):
         layer(floats(backend, nodes, 1), edges)
-        graphs.add(graph := _kept.graph_of(edges, (nodes, nodes), False, True))
+        graphs.add(_kept.graph_of(edges, (nodes, nodes), False, True))
         assert len(graphs) <= _kept.GRAPHS_KEPT
-    for width in range(1, STEPS_KEPT + 3):
-        graph.propagate(floats(backend, nodes, width), "mean")
-    ((matrix, _),) = graph._derived.values()
-    assert 0 < len(matrix._steps) <= STEPS_KEPT
 
 
 def test_a_graph_built_for_inference_trains(backend, edges):

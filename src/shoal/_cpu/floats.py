@@ -91,9 +91,9 @@ def words_like(x: Any) -> Any:
 
 def _overloaded(builder: Any, name: str, *args: Any) -> Any:
     real = args[0].type
-    return call_llvm(
-        builder, f"llvm.{name}.v{real.count}{real.element.intrinsic_name}", real, *args
-    )
+    is_vector = isinstance(real, ir.VectorType)
+    kind = f"v{real.count}{real.element.intrinsic_name}" if is_vector else real.intrinsic_name
+    return call_llvm(builder, f"llvm.{name}.{kind}", real, *args)
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:

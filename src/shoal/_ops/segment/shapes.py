@@ -6,6 +6,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import SIZE_LIMIT, check_rank
 from shoal._core.symbolic import holds, same_shape
 from shoal._ops.segment.params import (
+    Adjacency,
     Cofactors,
     Divide,
     Dot,
@@ -128,3 +129,9 @@ def of_group(params: Group, ids: Spec) -> Specs:
 
 def of_label(params: Label, offsets: Spec) -> Specs:
     return (Spec((params.num_rows,), counter_dtype(params.num_rows, offsets.shape[0] - 1)),)
+
+
+def of_adjacency(params: Adjacency, targets: Spec, sources: Spec) -> Specs:
+    shape, index = (params.entries(targets.shape[0]),), params.index_dtype(targets.shape[0])
+    matrix = Spec(shape, index), Spec(shape, index), Spec(shape, params.dtype)
+    return {"sum": matrix[:2], "mean": matrix, "gcn": 2 * matrix}[params.op]

@@ -1,8 +1,7 @@
 """A graph whose edges are sorted once, for fused propagation in both directions."""
 
 import contextlib
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,23 +9,20 @@ from torch.autograd import forward_ad
 from torch_geometric import EdgeIndex
 
 import shoal
-from shoal._core.dtypes import INT32_MAX
 from shoal._core.errors import InvalidProblemError, UnsupportedError, naming
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
 from shoal._frameworks.torch import ADAPTER
-from shoal._frameworks.torch.bound import PLAIN, Bound
 from shoal._ops.indexing.checks import check_bounds
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.segment.reducing import reduce
-from shoal.compat.pyg._matrix import matrix_of, product
+from shoal.compat.pyg._matrix import Matrix, Propagation, adjacency, multiply, product
 from shoal.compat.pyg._reductions import reduced, reduction
 
 Size = tuple[int, int]
-Kept = TypeVar("Kept")
-_WIDE = torch.float32, torch.float64  # a narrower type would round 1 / degree
-_DERIVED_KEPT = 32
+_PLAIN = Tensor, torch.nn.Parameter
+_MATRICES_KEPT = 32
 
 
 class Graph:
@@ -39,19 +35,33 @@ class Graph:
     """
 
     def __init__(self, edge_index: Tensor, size: int | Size) -> None:
-        sources, targets = ends_of(edge_index)
-        self._size, keeps = _checked(size), may_keep()
+        ends, size, keeps = ends_of(edge_index), _checked(size), may_keep()
         if keeps and current_options().check_indices:
-            check_ends(edge_index, self._size)
+            check_ends(edge_index, size)
         with torch.inference_mode(False) if keeps else contextlib.nullcontext():
-            self._targets: Tensor
-            self._targets, self._order = shoal.sort(_compact(targets, self._size[1]))
-            self._sources = _compact(sources, self._size[0])[self._order]
-            self._by_source = shoal.group(self._sources, self._size[0])
-            # The least and the greatest of each row, until they are checked. That is not done here,
-            # since this is also how a stored graph opens, whatever its edges.
-            self._extremes = _extremes(sources, targets) if sources.shape[0] else None
-        self._derived: dict[Any, Any] = {}
+            self._sort(*ends, size)
+        self._kept: dict[Any, tuple[Matrix, Matrix]] | None = {}
+
+    @classmethod
+    def _transient(cls, sources: Tensor, targets: Tensor, size: Size) -> "Graph":
+        """The graph of one call of a layer, which keeps nothing that it derives."""
+        graph = cls.__new__(cls)
+        graph._sort(sources, targets, size)
+        graph._kept = None
+        return graph
+
+    def _sort(self, sources: Tensor, targets: Tensor, size: Size) -> None:
+        """The ends are not checked here, since this is also how any stored graph opens."""
+        self._size = size
+        by_target = shoal.group(targets, size[1])._array
+        self._targets: Tensor
+        self._given_targets, self._targets, self._order = by_target.unbind()
+        sources = sources.long()
+        self._by_source = shoal.group(sources.index_select(0, self._order), size[0])
+        self._is_checked = not sources.shape[0]
+        # Grouping clamps the ends, but the CPU's error tells the value that was given.
+        names_values = is_on_host(sources) and not self._is_checked
+        self._extremes = _extremes(sources, targets) if names_values else None
 
     @property
     def size(self) -> Size:
@@ -78,7 +88,7 @@ class Graph:
                 f"{self._size[0]} sources"
             )
         if edge_weight is None:
-            return self._reduce_fixed(x, name, None, name, may_keep())
+            return self._reduce_unweighted(x, name, may_keep())
         return self._reduce(x, name, self._sorted(edge_weight, "propagate: edge_weight"))
 
     def _sorted(self, edge_weight: Tensor, argument: str) -> Tensor:
@@ -91,15 +101,17 @@ class Graph:
 
     def _checked_targets(self) -> Tensor:
         """The sorted targets, once both ends of every edge are known to be in range."""
-        if (extremes := self._extremes) is None:
+        if self._is_checked:
             return self._targets
-        sources = check_bounds(extremes[0], "edge_index", self._size[0])
-        targets = check_bounds(extremes[1], "edge_index", self._size[1])
+        # A sort by id puts what is out of range last.
+        ends = self._extremes or (self._by_source._array[1, -1:], self._targets[-1:])
+        sources = check_bounds(ends[0], "edge_index", self._size[0])
+        targets = check_bounds(ends[1], "edge_index", self._size[1])
         if may_keep():
-            self._extremes = None
+            self._is_checked = True
             return self._targets
         # This changes no target. It reads both results, or a compiler would delete the checks.
-        return self._targets.maximum(torch.minimum(sources[0], targets[0]))
+        return self._targets.maximum(-torch.minimum(sources[0], targets[0]))
 
     def _reduce(self, x: Tensor, name: str, weights: Tensor | None) -> Tensor:
         dtype = as_tensor(x, "propagate: x").dtype
@@ -111,63 +123,53 @@ class Graph:
             dtype = torch.promote_types(dtype, weights.dtype)  # that of PyG's messages
         return reduced(f"segment_{name}", dtype, *arguments, rows=self._by_source, weights=weights)
 
-    def _reduce_fixed(
-        self, x: Tensor, name: Any, weights: Tensor | None, key: Hashable, keeps: bool
-    ) -> Tensor:
-        """`_reduce`, with the same `weights` for each use of `key`. `keeps` is `may_keep()`."""
-        is_plain = (
-            keeps
-            and name in ("sum", "mean")
-            and type(x) in PLAIN
-            and (dtype := x.dtype) in _WIDE
-            and x.shape[:1] == self._size[:1]
-            and x.device == self._targets.device
+    def _reduce_unweighted(self, x: Tensor, name: Any, keeps: bool) -> Tensor:
+        """`keeps` is `may_keep()`."""
+        # Without a gradient, all that a transient graph wants of its matrices is their check.
+        wanted = keeps and name in ("sum", "mean") and self._multiplies(x)
+        if wanted and (self._kept is None or _trains(x)):
+            return self._multiply(x, name)
+        return self._reduce(x, name, None)
+
+    def _multiplies(self, x: Tensor) -> bool:
+        """Whether `_multiply` takes `x`, where `may_keep()` holds."""
+        return (
+            type(x) in _PLAIN
+            and x.is_floating_point()
             and forward_ad._current_level < 0
             and not current_options().check_indices
         )
-        if not is_plain:
-            return self._reduce(x, name, weights)
-        trains = x.requires_grad and torch.is_grad_enabled()
-        matrix, transpose = self._kept(
-            (key, dtype, trains), lambda: self._matrices(name, weights, dtype, trains)
-        )
-        table: Tensor = product(x, matrix, transpose) if trains else matrix.launch(x)
+
+    def _multiply(self, x: Tensor, op: Propagation, loops: bool = False) -> Tensor:
+        """Propagate as `Adjacency` says. `x` has a row for each source."""
+        arguments = op, x.dtype is torch.float64, loops
+        if self._kept is None:
+            matrices = self._matrices(*arguments)
+        else:
+            key = arguments, stream_of(self._targets)  # another stream would not wait for them
+            if not (kept := self._kept.get(key)):
+                if len(self._kept) >= _MATRICES_KEPT:
+                    self._kept.clear()
+                with torch.inference_mode(False):  # training may follow
+                    kept = self._kept[key] = self._matrices(*arguments)
+            matrices = kept
+        table: Tensor = product(x, matrices) if _trains(x) else multiply(x, *matrices[0])
         return table
 
-    def _matrices(
-        self, name: Any, weights: Tensor | None, dtype: torch.dtype, trains: bool
-    ) -> tuple[Bound, Bound | None]:
-        weights = None if weights is None else weights.to(dtype)
-        matrix = matrix_of(name, self._checked_targets(), self._size[1], self._sources, weights)
-        if not trains:
-            return matrix, None
-        return matrix, self._transpose(self._shares(dtype) if name == "mean" else weights)
-
-    def _shares(self, dtype: torch.dtype) -> Tensor:
-        """The weights of a mean."""
-        degrees = shoal.bincount(self._targets, length=self._size[1])
-        shares: Tensor = shoal.gather(degrees.to(dtype).reciprocal(), 0, self._targets)
-        return shares
-
-    def _transpose(self, weights: Tensor | None) -> Bound:
-        order, size = self._by_source.order, self._size[0]
-        weights = None if weights is None else weights[order]
-        return matrix_of("sum", self._sources[order], size, self._targets[order], weights)
-
-    def _kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        """What `make` derives from the edges alone. Another stream would not wait for it."""
-        kept: Kept | None = self._derived.get(key := (key, stream_of(self._targets)))
-        if kept is None:
-            if len(self._derived) >= _DERIVED_KEPT:
-                self._derived.clear()
-            with torch.inference_mode(False):  # training may follow
-                kept = self._derived[key] = make()
-        return kept
+    def _matrices(self, op: Propagation, is_double: bool, loops: bool) -> tuple[Matrix, Matrix]:
+        """The matrix and its transpose. A GPU checks the edges as it writes them."""
+        targets = self._checked_targets() if self._extremes else self._targets
+        sources, (num_sources, num_targets) = self._by_source._array, self._size
+        parts = adjacency(targets, sources, op, num_sources, num_targets, is_double, loops)
+        transpose = Matrix("sum", num_sources, *parts[:3])
+        if op == "gcn":
+            return Matrix("sum", num_targets, *parts[3:]), transpose
+        return Matrix(op, num_targets, targets, sources), transpose
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds only the edges, so every release can open it."""
-        ends = torch.stack([self._sources.long(), self._targets.long()])
-        return Graph, (ends[:, shoal.argsort(self._order)], self._size)
+        sources = self._by_source._array[0, shoal.argsort(self._order)]
+        return Graph, (torch.stack([sources.long(), self._given_targets.long()]), self._size)
 
     def __setstate__(self, state: Any) -> None:
         """Kernels trust what it holds, so a file may not set that."""
@@ -199,7 +201,8 @@ def ends_of(edge_index: Any) -> tuple[Tensor, Tensor]:
             f"Graph: edge_index has shape {tuple(edge_index.shape)}; it must have shape [2, E]"
         )
     plain = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
-    return plain[0], plain[1]
+    sources, targets = plain.unbind()
+    return sources, targets
 
 
 def check_ends(edge_index: Tensor, size: Size) -> None:
@@ -220,9 +223,12 @@ def _extremes(*rows: Tensor) -> list[Tensor]:
     return [torch.stack(row.long().aminmax()) for row in rows]
 
 
-def _compact(nodes: Tensor, count: int) -> Tensor:
-    """In 32 bits if they fit, which halves what each step reads of them."""
-    return nodes.long().clamp(-1, count).to(torch.int32 if count < INT32_MAX else torch.int64)
+def _trains(x: Tensor) -> bool:
+    return x.requires_grad and torch.is_grad_enabled()
+
+
+def is_on_host(tensor: Tensor) -> bool:
+    return tensor.is_cpu
 
 
 def stream_of(tensor: Tensor) -> int:

@@ -101,7 +101,7 @@ class SAGEConv(nn.SAGEConv):
         graph = _graph(self, edge_index, _sage_size(sources, targets, size, edge_index), keeps)
         if self.project:
             neighbours = self.lin(neighbours).relu()
-        table = graph._reduce_fixed(_nodes_first(neighbours, axis), name, None, name, keeps)
+        table = graph._reduce_unweighted(_nodes_first(neighbours, axis), name, keeps)
         out: Tensor = self.lin_l(_nodes_back(table, axis))
         if self.root_weight and roots is not None:
             out = out + self.lin_r(roots)
@@ -111,7 +111,7 @@ class SAGEConv(nn.SAGEConv):
 class GCNConv(nn.GCNConv):
     """PyG's layer, with its arguments and parameters. It also takes a `Graph` as `edge_index`.
 
-    The normalisation of unweighted edges is kept with their graph, whatever `cached` says.
+    The normalisation of unweighted edges is kept as long as their graph, whatever `cached` says.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -127,30 +127,35 @@ class GCNConv(nn.GCNConv):
             raise UnsupportedError("GCNConv: x must be one tensor; SAGEConv takes two")
         axis, keeps = self.node_dim, may_keep()
         graph = _graph(self, edge_index, (x.shape[axis], x.shape[axis]), keeps)
-        rows, dtype = _nodes_first(self.lin(x), axis), torch.promote_types(x.dtype, torch.float32)
-        loop = 1.0 if self.add_self_loops else None
-        if edge_weight is not None:
-            given = as_tensor(edge_weight, "GCNConv: edge_weight").flatten()
-            weights, loops = graph._sorted(given, "GCNConv: edge_weight"), None
-            if self.normalize:
-                loop = 2.0 if loop and self.improved else loop
-                wide = weights.to(torch.promote_types(dtype, weights.dtype))
-                weights, loops = _normalisation(graph, wide, loop)
-            table = graph._reduce(rows, "sum", weights)
-        elif not self.normalize:
-            table, loops = graph.propagate(rows), None
-        else:  # PyG then ignores `improved`
-            key = "GCN", dtype, loop
-
-            def unweighted() -> tuple[Tensor, Tensor | None]:
-                return _normalisation(graph, torch.ones_like(graph._targets, dtype=dtype), loop)
-
-            weights, loops = graph._kept(key, unweighted) if keeps else unweighted()
-            table = graph._reduce_fixed(rows, "sum", weights, key, keeps)
-        if loops is not None:
-            table = table.addcmul(rows, loops.view(-1, *[1] * (rows.ndim - 1))).to(rows.dtype)
+        rows = _nodes_first(self.lin(x), axis)
+        if edge_weight is None and not self.normalize:
+            table = graph._reduce_unweighted(rows, "sum", keeps)
+        elif edge_weight is None and keeps and graph._multiplies(rows):
+            table = graph._multiply(rows, "gcn", bool(self.add_self_loops))
+        else:
+            dtype = torch.promote_types(x.dtype, torch.float32)
+            table = self._weighted(graph, rows, edge_weight, dtype)
         out = _nodes_back(table, axis)
         return out if self.bias is None else out + self.bias
+
+    def _weighted(
+        self, graph: Graph, rows: Tensor, edge_weight: Tensor | None, dtype: torch.dtype
+    ) -> Tensor:
+        """The propagation with every derivative, normalised in at least `dtype`."""
+        loop, loops = 1.0 if self.add_self_loops else None, None
+        if edge_weight is None:  # PyG then ignores `improved`
+            weights = torch.ones_like(graph._targets, dtype=dtype)
+        else:
+            given = as_tensor(edge_weight, "GCNConv: edge_weight").flatten()
+            weights = graph._sorted(given, "GCNConv: edge_weight")
+            loop = 2.0 if loop and self.improved else loop
+        if self.normalize:
+            wide = weights.to(torch.promote_types(dtype, weights.dtype))
+            weights, loops = _normalisation(graph, wide, loop)
+        table = graph._reduce(rows, "sum", weights)
+        if loops is None:
+            return table
+        return table.addcmul(rows, loops.view(-1, *[1] * (rows.ndim - 1))).to(rows.dtype)
 
 
 def _normalisation(
@@ -162,7 +167,8 @@ def _normalisation(
     the graph has one. Of several, the last counts, as in PyG. Keeping loops apart leaves the edges,
     and so their order, as they are.
     """
-    sources, targets, nodes, loops = graph._sources, graph._targets, graph.size[1], None
+    sources, targets = graph._by_source._array[0], graph._targets
+    nodes, loops = graph.size[1], None
     if loop is not None:
         is_loop = sources == targets
         places = torch.arange(targets.shape[0], device=targets.device).where(is_loop, -1)

@@ -4,31 +4,67 @@ The general derivative reads the edges through their sort by source, and counts 
 With the transpose at hand a backward pass is one call, which decides a step on a small graph.
 """
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from shoal._frameworks.torch.bound import Bound
-from shoal._ops.segment.params import Op, Reduce
-from shoal._ops.segment.primitives import REDUCE
+from shoal._core.dtypes import FLOAT32, FLOAT64
+from shoal._frameworks import unify
+from shoal._ops.public import public
+from shoal._ops.segment.params import Adjacency, Op, Reduce
+from shoal._ops.segment.primitives import ADJACENCY, REDUCE
+
+Propagation = Literal["sum", "mean", "gcn"]
 
 
-def matrix_of(op: Op, ids: Tensor, size: int, rows: Tensor, weights: Tensor | None) -> Bound:
-    """A sum or a mean of `x[rows] * weights` by sorted `ids`, with all but `x` checked already."""
-    return Bound(REDUCE, Reduce(op, "sorted", size, fill=0), (ids, rows, weights))
+class Matrix(NamedTuple):
+    """The sum or the mean of `x[rows] * weights` in `size` segments, by sorted `ids`."""
+
+    op: Op
+    size: int
+    ids: Tensor
+    rows: Tensor
+    weights: Tensor | None = None
+
+
+@public
+def adjacency(
+    targets: Tensor,
+    sources: Tensor,
+    op: Propagation,
+    num_sources: int,
+    num_targets: int,
+    is_double: bool,
+    loops: bool,
+) -> tuple[Tensor, ...]:
+    """The outputs of `Adjacency`."""
+    framework, inputs = unify(("targets", "sources"), targets, sources)
+    params = Adjacency(op, num_sources, num_targets, FLOAT64 if is_double else FLOAT32, loops)
+    return tuple(framework.apply(ADJACENCY, params, inputs, framework.specs(inputs), True))
+
+
+@public
+def multiply(
+    x: Tensor, op: Op, size: int, ids: Tensor, rows: Tensor, weights: Tensor | None
+) -> Tensor:
+    """The product of a `Matrix` and `x`, with the general derivative."""
+    framework, _ = unify(("x", "edge_index"), x, ids)
+    params, inputs = Reduce(op, "sorted", size, fill=0), (x, ids, rows, weights)
+    table: Tensor = framework.apply(REDUCE, params, inputs, framework.specs(inputs), True)[0]
+    return table
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Bound, transpose: Bound) -> Tensor:
-        ctx.transpose = transpose
-        return matrix.launch(x)
+    def forward(ctx: Any, x: Tensor, matrices: tuple[Matrix, Matrix]) -> Tensor:
+        matrix, ctx.transpose = matrices
+        return multiply(x, *matrix)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.transpose(gradient), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return multiply(gradient, *ctx.transpose), None
 
 
-# `matrix(x)`, whose gradient is that of `transpose`. `Function.apply` adds only `torch.func`.
+# `multiply`, given a matrix and its transpose. `Function.apply` adds only `torch.func`.
 product: Any = super(torch.autograd.Function, _Product).apply

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.primitive import Spec
 from shoal._ops.segment.cpu import reductions
+from shoal._ops.segment.cpu.adjacency import WriteMatrices
 from shoal._ops.segment.cpu.derivatives import (
     DivideHeads,
     DotRows,
@@ -17,6 +18,7 @@ from shoal._ops.segment.cpu.disorder import in_any_order
 from shoal._ops.segment.cpu.grouping import LabelRows, RadixGroup
 from shoal._ops.segment.cpu.statistics import LogSumExp, NormaliseRows, Variance
 from shoal._ops.segment.params import (
+    Adjacency,
     Cofactors,
     Divide,
     Dot,
@@ -113,3 +115,7 @@ def group(facts: DeviceFacts, params: Group, ids: Spec) -> Iterator[Algorithm]:
 
 def label(facts: DeviceFacts, params: Label, offsets: Spec) -> Iterator[Algorithm]:
     yield LabelRows(params, offsets)
+
+
+def adjacency(facts: DeviceFacts, params: Adjacency, *ends: Spec) -> Iterator[Algorithm]:
+    yield WriteMatrices(params, *ends)

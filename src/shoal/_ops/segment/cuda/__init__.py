@@ -7,6 +7,7 @@ from shoal._core.dtypes import widened
 from shoal._core.primitive import Spec
 from shoal._ops.segment import params as static
 from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.cuda.adjacency import WriteMatrices
 from shoal._ops.segment.cuda.atomic import AtomicReduce
 from shoal._ops.segment.cuda.divide import DivideHeads
 from shoal._ops.segment.cuda.dot import DotHeads
@@ -112,3 +113,7 @@ def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:
 
 def label(facts: DeviceFacts, params: static.Label, offsets: Spec) -> Algorithms:
     yield LabelRows("offsets", offsets, params.num_rows, offsets.shape[0] - 1)
+
+
+def adjacency(facts: DeviceFacts, params: static.Adjacency, *ends: Spec) -> Algorithms:
+    yield WriteMatrices(params, *ends)
