@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from benchmarks.workload import Result
 
 COLUMNS = ("Workload", "shoal", "Target", "Of floor", "Lead", "Target lead", "Fastest peer")
-_LEGEND = """\
+LEGEND = """\
 Times are medians of back-to-back calls through the public function, output allocation included.
 The floor is the time to read the inputs once and write the outputs once at the copy bandwidth.
 The lead is the fastest peer's time over shoal's. Target times of GPU kernels are for an H100 80GB;
@@ -45,13 +45,15 @@ def text(result: Result) -> str:
     return "\n".join(lines)
 
 
-def markdown(title: str, facts: dict[str, str], results: Sequence[Result]) -> str:
+def markdown(
+    title: str, facts: dict[str, str], results: Sequence[Result], legend: str = LEGEND
+) -> str:
     rows = [COLUMNS, ("---", *["--:"] * 5, "---"), *map(_cells, results)]
     sections = [
         f"# {title}",
         "\n".join(f"- **{name}:** {value}" for name, value in facts.items()),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        _LEGEND,
+        legend,
     ]
     if weighed := [r for r in results if r.shoal.peak_bytes is not None]:
         peaks = "\n".join(f"- **{r.name}:** {_memory(r)}" for r in weighed)
@@ -72,7 +74,7 @@ def _cells(result: Result) -> tuple[str, ...]:
         _duration(ours) if ours else "FAILED",
         _duration(target.ms / 1e3) if target.ms else "",
         f"{floor / ours:.0%}" if ours and floor else "",
-        f"{fastest / ours:.2f}x" if ours and fastest else "",
+        f"{result.lead:.2f}x" if result.lead else "",
         f"{target.lead:.2f}x" if target.lead else "",
         f"{peer} {_duration(fastest)}" if fastest else "",
     )

@@ -1,6 +1,5 @@
 """Every workload, by suite and device, and choosing among them."""
 
-import fnmatch
 from collections.abc import Sequence
 
 from benchmarks.drawn import drawn
@@ -13,7 +12,7 @@ from benchmarks.sort import workloads as sort
 from benchmarks.startup import IMPORT
 from benchmarks.statistics import workloads as statistics
 from benchmarks.unique import workloads as unique
-from benchmarks.workload import Workload
+from benchmarks.workload import Workload, matching
 
 FAMILIES = [
     family.SUITES
@@ -29,8 +28,4 @@ def select(suite: str, device: str, patterns: Sequence[str] = ()) -> list[Worklo
         workloads = [workload for family in FAMILIES for workload in family[suite][device]]
     if suite == "main":
         workloads.append(IMPORT)
-    return [w for w in workloads if any(_matches(w.name, pattern) for pattern in patterns or [""])]
-
-
-def _matches(name: str, pattern: str) -> bool:
-    return all(fnmatch.filter(name.lower().split(), word) for word in pattern.lower().split())
+    return matching(workloads, patterns)

@@ -1,6 +1,7 @@
 """The demo, the installation report and the benchmark harness, at tiny sizes on the CPU."""
 
 import dataclasses
+import functools
 import os
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 import torch
 
 import shoal
-from benchmarks import __main__ as benchmarks, report, startup
+from benchmarks import __main__ as benchmarks, command, report, startup
+from benchmarks.changing import __main__ as changing, jobs, race as turns
 from benchmarks.histogram.problem import Counting
 from benchmarks.machine import Machine
 from benchmarks.messages.problem import Passing
@@ -240,7 +242,7 @@ def test_only_the_first_process_has_a_cold_cache():
 def test_only_a_full_run_replaces_results(monkeypatch, tmp_path, args, contender, status, written):
     race = Race(TINY, contender, [SCATTER_ADD], Target(1, 1))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(benchmarks, "RESULTS", tmp_path)
+    monkeypatch.setattr(command, "RESULTS", tmp_path)
     monkeypatch.setattr(benchmarks, "select", lambda *_: [race])
     monkeypatch.setattr(Machine, "of", lambda _: HASTY)
     assert benchmarks.main([*args, "--device=cpu"]) == status
@@ -250,3 +252,40 @@ def test_only_a_full_run_replaces_results(monkeypatch, tmp_path, args, contender
         assert f"| {race.name} |" in text
         assert f"torch {torch.__version__}" in text
         assert ("FAILED" in text) == bool(status)
+
+
+def small_changing_races():
+    for race in changing.SUITES["cuda"]:
+        if race.rows in (64, 4096, 12288):
+            yield dataclasses.replace(race, rows=20 if race.rows == 64 else 200, calls=2)
+    yield turns.Race("jax", functools.partial(jobs.jitted_loop, 512), 512, 2, Target())
+
+
+@pytest.mark.parametrize("race", [*small_changing_races()], ids=lambda race: race.name)
+def test_shoal_agrees_with_its_peers_on_changing_shapes(race):
+    result = race.measure(HASTY)
+    assert result.lead, result.shoal.note
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_changing_call_repeats_a_shape_and_a_wrong_one_fails(monkeypatch, tmp_path, sign):
+    counts = []
+
+    def contender(factor):
+        return lambda x: lambda: counts.append(len(x)) or factor * x
+
+    def generate(most, device):
+        x = torch.ones(most, device=device)
+        return turns.Case(lambda rows: [x[:rows]], contender(sign), {"peer": contender(1)})
+
+    race = turns.Race("scale", generate, 100, 3, Target(lead=2))
+    monkeypatch.setitem(changing.SUITES, "cpu", [race])
+    monkeypatch.setattr(Machine, "of", lambda _: HASTY)
+    assert changing.main(["--device=cpu", f"--output={tmp_path}"]) == (sign < 0)
+    text = (tmp_path / "cpu-changing.md").read_text(encoding="utf-8")
+    if sign < 0:
+        assert "wrong: 124 of 124 values differ from peer's" in text
+    else:
+        assert sorted(counts[2:]) == list(range(76, 124))
+        assert counts[:2] == [124, 124]
+        assert "over 1 workloads; target 2.00x" in text

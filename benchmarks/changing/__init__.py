@@ -1,0 +1,1 @@
+"""Times shoal beside its peers where no two calls have one shape, as with mini-batches."""

@@ -1,0 +1,44 @@
+"""Check and time shoal beside its peers, with a new shape in every call."""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Sequence
+
+from benchmarks import command
+from benchmarks.changing.workloads import SUITES
+from benchmarks.workload import Result, matching
+
+_LEGEND = """\
+Every timed call has a number of rows that is new to its contender, and shoal shares none with a
+peer. The numbers lie evenly around the one in the name. Only the loops under `jax.jit` repeat a
+shape, since JAX compiles for each.
+
+The contenders take turns. A turn is a run of calls through the public function and one wait for the
+device, by wall clock, and a time is the median of the turns. Inputs are made beforehand. The lead
+is the fastest peer's time over shoal's. shoal's results were first compared with each peer's."""
+
+
+def summary(results: Sequence[Result]) -> dict[str, str]:
+    """The geometric mean of the leads beside that of their targets, and the least lead."""
+    timed = [result for result in results if result.lead]
+    if not timed:
+        return {}
+    leads = {result.name: result.lead or 0 for result in timed}
+    target = statistics.geometric_mean(result.target.lead or 1 for result in timed)
+    mean, least = statistics.geometric_mean(leads.values()), min(leads, key=leads.__getitem__)
+    return {
+        "Geometric mean lead": f"{mean:.2f}x over {len(timed)} workloads; target {target:.2f}x",
+        "Least lead": f"{leads[least]:.2f}x, in {least}",
+    }
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.changing", description=__doc__)
+    args = command.parse(parser, argv)
+    workloads = matching(SUITES[args.device], args.patterns)
+    return command.execute(parser, args, "changing", workloads, None, _LEGEND, summary)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
