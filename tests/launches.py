@@ -3,6 +3,7 @@
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import DTYPES
 from shoal._core.primitive import Spec
+from tests.emulator import EmulatedGpu
 
 
 class Recorder(list):
@@ -22,17 +23,18 @@ def h100(arch="sm_90"):
     return DeviceFacts("cuda", arch, 132, 50 * 2**20, shared_bytes)
 
 
-class Unlaunched:
+class Unlaunched(EmulatedGpu):
     """An H100 that notes the kernels that it loads and launches, and runs none."""
 
     facts = h100()
 
     def __init__(self):
-        self.loaded, self.launched = Recorder(), Recorder()
+        super().__init__()
+        self.launched = []
+        self.driver["cuMemsetD8Async"] = self.driver["cuCtxGetCurrent"]
 
-    def runner(self, algorithm, operands):
-        algorithm.run(self.loaded, 0, *[0] * operands)
-        return lambda stream, *addresses: algorithm.run(self.launched, *addresses)
+    def launch(self, module, name, settings, grid, args):
+        self.launched.append((module, name, settings))
 
 
 def launches(facts, primitive, params, *specs):

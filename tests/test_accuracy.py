@@ -9,7 +9,7 @@ from hypothesis import example, given, settings, strategies as st
 import shoal
 from shoal._core.primitive import Spec
 from shoal._devices import DEVICES
-from shoal._frameworks import base
+from shoal._frameworks import tracer
 from shoal._frameworks.traced import forget
 from shoal._ops.scatter.params import Scatter
 from shoal._ops.scatter.primitives import SCATTER
@@ -89,7 +89,7 @@ def by_every_algorithm(call):
             return listed[position if position < len(listed) else 0]
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(base, "choose", choose)
+            patch.setattr(tracer, "choose", choose)
             forget()
             result = call()
         forget()

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import shoal
-from shoal._cpu import threads
+from shoal._cpu import queue
 from shoal._ops.indexing.checks import check_bounds
 from shoal.compat import pyg, torch_scatter
 from tests.assertions import assert_rejected
@@ -39,7 +39,7 @@ def test_check_gives_a_narrow_copy(backend, dtype):
 @without_a_gpu
 @pytest.mark.parametrize("at", [0, 255, 1024, 2099])
 def test_check_misses_no_place(backend, retune, at):
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
 
     def rejects(value, words):
         lines = np.full((3, 700), 5)

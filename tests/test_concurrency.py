@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from shoal._cpu import threads
+from shoal._cpu import queue
 from tests.jobs import JOBS, Jobs
 from tests.processes import python
 from tests.streams import SideStream
@@ -19,7 +19,7 @@ CALLERS, COUNT, SIZE = 8, 3001, 300
 @pytest.mark.backends("cpu", "cuda")
 def test_eight_threads_each_with_its_own_data_and_stream(backend, monkeypatch):
     """Pairs of threads have the same sizes, and so share an algorithm."""
-    monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(queue, "BYTES_PER_THREAD", 1)
     jobs = [Jobs(backend, COUNT, SIZE, seed) for seed in range(CALLERS)]
     synchronise = torch.cuda.synchronize if backend.is_gpu else lambda: None
     streams = [

@@ -1,5 +1,6 @@
 """What is particular to the CPU back end: its threads, its cache and its 16-bit floats."""
 
+import ctypes
 import mmap
 import signal
 import threading
@@ -12,7 +13,7 @@ import pytest
 import torch
 
 import shoal
-from shoal._cpu import jit, pages, threads
+from shoal._cpu import jit, pages, queue, threads
 from shoal._ops.segment.cpu import reductions
 from tests.checks import assert_matches
 from tests.processes import SMALL_CALL, python
@@ -41,7 +42,7 @@ def skewed_problem(width, rows=100_000, segments=5000):
 @pytest.mark.parametrize("width", [1, 3, 20, 33])
 @pytest.mark.parametrize("name", ["segment_sum", "segment_prod", "unsorted_segment_sum"])
 def test_same_bits_for_any_number_of_threads(name, width, monkeypatch):
-    monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(queue, "BYTES_PER_THREAD", 1)
     problem, results = skewed_problem(width), set()
     for count in (1, 2, 3, 7, 500):
         with shoal.options(threads=count, deterministic=True):
@@ -68,7 +69,7 @@ def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("owned", [False, True])
 def test_narrow_rows_meet_in_order_however_they_are_shared(backend, owned, op, width, retune):
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
     retune(reductions, MIN_PART_ROWS=100, MIN_FAR_TABLE_BYTES=0 if owned else 1 << 20)
     rng = np.random.default_rng(width)
     ids = rng.choice([-1, 0, 2, 3, 4, 9], 4001, p=[0.1, 0.6, 0.001, 0.1, 0.1, 0.099])
@@ -106,8 +107,8 @@ def test_scalars_that_share_a_vector_keep_their_order(by_offsets, longest):
 def test_a_processor_without_masks(monkeypatch, tmp_path, request):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("shoal._cpu.partial.has_feature", lambda name: False)
-    jit._load.cache_clear()
-    request.addfinalizer(jit._load.cache_clear)
+    jit.forget()
+    request.addfinalizer(jit.forget)
     for width in range(17, 33):
         data = np.random.default_rng(width).integers(0, 99, (4, width), np.uint8)
         sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2, dtype="uint8")
@@ -139,62 +140,60 @@ def test_calls_from_several_threads():
             np.testing.assert_array_equal(result, expected)
 
 
+def in_parts(kernel, size, parts):
+    """Run a Python function as a kernel."""
+    function = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(lambda *span: kernel(*span) or 0)
+    address = ctypes.cast(function, ctypes.c_void_p).value
+    return threads.parallel(threads.POOL, threads.WORKERS, address, size, parts, 0, 0)
+
+
+@pytest.mark.parametrize("size", [101, 2**62 + 1])
 @pytest.mark.parametrize("count", [1, 2, 5])
-def test_ranges_partition_the_work_among_at_most_the_threads_allowed(count):
+def test_ranges_partition_the_work_among_at_most_the_threads_allowed(count, size):
     calls = []
-    with shoal.options(threads=count):
-        threads.parallel(lambda *span: calls.append((span, threading.get_ident())), 101, 1 << 40)
-    assert sorted(at for span, _ in calls for at in range(*span)) == list(range(101))
-    assert len({thread for _, thread in calls}) <= count
+    in_parts(lambda *span: calls.append((span, threading.get_ident())), size, count)
+    firsts, lasts = zip(*sorted(span for span, _ in calls), strict=True)
+    assert (*firsts, size) == (0, *lasts)
+    assert len({thread for _, thread in calls}) <= count == len(calls)
+
+
+def test_the_least_positive_result_is_kept():
+    for _ in range(200):
+        assert in_parts(lambda first, _: [0, 9, -1, 4, 7][first], 5, 5) == 4
 
 
 def on_two_threads(pooled, calling=lambda: None):
     """Run the first function on a thread of the pool, and the second on this one meanwhile."""
-    started = threading.Event()
+    started, caller = threading.Event(), threading.get_ident()
 
     def kernel(first, last):
-        if first:
+        if threading.get_ident() == caller:
             assert started.wait(60)
             calling()
         else:
             started.set()
             pooled()
 
-    with shoal.options(threads=2):
-        threads.parallel(kernel, 2, 1 << 40)
+    in_parts(kernel, 2, 2)
 
 
-@pytest.mark.parametrize("interrupts", [1, 3])
-def test_interrupts_wait_for_the_threads_that_use_the_buffers(interrupts, request):
+def test_an_interrupt_waits_for_the_threads_that_use_the_buffers(request):
+    """Whenever it arrives, the table has taken whole calls."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
-    waiting, left, early = threading.Event(), threading.Event(), []
+    table, updates = np.zeros((512, 512), int), np.ones((512, 2048), int)
+    index = np.arange(updates.size).reshape(updates.shape) % 512
 
-    def interrupt():
-        waiting.wait(60)
-        for _ in range(interrupts):
-            if not left.wait(0.05):
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        early.append(left.wait(0.05))
+    def add(calls):
+        for _ in range(calls):
+            shoal.scatter_add(table, 1, index, updates, out=table)
 
-    with pytest.raises(KeyboardInterrupt):
-        on_two_threads(interrupt, waiting.set)
-    left.set()
-    assert early == [False]
-
-
-@pytest.mark.parametrize("error", [MemoryError, SystemExit])
-def test_work_that_fails_in_the_pool_is_raised_and_not_repeated(error):
-    """Some of it may have been added to a table already."""
-    failures = [error]
-
-    def fail():
-        if failures:
-            raise failures.pop()
-
-    with pytest.raises(error):
-        on_two_threads(fail)
-    on_two_threads(fail)
+    with shoal.options(threads=2):
+        add(1)
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            add(10**6)
+    assert table.min() == table.max() > 0
 
 
 def test_the_pool_keeps_or_flushes_subnormals_as_its_caller_does():
@@ -211,10 +210,10 @@ def test_the_pool_keeps_or_flushes_subnormals_as_its_caller_does():
 
 def test_forked_child_starts_its_own_pool():
     fork = """
-        import os, threading
+        import os
         assert call()
         if not os.fork():
-            os._exit(0 if call() and threading.active_count() > 1 else 1)
+            os._exit(0 if call() and len(os.listdir("/proc/self/task")) > 1 else 1)
         print(os.wait()[1], call())
     """
     assert python(LARGE_CALL, fork) == "0 True"

@@ -7,7 +7,7 @@ import torch
 
 import shoal
 from shoal import plans
-from shoal._cpu import threads
+from shoal._cpu import queue
 from shoal._ops.scatter.cpu import tuning
 
 UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -134,7 +134,7 @@ def test_threads_do_not_change_the_bits(shape, axis, extent, broadcast):
 @pytest.mark.parametrize("shape", [(3000,), (3000, 3)])
 @pytest.mark.parametrize(("op", "include_self"), [("sum", True), ("max", False), ("mean", True)])
 def test_threads_share_out_the_places_of_a_large_table(shape, op, include_self, retune):
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
     retune(tuning, MIN_SHARED_TABLE_BYTES=0)
     table, index, updates = problem(shape, 0, 500, "float32", True, np.random.default_rng(0))
     with shoal.options(threads=3):
@@ -170,7 +170,7 @@ def test_gradient_of_a_gather_does_not_stall():
 )
 def test_small_updates_of_a_large_cell_count(shape, axis, extent, broadcast, crowded, retune):
     """Each is below half an ulp of its cell, and only the last line has a crowd of them."""
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
     table, index, _ = problem(shape, axis, extent, "float32", broadcast, np.random.default_rng(0))
     lines = np.moveaxis(index := index.copy(), axis, -1)
     if crowded:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._cpu import threads
+from shoal._cpu import queue
 from shoal._ops.search.cpu import MAX_COUNTED
 from tests.checks import refused
 from tests.table.search.reference import SEARCHSORTED
@@ -22,7 +22,7 @@ PAIRS = [
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(queue, "BYTES_PER_THREAD", 1)
     with shoal.options(threads=3):
         yield
 

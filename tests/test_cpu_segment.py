@@ -8,7 +8,7 @@ import torch
 import shoal
 from shoal import plans
 from shoal._core.dtypes import FLOAT32, INT64, scalar_bits
-from shoal._cpu import threads
+from shoal._cpu import queue
 from shoal._frameworks import framework_of
 from shoal._ops.segment.cpu import grouping, reductions
 from shoal._ops.segment.params import Reduce
@@ -22,7 +22,7 @@ ROWS, SEGMENTS = 3000, 200
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(threads, "BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(queue, "BYTES_PER_THREAD", 1)
     monkeypatch.setattr(grouping, "MIN_PART_ROWS", 100)
     monkeypatch.setattr(reductions, "MIN_PART_ROWS", 100)
     monkeypatch.setattr(reductions, "MIN_CHUNK_ELEMENTS", 100)

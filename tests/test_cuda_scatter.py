@@ -140,7 +140,7 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
     descriptor = getattr(shoal.plans, f"{name}Descriptor")(shape, axis, extent, element)
     preference = shoal.plans.PlanPreference(deterministic=bool(seed % 2))
     plan = getattr(shoal.plans, f"{name}Plan").select(descriptor, preference)
-    loaded = set(device.loaded)
+    loaded = set(device.kernels)
     others = [other for other in range(len(shape)) if other != axis]
     for _ in range(30):
         shared = {"index": others[rng.integers(3) :] if rng.random() < 0.7 else []}

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from shoal._frameworks.step import Step
 
 import shoal
 from shoal._core import options
 from shoal._core.options import current_options
 from shoal._frameworks import direct
 from shoal._frameworks.traced import forget
-from shoal._frameworks.step import Step
 from tests.checks import refused
 
 

@@ -12,7 +12,6 @@ import torch
 import shoal
 from shoal._cpu import jit
 from shoal._devices import DEVICES
-from shoal._frameworks import base
 from tests.backends import Backend
 from tests.jobs import JOBS, Jobs
 from tests.launches import Unlaunched
@@ -86,7 +85,7 @@ def test_under_a_cap_of_2_gb():
 
 
 def check_growth(backend, calls):
-    """Calls of changing sizes add nothing, once the caches of recent problems are full."""
+    """Calls of changing sizes add nothing, once their programs have been traced."""
     jobs, rng = Jobs(backend, 4000, 500), np.random.default_rng(0)
     loaded = DEVICES[backend.device].function if backend.is_gpu else jit._load
 
@@ -98,7 +97,7 @@ def check_growth(backend, calls):
         gc.collect()
         return loaded.cache_info().currsize, device_bytes(backend), sys.getallocatedblocks()
 
-    before = after(3 * base.prepare.cache_info().maxsize)
+    before = after(3000)
     kernels, memory, objects = np.subtract(after(calls), before)
     assert kernels == 0
     assert memory <= 0

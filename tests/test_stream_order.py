@@ -11,6 +11,7 @@ from cuda.bindings import driver as bindings
 from shoal._cuda import driver
 from shoal._devices import DEVICES
 from shoal.plans import ArgsortArgs, ArgsortDescriptor, ArgsortPlan
+from tests.emulator import EmulatedGpu, address_of, c_function, stream_in
 from tests.processes import python
 from tests.streams import SideStream
 
@@ -40,7 +41,11 @@ class TestOnAMock:
         fake.cuStreamIsCapturing = lambda stream: (0, stream == CAPTURING)
         fake.cuEventRecord = lambda event, stream: (log.append(("record", stream)),)
         fake.cuStreamWaitEvent = lambda stream, event, flags: (log.append(("wait", stream)),)
-        fake.cuLaunchKernel = lambda *args: (log.append(("launch", args[-3])),)
+        functions = EmulatedGpu().driver
+        functions["cuLaunchKernelEx"] = c_function(
+            1, lambda at: log.append(("launch", stream_in(at)))
+        )
+        monkeypatch.setattr(driver.Gpu, "entry_point", lambda _, name: address_of(functions[name]))
         monkeypatch.setattr(driver, "driver", fake)
         monkeypatch.setattr(driver, "gpu_count", lambda: 1)
         monkeypatch.setattr(driver, "cubin", lambda *_: b"")
@@ -55,8 +60,8 @@ class TestOnAMock:
 
         return run
 
-    def test_zero_is_the_legacy_stream(self, run):
-        assert run(offering(np.zeros(3, "float32")), 0, None) == [("launch", LEGACY)]
+    def test_zero_reaches_the_driver_which_takes_it_for_the_legacy_stream(self, run):
+        assert run(offering(np.zeros(3, "float32")), 0, None) == [("launch", 0)]
 
     @pytest.mark.every_case
     @pytest.mark.parametrize("producer", [7, None])
@@ -140,24 +145,16 @@ class TestOnAGpu:
         assert indices.tolist() == [1, 2, 0]
 
     def test_per_thread_default_streams(self):
-        """PyTorch stays on the legacy stream, whose handle is 1, and CuPy moves to 2."""
+        """PyTorch stays on the legacy stream, whose handle is 0, and CuPy moves to 2."""
         script = """
             import torch, cupy, shoal
-            from shoal._cuda import driver
+            from shoal._cuda.stream import Stream
 
-            class Noting:
-                def __getattr__(self, name):
-                    return getattr(real, name)
+            def launch(self, *arguments, real=Stream.launch):
+                self._program.python(lambda handle: streams.add(handle), self._handle)
+                real(self, *arguments)
 
-                def cuLaunchKernel(self, *args):
-                    streams.add(args[-3])
-                    return real.cuLaunchKernel(*args)
-
-                def cuLaunchKernelEx(self, shape, *args):
-                    streams.add(int(shape.hStream))
-                    return real.cuLaunchKernelEx(shape, *args)
-
-            real, driver.driver = driver.driver, Noting()
+            Stream.launch = launch
             with cupy.cuda.Stream.null:
                 for x in (torch.tensor([4.0, 1, 2], device="cuda"), cupy.array([4.0, 1, 2])):
                     streams = set()
@@ -168,4 +165,4 @@ class TestOnAGpu:
             CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1,
             CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1,
         )
-        assert output.splitlines() == ["[1, 2, 0] 1", "[1, 2, 0] 2"]
+        assert output.splitlines() == ["[1, 2, 0] 0", "[1, 2, 0] 2"]

@@ -78,11 +78,11 @@ class EmulatedGpu:
     def __init__(self):
         self.seeds, self.kernels, self.failure = itertools.count(), [], threading.local()
         self.driver = {
-            "cuCtxGetCurrent": _function(1, lambda _: None),
-            "cuCtxPushCurrent": _function(1, lambda _: None),
-            "cuCtxPopCurrent": _function(1, lambda _: None),
-            "cuMemsetD8Async": _function(3, ctypes.memset),
-            "cuMemcpyDtoDAsync": _function(3, ctypes.memmove),
+            "cuCtxGetCurrent": c_function(1, lambda _: None),
+            "cuCtxPushCurrent": c_function(1, lambda _: None),
+            "cuCtxPopCurrent": c_function(1, lambda _: None),
+            "cuMemsetD8Async": c_function(3, ctypes.memset),
+            "cuMemcpyDtoDAsync": c_function(3, ctypes.memmove),
             "cuLaunchKernelEx": ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(self.launch_or_fail),
         }
 
@@ -90,7 +90,7 @@ class EmulatedGpu:
         return Stream(self, program, stream)
 
     def entry_point(self, name):
-        return ctypes.cast(self.driver[name], ctypes.c_void_p).value
+        return address_of(self.driver[name])
 
     def function(self, *kernel):
         self.kernels.append(kernel)
@@ -122,7 +122,16 @@ class EmulatedGpu:
         assert not fault, f"{name}: {FAULTS[fault]}"
 
 
-def _function(arguments, body):
+def address_of(function):
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+def stream_in(configuration):
+    """The stream of the `CUlaunchConfig` at an address."""
+    return ctypes.c_int64.from_address(configuration + 32).value
+
+
+def c_function(arguments, body):
     """One of the driver's that always succeeds."""
 
     def function(*words):

@@ -45,6 +45,13 @@ class Kernel:
         return cell.value
 
 
+def forget() -> None:
+    """Load each kernel again, for when the processor's features have changed."""
+    _load.cache_clear()
+    for cell in _cells.values():
+        cell.value = 0
+
+
 def kernels_in(package: str) -> Callable[..., Kernel]:
     """A function like `Kernel`, for builders that are named from within `package`."""
     return lambda builder, *variant: Kernel(f"{package}.{builder}", *variant)

@@ -106,7 +106,8 @@ class Traced:
         trace = self._trace
         if "torch._dynamo" in sys.modules:  # it may be waiting to compile any frame
             trace = sys.modules["torch"].compiler.disable(trace)
-        if not (found := trace(*call)):
+        crowded = len(self._programs.get(key, ())) >= PROGRAMS_KEPT - 1
+        if not (found := trace(crowded and not self._always, *call)):
             return False
         if len(self._programs) > PROBLEMS_KEPT or len(_NUMBERS) > 8 * PROBLEMS_KEPT:
             self._programs.clear()
@@ -118,9 +119,13 @@ class Traced:
 
     @environment.using(environment.AT_IMPORT)
     def _trace(
-        self, inputs: bytes, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, crowded: bool, inputs: bytes, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Executable, bool] | None:
-        """The executable, and whether it only defers to Python."""
+        """The executable, and whether it only defers to Python.
+
+        If a key is `crowded` with programs, its numbers may be changing at every call. Python then
+        serves it, and hands them to the primitives as symbols.
+        """
         program = Program(array("q", inputs))
         program.observe(changed_options)
         current_options()  # the environment's may be wrong, which is not an error of the trace
@@ -132,8 +137,8 @@ class Traced:
                 reading.of(x, named.get(name)) for x, name in zip(args, names, strict=False)
             )
             kwargs = {name: reading.of(x, named.get(name)) for name, x in kwargs.items()}
-            if reading.tracer is None:
-                raise UntraceableError("no argument is an array")
+            if reading.tracer is None or (crowded and reading.literals):
+                raise UntraceableError("no program would serve another call")
             result = self._function(*args, **kwargs)
             for literal in reading.literals:
                 int(literal)

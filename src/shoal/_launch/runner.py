@@ -73,17 +73,15 @@ def _interpret(following: Word, registers: Word) -> Word:
             result, wrong = a * b, product_overflows(a, b)
         elif operation in (DIVIDE, REMAINDER):
             if b == -1:  # which the processor refuses for the least word
-                result, wrong = -a, difference_overflows(0, a)
+                result, wrong = -a, operation == DIVIDE and difference_overflows(0, a)
             elif b:
                 result = a // b - (a % b != 0 and a ^ b < 0)
             if operation == REMAINDER:
                 result = a - result * b
             wrong |= not b
         elif operation == SHIFT_LEFT:
-            wrong = b >> 6 != 0
-            if not wrong:
-                result = a << b
-                wrong = result >> b != a
+            result = 0 if b >> 6 else a << b
+            wrong = b < 0 or result >> (b & 63) != a
         elif operation == SHIFT_RIGHT:
             result, wrong = a >> (63 if b >> 6 else b), b < 0
         elif operation == AND:

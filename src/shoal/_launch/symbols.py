@@ -62,7 +62,8 @@ class Symbol:
 
     def bit_length(self) -> Any:
         """At run time, a negative word counts as unsigned."""
-        return apply(runner.BIT_LENGTH, lambda a, _: a.bit_length(), self, 0)
+        size = self if self.value is None else abs(self)
+        return apply(runner.BIT_LENGTH, lambda a, _: a.bit_length(), size, 0)
 
     if TYPE_CHECKING:  # the operators are added below
 

@@ -38,7 +38,7 @@ def _sort(
     params = Sort(descending, index, values, k, kth_only)
     outputs = framework.apply(SORT, params, (x,), (spec,), True)
     if kth_only:
-        return [output[..., 0] for output in outputs]
+        return [output.reshape(spec.shape[:-1]) for output in outputs]
     if moved:
         return [from_end(framework, output, axis) for output in outputs]
     return outputs

@@ -1,10 +1,8 @@
 """The CPU's algorithm for `Adjacency`."""
 
-from typing import Any
-
 from shoal._core.algorithm import Algorithm
 from shoal._core.primitive import Spec
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
 from shoal._ops.segment.cpu.base import kernel_in
 from shoal._ops.segment.params import Adjacency
 
@@ -22,15 +20,17 @@ class WriteMatrices(Algorithm):
         self._write = kernel_in("matrices.write_matrix", *ends, *variant, False)
         self._transpose = kernel_in("matrices.write_matrix", *ends[::-1], *variant, True)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         targets, sources, *outputs = operands
         op, num_sources, num_targets, _, loops = self._params
         sizes, traffic = (self._edges, num_targets), 6 * self._part_bytes
         if op != "sum":
             counted = targets, sources, workspace, self._edges, int(loops)
-            parallel(self._count, num_targets, traffic, *counted)
+            queue.parallel(self._count, num_targets, traffic, *counted)
         by_source = sources + self._part_bytes, sources + 2 * self._part_bytes, targets, workspace
-        parallel(self._transpose, num_sources + 1, traffic, *by_source, *[*outputs, 0][:3], *sizes)
+        queue.parallel(
+            self._transpose, num_sources + 1, traffic, *by_source, *[*outputs, 0][:3], *sizes
+        )
         if op == "gcn":
             by_target = targets, 0, sources, workspace
-            parallel(self._write, num_targets + 1, traffic, *by_target, *outputs[3:], *sizes)
+            queue.parallel(self._write, num_targets + 1, traffic, *by_target, *outputs[3:], *sizes)

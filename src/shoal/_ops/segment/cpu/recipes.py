@@ -14,12 +14,12 @@ maxima or float64 means, and float64 `summaries`.
 | log_softmax | Its exponent less the summary |
 """
 
-from math import gcd
 from typing import Any, Literal, NamedTuple
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import power_of_two
+from shoal._launch.symbols import gcd
 from shoal._ops.segment.params import width_of
 
 Term = Literal["deviation", "centre", "square", "exp", "softmax", "log_softmax"]
