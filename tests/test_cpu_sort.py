@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._cpu import jit, threads
+from shoal._cpu import jit, queue
 from shoal._ops.sort.cpu import algorithms, tuning
 from shoal._ops.unique.cpu import tuning as unique_tuning
 
@@ -23,7 +23,7 @@ SHARED, HASHED = 5000, 1000
 @pytest.fixture(autouse=True)
 def small_thresholds(retune):
     """Lets short rows reach every path, and every thread."""
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
     retune(tuning, MIN_SHARED_LENGTH=SHARED)
     retune(unique_tuning, MIN_HASHED_PART=HASHED)
 

@@ -1,5 +1,7 @@
 """What an algorithm needs of the CPU."""
 
+from collections.abc import Callable
+
 from shoal._core.options import current_options
 from shoal._cpu import threads
 from shoal._cpu.jit import Kernel
@@ -44,6 +46,22 @@ class Queue:
     def clear(self, address: Word, size: Word, byte: int = 0) -> None:
         """Set `size` bytes to `byte`."""
         self._parallel(threads.fill_bytes.address, size, size, address, byte)
+
+    def fill(self, address: Word, count: Word, size: int, bits: Word) -> None:
+        """Set `count` elements of `size` bytes to the low bytes of `bits`."""
+        element = self.program.words([bits])
+        self._parallel(threads.fill_elements.address, count, count * size, address, size, element)
+
+    def fold(
+        self, combine: Callable[[Word, Word], Word], address: Word, count: Word, step: int = 1
+    ) -> Word:
+        """Combine a few words, at least one, that lie `step` words apart."""
+        program = self.program
+        total = program.words([program.load(address)])
+        with program.loop(count - 1) as at:
+            following = program.load(address + (at + 1) * (8 * step))
+            program.store(total, combine(program.load(total), following))
+        return program.load(total)
 
     def copy(self, target: Word, source: Word, size: Word) -> None:
         """Copy `size` bytes. PyTorch's threads, if they did it, would then spin on these cores."""

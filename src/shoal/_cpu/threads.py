@@ -27,6 +27,8 @@ _STATE, _WAKE, _DONE, _WORKER_WORDS = range(4)
 # the worker wakes, another may take its place.
 _UNSTARTED, _IDLE, _WITHDRAWN, _BUSY = range(4)
 
+_MOST_COPIED = 1 << 14  # bytes at a time, in a fill
+
 WORKERS = os.cpu_count() or 1
 _pool = (ctypes.c_int64 * (WORKERS * _WORKER_WORDS))()
 POOL = ctypes.addressof(_pool)
@@ -114,6 +116,18 @@ def _work(job: Word) -> None:
 @Native
 def fill_bytes(first: Word, last: Word, target: Word, byte: Word) -> None:
     C.memset(target + first, byte, last - first)
+
+
+@Native
+def fill_elements(first: Word, last: Word, target: Word, size: Word, element: Word) -> None:
+    """What has been set is copied onwards, from a stretch that stays in the cache."""
+    source, stretch, start = element, size, target + first * size
+    at, end = start, target + last * size
+    while at < end:
+        C.memcpy(at, source, stretch if stretch < end - at else end - at)
+        source, at = start, at + stretch
+        if at - start <= _MOST_COPIED:
+            stretch = at - start
 
 
 @Native

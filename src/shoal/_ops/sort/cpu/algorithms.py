@@ -1,7 +1,7 @@
 """The CPU algorithms in which a thread takes whole rows, and what all of the sorts share."""
 
-from math import isqrt, prod
-from typing import Any
+import copy
+from math import prod
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import INT64
@@ -9,7 +9,8 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, power_of_two, round_up
 from shoal._cpu.elements import ordered_as
 from shoal._cpu.jit import kernels_in
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
+from shoal._launch.symbols import greater, isqrt, lesser
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.params import Sort
 
@@ -29,7 +30,6 @@ class Sorting(Algorithm):
         self._ranks = last - params.kept(self._length), last
         self._flip, self._values = -params.descending, params.values
         self._value, self._index = self._types = ordered_as(x.dtype), params.index_dtype
-        self._traffic = self._rows * self._length * TRAFFIC_PER_ELEMENT
         self._position_bits = position_bits(self._length)
         exact = 8 * x.dtype.size + self._position_bits < tuning.WORD_BITS
         self._order = kernel_in("order.order_elements", *self._types, exact)
@@ -40,18 +40,30 @@ class Sorting(Algorithm):
         else:
             self._sorter = kernel_in("words.sort_words")
 
+    def shortened(self, length: int) -> "Sorting":
+        """This sort of one whole row, for a `length` up to its own that only a run need know."""
+        shorter = copy.copy(self)
+        shorter._length, shorter._ranks = length, (0, length)
+        return shorter
+
+    @property
+    def _traffic(self) -> int:
+        return self._rows * self._length * TRAFFIC_PER_ELEMENT
+
     def _arrays(self, operands: tuple[int, ...]) -> tuple[int, ...]:
         """The input, the values or 0, and the positions."""
         return operands if self._values else (operands[0], 0, operands[1])
 
-    def _ordering(self) -> tuple[int, int, int, int]:
+    def _ordering(self, queue: Queue) -> tuple[int, int, int, int]:
         """What a kernel needs in order to call `order_elements`."""
-        return self._order.address, self._sorter.address, self._flip, self._position_bits
+        order, sorter = queue.address(self._order), queue.address(self._sorter)
+        return order, sorter, self._flip, self._position_bits
 
     def _parts_with(self, words: int) -> int:
         """How many parts can have as many words each, within one copy of keys and positions."""
         budget = self._rows * self._length * (self._value.size + self._index.size)
-        return max(min(budget // (words * INT64.size), self._rows, tuning.MAX_PARTS), 1)
+        most = lesser(self._rows, tuning.MAX_PARTS)
+        return greater(lesser(budget // (words * INT64.size), most), 1)
 
 
 def position_bits(length: int) -> int:
@@ -65,9 +77,9 @@ class CountedRanks(Sorting):
         super().__init__(params, x)
         self._count = kernel_in("rows.count_ranks", *self._types, power_of_two(self._length))
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         sizes = self._flip, self._length, *self._ranks
-        parallel(self._count, self._rows, self._traffic // 2, *self._arrays(operands), *sizes)
+        queue.parallel(self._count, self._rows, self._traffic // 2, *self._arrays(operands), *sizes)
 
 
 class PackedRows(Sorting):
@@ -75,14 +87,14 @@ class PackedRows(Sorting):
 
     def __init__(self, params: Sort, x: Spec, most_parts: int) -> None:
         super().__init__(params, x)
-        self._parts = min(self._parts_with(self._length), most_parts)
+        self._parts = lesser(self._parts_with(self._length), most_parts)
         self.workspace_bytes = self._parts * self._length * INT64.size
-        self._sizes = self._parts, self._rows, self._length, *self._ranks
         self._walk = kernel_in("rows.order_rows", *self._types)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        arguments = *self._ordering(), *self._arrays(operands), workspace, *self._sizes
-        parallel(self._walk, self._parts, self._traffic, *arguments)
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        sizes = self._parts, self._rows, self._length, *self._ranks
+        arguments = *self._ordering(queue), *self._arrays(operands), workspace, *sizes
+        queue.parallel(self._walk, self._parts, self._traffic, *arguments)
 
 
 class BestBlocks(Sorting):
@@ -94,10 +106,10 @@ class BestBlocks(Sorting):
         # This balances selecting among the blocks against filtering the best of them.
         block_length = round_up(isqrt(length // last), tuning.BLOCK_LANES)
         self._blocks = length // block_length, block_length
-        words = max(length // block_length, last + (last + 1) * block_length)
+        words = greater(length // block_length, last + (last + 1) * block_length)
         self._parts, self._part_words = self._parts_with(words), words
         self._sizes = self._parts, self._rows, length, *self._ranks
-        self._input_bytes, self._traffic = x.nbytes, self._rows * words * TRAFFIC_PER_ELEMENT // 2
+        self._input_bytes = x.nbytes
 
         arena = Arena()
         arena.take(self._parts * words * INT64.size)
@@ -106,11 +118,12 @@ class BestBlocks(Sorting):
         self._reduce = kernel_in("blocks.block_minima", self._value)
         self._walk = kernel_in("blocks.order_best_blocks", *self._types)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         minima, blocks = workspace + self._minima, self._blocks
         arguments: tuple[int, ...] = operands[0], minima, self._flip, self._length, *blocks
-        parallel(self._reduce, self._rows * blocks[0], self._input_bytes, *arguments)
-        arguments = *self._ordering(), *self._arrays(operands), workspace, *self._sizes
-        parallel(
-            self._walk, self._parts, self._traffic, *arguments, minima, *blocks, self._part_words
+        queue.parallel(self._reduce, self._rows * blocks[0], self._input_bytes, *arguments)
+        arguments = *self._ordering(queue), *self._arrays(operands), workspace, *self._sizes
+        traffic = self._rows * self._part_words * TRAFFIC_PER_ELEMENT // 2
+        queue.parallel(
+            self._walk, self._parts, traffic, *arguments, minima, *blocks, self._part_words
         )

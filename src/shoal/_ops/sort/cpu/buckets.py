@@ -75,13 +75,22 @@ def join_bins() -> Source:
     """Join bins into buckets of up to `capacity`, or of one bin, and give the number of buckets.
 
     `starts` gets each bucket's first rank, and then the length. The front of each part's counters
-    gets the rank at which that part begins in each bucket.
+    gets the rank at which that part begins in each bucket. `wanted` gets the range of the
+    buckets that hold the ranks [first, last).
     """
 
     @as_written
-    @kernel(counters=INT64, bucket_of=_BUCKET, starts=INT64)
+    @kernel(counters=INT64, bucket_of=_BUCKET, starts=INT64, wanted=INT64)
     def join(
-        parts: int, counters: Pointer, bins: int, bucket_of: Pointer, starts: Pointer, capacity: int
+        parts: int,
+        counters: Pointer,
+        bins: int,
+        bucket_of: Pointer,
+        starts: Pointer,
+        capacity: int,
+        first: int,
+        last: int,
+        wanted: Pointer,
     ) -> int:
         bucket = size = 0
         for at in range(bins):
@@ -94,12 +103,12 @@ def join_bins() -> Source:
                 earlier = select(size > 0, counters[part * bins + bucket], 0)
                 counters[part * bins + bucket] = earlier + counters[part * bins + at]
             bucket_of[at], size = bucket, size + total
-        rank = 0
+        rank = low = high = 0
         for at in range(bucket + 1):
-            starts[at] = rank
+            starts[at], low, high = rank, low + (rank <= first), high + (rank < last)
             for part in range(parts):
                 rank, counters[part * bins + at] = rank + counters[part * bins + at], rank
-        starts[bucket + 1] = rank
+        starts[bucket + 1], wanted[0], wanted[1] = rank, low - 1, high
         return bucket + 1
 
     return join

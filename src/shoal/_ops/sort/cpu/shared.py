@@ -1,13 +1,13 @@
 """The CPU algorithm in which all threads share each row. `buckets.py` has its steps."""
 
-from typing import Any
+import operator
 
 from shoal._core.dtypes import INT64, DType
 from shoal._core.options import current_options
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cpu.elements import view
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
+from shoal._launch.symbols import greater, lesser
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.cpu.algorithms import TRAFFIC_PER_ELEMENT, Sorting, kernel_in
 from shoal._ops.sort.params import Sort
@@ -18,20 +18,24 @@ class Survey:
 
     workspace_bytes = 3 * tuning.MAX_PARTS * INT64.size
 
-    def __init__(self, value: DType, length: int, flip: int) -> None:
-        self._survey, self._traffic = kernel_in("survey.survey_parts", value), length * value.size
-        self._sizes = flip, length
+    def __init__(self, value: DType, flip: int = 0) -> None:
+        self._survey, self._size = kernel_in("survey.survey_parts", value), value.size
+        self._flip = flip
 
-    def __call__(self, workspace: int, x: int) -> tuple[int, int, int]:
-        parts = min(current_options().threads, tuning.MAX_PARTS)
-        parallel(self._survey, parts, self._traffic, x, *self._sizes, parts, workspace)
-        findings = view(workspace, 3 * parts, INT64).tolist()
-        return min(findings[::3]), max(findings[1::3]), sum(findings[2::3])
+    def __call__(self, queue: Queue, workspace: int, x: int, length: int) -> tuple[int, int, int]:
+        """The difference of the keys may wrap, and is right as an unsigned word."""
+        parts, traffic = min(current_options().threads, tuning.MAX_PARTS), length * self._size
+        queue.parallel(self._survey, parts, traffic, x, self._flip, length, parts, workspace)
+        low, high, falls = (
+            queue.fold(combine, workspace + at * INT64.size, parts, 3)
+            for at, combine in enumerate((lesser, greater, operator.add))
+        )
+        return low, high, falls
 
 
 def _shift_to_fit(low: int, high: int, bits: int) -> int:
     """How many low bits the keys from `low` to `high` must lose to span at most `bits` bits."""
-    shift = max((high - low).bit_length() - bits, 0)
+    shift = greater((high - low).bit_length() - bits, 0)
     return shift + ((high >> shift) - (low >> shift) >> bits)
 
 
@@ -42,21 +46,20 @@ class SharedRows(Sorting):
         super().__init__(params, x)
         length, key_bits = self._length, 8 * x.dtype.size
         narrow = key_bits <= tuning.MAX_BIN_BITS  # every bin holds one key, and no word is needed
-        fitting = min((length // tuning.ELEMENTS_PER_BIN).bit_length(), tuning.MAX_BIN_BITS)
-        self._bin_bits = key_bits if narrow else max(fitting, 1)
+        fitting = lesser((length // tuning.ELEMENTS_PER_BIN).bit_length(), tuning.MAX_BIN_BITS)
+        self._bin_bits = key_bits if narrow else greater(fitting, 1)
         bins = 1 << self._bin_bits
-        self._most_parts = min(max(length // (4 * bins), 2), tuning.MAX_PARTS)
-        self._capacity = max(tuning.MIN_BUCKET, length // tuning.MAX_BUCKETS)
+        self._most_parts = lesser(greater(length // (4 * bins), 2), tuning.MAX_PARTS)
         # Each position is written where its word was.
         self._words_in_positions = self._index is INT64 and self._ranks == (0, length)
 
         arena = Arena()
-        arena.take(max(self._most_parts * bins * INT64.size, Survey.workspace_bytes))
+        arena.take(greater(self._most_parts * bins * INT64.size, Survey.workspace_bytes))
         self._bucket_of, self._starts = arena.take(2 * bins), arena.take((bins + 1) * INT64.size)
         self._words = arena.take(0 if narrow or self._words_in_positions else length * INT64.size)
         self.workspace_bytes = arena.size
 
-        self._survey = Survey(self._value, length, self._flip)
+        self._survey = Survey(self._value, self._flip)
         self._copy = kernel_in("survey.copy_ranks", *self._types)
         self._count = kernel_in("buckets.count_bins", self._value)
         self._join = kernel_in("buckets.join_bins")
@@ -64,42 +67,45 @@ class SharedRows(Sorting):
         self._move_to_words = kernel_in("buckets.distribute", self._value, None)
         self._walk = kernel_in("buckets.order_buckets", *self._types)
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        x, values, positions = self._arrays(operands)
-        kept, size = self._ranks[1] - self._ranks[0], self._value.size
-        for row in range(self._rows):
-            outputs = (
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        program, (x, values, positions) = queue.program, self._arrays(operands)
+        length, (first, last), size = self._length, self._ranks, self._value.size
+        kept = last - first
+        with program.loop(self._rows) as row:
+            arrays = (
+                x + row * length * size,
                 values and values + row * kept * size,
                 positions + row * kept * self._index.size,
             )
-            self._sort_row(workspace, x + row * self._length * size, *outputs)
+            low, high, falls = self._survey(queue, workspace, arrays[0], length)
+            with program.when(monotonic := (falls == 0) | (falls == length - 1)):
+                step, traffic = 1 - 2 * (falls != 0), kept * (2 * size + self._index.size)
+                queue.parallel(self._copy, kept, traffic, *arrays, falls + step * first, step)
+            with program.when(monotonic == 0):
+                self._sort_row(queue, workspace, low, high, *arrays)
 
-    def _sort_row(self, workspace: int, x: int, values: int, positions: int) -> None:
-        length, (first, last) = self._length, self._ranks
-        low, high, falls = self._survey(workspace, x)
-        if falls in (0, length - 1):
-            start, step = (length - 1 - first, -1) if falls else (first, 1)
-            traffic = (last - first) * (2 * self._value.size + self._index.size)
-            parallel(self._copy, last - first, traffic, x, values, positions, start, step)
-            return
-
+    def _sort_row(
+        self, queue: Queue, workspace: int, low: int, high: int, x: int, values: int, positions: int
+    ) -> None:
+        program, length, (first, last) = queue.program, self._length, self._ranks
         shift = _shift_to_fit(low, high, self._bin_bits)
         bins, traffic = (high >> shift) - (low >> shift) + 1, length * TRAFFIC_PER_ELEMENT // 4
-        parts = min(self._most_parts, current_options().threads)
+        parts = lesser(self._most_parts, current_options().threads)
         binning = x, self._flip, length, parts, workspace, bins, shift, low >> shift
-        parallel(self._count, parts, traffic, *binning)
+        queue.parallel(self._count, parts, traffic, *binning)
         bucket_of, starts = workspace + self._bucket_of, workspace + self._starts
-        buckets = self._join(parts, workspace, bins, bucket_of, starts, shift and self._capacity)
-        if not shift:
+        capacity = (shift != 0) * greater(tuning.MIN_BUCKET, length // tuning.MAX_BUCKETS)
+        joining = bucket_of, starts, capacity, first, last, (wanted := program.words([0, 0]))
+        buckets = queue.call(self._join, parts, workspace, bins, *joining)
+        with program.when(shift == 0):
             outputs = values, positions, first, last, 0, 0, 0
-            parallel(self._move_to_ranks, parts, traffic, *binning, bucket_of, *outputs)
-            return
-
-        words = positions if self._words_in_positions else workspace + self._words
-        lost = _shift_to_fit(low, high, tuning.WORD_BITS - 1 - self._position_bits)
-        after, stop = view(starts, buckets, INT64).searchsorted([first + 1, last]).tolist()
-        packing = 0, words, after - 1, stop, lost, low >> lost, self._position_bits
-        parallel(self._move_to_words, parts, traffic, *binning, bucket_of, *packing)
-        arguments = *self._ordering(), x, values, positions, words, starts, buckets, lost
-        traffic = (last - first) * TRAFFIC_PER_ELEMENT
-        parallel(self._walk, last - first, traffic, *arguments, first, last)
+            queue.parallel(self._move_to_ranks, parts, traffic, *binning, bucket_of, *outputs)
+        with program.when(shift):
+            words = positions if self._words_in_positions else workspace + self._words
+            lost = _shift_to_fit(low, high, tuning.WORD_BITS - 1 - self._position_bits)
+            moved = program.load(wanted), program.load(wanted + INT64.size)
+            packing = 0, words, *moved, lost, low >> lost, self._position_bits
+            queue.parallel(self._move_to_words, parts, traffic, *binning, bucket_of, *packing)
+            arguments = *self._ordering(queue), x, values, positions, words, starts, buckets, lost
+            traffic = (last - first) * TRAFFIC_PER_ELEMENT
+            queue.parallel(self._walk, last - first, traffic, *arguments, first, last)

@@ -1,14 +1,18 @@
 """The CPU algorithms that find distinct items: each brings equals together, and then finds runs."""
 
-from typing import Any, NamedTuple
+import functools
+import operator
+from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, DType
+from shoal._core.options import current_options
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cpu.elements import bits_of, ordered_as, view
+from shoal._cpu.elements import bits_of, ordered_as
 from shoal._cpu.jit import Kernel, kernels_in
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
+from shoal._launch.symbols import greater, lesser
 from shoal._ops.sort.cpu import sort
 from shoal._ops.sort.cpu.shared import Survey
 from shoal._ops.sort.cpu.tuning import MAX_PARTS, WORD_BITS
@@ -35,13 +39,9 @@ class Runs(Algorithm):
         self.accumulator, self._params, self._value = x.dtype, params, ordered_as(x.dtype)
         self._count, self._width = count, width = params.items(x)
         self._position = INT32 if count <= INT32_MAX else INT64
-        groups = ceil_div(count, GROUP)
-        self._parts, self._traffic = min(groups, MAX_PARTS), x.nbytes + count * INT64.size
         self._arena = Arena()
-        self._tallies, self._tails = (
-            self._take(MAX_PARTS * INT64.size),
-            self._take(groups * INT64.size),
-        )
+        self._tallies = self._take(MAX_PARTS * INT64.size)
+        self._tails = self._take(ceil_div(count, GROUP) * INT64.size)
         rows = width != 1
         self._mark = kernel_in("classes.mark_tails", self._value, self._position if rows else None)
         variant = bits_of(x.dtype), self._position, params.index_dtype, rows
@@ -52,65 +52,95 @@ class Runs(Algorithm):
         self.workspace_bytes = self._arena.size
         return offset
 
-    def find(self, queue: Any, workspace: int, x: int, outputs: Outputs) -> int:
+    def _traffic(self, count: int) -> int:
+        return count * (self._width * self._value.size + INT64.size)
+
+    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         """Write the classes of at least one item, without padding, and give their number."""
-        return self._runs(workspace, x, 0, outputs)
+        return self._runs(queue, workspace, x, 0, count, outputs)
 
     def _runs(
+        self, queue: Queue, workspace: int, items: int, order: int, count: int, outputs: Outputs
+    ) -> int:
+        """`find` for items whose equals are neighbours."""
+        self._in_parts(queue, self._mark, workspace, items, order, count)
+        return self._classes(queue, workspace, items, order, count, outputs)
+
+    def _classes(
+        self, queue: Queue, workspace: int, items: int, order: int, count: int, outputs: Outputs
+    ) -> int:
+        """`_runs`, once the tails are marked."""
+        rest = *outputs, self._params.size
+        parts = self._in_parts(queue, self._write, workspace, items, order, count, *rest)
+        found: int = queue.fold(operator.add, workspace + self._tallies, parts)
+        return found
+
+    def _in_parts(
         self,
+        queue: Queue,
+        kernel: Kernel,
         workspace: int,
         items: int,
         order: int,
-        outputs: Outputs,
-        compared: tuple[Kernel, int] | None = None,
+        count: int,
+        *rest: int,
     ) -> int:
-        """`find` for items whose equals are neighbours. A kernel may mark other items instead."""
-        mark, marked = compared or (self._mark, items)
-        parts, traffic, tallies = self._parts, self._traffic, workspace + self._tallies
-        shared = order, workspace + self._tails, tallies, parts, self._count, self._width
-        parallel(mark, parts, traffic, marked, *shared)
-        parallel(self._write, parts, traffic, items, *shared, *outputs, self._params.size)
-        return sum(view(tallies, parts, INT64).tolist())
+        """Run a kernel of `classes.py`, and give the number of parts."""
+        parts = lesser(ceil_div(count, GROUP), min(current_options().threads, MAX_PARTS))
+        shared = workspace + self._tails, workspace + self._tallies, parts, count, self._width
+        queue.parallel(kernel, parts, self._traffic(count), items, order, *shared, *rest)
+        return parts
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        params = self._params
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        params, count, index = self._params, self._count, self._params.index_dtype.size
         named = dict(zip(params.outputs, operands[1:], strict=True))
         counter, outputs = named.pop("counter"), Outputs(**named)
-        found = self.find(queue, workspace, operands[0], outputs) if self._count else 0
-        view(counter, 1, params.index_dtype)[0] = found
-        if params.padded and found < params.size:
-            bits = bits_of(self._value)
-            self._pad(outputs.values, bits, found, params.fill % 256**bits.size, self._width)
-            self._pad(outputs.counts, params.index_dtype, found, 0)
-            self._pad(outputs.first, params.index_dtype, found, self._count)
-
-    def _pad(self, output: int, dtype: DType, found: int, fill: int, width: int = 1) -> None:
-        if output:
-            view(output, self._params.size * width, dtype)[found * width :] = fill
+        found = self.find(queue, workspace, operands[0], count, outputs) if count else 0
+        queue.fill(counter, 1, index, found)
+        for output, width, size, bits in (
+            (outputs.values, self._width, self._value.size, params.fill),
+            (outputs.counts, 1, index, 0),
+            (outputs.first, 1, index, count),
+        ):
+            if params.padded and output:
+                spare = greater(params.size - found, 0)
+                queue.fill(output + found * width * size, spare * width, size, bits)
 
 
 class _Sorted(Runs):
-    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec, keys: DType) -> None:
+    """It has a sort for all the items, and one for up to each of the rising numbers `fewer`."""
+
+    def __init__(
+        self, facts: DeviceFacts, params: Unique, x: Spec, keys: DType, *fewer: int
+    ) -> None:
         super().__init__(params, x)
-        self._sort = next(sort(facts, Sort(False, self._position), Spec((self._count,), keys)))
+        self._sorts = [
+            (most, next(sort(facts, Sort(False, self._position), Spec((most,), keys))))
+            for most in (*(each for each in fewer if each < self._count), self._count)
+        ]
         self._keys = self._take(self._count * keys.size)
         self._order = self._take(self._count * self._position.size)
-        self._scratch = self._take(self._sort.workspace_bytes)
+        scratch = functools.reduce(greater, (each.workspace_bytes for _, each in self._sorts))
+        self._scratch = self._take(scratch)
 
-    def _sorted(self, queue: Any, workspace: int, keys: int) -> tuple[int, int]:
-        outputs = workspace + self._keys, workspace + self._order
-        self._sort.run(queue, workspace + self._scratch, keys, *outputs)
+    def _sorted(self, queue: Queue, workspace: int, keys: int, count: int) -> tuple[int, int]:
+        outputs, least = (workspace + self._keys, workspace + self._order), 0
+        for most, algorithm in self._sorts:
+            with queue.program.when((least < count) & (count <= most)):
+                algorithm.shortened(count).run(queue, workspace + self._scratch, keys, *outputs)
+            least = most
         return outputs
 
 
 class SortedElements(_Sorted):
     name = "sorted_runs"
 
-    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec) -> None:
-        super().__init__(facts, params, x, x.dtype)
+    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec, *fewer: int) -> None:
+        super().__init__(facts, params, x, x.dtype, *fewer)
 
-    def find(self, queue: Any, workspace: int, x: int, outputs: Outputs) -> int:
-        return self._runs(workspace, *self._sorted(queue, workspace, x), outputs)
+    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
+        keys, order = self._sorted(queue, workspace, x, count)
+        return self._runs(queue, workspace, keys, order, count, outputs)
 
 
 class SortedRows(_Sorted):
@@ -118,21 +148,23 @@ class SortedRows(_Sorted):
 
     def __init__(self, facts: DeviceFacts, params: Unique, x: Spec) -> None:
         super().__init__(facts, params, x, INT64)
-        self._packed = self._take(max(self._count * INT64.size, Survey.workspace_bytes))
-        self._survey = Survey(self._value, self._count * self._width, 0)
+        self._packed = self._take(greater(self._count * INT64.size, Survey.workspace_bytes))
+        self._survey = Survey(self._value)
         self._pack = kernel_in("rows.pack_columns", self._value)
         self._settle = kernel_in("rows.settle_ties", self._value, self._position)
         self._mark_packed = kernel_in("classes.mark_tails", INT64, None)
 
-    def find(self, queue: Any, workspace: int, x: int, outputs: Outputs) -> int:
-        count, width, packed = self._count, self._width, workspace + self._packed
-        low, high, _ = self._survey(packed, x)
-        bits = max((high - low).bit_length(), 1)
-        columns = min(max((WORD_BITS - 1) // bits, 1), width)
-        packing = (low, bits) if columns > 1 else (0, 0)
-        parallel(self._pack, count, self._traffic, x, packed, width, columns, *packing)
-        keys, order = self._sorted(queue, workspace, packed)
-        if columns == width:
-            return self._runs(workspace, x, order, outputs, (self._mark_packed, keys))
-        parallel(self._settle, count, self._traffic, x, keys, order, packed, count, width)
-        return self._runs(workspace, x, order, outputs)
+    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
+        width, packed, traffic = self._width, workspace + self._packed, self._traffic(count)
+        low, high, _ = self._survey(queue, packed, x, count * width)
+        bits = greater((high - low).bit_length(), 1)
+        columns = lesser(greater((WORD_BITS - 1) // bits, 1), width)
+        packing = columns, low * (columns > 1), bits * (columns > 1)
+        queue.parallel(self._pack, count, traffic, x, packed, width, *packing)
+        keys, order = self._sorted(queue, workspace, packed, count)
+        with queue.program.when(columns == width):
+            self._in_parts(queue, self._mark_packed, workspace, keys, order, count)
+        with queue.program.when(columns < width):
+            queue.parallel(self._settle, count, traffic, x, keys, order, packed, count, width)
+            self._in_parts(queue, self._mark, workspace, x, order, count)
+        return self._classes(queue, workspace, x, order, count, outputs)

@@ -3,9 +3,7 @@
 Keys that span a short range need neither a hash nor a sort.
 """
 
-import ctypes
 import os
-from math import isqrt
 from typing import Any
 
 from shoal._core.algorithm import DeviceFacts
@@ -13,10 +11,11 @@ from shoal._core.dtypes import INT64
 from shoal._core.options import current_options
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cpu.elements import view
-from shoal._cpu.threads import parallel
+from shoal._cpu.queue import Queue
+from shoal._launch.native import c_function
+from shoal._launch.symbols import greater, isqrt, lesser
+from shoal._ops.sort.cpu import tuning as sorting
 from shoal._ops.sort.cpu.shared import Survey
-from shoal._ops.sort.cpu.tuning import MAX_PARTS
 from shoal._ops.unique.cpu import tuning
 from shoal._ops.unique.cpu.algorithms import Outputs, SortedElements, kernel_in
 from shoal._ops.unique.params import Unique
@@ -34,8 +33,7 @@ class HashedElements(SortedElements):
 
     def __init__(self, facts: DeviceFacts, params: Unique, x: Spec) -> None:
         super().__init__(facts, params, x)
-        self._facts = facts
-        self._most = min(self._count // tuning.MIN_REPEATS, tuning.MAX_SURVIVORS)
+        self._most = lesser(self._count // tuning.MIN_REPEATS, tuning.MAX_SURVIVORS)
         position, index = self._position, params.index_dtype
         arena = Arena()
         arena.take(Survey.workspace_bytes)  # and then the tallies
@@ -44,9 +42,13 @@ class HashedElements(SortedElements):
         ]
         self._labels, self._spare = arena.take(self._most * index.size), arena.size
         slot_bytes = self._most * tuning.SLOTS_PER_SURVIVOR * position.size
-        rest = max(slot_bytes, self._sort_of(self._most).workspace_bytes)
-        self.workspace_bytes = max(self.workspace_bytes, self._spare + rest)
-        self._survey = Survey(self._value, self._count, 0)
+        # Only a run knows how many survive, so each sort that might be chosen is ready.
+        fewer = sorting.MAX_COUNTED, sorting.BLOCK, sorting.MIN_SHARED_LENGTH - 1
+        survivors = Spec((self._most,), self._value)
+        self._rest = SortedElements(facts, params._replace(rows=False), survivors, *fewer)
+        rest = greater(slot_bytes, self._rest.workspace_bytes)
+        self.workspace_bytes = greater(self.workspace_bytes, self._spare + rest)
+        self._survey = Survey(self._value)
         self._thin = kernel_in("tables.thin_parts", self._value, position, index)
         self._total = kernel_in("tables.total_survivors", position, index)
         self._relabel = kernel_in("tables.relabel_parts", index)
@@ -54,79 +56,87 @@ class HashedElements(SortedElements):
         self._number_keys = kernel_in("spans.number_keys", self._value, position, index)
         self._label = kernel_in("spans.label_elements", self._value, position, index)
 
-    def _sort_of(self, survivors: int) -> SortedElements:
-        params = self._params._replace(rows=False)
-        return SortedElements(self._facts, params, Spec((survivors,), self._value))
-
-    def find(self, queue: Any, workspace: int, x: int, outputs: Outputs) -> int:
-        low, high, falls = self._survey(workspace, x)
-        if not falls:
-            return self._runs(workspace, x, 0, outputs)
-        parts = min(current_options().threads, self._count // tuning.MIN_HASHED_PART, MAX_PARTS)
-        span, capacity = high - low + 1, self._most // parts
-        if tables := min(parts, self._count // (tuning.MIN_ELEMENTS_PER_SLOT * span)):
-            return self._by_slots(workspace, x, outputs, low, span, tables)
-        if self._estimate(workspace, x) <= capacity:
-            tallies = self._survive(workspace, x, outputs.inverse, parts, self._count, capacity)
-            if max(tallies) <= capacity:
-                sort = self._sort_of(sum(tallies))
-                if self._spare + sort.workspace_bytes <= self.workspace_bytes:
-                    return self._merge(queue, workspace, sort, tallies, outputs)
-        return super().find(queue, workspace, x, outputs)
+    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
+        program, threads = queue.program, min(current_options().threads, sorting.MAX_PARTS)
+        found = program.words([0])  # until one of the ways has been taken
+        parts = lesser(threads, count // tuning.MIN_HASHED_PART)
+        low, high, falls = self._survey(queue, workspace, x, count)
+        span, capacity = high - low + 1, self._most // parts  # a span that wraps is not positive
+        tables = lesser(parts, count // tuning.MIN_ELEMENTS_PER_SLOT // greater(span, 1))
+        with program.when(falls == 0):
+            program.store(found, self._runs(queue, workspace, x, 0, count, outputs))
+        with program.when((falls > 0) & (span > 0) & (tables > 0)):
+            program.store(found, self._by_slots(queue, workspace, x, outputs, low, span, tables))
+        with program.when(program.load(found) == 0):
+            sample = lesser(tuning.SAMPLE_ROOTS * isqrt(count), self._most // 2)
+            self._survive(queue, workspace, x, 0, 1, sample, 2 * sample)
+            with program.when(program.load(workspace) <= capacity):
+                self._survive(queue, workspace, x, outputs.inverse, parts, count, capacity)
+                with program.when(queue.fold(greater, workspace, parts) <= capacity):
+                    program.store(found, self._merge(queue, workspace, parts, outputs))
+        with program.when(program.load(found) == 0):
+            program.store(found, super().find(queue, workspace, x, count, outputs))
+        classes: int = program.load(found)
+        return classes
 
     def _by_slots(
-        self, workspace: int, x: int, outputs: Outputs, low: int, span: int, parts: int
+        self,
+        queue: Queue,
+        workspace: int,
+        x: int,
+        outputs: Outputs,
+        low: int,
+        span: int,
+        parts: int,
     ) -> int:
         (values, inverse, counts, first), count = outputs, self._count
-        parallel(self._count_keys, parts, self._traffic, x, workspace, low, span, parts, count)
-        found = self._number_keys(
-            x, workspace, span, parts, values, counts, first, self._params.size
-        )
+        traffic, written = self._traffic(count), (values, counts, first, self._params.size)
+        queue.parallel(self._count_keys, parts, traffic, x, workspace, low, span, parts, count)
+        found: int = queue.call(self._number_keys, x, workspace, span, parts, *written)
         if inverse:
-            parallel(self._label, count, self._traffic, x, workspace, low, inverse)
+            queue.parallel(self._label, count, traffic, x, workspace, low, inverse)
         return found
 
     def _survive(
-        self, workspace: int, x: int, inverse: int, parts: int, count: int, capacity: int
-    ) -> list[int]:
-        """Hash `count` elements that are spread over `x`, and give each part's survivors."""
+        self,
+        queue: Queue,
+        workspace: int,
+        x: int,
+        inverse: int,
+        parts: int,
+        count: int,
+        capacity: int,
+    ) -> None:
+        """Hash `count` elements that are spread over `x`. The workspace starts with the tallies."""
         tables = [workspace + offset for offset in (0, self._spare, *self._lists)]
         sizes = parts, count, self._count // count, capacity, capacity * tuning.SLOTS_PER_SURVIVOR
         traffic = count * _TRAFFIC_PER_ELEMENT
-        parallel(self._thin, parts, traffic, x, inverse, *tables, _SEED, *sizes)
-        tallies: list[int] = view(workspace, parts, INT64).tolist()
-        return tallies
+        queue.parallel(self._thin, parts, traffic, x, inverse, *tables, _SEED, *sizes)
 
-    def _estimate(self, workspace: int, x: int) -> int:
-        """The number of classes, from how many of a sample's were seen once and twice (Chao)."""
-        sample = min(tuning.SAMPLE_ROOTS * isqrt(self._count), self._most // 2)
-        (seen,) = self._survive(workspace, x, 0, 1, sample, 2 * sample)
-        weights = view(workspace + self._lists[2], seen, self._position)
-        once, twice = (int((weights == times).sum()) for times in (1, 2))
-        return seen + once * (once - 1) // (2 * twice + 2)
-
-    def _merge(
-        self, queue: Any, workspace: int, sort: SortedElements, tallies: list[int], outputs: Outputs
-    ) -> int:
+    def _merge(self, queue: Queue, workspace: int, parts: int, outputs: Outputs) -> int:
         survivors, origins, weights = (workspace + offset for offset in self._lists)
-        parts, size, index = len(tallies), self._params.size, self._params.index_dtype
+        program, size, index = queue.program, self._params.size, self._params.index_dtype.size
         capacity, element = self._most // parts, self._value.size
-        starts = [sum(tallies[:part]) for part in range(parts)]
-        for part, start in enumerate(starts):
-            source = survivors + part * capacity * element
-            ctypes.memmove(survivors + start * element, source, tallies[part] * element)
+        earlier = program.words([0])  # the survivors of the parts before one
+        with program.loop(parts) as part:
+            start, tally = program.load(earlier), program.load(workspace + part * INT64.size)
+            ends = survivors + start * element, survivors + part * capacity * element
+            program.call(c_function("memmove"), *ends, tally * element)
+            program.store(earlier, start + tally)
         labels = workspace + self._labels if any(outputs[1:]) else 0
-        found = sort.find(
-            queue, workspace + self._spare, survivors, Outputs(outputs.values, labels)
-        )
+        arguments: Any = survivors, program.load(earlier), Outputs(outputs.values, labels)
+        found = self._rest.find(queue, workspace + self._spare, *arguments)
 
         if outputs.counts:
-            ctypes.memset(outputs.counts, 0, min(found, size) * index.size)
-        for part in reversed(range(parts if outputs.counts or outputs.first else 0)):
-            skipped = part * capacity * self._position.size
-            lists = labels + starts[part] * index.size, origins + skipped, weights + skipped
-            self._total(*lists, tallies[part], outputs.counts, outputs.first, size)
+            queue.clear(outputs.counts, lesser(found, size) * index)
+        if outputs.counts or outputs.first:
+            with program.loop(parts) as turn:
+                tally = program.load(workspace + (part := parts - 1 - turn) * INT64.size)
+                program.store(earlier, start := program.load(earlier) - tally)
+                skipped = part * capacity * self._position.size
+                lists = labels + start * index, origins + skipped, weights + skipped
+                queue.call(self._total, *lists, tally, outputs.counts, outputs.first, size)
         if outputs.inverse:
             arguments = outputs.inverse, workspace, labels, parts, self._count
-            parallel(self._relabel, parts, self._traffic, *arguments)
+            queue.parallel(self._relabel, parts, self._traffic(self._count), *arguments)
         return found

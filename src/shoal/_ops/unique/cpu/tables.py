@@ -30,7 +30,8 @@ def thin_parts(value: DType, position: DType, index: DType) -> Source:
     """Find the survivors of the parts [begin, end) of `count` elements that lie `step` apart.
 
     `tallies` gets their number, or more than `capacity` if the part was given up. `inverse` gets
-    each element's place among the survivors of its part.
+    each element's place among the survivors of its part. With a `step` they are a sample, and the
+    tally estimates the classes of the whole, from how many were seen once and twice (Chao).
     """
     new_batch, new_lanes = stack_array(bits_of(value), _BATCH), stack_array(INT64, _BATCH)
     tables = dict.fromkeys(("slots", "origins", "weights"), position)
@@ -90,7 +91,10 @@ def thin_parts(value: DType, position: DType, index: DType) -> Source:
                     weights[base + entry] += 1
                     if address_of(inverse):
                         inverse[at] = entry - 1
-            tallies[part] = found
+            once = twice = 0
+            for at in range(base + 1, base + 1 + lesser(found, capacity) * (step > 1)):
+                once, twice = once + (weights[at] == 1), twice + (weights[at] == 2)
+            tallies[part] = found + once * (once - 1) // (2 * twice + 2)
 
     return thin
 
