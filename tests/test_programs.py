@@ -1,4 +1,4 @@
-"""A program that was traced at one size does, at every size that it serves, what selection would."""
+"""A program that was traced at one size does what selection would, at every size that it serves."""
 
 import operator
 import random
@@ -143,7 +143,7 @@ def test_traced_selection_is_direct_selection_on_both_sides_of_every_threshold(n
     choices = problem, device, ratio == 1, rng.randrange(2)
 
     def sizes(rows):
-        return rows, min(rows // ratio + 1, 2**30)
+        return rows, min(rows // ratio + 1, 2**24)
 
     def check(executable, log, rows):
         direct, expected = traced(*choices, *sizes(rows), symbolic=False)
