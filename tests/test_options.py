@@ -6,13 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from shoal._frameworks.step import Step
 
 import shoal
 from shoal._core import options
 from shoal._core.options import current_options
-from shoal._frameworks import direct
-from shoal._frameworks.traced import forget
+from shoal._frameworks.tracer import Tracer
 from tests.checks import refused
 
 
@@ -31,15 +29,13 @@ def chosen(monkeypatch):
     """Whether determinism was demanded of each primitive that has run."""
     demands = []
 
-    def noting(*problem):
-        launch = (step := Step(*problem)).launch
-        step.launch = lambda *args: demands.append(problem[-1]) or launch(*args)
-        return step
+    def noting(tracer, primitive, params, inputs, specs, deterministic, out=None):
+        tracer.python(demands.append, deterministic)
+        return execute(tracer, primitive, params, inputs, specs, deterministic, out)
 
-    monkeypatch.setattr(direct, "step_for", noting)
-    forget()
-    yield demands
-    forget()
+    execute = Tracer.execute
+    monkeypatch.setattr(Tracer, "execute", noting)
+    return demands
 
 
 def test_blocks_nest_and_unwind(environment):
