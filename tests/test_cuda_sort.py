@@ -1,15 +1,22 @@
-"""The GPU's sorts, selections and `unique` on both sides of their thresholds."""
+"""The GPU's sorts, selections, `unique` and `group` on both sides of their thresholds."""
+
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+import shoal
 from shoal._core import dtypes
 from shoal._core.dtypes import INT32, INT64
 from shoal._devices import DEVICES
+from shoal._ops.segment.params import Group
+from shoal._ops.segment.primitives import GROUP
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.params import Sort
 from shoal._ops.sort.primitives import SORT as PRIMITIVE
 from shoal._ops.unique.cuda import tuning as unique_tuning
+from shoal._ops.unique.params import Unique
+from shoal._ops.unique.primitives import UNIQUE as DISTINCT
 from tests.checks import assert_matches, bits
 from tests.launches import h100, launches, spec, steps
 from tests.table.sort.inputs import keys
@@ -35,9 +42,24 @@ def chosen(backend, dtype, length, k=None):
 
 
 @pytest.fixture
+def wide(backend):
+    """Gives the emulator multiprocessors enough to share out small problems."""
+    if backend.name == "emulator":
+        gpu = DEVICES[backend.device]
+        gpu.facts = gpu.facts._replace(multiprocessors=40)
+
+
+@pytest.fixture(params=["fused", "unfused"])
+def sweeps(request, retune, wide):
+    """Sends rows of a few thousand keys to Onesweep, in tiles of 512."""
+    tiles = ((256, 2),) if request.param == "fused" else ()
+    retune(tuning, BLOCK_SHAPES=(), COUNTED_LENGTH=0, SWEEP_ITEMS=2, FUSED_TILES=tiles)
+
+
+@pytest.fixture
 def long_rows(retune):
     """Sends rows of a few thousand keys down the paths of the longest."""
-    retune(tuning, BLOCK_SHAPES=(), SWEEP_ITEMS=2)
+    retune(tuning, BLOCK_SHAPES=(), SWEEP_ITEMS=2, FUSED_TILES=(), LIGHT_K=0)
     retune(tuning, SELECT_UNSPLIT_LENGTH=512, SELECT_PART_LENGTH=256, GROUPED_LENGTH=0)
 
 
@@ -80,7 +102,7 @@ def test_k_beside_each_selecting_network(backend, length, k):
 
 @pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "int64"])
 @pytest.mark.parametrize("length", [1535, 1536, 1537])
-def test_long_rows_beside_a_whole_number_of_tiles(backend, long_rows, dtype, length):
+def test_long_rows_beside_a_whole_number_of_tiles(backend, sweeps, dtype, length):
     rng = np.random.default_rng(length)
     x = mixed_rows(rng, length, dtype, ("bits", "close", "constant", "specials", "ties"))
     check(backend, SORT, x, descending=length % 2 == 0)
@@ -89,7 +111,7 @@ def test_long_rows_beside_a_whole_number_of_tiles(backend, long_rows, dtype, len
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_the_largest_tiles(backend, retune, dtype):
-    retune(tuning, SWEEP_LARGE_COUNT=0)
+    retune(tuning, SWEEP_LARGE_COUNT=0, FUSED_TILES=())
     x = keys(np.random.default_rng(0), "bits", [tuning.SWEEP_LARGE_LENGTH + 1], dtype)
     check(backend, SORT, x)
 
@@ -104,7 +126,8 @@ def test_selection_from_split_rows(backend, long_rows, dtype, k):
 
 
 @pytest.mark.parametrize("k", [1, 60, 200])
-def test_selection_beside_each_change_of_kernel(backend, k):
+def test_selection_beside_each_change_of_kernel(backend, k, retune):
+    retune(tuning, LIGHT_K=0)
     thresholds = steps(lambda length: chosen(backend, "float32", length, k), 1024, 30_000)
     assert thresholds
     rng = np.random.default_rng(k)
@@ -112,6 +135,79 @@ def test_selection_beside_each_change_of_kernel(backend, k):
         x = mixed_rows(rng, length, "float32")
         x[0, -1] = np.nan  # in the last group, which is not whole
         check(backend, TOPK, x, k=k)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+@pytest.mark.parametrize("k", [1, 50, tuning.LIGHT_K])
+@pytest.mark.parametrize("length", [1025, tuning.UNCUT_LENGTH, tuning.UNCUT_LENGTH + 1])
+def test_light_selection_from_rows_and_from_pieces(backend, wide, dtype, k, length):
+    assert len(chosen(backend, dtype, length, k)) == 1 + (length > tuning.UNCUT_LENGTH)
+    rng = np.random.default_rng(k)
+    x = mixed_rows(rng, length, dtype, ("bits", "constant", "specials", "descending"))
+    check(backend, TOPK, x, k=k, largest=length % 2 == 0)
+    check(backend, KTHVALUE, x, k=k)
+
+
+def check_group(backend, ids, limit):
+    """All three rows of what `Groups` holds."""
+    clamped = np.array([min(max(each, -1), limit) for each in ids.tolist()], "int64")
+    bins = np.where(clamped < 0, limit, clamped)
+    grouped, _ = shoal.group(backend.array(ids), limit)._parts()
+    expected = clamped, np.sort(bins), np.argsort(bins, kind="stable")
+    np.testing.assert_array_equal(backend.numpy(grouped), expected)
+
+
+def stray_ids(rng, length, limit, dtype):
+    """Even ids, crowded ones, and a few from anywhere in the type's range."""
+    most = min(limit, np.iinfo(dtype).max)
+    ids = np.where(rng.random(length) < 0.7, rng.integers(0, most + 1, length), most // 2)
+    strays = keys(rng, "mixed", [length], dtype)
+    return np.where(rng.random(length) < 0.1, strays, ids.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+@pytest.mark.parametrize(
+    ("length", "limit"), [(1, 0), (33, 1), (1281, 1023), (1280, 1024), (9001, 300), (99, 50_000)]
+)
+def test_few_ids_are_counted(backend, wide, dtype, length, limit):
+    check_group(backend, stray_ids(np.random.default_rng(length), length, limit, dtype), limit)
+
+
+def test_ids_beside_the_most_that_are_counted(backend):
+    facts, rng = DEVICES[backend.device].facts, np.random.default_rng(0)
+
+    def counted(length, limit):
+        return len(launches(facts, GROUP, Group(limit), spec("int64", length))) == 1
+
+    (length,) = steps(lambda length: counted(length, 500), 1, 2**20)
+    (limit,) = steps(lambda limit: counted(500, limit), 1, 2**20)
+    for sizes in (length - 1, 500), (length, 500), (500, limit - 1), (500, limit):
+        check_group(backend, stray_ids(rng, *sizes, "int64"), sizes[1])
+
+
+@pytest.mark.parametrize("limit", [0, 255, 256, 2**16 - 1, 2**16, 2**24, 2**40])
+def test_many_ids_beside_each_further_pass(backend, sweeps, limit):
+    check_group(backend, stray_ids(np.random.default_rng(0), 1537, limit, "int64"), limit)
+    check_group(backend, np.full(513, 7, "int64"), limit)
+
+
+@pytest.mark.parametrize(
+    ("primitive", "params", "x", "count"),
+    [
+        (PRIMITIVE, Sort(False, INT64), spec("float32", 1, 4000), 1),
+        (PRIMITIVE, Sort(False, INT64), spec("int64", 1, 10**6), 2),
+        (PRIMITIVE, Sort(True, INT64, k=8), spec("float32", 8000, 256), 1),
+        (PRIMITIVE, Sort(True, INT64, k=50), spec("float32", 1, 4000), 1),
+        (PRIMITIVE, Sort(True, INT64, k=50), spec("float32", 1, 10**6), 2),
+        (GROUP, Group(12_000), spec("int64", 70_000), 1),
+        (GROUP, Group(10**6), spec("int64", 10**6), 2),
+        (DISTINCT, Unique(False, False, 4000, INT64, True, padded=False), spec("int64", 4000), 2),
+    ],
+)
+def test_small_inputs_take_few_launches_and_clear_nothing(primitive, params, x, count):
+    (algorithm,), queue = primitive.candidates(h100(), params, [x]), Mock()
+    algorithm.run(queue, 0, 0, *[0] * len(primitive.infer(params, x)))
+    assert [call[0] for call in queue.method_calls] == ["launch"] * count
 
 
 def test_64_bit_counters(backend, long_rows, retune):
@@ -147,7 +243,7 @@ def test_runs_across_tiles(backend, length):
     check(backend, CONSECUTIVE, x[:length], **EVERYTHING)
 
 
-def test_rows_sorted_by_long_columns(backend, long_rows):
+def test_rows_sorted_by_long_columns(backend, sweeps):
     x = keys(np.random.default_rng(0), "ties", (3000, 3), "int64")
     check(backend, UNIQUE, x, axis=0, **EVERYTHING)
 

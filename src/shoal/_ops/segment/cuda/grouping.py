@@ -7,8 +7,7 @@ from shoal._core.sizes import Arena
 from shoal._cuda.queue import Queue
 from shoal._ops.segment.cuda.gather import LabelRows
 from shoal._ops.segment.params import Order
-from shoal._ops.sort.cuda.onesweep import Onesweep
-from shoal._ops.sort.cuda.rows import Rows
+from shoal._ops.sort.cuda.algorithms import id_sorter
 
 
 class Grouping:
@@ -52,7 +51,7 @@ class _BySorting(Grouping):
     def __init__(self, facts: DeviceFacts, arena: Arena, ids: Spec, segments: int) -> None:
         super().__init__(counter_dtype(ids.shape[0], segments))
         self._ids, self._order = (arena.take(ids.shape[0] * self.ids.size) for _ in range(2))
-        self._sort = _id_sort(facts, arena, ids, segments)
+        self._sort = id_sorter(facts, arena, ids, segments)
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
         unsorted = args["ids"]
@@ -76,21 +75,13 @@ class ByLabelling(Grouping):
 
 
 class GroupRows(Algorithm):
-    name = "radix_sort"
-
     def __init__(self, facts: DeviceFacts, ids: Spec, segments: int) -> None:
-        arena, self._label = Arena(), LabelRows("unsorted", ids, ids.shape[0], segments)
-        self.accumulator = self._label.accumulator
+        arena, self.accumulator = Arena(), counter_dtype(ids.shape[0], segments)
         self._part_bytes = ids.shape[0] * self.accumulator.size
-        self._sort = _id_sort(facts, arena, Spec(ids.shape, self.accumulator), segments)
-        self.workspace_bytes = arena.size
+        self._sort = id_sorter(facts, arena, ids, segments)
+        self.name, self.workspace_bytes = self._sort.name, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         ids, grouped = operands
-        self._label.run(queue, workspace, ids, grouped)
-        self._sort.run(queue, workspace, *(grouped + part * self._part_bytes for part in range(3)))
-
-
-def _id_sort(facts: DeviceFacts, arena: Arena, ids: Spec, segments: int) -> Onesweep:
-    index = counter_dtype(ids.shape[0], segments)
-    return Onesweep(facts, arena, Rows(1, ids.shape[0], ids.dtype, False, index, index), segments)
+        in_order, order = grouped + self._part_bytes, grouped + 2 * self._part_bytes
+        self._sort.run(queue, workspace, ids, in_order, order, clamped=grouped)

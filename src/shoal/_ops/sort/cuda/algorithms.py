@@ -3,14 +3,16 @@
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena
+from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.queue import Queue
 from shoal._ops.sort.cuda import tuning
+from shoal._ops.sort.cuda.counting import counting_sort
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.resident import block_sort, network_sort
 from shoal._ops.sort.cuda.rows import Rows, Sorter, label_dtype
-from shoal._ops.sort.cuda.select import RadixSelect, group_bits_for
+from shoal._ops.sort.cuda.select import RadixSelect, group_bits_for, light_select
 from shoal._ops.sort.params import Sort
 
 
@@ -21,6 +23,13 @@ def sorter_for(
     if rows.length <= tuning.NETWORK_LENGTH:
         return network_sort(facts, rows, 0, rows.length)
     return block_sort(facts, rows) or Onesweep(facts, arena, rows, shortened=shortened)
+
+
+def id_sorter(facts: DeviceFacts, arena: Arena, ids: Spec, limit: int) -> Sorter:
+    """Any id outside [0, limit) becomes `limit`. Results are of `counter_dtype(N, limit)`."""
+    index = counter_dtype(ids.shape[0], limit)
+    row = Rows(1, ids.shape[0], ids.dtype, False, index, index)
+    return counting_sort(facts, row, limit) or Onesweep(facts, arena, row, limit)
 
 
 def _rows(params: Sort, x: Spec) -> Rows:
@@ -68,4 +77,33 @@ class SelectRows(Algorithm):
             return
         chosen, labels = (workspace + place for place in self._chosen)
         self._select.run(queue, workspace, x, chosen, labels)
-        self._sorter.run(queue, workspace, chosen, values, positions, labels)
+        self._sorter.run(queue, workspace, chosen, values, positions, labels=labels)
+
+
+class SelectLightly(Algorithm):
+    """Selects a few from few rows in one launch, or from their pieces and then from those."""
+
+    name = "block_select"
+
+    def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
+        assert params.k is not None
+        rows, k, arena = _rows(params, x), params.k, Arena()
+        self._pieces = None
+        if rows.length > tuning.UNCUT_LENGTH and 2 * rows.batch <= facts.multiprocessors:
+            # This balances the length of a piece against the k of all of them.
+            balanced = ceil_div(rows.length, 1 << (rows.length * k).bit_length() // 2)
+            pieces = min(balanced, facts.multiprocessors // rows.batch)
+            self._pieces = light_select(rows, k, False, pieces)
+            rows = rows._replace(length=pieces * k)
+            count = rows.batch * rows.length
+            self._chosen = [arena.take(count * t.size) for t in (x.dtype, rows.position)]
+        self._rows = light_select(rows, k, params.kth_only)
+        self.accumulator, self.workspace_bytes = x.dtype, arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        args = dict(zip(("x", "values", "positions"), operands, strict=True))
+        if self._pieces:
+            chosen, labels = (workspace + place for place in self._chosen)
+            queue.launch(self._pieces, workspace, args | {"values": chosen, "positions": labels})
+            args |= {"x": chosen, "labels": labels}
+        queue.launch(self._rows, workspace, args)

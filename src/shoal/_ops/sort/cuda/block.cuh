@@ -33,6 +33,7 @@ __forceinline__ Key varying_bits(const Value* row, int length) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_rows(const Args args) {
+  await_earlier_kernel();
   const int length = args.length, first = first_slot();
   const int64 origin = blockIdx.x * args.length;
   const Direction<Value> direction(args.descending);

@@ -1,9 +1,13 @@
 // Sorts long rows by radix from the lowest digit up: Onesweep (Adinets and Merrill, 2022).
 //
-// One kernel counts the digits of every pass, and the next finds for each row which passes would
-// move anything. A step then runs the next such pass, reading and writing each element once: a
-// block ranks its tile, and learns where each digit goes by looking back at earlier tiles' counts.
-// Steps alternate between the outputs and one spare copy, so that the last ends in the outputs.
+// One kernel counts the digits of every pass, and finds for each row which passes would move
+// anything. A step then runs the next such pass, reading and writing each element once: a block
+// ranks its tile, and learns where each digit goes by looking back at earlier tiles' counts. Steps
+// alternate between the outputs and one spare copy, so that the last ends in the outputs.
+//
+// A row's tiles, of one step after the other, are taken by ticket, so a block waits only for
+// running ones. Each step is a launch, or with `kFused` a block takes tickets until it has done a
+// last step.
 //
 // With `kLimited`, the values are ids, and any outside [0, limit) becomes `limit`.
 #include "convert.cuh"
@@ -14,32 +18,45 @@ using Word = Bits<Index>;
 using Element = Either<kLimited, Word, Value>;
 constexpr int kMostPasses = sizeof(Element);
 
+// How many tiles of a row, over all its steps. Blocks poll the second, so it has its own sector.
+struct Turns {
+  alignas(32) uint32 taken;
+  alignas(32) uint32 finished;
+};
+
 struct Args {
   const Value* x;
   const Label* labels;  // what to report in place of each position, or null
   Element* values;
   Position* positions;
+  Index* clamped;           // the ids as they lie, limited to [-1, limit]; or null
   const uint64* shortened;  // the true length of a lone row, or null
   Element* spare_values;
   Label* spare_labels;
-  Word* totals;         // [row, pass, digit]: counts, and then where each digit starts
-  uint32* live_passes;  // [row]: a bit for each
-  Word* progress;       // [row, tile, digit], of this step
-  Word* next_progress;
-  uint32* tickets;  // [step]
+  // With `kFused` each part has a copy of the next two. Otherwise they add to one, zero at first.
+  Word* totals;         // [row, copy, pass, digit]
+  uint32* live_passes;  // [row, copy]: a bit for each
+  Word* progress;       // [row, step % 2, tile, digit]
+  Turns* turns;         // [row]
   int64 length;
   int64 descending;
   int64 limit;
   int64 digit_bits;
   int64 passes;
-  int64 parts;  // the blocks of this launch for each row
-  int64 step;
+  int64 tiles;         // of each row
+  int64 parts;         // the blocks that count each row
   int64 keeps_values;  // whether the last step writes them
 };
 
 __forceinline__ int64 length_of(const Args& args) {
   return args.shortened ? *args.shortened : args.length;
 }
+
+__forceinline__ uint32 tiles_of(const Args& args) {
+  return args.shortened ? (*args.shortened + kTileKeys - 1) / kTileKeys : args.tiles;
+}
+
+__forceinline__ uint32 copies_of(const Args& args) { return kFused ? args.parts : 1; }
 
 template <class T>
 __forceinline__ auto element_of(const Args& args, T value) {
@@ -59,16 +76,23 @@ __forceinline__ uint32 digit_of(const Args& args, Element element, int pass) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args args) {
+  await_earlier_kernel();
   constexpr int kBatch = 8;
-  __shared__ uint32 counts[kMostPasses * kDigits];
+  __shared__ uint32 counts[kMostPasses * kDigits], live;
   const int passes = kLimited ? args.passes : kMostPasses;
-  const uint32 parts = args.parts, row = blockIdx.x / parts;
+  const uint32 parts = args.parts, row = blockIdx.x / parts, part = blockIdx.x % parts;
   const Value* x = args.x + row * args.length;
   const int64 length = length_of(args), stride = int64(parts) * kThreads * kBatch;
+  if (length == 0) return;
+  const Element leader = element_of(args, x[0]);
   for (int i = threadIdx.x; i < passes * kDigits; i += kThreads) counts[i] = 0;
+  if (threadIdx.x == 0) live = 0;
+  if (threadIdx.x == 0 && part == 0) args.turns[row] = {};
+  for (uint32 tile = part; threadIdx.x < kDigits && tile < tiles_of(args); tile += parts) {
+    args.progress[(2 * args.tiles * row + tile) * kDigits + threadIdx.x] = 0;
+  }
   __syncthreads();
-  for (int64 first = blockIdx.x % parts * kThreads * kBatch + threadIdx.x; first < length;
-       first += stride) {
+  for (int64 first = part * kThreads * kBatch + threadIdx.x; first < length; first += stride) {
     const int left = min(length - first, int64(kThreads * kBatch));
     Value values[kBatch];
 #pragma unroll
@@ -77,6 +101,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args a
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       if (i * kThreads >= left) break;
+      if constexpr (kLimited) {
+        if (args.clamped)
+          args.clamped[first + i * kThreads] = clamp<Index>(values[i], -1, args.limit);
+      }
 #pragma unroll
       for (int pass = 0; pass < kMostPasses; ++pass) {
         if (pass == passes) break;
@@ -85,35 +113,39 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args a
     }
   }
   __syncthreads();
+  const int64 copy = kFused ? blockIdx.x : row;
   for (int i = threadIdx.x; i < passes * kDigits; i += kThreads) {
-    if (counts[i]) atomicAdd(args.totals + row * args.passes * kDigits + i, Word(counts[i]));
+    Word* total = args.totals + copy * passes * kDigits + i;
+    if (kFused) *total = counts[i];
+    if (!kFused && counts[i]) atomicAdd(total, Word(counts[i]));
+    const bool varies = counts[i] && i % kDigits != digit_of(args, leader, i / kDigits);
+    if (__any_sync(kWholeWarp, varies) && i % kWarp == 0) atomicOr(&live, 1u << i / kDigits);
   }
+  __syncthreads();
+  if (threadIdx.x == 0 && kFused) args.live_passes[copy] = live;
+  if (threadIdx.x == 0 && !kFused) atomicOr(args.live_passes + copy, live);
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) plan_passes(const Args args) {
-  await_earlier_kernel();
+// Where the elements with this thread's digit start in the row. The whole block calls it.
+__forceinline__ Word digit_start(const Args& args, uint32 row, int pass) {
   __shared__ Word warp_totals[kWarps];
-  Word* totals = args.totals + blockIdx.x * args.passes * kDigits + threadIdx.x;
-  const Word length = length_of(args);
-  Word counts[kMostPasses];
+  constexpr int kBatch = kFused ? 32 : 1;
+  const int stride = args.passes * kDigits, copies = copies_of(args);
+  const Word* totals = args.totals + (int64(row) * copies * args.passes + pass) * kDigits;
+  Word count = 0;
+#pragma unroll 1
+  for (int first = 0; first < copies && threadIdx.x < kDigits; first += kBatch) {
 #pragma unroll
-  for (int pass = 0; pass < kMostPasses; ++pass) {
-    counts[pass] = pass < args.passes && threadIdx.x < kDigits ? totals[pass * kDigits] : 0;
+    for (int i = 0; i < kBatch; ++i) {
+      count += first + i < copies ? totals[(first + i) * stride + threadIdx.x] : 0;
+    }
   }
-  uint32 live = 0;
-#pragma unroll
-  for (int pass = 0; pass < kMostPasses; ++pass) {
-    if (pass == args.passes) break;
-    const Word start = exclusive_sum(counts[pass], warp_totals);
-    if (threadIdx.x < kDigits) totals[pass * kDigits] = start;
-    if (!__syncthreads_or(counts[pass] == length)) live |= 1u << pass;
-  }
-  if (threadIdx.x == 0) args.live_passes[blockIdx.x] = max(live, 1u);
+  return exclusive_sum(count, warp_totals);
 }
 
-// How many elements of the row's earlier tiles have this thread's digit. `entry` is the tile's own.
-__forceinline__ Word look_back(Word* entry, int tile, Word count) {
-  Word earlier = 0;
+// Where this thread's digit starts for the tile whose own `entry` that is. Only the first tile is
+// told where it starts in the row, as `earlier`, and the others learn that with its counts.
+__forceinline__ Word look_back(Word* entry, int tile, Word count, Word earlier) {
   for (int back = 1; back <= tile;) {
     Word seen[kWindow];
 #pragma unroll
@@ -140,12 +172,11 @@ struct Step {
   Element* values_out;
   Label* labels_out;
 
-  __forceinline__ Step(const Args& args, uint32 row) {
-    uint32 live = args.live_passes[row];
-    for (int i = 0; i < args.step; ++i) live &= live - 1;
+  __forceinline__ Step(const Args& args, uint32 row, uint32 live, int number) {
+    for (int i = 0; i < number; ++i) live &= live - 1;
     pass = __ffs(live) - 1;
     exists = live;
-    is_first = args.step == 0;
+    is_first = number == 0;
     is_last = __popc(live) == 1;
     const int64 origin = row * args.length;
     Element *values = args.values + origin, *spare_values = args.spare_values + origin;
@@ -177,25 +208,32 @@ __forceinline__ void load_items(T (&items)[kItems], int size, T pad, Read read) 
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_step(const Args args) {
-  await_earlier_kernel();
+// Moves the tile that has this ticket. Tells whether the row takes more steps.
+__forceinline__ bool move_tile(const Args& args, uint32 row, uint32 live, uint32 ticket) {
   __shared__ Index shifts[kDigits];  // from a place in the tile to one in the row
-  __shared__ uint32 ticket;
   Ranker& ranker = *reinterpret_cast<Ranker*>(dynamic_shared());
   Element* sorted = reinterpret_cast<Element*>(dynamic_shared());
   Label* sorted_labels = reinterpret_cast<Label*>(sorted + kTileKeys);
   const int thread = threadIdx.x;
-  const Index length = length_of(args);
-  if (args.shortened && int64(blockIdx.x) * kTileKeys >= length) return;
-
-  // Tiles are taken in the order that blocks start, so a block waits only for running ones.
-  if (thread == 0) ticket = atomicAdd(args.tickets + args.step, 1u);
-  __syncthreads();
-  const uint32 tiles = args.parts, row = ticket / tiles, tile = ticket % tiles;
-  const Step step(args, row);
-  if (!step.exists) return;
+  const uint32 tiles = tiles_of(args), number = ticket / tiles, tile = ticket % tiles;
+  const Step step(args, row, live, number);
+  if (!step.exists) return false;
   const Index begin = Index(tile) * kTileKeys;
-  const int size = min(length - begin, Index(kTileKeys));
+  const int size = min(Index(length_of(args) - begin), Index(kTileKeys));
+  // The first tile finds where digits start while it waits, for the step before or for its loads.
+  const auto find_starts = [&] {
+    const Word start = tile == 0 ? digit_start(args, row, step.pass) : 0;
+    if (thread < kDigits) shifts[thread] = start;
+  };
+  const bool waits = kFused && !step.is_first;
+  if (waits) {
+    find_starts();
+    if (thread == 0) {
+      while (load_fresh(&args.turns[row].finished) < number * tiles) continue;
+      __threadfence();
+    }
+    __syncthreads();
+  }
 
   Element elements[kItems];
   const Element pad = Direction<Element>(args.descending).last();
@@ -206,12 +244,16 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_ste
     load_items(elements, size, pad, [&](int slot) { return (step.values_in + begin)[slot]; });
   }
 
+  if (!waits) find_starts();
+
   const bool owns_digit = thread < 1 << args.digit_bits;
-  const int64 cell = int64(ticket) * kDigits + thread;
+  const auto entry_of = [&](uint32 number) {
+    return args.progress + ((2 * int64(row) + number % 2) * args.tiles + tile) * kDigits + thread;
+  };
   uint32 places[kItems];
   ranker.rank_in_team([&](int i) { return digit_of(args, elements[i], step.pass); }, places);
   const uint32 count = ranker.count_digit();
-  Word* entry = args.progress + cell;
+  Word* entry = entry_of(number);
   if (owns_digit && tile > 0) store_fresh(entry, kInTile<Word> | count);
   const uint32 start = ranker.rank_in_block(count, places);
 
@@ -226,9 +268,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_ste
     for (int i = 0; i < kItems; ++i) labels[i] = begin + first_slot() + i * kTeam;
   }
   if (owns_digit) {
-    const Word digit_start = args.totals[(row * args.passes + step.pass) * kDigits + thread];
-    shifts[thread] = digit_start + look_back(entry, tile, count) - start;
-    args.next_progress[cell] = 0;
+    shifts[thread] = look_back(entry, tile, count, shifts[thread]) - start;
+    *entry_of(number + 1) = 0;
   }
 #pragma unroll
   for (int i = 0; i < kPositions * kItems; ++i) sorted_labels[places[i]] = labels[i];
@@ -247,5 +288,31 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_ste
     write(args.keeps_values, reinterpret_cast<Position*>(step.labels_out));
   } else {
     write(true, step.labels_out);
+  }
+  return !step.is_last;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_step(const Args args) {
+  await_earlier_kernel();
+  __shared__ uint32 ticket;
+  const uint32 row = blockIdx.x / uint32(args.tiles), copies = copies_of(args);
+  if (args.shortened && blockIdx.x >= tiles_of(args)) return;
+  Turns& turns = args.turns[row];
+  if (threadIdx.x == 0) ticket = atomicAdd(&turns.taken, 1u);
+  uint32 live = args.live_passes[row * copies];
+  if constexpr (kFused) {
+    for (uint32 copy = threadIdx.x % kWarp; copy < copies; copy += kWarp) {
+      live |= args.live_passes[row * copies + copy];
+    }
+    live = warp_reduce(live, [](uint32 a, uint32 b) { return a | b; });
+  }
+  __syncthreads();
+  while (move_tile(args, row, max(live, 1u), ticket) && kFused) {
+    if (threadIdx.x == 0) ticket = atomicAdd(&turns.taken, 1u);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+      __threadfence();
+      atomicAdd(&turns.finished, 1u);
+    }
   }
 }

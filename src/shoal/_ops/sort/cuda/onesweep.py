@@ -13,6 +13,7 @@ from shoal._ops.sort.cuda.rows import DIGIT_BITS, DIGITS, Rows
 
 _MODULE = Module(__file__, "onesweep.cuh")
 _FIXED_BYTES = 4096  # at least the shared memory that the kernel declares itself
+_TURNS_BYTES = 64
 
 
 class _Settings(NamedTuple):
@@ -22,6 +23,7 @@ class _Settings(NamedTuple):
     index_: DType
     positions: bool
     limited: bool
+    fused: bool
     threads: int
     items: int
     resident_blocks: int
@@ -29,7 +31,7 @@ class _Settings(NamedTuple):
 
 
 class Onesweep:
-    """A `Sorter`.
+    """A `Sorter`. It takes two launches if every tile can have a multiprocessor of its own.
 
     Args:
         limit: The rows hold ids, and only the bits of those below it are sorted. Any other id
@@ -50,65 +52,64 @@ class Onesweep:
         index, count = counter_dtype(rows.length, limit or 0), rows.batch * rows.length
         element = rows.dtype if limit is None else index
         bits = 8 * element.size if limit is None else max(limit.bit_length(), 1)
-        passes = ceil_div(bits, DIGIT_BITS)
-        threads, items, shared_bytes, resident = _tile(facts, rows, element)
+        passes = next(n for n in range(1, element.size + 1) if bits <= n * DIGIT_BITS)
+        fused, threads, items, shared_bytes, resident = _tile(facts, rows, element)
         settings = _Settings(
             *(rows.dtype, rows.label, rows.position, index, rows.positions, limit is not None),
-            *(threads, items, resident, tuning.LOOK_BACK_TILES),
+            *(fused, threads, items, resident, tuning.LOOK_BACK_TILES),
         )
         tiles = ceil_div(rows.length, threads * items)
+        busy = tuning.COUNTING_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+        parts = min(tiles, tuning.FUSED_COUNTING_BLOCKS if fused else ceil_div(busy, rows.batch))
+        copies = parts if fused else 1
         sizes = {"length": rows.length, "descending": rows.descending, "limit": limit or 0}
         sizes |= {"passes": passes, "digit_bits": ceil_div(bits, passes)}
-        sizes["keeps_values"] = rows.values
+        sizes |= {"tiles": tiles, "parts": parts, "keeps_values": rows.values}
 
         moved = count if passes > 1 else 0
         self._own_values = None if rows.values else arena.take(moved * element.size)
-        progress_bytes = rows.batch * tiles * DIGITS * index.size
-        parts = {
+        places = {
             "spare_values": arena.take(moved * element.size),
             "spare_labels": arena.take(moved * rows.positions * rows.label.size),
-            "live_passes": arena.take(rows.batch * 4),
-            "next_progress": arena.take(progress_bytes),
-            "progress": (first_cleared := arena.take(progress_bytes)),
-            "totals": arena.take(rows.batch * passes * DIGITS * index.size),
-            "tickets": arena.take(passes * 4),
+            "progress": arena.take(2 * rows.batch * tiles * DIGITS * index.size),
+            "turns": arena.take(rows.batch * _TURNS_BYTES),
+            "totals": arena.take(rows.batch * copies * passes * DIGITS * index.size),
+            "live_passes": arena.take(rows.batch * copies * 4),
         } | ({} if shortened is None else {"shortened": shortened})
-        self._cleared = first_cleared, arena.size - first_cleared if count else 0
-
-        def launch(name: str, blocks: int, shared_bytes: int = 0, step: int = 0) -> Launch:
-            kernel, more = Kernel(_MODULE, name, settings), {"parts": blocks, "step": step}
-            return Launch(kernel, rows.batch * blocks, sizes | more, parts, shared_bytes)
-
-        busy = tuning.COUNTING_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
-        self._launches = [launch("count_digits", min(tiles, ceil_div(busy, rows.batch)))]
-        self._launches.append(launch("plan_passes", 1))
-        for step in range(passes):
-            self._launches.append(launch("sort_step", tiles, shared_bytes, step))
-            parts["progress"], parts["next_progress"] = parts["next_progress"], parts["progress"]
+        self._cleared = None if fused else (places["totals"], arena.size - places["totals"])
+        counting, moving = (Kernel(_MODULE, n, settings) for n in ("count_digits", "sort_step"))
+        step = Launch(moving, rows.batch * tiles, sizes, places, shared_bytes)
+        first = Launch(counting, rows.batch * parts, sizes, places)
+        self._launches = [first, *[step] * (1 if fused else passes)] if count else []
 
     def run(
-        self, queue: Queue, workspace: int, x: int, values: int, positions: int, labels: int = 0
+        self, queue: Queue, workspace: int, x: int, values: int, positions: int, **optional: int
     ) -> None:
-        start, size = self._cleared
-        if not size:
-            return
         if self._own_values is not None:
             values = workspace + self._own_values
-        operands = {"x": x, "values": values, "positions": positions, "labels": labels}
-        queue.clear(workspace + start, size)
+        if self._cleared:
+            queue.clear(workspace + self._cleared[0], self._cleared[1])
+        operands = {"x": x, "values": values, "positions": positions, **optional}
         for launch in self._launches:
             queue.launch(launch, workspace, operands)
 
 
-def _tile(facts: DeviceFacts, rows: Rows, element: DType) -> tuple[int, int, int, int]:
-    """Threads, keys for each, shared memory, and blocks to a multiprocessor."""
-    many = rows.batch * rows.length >= tuning.SWEEP_LARGE_COUNT
-    large = many and rows.length >= tuning.SWEEP_LARGE_LENGTH and element.size >= 4
-    threads = tuning.SWEEP_MOST_THREADS if large else tuning.SWEEP_THREADS
+def _tile(facts: DeviceFacts, rows: Rows, element: DType) -> tuple[bool, int, int, int, int]:
+    """Whether steps are fused, threads, keys for each, shared memory, and resident blocks."""
     entry_bytes = element.size + rows.positions * rows.label.size
-    items = min((facts.shared_bytes - _FIXED_BYTES) // (threads * entry_bytes), tuning.SWEEP_ITEMS)
+    room = (facts.shared_bytes - _FIXED_BYTES) // entry_bytes
+    for threads, items in tuning.FUSED_TILES:
+        blocks = rows.batch * ceil_div(rows.length, threads * items)
+        if fused := threads * items <= room and blocks <= facts.multiprocessors:
+            break
+    else:
+        many = rows.batch * rows.length >= tuning.SWEEP_LARGE_COUNT
+        large = many and rows.length >= tuning.SWEEP_LARGE_LENGTH and element.size >= 4
+        threads = tuning.SWEEP_MOST_THREADS if large else tuning.SWEEP_THREADS
+        fused, items = False, min(room // threads, tuning.SWEEP_ITEMS)
     shared_bytes = threads * max(items * entry_bytes, RANKER_BYTES_PER_THREAD)
     # An element, and later its label, takes registers beside the one for its place.
     words = 1 + ceil_div(max(element.size, rows.label.size), 4)
     registers = items * words + tuning.SWEEP_SPARE_REGISTERS
-    return threads, items, shared_bytes, resident_blocks(facts, threads, registers, shared_bytes)
+    resident = resident_blocks(facts, threads, registers, shared_bytes)
+    return fused, threads, items, shared_bytes, resident

@@ -12,7 +12,7 @@ from shoal._ops.sort.cuda.rows import Rows
 
 _NETWORK, _BLOCK = Module(__file__, "network.cuh"), Module(__file__, "block.cuh")
 _REGISTERS, _RESIDENT_THREADS = 2**16, 1024  # what every multiprocessor has room for
-_FIXED_SHARED_BYTES = 1024  # at least what a kernel declares itself
+FIXED_SHARED_BYTES = 1024  # at least what a kernel declares itself
 RANKER_BYTES_PER_THREAD = 64
 
 
@@ -32,9 +32,9 @@ class ResidentSort:
         self.name, self._launch = name, launch
 
     def run(
-        self, queue: Queue, workspace: int, x: int, values: int, positions: int, labels: int = 0
+        self, queue: Queue, workspace: int, x: int, values: int, positions: int, **optional: int
     ) -> None:
-        operands = {"x": x, "values": values, "positions": positions, "labels": labels}
+        operands = {"x": x, "values": values, "positions": positions, **optional}
         queue.launch(self._launch, workspace, operands)
 
 
@@ -67,7 +67,7 @@ def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
     for threads, items in tuning.BLOCK_SHAPES:
         exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
         shared_bytes = threads * (items * rows.dtype.size + exchanged) + STAGING_SLACK
-        fits = shared_bytes + _FIXED_SHARED_BYTES <= facts.shared_bytes
+        fits = shared_bytes + FIXED_SHARED_BYTES <= facts.shared_bytes
         if fits and rows.length <= threads * items:
             resident = resident_blocks(
                 facts, threads, 2 * items + tuning.BLOCK_SPARE_REGISTERS, shared_bytes
@@ -82,7 +82,7 @@ def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
 def resident_blocks(facts: DeviceFacts, threads: int, registers: int, shared_bytes: int) -> int:
     """How many blocks share a multiprocessor if each thread has at least `registers`."""
     by_registers = _REGISTERS // (threads * registers)
-    by_memory = facts.shared_bytes // (shared_bytes + _FIXED_SHARED_BYTES)
+    by_memory = facts.shared_bytes // (shared_bytes + FIXED_SHARED_BYTES)
     return max(min(by_registers, by_memory, _RESIDENT_THREADS // threads), 1)
 
 

@@ -28,9 +28,13 @@ class Sorter(Protocol):
     name: str
 
     def run(
-        self, queue: Queue, workspace: int, x: int, values: int, positions: int, labels: int = 0
+        self, queue: Queue, workspace: int, x: int, values: int, positions: int, **optional: int
     ) -> None:
-        """`labels`, shaped like `x`, are reported in place of positions. No operands overlap."""
+        """No operands overlap. The optional ones are shaped like `x`.
+
+        A sort of values reports `labels` in place of positions. A sort of ids writes them to
+        `clamped` as they lie, limited to [-1, limit].
+        """
 
 
 def label_dtype(length: int) -> DType:

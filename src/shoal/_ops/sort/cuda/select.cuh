@@ -7,6 +7,11 @@
 //
 // When k is small, the first k lie in the k groups of neighbours whose best elements come first.
 // `find_leaders` reads the row once for those, and the selection then reads only the chosen groups.
+//
+// With `kLight` there is so little work that launches are most of the cost. A block then also ranks
+// its k against each other, and writes them sorted. It may take one piece of a row, for a second
+// launch to select from the k of every piece.
+#include "intrinsics.cuh"
 #include "order.cuh"
 #include "scan.cuh"
 
@@ -21,7 +26,8 @@ struct Tally {
 
 struct Args {
   const Value* x;
-  const Label* groups;  // [row, k], increasing: the only ones to read; or null
+  const Label* groups;     // [row, k], increasing: the only ones to read; or null
+  const Position* labels;  // with `kLight`, what to report in place of each position, or null
   Value* values;
   Position* positions;
   Count* totals;   // [row, pass, digit], if rows are split
@@ -31,8 +37,9 @@ struct Args {
   int64 k;
   int64 kth_only;
   int64 group_bits;
-  int64 parts;  // the blocks for each row
-  int64 span;   // the elements for each warp, a multiple of the warp's size
+  int64 pieces;  // of each row, which then count as rows
+  int64 parts;   // the blocks for each row
+  int64 span;    // the elements for each warp, a multiple of the warp's size
   int64 step;
 };
 
@@ -74,14 +81,21 @@ struct Span {
   Index length, begin, end;
 
   __forceinline__ Span(const Args& args, uint32 row, uint32 number)
-      : x(args.x + row * args.length),
-        groups(kGrouped ? args.groups + row * args.k : nullptr),
+      : groups(kGrouped ? args.groups + row * args.k : nullptr),
         direction(args.descending),
         group_bits(args.group_bits),
         length(args.length) {
-    const int64 size = kGrouped ? args.k << group_bits : args.length;
-    begin = min(number * args.span, size);
-    end = min(begin + args.span, size);
+    int64 first = 0, last = kGrouped ? args.k << group_bits : args.length;
+    if (kLight) {
+      const uint32 pieces = args.pieces, piece = row % pieces;
+      const uint32 least = uint32(last) / pieces, longer = uint32(last) % pieces;
+      first = piece * least + min(piece, longer);
+      last = first + least + (piece < longer);
+      row /= pieces;
+    }
+    x = args.x + row * args.length;
+    begin = min(first + number * args.span, last);
+    end = min(begin + args.span, last);
   }
 
   // Calls `visit(present, key, value, position)` with the whole warp, in row order.
@@ -145,10 +159,11 @@ __forceinline__ Tally tally_span(const Span& span, const Threshold& threshold) {
   return {warp_sum(tally.below), warp_sum(tally.among)};
 }
 
-// `tallies` are those of the row, and `number` is the span's.
-__forceinline__ void write_span(const Args& args, uint32 row, const Span& span,
-                                const Threshold& threshold, const Tally* tallies, uint32 number) {
-  const bool kth_only = args.kth_only;
+// Calls `put(place, value, position)` for the span's share of the results. `tallies` are those of
+// the row, and `number` is the span's.
+template <class Put>
+__forceinline__ void write_span(const Span& span, const Threshold& threshold, const Tally* tallies,
+                                uint32 number, bool kth_only, Put put) {
   const Tally own = tallies[number];
   if (own.among == 0 && (own.below == 0 || kth_only)) return;
   Tally done{};
@@ -166,19 +181,47 @@ __forceinline__ void write_span(const Args& args, uint32 row, const Span& span,
     const Count rank = done.among + count_earlier(amongs);
     const Count place = done.below + count_earlier(belows) + min(rank, threshold.wanted);
     if (below || (among && (kth_only ? rank + 1 == threshold.wanted : rank < threshold.wanted))) {
-      const int64 to = kth_only ? row : row * args.k + place;
-      args.values[to] = value;
-      args.positions[to] = position;
+      put(kth_only ? 0 : place, value, position);
     }
     done = {done.below + __popc(belows), done.among + __popc(amongs)};
   });
 }
 
+// The block calls it. Each of the k, which are no more than its threads, counts those before it.
+__forceinline__ void write_sorted(const Args& args, const Span& span, const Threshold& threshold,
+                                  const Tally* tallies) {
+  __shared__ Key keys[kThreads];
+  __shared__ Index positions[kThreads];
+  const int thread = threadIdx.x, k = args.k;
+  write_span(span, threshold, tallies, thread / kWarp, false,
+             [&](Count place, Value value, Index position) {
+               keys[place] = span.direction.key(value);
+               positions[place] = position;
+             });
+  __syncthreads();
+  if (thread >= k) return;
+  const int64 row = blockIdx.x, at = positions[thread];
+  const Position label = args.labels ? args.labels[row * args.length + at] : at;
+  const Value value = span.x[at];
+  const Key key = keys[thread];
+  int rank = 0;
+#pragma unroll 8
+  for (int other = 0; other < k; ++other) {
+    rank += (keys[other] < key) | ((keys[other] == key) & (other < thread));
+  }
+  if (args.kth_only && rank < k - 1) return;
+  const int64 to = args.kth_only ? row : row * k + rank;
+  args.values[to] = value;
+  args.positions[to] = label;
+}
+
 extern "C" __global__ void __launch_bounds__(kThreads) select_rows(const Args args) {
+  await_earlier_kernel();
   __shared__ Count counts[kDigits];
-  const uint32 parts = args.parts, row = blockIdx.x / parts, thread = threadIdx.x;
+  __shared__ Tally own_tallies[kWarps];
+  const uint32 parts = kLight ? 1 : args.parts, row = blockIdx.x / parts, thread = threadIdx.x;
   const uint32 number = blockIdx.x % parts * kWarps + thread / kWarp;
-  const bool split = parts > 1, owns_digit = thread < kDigits;
+  const bool split = !kLight && parts > 1, owns_digit = thread < kDigits;
   const Span span(args, row, number);
 
   Threshold threshold{0, 0, Count(args.k), false};
@@ -199,14 +242,24 @@ extern "C" __global__ void __launch_bounds__(kThreads) select_rows(const Args ar
         return;
       }
     }
-    threshold.narrow(!owns_digit ? 0 : split ? *total : counts[thread], shift, args.kth_only);
+    const Count count = !owns_digit ? 0 : split ? *total : counts[thread];
+    threshold.narrow(count, shift, !kLight && args.kth_only);
   }
 
-  Tally* tallies = args.tallies + int64(row) * parts * kWarps;
+  Tally* tallies = kLight ? own_tallies : args.tallies + int64(row) * parts * kWarps;
   if (!split || args.step == kPasses) {
     const Tally tally = tally_span(span, threshold);
     if (thread % kWarp == 0) tallies[number] = tally;
     __syncthreads();
   }
-  if (!split || args.step > kPasses) write_span(args, row, span, threshold, tallies, number);
+  if constexpr (kLight) {
+    write_sorted(args, span, threshold, tallies);
+  } else if (!split || args.step > kPasses) {
+    const int64 origin = args.kth_only ? row : row * args.k;
+    write_span(span, threshold, tallies, number, args.kth_only,
+               [&](Count place, Value value, Index position) {
+                 args.values[origin + place] = value;
+                 args.positions[origin + place] = position;
+               });
+  }
 }

@@ -19,14 +19,24 @@ class _Settings(NamedTuple):
     position: DType
     index_: DType
     grouped: bool
+    light: bool
     threads: int
     items: int
 
 
-def _kernel(name: str, rows: Rows, grouped: bool = False) -> Kernel:
+def _kernel(name: str, rows: Rows, grouped: bool = False, light: bool = False) -> Kernel:
     types = rows.dtype, rows.label, rows.position, counter_dtype(rows.length)
     items = tuning.GROUPED_ITEMS if grouped else tuning.SELECT_ITEMS
-    return Kernel(_MODULE, name, _Settings(*types, grouped, tuning.SELECT_THREADS, items))
+    shape = tuning.LIGHT_SHAPE if light else (tuning.SELECT_THREADS, items)
+    return Kernel(_MODULE, name, _Settings(*types, grouped, light, *shape))
+
+
+def light_select(rows: Rows, k: int, kth_only: bool, pieces: int = 1) -> Launch:
+    """Writes the first `k` of each piece of each row, sorted, or only the `k`-th."""
+    kernel = _kernel("select_rows", rows, light=True)
+    sizes = {"length": rows.length, "descending": rows.descending, "k": k, "kth_only": kth_only}
+    span = round_up(ceil_div(rows.length, pieces * kernel.settings.threads // WARP), WARP)
+    return Launch(kernel, rows.batch * pieces, sizes | {"pieces": pieces, "span": span})
 
 
 class RadixSelect:
@@ -76,7 +86,7 @@ def group_bits_for(rows: Rows, k: int) -> int:
     """Balances the number of groups against the elements of `k` of them. 0 if groups do not pay."""
     (least, most), length = tuning.GROUP_BITS, rows.length
     heavy = length > tuning.SELECT_UNSPLIT_LENGTH or rows.batch >= tuning.GROUPED_ROWS
-    if not heavy or length < tuning.GROUPED_LENGTH or k << least > length * tuning.GROUPED_SHARE:
+    if not heavy or length < tuning.GROUPED_LENGTH or (k << least) * tuning.GROUPED_RATIO > length:
         return 0
     return min(max((length // k).bit_length() // 2, least), most)
 
@@ -85,7 +95,7 @@ class _GroupChoice:
     """Leaves the numbers of each row's `k` best groups at the offset `chosen`."""
 
     def __init__(self, facts: DeviceFacts, arena: Arena, rows: Rows, k: int, bits: int) -> None:
-        leaders = rows._replace(length=ceil_div(rows.length, 2**bits), position=rows.label)
+        leaders = rows._replace(length=ceil_div(rows.length, 1 << bits), position=rows.label)
         self._leaders = arena.take(rows.batch * leaders.length * rows.dtype.size)
         self._best = arena.take(rows.batch * k * rows.dtype.size)
         self.chosen = arena.take(rows.batch * k * rows.label.size)

@@ -1,4 +1,4 @@
-"""The numbers that the GPU's sorts and selections are tuned by, measured on an H100."""
+"""The numbers that the GPU's sorts and selections are tuned by, measured on an H100 and an H200."""
 
 # Rows up to this length are sorted within a warp. The work for each key grows with the length.
 NETWORK_LENGTH = 1024
@@ -39,6 +39,16 @@ SWEEP_SPARE_REGISTERS = 40
 # Earlier tiles whose counts are loaded together. More wait less often, and load more in vain.
 LOOK_BACK_TILES = 4
 COUNTING_BLOCKS_PER_MULTIPROCESSOR = 8
+# Threads and keys for each, of the tiles whose steps share a launch. The first is used that gives
+# each tile a multiprocessor. Tiles that share one hold up the others.
+FUSED_TILES = ((256, 8), (512, 8), (512, 16))
+# More blocks count a row sooner, but one tile has to add up all their counts.
+FUSED_COUNTING_BLOCKS = 64
+
+# Up to this many ids, counting them all in every block takes no longer than sharing them out.
+COUNTED_LENGTH = 80 * 2**10
+COUNTED_THREADS = 1024
+COUNTED_ITEMS = 4
 
 # Selection. More loads in flight hide more latency, and waste more on a short row.
 SELECT_THREADS = 256
@@ -50,8 +60,17 @@ SELECT_BLOCKS_PER_MULTIPROCESSOR = 4
 SELECT_PART_LENGTH = 2048
 SELECT_UNSPLIT_LENGTH = 2**14
 # Groups take two more launches. They are looked for in rows of at least this length, if the rows
-# would be split or are at least this many, and if k groups are at most this share of a row.
+# would be split or are at least this many, and if a row is this many times k groups.
 GROUPED_LENGTH = 2**13
 GROUPED_ROWS = 256
-GROUPED_SHARE = 1 / 4
+GROUPED_RATIO = 4
 GROUP_BITS = (5, 12)  # the least and the most
+
+# Light selection takes a k up to this, from rows that give each multiprocessor at most this many
+# keys. A block costs about as much for any row below the least length.
+LIGHT_K = 128
+LIGHT_SHARE = 10 * 2**10
+LIGHT_LEAST_LENGTH = 2**12
+LIGHT_SHAPE = (512, 4)  # threads, and loads in flight for each
+# A longer row is cut into pieces, which repay their launch.
+UNCUT_LENGTH = 9 * 2**10

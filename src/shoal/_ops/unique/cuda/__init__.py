@@ -35,12 +35,15 @@ class _Stages(Algorithm):
                 if width == 1
                 else SortByColumns(facts, arena, params, x)
             )
-        self._stages.append(Runs(facts, arena, params, x, unlisted))
+        self._stages.append(runs := Runs(facts, arena, params, x, unlisted))
+        self._cleared = runs.cleared
         self._operands = ("items", *params.outputs)
         self.name = "+".join(stage.name for stage in self._stages)
         self.accumulator, self.workspace_bytes = x.dtype, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         args = dict(zip(self._operands, operands, strict=True))
+        if self._cleared:  # between two kernels, it would keep the second from starting early
+            queue.clear(workspace + self._cleared[0], self._cleared[1])
         for stage in self._stages:
             stage.run(queue, workspace, args)

@@ -82,6 +82,6 @@ class HashElements:
         for launch in self._before:
             queue.launch(launch, workspace, args)
         values, sorted_slots, slots = (workspace + place for place in self._lists)
-        self._sorter.run(queue, workspace, values, 0, sorted_slots, slots)
+        self._sorter.run(queue, workspace, values, 0, sorted_slots, labels=slots)
         for launch in self._after:
             queue.launch(launch, workspace, args)

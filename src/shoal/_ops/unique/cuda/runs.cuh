@@ -1,7 +1,8 @@
 // Numbers the runs of equal items in one pass, and then describes each run.
 //
 // A warp flags the starts among its items by ballots, of which each lane keeps one. A tile learns
-// how many runs came before it by looking back at the counts of earlier tiles, 32 at a time.
+// how many runs came before it by looking back at the counts of earlier tiles, 32 at a time, or
+// in a short array by counting them itself.
 // Elements wait in shared memory meanwhile, which holds more of them than registers would.
 #include "order.cuh"
 #include "scan.cuh"
@@ -19,7 +20,7 @@ struct Args {
   Position* counts;
   Position* first;
   Label* starts;   // [size + 1], for counts and for rows
-  Word* progress;  // [tile, kSpread], of which the first is used
+  Word* progress;  // [tile, kSpread], of which the first is used; null in a short array
   uint32* ticket;
   Value* column_values;
   int64 length;
@@ -67,11 +68,12 @@ __forceinline__ Word look_back(Word* progress, Index tile, Word count) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args args) {
-  __shared__ Word of_warp[kWarps];
+  await_earlier_kernel();
+  __shared__ Word of_warp[kWarps], recounted[kWarps];
   __shared__ uint32 ticket;
   if (is_disabled(args)) return;
   // Tiles are taken in the order that blocks start, so a block waits only for running ones.
-  if (threadIdx.x == 0) ticket = atomicAdd(args.ticket, 1u);
+  if (threadIdx.x == 0) ticket = args.progress ? atomicAdd(args.ticket, 1u) : blockIdx.x;
   __syncthreads();
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   const Index tile = ticket, length = args.length, begin = tile * kTileItems;
@@ -84,6 +86,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
     elements = stage(free, args.items, length, begin - (tile > 0), begin + count) + (tile > 0);
     await_copies();
     __syncthreads();
+  }
+  if (!args.progress) {
+    Word runs = 0;
+#pragma unroll 8
+    for (int at = threadIdx.x; at < begin; at += kThreads) {
+      runs += (at == 0) | !have_one_key(args.items[at], args.items[max(at - 1, 0)]);
+    }
+    runs = warp_sum(runs);
+    if (lane == 0) recounted[warp] = runs;
   }
   uint32 own_flags = 0;
 #pragma unroll 8
@@ -101,7 +112,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   if (warp == 0) {
     const Word own = lane < kWarps ? of_warp[lane] : 0, through = inclusive_warp_sum(own);
     const Word earlier =
-        look_back(args.progress, tile, __shfl_sync(kWholeWarp, through, kWarp - 1));
+        args.progress ? look_back(args.progress, tile, __shfl_sync(kWholeWarp, through, kWarp - 1))
+                      : warp_sum(lane < kWarps ? recounted[lane] : 0);
     if (lane < kWarps) of_warp[lane] = earlier + through - own;
   }
   __syncthreads();
@@ -139,6 +151,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) describe_runs(const Args args) {
+  await_earlier_kernel();
   if (is_disabled(args)) return;
   const int64 count = min(int64(*args.counter), args.size), width = args.width;
   const int64 thread = int64(blockIdx.x) * kThreads + threadIdx.x, step = gridDim.x * kThreads;

@@ -54,7 +54,10 @@ def _keys(params: Unique, x: Spec) -> Rows:
 
 
 class Runs:
-    """Writes the outputs. `shortened` is the offset of an int64 that is 0 if it is not to."""
+    """Writes the outputs. `shortened` is the offset of an int64 that is 0 if it is not to.
+
+    `cleared` is the offset and size of what must be zero beforehand, if anything.
+    """
 
     name = "runs"
 
@@ -66,12 +69,14 @@ class Runs:
         tile = tuning.THREADS * number.settings.items
         tiles, staged = max(ceil_div(length, tile), 1), (width == 1) * tile * x.dtype.size
         starts = min(params.size, length) + 1 if params.counts or width != 1 else 0
-        parts = {
-            "starts": arena.take(starts * number.settings.label.size),
-            "progress": arena.take(tiles * tuning.PROGRESS_SPREAD * number.settings.index_.size),
-            "ticket": arena.take(4),
-        } | ({} if shortened is None else {"shortened": shortened})
-        self._cleared = parts["progress"], arena.size - parts["progress"]
+        parts = {"starts": arena.take(starts * number.settings.label.size)}
+        parts |= {} if shortened is None else {"shortened": shortened}
+        self.cleared = None
+        if length > (tuning.RECOUNTED_LENGTH if width == 1 else tile):
+            words = tiles * tuning.PROGRESS_SPREAD
+            parts["progress"] = arena.take(words * number.settings.index_.size)
+            parts["ticket"] = arena.take(4)
+            self.cleared = parts["progress"], arena.size - parts["progress"]
         sizes = result_sizes(params, length) | {"width": width}
         blocks = looping_blocks(facts, params.size * max(width, 1))
         self._launches = [Launch(number, tiles, sizes, parts, staged + _SLACK)]
@@ -79,8 +84,6 @@ class Runs:
             self._launches.append(Launch(describe, blocks, sizes, parts))
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        start, size = self._cleared
-        queue.clear(workspace + start, size)
         for launch in self._launches:
             queue.launch(launch, workspace, args)
 
@@ -121,5 +124,5 @@ class SortByColumns:
         for column in reversed(range(self._width)):
             queue.launch(self._take, workspace, args | {"order": order, "column": column})
             labels, order = order, workspace + self._orders[column % 2]
-            self._sorter.run(queue, workspace, workspace + self._column, 0, order, labels)
+            self._sorter.run(queue, workspace, workspace + self._column, 0, order, labels=labels)
         args["order"] = order

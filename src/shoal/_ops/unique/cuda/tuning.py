@@ -8,6 +8,8 @@ LEAST_RUN_ITEMS = 4
 LONG_RUN_TILES_LENGTH = 2**19
 # The tiles' counts lie this many words apart: in one cache line, their reads and writes queue up.
 PROGRESS_SPREAD = 32
+# Up to this length each tile counts the runs of all earlier ones, and nothing need be cleared.
+RECOUNTED_LENGTH = 2**13
 # Of the kernels that loop over a number of results that only the device knows.
 BLOCKS_PER_MULTIPROCESSOR = 8
 

@@ -1,0 +1,89 @@
+// Sorts few ids in one launch, by counting. Any id outside [0, limit) becomes `limit`.
+//
+// Every block counts all the ids, with a counter for each in shared memory, and so needs nothing
+// from the others. It places only its own span. It counts the ids before that, then the span a warp
+// at a time, which ranks each id there among its equals, and then the rest.
+#include "convert.cuh"
+#include "scan.cuh"
+
+struct Args {
+  const Value* x;
+  Index* clamped;  // the ids as they lie, limited to [-1, limit]; or null
+  Index* values;
+  Index* positions;
+  int64 length;
+  int64 limit;
+  int64 span;  // at most one id for each thread
+};
+
+__forceinline__ uint32 bin_of(Value id, uint32 limit) {
+  return Bits<Widened<Value>>(widen(id)) < limit ? uint32(id) : limit;
+}
+
+// The block calls it. What lies past `end` is counted in a spare bin, since a branch costs more.
+__forceinline__ void count_ids(const Args& args, uint32* counts, int begin, int end) {
+  const uint32 limit = args.limit;
+  const auto count = [&](auto is_present) {
+    const Value* own = args.x + begin + threadIdx.x;
+    Value ids[kItems];
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) ids[i] = is_present(i) ? own[i * kThreads] : 0;
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      atomicAdd(counts + (is_present(i) ? bin_of(ids[i], limit) : limit + 1), 1u);
+    }
+  };
+#pragma unroll 2
+  for (; end - begin >= kItems * kThreads; begin += kItems * kThreads) {
+    count([](int) { return true; });
+  }
+  const int left = end - begin - threadIdx.x;
+  if (left > 0) count([&](int i) { return i * kThreads < left; });
+  __syncthreads();
+}
+
+// Turns the counts into where each id starts. An odd share keeps a warp in different banks.
+__forceinline__ void find_starts(uint32* counts, int bins) {
+  __shared__ uint32 warp_totals[kThreads / kWarp];
+  const int share = (bins + kThreads - 1) / kThreads | 1;
+  const int first = threadIdx.x * share, end = min(first + share, bins);
+  uint32 total = 0;
+  for (int bin = first; bin < end; ++bin) total += counts[bin];
+  uint32 start = exclusive_sum(total, warp_totals);
+  for (int bin = first; bin < end; ++bin) {
+    const uint32 count = counts[bin];
+    counts[bin] = start;
+    start += count;
+  }
+  __syncthreads();
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) sort_ids(const Args args) {
+  await_earlier_kernel();
+  uint32* counts = reinterpret_cast<uint32*>(dynamic_shared());
+  const int thread = threadIdx.x, length = args.length, limit = args.limit;
+  const int begin = blockIdx.x * args.span, end = min(begin + int(args.span), length);
+  const int at = begin + thread;
+  const Value id = args.x[min(at, end - 1)];
+  for (int bin = thread; bin <= limit; bin += kThreads) counts[bin] = 0;
+  __syncthreads();
+  count_ids(args, counts, 0, begin);
+
+  const int bin = at < end ? int(bin_of(id, limit)) : -1;
+  const uint32 peers = __match_any_sync(kWholeWarp, bin), earlier_peers = count_earlier(peers);
+  const int turn = at < end && !earlier_peers ? thread / kWarp : -1;
+  uint32 earlier = 0;
+#pragma unroll 1
+  for (int warp = 0; warp * kWarp < end - begin; ++warp) {
+    if (warp == turn) earlier = atomicAdd(counts + bin, uint32(__popc(peers)));
+    __syncthreads();
+  }
+  const uint32 rank = __shfl_sync(kWholeWarp, earlier, __ffs(peers) - 1) + earlier_peers;
+
+  count_ids(args, counts, end, length);
+  find_starts(counts, limit + 1);
+  if (at >= end) return;
+  args.values[counts[bin] + rank] = bin;
+  args.positions[counts[bin] + rank] = at;
+  if (args.clamped) args.clamped[at] = clamp<Index>(id, -1, limit);
+}

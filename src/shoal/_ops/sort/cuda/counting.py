@@ -1,0 +1,35 @@
+"""Launches `counting.cuh`: the sort of few ids of a small range."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import DeviceFacts
+from shoal._core.dtypes import DType
+from shoal._core.sizes import ceil_div, round_up
+from shoal._cuda.module import WARP, Module
+from shoal._cuda.queue import Kernel, Launch
+from shoal._ops.sort.cuda import tuning
+from shoal._ops.sort.cuda.resident import FIXED_SHARED_BYTES, ResidentSort
+from shoal._ops.sort.cuda.rows import Rows
+
+_MODULE = Module(__file__, "counting.cuh")
+
+
+class _Settings(NamedTuple):
+    value: DType
+    index_: DType
+    threads: int
+    items: int
+
+
+def counting_sort(facts: DeviceFacts, ids: Rows, limit: int) -> ResidentSort | None:
+    """None unless every multiprocessor can afford to count all of the one row."""
+    threads, shared_bytes = tuning.COUNTED_THREADS, 4 * (limit + 2)  # with a spare bin
+    if not 0 < ids.length <= min(tuning.COUNTED_LENGTH, threads * facts.multiprocessors):
+        return None
+    if shared_bytes + FIXED_SHARED_BYTES > facts.shared_bytes:
+        return None
+    span = round_up(ceil_div(ids.length, facts.multiprocessors), WARP)
+    settings = _Settings(ids.dtype, ids.position, threads, tuning.COUNTED_ITEMS)
+    kernel, blocks = Kernel(_MODULE, "sort_ids", settings), ceil_div(ids.length, span)
+    sizes = {"length": ids.length, "limit": limit, "span": span}
+    return ResidentSort("counting_sort", Launch(kernel, blocks, sizes, {}, shared_bytes))
