@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._cpu import threads
+from shoal._cpu import queue
 from shoal._cpu.tuning import MIN_FAR_TABLE_BYTES
 from shoal._ops.histogram.cpu import axes, totals
 
@@ -33,7 +33,7 @@ EDGES = {
 
 @pytest.fixture(autouse=True)
 def small_pieces(retune):
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
     retune(axes, MIN_MEASURED_SAMPLES=0)
     retune(totals, MIN_PART_SAMPLES=100, MIN_OWNED_CELLS=10)
     with shoal.options(threads=3):

@@ -9,6 +9,7 @@ from shoal._core.dtypes import BFLOAT16, FLOAT32, INT32, INT64
 from shoal._cuda import compiler
 from shoal._ops.histogram.params import CheckEdges, Dimension, Edges, Histogram
 from shoal._ops.histogram.primitives import CHECK_EDGES, EDGES, HISTOGRAM
+from shoal._ops.histogram.spans import spanning, spanning_integers
 from shoal._ops.indexing.params import Check, Place, Transpose
 from shoal._ops.indexing.primitives import CHECK, PLACE, TRANSPOSE
 from shoal._ops.scatter.params import Gather, Scatter
@@ -76,13 +77,13 @@ PROBLEMS = {
     "owned": (SCATTER, Scatter(-1, "min", False), TABLE, POSITIONS, TABLE),
     "search": (SEARCH, Search(True, INT64), spec("int32", N), spec("float16", N), IDS),
     "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, peak=True), IDS, None, IDS),
-    "weighted": (HISTOGRAM, Histogram((Dimension(S, (0, 1)),)), IDS, None, spec("float32", N)),
+    "weighted": (HISTOGRAM, Histogram((spanning(S, 0, 1),)), IDS, None, spec("float32", N)),
     "histogram": (
-        *(HISTOGRAM, Histogram((Dimension(S, (0, 1)), Dimension(S)), packed=True)),
+        *(HISTOGRAM, Histogram((spanning(S, 0, 1), Dimension(S)), packed=True)),
         *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),
     ),
-    "edges": (EDGES, Edges(Dimension(S, (0, 1))), spec("float64", 0)),
-    "whole_edges": (EDGES, Edges(Dimension(S, (0, 2**60)), INT64), spec("float64", 0)),
+    "edges": (EDGES, Edges(spanning(S, 0, 1)), spec("float64", 0)),
+    "whole_edges": (EDGES, Edges(spanning_integers(S, 0, 2**60), INT64), spec("float64", 0)),
     "check_edges": (CHECK_EDGES, CheckEdges("bins"), spec("float32", S)),
     "times": (HISTOGRAM, Histogram((Dimension(S),)), spec("uint64", N), OFFSETS, IDS),
     "mixed_search": (SEARCH, Search(False, INT64), spec("float64", S), spec("int64", N), None),

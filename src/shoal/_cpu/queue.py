@@ -5,7 +5,7 @@ from collections.abc import Callable
 from shoal._core.options import current_options
 from shoal._cpu import threads
 from shoal._cpu.jit import Kernel
-from shoal._launch.native import MOST_ARGUMENTS, Word, c_function
+from shoal._launch.native import MOST_ARGUMENTS, Native, Word, c_function
 from shoal._launch.program import Program
 from shoal._launch.symbols import greater, lesser
 
@@ -23,34 +23,39 @@ class Queue:
     def __init__(self, program: Program) -> None:
         self.program = program
 
-    def address(self, kernel: Kernel) -> Word:
+    def address(self, kernel: Kernel | Native) -> Word:
         """The kernel is compiled when a run first gets here."""
+        if isinstance(kernel, Native):
+            return kernel.address
         program, cell = self.program, kernel.cell
         with program.when(program.load(cell) == 0):
             program.python_word(kernel.load)
         return program.load(cell)
 
-    def call(self, kernel: Kernel, *args: Word) -> Word:
+    def call(self, kernel: Kernel | Native, *args: Word) -> Word:
         """Run a kernel on the calling thread, and give its result."""
         return self.program.call(self.address(kernel), *args)
 
-    def parallel(self, kernel: Kernel, size: Word, traffic: Word, *args: Word) -> Word:
+    def parallel(self, kernel: Kernel | Native, size: Word, traffic: Word, *args: Word) -> Word:
         """Call `kernel(first, last, *args)` on ranges that partition [0, `size`).
 
         `traffic` estimates the bytes that the whole job moves. The ranges depend on the number of
         threads, so a deterministic kernel must give the same result for any partition. This gives
         the least of its results that are positive, or 0.
         """
-        return self._parallel(self.address(kernel), size, traffic, *args)
+        assert len(args) + 2 <= MOST_ARGUMENTS
+        parts = lesser(lesser(size, traffic // BYTES_PER_THREAD), current_options().threads)
+        job = self.address(kernel), size, greater(parts, 1), self.program.words(args), len(args)
+        return self.program.call(threads.parallel.address, threads.POOL, threads.WORKERS, *job)
 
     def clear(self, address: Word, size: Word, byte: int = 0) -> None:
         """Set `size` bytes to `byte`."""
-        self._parallel(threads.fill_bytes.address, size, size, address, byte)
+        self.parallel(threads.fill_bytes, size, size, address, byte)
 
     def fill(self, address: Word, count: Word, size: int, bits: Word) -> None:
         """Set `count` elements of `size` bytes to the low bytes of `bits`."""
         element = self.program.words([bits])
-        self._parallel(threads.fill_elements.address, count, count * size, address, size, element)
+        self.parallel(threads.fill_elements, count, count * size, address, size, element)
 
     def fold(
         self, combine: Callable[[Word, Word], Word], address: Word, count: Word, step: int = 1
@@ -65,7 +70,7 @@ class Queue:
 
     def copy(self, target: Word, source: Word, size: Word) -> None:
         """Copy `size` bytes. PyTorch's threads, if they did it, would then spin on these cores."""
-        self._parallel(threads.copy_bytes.address, size, size, target, source)
+        self.parallel(threads.copy_bytes, size, size, target, source)
 
     def allocate(self, size: Word) -> Word:
         """The address of memory that lasts until the program ends."""
@@ -74,9 +79,3 @@ class Queue:
             self.program.call(c_function("free"), address)
         self.program.fail_if(address == 0, MemoryError)
         return address
-
-    def _parallel(self, function: Word, size: Word, traffic: Word, *args: Word) -> Word:
-        assert len(args) + 2 <= MOST_ARGUMENTS
-        parts = lesser(lesser(size, traffic // BYTES_PER_THREAD), current_options().threads)
-        job = function, size, greater(parts, 1), self.program.words(args), len(args)
-        return self.program.call(threads.parallel.address, threads.POOL, threads.WORKERS, *job)

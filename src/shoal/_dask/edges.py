@@ -10,7 +10,6 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import InvalidProblemError, naming
 from shoal._core.primitive import Array
-from shoal._dask.chunks import library_of
 from shoal._dask.graph import array_of, each_block
 from shoal._dask.operands import (
     Operand,
@@ -22,9 +21,11 @@ from shoal._dask.operands import (
     leading,
     spec_of,
 )
+from shoal._frameworks import unify
 from shoal._ops.histogram.bins import Range, check_cells, count_of, ends_of, equal_bins, is_sequence
-from shoal._ops.histogram.edges import as_edges, check_order, check_row, equal_edges
+from shoal._ops.histogram.edges import as_edges, check_order, check_row
 from shoal._ops.histogram.params import Edges
+from shoal._ops.histogram.primitives import EDGES
 from shoal._ops.search.rounding import bound_dtype
 
 
@@ -83,5 +84,5 @@ def _edges(caller: str, name: str, given: Array) -> tuple[Array]:
 
 
 def _linspace(equal: Edges, like: Array) -> tuple[Array]:
-    """NumPy's, since CuPy's rounds differently."""
-    return (library_of(like).asarray(equal_edges(equal, 0, equal.dimension.bins + 1)),)
+    framework, inputs = unify(("x",), like)
+    return (framework.apply(EDGES, equal, inputs, framework.specs(inputs), True)[0],)

@@ -29,6 +29,7 @@ from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.edges import as_edges
 from shoal._ops.histogram.params import Dimension, Edges, Histogram, Locate
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM, LOCATE
+from shoal._ops.histogram.spans import spanning
 from shoal._ops.public import public
 from shoal._ops.reading import check_range, size_for
 from shoal._ops.search.literals import unrounded
@@ -172,7 +173,7 @@ def _column(
     if common is FLOAT64 and edges is not None and is_long(framework.spec(column, "sample").dtype):
         inputs, params = (column, edges, None), Locate(Histogram((dimension,)))
         (column,) = framework.apply(LOCATE, params, inputs, framework.specs(inputs), True)
-        dimension, edges = dimension._replace(range=(-0.5, dimension.bins - 0.5)), None
+        dimension, edges = spanning(bins := int(dimension.bins), -0.5, bins - 0.5), None
     return framework.cast(column, common), dimension, edges
 
 

@@ -12,7 +12,8 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._frameworks.base import Framework
-from shoal._ops.histogram.params import Dimension, Edges
+from shoal._ops.histogram.params import Edges, Span, bits_of_float
+from shoal._ops.histogram.spans import spanning, spanning_integers
 from shoal._ops.reading import read
 from shoal._ops.search.literals import held, typed
 from shoal._ops.search.rounding import DENSE_LIMIT, at_precision, is_long, rounded
@@ -109,14 +110,14 @@ def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
                 low, high = exact.tolist()
                 if high - low < bins:
                     raise _too_narrow(name, shown, bins, exact.dtype)
-                return Edges(Dimension(bins, (low, high)), array_dtype(exact.dtype, name))
+                return Edges(spanning_integers(bins, low, high), array_dtype(exact.dtype, name))
         low, high = rounded(exact, FLOAT64, [True, False]).values.tolist()
     low, high = (low - 0.5, high + 0.5) if shown[0] == shown[1] else (float(low), float(high))
     spacing = math.ulp(math.nextafter(max(-low, high), 0))
     # Among subnormals, the rounding of a step would add up to a bin.
     if high - low < bins * max(spacing, bins * math.ulp(0)):
         raise _too_narrow(name, shown, bins, dtype if low >= high and dtype.is_float else FLOAT64)
-    return Edges(Dimension(bins, (low, high)))
+    return Edges(spanning(bins, low, high))
 
 
 def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblemError:
@@ -128,8 +129,10 @@ def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblem
 
 def is_computed(equal: Edges, dtype: DType) -> bool:
     """Whether kernels find the bins of such samples from the range alone, without its edges."""
-    assert equal.dimension.range
-    return not is_long(dtype) or max(map(abs, equal.dimension.range)) < DENSE_LIMIT
+    if not isinstance(span := equal.dimension.range, Span):
+        return False
+    magnitudes = (bits % 2**63 for bits in (span.low, span.high))
+    return not is_long(dtype) or max(magnitudes) < bits_of_float(DENSE_LIMIT)
 
 
 def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:

@@ -1,4 +1,4 @@
-"""The edges of bins: those that a user gives, and on the host those of equal bins."""
+"""The edges of bins that a user gives."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from shoal._core.dtypes import FLOAT64, DType, widened
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array
 from shoal._frameworks import unify
-from shoal._ops.histogram.params import CheckEdges, Edges
+from shoal._ops.histogram.params import CheckEdges
 from shoal._ops.histogram.primitives import CHECK_EDGES
 from shoal._ops.search.literals import at_precision_of, held, is_literal, numbers_of
 from shoal._ops.search.rounding import DENSE_LIMIT, rounded
@@ -71,22 +71,11 @@ def check_row(shape: tuple[int, ...], name: str) -> None:
 def check_order(edges: Any, name: str) -> None:
     """Of a NumPy array."""
     if not (ordered := edges[:-1] <= edges[1:]).all():
-        at = ordered.argmin() + 1
-        raise InvalidProblemError(
-            f"{name} has the edge {edges.item(at)} after {edges.item(at - 1)}, at position {at}; "
-            "edges must increase or stay equal"
-        )
+        raise disorder(edges, ordered.argmin() + 1, name)
 
 
-@np.errstate(all="ignore")
-def equal_edges(params: Edges, first: int, last: int) -> Any:
-    """The edges [first, last) as a NumPy array. Floats have the arithmetic of `numpy.linspace`."""
-    (bins, ends), dtype = params
-    assert ends
-    if dtype is FLOAT64:
-        edges = np.arange(first, last, dtype=float) * params.dimension.step + ends[0]
-        edges[bins - first :] = ends[1]
-        return edges
-    numbers, (step, rest) = np.arange(first, last, dtype="uint64"), divmod(ends[1] - ends[0], bins)
-    edges = numbers * step + (numbers * rest + (bins - 1)) // bins + ends[0] % 2**64
-    return edges.view(dtype.name)
+def disorder(edges: Any, at: int, name: str) -> InvalidProblemError:
+    return InvalidProblemError(
+        f"{name} has the edge {edges.item(at)} after {edges.item(at - 1)}, at position {at}; "
+        "edges must increase or stay equal"
+    )

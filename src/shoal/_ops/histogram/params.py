@@ -14,6 +14,7 @@ is otherwise the number of the edges from 1 to `bins - 1` that are at most x. Th
 numbers its bins in C order.
 """
 
+import struct
 from collections.abc import Sequence
 from math import prod
 from typing import Generic, NamedTuple, TypeVar
@@ -24,19 +25,57 @@ from shoal._core.primitive import Spec
 Operand = TypeVar("Operand")
 
 
-class Dimension(NamedTuple):
-    """With a range, the edges are those of `numpy.linspace`: `i * step + low`, and then `high`.
+def bits_of_float(number: float, dtype: DType = FLOAT64) -> int:
+    """Of a float64 or a float32. Those that are not negative are in the order of their bits."""
+    if dtype is FLOAT64:
+        return int.from_bytes(struct.pack("<d", number), "little", signed=True)
+    return int.from_bytes(struct.pack("<f", number), "little")
 
-    The product and the sum are each rounded, so no fused multiply-add may make them.
+
+class Formula(NamedTuple):
+    """A value's place among the bins is `(x - origin) * scale + offset`, to within `margin`."""
+
+    origin: int
+    scale: int
+    offset: int
+    margin: int
+
+
+class Span(NamedTuple):
+    """The edges of `numpy.linspace`: `i * step + low`, and then `high`.
+
+    The product and the sum are each rounded, so no fused multiply-add may make them. Floats are
+    held as their bits, since one program serves all values of an integer, but only one of a float.
     """
 
+    low: int
+    high: int
+    step: int
+    single: Formula  # in float32
+    double: Formula
+
+
+class WholeSpan(NamedTuple):
+    """Edge i is `low + i * (step + rest / bins)`, rounded up, so each integer stays in its bin.
+
+    `low` and `step` wrap to int64.
+    """
+
+    low: int
+    step: int
+    rest: int
+
+
+class Dimension(NamedTuple):
+    """`spans.py` makes those that have a range."""
+
     bins: int
-    range: tuple[float, float] | None = None
+    range: Span | WholeSpan | None = None
 
     @property
-    def step(self) -> float:
-        assert self.range
-        return (self.range[1] - self.range[0]) / self.bins
+    def linspace(self) -> tuple[int, ...]:
+        """What kernels need in order to compute an edge."""
+        return self.bins, *(self.range[:3] if self.range else (0, 0, 0))
 
 
 class Histogram(NamedTuple):
@@ -72,8 +111,7 @@ class Locate(NamedTuple):
 class Edges(NamedTuple):
     """`(like,)` to `(edges,)`: those of a dimension with a range. `like` only names the device.
 
-    With an integer `dtype` the ends are integers, and edge i is `low + i * (high - low) / bins`,
-    rounded up. That leaves every integer in its bin.
+    With an integer `dtype`, and only then, that is a `WholeSpan`.
     """
 
     dimension: Dimension

@@ -1,21 +1,46 @@
 """Describes each dimension to the kernel that finds cells, and the algorithms that need no more."""
 
-import ctypes
-import math
-import struct
-from typing import Any, NamedTuple
-
-import numpy as np
+from math import prod
+from typing import Any
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import FLOAT64, INT32, DType
+from shoal._core.dtypes import FLOAT64, INT32
 from shoal._core.sizes import Arena
-from shoal._cpu.elements import ordered_as, view
+from shoal._cpu.elements import ordered_as
 from shoal._cpu.jit import kernels_in
-from shoal._cpu.threads import parallel
-from shoal._ops.histogram.cpu.edges import write_edges
-from shoal._ops.histogram.params import Dimension, Edges, Histogram, points_of, split
-from shoal._ops.search.rounding import bound_dtype, is_long, rounded
+from shoal._cpu.queue import Queue
+from shoal._launch.native import Native, Word
+from shoal._launch.symbols import greater, lesser
+from shoal._ops.histogram.cpu.edges import EqualEdges
+from shoal._ops.histogram.cpu.scalars import (
+    FLOAT,
+    INFINITY,
+    ONE,
+    SIGN,
+    SIGNED,
+    at_most,
+    beyond,
+    from_signed,
+    from_unsigned,
+    in_order,
+    kind_of,
+    less,
+    minus,
+    over,
+    plus,
+    rounded,
+    times,
+)
+from shoal._ops.histogram.params import (
+    Dimension,
+    Edges,
+    Histogram,
+    Span,
+    bits_of_float,
+    points_of,
+    split,
+)
+from shoal._ops.search.rounding import bound_dtype
 
 kernel_in = kernels_in(__package__)
 
@@ -23,107 +48,108 @@ kernel_in = kernels_in(__package__)
 # the searches of smaller calls, and adds the measuring to them.
 MIN_MEASURED_SAMPLES = 8192
 # In bins, far more than the rounding error of a guess.
-_MARGIN = 0.25
+_MARGIN = bits_of_float(0.25)
+# Equal bins are searched as explicit ones if the margin of their formula is more than this.
+_CROWDED = bits_of_float(1 / 64)
+
+# The record of a dimension, which starts with the address of its first value. The last five are
+# floats. The bin of x is among the `window` from `(x - low) * scale + shift`, rounded down.
+#
+# Without the address of `edges`, the window is at most 2, and edge i is `i * step + low`. With it,
+# 64-bit integers are compared as such, and for the guess are measured from the first edge. No value
+# lies past the first `reach` bins.
+_EDGES, _BINS, _REACH, _WINDOW, _LOW, _HIGH, _STEP, _SCALE, _SHIFT, RECORD_WORDS = range(1, 11)
 
 
-class Axis(NamedTuple):
-    """The bin of x is among the `window` from `(x - low) * scale + shift`, rounded down.
-
-    Without the address of `edges`, the window is at most 2, and edge i is `i * step + low`. With
-    it, 64-bit integers are compared as such, and for the guess are measured from the first edge. No
-    value lies past the first `reach` bins.
-    """
-
-    edges: int
-    bins: int
-    reach: int
-    window: int
-    low: float
-    high: float
-    step: float
-    scale: float
-    shift: float
+def _computed(dimension: Dimension, integers: bool) -> tuple[int, ...] | None:
+    """The record from the window on, if the kernel needs no edges."""
+    bins, span = dimension
+    if integers:
+        return 1, 0, 0, ONE, ONE, 0
+    if not isinstance(span, Span) or span.double.margin > _CROWDED:
+        return None
+    return lesser(bins, 2), span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
 
 
-RECORD = struct.Struct("5q5d")  # the address of a dimension's first value, and then its `Axis`
+@Native
+def _describe_integers(record: Word) -> None:
+    record[_HIGH] = from_signed(record[_BINS] - 1)
 
 
-def _axis(edges: int, bins: int, low: float, high: float, early: float, late: float) -> Axis:
+@Native
+def _round_edges(record: Word, given: Word, kind: Word, bounds: Word) -> None:
+    """Replace edges of the `given` kind by `bounds` of another, which may overwrite them."""
+    edges, bins, reach = record[_EDGES], record[_BINS], 1
+    drops = beyond(edges[bins], given, kind) < 0 or beyond(edges[0], given, kind) > 0
+    for at in range(bins + 1):
+        reach += at > 0 and at < bins and beyond(edges[at], given, kind) <= 0
+        bounds[at] = rounded(edges[at], given, kind, at < bins)
+    if drops:
+        bounds[0], bounds[bins] = 1, 0  # which drops every value
+    record[_EDGES], record[_REACH], bounds[reach] = bounds, reach, bounds[bins]
+
+
+@Native
+def _describe_edges(record: Word, kind: Word, measures: Word) -> None:
     """Each edge is from `early` to `late` bins past its place among equal bins."""
-    step, spread = (high - low) / bins, late - early + _MARGIN
-    window = math.ceil(spread) + 1 if spread < bins - 1 else bins
-    return Axis(
-        edges, bins, bins, window, low, high, step, 1 / step if step else 0, -late - _MARGIN
-    )
-
-
-def _integer_axis(dimension: Dimension) -> Axis:
-    bins = dimension.bins
-    return Axis(0, bins, bins, 1, low=0, high=bins - 1, step=1, scale=1, shift=0)
-
-
-def _equal_axis(dimension: Dimension) -> Axis | None:
-    """None unless the bins are so wide that rounding moves no edge by `_MARGIN` of one."""
-    if dimension.range is None:
-        return None
-    low, high = dimension.range
-    if dimension.step < max(64 * math.ulp(max(-low, high)), 1e-300):
-        return None
-    return _axis(0, dimension.bins, low, high, -_MARGIN, _MARGIN)
-
-
-def _explicit_axis(edges: Any, value: DType, samples: int) -> tuple[Axis, Any]:
-    """Also gives the array at its address, which has the `bound_dtype` of the values."""
-    bins = reach = len(edges) - 1
-    if edges.dtype != bound_dtype(value).name:
-        edges, below, above = rounded(edges, value, np.arange(bins + 1) < bins)
-        if below[-1] or above[0]:
-            edges[0], edges[-1] = 1, 0  # which drops every value
-        reach = max(bins - int(above[:-1].sum()), 1)  # the other bins lie beyond the type
-        edges[reach] = edges[-1]
-    address, ends = edges.ctypes.data, (edges.item(0), edges.item(reach))
-    low, high = (0, max(ends[1] - ends[0], 0)) if is_long(value) else ends
-    axis = _axis(address, reach, low, high, -math.inf, math.inf)
-    if samples > max(MIN_MEASURED_SAMPLES, bins):
-        with np.errstate(all="ignore"):
-            past = edges[: reach + 1] - edges[0]
-            past = past.view("uint64") if is_long(value) else past
-            offsets = past * axis.scale - np.arange(reach + 1)
-        axis = _axis(address, reach, low, high, offsets.min().item(), offsets.max().item())
-    return axis._replace(bins=bins), edges
+    edges, reach = record[_EDGES], record[_REACH]
+    low, high = edges[0], edges[reach]
+    if kind != FLOAT:
+        low, high = 0, from_unsigned(high - low) if in_order(low, high, kind) else 0
+    scale, early, late = over(from_signed(reach), minus(high, low)), 0, 0 if measures else INFINITY
+    for at in range((reach + 1) * measures):
+        past = minus(edges[at], low) if kind == FLOAT else from_unsigned(edges[at] - edges[0])
+        offset = minus(times(past, scale), from_signed(at))
+        if less(offset, early):
+            early = offset
+        if not at_most(offset, late):
+            late = offset if less(offset, INFINITY) else INFINITY
+    spread, record[_WINDOW] = plus(minus(late, early), _MARGIN), reach
+    if less(spread, from_signed(reach - 1)):
+        record[_WINDOW] = rounded(spread, FLOAT, SIGNED, True) + 1
+    record[_LOW], record[_HIGH], record[_SCALE] = low, high, scale
+    record[_SHIFT] = plus(late, _MARGIN) ^ SIGN
 
 
 class Locator:
-    """The kernel that finds cells, and its records. Edges that crowd are written to `arena`."""
+    """The kernel that finds cells, and its records. Edges that it must make go to `arena`."""
 
     def __init__(self, params: Histogram, inputs: tuple[Any, ...], arena: Arena) -> None:
         (sample, *_), edges, _ = split(params, inputs)
-        self._params, self._value = params, sample.dtype
-        self._edge_dtypes = [each.dtype if each else FLOAT64 for each in edges]
-        self.count = math.prod(points_of(params, sample.shape))
+        self._params, self._size = params, sample.dtype.size
+        self._kind = kind_of(bound_dtype(sample.dtype))
+        self.count = prod(points_of(params, sample.shape))
         self.kernel = kernel_in("cells.find_cells", ordered_as(sample.dtype), params.packed)
-        describe = _integer_axis if params.integers else _equal_axis
-        self._equal = [describe(dimension) for dimension in params.dimensions]
-        self._offsets = [
-            arena.take((bins + 1) * FLOAT64.size if ends and not axis else 0)
-            for (bins, ends), axis in zip(params.dimensions, self._equal, strict=True)
-        ]
+        self._axes = []
+        for dimension, given in zip(params.dimensions, edges, strict=True):
+            computed = _computed(dimension, params.integers)
+            kind = kind_of(given.dtype) if given else FLOAT
+            makes = not (computed or (given and kind == self._kind))
+            offset = arena.take((dimension.bins + 1) * FLOAT64.size * makes)
+            self._axes.append((dimension, computed, kind, offset))
 
-    def records(self, workspace: int, operands: tuple[int, ...]) -> tuple[int, list[Any]]:
-        """Their address, and the memory to keep for as long as the kernel reads them."""
-        params, size = self._params, self._value.size
-        samples, edges, _ = split(params, operands)
-        records = ctypes.create_string_buffer(RECORD.size * len(edges))
-        kept = [records]
-        for at, (dimension, axis) in enumerate(zip(params.dimensions, self._equal, strict=True)):
-            if axis is None:
-                address = edges[at] or write_edges(workspace + self._offsets[at], Edges(dimension))
-                given = view(address, dimension.bins + 1, self._edge_dtypes[at])
-                axis, bounds = _explicit_axis(given, self._value, self.count)
-                kept.append(bounds)
-            values = samples[0] + at * size if params.packed else samples[at]
-            RECORD.pack_into(records, at * RECORD.size, values, *axis)
-        return ctypes.addressof(records), kept
+    def records(self, queue: Queue, workspace: int, operands: tuple[int, ...]) -> Word:
+        """Their address."""
+        samples, edges, _ = split(self._params, operands)
+        words: list[int] = []
+        for at, ((bins, _), computed, _, offset) in enumerate(self._axes):
+            words += [samples[0] + at * self._size if self._params.packed else samples[at]]
+            address = 0 if computed else edges[at] or workspace + offset
+            words += [address, bins, bins, *(computed or [0] * (RECORD_WORDS - _WINDOW))]
+        records = queue.program.words(words)
+        for at, (dimension, computed, kind, offset) in enumerate(self._axes):
+            record = records + at * RECORD_WORDS * FLOAT64.size
+            if self._params.integers:
+                queue.call(_describe_integers, record)
+            if computed:
+                continue
+            if not edges[at]:
+                EqualEdges(Edges(dimension)).run(queue, 0, workspace + offset)
+            if kind != self._kind:
+                queue.call(_round_edges, record, kind, self._kind, workspace + offset)
+            measures = self.count > greater(MIN_MEASURED_SAMPLES, dimension.bins)
+            queue.call(_describe_edges, record, self._kind, measures)
+        return records
 
 
 class LocateSamples(Algorithm):
@@ -134,8 +160,8 @@ class LocateSamples(Algorithm):
         self._locator = Locator(params, inputs, arena)
         self.workspace_bytes = arena.size
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         locator = self._locator
-        records, _kept = locator.records(workspace, operands)
-        args = operands[-1], 0, records, self._rank
-        parallel(locator.kernel, locator.count, locator.count * self._rank * FLOAT64.size, *args)
+        args = operands[-1], 0, locator.records(queue, workspace, operands), self._rank
+        traffic = locator.count * self._rank * FLOAT64.size
+        queue.parallel(locator.kernel, locator.count, traffic, *args)

@@ -12,7 +12,7 @@ from shoal._cpu.intrinsics import address_of, lesser, pointer_to, prefetch, sele
 from shoal._cpu.lanes import converter, lane_numbers, load, repeat, store
 from shoal._cpu.pointers import Pointer
 from shoal._cpu.tuning import LANES
-from shoal._ops.histogram.cpu.axes import RECORD
+from shoal._ops.histogram.cpu.axes import RECORD_WORDS
 from shoal._ops.search.rounding import bound_dtype, is_long
 
 # Samples whose cells are found at a time. More take first-level cache; fewer restart more loops.
@@ -22,7 +22,7 @@ BLOCK = 512
 def find_cells(value: DType, packed: bool) -> Source:
     """Give the samples [first, last) their cells, or -1. `cells` starts with that of `origin`."""
     values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
-    words, long, bound = RECORD.size // INT64.size, is_long(value), bound_dtype(value)
+    long, bound = is_long(value), bound_dtype(value)
     bounds_at, as_bounds, as_unsigned = pointer_to(bound), converter(bound), converter(UINT64)
 
     @as_written
@@ -35,7 +35,7 @@ def find_cells(value: DType, packed: bool) -> Source:
         while first < last:
             end = lesser(first + BLOCK, last)
             for dimension in range(rank):
-                record = records + dimension * words
+                record = records + dimension * RECORD_WORDS
                 reals = reals_at(address_of(record + 5))
                 values, edges = values_at(record[0]), bounds_at(record[1])
                 bins, reach, window = record[2], record[3], record[4]

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import INT64
 from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import bits_of, ordered_as, view
-from shoal._cpu.threads import parallel
+from shoal._cpu.elements import bits_of, ordered_as
+from shoal._cpu.queue import Queue
+from shoal._launch.native import Instruction, Native, Word
+from shoal._launch.symbols import greater, lesser
 from shoal._ops.histogram.cpu.axes import Locator, kernel_in
 from shoal._ops.histogram.params import Histogram, points_of, split
 
@@ -33,13 +33,13 @@ MIN_OWNED_CELLS = 1 << 18
 
 def candidates(params: Histogram, inputs: tuple[Any, ...]) -> Iterator[Algorithm]:
     *batch, length = points_of(params, inputs[0].shape)
-    rows, cells = prod(batch), max(params.cells, 1)
-    most = min(ceil_div(MAX_PARTS, rows), 1 + MAX_SPARE_BYTES // (rows * cells * INT64.size))
+    rows, cells = prod(batch), greater(params.cells, 1)
+    most = lesser(ceil_div(MAX_PARTS, rows), 1 + MAX_SPARE_BYTES // (rows * cells * INT64.size))
 
     def parts(load: int) -> int:
         """A power of two, which the usual numbers of threads share evenly."""
-        count = min(most, length // max(MIN_PART_SAMPLES, load * cells))
-        return power_of_two_within(count) or 1
+        count = lesser(most, length // greater(MIN_PART_SAMPLES, load * cells))
+        return power_of_two_within(greater(count, 1))
 
     yield _Tally(params, inputs, parts(MIN_LOAD), fixed=False)
     yield _Tally(params, inputs, parts(MIN_FIXED_LOAD), fixed=True)
@@ -55,7 +55,7 @@ class _Tally(Algorithm):
         sample, weights = inputs[0], inputs[-1]
         self._params, self._parts, self._fixed = params, parts, fixed
         self.accumulator = total = params.total_dtype(weights)
-        self.deterministic = fixed or parts == 1 or not total.is_float
+        self.deterministic = fixed or not total.is_float or parts == 1
         *batch, length = points_of(params, sample.shape)
         rows, cells = prod(batch), params.cells
         self._sizes = rows, length, cells
@@ -75,35 +75,69 @@ class _Tally(Algorithm):
             "tally.add_samples", index, weight and ordered_as(weight), added, params.peak
         )
 
-    def run(self, queue: Any, workspace: int, *operands: int) -> None:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         params, (rows, _, cells) = self._params, self._sizes
         samples, edges, weights = split(params, operands)
         totals, peaks = operands[-2:] if params.peak else (operands[-1], 0)
         threads = current_options().threads
-        parts = self._parts if self._fixed else min(self._parts, threads)
-        owners = max(min(threads // (rows * parts), cells // MIN_OWNED_CELLS), 1)
+        parts = self._parts if self._fixed else lesser(self._parts, threads)
+        owners = greater(lesser(threads // (rows * parts), cells // MIN_OWNED_CELLS), 1)
         locating = 0, 0, 0
         if self._locator:
-            records, _kept = self._locator.records(workspace, operands)
-            locating = self._locator.kernel.address, records, len(edges)
+            records = self._locator.records(queue, workspace, operands)
+            locating = queue.address(self._locator.kernel), records, len(edges)
         tables = totals, peaks, workspace, self._part_bytes, self._peaks_offset
         args = samples[0], weights, *tables, *self._sizes, parts, owners, *locating
-        parallel(self._add, parts * rows * owners, self._traffic, *args)
+        queue.parallel(self._add, parts * rows * owners, self._traffic, *args)
         if parts > 1:
-            self._merge(np.add, self.accumulator, rows * cells, totals, workspace, parts)
+            total, others = self.accumulator, (parts - 1, self._part_bytes)
+            args = totals, workspace, *others, total.size, total.is_float
+            queue.parallel(_add_tables, rows * cells, parts * rows * cells * total.size, *args)
             if peaks:
-                self._merge(np.maximum, INT64, rows, peaks, workspace + self._peaks_offset, parts)
+                queue.call(_join_peaks, rows, peaks, workspace + self._peaks_offset, *others)
 
-    def _merge(
-        self, combine: np.ufunc, dtype: DType, size: int, output: int, spare: int, parts: int
-    ) -> None:
-        """Combine the `size` elements of each further part with those of the first."""
 
-        def merge(first: int, last: int) -> None:
-            merged = view(output, size, dtype)[first:last]
-            with np.errstate(all="ignore"):
-                for part in range(parts - 1):
-                    other = view(spare + part * self._part_bytes, size, dtype)
-                    combine(merged, other[first:last], out=merged)
+def _adding(element: str, operation: str = "add") -> Instruction:
+    """Adds the element at the second address to the one at the first."""
+    return Instruction(
+        "{r}p = inttoptr i64 {0} to ptr; {r}q = inttoptr i64 {1} to ptr; "
+        f"{{r}}a = load {element}, ptr {{r}}p; {{r}}b = load {element}, ptr {{r}}q; "
+        f"{{r}}c = {operation} {element} {{r}}a, {{r}}b; store {element} {{r}}c, ptr {{r}}p"
+    )
 
-        parallel(merge, size, parts * size * dtype.size)
+
+_add_int32, _add_int64, _add_float64 = _adding("i32"), _adding("i64"), _adding("double", "fadd")
+
+
+@Native
+def _add_tables(
+    first: Word,
+    last: Word,
+    totals: Word,
+    spare: Word,
+    others: Word,
+    apart: Word,
+    size: Word,
+    is_float: Word,
+) -> None:
+    """Add the cells [first, last) of the other parts, in order, to those of the first."""
+    for part in range(others):
+        table = spare + part * apart
+        if is_float:
+            for at in range(first, last):
+                _add_float64(totals + 8 * at, table + 8 * at)
+        elif size == 8:
+            for at in range(first, last):
+                _add_int64(totals + 8 * at, table + 8 * at)
+        else:
+            for at in range(first, last):
+                _add_int32(totals + 4 * at, table + 4 * at)
+
+
+@Native
+def _join_peaks(rows: Word, peaks: Word, spare: Word, others: Word, apart: Word) -> None:
+    for part in range(others):
+        own = spare + part * apart
+        for row in range(rows):
+            if own[row] > peaks[row]:
+                peaks[row] = own[row]

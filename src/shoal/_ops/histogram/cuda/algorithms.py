@@ -10,8 +10,9 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._launch.symbols import lesser
 from shoal._ops.histogram.cuda import tuning
-from shoal._ops.histogram.cuda.binning import binning_of, linspace_words
+from shoal._ops.histogram.cuda.binning import binning_of
 from shoal._ops.histogram.cuda.parts import parts_for, passes_for
 from shoal._ops.histogram.params import Edges, Histogram, points_of, split
 from shoal._ops.search.rounding import bound_dtype, is_long
@@ -119,7 +120,7 @@ class _Binned(Algorithm):
         shared_bytes = binning.tree_bytes + parts.shared_bytes(cells, slot_bytes)
         passes = 1
         if not (label or self.is_whole):
-            tables = min(self._rows, facts.multiprocessors * settings.resident_blocks)
+            tables = lesser(self._rows, facts.multiprocessors * settings.resident_blocks)
             read = count * sample.dtype.size + (weights.dtype.size if weights else 0)
             passes = passes_for(facts, tables, length, cells, total.size, read)
         for at in range(passes):
@@ -195,7 +196,7 @@ class WriteEdges(Algorithm):
         self.accumulator = dtype = params.dtype
         kernel = Kernel(_EDGES, "write_edges", settings := _EdgeSettings(dtype, dtype))
         count = params.dimension.bins + 1
-        fields: dict[str, Any] = {"count": count, "linspace": linspace_words(*params)}
+        fields: dict[str, Any] = {"count": count, "linspace": list(params.dimension.linspace)}
         self._launch = Launch(kernel, ceil_div(count, settings.threads), fields)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

@@ -6,6 +6,7 @@ from shoal._core.algorithm import DeviceFacts
 from shoal._core.dtypes import INT32_COUNTER_LIMIT
 from shoal._core.sizes import ceil_div, power_of_two_within, round_up
 from shoal._cuda.module import WARP
+from shoal._launch.symbols import greater, lesser
 from shoal._ops.histogram.cuda import tuning
 
 _TAG_BYTES = 4
@@ -40,25 +41,27 @@ def parts_for(
     """Each of a block's `threads` takes `items` samples at once. Slots have `room` bytes."""
     blocks = facts.multiprocessors * (tuning.RESIDENT_THREADS // threads)
     dense = cells <= tuning.CELLS_PER_SAMPLE * length
-    most = min(threads * items * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
+    most = lesser(threads * items * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
     if dense and room:
-        most = min(most, min(room, tuning.SHORT_ROW_BYTES) // (max(cells, 1) * slot_bytes))
-    if (block_rows := min(most, INT32_COUNTER_LIMIT // max(cells, 1))) > 1:
+        most = lesser(
+            most, lesser(room, tuning.SHORT_ROW_BYTES) // (greater(cells, 1) * slot_bytes)
+        )
+    if (block_rows := lesser(most, INT32_COUNTER_LIMIT // greater(cells, 1))) > 1:
         return Parts(block_rows, 1, length, block_rows * cells if dense and room else 0)
 
-    wanted = max(ceil_div(length, ceil_div(blocks, rows)), threads * tuning.LEAST_ITEMS)
-    part = min(round_up(wanted, threads), INT32_COUNTER_LIMIT, length)
+    wanted = greater(ceil_div(length, ceil_div(blocks, rows)), threads * tuning.LEAST_ITEMS)
+    part = lesser(lesser(round_up(wanted, threads), INT32_COUNTER_LIMIT), length)
     parts = Parts(1, ceil_div(length, part), part)
     if cells * slot_bytes <= room and cells <= tuning.CELLS_PER_SAMPLE * part:
-        copies = min(
-            min(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS) // slot_bytes,
+        copies = lesser(
+            lesser(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS)
+            // slot_bytes,
             part // tuning.SAMPLES_PER_REPLICA,
         )
-        replicas = power_of_two_within(min(copies // max(cells, 1), WARP))
-        return parts._replace(slots=cells, replicas=max(replicas, 1))
-    slots = min(
-        tuning.SAMPLED_SLOTS, part // tuning.SAMPLES_PER_SLOT, room // (slot_bytes + _TAG_BYTES)
-    )
+        replicas = power_of_two_within(lesser(copies // greater(cells, 1), WARP))
+        return parts._replace(slots=cells, replicas=greater(replicas, 1))
+    most = lesser(tuning.SAMPLED_SLOTS, room // (slot_bytes + _TAG_BYTES))
+    slots = lesser(most, part // tuning.SAMPLES_PER_SLOT)
     return parts._replace(slots=slots)
 
 
