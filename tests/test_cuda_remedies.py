@@ -33,6 +33,8 @@ def cuda(monkeypatch):
     fake = Mock(CUdevice_attribute=bindings.CUdevice_attribute, cuDeviceGetAttribute=attribute)
     for name in ("Init", "DeviceGet", "DeviceGetCount", "DevicePrimaryCtxRetain", "CtxPushCurrent"):
         getattr(fake, f"cu{name}").return_value = 0, 1
+    fake.cuGetProcAddress.return_value = 0, 1, 0
+    fake.CUdriverProcAddress_flags = bindings.CUdriverProcAddress_flags
     fake.cuDeviceGetName.return_value = fake.cuGetErrorString.return_value = 0, b"text"
     monkeypatch.setattr(driver, "driver", fake)
     monkeypatch.setitem(DEVICES, "cuda:0", None)  # so that the fake is forgotten afterwards

@@ -29,9 +29,9 @@ def chosen(monkeypatch):
     """Whether determinism was demanded of each primitive that has run."""
     demands = []
 
-    def noting(tracer, primitive, params, inputs, specs, deterministic, out=None):
+    def noting(tracer, primitive, params, inputs, deterministic, out=None):
         tracer.python(demands.append, deterministic)
-        return execute(tracer, primitive, params, inputs, specs, deterministic, out)
+        return execute(tracer, primitive, params, inputs, deterministic, out)
 
     execute = Tracer.execute
     monkeypatch.setattr(Tracer, "execute", noting)

@@ -45,7 +45,7 @@ class TestOnAMock:
         functions["cuLaunchKernelEx"] = c_function(
             1, lambda at: log.append(("launch", stream_in(at)))
         )
-        monkeypatch.setattr(driver.Gpu, "entry_point", lambda _, name: address_of(functions[name]))
+        monkeypatch.setattr(driver.Gpu, "_entry_point", lambda _, name: address_of(functions[name]))
         monkeypatch.setattr(driver, "driver", fake)
         monkeypatch.setattr(driver, "gpu_count", lambda: 1)
         monkeypatch.setattr(driver, "cubin", lambda *_: b"")

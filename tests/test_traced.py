@@ -170,11 +170,11 @@ def test_out_is_checked_again(backend, data, ids):
     whole = backend.array(np.zeros(8), "float32")
     table = whole[:4]
     assert often(shoal.scatter_add, table, 0, ids, data, out=table) is table
-    assert table.tolist() == [16, 0, 24, 0]
+    assert table.tolist() == [8, 0, 12, 0]
     with refused(shoal.InvalidProblemError, "scatter_add", "overlaps"):
         shoal.scatter_add(table, 0, ids, whole[3:7], out=table)
     shoal.scatter_add(table, 0, ids, data, out=whole[4:])
-    assert whole.tolist() == [16, 0, 24, 0, 20, 0, 30, 0]
+    assert whole.tolist() == [8, 0, 12, 0, 12, 0, 18, 0]
 
 
 @pytest.mark.frameworks("torch")

@@ -3,7 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.symbolic import holds, is_symbolic
@@ -21,7 +21,7 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
     """`value` as a Python integer or a symbol, which must be at least `least`."""
     if type(value) is int and least <= value < SIZE_LIMIT:
         return value
-    size: int = value if is_symbolic(value) else as_integer(value, argument)
+    size = as_integer(value, argument)
     if not (holds(least <= size) and holds(size < SIZE_LIMIT)):
         raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
     return size
@@ -37,7 +37,7 @@ def as_shape(value: Any, argument: str) -> tuple[int, ...]:
 
 def as_axis(value: Any, shape: tuple[int, ...], argument: str = "axis") -> int:
     """The axis of `shape` that `value` names, counted from the front."""
-    axis, rank = as_integer(value, argument), len(shape)
+    axis, rank = int(as_integer(value, argument)), len(shape)
     if not -rank <= axis < rank:
         allowed = f"from {-rank} to {rank - 1}" if rank else "None"
         raise InvalidProblemError(
@@ -47,8 +47,8 @@ def as_axis(value: Any, shape: tuple[int, ...], argument: str = "axis") -> int:
 
 
 def as_integer(value: Any, argument: str) -> int:
-    if type(value) is int:
-        return value
+    if type(value) is int or is_symbolic(value):
+        return cast(int, value)
     if not isinstance(value, bool):
         with contextlib.suppress(TypeError):
             return operator.index(value)

@@ -95,14 +95,14 @@ class Gpu:
         self.context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
         # Settings are equal if their values are, so their class is part of each key.
         self.function = functools.lru_cache(maxsize=None, typed=True)(self._function)
+        self.entry_point = functools.cache(self._entry_point)
         self._module = functools.lru_cache(maxsize=None, typed=True)(self._load)
 
     def queue(self, program: Program, stream: Word) -> Stream:
         return Stream(self, program, stream)
 
     @staticmethod
-    @functools.cache
-    def entry_point(name: str) -> int:
+    def _entry_point(name: str) -> int:
         flags = driver.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
         status, address, _ = driver.cuGetProcAddress(name.encode(), _API_VERSION, int(flags))
         return int(_checked((status, address)))

@@ -35,7 +35,6 @@ class Direct(Framework):
         primitive: Primitive,
         params: Any,
         inputs: Sequence[Array],
-        specs: Specs,
         deterministic: bool,
         out: Array = None,
     ) -> Sequence[Array]:
@@ -53,7 +52,7 @@ class Direct(Framework):
         specs: Specs,
         deterministic: bool,
     ) -> Sequence[Array]:
-        return self.execute(primitive, params, inputs, specs, deterministic)
+        return self.execute(primitive, params, inputs, deterministic)
 
     def apply_into(
         self,
@@ -68,8 +67,8 @@ class Direct(Framework):
         target, is_first = check_out(self.buffer, out, inputs)
         if target.addressable:
             arrays = [None if is_first else first, *others]
-            self.execute(primitive, params, arrays, specs, deterministic, out)
+            self.execute(primitive, params, arrays, deterministic, out)
             self.mark_written(out)
         else:
-            (result,) = self.execute(primitive, params, [first, *others], specs, deterministic)
+            (result,) = self.execute(primitive, params, [first, *others], deterministic)
             self.assign(out, result)

@@ -7,7 +7,6 @@ from typing import Any
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Primitive, Spec
-from shoal._frameworks.base import Specs
 from shoal._frameworks.direct import Direct
 from shoal._frameworks.traced import Traced
 from shoal._frameworks.tracer import Tracer
@@ -63,7 +62,6 @@ class Eager(Direct):
         primitive: Primitive,
         params: Any,
         inputs: Sequence[Array],
-        specs: Specs,
         deterministic: bool,
         out: Array = None,
     ) -> Sequence[Array]:
@@ -77,7 +75,7 @@ def _execute(
     primitive: Primitive, params: Any, deterministic: bool, out: Array, *inputs: Array
 ) -> Sequence[Array]:
     tracer: Tracer = (inputs[0] if out is None else out).tracer
-    return tracer.execute(primitive, params, inputs, (), deterministic, out)
+    return tracer.execute(primitive, params, inputs, deterministic, out)
 
 
 def _unreadable(*_: Any) -> None:

@@ -11,7 +11,6 @@ from shoal._core.dtypes import DTYPES, UINT8, DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena
 from shoal._devices import DEVICES
-from shoal._frameworks.base import Specs
 from shoal._frameworks.direct import Direct
 from shoal._frameworks.memory import Buffer, laid_out
 from shoal._frameworks.placeholder import Placeholder
@@ -144,7 +143,6 @@ class Tracer(Direct):
         primitive: Primitive,
         params: Any,
         inputs: Sequence[Array],
-        specs: Specs,
         deterministic: bool,
         out: Array = None,
     ) -> Sequence[Array]:

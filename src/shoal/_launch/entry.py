@@ -21,7 +21,7 @@ LONGEST_LIST = 32  # a longer one is data
 PROGRAMS, READERS, CONSTANTS, LEARN, OTHERWISE = range(5)
 # The state of a reading. `_KEY` and `_INPUTS` point past the words so far.
 _ENTRY, _KEY, _INPUTS, _ROOM, _STATE_WORDS = range(5)
-_CAPACITY = 4096
+_CAPACITY = 2048
 _ATTEMPTS = 4  # another thread may change what a new program observed
 
 # Positions, in words, in CPython's and NumPy's objects, and in a `DLTensor`.
@@ -141,6 +141,8 @@ def _read(state: Word, value: Word) -> Word:
     if kind == INTEGER:
         overflow = stack(1)
         word = C.PyLong_AsLongLongAndOverflow(value, overflow)
+        if word == -1 and C.PyErr_Occurred():
+            return False
         _put(state, _KEY, load_uint32(overflow))
         _put(state, _INPUTS, word)
         return not load_uint32(overflow) or _read_constant(state, value)

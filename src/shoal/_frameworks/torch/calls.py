@@ -40,18 +40,18 @@ def _transformed(primitive: Primitive, params: Any, deterministic: bool, *inputs
         is_watched()  # `torch.jit.trace` looks away inside a function
         what = Application(primitive, primitive.differentiated(params, *specs), deterministic)
         return batched.call(_differentiably, what, *inputs)
-    return _launch(primitive, params, inputs, specs, deterministic)
+    return _launch(primitive, params, inputs, deterministic)
 
 
 _APPLY = Traced(_traced, _transformed)
 
 
 def _launch(
-    primitive: Primitive, params: Any, inputs: Sequence[Array], specs: Specs, deterministic: bool
+    primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
 ) -> Sequence[Array]:
     if not is_watched():
         try:
-            return TENSORS.execute(primitive, params, inputs, specs, deterministic)
+            return TENSORS.execute(primitive, params, inputs, deterministic)
         except WrapperError:  # which unwraps itself for an operator
             pass
     # The operators are registered at first need, which an eager program may never have.
@@ -74,8 +74,7 @@ class _Function(Differentiable):
 
     @staticmethod
     def forward(what: Application, *inputs: Array) -> tuple[Array, ...]:
-        specs = TENSORS.specs(inputs)
-        return tuple(_launch(what.primitive, what.params, inputs, specs, what.deterministic))
+        return tuple(_launch(what.primitive, what.params, inputs, what.deterministic))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:

@@ -71,8 +71,7 @@ _known_params = functools.lru_cache(maxsize=PROBLEMS_KEPT)(_params)
 def _register(primitive: Primitive) -> Any:
     def run(inputs: list[Array], text: str, sizes: list[int], deterministic: bool) -> list[Array]:
         params = _known_params(text, tuple(sizes))
-        specs = TENSORS.specs(inputs)
-        return list(TENSORS.execute(primitive, params, inputs, specs, deterministic))
+        return list(TENSORS.execute(primitive, params, inputs, deterministic))
 
     def fake(inputs: list[Array], text: str, sizes: list[int], _: bool) -> list[Array]:
         specs = primitive.infer(_params(text, sizes), *TENSORS.specs(inputs))

@@ -99,9 +99,9 @@ class TensorTracer(Tracer):
         self._check_modes()
         tracked = [x if self.is_tracked(x) else None for x in inputs]
         if all(x is None for x in tracked):
-            return self.execute(primitive, params, inputs, specs, deterministic)
+            return self.execute(primitive, params, inputs, deterministic)
         params = primitive.differentiated(params, *specs)
-        outputs = tuple(self.execute(primitive, params, inputs, specs, deterministic))
+        outputs = tuple(self.execute(primitive, params, inputs, deterministic))
         if not outputs[0].spec.dtype.is_float:
             return outputs
         call = gradients.Call.of(primitive, params, deterministic, inputs, outputs)
