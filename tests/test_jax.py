@@ -1,8 +1,11 @@
 """The table through JAX, eagerly and under its transformations, with and without x64."""
 
+import ctypes
 import functools
+import gc
 import pickle
-from types import SimpleNamespace
+import sys
+import time
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +14,13 @@ import pytest
 import torch
 
 import shoal
-from shoal._core.dtypes import INT32
-from shoal._core.primitive import Application
 from shoal._devices import DEVICES
-from shoal._frameworks.jax import casts, lowering
-from shoal._ops.sort.params import Sort
-from shoal._ops.sort.primitives import SORT
+from shoal._frameworks import encoding
+from shoal._frameworks.jax import casts, ffi, programs
+from tests import emulator
 from tests.checks import as_tuple, assert_agrees, assert_matches, refused
-from tests.emulator import EmulatedGpu
 from tests.points import Point
+from tests.processes import python
 from tests.table import all_samples, derivatives, rows, samples
 
 pytestmark = pytest.mark.frameworks("jax")
@@ -298,30 +299,137 @@ def test_a_program_does_not_keep_its_first_callers_arithmetic():
     assert np.asarray(shoal.unsorted_segment_sum(x, ids, 13)).tobytes() == np.asarray(x).tobytes()
 
 
+def spy_on_launches(monkeypatch, gpu, note):
+    """Programs that are built from now on call `note(stream)` at each launch."""
+    kind, entry_point = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5), gpu.entry_point
+    launch = kind(entry_point("cuLaunchKernelEx"))
+
+    @ffi.immortal
+    @kind
+    def spy(configuration, *rest):
+        note(ctypes.c_int64.from_address(configuration + 32).value)
+        return launch(configuration, *rest)
+
+    spies = {"cuLaunchKernelEx": ctypes.cast(spy, ctypes.c_void_p).value}
+    monkeypatch.setattr(gpu, "entry_point", lambda name: spies.get(name) or entry_point(name))
+    monkeypatch.setattr(programs, "table", functools.cache(programs._Table))
+
+
 @pytest.mark.backends("cpu")
-def test_each_card_runs_what_was_chosen_for_it(monkeypatch):
+def test_each_card_runs_what_was_chosen_for_it_on_xlas_stream(monkeypatch):
     """The row fits the shared memory of the first emulated card, and not that of the second."""
-    cards = {"cuda:0": EmulatedGpu(), "cuda:1": EmulatedGpu()}
-    cards["cuda:1"].facts = EmulatedGpu.facts._replace(arch="sm_75", shared_bytes=64 << 10)
-    for name, card in cards.items():
-        monkeypatch.setitem(DEVICES, name, card)
-
-    def buffer_callback(run, shapes, input_output_aliases):
-        def call(x):
-            written = [np.zeros(each.shape, each.dtype) for each in shapes]
-            scratch = SimpleNamespace(__dlpack__=written[-1].__dlpack__)
-            scratch.__dlpack_device__ = lambda: (2, 1)
-            run(SimpleNamespace(stream=0), [*written[:-1], scratch], x)
-            return written
-
-        return call
-
-    monkeypatch.setattr(jax, "local_devices", lambda backend: list(cards))
-    monkeypatch.setattr(lowering, "device_name", str)
-    monkeypatch.setattr(lowering, "buffer_callback", buffer_callback)
+    cards, launches, texts = {0: emulator.EmulatedGpu(), 2: emulator.EmulatedGpu()}, set(), []
+    cards[2].facts = cards[2].facts._replace(arch="sm_75", shared_bytes=64 << 10)
+    for ordinal, card in cards.items():
+        monkeypatch.setitem(DEVICES, f"cuda:{ordinal}", card)
+        spy_on_launches(monkeypatch, card, lambda stream, at=ordinal: launches.add((at, stream)))
+    monkeypatch.setattr(programs, "devices_of", lambda _: {"cuda:0", "cuda:2"})
+    monkeypatch.setattr(programs, "table", texts.append)
     x = np.random.default_rng(0).permutation(12_000).astype("float32")
-    values, _ = lowering.launch("cuda", Application(SORT, Sort(False, INT32), True), [x])
-    assert values.tolist() == list(range(12_000))
+    jax.jit(shoal.sort).trace(x).lower(lowering_platforms=("cuda",))
+    table, size = programs._Table(*texts), encoding.decoded(*texts).workspace_bytes
+    assert cards[0].kernels != cards[2].kernels
+
+    source = (emulator.HERE / "xla.cpp").read_text()
+    execute = emulator.load(source, (f"-I{jax.ffi.include_dir()}",), jax.__version__).execute
+    execute.argtypes, execute.restype = [ctypes.c_void_p] * 6, ctypes.c_char_p
+
+    def run(ordinal):
+        buffers = x, np.zeros_like(x), np.zeros(x.shape, int), np.zeros(size + 128, "uint8")
+        addresses = (ctypes.c_void_p * 4)(*(each.ctypes.data for each in buffers))
+        state, stream = table.words.buffer_info()[0], 2**40 + ordinal
+        error = execute(ffi._execute.address, state, stream, ordinal, 4, addresses)
+        return error or buffers[1].tolist() == list(range(12_000))
+
+    assert [run(0), run(2)] == [True, True]
+    assert run(1) == run(7) == b"the GPU is not JAX's own"
+    assert launches == {(0, 2**40), (2, 2**40 + 2)}
+
+
+def rotations(x, steps):
+    """Each step moves the elements seven places on. The last call has nothing to launch."""
+    places = jnp.arange(len(x))
+    ahead, behind = (places + 1) % len(x), (places - 1) % len(x)
+
+    def step(_, x):
+        for deterministic in (False, True):
+            x = shoal.unsorted_segment_sum(x, ahead, len(x), deterministic=deterministic)
+            x = shoal.gather(x, 0, behind)
+            x = shoal.scatter_add(jnp.zeros_like(x), 0, ahead, x, deterministic=deterministic)
+        x = shoal.unsorted_segment_max(x, ahead, len(x))
+        return shoal.scatter_add(x, 0, ahead[:0], x[:0])
+
+    return jax.lax.fori_loop(0, steps, step, x)
+
+
+@pytest.mark.backends("cuda")
+def test_a_loop_is_replayed_from_command_buffers(backend, monkeypatch):
+    gpu, captured = DEVICES[backend.device], []
+    spy_on_launches(monkeypatch, gpu, lambda stream: captured.append(gpu.is_capturing(stream)))
+    call, values = jax.jit(rotations), np.arange(5003, dtype="float32")
+    inputs = [backend.array(values + shift) for shift in range(3)]  # each at its own address
+    for shift, x in enumerate(inputs):
+        assert call(x, 500).tolist() == np.roll(values + shift, 3500).tolist()
+    assert any(captured)
+    assert len(captured) < 1500
+
+
+@pytest.mark.backends("cpu")
+def test_a_loop_runs_while_another_thread_holds_the_gil():
+    call, x, steps = jax.jit(rotations), jnp.arange(1009.0), 1
+    call(x, steps).block_until_ready()  # loads the kernels
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # no thread that waits for the GIL is given it
+    try:
+        while (result := call(x, steps := 4 * steps)).is_ready() or steps < 1000:
+            assert steps < 10**6, "JAX ran every call before it returned"
+        deadline = time.monotonic() + 60
+        while not result.is_ready():
+            assert time.monotonic() < deadline
+    finally:
+        sys.setswitchinterval(interval)
+    assert result.tolist() == np.roll(x, 7 * steps).tolist()
+
+
+def test_a_second_process_loads_from_the_persistent_cache(backend, tmp_path):
+    script = """
+        import jax, numpy as np, shoal
+
+        events = []
+        jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
+        x, ids = np.float32([1, 2, 4]), np.int32([1, 0, 1])
+        total = jax.jit(lambda x, ids: shoal.unsorted_segment_sum(x, ids, 2))(x, ids)
+        print(total.tolist(), "/jax/compilation_cache/cache_hits" in events)
+    """
+    settings = {
+        "JAX_PLATFORMS": backend.name,
+        "JAX_COMPILATION_CACHE_DIR": tmp_path,
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
+    }
+    assert [python(script, **settings) for _ in range(2)] == ["[2.0, 5.0] False", "[2.0, 5.0] True"]
+
+
+def test_a_table_lasts_as_long_as_xla_holds_it():
+    def compiled(size):
+        call = jax.jit(functools.partial(shoal.unsorted_segment_sum, num_segments=size))
+        return call.lower(x, ids).compile()
+
+    x, ids, before = jnp.ones(2), jnp.array([1, 1]), set(programs._held)
+    kept = compiled(700)
+    for size in range(701, 709):
+        assert compiled(size)(x, ids).tolist()[1] == 2
+        programs.table.cache_clear()
+        gc.collect()
+    assert 2 <= len(programs._held - before) <= 4
+    assert kept(x, ids).tolist()[1] == 2
+
+
+def test_a_program_of_another_version_is_refused(monkeypatch):
+    lowered = jax.jit(lambda x: shoal.sort(x)).lower(jnp.ones(11))
+    programs.table.cache_clear()
+    monkeypatch.setattr(encoding, "_SOURCE", "other")
+    with pytest.raises(jax.errors.JaxRuntimeError, match="another version of shoal"):
+        lowered.compile()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

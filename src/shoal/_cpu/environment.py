@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+from array import array
 from collections.abc import Iterator
 
-from shoal._launch.native import LIBC
+from shoal._launch.native import LIBC, c_function
+from shoal._launch.program import Program
 
 _Environment = ctypes.c_char * 64  # no fenv_t is larger
 
@@ -31,3 +33,12 @@ def using(environment: bytes) -> Iterator[None]:
         yield
     finally:
         adopt(before)
+
+
+def add_using(program: Program, environment: bytes) -> None:
+    """`using`, for the rest of a program."""
+    words = array("q", environment)
+    program.call(c_function("fegetenv"), before := program.words([0] * len(words)))
+    program.call(c_function("fesetenv"), program.words(words))
+    with program.finally_():
+        program.call(c_function("fesetenv"), before)

@@ -4,11 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from shoal._core.algorithm import Algorithm, DeviceFacts, choose
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
-from shoal._cpu import environment
 from shoal._frameworks.memory import Buffer
 
 Specs = tuple[Spec | None, ...]
@@ -131,16 +129,3 @@ class Framework(ABC):
 
         That may be the first input, or a view of just its elements, but overlaps nothing else.
         """
-
-
-def prepare(
-    primitive: Primitive,
-    params: Any,
-    specs: Specs,
-    facts: DeviceFacts,
-    deterministic: bool,
-) -> tuple[tuple[Spec, ...], Algorithm]:
-    """The outputs of a problem, and the algorithm for it."""
-    with environment.using(environment.AT_IMPORT):
-        candidates = primitive.candidates(facts, params, specs)
-        return primitive.infer(params, *specs), choose(candidates, deterministic)

@@ -103,13 +103,6 @@ def dlpack_buffer(array: Any, argument: str, stream: int, unordered: int | None 
     return Buffer(tensor.data + tensor.byte_offset, spec, device, True, writable, capsule)
 
 
-def dlpack_address(array: Any) -> int:
-    """That of memory which someone else keeps alive."""
-    tensor, _ = _opened(_capsule := array.__dlpack__())
-    address: int = tensor.data + tensor.byte_offset
-    return address
-
-
 def _opened(capsule: Any) -> tuple[_Tensor, bool]:
     """The tensor, which lives as long as the capsule, and whether it may be written."""
     name = _capsule_name(capsule)

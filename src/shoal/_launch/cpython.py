@@ -4,6 +4,7 @@ from shoal._launch.native import C, Native, Word, int32, stack
 
 # What a caller wants of a result: a reference, its value as an integer, or only its address.
 OBJECT, INTEGER, IDENTITY = range(3)
+TYPE = object.__basicsize__ // 8 - 1  # the position, in words, of an object's type
 
 
 @Native

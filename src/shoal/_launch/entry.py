@@ -9,6 +9,7 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
+from shoal._launch.cpython import TYPE
 from shoal._launch.native import C, Native, Word, int32, load_byte, load_uint32, stack
 from shoal._launch.runner import DEFERRED, DONE, FAILED, MISSED, execute
 
@@ -25,8 +26,7 @@ _CAPACITY = 4096
 _ATTEMPTS = 4  # another thread may change what a new program observed
 
 # Positions, in words, in CPython's and NumPy's objects, and in a `DLTensor`.
-_FIELDS = object.__basicsize__ // 8
-_TYPE = _FIELDS - 1
+_FIELDS = TYPE + 1
 DATA, _NDIM, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(_FIELDS, _FIELDS + 7)
 _WRITEABLE = 0x400
 _DL_DATA, _DL_DEVICE, _DL_TYPE, _DL_SHAPE, _DL_STRIDES, _DL_OFFSET, _DL_WORDS = range(7)
@@ -109,7 +109,7 @@ def _result(status: Word, outcome: Word, args: Word, kwargs: Word) -> Word:
         return C.PyErr_NoMemory()
     result = C.PyObject_Call(outcome, args, kwargs) if status == DEFERRED else 0
     if status == FAILED:
-        C.PyErr_SetObject(outcome[_TYPE], outcome)
+        C.PyErr_SetObject(outcome[TYPE], outcome)
     C.Py_DecRef(outcome)
     return result
 
@@ -127,11 +127,11 @@ def _read_named(state: Word, kwargs: Word) -> Word:
 @Native
 def _read(state: Word, value: Word) -> Word:
     """Whether it could be read. If not, there may be an exception."""
-    reader = _looked_up(state, READERS, value[_TYPE])
+    reader = _looked_up(state, READERS, value[TYPE])
     if not (reader and _has_room(state, 4)):
         return False
-    _put(state, _KEY, value[_TYPE])
-    if not C.PyType_GetFlags(reader[_TYPE]) & _LONG_FLAG:
+    _put(state, _KEY, value[TYPE])
+    if not C.PyType_GetFlags(reader[TYPE]) & _LONG_FLAG:
         _put(state, _INPUTS, value)
         parts = C.PyObject_CallOneArg(reader, value)
         done = parts and _read(state, parts)

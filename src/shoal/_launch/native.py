@@ -70,6 +70,8 @@ def _overflows(operation: str) -> Instruction:
 
 # The address of this many words, which last until the function returns.
 stack = Instruction("{r}p = alloca i64, i64 {0}; {r} = ptrtoint ptr {r}p to i64")
+# The address of eight words that the functions of a module share, for the life of the process.
+static = Instruction("{r} = ptrtoint ptr @static to i64")
 load_byte, load_uint32 = _narrow_load(8), _narrow_load(32)
 # What a C function that returns an `int` gave.
 int32 = Instruction("{r}v = trunc i64 {0} to i32; {r} = sext i32 {r}v to i64")

@@ -26,6 +26,7 @@ _COMPARISONS = {
 def compile_object(exported: Sequence[Native]) -> bytes:
     """An object file with these functions, and with a copy of any other that they use."""
     natives, lines = list(exported), ["declare i64 @llvm.ctlz.i64(i64, i1)"]
+    lines.append("@static = internal global [8 x i64] zeroinitializer")
     imports: dict[str, int] = {}
     for native in natives:  # which grows
         lines += _Function(native, natives, imports).translated(native in exported)

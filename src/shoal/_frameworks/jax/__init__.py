@@ -19,7 +19,8 @@ from shoal._core.primitive import Application, Array, Primitive, Spec
 from shoal._frameworks.base import Framework, Specs
 from shoal._frameworks.foreign import dlpack_buffer
 from shoal._frameworks.jax import calls, casts
-from shoal._frameworks.jax.lowering import device_name, spec_of
+from shoal._frameworks.jax.lowering import spec_of
+from shoal._frameworks.jax.programs import device_name
 from shoal._frameworks.memory import Buffer
 from shoal._frameworks.numpy import ADAPTER as NUMPY
 

@@ -14,9 +14,8 @@ from jax.interpreters import ad, batching, mlir
 
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Application, Array, Maps, Primitive, Spec
-from shoal._devices import DEVICES
-from shoal._frameworks.base import prepare
-from shoal._frameworks.jax.lowering import launch, specs_of
+from shoal._frameworks.jax.lowering import custom_call, problem_of, specs_of
+from shoal._frameworks.jax.programs import checker
 
 _PRIMITIVE = core.Primitive("shoal")
 _PRIMITIVE.multiple_results = True
@@ -100,13 +99,10 @@ def _is_on_cpu(array: Array) -> bool:
 def _eager(*arrays: Array, what: Application, present: Present) -> Sequence[Array]:
     """An error in the values is raised here, since XLA would bury it in one of its own."""
     arrays = tuple(map(settled, arrays))
-    inputs = _placed(arrays, present)
-    if all(map(_is_on_cpu, arrays)):
-        cpu, hosted = DEVICES["cpu"], [x if x is None else np.asarray(x, order="C") for x in inputs]
-        _, algorithm = prepare(
-            what.primitive, what.params, specs_of(inputs), cpu.facts, what.deterministic
-        )
-        algorithm.check(*(0 if x is None else x.ctypes.data for x in hosted))
+    on_cpu = all(map(_is_on_cpu, arrays))
+    if on_cpu and (check := checker(problem_of(what, _placed(arrays, present), "cpu"))):
+        hosted = [np.asarray(array, order="C") for array in arrays]
+        check.run(*(array.ctypes.data for array in hosted))
     with jax.disable_jit(False), jax.enable_x64(True):
         outputs: Sequence[Array] = _compiled(what, present, *arrays)
     return outputs
@@ -122,9 +118,9 @@ def _abstract(*avals: Any, what: Application, present: Present) -> list[Any]:
 
 
 def _lower(platform: str, context: Any, *values: Any, what: Application, present: Present) -> Any:
+    problem = problem_of(what, _placed(context.avals_in, present), platform)
     with jax.enable_x64(True):
-        rule = mlir.lower_fun(lambda *arrays: launch(platform, what, _placed(arrays, present)))
-        return rule(context, *values)
+        return custom_call(problem, context, values)
 
 
 def _jvp(

@@ -1,23 +1,21 @@
-"""How XLA runs a primitive: it calls back with its own buffers, and on a GPU its stream."""
+"""A primitive as a custom call of XLA's, which holds the text of its problem."""
 
 import contextlib
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.experimental.buffer_callback import buffer_callback
+import numpy as np
+from jax.interpreters import mlir
 
-from shoal._core.algorithm import Algorithm, Runner
 from shoal._core.dtypes import array_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.options import current_options, options
-from shoal._core.primitive import Application, Array, Spec
-from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
-from shoal._cpu import environment
-from shoal._devices import DEVICES
-from shoal._frameworks.base import Specs, prepare
-from shoal._frameworks.foreign import dlpack_address
+from shoal._core.options import current_options
+from shoal._core.primitive import PRIMITIVES, Application, Array, Nothing, Spec
+from shoal._core.sizes import WORKSPACE_ALIGNMENT
+from shoal._frameworks.base import Specs
+from shoal._frameworks.encoding import encoded
+from shoal._frameworks.jax import ffi, programs
 
 
 def spec_of(array: Array, argument: str = "an input") -> Spec:
@@ -28,53 +26,28 @@ def specs_of(inputs: Sequence[Array]) -> Specs:
     return tuple([None if array is None else spec_of(array) for array in inputs])
 
 
-@functools.cache
-def device_name(device: Any) -> str:
-    if device.platform == "cpu":
-        return "cpu"
-    if "cuda" not in device.client.platform_version:
-        raise UnsupportedError(f"an array is on {device}; it must be on the CPU or on CUDA")
-    return f"cuda:{device.local_hardware_id}"
+def problem_of(what: Application, inputs: Sequence[Array], platform: str) -> programs.Problem:
+    threads = current_options().threads if platform == "cpu" else None
+    return programs.Problem(
+        what.primitive.name, what.params, specs_of(inputs), what.deterministic, platform, threads
+    )
 
 
-def launch(platform: str, what: Application, inputs: Sequence[Array]) -> Sequence[Array]:
-    """The one use of JAX's experimental callback. The workspace is an extra output.
-
-    Only the callback learns which device runs it, so the workspace suits the algorithm of each.
-    """
-    specs, sizes = specs_of(inputs), [0]
-
-    @functools.cache
-    def algorithm(device: str) -> Algorithm:
-        facts = DEVICES[device].facts
-        return prepare(what.primitive, what.params, specs, facts, what.deterministic)[1]
-
-    for device in jax.local_devices(backend=platform):
+def custom_call(problem: programs.Problem, context: Any, values: Sequence[Any]) -> Sequence[Any]:
+    """Only a run learns its device, so the workspace suits the algorithm of each."""
+    algorithms, in_place = [], PRIMITIVES[problem.primitive].in_place
+    for device in programs.devices_of(problem.platform):
         with contextlib.suppress(UnsupportedError):  # a card that is too old fails only if it runs
-            sizes.append(algorithm(device_name(device)).workspace_bytes)
-    workspace = jax.ShapeDtypeStruct((max(sizes) + WORKSPACE_ALIGNMENT,), "uint8")
-    outputs = [
-        jax.ShapeDtypeStruct(spec.shape, spec.dtype.name)
-        for spec in what.primitive.infer(what.params, *specs)
-    ]
-    threads, count = current_options().threads, len(inputs) + len(outputs)
-
-    @functools.cache
-    def runner(device: str) -> Runner:
-        return DEVICES[device].runner(algorithm(device), count)
-
-    def run(context: Any, written: Sequence[Any], *read: Any) -> None:
-        *operands, scratch = (0 if x is None else dlpack_address(x) for x in (*read, *written))
-        scratch = round_up(scratch, WORKSPACE_ALIGNMENT)
-        if platform == "cpu":
-            # This is one of XLA's threads, which flush subnormals to zero.
-            with options(threads=threads), environment.using(environment.AT_IMPORT):
-                runner("cpu")(0, scratch, *operands)
-        else:
-            gpu = f"cuda:{written[-1].__dlpack_device__()[1]}"
-            runner(gpu)(context.stream, scratch, *operands)
-
-    aliases = {0: 0} if what.primitive.in_place else {}
-    call = buffer_callback(run, [*outputs, workspace], input_output_aliases=aliases)
-    results: Sequence[Array] = call(*inputs)
-    return results[:-1]
+            algorithms.append(problem.algorithm(device))
+    outputs = context.avals_out
+    if any(isinstance(each, Nothing) for each in algorithms):  # XLA refuses an empty CUDA graph
+        if in_place:
+            return values[:1]
+        return [mlir.ir_constant(np.zeros(each.shape, each.dtype)) for each in outputs]
+    size = max((each.workspace_bytes for each in algorithms), default=0)
+    text, _ = encoded(problem._replace(workspace_bytes=size))
+    programs.table(text)  # here an error keeps its type
+    workspace = [jax.core.ShapedArray((size + WORKSPACE_ALIGNMENT,), np.uint8)] if size else []
+    rule = jax.ffi.ffi_lowering(ffi.TARGET, operand_output_aliases={0: 0} if in_place else {})
+    results = rule(context.replace(avals_out=[*outputs, *workspace]), *values, problem=text)
+    return list(results)[: len(outputs)]
