@@ -78,8 +78,8 @@ def _execute(
     return tracer.execute(primitive, params, inputs, deterministic, out)
 
 
-def _unreadable(*_: Any) -> None:
+def unreadable(*_: Any) -> None:
     raise WrapperError("an input has no memory of its own to read")
 
 
-_EXECUTE = Traced(_execute, _unreadable, always=True)
+_EXECUTE = Traced(_execute, unreadable, always=True)

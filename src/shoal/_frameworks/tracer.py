@@ -133,7 +133,7 @@ class Tracer(Direct):
         else:
             self.python(self.real.assign, target, source)
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise UntraceableError("the call reads values, or uses a framework's own operations")
 
     adopt = moveaxis = readable = is_host_constant = _refuse

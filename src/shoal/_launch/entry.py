@@ -43,7 +43,7 @@ def builtin(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]
       returns False.
     - The function that serves a call for which there is none.
     """
-    _DEFINITION[:] = ctypes.addressof(_NAME), _enter.address, _FAST_CALL, 0
+    _DEFINITION[:] = [ctypes.addressof(_NAME), _enter.address, _FAST_CALL, 0]
     create = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     function: Callable[..., Any] = create(("PyCFunction_NewEx", ctypes.pythonapi))(
         _DEFINITION, entry, None

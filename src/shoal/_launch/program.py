@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import operator
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ class Program:
         self._gil: list[Instruction] = []  # takes it back, ahead of the releases
         self._releases: list[list[Instruction]] = []
         self._section = self._body
-        self._outcome = Symbol(self, runner.OUTCOME, None)
+        self._outcome: Word = Symbol(self, runner.OUTCOME, None)
 
     def compute(
         self, kind: type[Symbol], operation: int, a: Word, b: Word, value: int | None
@@ -85,7 +86,7 @@ class Program:
         """Serve only calls for which a comparison of the inputs comes out as it now does."""
         if isinstance(condition, Symbol) and condition.register not in self._guarded:
             self._guarded.add(condition.register)
-            holds = condition if condition.value else condition ^ 1
+            holds = condition if condition.value else operator.xor(condition, 1)
             self._arithmetic.append([runner.EXIT_UNLESS, runner.MISSED, holds.register, 0])
 
     def observe(self, function: Callable[..., Any], *args: Any, example: Any = None) -> Any:
@@ -144,8 +145,8 @@ class Program:
     @contextlib.contextmanager
     def finally_(self) -> Iterator[None]:
         """What is added in the block runs however the program ends, the last such block first."""
-        self._releases.insert(0, section := [])
-        with self._adding_to(section):
+        self._releases.insert(0, [])
+        with self._adding_to(self._releases[0]):
             yield
 
     @contextlib.contextmanager
@@ -202,7 +203,7 @@ class Program:
         return self.finished(function, runner.DEFERRED)
 
     def _python(self, wanted: int, function: Any, args: Sequence[Any]) -> Word:
-        pairs = []
+        pairs: list[Word] = []
         for each in args:
             pairs += (0, each) if isinstance(each, Symbol) else (1, self._object(each))
         callee = 0 if function is None else self._object(function)

@@ -21,7 +21,7 @@ class Symbol:
     One that follows from the arguments has the `value` of the call that is being traced. Comparing
     it gives a bool and adds a guard, and any use that needs a real integer *pins* it: the program
     then serves only that value. Any other is known only at run time. Comparing that gives a symbol,
-    for `Program.when`.
+    for `Program.when`. Most operators are added at the end of this file.
     """
 
     __slots__ = "program", "register", "value"
@@ -36,7 +36,7 @@ class Symbol:
         self.program.guard(apply(runner.EQUAL, operator.eq, self, self.value))
         return self.value
 
-    def __bool__(self) -> bool:
+    def __bool__(self: Any) -> bool:
         return bool(self != 0 if self.value is not None else int(self))
 
     def __hash__(self) -> int:
@@ -48,29 +48,22 @@ class Symbol:
     def __neg__(self) -> Any:
         return apply(runner.SUBTRACT, operator.sub, 0, self)
 
-    def __abs__(self) -> Any:
+    def __abs__(self: Any) -> Any:
         return greater(self, -self)
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self: Any, other: Any) -> Any:
         return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self
 
-    def __rpow__(self, base: Any) -> Any:
+    def __rpow__(self: Any, base: Any) -> Any:
         return 1 << self if base == 2 else base ** int(self)
 
     def bit_length(self) -> Any:
         """At run time, a negative word counts as unsigned."""
         size = self if self.value is None else abs(self)
         return apply(runner.BIT_LENGTH, lambda a, _: a.bit_length(), size, 0)
-
-    if TYPE_CHECKING:  # the operators are added below
-
-        def __getattr__(self, name: str) -> Any: ...
-
-        __add__ = __radd__ = __sub__ = __mul__ = __and__ = __or__ = __rlshift__ = __divmod__
-        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__
 
 
 class Address(Symbol):

@@ -106,7 +106,7 @@ class Schedule:
         """Its inputs are the stream, the workspace and the named operands."""
         program = Program([None] * (2 + len(self._named)))
         stream, workspace, *named = map(Address.of, program.inputs)
-        at = {None: 0, **dict(zip(self._named.values(), named, strict=True))}
+        at: dict[Any, int] = {None: 0, **dict(zip(self._named.values(), named, strict=True))}
         at |= {slot: workspace + offset for slot, offset in self._offsets.items()}
         queue = self._device.queue(program, stream)
         for algorithm, operands in steps:

@@ -4,7 +4,6 @@ An operator takes the primitive's inputs, its `params` as text, and the symbolic
 text leaves open.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +11,11 @@ import torch
 
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Application, Array, Primitive
-from shoal._core.sizes import PROBLEMS_KEPT
+from shoal._frameworks.eager import unreadable
 from shoal._frameworks.encoding import decoded, encoded
 from shoal._frameworks.torch import calls, modes
 from shoal._frameworks.torch.tensors import TENSORS
+from shoal._frameworks.traced import Traced
 
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
 _LIBRARY = torch.library.Library("_shoal", "FRAGMENT")
@@ -32,13 +32,21 @@ def call(what: Application, inputs: Sequence[Array]) -> Sequence[Array]:
     return outputs
 
 
-_known_params = functools.lru_cache(maxsize=PROBLEMS_KEPT)(decoded)
+def _execute(
+    primitive: Primitive, text: str, sizes: tuple[int, ...], deterministic: bool, *inputs: Array
+) -> list[Array]:
+    return list(inputs[0].tracer.execute(primitive, decoded(text, sizes), inputs, deterministic))
+
+
+_EXECUTE = Traced(_execute, unreadable, always=True)
 
 
 def _register(primitive: Primitive) -> Any:
     def run(inputs: list[Array], text: str, sizes: list[int], deterministic: bool) -> list[Array]:
-        params = _known_params(text, tuple(sizes))
-        return list(TENSORS.execute(primitive, params, inputs, deterministic))
+        outputs: list[Array] = _EXECUTE.call(
+            (primitive, text, (*sizes,), deterministic, *inputs), {}
+        )
+        return outputs
 
     def fake(inputs: list[Array], text: str, sizes: list[int], _: bool) -> list[Array]:
         specs = primitive.infer(decoded(text, sizes), *TENSORS.specs(inputs))
