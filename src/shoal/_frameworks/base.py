@@ -40,6 +40,10 @@ class Framework(ABC):
     def adopt(self, values: Any, device: str) -> Array:
         """An array made from a list or a scalar."""
 
+    def integers(self, values: Sequence[int], device: str) -> Array:
+        """An array of a few sizes."""
+        return self.adopt(values, device)
+
     @abstractmethod
     def empty(self, spec: Spec, device: str) -> Array: ...
 
@@ -84,6 +88,16 @@ class Framework(ABC):
     @abstractmethod
     def readable(self, array: Array) -> Array | None:
         """A dense array of the same values; None if tracing or graph capture forbids reading."""
+
+    def after_reading(self, arrays: Sequence[Array], finish: Callable[..., Any], *args: Any) -> Any:
+        """End a call with `finish(framework, values, *args)`. A program may do all that is before.
+
+        `values` has a list for each of the arrays, which the call has made, or is None unless they
+        are `readable`.
+        """
+        read = list(map(self.readable, arrays))
+        values = None if any(x is None for x in read) else [x.tolist() for x in read]  # type: ignore[union-attr]
+        return finish(self, values, *args)
 
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tell the framework that a kernel changed an array that autodiff may have saved."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from shoal._core.algorithm import choose
 from shoal._core.bundle import Bundle
-from shoal._core.dtypes import DTYPES, UINT8, DType
+from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena
 from shoal._devices import DEVICES
@@ -100,6 +100,23 @@ class Tracer(Direct):
         """Call a Python function in each run. `then` is given the reference to its result."""
         self._show(args)
         self._steps.append(_Step(False, lambda *_: then(self.program.python(function, *args))))
+
+    def after_reading(self, arrays: Sequence[Array], finish: Callable[..., Any], *args: Any) -> Any:
+        real, count, result = self.real, len(arrays), Reference(None)
+
+        def read(*both: Any) -> Any:
+            values = None if real.is_captured(both[0]) else [x.tolist() for x in both[:count]]
+            return finish(real, values, *both[count:])
+
+        self.python(read, *arrays, *args, then=lambda made: setattr(result, "word", made.word))
+        return result
+
+    def integers(self, values: Sequence[int], device: str) -> Placeholder:
+        if device != "cpu":
+            self._refuse()
+        made, words = self.empty(Spec((len(values),), INT64), device), self.program.words
+        self._launch(lambda queue, _, at: queue.copy(at, words(values), made.spec.nbytes), made)
+        return made
 
     def densified(self, array: Placeholder) -> Placeholder:
         return self.derived(array.spec, self.real.densified, array)

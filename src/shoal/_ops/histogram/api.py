@@ -4,7 +4,7 @@ import builtins
 import functools
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from shoal._core.dtypes import (
     FLOAT64,
@@ -25,8 +25,9 @@ from shoal._core.symbolic import holds, same_shape
 from shoal._frameworks import as_indices, unify
 from shoal._frameworks.base import Framework
 from shoal._frameworks.traced import traced
+from shoal._launch.symbols import greater
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.edges import as_edges
+from shoal._ops.histogram.edges import Explicit, as_edges
 from shoal._ops.histogram.params import Dimension, Edges, Histogram, Locate
 from shoal._ops.histogram.primitives import EDGES, HISTOGRAM, LOCATE
 from shoal._ops.histogram.spans import spanning
@@ -103,6 +104,16 @@ def _handed_out(framework: Framework, array: Array) -> Array:
     return framework.narrowed(array)
 
 
+class _Unread(NamedTuple):
+    """Equal bins whose range is in the extremes from `source` on, at `column` if they have any."""
+
+    bins: int
+    name: str
+    dtype: DType
+    source: int
+    column: int | None
+
+
 def _histogram(
     framework: Framework,
     names: Sequence[str],
@@ -111,41 +122,68 @@ def _histogram(
     ranges: dict[str, Any],
     weights: Array,
     density: bool,
-) -> tuple[Array, list[Array]]:
+) -> Any:
     """`bins` and `ranges` have an entry for each dimension, under its name in the user's call."""
     density, packed = (
         as_switch(False if density is None else density, "density"),
         len(samples) < len(bins),
     )
     sizes = [binning.count_of(given, name) for name, given in bins.items()]
-    *batch, length = samples[0].shape[: samples[0].ndim - packed]
-    binning.check_cells(sizes, prod(batch))
-    count_dtype = _count_dtype(framework, length, weights, density)
-    dtypes = [framework.spec(each, "a sample").dtype for each in samples]
-    dimensions, edges, bounds = [], [], []
-    found: list[binning.Range] = []  # of every column of a sample
+    binning.check_cells(sizes, prod(samples[0].shape[: -1 - packed]))
+    axes: list[Explicit | Edges | _Unread] = []
+    extremes: list[Array] = []
     for at, ((name, given), (range_name, ends)) in enumerate(
         zip(bins.items(), ranges.items(), strict=True)
     ):
-        dtype, dimension = dtypes[0 if packed else at], Dimension(sizes[at])
+        sample, sample_name = samples[0 if packed else at], names[0 if packed else at]
+        dtype = framework.spec(sample, "a sample").dtype
         if binning.is_sequence(given):
-            made, compared = as_edges((names[0], name), samples[0], given, dtype)
+            axes.append(as_edges((names[0], name), samples[0], given, dtype))
+        elif ends is not None:
+            axes.append(binning.equal_bins(sizes[at], ends, range_name, dtype))
         else:
-            if ends is None:
-                if not (packed and found):
-                    values = samples[0] if packed else samples[at].reshape(-1)
-                    found = binning.ranges_of(framework, values, names[0 if packed else at])
-                column = f"column {at} of {names[0]}" if packed else names[at]
-                ends = binning.finite(found[at * packed], column)
-                range_name = f"the range of {column}"
-            made, compared = binning.equal_bins(sizes[at], ends, range_name, dtype), None
-            if binning.is_computed(made, dtype):
-                dimension = made.dimension
-            else:
-                made = compared = _written(framework, made, samples[0])
-        dimensions.append(dimension)
+            if not (packed and extremes):
+                values = sample if packed or sample.ndim == 1 else sample.reshape(-1)
+                extremes += binning.extremes_of(framework, values, sample_name)
+            column = f"column {at} of {sample_name}" if packed else sample_name
+            axes.append(
+                _Unread(sizes[at], column, dtype, len(extremes) - 2, at if packed else None)
+            )
+    rest = tuple(samples), weights, density, "bins" not in bins
+    if extremes:
+        return framework.after_reading(extremes, _ranged, tuple(axes), *rest)
+    return _counted(axes, *rest)
+
+
+def _ranged(_: Framework, extremes: Any, axes: Sequence[Any], *rest: Any) -> Any:
+    known = list(axes)
+    for at, axis in enumerate(axes):
+        if isinstance(axis, _Unread):
+            (low,), (high,) = extremes[axis.source : axis.source + 2]
+            if axis.column is not None:
+                low, high = low[axis.column], high[axis.column]
+            known[at] = binning.found_bins(axis.bins, low, high, axis.name, axis.dtype)
+    return _counted(known, *rest)
+
+
+@traced
+def _counted(
+    axes: Sequence[Any], samples: Sequence[Array], weights: Array, density: bool, listed: bool
+) -> tuple[Array, Any]:
+    """Each axis is `Edges` or `Explicit`. The edges are `listed`, or else those of the only one."""
+    (framework, _), packed = unify(("x",), samples[0]), len(samples) < len(axes)
+    *batch, length = samples[0].shape[: samples[0].ndim - packed]
+    count_dtype = _count_dtype(framework, length, weights, density)
+    dtypes = [framework.spec(each, "a sample").dtype for each in samples]
+    dimensions, edges, bounds = [], [], []
+    for at, axis in enumerate(axes):
+        if isinstance(axis, Edges) and not binning.is_computed(axis, dtypes[0 if packed else at]):
+            axis = Explicit(*[_written(framework, axis, samples[0])] * 2)
+        made, compared = (axis, None) if isinstance(axis, Edges) else axis
+        dimensions.append(made.dimension if compared is None else Dimension(made.shape[0] - 1))
         edges.append(made)
         bounds.append(compared)
+    sizes = [dimension.bins for dimension in dimensions]
     if len(set(dtypes)) > 1:
         columns = map(functools.partial(_column, framework, dtypes), samples, dimensions, bounds)
         samples, dimensions, bounds = map(list, zip(*columns, strict=True))
@@ -154,7 +192,8 @@ def _histogram(
     edges = [_written(framework, x, totals) if isinstance(x, Edges) else x for x in edges]
     hist = density_of(framework, totals, edges) if density else _rounded(framework, totals, weights)
     hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
-    return framework.narrowed(hist), [_handed_out(framework, each) for each in edges]
+    edges = [_handed_out(framework, each) for each in edges]
+    return framework.narrowed(hist), edges if listed else edges[0]
 
 
 def _written(framework: Framework, equal: Edges, beside: Array) -> Array:
@@ -243,8 +282,7 @@ def histogram(
 
     weights = None if weights is None else rows(weights)
     binned = {"bins": bins}, {"range": range}
-    hist, (edges,) = _histogram(framework, ["x"], [rows(x)], *binned, weights, density)
-    return hist, edges
+    return _histogram(framework, ["x"], [rows(x)], *binned, weights, density)
 
 
 @public
@@ -318,20 +356,31 @@ def bincount(
         >>> shoal.bincount([2, 0, 2, 9], length=4)
         array([1, 0, 2, 0])
     """
-    minlength, totals = as_length(minlength, "minlength"), None
-    if length is None:
-        totals, peak = _count(x, weights, tried := max(minlength, _LIKELY_BINS), True)
-        peak = unify(("x",), peak)[0].readable(peak)  # which `vmap` over the weights forbids
-        if peak is None or (needed := peak.item() + 1) > INT32_MAX:
-            framework, ids, _ = _ids(x, weights)
-            needed = size_for(framework, ids, framework.spec(ids, "x"), "x", "length")
-        if (length := max(needed, minlength)) != tried:
-            totals = totals[:length] if length < tried else None
-    length = as_length(length, "length")
-    if current_options().check_indices:
-        framework, ids, _ = _ids(x, weights)
-        check_range(framework, ids, "x", length - 1)
-    return _count(x, weights, length, False)[0] if totals is None else totals
+    minlength, checks = as_length(minlength, "minlength"), current_options().check_indices
+    if length is not None:
+        return _count(x, weights, as_length(length, "length"), checks)
+    framework, ids, weights = _ids(x, weights)
+    tried = greater(minlength, _LIKELY_BINS)
+    totals, peak = _tallied(framework, ids, weights, tried, True)
+    return framework.after_reading([peak], _fitted, totals, tried, minlength, checks, ids, weights)
+
+
+def _fitted(
+    framework: Framework,
+    peak: Any,
+    totals: Array,
+    tried: int,
+    least: int,
+    checks: bool,
+    ids: Array,
+    weights: Array,
+) -> Array:
+    """The counts up to the greatest id. `vmap` over the weights forbids reading the `peak`."""
+    if peak is None or (needed := peak[0] + 1) > INT32_MAX:
+        needed = size_for(framework, ids, framework.spec(ids, "x"), "x", "length")
+    if (length := max(needed, least)) > tried or checks:
+        return _count(ids, weights, length, checks)
+    return totals if length == tried else totals[:length]
 
 
 def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
@@ -345,8 +394,16 @@ def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
 
 
 @traced
-def _count(x: Array, weights: Array, bins: int, peak: bool) -> list[Array]:
+def _count(x: Array, weights: Array, length: int, checks: bool) -> Array:
     framework, ids, weights = _ids(x, weights)
+    if checks:
+        check_range(framework, ids, "x", length - 1)
+    return _tallied(framework, ids, weights, length, False)[0]
+
+
+def _tallied(
+    framework: Framework, ids: Array, weights: Array, bins: int, peak: bool
+) -> list[Array]:
     dtype = _count_dtype(framework, ids.shape[0], weights, False)
     params = Histogram((Dimension(bins),), False, dtype, True, peak)
     totals, *rest = _totals(framework, params, ids, None, weights)

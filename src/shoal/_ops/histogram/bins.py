@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_dtype
+from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._frameworks.base import Framework
+from shoal._frameworks.tracer import Tracer
 from shoal._ops.histogram.params import Edges, Span, bits_of_float
 from shoal._ops.histogram.spans import spanning, spanning_integers
 from shoal._ops.reading import read
@@ -71,10 +72,10 @@ def ends_of(given: Any, name: str) -> Range:
     """Python integers and floats. A float that had a type of its own is a `numpy.float64`."""
 
     def number(end: Any) -> float:
+        if isinstance(end, float):
+            return end if type(end) in (float, np.float64) else np.float64(end)
         value = (end.item() if hasattr(end, "item") else end) + 0
-        if isinstance(value, int):
-            return value
-        return end if type(end) is float else np.float64(float(value))
+        return value if isinstance(value, int) else np.float64(float(value))
 
     try:
         low, high = map(number, given)
@@ -98,7 +99,7 @@ def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
     """For samples of `dtype`. An empty range is widened by a half each way, as in NumPy."""
     ends = ends_of(given, name)
     shown = low, high = plain(ends)
-    if dtype.is_float and dtype is not FLOAT64:
+    if dtype.is_float and dtype is not FLOAT64 and float in map(type, ends):
         near = at_precision(np.array(ends, float), dtype).tolist()
         low, high = (near[at] if type(ends[at]) is float else shown[at] for at in range(2))
     if max(-low, high) >= DENSE_LIMIT:
@@ -135,24 +136,24 @@ def is_computed(equal: Edges, dtype: DType) -> bool:
     return not is_long(dtype) or max(magnitudes) < bits_of_float(DENSE_LIMIT)
 
 
-def ranges_of(framework: Framework, values: Array, name: str) -> list[Range]:
-    """The least and the greatest of each column of `[N]` or `[N, D]`; 0 and 1 if there are none."""
-    values = read(framework, values, name, "range")
+def extremes_of(framework: Framework, values: Array, name: str) -> list[Array]:
+    """The least and the greatest row of `[N]` or `[N, D]`, by column; 0 and 1 if there are none."""
+    if not isinstance(framework, Tracer):
+        values = read(framework, values, name, "range")
     spec = framework.spec(values, name)
-    if not spec.nbytes:
-        return [(0, 1)] * math.prod(spec.shape[1:])
-    operands = values, framework.adopt([0, spec.shape[0]], framework.device(values)), None, None
-    specs = framework.specs(operands)
-    lows, highs = (
-        framework.apply(REDUCE, Reduce(op, "offsets", 1, fill=0), operands, specs, True)[0]
-        for op in ("min", "max")
-    )
-    return list(zip(lows.reshape(-1).tolist(), highs.reshape(-1).tolist(), strict=True))
+    operands = values, framework.integers([0, spec.shape[0]], framework.device(values)), None, None
+    specs, one = framework.specs(operands), scalar_bits(1, spec.dtype, name)
+    return [
+        framework.apply(REDUCE, Reduce(op, "offsets", 1, fill), operands, specs, True)[0]
+        for op, fill in (("min", 0), ("max", one))
+    ]
 
 
-def finite(found: Range, name: str) -> Range:
-    if not all(map(math.isfinite, found)):
+def found_bins(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:
+    """Between the least and the greatest value of the sample `name`."""
+    if not (math.isfinite(low) and math.isfinite(high)):
         raise InvalidProblemError(
-            f"{name} runs from {found[0]} to {found[1]}, which is not finite; pass range"
+            f"{name} runs from {low} to {high}, which is not finite; pass range"
         )
-    return found
+    ends = (np.float64(low), np.float64(high)) if dtype.is_float else (low, high)
+    return equal_bins(bins, ends, f"the range of {name}", dtype)

@@ -10,7 +10,6 @@ from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._frameworks import unify
 from shoal._frameworks.base import Framework
-from shoal._frameworks.traced import traced
 from shoal._ops.public import public
 from shoal._ops.unique.params import Unique
 from shoal._ops.unique.primitives import UNIQUE
@@ -18,8 +17,7 @@ from shoal._ops.unique.primitives import UNIQUE
 _OUTPUT_OF = {"return_index": "first", "return_inverse": "inverse", "return_counts": "counts"}
 
 
-@traced
-def _classes(
+def _unique(
     x: Array,
     consecutive: bool,
     axis: int | None,
@@ -27,8 +25,7 @@ def _classes(
     fill_value: float,
     index_dtype: Any,
     *switches: bool,
-) -> list[Array]:
-    """The counter, the values along axis 0, and the outputs that `switches` ask for."""
+) -> Any:
     asked = zip(_OUTPUT_OF.items(), switches, strict=True)
     wanted = [output for (name, output), value in asked if as_switch(value, name)]
     framework, (x,) = unify(("x",), x)
@@ -51,30 +48,37 @@ def _classes(
     )
     outputs = framework.apply(UNIQUE, params, (x,), (spec,), True)
     found = dict(zip(params.outputs, outputs, strict=False))  # a derivative adds one
-    return [found[name] for name in ("counter", "values", *wanted)]
+    results = [found[name] for name in ("values", *wanted)]
+    if size is not None:
+        return _handed_out(framework, results, axis)
+    cut = tuple(at for at, name in enumerate(("values", *wanted)) if name != "inverse")
+    return framework.after_reading([found["counter"]], _trimmed, items, cut, axis, *results)
 
 
-def _unique(x: Array, consecutive: bool, axis: int | None, size: int | None, *rest: Any) -> Any:
-    """The arguments are those of `_classes`."""
-    counter, *results = _classes(x, consecutive, axis, size, *rest)
-    framework, _ = unify(("x",), counter)
-    if size is None and (count := _read(framework, counter)) < (items := results[0].shape[0]):
-        *_, return_index, return_inverse, _ = rest
-        for at, whole in enumerate(results):
-            if not (return_inverse and at == 1 + bool(return_index)):
-                part = whole[:count]  # which keeps the memory of the whole alive
-                results[at] = part if 2 * count > items else framework.copy(part)
-    if axis is not None and (axis := as_axis(axis, results[0].shape)):
-        results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
-    return tuple(results) if len(results) > 1 else results[0]
-
-
-def _read(framework: Framework, counter: Array) -> int:
-    if (counter := framework.readable(counter)) is None:
+def _trimmed(
+    framework: Framework,
+    read: Any,
+    items: int,
+    cut: tuple[int, ...],
+    axis: int | None,
+    *whole: Array,
+) -> Any:
+    """The results, of which those at `cut` keep only as many entries as were counted."""
+    if read is None:
         raise InvalidProblemError(
             "the number of results cannot be read under tracing or graph capture; pass size"
         )
-    return int(counter.item())
+    ((count,),), results = read, list(whole)
+    for at in cut if count < items else ():
+        part = whole[at][:count]  # which keeps the memory of the whole alive
+        results[at] = part if 2 * count > items else framework.copy(part)
+    return _handed_out(framework, results, axis)
+
+
+def _handed_out(framework: Framework, results: list[Array], axis: int | None) -> Any:
+    if axis:
+        results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 @public
