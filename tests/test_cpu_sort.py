@@ -160,6 +160,14 @@ def test_distinct_elements(dtype, consecutive, length, count):
 
 
 @WIDE
+@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, SHARED - 1, SHARED])
+def test_each_sort_of_what_survives_a_table(dtype, distinct):
+    x = (np.random.default_rng(0).permutation(8 * SHARED) % distinct << 16).astype(dtype)
+    with shoal.options(threads=1):
+        check_unique(x, False)
+
+
+@WIDE
 @pytest.mark.parametrize("distinct", [400, 600, 3000])
 def test_tables_that_fill_although_the_sample_repeats(dtype, distinct):
     x = np.zeros(4 * HASHED, dtype)
@@ -194,6 +202,11 @@ def test_distinct_rows(dtype, consecutive, length, width):
         for row in patterns(dtype, length * width):
             check_unique(row.reshape(length, width), consecutive)
             check_unique(np.tile(row.reshape(length, width), (2, 1)), consecutive, 50)
+
+
+def test_padding_that_is_longer_than_one_copy():
+    with shoal.options(threads=3):
+        check_unique(np.int16([3, 1, 3]), False, 100_003)
 
 
 @pytest.mark.parametrize(("shape", "counts"), [((0,), [0, 0]), ((0, 3), [0, 0]), ((5, 0), [5, 0])])

@@ -12,6 +12,7 @@ from shoal._cpu.queue import Queue
 from shoal._cuda.stream import Stream
 from shoal._devices import DEVICES
 from shoal._launch import runner, symbols
+from shoal._launch.native import Native
 from shoal._launch.program import Program
 from tests.generated import QUICK
 from tests.launches import h100
@@ -102,7 +103,7 @@ class H100:
 
 class Loaded(Queue):
     def address(self, kernel):
-        return kernel.cell
+        return kernel.address if isinstance(kernel, Native) else kernel.cell
 
 
 def resized(value, rows, segments):

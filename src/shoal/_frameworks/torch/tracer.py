@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from shoal._core.dtypes import DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.strides import unless_dense
 from shoal._frameworks.base import Specs
@@ -83,6 +84,13 @@ class TensorTracer(Tracer):
         if isinstance(args[0], Placeholder) and self.is_tracked(args[0]):
             self._track(made)
         return made
+
+    def cast(self, array: Placeholder, dtype: DType) -> Placeholder:
+        """The adapter's own asks again what the program's guards have settled."""
+        if dtype is array.spec.dtype:
+            return array
+        spec, own = Spec(array.shape, dtype), self.real.own_dtype(dtype)
+        return self.derived(spec, torch.Tensor.type, self.own(array), own)
 
     def densified(self, array: Placeholder) -> Placeholder:
         """Kernels read the copy, or write to it, so autograd must not follow it."""
