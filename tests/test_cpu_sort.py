@@ -123,8 +123,8 @@ def test_a_range_of_keys_that_grows_when_their_low_bits_go(length):
 def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, request):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("shoal._cpu.lanes.has_feature", lambda name: False)
-    jit._load.cache_clear()
-    request.addfinalizer(jit._load.cache_clear)
+    jit.forget()
+    request.addfinalizer(jit.forget)
     check_sorts(patterns("float32", 2000), [700])
 
 
@@ -157,6 +157,14 @@ def test_distinct_elements(dtype, consecutive, length, count):
         for row in patterns(dtype, length):
             for size in None, 0, 50:
                 check_unique(row, consecutive, size)
+
+
+@WIDE
+@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, SHARED - 1, SHARED])
+def test_each_sort_of_what_survives_a_table(dtype, distinct):
+    x = (np.random.default_rng(0).permutation(8 * SHARED) % distinct << 16).astype(dtype)
+    with shoal.options(threads=1):
+        check_unique(x, False)
 
 
 @WIDE
@@ -194,6 +202,11 @@ def test_distinct_rows(dtype, consecutive, length, width):
         for row in patterns(dtype, length * width):
             check_unique(row.reshape(length, width), consecutive)
             check_unique(np.tile(row.reshape(length, width), (2, 1)), consecutive, 50)
+
+
+def test_padding_that_is_longer_than_one_copy():
+    with shoal.options(threads=3):
+        check_unique(np.int16([3, 1, 3]), False, 100_003)
 
 
 @pytest.mark.parametrize(("shape", "counts"), [((0,), [0, 0]), ((0, 3), [0, 0]), ((5, 0), [5, 0])])
