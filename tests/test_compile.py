@@ -7,11 +7,12 @@ import pytest
 import torch
 from torch import func
 from torch._dynamo.exc import Unsupported
-from torch._dynamo.testing import CompileCounterWithBackend
+from torch._dynamo.testing import AotEagerAndRecordGraphs, CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import shoal
 from shoal._frameworks import direct
+from shoal.compat import torch_scatter
 from tests.checks import as_tuple, assert_matches, refused
 from tests.points import Point
 from tests.table import all_samples, derivatives
@@ -182,6 +183,102 @@ def test_arguments_that_are_computed(backend, call, captures):
     with torch._dynamo.config.patch(capture_scalar_outputs=captures):
         for ids in map(backend.array, ([2, 0, 1], [3, 3, 0, 1])):
             assert fast(ids).tolist() == call(ids).tolist()
+
+
+INTEGERS, FLOATS = (3, 4, 6, 5), (0.25, 2.5, 0.7, 1.5)
+CHANGING = {
+    "integer query": (lambda x, ids, n: shoal.searchsorted(ids, n), (2, 3, -4, 1)),
+    "long query": (
+        lambda x, ids, n: shoal.searchsorted(ids + 2**62, n),
+        (2**62 + 2, 2**62 + 1, 2**62 + 3),
+    ),
+    "float query": (lambda x, ids, f: shoal.searchsorted(x, f, "right"), FLOATS),
+    "listed table": (lambda x, ids, n: shoal.searchsorted([0.5, n, 2 * n], x), INTEGERS),
+    "integer fill": (lambda x, ids, n: shoal.segment_min(x, ids, 5, fill_value=-n), INTEGERS),
+    "float fill": (
+        lambda x, ids, f: shoal.segment_max(
+            x, shoal.group(ids, len(x)), fill_value=f, return_indices=True
+        ),
+        FLOATS,
+    ),
+    "size and fill": (lambda x, ids, n: shoal.unique(ids, size=n, fill_value=n), INTEGERS),
+    "topk": (lambda x, ids, k: shoal.topk(x, k), INTEGERS),
+    "kthvalue": (lambda x, ids, k: shoal.kthvalue(x, k), INTEGERS),
+    "num_segments": (lambda x, ids, n: shoal.segment_mean(x, ids, n), INTEGERS),
+    "length": (lambda x, ids, n: shoal.bincount(ids, x, n - 1, length=n), INTEGERS),
+    "bins": (lambda x, ids, n: shoal.histogram(ids, n, (0, 4), weights=x), INTEGERS),
+    "range": (lambda x, ids, f: shoal.histogram(x.detach(), 3, (0, f), weights=x), FLOATS),
+    "edges": (lambda x, ids, n: shoal.histogram(ids, [0, 2, n]), INTEGERS),
+    "bins and ranges": (
+        lambda x, ids, n: shoal.histogramdd([ids, ids], [n, [0, n]], [(0, n), None])[0],
+        INTEGERS,
+    ),
+    "weights": (
+        lambda x, ids, f: shoal.segment_sum(x[:2], ids[:2], 2, weights=[f, 2], dtype=torch.float64),
+        FLOATS,
+    ),
+    "updates": (
+        lambda x, ids, f: shoal.scatter_add(y := 2 * x, 0, ids[:2], [f, 1], out=y),
+        FLOATS,
+    ),
+    "dim_size": (lambda x, ids, n: torch_scatter.scatter_max(x, ids, dim_size=n + 1), INTEGERS),
+}
+
+
+def assert_compiles_for_any_value(backend, name, compiler):
+    """The first graph is for the first value, and the second for all."""
+    call, values = CHANGING[name]
+    fast = compiled(call, counter := CompileCounterWithBackend(compiler))
+    x = backend.array([0.1, 0.7, 0.7, 2, 3, 5], "float32").requires_grad_()
+    ids = backend.array([0, 0, 1, 1, 3, 3])
+    for value in values:
+        found, expected = (as_tuple(each(x, ids, value)) for each in (fast, call))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
+        assert [y.requires_grad for y in found] == [y.requires_grad for y in expected]
+        if expected[0].requires_grad:
+            gradients = [torch.autograd.grad(y[0].square().sum(), x) for y in (found, expected)]
+            torch.testing.assert_close(*gradients)
+    assert counter.frame_count == 2
+
+
+@pytest.mark.parametrize("name", CHANGING)
+def test_a_scalar_that_changes_compiles_nothing_again(backend, name):
+    assert_compiles_for_any_value(backend, name, compiler_for(backend))
+
+
+@pytest.mark.backends("cpu")
+def test_inductor_passes_on_a_float_that_changes(backend):
+    assert_compiles_for_any_value(backend, "float fill", "inductor")
+
+
+@pytest.mark.parametrize(
+    "query", [lambda x: len(x), lambda x: len(x) / 3, lambda x: x.sum().item()], ids=range(3)
+)
+def test_a_query_that_is_computed_runs_one_search(backend, query):
+    def call(x):
+        return shoal.searchsorted(x, query(x))
+
+    graphs = AotEagerAndRecordGraphs()
+    fast = compiled(call, graphs, dynamic=True)
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        for x in map(backend.array, ([-9, 2, 4], [-9, 0, 1, 2, 8])):
+            assert fast(x).item() == call(x).item()
+    (graph,) = graphs.fw_graphs
+    assert graph.code.count("ops._shoal.") == 1
+
+
+def test_a_scalar_that_changes_is_checked_at_each_run(backend):
+    fast = compiled(lambda x, n: shoal.unique(x, size=3, fill_value=n), dynamic=True)
+    x = backend.array([5, 5], "uint8")
+    assert fast(x, 255).tolist() == [5, 255, 255]
+    with refused(shoal.InvalidProblemError, "unique", "fill_value is 256"):
+        fast(x, 256)
+
+
+def test_a_scalar_may_change_under_vmap(backend):
+    fast = compiled(lambda x, n: func.vmap(lambda row: shoal.searchsorted(row, n))(x))
+    x = backend.array([[1, 2, 4], [3, 4, 5]])
+    assert [fast(x, n).tolist() for n in (2, 3, 5)] == [[1, 0], [2, 0], [3, 2]]
 
 
 def test_groups_go_in_and_out(backend):

@@ -16,8 +16,8 @@ from shoal._core.bundle import Bundle
 from shoal._core.errors import ShoalError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import named
+from shoal._frameworks.torch import deferred
 
-_PLAIN_TYPES: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _BUNDLES = tuple(Bundle.__subclasses__())
 
 
@@ -70,25 +70,31 @@ def _whole(value: Any) -> Any:
     return _BUNDLES[value.kind]._of(value.array, value.size) if type(value) is _Parts else value
 
 
-def _fixed(value: Any) -> Any:
-    """`value` with its symbols replaced by what they now stand for, on which Dynamo guards."""
+def _unreadable(value: Any) -> Any:
+    """Dynamo could read a tensor of one number, but later passes cannot. Neither reads a view."""
     if isinstance(value, (list, tuple)):
-        return [*map(_fixed, value)] if isinstance(value, list) else tuple(map(_fixed, value))
-    if isinstance(value, torch.Tensor) and not value.ndim:
-        return value.view(())  # Dynamo could read the tensor itself, but the later passes cannot
-    plain = _PLAIN_TYPES.get(type(value))
-    return plain(value) if plain else value
+        parts = map(_unreadable, value)
+        return list(parts) if isinstance(value, list) else tuple(parts)
+    return value.view(()) if isinstance(value, torch.Tensor) and not value.ndim else value
+
+
+def _has_symbols(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(map(_has_symbols, value))
+    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
 def _run(
     name: str, values: list[Any], keywords: list[str], deterministic: bool, check_indices: bool
 ) -> Any:
-    values = [_whole(x) if isinstance(x, (_Parts, torch.SymInt)) else _fixed(x) for x in values]
+    values = [_unreadable(_whole(x)) for x in values]
     positional = len(values) - len(keywords)
-    kwargs = dict(zip(keywords, values[positional:], strict=True))
+    args, kwargs = values[:positional], dict(zip(keywords, values[positional:], strict=True))
     try:
         with options(deterministic=deterministic, check_indices=check_indices):
-            return _plain(named(name)(*values[:positional], **kwargs))
+            if _has_symbols(values):
+                return _plain(deferred.call(name, args, kwargs))
+            return _plain(named(name)(*args, **kwargs))
     except ShoalError as error:
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None:
             raise

@@ -45,7 +45,7 @@ def per_dimension(values: Any, count: int, name: str) -> Sequence[Any]:
 
 
 def as_bins(value: Any, name: str) -> int:
-    return int(as_size(value, name, least=1))  # a symbol would not serve to check a range
+    return as_size(value, name, least=1)
 
 
 def count_of(given: Any, name: str) -> int:
@@ -113,8 +113,13 @@ def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
         low, high = rounded(exact, FLOAT64, [True, False]).values.tolist()
     low, high = (low - 0.5, high + 0.5) if shown[0] == shown[1] else (float(low), float(high))
     spacing = math.ulp(math.nextafter(max(-low, high), 0))
-    # Among subnormals, the rounding of a step would add up to a bin.
-    if high - low < bins * max(spacing, bins * math.ulp(0)):
+
+    def is_narrow(bins: int) -> bool:
+        """Among subnormals, the rounding of a step would add up to a bin."""
+        return high - low < bins * max(spacing, bins * math.ulp(0))
+
+    # Nearly every range has room for any number of bins, which may then stay a symbol.
+    if is_narrow(INT32_MAX) and is_narrow(int(bins)):
         raise _too_narrow(name, shown, bins, dtype if low >= high and dtype.is_float else FLOAT64)
     return Edges(Dimension(bins, (low, high)))
 
