@@ -1,12 +1,11 @@
 """An aggregation for any message-passing layer."""
 
-import torch
 from torch import Tensor
 from torch_geometric.nn import aggr
 
 from shoal._core.sizes import as_size
 from shoal._ops.indexing.checks import check_bounds
-from shoal.compat.pyg._reductions import FUSED, reduced, reduction
+from shoal.compat.pyg._reductions import FUSED, nodes_back, nodes_first, reduced, reduction
 
 _LEAST_DEVIATION = 1e-5**0.5  # PyG gives 0 up to here, and its models are trained that way
 
@@ -32,7 +31,7 @@ class Aggregation(aggr.Aggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
-        rows, function = x.movedim(dim, 0), f"segment_{self._reduction}"
+        rows, function = nodes_first(x, dim), f"segment_{self._reduction}"
         if index is None:
             offsets = check_bounds(ptr, "ptr", rows.shape[0] + 1, True)
             table = reduced(function, x.dtype, rows, offsets=offsets)
@@ -48,7 +47,7 @@ class Aggregation(aggr.Aggregation):
                 table = reduced(function, *arguments)
         if self._reduction == "std":
             table = table.masked_fill(table <= _LEAST_DEVIATION, 0)
-        return torch.movedim(table, 0, dim)
+        return nodes_back(table, dim)
 
     def __repr__(self) -> str:
         return f"Aggregation({self._reduction!r})"

@@ -10,7 +10,7 @@ import shoal
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal.compat.pyg._graph import Graph, Size, as_tensor, may_keep
 from shoal.compat.pyg._kept import graph_of
-from shoal.compat.pyg._reductions import reduction
+from shoal.compat.pyg._reductions import nodes_back, nodes_first, reduction
 
 _WATCHERS = ["explain"] + [
     f"_{step}_forward{when}_hooks"
@@ -66,14 +66,6 @@ def _sage_size(sources: int, targets: int | None, size: Any, edge_index: Tensor 
     return sources, targets
 
 
-def _nodes_first(x: Tensor, axis: int) -> Tensor:
-    return x.movedim(axis, 0) if axis % x.ndim else x
-
-
-def _nodes_back(x: Tensor, axis: int) -> Tensor:
-    return x.movedim(0, axis) if axis % x.ndim else x
-
-
 class SAGEConv(nn.SAGEConv):
     """PyG's layer, with its arguments and parameters. It also takes a `Graph` as `edge_index`.
 
@@ -101,8 +93,8 @@ class SAGEConv(nn.SAGEConv):
         graph = _graph(self, edge_index, _sage_size(sources, targets, size, edge_index), keeps)
         if self.project:
             neighbours = self.lin(neighbours).relu()
-        table = graph._reduce_unweighted(_nodes_first(neighbours, axis), name, keeps)
-        out: Tensor = self.lin_l(_nodes_back(table, axis))
+        table = graph._reduce_unweighted(nodes_first(neighbours, axis), name, keeps)
+        out: Tensor = self.lin_l(nodes_back(table, axis))
         if self.root_weight and roots is not None:
             out = out + self.lin_r(roots)
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
@@ -127,7 +119,7 @@ class GCNConv(nn.GCNConv):
             raise UnsupportedError("GCNConv: x must be one tensor; SAGEConv takes two")
         axis, keeps = self.node_dim, may_keep()
         graph = _graph(self, edge_index, (x.shape[axis], x.shape[axis]), keeps)
-        rows = _nodes_first(self.lin(x), axis)
+        rows = nodes_first(self.lin(x), axis)
         if edge_weight is None and not self.normalize:
             table = graph._reduce_unweighted(rows, "sum", keeps)
         elif edge_weight is None and keeps and graph._multiplies(rows):
@@ -135,7 +127,7 @@ class GCNConv(nn.GCNConv):
         else:
             dtype = torch.promote_types(x.dtype, torch.float32)
             table = self._weighted(graph, rows, edge_weight, dtype)
-        out = _nodes_back(table, axis)
+        out = nodes_back(table, axis)
         return out if self.bias is None else out + self.bias
 
     def _weighted(

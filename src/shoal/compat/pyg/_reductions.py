@@ -1,4 +1,4 @@
-"""PyTorch Geometric's names for reductions, and the types of their results."""
+"""PyTorch Geometric's names for reductions, their axis, and the types of their results."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,3 +31,11 @@ def reduced(function: str, dtype: torch.dtype, *args: Any, **options: Any) -> Te
     if function.endswith(("sum", "prod")) and dtype is not torch.bool:
         options["dtype"] = dtype
     return reduce(*args, **options).to(dtype)
+
+
+def nodes_first(x: Tensor, axis: int) -> Tensor:
+    return x.movedim(axis, 0) if axis not in (0, -x.ndim) else x
+
+
+def nodes_back(x: Tensor, axis: int) -> Tensor:
+    return x.movedim(0, axis) if axis not in (0, -x.ndim) else x

@@ -17,11 +17,13 @@ from shoal.compat.torch_scatter._operands import (
     ids_for,
     in_range,
     last_axis,
+    number_of_groups,
     past_greatest,
     resized,
     size_of,
 )
 from shoal.compat.torch_scatter._reductions import combined, reduced
+from shoal.compat.torch_scatter._segments import reduce_rows, spread_rows
 from shoal.compat.torch_scatter._statistics import logsumexp, normalised, std
 
 _SORTED_OPS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max"}
@@ -39,12 +41,27 @@ class _Arguments(NamedTuple):
     unbiased: bool
 
 
+def _groups_rows(order: Order, src: Tensor, index: Tensor, dim: int) -> bool:
+    """Whether `reduce_rows` takes these as they are."""
+    shape = src.shape
+    if not (shape and index.ndim == 1 and src.is_floating_point()):
+        return False
+    if order == "offsets":
+        return index.shape[0] > 0
+    is_first = order == "sorted" or (type(dim) is int and dim in (0, -len(shape)))
+    return is_first and index.shape[0] == shape[0]
+
+
 def _reduction(order: Order, named: str, given: _Arguments) -> list[Tensor]:
     """`named` is the reducer in the function's name, if it has one."""
     src, index, out, dim_size, dim, reduce, _ = given
     ops, reduce, positions = _OPS[order], named or reduce, named in ("min", "max")
     if not isinstance(reduce, str) or reduce not in ops:
         raise InvalidProblemError(f"reduce is {reduce!r}; it must be one of {', '.join(ops)}")
+    if out is None and _groups_rows(order, src, index, dim):
+        size = 0 if order == "offsets" else number_of_groups(index, dim_size)
+        result = reduce_rows(src, index, order, ops[reduce], size, positions)
+        return list(result) if positions else [result]
     if order == "offsets":
         by = by_offsets(src, index)
         if out is not None:
@@ -79,8 +96,15 @@ def _statistic(order: Order, op: str, given: _Arguments) -> list[Tensor]:
 
 def _gather(order: Order, _: str, given: _Arguments) -> list[Tensor]:
     src, index, out = given[:3]
+    spreads = out is None and index.ndim == 1 and src.ndim > 0 and src.is_floating_point()
     if order == "offsets":
-        index = _labels(src, by_offsets(src, index), out)
+        by = by_offsets(src, index)
+        length = _length(src, by, out)
+        if spreads:
+            return [spread_rows(src, by.ids, True, length)]
+        index = _labels(by, length)
+    elif spreads:
+        return [spread_rows(src, index, False, index.shape[0])]
     dim = last_axis(src, index, "index")
     shape = resized(src, dim, index.shape[-1])
     ids, size = ids_for(shape, index, dim), src.shape[dim]
@@ -94,17 +118,20 @@ def _gather(order: Order, _: str, given: _Arguments) -> list[Tensor]:
     return [result if out is None else out.copy_(result)]
 
 
-def _labels(src: Tensor, by: Grouping, out: Tensor | None) -> Tensor:
-    """The group of each row between the offsets. That of any other is out of range."""
+def _length(src: Tensor, by: Grouping, out: Tensor | None) -> int:
+    """The number of rows that a gather by offsets gives."""
     if src.shape[by.dim] != by.size:
         raise InvalidProblemError(
             f"indptr bounds {by.size} groups, but src has size {src.shape[by.dim]} on axis "
             f"{by.dim}; it must have one row for each"
         )
     if out is None:
-        length = max(past_greatest(by.ids[..., -1], "indptr", "out") - 1, 0)
-    else:
-        length = size_of(out, src, by.dim)
+        return max(past_greatest(by.ids[..., -1], "indptr", "out") - 1, 0)
+    return size_of(out, src, by.dim)
+
+
+def _labels(by: Grouping, length: int) -> Tensor:
+    """The group of each row between the offsets. That of any other is out of range."""
     offsets = by.within(length).ids.long()
     zeros = offsets.new_zeros(()).expand(resized(offsets, by.dim, length + 1))
     starting: Tensor = shoal.scatter_add(zeros, by.dim, offsets, torch.ones_like(offsets))

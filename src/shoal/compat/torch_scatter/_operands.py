@@ -90,6 +90,12 @@ def past_greatest(index: Tensor, name: str, argument: str) -> int:
     return size_for(ADAPTER, index, ADAPTER.spec(index, name), name, argument)
 
 
+def number_of_groups(index: Tensor, dim_size: int | None) -> int:
+    if dim_size is None:
+        return past_greatest(index, "index", "dim_size")
+    return as_size(dim_size, "dim_size")
+
+
 def last_axis(src: Tensor, index: Tensor, name: str) -> int:
     """The axis that a COO index or a CSR's offsets lie along."""
     if not 1 <= index.dim() <= src.dim():
@@ -142,12 +148,7 @@ def by_index(
     else:
         dim = last_axis(src, index, "index")
     ids = ids_for(src.shape, index, dim)
-    if out is not None:
-        size = size_of(out, src, dim)
-    elif dim_size is None:
-        size = past_greatest(ids, "index", "dim_size")
-    else:
-        size = as_size(dim_size, "dim_size")
+    size = number_of_groups(ids, dim_size) if out is None else size_of(out, src, dim)
     return Grouping(order, in_range(ids, "index", size), dim, size)
 
 

@@ -12,6 +12,11 @@ from torch import Tensor
 
 import shoal
 from shoal._core.dtypes import INT32_MAX
+from shoal._frameworks import unify
+from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.public import public
+from shoal._ops.segment.params import Spread
+from shoal._ops.segment.primitives import SPREAD
 from shoal.compat.torch_scatter._operands import Grouping, resized
 
 _ELEMENTWISE = ("softmax", "log_softmax")
@@ -19,6 +24,29 @@ _OPS = ("sum", "prod", "mean", "min", "max", "logsumexp", "var", "std", *_ELEMEN
 _Functions = dict[str, Callable[..., Any]]
 _SORTED: _Functions = {op: getattr(shoal, f"segment_{op}") for op in _OPS}
 _UNSORTED: _Functions = {op: getattr(shoal, f"unsorted_segment_{op}") for op in _OPS}
+
+
+@public
+def reduce_rows(src: Tensor, index: Tensor, order: str, op: str, size: int, positions: bool) -> Any:
+    """The common case as one call: check an index of one axis, and reduce rows of floats by it."""
+    options = {"return_indices": True} if positions else {}
+    if order == "offsets":
+        offsets = check_bounds(index, "indptr", src.shape[0] + 1, True)
+        return _SORTED[op](src, offsets=offsets, **options)
+    functions = _SORTED if order == "sorted" else _UNSORTED
+    return functions[op](src, check_bounds(index, "index", size), size, **options)
+
+
+@public
+def spread_rows(src: Tensor, index: Tensor, are_offsets: bool, length: int) -> Any:
+    """Its converse: copy a row of floats for each of `length` sorted ids, or between offsets."""
+    if are_offsets:
+        params, ids = Spread("offsets", length), check_bounds(index, "indptr", length + 1, True)
+    else:
+        params, ids = Spread("sorted", length), check_bounds(index, "index", src.shape[0])
+    framework, _ = unify(("src",), src)
+    inputs = src, ids, None, None
+    return framework.apply(SPREAD, params, inputs, framework.specs(inputs), True)[0]
 
 
 def lies_in_rows(src: Tensor, by: Grouping) -> bool:
