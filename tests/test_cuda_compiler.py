@@ -49,6 +49,7 @@ N, S, HUGE = 10**6, 10**4, 2**32
 IDS, OFFSETS = spec("int32", N), spec("int64", S + 1)
 ROWS, TABLE, POSITIONS = spec("float16", N, 6), spec("float16", S, 6), spec("int64", S, 6)
 BYTES, PLAIN = spec("int8", N), (None, None)
+FEW, FEW_IDS = spec("float16", 99, 6), spec("int32", 99)
 PROBLEMS = {
     "wide": (REDUCE, Reduce("sum", "unsorted", S, 0), spec("bfloat16", N, 128), IDS, *PLAIN),
     "pairs": (REDUCE, Reduce("mean", "unsorted", S, 0), ROWS, IDS, IDS, spec("float16", N)),
@@ -59,6 +60,8 @@ PROBLEMS = {
         *(REDUCE, Reduce("max", "unsorted", S, 0, INT64)),
         *(spec("float64", HUGE, 2), spec("uint64", HUGE), *PLAIN),
     ),
+    "few": (REDUCE, Reduce("max", "sorted", 9, 0, INT64), FEW, FEW_IDS, FEW_IDS, None),
+    "few_softmax": (NORMALISE, Normalise("softmax", "offsets", 98), FEW, FEW_IDS, None),
     "spread": (SPREAD, Spread("offsets", N, mean=True), TABLE, OFFSETS, None, None),
     "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS, None),
     "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
@@ -128,7 +131,7 @@ def test_a_new_size_needs_no_new_variant():
         )
         return {kernel.settings for kernel in kernels}
 
-    assert variants(100, 64) == variants(10**7 + 1, 1000)
+    assert variants(100, 64) == variants(9000, 200) > variants(10**7 + 1, 1000)
 
 
 def test_the_disk_cache_serves_the_second_time(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from tests.checks import assert_matches
 from tests.launches import launches, spec, steps
 from tests.memory import Guarded
 from tests.planning import Rig
+from tests.table import segment, statistics
 from tests.table.segment import inputs, plans, samples
 from tests.table.segment.reference import operation
 
@@ -21,9 +22,35 @@ pytestmark = pytest.mark.backends("emulator", "cuda")
 GROUPED = ("sorted", "offsets", "deterministic")
 
 
+@pytest.fixture(autouse=True)
+def _balanced(retune):
+    """Few rows would otherwise go to the kernel that `test_cuda_segment_owned.py` tests."""
+    retune(tuning, OWNED_ROWS=-1, OWNED_UNSORTED_ROWS=-1)
+
+
+@pytest.mark.parametrize(
+    "sample", [*segment.SAMPLES, *statistics.SAMPLES], ids=lambda sample: sample.id
+)
+def test_the_tables_samples(backend, sample):
+    arguments = sample.arguments()
+    result = sample.operation(**backend.arrays(arguments))
+    assert_matches(backend, result, sample.operation, arguments)
+
+
+@pytest.mark.frameworks("torch")
+@pytest.mark.parametrize("by", ["data"])
+@pytest.mark.parametrize(
+    "sample", [row for row in statistics.SAMPLES if "gradient" in row.tags], ids=lambda row: row.id
+)
+def test_the_gradients_of_the_tables_statistics(backend, sample, point):
+    cotangent = point.like(point.output)
+    point.f(point.x.requires_grad_()).backward(backend.array(cotangent))
+    point.assert_gradient(sample, point.x.grad, cotangent)
+
+
 @pytest.fixture
 def small_tiles(retune):
-    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024, ONE_TILE_ROWS=0)
+    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024)
     retune(tuning, CARRY_STRIP_ROWS=4, LAST_CARRY_STRIP_ROWS=16)
 
 
@@ -59,16 +86,6 @@ def test_sizes_beside_each_new_level(backend, order, width, small_tiles):
     for rows in (size + more for size in thresholds for more in (-1, 0)):
         ids = rng.zipf(1.3, rows) * 7 % 52 - 1
         check(backend, "sum", order, whole_numbers(rng, rows, width), ids, 50)
-
-
-@pytest.mark.parametrize("width", [3, 6, 20, 177])
-@pytest.mark.parametrize("order", ["sorted", "offsets"])
-def test_few_rows_take_one_launch(backend, order, width):
-    rng, rows = np.random.default_rng(width), 900
-    ids = spec("int64", 501 if order == "offsets" else rows)
-    problem = Reduce("sum", order, 500, 0), spec("float32", rows, width), ids, None, None
-    assert len(launches(DEVICES[backend.device].facts, REDUCE, *problem)) == 1
-    check(backend, "sum", order, whole_numbers(rng, rows, width), rng.zipf(1.3, rows) % 500, 500)
 
 
 @pytest.mark.parametrize("width", [4, 40])

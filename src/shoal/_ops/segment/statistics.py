@@ -3,14 +3,26 @@
 from typing import Any
 
 from shoal._core.dtypes import scalar_bits
-from shoal._core.primitive import Array
+from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
+from shoal._core.symbolic import is_symbolic
 from shoal._devices import DEVICES
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups
 from shoal._ops.segment.operands import Membership, parse, sorted_ids
 from shoal._ops.segment.params import Group, Normalise, Summarise
 from shoal._ops.segment.primitives import GROUP, NORMALISE, SUMMARISE
+
+
+def _sorts_first(device: str, op: str, data: Spec, ids: Spec, segments: int) -> bool:
+    """Sizes that are a compiler's symbols count as large, since asking would constrain them."""
+    facts = DEVICES[device].facts
+    if facts.backend != "cuda":
+        return False
+    from shoal._ops.segment.cuda import sorts_first
+
+    sizes = *data.shape, segments
+    return any(map(is_symbolic, sizes)) or sorts_first(facts, op, data, ids, segments)
 
 
 def _statistic(
@@ -28,8 +40,8 @@ def _statistic(
     deterministic = framework.deterministic(deterministic)
     fill = scalar_bits(fill_value, spec.dtype, "fill_value")
     correction = as_size(correction, "correction")
-    # A GPU sorts the ids in any case. Doing that here lets the gradient share the result.
-    if order == "unsorted" and DEVICES[framework.device(data)].facts.backend == "cuda":
+    # Sorting the ids here lets the gradient share the result.
+    if order == "unsorted" and _sorts_first(framework.device(data), op, spec, ids_spec, segments):
         (ids,) = framework.apply(GROUP, Group(segments), (ids,), (ids_spec,), True)
         order, ids_spec = "grouped", framework.spec(ids, "segment_ids")
     if op in ("softmax", "log_softmax"):

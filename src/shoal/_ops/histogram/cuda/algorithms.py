@@ -15,7 +15,8 @@ from shoal._ops.histogram.cuda.binning import binning_of, linspace_words
 from shoal._ops.histogram.cuda.parts import parts_for, passes_for
 from shoal._ops.histogram.params import Edges, Histogram, points_of, split
 from shoal._ops.search.rounding import bound_dtype, is_long
-from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
+from shoal._ops.segment.cuda.reduction import Reduction
+from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.cuda.terms import Terms
 
 _COUNT, _LABEL = (

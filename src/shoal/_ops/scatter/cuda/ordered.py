@@ -10,7 +10,8 @@ from shoal._core.strides import merged_axes
 from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.params import Scatter, is_broadcast, moved
-from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
+from shoal._ops.segment.cuda.reduction import Reduction
+from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.cuda.terms import Onto, Terms
 
 _FLATTEN = module("flatten.cuh")

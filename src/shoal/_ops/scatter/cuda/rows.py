@@ -6,7 +6,7 @@ from shoal._cuda.queue import Queue
 from shoal._ops.scatter.params import moved
 from shoal._ops.segment.cuda.atomic import AtomicReduce
 from shoal._ops.segment.cuda.gather import SpreadRows
-from shoal._ops.segment.cuda.sorted import Reduction
+from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.terms import Terms
 from shoal._ops.segment.params import Spread
 

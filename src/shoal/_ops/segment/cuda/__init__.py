@@ -1,6 +1,7 @@
 """Chooses among the GPU's algorithms for the segment primitives."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
 from shoal._core.dtypes import widened
@@ -14,9 +15,16 @@ from shoal._ops.segment.cuda.dot import DotHeads
 from shoal._ops.segment.cuda.gather import LabelRows, PickRows, SpreadRows
 from shoal._ops.segment.cuda.grouping import GroupRows
 from shoal._ops.segment.cuda.layout import atomic_dtype
+from shoal._ops.segment.cuda.owned import OwnedReduce
 from shoal._ops.segment.cuda.products import StripCofactors
-from shoal._ops.segment.cuda.sorted import Reduction, SortedReduce
-from shoal._ops.segment.cuda.statistics import NormaliseRows, SummariseRows
+from shoal._ops.segment.cuda.reduction import Reduction
+from shoal._ops.segment.cuda.sorted import SortedReduce
+from shoal._ops.segment.cuda.statistics import (
+    NormaliseRows,
+    OwnedNormalise,
+    OwnedSummarise,
+    SummariseRows,
+)
 from shoal._ops.segment.cuda.terms import Terms
 
 Algorithms = Iterator[Algorithm]
@@ -28,6 +36,23 @@ def reduce(
     op, order, segments, fill, index_dtype, dtype = params
     reduction, (sources, weights) = Reduction(op, order, segments, fill, index_dtype), optional
     terms = Terms(data, sources, weights, dtype=dtype)
+    owned = OwnedReduce.if_suitable(facts, reduction, terms, ids)
+    return _ranked(owned, _balanced(facts, reduction, terms, ids), terms)
+
+
+def _ranked(owned: list[Algorithm], balanced: Algorithms, terms: Terms) -> Algorithms:
+    """One launch comes first, unless atomics can take many narrow rows."""
+    row_bytes = static.width_of(terms.data) * terms.wide.size
+    if owned and terms.rows > tuning.OWNED_ROWS and row_bytes < tuning.OWNED_ROW_BYTES:
+        ranked = [*owned, *balanced]
+        ranked.sort(key=lambda algorithm: algorithm.deterministic)
+        return iter(ranked)
+    return chain(owned, balanced)
+
+
+def _balanced(facts: DeviceFacts, reduction: Reduction, terms: Terms, ids: Spec) -> Algorithms:
+    """The reductions that share the rows evenly among their blocks."""
+    op, order, *_ = reduction
     # Atomics cannot keep the exponent of a product beside its mantissa.
     atomics = not (static.is_ordered(order) or (op == "prod" and terms.wide.is_float))
     if first := atomics and not order_wins(reduction, terms):
@@ -93,18 +118,30 @@ def cofactors(
 
 
 def summarise(facts: DeviceFacts, params: static.Summarise, data: Spec, ids: Spec) -> Algorithms:
-    yield SummariseRows(facts, Reduction(**params._asdict()), Terms(data), ids)
+    reduction, terms = Reduction(**params._asdict()), Terms(data)
+    yield from OwnedSummarise.if_suitable(facts, reduction, terms, ids)
+    yield SummariseRows(facts, reduction, terms, ids)
 
 
 def normalise(
     facts: DeviceFacts, params: static.Normalise, data: Spec, ids: Spec, weights: Spec | None
 ) -> Algorithms:
-    if weights and widened(data.dtype) is data.dtype:  # the summaries are then a plain sum
-        total = static.Reduce("sum", params.order, params.num_segments, fill=0)
-        ways = reduce(facts, total, data, ids, None, weights)
-    else:
-        ways = iter([SortedReduce(facts, Reduction(*params), Terms(data, None, weights), ids)])
-    return (NormaliseRows(way, params, data, ids) for way in ways)
+    reduction, terms = Reduction(*params), Terms(data, None, weights)
+
+    def balanced() -> Algorithms:
+        if weights and widened(data.dtype) is data.dtype:  # the summaries are then a plain sum
+            ways = _balanced(facts, reduction._replace(op="sum"), terms, ids)
+        else:
+            ways = iter([SortedReduce(facts, reduction, terms, ids)])
+        yield from (NormaliseRows(way, params, data, ids) for way in ways)
+
+    return _ranked(OwnedNormalise.if_suitable(facts, reduction, terms, ids), balanced(), terms)
+
+
+def sorts_first(facts: DeviceFacts, op: str, data: Spec, ids: Spec, segments: int) -> bool:
+    """Whether a statistic of unsorted ids takes launches to sort them."""
+    reduction = Reduction(op, "unsorted", segments)
+    return not (data.nbytes and OwnedReduce.if_suitable(facts, reduction, Terms(data), ids))
 
 
 def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:

@@ -10,8 +10,8 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as, lay_out
+from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.slots import Slots, share_out
-from shoal._ops.segment.cuda.sorted import Reduction
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._ops.segment.params import width_of
 

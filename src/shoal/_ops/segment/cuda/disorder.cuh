@@ -27,29 +27,7 @@ struct Redone {
   }
 };
 
-// For rows that fit one tile, and so have no workspace: each segment searches all of them.
-__forceinline__ void reduce_by_searching(const Table& table) {
-  const Args& args = table.args;
-  const Place& place = table.place;
-  const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
-#pragma unroll 1
-  for (Index segment = place.group; segment < args.num_segments; segment += place.groups) {
-    Redone redone{{args, place.column}};
-#pragma unroll 1
-    for (Index first = 0; first < args.num_rows; first += kWarp) {
-      uint32 own = 0;
-#pragma unroll 8
-      for (int i = 0; i < min(Index(kWarp), Index(args.num_rows) - first); ++i) {
-        own |= uint32(ids.of(first + i) == segment) << i;
-      }
-#pragma unroll 1
-      for (; own; own &= own - 1) redone.append(redone.row(first + __ffs(own) - 1));
-    }
-    redone.write(table, segment);
-  }
-}
-
-// For more rows: they are sorted, and a thread takes each vector of columns of each segment.
+// The rows are sorted, and a thread takes each vector of columns of each segment.
 //
 // A long segment must not be left to one thread. So first every aligned span of `kFanOut` sorted
 // rows that lies in one segment is reduced, then every such span of spans, and so on.

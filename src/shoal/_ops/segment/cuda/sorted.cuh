@@ -55,10 +55,9 @@ __forceinline__ Index strip_begin(const Args& args, const Place& place, int grou
   return min((place.tile * place.groups + group) * args.strip_rows, args.num_rows);
 }
 
-// `first_segment` is that of the row before the thread's strip. Tells whether the thread must write
-// its columns again, because this is the only tile and its ids decrease.
+// `first_segment` is that of the row before the thread's strip.
 template <class Rows, class Membership>
-__forceinline__ bool reduce_tile(const Table& table, const Rows& rows, Membership membership,
+__forceinline__ void reduce_tile(const Table& table, const Rows& rows, Membership membership,
                                  Index first_segment) {
   using Sum = typename Rows::Sum;
   const Args& args = table.args;
@@ -76,7 +75,7 @@ __forceinline__ bool reduce_tile(const Table& table, const Rows& rows, Membershi
     }
     if constexpr (Rows::kHasGaps && kFills) {
       if (!walk.disorder && (walk.gaps || end == args.num_rows))
-        table.fill_gaps(membership, begin, end);
+        Gaps{table}.fill_gaps(membership, begin, end);
     }
   }
 
@@ -99,7 +98,7 @@ __forceinline__ bool reduce_tile(const Table& table, const Rows& rows, Membershi
     __syncthreads();
   }
   const bool disorder = kMayBeUnsorted && __syncthreads_or(walk.disorder);
-  if (!place.active || (disorder && args.is_last)) return place.active;
+  if (!place.active) return;
 
   // Disorder is passed on as two entries whose ids decrease.
   const auto carry = [&](int side, Index segment, const Sum& sum) {
@@ -121,7 +120,6 @@ __forceinline__ bool reduce_tile(const Table& table, const Rows& rows, Membershi
     if (!cut) carry(0, walk.segment, Sum::none());
     carry(1, walk.segment, walk.open);
   }
-  return false;
 }
 
 // Makes the rows [begin, end) in shared memory, from `free`, which then points to whether each was
@@ -183,26 +181,24 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const Index before = strip_begin(args, place, place.group) - 1;
   Offsets<Id> offsets{args.ids, Index(args.num_rows), Index(args.num_segments)};
   if constexpr (kOffsets) {
-    table.fill_empty(offsets);
+    Gaps{table}.fill_empty(offsets);
     offsets.seek(before);
   } else if constexpr (kFills) {
-    table.fill_vacant(all_ids);
+    Gaps{table}.fill_vacant(all_ids);
   }
   if constexpr (kStaged) {
     await_copies();
     __syncthreads();
   }
-  bool again;
   if constexpr (kOffsets) {
-    again = reduce_tile(table, rows, offsets, offsets.segment);
+    reduce_tile(table, rows, offsets, offsets.segment);
   } else if constexpr (kStaged) {
     const int count = place.active ? strip_begin(args, place, place.group + 1) - before - 1 : 0;
-    again = reduce_tile(table, rows, ShortIds<Id>(ids, before + 1, count), ids.seek(before));
+    reduce_tile(table, rows, ShortIds<Id>(ids, before + 1, count), ids.seek(before));
   } else {
-    again = reduce_tile(table, rows, ids, ids.seek(before));
+    reduce_tile(table, rows, ids, ids.seek(before));
   }
   if constexpr (kMayBeUnsorted) {
-    if (again) reduce_by_searching(table);
     if (args.regrouping && blockIdx.x == 0 && threadIdx.x == 0) {
       static_cast<Regrouping*>(args.regrouping)->clear();
     }

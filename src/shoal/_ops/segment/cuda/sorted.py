@@ -3,34 +3,20 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, FLOAT64, DType, widened
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, round_up
+from shoal._core.sizes import Arena, ceil_div
 from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
 from shoal._ops.segment.cuda.layout import computed_as
+from shoal._ops.segment.cuda.reduction import MOMENTS, Reduction
 from shoal._ops.segment.cuda.regroup import Regrouping
-from shoal._ops.segment.cuda.strips import Strips, carry_rows, cut, share_of
+from shoal._ops.segment.cuda.strips import Strips, cut, cut_carries, share_of
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
-from shoal._ops.segment.params import Order
 
 _MODULE = Module(__file__, "sorted.cuh")
-# The numbers that `partial.cuh` keeps for a column, where they are several.
-_MOMENTS = ("var", "std", "centre")
-_PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(_MOMENTS, 4)
-
-
-class Reduction(NamedTuple):
-    """A `Reduce` or a `Summarise`; or a `Normalise`, for which the output is the summaries."""
-
-    op: str
-    order: Order
-    num_segments: int
-    fill: int = 0
-    index_dtype: DType | None = None
-    correction: int = 0
 
 
 class _Settings(NamedTuple):
@@ -63,7 +49,10 @@ class _Settings(NamedTuple):
 
 
 class SortedReduce(Algorithm):
-    """Unless it `regroups`, ids that should be sorted and are not may fail a device assertion."""
+    """The output of a normalisation is its summaries.
+
+    Unless it `regroups`, ids that should be sorted and are not may fail a device assertion.
+    """
 
     def __init__(
         self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec, regroups: bool = True
@@ -71,11 +60,7 @@ class SortedReduce(Algorithm):
         rows, segments = terms.rows, params.num_segments
         index, arena = terms.counter(segments), Arena()
         self._grouping = grouping_of(facts, arena, params.order, ids, segments)
-        # A position, an exponent or a wider type takes one more register for each value.
-        doubled = params.index_dtype or params.op == "prod"
-        doubled = doubled or terms.wide.size > widened(terms.data.dtype).size
-        most = tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
-        most = tuning.STATISTIC_VECTOR_ELEMENTS if params.op in _PARTS else most
+        most = params.most_columns(terms)
         id_bytes = 0 if params.order == "offsets" else self._grouping.ids.size
         strips = cut(facts, params.op, terms, segments, most, id_bytes, self._grouping.permuted)
         layout, strip_rows, _, shared_bytes = strips
@@ -90,8 +75,9 @@ class SortedReduce(Algorithm):
         sizes |= {"correction": params.correction, "share": share, "all_rows": rows}
         entry_bytes = layout.width // layout.vector * settings.carry_bytes
         spare_blocks, spare_parts = 0, {}
-        alone = rows <= strip_rows * layout.groups and least_tiles == 1
-        if regroups and params.order == "sorted" and not alone:
+        if params.order == "sorted":  # only a launch that takes carries looks for disorder
+            least_tiles = max(least_tiles, 2)
+        if regroups and params.order == "sorted":
             regrouping = Regrouping(facts, arena, rows, index)
             spans = arena.take(rows // (settings.fan_out - 1) * entry_bytes)
             spare_parts = {"regrouping": regrouping.offset, "spans": spans}
@@ -111,7 +97,8 @@ class SortedReduce(Algorithm):
             if not rows:
                 break
             kernel, shared_bytes, least_tiles = kernel._replace(name="reduce_carries"), 0, 1
-            strip_rows = carry_rows(rows, layout)
+            layout, strip_rows, *_ = cut_carries(facts, rows, layout)
+            sizes |= layout.sizes
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
@@ -125,13 +112,10 @@ def _settings(
     params: Reduction, terms: Terms, grouping: Grouping, index: DType, strips: Strips
 ) -> _Settings:
     layout, extremum = strips.layout, params.op in ("max", "min")
-    scaled = params.op == "prod" and terms.wide.is_float
-    numbers = layout.vector * (2 if scaled else _PARTS.get(params.op, 1))
     # Tiles are few, so joining them in float64 is free, and keeps long sums and exponents exact.
-    exact = scaled or (terms.result is FLOAT32 and not extremum)
+    exact = params.is_scaled(terms) or (terms.result is FLOAT32 and not extremum)
     carried = FLOAT64 if exact else computed_as(terms.wide, params.op)
-    tallies = layout.vector if params.index_dtype and extremum else 1
-    moments = params.op in _MOMENTS
+    moments = params.op in MOMENTS
     resident = tuning.RESIDENT_THREADS_WITH_MOMENTS if moments else tuning.RESIDENT_THREADS
     return _Settings(
         op=params.op,
@@ -144,7 +128,7 @@ def _settings(
         permuted=grouping.permuted,
         staged=strips.shared_bytes > 0,
         vector=layout.vector,
-        carry_bytes=round_up(numbers * carried.size, 8) + round_up(tallies * index.size, 8),
+        carry_bytes=params.partial_bytes(terms, layout.vector, carried, index),
         threads=layout.threads,
         resident_blocks=resident // layout.threads,
         batch_rows=strips.batch_rows,

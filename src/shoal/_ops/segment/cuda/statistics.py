@@ -10,6 +10,7 @@ from shoal._cuda.module import Module
 from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
+from shoal._ops.segment.cuda.owned import OwnedReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.params import Normalise, width_of
 
@@ -31,6 +32,18 @@ class SummariseRows(SortedReduce):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, ids, table = operands
         super().run(queue, workspace, data, ids, 0, 0, table)
+
+
+class OwnedSummarise(OwnedReduce):
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, ids, table = operands
+        super().run(queue, workspace, data, ids, 0, 0, table)
+
+
+class OwnedNormalise(OwnedReduce):
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, ids, weights, output = operands
+        super().run(queue, workspace, data, ids, 0, weights, output)
 
 
 class NormaliseRows(Algorithm):

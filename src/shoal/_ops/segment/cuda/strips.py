@@ -53,9 +53,6 @@ def cut(
             most_bytes = most_bytes or tuning.SHORT_STRIP_BYTES
         return _staged(terms, vector, row_bytes, id_bytes, made, most_bytes)
     layout = _sourced(facts, terms, vector, most) if terms.sources else lay_out(width, vector)
-    if terms.rows <= tuning.ONE_TILE_ROWS and terms.rows * row_bytes <= tuning.ONE_TILE_BYTES:
-        lanes = layout.threads // max(ceil_div(2 * terms.rows, tuning.STRIP_ROWS), 1)
-        layout = lay_out(width, layout.vector, lanes=min(lanes, tuning.LANES))
     short = layout.vector * dtype.size < tuning.VECTOR_BYTES
     batch_rows = _batch_rows(terms, layout.vector) * (2 if short else 1)
     longest = batch_rows if brief else tuning.STRIP_ROWS
@@ -83,9 +80,7 @@ def _sourced(facts: DeviceFacts, terms: Terms, vector: int, most: int) -> Layout
 
 
 def _direct_rows(facts: DeviceFacts, terms: Terms, layout: Layout, longest: int) -> int:
-    per_group = ceil_div(terms.rows, layout.groups)
-    if per_group <= longest:  # up to there one tile, and so one launch, is faster
-        return max(per_group, 1)
+    per_group = max(ceil_div(terms.rows, layout.groups), 1)
     work = per_group * layout.chunks
     balanced = ceil_div(work, facts.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
     # Strips that are still short may leave so few carries that one launch finishes them.
@@ -106,8 +101,6 @@ def _staged(
     per_thread = tuning.MADE_BYTES_PER_THREAD if made else tuning.STAGED_BYTES_PER_THREAD
     per_thread = tuning.SOURCED_BYTES_PER_THREAD if terms.sources else per_thread
     fitting = min(threads * per_thread, tuning.STAGED_TILE_BYTES) // (layout.groups * row_bytes)
-    if terms.rows <= tuning.ONE_TILE_ROWS and terms.rows * row_bytes <= tuning.STAGED_TILE_BYTES:
-        fitting = ceil_div(terms.rows, layout.groups) + 1
     if id_bytes:  # the ends of a strip's runs are the bits of one word
         fitting = min(fitting, 32)
     if most_bytes:
@@ -128,9 +121,12 @@ def share_of(strips: Strips, rows: int, segments: int, offsets: bool) -> int:
     return min(max(ceil_div(segments, tiles), least), tuning.SEGMENTS_PER_TILE)
 
 
-def carry_rows(entries: int, layout: Layout) -> int:
-    """Short strips finish soonest, but a few times longer is better than one more launch."""
-    per_group = ceil_div(entries, layout.groups)
-    if per_group <= tuning.LAST_CARRY_STRIP_ROWS:
-        return round_up(per_group, tuning.CARRY_BATCH_ROWS)
-    return tuning.CARRY_STRIP_ROWS
+def cut_carries(facts: DeviceFacts, entries: int, layout: Layout) -> Strips:
+    """One tile takes them if it can, in chunks so narrow that its strips are a batch or two."""
+    batch_rows = tuning.CARRY_BATCH_ROWS
+    if entries > tuning.LAST_CARRY_STRIP_ROWS * layout.groups:
+        return Strips(layout, tuning.CARRY_STRIP_ROWS, batch_rows)
+    width, vector, lanes, _, _, threads = layout
+    narrow = max(threads * batch_rows // entries, width // vector // facts.multiprocessors, 1)
+    layout = lay_out(width, vector, threads, min(narrow, lanes))
+    return Strips(layout, round_up(ceil_div(entries, layout.groups), batch_rows), batch_rows)

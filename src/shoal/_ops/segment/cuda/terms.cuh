@@ -5,7 +5,7 @@
 
 #include "axes.cuh"
 #include "convert.cuh"
-#include "reducer.cuh"
+#include "partial.cuh"
 #include "vector.cuh"
 
 using Term = Vector<Wide, kVector>;
@@ -20,6 +20,7 @@ __forceinline__ Wide weighted(Value value, Weight weight) {
 
 template <class Args>
 struct Terms {
+  using Sum = Partial<Wide>;
   using Values = Vector<Value, kVector>;
   using Weights = Vector<Weight, kWeights ? kWeights : 1>;  // one, or one for each column
   struct Found {
@@ -67,8 +68,9 @@ struct Terms {
       }
       return loaded;
     }
-    const int64 step = kOnto ? args.row_step : Index(args.row_step);
-    loaded.values = Values::template load<kAligned>(data + Index(found.source) * step);
+    using Count = Either<kOnto, int64, Bits<Index>>;  // unsigned ones multiply in one instruction
+    loaded.values =
+        Values::template load<kAligned>(data + int64(Count(found.source)) * Count(args.row_step));
     if constexpr (kWeights > 0) {
       loaded.weights =
           Weights::template load<kAligned>(weights + found.row * int64(Index(args.heads)));
@@ -100,5 +102,17 @@ struct Terms {
       if (!kStoresIdentity && !loaded.kept) term.at[i] = identity<Wide>();
     }
     return term;
+  }
+
+  static __forceinline__ Sum lift(const Loaded& loaded) {
+    if constexpr (kScaled && kWeights) {  // an element times its weight may be out of range
+      Vector<Weight, kVector> weights;
+      for (int i = 0; i < kVector; ++i) weights.at[i] = loaded.weights.at[kWeights > 1 ? i : 0];
+      Sum product = Sum::of(loaded.values, loaded.row);
+      product.append(Sum::of(weights, loaded.row));
+      return product;
+    } else {
+      return Sum::of(term(loaded), loaded.row, loaded.kept);
+    }
   }
 };

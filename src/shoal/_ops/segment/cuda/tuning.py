@@ -1,4 +1,4 @@
-"""The numbers that the GPU's segment kernels are tuned by, measured on an H100."""
+"""The numbers that the GPU's segment kernels are tuned by, measured on an H100 and an H200."""
 
 THREADS = 256
 # A thread moves this much of a row at once, but at most this many elements, which cost registers.
@@ -8,6 +8,30 @@ VECTOR_ELEMENTS = 8
 LANES = 32
 # A statistic keeps several numbers for each element.
 STATISTIC_VECTOR_ELEMENTS = 4
+
+# Few rows, whose segments are shared out among the blocks. Every block reads all the ids, and one
+# may get all the rows. That is worth it up to the first size in place of a sort, or of atomics on
+# rows of the third, and up to the second in place of anything else.
+OWNED_UNSORTED_ROWS = 80_000
+OWNED_ROWS = 20_000
+OWNED_ROW_BYTES = 128
+# A multiprocessor takes at most this many blocks, and a block on average at most this many rows.
+OWNED_BLOCKS_PER_MULTIPROCESSOR = 1
+OWNED_BLOCK_ROWS = 2048
+OWNED_THREADS = 512
+# In smaller batches the compiler starts one load only when another has arrived.
+OWNED_BATCH_ROWS = 8
+# Narrower chunks spread a long segment over more blocks, and give each more rows to sort.
+OWNED_CHUNK_BYTES = 128
+# A block sorts this many rows at once, if it has this much shared memory for each.
+OWNED_WINDOW_ROWS = 4096
+OWNED_SHARED_BYTES_PER_ROW = 32
+# A sum is rounded twice in each window, so more of them could cost it its accuracy.
+OWNED_WINDOWS = 24
+# A thread's partial result takes at most this, unless it is of one column.
+OWNED_SUM_BYTES = 40
+# A thread lists this many rows out of 32 sooner than its whole warp does.
+OWNED_FEW_MARKS = 6
 
 # Sorted reductions. More rows in flight hide more latency, and take more registers.
 BATCH_ROWS = 4
@@ -25,9 +49,6 @@ STRIP_ROWS = 64
 CARRY_STRIP_ROWS = 8
 LAST_CARRY_STRIP_ROWS = 32
 CARRY_BATCH_ROWS = 4
-# Up to these sizes one tile takes all the rows, since a second launch would take longer.
-ONE_TILE_ROWS = 1024
-ONE_TILE_BYTES = 2**22
 # Strips of wide rows are shortened until each multiprocessor has this many blocks.
 BLOCKS_PER_MULTIPROCESSOR = 8
 # Rows go through shared memory up to this size, or if their width allows only vectors below the

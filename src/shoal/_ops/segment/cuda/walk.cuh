@@ -1,27 +1,14 @@
 // One thread's walk along a strip of sorted rows, and the three kinds of row that it may take.
 #pragma once
 
-#include "table.cuh"
+#include "gaps.cuh"
 #include "terms.cuh"
 
 // The thread's columns of the rows, from global memory.
 struct DataRows : Terms<Args> {
   static constexpr int kBatch = kBatchRows;
   static constexpr bool kHasGaps = !kOffsets, kByRuns = false, kFindsAhead = kIndirect;
-  using Sum = Partial<Wide>;
   using Terms::Terms;
-
-  static __forceinline__ Sum lift(const Loaded& loaded) {
-    if constexpr (kScaled && kWeights) {  // an element times its weight may be out of range
-      Vector<Weight, kVector> weights;
-      for (int i = 0; i < kVector; ++i) weights.at[i] = loaded.weights.at[kWeights > 1 ? i : 0];
-      Sum product = Sum::of(loaded.values, loaded.row);
-      product.append(Sum::of(weights, loaded.row));
-      return product;
-    } else {
-      return Sum::of(term(loaded), loaded.row, loaded.kept);
-    }
-  }
 };
 
 // The same, from a tile in shared memory. Rows that are made on the fly are stored widened.
