@@ -8,6 +8,11 @@ def is_symbolic(value: Any) -> bool:
     return type(value).__name__ in ("Symbol", "SymInt")
 
 
+def is_compiler_symbol(value: Any) -> bool:
+    """Whether it is a symbol of `torch.compile`, for which each guard costs a compilation."""
+    return type(value).__name__ == "SymInt"
+
+
 def pinned(value: Any) -> Any:
     """`value`, with an integer for each symbol in it. What is traced then serves only those."""
     if isinstance(value, tuple):

@@ -18,7 +18,7 @@ from shoal._core.bundle import Bundle
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import named
-from shoal._frameworks.torch import calls
+from shoal._frameworks.torch import modes
 
 _SCALAR_PARAMETERS = "values", "fill_value"  # any other integer outside a list is a size or an axis
 _PLAIN_TYPES: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
@@ -94,7 +94,7 @@ def _size_depth(function: str, parameter: str) -> int:
 def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Trace the function with the dotted `name`, some of whose arguments are symbols."""
     # The operator does not serve `torch.func` or forward mode.
-    function, encoder, codes, stand_ins = named(name), _Encoder(not calls.is_tracked(())), {}, {}
+    function, encoder, codes, stand_ins = named(name), _Encoder(not modes.is_tracked(())), {}, {}
     arguments = inspect.signature(function).bind(*args, **kwargs).arguments
     out = arguments.pop("out") if isinstance(arguments.get("out"), Tensor) else None
     for parameter, value in arguments.items():

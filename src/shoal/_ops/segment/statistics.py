@@ -5,7 +5,7 @@ from typing import Any
 from shoal._core.dtypes import scalar_bits
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
-from shoal._core.symbolic import is_symbolic
+from shoal._core.symbolic import is_compiler_symbol
 from shoal._devices import DEVICES
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups
@@ -22,7 +22,7 @@ def _sorts_first(device: str, op: str, data: Spec, ids: Spec, segments: int) -> 
     from shoal._ops.segment.cuda import sorts_first
 
     sizes = *data.shape, segments
-    return any(map(is_symbolic, sizes)) or sorts_first(facts, op, data, ids, segments)
+    return any(map(is_compiler_symbol, sizes)) or sorts_first(facts, op, data, ids, segments)
 
 
 def _statistic(

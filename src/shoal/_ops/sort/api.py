@@ -7,7 +7,6 @@ from shoal._core.dtypes import position_dtype
 from shoal._core.options import as_switch
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_integer, check_rank
-from shoal._core.symbolic import is_symbolic
 from shoal._frameworks import unify
 from shoal._ops.indexing.axes import from_end, to_end
 from shoal._ops.public import public
@@ -28,7 +27,7 @@ def _sort(
     kth_only: bool = False,
 ) -> Sequence[Array]:
     framework, (x,) = unify(("x",), x)
-    k = None if k is _ALL else k if is_symbolic(k) else as_integer(k, "k")
+    k = None if k is _ALL else as_integer(k, "k")
     spec = framework.spec(x, "x")
     check_rank(spec.shape, "x")
     axis = as_axis(axis, spec.shape)

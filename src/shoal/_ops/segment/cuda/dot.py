@@ -1,6 +1,6 @@
 """Launches `dot.cuh`: the gradient of a reduction's weights."""
 
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
@@ -9,6 +9,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, power_of_two
 from shoal._cuda.module import WARP, Module
 from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._launch.symbols import gcd
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.params import Dot
 

@@ -1,11 +1,11 @@
 """How a sorted reduction cuts its rows into strips, one for each group of threads."""
 
-from math import gcd
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
 from shoal._cuda.module import STAGING_SLACK
+from shoal._launch.symbols import gcd
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import Layout, lay_out, widest_vector
 from shoal._ops.segment.cuda.terms import Terms

@@ -1,11 +1,11 @@
 """The rows that a kernel reduces, as `terms.cuh` makes them."""
 
-from math import gcd
 from typing import Any, NamedTuple
 
 from shoal._core.dtypes import INT32, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._cuda.axes import packed
+from shoal._launch.symbols import gcd
 from shoal._ops.segment.cuda.layout import computed_as
 from shoal._ops.segment.params import rows_of, width_of, working_dtype
 
