@@ -69,7 +69,7 @@ def _batch_rows(terms: Terms, vector: int) -> int:
 
 def _sourced(facts: DeviceFacts, terms: Terms, vector: int, most: int) -> Layout:
     width, size = width_of(terms.data), terms.data.dtype.size
-    longer = terms.vector(gcd(width, most, tuning.SOURCED_VECTOR_BYTES // size))
+    longer = terms.vector(gcd(width, gcd(most, tuning.SOURCED_VECTOR_BYTES // size)))
     if terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
         vector = longer
     cached = int(facts.cache_bytes * tuning.CACHED_SHARE) // max(terms.data.shape[0], 1)
