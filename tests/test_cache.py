@@ -76,6 +76,7 @@ def test_a_key_follows_every_file_that_a_kernel_imports(tmp_path, monkeypatch):
         (path := tmp_path / "shoal" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     monkeypatch.setattr(cache, "_ROOT", tmp_path)
+    monkeypatch.setattr(cache, "_scanned", cache._scanned.__wrapped__)
     for name, text in files.items():
         before = cache.import_digest.__wrapped__("shoal.one")
         (tmp_path / "shoal" / name).write_text(f"{text}\nTILE = 2")

@@ -40,16 +40,19 @@ def import_digest(*modules: str) -> str:
     """
     found, pending = set(modules), list(modules)
     while pending:
-        for path in _files_of(pending.pop()):
-            imported = set(re.findall(r"from (shoal\.[\w.]+) import", path.read_text("utf-8")))
-            pending += imported - found
-            found |= imported
-    return _digest(sorted({path for module in found for path in _files_of(module)}))
+        imported = _scanned(pending.pop())[1]
+        pending += imported - found
+        found |= imported
+    return hashlib.sha256("".join(_scanned(x)[0] for x in sorted(found)).encode()).hexdigest()
 
 
-def _files_of(module: str) -> Iterable[Path]:
+@functools.cache
+def _scanned(module: str) -> tuple[str, set[str]]:
+    """The digest of a module or a package, and what it imports."""
     path = _ROOT.joinpath(*module.split("."))
-    return path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")]
+    files = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
+    text = "".join(file.read_text("utf-8") for file in files)
+    return _digest(files), set(re.findall(r"from (shoal\.[\w.]+) import", text))
 
 
 def _digest(paths: Iterable[Path]) -> str:

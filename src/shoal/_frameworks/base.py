@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_switch, current_options
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._frameworks.memory import Buffer
 
+Result = TypeVar("Result")
 Specs = tuple[Spec | None, ...]
 
 
@@ -89,15 +90,16 @@ class Framework(ABC):
     def readable(self, array: Array) -> Array | None:
         """A dense array of the same values; None if tracing or graph capture forbids reading."""
 
-    def after_reading(self, arrays: Sequence[Array], finish: Callable[..., Any], *args: Any) -> Any:
+    def after_reading(
+        self, arrays: Sequence[Array], finish: Callable[..., Result], *args: Any
+    ) -> Result:
         """End a call with `finish(framework, values, *args)`. A program may do all that is before.
 
         `values` has a list for each of the arrays, which the call has made, or is None unless they
         are `readable`.
         """
-        read = list(map(self.readable, arrays))
-        values = None if any(x is None for x in read) else [x.tolist() for x in read]  # type: ignore[union-attr]
-        return finish(self, values, *args)
+        values = [x.tolist() for x in map(self.readable, arrays) if x is not None]
+        return finish(self, values if len(values) == len(arrays) else None, *args)
 
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tell the framework that a kernel changed an array that autodiff may have saved."""

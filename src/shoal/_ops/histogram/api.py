@@ -122,7 +122,7 @@ def _histogram(
     ranges: dict[str, Any],
     weights: Array,
     density: bool,
-) -> Any:
+) -> tuple[Array, Any]:
     """`bins` and `ranges` have an entry for each dimension, under its name in the user's call."""
     density, packed = (
         as_switch(False if density is None else density, "density"),
@@ -155,7 +155,7 @@ def _histogram(
     return _counted(axes, *rest)
 
 
-def _ranged(_: Framework, extremes: Any, axes: Sequence[Any], *rest: Any) -> Any:
+def _ranged(_: Framework, extremes: Any, axes: Sequence[Any], *rest: Any) -> tuple[Array, Any]:
     known = list(axes)
     for at, axis in enumerate(axes):
         if isinstance(axis, _Unread):
@@ -179,10 +179,10 @@ def _counted(
     for at, axis in enumerate(axes):
         if isinstance(axis, Edges) and not binning.is_computed(axis, dtypes[0 if packed else at]):
             axis = Explicit(*[_written(framework, axis, samples[0])] * 2)
-        made, compared = (axis, None) if isinstance(axis, Edges) else axis
-        dimensions.append(made.dimension if compared is None else Dimension(made.shape[0] - 1))
-        edges.append(made)
-        bounds.append(compared)
+        given = isinstance(axis, Explicit)
+        dimensions.append(Dimension(axis.edges.shape[0] - 1) if given else axis.dimension)
+        edges.append(axis.edges if given else axis)
+        bounds.append(axis.bounds if given else None)
     sizes = [dimension.bins for dimension in dimensions]
     if len(set(dtypes)) > 1:
         columns = map(functools.partial(_column, framework, dtypes), samples, dimensions, bounds)

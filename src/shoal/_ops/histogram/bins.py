@@ -148,10 +148,8 @@ def extremes_of(framework: Framework, values: Array, name: str) -> list[Array]:
     spec = framework.spec(values, name)
     operands = values, framework.integers([0, spec.shape[0]], framework.device(values)), None, None
     specs, one = framework.specs(operands), scalar_bits(1, spec.dtype, name)
-    return [
-        framework.apply(REDUCE, Reduce(op, "offsets", 1, fill), operands, specs, True)[0]
-        for op, fill in (("min", 0), ("max", one))
-    ]
+    both = Reduce("min", "offsets", 1, fill=0), Reduce("max", "offsets", 1, fill=one)
+    return [framework.apply(REDUCE, params, operands, specs, True)[0] for params in both]
 
 
 def found_bins(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:

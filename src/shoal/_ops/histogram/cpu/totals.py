@@ -91,8 +91,8 @@ class _Tally(Algorithm):
         queue.parallel(self._add, parts * rows * owners, self._traffic, *args)
         if parts > 1:
             total, others = self.accumulator, (parts - 1, self._part_bytes)
-            args = totals, workspace, *others, total.size, total.is_float
-            queue.parallel(_add_tables, rows * cells, parts * rows * cells * total.size, *args)
+            adding = totals, workspace, *others, total.size, total.is_float
+            queue.parallel(_add_tables, rows * cells, parts * rows * cells * total.size, *adding)
             if peaks:
                 queue.call(_join_peaks, rows, peaks, workspace + self._peaks_offset, *others)
 
