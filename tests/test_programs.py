@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from shoal._core.algorithm import choose
+from shoal._core.symbolic import mapped
 from shoal._cpu.queue import Queue
 from shoal._cuda.stream import Stream
 from shoal._devices import DEVICES
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.backends("cpu")
 
 LARGEST = 2**33
 # Between one row and `LARGEST`. A size that is pinned would need a program for each of its values.
-MOST_PROGRAMS = 250
+MOST_PROGRAMS = 100
 
 
 def run(executable, *inputs):
@@ -73,21 +74,16 @@ class Noted(Program):
 
     def __init__(self, inputs, word):
         super().__init__(inputs)
-        self.log, self._word, self._noting = [], word, False
+        self.log, self._word = [], word
 
     def note(self, *words):
-        self._noting = True
         self.python_word(lambda *words: self.log.append(words) or 0, *words)
-        self._noting = False
         return self._emit(runner.MOVE, self._register(self._word), 0)
 
-    def call(self, *words):
-        return super().call(*words) if self._noting else self.note(*words)
-
     def words(self, values):
-        return super().words(values) if self._noting else self.note(*values)
+        return self.note(*values)
 
-    load = store = note
+    call = load = store = note
 
     def fail_if(self, condition, error, *words):
         self.note(*words)
@@ -108,10 +104,8 @@ class Loaded(Queue):
 
 def resized(value, rows, segments):
     """A part of a problem, with other numbers of rows and of segments."""
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), [resized(each, rows, segments) for each in value])
     sizes = {N: rows, 10 * N: rows, HUGE: rows, 2 * HUGE: rows, S: segments, S + 1: segments + 1}
-    return sizes.get(value, value) if type(value) is int else value
+    return mapped(lambda leaf: sizes.get(leaf, leaf) if type(leaf) is int else leaf, value)
 
 
 def traced(problem, device, deterministic, word, rows, segments, symbolic):
@@ -128,10 +122,6 @@ def traced(problem, device, deterministic, word, rows, segments, symbolic):
     queue = Stream(H100(), program, 5) if device == "cuda" else Loaded(program)
     algorithm.run(queue, 1 << 50, *addresses)
     return program.finished(), program.log
-
-
-def has_rows(value):
-    return any(map(has_rows, value)) if isinstance(value, tuple) else value in (N, S, HUGE)
 
 
 @pytest.mark.parametrize("ratio", [16, 1])
@@ -165,4 +155,3 @@ def test_traced_selection_is_direct_selection_on_both_sides_of_every_threshold(n
             check(executable, log, rows)
         first, programs = last + 1, programs + 1
         assert programs < MOST_PROGRAMS, f"a size is pinned near {first}"
-    print("PROGRAMS", name, device, ratio, programs)

@@ -1,5 +1,6 @@
 """Sizes that are symbols, as they are while shoal or `torch.compile` traces a call."""
 
+from collections.abc import Callable
 from operator import eq
 from typing import Any
 
@@ -15,9 +16,14 @@ def is_compiler_symbol(value: Any) -> bool:
 
 def pinned(value: Any) -> Any:
     """`value`, with an integer for each symbol in it. What is traced then serves only those."""
+    return mapped(lambda leaf: int(leaf) if is_symbolic(leaf) else leaf, value)
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Nested tuples, which may be named, with `function` applied to each item that is not one."""
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(pinned, value))
-    return int(value) if is_symbolic(value) else value
+        return tuple.__new__(type(value), [mapped(function, item) for item in value])
+    return function(value)
 
 
 def holds(condition: Any) -> bool:

@@ -35,9 +35,15 @@ from shoal._launch.symbols import Symbol, UntraceableError
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-PROGRAMS_KEPT = 32  # for one key
+PROGRAMS_KEPT = 48  # for one key
 _SIZES = int, int | None, tuple[int, ...], tuple[int, ...] | None
-_CONSTANTS = str, type, np.dtype, DType, Primitive
+
+
+class Constant:
+    """An argument of this kind is part of a call's key, so it must never change."""
+
+
+_CONSTANTS = str, type, np.dtype, DType, Primitive, Constant
 
 
 class OmittedSizeError(UntraceableError):

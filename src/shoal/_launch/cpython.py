@@ -8,33 +8,34 @@ TYPE = object.__basicsize__ // 8 - 1  # the position, in words, of an object's t
 
 
 @Native
-def call_python(wanted: Word, function: Word, count: Word, pairs: Word, outcome: Word) -> Word:
+def call_python(wanted: Word, function: Word, items: Word, words: Word, outcome: Word) -> Word:
     """Call a function, or with 0 only make the tuple of its arguments. The GIL need not be held.
 
-    Each of the `count` arguments is two words: whether it is an object, and it or its value. An
-    exception is left at `outcome`.
+    `items` is a count, and as many positions in `words`. A negative one is the complement of the
+    position of an integer, and any other is that of an object. An exception is left at `outcome`.
     """
-    gil = int32(C.PyGILState_Ensure())
-    result = C.PyTuple_New(count)
+    gil, count, complete = int32(C.PyGILState_Ensure()), items[0], True
+    arguments, result = stack(count), 0
     for at in range(count):
-        item = pairs[2 * at + 1]
-        if pairs[2 * at]:
-            C.Py_IncRef(item)
-        else:
-            item = C.PyLong_FromLongLong(item)
-        if not (result and item):
-            C.Py_DecRef(item)
-            C.Py_DecRef(result)
-            result = 0
-            break
-        C.PyTuple_SetItem(result, at, item)
-    if result and function:
-        arguments, result = result, C.PyObject_Call(function, result, 0)
-        C.Py_DecRef(arguments)
+        item = items[1 + at]
+        arguments[at] = words[item] if item >= 0 else C.PyLong_FromLongLong(words[-1 - item])
+        complete &= arguments[at] != 0
+    if complete:
+        result = (
+            C.PyObject_Vectorcall(function, arguments, count, 0)
+            if function
+            else C.PyTuple_New(count)
+        )
+    for at in range(count):
+        if result and not function:
+            C.Py_IncRef(arguments[at])
+            C.PyTuple_SetItem(result, at, arguments[at])
+        if items[1 + at] < 0:
+            C.Py_DecRef(arguments[at])
     word = C.PyLong_AsLongLong(result) if result and wanted == INTEGER else result
     if wanted != OBJECT:
         C.Py_DecRef(result)
-    if C.PyErr_Occurred():
+    if not result or (word == -1 and C.PyErr_Occurred()):
         outcome[0] = _caught()
     C.PyGILState_Release(gil)
     return word

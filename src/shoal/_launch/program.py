@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import operator
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -59,7 +58,9 @@ class Program:
         self._constants: dict[int, int] = {}
         self._objects: list[object] = []
         self._known: dict[tuple[int, int, int], Symbol] = {}
+        self._definitions: dict[int, Instruction] = {}
         self._guarded: set[int] = set()
+        self._references: list[int] = []
         self._observed: dict[tuple[Any, ...], Any] = {}
         self._arithmetic: list[Instruction] = []
         self._observations: list[Instruction] = []
@@ -67,7 +68,6 @@ class Program:
         self._gil: list[Instruction] = []  # takes it back, ahead of the releases
         self._releases: list[list[Instruction]] = []
         self._section = self._body
-        self._outcome: Word = Symbol(self, runner.OUTCOME, None)
 
     def compute(
         self, kind: type[Symbol], operation: int, a: Word, b: Word, value: int | None
@@ -75,19 +75,22 @@ class Program:
         """The symbol for a result of arithmetic, whose `value` may be known."""
         key = operation, self._register(a), self._register(b)
         if value is None:
-            return self._emit(*key, kind)
+            return self._emit(*key, kind=kind)
         if (found := self._known.get(key)) is None:
             found = self._known[key] = kind(self, len(self._registers), value)
             self._registers.append(0)
-            self._arithmetic.append([operation, found.register, *key[1:]])
+            self._definitions[found.register] = [operation, found.register, *key[1:]]
+            self._arithmetic.append(self._definitions[found.register])
         return found
 
     def guard(self, condition: Word) -> None:
         """Serve only calls for which a comparison of the inputs comes out as it now does."""
         if isinstance(condition, Symbol) and condition.register not in self._guarded:
             self._guarded.add(condition.register)
-            holds = condition if condition.value else operator.xor(condition, 1)
-            self._arithmetic.append([runner.EXIT_UNLESS, runner.MISSED, holds.register, 0])
+            operation, _, *operands = self._definitions[condition.register]
+            if operation != (runner.EQUAL if condition.value else runner.UNEQUAL):
+                operands = [condition.register, self._register(condition.value)]
+            self._arithmetic.append([runner.EXIT_UNLESS, runner.MISSED, *operands])
 
     def observe(self, function: Callable[..., Any], *args: Any, example: Any = None) -> Any:
         """What a function returns. Calls for which it returns another object are not served.
@@ -98,7 +101,7 @@ class Program:
             found = function(*(example if isinstance(x, Reference) else x for x in args))
             with self._adding_to(self._observations):
                 word = self._python(cpython.IDENTITY, function, args)
-                self._exit_unless(word == self._kept(found), runner.MISSED)
+                self._exit_unless(word, self._kept(found), runner.MISSED)
             self._observed[key] = found
         return self._observed[key]
 
@@ -107,7 +110,12 @@ class Program:
 
         Those that are integers are set when the run starts, and so only once in a loop.
         """
-        return self._emit(runner.ADDRESS, self._block(values), 0, Address)
+        first, pairs = len(self._registers), []
+        self._registers += [0 if isinstance(value, Symbol) else value for value in values]
+        for at, value in enumerate(values, first):
+            if isinstance(value, Symbol):
+                pairs += at, value.register
+        return self._emit(runner.GATHER, first, 0, len(pairs), *pairs, kind=Address)
 
     def load(self, address: Word) -> Word:
         return self._emit(runner.LOAD, self._register(address), 0)
@@ -118,7 +126,9 @@ class Program:
     def call(self, function: Word, *words: Word) -> Word:
         """Call the C function at an address."""
         assert len(words) <= MOST_ARGUMENTS
-        return self._emit(runner.CALL, self._register(function), self._block(words))
+        return self._emit(
+            runner.CALL, self._register(function), 0, len(words), *map(self._register, words)
+        )
 
     @contextlib.contextmanager
     def when(self, condition: Word) -> Iterator[None]:
@@ -129,7 +139,7 @@ class Program:
         self._section.append(jump := [runner.JUMP_UNLESS, 0, self._register(condition), 0])
         start = len(self._section)
         yield
-        jump[1] = len(self._section) - start
+        jump[1] = _size(self._section[start:])
 
     @contextlib.contextmanager
     def loop(self, count: Word) -> Iterator[Word]:
@@ -139,8 +149,8 @@ class Program:
         with self.when(turn < count):
             yield self._emit(runner.MOVE, turn.register, 0)
             self._section.append([runner.ADD, turn.register, turn.register, self._register(1)])
-            back = start - len(self._section) - 1
-            self._section.append([runner.JUMP_UNLESS, back, self._register(0), 0])
+            self._section.append(back := [runner.JUMP_UNLESS, 0, self._register(0), 0])
+            back[1] = -_size(self._section[start:])
 
     @contextlib.contextmanager
     def finally_(self) -> Iterator[None]:
@@ -163,8 +173,7 @@ class Program:
     def python(self, function: Any, *args: Any) -> Reference:
         """Call a Python function. Its arguments may hold symbols and references."""
         word = self._python(cpython.OBJECT, function, args)
-        with self.finally_():
-            self.call(c_function("Py_DecRef"), word)
+        self._references.append(word.register)
         return Reference(word)
 
     def python_word(self, function: Callable[..., int], *args: Any) -> Word:
@@ -182,16 +191,19 @@ class Program:
             word = self._object(result)
             self.call(c_function("Py_IncRef"), word)
             self._section.append([runner.MOVE, runner.OUTCOME, self._register(word), 0])
-        self._exit_unless(0, status)
+        if status != runner.DONE:
+            self._exit_unless(0, 1, status)
+        held = self._references[::-1]
         rest = [
             *self._observations,
-            [runner.COMMIT, len(self._body), 0, 0],
+            [runner.COMMIT, _size(self._body), 0, 0],
             *self._body,
             *self._gil,
+            [runner.RELEASE, len(self._registers), 0, 0, len(held), *held],
             *(instruction for section in self._releases for instruction in section),
             [runner.END, 0, 0, 0],
         ]
-        code = array("q", [len(self._registers), len(self.inputs), *self._registers])
+        code = array("q", [len(self._registers) + 1, len(self.inputs), *self._registers, 0])
         for instruction in (*_needed(self._arithmetic, rest), *rest):
             code.extend(instruction)
         return Executable(code.tobytes(), self._objects)
@@ -199,19 +211,16 @@ class Program:
     def deferred(self, function: Callable[..., Any]) -> Executable:
         """The executable that has this one's guards, and leaves a call to `function`."""
         self._section = self._body = []
-        self._gil, self._releases = [], []
+        self._gil, self._releases, self._references = [], [], []
         return self.finished(function, runner.DEFERRED)
 
     def _python(self, wanted: int, function: Any, args: Sequence[Any]) -> Word:
-        pairs: list[Word] = []
-        for each in args:
-            pairs += (0, each) if isinstance(each, Symbol) else (1, self._object(each))
+        items = [
+            ~x.register if isinstance(x, Symbol) else self._register(self._object(x)) for x in args
+        ]
         callee = 0 if function is None else self._object(function)
-        outcome = self._emit(runner.ADDRESS, runner.OUTCOME, 0)
-        arguments = wanted, callee, len(args), self.words(pairs), outcome
-        word = self.call(cpython.call_python.address, *arguments)
-        self._exit_unless(self._outcome == 0, runner.FAILED)
-        return word
+        operands = self._register(callee), self._register(wanted)
+        return self._emit(runner.PYTHON, *operands, len(items), *items)
 
     def _object(self, value: Any) -> Word:
         """The address of `value`, which is made in each run if it varies or can be changed."""
@@ -232,27 +241,19 @@ class Program:
         self._objects.append(value)
         return id(value)
 
-    def _exit_unless(self, condition: Word, status: int) -> None:
-        self._section.append([runner.EXIT_UNLESS, status, self._register(condition), 0])
-
-    def _block(self, values: Sequence[Word]) -> int:
-        """The first of neighbouring registers that hold the values."""
-        first = len(self._registers)
-        self._registers += [0 if isinstance(value, Symbol) else value for value in values]
-        for at, value in enumerate(values, first):
-            if isinstance(value, Symbol):
-                self._section.append([runner.MOVE, at, value.register, 0])
-        return first * bool(values)
+    def _exit_unless(self, a: Word, b: Word, status: int) -> None:
+        self._section.append([runner.EXIT_UNLESS, status, self._register(a), self._register(b)])
 
     def _register(self, word: Word) -> int:
         if isinstance(word, Symbol):
             return word.register
         if (found := self._constants.get(word)) is None:
-            found = self._constants[word] = self._block([word])
+            found = self._constants[word] = len(self._registers)
+            self._registers.append(word)
         return found
 
-    def _emit(self, operation: int, a: int, b: int, kind: type[Symbol] = Symbol) -> Word:
-        self._section.append([operation, len(self._registers), a, b])
+    def _emit(self, operation: int, *operands: int, kind: type[Symbol] = Symbol) -> Word:
+        self._section.append([operation, len(self._registers), *operands])
         self._registers.append(0)
         return kind(self, len(self._registers) - 1, None)
 
@@ -263,6 +264,10 @@ class Program:
         self._section = before
 
 
+def _size(instructions: list[Instruction]) -> int:
+    return sum(map(len, instructions))
+
+
 def _varies(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(_varies, value))
@@ -271,7 +276,7 @@ def _varies(value: Any) -> bool:
 
 def _needed(arithmetic: list[Instruction], rest: list[Instruction]) -> list[Instruction]:
     """`arithmetic`, less what leads to no guard and to none of the `rest`."""
-    used, kept = {register for instruction in rest for register in instruction[2:]}, []
+    used, kept = {max(item, ~item) for instruction in rest for item in instruction[2:]}, []
     for instruction in reversed(arithmetic):
         if instruction[0] == runner.EXIT_UNLESS or instruction[1] in used:
             used.update(instruction[2:])

@@ -2,13 +2,15 @@
 
 A program is an array of words: a header, the first contents of its registers, and instructions.
 An instruction is an operation and three numbers: the register `target`, and the registers `a` and
-`b`. The program's inputs are copied to the registers from `INPUTS` on.
+`b`. Some are followed by a list: a count, and as many numbers of registers. The program's inputs
+are copied to the registers from `INPUTS` on.
 
 Up to `COMMIT`, a program only computes sizes and tests its guards. It ends there with `MISSED` if
 one fails, or if a result does not fit a word. After that arithmetic wraps, and any exit leads
 through the instructions that release what the program holds.
 """
 
+from shoal._launch.cpython import call_python
 from shoal._launch.native import (
     MOST_ARGUMENTS,
     C,
@@ -18,6 +20,7 @@ from shoal._launch.native import (
     difference_overflows,
     leading_zeros,
     product_overflows,
+    stack,
     sum_overflows,
 )
 
@@ -30,21 +33,24 @@ MISSED, DONE, FAILED, DEFERRED = range(4)
 # `target = a OPERATION b`, as for Python's integers.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, SHIFT_LEFT, SHIFT_RIGHT, AND, OR, XOR = range(10)
 LESS, AT_MOST, EQUAL, UNEQUAL, LESSER, GREATER, GCD, BIT_LENGTH, ISQRT, MOVE = range(10, 20)
-ADDRESS = 20  # of the register `a`
-LOAD = 21  # the word at the address `a`
-STORE = 22  # `b` at the address `a`
-CALL = 23  # the C function `a`, on the registers from `b` on
-JUMP_UNLESS = 24  # `a`, by `target` instructions
-EXIT_UNLESS = 25  # `a`, with the status `target`
-COMMIT = 26  # the instructions that release are `target` ahead
-END = 27
+LOAD = 20  # the word at the address `a`
+STORE = 21  # `b` at the address `a`
+JUMP_UNLESS = 22  # `a`, by `target` words
+EXIT_UNLESS = 23  # `a` equals `b`, with the status `target`
+COMMIT = 24  # the instructions that release are `target` words ahead
+END = 25
+# These have lists.
+GATHER = 26  # copy each second register to the one listed before it, and give the address of `a`
+CALL = 27  # the C function `a`
+PYTHON = 28  # `call_python` for the function `a`, of which `b` is wanted; exit if it raises
+RELEASE = 29  # references to Python objects
 
 
 @Native
 def execute(program: Word, inputs: Word, outcome: Word) -> Word:
     """Gives the status, and leaves the outcome at `outcome`. The GIL need not be held."""
     count = program[REGISTER_COUNT]
-    registers = C.malloc(8 * (count + MOST_ARGUMENTS))
+    registers = C.malloc(8 * count)
     if not registers:
         outcome[0] = 0
         return FAILED
@@ -58,12 +64,33 @@ def execute(program: Word, inputs: Word, outcome: Word) -> Word:
 
 @Native
 def _interpret(following: Word, registers: Word) -> Word:
-    status, release = DONE, 0
+    status, release, arguments = DONE, 0, stack(MOST_ARGUMENTS)
     while True:
         at, following = following, following + 32
         operation, target, a, b = at[0], at[1], registers[at[2]], registers[at[3]]
         result, wrong = 0, False
-        if operation == MOVE:
+        if operation >= GATHER:
+            items, count = following + 8, following[0]
+            if operation == GATHER:
+                for pair in range(count >> 1):
+                    registers[items[2 * pair]] = registers[items[2 * pair + 1]]
+                result = registers + 8 * at[2]
+            elif operation == CALL:
+                for item in range(count):
+                    arguments[item] = registers[items[item]]
+                result = call(a, arguments)
+            elif operation == PYTHON:
+                result = call_python(b, a, following, registers, registers + 8 * OUTCOME)
+                if registers[OUTCOME]:
+                    if not release:
+                        return FAILED
+                    status, following = FAILED, release
+                    continue
+            else:
+                for item in range(count):
+                    C.Py_DecRef(registers[items[item]])
+            following = items + 8 * count
+        elif operation == MOVE:
             result = a
         elif operation == ADD:
             result, wrong = a + b, sum_overflows(a, b)
@@ -108,26 +135,21 @@ def _interpret(following: Word, registers: Word) -> Word:
             result, wrong = 64 - leading_zeros(a), a < 0
         elif operation == ISQRT:
             result, wrong = _isqrt(a), a < 0
-        elif operation == ADDRESS:
-            result = registers + 8 * at[2]
         elif operation == LOAD:
             result = a[0]
-        elif operation == CALL:
-            result = call(a, registers + 8 * at[3])
         else:
             if operation == STORE:
                 a[0] = b
             elif operation == COMMIT:
-                release = following + 32 * target
+                release = following + 8 * target
             elif operation == END:
                 return status
-            elif not a:
-                if operation == JUMP_UNLESS:
-                    following += 32 * target
-                elif release:
-                    status, following = target, release
-                else:
+            elif operation == JUMP_UNLESS:
+                following += 0 if a else 8 * target
+            elif a != b:
+                if not release:
                     return target
+                status, following = target, release
             continue
         if wrong and not release:
             return MISSED

@@ -74,10 +74,10 @@ def _instantiate(frame: Word) -> Word:
     """A handler gives an error, or 0."""
     if _gave_metadata(frame):
         return 0
-    text, pairs, outcome = (frame + 8 * _ATTRIBUTES)[_VALUES][0], stack(4), stack(1)
-    pairs[0], pairs[1], pairs[2], pairs[3], outcome[0] = False, text[0], False, text[1], 0
+    text, items, outcome = (frame + 8 * _ATTRIBUTES)[_VALUES][0], stack(3), stack(1)
+    items[0], items[1], items[2], outcome[0] = 2, -1, -2, 0  # the text's address and its length
     table = stack(1)
-    table[0] = call_python(INTEGER, static()[_ACQUIRE], 2, pairs, outcome)
+    table[0] = call_python(INTEGER, static()[_ACQUIRE], items, text, outcome)
     return _error(frame, outcome[0]) if outcome[0] else _state(frame, _STATE_SET, table)
 
 

@@ -79,7 +79,7 @@ class _Function(Differentiable):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
         what, *arrays = inputs
-        ctx.call = Call.of(what.primitive, what.params, what.deterministic, arrays, output)
+        ctx.call = Call.of(what.primitive, what.params, what.deterministic, arrays, output), ()
         residuals = what.primitive.derivative_at(what.params, arrays, output).residuals
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*residuals)
@@ -91,13 +91,14 @@ class _Function(Differentiable):
         # It is turned back on, for residuals stripped of the tangents of this one.
         with forward_ad._set_fwd_grad_enabled(True), torch._C._DisableAutocast():
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
-            maps, inputs = ctx.call.maps(saved), ctx.call.inputs
+            call, _ = ctx.call
+            maps, inputs = call.maps(saved), call.inputs
             given = {at: t for at in maps if (t := tangents[1 + at]) is not None}
             terms = [
                 batched.call(maps[at].apply, t.to(inputs[at].dtype)) for at, t in given.items()
             ]
             change = functools.reduce(operator.add, terms) if terms else None
-            return change, *[None] * (len(ctx.call.outputs) - 1)
+            return change, *[None] * (len(call.outputs) - 1)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:

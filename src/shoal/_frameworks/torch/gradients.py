@@ -1,5 +1,6 @@
 """The backward pass of a primitive, which runs as a program if its rule needs only primitives."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,10 +10,12 @@ from torch._C import _functorch
 
 from shoal._core.dtypes import array_dtype
 from shoal._core.primitive import Array, Maps, Primitive
+from shoal._core.sizes import PROBLEMS_KEPT
+from shoal._core.symbolic import is_symbolic, mapped
 from shoal._frameworks.lookup import framework_of
 from shoal._frameworks.placeholder import Placeholder
 from shoal._frameworks.torch import batched
-from shoal._frameworks.traced import Traced
+from shoal._frameworks.traced import Constant, Traced
 
 
 class _Outline(NamedTuple):
@@ -45,9 +48,41 @@ class Call(NamedTuple):
         )
         return cls(primitive, params, deterministic, inputs, outputs)
 
+    def filled(self, sizes: Sequence[int]) -> "Call":
+        return self
+
     def maps(self, residuals: Sequence[Array]) -> Maps:
         derivative = self.primitive.derivative_at(self.params, self.inputs, self.outputs)
         return derivative.maps(_Caller(self.deterministic), *residuals)
+
+
+@dataclass(frozen=True, eq=False)
+class _Template(Constant):
+    """A `Call` with an ellipsis for each size. A program makes only a flat tuple of those."""
+
+    call: Call
+
+    def filled(self, sizes: Sequence[int]) -> Call:
+        remaining = iter(sizes)
+        call: Call = mapped(lambda leaf: next(remaining) if leaf is ... else leaf, self.call)
+        return call
+
+
+# Equal templates are one object, and so share the programs of their backward passes.
+_template = functools.lru_cache(maxsize=PROBLEMS_KEPT)(_Template)
+
+
+def split(call: Call) -> tuple[_Template, tuple[int, ...]]:
+    """The template of a call that is being traced, and its sizes."""
+    sizes: list[int] = []
+
+    def taken(leaf: Any) -> Any:
+        if not is_symbolic(leaf):
+            return leaf
+        sizes.append(leaf)
+        return ...
+
+    return _template(mapped(taken, call)), tuple(sizes)
 
 
 def living(inputs: Sequence[Array]) -> tuple[Array, ...]:
@@ -82,11 +117,11 @@ class _Caller:
 
 
 def _gradients(
-    call: Call, needed: tuple[bool, ...], gradient: Array, *residuals: Array
+    call: Call | _Template, sizes: tuple[int, ...], needed: Any, gradient: Array, *residuals: Array
 ) -> tuple[Array, ...]:
     """Autocast is off, or a rule would hand kernels other types than those expect."""
     with torch._C._DisableAutocast():
-        maps = {} if gradient is None else call.maps(residuals)
+        maps = {} if gradient is None else call.filled(sizes).maps(residuals)
         return tuple(
             batched.call(maps[at].adjoint, gradient) if wanted and at in maps else None
             for at, wanted in enumerate(needed, -1)
@@ -101,7 +136,7 @@ class Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Array, *_: Array) -> Any:
-        arguments = ctx.call, ctx.needs_input_grad, gradient, *ctx.saved_tensors
+        arguments = *ctx.call, ctx.needs_input_grad, gradient, *ctx.saved_tensors
         if torch.compiler.is_dynamo_compiling():
             return _gradients(*arguments)
         return _GRADIENTS.call(arguments, {})
@@ -118,5 +153,7 @@ class _Shoal(Differentiable):
         return outputs
 
 
+# The engine calls this, which would otherwise look up `backward` in Python each time.
+_Shoal._backward_cls.apply = _Shoal.backward
 # All that `Function.apply` adds is for `torch.func`, and slow.
 attach: Any = super(torch.autograd.Function, _Shoal).apply

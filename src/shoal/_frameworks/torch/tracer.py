@@ -105,13 +105,12 @@ class TensorTracer(Tracer):
         deterministic: bool,
     ) -> Sequence[Array]:
         self._check_modes()
-        tracked = [x if self.is_tracked(x) else None for x in inputs]
+        varies = primitive.infer(params, *specs)[0].dtype.is_float
+        tracked = [x if varies and self.is_tracked(x) else None for x in inputs]
         if all(x is None for x in tracked):
             return self.execute(primitive, params, inputs, deterministic)
         params = primitive.differentiated(params, *specs)
         outputs = tuple(self.execute(primitive, params, inputs, deterministic))
-        if not outputs[0].spec.dtype.is_float:
-            return outputs
         call = gradients.Call.of(primitive, params, deterministic, inputs, outputs)
         residuals = tuple(primitive.derivative_at(params, inputs, outputs).residuals)
 
@@ -119,7 +118,9 @@ class TensorTracer(Tracer):
             item = self.program.call(c_function("PyTuple_GetItem"), results.word, 0)
             outputs[0].word = item
 
-        self.python(gradients.attach, (call, residuals, outputs), *tracked, then=replace)
+        self.python(
+            gradients.attach, (gradients.split(call), residuals, outputs), *tracked, then=replace
+        )
         self._track(outputs[0])
         return outputs
 
