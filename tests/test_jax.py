@@ -17,6 +17,7 @@ import shoal
 from shoal._devices import DEVICES
 from shoal._frameworks import encoding
 from shoal._frameworks.jax import casts, ffi, programs
+from shoal._ops.segment.cuda import tuning
 from tests import emulator
 from tests.checks import as_tuple, assert_agrees, assert_matches, refused
 from tests.points import Point
@@ -442,3 +443,36 @@ def test_a_plan_reads_an_array_and_writes_none(backend, dtype):
     assert indices.tolist() == [1, 2, 0]
     with refused(shoal.InvalidProblemError, "ArgsortPlan.run", "indices", "read-only"):
         plan.run(shoal.plans.ArgsortArgs(input=x, indices=jnp.zeros(3, "int32")), workspace)
+
+
+@pytest.mark.every_case
+@pytest.mark.parametrize("name", ["unsorted_segment_sum", "unsorted_segment_softmax"])
+@pytest.mark.parametrize("transform", [lambda f: f, jax.grad, jax.checkpoint, jax.vmap])
+def test_ids_that_a_loop_closes_over_are_sorted_ahead_of_it(
+    backend, name, transform, monkeypatch, retune, request
+):
+    if not backend.is_gpu:
+        monkeypatch.setitem(DEVICES, "cpu", emulator.EmulatedGpu())
+    retune(tuning, OWNED_UNSORTED_ROWS=0, OWNED_ROWS=0, SORTING_SUM_BYTES=0)
+    for forget in programs.table.cache_clear, jax.clear_caches:
+        forget()
+        request.addfinalizer(forget)
+    rng = np.random.default_rng(0)
+    x, ids = rng.normal(size=(2, 40, 32)).astype("float32"), jnp.asarray(rng.integers(-1, 41, 40))
+    x = jnp.asarray(x if transform is jax.vmap else x[0])
+
+    def job(loop, x, ids):
+        def rounds(x):
+            return loop(0, 2, lambda _, x: jnp.tanh(getattr(shoal, name)(x, ids, 40)), x)[3].var()
+
+        return transform(rounds)(x)
+
+    def unrolled(first, last, body, x):
+        return functools.reduce(lambda x, at: body(at, x), range(first, last), x)
+
+    looped = jax.jit(functools.partial(job, jax.lax.fori_loop))
+    outer = [
+        each.params["what"] for each in looped.trace(x, ids).jaxpr.eqns if "what" in each.params
+    ]
+    assert [what.primitive.name for what in outer] == ["segment_group"]
+    np.testing.assert_allclose(looped(x, ids), job(unrolled, x, ids), 1e-4, 1e-7)

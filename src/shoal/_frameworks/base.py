@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from shoal._core.dtypes import DTYPES, INT64, DType
@@ -100,6 +101,10 @@ class Framework(ABC):
         """
         values = [x.tolist() for x in map(self.readable, arrays) if x is not None]
         return finish(self, values if len(values) == len(arrays) else None, *args)
+
+    def outer_scope(self, array: Array) -> AbstractContextManager[Any] | None:
+        """If the array comes from outside the loop that is being traced: what puts calls there."""
+        return None
 
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tell the framework that a kernel changed an array that autodiff may have saved."""

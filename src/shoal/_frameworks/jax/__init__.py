@@ -5,11 +5,14 @@ in any case. Results have the types that JAX hands out.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import core
+from jax.interpreters.partial_eval import DynamicJaxprTracer
 
 from shoal._core.bundle import Bundle
 from shoal._core.dtypes import INT32, INT64, DType
@@ -80,6 +83,19 @@ class _Jax(Framework):
         with jax.enable_x64(True):
             array = jax.device_put(array)  # `jit` would stage whatever is done with a constant, too
         return array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array
+
+    def outer_scope(self, array: Array) -> AbstractContextManager[Any] | None:
+        """XLA moves no call out of a loop. Any other inner function is taken for one too."""
+        if (
+            not isinstance(array, DynamicJaxprTracer)
+            or jax.sharding.get_abstract_mesh().manual_axes
+        ):
+            return None
+        with core.take_current_trace() as current:
+            is_outer = type(current) is type(array._trace) and current is not array._trace
+        return (
+            core.set_current_trace(array._trace) if is_outer and array._trace.is_valid() else None
+        )
 
     def apply(
         self,

@@ -9,6 +9,7 @@ from shoal._frameworks.base import Framework, Specs
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.operands import Membership, parse, without_unit_axes
 from shoal._ops.segment.params import Divide, Op, Reduce, rows_of, working_dtype
+from shoal._ops.segment.presorting import presorted
 from shoal._ops.segment.primitives import DIVIDE, REDUCE
 from shoal._ops.segment.promotion import promote, result_dtype
 
@@ -48,7 +49,7 @@ def reduce(
             factors = without_unit_axes(factors, data.ndim)
         specs = framework.specs((data, ids, sources, factors))
         own = framework.spec(data, "data").dtype
-    inputs = data, ids, sources, factors
+    inputs: tuple[Array, ...] = data, ids, sources, factors
 
     fill, positions = scalar_bits(1, computed, "data") if op == "prod" else 0, None
     if extremum:
@@ -60,6 +61,8 @@ def reduce(
     if deterministic is not True:
         deterministic = framework.deterministic(deterministic)
     params = Reduce(op, order, segments, fill, positions, None if computed is own else computed)
+    if framework.outer_scope(ids):
+        params, inputs, specs = presorted(framework, REDUCE, params, inputs, deterministic)
     if op == "mean" and weights is not None and not by_count:
         return _weighted_mean(framework, params, inputs, specs, result, deterministic)
     outputs = framework.apply(REDUCE, params, inputs, specs, deterministic)

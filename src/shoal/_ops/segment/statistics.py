@@ -3,26 +3,14 @@
 from typing import Any
 
 from shoal._core.dtypes import scalar_bits
-from shoal._core.primitive import Array, Spec
+from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
-from shoal._core.symbolic import is_compiler_symbol
-from shoal._devices import DEVICES
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups
 from shoal._ops.segment.operands import Membership, parse, sorted_ids
-from shoal._ops.segment.params import Group, Normalise, Summarise
-from shoal._ops.segment.primitives import GROUP, NORMALISE, SUMMARISE
-
-
-def _sorts_first(device: str, op: str, data: Spec, ids: Spec, segments: int) -> bool:
-    """Sizes that are a compiler's symbols count as large, since asking would constrain them."""
-    facts = DEVICES[device].facts
-    if facts.backend != "cuda":
-        return False
-    from shoal._ops.segment.cuda import sorts_first
-
-    sizes = *data.shape, segments
-    return any(map(is_compiler_symbol, sizes)) or sorts_first(facts, op, data, ids, segments)
+from shoal._ops.segment.params import Normalise, Summarise
+from shoal._ops.segment.presorting import presorted
+from shoal._ops.segment.primitives import NORMALISE, SUMMARISE
 
 
 def _statistic(
@@ -34,22 +22,17 @@ def _statistic(
     fill_value: float = 0,
     correction: int = 0,
 ) -> Array:
-    framework, order, segments, (data, ids, *_), (spec, ids_spec, *_) = parse(
+    framework, order, segments, (data, ids, *_), (spec, *_) = parse(
         op, data, *membership, num_segments
     )
     deterministic = framework.deterministic(deterministic)
     fill = scalar_bits(fill_value, spec.dtype, "fill_value")
     correction = as_size(correction, "correction")
-    # Sorting the ids here lets the gradient share the result.
-    if order == "unsorted" and _sorts_first(framework.device(data), op, spec, ids_spec, segments):
-        (ids,) = framework.apply(GROUP, Group(segments), (ids,), (ids_spec,), True)
-        order, ids_spec = "grouped", framework.spec(ids, "segment_ids")
     if op in ("softmax", "log_softmax"):
-        inputs, specs = (data, ids, None), (spec, ids_spec, None)
-        normalise = Normalise(op, order, segments)
-        return framework.apply(NORMALISE, normalise, inputs, specs, deterministic)[0]
-    params = Summarise(op, order, segments, fill, correction)
-    return framework.apply(SUMMARISE, params, (data, ids), (spec, ids_spec), deterministic)[0]
+        call: Any = NORMALISE, Normalise(op, order, segments), (data, ids, None)
+    else:
+        call = SUMMARISE, Summarise(op, order, segments, fill, correction), (data, ids)
+    return framework.apply(call[0], *presorted(framework, *call, deterministic), deterministic)[0]
 
 
 @public

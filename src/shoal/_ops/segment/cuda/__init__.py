@@ -138,12 +138,6 @@ def normalise(
     return _ranked(OwnedNormalise.if_suitable(facts, reduction, terms, ids), balanced(), terms)
 
 
-def sorts_first(facts: DeviceFacts, op: str, data: Spec, ids: Spec, segments: int) -> bool:
-    """Whether a statistic of unsorted ids takes launches to sort them."""
-    reduction = Reduction(op, "unsorted", segments)
-    return not (data.nbytes and OwnedReduce.if_suitable(facts, reduction, Terms(data), ids))
-
-
 def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:
     yield GroupRows(facts, ids, params.num_segments)
 

@@ -66,7 +66,7 @@ class SortedReduce(Algorithm):
         layout, strip_rows, _, shared_bytes = strips
         settings = _settings(params, terms, self._grouping, index, strips)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
-        self.accumulator = terms.accumulator
+        self.accumulator, self.sorts_ids = terms.accumulator, params.order == "unsorted"
 
         kernel = Kernel(_MODULE, "reduce_rows", settings)
         share = share_of(strips, rows, segments, params.order == "offsets")

@@ -52,6 +52,7 @@ class NormaliseRows(Algorithm):
     def __init__(self, summarise: Algorithm, params: Normalise, data: Spec, ids: Spec) -> None:
         (op, order, segments), rows, offsets = params, data.shape[0], params.order == "offsets"
         self._summarise, self.deterministic = summarise, summarise.deterministic
+        self.sorts_ids = summarise.sorts_ids
         self.name, self.accumulator = f"{self._summarise.name}+normalise", widened(data.dtype)
         layout = lay_out(width_of(data), widest_vector(data, tuning.STATISTIC_VECTOR_ELEMENTS))
         arena, parts = Arena(), 1 if op == "softmax_change" else 2
