@@ -341,8 +341,10 @@ def test_options_at_compute_do_not_count():
 
 
 def test_options_reach_the_kernels_on_other_threads(monkeypatch):
-    seen, totals = set(), histograms._totals
-    monkeypatch.setattr(histograms, "_totals", lambda *a: seen.add(current_options()) or totals(*a))
+    seen, totals = set(), histograms.totals_of
+    monkeypatch.setattr(
+        histograms, "totals_of", lambda *a: seen.add(current_options()) or totals(*a)
+    )
     with shoal.options(deterministic=True, threads=1):
         lazy, settings = shoal.bincount(IDS, length=3), current_options()
     lazy.compute(scheduler="threads")

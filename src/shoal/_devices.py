@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from shoal._core.algorithm import DeviceFacts
 from shoal._core.errors import InvalidProblemError
 from shoal._core.interrupts import uninterrupted
-from shoal._cpu.queue import Queue
+from shoal._core.primitive import named
 from shoal._launch.native import Word
 from shoal._launch.program import Program
 
@@ -22,8 +22,8 @@ class Device(Protocol):
 class _Cpu:
     facts = DeviceFacts("cpu", platform.machine())
 
-    def queue(self, program: Program, stream: Word) -> Queue:
-        return Queue(program)
+    def queue(self, program: Program, stream: Word) -> Any:
+        return named("shoal._cpu.queue.Queue")(program)
 
 
 class _Devices(dict[str, Device]):

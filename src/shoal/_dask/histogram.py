@@ -24,6 +24,8 @@ from shoal._dask.operands import (
     spec_of,
 )
 from shoal._ops.histogram import api, bins as binning
+from shoal._ops.histogram.bincount import as_length
+from shoal._ops.histogram.totals import total_dtype
 from shoal._ops.segment.shapes import check_ids
 
 Function = Callable[..., Any]
@@ -75,10 +77,10 @@ def bincount(function: Function, x: Array, weights: Array, minlength: Any, lengt
     spec = spec_of(ids, "x")
     check_ids(spec._replace(dtype=UINT8) if spec.dtype.kind == "bool" else spec, "x")
     _check_weights(weights, spec.shape)
-    minlength = api.as_length(minlength, "minlength")
+    minlength = as_length(minlength, "minlength")
     if length is None:
         length = max(size_from(ids, "x", "length"), minlength)
-    length = api.as_length(length, "length")
+    length = as_length(length, "length")
     if current_options().check_indices:
         check_known(ids, "x")
     count = functools.partial(_bincount, function, length)
@@ -116,14 +118,14 @@ def _binned(
 
 def _rounded(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
     found = None if weights is None else spec_of(weights, "weights").dtype
-    totals = array_of(parts, 0, api.total_dtype(found, False), axes, sizes, parts.ndim)
+    totals = array_of(parts, 0, total_dtype(found, False), axes, sizes, parts.ndim)
     return totals.astype(widened(found).name) if found and found.is_float else totals
 
 
 def _wide(weights: Array, density: bool = False) -> Array:
     """Weights that are summed in float64 as that, so that a chunk's sums come back unrounded."""
     found = None if weights is None else spec_of(weights, "weights").dtype
-    return as_float64(weights) if api.total_dtype(found, density).is_float else weights
+    return as_float64(weights) if total_dtype(found, density).is_float else weights
 
 
 def _histogram(

@@ -3,14 +3,16 @@
 import functools
 import importlib.util
 import os
+import sys
 import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from shoal._core.cache import source_digest
+from shoal._core.cache import cached_binary, import_digest, source_digest
 from shoal._core.errors import KernelError
 from shoal._core.interrupts import uninterrupted
+from shoal._launch.native import Native, symbol_of
 
 # Held while code is compiled or linked.
 LOCK = threading.RLock()
@@ -31,6 +33,27 @@ def link(binary: bytes, symbols: Iterable[str]) -> list[int]:
     addresses = [engine.get_function_address(symbol) for symbol in symbols]
     engine.detach()  # the code stays mapped for as long as any thread can run
     return addresses
+
+
+def address_of(native: Native) -> int:
+    with LOCK:
+        return _load(native.function.__module__)[native]
+
+
+@functools.cache
+@uninterrupted()
+def _load(module: str) -> dict[Native, int]:
+    """The addresses of a module's native functions."""
+    found = [each for each in vars(sys.modules[module]).values() if isinstance(each, Native)]
+    own = [each for each in found if each.function.__module__ == module]
+
+    def build() -> bytes:
+        from shoal._launch.translator import compile_object
+
+        return compile_object(own, target_machine())
+
+    key = module, import_digest(module, __name__), sys.version, version_of("llvmlite"), host()
+    return dict(zip(own, link(cached_binary("o", key, build), map(symbol_of, own)), strict=True))
 
 
 def version_of(package: str) -> str:

@@ -15,9 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from shoal._core.cache import cached_binary, import_digest
-from shoal._core.interrupts import uninterrupted
-from shoal._launch import linker
+from shoal._core.primitive import named
 
 Word: TypeAlias = Any
 
@@ -38,8 +36,8 @@ class Native:
 
     @functools.cached_property
     def address(self) -> int:
-        with linker.LOCK:
-            return _load(self.function.__module__)[self]
+        address: int = named(f"{__package__}.linker.address_of")(self)
+        return address
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,23 +107,6 @@ LIBC = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)
 @functools.cache
 def _prototype(arguments: int) -> Any:
     return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arguments))
-
-
-@functools.cache
-@uninterrupted()
-def _load(module: str) -> dict[Native, int]:
-    """The addresses of a module's native functions."""
-    found = [each for each in vars(sys.modules[module]).values() if isinstance(each, Native)]
-    own = [each for each in found if each.function.__module__ == module]
-
-    def build() -> bytes:
-        from shoal._launch.translator import compile_object
-
-        return compile_object(own)
-
-    key = module, import_digest(module), sys.version, linker.version_of("llvmlite"), linker.host()
-    binary = cached_binary("o", key, build)
-    return dict(zip(own, linker.link(binary, map(symbol_of, own)), strict=True))
 
 
 def symbol_of(native: Native) -> str:

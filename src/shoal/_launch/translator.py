@@ -8,7 +8,6 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from shoal._launch.linker import target_machine
 from shoal._launch.native import Instruction, Native, symbol_of
 
 # Division rounds towards zero, as in C.
@@ -23,7 +22,7 @@ _COMPARISONS = {
 }
 
 
-def compile_object(exported: Sequence[Native]) -> bytes:
+def compile_object(exported: Sequence[Native], machine: Any) -> bytes:
     """An object file with these functions, and with a copy of any other that they use."""
     natives, lines = list(exported), ["declare i64 @llvm.ctlz.i64(i64, i1)"]
     lines.append("@static = internal global [8 x i64] zeroinitializer")
@@ -31,7 +30,7 @@ def compile_object(exported: Sequence[Native]) -> bytes:
     for native in natives:  # which grows
         lines += _Function(native, natives, imports).translated(native in exported)
     lines += [f"declare i64 @{name}({', '.join(['i64'] * n)})" for name, n in imports.items()]
-    module, machine = llvm.parse_assembly("\n".join(lines)), target_machine()
+    module = llvm.parse_assembly("\n".join(lines))
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()

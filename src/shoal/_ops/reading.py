@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shoal._core.dtypes import INT32_MAX, INT64, UINT8
+from shoal._core.dtypes import INT32_MAX, INT64, UINT8, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
 from shoal._frameworks.base import Framework
@@ -13,23 +13,35 @@ from shoal._frameworks.tracer import Tracer
 def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
     """The array `name`, fit for the host to learn `argument` from."""
     if (array := framework.readable(array)) is None:
-        raise InvalidProblemError(
-            f"{argument} cannot be read from {name} under tracing or graph capture; pass {argument}"
-        )
+        raise _unreadable(name, argument)
     return array
+
+
+def _unreadable(name: str, argument: str) -> InvalidProblemError:
+    return InvalidProblemError(
+        f"{argument} cannot be read from {name} under tracing or graph capture; pass {argument}"
+    )
 
 
 def size_for(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
     """The greatest id, plus one. One wild id must not exhaust memory."""
     if isinstance(framework, Tracer):
-        real = framework.real
-        raise OmittedSizeError(
-            argument, ids, lambda ids: size_for(real, ids, real.spec(ids, name), name, argument)
-        )
-    ids = read(framework, ids, name, argument)
-    if not spec.nbytes:
+        real, dtype = framework.real, spec.dtype
+
+        def size_of(ids: Array) -> int:
+            """A program's guards have settled all else that `read` asks."""
+            if real.is_captured(ids):
+                raise _unreadable(name, argument)
+            return _size(real, ids, dtype, name, argument)
+
+        raise OmittedSizeError(argument, framework.own(ids), size_of)
+    return _size(framework, read(framework, ids, name, argument), spec.dtype, name, argument)
+
+
+def _size(framework: Framework, ids: Array, dtype: DType, name: str, argument: str) -> int:
+    if 0 in ids.shape:
         return 0
-    if unsigned := spec.dtype.kind == "uint":
+    if unsigned := dtype.kind == "uint":
         ids = framework.cast(ids, INT64)  # which every framework can compare
     largest = int(ids.max())
     if unsigned and (wrapped := int(ids.min())) < 0:

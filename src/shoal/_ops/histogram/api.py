@@ -8,100 +8,36 @@ from typing import Any, NamedTuple
 
 from shoal._core.dtypes import (
     FLOAT64,
-    INT32,
-    INT32_MAX,
     INT64,
     UINT8,
     UINT64,
     DType,
     promoted,
-    widened,
 )
 from shoal._core.errors import InvalidProblemError
-from shoal._core.options import as_switch, current_options
+from shoal._core.options import as_switch
 from shoal._core.primitive import Array, Spec
-from shoal._core.sizes import as_axis, as_size, check_rank
-from shoal._core.symbolic import holds, same_shape
-from shoal._frameworks import as_indices, unify
+from shoal._core.sizes import as_axis, check_rank
+from shoal._frameworks import unify
 from shoal._frameworks.base import Framework
 from shoal._frameworks.traced import traced
-from shoal._launch.symbols import greater
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.edges import Explicit, as_edges
 from shoal._ops.histogram.params import Dimension, Edges, Histogram, Locate
-from shoal._ops.histogram.primitives import EDGES, HISTOGRAM, LOCATE
+from shoal._ops.histogram.primitives import EDGES, LOCATE
 from shoal._ops.histogram.spans import spanning
+from shoal._ops.histogram.totals import (
+    check_weights,
+    counts_dtype,
+    handed_out,
+    rounded_totals,
+    totals_of,
+    with_weights,
+)
 from shoal._ops.public import public
-from shoal._ops.reading import check_range, size_for
-from shoal._ops.search.literals import unrounded
 from shoal._ops.search.rounding import is_long
 from shoal._ops.segment.params import Reduce
 from shoal._ops.segment.primitives import REDUCE
-from shoal._ops.segment.shapes import check_ids
-
-# Without a length, `bincount` first tries this many bins, since that pass also finds the maximum.
-_LIKELY_BINS = 1024
-
-
-def _with_weights(
-    names: list[str], samples: list[Any], weights: Array
-) -> tuple[Framework, Sequence[Array], Array]:
-    samples = list(map(unrounded, samples, names))
-    if weights is None:
-        return *unify(names, *samples, exactly=True), None
-    framework, (*arrays, weights) = unify([*names, "weights"], *samples, weights, exactly=True)
-    return framework, arrays, weights
-
-
-def _check_weights(framework: Framework, weights: Array, shape: tuple[int, ...]) -> None:
-    if weights is not None and not same_shape(
-        found := framework.spec(weights, "weights").shape, shape
-    ):
-        raise InvalidProblemError(
-            f"weights has shape {found}; it must have one for each sample, in the shape {shape}"
-        )
-
-
-def total_dtype(weights: DType | None, density: bool) -> DType:
-    """The type that counts or weights are summed in. Integers widen as in `numpy.sum`."""
-    if weights is None:
-        return INT64
-    return FLOAT64 if density or weights.is_float else UINT64 if weights.kind == "uint" else INT64
-
-
-def _count_dtype(framework: Framework, length: int, weights: Array, density: bool) -> DType:
-    if weights is not None or density:
-        return total_dtype(
-            None if weights is None else framework.spec(weights, "weights").dtype, density
-        )
-    if framework.index_dtype is INT32 and length > INT32_MAX:
-        raise InvalidProblemError(
-            f"a count of {length} samples might not fit int32; switch on jax_enable_x64"
-        )
-    return framework.index_dtype
-
-
-def _totals(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
-    deterministic = inputs[-1] is None or framework.deterministic(None)
-    return framework.apply(HISTOGRAM, params, inputs, framework.specs(inputs), deterministic)
-
-
-def _rounded(framework: Framework, totals: Array, weights: Array) -> Array:
-    if weights is None:
-        return totals
-    dtype = framework.spec(weights, "weights").dtype
-    if dtype.is_float:
-        totals = framework.cast(totals, widened(dtype))
-    elif framework.index_dtype is INT64:
-        totals = framework.cast(totals, framework.total_dtype(dtype))
-    return _handed_out(framework, totals)
-
-
-def _handed_out(framework: Framework, array: Array) -> Array:
-    """Without 64-bit types, integers are rounded to floats, since they would otherwise wrap."""
-    if framework.index_dtype is INT32 and framework.spec(array, "a result").dtype.is_integer:
-        array = framework.cast(array, FLOAT64)
-    return framework.narrowed(array)
 
 
 class _Unread(NamedTuple):
@@ -173,7 +109,7 @@ def _counted(
     """Each axis is `Edges` or `Explicit`. The edges are `listed`, or else those of the only one."""
     (framework, _), packed = unify(("x",), samples[0]), len(samples) < len(axes)
     *batch, length = samples[0].shape[: samples[0].ndim - packed]
-    count_dtype = _count_dtype(framework, length, weights, density)
+    count_dtype = counts_dtype(framework, length, weights, density)
     dtypes = [framework.spec(each, "a sample").dtype for each in samples]
     dimensions, edges, bounds = [], [], []
     for at, axis in enumerate(axes):
@@ -188,11 +124,15 @@ def _counted(
         columns = map(functools.partial(_column, framework, dtypes), samples, dimensions, bounds)
         samples, dimensions, bounds = map(list, zip(*columns, strict=True))
     params = Histogram(tuple(dimensions), packed, count_dtype)
-    (totals,) = _totals(framework, params, *samples, *bounds, weights)
+    (totals,) = totals_of(framework, params, *samples, *bounds, weights)
     edges = [_written(framework, x, totals) if isinstance(x, Edges) else x for x in edges]
-    hist = density_of(framework, totals, edges) if density else _rounded(framework, totals, weights)
+    hist = (
+        density_of(framework, totals, edges)
+        if density
+        else rounded_totals(framework, totals, weights)
+    )
     hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
-    edges = [_handed_out(framework, each) for each in edges]
+    edges = [handed_out(framework, each) for each in edges]
     return framework.narrowed(hist), edges if listed else edges[0]
 
 
@@ -268,10 +208,10 @@ def histogram(
         >>> shoal.histogram(np.float32([1, 2, 4]), 2, (0, 4))
         (array([1, 2]), array([0., 2., 4.]))
     """
-    framework, (x,), weights = _with_weights(["x"], [x], weights)
+    framework, (x,), weights = with_weights(["x"], [x], weights)
     shape = framework.spec(x, "x").shape
     check_rank(shape, "x", least=0)
-    _check_weights(framework, weights, shape)
+    check_weights(framework, weights, shape)
     axis = None if axis is None else as_axis(axis, shape)
 
     def rows(array: Array) -> Array:
@@ -313,9 +253,7 @@ def histogramdd(
     listed = isinstance(sample, (list, tuple)) and any(map(binning.is_sequence, sample[:1]))
     names = [f"sample[{at}]" for at in builtins.range(len(sample))] if listed else ["sample"]
     binning.check_dimensions(len(names), "sample")
-    framework, samples, weights = _with_weights(
-        names, list(sample) if listed else [sample], weights
-    )
+    framework, samples, weights = with_weights(names, list(sample) if listed else [sample], weights)
     specs = list(map(framework.spec, samples, names))
     shape = specs[0].shape
     for name, spec in zip(names, specs, strict=True):
@@ -324,7 +262,7 @@ def histogramdd(
             raise InvalidProblemError(f"{name} has shape {spec.shape}; it must have {needed}")
     count = len(samples) * prod(shape[1:])
     binning.check_dimensions(count, "sample")
-    _check_weights(framework, weights, shape[:1])
+    check_weights(framework, weights, shape[:1])
     if shape[1:] == (1,):
         samples = [samples[0][:, 0]]
 
@@ -337,80 +275,3 @@ def histogramdd(
         named("range", range, range is None),
     )
     return _histogram(framework, names, samples, *binned, weights, density)
-
-
-@public
-def bincount(
-    x: Array, weights: Array = None, minlength: int = 0, *, length: int | None = None
-) -> Array:
-    """Count how often each integer occurs. One that is negative, or `length` or more, is skipped.
-
-    Args:
-        x: Integers or bools, `[N]`.
-        weights: `[N]`, to sum in place of ones. See `histogram`.
-        minlength: The least size of the result, if `length` is omitted.
-        length: The size of the result. If omitted it is enough for the greatest of `x`, and reading
-            that synchronises.
-
-    Example:
-        >>> shoal.bincount([2, 0, 2, 9], length=4)
-        array([1, 0, 2, 0])
-    """
-    minlength, checks = as_length(minlength, "minlength"), current_options().check_indices
-    if length is not None:
-        return _count(x, weights, as_length(length, "length"), checks)
-    framework, ids, weights = _ids(x, weights)
-    tried = greater(minlength, _LIKELY_BINS)
-    totals, peak = _tallied(framework, ids, weights, tried, True)
-    return framework.after_reading([peak], _fitted, totals, tried, minlength, checks, ids, weights)
-
-
-def _fitted(
-    framework: Framework,
-    peak: Any,
-    totals: Array,
-    tried: int,
-    least: int,
-    checks: bool,
-    ids: Array,
-    weights: Array,
-) -> Array:
-    """The counts up to the greatest id. `vmap` over the weights forbids reading the `peak`."""
-    if peak is None or (needed := peak[0] + 1) > INT32_MAX:
-        needed = size_for(framework, ids, framework.spec(ids, "x"), "x", "length")
-    if (length := max(needed, least)) > tried or checks:
-        return _count(ids, weights, length, checks)
-    return totals if length == tried else totals[:length]
-
-
-def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
-    framework, (ids,), weights = _with_weights(["x"], [x], weights)
-    ids = as_indices(framework, ids, x)
-    if framework.spec(ids, "x").dtype.kind == "bool":
-        ids = framework.cast(ids, UINT8)
-    check_ids(spec := framework.spec(ids, "x"), "x")
-    _check_weights(framework, weights, spec.shape)
-    return framework, ids, weights
-
-
-@traced
-def _count(x: Array, weights: Array, length: int, checks: bool) -> Array:
-    framework, ids, weights = _ids(x, weights)
-    if checks:
-        check_range(framework, ids, "x", length - 1)
-    return _tallied(framework, ids, weights, length, False)[0]
-
-
-def _tallied(
-    framework: Framework, ids: Array, weights: Array, bins: int, peak: bool
-) -> list[Array]:
-    dtype = _count_dtype(framework, ids.shape[0], weights, False)
-    params = Histogram((Dimension(bins),), False, dtype, True, peak)
-    totals, *rest = _totals(framework, params, ids, None, weights)
-    return [_rounded(framework, totals, weights), *rest]
-
-
-def as_length(value: Any, name: str) -> int:
-    if not holds((size := as_size(value, name)) <= INT32_MAX):
-        raise InvalidProblemError(f"{name} is {size}; it may be at most {INT32_MAX}")
-    return size

@@ -143,7 +143,7 @@ def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:
 
 
 def label(facts: DeviceFacts, params: static.Label, offsets: Spec) -> Algorithms:
-    yield LabelRows("offsets", offsets, params.num_rows, offsets.shape[0] - 1)
+    yield LabelRows(offsets, params.num_rows)
 
 
 def adjacency(facts: DeviceFacts, params: static.Adjacency, *ends: Spec) -> Algorithms:

@@ -11,7 +11,7 @@ from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
 from shoal._ops.segment.cuda.terms import Terms
-from shoal._ops.segment.params import Order, Spread, width_of
+from shoal._ops.segment.params import Spread, width_of
 
 _MODULE = Module(__file__, "gather.cuh")
 _ID_TILE_ROWS = 8 * tuning.THREADS  # of the kernels that read only ids or offsets
@@ -104,9 +104,10 @@ class LabelRows(Algorithm):
 
     name = "label"
 
-    def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
+    def __init__(self, offsets: Spec, rows: int) -> None:
+        segments = offsets.shape[0] - 1
         self.accumulator = index = counter_dtype(rows, segments)
-        settings = _Settings(FLOAT32, ids.dtype, index, index, offsets=order == "offsets")
+        settings = _Settings(FLOAT32, offsets.dtype, index, index, offsets=True)
         self._label = _over_ids("label_rows", settings, rows, segments)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

@@ -65,7 +65,7 @@ class ByLabelling(Grouping):
     prefix = "label+"
 
     def __init__(self, arena: Arena, rows: int, offsets: Spec) -> None:
-        self._label = LabelRows("offsets", offsets, rows, offsets.shape[0] - 1)
+        self._label = LabelRows(offsets, rows)
         super().__init__(self._label.accumulator)
         self._labels = arena.take(rows * self.ids.size)
 
