@@ -10,7 +10,7 @@ import pytest
 
 import shoal
 from shoal._core.options import current_options
-from shoal._ops.histogram import api as histograms
+from shoal._ops.histogram import bincount
 from tests.checks import as_tuple, assert_same, bits, refused
 from tests.table import rows
 
@@ -341,10 +341,8 @@ def test_options_at_compute_do_not_count():
 
 
 def test_options_reach_the_kernels_on_other_threads(monkeypatch):
-    seen, totals = set(), histograms.totals_of
-    monkeypatch.setattr(
-        histograms, "totals_of", lambda *a: seen.add(current_options()) or totals(*a)
-    )
+    seen, totals = set(), bincount.totals_of
+    monkeypatch.setattr(bincount, "totals_of", lambda *a: seen.add(current_options()) or totals(*a))
     with shoal.options(deterministic=True, threads=1):
         lazy, settings = shoal.bincount(IDS, length=3), current_options()
     lazy.compute(scheduler="threads")
