@@ -378,7 +378,7 @@ def test_a_loop_is_replayed_from_command_buffers(backend, monkeypatch):
 @pytest.mark.backends("cpu")
 def test_a_loop_runs_while_another_thread_holds_the_gil():
     call, x, steps = jax.jit(rotations), jnp.arange(1009.0), 1
-    call(x, steps).block_until_ready()  # loads the kernels
+    call(x, steps).block_until_ready()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)  # no thread that waits for the GIL is given it
     try:
@@ -476,3 +476,22 @@ def test_ids_that_a_loop_closes_over_are_sorted_ahead_of_it(
     ]
     assert [what.primitive.name for what in outer] == ["segment_group"]
     np.testing.assert_allclose(looped(x, ids), job(unrolled, x, ids), 1e-4, 1e-7)
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("offsets", [[0, 500], [500, 0]], ids=["runs", "raises"])
+def test_exit_while_a_first_run_is_pending(backend, offsets):
+    script = f"""
+        import signal, jax, jax.numpy as jnp, shoal
+
+        @jax.jit
+        def call(x, offsets):
+            for _ in range(3):
+                x = x @ x / 1000
+            return shoal.segment_sum(x, offsets=offsets)
+
+        result = call(jnp.ones((1000, 1000)), jnp.array({offsets}))
+        signal.alarm(60)
+        print("exiting")
+    """
+    assert python(script) == "exiting"

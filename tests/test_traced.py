@@ -1,5 +1,6 @@
 """A program serves later calls, and must do for them just what a first call would."""
 
+import gc
 import weakref
 
 import numpy as np
@@ -102,8 +103,26 @@ def test_a_new_shape_runs_no_selection_and_keeps_nothing(backend, name, monkeypa
     assert not any(reference() is not None for reference in references)
 
 
+def test_a_trace_keeps_no_argument_alive(backend, ids, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    for size in 3, None:
+        data = backend.array([3, 1, 4, 2], "float32")
+        reference = weakref.ref(data)
+        shoal.segment_sum(data, ids, size)
+        del data
+        assert reference() is None
+
+
+@pytest.mark.frameworks("torch")
+def test_a_size_of_another_framework_is_traced_once(data, ids, monkeypatch):
+    shoal.segment_sum(data, ids, np.array(3))
+    monkeypatch.setattr(traced.Traced, "_trace", None)
+    assert shoal.segment_sum(data, ids, np.array(4)).tolist() == [4, 0, 6, 0]
+
+
 def test_a_number_that_keeps_changing_is_not_traced_for_ever(backend, data, ids, monkeypatch):
-    for fill in range(1, 2 * traced.PROGRAMS_KEPT):
+    for fill in range(1, 2 * traced.MOST_LITERALS):
         assert shoal.segment_max(data, ids, 3, fill_value=fill / 2).tolist() == [3, fill / 2, 4]
     monkeypatch.setattr(traced.Traced, "_trace", None)
     assert shoal.segment_max(data, ids, 3, fill_value=-0.25).tolist() == [3, -0.25, 4]

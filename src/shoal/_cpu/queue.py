@@ -28,6 +28,7 @@ class Queue:
         if isinstance(kernel, Native):
             return kernel.address
         program, cell = self.program, kernel.cell
+        program.loaders.append(kernel.load)
         with program.when(program.load(cell) == 0):
             program.python_word(kernel.load)
         return program.load(cell)

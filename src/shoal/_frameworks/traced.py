@@ -15,7 +15,7 @@ import sys
 import types
 from array import array
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -29,14 +29,25 @@ from shoal._cpu import environment
 from shoal._frameworks.lookup import adapter_for
 from shoal._frameworks.placeholder import Placeholder
 from shoal._launch import entry
-from shoal._launch.program import Executable, Program
+from shoal._launch.program import Program
 from shoal._launch.symbols import Symbol, UntraceableError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-PROGRAMS_KEPT = 48  # for one key
+PROGRAMS_KEPT = 256  # for one key
+# With more sets of pinned numbers than this under one key, those may change at every call. Python
+# then serves the others, and hands them to the primitives as symbols.
+MOST_LITERALS = 16
 _SIZES = int, int | None, tuple[int, ...], tuple[int, ...] | None
+
+
+class _Entry(NamedTuple):
+    """`entry.py` reads the code."""
+
+    code: bytes
+    objects: list[object]
+    literals: tuple[int, ...] | None  # None if it only defers to Python
 
 
 class Constant:
@@ -80,7 +91,7 @@ class _Readers(dict[type, Any]):
 _READERS = {subclasses: _Readers(subclasses) for subclasses in (False, True)}
 # No number is given out twice, so this can be cleared while keys still hold them.
 _NUMBERS: dict[Any, int] = collections.defaultdict(itertools.count(1).__next__)
-_TABLES: list[dict[bytes, tuple[Executable, ...]]] = []
+_TABLES: list[dict[bytes, tuple[_Entry, ...]]] = []
 
 
 class Traced:
@@ -99,7 +110,7 @@ class Traced:
         always: bool = False,
     ) -> None:
         self._function, self._otherwise, self._always = function, otherwise or function, always
-        self._programs: dict[bytes, tuple[Executable, ...]] = {}
+        self._programs: dict[bytes, tuple[_Entry, ...]] = {}
         self.call: Callable[[tuple[Any, ...], dict[str, Any]], Any] = self._first_call
         _TABLES.append(self._programs)
 
@@ -112,26 +123,20 @@ class Traced:
         trace = self._trace
         if "torch._dynamo" in sys.modules:  # it may be waiting to compile any frame
             trace = sys.modules["torch"].compiler.disable(trace)
-        crowded = len(self._programs.get(key, ())) >= PROGRAMS_KEPT - 1
-        if not (found := trace(crowded and not self._always, *call)):
+        literals = {each.literals for each in self._programs.get(key, ())}
+        if not (found := trace(len(literals) > MOST_LITERALS and not self._always, *call)):
             return False
         if len(self._programs) > PROBLEMS_KEPT or len(_NUMBERS) > 8 * PROBLEMS_KEPT:
             self._programs.clear()
             _NUMBERS.clear()
-        executable, defers = found
         others = self._programs.get(key, ())[: PROGRAMS_KEPT - 1]
-        self._programs[key] = (*others, executable) if defers else (executable, *others)
+        self._programs[key] = (*others, found) if found.literals is None else (found, *others)
         return True
 
     @environment.using(environment.AT_IMPORT)
     def _trace(
         self, crowded: bool, inputs: bytes, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Executable, bool] | None:
-        """The executable, and whether it only defers to Python.
-
-        If a key is `crowded` with programs, its numbers may be changing at every call. Python then
-        serves it, and hands them to the primitives as symbols.
-        """
+    ) -> _Entry | None:
         program = Program(array("q", inputs))
         program.observe(changed_options)
         current_options()  # the environment's may be wrong, which is not an error of the trace
@@ -146,9 +151,8 @@ class Traced:
             if reading.tracer is None or (crowded and reading.literals):
                 raise UntraceableError("no program would serve another call")
             result = self._function(*args, **kwargs)
-            for literal in reading.literals:
-                int(literal)
-            return reading.tracer.finished(result), False
+            literals = tuple(map(int, reading.literals))
+            return _Entry(*reading.tracer.finished(result), literals)
         except (ShoalError, UntraceableError) as error:
             if self._always:
                 raise
@@ -157,7 +161,10 @@ class Traced:
             serve = self._otherwise
             if isinstance(error, OmittedSizeError):
                 serve = self._after_reading(error, args, kwargs) or serve
-            return program.deferred(serve), True
+            return _Entry(*program.deferred(serve), None)
+        finally:
+            for each in reading.arrays:  # what a trace leaves waits for the cycle collector
+                each.example = None
 
     @functools.cached_property
     def _annotations(self) -> tuple[list[str], dict[str, Any]]:
@@ -194,6 +201,7 @@ class _Reading:
         self._words: Iterator[Symbol] = iter(program.inputs)
         self.tracer: Any = None
         self.literals: list[Symbol] = []
+        self.arrays: list[Placeholder] = []
 
     def of(self, value: Any, annotation: Any) -> Any:
         kind: Any = type(value)
@@ -203,8 +211,9 @@ class _Reading:
                 adapter, adapter.device(value), self._program
             )
             if (adapter, adapter.device(value)) != (self.tracer.real, self.tracer.device(value)):
-                raise ShoalError("the arrays do not belong together")
-            return self.tracer.argument(value, self._words)
+                raise UntraceableError("the arrays do not belong together")
+            self.arrays.append(self.tracer.argument(value, self._words))
+            return self.arrays[-1]
         if isinstance(value, Bundle):
             next(self._words)
             return value._of(*self.of(value._parts(), int))

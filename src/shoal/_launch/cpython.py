@@ -4,6 +4,7 @@ from shoal._launch.native import C, Native, Word, int32, stack
 
 # What a caller wants of a result: a reference, its value as an integer, or only its address.
 OBJECT, INTEGER, IDENTITY = range(3)
+EXITING = -1  # in place of an exception, for a thread that Python did not start
 TYPE = object.__basicsize__ // 8 - 1  # the position, in words, of an object's type
 
 
@@ -14,6 +15,9 @@ def call_python(wanted: Word, function: Word, items: Word, words: Word, outcome:
     `items` is a count, and as many positions in `words`. A negative one is the complement of the
     position of an integer, and any other is that of an object. An exception is left at `outcome`.
     """
+    if not int32(C.Py_IsInitialized()) and not C.PyGILState_GetThisThreadState():
+        outcome[0] = EXITING  # taking the GIL would end a thread that its owner waits for
+        return 0
     gil, count, complete = int32(C.PyGILState_Ensure()), items[0], True
     arguments, result = stack(count), 0
     for at in range(count):

@@ -28,6 +28,7 @@ _ATTEMPTS = 4  # another thread may change what a new program observed
 # Positions, in words, in CPython's and NumPy's objects, and in a `DLTensor`.
 _FIELDS = TYPE + 1
 DATA, _NDIM, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(_FIELDS, _FIELDS + 7)
+_TUPLE_BYTES = tuple.__basicsize__  # ahead of its items
 _WRITEABLE = 0x400
 _DL_DATA, _DL_DEVICE, _DL_TYPE, _DL_SHAPE, _DL_STRIDES, _DL_OFFSET, _DL_WORDS = range(7)
 _LONG_FLAG = 1 << 24
@@ -89,12 +90,15 @@ def _enter(entry: Word, arguments: Word) -> Word:
 
 @Native
 def _try_programs(entry: Word, signature: Word, inputs: Word, outcome: Word) -> Word:
-    """The tuple of executables is replaced, never changed, so it can be held while they run."""
+    """The tuple is held while they run. One that serves moves halfway to its front."""
     programs, status = C.PyDict_GetItem(_item(entry, PROGRAMS), signature), MISSED
     if programs:
         C.Py_IncRef(programs)
         for at in range(C.PyTuple_Size(programs)):
             status = execute(C.PyBytes_AsString(_item(_item(programs, at), 0)), inputs, outcome)
+            if status == DONE and at:
+                items = programs + _TUPLE_BYTES
+                items[at], items[at // 2] = items[at // 2], items[at]
             if status != MISSED:
                 break
         C.Py_DecRef(programs)

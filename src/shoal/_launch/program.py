@@ -55,6 +55,7 @@ class Program:
         """`inputs` has the values of the call that is traced, or None for one that has none."""
         self._registers = [0] * (runner.INPUTS + len(inputs))
         self.inputs = [Symbol(self, at, value) for at, value in enumerate(inputs, runner.INPUTS)]
+        self.loaders: list[Callable[[], object]] = []  # of kernels that a run would load at need
         self._constants: dict[int, int] = {}
         self._objects: list[object] = []
         self._known: dict[tuple[int, int, int], Symbol] = {}

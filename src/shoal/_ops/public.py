@@ -13,7 +13,9 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def public(
+    function: Callable[Parameters, Result], blames: bool = True
+) -> Callable[Parameters, Result]:
     """Mark a function that users call.
 
     Its errors carry its name, it takes Dask arrays, its calls run as programs, and `torch.compile`
@@ -33,7 +35,8 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
         except ChunkedArrayError:
             pass
         except ShoalError as error:
-            blame(error, function.__name__)
+            if blames:
+                blame(error, function.__name__)
             raise
         with naming(function.__name__):
             lazy: Result = primitive.named("shoal._dask.call")(named, args, kwargs)
@@ -42,3 +45,8 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     # Dynamo limits how often one code object is compiled.
     named.__code__ = named.__code__.replace(co_name=function.__name__)
     return functools.wraps(function)(named)
+
+
+def internal(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """`public` for a function that only shoal calls, whose name would mean nothing in an error."""
+    return public(function, blames=False)

@@ -149,14 +149,16 @@ def _ask(frame: Word, function: Word, size: Word, answer: Word) -> Word:
 @Native
 def _error(frame: Word, exception: Word) -> Word:
     """XLA's error for an exception, which is given up. With 0, memory ran out."""
+    args, empty = stack(4), stack(1)
+    args[_SIZE], args[_EXTENSION], args[2], args[3], empty[0] = 28, 0, empty, _UNKNOWN_ERROR, 0
+    if not int32(C.Py_IsInitialized()):  # nobody is left to read a message
+        return frame[_API][_ERROR_CREATE](args)
     gil = int32(C.PyGILState_Ensure())
     text = C.PyObject_Str(exception) if exception else 0
-    message = C.PyUnicode_AsUTF8(text) if text else 0
+    args[2] = C.PyUnicode_AsUTF8(text) if text else 0
     C.PyErr_Clear()
-    if not (message and load_byte(message)):
-        message = C.PyExceptionClass_Name(exception[TYPE] if exception else static()[_NO_MEMORY])
-    args = stack(4)
-    args[_SIZE], args[_EXTENSION], args[2], args[3] = 28, 0, message, _UNKNOWN_ERROR
+    if not (args[2] and load_byte(args[2])):
+        args[2] = C.PyExceptionClass_Name(exception[TYPE] if exception else static()[_NO_MEMORY])
     error = frame[_API][_ERROR_CREATE](args)
     C.Py_DecRef(text)
     C.Py_DecRef(exception)

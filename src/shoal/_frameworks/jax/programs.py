@@ -69,7 +69,8 @@ def checker(problem: Problem) -> Executable | None:
 class _Table:
     """A problem's programs for the devices of this process, as `ffi.py` reads them.
 
-    Building one loads its GPU kernels, since a first run may already be under capture.
+    Building one loads all of its kernels. A first run may already be under capture, or be left to a
+    thread that cannot take the GIL because Python is exiting.
     """
 
     def __init__(self, text: str) -> None:
@@ -118,6 +119,8 @@ def _runner(problem: Problem, device: str) -> Executable:
     with options(threads=problem.threads), environment.using(environment.AT_IMPORT):
         queue = DEVICES[device].queue(program, stream)
         algorithm.run(queue, workspace, *_operands(problem, addresses))
+    for load in program.loaders:
+        load()
     return program.finished()
 
 

@@ -5,10 +5,10 @@ from shoal._core.primitive import Array
 from shoal._frameworks import unify
 from shoal._ops.indexing.params import Check
 from shoal._ops.indexing.primitives import CHECK
-from shoal._ops.public import public
+from shoal._ops.public import internal
 
 
-@public
+@internal
 def check_bounds(indices: Array, name: str, end: int, are_offsets: bool = False) -> Array:
     """A copy of `indices`, which must lie in [0, `end`). It is of 32 bits if they hold `end`.
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from shoal._core.dtypes import FLOAT32, FLOAT64
 from shoal._frameworks import unify
-from shoal._ops.public import public
+from shoal._ops.public import internal
 from shoal._ops.segment.params import Adjacency, Op, Reduce
 from shoal._ops.segment.primitives import ADJACENCY, REDUCE
 
@@ -28,7 +28,7 @@ class Matrix(NamedTuple):
     weights: Tensor | None = None
 
 
-@public
+@internal
 def adjacency(
     targets: Tensor,
     sources: Tensor,
@@ -44,7 +44,7 @@ def adjacency(
     return tuple(framework.apply(ADJACENCY, params, inputs, framework.specs(inputs), True))
 
 
-@public
+@internal
 def multiply(
     x: Tensor, op: Op, size: int, ids: Tensor, rows: Tensor, weights: Tensor | None
 ) -> Tensor:

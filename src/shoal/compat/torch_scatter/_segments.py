@@ -14,7 +14,7 @@ import shoal
 from shoal._core.dtypes import INT32_MAX
 from shoal._frameworks import unify
 from shoal._ops.indexing.checks import check_bounds
-from shoal._ops.public import public
+from shoal._ops.public import internal
 from shoal._ops.segment.params import Spread
 from shoal._ops.segment.primitives import SPREAD
 from shoal.compat.torch_scatter._operands import Grouping, resized
@@ -26,7 +26,7 @@ _SORTED: _Functions = {op: getattr(shoal, f"segment_{op}") for op in _OPS}
 _UNSORTED: _Functions = {op: getattr(shoal, f"unsorted_segment_{op}") for op in _OPS}
 
 
-@public
+@internal
 def reduce_rows(src: Tensor, index: Tensor, order: str, op: str, size: int, positions: bool) -> Any:
     """The common case as one call: check an index of one axis, and reduce rows of floats by it."""
     options = {"return_indices": True} if positions else {}
@@ -37,7 +37,7 @@ def reduce_rows(src: Tensor, index: Tensor, order: str, op: str, size: int, posi
     return functions[op](src, check_bounds(index, "index", size), size, **options)
 
 
-@public
+@internal
 def spread_rows(src: Tensor, index: Tensor, are_offsets: bool, length: int) -> Any:
     """Its converse: copy a row of floats for each of `length` sorted ids, or between offsets."""
     if are_offsets:
