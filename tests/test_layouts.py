@@ -150,5 +150,5 @@ def test_any_byte_but_zero_is_true(backend):
     raw = backend.array([255, 0, 1, 2], "uint8")
     x = raw.view(backend.library.bool if backend.framework == "torch" else "bool")
     assert shoal.histogram(x, 2, (0, 1))[0].tolist() == [1, 3]
-        assert shoal.argsort(x).tolist() == [1, 0, 2, 3]
+    assert shoal.argsort(x).tolist() == [1, 0, 2, 3]
     assert shoal.unique(x, return_counts=True)[1].tolist() == [1, 3]

@@ -116,9 +116,9 @@ def test_a_trace_keeps_no_argument_alive(backend, ids, request):
 
 @pytest.mark.frameworks("torch")
 def test_a_size_of_another_framework_is_traced_once(data, ids, monkeypatch):
-    shoal.segment_sum(data, ids, np.array(3))
+    shoal.segment_sum(data, ids, np.array(5))
     monkeypatch.setattr(traced.Traced, "_trace", None)
-    assert shoal.segment_sum(data, ids, np.array(4)).tolist() == [4, 0, 6, 0]
+    assert shoal.segment_sum(data, ids, np.array(6)).tolist() == [4, 0, 6, 0, 0, 0]
 
 
 def test_a_number_that_keeps_changing_is_not_traced_for_ever(backend, data, ids, monkeypatch):
