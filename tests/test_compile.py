@@ -11,7 +11,8 @@ from torch._dynamo.testing import AotEagerAndRecordGraphs, CompileCounterWithBac
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import shoal
-from shoal._frameworks import direct
+from shoal._core.primitive import Primitive
+from shoal._core.symbolic import pinned
 from shoal.compat import torch_scatter
 from tests.checks import as_tuple, assert_matches, refused
 from tests.points import Point
@@ -137,13 +138,13 @@ def test_one_segment_summed_and_gathered_back(backend):
 
 
 def test_inductor_keeps_an_index_broadcast(backend, monkeypatch):
-    strides, step_for = [], direct.step_for
+    strides, candidates = [], Primitive.candidates
 
-    def noting(*problem):
-        strides.append(problem[-2][1].strides)
-        return step_for(*problem)
+    def noting(primitive, facts, params, specs):
+        strides.append(pinned(specs[1].strides))
+        return candidates(primitive, facts, params, specs)
 
-    monkeypatch.setattr(direct, "step_for", noting)
+    monkeypatch.setattr(Primitive, "candidates", noting)
     call = compiled(lambda x, ids: shoal.gather(x, 0, (ids + 1)[:, None].expand(-1, 2)), "inductor")
     assert call(backend.array([[1, 2], [3, 4]]), backend.array([0, -1])).tolist() == [
         [3, 4],

@@ -12,7 +12,7 @@ import torch
 from torch_geometric import EdgeIndex, nn
 
 import shoal
-from shoal._cpu import threads
+from shoal._cpu import queue
 from shoal.compat import pyg
 from shoal.compat.pyg import _graph, _kept
 from tests.assertions import assert_rejected
@@ -140,7 +140,7 @@ def test_gcn(backend, edges, options, weighted):
 )
 def test_a_new_graph_at_each_step(backend, emulated_as_a_gpu, retune, name, options):
     """Loops repeat, and the first and the last nodes have no edges."""
-    retune(threads, BYTES_PER_THREAD=1)
+    retune(queue, BYTES_PER_THREAD=1)
     layers = twins(backend, name, 4, 4, **options)
     for nodes, count in (5, 0), (5, 40), (300, 90), (40, 700):
         edges = torch.randint(1, nodes - 1, (2, count), device=backend.device)
