@@ -242,6 +242,7 @@ def assert_compiles_for_any_value(backend, name, compiler):
     assert counter.frame_count == 2
 
 
+@pytest.mark.every_case
 @pytest.mark.parametrize("name", CHANGING)
 def test_a_scalar_that_changes_compiles_nothing_again(backend, name):
     assert_compiles_for_any_value(backend, name, compiler_for(backend))

@@ -154,6 +154,7 @@ def test_a_plan_with_no_room_to_sort_rejects_shuffled_ids(backend):
     rig.assert_right()
 
     def call(backend):
+        tuning.OWNED_ROWS = -1  # a process of its own has not seen the fixture
         problem = plans.sample(*sample).problem()
         problem.inputs["segment_ids"][:2] = 1, 0
         Rig(backend, plans.sample(*sample), problem, tight).run()

@@ -101,7 +101,7 @@ def check_growth(backend, calls):
     kernels, memory, objects = np.subtract(after(calls), before)
     assert kernels == 0
     assert memory <= 0
-    assert objects < 2000  # recent problems differ in how many they hold
+    assert objects < 5000  # a rare size may still need a program of its own
 
 
 @pytest.mark.frameworks

@@ -83,6 +83,8 @@ CALLS = {
 def test_a_new_shape_runs_no_selection_and_keeps_nothing(backend, name, monkeypatch):
     if name.endswith("gradient") and backend.framework != "torch":
         pytest.skip("it has no autograd")
+    if name == "read_range" and backend.name == "cuda":
+        pytest.skip("the framework copies the offsets of its reductions to the GPU")
 
     def call(rows):
         given = backend.array(np.arange(rows) % 5, "float32"), backend.array(np.arange(rows) // 2)

@@ -5,6 +5,13 @@ from operator import eq
 from typing import Any
 
 
+class ShapeOnly:
+    """A `size` in a call that is traced only to learn the shapes of its results."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
 def is_symbolic(value: Any) -> bool:
     return type(value).__name__ in ("Symbol", "SymInt")
 

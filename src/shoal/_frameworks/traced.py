@@ -26,6 +26,7 @@ from shoal._core.options import changed_options, current_options
 from shoal._core.primitive import Array, Primitive
 from shoal._core.sizes import PROBLEMS_KEPT
 from shoal._cpu import environment
+from shoal._frameworks import compiling
 from shoal._frameworks.lookup import adapter_for
 from shoal._frameworks.placeholder import Placeholder
 from shoal._launch import entry
@@ -237,16 +238,12 @@ def traced(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     programs = Traced(function)
 
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        if is_dynamo_compiling():
+        if compiling.is_dynamo_compiling():
             return function(*args, **kwargs)
         result: Result = programs.call(args, kwargs)
         return result
 
     return functools.wraps(function)(call)
-
-
-def is_dynamo_compiling() -> bool:
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def forget() -> None:

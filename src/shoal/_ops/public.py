@@ -1,12 +1,12 @@
 """What stands between a user's call and the function that serves it."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from shoal._core import primitive
 from shoal._core.errors import ChunkedArrayError, ShoalError, blame, naming
+from shoal._frameworks import compiling
 from shoal._frameworks.traced import Traced
 
 Parameters = ParamSpec("Parameters")
@@ -24,7 +24,7 @@ def public(
     dotted, programs = f"{function.__module__}.{function.__name__}", Traced(function)
 
     def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        if compiling.is_dynamo_compiling():
             from shoal._frameworks.torch import dynamo
 
             traced: Result = dynamo.call(named, dotted, args, kwargs)

@@ -18,6 +18,7 @@ from shoal._core.bundle import Bundle
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import named
+from shoal._core.symbolic import ShapeOnly
 from shoal._frameworks.torch import modes
 
 _SCALAR_PARAMETERS = "values", "fill_value"  # any other integer outside a list is a size or an axis
@@ -34,10 +35,10 @@ class _Encoder:
         self.floats: list[Any] = []
         self.has_scalars = False
 
-    def encode(self, value: Any, size_depth: int) -> tuple[Any, Any]:
+    def encode(self, value: Any, size_depth: int, is_bins: bool = False) -> tuple[Any, Any]:
         """The code and the stand-in. Integers are sizes inside at most `size_depth` lists."""
         if isinstance(value, (list, tuple)):
-            pairs = [self.encode(part, size_depth - 1) for part in value]
+            pairs = [self.encode(part, size_depth - 1, is_bins) for part in value]
             parts = [stand_in for _, stand_in in pairs]
             code = ["list", *(code for code, _ in pairs)]
             return code, parts if isinstance(value, list) else tuple(parts)
@@ -49,7 +50,9 @@ class _Encoder:
         if isinstance(value, Tensor):
             return _listed("tensor", self.tensors, value), value
         if isinstance(value, torch.SymInt) and size_depth >= 0:
-            return _listed("int", self.integers, value), value
+            is_scalar = is_bins and self._defers  # the width of a bin is computed from its value
+            self.has_scalars |= is_scalar
+            return _listed("int", self.integers, value), ShapeOnly(value) if is_scalar else value
         if (plain := _PLAIN_TYPES.get(type(value))) is None:
             return value, value
         hint = value.node.hint  # None if only data decide the value
@@ -99,7 +102,7 @@ def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     out = arguments.pop("out") if isinstance(arguments.get("out"), Tensor) else None
     for parameter, value in arguments.items():
         depth = _size_depth(function.__name__, parameter)
-        codes[parameter], stand_ins[parameter] = encoder.encode(value, depth)
+        codes[parameter], stand_ins[parameter] = encoder.encode(value, depth, parameter == "bins")
     if not encoder.has_scalars:
         return function(**stand_ins, **({} if out is None else {"out": out}))
     if out is not None:  # writing it must not change the input that the backward pass reads

@@ -18,6 +18,7 @@ from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_switch
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, check_rank
+from shoal._core.symbolic import ShapeOnly
 from shoal._frameworks import unify
 from shoal._frameworks.base import Framework
 from shoal._frameworks.traced import traced
@@ -75,6 +76,9 @@ def _histogram(
         dtype = framework.spec(sample, "a sample").dtype
         if binning.is_sequence(given):
             axes.append(as_edges((names[0], name), samples[0], given, dtype))
+        elif ends is not None and isinstance(given, ShapeOnly):
+            dimension, edge = binning.equal_bins(1, ends, range_name, dtype)
+            axes.append(Edges(dimension._replace(bins=sizes[at]), edge))
         elif ends is not None:
             axes.append(binning.equal_bins(sizes[at], ends, range_name, dtype))
         else:

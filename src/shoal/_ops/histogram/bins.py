@@ -11,6 +11,7 @@ from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_d
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
+from shoal._core.symbolic import ShapeOnly
 from shoal._frameworks.base import Framework
 from shoal._frameworks.tracer import Tracer
 from shoal._ops.histogram.params import Edges, Span, bits_of_float
@@ -47,7 +48,7 @@ def per_dimension(values: Any, count: int, name: str) -> Sequence[Any]:
 
 
 def as_bins(value: Any, name: str) -> int:
-    return as_size(value, name, least=1)
+    return as_size(value.size if isinstance(value, ShapeOnly) else value, name, least=1)
 
 
 def count_of(given: Any, name: str) -> int:
@@ -97,7 +98,7 @@ def plain(ends: Range) -> Range:
 
 def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
     """For samples of `dtype`. An empty range is widened by a half each way, as in NumPy."""
-    ends = ends_of(given, name)
+    ends, bins = ends_of(given, name), int(bins)
     shown = low, high = plain(ends)
     if dtype.is_float and dtype is not FLOAT64 and float in map(type, ends):
         near = at_precision(np.array(ends, float), dtype).tolist()
@@ -115,13 +116,8 @@ def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
         low, high = rounded(exact, FLOAT64, [True, False]).values.tolist()
     low, high = (low - 0.5, high + 0.5) if shown[0] == shown[1] else (float(low), float(high))
     spacing = math.ulp(math.nextafter(max(-low, high), 0))
-
-    def is_narrow(bins: int) -> bool:
-        """Among subnormals, the rounding of a step would add up to a bin."""
-        return high - low < bins * max(spacing, bins * math.ulp(0))
-
-    # Nearly every range has room for any number of bins, which may then stay a symbol.
-    if is_narrow(INT32_MAX) and is_narrow(int(bins)):
+    # Among subnormals, the rounding of a step would add up to a bin.
+    if high - low < bins * max(spacing, bins * math.ulp(0)):
         raise _too_narrow(name, shown, bins, dtype if low >= high and dtype.is_float else FLOAT64)
     return Edges(spanning(bins, low, high))
 
