@@ -162,16 +162,13 @@ def test_the_least_positive_result_is_kept():
         assert in_parts(lambda first, _: [0, 9, -1, 4, 7][first], 5, 5) == 4
 
 
-def on_two_threads(pooled, calling=lambda: None):
-    """Run the first function on a thread of the pool, and the second on this one meanwhile."""
-    started, caller = threading.Event(), threading.get_ident()
+def on_two_threads(pooled):
+    """Run a function on a thread of the pool, while this one holds the other part."""
+    both, caller = threading.Barrier(2), threading.get_ident()
 
     def kernel(first, last):
-        if threading.get_ident() == caller:
-            assert started.wait(60)
-            calling()
-        else:
-            started.set()
+        both.wait(60)
+        if threading.get_ident() != caller:
             pooled()
 
     in_parts(kernel, 2, 2)

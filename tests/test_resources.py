@@ -147,4 +147,4 @@ def test_memory_and_launches_grow_no_faster_than_the_job(large_jobs, device, nam
     usual_launches = len(launched)
     tenfold = peak_bytes(lambda: large_jobs.run(name, 2_000_000, 100_000))
     assert tenfold <= max(10.1 * usual, large_jobs.input_bytes(name, 2_000_000, 100_000))
-    assert len(launched) - usual_launches <= 2 * usual_launches
+    assert len(launched) - usual_launches <= 3 * usual_launches  # a small sort fuses its passes
