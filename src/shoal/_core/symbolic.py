@@ -8,7 +8,7 @@ from typing import Any
 class ShapeOnly:
     """A `size` in a call that is traced only to learn the shapes of its results."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: Any) -> None:
         self.size = size
 
 

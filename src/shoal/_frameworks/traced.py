@@ -153,7 +153,8 @@ class Traced:
                 raise UntraceableError("no program would serve another call")
             result = self._function(*args, **kwargs)
             literals = tuple(map(int, reading.literals))
-            return _Entry(*reading.tracer.finished(result), literals)
+            code, objects = reading.tracer.finished(result)
+            return _Entry(code, objects, literals)
         except (ShoalError, UntraceableError) as error:
             if self._always:
                 raise

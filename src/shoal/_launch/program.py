@@ -111,7 +111,7 @@ class Program:
 
         Those that are integers are set when the run starts, and so only once in a loop.
         """
-        first, pairs = len(self._registers), []
+        first, pairs = len(self._registers), list[int]()
         self._registers += [0 if isinstance(value, Symbol) else value for value in values]
         for at, value in enumerate(values, first):
             if isinstance(value, Symbol):

@@ -154,6 +154,6 @@ class _Shoal(Differentiable):
 
 
 # The engine calls this, which would otherwise look up `backward` in Python each time.
-_Shoal._backward_cls.apply = _Shoal.backward
+_Shoal._backward_cls.apply = _Shoal.backward  # type: ignore[attr-defined]
 # All that `Function.apply` adds is for `torch.func`, and slow.
 attach: Any = super(torch.autograd.Function, _Shoal).apply

@@ -28,11 +28,12 @@ def _statistic(
     deterministic = framework.deterministic(deterministic)
     fill = scalar_bits(fill_value, spec.dtype, "fill_value")
     correction = as_size(correction, "correction")
+    params: Normalise | Summarise = Summarise(op, order, segments, fill, correction)
+    primitive, inputs = SUMMARISE, tuple[Array, ...]((data, ids))
     if op in ("softmax", "log_softmax"):
-        call: Any = NORMALISE, Normalise(op, order, segments), (data, ids, None)
-    else:
-        call = SUMMARISE, Summarise(op, order, segments, fill, correction), (data, ids)
-    return framework.apply(call[0], *presorted(framework, *call, deterministic), deterministic)[0]
+        primitive, params, inputs = NORMALISE, Normalise(op, order, segments), (data, ids, None)
+    params, inputs, specs = presorted(framework, primitive, params, inputs, deterministic)
+    return framework.apply(primitive, params, inputs, specs, deterministic)[0]
 
 
 @public
