@@ -1,17 +1,18 @@
 # Each target sets up its own virtual environment, and does so again when pyproject.toml changes.
 #
 #   make demo [EDGES=file.npy] [DEVICE=cpu]   reduce a graph's edges, on the GPU if there is one
-#   make test [SHARE=1]                       lint, types and tests; needs g++ but no GPU
+#   make test [SHARE=1] [SEED=n]              lint, types, the manual and tests; needs g++ but no GPU
+#   make docs                                 build the manual into build/docs
 #   make test-gpu                             the tests on a real GPU; needs a CUDA 13 driver
 #   make bench [ARGS="'sorted zipf'"]         time shoal beside its peers
 
-.PHONY: demo test lint test-gpu bench
+.PHONY: demo test lint docs test-gpu bench
 
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN := .venv/bin
-CODE := src tests benchmarks examples docs/reference.py
+CODE := src tests benchmarks examples docs
 COMMA := ,
 # The share of each test's cases that `make test` runs.
 SHARE := 0.15
@@ -46,17 +47,21 @@ endef
 demo: .venv-demo/installed-$(DEMO)
 	@.venv-demo/bin/python examples/demo.py $(if $(EDGES),"$(EDGES)") $(DEVICE:%=--device %)
 
-test: lint
+test: lint docs
 	@command -v g++ >/dev/null || { echo "The tests need g++, to emulate a GPU." >&2; exit 1; }
 	$(BIN)/pytest -n auto --dist worksteal --share $(SHARE)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check $(CODE)
 	$(BIN)/ruff format --check $(CODE)
-	$(BIN)/mypy src benchmarks examples docs/reference.py
+	$(BIN)/mypy src benchmarks examples docs
 	$(BIN)/lint-imports --no-cache
 	find src tests \( -name '*.cuh' -o -name '*.cpp' -o -name '*.h' \) \
 		-exec $(BIN)/clang-format --dry-run --Werror {} +
+
+# A warning, such as one of a broken link, fails the build.
+docs: .venv/installed-test
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 test-gpu: .venv/installed-cupy-cu13
 	$(BIN)/pytest --backends cuda
