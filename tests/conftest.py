@@ -9,11 +9,11 @@ import sys
 
 import pytest
 
-from shoal._devices import DEVICES
-from shoal._frameworks.traced import forget
-from tests.backends import FRAMEWORKS, ON_REQUEST, Backend
-from tests.points import Point
-from tests.sampling import params_of, share_of
+from shoal._interop.traced import forget
+from shoal._runtime.devices import DEVICES
+from tests.support.backends import FRAMEWORKS, ON_REQUEST, Backend
+from tests.support.points import Point
+from tests.support.sampling import params_of, share_of
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with others
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
@@ -121,10 +121,10 @@ def _afresh():
 def backend(request, monkeypatch):
     """A `Backend`. On the emulator, host arrays and plans for "cpu" run the CUDA algorithms."""
     if request.param.name == "emulator":
-        from tests.emulator import EmulatedGpu
+        from tests.support.emulator import EmulatedGpu
 
         monkeypatch.setitem(DEVICES, "cpu", EmulatedGpu())
-    assert (DEVICES[request.param.device].facts.backend == "cuda") == request.param.is_gpu
+    assert (DEVICES[request.param.device].props.backend == "cuda") == request.param.is_gpu
     return request.param
 
 

@@ -13,7 +13,7 @@ from shoal._core.errors import (
     UnsupportedError as UnsupportedError,
     WorkspaceTooSmallError as WorkspaceTooSmallError,
 )
-from shoal._core.interrupts import uninterrupted as _uninterrupted
+from shoal._core.interrupts import defer_interrupts as _uninterrupted
 from shoal._core.options import options as options
 from shoal._ops.histogram.api import (
     histogram as histogram,

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from importlib import metadata
 
 from shoal import __version__
-from shoal._core.cache import cache_folder
 from shoal._core.errors import ShoalError
 from shoal._core.options import current_options
-from shoal._cuda.compiler import nvrtc_version
+from shoal._runtime.cache import cache_folder
+from shoal._runtime.cuda.compiler import nvrtc_version
 
 _DEPENDENCIES = ("numpy", "numba", "llvmlite", "platformdirs")
 _FRAMEWORKS = ("torch", "cupy", "cupy-cuda12x", "cupy-cuda13x", "jax")
@@ -55,14 +55,14 @@ def _cpu() -> Iterator[str]:
 
 
 def _gpus() -> Iterator[str]:
-    from shoal._cuda import driver
+    from shoal._runtime.cuda import driver
 
     count = driver.gpu_count()
     yield "{} found; the driver supports CUDA {}.{}".format(count, *driver.driver_version())
     for ordinal in range(count):
         try:
             gpu = driver.Gpu(ordinal)
-            yield f"cuda:{ordinal} is {gpu.name} ({gpu.facts.arch})"
+            yield f"cuda:{ordinal} is {gpu.name} ({gpu.props.arch})"
         except ShoalError as error:
             yield f"cuda:{ordinal} is unavailable: {error}"
 

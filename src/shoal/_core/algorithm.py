@@ -9,7 +9,7 @@ from shoal._core.dtypes import DType
 from shoal._core.errors import WorkspaceTooSmallError
 
 
-class DeviceFacts(NamedTuple):
+class DeviceProps(NamedTuple):
     """What selection may know of a device."""
 
     backend: str  # "cpu" or "cuda"
@@ -66,7 +66,7 @@ class Algorithm(ABC):
         """Add to the back end's `queue` what writes every element of the outputs."""
 
 
-def choose(
+def choose_algorithm(
     candidates: Iterable[Algorithm], deterministic: bool, max_workspace_bytes: int | None = None
 ) -> Algorithm:
     """The first candidate that meets the preference. One of them must be deterministic."""

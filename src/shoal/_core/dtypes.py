@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.symbolic import holds, is_symbolic
+from shoal._core.symbolic import expect_true, is_symbolic
 
 INT32_MAX = 2**31 - 1
 # Kernels count in 32 bits up to here, which leaves room to step a tile past the end.
@@ -72,29 +72,29 @@ def check_integer(dtype: DType, argument: str) -> None:
         raise UnsupportedError(f"{argument} has type {dtype}; it must have an integer type")
 
 
-def position_dtype(requested: Any, default: DType, largest: int) -> DType:
+def parse_index_dtype(requested: Any, default: DType, largest: int) -> DType:
     """The type of an index output that must hold values up to `largest`."""
     name = default.name if requested is None else _name_of(requested)
     if name not in ("int32", "int64"):
         raise UnsupportedError(f"index_dtype is {name}; it must be int32 or int64")
     dtype = DTYPES[name]
-    if dtype is INT32 and not holds(largest <= INT32_MAX):
+    if dtype is INT32 and not expect_true(largest <= INT32_MAX):
         raise InvalidProblemError(f"index_dtype is int32, but positions reach {largest}; use int64")
     return dtype
 
 
 def counter_dtype(*sizes: int) -> DType:
     """The type that kernels count rows in."""
-    return INT32 if all(holds(size <= INT32_COUNTER_LIMIT) for size in sizes) else INT64
+    return INT32 if all(expect_true(size <= INT32_COUNTER_LIMIT) for size in sizes) else INT64
 
 
-def widened(dtype: DType) -> DType:
+def opmath_dtype(dtype: DType) -> DType:
     """The type of at least 32 bits that holds every value of `dtype`."""
     return dtype if dtype.size >= 4 else DTYPES[f"{dtype.kind.replace('bool', 'uint')}32"]
 
 
 @functools.cache
-def promoted(first: DType, second: DType) -> DType:
+def promote_types(first: DType, second: DType) -> DType:
     """NumPy's promotion, in which bfloat16 meets another type as float32 does."""
     if first is second:
         return first

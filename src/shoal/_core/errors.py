@@ -43,15 +43,15 @@ class WorkspaceTooSmallError(_TooSmallError):
     """A workspace, or the limit set on one, is too small. `needed` and `got` count bytes."""
 
 
-def blame(error: ShoalError, name: str) -> None:
+def prefix_error(error: ShoalError, name: str) -> None:
     error.args = (f"{name}: {error}",)
 
 
 @contextlib.contextmanager
-def naming(name: str) -> Iterator[None]:
+def prefix_errors(name: str) -> Iterator[None]:
     """Start the message of an error from this block with the name of what the user called."""
     try:
         yield
     except ShoalError as error:
-        blame(error, name)
+        prefix_error(error, name)
         raise

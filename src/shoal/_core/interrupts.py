@@ -8,7 +8,7 @@ from types import FrameType
 
 
 @contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
+def defer_interrupts() -> Iterator[None]:
     """An interrupt takes effect when the block ends.
 
     A package whose import is cut short stays broken for the life of the process, since Python keeps

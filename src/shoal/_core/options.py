@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from shoal._core.errors import InvalidProblemError, UnsupportedError, naming
+from shoal._core.errors import InvalidProblemError, UnsupportedError, prefix_errors
 from shoal._core.sizes import as_size
 
 _SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
@@ -23,7 +23,7 @@ class Options(NamedTuple):
 
 _active: ContextVar[Options | None] = ContextVar("shoal_options", default=None)
 # Contexts that tell a framework of a change, so that it does not reuse what it traced before.
-FOLLOWERS: list[Callable[[Options], contextlib.AbstractContextManager[Any]]] = []
+OPTION_HOOKS: list[Callable[[Options], contextlib.AbstractContextManager[Any]]] = []
 
 
 # What `options` has set, or None. Equal ones are one object, so a program can observe it.
@@ -35,7 +35,7 @@ def current_options() -> Options:
     return _active.get() or _from_environment()
 
 
-def as_switch(value: Any, argument: str) -> bool:
+def as_bool(value: Any, argument: str) -> bool:
     """`value` as a bool. A string such as "false" is refused, since it would count as true."""
     if type(value) is bool:
         return value
@@ -44,7 +44,7 @@ def as_switch(value: Any, argument: str) -> bool:
     return bool(value)
 
 
-@naming("options")
+@prefix_errors("options")
 def options(
     *,
     deterministic: bool | None = None,
@@ -66,7 +66,7 @@ def options(
     """
     switches = {"deterministic": deterministic, "check_indices": check_indices}
     changes: dict[str, Any] = {
-        name: as_switch(value, name) for name, value in switches.items() if value is not None
+        name: as_bool(value, name) for name, value in switches.items() if value is not None
     }
     if threads is not None:
         changes["threads"] = as_size(threads, "threads", least=1)
@@ -78,7 +78,7 @@ def _changed(changes: dict[str, Any]) -> Iterator[None]:
     token = _active.set(_shared(*current_options()._replace(**changes)))
     try:
         with contextlib.ExitStack() as stack:
-            for follow in FOLLOWERS:
+            for follow in OPTION_HOOKS:
                 stack.enter_context(follow(current_options()))
             yield
     finally:

@@ -2,15 +2,17 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from math import prod
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType
-from shoal._core.interrupts import uninterrupted
-from shoal._core.strides import Strides, dense_strides
+from shoal._core.errors import UnsupportedError
+from shoal._core.interrupts import defer_interrupts
+from shoal._core.strides import Strides, contiguous_strides
 
 Array: TypeAlias = Any  # an array of any supported framework
 
@@ -27,7 +29,7 @@ class Spec(NamedTuple):
     @property
     def steps(self) -> Strides:
         """The strides, whatever the layout."""
-        return self.strides or dense_strides(self.shape)
+        return self.strides or contiguous_strides(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -56,28 +58,28 @@ class Caller(Call, Protocol):
     def arange(self, size: int, like: Array) -> Array: ...
 
 
-class Linear(NamedTuple):
+class LinearMap(NamedTuple):
     """A linear map from a change in one input to the change in the first output."""
 
     apply: Callable[[Array], Array]
     adjoint: Callable[[Array], Array]
 
     @property
-    def transposed(self) -> "Linear":
-        return Linear(self.adjoint, self.apply)
+    def transposed(self) -> "LinearMap":
+        return LinearMap(self.adjoint, self.apply)
 
-    def then(self, outer: "Linear") -> "Linear":
-        return Linear(
+    def then(self, outer: "LinearMap") -> "LinearMap":
+        return LinearMap(
             lambda change: outer.apply(self.apply(change)),
             lambda change: self.adjoint(outer.adjoint(change)),
         )
 
     @staticmethod
-    def symmetric(apply: Callable[[Array], Array]) -> "Linear":
-        return Linear(apply, apply)
+    def symmetric(apply: Callable[[Array], Array]) -> "LinearMap":
+        return LinearMap(apply, apply)
 
 
-Maps: TypeAlias = Mapping[int, Linear]
+LinearMaps: TypeAlias = Mapping[int, LinearMap]
 
 
 class Derivative(NamedTuple):
@@ -88,29 +90,30 @@ class Derivative(NamedTuple):
     """
 
     residuals: tuple[Array, ...]
-    maps: Callable[..., Maps]
+    maps: Callable[..., LinearMaps]
 
 
-def constant(*_: Any) -> Derivative:
+def zero_derivative(*_: Any) -> Derivative:
     """The derivative of a call whose outputs are integers."""
     return Derivative((), lambda call: {})
 
 
-@dataclass(frozen=True, eq=False)
+Selector = TypeVar("Selector", bound=Callable[..., Iterable[Algorithm]])
+Rule = TypeVar("Rule", bound=Callable[..., Derivative])
+
+
+@dataclass(eq=False)
 class Primitive:
     """An operation on arrays. Its `params` are a flat named tuple of its static arguments.
 
     Attributes:
         infer: `(params, *input specs)` to output specs. Raises on a problem that is not valid.
             It only compares and multiplies sizes, so they may be symbolic.
-        derivative: The dotted name of a function from `(params, inputs, outputs)` to the
-            `Derivative` of the first output. It is named because it is written in primitives.
-        selector: The dotted name, with `{}` for the back end, of a function from
-            `(facts, params, *input specs)` to algorithms, the fastest first. Only the back end
-            that is used is imported.
         batch_axes: For each input, where a mapped axis can be inserted so that one call does
             the whole batch, or None if it cannot. A function of `params` if their number varies.
         output_batch_axis: Where the outputs then have that axis.
+        derivative: `zero_derivative` if the outputs are integers. Otherwise it is set by
+            `define_derivative`.
         differentiated: `(params, *input specs)` to the `params` to run with when a derivative may
             be needed. They may add outputs after the usual ones, to serve as residuals.
         is_linear: Whether, with these `params`, it is linear in an input, so that the adjoint of
@@ -122,36 +125,73 @@ class Primitive:
 
     name: str
     infer: Callable[..., tuple[Spec, ...]]
-    derivative: str
-    selector: str
     batch_axes: Axes | Callable[[Any], Axes]
     output_batch_axis: int
+    derivative: Callable[..., Derivative] | None = None
     differentiated: Callable[..., Any] = lambda params, *specs: params
     is_linear: Callable[[Any], bool] = lambda params: True
     strided: bool = False
     in_place: bool = False
+    _selectors: dict[str, Callable[..., Iterable[Algorithm]]] = field(default_factory=dict)
+    _import_backend: Callable[[str], None] | None = None
 
     def __post_init__(self) -> None:
         PRIMITIVES[self.name] = self
 
+    def register(self, backend: str) -> Callable[[Selector], Selector]:
+        """Return a decorator that registers the selector for "cpu" or "cuda".
+
+        A selector takes `(props, params, *input specs)` and yields algorithms, the fastest first.
+        """
+
+        def decorator(selector: Selector) -> Selector:
+            self._selectors[backend] = selector
+            return selector
+
+        return decorator
+
+    def define_derivative(self, rule: Rule) -> Rule:
+        """Register a function from `(params, inputs, outputs)` to a `Derivative`."""
+        self.derivative = rule
+        return rule
+
     def candidates(
-        self, facts: DeviceFacts, params: Any, specs: Sequence[Spec | None]
+        self, props: DeviceProps, params: Any, specs: Sequence[Spec | None]
     ) -> Iterable[Algorithm]:
         outputs = self.infer(params, *specs)
         if not any(output.nbytes for output in outputs):
-            return [Nothing(outputs[0].dtype)]
-        select: Callable[..., Iterable[Algorithm]] = named(self.selector.format(facts.backend))
-        return select(facts, params, *specs)
+            return [NoOp(outputs[0].dtype)]
+        if self._import_backend:
+            self._import_backend(props.backend)
+        if props.backend not in self._selectors:
+            raise UnsupportedError(f"{self.name} has no selector for the {props.backend} back end")
+        return self._selectors[props.backend](props, params, *specs)
 
     def derivative_at(
         self, params: Any, inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> Derivative:
-        derivative: Derivative = named(self.derivative)(params, inputs, outputs)
-        return derivative
+        if self.derivative is None:
+            raise UnsupportedError(f"{self.name} has no derivative")
+        return self.derivative(params, inputs, outputs)
+
+
+def imports_backends_for(op: ModuleType) -> Callable[[Callable[[str], None]], None]:
+    """Return a decorator for the function that imports the back ends of a module's primitives.
+
+    That function runs at a primitive's first use, which halves the time of `import shoal`.
+    """
+
+    def decorator(function: Callable[[str], None]) -> None:
+        once = functools.cache(defer_interrupts()(function))
+        for value in vars(op).values():
+            if isinstance(value, Primitive):
+                value._import_backend = value._import_backend or once
+
+    return decorator
 
 
 @dataclass(frozen=True)
-class Application:
+class PrimitiveCall:
     """A call of a primitive, less its inputs."""
 
     primitive: Primitive
@@ -185,18 +225,17 @@ class Application:
 
 
 PRIMITIVES: dict[str, Primitive] = {}
-CONSTANT = f"{__name__}.constant"
 
 
 @functools.cache
-@uninterrupted()
+@defer_interrupts()
 def named(dotted: str) -> Any:
     """What a module holds under a dotted name. The module is imported at first need."""
     module, _, name = dotted.rpartition(".")
     return getattr(import_module(module), name)
 
 
-class Nothing(Algorithm):
+class NoOp(Algorithm):
     """Serves every problem that has nothing to write."""
 
     name = "nothing"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.symbolic import holds, is_symbolic
+from shoal._core.symbolic import expect_true, is_symbolic
 
 MAX_RANK = 8
 # Sizes and byte counts are below this, so kernels can add two of them in an int64.
@@ -14,7 +14,7 @@ SIZE_LIMIT = 2**62
 # Every part of a workspace starts on a cache line.
 WORKSPACE_ALIGNMENT = 128
 # By each cache of what was worked out for a problem.
-PROBLEMS_KEPT = 1024
+CACHE_ENTRIES = 1024
 
 
 def as_size(value: Any, argument: str, least: int = 0) -> int:
@@ -22,7 +22,7 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
     if type(value) is int and least <= value < SIZE_LIMIT:
         return value
     size = as_integer(value, argument)
-    if not (holds(least <= size) and holds(size < SIZE_LIMIT)):
+    if not (expect_true(least <= size) and expect_true(size < SIZE_LIMIT)):
         raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
     return size
 
@@ -72,14 +72,14 @@ def round_up(size: int, step: int) -> int:
     return ceil_div(size, step) * step
 
 
-def power_of_two(least: int) -> int:
+def next_power_of_2(least: int) -> int:
     """The smallest one that is at least `least`."""
     return 1 << max(least - 1, 0).bit_length()
 
 
-def power_of_two_within(most: int) -> int:
+def prev_power_of_2(most: int) -> int:
     """The largest one that is at most `most`, or 0 if there is none."""
-    return power_of_two(most + 1) // 2
+    return next_power_of_2(most + 1) // 2
 
 
 class Arena:

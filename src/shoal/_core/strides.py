@@ -6,19 +6,21 @@ from math import prod
 Strides = tuple[int, ...]
 
 
-def dense_strides(shape: Sequence[int]) -> Strides:
+def contiguous_strides(shape: Sequence[int]) -> Strides:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def unless_dense(shape: Sequence[int], strides: Sequence[int], unit: int = 1) -> Strides | None:
+def noncontiguous_strides(
+    shape: Sequence[int], strides: Sequence[int], unit: int = 1
+) -> Strides | None:
     """The strides, with 0 for each axis of one element; None if they are C-contiguous."""
-    axes = list(zip(shape, strides, dense_strides(shape), strict=True))
+    axes = list(zip(shape, strides, contiguous_strides(shape), strict=True))
     if all(stride == dense * unit or size == 1 for size, stride, dense in axes) or 0 in shape:
         return None
     return tuple(stride * (size > 1) for size, stride, _ in axes)
 
 
-def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
+def coalesce_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
     """The fewest axes that visit several arrays in the same order, each as `(size, *strides)`."""
     axes: list[tuple[int, ...]] = []
     for size, *steps in zip(shape, *strides, strict=True):

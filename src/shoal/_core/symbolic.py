@@ -21,19 +21,19 @@ def is_compiler_symbol(value: Any) -> bool:
     return type(value).__name__ == "SymInt"
 
 
-def pinned(value: Any) -> Any:
+def specialize(value: Any) -> Any:
     """`value`, with an integer for each symbol in it. What is traced then serves only those."""
-    return mapped(lambda leaf: int(leaf) if is_symbolic(leaf) else leaf, value)
+    return tree_map(lambda leaf: int(leaf) if is_symbolic(leaf) else leaf, value)
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def tree_map(function: Callable[[Any], Any], value: Any) -> Any:
     """Nested tuples, which may be named, with `function` applied to each item that is not one."""
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [mapped(function, item) for item in value])
+        return tuple.__new__(type(value), [tree_map(function, item) for item in value])
     return function(value)
 
 
-def holds(condition: Any) -> bool:
+def expect_true(condition: Any) -> bool:
     """A comparison of sizes that is expected to be true.
 
     If only data can decide it, it counts as true, and the compiled code checks it as it runs.
@@ -45,4 +45,4 @@ def holds(condition: Any) -> bool:
 
 
 def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    return len(first) == len(second) and all(map(holds, map(eq, first, second)))
+    return len(first) == len(second) and all(map(expect_true, map(eq, first, second)))

@@ -12,7 +12,7 @@ from dask.base import is_dask_collection
 from shoal._core.errors import UnsupportedError
 from shoal._dask import histogram, search, segment, sort, unique
 from shoal._dask.operands import is_chunked
-from shoal._ops.segment.params import Op
+from shoal._ops.segment.op import Op
 
 # Each takes the public function, and then all of its arguments by name.
 _OFFERED: dict[str, Callable[..., Any]] = {

@@ -8,13 +8,13 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array
-from shoal._frameworks import unify
-from shoal._frameworks.base import Framework
-from shoal._ops.reading import first
+from shoal._interop import as_arrays
+from shoal._interop.base import Framework
+from shoal._ops.reading import first_true
 
 
 def framework_for(chunk: Array) -> Framework:
-    return unify(("a chunk",), chunk)[0]
+    return as_arrays(("a chunk",), chunk)[0]
 
 
 def library_of(chunk: Array) -> Any:
@@ -28,7 +28,7 @@ def as_float64(chunk: Array) -> Array:
 
 def check_within(ids: Array, start: int, name: str, limit: int) -> None:
     """Raise at the first id outside [0, `limit`], in a chunk that begins at row `start`."""
-    if (at := first(framework_for(ids), (ids < 0) | (ids > np.int64(limit)))) is not None:
+    if (at := first_true(framework_for(ids), (ids < 0) | (ids > np.int64(limit)))) is not None:
         raise InvalidProblemError(
             f"{name}[{start + at}] is {ids[at].item()}; it must be from 0 to {limit}"
         )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._core.dtypes import FLOAT64
-from shoal._core.errors import InvalidProblemError, naming
+from shoal._core.errors import InvalidProblemError, prefix_errors
 from shoal._core.primitive import Array
 from shoal._dask.graph import array_of, each_block
 from shoal._dask.operands import (
@@ -21,11 +21,10 @@ from shoal._dask.operands import (
     leading,
     spec_of,
 )
-from shoal._frameworks import unify
+from shoal._interop import as_arrays
 from shoal._ops.histogram.bins import Range, check_cells, count_of, ends_of, equal_bins, is_sequence
 from shoal._ops.histogram.edges import as_edges, check_order, check_row
-from shoal._ops.histogram.params import Edges
-from shoal._ops.histogram.primitives import EDGES
+from shoal._ops.histogram.op import EDGES, Edges
 from shoal._ops.search.rounding import bound_dtype
 
 
@@ -78,11 +77,11 @@ def _dimension(
 
 def _edges(caller: str, name: str, given: Array) -> tuple[Array]:
     """They are checked on the host, since a device assertion would cost a worker its GPU."""
-    with naming(caller):
+    with prefix_errors(caller):
         check_order(np.array(given.tolist(), object), name)
         return (as_edges((name, name), given, given, FLOAT64).edges,)
 
 
 def _linspace(equal: Edges, like: Array) -> tuple[Array]:
-    framework, inputs = unify(("x",), like)
+    framework, inputs = as_arrays(("x",), like)
     return (framework.apply(EDGES, equal, inputs, framework.specs(inputs), True)[0],)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from shoal._core.dtypes import FLOAT64, UINT8, widened
-from shoal._core.errors import InvalidProblemError, naming
-from shoal._core.options import as_switch, current_options
+from shoal._core.dtypes import FLOAT64, UINT8, opmath_dtype
+from shoal._core.errors import InvalidProblemError, prefix_errors
+from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, check_rank
 from shoal._dask.chunks import as_float64, check_within, framework_for
@@ -26,7 +26,7 @@ from shoal._dask.operands import (
 from shoal._ops.histogram import api, bins as binning
 from shoal._ops.histogram.bincount import as_length
 from shoal._ops.histogram.totals import total_dtype
-from shoal._ops.segment.shapes import check_ids
+from shoal._ops.segment.op import check_ids
 
 Function = Callable[..., Any]
 Dimensions = Sequence[tuple[Any, Any]]  # the `bins` and the `range` of each `Binned`
@@ -106,7 +106,7 @@ def _binned(
 ) -> tuple[Array, list[Array]]:
     edges = [each.edges for each in binned]
     sizes = [len(each) - 1 for each in edges]
-    density = density is not None and as_switch(density, "density")
+    density = density is not None and as_bool(density, "density")
     uneven = [leading("bins", each.edges if each.bins is None else None, 0) for each in binned]
     task = functools.partial(count, [(each.bins, each.range) for each in binned], density)
     parts = fold(each_block(task, *samples, *uneven, leading("weights", weights)), _add, axes)
@@ -119,7 +119,7 @@ def _binned(
 def _rounded(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
     found = None if weights is None else spec_of(weights, "weights").dtype
     totals = array_of(parts, 0, total_dtype(found, False), axes, sizes, parts.ndim)
-    return totals.astype(widened(found).name) if found and found.is_float else totals
+    return totals.astype(opmath_dtype(found).name) if found and found.is_float else totals
 
 
 def _wide(weights: Array, density: bool = False) -> Array:
@@ -150,7 +150,7 @@ def _bincount(
     function: Function, length: int, place: Sequence[slice], ids: Array, weights: Array
 ) -> tuple[Array]:
     if current_options().check_indices:
-        with naming(function.__name__):
+        with prefix_errors(function.__name__):
             check_within(ids, place[0].start, "x", length - 1)
     return (function(ids, _wide(weights), length=length),)
 

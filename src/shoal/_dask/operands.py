@@ -11,8 +11,8 @@ from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array, Spec
 from shoal._dask.chunks import framework_for, library_of
-from shoal._frameworks import as_indices, unify
-from shoal._ops.reading import size_for
+from shoal._interop import as_arrays, as_indices
+from shoal._ops.reading import infer_size
 
 Chunks = tuple[tuple[Any, ...], ...]
 
@@ -51,7 +51,7 @@ def empty_like(array: Array, shape: Sequence[int], dtype: Any) -> Array:
 def adopt(given: Mapping[str, Any], indices: Collection[str] = ()) -> list[Array]:
     """The operands, which must be of one kind, with their lists as arrays of that kind."""
     samples = {name: sample_of(value) for name, value in given.items() if value is not None}
-    framework, arrays = unify(list(samples), *samples.values(), exactly=True)
+    framework, arrays = as_arrays(list(samples), *samples.values(), exactly=True)
     if framework.name not in ("NumPy", "CuPy"):
         raise UnsupportedError(
             f"the chunks are {framework.name} arrays; convert them to NumPy or CuPy with map_blocks"
@@ -90,7 +90,7 @@ def size_from(ids: Array, name: str, argument: str) -> int:
             f"{argument} cannot be read from {name} without computing it; pass {argument}, "
             f"such as int({name}.max()) + 1"
         )
-    return size_for(framework_for(ids), ids, spec_of(ids, name), name, argument)
+    return infer_size(framework_for(ids), ids, spec_of(ids, name), name, argument)
 
 
 def align(operands: Sequence[Operand]) -> tuple[Chunks, list[Array]]:

@@ -4,14 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from shoal._core.dtypes import INT64, position_dtype
+from shoal._core.dtypes import INT64, parse_index_dtype
 from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
 from shoal._dask.graph import array_of, each_block
 from shoal._dask.operands import adopt, is_chunked, leading, sample_of, spec_of
+from shoal._ops.search.op import SEARCH, Search
 from shoal._ops.search.operands import clipped, operands_of
-from shoal._ops.search.params import Search
-from shoal._ops.search.primitives import SEARCH
 
 
 def searchsorted(
@@ -32,7 +31,7 @@ def searchsorted(
     table, values, sorter = adopt(given | {"sorter": sorter}, indices=["sorter"])
     spec = spec_of(table, "sorted_seq")
     check_rank(spec.shape, "sorted_seq")
-    index = position_dtype(index_dtype, INT64, spec.shape[-1])
+    index = parse_index_dtype(index_dtype, INT64, spec.shape[-1])
     sorter_spec = None if sorter is None else spec_of(sorter, "sorter")
     SEARCH.infer(Search(side == "right", index), spec, spec_of(values, "values"), sorter_spec)
     parts = each_block(

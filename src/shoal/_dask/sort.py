@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from shoal._core.dtypes import INT64, DType, position_dtype
+from shoal._core.dtypes import INT64, DType, parse_index_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_integer, check_rank
@@ -13,7 +13,7 @@ from shoal._dask.graph import array_of, each_block, fold
 from shoal._dask.operands import Operand, adopt, check_known, leading, spec_of
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.scatter.api import gather
-from shoal._ops.sort.primitives import check_k
+from shoal._ops.sort.op import check_k
 
 Function = Callable[..., Any]
 
@@ -61,7 +61,7 @@ def _parse(x: Array, axis: Any, index_dtype: Any) -> tuple[DType, int, DType]:
     shape, dtype, _ = spec_of(x, "x")
     check_rank(shape, "x")
     axis = as_axis(axis, shape)
-    return dtype, axis, position_dtype(index_dtype, INT64, shape[axis] - 1)
+    return dtype, axis, parse_index_dtype(index_dtype, INT64, shape[axis] - 1)
 
 
 def _sort(function: Function, x: Array, **arguments: Any) -> Sequence[Array]:

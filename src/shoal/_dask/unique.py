@@ -5,20 +5,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import INT32, INT64, position_dtype, scalar_bits
+from shoal._core.dtypes import INT32, INT64, parse_index_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
-from shoal._core.options import as_switch, options
+from shoal._core.options import as_bool, options
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, as_size, check_rank
-from shoal._core.strides import dense_strides
+from shoal._core.strides import contiguous_strides
 from shoal._dask.chunks import library_of
 from shoal._dask.graph import array_of, each_block, fold
 from shoal._dask.operands import Operand, adopt, check_known, leading, spec_of
 from shoal._ops.segment.api import unsorted_segment_sum
 from shoal._ops.sort.api import argsort
 from shoal._ops.unique.api import unique as distinct
-from shoal._ops.unique.params import Unique
-from shoal._ops.unique.primitives import UNIQUE
+from shoal._ops.unique.op import UNIQUE, Unique
 
 
 class _Problem(NamedTuple):
@@ -61,7 +60,7 @@ def unique(
     size = None if size is None else as_size(size, "size")
     scalar_bits(fill_value, dtype, "fill_value")
     extent = tuple(shape[at] for at in axes)
-    index = position_dtype(index_dtype, INT64, math.prod(extent))
+    index = parse_index_dtype(index_dtype, INT64, math.prod(extent))
     if size is not None:
         params = Unique(
             False, axis is not None, size, index, counts=return_counts, first=return_index
@@ -69,7 +68,7 @@ def unique(
         UNIQUE.infer(params, Spec((0, *(n for at, n in enumerate(shape) if at not in axes)), dtype))
     # Equal floats can differ in their bits, and tiles do not lie in the order of their elements.
     tiled = dtype.is_float and any(x.numblocks[at] > 1 for at in axes[1:])
-    placed = as_switch(return_index, "return_index") or tiled
+    placed = as_bool(return_index, "return_index") or tiled
     if placed or index is INT32:
         check_known(x, "x", axes)
     problem = _Problem(axis, size, extent if placed else None, bool(return_counts))
@@ -106,7 +105,7 @@ def _least(array: Array, size: int | None) -> Array:
 def _in_whole(flat: Array, place: Sequence[slice], extent: tuple[int, ...]) -> Array:
     """Flat positions in a chunk, as flat positions in the array."""
     whole = library_of(flat).zeros_like(flat)
-    for span, stride in reversed(list(zip(place, dense_strides(extent), strict=True))):
+    for span, stride in reversed(list(zip(place, contiguous_strides(extent), strict=True))):
         length = max(span.stop - span.start, 1)
         whole += (flat % length + span.start) * stride
         flat = flat // length

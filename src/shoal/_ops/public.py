@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from shoal._core import primitive
-from shoal._core.errors import ChunkedArrayError, ShoalError, blame, naming
-from shoal._frameworks import compiling
-from shoal._frameworks.traced import Traced
+from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error, prefix_errors
+from shoal._interop import compiling
+from shoal._interop.traced import Traced
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ def public(
 
     def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if compiling.is_dynamo_compiling():
-            from shoal._frameworks.torch import dynamo
+            from shoal._interop.torch import dynamo
 
             traced: Result = dynamo.call(named, dotted, args, kwargs)
             return traced
@@ -36,9 +36,9 @@ def public(
             pass
         except ShoalError as error:
             if blames:
-                blame(error, function.__name__)
+                prefix_error(error, function.__name__)
             raise
-        with naming(function.__name__):
+        with prefix_errors(function.__name__):
             lazy: Result = primitive.named("shoal._dask.call")(named, args, kwargs)
             return lazy
 

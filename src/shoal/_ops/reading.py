@@ -5,12 +5,12 @@ import numpy as np
 from shoal._core.dtypes import INT32_MAX, INT64, UINT8, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
-from shoal._frameworks.base import Framework
-from shoal._frameworks.traced import OmittedSizeError
-from shoal._frameworks.tracer import Tracer
+from shoal._interop.base import Framework
+from shoal._interop.traced import OmittedSizeError
+from shoal._interop.tracer import Tracer
 
 
-def read(framework: Framework, array: Array, name: str, argument: str) -> Array:
+def read_on_host(framework: Framework, array: Array, name: str, argument: str) -> Array:
     """The array `name`, fit for the host to learn `argument` from."""
     if (array := framework.readable(array)) is None:
         raise _unreadable(name, argument)
@@ -23,19 +23,21 @@ def _unreadable(name: str, argument: str) -> InvalidProblemError:
     )
 
 
-def size_for(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
+def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
     """The greatest id, plus one. One wild id must not exhaust memory."""
     if isinstance(framework, Tracer):
         real, dtype = framework.real, spec.dtype
 
         def size_of(ids: Array) -> int:
-            """A program's guards have settled all else that `read` asks."""
+            """A program's guards have settled all else that `read_on_host` asks."""
             if real.is_captured(ids):
                 raise _unreadable(name, argument)
             return _size(real, ids, dtype, name, argument)
 
         raise OmittedSizeError(argument, framework.own(ids), size_of)
-    return _size(framework, read(framework, ids, name, argument), spec.dtype, name, argument)
+    return _size(
+        framework, read_on_host(framework, ids, name, argument), spec.dtype, name, argument
+    )
 
 
 def _size(framework: Framework, ids: Array, dtype: DType, name: str, argument: str) -> int:
@@ -61,7 +63,7 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
             f"check_indices cannot read {name} under tracing or graph capture; turn it off there"
         )
     values = framework.cast(ids, INT64)
-    if (at := first(framework, (values < 0) | (values > limit))) is not None:
+    if (at := first_true(framework, (values < 0) | (values > limit))) is not None:
         place = ", ".join(map(str, np.unravel_index(at, tuple(ids.shape))))
         raise InvalidProblemError(
             f"{name}[{place}] is {ids.reshape(-1)[at].item()}; it must be from 0 to {limit}"
@@ -69,5 +71,5 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
     return values
 
 
-def first(framework: Framework, wrong: Array) -> int | None:
+def first_true(framework: Framework, wrong: Array) -> int | None:
     return int(framework.cast(wrong, UINT8).argmax()) if wrong.any() else None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from shoal._core.dtypes import parse_dtype
-from shoal._core.errors import naming
-from shoal._core.options import as_switch
+from shoal._core.errors import prefix_errors
+from shoal._core.options import as_bool
 from shoal._core.sizes import as_integer, as_shape, as_size
 
 Axis = Annotated[int, "counts from the end if it is negative"]
@@ -16,7 +16,7 @@ Own = Annotated[Any, "parsed by the descriptor itself"]
 
 _PARSERS: dict[Any, Callable[[Any, str], Any]] = {
     int: as_size,
-    bool: as_switch,
+    bool: as_bool,
     Axis: as_integer,
     Shape: as_shape,
     Own: lambda value, argument: value,
@@ -29,7 +29,7 @@ class CheckedDescriptor:
     """Parses each field by its annotation: an int is a size, and `Any` is an element type."""
 
     def __post_init__(self) -> None:
-        with naming(type(self).__name__):
+        with prefix_errors(type(self).__name__):
             for field in dataclasses.fields(self):
                 value = _PARSERS[field.type](getattr(self, field.name), field.name)
                 object.__setattr__(self, field.name, value)

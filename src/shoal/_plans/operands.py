@@ -13,12 +13,12 @@ from shoal._core.errors import (
     WorkspaceTooSmallError,
 )
 from shoal._core.primitive import Spec
-from shoal._core.strides import Strides, unless_dense
-from shoal._cuda.queue import LEGACY_STREAM
-from shoal._frameworks import framework_of
-from shoal._frameworks.direct import Direct
-from shoal._frameworks.foreign import foreign_buffer
-from shoal._frameworks.memory import Buffer
+from shoal._core.strides import Strides, noncontiguous_strides
+from shoal._interop import framework_of
+from shoal._interop.direct import Direct
+from shoal._interop.foreign import foreign_buffer
+from shoal._interop.memory import Buffer
+from shoal._runtime.cuda.queue import LEGACY_STREAM
 
 
 def addressable(array: Any, name: str, device: str, stream: int, strided: bool = False) -> Buffer:
@@ -60,7 +60,7 @@ def strides_as(got: Spec, needed: Spec) -> Strides | None:
     """The strides of an operand that passed `check_spec`, in the plan's shape."""
     if got.strides is None or got.shape == needed.shape:
         return got.strides
-    return unless_dense(needed.shape, [got.strides[0] * step for step in needed.steps])
+    return noncontiguous_strides(needed.shape, [got.strides[0] * step for step in needed.steps])
 
 
 def check_workspace(workspace: Buffer | None, needed: int) -> None:

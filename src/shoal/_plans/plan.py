@@ -10,16 +10,16 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from shoal._core.algorithm import PrecisionGuarantee
 from shoal._core.dtypes import INT32, INT64, DType, parse_dtype
-from shoal._core.errors import UnsupportedError, WorkspaceTooSmallError, naming
-from shoal._core.options import as_switch, current_options
+from shoal._core.errors import UnsupportedError, WorkspaceTooSmallError, prefix_errors
+from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Call, Spec
 from shoal._core.sizes import as_size
 from shoal._core.strides import Strides
-from shoal._devices import DEVICES, device_name
-from shoal._frameworks import framework_of
-from shoal._frameworks.memory import Buffer, check_written
+from shoal._interop import framework_of
+from shoal._interop.memory import Buffer, check_written
 from shoal._plans import operands
 from shoal._plans.schedule import Schedule
+from shoal._runtime.devices import DEVICES, device_name
 
 Descriptor = TypeVar("Descriptor")
 Args = TypeVar("Args")
@@ -100,7 +100,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         cls, descriptor: Descriptor, preference: PlanPreference | None = None, device: Any = "cpu"
     ) -> Self:
         """Choose the fastest kernels that meet `preference` on `device`, such as "cuda:0"."""
-        with naming(f"{cls.__name__}.select"):
+        with prefix_errors(f"{cls.__name__}.select"):
             preference = PlanPreference() if preference is None else preference
             return cls(descriptor, preference, device_name(device))
 
@@ -113,7 +113,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
         limit = None if limit is None else as_size(limit, "max_workspace_bytes")
         if deterministic is None:
             deterministic = current_options().deterministic
-        deterministic = as_switch(deterministic, "deterministic")
+        deterministic = as_bool(deterministic, "deterministic")
         self._preference = PlanPreference(limit, deterministic)
         self._schedules = {
             (index, layout): self._schedule(deterministic, limit, index, layout)
@@ -140,21 +140,21 @@ class Plan(ABC, Generic[Descriptor, Args]):
 
     def sku(self) -> KernelSku:
         """Which kernels were chosen."""
-        facts = DEVICES[self._device].facts
+        props = DEVICES[self._device].props
         return KernelSku(
             category=self._category,
             op=self._op,
             element=self._element.name,
             aux_element=INT32.name,
-            arch=facts.arch,
-            backend=facts.backend,
+            arch=props.arch,
+            backend=props.backend,
             algorithm="+".join(step.name for step in self._schedules[INT32, ()].algorithms),
             precision_guarantee=self.precision_guarantee(),
         )
 
     def can_implement(self, args: Args) -> None:
         """Raise what `run` would raise for `args`. Launches nothing and writes nothing."""
-        with naming(f"{type(self).__name__}.can_implement"):
+        with prefix_errors(f"{type(self).__name__}.can_implement"):
             schedule, buffers, _ = self._bind(args, None)
             check_written(buffers, schedule.outputs)
             schedule.check(_addresses(buffers))
@@ -168,7 +168,7 @@ class Plan(ABC, Generic[Descriptor, Args]):
             stream: A CUDA stream or its handle. None is the current stream of the library that
                 made the output.
         """
-        with naming(f"{type(self).__name__}.run"):
+        with prefix_errors(f"{type(self).__name__}.run"):
             schedule, buffers, handle = self._bind(args, stream)
             written = list(schedule.outputs)
             if workspace is not None:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm, choose
+from shoal._core.algorithm import Algorithm, choose_algorithm
 from shoal._core.errors import WorkspaceTooSmallError
 from shoal._core.options import current_options
 from shoal._core.primitive import Call, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, round_up
-from shoal._devices import Device
-from shoal._launch.program import Executable, Program
-from shoal._launch.symbols import Address
+from shoal._runtime.devices import Device
+from shoal._runtime.program import Executable, Program
+from shoal._runtime.symbols import Address
 
 # `(call, **inputs)` to named outputs. It is written as a derivative is, in primitives.
 Recipe = Callable[..., Mapping[str, Any]]
@@ -69,9 +69,9 @@ class Schedule:
         limit = None if max_workspace_bytes is None else max(max_workspace_bytes - reserved, 0)
         self._device, self._steps, sizes = device, [], []
         for primitive, params, operands, outputs in calls:
-            candidates = primitive.candidates(device.facts, params, _specs(operands))
+            candidates = primitive.candidates(device.props, params, _specs(operands))
             try:
-                algorithm = choose(candidates, deterministic, limit)
+                algorithm = choose_algorithm(candidates, deterministic, limit)
             except WorkspaceTooSmallError as error:
                 sizes.append(error.needed)
             else:

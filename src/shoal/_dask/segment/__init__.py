@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable
 from typing import Any, cast
 
-from shoal._core.dtypes import INT64, DType, position_dtype, scalar_bits
+from shoal._core.dtypes import INT64, DType, parse_index_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
-from shoal._core.options import as_switch, current_options
+from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
 from shoal._dask.chunks import framework_for
@@ -27,10 +27,9 @@ from shoal._dask.segment import membership, merging, tables
 from shoal._dask.segment.problem import Problem
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.groups import Groups
+from shoal._ops.segment.op import Op, Order, Reduce, check_data, check_ids, ids_name, of_reduce
 from shoal._ops.segment.operands import sorted_ids, without_unit_axes
-from shoal._ops.segment.params import Op, Order, Reduce, ids_name
 from shoal._ops.segment.promotion import promote, result_dtype
-from shoal._ops.segment.shapes import check_data, check_ids, of_reduce
 
 
 def reduce(
@@ -50,7 +49,7 @@ def reduce(
     prefix, _, op = function.__name__.partition("segment_")
     order: Order
     order, ids = ("unsorted", segment_ids) if prefix else sorted_ids(segment_ids, offsets)
-    name, placed = ids_name(order), as_switch(return_indices, "return_indices")
+    name, placed = ids_name(order), as_bool(return_indices, "return_indices")
     given = weights
     data, ids, rows, weights = _operands(op, name, data, ids, rows, given)
     result, weights = _typed(op, data, weights, given, dtype)
@@ -68,7 +67,7 @@ def reduce(
     segments = as_size(num_segments, "num_segments")
     of_reduce(Reduce("sum", order, segments, 0), *specs)
     count = (specs[2] or specs[0]).shape[0]
-    index = position_dtype(index_dtype, INT64, placed * count)
+    index = parse_index_dtype(index_dtype, INT64, placed * count)
     empty = fill_value if op in ("max", "min") else int(op == "prod")
     problem = Problem(
         cast(Op, op),

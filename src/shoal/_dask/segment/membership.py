@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from shoal._core.errors import naming
+from shoal._core.errors import prefix_errors
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._dask.chunks import check_within, framework_for, library_of
 from shoal._dask.segment.problem import Problem
-from shoal._ops.reading import first
+from shoal._ops.reading import first_true
 from shoal._ops.search.api import searchsorted
-from shoal._ops.segment.params import decreasing_offsets, ids_name
+from shoal._ops.segment.op import decreasing_offsets, ids_name
 
 
 def check(problem: Problem, ids: Array, start: int = 0) -> None:
@@ -20,7 +20,7 @@ def check(problem: Problem, ids: Array, start: int = 0) -> None:
         check_within(ids, start, ids_name(problem.order), limit)
     if by_offsets:
         clamped = _clamped(problem, ids)
-        if (at := first(framework_for(ids), clamped[1:] < clamped[:-1])) is not None:
+        if (at := first_true(framework_for(ids), clamped[1:] < clamped[:-1])) is not None:
             raise decreasing_offsets(at + 1, ids[at + 1].item(), ids[at].item())
 
 
@@ -31,7 +31,7 @@ def _clamped(problem: Problem, offsets: Array) -> Array:
 
 def boundaries(problem: Problem, offsets: Array) -> tuple[Array]:
     """The offsets, checked and clamped, as int64."""
-    with naming(problem.name):
+    with prefix_errors(problem.name):
         check(problem, offsets)
     return (_clamped(problem, offsets),)
 

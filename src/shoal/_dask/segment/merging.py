@@ -8,8 +8,7 @@ from shoal._core.primitive import Array
 from shoal._dask.chunks import as_float64, framework_for, library_of
 from shoal._dask.segment.problem import Problem
 from shoal._dask.segment.tables import Table
-from shoal._ops.segment.params import Divide
-from shoal._ops.segment.primitives import DIVIDE
+from shoal._ops.segment.op import DIVIDE, Divide
 
 # Every mantissa overflows or vanishes by this exponent. CuPy's ldexp cuts an exponent to 32 bits.
 _EXPONENT_LIMIT = 4096

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shoal._core.dtypes import DTYPES, DType
-from shoal._ops.segment.params import Op, Order
+from shoal._ops.segment.op import Op, Order
 
 
 class Problem(NamedTuple):

@@ -8,18 +8,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shoal._core.dtypes import DTYPES, FLOAT64, INT64, DType, scalar_bits
-from shoal._core.errors import naming
+from shoal._core.errors import prefix_errors
 from shoal._core.options import current_options
 from shoal._core.primitive import Array, Spec
 from shoal._dask.chunks import check_within, framework_for
 from shoal._dask.segment import membership
 from shoal._dask.segment.problem import Problem
-from shoal._frameworks import as_values
-from shoal._ops.segment.params import Reduce, working_dtype
-from shoal._ops.segment.primitives import REDUCE
+from shoal._interop import as_values
+from shoal._ops.segment.op import REDUCE, Reduce, check_ids, working_dtype
 from shoal._ops.segment.promotion import promote
 from shoal._ops.segment.reducing import total_weights
-from shoal._ops.segment.shapes import check_ids
 
 
 class Table(NamedTuple):
@@ -40,7 +38,7 @@ class Table(NamedTuple):
 def segments(
     problem: Problem, place: Sequence[slice], data: Array, ids: Array, rows: Array, weights: Array
 ) -> Table:
-    with naming(problem.name):
+    with prefix_errors(problem.name):
         data = _as_declared(data, problem.data, "data")
         weights = _as_declared(weights, problem.weights, "weights")
         _check_indices(problem, place[0].start, ids, rows, len(data))

@@ -1,1 +1,12 @@
 """Counting and weighing samples in bins."""
+
+from shoal._core.primitive import imports_backends_for
+from shoal._ops.histogram import op
+
+
+@imports_backends_for(op)
+def _import_backend(name: str) -> None:
+    if name == "cpu":
+        import shoal._ops.histogram.cpu
+    else:
+        import shoal._ops.histogram.cuda  # noqa: F401

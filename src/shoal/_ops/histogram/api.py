@@ -12,20 +12,19 @@ from shoal._core.dtypes import (
     UINT8,
     UINT64,
     DType,
-    promoted,
+    promote_types,
 )
 from shoal._core.errors import InvalidProblemError
-from shoal._core.options import as_switch
+from shoal._core.options import as_bool
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, check_rank
 from shoal._core.symbolic import ShapeOnly
-from shoal._frameworks import unify
-from shoal._frameworks.base import Framework
-from shoal._frameworks.traced import traced
+from shoal._interop import as_arrays
+from shoal._interop.base import Framework
+from shoal._interop.traced import traced
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.edges import Explicit, as_edges
-from shoal._ops.histogram.params import Dimension, Edges, Histogram, Locate
-from shoal._ops.histogram.primitives import EDGES, LOCATE
+from shoal._ops.histogram.op import EDGES, LOCATE, Dimension, Edges, Histogram, Locate
 from shoal._ops.histogram.spans import spanning
 from shoal._ops.histogram.totals import (
     check_weights,
@@ -37,8 +36,7 @@ from shoal._ops.histogram.totals import (
 )
 from shoal._ops.public import public
 from shoal._ops.search.rounding import is_long
-from shoal._ops.segment.params import Reduce
-from shoal._ops.segment.primitives import REDUCE
+from shoal._ops.segment.op import REDUCE, Reduce
 
 
 class _Unread(NamedTuple):
@@ -62,7 +60,7 @@ def _histogram(
 ) -> tuple[Array, Any]:
     """`bins` and `ranges` have an entry for each dimension, under its name in the user's call."""
     density, packed = (
-        as_switch(False if density is None else density, "density"),
+        as_bool(False if density is None else density, "density"),
         len(samples) < len(bins),
     )
     sizes = [binning.count_of(given, name) for name, given in bins.items()]
@@ -111,7 +109,7 @@ def _counted(
     axes: Sequence[Any], samples: Sequence[Array], weights: Array, density: bool, listed: bool
 ) -> tuple[Array, Any]:
     """Each axis is `Edges` or `Explicit`. The edges are `listed`, or else those of the only one."""
-    (framework, _), packed = unify(("x",), samples[0]), len(samples) < len(axes)
+    (framework, _), packed = as_arrays(("x",), samples[0]), len(samples) < len(axes)
     *batch, length = samples[0].shape[: samples[0].ndim - packed]
     count_dtype = counts_dtype(framework, length, weights, density)
     dtypes = [framework.spec(each, "a sample").dtype for each in samples]
@@ -152,7 +150,7 @@ def _column(
 
     If that would round it across an edge, its bins take its place.
     """
-    common = functools.reduce(promoted, dtypes)
+    common = functools.reduce(promote_types, dtypes)
     if common is FLOAT64 and edges is not None and is_long(framework.spec(column, "sample").dtype):
         inputs, params = (column, edges, None), Locate(Histogram((dimension,)))
         (column,) = framework.apply(LOCATE, params, inputs, framework.specs(inputs), True)

@@ -10,12 +10,11 @@ from shoal._core.errors import InvalidProblemError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
-from shoal._core.symbolic import holds
-from shoal._frameworks import as_indices
-from shoal._frameworks.base import Framework
-from shoal._frameworks.traced import traced
-from shoal._launch.symbols import greater
-from shoal._ops.histogram.params import Dimension, Histogram
+from shoal._core.symbolic import expect_true
+from shoal._interop import as_indices
+from shoal._interop.base import Framework
+from shoal._interop.traced import traced
+from shoal._ops.histogram.op import Dimension, Histogram
 from shoal._ops.histogram.totals import (
     check_weights,
     counts_dtype,
@@ -24,8 +23,9 @@ from shoal._ops.histogram.totals import (
     with_weights,
 )
 from shoal._ops.public import public
-from shoal._ops.reading import check_range, size_for
-from shoal._ops.segment.shapes import check_ids
+from shoal._ops.reading import check_range, infer_size
+from shoal._ops.segment.op import check_ids
+from shoal._runtime.symbols import sym_max
 
 # Without a length, `bincount` first tries this many bins, since that pass also finds the maximum.
 _LIKELY_BINS = 1024
@@ -52,7 +52,7 @@ def bincount(
     if length is not None:
         return _count(x, weights, as_length(length, "length"), checks)
     framework, ids, weights = _ids(x, weights)
-    tried = greater(minlength, _LIKELY_BINS)
+    tried = sym_max(minlength, _LIKELY_BINS)
     totals, peak = _tallied(framework, ids, weights, tried, True)
     return framework.after_reading([peak], _fitted, totals, tried, minlength, checks, ids, weights)
 
@@ -69,7 +69,7 @@ def _fitted(
 ) -> Array:
     """The counts up to the greatest id. `vmap` over the weights forbids reading the `peak`."""
     if peak is None or (needed := peak[0] + 1) > INT32_MAX:
-        needed = size_for(framework, ids, framework.spec(ids, "x"), "x", "length")
+        needed = infer_size(framework, ids, framework.spec(ids, "x"), "x", "length")
     if (length := max(needed, least)) > tried or checks:
         return _count(ids, weights, length, checks)
     return totals if length == tried else totals[:length]
@@ -103,6 +103,6 @@ def _tallied(
 
 
 def as_length(value: Any, name: str) -> int:
-    if not holds((size := as_size(value, name)) <= INT32_MAX):
+    if not expect_true((size := as_size(value, name)) <= INT32_MAX):
         raise InvalidProblemError(f"{name} is {size}; it may be at most {INT32_MAX}")
     return size

@@ -12,15 +12,14 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import ShapeOnly
-from shoal._frameworks.base import Framework
-from shoal._frameworks.tracer import Tracer
-from shoal._ops.histogram.params import Edges, Span, bits_of_float
+from shoal._interop.base import Framework
+from shoal._interop.tracer import Tracer
+from shoal._ops.histogram.op import Edges, Span, bits_of_float
 from shoal._ops.histogram.spans import spanning, spanning_integers
-from shoal._ops.reading import read
+from shoal._ops.reading import read_on_host
 from shoal._ops.search.literals import held, typed
 from shoal._ops.search.rounding import DENSE_LIMIT, at_precision, is_long, rounded
-from shoal._ops.segment.params import Reduce
-from shoal._ops.segment.primitives import REDUCE
+from shoal._ops.segment.op import REDUCE, Reduce
 
 MAX_DIMENSIONS = 32
 Range = tuple[float, float]
@@ -140,7 +139,7 @@ def is_computed(equal: Edges, dtype: DType) -> bool:
 def extremes_of(framework: Framework, values: Array, name: str) -> list[Array]:
     """The least and the greatest row of `[N]` or `[N, D]`, by column; 0 and 1 if there are none."""
     if not isinstance(framework, Tracer):
-        values = read(framework, values, name, "range")
+        values = read_on_host(framework, values, name, "range")
     spec = framework.spec(values, name)
     operands = values, framework.integers([0, spec.shape[0]], framework.device(values)), None, None
     specs, one = framework.specs(operands), scalar_bits(1, spec.dtype, name)

@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, DType, widened
+from shoal._core.dtypes import FLOAT64, DType, opmath_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array
-from shoal._frameworks import unify
-from shoal._ops.histogram.params import CheckEdges
-from shoal._ops.histogram.primitives import CHECK_EDGES
+from shoal._interop import as_arrays
+from shoal._ops.histogram.op import CHECK_EDGES, CheckEdges
 from shoal._ops.search.literals import at_precision_of, held, is_literal, numbers_of
 from shoal._ops.search.rounding import DENSE_LIMIT, rounded
 
@@ -25,15 +24,15 @@ def as_edges(names: tuple[str, str], sample: Array, given: Any, dtype: DType) ->
     """Checked copies beside `sample`, for samples of `dtype`. Nothing is read from a device."""
     name = names[1]
     if is_literal(given):
-        framework, _ = unify(names[:1], sample)
+        framework, _ = as_arrays(names[:1], sample)
         edges, bounds = _listed(given, name, dtype)
         adopted = framework.adopt(edges, device := framework.device(sample))
         return Explicit(adopted, adopted if bounds is edges else framework.adopt(bounds, device))
-    framework, (_, edges) = unify(names, sample, given)
+    framework, (_, edges) = as_arrays(names, sample, given)
     check_row(framework.spec(edges, name).shape, name)
     edges = at_precision_of(framework, edges, dtype)
     if (found := framework.spec(edges, name).dtype).is_float and found.size == 2:
-        edges = framework.cast(edges, widened(found))  # NumPy may not know bfloat16
+        edges = framework.cast(edges, opmath_dtype(found))  # NumPy may not know bfloat16
     (edges,) = framework.apply(
         CHECK_EDGES, CheckEdges(name), (edges,), framework.specs([edges]), True
     )

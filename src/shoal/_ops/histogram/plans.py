@@ -8,9 +8,8 @@ from shoal._core.dtypes import DTYPES, INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.params import Dimension, Edges, Histogram
-from shoal._ops.histogram.primitives import EDGES, HISTOGRAM
-from shoal._ops.segment.shapes import check_ids
+from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogram
+from shoal._ops.segment.op import check_ids
 from shoal._plans.descriptor import CheckedDescriptor, Own
 from shoal._plans.plan import Args, Descriptor, Plan
 

@@ -4,7 +4,7 @@ import math
 import struct
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
-from shoal._ops.histogram.params import Dimension, Formula, Span, WholeSpan, bits_of_float
+from shoal._ops.histogram.op import Dimension, Formula, Span, WholeSpan, bits_of_float
 
 _ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
 # Ends and scales within this factor of 1 neither overflow nor underflow.

@@ -10,15 +10,14 @@ from shoal._core.dtypes import (
     INT64,
     UINT64,
     DType,
-    widened,
+    opmath_dtype,
 )
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array
 from shoal._core.symbolic import same_shape
-from shoal._frameworks import unify
-from shoal._frameworks.base import Framework
-from shoal._ops.histogram.params import Histogram
-from shoal._ops.histogram.primitives import HISTOGRAM
+from shoal._interop import as_arrays
+from shoal._interop.base import Framework
+from shoal._ops.histogram.op import HISTOGRAM, Histogram
 from shoal._ops.search.literals import unrounded
 
 
@@ -27,8 +26,8 @@ def with_weights(
 ) -> tuple[Framework, Sequence[Array], Array]:
     samples = list(map(unrounded, samples, names))
     if weights is None:
-        return *unify(names, *samples, exactly=True), None
-    framework, (*arrays, weights) = unify([*names, "weights"], *samples, weights, exactly=True)
+        return *as_arrays(names, *samples, exactly=True), None
+    framework, (*arrays, weights) = as_arrays([*names, "weights"], *samples, weights, exactly=True)
     return framework, arrays, weights
 
 
@@ -70,7 +69,7 @@ def rounded_totals(framework: Framework, totals: Array, weights: Array) -> Array
         return totals
     dtype = framework.spec(weights, "weights").dtype
     if dtype.is_float:
-        totals = framework.cast(totals, widened(dtype))
+        totals = framework.cast(totals, opmath_dtype(dtype))
     elif framework.index_dtype is INT64:
         totals = framework.cast(totals, framework.total_dtype(dtype))
     return handed_out(framework, totals)

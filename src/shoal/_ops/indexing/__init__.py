@@ -1,1 +1,12 @@
 """Moving elements to and from known positions."""
+
+from shoal._core.primitive import imports_backends_for
+from shoal._ops.indexing import op
+
+
+@imports_backends_for(op)
+def _import_backend(name: str) -> None:
+    if name == "cpu":
+        import shoal._ops.indexing.cpu
+    else:
+        import shoal._ops.indexing.cuda  # noqa: F401

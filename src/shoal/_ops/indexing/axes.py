@@ -1,10 +1,9 @@
 """Moves an axis to the end and back. On a GPU a framework's copies take longer than a sort."""
 
 from shoal._core.primitive import Array
-from shoal._devices import DEVICES
-from shoal._frameworks.base import Framework
-from shoal._ops.indexing.params import Transpose
-from shoal._ops.indexing.primitives import TRANSPOSE
+from shoal._interop.base import Framework
+from shoal._ops.indexing.op import TRANSPOSE, Transpose
+from shoal._runtime.devices import DEVICES
 
 
 def to_end(framework: Framework, x: Array, axis: int) -> Array:
@@ -21,7 +20,7 @@ def from_end(framework: Framework, x: Array, axis: int) -> Array:
 
 
 def _is_ours(framework: Framework, x: Array) -> bool:
-    return framework.is_bare(x) and DEVICES[framework.device(x)].facts.backend == "cuda"
+    return framework.is_plain(x) and DEVICES[framework.device(x)].props.backend == "cuda"
 
 
 def _transposed(framework: Framework, x: Array, params: Transpose) -> Array:

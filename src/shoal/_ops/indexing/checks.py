@@ -2,9 +2,8 @@
 
 from shoal._core.dtypes import check_integer
 from shoal._core.primitive import Array
-from shoal._frameworks import unify
-from shoal._ops.indexing.params import Check
-from shoal._ops.indexing.primitives import CHECK
+from shoal._interop import as_arrays
+from shoal._ops.indexing.op import CHECK, Check
 from shoal._ops.public import internal
 
 
@@ -19,7 +18,7 @@ def check_bounds(indices: Array, name: str, end: int, are_offsets: bool = False)
         name: What an error calls the indices.
         are_offsets: They must also not decrease along their last axis.
     """
-    framework, arrays = unify((name,), indices)
+    framework, arrays = as_arrays((name,), indices)
     spec = framework.spec(arrays[0], name)
     check_integer(spec.dtype, name)
     return framework.apply(CHECK, Check(name, end, are_offsets), arrays, (spec,), True)[0]

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 
-from shoal._core.dtypes import DType, promoted
+from shoal._core.dtypes import DType, promote_types
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.options import as_switch, current_options
+from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, check_rank
-from shoal._frameworks import as_indices, as_values, framework_of, unify
-from shoal._frameworks.base import Framework
+from shoal._interop import as_arrays, as_indices, as_values, framework_of
+from shoal._interop.base import Framework
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
-from shoal._ops.scatter.params import Gather, Scatter
-from shoal._ops.scatter.primitives import GATHER, SCATTER
-from shoal._ops.segment.params import Op
-from shoal._ops.segment.shapes import check_same_type
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
+from shoal._ops.segment.op import Op, check_same_type
 
 _NAMES = ("input", "index", "updates", "out")
 _OPS: dict[str, Op] = {
@@ -25,7 +23,7 @@ _OPS: dict[str, Op] = {
 
 def _parse(axis: int, *given: Array) -> tuple[Framework, int, Sequence[Array], tuple[Spec, ...]]:
     """The arrays of `_NAMES`, and the axis counted from the end."""
-    framework, arrays = unify(_NAMES[: len(given)], *given)
+    framework, arrays = as_arrays(_NAMES[: len(given)], *given)
     if arrays is not given:  # some were lists
         arrays = [arrays[0], as_indices(framework, arrays[1], given[1]), *arrays[2:]]
         if len(given) > 2 and arrays[2] is not given[2]:
@@ -43,9 +41,9 @@ def _widest(framework: Framework, arrays: Sequence[Array], *dtypes: DType) -> Se
     """`arrays`, with `input` and `updates` in the wider of their `dtypes` if those are floats."""
     if not all(dtype.is_float for dtype in dtypes):
         return arrays
-    if len(arrays) > 3 and promoted(*dtypes) is not dtypes[0]:  # `out` cannot be widened
+    if len(arrays) > 3 and promote_types(*dtypes) is not dtypes[0]:  # `out` cannot be widened
         return arrays
-    table, updates = (framework.cast(each, promoted(*dtypes)) for each in arrays[:3:2])
+    table, updates = (framework.cast(each, promote_types(*dtypes)) for each in arrays[:3:2])
     return [table, arrays[1], updates, *arrays[3:]]
 
 
@@ -161,5 +159,5 @@ def scatter_reduce(
     """
     if not isinstance(reduce, str) or reduce not in _OPS:
         raise InvalidProblemError(f"reduce is {reduce!r}; it must be one of {', '.join(_OPS)}")
-    include_self = as_switch(include_self, "include_self")
+    include_self = as_bool(include_self, "include_self")
     return _scatter(_OPS[reduce], include_self, axis, (input, index, updates), out, deterministic)

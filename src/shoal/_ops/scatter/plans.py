@@ -7,10 +7,9 @@ from typing import Any
 from shoal._core.dtypes import INT32, DType
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import as_axis
-from shoal._core.strides import unless_dense
-from shoal._ops.scatter.params import Gather, Scatter, moved
-from shoal._ops.scatter.primitives import GATHER, SCATTER
-from shoal._ops.segment.shapes import check_same_type
+from shoal._core.strides import noncontiguous_strides
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, moved
+from shoal._ops.segment.op import check_same_type
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
 from shoal._plans.plan import Args, Descriptor, Layout, Plan
 
@@ -48,7 +47,9 @@ class _AlongAxis(Plan[Descriptor, Args]):
             gaps | {"index": [2 * step for step in ids]},
             rows | {"index": ids},
         ):
-            strides = {name: unless_dense(specs[name].shape, steps[name]) for name in specs}
+            strides = {
+                name: noncontiguous_strides(specs[name].shape, steps[name]) for name in specs
+            }
             yield tuple((name, each) for name, each in strides.items() if each)
 
 

@@ -2,18 +2,17 @@
 
 from typing import Any, Literal
 
-from shoal._core.dtypes import position_dtype
+from shoal._core.dtypes import parse_index_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
-from shoal._frameworks import as_indices, unify
+from shoal._interop import as_arrays, as_indices
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.search.literals import at_precision_of
+from shoal._ops.search.op import SEARCH, Search
 from shoal._ops.search.operands import clipped, operands_of
-from shoal._ops.search.params import Search
-from shoal._ops.search.primitives import SEARCH
 
 _NAMES = ("sorted_seq", "values", "sorter")
 
@@ -52,7 +51,7 @@ def searchsorted(
         raise InvalidProblemError(f"side is {side!r}; it must be 'left' or 'right'")
     operands = operands_of(sorted_seq, values, side == "right")
     given = [each.value for each in operands] + [sorter] * (sorter is not None)
-    framework, (table, queries, *rest) = unify(_NAMES[: len(given)], *given, exactly=True)
+    framework, (table, queries, *rest) = as_arrays(_NAMES[: len(given)], *given, exactly=True)
     table = at_precision_of(framework, table, framework.spec(queries, "values").dtype)
     table_spec, sorter_spec = framework.spec(table, "sorted_seq"), None
     check_rank(table_spec.shape, "sorted_seq")
@@ -62,9 +61,9 @@ def searchsorted(
         sorter_spec = framework.spec(sorter, "sorter")
         if current_options().check_indices and sorter_spec.dtype.is_integer:
             check_range(framework, sorter, "sorter", length - 1)
-    params = Search(side == "right", position_dtype(index_dtype, framework.index_dtype, length))
+    params = Search(side == "right", parse_index_dtype(index_dtype, framework.index_dtype, length))
     specs = table_spec, framework.spec(queries, "values"), sorter_spec
     (positions,) = framework.apply(SEARCH, params, (table, queries, sorter), specs, True)
     return clipped(
-        positions, operands, length, lambda x: unify(_NAMES[:2], table, x, exactly=True)[1][1]
+        positions, operands, length, lambda x: as_arrays(_NAMES[:2], table, x, exactly=True)[1][1]
     )

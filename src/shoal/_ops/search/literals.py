@@ -14,8 +14,8 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array
-from shoal._frameworks import unify
-from shoal._frameworks.base import Framework
+from shoal._interop import as_arrays
+from shoal._interop.base import Framework
 from shoal._ops.search.rounding import DENSE_LIMIT, at_precision
 
 
@@ -25,7 +25,7 @@ def is_literal(value: Any) -> bool:
 
 def numbers_of(given: Any, name: str, precision: DType = FLOAT64) -> Any:
     """A NumPy array in which no integer is rounded: of Python's own numbers if no type serves."""
-    _, (array,) = unify((name,), given, exactly=True)
+    _, (array,) = as_arrays((name,), given, exactly=True)
     if array.dtype not in (float, object):
         array_dtype(array.dtype, name)
         return array

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64, DType, array_dtype
 from shoal._core.primitive import Array
-from shoal._frameworks import unify
+from shoal._interop import as_arrays
 from shoal._ops.search.literals import as_literal, held, is_literal, numbers_of
 from shoal._ops.search.rounding import Rounded, rounded
 
@@ -41,7 +41,7 @@ def _dtype_of(given: Any, name: str) -> DType | None:
     if is_literal(given):
         dtype = numbers_of(given, name).dtype
         return None if dtype.hasobject else array_dtype(dtype, name)
-    framework, (array,) = unify((name,), given)
+    framework, (array,) = as_arrays((name,), given)
     return framework.spec(array, name).dtype
 
 

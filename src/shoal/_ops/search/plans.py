@@ -7,8 +7,7 @@ from typing import Any
 from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
-from shoal._ops.search.params import Search
-from shoal._ops.search.primitives import SEARCH
+from shoal._ops.search.op import SEARCH, Search
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Plan
 

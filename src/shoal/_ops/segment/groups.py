@@ -9,12 +9,10 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
-from shoal._frameworks import as_indices, unify
+from shoal._interop import as_arrays, as_indices
 from shoal._ops.public import public
-from shoal._ops.reading import check_range, size_for
-from shoal._ops.segment.params import Group
-from shoal._ops.segment.primitives import GROUP
-from shoal._ops.segment.shapes import check_ids
+from shoal._ops.reading import check_range, infer_size
+from shoal._ops.segment.op import GROUP, Group, check_ids
 
 
 class Groups(Bundle):
@@ -51,7 +49,7 @@ class Groups(Bundle):
         if protocol == 2 and isinstance(self._array, np.ndarray):
             # That is the protocol of `torch.save`, and `torch.load` refuses NumPy's arrays.
             return Groups, (self._array[0].tolist(), self.num_segments)
-        framework, _ = unify(("Groups",), self._array)
+        framework, _ = as_arrays(("Groups",), self._array)
         return Groups, (framework.copy(self._array[0]), self.num_segments)
 
     def __setstate__(self, state: Any) -> None:
@@ -61,7 +59,7 @@ class Groups(Bundle):
 
 @public
 def _order(grouped: Array) -> Array:
-    framework, _ = unify(("Groups",), grouped)
+    framework, _ = as_arrays(("Groups",), grouped)
     return framework.copy(framework.cast(grouped[2], framework.index_dtype))
 
 
@@ -81,11 +79,11 @@ def group(segment_ids: Array, num_segments: int | None = None) -> Groups:
         >>> groups.order
         array([1, 0, 2])
     """
-    framework, (ids,) = unify(("segment_ids",), segment_ids)
+    framework, (ids,) = as_arrays(("segment_ids",), segment_ids)
     ids = as_indices(framework, ids, segment_ids)
     check_ids(spec := framework.spec(ids, "segment_ids"), "segment_ids")
     if num_segments is None:
-        num_segments = size_for(framework, ids, spec, "segment_ids", "num_segments")
+        num_segments = infer_size(framework, ids, spec, "segment_ids", "num_segments")
     segments = as_size(num_segments, "num_segments")
     if current_options().check_indices:
         check_range(framework, ids, "segment_ids", segments - 1)

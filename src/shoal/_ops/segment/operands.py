@@ -6,13 +6,20 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
-from shoal._core.symbolic import holds
-from shoal._frameworks import as_indices, unify
-from shoal._frameworks.base import Framework
-from shoal._ops.reading import check_range, first, size_for
+from shoal._core.symbolic import expect_true
+from shoal._interop import as_arrays, as_indices
+from shoal._interop.base import Framework
+from shoal._ops.reading import check_range, first_true, infer_size
 from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.params import Order, decreasing_offsets, ids_name, per_row, rows_of
-from shoal._ops.segment.shapes import check_data, check_ids
+from shoal._ops.segment.op import (
+    Order,
+    check_data,
+    check_ids,
+    decreasing_offsets,
+    ids_name,
+    per_row,
+    rows_of,
+)
 
 # The argument that assigns rows to segments, after its kind.
 Membership = tuple[Order, Any]
@@ -46,7 +53,7 @@ def parse(
     if weights is not None:
         names.append("weights")
         given.append(weights)
-    framework, arrays = unify(names, *given)
+    framework, arrays = as_arrays(names, *given)
     id_array, sources = as_indices(framework, arrays[1], given[1]), None
     data_spec, ids_spec = framework.spec(arrays[0], "data"), framework.spec(id_array, name)
     check_data(data_spec, op)
@@ -70,9 +77,9 @@ def parse(
         _check_size(ids, name, num_segments, "num_segments")
         order, num_segments = "grouped", ids.num_segments
     elif num_segments is None and order == "offsets":
-        num_segments = ids_spec.shape[0] - 1 if holds(ids_spec.shape[0] > 0) else 0
+        num_segments = ids_spec.shape[0] - 1 if expect_true(ids_spec.shape[0] > 0) else 0
     elif num_segments is None:
-        num_segments = size_for(framework, id_array, ids_spec, "segment_ids", "num_segments")
+        num_segments = infer_size(framework, id_array, ids_spec, "segment_ids", "num_segments")
     if current_options().check_indices:
         limit = rows_of(data_spec, sources_spec) if order == "offsets" else num_segments - 1
         _check_values(framework, per_row(id_array), order, limit)
@@ -86,7 +93,7 @@ def parse(
 def _check_values(framework: Framework, ids: Array, order: Order, limit: int) -> None:
     """Raise at the first id or offset that is out of range, or offset that decreases."""
     ids = check_range(framework, ids, ids_name(order), limit)
-    if order == "offsets" and (at := first(framework, ids[1:] < ids[:-1])) is not None:
+    if order == "offsets" and (at := first_true(framework, ids[1:] < ids[:-1])) is not None:
         raise decreasing_offsets(at + 1, ids[at + 1].item(), ids[at].item())
 
 
@@ -98,7 +105,7 @@ def without_unit_axes(weights: Array, rank: int) -> Array:
 
 
 def _check_size(ids: Groups, name: str, size: int | None, what: str) -> None:
-    if size is not None and not holds(size == ids.num_segments):
+    if size is not None and not expect_true(size == ids.num_segments):
         raise InvalidProblemError(
             f"{name} was grouped into {ids.num_segments} segments, but {what} is {size}; "
             "pass that to group"

@@ -6,9 +6,18 @@ from typing import Any, ClassVar, TypeVar
 
 from shoal._core.dtypes import DType, scalar_bits
 from shoal._core.primitive import Array, Call, Spec
-from shoal._ops.segment.params import Cofactors, Op, Order, Reduce, Spread
-from shoal._ops.segment.primitives import COFACTORS, REDUCE, SPREAD, with_positions
-from shoal._ops.segment.shapes import check_same_type
+from shoal._ops.segment.op import (
+    COFACTORS,
+    REDUCE,
+    SPREAD,
+    Cofactors,
+    Op,
+    Order,
+    Reduce,
+    Spread,
+    check_same_type,
+    with_positions,
+)
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Args, Plan, check_differentiable
 

@@ -6,13 +6,12 @@ Other calls can then share the result: a gradient, or every turn of a loop that 
 import contextlib
 from typing import Any
 
-from shoal._core.algorithm import choose
+from shoal._core.algorithm import choose_algorithm
 from shoal._core.primitive import Array, Primitive
 from shoal._core.symbolic import is_compiler_symbol
-from shoal._devices import DEVICES
-from shoal._frameworks.base import Framework, Specs
-from shoal._ops.segment.params import Group
-from shoal._ops.segment.primitives import GROUP
+from shoal._interop.base import Framework, Specs
+from shoal._ops.segment.op import GROUP, Group
+from shoal._runtime.devices import DEVICES
 
 
 def presorted(
@@ -24,13 +23,13 @@ def presorted(
 ) -> tuple[Any, tuple[Array, ...], Specs]:
     """The `params`, inputs and specs of a call that gives the same. Its second input is the ids."""
     (data, ids, *others), specs = inputs, framework.specs(inputs)
-    facts = DEVICES[framework.device(data)].facts
-    if params.order != "unsorted" or facts.backend != "cuda":
+    props = DEVICES[framework.device(data)].props
+    if params.order != "unsorted" or props.backend != "cuda":
         return params, inputs, specs
     # Sizes that are a compiler's symbols count as large, since asking would constrain them.
     if not any(map(is_compiler_symbol, (*data.shape, params.num_segments))):
-        candidates = primitive.candidates(facts, params, specs)
-        if not choose(candidates, deterministic).sorts_ids:
+        candidates = primitive.candidates(props, params, specs)
+        if not choose_algorithm(candidates, deterministic).sorts_ids:
             return params, inputs, specs
     with framework.outer_scope(ids) or contextlib.nullcontext():
         (ids,) = framework.apply(GROUP, Group(params.num_segments), (ids,), specs[1:2], True)

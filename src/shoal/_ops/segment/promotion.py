@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, DType, parse_dtype, promoted, widened
+from shoal._core.dtypes import FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array
-from shoal._frameworks import as_values
-from shoal._frameworks.base import Framework
+from shoal._interop import as_values
+from shoal._interop.base import Framework
 
 
 def result_dtype(
     framework: Framework, op: str, data: DType, weights: DType | None, requested: Any
 ) -> DType:
     """The type of the result. `requested` is the argument `dtype`."""
-    factors = promoted(data, weights or data)
+    factors = promote_types(data, weights or data)
     if requested is not None:
         builtin = requested is int or requested is float
         result = parse_dtype(np.dtype(requested) if builtin else requested, "dtype")
@@ -42,8 +42,8 @@ def promote(
     own, computed = framework.spec(data, "data").dtype, result
     if result.is_float and result is not own:
         if not own.is_float:
-            data = framework.cast(data, own := widened(result))
-        computed = promoted(own, result)
+            data = framework.cast(data, own := opmath_dtype(result))
+        computed = promote_types(own, result)
     if weights is not None:
         weights = as_weights(framework, weights, given, own, computed)
     return data, weights, computed
@@ -63,6 +63,6 @@ def as_weights(framework: Framework, array: Array, given: Any, data: DType, resu
         return array
     if not result.is_float:
         return framework.cast(array, result)
-    common = promoted(data, found)
-    wanted = common if found.is_float or common is data else widened(data)
+    common = promote_types(data, found)
+    wanted = common if found.is_float or common is data else opmath_dtype(data)
     return array if wanted is found else framework.cast(array, wanted)

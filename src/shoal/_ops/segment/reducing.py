@@ -2,15 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from shoal._core.dtypes import DType, position_dtype, scalar_bits
-from shoal._core.options import as_switch
+from shoal._core.dtypes import DType, parse_index_dtype, scalar_bits
+from shoal._core.options import as_bool
 from shoal._core.primitive import Array, Spec
-from shoal._frameworks.base import Framework, Specs
+from shoal._interop.base import Framework, Specs
 from shoal._ops.results import ValuesAndIndices
+from shoal._ops.segment.op import DIVIDE, REDUCE, Divide, Op, Reduce, rows_of, working_dtype
 from shoal._ops.segment.operands import Membership, parse, without_unit_axes
-from shoal._ops.segment.params import Divide, Op, Reduce, rows_of, working_dtype
 from shoal._ops.segment.presorting import presorted
-from shoal._ops.segment.primitives import DIVIDE, REDUCE
 from shoal._ops.segment.promotion import promote, result_dtype
 
 
@@ -54,9 +53,9 @@ def reduce(
     fill, positions = scalar_bits(1, computed, "data") if op == "prod" else 0, None
     if extremum:
         fill = scalar_bits(extremum.fill_value, result, "fill_value")
-        wanted = as_switch(extremum.return_indices, "return_indices")
+        wanted = as_bool(extremum.return_indices, "return_indices")
         largest = rows_of(specs[0], specs[2]) if wanted else 0
-        index = position_dtype(extremum.index_dtype, framework.index_dtype, largest)
+        index = parse_index_dtype(extremum.index_dtype, framework.index_dtype, largest)
         positions = index if wanted else None
     if deterministic is not True:
         deterministic = framework.deterministic(deterministic)

@@ -7,10 +7,9 @@ from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups
+from shoal._ops.segment.op import NORMALISE, SUMMARISE, Normalise, Summarise
 from shoal._ops.segment.operands import Membership, parse, sorted_ids
-from shoal._ops.segment.params import Normalise, Summarise
 from shoal._ops.segment.presorting import presorted
-from shoal._ops.segment.primitives import NORMALISE, SUMMARISE
 
 
 def _statistic(

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shoal._core.dtypes import position_dtype
-from shoal._core.options import as_switch
+from shoal._core.dtypes import parse_index_dtype
+from shoal._core.options import as_bool
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_integer, check_rank
-from shoal._frameworks import unify
+from shoal._interop import as_arrays
 from shoal._ops.indexing.axes import from_end, to_end
 from shoal._ops.public import public
 from shoal._ops.results import ValuesAndIndices
-from shoal._ops.sort.params import Sort
-from shoal._ops.sort.primitives import SORT
+from shoal._ops.sort.op import SORT, Sort
 
 _ALL = object()  # a sort's `k`; a user's None is an error
 
@@ -26,12 +25,12 @@ def _sort(
     k: Any = _ALL,
     kth_only: bool = False,
 ) -> Sequence[Array]:
-    framework, (x,) = unify(("x",), x)
+    framework, (x,) = as_arrays(("x",), x)
     k = None if k is _ALL else as_integer(k, "k")
     spec = framework.spec(x, "x")
     check_rank(spec.shape, "x")
     axis = as_axis(axis, spec.shape)
-    index = position_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
+    index = parse_index_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
     if moved := axis != len(spec.shape) - 1:
         x = to_end(framework, x, axis)
         spec = framework.spec(x, "x")
@@ -67,7 +66,7 @@ def sort(
         >>> values, indices
         (array([1., 2., 3., 3.], dtype=float32), array([1, 3, 0, 2]))
     """
-    return ValuesAndIndices(*_sort(x, axis, as_switch(descending, "descending"), index_dtype))
+    return ValuesAndIndices(*_sort(x, axis, as_bool(descending, "descending"), index_dtype))
 
 
 @public
@@ -80,7 +79,7 @@ def argsort(
         >>> shoal.argsort(np.float32([3, 1, 3, 2]), descending=True)
         array([0, 2, 3, 1])
     """
-    return _sort(x, axis, as_switch(descending, "descending"), index_dtype, False)[0]
+    return _sort(x, axis, as_bool(descending, "descending"), index_dtype, False)[0]
 
 
 @public
@@ -99,7 +98,7 @@ def topk(
         >>> shoal.topk(np.float32([3, 1, 3, 2]), 2).indices
         array([0, 2])
     """
-    largest = as_switch(largest, "largest")
+    largest = as_bool(largest, "largest")
     return ValuesAndIndices(*_sort(x, axis, largest, index_dtype, True, k))
 
 

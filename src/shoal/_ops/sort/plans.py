@@ -8,10 +8,8 @@ from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import SIZE_LIMIT
-from shoal._ops.indexing.params import Place
-from shoal._ops.indexing.primitives import PLACE
-from shoal._ops.sort.params import Sort
-from shoal._ops.sort.primitives import SORT, check_k
+from shoal._ops.indexing.op import PLACE, Place
+from shoal._ops.sort.op import SORT, Sort, check_k
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Args, Plan, check_differentiable
 

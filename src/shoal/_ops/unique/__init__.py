@@ -1,1 +1,12 @@
 """Distinct elements, and runs of equal ones."""
+
+from shoal._core.primitive import imports_backends_for
+from shoal._ops.unique import op
+
+
+@imports_backends_for(op)
+def _import_backend(name: str) -> None:
+    if name == "cpu":
+        import shoal._ops.unique.cpu
+    else:
+        import shoal._ops.unique.cuda  # noqa: F401

@@ -3,16 +3,15 @@
 from math import prod
 from typing import Any
 
-from shoal._core.dtypes import position_dtype, scalar_bits
+from shoal._core.dtypes import parse_index_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError
-from shoal._core.options import as_switch
+from shoal._core.options import as_bool
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_size, check_rank
-from shoal._frameworks import unify
-from shoal._frameworks.base import Framework
+from shoal._interop import as_arrays
+from shoal._interop.base import Framework
 from shoal._ops.public import public
-from shoal._ops.unique.params import Unique
-from shoal._ops.unique.primitives import UNIQUE
+from shoal._ops.unique.op import UNIQUE, Unique
 
 _OUTPUT_OF = {"return_index": "first", "return_inverse": "inverse", "return_counts": "counts"}
 
@@ -27,8 +26,8 @@ def _unique(
     *switches: bool,
 ) -> Any:
     asked = zip(_OUTPUT_OF.items(), switches, strict=True)
-    wanted = [output for (name, output), value in asked if as_switch(value, name)]
-    framework, (x,) = unify(("x",), x)
+    wanted = [output for (name, output), value in asked if as_bool(value, name)]
+    framework, (x,) = as_arrays(("x",), x)
     spec = framework.spec(x, "x")
     check_rank(spec.shape, "x", least=0)
     if axis is not None and (axis := as_axis(axis, spec.shape)):
@@ -39,7 +38,7 @@ def _unique(
         consecutive,
         rows=axis is not None,
         size=items if size is None else as_size(size, "size"),
-        index_dtype=position_dtype(index_dtype, framework.index_dtype, items),
+        index_dtype=parse_index_dtype(index_dtype, framework.index_dtype, items),
         inverse="inverse" in wanted,
         counts="counts" in wanted,
         first="first" in wanted,

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
-from shoal._ops.unique.params import Unique
-from shoal._ops.unique.primitives import UNIQUE
+from shoal._ops.unique.op import UNIQUE, Unique
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Args, Plan
 

@@ -9,10 +9,10 @@ from torch.autograd import forward_ad
 from torch_geometric import EdgeIndex
 
 import shoal
-from shoal._core.errors import InvalidProblemError, UnsupportedError, naming
+from shoal._core.errors import InvalidProblemError, UnsupportedError, prefix_errors
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
-from shoal._frameworks.torch import ADAPTER
+from shoal._interop.torch import ADAPTER
 from shoal._ops.indexing.checks import check_bounds
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
@@ -208,7 +208,7 @@ def ends_of(edge_index: Any) -> tuple[Tensor, Tensor]:
 def check_ends(edge_index: Tensor, size: Size) -> None:
     """For `check_indices`. Once edges are sorted and clamped, an error could not say which."""
     for row, ends in enumerate(ends_of(edge_index)):
-        with naming("Graph"):
+        with prefix_errors("Graph"):
             check_range(ADAPTER, ends, f"edge_index[{row}]", size[row] - 1)
 
 

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from shoal._core.dtypes import FLOAT32, FLOAT64
-from shoal._frameworks import unify
+from shoal._interop import as_arrays
 from shoal._ops.public import internal
-from shoal._ops.segment.params import Adjacency, Op, Reduce
-from shoal._ops.segment.primitives import ADJACENCY, REDUCE
+from shoal._ops.segment.op import ADJACENCY, REDUCE, Adjacency, Op, Reduce
 
 Propagation = Literal["sum", "mean", "gcn"]
 
@@ -39,7 +38,7 @@ def adjacency(
     loops: bool,
 ) -> tuple[Tensor, ...]:
     """The outputs of `Adjacency`."""
-    framework, inputs = unify(("targets", "sources"), targets, sources)
+    framework, inputs = as_arrays(("targets", "sources"), targets, sources)
     params = Adjacency(op, num_sources, num_targets, FLOAT64 if is_double else FLOAT32, loops)
     return tuple(framework.apply(ADJACENCY, params, inputs, framework.specs(inputs), True))
 
@@ -49,7 +48,7 @@ def multiply(
     x: Tensor, op: Op, size: int, ids: Tensor, rows: Tensor, weights: Tensor | None
 ) -> Tensor:
     """The product of a `Matrix` and `x`, with the general derivative."""
-    framework, _ = unify(("x", "edge_index"), x, ids)
+    framework, _ = as_arrays(("x", "edge_index"), x, ids)
     params, inputs = Reduce(op, "sorted", size, fill=0), (x, ids, rows, weights)
     table: Tensor = framework.apply(REDUCE, params, inputs, framework.specs(inputs), True)[0]
     return table

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import shoal
-from shoal._core.errors import InvalidProblemError, ShoalError, blame
+from shoal._core.errors import InvalidProblemError, ShoalError, prefix_error
 from shoal.compat.torch_scatter._operands import (
     Grouping,
     Order,
@@ -175,5 +175,5 @@ def serve(
         check_tensors(src, index, "indptr" if order == "offsets" else "index", out)
         return body(order, op, _Arguments(src, index, out, dim_size, dim, reduce, unbiased))
     except ShoalError as error:
-        blame(error, function)
+        prefix_error(error, function)
         raise

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_axis, as_size
-from shoal._frameworks.torch import ADAPTER
+from shoal._interop.torch import ADAPTER
 from shoal._ops.indexing.checks import check_bounds
-from shoal._ops.reading import size_for
+from shoal._ops.reading import infer_size
 
 Order = Literal["unsorted", "sorted", "offsets"]
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -87,7 +87,7 @@ def past_greatest(index: Tensor, name: str, argument: str) -> int:
     if torch.compiler.is_dynamo_compiling():
         uncompiled: Any = torch.compiler.disable(past_greatest)
         return int(uncompiled(index, name, argument))
-    return size_for(ADAPTER, index, ADAPTER.spec(index, name), name, argument)
+    return infer_size(ADAPTER, index, ADAPTER.spec(index, name), name, argument)
 
 
 def number_of_groups(index: Tensor, dim_size: int | None) -> int:

@@ -12,11 +12,10 @@ from torch import Tensor
 
 import shoal
 from shoal._core.dtypes import INT32_MAX
-from shoal._frameworks import unify
+from shoal._interop import as_arrays
 from shoal._ops.indexing.checks import check_bounds
 from shoal._ops.public import internal
-from shoal._ops.segment.params import Spread
-from shoal._ops.segment.primitives import SPREAD
+from shoal._ops.segment.op import SPREAD, Spread
 from shoal.compat.torch_scatter._operands import Grouping, resized
 
 _ELEMENTWISE = ("softmax", "log_softmax")
@@ -44,7 +43,7 @@ def spread_rows(src: Tensor, index: Tensor, are_offsets: bool, length: int) -> A
         params, ids = Spread("offsets", length), check_bounds(index, "indptr", length + 1, True)
     else:
         params, ids = Spread("sorted", length), check_bounds(index, "index", src.shape[0])
-    framework, _ = unify(("src",), src)
+    framework, _ = as_arrays(("src",), src)
     inputs = src, ids, None, None
     return framework.apply(SPREAD, params, inputs, framework.specs(inputs), True)[0]
 

@@ -6,12 +6,8 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT32
 from shoal._core.sizes import Arena
-from shoal._cpu.elements import ordered_as
-from shoal._cpu.jit import kernels_in
-from shoal._cpu.queue import Queue
-from shoal._launch.native import Native, Word
-from shoal._launch.symbols import greater, lesser
 from shoal._ops.histogram.cpu.edges import EqualEdges
+from shoal._ops.histogram.cpu.kernels import cells
 from shoal._ops.histogram.cpu.scalars import (
     FLOAT,
     INFINITY,
@@ -31,7 +27,7 @@ from shoal._ops.histogram.cpu.scalars import (
     rounded,
     times,
 )
-from shoal._ops.histogram.params import (
+from shoal._ops.histogram.op import (
     Dimension,
     Edges,
     Histogram,
@@ -41,8 +37,11 @@ from shoal._ops.histogram.params import (
     split,
 )
 from shoal._ops.search.rounding import bound_dtype
-
-kernel_in = kernels_in(__package__)
+from shoal._runtime.cpu.elements import compare_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.native import Native, Word
+from shoal._runtime.symbols import sym_max, sym_min
 
 # Explicit edges are measured for more samples than this, and than there are edges. Lower shortens
 # the searches of smaller calls, and adds the measuring to them.
@@ -68,7 +67,7 @@ def _computed(dimension: Dimension, integers: bool) -> tuple[int, ...] | None:
         return 1, 0, 0, ONE, ONE, 0
     if not isinstance(span, Span) or span.double.margin > _CROWDED:
         return None
-    return lesser(bins, 2), span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
+    return sym_min(bins, 2), span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
 
 
 @Native
@@ -119,7 +118,7 @@ class Locator:
         self._params, self._size = params, sample.dtype.size
         self._kind = kind_of(bound_dtype(sample.dtype))
         self.count = prod(points_of(params, sample.shape))
-        self.kernel = kernel_in("cells.find_cells", ordered_as(sample.dtype), params.packed)
+        self.kernel = Kernel(cells.find_cells, compare_dtype(sample.dtype), params.packed)
         self._axes = []
         for dimension, given in zip(params.dimensions, edges, strict=True):
             computed = _computed(dimension, params.integers)
@@ -147,7 +146,7 @@ class Locator:
                 EqualEdges(Edges(dimension)).run(queue, 0, workspace + offset)
             if kind != self._kind:
                 queue.call(_round_edges, record, kind, self._kind, workspace + offset)
-            measures = self.count > greater(MIN_MEASURED_SAMPLES, dimension.bins)
+            measures = self.count > sym_max(MIN_MEASURED_SAMPLES, dimension.bins)
             queue.call(_describe_edges, record, self._kind, measures)
         return records
 

@@ -2,9 +2,6 @@
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import view
-from shoal._cpu.queue import Queue
-from shoal._launch.native import C, Native, Word, stack
 from shoal._ops.histogram.cpu.scalars import (
     FLOAT,
     UNSIGNED,
@@ -16,8 +13,11 @@ from shoal._ops.histogram.cpu.scalars import (
     times,
 )
 from shoal._ops.histogram.edges import disorder
-from shoal._ops.histogram.params import CheckEdges, Edges
+from shoal._ops.histogram.op import CheckEdges, Edges
 from shoal._ops.search.rounding import bound_dtype
+from shoal._runtime.cpu.elements import view
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.native import C, Native, Word, stack
 
 
 @Native

@@ -12,13 +12,15 @@ from typing import Any
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import INT64
 from shoal._core.options import current_options
-from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import bits_of, ordered_as
-from shoal._cpu.queue import Queue
-from shoal._launch.native import Instruction, Native, Word
-from shoal._launch.symbols import greater, lesser
-from shoal._ops.histogram.cpu.axes import Locator, kernel_in
-from shoal._ops.histogram.params import Histogram, points_of, split
+from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
+from shoal._ops.histogram.cpu.axes import Locator
+from shoal._ops.histogram.cpu.kernels import tally
+from shoal._ops.histogram.op import Histogram, points_of, split
+from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.native import Instruction, Native, Word
+from shoal._runtime.symbols import sym_max, sym_min
 
 # More parts keep more threads busy, and leave more tables to clear and add up.
 MAX_PARTS = 64
@@ -33,13 +35,13 @@ MIN_OWNED_CELLS = 1 << 18
 
 def candidates(params: Histogram, inputs: tuple[Any, ...]) -> Iterator[Algorithm]:
     *batch, length = points_of(params, inputs[0].shape)
-    rows, cells = prod(batch), greater(params.cells, 1)
-    most = lesser(ceil_div(MAX_PARTS, rows), 1 + MAX_SPARE_BYTES // (rows * cells * INT64.size))
+    rows, cells = prod(batch), sym_max(params.cells, 1)
+    most = sym_min(ceil_div(MAX_PARTS, rows), 1 + MAX_SPARE_BYTES // (rows * cells * INT64.size))
 
     def parts(load: int) -> int:
         """A power of two, which the usual numbers of threads share evenly."""
-        count = lesser(most, length // greater(MIN_PART_SAMPLES, load * cells))
-        return power_of_two_within(greater(count, 1))
+        count = sym_min(most, length // sym_max(MIN_PART_SAMPLES, load * cells))
+        return prev_power_of_2(sym_max(count, 1))
 
     yield _Tally(params, inputs, parts(MIN_LOAD), fixed=False)
     yield _Tally(params, inputs, parts(MIN_FIXED_LOAD), fixed=True)
@@ -70,9 +72,9 @@ class _Tally(Algorithm):
 
         self._traffic = rows * (length * len(params.dimensions) + cells) * INT64.size
         index, weight = sample.dtype if params.integers else None, weights and weights.dtype
-        added = bits_of(total) if weights and not total.is_float else total  # which wraps
-        self._add = kernel_in(
-            "tally.add_samples", index, weight and ordered_as(weight), added, params.peak
+        added = bits_dtype(total) if weights and not total.is_float else total  # which wraps
+        self._add = Kernel(
+            tally.add_samples, index, weight and compare_dtype(weight), added, params.peak
         )
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
@@ -80,8 +82,8 @@ class _Tally(Algorithm):
         samples, edges, weights = split(params, operands)
         totals, peaks = operands[-2:] if params.peak else (operands[-1], 0)
         threads = current_options().threads
-        parts = self._parts if self._fixed else lesser(self._parts, threads)
-        owners = greater(lesser(threads // (rows * parts), cells // MIN_OWNED_CELLS), 1)
+        parts = self._parts if self._fixed else sym_min(self._parts, threads)
+        owners = sym_max(sym_min(threads // (rows * parts), cells // MIN_OWNED_CELLS), 1)
         locating = 0, 0, 0
         if self._locator:
             records = self._locator.records(queue, workspace, operands)

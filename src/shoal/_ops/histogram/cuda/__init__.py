@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.primitive import Spec
 from shoal._ops.histogram.cuda.algorithms import (
     AtomicCounts,
@@ -11,22 +11,35 @@ from shoal._ops.histogram.cuda.algorithms import (
     SortedWeights,
     WriteEdges,
 )
-from shoal._ops.histogram.params import CheckEdges, Edges, Histogram, Locate
+from shoal._ops.histogram.op import (
+    CHECK_EDGES,
+    EDGES,
+    HISTOGRAM,
+    LOCATE,
+    CheckEdges,
+    Edges,
+    Histogram,
+    Locate,
+)
 
 
-def histogram(facts: DeviceFacts, params: Histogram, *inputs: Spec | None) -> Iterator[Algorithm]:
-    yield AtomicCounts(facts, params, inputs)
+@HISTOGRAM.register("cuda")
+def histogram(props: DeviceProps, params: Histogram, *inputs: Spec | None) -> Iterator[Algorithm]:
+    yield AtomicCounts(props, params, inputs)
     if params.total_dtype(inputs[-1]).is_float:
-        yield SortedWeights(facts, params, inputs)
+        yield SortedWeights(props, params, inputs)
 
 
-def locate(facts: DeviceFacts, params: Locate, *inputs: Spec | None) -> Iterator[Algorithm]:
-    yield LabelSamples(facts, params.histogram, inputs)
+@LOCATE.register("cuda")
+def locate(props: DeviceProps, params: Locate, *inputs: Spec | None) -> Iterator[Algorithm]:
+    yield LabelSamples(props, params.histogram, inputs)
 
 
-def edges(facts: DeviceFacts, params: Edges, like: Spec) -> Iterator[Algorithm]:
+@EDGES.register("cuda")
+def edges(props: DeviceProps, params: Edges, like: Spec) -> Iterator[Algorithm]:
     yield WriteEdges(params)
 
 
-def check_edges(facts: DeviceFacts, params: CheckEdges, given: Spec) -> Iterator[Algorithm]:
+@CHECK_EDGES.register("cuda")
+def check_edges(props: DeviceProps, params: CheckEdges, given: Spec) -> Iterator[Algorithm]:
     yield CopyEdges(given)

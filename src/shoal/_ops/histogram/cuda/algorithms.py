@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DTYPES, FLOAT64, INT32, INT64, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._launch.symbols import lesser
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.cuda.binning import binning_of
 from shoal._ops.histogram.cuda.parts import parts_for, passes_for
-from shoal._ops.histogram.params import Edges, Histogram, points_of, split
+from shoal._ops.histogram.op import Edges, Histogram, points_of, split
 from shoal._ops.search.rounding import bound_dtype, is_long
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.cuda.terms import Terms
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+from shoal._runtime.symbols import sym_min
 
 _COUNT, _LABEL = (
     Module(__file__, f"{name}.cuh", args="binning.cuh") for name in ("count", "label")
@@ -59,7 +59,7 @@ class _Binned(Algorithm):
 
     def __init__(
         self,
-        facts: DeviceFacts,
+        props: DeviceProps,
         params: Histogram,
         inputs: tuple[Any, ...],
         label: DType | None,
@@ -78,15 +78,15 @@ class _Binned(Algorithm):
         if not length:
             return
 
-        binning = binning_of(facts, params, sample.dtype)
+        binning = binning_of(props, params, sample.dtype)
         words = count * ceil_div(binning.real.size, 4) + 2 * bool(weights)
         threads = tuning.RESIDENT_THREADS if self._rows == 1 else tuning.BATCHED_THREADS
         items = max(min(tuning.VALUES // words, tuning.MOST_ITEMS), 1)
         slot_bytes, room = (
             8 if weights else 4,
-            0 if label else facts.shared_bytes - binning.tree_bytes,
+            0 if label else props.shared_bytes - binning.tree_bytes,
         )
-        parts = parts_for(facts, self._rows, length, cells, threads, items, slot_bytes, room)
+        parts = parts_for(props, self._rows, length, cells, threads, items, slot_bytes, room)
         self.is_whole = parts.is_whole(cells)
         settings = _Settings(
             value=sample.dtype,
@@ -121,9 +121,9 @@ class _Binned(Algorithm):
         shared_bytes = binning.tree_bytes + parts.shared_bytes(cells, slot_bytes)
         passes = 1
         if not (label or self.is_whole):
-            tables = lesser(self._rows, facts.multiprocessors * settings.resident_blocks)
+            tables = sym_min(self._rows, props.multiprocessors * settings.resident_blocks)
             read = count * sample.dtype.size + (weights.dtype.size if weights else 0)
-            passes = passes_for(facts, tables, length, cells, total.size, read)
+            passes = passes_for(props, tables, length, cells, total.size, read)
         for at in range(passes):
             first, end = at * cells // passes, (at + 1) * cells // passes
             fields |= {"first_cell": first, "pass_cells": end - first}
@@ -138,8 +138,8 @@ class _Binned(Algorithm):
 
 
 class AtomicCounts(_Binned):
-    def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
-        super().__init__(facts, params, inputs, None)
+    def __init__(self, props: DeviceProps, params: Histogram, inputs: tuple[Any, ...]) -> None:
+        super().__init__(props, params, inputs, None)
         self.name = "shared_atomics" if self.is_whole else "atomics"
         self.deterministic = not self.accumulator.is_float
 
@@ -152,16 +152,16 @@ class AtomicCounts(_Binned):
 class SortedWeights(_Binned):
     """Sums the weights as a segment reduction, whose ids are the cells of all rows."""
 
-    def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
+    def __init__(self, props: DeviceProps, params: Histogram, inputs: tuple[Any, ...]) -> None:
         shape = inputs[-1].shape
         segments, arena = prod(shape[:-1]) * params.cells, Arena()
         labels, copies = (
             Spec((prod(shape),), counter_dtype(segments)),
             Spec((prod(shape),), FLOAT64),
         )
-        super().__init__(facts, params, inputs, labels.dtype, row_labels=params.cells)
+        super().__init__(props, params, inputs, labels.dtype, row_labels=params.cells)
         self._reduce = SortedReduce(
-            facts, Reduction("sum", "unsorted", segments), Terms(copies), labels
+            props, Reduction("sum", "unsorted", segments), Terms(copies), labels
         )
         self.name = f"label+{self._reduce.name}"
         arena.take(self._reduce.workspace_bytes)
@@ -177,8 +177,8 @@ class SortedWeights(_Binned):
 class LabelSamples(_Binned):
     name = "label"
 
-    def __init__(self, facts: DeviceFacts, params: Histogram, inputs: tuple[Any, ...]) -> None:
-        super().__init__(facts, params._replace(peak=False), inputs, INT32)
+    def __init__(self, props: DeviceProps, params: Histogram, inputs: tuple[Any, ...]) -> None:
+        super().__init__(props, params._replace(peak=False), inputs, INT32)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self._bin(queue, operands, labels=operands[-1])

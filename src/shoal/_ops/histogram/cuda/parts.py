@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import INT32_COUNTER_LIMIT
-from shoal._core.sizes import ceil_div, power_of_two_within, round_up
-from shoal._cuda.module import WARP
-from shoal._launch.symbols import greater, lesser
+from shoal._core.sizes import ceil_div, prev_power_of_2, round_up
 from shoal._ops.histogram.cuda import tuning
+from shoal._runtime.cuda.module import WARP
+from shoal._runtime.symbols import sym_max, sym_min
 
 _TAG_BYTES = 4
 
@@ -29,7 +29,7 @@ class Parts(NamedTuple):
 
 
 def parts_for(
-    facts: DeviceFacts,
+    props: DeviceProps,
     rows: int,
     length: int,
     cells: int,
@@ -39,37 +39,37 @@ def parts_for(
     room: int,
 ) -> Parts:
     """Each of a block's `threads` takes `items` samples at once. Slots have `room` bytes."""
-    blocks = facts.multiprocessors * (tuning.RESIDENT_THREADS // threads)
+    blocks = props.multiprocessors * (tuning.RESIDENT_THREADS // threads)
     dense = cells <= tuning.CELLS_PER_SAMPLE * length
-    most = lesser(threads * items * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
+    most = sym_min(threads * items * tuning.SHORT_ROW_BATCHES // length, ceil_div(rows, blocks))
     if dense and room:
-        most = lesser(
-            most, lesser(room, tuning.SHORT_ROW_BYTES) // (greater(cells, 1) * slot_bytes)
+        most = sym_min(
+            most, sym_min(room, tuning.SHORT_ROW_BYTES) // (sym_max(cells, 1) * slot_bytes)
         )
-    if (block_rows := lesser(most, INT32_COUNTER_LIMIT // greater(cells, 1))) > 1:
+    if (block_rows := sym_min(most, INT32_COUNTER_LIMIT // sym_max(cells, 1))) > 1:
         return Parts(block_rows, 1, length, block_rows * cells if dense and room else 0)
 
-    wanted = greater(ceil_div(length, ceil_div(blocks, rows)), threads * tuning.LEAST_ITEMS)
-    part = lesser(lesser(round_up(wanted, threads), INT32_COUNTER_LIMIT), length)
+    wanted = sym_max(ceil_div(length, ceil_div(blocks, rows)), threads * tuning.LEAST_ITEMS)
+    part = sym_min(sym_min(round_up(wanted, threads), INT32_COUNTER_LIMIT), length)
     parts = Parts(1, ceil_div(length, part), part)
     if cells * slot_bytes <= room and cells <= tuning.CELLS_PER_SAMPLE * part:
-        copies = lesser(
-            lesser(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS)
+        copies = sym_min(
+            sym_min(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS)
             // slot_bytes,
             part // tuning.SAMPLES_PER_REPLICA,
         )
-        replicas = power_of_two_within(lesser(copies // greater(cells, 1), WARP))
-        return parts._replace(slots=cells, replicas=greater(replicas, 1))
-    most = lesser(tuning.SAMPLED_SLOTS, room // (slot_bytes + _TAG_BYTES))
-    slots = lesser(most, part // tuning.SAMPLES_PER_SLOT)
+        replicas = prev_power_of_2(sym_min(copies // sym_max(cells, 1), WARP))
+        return parts._replace(slots=cells, replicas=sym_max(replicas, 1))
+    most = sym_min(tuning.SAMPLED_SLOTS, room // (slot_bytes + _TAG_BYTES))
+    slots = sym_min(most, part // tuning.SAMPLES_PER_SLOT)
     return parts._replace(slots=slots)
 
 
 def passes_for(
-    facts: DeviceFacts, tables: int, length: int, cells: int, cell_bytes: int, sample_bytes: int
+    props: DeviceProps, tables: int, length: int, cells: int, cell_bytes: int, sample_bytes: int
 ) -> int:
     """How often the samples are read, if blocks add to this many `tables` at a time."""
-    room = int(facts.cache_bytes * tuning.PASS_CACHE_SHARE)
+    room = int(props.cache_bytes * tuning.PASS_CACHE_SHARE)
     passes = ceil_div(tables * cells * cell_bytes, room)
     dense = 0 < cells <= tuning.PASS_CELLS_PER_SAMPLE * length
     return passes if dense and passes * sample_bytes <= tuning.PASS_SAMPLE_BYTES else 1

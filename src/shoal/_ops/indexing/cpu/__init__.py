@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 from math import prod
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import bits_of
-from shoal._cpu.jit import kernels_in
-from shoal._cpu.queue import Queue
-from shoal._ops.indexing.params import Place, Take, sizes_of
+from shoal._ops.indexing.cpu import check as check
+from shoal._ops.indexing.cpu.kernels import moves
+from shoal._ops.indexing.op import PLACE, TAKE, Place, Take, sizes_of
+from shoal._runtime.cpu.elements import bits_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
-kernel_in = kernels_in(__package__)
 
-
-def take(facts: DeviceFacts, params: Take, data: Spec, positions: Spec) -> Iterator[Algorithm]:
+@TAKE.register("cpu")
+def take(props: DeviceProps, params: Take, data: Spec, positions: Spec) -> Iterator[Algorithm]:
     yield _Move(data, positions, sizes_of(data, positions)[1], None)
 
 
-def place(facts: DeviceFacts, params: Place, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
+@PLACE.register("cpu")
+def place(props: DeviceProps, params: Place, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
     yield _Move(taken, positions, params.length, params)
 
 
@@ -33,8 +35,8 @@ class _Move(Algorithm):
         # Threads that placed entries of one row would race wherever a position repeats.
         self._tasks = (batch, count) if place else (prod(positions.shape), 1)
         self._traffic = positions.nbytes + 2 * batch * count * entry_bytes
-        variant = bits_of(source.dtype), positions.dtype, place is not None, width == 1
-        self._move = kernel_in("moves.move_entries", *variant)
+        variant = bits_dtype(source.dtype), positions.dtype, place is not None, width == 1
+        self._move = Kernel(moves.move_entries, *variant)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         if self._cleared_bytes:

@@ -4,17 +4,19 @@ import functools
 from collections.abc import Iterator
 from math import prod
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import view
-from shoal._cpu.queue import Queue
-from shoal._ops.indexing.cpu import kernel_in
-from shoal._ops.indexing.params import Check
+from shoal._ops.indexing.cpu.kernels import copies
+from shoal._ops.indexing.op import CHECK, Check
+from shoal._runtime.cpu.elements import view
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
 
-def check(facts: DeviceFacts, params: Check, indices: Spec) -> Iterator[Algorithm]:
+@CHECK.register("cpu")
+def check(props: DeviceProps, params: Check, indices: Spec) -> Iterator[Algorithm]:
     yield _Check(params, indices)
 
 
@@ -23,7 +25,7 @@ class _Check(Algorithm):
 
     def __init__(self, params: Check, indices: Spec) -> None:
         self._params, self._indices, self.accumulator = params, indices, params.dtype
-        self._copy = kernel_in("copies.copy_checked", indices.dtype, params.dtype)
+        self._copy = Kernel(copies.copy_checked, indices.dtype, params.dtype)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (name, end, _), (shape, dtype, _) = self._params, self._indices

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DTYPES, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._ops.indexing.params import Place, Take, sizes_of
+from shoal._ops.indexing.cuda import check as check, transpose as transpose
+from shoal._ops.indexing.op import PLACE, TAKE, Place, Take, sizes_of
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "move.cuh")
 
@@ -44,9 +45,11 @@ class _Move(Algorithm):
             queue.launch(self._launch, workspace, args)
 
 
-def take(facts: DeviceFacts, params: Take, data: Spec, positions: Spec) -> Iterator[Algorithm]:
+@TAKE.register("cuda")
+def take(props: DeviceProps, params: Take, data: Spec, positions: Spec) -> Iterator[Algorithm]:
     yield _Move(data, positions, None)
 
 
-def place(facts: DeviceFacts, params: Place, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
+@PLACE.register("cuda")
+def place(props: DeviceProps, params: Place, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
     yield _Move(taken, positions, params)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._ops.indexing.params import Check
+from shoal._ops.indexing.op import CHECK, Check
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "check.cuh")
 
@@ -36,5 +36,6 @@ class _Check(Algorithm):
         queue.launch(self._launch, workspace, dict(zip(("indices", "copy"), operands, strict=True)))
 
 
-def check(facts: DeviceFacts, params: Check, indices: Spec) -> Iterator[Algorithm]:
+@CHECK.register("cuda")
+def check(props: DeviceProps, params: Check, indices: Spec) -> Iterator[Algorithm]:
     yield _Check(params, indices)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._ops.indexing.params import Transpose
+from shoal._ops.indexing.op import TRANSPOSE, Transpose
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "transpose.cuh")
 _TILE_BITS, _THREADS = 12, 256
@@ -46,5 +46,6 @@ class _Tiles(Algorithm):
         )
 
 
-def transpose(facts: DeviceFacts, params: Transpose, x: Spec) -> Iterator[Algorithm]:
+@TRANSPOSE.register("cuda")
+def transpose(props: DeviceProps, params: Transpose, x: Spec) -> Iterator[Algorithm]:
     yield _Tiles(params, x)

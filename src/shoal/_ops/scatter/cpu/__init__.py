@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
-from shoal._core.primitive import Nothing, Spec
-from shoal._cpu.elements import accumulator_of, is_scaled, working_type
-from shoal._cpu.tuning import MAX_FLOAT32_TERMS
+from shoal._core.primitive import NoOp, Spec
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged
 from shoal._ops.scatter.cpu.crowds import UnlessCrowded
 from shoal._ops.scatter.cpu.segments import BySegments, OntoSegments, suits_owners, suits_segments
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
-from shoal._ops.scatter.params import Gather, Scatter, without
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, without
+from shoal._runtime.cpu.elements import accumulator_dtype, has_exponent, load_dtype
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
 
 
-def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iterator[Algorithm]:
+@GATHER.register("cpu")
+def gather(props: DeviceProps, params: Gather, table: Spec, index: Spec) -> Iterator[Algorithm]:
     element, problem = table.dtype, Problem(None, table.dtype, index)
     tiling = tiling_of(params.axis, table, index, Spec(index.shape, element, params.strides))
     tiling = tiling.sized(element.size)
@@ -24,17 +25,18 @@ def gather(facts: DeviceFacts, params: Gather, table: Spec, index: Spec) -> Iter
     yield Direct(problem, tiling, element)
 
 
+@SCATTER.register("cpu")
 def scatter(
-    facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+    props: DeviceProps, params: Scatter, table: Spec, index: Spec, updates: Spec
 ) -> Iterator[Algorithm]:
-    element, accumulator = table.dtype, accumulator_of(params.op, table.dtype)
+    element, accumulator = table.dtype, accumulator_dtype(params.op, table.dtype)
     if not index.nbytes:
-        yield Nothing(accumulator)
+        yield NoOp(accumulator)
         return
     covers = without(index.shape, params.axis) == without(table.shape, params.axis)
     problem = Problem(params, element, index, covers)
     tiling = tiling_of(params.axis, table, index, updates)
-    if params.op in ("sum", "mean") and working_type(element) is FLOAT32:
+    if params.op in ("sum", "mean") and load_dtype(element) is FLOAT32:
         for algorithm in _float32_sums(problem, params, tiling):
             algorithm.deterministic = False  # which also asks for float64 totals
             yield algorithm
@@ -59,7 +61,7 @@ def _scatters(
     problem: Problem, params: Scatter, tiling: Tiling, total: DType
 ) -> Iterator[Algorithm]:
     """The workspace of the last depends on no stride, so a plan has room for it in any layout."""
-    plain = params.op != "mean" and not is_scaled(params.op, total)
+    plain = params.op != "mean" and not has_exponent(params.op, total)
     if params.op in ("max", "min") or (total is problem.element and plain):
         if params.include_self and suits_segments(tiling):
             yield BySegments(params.op, problem, tiling)

@@ -6,19 +6,18 @@ from typing import NamedTuple
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, power_of_two
-from shoal._cpu.elements import bits_of, is_scaled, reduced_as
-from shoal._cpu.jit import Kernel, kernels_in
-from shoal._cpu.queue import BYTES_PER_THREAD, Queue
-from shoal._cpu.tuning import CACHE_LINE_BYTES, LANES
-from shoal._launch.native import Word
-from shoal._launch.symbols import greater, lesser
+from shoal._core.sizes import Arena, next_power_of_2
 from shoal._ops.scatter.cpu import tuning
+from shoal._ops.scatter.cpu.kernels import staging, visits, walk as walk_kernels
 from shoal._ops.scatter.cpu.records import PLACES, ROWS, TASKS, Axis, Steps, Walk
 from shoal._ops.scatter.cpu.tiling import Tiling
-from shoal._ops.scatter.params import Scatter
-
-kernel_in = kernels_in(__package__)
+from shoal._ops.scatter.op import Scatter
+from shoal._runtime.cpu.elements import bits_dtype, has_exponent, reduce_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import BYTES_PER_THREAD, Queue
+from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, LANES
+from shoal._runtime.native import Word
+from shoal._runtime.symbols import sym_max, sym_min
 
 EXACT_FLOAT32_COUNTS = 2**24
 
@@ -33,7 +32,7 @@ class Problem(NamedTuple):
 
     def stored(self, dtype: DType) -> DType:
         """What kernels see `dtype` as."""
-        return reduced_as(self.scatter.op, dtype) if self.scatter else bits_of(dtype)
+        return reduce_dtype(self.scatter.op, dtype) if self.scatter else bits_dtype(dtype)
 
 
 class Direct(Algorithm):
@@ -47,7 +46,7 @@ class Direct(Algorithm):
         self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH and not owned
         self._visited, self._offsets = tiling.steps, dict[str, int]()
         self._kernels = self._visits(problem.element, problem.indices.dtype, None)
-        self._walk = kernel_in("walk.walk_tiles", False)
+        self._walk = Kernel(walk_kernels.walk_tiles, False)
         self._tiles = self._tasks = tiling.tiles
         self._slot_bytes = 0
         self._traffic = prod(problem.indices.shape) * _bytes_per_update(problem, tiling)
@@ -67,18 +66,18 @@ class Direct(Algorithm):
         (scatter, element, *_), order, steps = self._problem, self._tiling.order, self._visited
         types = self._problem.stored(element), self._problem.stored(total), index
         if order == "rows":
-            builder = "visits.visit_narrow_rows" if self._narrow else "visits.visit_rows"
-            shape = [min(power_of_two(self._tiling.width), LANES)]
+            builder = visits.visit_narrow_rows if self._narrow else visits.visit_rows
+            shape = [min(next_power_of_2(self._tiling.width), LANES)]
         else:
             across = order == "across"
             dense = steps.index_inner == steps.listed_inner == 1
             unit = (steps.table_inner if across else steps.place) == 1
-            builder, shape = "visits.visit_elements", [across, dense, unit]
+            builder, shape = visits.visit_elements, [across, dense, unit]
         if not scatter:
-            return {"visit": kernel_in(builder, "read", "sum", *types, None, *shape)}
-        kernels = {"visit": kernel_in(builder, "fold", scatter.op, *types, counter, *shape)}
+            return {"visit": Kernel(builder, "read", "sum", *types, None, *shape)}
+        kernels = {"visit": Kernel(builder, "fold", scatter.op, *types, counter, *shape)}
         if not scatter.include_self:
-            kernels["reset"] = kernel_in(builder, "reset", scatter.op, *types, None, *shape)
+            kernels["reset"] = Kernel(builder, "reset", scatter.op, *types, None, *shape)
         return kernels
 
     def _record(self, queue: Queue, shared: int) -> Word:
@@ -127,13 +126,13 @@ class Staged(Direct):
         self.name += "_hashed" if hashed else "_staged"
         width, length, rows = tiling.width, tiling.line.size, order == "rows"
         self._visited = _staged_steps(tiling, hashed)
-        self._walk = kernel_in("walk.walk_tiles", True)
+        self._walk = Kernel(walk_kernels.walk_tiles, True)
 
-        scaled = scatter is not None and is_scaled(scatter.op, element)
+        scaled = scatter is not None and has_exponent(scatter.op, element)
         counter = INT64 if scaled else None
         if scatter and scatter.op == "mean":
             counter = FLOAT32 if length < EXACT_FLOAT32_COUNTS else FLOAT64
-        places = lesser(length, tiling.extent) if hashed else tiling.extent
+        places = sym_min(length, tiling.extent) if hashed else tiling.extent
         keys, arena = 1 if rows else width, Arena()
         arena.take(places * width * accumulator.size)
         counts = places * (width if scaled else keys)
@@ -143,8 +142,10 @@ class Staged(Direct):
             words["buckets"] = tuning.BUCKETS_PER_UPDATE * length
             self._offsets |= {name: arena.take(n * keys * INT64.size) for name, n in words.items()}
         self._divided = self._divided and scatter is not None and not hashed
-        slots = 1 if self._divided else lesser(slots, greater(self._traffic // BYTES_PER_THREAD, 1))
-        self._tasks, self._slot_bytes = lesser(self._tiles, slots), arena.size
+        slots = (
+            1 if self._divided else sym_min(slots, sym_max(self._traffic // BYTES_PER_THREAD, 1))
+        )
+        self._tasks, self._slot_bytes = sym_min(self._tiles, slots), arena.size
         self.workspace_bytes = self._tasks * arena.size
 
         self._kernels = self._visits(accumulator, INT64 if hashed else indices.dtype, counter)
@@ -154,19 +155,19 @@ class Staged(Direct):
         types = problem.stored(element), problem.stored(accumulator), counter
         guards = element.is_float and scatter is not None and scatter.op not in ("max", "min")
         copy = *types, own, guards, hashed, rows, lanes
-        self._kernels["open"] = kernel_in("staging.copy_cells", False, *copy)
+        self._kernels["open"] = Kernel(staging.copy_cells, False, *copy)
         if scatter:
-            self._kernels["close"] = kernel_in("staging.copy_cells", True, *copy)
+            self._kernels["close"] = Kernel(staging.copy_cells, True, *copy)
         if hashed:
-            self._kernels["label"] = kernel_in("staging.label_cells", indices.dtype, rows)
+            self._kernels["label"] = Kernel(staging.label_cells, indices.dtype, rows)
 
 
 def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
     size = problem.element.size
     if tiling.order == "rows":
         return 2 * size
-    table_bytes = lesser(tiling.extent * size // tiling.line.size, CACHE_LINE_BYTES)
-    return problem.indices.dtype.size + size + greater(table_bytes, size)
+    table_bytes = sym_min(tiling.extent * size // tiling.line.size, CACHE_LINE_BYTES)
+    return problem.indices.dtype.size + size + sym_max(table_bytes, size)
 
 
 def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:

@@ -7,13 +7,14 @@ if some cell gets many updates, which counting them by a hash of their cells usu
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, DType
 from shoal._core.sizes import round_up
-from shoal._cpu.jit import Kernel
-from shoal._cpu.queue import BYTES_PER_THREAD, Queue
-from shoal._cpu.tuning import CACHE_LINE_BYTES
-from shoal._launch.native import Word
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.algorithms import Direct, Problem, kernel_in
+from shoal._ops.scatter.cpu.algorithms import Direct, Problem
+from shoal._ops.scatter.cpu.kernels import staging
 from shoal._ops.scatter.cpu.tiling import Tiling
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import BYTES_PER_THREAD, Queue
+from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
+from shoal._runtime.native import Word
 
 
 class UnlessCrowded(Algorithm):
@@ -60,4 +61,4 @@ class _Census(Direct):
         return program.load(found)
 
     def _visits(self, total: DType, index: DType, counter: DType | None) -> dict[str, Kernel]:
-        return {"visit": kernel_in("staging.count_updates", index, self._tiling.order == "rows")}
+        return {"visit": Kernel(staging.count_updates, index, self._tiling.order == "rows")}

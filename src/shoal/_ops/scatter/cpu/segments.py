@@ -11,13 +11,13 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, UINT8, DType, integer_range, scalar_bits
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cpu.queue import Queue
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Problem, Staged
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
-from shoal._ops.scatter.params import Scatter
+from shoal._ops.scatter.op import Scatter
 from shoal._ops.segment.cpu import reductions
-from shoal._ops.segment.params import Op, Reduce
+from shoal._ops.segment.op import Op, Reduce
+from shoal._runtime.cpu.queue import Queue
 
 
 def suits_segments(tiling: Tiling) -> bool:

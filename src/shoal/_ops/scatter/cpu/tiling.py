@@ -9,12 +9,12 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from shoal._core.primitive import Spec
-from shoal._core.sizes import ceil_div, power_of_two, round_up
-from shoal._core.strides import merged_axes
-from shoal._cpu.tuning import CACHE_LINE_BYTES
+from shoal._core.sizes import ceil_div, next_power_of_2, round_up
+from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.records import Axis, Steps
-from shoal._ops.scatter.params import without
+from shoal._ops.scatter.op import without
+from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
 
 # What the inner loop runs over: a line; the columns; or the columns as vectors, under one index.
 Order = Literal["along", "across", "rows"]
@@ -75,7 +75,7 @@ class Tiling(NamedTuple):
         if length * width > tuning.TILE_ELEMENTS:
             width = min(width, size // ceil_div(tuning.MIN_TILES, others))
         pieces = ceil_div(size, max(width, least))
-        pieces = power_of_two(pieces) if pieces < tuning.MIN_TILES else pieces
+        pieces = next_power_of_2(pieces) if pieces < tuning.MIN_TILES else pieces
         unit = min(least, tuning.MIN_COLUMNS // 2)
         return self._replace(width=min(round_up(ceil_div(size, pieces), unit), size))
 
@@ -94,7 +94,7 @@ def tiling_of(axis: int, table: Spec, index: Spec, listed: Spec) -> Tiling:
     line = Axis(index.shape[axis], *(spec.steps[axis] for spec in specs))
     lines = map(Axis, without(index.shape, axis), *(without(spec.steps, axis) for spec in specs))
     ordered = sorted(lines, key=lambda axis: -sum(distances(axis)))
-    merged = merged_axes(*zip(*ordered, strict=True)) if ordered else []
+    merged = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []
     axes = tuple(map(Axis._make, merged)) or (Axis(1, 0, 0, 0),)
 
     enough = ceil_div(tuning.MIN_TILE_ELEMENTS, line.size)

@@ -2,16 +2,16 @@
 
 from math import prod
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import UINT32, UINT64, counter_dtype, widened
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.dtypes import UINT32, UINT64, counter_dtype, opmath_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
-from shoal._core.strides import merged_axes
-from shoal._cuda.queue import Kernel, Queue
+from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, Settings, module
-from shoal._ops.scatter.params import Scatter
+from shoal._ops.scatter.op import Scatter
 from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as
+from shoal._runtime.cuda.queue import Kernel, Queue
 
 _ATOMIC, _CELLS = module("atomic.cuh"), module("cells.cuh")
 
@@ -26,10 +26,10 @@ class AtomicScatter(Algorithm):
     """
 
     def __init__(
-        self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+        self, props: DeviceProps, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
         (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
-        wide, mean = atomic_dtype(op, widened(value)), op == "mean"
+        wide, mean = atomic_dtype(op, opmath_dtype(value)), op == "mean"
         updates = updates._replace(dtype=value)
         # A maximum cannot tell which of two tied zeros came first.
         self.deterministic = not value.is_float
@@ -43,7 +43,7 @@ class AtomicScatter(Algorithm):
         totals = Spec(table.shape, wide) if self._widened else table._replace(dtype=wide)
         lines = Lines(axis, index, updates, totals, wide.size)
         kernel = Kernel(_ATOMIC, "accumulate", lines.settings(op="sum" if mean else op))
-        self._launches = [lines.launch(kernel, slots := lines.slots(facts))]
+        self._launches = [lines.launch(kernel, slots := lines.slots(props))]
         if not include_self:
             self._launches.insert(0, lines.launch(kernel._replace(name="reset")))
         self.private_lines = lines.block_lines * (slots.size == lines.extent)
@@ -55,9 +55,9 @@ class AtomicScatter(Algorithm):
                 axis, index, index._replace(dtype=counts.dtype), counts, counts.dtype.size
             )
             kernel = Kernel(_ATOMIC, "accumulate", lines.settings(counts=True))
-            self._count = lines.launch(kernel, lines.slots(facts))
+            self._count = lines.launch(kernel, lines.slots(props))
         if self.workspace_bytes:
-            sizes, steps = zip(*merged_axes(table.shape, table.steps) or [(1, 1)], strict=True)
+            sizes, steps = zip(*coalesce_axes(table.shape, table.steps) or [(1, 1)], strict=True)
             merged = Spec(sizes, value, steps)
             cells = Lines(-1, merged, merged, merged)
             types = value, wide, counts.dtype, counter_dtype(prod(table.shape))

@@ -1,10 +1,10 @@
 """Launches `gather.cuh`."""
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.primitive import Spec
-from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
+from shoal._runtime.cuda.queue import Kernel, Queue
 
 _MODULE = module("gather.cuh")
 
@@ -13,10 +13,10 @@ class GatherCells(Algorithm):
     name = "gather_cells"
 
     def __init__(
-        self, facts: DeviceFacts, axis: int, table: Spec, index: Spec, output: Spec
+        self, props: DeviceProps, axis: int, table: Spec, index: Spec, output: Spec
     ) -> None:
         self.accumulator, lines = table.dtype, Lines(axis, index, output, table, table.dtype.size)
-        kernel, slots = Kernel(_MODULE, "gather_cells", lines.settings()), lines.slots(facts)
+        kernel, slots = Kernel(_MODULE, "gather_cells", lines.settings()), lines.slots(props)
         repays = slots.size == lines.extent <= slots.rows // tuning.GATHERS_PER_CELL
         self._launch = lines.launch(kernel, slots if lines.across and repays else None)
 

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import ceil_div, power_of_two
-from shoal._core.strides import dense_strides, merged_axes
-from shoal._cuda.axes import packed
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch
+from shoal._core.sizes import ceil_div, next_power_of_2
+from shoal._core.strides import coalesce_axes, contiguous_strides
 from shoal._ops.scatter.cuda import tuning
-from shoal._ops.scatter.params import without
+from shoal._ops.scatter.op import without
 from shoal._ops.segment.cuda.slots import Slots, share_out
+from shoal._runtime.cuda.axes import pack_axes
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch
 
 
 class Settings(NamedTuple):
@@ -56,17 +56,17 @@ class Lines:
         self._types, line_bytes = (listed.dtype, table.dtype, index.dtype), self.extent * cell_bytes
         self._items, self._count = _items(shape, axis, line_bytes), prod(without(shape, axis))
         threads = self._threads = _threads(self._items, line_bytes, self._count if owned else 0)
-        strides = index.steps, listed.steps, table.steps, dense_strides(shape)
+        strides = index.steps, listed.steps, table.steps, contiguous_strides(shape)
         self._steps = [each[axis] for each in strides]
         others = zip(*(without(each, axis) for each in (shape, *strides)), strict=True)
         ordered = sorted(others, key=lambda other: _distance(other[1:]), reverse=True)
-        self._axes = merged_axes(*zip(*ordered, strict=True)) if ordered else []
+        self._axes = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []
         self.index = counter_dtype(self.length, self.extent)
 
         size, *steps = self._axes[-1] if self._axes else (1, *self._steps)
         self.across = _distance(steps) < _distance(self._steps)
         items = tuning.MOST_ITEMS if self.across else self._items
-        line_threads = min(power_of_two(ceil_div(self.length, items)), threads)
+        line_threads = min(next_power_of_2(ceil_div(self.length, items)), threads)
         self.block_lines = min(threads // line_threads, self._count)
         if self.across:
             side = _side_by_side(size, line_bytes)
@@ -82,15 +82,15 @@ class Lines:
         shape = self._threads, self._items, resident
         return Settings(*self._types, self.index, *shape)._replace(**changes)
 
-    def slots(self, facts: DeviceFacts) -> Slots:
+    def slots(self, props: DeviceProps) -> Slots:
         sizes = self.slot_bytes, self.index.size * self.block_lines
-        return share_out(facts, self.length, self.extent, self._batch, self.tiles, *sizes)
+        return share_out(props, self.length, self.extent, self._batch, self.tiles, *sizes)
 
     def launch(self, kernel: Kernel, slots: Slots | None = None, **sizes: int) -> Launch:
         part_length, sizes["slots"], shared_bytes = slots or (self._batch * tuning.BATCHES, 0, 0)
         parts = ceil_div(self.length, part_length)
         fields: dict[str, int | Sequence[int]] = {
-            **{"axes": packed(self._axes), "steps": self._steps, "num_lines": self._count},
+            **{"axes": pack_axes(self._axes), "steps": self._steps, "num_lines": self._count},
             **{"length": self.length, "extent": self.extent, "across": self.across},
             **{"block_lines": self.block_lines, "line_threads": self._line_threads},
             **{"part_length": part_length, "inner_blocks": self.tiles if self.across else parts},

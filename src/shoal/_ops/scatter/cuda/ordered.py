@@ -2,17 +2,17 @@
 
 from math import prod
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._core.strides import merged_axes
-from shoal._cuda.queue import Kernel, Queue
+from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.params import Scatter, is_broadcast, moved
+from shoal._ops.scatter.op import Scatter, is_broadcast, moved
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.cuda.terms import Onto, Terms
+from shoal._ops.segment.cuda.terms import StridedAccumulate, Terms
+from shoal._runtime.cuda.queue import Kernel, Queue
 
 _FLATTEN = module("flatten.cuh")
 
@@ -28,18 +28,22 @@ def as_segments(
     axis, op, include_self = params
     if is_broadcast(table, index, axis):
         table, rows = moved(table, axis, 0), moved(updates, axis, 0)
-        onto = Onto(merged_axes(table.shape, table.steps, rows.steps), rows.steps[0], include_self)
+        onto = StridedAccumulate(
+            coalesce_axes(table.shape, table.steps, rows.steps), rows.steps[0], include_self
+        )
         segments, data = table.shape[0], Spec(rows.shape, rows.dtype)
     else:
         table = moved(table, axis, -1)
-        onto = Onto(merged_axes(table.shape, table.steps, [0] * len(table.shape)), 1, include_self)
+        onto = StridedAccumulate(
+            coalesce_axes(table.shape, table.steps, [0] * len(table.shape)), 1, include_self
+        )
         segments, data = prod(table.shape), Spec((prod(updates.shape),), updates.dtype)
     return Reduction(op, "unsorted", segments), Terms(data, onto=onto)
 
 
 class OrderedScatter(Algorithm):
     def __init__(
-        self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+        self, props: DeviceProps, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
         (reduction, terms), axis = as_segments(params, table, index, updates), params.axis
         ids, arena = Spec((terms.rows,), index.dtype), Arena()
@@ -55,7 +59,7 @@ class OrderedScatter(Algorithm):
             ids = ids._replace(dtype=numbered.dtype)
             lines = Lines(axis, index, updates, moved(numbered, -1, axis))
             self._flatten = lines.launch(Kernel(_FLATTEN, "number_cells", lines.settings()))
-        self._reduce = SortedReduce(facts, reduction, terms, ids)
+        self._reduce = SortedReduce(props, reduction, terms, ids)
         self.name, self.accumulator = self._reduce.name, self._reduce.accumulator
         arena.take(self._reduce.workspace_bytes)
         self._ids = arena.take(ids.nbytes if self._flatten else 0)

@@ -1,16 +1,16 @@
 """Launches `owned.cuh`."""
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import FLOAT32, widened
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.dtypes import FLOAT32, opmath_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import round_up
-from shoal._cuda.queue import Kernel, Queue
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.params import Scatter, without
+from shoal._ops.scatter.op import Scatter, without
 from shoal._ops.segment.cuda.layout import computed_as
 from shoal._ops.segment.cuda.slots import Slots
 from shoal._ops.segment.cuda.terms import Terms
+from shoal._runtime.cuda.queue import Kernel, Queue
 
 _MODULE = module("owned.cuh")
 _MOST_FACTORS = 2**23  # the exponents of this many float32s add up to less than 2^31
@@ -22,10 +22,10 @@ class OwnedScatter(Algorithm):
     name = "owned_lines"
 
     def __init__(
-        self, facts: DeviceFacts, params: Scatter, table: Spec, index: Spec, updates: Spec
+        self, props: DeviceProps, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
         (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
-        wide, counted = widened(value), op == "mean" or not include_self
+        wide, counted = opmath_dtype(value), op == "mean" or not include_self
         self.deterministic = not value.is_float
         self.accumulator = Terms(updates).accumulator
         self.copies = without(index.shape, axis) == without(table.shape, axis)
@@ -47,11 +47,11 @@ class OwnedScatter(Algorithm):
         saves = (
             counted or cell_bytes > value.size or sizable or updates.nbytes <= tuning.OWNED_BYTES
         )
-        busy = lines.tiles >= facts.multiprocessors
+        busy = lines.tiles >= props.multiprocessors
         brief = (lines.length + lines.extent) * lines.block_lines <= tuning.OWNED_BRIEF_ELEMENTS
-        whole = lines.slots(facts).rows >= lines.length
+        whole = lines.slots(props).rows >= lines.length
         dense = lines.extent <= tuning.OWNED_PLACES_PER_UPDATE * lines.length
-        fits = 0 < size <= facts.shared_bytes
+        fits = 0 < size <= props.shared_bytes
         if op == "prod" and wide.is_float:
             fits &= wide is FLOAT32 and lines.length <= _MOST_FACTORS
         self.suitable = fits and dense and saves and (busy or brief or whole)

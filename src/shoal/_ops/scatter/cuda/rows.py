@@ -1,14 +1,14 @@
 """The segment kernels, for a broadcast index that moves whole C-contiguous rows."""
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.primitive import Spec
-from shoal._cuda.queue import Queue
-from shoal._ops.scatter.params import moved
+from shoal._ops.scatter.op import moved
 from shoal._ops.segment.cuda.atomic import AtomicReduce
 from shoal._ops.segment.cuda.gather import SpreadRows
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.terms import Terms
-from shoal._ops.segment.params import Spread
+from shoal._ops.segment.op import Spread
+from shoal._runtime.cuda.queue import Queue
 
 
 class GatherRows(SpreadRows):
@@ -23,13 +23,13 @@ class GatherRows(SpreadRows):
 
 class AddRows(AtomicReduce):
     def __init__(
-        self, facts: DeviceFacts, axis: int, table: Spec, index: Spec, updates: Spec
+        self, props: DeviceProps, axis: int, table: Spec, index: Spec, updates: Spec
     ) -> None:
         total, ids = (
             Reduction("sum", "unsorted", table.shape[axis]),
             Spec((index.shape[axis],), index.dtype),
         )
-        super().__init__(facts, total, Terms(moved(updates, axis, 0)), ids, adds=True)
+        super().__init__(props, total, Terms(moved(updates, axis, 0)), ids, adds=True)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, ids, updates, _ = operands

@@ -6,23 +6,23 @@ from math import prod
 
 import numpy as np
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import DType, counter_dtype, widened
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import ordered_as, view
-from shoal._cpu.jit import kernels_in
-from shoal._cpu.queue import Queue
-from shoal._ops.search.params import Search, compared_as, sizes_of
-
-kernel_in = kernels_in(__package__)
+from shoal._ops.search.cpu.kernels import bisection, counting
+from shoal._ops.search.op import SEARCH, Search, compared_as, sizes_of
+from shoal._runtime.cpu.elements import compare_dtype, view
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
 # One table of up to this many entries is compared whole with each query, which gathers nothing.
 MAX_COUNTED = 64
 
 
+@SEARCH.register("cpu")
 def search(
-    facts: DeviceFacts, params: Search, table: Spec, queries: Spec, sorter: Spec | None
+    props: DeviceProps, params: Search, table: Spec, queries: Spec, sorter: Spec | None
 ) -> Iterator[Algorithm]:
     yield _Search(params, table, queries, sorter)
 
@@ -34,14 +34,19 @@ class _Search(Algorithm):
         self._count = rows * self._row_queries
         self._traffic = queries.nbytes * (2 + self._length.bit_length())
         compared, rounds = compared_as(table.dtype, queries.dtype)
-        types = ordered_as(table.dtype), ordered_as(queries.dtype), widened(compared), rounds
+        types = (
+            compare_dtype(table.dtype),
+            compare_dtype(queries.dtype),
+            opmath_dtype(compared),
+            rounds,
+        )
         if rows == 1 and not sorter and self._length <= MAX_COUNTED:
             self.name = "count_entries"
-            self._search = kernel_in("counting.count_entries", *types, *params)
+            self._search = Kernel(counting.count_entries, *types, *params)
         else:
             self.name = "bisect"
             indices = sorter and sorter.dtype, counter_dtype(rows * self._length)
-            self._search = kernel_in("bisection.search_rows", *types, *indices, *params)
+            self._search = Kernel(bisection.search_rows, *types, *indices, *params)
 
     def check(self, queue: Queue, *operands: int) -> None:
         if self._sorter:  # only the search tells which of its indices are read

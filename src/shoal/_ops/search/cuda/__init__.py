@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import INT32, DType, counter_dtype, widened
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.dtypes import INT32, DType, counter_dtype, opmath_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.search.cuda import tuning
-from shoal._ops.search.params import Search, compared_as, sizes_of
+from shoal._ops.search.op import SEARCH, Search, compared_as, sizes_of
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "lookup.cuh")
 
@@ -33,13 +33,14 @@ class _Settings(NamedTuple):
     resident_blocks: int
 
 
+@SEARCH.register("cuda")
 def search(
-    facts: DeviceFacts, params: Search, table: Spec, queries: Spec, sorter: Spec | None
+    props: DeviceProps, params: Search, table: Spec, queries: Spec, sorter: Spec | None
 ) -> Iterator[Algorithm]:
     rows, length, count = sizes_of(table, queries)
     many = rows * count >= tuning.LEAST_QUERIES and count >= tuning.LEAST_ROW_QUERIES
     if many and 0 < length <= count * tuning.MOST_ENTRIES_PER_QUERY:
-        yield _Descent(facts, params, table, queries, sorter)
+        yield _Descent(props, params, table, queries, sorter)
     yield _Bisection(params, table, queries, sorter)
 
 
@@ -51,7 +52,7 @@ class _Bisection(Algorithm):
         common, rounds = compared_as(table.dtype, queries.dtype)
         self.accumulator = common
         types = table.dtype, queries.dtype, common, sorter.dtype if sorter else INT32
-        self._key_bytes = widened(common).size
+        self._key_bytes = opmath_dtype(common).size
         self._settings = _Settings(
             *(*types, params.index_dtype, counter_dtype(length), sorter is not None, params.right),
             *(rounds, tuning.NODE_BYTES // self._key_bytes, False, *tuning.BISECTING_SHAPE),
@@ -71,18 +72,18 @@ class _Bisection(Algorithm):
 
 class _Descent(_Bisection):
     def __init__(
-        self, facts: DeviceFacts, params: Search, table: Spec, queries: Spec, sorter: Spec | None
+        self, props: DeviceProps, params: Search, table: Spec, queries: Spec, sorter: Spec | None
     ) -> None:
         super().__init__(params, table, queries, sorter)
         (rows, length, count), fan = sizes_of(table, queries), self._settings.fan
         # A block's tree has no more keys than the block has queries.
-        share = ceil_div(count, ceil_div(facts.multiprocessors, rows))
-        room = min(tuning.MOST_TREE_BYTES, power_of_two_within(facts.shared_bytes))
+        share = ceil_div(count, ceil_div(props.multiprocessors, rows))
+        room = min(tuning.MOST_TREE_BYTES, prev_power_of_2(props.shared_bytes))
         sizes = [length]
-        while sizes[-1] > min(room // self._key_bytes, power_of_two(share)):
+        while sizes[-1] > min(room // self._key_bytes, next_power_of_2(share)):
             sizes.append(ceil_div(sizes[-1], fan))
         starts = [0, *accumulate((round_up(size, fan) for size in sizes[1:]), initial=0)]
-        indexed, keys = len(sizes) > 1, power_of_two(sizes[-1])
+        indexed, keys = len(sizes) > 1, next_power_of_2(sizes[-1])
         self.name = "shared_tree" + "+index" * indexed
         self.workspace_bytes = rows * starts[-1] * self._key_bytes
 
@@ -91,7 +92,7 @@ class _Descent(_Bisection):
         settings = self._settings._replace(
             indexed=indexed, threads=threads, items=items, resident_blocks=resident
         )
-        wave = facts.multiprocessors * resident
+        wave = props.multiprocessors * resident
         repaying = max(keys * tuning.QUERIES_PER_KEY, threads * items * tuning.LEAST_BATCHES)
         parts = max(max(rows * count // repaying // wave, 1) * wave // rows, 1)
         part_length = round_up(ceil_div(count, parts), threads * items)

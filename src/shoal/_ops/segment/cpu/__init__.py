@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.primitive import Spec
 from shoal._ops.segment.cpu import reductions
 from shoal._ops.segment.cpu.adjacency import WriteMatrices
@@ -17,7 +17,18 @@ from shoal._ops.segment.cpu.derivatives import (
 from shoal._ops.segment.cpu.disorder import in_any_order
 from shoal._ops.segment.cpu.grouping import LabelRows, RadixGroup
 from shoal._ops.segment.cpu.statistics import LogSumExp, NormaliseRows, Variance
-from shoal._ops.segment.params import (
+from shoal._ops.segment.op import (
+    ADJACENCY,
+    COFACTORS,
+    DIVIDE,
+    DOT,
+    GROUP,
+    LABEL,
+    NORMALISE,
+    PICK,
+    REDUCE,
+    SPREAD,
+    SUMMARISE,
     Adjacency,
     Cofactors,
     Divide,
@@ -32,8 +43,9 @@ from shoal._ops.segment.params import (
 )
 
 
+@REDUCE.register("cpu")
 def reduce(
-    facts: DeviceFacts,
+    props: DeviceProps,
     params: Reduce,
     data: Spec,
     ids: Spec,
@@ -47,8 +59,9 @@ def reduce(
     return in_any_order(next(reductions.candidates(problem)), unordered, ids, params.num_segments)
 
 
+@SPREAD.register("cpu")
 def spread(
-    facts: DeviceFacts,
+    props: DeviceProps,
     params: Spread,
     table: Spec,
     ids: Spec,
@@ -61,35 +74,41 @@ def spread(
         yield SpreadRows(params, table, ids, positions)
 
 
+@PICK.register("cpu")
 def pick(
-    facts: DeviceFacts, params: Pick, data: Spec, ids: Spec, positions: Spec
+    props: DeviceProps, params: Pick, data: Spec, ids: Spec, positions: Spec
 ) -> Iterator[Algorithm]:
     yield PickCells(data, positions)
 
 
+@COFACTORS.register("cpu")
 def cofactors(
-    facts: DeviceFacts, params: Cofactors, data: Spec, ids: Spec, *optional: Spec | None
+    props: DeviceProps, params: Cofactors, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Iterator[Algorithm]:
     scaled, first, second = (spec is not None for spec in optional)
     yield SweptCofactors(params, data, ids, first + second, scaled)
 
 
+@DOT.register("cpu")
 def dot(
-    facts: DeviceFacts, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
+    props: DeviceProps, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
 ) -> Iterator[Algorithm]:
     yield DotRows(params, table, ids, data, sources)
 
 
-def divide(facts: DeviceFacts, params: Divide, table: Spec, divisors: Spec) -> Iterator[Algorithm]:
+@DIVIDE.register("cpu")
+def divide(props: DeviceProps, params: Divide, table: Spec, divisors: Spec) -> Iterator[Algorithm]:
     yield DivideHeads(params, table, divisors)
 
 
-def summarise(facts: DeviceFacts, params: Summarise, data: Spec, ids: Spec) -> Iterator[Algorithm]:
+@SUMMARISE.register("cpu")
+def summarise(props: DeviceProps, params: Summarise, data: Spec, ids: Spec) -> Iterator[Algorithm]:
     return _statistic(LogSumExp if params.op == "logsumexp" else Variance, params, data, ids)
 
 
+@NORMALISE.register("cpu")
 def normalise(
-    facts: DeviceFacts, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
+    props: DeviceProps, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
 ) -> Iterator[Algorithm]:
     return _statistic(NormaliseRows, params, data, ids, weights)
 
@@ -109,13 +128,16 @@ def _statistic(
         yield algorithm
 
 
-def group(facts: DeviceFacts, params: Group, ids: Spec) -> Iterator[Algorithm]:
+@GROUP.register("cpu")
+def group(props: DeviceProps, params: Group, ids: Spec) -> Iterator[Algorithm]:
     yield RadixGroup(params, ids)
 
 
-def label(facts: DeviceFacts, params: Label, offsets: Spec) -> Iterator[Algorithm]:
+@LABEL.register("cpu")
+def label(props: DeviceProps, params: Label, offsets: Spec) -> Iterator[Algorithm]:
     yield LabelRows(params, offsets)
 
 
-def adjacency(facts: DeviceFacts, params: Adjacency, *ends: Spec) -> Iterator[Algorithm]:
+@ADJACENCY.register("cpu")
+def adjacency(props: DeviceProps, params: Adjacency, *ends: Spec) -> Iterator[Algorithm]:
     yield WriteMatrices(params, *ends)

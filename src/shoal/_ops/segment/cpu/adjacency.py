@@ -2,9 +2,10 @@
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.primitive import Spec
-from shoal._cpu.queue import Queue
-from shoal._ops.segment.cpu.base import kernel_in
-from shoal._ops.segment.params import Adjacency
+from shoal._ops.segment.cpu.kernels import matrices
+from shoal._ops.segment.op import Adjacency
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
 
 class WriteMatrices(Algorithm):
@@ -16,9 +17,9 @@ class WriteMatrices(Algorithm):
         self._part_bytes = self._edges * sources.dtype.size
         self.workspace_bytes = params.num_targets * index.size if params.op != "sum" else 0
         ends, variant = (targets.dtype, sources.dtype), (index, params.dtype, *params.switches)
-        self._count = kernel_in("matrices.count_degrees", *ends, index)
-        self._write = kernel_in("matrices.write_matrix", *ends, *variant, False)
-        self._transpose = kernel_in("matrices.write_matrix", *ends[::-1], *variant, True)
+        self._count = Kernel(matrices.count_degrees, *ends, index)
+        self._write = Kernel(matrices.write_matrix, *ends, *variant, False)
+        self._transpose = Kernel(matrices.write_matrix, *ends[::-1], *variant, True)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         targets, sources, *outputs = operands

@@ -6,12 +6,11 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cpu.elements import view
-from shoal._cpu.jit import kernels_in
-from shoal._cpu.queue import Queue
-from shoal._ops.segment.params import Order, decreasing_offsets
-
-kernel_in = kernels_in(__package__)
+from shoal._ops.segment.cpu.kernels import ids as ids_kernels
+from shoal._ops.segment.op import Order, decreasing_offsets
+from shoal._runtime.cpu.elements import view
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
 
 class OrderCheck:
@@ -19,7 +18,7 @@ class OrderCheck:
 
     def __init__(self, ids: Spec, low: int, high: int) -> None:
         self._ids, self._limits = ids, (low, high)
-        self._first_decrease = kernel_in("ids.first_decrease", ids.dtype)
+        self._first_decrease = Kernel(ids_kernels.first_decrease, ids.dtype)
 
     def first_decrease(self, queue: Queue, ids: int) -> int:
         """Its position, or 0 if there is none."""
@@ -56,7 +55,7 @@ class ByRow(Segmented):
     def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
         super().__init__(order, ids, rows, segments)
         self._index = counter_dtype(rows, segments) if order == "offsets" else ids.dtype
-        self._expand = kernel_in("ids.expand_offsets", ids.dtype, self._index)
+        self._expand = Kernel(ids_kernels.expand_offsets, ids.dtype, self._index)
         self._arena = Arena()
         self._arena.take(rows * self._index.size if order == "offsets" else 0)
 

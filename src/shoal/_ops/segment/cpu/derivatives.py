@@ -5,12 +5,16 @@ from math import prod
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
-from shoal._cpu.elements import bits_of
-from shoal._cpu.queue import Queue
-from shoal._cpu.tuning import MAX_FLOAT32_TERMS
-from shoal._ops.segment.cpu.base import ByRow, Segmented, kernel_in
+from shoal._ops.segment.cpu.base import ByRow, Segmented
+from shoal._ops.segment.cpu.kernels import (
+    divide,
+    gather,
+    ids as ids_kernels,
+    products as products_kernels,
+    rows as rows_kernels,
+)
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of
-from shoal._ops.segment.params import (
+from shoal._ops.segment.op import (
     Cofactors,
     Divide,
     Dot,
@@ -19,6 +23,10 @@ from shoal._ops.segment.params import (
     width_of,
     working_dtype,
 )
+from shoal._runtime.cpu.elements import bits_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
 
 # The scaled numbers of scratch for each row of a product's derivative. More make fewer sweeps.
 COFACTOR_SCRATCH = 8
@@ -35,10 +43,10 @@ class SpreadRows(ByRow):
         self._traffic = rows * (self._width * table.dtype.size + self._index.size)
         self._counts = self._arena.take(self._mean * self._segments * INT64.size)
         self.workspace_bytes = self._arena.size
-        value = table.dtype if self._mean else bits_of(table.dtype)
+        value = table.dtype if self._mean else bits_dtype(table.dtype)
         position = positions.dtype if positions else None
-        self._count = kernel_in("ids.count_rows", self._index)
-        self._spread = kernel_in("gather.spread_rows", value, self._index, position, self._mean)
+        self._count = Kernel(ids_kernels.count_rows, self._index)
+        self._spread = Kernel(gather.spread_rows, value, self._index, position, self._mean)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -65,7 +73,7 @@ class SpreadWeighted(ByRow):
         self._traffic = self._rows * self._width * table.dtype.size + ids.nbytes + weights.nbytes
         weighting = weighting_of(table, weights)
         recipe = Recipe(table.dtype, None, self._index, weighting, None, weights.dtype, working)
-        self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
+        self._write = Kernel(rows_kernels.write_rows, recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -93,7 +101,7 @@ class DotRows(Segmented):
         long = width // heads > MAX_FLOAT32_TERMS * fit.lanes
         self.accumulator = FLOAT64 if long else working_dtype(table.dtype, params.dtype)
         types = ids.dtype, params.dtype, self.accumulator
-        self._dot = kernel_in("rows.dot_rows", recipe, *types, cellwise, fit)
+        self._dot = Kernel(rows_kernels.dot_rows, recipe, *types, cellwise, fit)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -108,7 +116,7 @@ class DivideHeads(Algorithm):
     def __init__(self, params: Divide, table: Spec, divisors: Spec) -> None:
         self.accumulator, self._heads = table.dtype, prod(divisors.shape)
         self._head, self._traffic = prod(table.shape) // self._heads, 2 * table.nbytes
-        self._divide = kernel_in("divide.divide_heads", table.dtype, params.dtype)
+        self._divide = Kernel(divide.divide_heads, table.dtype, params.dtype)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head)
@@ -121,7 +129,7 @@ class PickCells(Algorithm):
         self.accumulator = data.dtype
         self._segments, self._sizes = positions.shape[0], (data.shape[0], prod(data.shape[1:]))
         self._traffic = positions.nbytes + 2 * prod(positions.shape) * data.dtype.size
-        self._pick = kernel_in("gather.pick_cells", bits_of(data.dtype), positions.dtype)
+        self._pick = Kernel(gather.pick_cells, bits_dtype(data.dtype), positions.dtype)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, _, positions, table = operands
@@ -146,7 +154,7 @@ class SweptCofactors(ByRow):
         self._scratch = [self._arena.take(count * numbers) for count in (rows, segments)]
         self.workspace_bytes = self._arena.size
         variant = data.dtype, self._index, tangents, scaled, lanes
-        self._sweep = kernel_in("products.sweep_products", *variant)
+        self._sweep = Kernel(products_kernels.sweep_products, *variant)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)

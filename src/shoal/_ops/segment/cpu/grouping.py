@@ -3,10 +3,12 @@
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.queue import Queue
-from shoal._ops.segment.cpu.base import ByRow, kernel_in
-from shoal._ops.segment.params import Group, Label
+from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
+from shoal._ops.segment.cpu.base import ByRow
+from shoal._ops.segment.cpu.kernels import radix
+from shoal._ops.segment.op import Group, Label
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
 # Longer digits take fewer passes, but write to more places at once than the cache holds.
 MAX_DIGIT_BITS = 11
@@ -24,16 +26,16 @@ class RadixGroup(Algorithm):
         bits = max(segments.bit_length(), 1)
         digit_bits = ceil_div(bits, ceil_div(bits, MAX_DIGIT_BITS))
         self._shifts, self._row_bytes = range(0, bits, digit_bits), rows * counter.size
-        self._parts = min(power_of_two_within(rows // MIN_PART_ROWS) or 1, MAX_PARTS)
+        self._parts = min(prev_power_of_2(rows // MIN_PART_ROWS) or 1, MAX_PARTS)
         self._sizes = rows, ceil_div(rows, self._parts), 1 << digit_bits
 
         arena = Arena()
         arena.take(2 * self._row_bytes)
         self._counts = arena.take(self._parts * counter.size << digit_bits)
         self.workspace_bytes = arena.size
-        self._make = kernel_in("radix.make_keys", ids.dtype, counter)
-        self._count = kernel_in("radix.count_digits", counter)
-        self._move = kernel_in("radix.move_by_digit", counter, 1 << MAX_DIGIT_BITS)
+        self._make = Kernel(radix.make_keys, ids.dtype, counter)
+        self._count = Kernel(radix.count_digits, counter)
+        self._move = Kernel(radix.move_by_digit, counter, 1 << MAX_DIGIT_BITS)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (ids, grouped), traffic, parts = operands, 4 * self._row_bytes, self._parts

@@ -18,9 +18,9 @@ from typing import Any, Literal, NamedTuple
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._core.primitive import Spec
-from shoal._core.sizes import power_of_two
-from shoal._launch.symbols import gcd
-from shoal._ops.segment.params import width_of
+from shoal._core.sizes import next_power_of_2
+from shoal._ops.segment.op import width_of
+from shoal._runtime.symbols import gcd
 
 Term = Literal["deviation", "centre", "square", "exp", "softmax", "log_softmax"]
 # What a weight multiplies. For other heads, it is a power of two that divides their size.
@@ -97,5 +97,5 @@ def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
 
 
 def fit_of(width: int, most_lanes: int = MAX_LANES) -> Fit:
-    lanes = min(power_of_two(width), most_lanes)
+    lanes = min(next_power_of_2(width), most_lanes)
     return Fit(lanes, width == lanes, not 0 < width <= lanes)

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, power_of_two_within
-from shoal._cpu.elements import accumulator_of, is_scaled, ordered_as, reduced_as
-from shoal._cpu.queue import Queue
-from shoal._cpu.tuning import MAX_FLOAT32_TERMS, MIN_FAR_TABLE_BYTES
-from shoal._ops.segment.cpu.base import Segmented, kernel_in
+from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
+from shoal._ops.segment.cpu.base import Segmented
 from shoal._ops.segment.cpu.grouping import RadixGroup
+from shoal._ops.segment.cpu.kernels import sorted, tables as tables_kernels, unsorted
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
-from shoal._ops.segment.params import Group, Reduce, is_ordered, rows_of, width_of, working_dtype
+from shoal._ops.segment.op import Group, Reduce, is_ordered, rows_of, width_of, working_dtype
+from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, reduce_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_FAR_TABLE_BYTES
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
 MAX_CHUNKS = 128
@@ -57,7 +59,7 @@ class Problem(NamedTuple):
     @property
     def working(self) -> DType:
         """The type that rows are made in. Integers wrap, so need no more bits than the result."""
-        if is_scaled(self.params.op, self.result):
+        if has_exponent(self.params.op, self.result):
             return FLOAT64  # which holds the product of a narrower element and its weight
         weights = self.weights.dtype if self.weights else None
         return working_dtype(self.result, weights) if self.result.is_float else self.result
@@ -66,7 +68,7 @@ class Problem(NamedTuple):
 def candidates(problem: Problem) -> Iterator["Reduction"]:
     """The algorithms for `problem`, the fastest first."""
     params, data = problem.params, problem.data
-    accumulator = accumulator_of(params.op, problem.working)
+    accumulator = accumulator_dtype(params.op, problem.working)
     width, rows = width_of(data), rows_of(data, problem.sources)
     narrow = width <= MAX_NARROW_WIDTH
     table_bytes = params.num_segments * width * (accumulator.size + _found_bytes(problem))
@@ -76,14 +78,14 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
         return
     part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
     # A power of two, to share out evenly.
-    most_parts = min(power_of_two_within(rows // part_rows) or 1, MAX_PARTS)
+    most_parts = min(prev_power_of_2(rows // part_rows) or 1, MAX_PARTS)
     crowded = rows >= MIN_WIDE_ROWS_PER_SEGMENT * params.num_segments
     parted = narrow or (crowded and width <= 2 * MAX_NARROW_WIDTH)
     few = rows < FEW_ROWS_PER_SEGMENT * params.num_segments
     adds = params.op == "mean" or (params.op == "sum" and not params.fill)
     spills = adds and problem.working is FLOAT32 and (few or width >= MIN_SPILLED_WIDTH)
     for totals in (FLOAT32, accumulator) if spills else (accumulator,):
-        in_place = totals is problem.result and not is_scaled(params.op, totals)
+        in_place = totals is problem.result and not has_exponent(params.op, totals)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
         owned = not parted or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
@@ -104,7 +106,9 @@ def leanest(problem: Problem) -> "Reduction":
 
 def _found_bytes(problem: Problem) -> int:
     """The size of the position or the exponent beside each total."""
-    position = INT64 if is_scaled(problem.params.op, problem.result) else problem.params.index_dtype
+    position = (
+        INT64 if has_exponent(problem.params.op, problem.result) else problem.params.index_dtype
+    )
     return position.size if position else 0
 
 
@@ -117,12 +121,16 @@ class Reduction(Segmented):
         self._traffic = self._rows * (self._width * data.dtype.size + ids.dtype.size)
 
         types = problem.result, problem.working, accumulator
-        result, working, accumulator = (reduced_as(params.op, dtype) for dtype in types)
+        result, working, accumulator = (reduce_dtype(params.op, dtype) for dtype in types)
         self._types = result, accumulator, params.index_dtype
 
         def loaded(dtype: DType) -> DType:
             """A sign matters to a sum or a product only if it is extended."""
-            return ordered_as(dtype) if dtype.size < working.size else reduced_as(params.op, dtype)
+            return (
+                compare_dtype(dtype)
+                if dtype.size < working.size
+                else reduce_dtype(params.op, dtype)
+            )
 
         source, weight = (
             sources.dtype if sources else None,
@@ -163,11 +171,11 @@ class SortedReduce(Reduction):
         self._carries = [arena.take(2 * self._chunks * size) for size in per_carry]
         self.workspace_bytes = arena.size
         recipe = self._recipe._replace(order=index if params.order == "grouped" else None)
-        scaled = is_scaled(params.op, accumulator)
+        scaled = has_exponent(params.op, accumulator)
         fit = fit_of(width, MAX_SCALED_LANES) if scaled else fit_of(width)
         layout = index, params.order == "offsets", fit
-        self._fold = kernel_in("sorted.fold_chunks", params.op, recipe, *self._types, *layout)
-        self._merge = kernel_in("sorted.merge_carries", params.op, *self._types)
+        self._fold = Kernel(sorted.fold_chunks, params.op, recipe, *self._types, *layout)
+        self._merge = Kernel(sorted.merge_carries, params.op, *self._types)
 
     def reduce(
         self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
@@ -214,7 +222,7 @@ class UnsortedReduce(Reduction):
         super().__init__(problem, accumulator)
         params, dtype = problem.params, problem.result
         op, rows, segments, width = params.op, self._rows, self._segments, self._width
-        mean, widened = op == "mean", accumulator is not dtype or is_scaled(op, dtype)
+        mean, widened = op == "mean", accumulator is not dtype or has_exponent(op, dtype)
         self.name = ("owned_segments" if owned else "private_tables") + "_widened" * widened
         self._parts, self._fill = parts, params.fill
         self._mean, self._in_place = mean, parts == 1 and not widened
@@ -245,16 +253,16 @@ class UnsortedReduce(Reduction):
         variant = op, self._recipe, total, position, problem.ids.dtype, counted, fit
         self._sizes: tuple[int, ...] = rows, width
         if owned:
-            self._fold, self._tasks = kernel_in("unsorted.fold_owned", *variant, onto), segments
+            self._fold, self._tasks = Kernel(unsorted.fold_owned, *variant, onto), segments
         else:
-            self._fold = kernel_in("unsorted.fold_parts", *variant)
+            self._fold = Kernel(unsorted.fold_parts, *variant)
             self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))
-        merge = kernel_in(
-            "tables.merge_parts", op, total if mean else result, total, position, tally
+        merge = Kernel(
+            tables_kernels.merge_parts, op, total if mean else result, total, position, tally
         )
         self._merge = merge if parts > 1 or (widened and not mean) else None
-        self._finish = tally and kernel_in(
-            "tables.finish_segments", op, result, total, tally, fit.lanes if mean else 1
+        self._finish = tally and Kernel(
+            tables_kernels.finish_segments, op, result, total, tally, fit.lanes if mean else 1
         )
 
     def reduce(

@@ -6,12 +6,14 @@ Each reduction leaves a table in the workspace for the next to use. All sums are
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cpu.elements import working_type
-from shoal._cpu.queue import Queue
-from shoal._ops.segment.cpu.base import ByRow, kernel_in
+from shoal._ops.segment.cpu.base import ByRow
+from shoal._ops.segment.cpu.kernels import ids as ids_kernels, rows, summaries
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of
 from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates
-from shoal._ops.segment.params import Normalise, Op, Reduce, Summarise, width_of
+from shoal._ops.segment.op import Normalise, Op, Reduce, Summarise, width_of
+from shoal._runtime.cpu.elements import load_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
 
 Step = tuple[Op, Term | None]
 
@@ -37,9 +39,9 @@ class _Staged(Reduction):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, FLOAT64)
-        terms = Spec(problem.data.shape, working_type(problem.data.dtype))
+        terms = Spec(problem.data.shape, load_dtype(problem.data.dtype))
         self._reduction = next(candidates(problem._replace(data=terms, term=None)))
-        self._write = kernel_in("rows.write_scalars", self._recipe, self._ids.dtype, terms.dtype)
+        self._write = Kernel(rows.write_scalars, self._recipe, self._ids.dtype, terms.dtype)
         arena = Arena()
         arena.take(self._reduction.workspace_bytes)
         self._terms = arena.take(terms.nbytes)
@@ -94,7 +96,7 @@ class LogSumExp(_Statistic):
     def __init__(self, params: Summarise, data: Spec, ids: Spec) -> None:
         super().__init__(params, data, ids)
         self.workspace_bytes, self._fill = self._arena.size, params.fill
-        self._finish = kernel_in("summaries.finish_logsumexp", data.dtype)
+        self._finish = Kernel(summaries.finish_logsumexp, data.dtype)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -113,9 +115,9 @@ class Variance(_Statistic):
         self._counts = self._arena.take(counted * self._segments * INT64.size)
         self.workspace_bytes = self._arena.size
         self._sizes = self._segments, self._width, params.correction
-        self._count = kernel_in("ids.count_rows", self._index)
+        self._count = Kernel(ids_kernels.count_rows, self._index)
         root = params.op == "std"
-        self._finish = kernel_in("summaries.finish_variance", data.dtype, root, counted)
+        self._finish = Kernel(summaries.finish_variance, data.dtype, root, counted)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -138,12 +140,12 @@ class NormaliseRows(_Statistic):
             recipe = Recipe(data.dtype, weighting="cell", term="deviation")
         else:
             recipe = Recipe(data.dtype, term=params.op)
-        finish = kernel_in("summaries.finish_shares", data.dtype, params.op == "log_softmax")
+        finish = Kernel(summaries.finish_shares, data.dtype, params.op == "log_softmax")
         self._finish = finish if recipe.is_exponential else None
         if self._width == 1:
-            self._write = kernel_in("rows.write_scalars", recipe, self._index, data.dtype)
+            self._write = Kernel(rows.write_scalars, recipe, self._index, data.dtype)
         else:
-            self._write = kernel_in("rows.write_rows", recipe, self._index, fit_of(self._width))
+            self._write = Kernel(rows.write_rows, recipe, self._index, fit_of(self._width))
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
-from shoal._core.dtypes import widened
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.dtypes import opmath_dtype
 from shoal._core.primitive import Spec
-from shoal._ops.segment import params as static
+from shoal._ops.segment import op as static
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.adjacency import WriteMatrices
 from shoal._ops.segment.cuda.atomic import AtomicReduce
@@ -26,18 +26,32 @@ from shoal._ops.segment.cuda.statistics import (
     SummariseRows,
 )
 from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.op import (
+    ADJACENCY,
+    COFACTORS,
+    DIVIDE,
+    DOT,
+    GROUP,
+    LABEL,
+    NORMALISE,
+    PICK,
+    REDUCE,
+    SPREAD,
+    SUMMARISE,
+)
 
 Algorithms = Iterator[Algorithm]
 
 
+@REDUCE.register("cuda")
 def reduce(
-    facts: DeviceFacts, params: static.Reduce, data: Spec, ids: Spec, *optional: Spec | None
+    props: DeviceProps, params: static.Reduce, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
     op, order, segments, fill, index_dtype, dtype = params
     reduction, (sources, weights) = Reduction(op, order, segments, fill, index_dtype), optional
     terms = Terms(data, sources, weights, dtype=dtype)
-    owned = OwnedReduce.if_suitable(facts, reduction, terms, ids)
-    return _ranked(owned, _balanced(facts, reduction, terms, ids), terms)
+    owned = OwnedReduce.if_suitable(props, reduction, terms, ids)
+    return _ranked(owned, _balanced(props, reduction, terms, ids), terms)
 
 
 def _ranked(owned: list[Algorithm], balanced: Algorithms, terms: Terms) -> Algorithms:
@@ -50,18 +64,18 @@ def _ranked(owned: list[Algorithm], balanced: Algorithms, terms: Terms) -> Algor
     return chain(owned, balanced)
 
 
-def _balanced(facts: DeviceFacts, reduction: Reduction, terms: Terms, ids: Spec) -> Algorithms:
+def _balanced(props: DeviceProps, reduction: Reduction, terms: Terms, ids: Spec) -> Algorithms:
     """The reductions that share the rows evenly among their blocks."""
     op, order, *_ = reduction
     # Atomics cannot keep the exponent of a product beside its mantissa.
     atomics = not (static.is_ordered(order) or (op == "prod" and terms.wide.is_float))
     if first := atomics and not order_wins(reduction, terms):
-        yield AtomicReduce(facts, reduction, terms, ids)
-    yield (in_order := SortedReduce(facts, reduction, terms, ids))
+        yield AtomicReduce(props, reduction, terms, ids)
+    yield (in_order := SortedReduce(props, reduction, terms, ids))
     if atomics and not first:
-        yield AtomicReduce(facts, reduction, terms, ids)
+        yield AtomicReduce(props, reduction, terms, ids)
     if order == "sorted" and in_order.workspace_bytes:
-        yield SortedReduce(facts, reduction, terms, ids, regroups=False)
+        yield SortedReduce(props, reduction, terms, ids, regroups=False)
 
 
 def order_wins(reduction: Reduction, terms: Terms) -> bool:
@@ -88,63 +102,73 @@ def is_sparse(cells: int, updates: int) -> bool:
     return cells - tuning.SPARSE_CELLS > tuning.SPARSE_CELLS_PER_UPDATE * updates
 
 
+@SPREAD.register("cuda")
 def spread(
-    facts: DeviceFacts, params: static.Spread, table: Spec, ids: Spec, *optional: Spec | None
+    props: DeviceProps, params: static.Spread, table: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
     yield SpreadRows(params, table, ids, *optional)
 
 
+@PICK.register("cuda")
 def pick(
-    facts: DeviceFacts, params: static.Pick, data: Spec, ids: Spec, positions: Spec
+    props: DeviceProps, params: static.Pick, data: Spec, ids: Spec, positions: Spec
 ) -> Algorithms:
     yield PickRows(data, positions)
 
 
+@DOT.register("cuda")
 def dot(
-    facts: DeviceFacts, params: static.Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
+    props: DeviceProps, params: static.Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
 ) -> Algorithms:
     yield DotHeads(params, table, ids, data, sources)
 
 
-def divide(facts: DeviceFacts, params: static.Divide, table: Spec, divisors: Spec) -> Algorithms:
+@DIVIDE.register("cuda")
+def divide(props: DeviceProps, params: static.Divide, table: Spec, divisors: Spec) -> Algorithms:
     yield DivideHeads(params, table, divisors)
 
 
+@COFACTORS.register("cuda")
 def cofactors(
-    facts: DeviceFacts, params: static.Cofactors, data: Spec, ids: Spec, *optional: Spec | None
+    props: DeviceProps, params: static.Cofactors, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
     _, *tangents = optional
-    yield StripCofactors(facts, params, data, ids, len(tangents) - tangents.count(None))
+    yield StripCofactors(props, params, data, ids, len(tangents) - tangents.count(None))
 
 
-def summarise(facts: DeviceFacts, params: static.Summarise, data: Spec, ids: Spec) -> Algorithms:
+@SUMMARISE.register("cuda")
+def summarise(props: DeviceProps, params: static.Summarise, data: Spec, ids: Spec) -> Algorithms:
     reduction, terms = Reduction(**params._asdict()), Terms(data)
-    yield from OwnedSummarise.if_suitable(facts, reduction, terms, ids)
-    yield SummariseRows(facts, reduction, terms, ids)
+    yield from OwnedSummarise.if_suitable(props, reduction, terms, ids)
+    yield SummariseRows(props, reduction, terms, ids)
 
 
+@NORMALISE.register("cuda")
 def normalise(
-    facts: DeviceFacts, params: static.Normalise, data: Spec, ids: Spec, weights: Spec | None
+    props: DeviceProps, params: static.Normalise, data: Spec, ids: Spec, weights: Spec | None
 ) -> Algorithms:
     reduction, terms = Reduction(*params), Terms(data, None, weights)
 
     def balanced() -> Algorithms:
-        if weights and widened(data.dtype) is data.dtype:  # the summaries are then a plain sum
-            ways = _balanced(facts, reduction._replace(op="sum"), terms, ids)
+        if weights and opmath_dtype(data.dtype) is data.dtype:  # the summaries are then a plain sum
+            ways = _balanced(props, reduction._replace(op="sum"), terms, ids)
         else:
-            ways = iter([SortedReduce(facts, reduction, terms, ids)])
+            ways = iter([SortedReduce(props, reduction, terms, ids)])
         yield from (NormaliseRows(way, params, data, ids) for way in ways)
 
-    return _ranked(OwnedNormalise.if_suitable(facts, reduction, terms, ids), balanced(), terms)
+    return _ranked(OwnedNormalise.if_suitable(props, reduction, terms, ids), balanced(), terms)
 
 
-def group(facts: DeviceFacts, params: static.Group, ids: Spec) -> Algorithms:
-    yield GroupRows(facts, ids, params.num_segments)
+@GROUP.register("cuda")
+def group(props: DeviceProps, params: static.Group, ids: Spec) -> Algorithms:
+    yield GroupRows(props, ids, params.num_segments)
 
 
-def label(facts: DeviceFacts, params: static.Label, offsets: Spec) -> Algorithms:
+@LABEL.register("cuda")
+def label(props: DeviceProps, params: static.Label, offsets: Spec) -> Algorithms:
     yield LabelRows(offsets, params.num_rows)
 
 
-def adjacency(facts: DeviceFacts, params: static.Adjacency, *ends: Spec) -> Algorithms:
+@ADJACENCY.register("cuda")
+def adjacency(props: DeviceProps, params: static.Adjacency, *ends: Spec) -> Algorithms:
     yield WriteMatrices(params, *ends)

@@ -6,10 +6,10 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.params import Adjacency
+from shoal._ops.segment.op import Adjacency
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "adjacency.cuh")
 _MATRIX = "ids", "rows", "weights"

@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as, lay_out
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.slots import Slots, share_out
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
-from shoal._ops.segment.params import width_of
+from shoal._ops.segment.op import width_of
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "atomic.cuh")
 
@@ -46,7 +46,7 @@ class AtomicReduce(Algorithm):
     name = "atomics"
 
     def __init__(
-        self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec, adds: bool = False
+        self, props: DeviceProps, params: Reduction, terms: Terms, ids: Spec, adds: bool = False
     ) -> None:
         op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
         index, total = terms.counter(segments), atomic_dtype(op, terms.wide)
@@ -92,7 +92,7 @@ class AtomicReduce(Algorithm):
             if op in ("sum", "mean") and rows:
                 slot_bytes = layout.lanes * total.size + counted * index.size
                 slots = share_out(
-                    facts, rows, segments, slots.rows, layout.chunks, slot_bytes, index.size
+                    props, rows, segments, slots.rows, layout.chunks, slot_bytes, index.size
                 )
                 tiles = ceil_div(rows, slots.rows) * layout.chunks
             steps = {"accumulate_rows": tiles, "find_winners": tiles if positions else 0}

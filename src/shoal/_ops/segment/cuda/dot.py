@@ -4,14 +4,14 @@ from math import prod
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import DType, counter_dtype, widened
+from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.primitive import Spec
-from shoal._core.sizes import ceil_div, power_of_two
-from shoal._cuda.module import WARP, Module
-from shoal._cuda.queue import Kernel, Launch, Queue
-from shoal._launch.symbols import gcd
+from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.params import Dot
+from shoal._ops.segment.op import Dot
+from shoal._runtime.cuda.module import WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+from shoal._runtime.symbols import gcd
 
 _MODULE = Module(__file__, "dot.cuh")
 _OPERANDS = ("table", "ids", "data", "sources", "output")
@@ -38,10 +38,10 @@ class DotHeads(Algorithm):
         split = len(table.shape) - params.head_axes
         heads, head = prod(table.shape[1:split]), prod(table.shape[split:])
         products, dtype = ids.shape[-1] * heads, table.dtype
-        self.accumulator = widened(params.dtype)
+        self.accumulator = opmath_dtype(params.dtype)
         self._zeros = 0 if table.nbytes and data.nbytes else products * params.dtype.size
         vector = gcd(head, tuning.VECTOR_BYTES // dtype.size)
-        lanes = min(power_of_two(ceil_div(head, vector * tuning.DOT_VECTORS_PER_LANE)), WARP)
+        lanes = min(next_power_of_2(ceil_div(head, vector * tuning.DOT_VECTORS_PER_LANE)), WARP)
         settings = _Settings(
             *(dtype, params.dtype, ids.dtype, (sources or ids).dtype, counter_dtype(products)),
             *(sources is not None, vector, tuning.DOT_BATCH_ROWS, tuning.THREADS),

@@ -6,12 +6,12 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import FLOAT32, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
 from shoal._ops.segment.cuda.terms import Terms
-from shoal._ops.segment.params import Spread, width_of
+from shoal._ops.segment.op import Spread, width_of
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "gather.cuh")
 _ID_TILE_ROWS = 8 * tuning.THREADS  # of the kernels that read only ids or offsets

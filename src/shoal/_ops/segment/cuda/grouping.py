@@ -1,13 +1,13 @@
 """Brings the rows of each segment together, for kernels that need them in order."""
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cuda.queue import Queue
 from shoal._ops.segment.cuda.gather import LabelRows
-from shoal._ops.segment.params import Order
+from shoal._ops.segment.op import Order
 from shoal._ops.sort.cuda.algorithms import id_sorter
+from shoal._runtime.cuda.queue import Queue
 
 
 class Grouping:
@@ -24,10 +24,10 @@ class Grouping:
 
 
 def grouping_of(
-    facts: DeviceFacts, arena: Arena, order: Order, ids: Spec, segments: int
+    props: DeviceProps, arena: Arena, order: Order, ids: Spec, segments: int
 ) -> Grouping:
     if order == "unsorted":
-        return _BySorting(facts, arena, ids, segments)
+        return _BySorting(props, arena, ids, segments)
     return _Given(ids) if order == "grouped" else Grouping(ids.dtype)
 
 
@@ -48,10 +48,10 @@ class _BySorting(Grouping):
     prefix = "radix_sort+"
     permuted = True
 
-    def __init__(self, facts: DeviceFacts, arena: Arena, ids: Spec, segments: int) -> None:
+    def __init__(self, props: DeviceProps, arena: Arena, ids: Spec, segments: int) -> None:
         super().__init__(counter_dtype(ids.shape[0], segments))
         self._ids, self._order = (arena.take(ids.shape[0] * self.ids.size) for _ in range(2))
-        self._sort = id_sorter(facts, arena, ids, segments)
+        self._sort = id_sorter(props, arena, ids, segments)
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
         unsorted = args["ids"]
@@ -75,10 +75,10 @@ class ByLabelling(Grouping):
 
 
 class GroupRows(Algorithm):
-    def __init__(self, facts: DeviceFacts, ids: Spec, segments: int) -> None:
+    def __init__(self, props: DeviceProps, ids: Spec, segments: int) -> None:
         arena, self.accumulator = Arena(), counter_dtype(ids.shape[0], segments)
         self._part_bytes = ids.shape[0] * self.accumulator.size
-        self._sort = id_sorter(facts, arena, ids, segments)
+        self._sort = id_sorter(props, arena, ids, segments)
         self.name, self.workspace_bytes = self._sort.name, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._launch.symbols import gcd
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.params import Order, width_of
+from shoal._ops.segment.op import Order, width_of
+from shoal._runtime.symbols import gcd
 
 
 class Layout(NamedTuple):

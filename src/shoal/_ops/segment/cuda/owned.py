@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import WARP, Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import Layout, widest_vector
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
-from shoal._ops.segment.params import width_of
+from shoal._ops.segment.op import width_of
+from shoal._runtime.cuda.module import WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "owned.cuh")
 _SPARE_BYTES = 2048  # of shared memory, for the kernel's own arrays and the padding of the others
@@ -48,22 +48,22 @@ class OwnedReduce(Algorithm):
 
     @classmethod
     def if_suitable(
-        cls, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec
+        cls, props: DeviceProps, params: Reduction, terms: Terms, ids: Spec
     ) -> list[Algorithm]:
         """One algorithm, or none."""
         most = tuning.OWNED_UNSORTED_ROWS if params.order == "unsorted" else tuning.OWNED_ROWS
         if terms.rows > most:
             return []
-        algorithm = cls(facts, params, terms, ids)
+        algorithm = cls(props, params, terms, ids)
         return [algorithm] if algorithm._is_suitable else []
 
-    def __init__(self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: Reduction, terms: Terms, ids: Spec) -> None:
         rows, segments = terms.rows, params.num_segments
         index, self.accumulator = terms.counter(segments), terms.accumulator
         layout = _lay_out(params, terms, index)
         sum_bytes = params.partial_bytes(terms, layout.vector, terms.wide, index)
         window = min(tuning.OWNED_WINDOW_ROWS, layout.groups * tuning.STRIP_ROWS)
-        window = min(window, facts.shared_bytes // tuning.OWNED_SHARED_BYTES_PER_ROW)
+        window = min(window, props.shared_bytes // tuning.OWNED_SHARED_BYTES_PER_ROW)
 
         # The segments are shared evenly among the multiprocessors, if they fit shared memory.
         arena, words = Arena(), ceil_div(rows, WARP)
@@ -72,15 +72,15 @@ class OwnedReduce(Algorithm):
         sizes = {name: arena.take(size) for name, size in fixed.items()}
         each = {"counts": 4 * layout.threads // WARP, "starts": 4, "sizes": 4}
         each["totals"] = layout.lanes * sum_bytes
-        fitting = (facts.shared_bytes - _SPARE_BYTES - arena.size) // sum(each.values()) - 1
-        share = ceil_div(segments, max(facts.multiprocessors // layout.chunks, 1))
+        fitting = (props.shared_bytes - _SPARE_BYTES - arena.size) // sum(each.values()) - 1
+        share = ceil_div(segments, max(props.multiprocessors // layout.chunks, 1))
         share = max(min(share, fitting, layout.threads - 1), 1)
         sizes |= {name: arena.take((share + 1) * size) for name, size in each.items()}
         tiles = max(ceil_div(segments, share), 1)
         blocks = tiles * layout.chunks
         self._is_suitable = (
             fitting > 0
-            and blocks <= tuning.OWNED_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+            and blocks <= tuning.OWNED_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
             and rows <= min(tuning.OWNED_BLOCK_ROWS * tiles, tuning.OWNED_WINDOWS * window)
         )
 

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import FLOAT64, INT32, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, round_up
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import ByLabelling, grouping_of
 from shoal._ops.segment.cuda.regroup import Regrouping
-from shoal._ops.segment.params import Cofactors, width_of
+from shoal._ops.segment.op import Cofactors, width_of
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "products.cuh")
 _OPERANDS = ("data", "ids", "scale", "first", "second", "output")
@@ -32,11 +32,11 @@ class StripCofactors(Algorithm):
     accumulator = FLOAT64
 
     def __init__(
-        self, facts: DeviceFacts, params: Cofactors, data: Spec, ids: Spec, tangents: int
+        self, props: DeviceProps, params: Cofactors, data: Spec, ids: Spec, tangents: int
     ) -> None:
         rows, segments, width = data.shape[0], params.num_segments, width_of(data)
         index, arena = counter_dtype(rows, segments), Arena()
-        self._grouping = grouping_of(facts, arena, params.order, ids, segments)
+        self._grouping = grouping_of(props, arena, params.order, ids, segments)
         if params.order == "offsets":
             self._grouping = ByLabelling(arena, rows, ids)
         self.name = self._grouping.prefix + "cofactors"
@@ -56,7 +56,7 @@ class StripCofactors(Algorithm):
         self._disorder = None
         if params.order == "sorted":
             regrouping, self._disorder = (
-                Regrouping(facts, arena, rows, index),
+                Regrouping(props, arena, rows, index),
                 arena.take(INT32.size),
             )
             checks = {"regrouping": regrouping.offset, "disorder": self._disorder}

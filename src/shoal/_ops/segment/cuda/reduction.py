@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from shoal._core.dtypes import DType, widened
+from shoal._core.dtypes import DType, opmath_dtype
 from shoal._core.sizes import round_up
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.terms import Terms
-from shoal._ops.segment.params import Order
+from shoal._ops.segment.op import Order
 
 MOMENTS = ("var", "std", "centre")
 # The numbers that are kept for a column, where they are several.
@@ -31,7 +31,7 @@ class Reduction(NamedTuple):
         """Of a thread. A position, an exponent or a wider type takes one more register for each."""
         if self.op in _PARTS:
             return tuning.STATISTIC_VECTOR_ELEMENTS
-        wider = terms.wide.size > widened(terms.data.dtype).size
+        wider = terms.wide.size > opmath_dtype(terms.data.dtype).size
         return tuning.VECTOR_ELEMENTS // (
             2 if self.index_dtype or self.op == "prod" or wider else 1
         )

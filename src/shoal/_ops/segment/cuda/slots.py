@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.sizes import ceil_div, round_up
 from shoal._ops.segment.cuda import tuning
 
@@ -18,7 +18,7 @@ class Slots(NamedTuple):
 
 
 def share_out(
-    facts: DeviceFacts,
+    props: DeviceProps,
     rows: int,
     places: int,
     batch: int,
@@ -30,12 +30,12 @@ def share_out(
 
     def longest(shared_bytes: int) -> int:
         """The most rows that leave no multiprocessor idle."""
-        fitting = (facts.shared_bytes + _RESERVED_BYTES) // (shared_bytes + _RESERVED_BYTES)
-        blocks = min(fitting, tuning.ATOMIC_RESIDENT_BLOCKS) * facts.multiprocessors
+        fitting = (props.shared_bytes + _RESERVED_BYTES) // (shared_bytes + _RESERVED_BYTES)
+        blocks = min(fitting, tuning.ATOMIC_RESIDENT_BLOCKS) * props.multiprocessors
         return ceil_div(rows, max(blocks // tiles, 1))
 
     usual, whole_bytes = batch * tuning.ATOMIC_BATCHES, round_up(places * slot_bytes, 16) + 16
-    if whole_bytes <= facts.shared_bytes:
+    if whole_bytes <= props.shared_bytes:
         part = min(max(usual, places * tuning.ROWS_PER_PLACE), longest(whole_bytes))
         if part * tuning.MOST_PLACES_PER_ROW >= places:
             return Slots(round_up(ceil_div(rows, ceil_div(rows, part)), batch), places, whole_bytes)

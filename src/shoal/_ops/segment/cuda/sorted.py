@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
 from shoal._ops.segment.cuda.layout import computed_as
@@ -15,6 +13,8 @@ from shoal._ops.segment.cuda.reduction import MOMENTS, Reduction
 from shoal._ops.segment.cuda.regroup import Regrouping
 from shoal._ops.segment.cuda.strips import Strips, cut, cut_carries, share_of
 from shoal._ops.segment.cuda.terms import Terms, reduce_args
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "sorted.cuh")
 
@@ -55,14 +55,14 @@ class SortedReduce(Algorithm):
     """
 
     def __init__(
-        self, facts: DeviceFacts, params: Reduction, terms: Terms, ids: Spec, regroups: bool = True
+        self, props: DeviceProps, params: Reduction, terms: Terms, ids: Spec, regroups: bool = True
     ) -> None:
         rows, segments = terms.rows, params.num_segments
         index, arena = terms.counter(segments), Arena()
-        self._grouping = grouping_of(facts, arena, params.order, ids, segments)
+        self._grouping = grouping_of(props, arena, params.order, ids, segments)
         most = params.most_columns(terms)
         id_bytes = 0 if params.order == "offsets" else self._grouping.ids.size
-        strips = cut(facts, params.op, terms, segments, most, id_bytes, self._grouping.permuted)
+        strips = cut(props, params.op, terms, segments, most, id_bytes, self._grouping.permuted)
         layout, strip_rows, _, shared_bytes = strips
         settings = _settings(params, terms, self._grouping, index, strips)
         self.name = self._grouping.prefix + ("staged_strips" if settings.staged else "strips")
@@ -78,7 +78,7 @@ class SortedReduce(Algorithm):
         if params.order == "sorted":  # only a launch that takes carries looks for disorder
             least_tiles = max(least_tiles, 2)
         if regroups and params.order == "sorted":
-            regrouping = Regrouping(facts, arena, rows, index)
+            regrouping = Regrouping(props, arena, rows, index)
             spans = arena.take(rows // (settings.fan_out - 1) * entry_bytes)
             spare_parts = {"regrouping": regrouping.offset, "spans": spans}
             spare_blocks, sizes["parts"] = regrouping.blocks(layout.threads), regrouping.parts
@@ -97,7 +97,7 @@ class SortedReduce(Algorithm):
             if not rows:
                 break
             kernel, shared_bytes, least_tiles = kernel._replace(name="reduce_carries"), 0, 1
-            layout, strip_rows, *_ = cut_carries(facts, rows, layout)
+            layout, strip_rows, *_ = cut_carries(props, rows, layout)
             sizes |= layout.sizes
         self.workspace_bytes = arena.size
 

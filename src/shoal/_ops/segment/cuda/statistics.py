@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.dtypes import DType, counter_dtype, widened
+from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import interleaved, lay_out, widest_vector
 from shoal._ops.segment.cuda.owned import OwnedReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.params import Normalise, width_of
+from shoal._ops.segment.op import Normalise, width_of
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "normalise.cuh")
 
@@ -53,7 +53,7 @@ class NormaliseRows(Algorithm):
         (op, order, segments), rows, offsets = params, data.shape[0], params.order == "offsets"
         self._summarise, self.deterministic = summarise, summarise.deterministic
         self.sorts_ids = summarise.sorts_ids
-        self.name, self.accumulator = f"{self._summarise.name}+normalise", widened(data.dtype)
+        self.name, self.accumulator = f"{self._summarise.name}+normalise", opmath_dtype(data.dtype)
         layout = lay_out(width_of(data), widest_vector(data, tuning.STATISTIC_VECTOR_ELEMENTS))
         arena, parts = Arena(), 1 if op == "softmax_change" else 2
         arena.take(self._summarise.workspace_bytes)

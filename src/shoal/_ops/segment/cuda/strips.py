@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
-from shoal._core.sizes import ceil_div, power_of_two, power_of_two_within, round_up
-from shoal._cuda.module import STAGING_SLACK
-from shoal._launch.symbols import gcd
+from shoal._core.algorithm import DeviceProps
+from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import Layout, lay_out, widest_vector
 from shoal._ops.segment.cuda.terms import Terms
-from shoal._ops.segment.params import width_of
+from shoal._ops.segment.op import width_of
+from shoal._runtime.cuda.module import STAGING_SLACK
+from shoal._runtime.symbols import gcd
 
 _SLACK = 3 * STAGING_SLACK  # for two copies, and one earlier id
 
@@ -22,7 +22,7 @@ class Strips(NamedTuple):
 
 
 def cut(
-    facts: DeviceFacts,
+    props: DeviceProps,
     op: str,
     terms: Terms,
     segments: int,
@@ -52,12 +52,12 @@ def cut(
         if few and not id_bytes and row_bytes <= tuning.LEAST_STAGED_ROW_BYTES:
             most_bytes = most_bytes or tuning.SHORT_STRIP_BYTES
         return _staged(terms, vector, row_bytes, id_bytes, made, most_bytes)
-    layout = _sourced(facts, terms, vector, most) if terms.sources else lay_out(width, vector)
+    layout = _sourced(props, terms, vector, most) if terms.sources else lay_out(width, vector)
     short = layout.vector * dtype.size < tuning.VECTOR_BYTES
     batch_rows = _batch_rows(terms, layout.vector) * (2 if short else 1)
     longest = batch_rows if brief else tuning.STRIP_ROWS
     return Strips(
-        layout, round_up(_direct_rows(facts, terms, layout, longest), batch_rows), batch_rows
+        layout, round_up(_direct_rows(props, terms, layout, longest), batch_rows), batch_rows
     )
 
 
@@ -67,22 +67,22 @@ def _batch_rows(terms: Terms, vector: int) -> int:
     return tuning.BATCH_ROWS // (2 if doubled and (terms.sources or terms.weights) else 1)
 
 
-def _sourced(facts: DeviceFacts, terms: Terms, vector: int, most: int) -> Layout:
+def _sourced(props: DeviceProps, terms: Terms, vector: int, most: int) -> Layout:
     width, size = width_of(terms.data), terms.data.dtype.size
     longer = terms.vector(gcd(width, gcd(most, tuning.SOURCED_VECTOR_BYTES // size)))
     if terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
         vector = longer
-    cached = int(facts.cache_bytes * tuning.CACHED_SHARE) // max(terms.data.shape[0], 1)
+    cached = int(props.cache_bytes * tuning.CACHED_SHARE) // max(terms.data.shape[0], 1)
     if cached < tuning.CACHED_CHUNK_BYTES:
         return lay_out(width, vector)
-    lanes = power_of_two_within(cached // (vector * size))
+    lanes = prev_power_of_2(cached // (vector * size))
     return lay_out(width, vector, lanes=min(lanes, tuning.LANES))
 
 
-def _direct_rows(facts: DeviceFacts, terms: Terms, layout: Layout, longest: int) -> int:
+def _direct_rows(props: DeviceProps, terms: Terms, layout: Layout, longest: int) -> int:
     per_group = max(ceil_div(terms.rows, layout.groups), 1)
     work = per_group * layout.chunks
-    balanced = ceil_div(work, facts.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
+    balanced = ceil_div(work, props.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
     # Strips that are still short may leave so few carries that one launch finishes them.
     sparing = ceil_div(per_group, tuning.LAST_CARRY_STRIP_ROWS * layout.groups // 2)
     if 2 * sparing <= longest:
@@ -96,7 +96,9 @@ def _staged(
     """Unless it is 0, a strip is kept near `most_bytes`."""
     width, row_bytes = width_of(terms.data), row_bytes + id_bytes
     least = tuning.STAGED_THREADS * (2 if most_bytes or terms.sources else 1)
-    threads = min(power_of_two(max(width // vector * tuning.STAGED_GROUPS, least)), tuning.THREADS)
+    threads = min(
+        next_power_of_2(max(width // vector * tuning.STAGED_GROUPS, least)), tuning.THREADS
+    )
     layout = lay_out(width, vector, threads)
     per_thread = tuning.MADE_BYTES_PER_THREAD if made else tuning.STAGED_BYTES_PER_THREAD
     per_thread = tuning.SOURCED_BYTES_PER_THREAD if terms.sources else per_thread
@@ -121,12 +123,12 @@ def share_of(strips: Strips, rows: int, segments: int, offsets: bool) -> int:
     return min(max(ceil_div(segments, tiles), least), tuning.SEGMENTS_PER_TILE)
 
 
-def cut_carries(facts: DeviceFacts, entries: int, layout: Layout) -> Strips:
+def cut_carries(props: DeviceProps, entries: int, layout: Layout) -> Strips:
     """One tile takes them if it can, in chunks so narrow that its strips are a batch or two."""
     batch_rows = tuning.CARRY_BATCH_ROWS
     if entries > tuning.LAST_CARRY_STRIP_ROWS * layout.groups:
         return Strips(layout, tuning.CARRY_STRIP_ROWS, batch_rows)
     width, vector, lanes, _, _, threads = layout
-    narrow = max(threads * batch_rows // entries, width // vector // facts.multiprocessors, 1)
+    narrow = max(threads * batch_rows // entries, width // vector // props.multiprocessors, 1)
     layout = lay_out(width, vector, threads, min(narrow, lanes))
     return Strips(layout, round_up(ceil_div(entries, layout.groups), batch_rows), batch_rows)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from shoal._core.dtypes import INT32, DType, counter_dtype
 from shoal._core.primitive import Spec
-from shoal._cuda.axes import packed
-from shoal._launch.symbols import gcd
 from shoal._ops.segment.cuda.layout import computed_as
-from shoal._ops.segment.params import rows_of, width_of, working_dtype
+from shoal._ops.segment.op import rows_of, width_of, working_dtype
+from shoal._runtime.cuda.axes import pack_axes
+from shoal._runtime.symbols import gcd
 
 
 def reduce_args(
@@ -23,7 +23,7 @@ def reduce_args(
     }
 
 
-class Onto(NamedTuple):
+class StridedAccumulate(NamedTuple):
     """The output holds values to combine with, and it and the data have strides.
 
     Attributes:
@@ -46,7 +46,7 @@ class Terms(NamedTuple):
     data: Spec
     sources: Spec | None = None
     weights: Spec | None = None
-    onto: Onto | None = None
+    onto: StridedAccumulate | None = None
     dtype: DType | None = None  # of the result, if it is not that of the data
 
     @property
@@ -104,5 +104,7 @@ class Terms(NamedTuple):
     def sizes(self) -> dict[str, Any]:
         sizes = {"data_rows": self.data.shape[0], "row_step": width_of(self.data), **self.heads}
         return (
-            sizes | self.onto._asdict() | {"axes": packed(self.onto.axes)} if self.onto else sizes
+            sizes | self.onto._asdict() | {"axes": pack_axes(self.onto.axes)}
+            if self.onto
+            else sizes
         )

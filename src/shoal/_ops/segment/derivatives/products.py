@@ -4,28 +4,28 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
+from shoal._core.primitive import Array, Caller, Derivative, LinearMap, LinearMaps
 from shoal._ops.segment.derivatives.sums import Heads, Sums
-from shoal._ops.segment.params import Cofactors, Group
-from shoal._ops.segment.primitives import COFACTORS, GROUP
+from shoal._ops.segment.op import COFACTORS, GROUP, Cofactors, Group
 
 
-def cofactor_sum(sums: Sums, data: Array, first: Array = None, second: Array = None) -> Linear:
+def cofactor_sum(sums: Sums, data: Array, first: Array = None, second: Array = None) -> LinearMap:
     """The sum over each segment of rows times the cofactors of `data`, along two tangents."""
 
     def cofactors(table: Array) -> Array:
         params = Cofactors(sums.order, sums.segments)
         return sums.call(COFACTORS, params, data, sums.ids, table, first, second)[0]
 
-    return Linear(lambda rows: sums.reduce(rows * cofactors(None)), cofactors)
+    return LinearMap(lambda rows: sums.reduce(rows * cofactors(None)), cofactors)
 
 
+@COFACTORS.define_derivative
 def of_cofactors(params: Cofactors, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
     def maps(
         call: Caller, data: Array, ids: Array, scale: Array, first: Array, second: Array
-    ) -> Maps:
-        def along(tangents: Callable[[Array], tuple[Array, Array]]) -> Linear:
-            return Linear.symmetric(
+    ) -> LinearMaps:
+        def along(tangents: Callable[[Array], tuple[Array, Array]]) -> LinearMap:
+            return LinearMap.symmetric(
                 lambda change: call(COFACTORS, params, data, ids, scale, *tangents(change))[0]
             )
 
@@ -45,7 +45,7 @@ def of_cofactors(params: Cofactors, inputs: Sequence[Array], _: Sequence[Array])
     return Derivative(tuple(inputs), maps)
 
 
-def product_maps(sums: Sums, data: Array, weights: Array) -> Maps:
+def product_maps(sums: Sums, data: Array, weights: Array) -> LinearMaps:
     """Cofactors need stored rows, so any others are made, a few columns at a time."""
     if sums.sources is None and weights is None:
         return {0: cofactor_sum(sums, data)}
@@ -65,22 +65,22 @@ def product_maps(sums: Sums, data: Array, weights: Array) -> Maps:
         flat = call.xp.concatenate(list(parts), -1)
         return flat.reshape(flat.shape[0], *data.shape[1:])
 
-    def chained(first: Callable[[Array], Linear]) -> Iterator[Linear]:
+    def chained(first: Callable[[Array], LinearMap]) -> Iterator[LinearMap]:
         for part in cut(data):
             yield first(part).then(cofactor_sum(plain, copies.spread(part, weights)))
 
-    def by_data(change: Array) -> Iterator[tuple[Linear, Array]]:
+    def by_data(change: Array) -> Iterator[tuple[LinearMap, Array]]:
         return zip(chained(lambda _: copies.by_data(weights).transposed), cut(change), strict=True)
 
-    def by_weights() -> Iterator[Linear]:
+    def by_weights() -> Iterator[LinearMap]:
         return chained(lambda part: copies.spread_by_weights(part, Heads.of(weights, part.ndim)))
 
     return {
-        0: Linear(
+        0: LinearMap(
             lambda change: joined(each.apply(part) for each, part in by_data(change)),
             lambda table: joined(each.adjoint(part) for each, part in by_data(table)),
         ),
-        3: Linear(
+        3: LinearMap(
             lambda change: joined(each.apply(change) for each in by_weights()),
             lambda table: sum(map(lambda each, part: each.adjoint(part), by_weights(), cut(table))),
         ),

@@ -4,16 +4,30 @@ from collections.abc import Sequence
 from math import prod
 
 from shoal._core.dtypes import FLOAT64
-from shoal._core.primitive import Array, Caller, Derivative, Linear, Maps
-from shoal._ops.linear import casting, computed_in, dtype_of, scaling, without_overflow
+from shoal._core.primitive import Array, Caller, Derivative, LinearMap, LinearMaps
+from shoal._ops.linear import cast_map, computed_in, dtype_of, scale_map, without_overflow
 from shoal._ops.segment.derivatives.products import product_maps
 from shoal._ops.segment.derivatives.sums import Heads, Sums, taking_cells
-from shoal._ops.segment.params import Divide, Dot, Op, Pick, Reduce, Spread, per_row, working_dtype
-from shoal._ops.segment.primitives import DIVIDE, PICK, REDUCE, SPREAD
+from shoal._ops.segment.op import (
+    DIVIDE,
+    DOT,
+    PICK,
+    REDUCE,
+    SPREAD,
+    Divide,
+    Dot,
+    Op,
+    Pick,
+    Reduce,
+    Spread,
+    per_row,
+    working_dtype,
+)
 
 Arrays = Sequence[Array]
 
 
+@REDUCE.define_derivative
 def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
     (data, ids, sources, weights), (op, order, segments, *_) = inputs, params
     shape, positions = data.shape, outputs[1] if len(outputs) > 1 else None
@@ -21,7 +35,7 @@ def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
 
     def maps(
         call: Caller, data: Array, ids: Array, sources: Array, weights: Array, positions: Array
-    ) -> Maps:
+    ) -> LinearMaps:
         sums = Sums(call, order, rows, segments, ids, sources, shape[0])
         if op == "prod":
             return product_maps(sums, data, weights)
@@ -50,11 +64,14 @@ def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
     return Derivative(saved, without_overflow(maps, inputs, data) if divides_after else maps)
 
 
+@SPREAD.define_derivative
 def of_spread(params: Spread, inputs: Arrays, _: Arrays) -> Derivative:
     table, ids, positions, weights = inputs
     segments = table.shape[0]
 
-    def maps(call: Caller, table: Array, ids: Array, positions: Array, weights: Array) -> Maps:
+    def maps(
+        call: Caller, table: Array, ids: Array, positions: Array, weights: Array
+    ) -> LinearMaps:
         sums = Sums(call, params.order, params.num_rows, segments, ids)
         if weights is None:
             return {0: _plain(sums, "mean" if params.mean else "sum", positions).transposed}
@@ -64,6 +81,7 @@ def of_spread(params: Spread, inputs: Arrays, _: Arrays) -> Derivative:
     return Derivative((None if weights is None else table, ids, positions, weights), maps)
 
 
+@PICK.define_derivative
 def of_pick(params: Pick, inputs: Arrays, outputs: Arrays) -> Derivative:
     sizes = inputs[0].shape[0], outputs[0].shape[0]
     return Derivative(
@@ -72,8 +90,9 @@ def of_pick(params: Pick, inputs: Arrays, outputs: Arrays) -> Derivative:
     )
 
 
+@DOT.define_derivative
 def of_dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
-    def maps(call: Caller, table: Array, ids: Array, data: Array, sources: Array) -> Maps:
+    def maps(call: Caller, table: Array, ids: Array, data: Array, sources: Array) -> LinearMaps:
         sums = Sums(call, params.order, ids.shape[-1], table.shape[0], ids, sources, data.shape[0])
         heads = Heads(params.head_axes, params.dtype)
         return {
@@ -84,15 +103,16 @@ def of_dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
     return Derivative(tuple(inputs), maps)
 
 
+@DIVIDE.define_derivative
 def of_divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
     """The square of a divisor is never formed, since it could overflow or vanish."""
 
-    def maps(call: Caller, table: Array, divisors: Array) -> Maps:
+    def maps(call: Caller, table: Array, divisors: Array) -> LinearMaps:
         wide, shape = dtype_of(table), divisors.shape
-        over = Linear.symmetric(lambda x: call(DIVIDE, Divide(wide), x, divisors)[0])
-        by_table = over.then(casting(call, wide, params.dtype))
+        over = LinearMap.symmetric(lambda x: call(DIVIDE, Divide(wide), x, divisors)[0])
+        by_table = over.then(cast_map(call, wide, params.dtype))
         head = table.shape[len(shape) :]
-        by_divisors = Linear(
+        by_divisors = LinearMap(
             lambda change: -over.apply(table) * change.reshape(*shape, *[1] * len(head)),
             lambda x: -(over.apply(table) * x).reshape(*shape, prod(head)).sum(-1),
         )
@@ -101,7 +121,7 @@ def of_divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
     return Derivative(tuple(inputs), maps)
 
 
-def _plain(sums: Sums, op: Op, positions: Array) -> Linear:
+def _plain(sums: Sums, op: Op, positions: Array) -> LinearMap:
     """A sum, a mean, or the choice of `positions`, of rows that are stored as they are."""
     call, order, rows, segments, ids, *_ = sums
 
@@ -111,12 +131,12 @@ def _plain(sums: Sums, op: Op, positions: Array) -> Linear:
         return call(PICK, Pick(order), data, ids, positions)[0]
 
     spread = Spread(order, rows, mean=op == "mean")
-    return Linear(apply, lambda table: call(SPREAD, spread, table, ids, positions, None)[0])
+    return LinearMap(apply, lambda table: call(SPREAD, spread, table, ids, positions, None)[0])
 
 
 def _extremum_maps(
     sums: Sums, shape: Sequence[int], data: Array, weights: Array, positions: Array
-) -> Maps:
+) -> LinearMaps:
     """Each cell of the table is one element of the data times one weight."""
     call, xp, width = sums.call, sums.call.xp, prod(shape[1:])
     rows = sources = call.cast(positions, xp.int64)
@@ -131,6 +151,6 @@ def _extremum_maps(
     heads, head = prod(weights.shape[1:]), max(prod(shape[weights.ndim :]), 1)
     factors = taking_cells(call, xp.where(found, rows * heads + columns // head, -1), weights.shape)
     return {
-        0: elements.then(scaling(call, factors.apply(weights))),
-        3: factors.then(scaling(call, elements.apply(data))),
+        0: elements.then(scale_map(call, factors.apply(weights))),
+        3: factors.then(scale_map(call, elements.apply(data))),
     }

@@ -5,11 +5,21 @@ from math import prod
 from typing import NamedTuple
 
 from shoal._core.dtypes import INT32_MAX, DType
-from shoal._core.primitive import Array, Caller, Linear
-from shoal._core.symbolic import holds
-from shoal._ops.linear import column, dtype_of, reshaping, widened
-from shoal._ops.segment.params import Dot, Label, Order, Reduce, Spread, per_row
-from shoal._ops.segment.primitives import DOT, LABEL, REDUCE, SPREAD
+from shoal._core.primitive import Array, Caller, LinearMap
+from shoal._core.symbolic import expect_true
+from shoal._ops.linear import column, dtype_of, reshape_map, to_opmath
+from shoal._ops.segment.op import (
+    DOT,
+    LABEL,
+    REDUCE,
+    SPREAD,
+    Dot,
+    Label,
+    Order,
+    Reduce,
+    Spread,
+    per_row,
+)
 
 
 class Heads(NamedTuple):
@@ -57,22 +67,24 @@ class Sums(NamedTuple):
         _, order, _, _, ids, sources, _ = self._labelled()
         return self.call(DOT, Dot(order, *heads), table, ids, data, sources)[0]
 
-    def by_data(self, weights: Array = None) -> Linear:
+    def by_data(self, weights: Array = None) -> LinearMap:
         """Data to the table."""
-        return Linear(lambda x: self.reduce(x, weights), lambda table: self.spread(table, weights))
+        return LinearMap(
+            lambda x: self.reduce(x, weights), lambda table: self.spread(table, weights)
+        )
 
-    def by_weights(self, data: Array, heads: Heads) -> Linear:
+    def by_weights(self, data: Array, heads: Heads) -> LinearMap:
         """Weights to the table."""
-        return Linear(lambda w: self.reduce(data, w), lambda t: self.dot(t, data, heads))
+        return LinearMap(lambda w: self.reduce(data, w), lambda t: self.dot(t, data, heads))
 
-    def spread_by_weights(self, table: Array, heads: Heads) -> Linear:
+    def spread_by_weights(self, table: Array, heads: Heads) -> LinearMap:
         """Weights to what the table is spread to."""
-        return Linear(lambda w: self.spread(table, w), lambda x: self.dot(table, x, heads))
+        return LinearMap(lambda w: self.spread(table, w), lambda x: self.dot(table, x, heads))
 
     def sizes(self, rank: int) -> Array:
         """The number of rows in each segment, shaped to broadcast against a table of `rank`."""
         call, length = self.call, self.rows if self.sources is None else self.length
-        counter = call.xp.int32 if holds(self.rows <= INT32_MAX) else call.xp.int64
+        counter = call.xp.int32 if expect_true(self.rows <= INT32_MAX) else call.xp.int64
         ones = call.zeros((length,), call.cast(per_row(self.ids)[:0], counter)) + 1
         return column(self.reduce(ones), rank)
 
@@ -88,10 +100,10 @@ class Sums(NamedTuple):
             kept = kept & (sources >= 0) & (sources < self.length)
         return xp.where(kept, ids, -1), xp.where(kept, sources, -1)
 
-    def averaging(self, rank: int) -> Linear:
+    def averaging(self, rank: int) -> LinearMap:
         """Divides sums by those sizes. An empty segment's sum is 0, and is spread to no row."""
         call, sizes = self.call, self.call.xp.clip(self.sizes(rank), 1)
-        return Linear.symmetric(lambda x: call.cast(x / widened(call, sizes, x), x.dtype))
+        return LinearMap.symmetric(lambda x: call.cast(x / to_opmath(call, sizes, x), x.dtype))
 
     def kept(self, rows: Array) -> Array:
         """`rows`, with 0 for those that are dropped."""
@@ -104,8 +116,8 @@ class Sums(NamedTuple):
         return self._replace(order="sorted", ids=self.call(LABEL, Label(self.rows), self.ids)[0])
 
 
-def taking_cells(call: Caller, cells: Array, shape: Sequence[int]) -> Linear:
+def taking_cells(call: Caller, cells: Array, shape: Sequence[int]) -> LinearMap:
     """An array of `shape` to the elements that `cells` number in it; 0 for -1."""
     size, flat = prod(shape), cells.reshape(prod(cells.shape))
     take = Sums.unsorted(call, flat, size).by_data().transposed
-    return reshaping(shape, (size,)).then(take).then(reshaping(flat.shape, cells.shape))
+    return reshape_map(shape, (size,)).then(take).then(reshape_map(flat.shape, cells.shape))

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from math import prod
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.primitive import Spec
-from shoal._launch.symbols import lesser
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.cpu.algorithms import BestBlocks, CountedRanks, PackedRows, Sorting
 from shoal._ops.sort.cpu.shared import SharedRows
-from shoal._ops.sort.params import Sort
+from shoal._ops.sort.op import SORT, Sort
+from shoal._runtime.symbols import sym_min
 
 
-def sort(facts: DeviceFacts, params: Sort, x: Spec) -> Iterator[Sorting]:
+@SORT.register("cpu")
+def sort(props: DeviceProps, params: Sort, x: Spec) -> Iterator[Sorting]:
     rows, length = prod(x.shape[:-1]), x.shape[-1]
     if length <= tuning.MAX_COUNTED:
         yield CountedRanks(params, x)
@@ -21,7 +22,7 @@ def sort(facts: DeviceFacts, params: Sort, x: Spec) -> Iterator[Sorting]:
         params.k * tuning.MIN_BLOCKS_PER_RANK, tuning.MIN_BLOCKS
     ):
         yield BestBlocks(params, x)
-    if length >= tuning.MIN_SHARED_LENGTH * lesser(rows, tuning.MAX_WAITING_ROWS):
+    if length >= tuning.MIN_SHARED_LENGTH * sym_min(rows, tuning.MAX_WAITING_ROWS):
         yield SharedRows(params, x)
     for most_parts in tuning.MAX_PARTS, 1:
         yield PackedRows(params, x, most_parts)

@@ -6,15 +6,20 @@ from math import prod
 from shoal._core.algorithm import Algorithm
 from shoal._core.dtypes import INT64
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, power_of_two, round_up
-from shoal._cpu.elements import ordered_as
-from shoal._cpu.jit import kernels_in
-from shoal._cpu.queue import Queue
-from shoal._launch.symbols import greater, isqrt, lesser
+from shoal._core.sizes import Arena, next_power_of_2, round_up
 from shoal._ops.sort.cpu import tuning
-from shoal._ops.sort.params import Sort
-
-kernel_in = kernels_in(__package__)
+from shoal._ops.sort.cpu.kernels import (
+    blocks as blocks_kernels,
+    order as order_kernels,
+    rows,
+    shortcuts,
+    words as words_kernels,
+)
+from shoal._ops.sort.op import Sort
+from shoal._runtime.cpu.elements import compare_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.symbols import isqrt, sym_max, sym_min
 
 # Ordering an element takes about as long as moving this many bytes.
 TRAFFIC_PER_ELEMENT = 64
@@ -29,16 +34,16 @@ class Sorting(Algorithm):
         last = self._length if params.k is None else params.k
         self._ranks = last - params.kept(self._length), last
         self._flip, self._values = -params.descending, params.values
-        self._value, self._index = self._types = ordered_as(x.dtype), params.index_dtype
+        self._value, self._index = self._types = compare_dtype(x.dtype), params.index_dtype
         self._position_bits = position_bits(self._length)
         exact = 8 * x.dtype.size + self._position_bits < tuning.WORD_BITS
-        self._order = kernel_in("order.order_elements", *self._types, exact)
+        self._order = Kernel(order_kernels.order_elements, *self._types, exact)
         if last <= tuning.MAX_PICKED:
-            self._sorter = kernel_in("shortcuts.pick_least_words")
+            self._sorter = Kernel(shortcuts.pick_least_words)
         elif self._length <= tuning.BLOCK:
-            self._sorter = kernel_in("shortcuts.sort_few_words", power_of_two(self._length))
+            self._sorter = Kernel(shortcuts.sort_few_words, next_power_of_2(self._length))
         else:
-            self._sorter = kernel_in("words.sort_words")
+            self._sorter = Kernel(words_kernels.sort_words)
 
     def shortened(self, length: int) -> "Sorting":
         """This sort of one whole row, for a `length` up to its own that only a run need know."""
@@ -62,8 +67,8 @@ class Sorting(Algorithm):
     def _parts_with(self, words: int) -> int:
         """How many parts can have as many words each, within one copy of keys and positions."""
         budget = self._rows * self._length * (self._value.size + self._index.size)
-        most = lesser(self._rows, tuning.MAX_PARTS)
-        return greater(lesser(budget // (words * INT64.size), most), 1)
+        most = sym_min(self._rows, tuning.MAX_PARTS)
+        return sym_max(sym_min(budget // (words * INT64.size), most), 1)
 
 
 def position_bits(length: int) -> int:
@@ -75,7 +80,7 @@ class CountedRanks(Sorting):
 
     def __init__(self, params: Sort, x: Spec) -> None:
         super().__init__(params, x)
-        self._count = kernel_in("rows.count_ranks", *self._types, power_of_two(self._length))
+        self._count = Kernel(rows.count_ranks, *self._types, next_power_of_2(self._length))
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         sizes = self._flip, self._length, *self._ranks
@@ -87,9 +92,9 @@ class PackedRows(Sorting):
 
     def __init__(self, params: Sort, x: Spec, most_parts: int) -> None:
         super().__init__(params, x)
-        self._parts = lesser(self._parts_with(self._length), most_parts)
+        self._parts = sym_min(self._parts_with(self._length), most_parts)
         self.workspace_bytes = self._parts * self._length * INT64.size
-        self._walk = kernel_in("rows.order_rows", *self._types)
+        self._walk = Kernel(rows.order_rows, *self._types)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         sizes = self._parts, self._rows, self._length, *self._ranks
@@ -106,7 +111,7 @@ class BestBlocks(Sorting):
         # This balances selecting among the blocks against filtering the best of them.
         block_length = round_up(isqrt(length // last), tuning.BLOCK_LANES)
         self._blocks = length // block_length, block_length
-        words = greater(length // block_length, last + (last + 1) * block_length)
+        words = sym_max(length // block_length, last + (last + 1) * block_length)
         self._parts, self._part_words = self._parts_with(words), words
         self._sizes = self._parts, self._rows, length, *self._ranks
         self._input_bytes = x.nbytes
@@ -115,8 +120,8 @@ class BestBlocks(Sorting):
         arena.take(self._parts * words * INT64.size)
         self._minima = arena.take(self._rows * self._blocks[0] * x.dtype.size)
         self.workspace_bytes = arena.size
-        self._reduce = kernel_in("blocks.block_minima", self._value)
-        self._walk = kernel_in("blocks.order_best_blocks", *self._types)
+        self._reduce = Kernel(blocks_kernels.block_minima, self._value)
+        self._walk = Kernel(blocks_kernels.order_best_blocks, *self._types)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         minima, blocks = workspace + self._minima, self._blocks

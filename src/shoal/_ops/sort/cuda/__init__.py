@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from math import prod
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.primitive import Spec
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.algorithms import SelectLightly, SelectRows, SortRows
-from shoal._ops.sort.params import Sort
+from shoal._ops.sort.op import SORT, Sort
 
 
-def sort(facts: DeviceFacts, params: Sort, x: Spec) -> Iterator[Algorithm]:
+@SORT.register("cuda")
+def sort(props: DeviceProps, params: Sort, x: Spec) -> Iterator[Algorithm]:
     *batch, length = x.shape
     if params.k is None or params.kept(length) == length or length <= tuning.NETWORK_LENGTH:
-        yield SortRows(facts, params, x)
+        yield SortRows(props, params, x)
         return
-    share = prod(batch) * max(length, tuning.LIGHT_LEAST_LENGTH) // facts.multiprocessors
+    share = prod(batch) * max(length, tuning.LIGHT_LEAST_LENGTH) // props.multiprocessors
     light = params.k <= tuning.LIGHT_K and share <= tuning.LIGHT_SHARE
-    yield (SelectLightly if light else SelectRows)(facts, params, x)
+    yield (SelectLightly if light else SelectRows)(props, params, x)

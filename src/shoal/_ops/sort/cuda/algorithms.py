@@ -2,34 +2,34 @@
 
 from math import prod
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.queue import Queue
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.counting import counting_sort
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.resident import block_sort, network_sort
 from shoal._ops.sort.cuda.rows import Rows, Sorter, label_dtype
 from shoal._ops.sort.cuda.select import RadixSelect, group_bits_for, light_select
-from shoal._ops.sort.params import Sort
+from shoal._ops.sort.op import Sort
+from shoal._runtime.cuda.queue import Queue
 
 
 def sorter_for(
-    facts: DeviceFacts, arena: Arena, rows: Rows, shortened: int | None = None
+    props: DeviceProps, arena: Arena, rows: Rows, shortened: int | None = None
 ) -> Sorter:
     """`shortened` may save work: see `Onesweep`."""
     if rows.length <= tuning.NETWORK_LENGTH:
-        return network_sort(facts, rows, 0, rows.length)
-    return block_sort(facts, rows) or Onesweep(facts, arena, rows, shortened=shortened)
+        return network_sort(props, rows, 0, rows.length)
+    return block_sort(props, rows) or Onesweep(props, arena, rows, shortened=shortened)
 
 
-def id_sorter(facts: DeviceFacts, arena: Arena, ids: Spec, limit: int) -> Sorter:
+def id_sorter(props: DeviceProps, arena: Arena, ids: Spec, limit: int) -> Sorter:
     """Any id outside [0, limit) becomes `limit`. Results are of `counter_dtype(N, limit)`."""
     index = counter_dtype(ids.shape[0], limit)
     row = Rows(1, ids.shape[0], ids.dtype, False, index, index)
-    return counting_sort(facts, row, limit) or Onesweep(facts, arena, row, limit)
+    return counting_sort(props, row, limit) or Onesweep(props, arena, row, limit)
 
 
 def _rows(params: Sort, x: Spec) -> Rows:
@@ -41,12 +41,12 @@ def _rows(params: Sort, x: Spec) -> Rows:
 class SortRows(Algorithm):
     """Writes whole sorted rows, or a range of short ones."""
 
-    def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: Sort, x: Spec) -> None:
         rows, arena = _rows(params, x), Arena()
         if params.k is not None and (kept := params.kept(rows.length)) < rows.length:
-            self._sorter: Sorter = network_sort(facts, rows, params.k - kept, params.k)
+            self._sorter: Sorter = network_sort(props, rows, params.k - kept, params.k)
         else:
-            self._sorter = sorter_for(facts, arena, rows)
+            self._sorter = sorter_for(props, arena, rows)
         self.name, self.accumulator, self.workspace_bytes = self._sorter.name, x.dtype, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
@@ -57,16 +57,16 @@ class SortRows(Algorithm):
 class SelectRows(Algorithm):
     """Selects from long rows, and sorts only what it selected."""
 
-    def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: Sort, x: Spec) -> None:
         assert params.k is not None
         rows, k, arena = _rows(params, x), params.k, Arena()
         self._sorter = None
         if params.kept(rows.length) > 1:
-            self._sorter = sorter_for(facts, arena, rows._replace(length=k))
+            self._sorter = sorter_for(props, arena, rows._replace(length=k))
             self._chosen = [arena.take(rows.batch * k * t.size) for t in (x.dtype, rows.label)]
             rows = rows._replace(position=rows.label)
         group_bits = group_bits_for(rows, k)
-        self._select = RadixSelect(facts, arena, rows, k, params.kth_only, group_bits)
+        self._select = RadixSelect(props, arena, rows, k, params.kth_only, group_bits)
         self.name = "+".join(step.name for step in (self._select, self._sorter) if step)
         self.accumulator, self.workspace_bytes = x.dtype, arena.size
 
@@ -85,14 +85,14 @@ class SelectLightly(Algorithm):
 
     name = "block_select"
 
-    def __init__(self, facts: DeviceFacts, params: Sort, x: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: Sort, x: Spec) -> None:
         assert params.k is not None
         rows, k, arena = _rows(params, x), params.k, Arena()
         self._pieces = None
-        if rows.length > tuning.UNCUT_LENGTH and 2 * rows.batch <= facts.multiprocessors:
+        if rows.length > tuning.UNCUT_LENGTH and 2 * rows.batch <= props.multiprocessors:
             # This balances the length of a piece against the k of all of them.
             balanced = ceil_div(rows.length, 1 << (rows.length * k).bit_length() // 2)
-            pieces = min(balanced, facts.multiprocessors // rows.batch)
+            pieces = min(balanced, props.multiprocessors // rows.batch)
             self._pieces = light_select(rows, k, False, pieces)
             rows = rows._replace(length=pieces * k)
             count = rows.batch * rows.length

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.sizes import ceil_div, round_up
-from shoal._cuda.module import WARP, Module
-from shoal._cuda.queue import Kernel, Launch
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.resident import FIXED_SHARED_BYTES, ResidentSort
 from shoal._ops.sort.cuda.rows import Rows
+from shoal._runtime.cuda.module import WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch
 
 _MODULE = Module(__file__, "counting.cuh")
 
@@ -21,14 +21,14 @@ class _Settings(NamedTuple):
     items: int
 
 
-def counting_sort(facts: DeviceFacts, ids: Rows, limit: int) -> ResidentSort | None:
+def counting_sort(props: DeviceProps, ids: Rows, limit: int) -> ResidentSort | None:
     """None unless every multiprocessor can afford to count all of the one row."""
     threads, shared_bytes = tuning.COUNTED_THREADS, 4 * (limit + 2)  # with a spare bin
-    if not 0 < ids.length <= min(tuning.COUNTED_LENGTH, threads * facts.multiprocessors):
+    if not 0 < ids.length <= min(tuning.COUNTED_LENGTH, threads * props.multiprocessors):
         return None
-    if shared_bytes + FIXED_SHARED_BYTES > facts.shared_bytes:
+    if shared_bytes + FIXED_SHARED_BYTES > props.shared_bytes:
         return None
-    span = round_up(ceil_div(ids.length, facts.multiprocessors), WARP)
+    span = round_up(ceil_div(ids.length, props.multiprocessors), WARP)
     settings = _Settings(ids.dtype, ids.position, threads, tuning.COUNTED_ITEMS)
     kernel, blocks = Kernel(_MODULE, "sort_ids", settings), ceil_div(ids.length, span)
     sizes = {"length": ids.length, "limit": limit, "span": span}

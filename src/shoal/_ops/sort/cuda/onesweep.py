@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.resident import RANKER_BYTES_PER_THREAD, resident_blocks
 from shoal._ops.sort.cuda.rows import DIGIT_BITS, DIGITS, Rows
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "onesweep.cuh")
 _FIXED_BYTES = 4096  # at least the shared memory that the kernel declares itself
@@ -43,7 +43,7 @@ class Onesweep:
 
     def __init__(
         self,
-        facts: DeviceFacts,
+        props: DeviceProps,
         arena: Arena,
         rows: Rows,
         limit: int | None = None,
@@ -53,13 +53,13 @@ class Onesweep:
         element = rows.dtype if limit is None else index
         bits = 8 * element.size if limit is None else max(limit.bit_length(), 1)
         passes = next(n for n in range(1, element.size + 1) if bits <= n * DIGIT_BITS)
-        fused, threads, items, shared_bytes, resident = _tile(facts, rows, element)
+        fused, threads, items, shared_bytes, resident = _tile(props, rows, element)
         settings = _Settings(
             *(rows.dtype, rows.label, rows.position, index, rows.positions, limit is not None),
             *(fused, threads, items, resident, tuning.LOOK_BACK_TILES),
         )
         tiles = ceil_div(rows.length, threads * items)
-        busy = tuning.COUNTING_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+        busy = tuning.COUNTING_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
         parts = min(tiles, tuning.FUSED_COUNTING_BLOCKS if fused else ceil_div(busy, rows.batch))
         copies = parts if fused else 1
         sizes = {"length": rows.length, "descending": rows.descending, "limit": limit or 0}
@@ -94,13 +94,13 @@ class Onesweep:
             queue.launch(launch, workspace, operands)
 
 
-def _tile(facts: DeviceFacts, rows: Rows, element: DType) -> tuple[bool, int, int, int, int]:
+def _tile(props: DeviceProps, rows: Rows, element: DType) -> tuple[bool, int, int, int, int]:
     """Whether steps are fused, threads, keys for each, shared memory, and resident blocks."""
     entry_bytes = element.size + rows.positions * rows.label.size
-    room = (facts.shared_bytes - _FIXED_BYTES) // entry_bytes
+    room = (props.shared_bytes - _FIXED_BYTES) // entry_bytes
     for threads, items in tuning.FUSED_TILES:
         blocks = rows.batch * ceil_div(rows.length, threads * items)
-        if fused := threads * items <= room and blocks <= facts.multiprocessors:
+        if fused := threads * items <= room and blocks <= props.multiprocessors:
             break
     else:
         many = rows.batch * rows.length >= tuning.SWEEP_LARGE_COUNT
@@ -111,5 +111,5 @@ def _tile(facts: DeviceFacts, rows: Rows, element: DType) -> tuple[bool, int, in
     # An element, and later its label, takes registers beside the one for its place.
     words = 1 + ceil_div(max(element.size, rows.label.size), 4)
     registers = items * words + tuning.SWEEP_SPARE_REGISTERS
-    resident = resident_blocks(facts, threads, registers, shared_bytes)
+    resident = resident_blocks(props, threads, registers, shared_bytes)
     return fused, threads, items, shared_bytes, resident

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType
-from shoal._core.sizes import ceil_div, power_of_two
-from shoal._cuda.module import STAGING_SLACK, WARP, Module
-from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.rows import Rows
+from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _NETWORK, _BLOCK = Module(__file__, "network.cuh"), Module(__file__, "block.cuh")
 _REGISTERS, _RESIDENT_THREADS = 2**16, 1024  # what every multiprocessor has room for
@@ -38,10 +38,10 @@ class ResidentSort:
         queue.launch(self._launch, workspace, operands)
 
 
-def network_sort(facts: DeviceFacts, rows: Rows, first: int, end: int) -> ResidentSort:
+def network_sort(props: DeviceProps, rows: Rows, first: int, end: int) -> ResidentSort:
     """Writes the range [first, end) of each sorted row."""
-    padded, threads = max(power_of_two(rows.length), 2), tuning.NETWORK_THREADS
-    selected = max(power_of_two(end + 1), tuning.LEAST_SELECTED)
+    padded, threads = max(next_power_of_2(rows.length), 2), tuning.NETWORK_THREADS
+    selected = max(next_power_of_2(end + 1), tuning.LEAST_SELECTED)
     if selected >= padded or selected > tuning.SELECTING_ITEMS:
         selected = 0
     least_items = tuning.SELECTING_ITEMS if selected else tuning.NETWORK_ITEMS
@@ -49,7 +49,7 @@ def network_sort(facts: DeviceFacts, rows: Rows, first: int, end: int) -> Reside
     types = rows.dtype, rows.label, rows.position
     most_shared_bytes = threads * items * (rows.dtype.size + 4)
     registers = 2 * items + tuning.NETWORK_SPARE_REGISTERS
-    resident = resident_blocks(facts, threads, registers, most_shared_bytes)
+    resident = resident_blocks(props, threads, registers, most_shared_bytes)
     settings = _Settings(*types, threads, items, resident, tuning.SETTLING_ROUNDS, selected)
     tile_rows = threads * items // padded
     results = tile_rows * (end - first)
@@ -62,15 +62,15 @@ def network_sort(facts: DeviceFacts, rows: Rows, first: int, end: int) -> Reside
     )
 
 
-def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
+def block_sort(props: DeviceProps, rows: Rows) -> ResidentSort | None:
     """None if a row does not fit."""
     for threads, items in tuning.BLOCK_SHAPES:
         exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
         shared_bytes = threads * (items * rows.dtype.size + exchanged) + STAGING_SLACK
-        fits = shared_bytes + FIXED_SHARED_BYTES <= facts.shared_bytes
+        fits = shared_bytes + FIXED_SHARED_BYTES <= props.shared_bytes
         if fits and rows.length <= threads * items:
             resident = resident_blocks(
-                facts, threads, 2 * items + tuning.BLOCK_SPARE_REGISTERS, shared_bytes
+                props, threads, 2 * items + tuning.BLOCK_SPARE_REGISTERS, shared_bytes
             )
             settings = _Settings(rows.dtype, rows.label, rows.position, threads, items, resident)
             kernel = Kernel(_BLOCK, "sort_rows", settings)
@@ -79,10 +79,10 @@ def block_sort(facts: DeviceFacts, rows: Rows) -> ResidentSort | None:
     return None
 
 
-def resident_blocks(facts: DeviceFacts, threads: int, registers: int, shared_bytes: int) -> int:
+def resident_blocks(props: DeviceProps, threads: int, registers: int, shared_bytes: int) -> int:
     """How many blocks share a multiprocessor if each thread has at least `registers`."""
     by_registers = _REGISTERS // (threads * registers)
-    by_memory = facts.shared_bytes // (shared_bytes + FIXED_SHARED_BYTES)
+    by_memory = props.shared_bytes // (shared_bytes + FIXED_SHARED_BYTES)
     return max(min(by_registers, by_memory, _RESIDENT_THREADS // threads), 1)
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from shoal._core.dtypes import UINT32, UINT64, DType
-from shoal._cuda.queue import Queue
+from shoal._runtime.cuda.queue import Queue
 
 DIGIT_BITS = 8  # as in `order.cuh`
 DIGITS = 2**DIGIT_BITS

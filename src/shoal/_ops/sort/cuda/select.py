@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div, round_up
-from shoal._cuda.module import WARP, Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.rows import DIGITS, Rows
+from shoal._runtime.cuda.module import WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "select.cuh")
 
@@ -46,14 +46,14 @@ class RadixSelect:
     """
 
     def __init__(
-        self, facts: DeviceFacts, arena: Arena, rows: Rows, k: int, kth_only: bool, group_bits: int
+        self, props: DeviceProps, arena: Arena, rows: Rows, k: int, kth_only: bool, group_bits: int
     ) -> None:
         self.name = "group_leaders+" * bool(group_bits) + "radix_select"
-        self._groups = _GroupChoice(facts, arena, rows, k, group_bits) if group_bits else None
+        self._groups = _GroupChoice(props, arena, rows, k, group_bits) if group_bits else None
         kernel = _kernel("select_rows", rows, bool(group_bits))
         length, parts = k << group_bits if group_bits else rows.length, 1
         if length > tuning.SELECT_UNSPLIT_LENGTH:
-            busy = tuning.SELECT_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+            busy = tuning.SELECT_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
             parts = min(ceil_div(busy, rows.batch), ceil_div(length, tuning.SELECT_PART_LENGTH))
         spans, passes = parts * tuning.SELECT_THREADS // WARP, rows.dtype.size
         count_bytes = kernel.settings.index_.size
@@ -94,7 +94,7 @@ def group_bits_for(rows: Rows, k: int) -> int:
 class _GroupChoice:
     """Leaves the numbers of each row's `k` best groups at the offset `chosen`."""
 
-    def __init__(self, facts: DeviceFacts, arena: Arena, rows: Rows, k: int, bits: int) -> None:
+    def __init__(self, props: DeviceProps, arena: Arena, rows: Rows, k: int, bits: int) -> None:
         leaders = rows._replace(length=ceil_div(rows.length, 1 << bits), position=rows.label)
         self._leaders = arena.take(rows.batch * leaders.length * rows.dtype.size)
         self._best = arena.take(rows.batch * k * rows.dtype.size)
@@ -104,7 +104,7 @@ class _GroupChoice:
         sizes |= {"group_bits": bits, "parts": parts}
         kernel = _kernel("find_leaders", rows, grouped=True)
         self._find = Launch(kernel, rows.batch * parts, sizes, {"values": self._leaders})
-        self._select = RadixSelect(facts, arena, leaders, k, False, 0)
+        self._select = RadixSelect(props, arena, leaders, k, False, 0)
 
     def run(self, queue: Queue, workspace: int, x: int) -> None:
         queue.launch(self._find, workspace, {"x": x})

@@ -4,23 +4,22 @@ import functools
 import operator
 from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, DType
 from shoal._core.options import current_options
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cpu.elements import bits_of, ordered_as
-from shoal._cpu.jit import Kernel, kernels_in
-from shoal._cpu.queue import Queue
-from shoal._launch.symbols import greater, lesser
 from shoal._ops.sort.cpu import sort
 from shoal._ops.sort.cpu.shared import Survey
 from shoal._ops.sort.cpu.tuning import MAX_PARTS, WORD_BITS
-from shoal._ops.sort.params import Sort
+from shoal._ops.sort.op import Sort
+from shoal._ops.unique.cpu.kernels import classes, rows as rows_kernels
 from shoal._ops.unique.cpu.tuning import GROUP
-from shoal._ops.unique.params import Unique
-
-kernel_in = kernels_in(__package__)
+from shoal._ops.unique.op import Unique
+from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.symbols import sym_max, sym_min
 
 
 class Outputs(NamedTuple):
@@ -36,16 +35,16 @@ class Runs(Algorithm):
     name = "runs"
 
     def __init__(self, params: Unique, x: Spec) -> None:
-        self.accumulator, self._params, self._value = x.dtype, params, ordered_as(x.dtype)
+        self.accumulator, self._params, self._value = x.dtype, params, compare_dtype(x.dtype)
         self._count, self._width = count, width = params.items(x)
         self._position = INT32 if count <= INT32_MAX else INT64
         self._arena = Arena()
         self._tallies = self._take(MAX_PARTS * INT64.size)
         self._tails = self._take(ceil_div(count, GROUP) * INT64.size)
         rows = width != 1
-        self._mark = kernel_in("classes.mark_tails", self._value, self._position if rows else None)
-        variant = bits_of(x.dtype), self._position, params.index_dtype, rows
-        self._write = kernel_in("classes.write_classes", *variant)
+        self._mark = Kernel(classes.mark_tails, self._value, self._position if rows else None)
+        variant = bits_dtype(x.dtype), self._position, params.index_dtype, rows
+        self._write = Kernel(classes.write_classes, *variant)
 
     def _take(self, size: int) -> int:
         offset = self._arena.take(size)
@@ -86,7 +85,7 @@ class Runs(Algorithm):
         *rest: int,
     ) -> int:
         """Run a kernel of `classes.py`, and give the number of parts."""
-        parts = lesser(ceil_div(count, GROUP), min(current_options().threads, MAX_PARTS))
+        parts = sym_min(ceil_div(count, GROUP), min(current_options().threads, MAX_PARTS))
         shared = workspace + self._tails, workspace + self._tallies, parts, count, self._width
         queue.parallel(kernel, parts, self._traffic(count), items, order, *shared, *rest)
         return parts
@@ -103,7 +102,7 @@ class Runs(Algorithm):
             (outputs.first, 1, index, count),
         ):
             if params.padded and output:
-                spare = greater(params.size - found, 0)
+                spare = sym_max(params.size - found, 0)
                 queue.fill(output + found * width * size, spare * width, size, bits)
 
 
@@ -111,16 +110,16 @@ class _Sorted(Runs):
     """It has a sort for all the items, and one for up to each of the rising numbers `fewer`."""
 
     def __init__(
-        self, facts: DeviceFacts, params: Unique, x: Spec, keys: DType, *fewer: int
+        self, props: DeviceProps, params: Unique, x: Spec, keys: DType, *fewer: int
     ) -> None:
         super().__init__(params, x)
         self._sorts = [
-            (most, next(sort(facts, Sort(False, self._position), Spec((most,), keys))))
+            (most, next(sort(props, Sort(False, self._position), Spec((most,), keys))))
             for most in (*(each for each in fewer if each < self._count), self._count)
         ]
         self._keys = self._take(self._count * keys.size)
         self._order = self._take(self._count * self._position.size)
-        scratch = functools.reduce(greater, (each.workspace_bytes for _, each in self._sorts))
+        scratch = functools.reduce(sym_max, (each.workspace_bytes for _, each in self._sorts))
         self._scratch = self._take(scratch)
 
     def _sorted(self, queue: Queue, workspace: int, keys: int, count: int) -> tuple[int, int]:
@@ -135,8 +134,8 @@ class _Sorted(Runs):
 class SortedElements(_Sorted):
     name = "sorted_runs"
 
-    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec, *fewer: int) -> None:
-        super().__init__(facts, params, x, x.dtype, *fewer)
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec, *fewer: int) -> None:
+        super().__init__(props, params, x, x.dtype, *fewer)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         keys, order = self._sorted(queue, workspace, x, count)
@@ -146,19 +145,19 @@ class SortedElements(_Sorted):
 class SortedRows(_Sorted):
     name = "sorted_rows"
 
-    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec) -> None:
-        super().__init__(facts, params, x, INT64)
-        self._packed = self._take(greater(self._count * INT64.size, Survey.workspace_bytes))
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
+        super().__init__(props, params, x, INT64)
+        self._packed = self._take(sym_max(self._count * INT64.size, Survey.workspace_bytes))
         self._survey = Survey(self._value)
-        self._pack = kernel_in("rows.pack_columns", self._value)
-        self._settle = kernel_in("rows.settle_ties", self._value, self._position)
-        self._mark_packed = kernel_in("classes.mark_tails", INT64, None)
+        self._pack = Kernel(rows_kernels.pack_columns, self._value)
+        self._settle = Kernel(rows_kernels.settle_ties, self._value, self._position)
+        self._mark_packed = Kernel(classes.mark_tails, INT64, None)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         width, packed, traffic = self._width, workspace + self._packed, self._traffic(count)
         low, high, _ = self._survey(queue, packed, x, count * width)
-        bits = greater((high - low).bit_length(), 1)
-        columns = lesser(greater((WORD_BITS - 1) // bits, 1), width)
+        bits = sym_max((high - low).bit_length(), 1)
+        columns = sym_min(sym_max((WORD_BITS - 1) // bits, 1), width)
         packing = columns, low * (columns > 1), bits * (columns > 1)
         queue.parallel(self._pack, count, traffic, x, packed, width, *packing)
         keys, order = self._sorted(queue, workspace, packed, count)

@@ -6,19 +6,21 @@ Keys that span a short range need neither a hash nor a sort.
 import os
 from typing import Any
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import INT64
 from shoal._core.options import current_options
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cpu.queue import Queue
-from shoal._launch.native import c_function
-from shoal._launch.symbols import greater, isqrt, lesser
 from shoal._ops.sort.cpu import tuning as sorting
 from shoal._ops.sort.cpu.shared import Survey
 from shoal._ops.unique.cpu import tuning
-from shoal._ops.unique.cpu.algorithms import Outputs, SortedElements, kernel_in
-from shoal._ops.unique.params import Unique
+from shoal._ops.unique.cpu.algorithms import Outputs, SortedElements
+from shoal._ops.unique.cpu.kernels import spans, tables as tables_kernels
+from shoal._ops.unique.op import Unique
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.native import c_function
+from shoal._runtime.symbols import isqrt, sym_max, sym_min
 
 # No result depends on this, and with it no input makes its keys collide every time.
 _SEED = int.from_bytes(os.urandom(7))
@@ -31,9 +33,9 @@ class HashedElements(SortedElements):
 
     name = "hashed_runs"
 
-    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec) -> None:
-        super().__init__(facts, params, x)
-        self._most = lesser(self._count // tuning.MIN_REPEATS, tuning.MAX_SURVIVORS)
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
+        super().__init__(props, params, x)
+        self._most = sym_min(self._count // tuning.MIN_REPEATS, tuning.MAX_SURVIVORS)
         position, index = self._position, params.index_dtype
         arena = Arena()
         arena.take(Survey.workspace_bytes)  # and then the tallies
@@ -45,34 +47,34 @@ class HashedElements(SortedElements):
         # Only a run knows how many survive, so each sort that might be chosen is ready.
         fewer = sorting.MAX_COUNTED, sorting.BLOCK, sorting.MIN_SHARED_LENGTH - 1
         survivors = Spec((self._most,), self._value)
-        self._rest = SortedElements(facts, params._replace(rows=False), survivors, *fewer)
-        rest = greater(slot_bytes, self._rest.workspace_bytes)
-        self.workspace_bytes = greater(self.workspace_bytes, self._spare + rest)
+        self._rest = SortedElements(props, params._replace(rows=False), survivors, *fewer)
+        rest = sym_max(slot_bytes, self._rest.workspace_bytes)
+        self.workspace_bytes = sym_max(self.workspace_bytes, self._spare + rest)
         self._survey = Survey(self._value)
-        self._thin = kernel_in("tables.thin_parts", self._value, position, index)
-        self._total = kernel_in("tables.total_survivors", position, index)
-        self._relabel = kernel_in("tables.relabel_parts", index)
-        self._count_keys = kernel_in("spans.count_keys", self._value, position)
-        self._number_keys = kernel_in("spans.number_keys", self._value, position, index)
-        self._label = kernel_in("spans.label_elements", self._value, position, index)
+        self._thin = Kernel(tables_kernels.thin_parts, self._value, position, index)
+        self._total = Kernel(tables_kernels.total_survivors, position, index)
+        self._relabel = Kernel(tables_kernels.relabel_parts, index)
+        self._count_keys = Kernel(spans.count_keys, self._value, position)
+        self._number_keys = Kernel(spans.number_keys, self._value, position, index)
+        self._label = Kernel(spans.label_elements, self._value, position, index)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         program, threads = queue.program, min(current_options().threads, sorting.MAX_PARTS)
         found = program.words([0])  # until one of the ways has been taken
-        parts = lesser(threads, count // tuning.MIN_HASHED_PART)
+        parts = sym_min(threads, count // tuning.MIN_HASHED_PART)
         low, high, falls = self._survey(queue, workspace, x, count)
         span, capacity = high - low + 1, self._most // parts  # a span that wraps is not positive
-        tables = lesser(parts, count // tuning.MIN_ELEMENTS_PER_SLOT // greater(span, 1))
+        tables = sym_min(parts, count // tuning.MIN_ELEMENTS_PER_SLOT // sym_max(span, 1))
         with program.when(falls == 0):
             program.store(found, self._runs(queue, workspace, x, 0, count, outputs))
         with program.when((falls > 0) & (span > 0) & (tables > 0)):
             program.store(found, self._by_slots(queue, workspace, x, outputs, low, span, tables))
         with program.when(program.load(found) == 0):
-            sample = lesser(tuning.SAMPLE_ROOTS * isqrt(count), self._most // 2)
+            sample = sym_min(tuning.SAMPLE_ROOTS * isqrt(count), self._most // 2)
             self._survive(queue, workspace, x, 0, 1, sample, 2 * sample)
             with program.when(program.load(workspace) <= capacity):
                 self._survive(queue, workspace, x, outputs.inverse, parts, count, capacity)
-                with program.when(queue.fold(greater, workspace, parts) <= capacity):
+                with program.when(queue.fold(sym_max, workspace, parts) <= capacity):
                     program.store(found, self._merge(queue, workspace, parts, outputs))
         with program.when(program.load(found) == 0):
             program.store(found, super().find(queue, workspace, x, count, outputs))
@@ -128,7 +130,7 @@ class HashedElements(SortedElements):
         found = self._rest.find(queue, workspace + self._spare, *arguments)
 
         if outputs.counts:
-            queue.clear(outputs.counts, lesser(found, size) * index)
+            queue.clear(outputs.counts, sym_min(found, size) * index)
         if outputs.counts or outputs.first:
             with program.loop(parts) as turn:
                 tally = program.load(workspace + (part := parts - 1 - turn) * INT64.size)

@@ -2,40 +2,41 @@
 
 from collections.abc import Iterator
 
-from shoal._core.algorithm import Algorithm, DeviceFacts
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import INT32, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._cuda.queue import Queue
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.hashed import HashElements
 from shoal._ops.unique.cuda.runs import Runs, SortByColumns, SortElements
-from shoal._ops.unique.params import Unique
+from shoal._ops.unique.op import UNIQUE, Unique
+from shoal._runtime.cuda.queue import Queue
 
 
-def unique(facts: DeviceFacts, params: Unique, x: Spec) -> Iterator[Algorithm]:
+@UNIQUE.register("cuda")
+def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     length, width = params.items(x)
     hashable = not params.consecutive and width == 1 and counter_dtype(length) is INT32
     costly = params.inverse or x.dtype.size >= tuning.HASHED_KEY_BYTES
     if hashable and costly and length >= tuning.HASHED_LENGTH:
-        yield _Stages(facts, params, x, hashed=True)
-    yield _Stages(facts, params, x, hashed=False)
+        yield _Stages(props, params, x, hashed=True)
+    yield _Stages(props, params, x, hashed=False)
 
 
 class _Stages(Algorithm):
-    def __init__(self, facts: DeviceFacts, params: Unique, x: Spec, hashed: bool) -> None:
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec, hashed: bool) -> None:
         (length, width), arena, unlisted = params.items(x), Arena(), None
         self._stages: list[HashElements | SortElements | SortByColumns | Runs] = []
         if hashed:
-            self._stages.append(hashing := HashElements(facts, arena, params, x))
+            self._stages.append(hashing := HashElements(props, arena, params, x))
             unlisted = hashing.unlisted
         if not params.consecutive and length > 1:
             self._stages.append(
-                SortElements(facts, arena, params, x, unlisted)
+                SortElements(props, arena, params, x, unlisted)
                 if width == 1
-                else SortByColumns(facts, arena, params, x)
+                else SortByColumns(props, arena, params, x)
             )
-        self._stages.append(runs := Runs(facts, arena, params, x, unlisted))
+        self._stages.append(runs := Runs(props, arena, params, x, unlisted))
         self._cleared = runs.cleared
         self._operands = ("items", *params.outputs)
         self.name = "+".join(stage.name for stage in self._stages)

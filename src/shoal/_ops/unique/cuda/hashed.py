@@ -3,17 +3,17 @@
 from math import isqrt
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import UINT32, DType
 from shoal._core.primitive import Spec
-from shoal._core.sizes import Arena, ceil_div, power_of_two, round_up
-from shoal._cuda.module import Module
-from shoal._cuda.queue import Kernel, Launch, Queue
+from shoal._core.sizes import Arena, ceil_div, next_power_of_2, round_up
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.rows import Rows
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.runs import looping_blocks, result_sizes
-from shoal._ops.unique.params import Unique
+from shoal._ops.unique.op import Unique
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "hashed.cuh")
 _SLOT_BYTES = 16
@@ -34,16 +34,16 @@ class HashElements:
 
     name = "hash_table"
 
-    def __init__(self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec) -> None:
+    def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
         length, _ = params.items(x)
-        slots = power_of_two(min(length // tuning.ELEMENTS_PER_SLOT, 4 << 8 * x.dtype.size))
+        slots = next_power_of_2(min(length // tuning.ELEMENTS_PER_SLOT, 4 << 8 * x.dtype.size))
         parts = {name: arena.take(8) for name in ("is_full", "repeats", "listed", "unlisted")}
         parts["table"] = arena.take((slots + 1) * _SLOT_BYTES)
         self._cleared = parts["is_full"], arena.size - parts["is_full"]
         self.unlisted = parts["unlisted"]
 
         listed = Rows(1, slots + 1, x.dtype, False, UINT32, UINT32, values=False)
-        self._sorter = Onesweep(facts, arena, listed, shortened=parts["listed"])
+        self._sorter = Onesweep(props, arena, listed, shortened=parts["listed"])
         parts["list_values"] = arena.take(listed.length * x.dtype.size)
         for name in ("list_slots", "sorted_slots"):
             parts[name] = arena.take(listed.length * UINT32.size)
@@ -54,7 +54,7 @@ class HashElements:
             *(x.dtype, params.index_dtype, tuning.THREADS, tuning.HASHED_ITEMS),
             *(tuning.CACHE_BITS, tuning.MOST_PROBES, repeats),
         )
-        busy = tuning.HASHING_BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+        busy = tuning.HASHING_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
         span = round_up(ceil_div(length, busy), tile)
         sizes = result_sizes(params, length) | {"slot_bits": slots.bit_length() - 1, "span": span}
 
@@ -65,14 +65,14 @@ class HashElements:
             ]
 
         # A sample of s from v equally likely values has s^2 / 2v repeats.
-        most_values = min(slots, facts.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)
+        most_values = min(slots, props.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)
         self._before = launches(
             sample_items=ceil_div(isqrt(2 * most_values * repeats), tuning.THREADS),
             record_items=ceil_div(length, span),
             list_slots=slots // tile + 1,
         )
         self._after = launches(
-            describe_slots=looping_blocks(facts, max(slots, params.padded * params.size)),
+            describe_slots=looping_blocks(props, max(slots, params.padded * params.size)),
             look_up_items=params.inverse * ceil_div(length, tile),
         )
 

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from shoal._core.algorithm import DeviceFacts
+from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
-from shoal._cuda.module import STAGING_SLACK, WARP, Module
-from shoal._cuda.queue import Kernel, Launch, Queue
 from shoal._ops.sort.cuda.algorithms import sorter_for
 from shoal._ops.sort.cuda.rows import Rows, label_dtype
 from shoal._ops.unique.cuda import tuning
-from shoal._ops.unique.params import Unique
+from shoal._ops.unique.op import Unique
+from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "runs.cuh")
 _SLACK = 2 * STAGING_SLACK  # with room for the element before a tile
@@ -28,8 +28,8 @@ class _Settings(NamedTuple):
     spread: int
 
 
-def looping_blocks(facts: DeviceFacts, most_work: int) -> int:
-    busy = tuning.BLOCKS_PER_MULTIPROCESSOR * facts.multiprocessors
+def looping_blocks(props: DeviceProps, most_work: int) -> int:
+    busy = tuning.BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
     return min(ceil_div(max(most_work, 1), tuning.THREADS), busy)
 
 
@@ -62,7 +62,7 @@ class Runs:
     name = "runs"
 
     def __init__(
-        self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec, shortened: int | None
+        self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, shortened: int | None
     ) -> None:
         length, width = params.items(x)
         number, describe = (_kernel(name, params, x) for name in ("number_runs", "describe_runs"))
@@ -78,7 +78,7 @@ class Runs:
             parts["ticket"] = arena.take(4)
             self.cleared = parts["progress"], arena.size - parts["progress"]
         sizes = result_sizes(params, length) | {"width": width}
-        blocks = looping_blocks(facts, params.size * max(width, 1))
+        blocks = looping_blocks(props, params.size * max(width, 1))
         self._launches = [Launch(number, tiles, sizes, parts, staged + _SLACK)]
         if starts or params.padded:
             self._launches.append(Launch(describe, blocks, sizes, parts))
@@ -92,10 +92,10 @@ class SortElements:
     """Points `items` and `order`, in the arguments of `Runs`, at the sorted elements."""
 
     def __init__(
-        self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec, shortened: int | None
+        self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, shortened: int | None
     ) -> None:
         keys = _keys(params, x)._replace(positions=params.inverse or params.first)
-        self._sorter = sorter_for(facts, arena, keys, shortened)
+        self._sorter = sorter_for(props, arena, keys, shortened)
         self._sorted = arena.take(x.nbytes)
         self._order = arena.take(keys.length * keys.label.size) if keys.positions else None
         self.name = self._sorter.name
@@ -109,14 +109,14 @@ class SortElements:
 class SortByColumns:
     """Points `order` at the lexicographic order of the rows: a stable sort by each column."""
 
-    def __init__(self, facts: DeviceFacts, arena: Arena, params: Unique, x: Spec) -> None:
+    def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
         keys, (length, self._width) = _keys(params, x)._replace(values=False), params.items(x)
-        self._sorter = sorter_for(facts, arena, keys)
+        self._sorter = sorter_for(props, arena, keys)
         self._column = arena.take(length * x.dtype.size)
         self._orders = [arena.take(length * keys.label.size) for _ in range(2)]
         kernel, sizes = _kernel("take_column", params, x), {"length": length, "width": self._width}
         parts = {"column_values": self._column}
-        self._take = Launch(kernel, looping_blocks(facts, length), sizes, parts)
+        self._take = Launch(kernel, looping_blocks(props, length), sizes, parts)
         self.name = f"columns+{self._sorter.name}"
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:

@@ -1,0 +1,126 @@
+"""The adapter for CuPy."""
+
+import functools
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType, parse_dtype
+from shoal._core.primitive import Array, Spec
+from shoal._interop.eager import Eager
+from shoal._interop.memory import Buffer, laid_out
+from shoal._interop.numpy import ADAPTER as NUMPY, numpy_dtype
+from shoal._runtime.cuda.queue import LEGACY_STREAM, PER_THREAD_STREAM
+from shoal._runtime.native import Word
+from shoal._runtime.program import Program, Reference
+from shoal._runtime.symbols import Address
+
+# In this mode CuPy launches on the thread's own stream even while its null stream is current.
+_PER_THREAD = int(os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0"))
+_NULL_STREAM = PER_THREAD_STREAM if _PER_THREAD else LEGACY_STREAM
+
+# CuPy's own conversions flush float32 subnormals to zero.
+_widen = cupy.ElementwiseKernel(
+    "float32 x",
+    "float64 y",
+    'double wide; asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x)); y = wide',
+    "shoal_widen",
+)
+_narrow = cupy.ElementwiseKernel(
+    "float64 x",
+    "float32 y",
+    'float near; asm("cvt.rn.f32.f64 %0, %1;" : "=f"(near) : "d"(x)); y = near',
+    "shoal_narrow",
+)
+
+
+@functools.cache
+def _ordinal(device: str) -> int:
+    return int(device.removeprefix("cuda:"))
+
+
+class _CuPy(Eager):
+    name = "CuPy"
+    stacks_lists = True
+    plain_types = (cupy.ndarray,)
+    reader = operator.attrgetter("data.ptr", "data.device_id", "shape", "strides", "dtype")
+
+    def own_dtype(self, dtype: DType) -> Any:
+        return numpy_dtype(dtype)
+
+    def spec(self, array: Array, argument: str) -> Spec:
+        if not array.dtype.isnative:  # CuPy itself would misread it
+            parse_dtype(array.dtype.str, argument)
+        return NUMPY.spec(array, argument)
+
+    def device(self, array: Array) -> str:
+        return f"cuda:{array.device.id}"
+
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        strides = None if array.flags.c_contiguous else array.strides
+        spec, plain = laid_out(self.spec(array, argument), strides)
+        return Buffer(array.data.ptr, spec, self.device(array), plain, True, array)
+
+    def is_contiguous(self, array: Array) -> bool:
+        return bool(array.flags.c_contiguous and array.data.ptr % array.itemsize == 0)
+
+    def contiguous(self, array: Array) -> Array:
+        with array.device:
+            if array.data.ptr % array.itemsize == 0:
+                return array.copy()
+            return array[..., None].view("uint8").copy().view(array.dtype)[..., 0]
+
+    def aligned(self, array: Array) -> Array:
+        return self.contiguous(array) if array.data.ptr % array.itemsize else array
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        array = self.aligned(array)
+        with array.device:
+            if array.dtype == "float32" and dtype is FLOAT64:
+                return _widen(array)
+            if array.dtype == "float64" and dtype is FLOAT32:
+                return _narrow(array)
+            return super().cast(array, dtype)
+
+    def copy(self, array: Array) -> Array:
+        with array.device:
+            return array.copy()
+
+    def assign(self, target: Array, source: Array) -> None:
+        if not self.buffer(target, "out").addressable or source.data.ptr % source.itemsize:
+            target, source = (array[..., None].view("uint8") for array in (target, source))
+        with target.device:
+            target[...] = source
+
+    def adopt(self, values: Any, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return cupy.asarray(values)
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return cupy.ndarray(spec.shape, numpy_dtype(spec.dtype))
+
+    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        """The program has made the device's context current, and CuPy follows that."""
+        array = program.python(cupy.ndarray, spec.shape, numpy_dtype(spec.dtype))
+        return array.word, self.locate(program, array)
+
+    def locate(self, program: Program, array: Reference) -> Word:
+        return Address.of(program.python_word(operator.attrgetter("data.ptr"), array))
+
+    def ones(self, spec: Spec, device: str) -> Array:
+        with cupy.cuda.Device(_ordinal(device)):
+            return super().ones(spec, device)
+
+    def streams(self, device: str) -> Callable[[], int]:
+        ordinal = _ordinal(device)
+        return lambda: cupy.cuda.get_current_stream(ordinal).ptr or _NULL_STREAM
+
+    def is_captured(self, array: Array) -> bool:
+        return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())
+
+
+ADAPTER: Eager = _CuPy()

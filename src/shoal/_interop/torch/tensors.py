@@ -1,0 +1,172 @@
+"""Tensors as memory: the part of the adapter that knows nothing of autograd or tracing."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Array, Spec
+from shoal._core.sizes import CACHE_ENTRIES
+from shoal._core.strides import contiguous_strides, noncontiguous_strides
+from shoal._interop.eager import Eager, WrapperError
+from shoal._interop.foreign import capsule_pointer
+from shoal._interop.memory import Buffer
+from shoal._interop.torch.tracer import TensorTracer
+from shoal._runtime.cpu.pages import MIN_HUGE_BYTES, prefer_huge_pages
+from shoal._runtime.native import Word
+from shoal._runtime.program import Program, Reference
+from shoal._runtime.symbols import Address
+
+# DLPack's table of C functions. The sixth word is the one that describes a tensor.
+_EXCHANGE = capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
+# What compiled graphs allocate with. They skip the dispatcher, and use the current device.
+_ALLOCATORS: Any = torch._C._dynamo.guards
+_TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
+_torch_device = functools.cache(torch.device)
+
+
+@functools.cache
+def _device_name(device: torch.device) -> str:
+    if device.type not in ("cpu", "cuda"):
+        raise UnsupportedError(f"a tensor is on {device}; it must be on the CPU or on CUDA")
+    return "cpu" if device.type == "cpu" else str(device)
+
+
+@functools.lru_cache(maxsize=CACHE_ENTRIES)
+def _spec(shape: torch.Size, dtype: torch.dtype, argument: str) -> Spec:
+    return Spec(tuple(shape), array_dtype(dtype, argument))
+
+
+@functools.lru_cache(maxsize=CACHE_ENTRIES)
+def _strided(spec: Spec, strides: tuple[int, ...]) -> Spec:
+    return Spec(spec.shape, spec.dtype, noncontiguous_strides(spec.shape, strides))
+
+
+def _as_bytes(array: Array) -> Array:
+    """A GPU faults on an unaligned element unless it is copied as bytes."""
+    return array[..., None].view(torch.uint8)
+
+
+def _empty_on(device: torch.device, shape: Any, strides: Any, dtype: torch.dtype) -> Array:
+    with torch.cuda.device(device):
+        return _ALLOCATORS._empty_strided_cuda(shape, strides, dtype)
+
+
+class Tensors(Eager):
+    name = "PyTorch"
+    plain_types = torch.Tensor, torch.nn.Parameter
+    reader = ctypes.c_int64.from_address(_EXCHANGE + 5 * 8).value
+    tracer = TensorTracer
+
+    def own_dtype(self, dtype: DType) -> Any:
+        return _TO_TORCH[dtype]
+
+    def spec(self, array: Array, argument: str) -> Spec:
+        if array.layout is not torch.strided or array.is_nested:
+            raise UnsupportedError(f"{argument} is a sparse or nested tensor; it must be dense")
+        try:
+            return _spec(array.shape, array.dtype, argument)
+        except TypeError:  # a symbolic size has no hash
+            return _spec.__wrapped__(array.shape, array.dtype, argument)
+
+    def total_dtype(self, dtype: DType) -> DType:
+        """PyTorch can do almost nothing with uint64, and int64 holds the other types' sums."""
+        return UINT64 if dtype is UINT64 else INT64
+
+    def device(self, array: Array) -> str:
+        return _device_name(array.device)
+
+    def address(self, array: Array) -> int:
+        address: int = array.data_ptr()
+        if not address and array.numel():
+            raise WrapperError(f"a {type(array).__name__} has no memory of its own to read")
+        return address
+
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        spec = self.spec(array, argument)
+        if not array.is_contiguous():
+            spec = _strided(spec, array.stride())
+        if array._is_zerotensor():
+            return Buffer(0, spec, self.device(array), False, False, array)
+        plain = not array.is_neg()
+        return Buffer(self.address(array), spec, self.device(array), plain, True, array)
+
+    def is_contiguous(self, array: Array) -> bool:
+        # A negated view and autograd's stand-in for zeros do not hold their values in memory.
+        odd = array.data_ptr() % array.itemsize or array.is_neg() or array._is_zerotensor()
+        return not odd and array.is_contiguous()
+
+    def contiguous(self, array: Array) -> Array:
+        if array.data_ptr() % array.itemsize:
+            return self.copy(_as_bytes(array)).view(array.dtype)[..., 0]
+        return self.copy(array)
+
+    def aligned(self, array: Array) -> Array:
+        return self.contiguous(array) if array.data_ptr() % array.itemsize else array
+
+    def adopt(self, values: Any, device: str) -> Array:
+        if isinstance(values, np.ndarray):
+            values = values.view(values.dtype.str)  # torch knows only one of NumPy's two uint64
+        return torch.as_tensor(values, device=device)
+
+    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        empty = _ALLOCATORS._empty_strided_cpu
+        if device != "cpu":
+            empty = _ALLOCATORS._empty_strided_cuda
+            if torch.cuda.device_count() > 1:
+                empty = functools.partial(_empty_on, _torch_device(device))
+        array = program.python(
+            empty, spec.shape, contiguous_strides(spec.shape), _TO_TORCH[spec.dtype]
+        )
+        address = self.locate(program, array)
+        if device == "cpu":
+            with program.when(spec.nbytes // MIN_HUGE_BYTES):
+                program.python(prefer_huge_pages, address, spec.nbytes)
+        return array.word, address
+
+    def locate(self, program: Program, array: Reference) -> Word:
+        return Address.of(program.python_word(torch.Tensor.data_ptr, array))
+
+    def empty(self, spec: Spec, device: str) -> Array:
+        """It may be fake, and its sizes symbols."""
+        return torch.empty(spec.shape, dtype=_TO_TORCH[spec.dtype], device=device)
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return self.aligned(array).to(_TO_TORCH[dtype])
+
+    def copy(self, array: Array) -> Array:
+        return array.clone(memory_format=torch.contiguous_format)
+
+    def assign(self, target: Array, source: Array) -> None:
+        if (target.data_ptr() | source.data_ptr()) % target.itemsize:
+            target, source = _as_bytes(target), _as_bytes(self.contiguous(source))
+        target.copy_(source)
+
+    def moveaxis(self, array: Array, source: int, destination: int) -> Array:
+        return array.movedim(source, destination)
+
+    def streams(self, device: str) -> Callable[[], int]:
+        if device == "cpu":
+            return super().streams(device)
+        # The public torch.cuda.current_stream takes as long as a launch.
+        return functools.partial(torch._C._cuda_getCurrentRawStream, _torch_device(device).index)
+
+    def is_captured(self, array: Array) -> bool:
+        return bool(array.is_cuda and torch.cuda.is_current_stream_capturing())
+
+    def mark_written(self, array: Array) -> None:
+        torch.autograd.graph.increment_version(array)
+
+    def mixes_precision(self, array: Array) -> bool:
+        return torch.is_autocast_enabled(array.device.type)
+
+    def wants_determinism(self) -> bool:
+        return torch.are_deterministic_algorithms_enabled()
+
+
+TENSORS = Tensors()

@@ -1,0 +1,77 @@
+"""The CPU kernel that finds the cell of each sample.
+
+It takes a block of samples through one dimension at a time. Arithmetic guesses a window of bins,
+and comparisons with the edges settle which it is: one comparison, if the bins are nearly equal.
+"""
+
+from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
+from shoal._ops.histogram.cpu.axes import RECORD_WORDS
+from shoal._ops.search.rounding import bound_dtype, is_long
+from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.floats import as_doubles
+from shoal._runtime.cpu.lib.gathers import gather_all
+from shoal._runtime.cpu.lib.intrinsics import address_of, minimum, pointer_to, prefetch, select
+from shoal._runtime.cpu.lib.lanes import converter, lane_ids, load, splat, store
+from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.tuning import LANES
+
+# Samples whose cells are found at a time. More take first-level cache; fewer restart more loops.
+BLOCK = 512
+
+
+def find_cells(value: DType, packed: bool) -> Source:
+    """Give the samples [first, last) their cells, or -1. `cells` starts with that of `origin`."""
+    values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
+    long, bound = is_long(value), bound_dtype(value)
+    bounds_at, as_bounds, as_unsigned = pointer_to(bound), converter(bound), converter(UINT64)
+
+    @no_unroll
+    @kernel(cells=INT32, records=INT64)
+    def find(
+        first: int, last: int, cells: Pointer, origin: int, records: Pointer, rank: int
+    ) -> None:
+        stride, zeros = rank if packed else 1, as_ints(splat(0, LANES))
+        offsets = as_ints(lane_ids(LANES)) * stride
+        while first < last:
+            end = minimum(first + BLOCK, last)
+            for dimension in range(rank):
+                record = records + dimension * RECORD_WORDS
+                reals = reals_at(address_of(record + 5))
+                values, edges = values_at(record[0]), bounds_at(record[1])
+                bins, reach, window = record[2], record[3], record[4]
+                low, high, step, scale, shift = reals[0], reals[1], reals[2], reals[3], reals[4]
+                top, at = as_doubles(zeros + (reach - window)), first
+                while at < end:
+                    left, here, out = end - at, values + at * stride, cells + (at - origin)
+                    if packed:
+                        final = zeros + (left - 1) * stride
+                        exact = as_bounds(gather_all(here, minimum(offsets, final)))
+                    else:
+                        exact = as_bounds(load(here, left, LANES))
+                    prefetch(here + (BLOCK * stride + dimension * packed * LANES), LANES)
+                    if long and address_of(edges):
+                        x = as_doubles(as_unsigned(exact - edges[0]))
+                        inside = (exact >= edges[0]) & (exact <= edges[reach])
+                    else:
+                        x = as_doubles(exact)
+                        inside = (x >= low) & (x <= high)
+                    guess = (x - low) * scale + shift
+                    guess = select(guess > 0, guess, as_doubles(zeros))
+                    found = as_ints(select(guess < top, guess, top))
+                    if address_of(edges):
+                        span = window
+                        while span > 1:
+                            probes = found + (span >> 1)
+                            found = select(gather_all(edges, probes) <= exact, probes, found)
+                            span -= span >> 1
+                    else:
+                        probes = found + (window - 1)
+                        found = select(as_doubles(probes) * step + low <= x, probes, found)
+                    if dimension:
+                        outer = load(out, left, LANES)
+                        inside, found = inside & (outer >= 0), outer * bins + found
+                    store(out, left, select(inside, found, zeros - 1))
+                    at += LANES
+            first = end
+
+    return find

@@ -1,0 +1,111 @@
+"""CPU kernels, which are compiled or loaded at their first call.
+
+Object code is kept in the disk cache and linked by llvmlite, so only a miss imports Numba, which
+takes longer than everything else in a first call.
+"""
+
+import contextlib
+import ctypes
+import functools
+import gc
+import importlib
+from collections.abc import Callable, Hashable, Iterator
+from types import SimpleNamespace
+from typing import Any, ParamSpec
+
+from shoal._core.interrupts import defer_interrupts
+from shoal._core.symbolic import specialize
+from shoal._runtime import linker
+from shoal._runtime.cache import cached_binary, import_digest
+from shoal._runtime.cpu import environment
+
+ENTRY = "shoal_kernel"  # the symbol that every object file exports
+
+Variant = ParamSpec("Variant")
+
+_cells: dict[str, ctypes.c_int64] = {}
+
+
+class Kernel:
+    """One variant of a kernel: a function of int64s that runs without the GIL.
+
+    `builder` is a function from `variant` to a `compiler.Source`. `variant` holds types and
+    switches, never a size, and its `repr` identifies it.
+    """
+
+    def __init__(
+        self, builder: Callable[Variant, object], *variant: Variant.args, **_: Variant.kwargs
+    ) -> None:
+        self._key: tuple[Any, ...] = builder.__module__, builder.__name__, *variant
+
+    @property
+    def cell(self) -> int:
+        """The address of a word that holds the kernel's address, or 0 until it is loaded."""
+        self._key = specialize(self._key)
+        return ctypes.addressof(_cells.setdefault(repr(self._key), ctypes.c_int64()))
+
+    def load(self) -> int:
+        cell = ctypes.c_int64.from_address(self.cell)
+        with linker.LOCK:
+            cell.value = _load(*self._key)
+        return cell.value
+
+
+def forget() -> None:
+    """Load each kernel again, for when the processor's features have changed."""
+    _load.cache_clear()
+    for cell in _cells.values():
+        cell.value = 0
+
+
+def lazy_kernels(package: str) -> Callable[[str], Any]:
+    """Return the `__getattr__` of a package of kernels, which spares algorithms Numba's import.
+
+    `from package import file` then imports nothing. It gives a stand-in, whose attributes hold
+    just what `Kernel` needs to find a builder in the cache or to import it.
+    """
+
+    class KernelFile:
+        def __init__(self, name: str) -> None:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            self._module = f"{package}.{name}"
+
+        def __getattr__(self, builder: str) -> Any:
+            return SimpleNamespace(__module__=self._module, __name__=builder)
+
+    return KernelFile
+
+
+@functools.lru_cache(maxsize=None, typed=True)  # named tuples of different classes may be equal
+@defer_interrupts()
+def _load(module: str, name: str, *variant: Hashable) -> int:
+    @_without_collections()
+    @environment.using(environment.AT_IMPORT)
+    def build() -> bytes:
+        from shoal._runtime.cpu.compiler import compile_object
+
+        source = getattr(importlib.import_module(module), name)(*variant)
+        return compile_object(source, ENTRY, linker.target_machine())
+
+    sources = import_digest(__package__, module.rpartition(".")[0])
+    compilers = linker.version_of("numba"), linker.version_of("llvmlite")
+    binary = cached_binary("o", (module, name, variant, sources, compilers, linker.host()), build)
+    return linker.link(binary, [ENTRY])[0]
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Numba makes so many objects that searching them for cycles is a tenth of a compilation."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def has_feature(name: str) -> bool:
+    """Whether this processor has the feature that LLVM calls `name`."""
+    return f"+{name}" in linker.host()[2].split(",")

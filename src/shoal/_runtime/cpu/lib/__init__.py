@@ -1,0 +1,1 @@
+"""The library that CPU kernels are written with. Importing any of it imports Numba."""

@@ -1,0 +1,73 @@
+"""Loads of lanes that do not lie side by side."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from shoal._runtime.cpu.lib import halves
+from shoal._runtime.cpu.lib.instructions import call_llvm, shuffle
+from shoal._runtime.cpu.lib.lanes import LanesType, convert
+from shoal._runtime.cpu.lib.pointers import intrinsic
+
+
+@intrinsic
+def gather(typing: Any, pointer: Any, indices: Any, size: Any) -> Any:
+    """`pointer[index]` for each lane of int64 `indices` that is in [0, `size`), and otherwise 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        limit = convert(context, builder, args[2], types.int64, indices)
+        inside = builder.icmp_unsigned("<", args[1], limit)
+        return _gather(context, builder, pointer, args[0], args[1], inside)
+
+    return LanesType(pointer.loaded, indices.count)(pointer, indices, types.int64), emit
+
+
+@intrinsic
+def gather_all(typing: Any, pointer: Any, indices: Any) -> Any:
+    """`pointer[index]` for each lane of signed `indices`. Those of 32 bits are the faster."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        every = ir.VectorType(cgutils.bool_t, indices.count)(1)
+        return _gather(context, builder, pointer, args[0], args[1], every)
+
+    return LanesType(pointer.loaded, indices.count)(pointer, indices), emit
+
+
+def _gather(context: Any, builder: Any, pointer: Any, start: Any, indices: Any, mask: Any) -> Any:
+    count = indices.type.count
+    vector = context.get_value_type(LanesType(pointer.stored, count))
+    addresses = builder.gep(start, [indices], source_etype=vector.element)
+    addresses.type = ir.VectorType(start.type, count)  # llvmlite expects one index, not lanes
+    operands = addresses, cgutils.int32_t(pointer.element.size), mask, vector(None)
+    name = f"llvm.masked.gather.v{count}{vector.element.intrinsic_name}.v{count}p0"
+    stored = call_llvm(builder, name, vector, *operands)
+    return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+
+
+@intrinsic
+def quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
+    """`(first + lane) // divisor` in each lane, for numbers from 0 to 2^50."""
+    reals, longs = (LanesType(each, lanes.literal_value) for each in (types.float64, types.int64))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real = context.get_value_type(reals)
+        first, divisor = (convert(context, builder, each, types.int64, reals) for each in args[:2])
+        # From half-way between integers, no rounding error carries a quotient past one.
+        middles = builder.fadd(first, real([lane + 0.5 for lane in range(reals.count)]))
+        exact = builder.fmul(middles, builder.fdiv(real(1.0), divisor))
+        return builder.fptosi(exact, context.get_value_type(longs))
+
+    return longs(types.int64, types.int64, lanes), emit
+
+
+@intrinsic
+def stretch(typing: Any, value: Any, times: Any) -> Any:
+    """Each lane of `value`, that many times over."""
+    order = [lane for lane in range(value.count) for _ in range(times.literal_value)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return shuffle(builder, args[0], args[0], order)
+
+    return LanesType(value.scalar, len(order))(value, times), emit

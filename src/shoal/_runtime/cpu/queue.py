@@ -1,0 +1,82 @@
+"""What an algorithm needs of the CPU."""
+
+from collections.abc import Callable
+
+from shoal._core.options import current_options
+from shoal._runtime.cpu import threads
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.native import MAX_ARGUMENTS, Native, Word, c_function
+from shoal._runtime.program import Program
+from shoal._runtime.symbols import sym_max, sym_min
+
+# The least memory traffic that repays waking a thread. Lower starts sooner and gains less.
+BYTES_PER_THREAD = 1 << 20
+
+
+class Queue:
+    """Adds an algorithm's kernels to a program.
+
+    What a kernel returns or writes is known only at run time. An algorithm acts on it through the
+    program's `when`, `loop` and `fail_if`.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def address(self, kernel: Kernel | Native) -> Word:
+        """The kernel is compiled when a run first gets here."""
+        if isinstance(kernel, Native):
+            return kernel.address
+        program, cell = self.program, kernel.cell
+        program.loaders.append(kernel.load)
+        with program.when(program.load(cell) == 0):
+            program.python_word(kernel.load)
+        return program.load(cell)
+
+    def call(self, kernel: Kernel | Native, *args: Word) -> Word:
+        """Run a kernel on the calling thread, and give its result."""
+        return self.program.call(self.address(kernel), *args)
+
+    def parallel(self, kernel: Kernel | Native, size: Word, traffic: Word, *args: Word) -> Word:
+        """Call `kernel(first, last, *args)` on ranges that partition [0, `size`).
+
+        `traffic` estimates the bytes that the whole job moves. The ranges depend on the number of
+        threads, so a deterministic kernel must give the same result for any partition. This gives
+        the least of its results that are positive, or 0.
+        """
+        assert len(args) + 2 <= MAX_ARGUMENTS
+        parts = sym_min(sym_min(size, traffic // BYTES_PER_THREAD), current_options().threads)
+        job = self.address(kernel), size, sym_max(parts, 1), self.program.words(args), len(args)
+        return self.program.call(threads.parallel.address, threads.POOL, threads.WORKERS, *job)
+
+    def clear(self, address: Word, size: Word, byte: int = 0) -> None:
+        """Set `size` bytes to `byte`."""
+        self.parallel(threads.fill_bytes, size, size, address, byte)
+
+    def fill(self, address: Word, count: Word, size: int, bits: Word) -> None:
+        """Set `count` elements of `size` bytes to the low bytes of `bits`."""
+        element = self.program.words([bits])
+        self.parallel(threads.fill_elements, count, count * size, address, size, element)
+
+    def fold(
+        self, combine: Callable[[Word, Word], Word], address: Word, count: Word, step: int = 1
+    ) -> Word:
+        """Combine a few words, at least one, that lie `step` words apart."""
+        program = self.program
+        total = program.words([program.load(address)])
+        with program.loop(count - 1) as at:
+            following = program.load(address + (at + 1) * (8 * step))
+            program.store(total, combine(program.load(total), following))
+        return program.load(total)
+
+    def copy(self, target: Word, source: Word, size: Word) -> None:
+        """Copy `size` bytes. PyTorch's threads, if they did it, would then spin on these cores."""
+        self.parallel(threads.copy_bytes, size, size, target, source)
+
+    def allocate(self, size: Word) -> Word:
+        """The address of memory that lasts until the program ends."""
+        address = self.program.call(c_function("malloc"), size + 1)
+        with self.program.finally_():
+            self.program.call(c_function("free"), address)
+        self.program.fail_if(address == 0, MemoryError)
+        return address

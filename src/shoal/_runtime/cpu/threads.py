@@ -1,0 +1,135 @@
+"""Runs a kernel over a range, on the calling thread and one private pool of native threads.
+
+Numba's own parallel mode is not used: it kills forked children or aborts under two callers,
+depending on its threading layer. The threads and locks are CPython's, which need no GIL.
+"""
+
+import ctypes
+import os
+
+from shoal._runtime.native import (
+    MAX_ARGUMENTS,
+    C,
+    Native,
+    Word,
+    call,
+    compare_and_swap,
+    fetch_add,
+    stack,
+)
+
+# A job. Its range is cut into `_PARTS`, which threads take by ticket.
+_KERNEL, _SIZE, _PARTS, _ARGUMENTS, _COUNT, _TICKETS, _RESULT, _ENVIRONMENT = range(8)
+_JOB_WORDS = _ENVIRONMENT + 8  # no fenv_t is larger
+# A worker: its state, a lock that wakes it, and one that it releases when it has done a job.
+_STATE, _WAKE, _DONE, _WORKER_WORDS = range(4)
+# Any other state is the address of a job that it has been offered. If that is `_WITHDRAWN` before
+# the worker wakes, another may take its place.
+_UNSTARTED, _IDLE, _WITHDRAWN, _BUSY = range(4)
+
+_MOST_COPIED = 1 << 14  # bytes at a time, in a fill
+
+WORKERS = os.cpu_count() or 1
+_pool = (ctypes.c_int64 * (WORKERS * _WORKER_WORDS))()
+POOL = ctypes.addressof(_pool)
+if hasattr(os, "register_at_fork"):  # a child inherits no threads
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, ctypes.sizeof(_pool)))
+
+
+@Native
+def parallel(
+    pool: Word, workers: Word, kernel: Word, size: Word, parts: Word, arguments: Word, count: Word
+) -> Word:
+    """Call `kernel(first, last, *arguments)` on `parts` ranges that partition [0, `size`).
+
+    Gives the least of its results that are positive, or 0.
+    """
+    job, helpers, offers = stack(_JOB_WORDS), stack(workers), 0
+    job[_KERNEL], job[_SIZE], job[_PARTS], job[_TICKETS] = kernel, size, parts, 0
+    job[_ARGUMENTS], job[_COUNT], job[_RESULT] = arguments, count, 0
+    if parts > 1:
+        C.fegetenv(job + 8 * _ENVIRONMENT)
+        for at in range(workers):
+            worker = pool + 8 * _WORKER_WORDS * at
+            if offers < parts - 1 and _offer(worker, job):
+                helpers[offers], offers = worker, offers + 1
+    _work(job)
+    for at in range(offers):
+        worker = helpers[at]
+        if compare_and_swap(worker, job, _WITHDRAWN) != job:
+            C.PyThread_acquire_lock(worker[_DONE], 1)
+            compare_and_swap(worker, _BUSY, _IDLE)
+    return job[_RESULT]
+
+
+@Native
+def _offer(worker: Word, job: Word) -> Word:
+    """Whether the worker was free, or could be started."""
+    if compare_and_swap(worker, _WITHDRAWN, job) == _WITHDRAWN:
+        return True
+    if compare_and_swap(worker, _UNSTARTED, _BUSY) == _UNSTARTED:
+        for lock in range(_WAKE, _DONE + 1):
+            if not worker[lock]:
+                worker[lock] = C.PyThread_allocate_lock()
+            if worker[lock]:
+                C.PyThread_acquire_lock(worker[lock], 0)
+        ready = worker[_WAKE] and worker[_DONE]
+        started = ready and C.PyThread_start_new_thread(_serve, worker) != -1
+        compare_and_swap(worker, _BUSY, _IDLE if started else _UNSTARTED)
+    if compare_and_swap(worker, _IDLE, job) != _IDLE:
+        return False
+    C.PyThread_release_lock(worker[_WAKE])
+    return True
+
+
+@Native
+def _serve(worker: Word) -> None:
+    while True:
+        C.PyThread_acquire_lock(worker[_WAKE], 1)
+        while True:
+            job = fetch_add(worker, 0)
+            if compare_and_swap(worker, job, _IDLE if job == _WITHDRAWN else _BUSY) == job:
+                break
+        if job != _WITHDRAWN:
+            C.fesetenv(job + 8 * _ENVIRONMENT)
+            _work(job)
+            C.PyThread_release_lock(worker[_DONE])
+
+
+@Native
+def _work(job: Word) -> None:
+    words, size, parts = stack(MAX_ARGUMENTS), job[_SIZE], job[_PARTS]
+    C.memcpy(words + 16, job[_ARGUMENTS], 8 * job[_COUNT])
+    while True:
+        part = fetch_add(job + 8 * _TICKETS, 1)
+        if part >= parts:
+            return
+        for end in range(2):  # the product of `size` and a part might overflow
+            words[end] = size // parts * (part + end) + size % parts * (part + end) // parts
+        result, least = call(job[_KERNEL], words), 0
+        while result > 0 and (not least or result < least):
+            expected, least = least, compare_and_swap(job + 8 * _RESULT, least, result)
+            if least == expected:
+                break
+
+
+@Native
+def fill_bytes(first: Word, last: Word, target: Word, byte: Word) -> None:
+    C.memset(target + first, byte, last - first)
+
+
+@Native
+def fill_elements(first: Word, last: Word, target: Word, size: Word, element: Word) -> None:
+    """What has been set is copied onwards, from a stretch that stays in the cache."""
+    source, stretch, start = element, size, target + first * size
+    at, end = start, target + last * size
+    while at < end:
+        C.memcpy(at, source, stretch if stretch < end - at else end - at)
+        source, at = start, at + stretch
+        if at - start <= _MOST_COPIED:
+            stretch = at - start
+
+
+@Native
+def copy_bytes(first: Word, last: Word, target: Word, source: Word) -> None:
+    C.memcpy(target + first, source + first, last - first)

@@ -1,0 +1,79 @@
+"""Compiles kernel files to cubins with NVRTC."""
+
+import functools
+from typing import Any, NamedTuple
+
+from shoal._core.errors import KernelError
+from shoal._runtime.cache import cached_binary
+from shoal._runtime.cuda.module import Module
+
+INSTALL_HINT = (
+    'run `pip install ".[cu13]"` in a checkout of shoal, or `pip install ".[cu12]"` if '
+    "nvidia-smi reports CUDA 12"
+)
+_OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
+# The first NVRTC that compiles for each architecture that an installable one may not know.
+_FIRST_NVRTC = {
+    **dict.fromkeys(("sm_100", "sm_101", "sm_120"), (12, 8)),
+    **dict.fromkeys(("sm_103", "sm_121"), (12, 9)),
+    **dict.fromkeys(("sm_88", "sm_110"), (13, 0)),
+}
+
+
+@functools.cache
+def nvrtc_version() -> tuple[int, int]:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise KernelError(f"NVRTC could not be loaded ({error}); {INSTALL_HINT}") from error
+    return major, minor
+
+
+def cubin(module: Module, settings: NamedTuple, arch: str) -> bytes:
+    """Machine code for exactly `arch`: PTX that is newer than the driver would not load."""
+    source = module.source(settings)
+    key = (source, module.digest, _OPTIONS, arch, nvrtc_version())
+    return cached_binary("cubin", key, lambda: _compile(module, source, arch))
+
+
+def _unknown(arch: str) -> KernelError:
+    """The error for an architecture that this NVRTC does not list."""
+    major, minor = nvrtc_version()
+    needed = max(_FIRST_NVRTC.get(arch, (0, 0)), (major, minor + 1))
+    version = "{}.{}".format(*needed)
+    package = "nvidia-cuda-nvrtc-cu12" if major == 12 else "nvidia-cuda-nvrtc"
+    remedy = f'pip install --upgrade "{package}>={version}"'
+    if major == 12 and needed > (12, 9):  # the last of CUDA 12
+        version, remedy = "13.0", 'pip install ".[cu13]"'
+    return KernelError(
+        f"NVRTC {major}.{minor} cannot compile for {arch}, which needs NVRTC {version} or later; "
+        f"run `{remedy}`"
+    )
+
+
+def _compile(module: Module, source: str, arch: str) -> bytes:
+    from cuda.bindings import nvrtc
+
+    if int(arch.removeprefix("sm_")) not in nvrtc.nvrtcGetSupportedArchs()[1]:
+        raise _unknown(arch)
+    options = [*_OPTIONS, f"--gpu-architecture={arch}", *(f"-I{path}" for path in module.folders)]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"variant.cu", 0, [], [])
+
+    def read(size_of: Any, copy: Any) -> bytes:
+        content = bytes(size_of(program)[1])
+        copy(program, content)
+        return content
+
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        if status:
+            log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
+            raise KernelError(
+                f"NVRTC {nvrtc_version()} could not compile {module.path.name} for {arch} "
+                f"({status.name}).\n{log.decode()}"
+            )
+        return read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

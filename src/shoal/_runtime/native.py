@@ -1,0 +1,113 @@
+"""Native functions: those that must run without the interpreter, written in a part of Python.
+
+Every value is an int64, a *word*, and `pointer[i]` is the word at the address `pointer + 8 * i`.
+A function may use assignments, `if`, `while`, `for` over a `range`, integer operators, and the
+integers, native functions and `Instruction`s of its module. `C.name(...)` calls the C library or
+CPython, and a function that is not called stands for its address.
+
+`translator.py` compiles them. Numba would add seconds to a first call on a GPU.
+"""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from shoal._core.primitive import named
+
+Word: TypeAlias = Any
+
+C: Any = object()
+# As many as any kernel takes. A function that takes fewer ignores the rest.
+MAX_ARGUMENTS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Native:
+    """Marks a native function."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *words: Word) -> Word:
+        """From Python, which releases the GIL."""
+        return _prototype(len(words))(self.address)(*words)
+
+    @functools.cached_property
+    def address(self) -> int:
+        address: int = named(f"{__package__}.linker.address_of")(self)
+        return address
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction:
+    """Lines of LLVM that compute `{r}` from the words `{0}`, `{1}` and so on."""
+
+    lines: str
+
+    def __call__(self, *words: Word) -> Word:
+        raise TypeError("only a native function can use an instruction")
+
+
+def _narrow_load(bits: int) -> Instruction:
+    return Instruction(
+        f"{{r}}p = inttoptr i64 {{0}} to ptr; {{r}}v = load i{bits}, ptr {{r}}p; "
+        f"{{r}} = zext i{bits} {{r}}v to i64"
+    )
+
+
+def _overflows(operation: str) -> Instruction:
+    return Instruction(
+        "{r}a = sext i64 {0} to i128; {r}b = sext i64 {1} to i128; "
+        f"{{r}}c = {operation} i128 {{r}}a, {{r}}b; "
+        "{r}d = trunc i128 {r}c to i64; {r}e = sext i64 {r}d to i128; "
+        "{r}f = icmp ne i128 {r}c, {r}e; {r} = zext i1 {r}f to i64"
+    )
+
+
+# The address of this many words, which last until the function returns.
+stack = Instruction("{r}p = alloca i64, i64 {0}; {r} = ptrtoint ptr {r}p to i64")
+# The address of eight words that the functions of a module share, for the life of the process.
+static = Instruction("{r} = ptrtoint ptr @static to i64")
+load_byte, load_uint32 = _narrow_load(8), _narrow_load(32)
+# What a C function that returns an `int` gave.
+int32 = Instruction("{r}v = trunc i64 {0} to i32; {r} = sext i32 {r}v to i64")
+sum_overflows, difference_overflows, product_overflows = map(_overflows, ("add", "sub", "mul"))
+leading_zeros = Instruction("{r} = call i64 @llvm.ctlz.i64(i64 {0}, i1 false)")
+# Atomic operations on the word at an address. They give what it held.
+fetch_add = Instruction(
+    "{r}p = inttoptr i64 {0} to ptr; {r} = atomicrmw add ptr {r}p, i64 {1} seq_cst"
+)
+compare_and_swap = Instruction(
+    "{r}p = inttoptr i64 {0} to ptr; {r}v = cmpxchg ptr {r}p, i64 {1}, i64 {2} seq_cst seq_cst; "
+    "{r} = extractvalue {{i64, i1}} {r}v, 0"
+)
+# `call(function, words)` passes the `MAX_ARGUMENTS` words at an address.
+call = Instruction(
+    "{r}f = inttoptr i64 {0} to ptr; {r}p = inttoptr i64 {1} to ptr; "
+    + "".join(
+        f"{{r}}p{at} = getelementptr i64, ptr {{r}}p, i64 {at}; "
+        f"{{r}}v{at} = load i64, ptr {{r}}p{at}; "
+        for at in range(MAX_ARGUMENTS)
+    )
+    + f"{{r}} = call i64 {{r}}f({', '.join(f'i64 {{r}}v{at}' for at in range(MAX_ARGUMENTS))})"
+)
+
+
+def c_function(name: str) -> int:
+    """The address of a function of CPython or of the C library."""
+    library = ctypes.pythonapi if name.startswith("Py") else LIBC
+    return ctypes.c_int64.from_buffer(library[name]).value
+
+
+LIBC = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)
+
+
+@functools.cache
+def _prototype(arguments: int) -> Any:
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arguments))
+
+
+def symbol_of(native: Native) -> str:
+    return f"{native.function.__module__}.{native.function.__name__}"

@@ -1,0 +1,56 @@
+"""The table of operations that the generic tests run.
+
+A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILURES` and
+`PLAN_SAMPLES`, of the records in `records.py`. Naming it in `FAMILIES` gives it every generic test.
+"""
+
+import pytest
+
+from tests.cases import histogram, scatter, search, segment, sort, statistics, unique
+
+FAMILIES = (histogram, scatter, search, segment, sort, statistics, unique)
+
+
+def rows(name, tag=None):
+    """Every family's list `name`, or the rows of it that carry `tag`."""
+    found = [row for family in FAMILIES for row in getattr(family, name)]
+    return [row for row in found if tag is None or tag in row.tags]
+
+
+def each(argument, name, tag=None):
+    """Run a test once for each of `rows(name, tag)`."""
+    return pytest.mark.parametrize(argument, rows(name, tag), ids=lambda row: row.id)
+
+
+def samples(tag=None):
+    return each("sample", "SAMPLES", tag)
+
+
+def _marked(tag, quick):
+    """Samples and their marks. All are `exhaustive` but each operation's last with `quick`."""
+    found = rows("SAMPLES", tag)
+    last = {row.operation: row for row in found if quick in row.tags}
+    return [
+        (row, () if quick is None or last.get(row.operation) is row else pytest.mark.exhaustive)
+        for row in found
+    ]
+
+
+def all_samples(quick):
+    """`samples()`, for a slow test."""
+    cases = [pytest.param(row, id=row.id, marks=marks) for row, marks in _marked(None, quick)]
+    return pytest.mark.parametrize("sample", cases)
+
+
+def derivatives(tag, quick=None):
+    """Run a test once for each differentiable argument `by` of each `sample` with `tag`."""
+    cases = [
+        pytest.param(sample, name, id=f"{sample.id}-by_{name}", marks=marks)
+        for sample, marks in _marked(tag, quick)
+        for name in sample.operation.differentiable(sample.arguments())
+    ]
+    return pytest.mark.parametrize(("sample", "by"), cases)
+
+
+def plan_samples(tag=None):
+    return each("sample", "PLAN_SAMPLES", tag)

@@ -1,0 +1,1 @@
+"""Tests of the replacements for torch_scatter and for PyG's layers."""

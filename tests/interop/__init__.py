@@ -1,0 +1,1 @@
+"""Tests of shoal under each framework's autodiff, compiler and array layouts."""

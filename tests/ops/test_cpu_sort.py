@@ -1,0 +1,215 @@
+"""Each of the CPU's ways to sort, select and find distinct items, at the edges of its range."""
+
+import functools
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import shoal
+from shoal._ops.sort.cpu import algorithms, tuning
+from shoal._ops.unique.cpu import tuning as unique_tuning
+from shoal._runtime.cpu import jit, queue
+
+pytestmark = pytest.mark.backends("cpu")
+
+# One type of each width, and of each way to make a key.
+TYPES = pytest.mark.parametrize("dtype", ["uint8", ml_dtypes.bfloat16, "float32", "int64"])
+WIDE = pytest.mark.parametrize("dtype", ["float32", "int64"])
+SHARED, HASHED = 5000, 1000
+
+
+@pytest.fixture(autouse=True)
+def small_thresholds(retune):
+    """Lets short rows reach every path, and every thread."""
+    retune(queue, BYTES_PER_THREAD=1)
+    retune(tuning, MIN_SHARED_LENGTH=SHARED)
+    retune(unique_tuning, MIN_HASHED_PART=HASHED)
+
+
+def patterns(dtype, length):
+    """Rows of every kind that some path treats in its own way."""
+    rng, dtype = np.random.default_rng(length), np.dtype(dtype)
+    bits = rng.integers(0, 256, (length, dtype.itemsize), np.uint8).view(dtype)[:, 0]
+    small = rng.integers(0, 100, length).astype(dtype)
+    rising = bits[np.argsort(ranks(bits), kind="stable")]
+    if dtype.kind in "iu":
+        extremes = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1], dtype)
+    else:
+        extremes = np.array([-np.inf, np.inf, np.nan, -np.nan, 0.0, -0.0], dtype)
+    special = rng.choice(extremes, length)
+    # Keys that differ only in bits which a word has no room for.
+    near = rng.choice(bits[:5], length)
+    near.view(np.uint8)[:: dtype.itemsize] = rng.integers(0, 256, length)
+    return np.stack(
+        [
+            *(bits, small, special, near, rising, rising[::-1], np.roll(rising, 1)),
+            np.sort(small)[::-1],
+            np.full(length, bits[0]),
+            rng.choice(bits[:3], length),
+            np.where(rng.random(length) < 0.01, special, small),
+        ]
+    )
+
+
+def ranks(x):
+    """Integers in the order of `x`, equal where its elements are."""
+    with np.errstate(invalid="ignore"):
+        exact = x if x.dtype.kind in "iu" else x.astype(np.float64)
+    return np.unique(exact, return_inverse=True)[1].reshape(x.shape)
+
+
+def assert_selected(result, x, expected):
+    np.testing.assert_array_equal(result.indices, expected)
+    assert result.values.tobytes() == np.take_along_axis(x, expected, -1).tobytes()
+
+
+def check_sorts(x, ks=(), index_dtype="int32"):
+    keys = ranks(x)
+    rising, falling = (np.argsort(sign * keys, kind="stable") for sign in (1, -1))
+    for descending, order in enumerate((rising, falling)):
+        assert_selected(shoal.sort(x, descending=descending, index_dtype=index_dtype), x, order)
+        for k in ks:
+            result = shoal.topk(x, k, largest=descending, index_dtype=index_dtype)
+            assert_selected(result, x, order[..., :k])
+    np.testing.assert_array_equal(shoal.argsort(x, index_dtype=index_dtype), rising)
+    for k in ks:
+        result = shoal.kthvalue(x, k, index_dtype=index_dtype)
+        np.testing.assert_array_equal(result.indices, rising[..., k - 1])
+
+
+def some_ranks(length):
+    """The extremes, the median, and both sides of the most that are picked or found by blocks."""
+    most = length // (tuning.MIN_BLOCKS_PER_RANK * tuning.BLOCK_LANES)
+    edges = tuning.MAX_PICKED, tuning.MAX_PICKED + 1, most, most + 1
+    return {k for k in (1, *edges, length // 2, length - 1, length) if 1 <= k <= length}
+
+
+@TYPES
+@pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
+def test_rows_that_one_thread_takes(dtype, length):
+    with shoal.options(threads=3):
+        check_sorts(patterns(dtype, length), some_ranks(length))
+
+
+@TYPES
+@pytest.mark.parametrize(("length", "count"), [(SHARED - 1, 2), (SHARED, 1), (30_011, 7)])
+def test_rows_that_threads_share(dtype, length, count):
+    with shoal.options(threads=count):
+        for row in patterns(dtype, length):
+            check_sorts(row, some_ranks(length))
+
+
+@WIDE
+def test_a_batch_of_shared_rows_with_words_in_the_positions(dtype):
+    length = SHARED * tuning.MAX_WAITING_ROWS
+    check_sorts(patterns(dtype, length), [length // 3], "int64")
+
+
+@WIDE
+@pytest.mark.parametrize("length", [300, SHARED])
+def test_positions_that_leave_a_word_little_room_for_its_key(dtype, length, monkeypatch):
+    monkeypatch.setattr(algorithms, "position_bits", lambda length: 50)
+    for row in patterns(dtype, length):
+        check_sorts(row, some_ranks(length))
+
+
+@pytest.mark.parametrize("length", [100, SHARED])
+def test_a_range_of_keys_that_grows_when_their_low_bits_go(length):
+    check_sorts(np.resize(np.array([2**63 - 5, -2, 7]), length))
+
+
+def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, request):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("shoal._runtime.cpu.lib.lanes.has_feature", lambda name: False)
+    jit.forget()
+    request.addfinalizer(jit.forget)
+    check_sorts(patterns("float32", 2000), [700])
+
+
+def check_unique(x, consecutive, size=None):
+    count, keys = len(x), ranks(x).reshape(len(x), -1)
+    if consecutive:
+        keys = np.cumsum(np.r_[True, (keys[1:] != keys[:-1]).any(1)])[:, None]
+    _, first, inverse, counts = np.unique(keys, True, True, True, axis=0)
+    values = x[first]
+    if size is not None:
+        spare = np.ones(size, int)
+        values = np.concatenate([values, np.full((size, *x.shape[1:]), 7, x.dtype)])[:size]
+        first, counts = np.r_[first, count * spare][:size], np.r_[counts, 0 * spare][:size]
+    function = shoal.unique_consecutive if consecutive else shoal.unique
+    function = functools.partial(function, x, axis=0, size=size, fill_value=7)
+    result = function(return_index=True, return_inverse=True, return_counts=True)
+    assert result[0].tobytes() == function().tobytes() == values.tobytes()
+    for found, expected in zip(result[1:], (first, inverse.ravel(), counts), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@TYPES
+@pytest.mark.parametrize("consecutive", [False, True])
+@pytest.mark.parametrize(
+    ("length", "count"),
+    [(1, 1), (64, 2), (65, 2), (HASHED - 1, 100), (HASHED, 1), (SHARED + 1, 3)],
+)
+def test_distinct_elements(dtype, consecutive, length, count):
+    with shoal.options(threads=count):
+        for row in patterns(dtype, length):
+            for size in None, 0, 50:
+                check_unique(row, consecutive, size)
+
+
+@WIDE
+@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, SHARED - 1, SHARED])
+def test_each_sort_of_what_survives_a_table(dtype, distinct):
+    x = (np.random.default_rng(0).permutation(8 * SHARED) % distinct << 16).astype(dtype)
+    with shoal.options(threads=1):
+        check_unique(x, False)
+
+
+@WIDE
+@pytest.mark.parametrize("distinct", [400, 600, 3000])
+def test_tables_that_fill_although_the_sample_repeats(dtype, distinct):
+    x = np.zeros(4 * HASHED, dtype)
+    x[-distinct:] = np.arange(distinct) << 12  # too far apart for a slot each
+    x[:: len(x) // min(unique_tuning.SAMPLE_ROOTS * math.isqrt(len(x)), HASHED // 2)] = 0
+    with shoal.options(threads=2):
+        check_unique(x, False)
+
+
+@pytest.mark.parametrize(("dtype", "low"), [("int64", -(2**63)), ("uint64", 2**64 - 2001)])
+@pytest.mark.parametrize("span", [2, 600, 1000, 2000, 2001])
+def test_keys_that_have_a_slot_each(dtype, low, span):
+    """In three tables, in two, in one, and then in none."""
+    offsets = np.random.default_rng(0).integers(0, span, 4 * HASHED)
+    offsets[:2] = span - 1, 0
+    with shoal.options(threads=3):
+        for size in None, 50:
+            check_unique(offsets.astype(dtype) + np.array(low, dtype), False, size)
+
+
+def test_a_slot_keeps_the_bits_of_the_first_zero():
+    x = np.resize(np.array([1e-7, -0.0, 0.0, -1e-7], np.float16), 4 * HASHED)
+    with shoal.options(threads=3):
+        check_unique(x, False)
+
+
+@WIDE
+@pytest.mark.parametrize("consecutive", [False, True])
+@pytest.mark.parametrize(("length", "width"), [(20, 2), (SHARED, 3), (300, 10)])
+def test_distinct_rows(dtype, consecutive, length, width):
+    with shoal.options(threads=3):
+        for row in patterns(dtype, length * width):
+            check_unique(row.reshape(length, width), consecutive)
+            check_unique(np.tile(row.reshape(length, width), (2, 1)), consecutive, 50)
+
+
+def test_padding_that_is_longer_than_one_copy():
+    with shoal.options(threads=3):
+        check_unique(np.int16([3, 1, 3]), False, 100_003)
+
+
+@pytest.mark.parametrize(("shape", "counts"), [((0,), [0, 0]), ((0, 3), [0, 0]), ((5, 0), [5, 0])])
+def test_distinct_items_of_nothing(shape, counts):
+    _, found = shoal.unique(np.zeros(shape, np.float32), axis=0, size=2, return_counts=True)
+    assert found.tolist() == counts

@@ -1,0 +1,55 @@
+"""The GPU's searches through a shared tree and through each depth of index."""
+
+import numpy as np
+import pytest
+
+import shoal
+from shoal._ops.search.cuda import tuning
+from tests.support.memory import Guarded
+
+pytestmark = pytest.mark.backends("emulator", "cuda")
+
+
+@pytest.fixture(autouse=True)
+def small_trees(retune):
+    retune(tuning, LEAST_QUERIES=1, LEAST_ROW_QUERIES=1, MOST_ENTRIES_PER_QUERY=10**6)
+    retune(tuning, MOST_TREE_BYTES=64)
+
+
+def with_duplicates(rng, shape, dtype):
+    extremes = [-np.inf, -0.0, 0.0, np.inf, np.nan] if "float" in dtype else [-(2**63), 2**63 - 1]
+    values = rng.integers(-300, 300, shape).astype(dtype)
+    return np.where(rng.random(shape) < 0.1, rng.choice(np.array(extremes, dtype), shape), values)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("length", [1, 2, 8, 9, 16, 17, 127, 128, 129, 1024, 1025, 9001])
+def test_lengths_beside_each_level(backend, side, dtype, length):
+    rng = np.random.default_rng(length)
+    tables = np.sort(with_duplicates(rng, (2, length), dtype))
+    queries = with_duplicates(rng, (2, 4500), dtype)
+    expected = [np.searchsorted(*row, side) for row in zip(tables, queries, strict=True)]
+    result = shoal.searchsorted(backend.array(tables), backend.array(queries), side)
+    np.testing.assert_array_equal(backend.numpy(result), expected)
+
+
+@pytest.mark.parametrize("length", [5, 3000])
+def test_sorter(backend, length):
+    table, queries = (
+        with_duplicates(np.random.default_rng(n), n, "float32") for n in (length, 900)
+    )
+    arrays = backend.arrays({"sorted_seq": table, "values": queries, "sorter": np.argsort(table)})
+    result = backend.numpy(shoal.searchsorted(**arrays))
+    np.testing.assert_array_equal(result, np.searchsorted(np.sort(table), queries))
+
+
+@pytest.mark.parametrize("length", [7, 1001])
+def test_a_table_out_of_order_gives_positions_within_it(backend, length):
+    table, queries = (
+        with_duplicates(np.random.default_rng(n), n, "float32") for n in (length, 900)
+    )
+    result = backend.numpy(
+        shoal.searchsorted(Guarded(backend, table).array, backend.array(queries))
+    )
+    assert 0 <= result.min() <= result.max() <= length

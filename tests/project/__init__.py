@@ -1,0 +1,1 @@
+"""Tests of the import, the manual, the examples and the benchmark harness."""

@@ -1,0 +1,67 @@
+"""The examples of models, at a small size."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.backends("cpu", "cuda")
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs an example as a script, and gives what it printed."""
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def script(name, *options):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, options)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return script
+
+
+def test_the_graph_network_learns(backend, run):
+    printed = run("graph_network.py", "--nodes", 1000, "--device", backend.device)
+    assert int(printed.partition("%")[0]) >= 90
+
+
+def test_each_favourite_expert_gets_the_most(backend, run):
+    printed = run("experts.py", "--tokens", 500, "--device", backend.device)
+    assert re.findall(r"expert (\d+) .* of 1000", printed) == ["0", "1", "2"]
+
+
+def test_attention_finds_the_query(backend, run):
+    with jax.default_device(jax.devices(backend.name)[0]):
+        assert run("attention_jax.py", "--sets", 200) == "the query is 1.0 -2.0 0.5\n"
+
+
+@pytest.mark.backends("cpu")
+def test_voxels_hold_the_means_of_their_points(run, tmp_path):
+    np.save(tmp_path / "in.npy", [[0, 0, 0, 10], [0.5, 0.5, 0.5, 20], [-0.5, 0, 0, 7]])
+    printed = run("voxels.py", tmp_path / "in.npy", "--side", 1, "--output", tmp_path / "out.npy")
+    assert printed == "3 points in 2 voxels\n"
+    assert np.load(tmp_path / "out.npy").tolist() == [[-0.5, 0, 0, 7], [0.25, 0.25, 0.25, 15]]
+
+
+@pytest.mark.backends("cpu")
+def test_distant_points_keep_their_own_voxels(run, tmp_path):
+    np.save(tmp_path / "in.npy", [[1e30, 0, 0], [-1e30, 0, 0], [0, 0, 0], [-0.0, 0, 0]])
+    assert run("voxels.py", tmp_path / "in.npy") == "4 points in 3 voxels\n"
+
+
+@pytest.mark.backends("cpu")
+def test_voxels_refuses_in_one_line(run, tmp_path):
+    for points in [["a"]], [[1j]], [[np.nan]], [1.0]:
+        np.save(tmp_path / "in.npy", points)
+        with pytest.raises(SystemExit, match="must be real"):
+            run("voxels.py", tmp_path / "in.npy")
+    np.save(tmp_path / "in.npy", np.zeros((1, 3)))
+    with pytest.raises(SystemExit, match="cannot write"):
+        run("voxels.py", tmp_path / "in.npy", "--output", tmp_path / "absent" / "out.npy")

@@ -1,0 +1,1 @@
+"""Tests of the compilers, the kernel cache, traced programs, threads and streams."""

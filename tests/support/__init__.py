@@ -1,0 +1,1 @@
+"""What the tests share: back ends, assertions and the GPU emulator."""
