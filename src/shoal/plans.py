@@ -1,7 +1,7 @@
 """Plans: choose kernels once, own every buffer, and launch many times."""
 
 from shoal._core.algorithm import PrecisionGuarantee as PrecisionGuarantee
-from shoal._ops.histogram.plans import (
+from shoal._plans.histogram import (
     BincountArgs as BincountArgs,
     BincountDescriptor as BincountDescriptor,
     BincountPlan as BincountPlan,
@@ -12,7 +12,8 @@ from shoal._ops.histogram.plans import (
     HistogramDescriptor as HistogramDescriptor,
     HistogramPlan as HistogramPlan,
 )
-from shoal._ops.scatter.plans import (
+from shoal._plans.plan import KernelSku as KernelSku, PlanPreference as PlanPreference
+from shoal._plans.scatter import (
     GatherArgs as GatherArgs,
     GatherDescriptor as GatherDescriptor,
     GatherPlan as GatherPlan,
@@ -20,12 +21,12 @@ from shoal._ops.scatter.plans import (
     ScatterAddDescriptor as ScatterAddDescriptor,
     ScatterAddPlan as ScatterAddPlan,
 )
-from shoal._ops.search.plans import (
+from shoal._plans.search import (
     SearchsortedArgs as SearchsortedArgs,
     SearchsortedDescriptor as SearchsortedDescriptor,
     SearchsortedPlan as SearchsortedPlan,
 )
-from shoal._ops.segment.plans import (
+from shoal._plans.segment import (
     SegmentMaxArgs as SegmentMaxArgs,
     SegmentMaxBackwardArgs as SegmentMaxBackwardArgs,
     SegmentMaxBackwardDescriptor as SegmentMaxBackwardDescriptor,
@@ -87,7 +88,7 @@ from shoal._ops.segment.plans import (
     UnsortedSegmentSumDescriptor as UnsortedSegmentSumDescriptor,
     UnsortedSegmentSumPlan as UnsortedSegmentSumPlan,
 )
-from shoal._ops.sort.plans import (
+from shoal._plans.sort import (
     ArgsortArgs as ArgsortArgs,
     ArgsortDescriptor as ArgsortDescriptor,
     ArgsortPlan as ArgsortPlan,
@@ -116,7 +117,7 @@ from shoal._ops.sort.plans import (
     TopkDescriptor as TopkDescriptor,
     TopkPlan as TopkPlan,
 )
-from shoal._ops.unique.plans import (
+from shoal._plans.unique import (
     UniqueArgs as UniqueArgs,
     UniqueConsecutiveArgs as UniqueConsecutiveArgs,
     UniqueConsecutiveDescriptor as UniqueConsecutiveDescriptor,
@@ -124,4 +125,3 @@ from shoal._ops.unique.plans import (
     UniqueDescriptor as UniqueDescriptor,
     UniquePlan as UniquePlan,
 )
-from shoal._plans.plan import KernelSku as KernelSku, PlanPreference as PlanPreference

@@ -1,6 +1,6 @@
 """The 20 segment plans: five reductions, of sorted or unsorted ids, forward and backward."""
 
-from shoal._ops.segment.plan_bases import (
+from shoal._plans.segment_bases import (
     Backward,
     BackwardArgs,
     ExtremumArgs,
