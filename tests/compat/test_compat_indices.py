@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import shoal
-from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.indexing.api import check_bounds
 from shoal._runtime.cpu import queue
 from shoal.compat import pyg, torch_scatter
 from tests.support.assertions import assert_rejected

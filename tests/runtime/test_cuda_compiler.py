@@ -16,7 +16,7 @@ from shoal._ops.histogram.op import (
     Histogram,
 )
 from shoal._ops.histogram.spans import spanning, spanning_integers
-from shoal._ops.indexing.op import CHECK, PLACE, TRANSPOSE, Check, Place, Transpose
+from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TRANSPOSE, CheckBounds, Put, Transpose
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
 from shoal._ops.search.op import SEARCH, Search
 from shoal._ops.segment.op import (
@@ -102,8 +102,8 @@ PROBLEMS = {
     "counted": (GROUP, Group(S), spec("int16", S)),
     "hashed": (UNIQUE, Unique(False, False, S, INT32, inverse=True), spec("float32", 10 * N)),
     "rows": (UNIQUE, Unique(True, True, S, INT64, counts=True), spec("int16", N, 3)),
-    "check": (CHECK, Check("indptr", N, True), OFFSETS),
-    "place": (PLACE, Place(N), TABLE, POSITIONS),
+    "check": (CHECK_BOUNDS, CheckBounds("indptr", N, True), OFFSETS),
+    "place": (PUT, Put(N), TABLE, POSITIONS),
 }
 
 

@@ -8,7 +8,7 @@ from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import SIZE_LIMIT
-from shoal._ops.indexing.op import PLACE, Place
+from shoal._ops.indexing.op import PUT, Put
 from shoal._ops.sort.op import SORT, Sort, check_k
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Args, Plan, check_differentiable
@@ -94,8 +94,8 @@ class _Backward(Plan[Descriptor, Args]):
         return {"dy": Spec(shape, element), "indices": Spec(shape, index)}
 
     def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        place = Place(self._descriptor.row_len)
-        return {"dx": call(PLACE, place, inputs["dy"], inputs["indices"])[0]}
+        place = Put(self._descriptor.row_len)
+        return {"dx": call(PUT, place, inputs["dy"], inputs["indices"])[0]}
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Take(NamedTuple):
     """`(data, positions)` to `(taken,)`: `[*batch, n, ...]` to `[*batch, k, ...]`; 0 if skipped."""
 
 
-class Place(NamedTuple):
+class Put(NamedTuple):
     """`(taken, positions)` to `(data,)`: the adjoint of `Take`. What no position names is 0.
 
     `covers` promises that every element is named. If a position repeats, one of its values wins.
@@ -46,7 +46,7 @@ class Transpose(NamedTuple):
         return shape[:first], shape[first:second], shape[second:]
 
 
-class Check(NamedTuple):
+class CheckBounds(NamedTuple):
     """`(indices,)` to `(copy,)`, of `dtype`. It fails unless they all lie in [0, `end`).
 
     Offsets must also not decrease along their last axis. The CPU's error calls them `name`.
@@ -71,11 +71,11 @@ def sizes_of(array: Spec, positions: Spec) -> tuple[int, int, int]:
     return prod(array.shape[:axis]), array.shape[axis], prod(array.shape[axis + 1 :])
 
 
-def take_map(call: Call, place: Place, positions: Array) -> LinearMap:
+def take_map(call: Call, place: Put, positions: Array) -> LinearMap:
     """The map that takes `positions` from an axis of `place.length`."""
     return LinearMap(
         lambda data: call(TAKE, Take(), data, positions)[0],
-        lambda taken: call(PLACE, place, taken, positions)[0],
+        lambda taken: call(PUT, place, taken, positions)[0],
     )
 
 
@@ -95,13 +95,13 @@ TAKE = Primitive(
     batch_axes=(0, 0),
     output_batch_axis=0,
 )
-PLACE = Primitive(
+PUT = Primitive(
     "place",
     infer=lambda params, taken, positions: _resized(taken, positions, params.length),
     batch_axes=(0, 0),
     output_batch_axis=0,
 )
-CHECK = Primitive(
+CHECK_BOUNDS = Primitive(
     "check",
     infer=lambda params, indices: (Spec(indices.shape, params.dtype),),
     derivative=zero_derivative,
@@ -120,12 +120,12 @@ TRANSPOSE = Primitive(
 @TAKE.define_derivative
 def _take_derivative(_: Take, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
     data, positions = inputs
-    place = Place(data.shape[positions.ndim - 1])
+    place = Put(data.shape[positions.ndim - 1])
     return Derivative((positions,), lambda call, saved: {0: take_map(call, place, saved)})
 
 
-@PLACE.define_derivative
-def _place_derivative(place: Place, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
+@PUT.define_derivative
+def _place_derivative(place: Put, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
     return Derivative(
         (inputs[1],), lambda call, saved: {0: take_map(call, place, saved).transposed}
     )

@@ -8,7 +8,7 @@ from shoal._core.options import as_bool
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._interop import as_arrays
-from shoal._ops.indexing.axes import from_end, to_end
+from shoal._ops.indexing.api import move_axis_from_end, move_axis_to_end
 from shoal._ops.public import public
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.sort.op import SORT, Sort
@@ -32,14 +32,14 @@ def _sort(
     axis = as_axis(axis, spec.shape)
     index = parse_index_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
     if moved := axis != len(spec.shape) - 1:
-        x = to_end(framework, x, axis)
+        x = move_axis_to_end(framework, x, axis)
         spec = framework.spec(x, "x")
     params = Sort(descending, index, values, k, kth_only)
     outputs = framework.apply(SORT, params, (x,), (spec,), True)
     if kth_only:
         return [output.reshape(spec.shape[:-1]) for output in outputs]
     if moved:
-        return [from_end(framework, output, axis) for output in outputs]
+        return [move_axis_from_end(framework, output, axis) for output in outputs]
     return outputs
 
 

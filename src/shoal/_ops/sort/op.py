@@ -7,7 +7,7 @@ from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Derivative, Primitive, Spec, zero_derivative
 from shoal._core.symbolic import expect_true
-from shoal._ops.indexing.op import Place, take_map
+from shoal._ops.indexing.op import Put, take_map
 
 
 class Sort(NamedTuple):
@@ -59,5 +59,5 @@ SORT = Primitive(
 def _derivative(params: Sort, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
     if not params.values:
         return zero_derivative()
-    place = Place(inputs[0].shape[-1], covers=params.k is None)
+    place = Put(inputs[0].shape[-1], covers=params.k is None)
     return Derivative((outputs[1],), lambda call, positions: {0: take_map(call, place, positions)})

@@ -9,7 +9,7 @@ from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Call, Derivative, LinearMaps, Primitive, Spec
 from shoal._core.sizes import SIZE_LIMIT
 from shoal._core.symbolic import expect_true
-from shoal._ops.indexing.op import Place, take_map
+from shoal._ops.indexing.op import Put, take_map
 from shoal._ops.linear import reshape_map
 
 
@@ -79,6 +79,6 @@ def _derivative(params: Unique, inputs: Sequence[Array], outputs: Sequence[Array
     items = shape if params.rows else (prod(shape),)
 
     def maps(call: Call, first: Array) -> LinearMaps:
-        return {0: reshape_map(shape, items).then(take_map(call, Place(items[0]), first))}
+        return {0: reshape_map(shape, items).then(take_map(call, Put(items[0]), first))}
 
     return Derivative((outputs[-1],), maps)

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch_geometric.nn import aggr
 
 from shoal._core.sizes import as_size
-from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.indexing.api import check_bounds
 from shoal.compat.pyg._reductions import FUSED, nodes_back, nodes_first, reduced, reduction
 
 _LEAST_DEVIATION = 1e-5**0.5  # PyG gives 0 up to here, and its models are trained that way

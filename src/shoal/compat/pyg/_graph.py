@@ -13,7 +13,7 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError, prefix_err
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
 from shoal._interop.torch import ADAPTER
-from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.segment.reducing import reduce

@@ -8,7 +8,7 @@ from torch import Tensor
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_axis, as_size
 from shoal._interop.torch import ADAPTER
-from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.indexing.api import check_bounds
 from shoal._ops.reading import infer_size
 
 Order = Literal["unsorted", "sorted", "offsets"]

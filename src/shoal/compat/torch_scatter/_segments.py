@@ -13,7 +13,7 @@ from torch import Tensor
 import shoal
 from shoal._core.dtypes import INT32_MAX
 from shoal._interop import as_arrays
-from shoal._ops.indexing.checks import check_bounds
+from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import internal
 from shoal._ops.segment.op import SPREAD, Spread
 from shoal.compat.torch_scatter._operands import Grouping, resized

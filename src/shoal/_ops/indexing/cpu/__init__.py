@@ -7,7 +7,7 @@ from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.primitive import Spec
 from shoal._ops.indexing.cpu import check as check
 from shoal._ops.indexing.cpu.kernels import moves
-from shoal._ops.indexing.op import PLACE, TAKE, Place, Take, sizes_of
+from shoal._ops.indexing.op import PUT, TAKE, Put, Take, sizes_of
 from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -18,15 +18,15 @@ def take(props: DeviceProps, params: Take, data: Spec, positions: Spec) -> Itera
     yield _Move(data, positions, sizes_of(data, positions)[1], None)
 
 
-@PLACE.register("cpu")
-def place(props: DeviceProps, params: Place, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
+@PUT.register("cpu")
+def place(props: DeviceProps, params: Put, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
     yield _Move(taken, positions, params.length, params)
 
 
 class _Move(Algorithm):
     """Moves entries from the places that positions name, or with `place` to them."""
 
-    def __init__(self, source: Spec, positions: Spec, length: int, place: Place | None) -> None:
+    def __init__(self, source: Spec, positions: Spec, length: int, place: Put | None) -> None:
         self.name, self.accumulator = "place" if place else "take", source.dtype
         batch, _, width = sizes_of(source, positions)
         count, entry_bytes = positions.shape[-1], width * source.dtype.size

@@ -1,4 +1,4 @@
-"""The CPU's algorithm for `Check`."""
+"""The CPU's algorithm for `CheckBounds`."""
 
 import functools
 from collections.abc import Iterator
@@ -9,21 +9,21 @@ from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
 from shoal._ops.indexing.cpu.kernels import copies
-from shoal._ops.indexing.op import CHECK, Check
+from shoal._ops.indexing.op import CHECK_BOUNDS, CheckBounds
 from shoal._runtime.cpu.elements import view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
 
-@CHECK.register("cpu")
-def check(props: DeviceProps, params: Check, indices: Spec) -> Iterator[Algorithm]:
+@CHECK_BOUNDS.register("cpu")
+def check(props: DeviceProps, params: CheckBounds, indices: Spec) -> Iterator[Algorithm]:
     yield _Check(params, indices)
 
 
 class _Check(Algorithm):
     name = "check"
 
-    def __init__(self, params: Check, indices: Spec) -> None:
+    def __init__(self, params: CheckBounds, indices: Spec) -> None:
         self._params, self._indices, self.accumulator = params, indices, params.dtype
         self._copy = Kernel(copies.copy_checked, indices.dtype, params.dtype)
 

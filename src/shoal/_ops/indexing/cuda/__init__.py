@@ -8,7 +8,7 @@ from shoal._core.dtypes import DTYPES, DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing.cuda import check as check, transpose as transpose
-from shoal._ops.indexing.op import PLACE, TAKE, Place, Take, sizes_of
+from shoal._ops.indexing.op import PUT, TAKE, Put, Take, sizes_of
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
@@ -25,7 +25,7 @@ class _Settings(NamedTuple):
 
 
 class _Move(Algorithm):
-    def __init__(self, source: Spec, positions: Spec, place: Place | None) -> None:
+    def __init__(self, source: Spec, positions: Spec, place: Put | None) -> None:
         batch, length, width = sizes_of(source, positions)
         count, size = positions.shape[-1], source.dtype.size
         cells, length = batch * count * width, place.length if place else length
@@ -50,6 +50,6 @@ def take(props: DeviceProps, params: Take, data: Spec, positions: Spec) -> Itera
     yield _Move(data, positions, None)
 
 
-@PLACE.register("cuda")
-def place(props: DeviceProps, params: Place, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
+@PUT.register("cuda")
+def place(props: DeviceProps, params: Put, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
     yield _Move(taken, positions, params)

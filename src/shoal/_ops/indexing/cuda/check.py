@@ -8,7 +8,7 @@ from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
-from shoal._ops.indexing.op import CHECK, Check
+from shoal._ops.indexing.op import CHECK_BOUNDS, CheckBounds
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
@@ -25,7 +25,7 @@ class _Settings(NamedTuple):
 class _Check(Algorithm):
     name = "check"
 
-    def __init__(self, params: Check, indices: Spec) -> None:
+    def __init__(self, params: CheckBounds, indices: Spec) -> None:
         self.accumulator, count = params.dtype, prod(indices.shape)
         settings = _Settings(indices.dtype, params.dtype)
         blocks = ceil_div(count, settings.threads * settings.items)
@@ -36,6 +36,6 @@ class _Check(Algorithm):
         queue.launch(self._launch, workspace, dict(zip(("indices", "copy"), operands, strict=True)))
 
 
-@CHECK.register("cuda")
-def check(props: DeviceProps, params: Check, indices: Spec) -> Iterator[Algorithm]:
+@CHECK_BOUNDS.register("cuda")
+def check(props: DeviceProps, params: CheckBounds, indices: Spec) -> Iterator[Algorithm]:
     yield _Check(params, indices)

@@ -10,14 +10,14 @@ from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.counting import counting_sort
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.resident import block_sort, network_sort
-from shoal._ops.sort.cuda.rows import Rows, Sorter, label_dtype
 from shoal._ops.sort.cuda.select import RadixSelect, group_bits_for, light_select
+from shoal._ops.sort.cuda.slices import Slices, Sorter, payload_dtype
 from shoal._ops.sort.op import Sort
 from shoal._runtime.cuda.queue import Queue
 
 
 def sorter_for(
-    props: DeviceProps, arena: Arena, rows: Rows, shortened: int | None = None
+    props: DeviceProps, arena: Arena, rows: Slices, shortened: int | None = None
 ) -> Sorter:
     """`shortened` may save work: see `Onesweep`."""
     if rows.length <= tuning.NETWORK_LENGTH:
@@ -28,14 +28,14 @@ def sorter_for(
 def id_sorter(props: DeviceProps, arena: Arena, ids: Spec, limit: int) -> Sorter:
     """Any id outside [0, limit) becomes `limit`. Results are of `counter_dtype(N, limit)`."""
     index = counter_dtype(ids.shape[0], limit)
-    row = Rows(1, ids.shape[0], ids.dtype, False, index, index)
+    row = Slices(1, ids.shape[0], ids.dtype, False, index, index)
     return counting_sort(props, row, limit) or Onesweep(props, arena, row, limit)
 
 
-def _rows(params: Sort, x: Spec) -> Rows:
+def _rows(params: Sort, x: Spec) -> Slices:
     *batch, length = x.shape
-    types = params.index_dtype, label_dtype(length)
-    return Rows(prod(batch), length, x.dtype, params.descending, *types, params.values)
+    types = params.index_dtype, payload_dtype(length)
+    return Slices(prod(batch), length, x.dtype, params.descending, *types, params.values)
 
 
 class SortRows(Algorithm):

@@ -7,7 +7,7 @@ from shoal._core.dtypes import DType
 from shoal._core.sizes import ceil_div, round_up
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.resident import FIXED_SHARED_BYTES, ResidentSort
-from shoal._ops.sort.cuda.rows import Rows
+from shoal._ops.sort.cuda.slices import Slices
 from shoal._runtime.cuda.module import WARP, Module
 from shoal._runtime.cuda.queue import Kernel, Launch
 
@@ -21,7 +21,7 @@ class _Settings(NamedTuple):
     items: int
 
 
-def counting_sort(props: DeviceProps, ids: Rows, limit: int) -> ResidentSort | None:
+def counting_sort(props: DeviceProps, ids: Slices, limit: int) -> ResidentSort | None:
     """None unless every multiprocessor can afford to count all of the one row."""
     threads, shared_bytes = tuning.COUNTED_THREADS, 4 * (limit + 2)  # with a spare bin
     if not 0 < ids.length <= min(tuning.COUNTED_LENGTH, threads * props.multiprocessors):

@@ -7,7 +7,7 @@ from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.resident import RANKER_BYTES_PER_THREAD, resident_blocks
-from shoal._ops.sort.cuda.rows import DIGIT_BITS, DIGITS, Rows
+from shoal._ops.sort.cuda.slices import DIGIT_BITS, DIGITS, Slices
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
@@ -45,7 +45,7 @@ class Onesweep:
         self,
         props: DeviceProps,
         arena: Arena,
-        rows: Rows,
+        rows: Slices,
         limit: int | None = None,
         shortened: int | None = None,
     ) -> None:
@@ -94,7 +94,7 @@ class Onesweep:
             queue.launch(launch, workspace, operands)
 
 
-def _tile(props: DeviceProps, rows: Rows, element: DType) -> tuple[bool, int, int, int, int]:
+def _tile(props: DeviceProps, rows: Slices, element: DType) -> tuple[bool, int, int, int, int]:
     """Whether steps are fused, threads, keys for each, shared memory, and resident blocks."""
     entry_bytes = element.size + rows.positions * rows.label.size
     room = (props.shared_bytes - _FIXED_BYTES) // entry_bytes

@@ -6,7 +6,7 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType
 from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._ops.sort.cuda import tuning
-from shoal._ops.sort.cuda.rows import Rows
+from shoal._ops.sort.cuda.slices import Slices
 from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
@@ -38,7 +38,7 @@ class ResidentSort:
         queue.launch(self._launch, workspace, operands)
 
 
-def network_sort(props: DeviceProps, rows: Rows, first: int, end: int) -> ResidentSort:
+def network_sort(props: DeviceProps, rows: Slices, first: int, end: int) -> ResidentSort:
     """Writes the range [first, end) of each sorted row."""
     padded, threads = max(next_power_of_2(rows.length), 2), tuning.NETWORK_THREADS
     selected = max(next_power_of_2(end + 1), tuning.LEAST_SELECTED)
@@ -62,7 +62,7 @@ def network_sort(props: DeviceProps, rows: Rows, first: int, end: int) -> Reside
     )
 
 
-def block_sort(props: DeviceProps, rows: Rows) -> ResidentSort | None:
+def block_sort(props: DeviceProps, rows: Slices) -> ResidentSort | None:
     """None if a row does not fit."""
     for threads, items in tuning.BLOCK_SHAPES:
         exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
@@ -86,5 +86,5 @@ def resident_blocks(props: DeviceProps, threads: int, registers: int, shared_byt
     return max(min(by_registers, by_memory, _RESIDENT_THREADS // threads), 1)
 
 
-def _sizes(rows: Rows) -> dict[str, int]:
+def _sizes(rows: Slices) -> dict[str, int]:
     return {"batch": rows.batch, "length": rows.length, "descending": rows.descending}

@@ -6,7 +6,7 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div, round_up
 from shoal._ops.sort.cuda import tuning
-from shoal._ops.sort.cuda.rows import DIGITS, Rows
+from shoal._ops.sort.cuda.slices import DIGITS, Slices
 from shoal._runtime.cuda.module import WARP, Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
@@ -24,14 +24,14 @@ class _Settings(NamedTuple):
     items: int
 
 
-def _kernel(name: str, rows: Rows, grouped: bool = False, light: bool = False) -> Kernel:
+def _kernel(name: str, rows: Slices, grouped: bool = False, light: bool = False) -> Kernel:
     types = rows.dtype, rows.label, rows.position, counter_dtype(rows.length)
     items = tuning.GROUPED_ITEMS if grouped else tuning.SELECT_ITEMS
     shape = tuning.LIGHT_SHAPE if light else (tuning.SELECT_THREADS, items)
     return Kernel(_MODULE, name, _Settings(*types, grouped, light, *shape))
 
 
-def light_select(rows: Rows, k: int, kth_only: bool, pieces: int = 1) -> Launch:
+def light_select(rows: Slices, k: int, kth_only: bool, pieces: int = 1) -> Launch:
     """Writes the first `k` of each piece of each row, sorted, or only the `k`-th."""
     kernel = _kernel("select_rows", rows, light=True)
     sizes = {"length": rows.length, "descending": rows.descending, "k": k, "kth_only": kth_only}
@@ -46,7 +46,13 @@ class RadixSelect:
     """
 
     def __init__(
-        self, props: DeviceProps, arena: Arena, rows: Rows, k: int, kth_only: bool, group_bits: int
+        self,
+        props: DeviceProps,
+        arena: Arena,
+        rows: Slices,
+        k: int,
+        kth_only: bool,
+        group_bits: int,
     ) -> None:
         self.name = "group_leaders+" * bool(group_bits) + "radix_select"
         self._groups = _GroupChoice(props, arena, rows, k, group_bits) if group_bits else None
@@ -82,7 +88,7 @@ class RadixSelect:
             queue.launch(launch, workspace, operands)
 
 
-def group_bits_for(rows: Rows, k: int) -> int:
+def group_bits_for(rows: Slices, k: int) -> int:
     """Balances the number of groups against the elements of `k` of them. 0 if groups do not pay."""
     (least, most), length = tuning.GROUP_BITS, rows.length
     heavy = length > tuning.SELECT_UNSPLIT_LENGTH or rows.batch >= tuning.GROUPED_ROWS
@@ -94,7 +100,7 @@ def group_bits_for(rows: Rows, k: int) -> int:
 class _GroupChoice:
     """Leaves the numbers of each row's `k` best groups at the offset `chosen`."""
 
-    def __init__(self, props: DeviceProps, arena: Arena, rows: Rows, k: int, bits: int) -> None:
+    def __init__(self, props: DeviceProps, arena: Arena, rows: Slices, k: int, bits: int) -> None:
         leaders = rows._replace(length=ceil_div(rows.length, 1 << bits), position=rows.label)
         self._leaders = arena.take(rows.batch * leaders.length * rows.dtype.size)
         self._best = arena.take(rows.batch * k * rows.dtype.size)

@@ -8,7 +8,7 @@ from shoal._core.dtypes import UINT32, DType
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, round_up
 from shoal._ops.sort.cuda.onesweep import Onesweep
-from shoal._ops.sort.cuda.rows import Rows
+from shoal._ops.sort.cuda.slices import Slices
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.runs import looping_blocks, result_sizes
 from shoal._ops.unique.op import Unique
@@ -42,7 +42,7 @@ class HashElements:
         self._cleared = parts["is_full"], arena.size - parts["is_full"]
         self.unlisted = parts["unlisted"]
 
-        listed = Rows(1, slots + 1, x.dtype, False, UINT32, UINT32, values=False)
+        listed = Slices(1, slots + 1, x.dtype, False, UINT32, UINT32, values=False)
         self._sorter = Onesweep(props, arena, listed, shortened=parts["listed"])
         parts["list_values"] = arena.take(listed.length * x.dtype.size)
         for name in ("list_slots", "sorted_slots"):

@@ -7,7 +7,7 @@ from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cuda.algorithms import sorter_for
-from shoal._ops.sort.cuda.rows import Rows, label_dtype
+from shoal._ops.sort.cuda.slices import Slices, payload_dtype
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.op import Unique
 from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
@@ -39,7 +39,7 @@ def result_sizes(params: Unique, length: int) -> dict[str, int]:
 
 def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     length, width = params.items(x)
-    types = x.dtype, label_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
+    types = x.dtype, payload_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
     items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
     if width != 1 or length < tuning.LONG_RUN_TILES_LENGTH:
         items = tuning.LEAST_RUN_ITEMS
@@ -47,10 +47,10 @@ def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     return Kernel(_MODULE, name, settings)
 
 
-def _keys(params: Unique, x: Spec) -> Rows:
+def _keys(params: Unique, x: Spec) -> Slices:
     length, _ = params.items(x)
-    label = label_dtype(length + 1)
-    return Rows(1, length, x.dtype, False, label, label)
+    label = payload_dtype(length + 1)
+    return Slices(1, length, x.dtype, False, label, label)
 
 
 class Runs:

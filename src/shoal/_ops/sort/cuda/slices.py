@@ -9,7 +9,7 @@ DIGIT_BITS = 8  # as in `order.cuh`
 DIGITS = 2**DIGIT_BITS
 
 
-class Rows(NamedTuple):
+class Slices(NamedTuple):
     """Rows to be sorted. `label` holds any position, or whatever is reported in place of one."""
 
     batch: int
@@ -37,5 +37,5 @@ class Sorter(Protocol):
         """
 
 
-def label_dtype(length: int) -> DType:
+def payload_dtype(length: int) -> DType:
     return UINT32 if length <= 2**32 else UINT64
