@@ -4,18 +4,26 @@
 #   make test [SHARE=1] [SEED=n]              lint, types, the manual and tests; needs g++ but no GPU
 #   make docs                                 build the manual into build/docs
 #   make test-gpu                             the tests on a real GPU; needs a CUDA 13 driver
+#   make test-versions                        the CPU tests on the oldest and newest torch, JAX, Numba
 #   make bench [ARGS="'sorted zipf'"]         time shoal beside its peers
 
-.PHONY: demo test lint docs test-gpu bench
+.PHONY: demo test lint docs test-gpu test-versions bench
 
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+# $(call first_python,COMMANDS) is the first of them that runs Python 3.11 or later.
+first_python = $(shell for python in $(1); do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
+PYTHON ?= $(call first_python,python3 python3.14 python3.13 python3.12 python3.11)
+OLDEST_PYTHON ?= $(call first_python,python3.11 python3.12 python3)
+NEWEST_PYTHON ?= $(call first_python,python3.14 python3.13 python3.12 python3)
+# The lower bounds in pyproject.toml, as exact requirements.
+OLDEST := $(shell grep -oE '"(numpy|numba|llvmlite|torch|jax)>=[0-9.]+' pyproject.toml | tr '>' = | tr -d '"')
 BIN := .venv/bin
 CODE := src tests benchmarks examples docs
 COMMA := ,
 # The share of each test's cases that `make test` runs.
 SHARE := 0.15
+PYTEST := pytest -n auto --dist worksteal --share $(SHARE) $(SEED:%=--seed %)
 
 # The major version of CUDA that the driver supports; empty without a GPU.
 ifneq ($(DEVICE),cpu)
@@ -49,7 +57,7 @@ demo: .venv-demo/installed-$(DEMO)
 
 test: lint docs
 	@command -v g++ >/dev/null || { echo "The tests need g++, to emulate a GPU." >&2; exit 1; }
-	$(BIN)/pytest -n auto --dist worksteal --share $(SHARE)
+	$(BIN)/$(PYTEST)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check $(CODE)
@@ -66,6 +74,12 @@ docs: .venv/installed-test
 test-gpu: .venv/installed-cupy-cu13
 	$(BIN)/pytest --backends cuda
 
+test-versions: test-oldest test-newest
+
+test-oldest test-newest: test-%: .venv-%/installed
+	.venv-$*/bin/pip list | grep -iE '^(numpy|numba|llvmlite|torch|jax) '
+	.venv-$*/bin/$(PYTEST) --backends cpu $(ARGS)
+
 bench: .venv/installed-$(BENCH)
 	$(BIN)/python -m benchmarks $(DEVICE:%=--device %) $(ARGS)
 
@@ -76,6 +90,17 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .venv/installed-%: pyproject.toml
 	$(call install,.venv,[test$(COMMA)$*])
+
+.venv-oldest/installed: PYTHON = $(OLDEST_PYTHON)
+.venv-oldest/installed: pyproject.toml
+	$(call install,.venv-oldest,[suite],--no-compile $(OLDEST))
+
+# The upgrade passes the upper bounds, so that a new release is tested before they are raised.
+.PHONY: .venv-newest/installed
+.venv-newest/installed: PYTHON = $(NEWEST_PYTHON)
+.venv-newest/installed:
+	$(call install,.venv-newest,[suite],--no-compile)
+	.venv-newest/bin/pip install --no-compile --upgrade torch jax numba
 
 .venv-demo/installed-too-old:
 	$(error The NVIDIA driver supports only CUDA $(CUDA). Update it, or pass DEVICE=cpu)

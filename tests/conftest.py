@@ -13,7 +13,7 @@ from shoal._interop.traced import forget
 from shoal._runtime.devices import DEVICES
 from tests.support.backends import FRAMEWORKS, ON_REQUEST, Backend
 from tests.support.points import Point
-from tests.support.sampling import params_of, share_of
+from tests.support.sampling import commit_seed, params_of, share_of
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with others
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
@@ -43,6 +43,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--share", default=1, type=float, help="run this share of each test's cases (default: all)"
     )
+    parser.addoption(
+        "--seed",
+        default=commit_seed(),
+        type=int,
+        help="chooses the cases of --share (default: from the commit, now %(default)s)",
+    )
 
 
 def pytest_configure(config):
@@ -50,6 +56,16 @@ def pytest_configure(config):
         raise pytest.UsageError(f"--backends has {unknown}; choose from {', '.join(FRAMEWORKS)}")
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+
+
+def pytest_report_header(config):
+    share, seed = config.getoption("share"), config.getoption("seed")
+    return [f"Repeat this sample with: make test SHARE={share} SEED={seed}"] if share < 1 else []
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for line in pytest_report_header(config):
+        terminalreporter.write_line(line)
 
 
 def pytest_generate_tests(metafunc):
@@ -73,7 +89,8 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     asked = set(config.getoption("backends"))
-    kept = share_of([item for item in items if _applies(item, asked)], config.getoption("share"))
+    applicable = [item for item in items if _applies(item, asked)]
+    kept = share_of(applicable, config.getoption("share"), config.getoption("seed"))
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 

@@ -1,28 +1,44 @@
-"""Chooses the cases of a short run. Most of a run's time goes to compiling their kernels."""
+"""Chooses the cases of a short run, since most of a run's time goes to compiling their kernels.
+
+The choice changes with each commit, so every case runs sooner or later.
+"""
 
 import collections
+import hashlib
 import math
-import zlib
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def commit_seed():
+    """Return a seed made from the checked-out commit, or 0 in a copy that has no history."""
+    if not (ROOT / ".git").exists():
+        return 0
+    commit = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).stdout
+    return int(commit[:6] or b"0", 16)
 
 
 def params_of(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def share_of(items, share):
-    """That share of each test's cases on each back end, rounded up, and the same on every run."""
+def share_of(items, share, seed):
+    """Return that share, rounded up, of each test's cases on each back end."""
     groups = collections.defaultdict(list)
     for item in items:
         groups[item.function, params_of(item).get("backend")].append(item)
     kept = set()
     for cases in groups.values():
-        every = cases[0].get_closest_marker("every_case")
-        kept.update(cases if every else sorted(cases, key=_rank)[: math.ceil(share * len(cases))])
+        count = None if cases[0].get_closest_marker("every_case") else math.ceil(share * len(cases))
+        kept.update(sorted(cases, key=lambda case: _rank(case, seed))[:count])
     return kept
 
 
-def _rank(item):
-    """Tests rank a sample of the table alike, and so share its kernels."""
+def _rank(item, seed):
+    """Rank a case by its sample, so that tests choose the same samples and share their kernels."""
     params = params_of(item)
     name = getattr(params.get("sample"), "id", None) or item.name.partition("[")[2]
-    return zlib.crc32(name.removeprefix(str(params.get("backend"))).encode())
+    name = name.removeprefix(str(params.get("backend")))
+    return hashlib.sha256(f"{seed} {name}".encode()).digest()
