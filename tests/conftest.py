@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from shoal._interop.traced import forget
+from shoal._interop.tracing.function import clear_programs
 from shoal._runtime.devices import DEVICES
 from tests.support.backends import FRAMEWORKS, ON_REQUEST, Backend
 from tests.support.points import Point
@@ -131,7 +131,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _afresh():
     """A test may have changed a device or a tuning constant."""
-    forget()
+    clear_programs()
 
 
 @pytest.fixture
@@ -157,6 +157,6 @@ def retune(monkeypatch):
     def change(module, **values):
         for name, value in values.items():
             monkeypatch.setattr(module, name, value)
-        forget()
+        clear_programs()
 
     return change

@@ -6,13 +6,7 @@ A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILUR
 
 import pytest
 
-from tests.cases import histogram
-from tests.cases import scatter
-from tests.cases import search
-from tests.cases import segment
-from tests.cases import sort
-from tests.cases import statistics
-from tests.cases import unique
+from tests.cases import histogram, scatter, search, segment, sort, statistics, unique
 
 FAMILIES = (histogram, scatter, search, segment, sort, statistics, unique)
 

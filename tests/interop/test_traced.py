@@ -9,8 +9,8 @@ import torch
 
 import shoal
 from shoal._core.primitive import Primitive
-from shoal._interop import traced
-from shoal._interop.eager import Eager
+from shoal._interop.eager import EagerFramework
+from shoal._interop.tracing import function as traced
 from tests.cases import samples
 from tests.support.checks import as_tuple, assert_matches, refused
 
@@ -93,11 +93,13 @@ def test_a_new_shape_runs_no_selection_and_keeps_nothing(backend, name, monkeypa
         return type(result), [backend.numpy(x).tolist() for x in as_tuple(result)], references
 
     expected = call(26)[:2]
-    traced.forget()
+    traced.clear_programs()
     call(28)
     with monkeypatch.context() as patch:
-        patch.setattr(traced.Traced, "_trace", None)
-        patch.setattr(Eager, "execute", None)  # through which Python would launch a primitive
+        patch.setattr(traced.TracedFunction, "_trace", None)
+        patch.setattr(
+            EagerFramework, "execute", None
+        )  # through which Python would launch a primitive
         patch.setattr(Primitive, "derivative_at", None)
         patch.setattr("shoal._interop.torch.calls.apply", None)
         *result, references = call(26)
@@ -119,14 +121,14 @@ def test_a_trace_keeps_no_argument_alive(backend, ids, request):
 @pytest.mark.frameworks("torch")
 def test_a_size_of_another_framework_is_traced_once(data, ids, monkeypatch):
     shoal.segment_sum(data, ids, np.array(5))
-    monkeypatch.setattr(traced.Traced, "_trace", None)
+    monkeypatch.setattr(traced.TracedFunction, "_trace", None)
     assert shoal.segment_sum(data, ids, np.array(6)).tolist() == [4, 0, 6, 0, 0, 0]
 
 
 def test_a_number_that_keeps_changing_is_not_traced_for_ever(backend, data, ids, monkeypatch):
-    for fill in range(1, 2 * traced.MOST_LITERALS):
+    for fill in range(1, 2 * traced.MAX_LITERAL_SETS):
         assert shoal.segment_max(data, ids, 3, fill_value=fill / 2).tolist() == [3, fill / 2, 4]
-    monkeypatch.setattr(traced.Traced, "_trace", None)
+    monkeypatch.setattr(traced.TracedFunction, "_trace", None)
     assert shoal.segment_max(data, ids, 3, fill_value=-0.25).tolist() == [3, -0.25, 4]
 
 

@@ -8,8 +8,8 @@ from hypothesis import example, given, settings, strategies as st
 
 import shoal
 from shoal._core.primitive import Spec
-from shoal._interop import tracer
-from shoal._interop.traced import forget
+from shoal._interop.tracing import tracer
+from shoal._interop.tracing.function import clear_programs
 from shoal._ops.scatter.op import SCATTER, Scatter
 from shoal._ops.segment.op import REDUCE, Reduce
 from shoal._runtime.devices import DEVICES
@@ -88,9 +88,9 @@ def by_every_algorithm(call):
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(tracer, "choose", choose)
-            forget()
+            clear_programs()
             result = call()
-        forget()
+        clear_programs()
         if not names:
             return
         yield names[-1], result

@@ -238,7 +238,7 @@ def test_a_product_gives_mantissas_and_exponents(order, width):
     inputs = np.ldexp(np.float32(1), powers), ids, None, None
     params = Reduce("prod", order, SEGMENTS, scalar_bits(1, FLOAT32, "fill"), INT64)
     framework = framework_of(ids)
-    mantissas, exponents = framework.apply(REDUCE, params, inputs, framework.specs(inputs), True)
+    mantissas, exponents = framework.apply(REDUCE, params, inputs, True)
     assert (mantissas == 1).all()
     assert (exponents == by_segment(np.sum, powers, ids)).all()
 

@@ -10,7 +10,7 @@ import torch
 import shoal
 from shoal._core import options
 from shoal._core.options import current_options
-from shoal._interop.tracer import Tracer
+from shoal._interop.tracing.tracer import Tracer
 from tests.support.checks import refused
 
 

@@ -84,4 +84,4 @@ def _edges(caller: str, name: str, given: Array) -> tuple[Array]:
 
 def _linspace(equal: Edges, like: Array) -> tuple[Array]:
     framework, inputs = as_arrays(("x",), like)
-    return (framework.apply(EDGES, equal, inputs, framework.specs(inputs), True)[0],)
+    return (framework.apply(EDGES, equal, inputs, True)[0],)

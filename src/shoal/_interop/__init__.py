@@ -11,8 +11,8 @@ from shoal._core.errors import ChunkedArrayError, InvalidProblemError, Unsupport
 from shoal._core.primitive import Array
 from shoal._interop.base import Framework
 from shoal._interop.lists import arrays_in
-from shoal._interop.lookup import framework_of as framework_of
 from shoal._interop.numpy import ADAPTER as NUMPY
+from shoal._interop.registry import framework_of as framework_of
 
 _LITERALS = (list, tuple, range, numbers.Number, np.generic)
 
@@ -67,7 +67,7 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
             raise UnsupportedError(f"{name} has type {values.dtype}, which {dtype} does not hold")
         for extreme in (values.min(), values.max()):
             scalar_bits(extreme, dtype, f"a value in {name}")
-    return framework.cast(framework.adopt(values, framework.device(array)), dtype)
+    return framework.cast(framework.asarray(values, framework.device(array)), dtype)
 
 
 def _check_items(reader: Framework, values: Sequence[Any], argument: str) -> None:
@@ -103,6 +103,6 @@ def _adopt(
     if isinstance(values, (list, tuple)):
         _check_items(NUMPY if exactly else framework, values, argument)
     try:
-        return framework.adopt(np.asarray(values) if exactly else values, device)
+        return framework.asarray(np.asarray(values) if exactly else values, device)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InvalidProblemError(f"{argument} does not make an array: {error}") from error

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Array, Primitive, Spec
-from shoal._interop.memory import Buffer
+from shoal._interop.buffer import Buffer, check_out
 
 Result = TypeVar("Result")
 Specs = tuple[Spec | None, ...]
@@ -17,13 +17,13 @@ Specs = tuple[Spec | None, ...]
 class Framework(ABC):
     name: str
     places_operands = False  # it brings operands to one device itself, or raises
-    stacks_lists = False  # `adopt` joins a list of its own arrays without reading them
+    stacks_lists = False  # `asarray` joins a list of its own arrays without reading them
 
     @property
     def index_dtype(self) -> DType:
         return INT64
 
-    def total_dtype(self, dtype: DType) -> DType:
+    def sum_dtype(self, dtype: DType) -> DType:
         """The type to which a sum or a product of integers or bools widens."""
         kind = "uint" if dtype.kind == "uint" else "int"
         return DTYPES[f"{kind}{8 * max(dtype.size, self.index_dtype.size)}"]
@@ -39,12 +39,12 @@ class Framework(ABC):
         """The array as it lies in memory, for a plan that will run on `stream`."""
 
     @abstractmethod
-    def adopt(self, values: Any, device: str) -> Array:
+    def asarray(self, values: Any, device: str) -> Array:
         """An array made from a list or a scalar."""
 
-    def integers(self, values: Sequence[int], device: str) -> Array:
+    def int_array(self, values: Sequence[int], device: str) -> Array:
         """An array of a few sizes."""
-        return self.adopt(values, device)
+        return self.asarray(values, device)
 
     @abstractmethod
     def empty(self, spec: Spec, device: str) -> Array: ...
@@ -61,7 +61,7 @@ class Framework(ABC):
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.astype(dtype.name, copy=False)
 
-    def narrowed(self, array: Array) -> Array:
+    def to_supported_dtype(self, array: Array) -> Array:
         """A float64 result in the widest type that the framework now hands out."""
         return array
 
@@ -75,7 +75,7 @@ class Framework(ABC):
         axes.insert(destination % array.ndim, source % array.ndim)
         return array.transpose(axes)
 
-    def is_plain(self, array: Array) -> bool:
+    def is_plain_contiguous(self, array: Array) -> bool:
         """Whether it is dense, and no derivative or tracer follows what is done with it."""
         return False
 
@@ -83,23 +83,23 @@ class Framework(ABC):
         """Whether it is on the host, and no derivative or tracer follows its values."""
         return self.device(array) == "cpu"
 
-    def streams(self, device: str) -> Callable[[], int]:
+    def stream_getter(self, device: str) -> Callable[[], int]:
         """What gives the handle of the current stream."""
         return lambda: 0
 
     @abstractmethod
-    def readable(self, array: Array) -> Array | None:
+    def to_concrete(self, array: Array) -> Array | None:
         """A dense array of the same values; None if tracing or graph capture forbids reading."""
 
-    def after_reading(
+    def with_host_values(
         self, arrays: Sequence[Array], finish: Callable[..., Result], *args: Any
     ) -> Result:
         """End a call with `finish(framework, values, *args)`. A program may do all that is before.
 
         `values` has a list for each of the arrays, which the call has made, or is None unless they
-        are `readable`.
+        are `to_concrete`.
         """
-        values = [x.tolist() for x in map(self.readable, arrays) if x is not None]
+        values = [x.tolist() for x in map(self.to_concrete, arrays) if x is not None]
         return finish(self, values if len(values) == len(arrays) else None, *args)
 
     def outer_scope(self, array: Array) -> AbstractContextManager[Any] | None:
@@ -109,17 +109,17 @@ class Framework(ABC):
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tell the framework that a kernel changed an array that autodiff may have saved."""
 
-    def mixes_precision(self, array: Array) -> bool:
+    def is_autocast_enabled(self, array: Array) -> bool:
         """Whether floats of different types are now expected to meet on the array's device."""
         return False
 
-    def wants_determinism(self) -> bool:
+    def is_deterministic_enabled(self) -> bool:
         return False
 
     def deterministic(self, asked: bool | None) -> bool:
         """Whether a call that was passed `deterministic=asked` must be deterministic."""
         if asked is None:
-            return current_options().deterministic or self.wants_determinism()
+            return current_options().deterministic or self.is_deterministic_enabled()
         return as_bool(asked, "deterministic")
 
     def specs(self, inputs: Sequence[Array]) -> Specs:
@@ -127,12 +127,7 @@ class Framework(ABC):
 
     @abstractmethod
     def apply(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        specs: Specs,
-        deterministic: bool,
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
     ) -> Sequence[Array]:
         """The outputs of a primitive, in which the framework's tracing and autodiff take part."""
 
@@ -143,10 +138,68 @@ class Framework(ABC):
         primitive: Primitive,
         params: Any,
         inputs: Mapping[str, Array],
-        specs: Specs,
         deterministic: bool,
     ) -> None:
         """`apply` for a primitive that works in place, with the result in `out`.
 
         That may be the first input, or a view of just its elements, but overlaps nothing else.
         """
+
+
+class MutableFramework(Framework):
+    @abstractmethod
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        """The array as it lies in memory, without a copy."""
+
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        return self.buffer(array, argument)
+
+    @abstractmethod
+    def is_contiguous(self, array: Array) -> bool:
+        """Whether it is C-contiguous, aligned to its elements, and in native byte order."""
+
+    @abstractmethod
+    def contiguous(self, array: Array) -> Array:
+        """A dense copy."""
+
+    def assign(self, target: Array, source: Array) -> None:
+        """Copy between arrays of one shape and type, however they lie in memory."""
+        target[...] = source
+
+    @abstractmethod
+    def execute(
+        self,
+        primitive: Primitive,
+        params: Any,
+        inputs: Sequence[Array],
+        deterministic: bool,
+        out: Array = None,
+    ) -> Sequence[Array]:
+        """Allocate a primitive's outputs and workspace, and launch it.
+
+        One that works in place changes `out`, which is addressable. That starts as a copy of the
+        first input, unless this is None.
+        """
+
+    def apply(
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
+    ) -> Sequence[Array]:
+        return self.execute(primitive, params, inputs, deterministic)
+
+    def apply_into(
+        self,
+        out: Array,
+        primitive: Primitive,
+        params: Any,
+        inputs: Mapping[str, Array],
+        deterministic: bool,
+    ) -> None:
+        first, *others = inputs.values()
+        target, is_first = check_out(self.buffer, out, inputs)
+        if target.addressable:
+            arrays = [None if is_first else first, *others]
+            self.execute(primitive, params, arrays, deterministic, out)
+            self.mark_written(out)
+        else:
+            (result,) = self.execute(primitive, params, [first, *others], deterministic)
+            self.assign(out, result)

@@ -10,8 +10,8 @@ import cupy
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, parse_dtype
 from shoal._core.primitive import Array, Spec
-from shoal._interop.eager import Eager
-from shoal._interop.memory import Buffer, laid_out
+from shoal._interop.buffer import Buffer, with_byte_strides
+from shoal._interop.eager import EagerFramework
 from shoal._interop.numpy import ADAPTER as NUMPY, numpy_dtype
 from shoal._runtime.cuda.queue import LEGACY_STREAM, PER_THREAD_STREAM
 from shoal._runtime.native import Word
@@ -42,7 +42,7 @@ def _ordinal(device: str) -> int:
     return int(device.removeprefix("cuda:"))
 
 
-class _CuPy(Eager):
+class _CuPy(EagerFramework):
     name = "CuPy"
     stacks_lists = True
     plain_types = (cupy.ndarray,)
@@ -61,7 +61,7 @@ class _CuPy(Eager):
 
     def buffer(self, array: Array, argument: str) -> Buffer:
         strides = None if array.flags.c_contiguous else array.strides
-        spec, plain = laid_out(self.spec(array, argument), strides)
+        spec, plain = with_byte_strides(self.spec(array, argument), strides)
         return Buffer(array.data.ptr, spec, self.device(array), plain, True, array)
 
     def is_contiguous(self, array: Array) -> bool:
@@ -95,7 +95,7 @@ class _CuPy(Eager):
         with target.device:
             target[...] = source
 
-    def adopt(self, values: Any, device: str) -> Array:
+    def asarray(self, values: Any, device: str) -> Array:
         with cupy.cuda.Device(_ordinal(device)):
             return cupy.asarray(values)
 
@@ -115,7 +115,7 @@ class _CuPy(Eager):
         with cupy.cuda.Device(_ordinal(device)):
             return super().ones(spec, device)
 
-    def streams(self, device: str) -> Callable[[], int]:
+    def stream_getter(self, device: str) -> Callable[[], int]:
         ordinal = _ordinal(device)
         return lambda: cupy.cuda.get_current_stream(ordinal).ptr or _NULL_STREAM
 
@@ -123,4 +123,4 @@ class _CuPy(Eager):
         return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())
 
 
-ADAPTER: Eager = _CuPy()
+ADAPTER: EagerFramework = _CuPy()

@@ -7,9 +7,9 @@ from typing import Any
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Primitive, Spec
-from shoal._interop.direct import Direct
-from shoal._interop.traced import Traced
-from shoal._interop.tracer import Tracer
+from shoal._interop.base import MutableFramework
+from shoal._interop.tracing.function import TracedFunction
+from shoal._interop.tracing.tracer import Tracer
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program, Reference
 
@@ -18,7 +18,7 @@ class WrapperError(UnsupportedError):
     """An array that only holds another, as PyTorch Geometric's `Index` does."""
 
 
-class Eager(Direct):
+class EagerFramework(MutableFramework):
     plain_types: tuple[type, ...]  # of arrays that are nothing but their memory
     reader: int | Callable[[Array], tuple[Any, ...]]  # of its arrays, for `entry.py`
     tracer = Tracer
@@ -38,7 +38,7 @@ class Eager(Direct):
     def is_writable(self, array: Array) -> bool:
         return True
 
-    def is_plain(self, array: Array) -> bool:
+    def is_plain_contiguous(self, array: Array) -> bool:
         return type(array) in self.plain_types and self.is_contiguous(array)
 
     def cast(self, array: Array, dtype: DType) -> Array:
@@ -48,7 +48,7 @@ class Eager(Direct):
         """Kernels compare bools as bytes, but any byte other than 0 is true: Pillow's is 255."""
         return self.cast(array.view(self.own_dtype(DTYPES["uint8"])), DTYPES["bool"])
 
-    def readable(self, array: Array) -> Array | None:
+    def to_concrete(self, array: Array) -> Array | None:
         if self.is_captured(array):
             return None
         return array if self.is_contiguous(array) else self.contiguous(array)
@@ -82,4 +82,4 @@ def unreadable(*_: Any) -> None:
     raise WrapperError("an input has no memory of its own to read")
 
 
-_EXECUTE = Traced(_execute, unreadable, always=True)
+_EXECUTE = TracedFunction(_execute, unreadable, always=True)

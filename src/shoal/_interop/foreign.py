@@ -9,7 +9,7 @@ from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Spec, named
 from shoal._core.strides import noncontiguous_strides
-from shoal._interop.memory import Buffer, laid_out
+from shoal._interop.buffer import Buffer, with_byte_strides
 from shoal._runtime.cuda.queue import LEGACY_STREAM
 from shoal._runtime.devices import DEVICES
 
@@ -69,7 +69,7 @@ def _from_cuda_interface(array: Any, argument: str, empty_device: str) -> Buffer
         raise UnsupportedError(f"{argument} has a mask; it must be a plain array")
     dtype, (address, read_only) = np.dtype(interface["typestr"]), interface["data"]
     spec = Spec(tuple(interface["shape"]), parse_dtype(dtype, argument))
-    spec, whole = laid_out(spec, interface.get("strides"))
+    spec, whole = with_byte_strides(spec, interface.get("strides"))
     device = named("shoal._runtime.cuda.driver.device_of")(address) if address else empty_device
     # Numba names no stream for an array on the default one, even while a kernel is writing it.
     stream = interface.get("stream") or LEGACY_STREAM

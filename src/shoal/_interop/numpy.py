@@ -7,8 +7,8 @@ import numpy as np
 
 from shoal._core.dtypes import DType, array_dtype
 from shoal._core.primitive import Array, Spec
-from shoal._interop.eager import Eager
-from shoal._interop.memory import Buffer, laid_out
+from shoal._interop.buffer import Buffer, with_byte_strides
+from shoal._interop.eager import EagerFramework
 from shoal._runtime import entry
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program, Reference
@@ -21,7 +21,7 @@ def numpy_dtype(dtype: DType) -> Any:
     return np.dtype(dtype.name)
 
 
-class _NumPy(Eager):
+class _NumPy(EagerFramework):
     name = "NumPy"
     plain_types = (np.ndarray,)
     reader = entry.NDARRAY
@@ -37,7 +37,7 @@ class _NumPy(Eager):
 
     def buffer(self, array: Array, argument: str) -> Buffer:
         strides = None if array.flags.c_contiguous else array.strides
-        spec, whole = laid_out(self.spec(array, argument), strides)
+        spec, whole = with_byte_strides(self.spec(array, argument), strides)
         plain = whole and array.dtype.isnative
         return Buffer(array.ctypes.data, spec, "cpu", plain, self.is_writable(array), array)
 
@@ -48,7 +48,7 @@ class _NumPy(Eager):
     def contiguous(self, array: Array) -> Array:
         return np.array(array, array.dtype.newbyteorder("="), order="C")
 
-    def adopt(self, values: Any, device: str) -> Array:
+    def asarray(self, values: Any, device: str) -> Array:
         return np.asarray(values)
 
     def is_writable(self, array: Array) -> bool:
@@ -65,4 +65,4 @@ class _NumPy(Eager):
         return Address.of(program.load(array.word + 8 * entry.DATA))
 
 
-ADAPTER: Eager = _NumPy()
+ADAPTER: EagerFramework = _NumPy()

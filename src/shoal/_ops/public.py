@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 from shoal._core import primitive
 from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error, prefix_errors
 from shoal._interop import compiling
-from shoal._interop.traced import Traced
+from shoal._interop.tracing.function import TracedFunction
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -21,7 +21,7 @@ def public(
     Its errors carry its name, it takes Dask arrays, its calls run as programs, and `torch.compile`
     keeps it in one graph.
     """
-    dotted, programs = f"{function.__module__}.{function.__name__}", Traced(function)
+    dotted, programs = f"{function.__module__}.{function.__name__}", TracedFunction(function)
 
     def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if compiling.is_dynamo_compiling():

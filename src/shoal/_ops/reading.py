@@ -6,13 +6,13 @@ from shoal._core.dtypes import INT32_MAX, INT64, UINT8, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array, Spec
 from shoal._interop.base import Framework
-from shoal._interop.traced import OmittedSizeError
-from shoal._interop.tracer import Tracer
+from shoal._interop.tracing.function import OmittedSizeError
+from shoal._interop.tracing.tracer import Tracer
 
 
 def read_on_host(framework: Framework, array: Array, name: str, argument: str) -> Array:
     """The array `name`, fit for the host to learn `argument` from."""
-    if (array := framework.readable(array)) is None:
+    if (array := framework.to_concrete(array)) is None:
         raise _unreadable(name, argument)
     return array
 
@@ -34,7 +34,7 @@ def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument
                 raise _unreadable(name, argument)
             return _size(real, ids, dtype, name, argument)
 
-        raise OmittedSizeError(argument, framework.own(ids), size_of)
+        raise OmittedSizeError(argument, framework.require_contiguous(ids), size_of)
     return _size(
         framework, read_on_host(framework, ids, name, argument), spec.dtype, name, argument
     )
@@ -58,7 +58,7 @@ def _size(framework: Framework, ids: Array, dtype: DType, name: str, argument: s
 
 def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Array:
     """Raise at the first value that is outside [0, `limit`]. Gives the values as int64."""
-    if (ids := framework.readable(ids)) is None:
+    if (ids := framework.to_concrete(ids)) is None:
         raise InvalidProblemError(
             f"check_indices cannot read {name} under tracing or graph capture; turn it off there"
         )

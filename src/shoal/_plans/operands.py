@@ -15,9 +15,9 @@ from shoal._core.errors import (
 from shoal._core.primitive import Spec
 from shoal._core.strides import Strides, noncontiguous_strides
 from shoal._interop import framework_of
-from shoal._interop.direct import Direct
+from shoal._interop.base import MutableFramework
+from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import foreign_buffer
-from shoal._interop.memory import Buffer
 from shoal._runtime.cuda.queue import LEGACY_STREAM
 
 
@@ -78,7 +78,7 @@ def stream_handle(stream: Any, output: Any, device: str) -> int:
         if device == "cpu":
             return 0
         if framework := framework_of(output):
-            return framework.streams(device)() if framework.device(output) == device else 0
+            return framework.stream_getter(device)() if framework.device(output) == device else 0
         return getattr(output, "__cuda_array_interface__", {}).get("stream") or 0
     if device == "cpu":
         raise InvalidProblemError(f"stream is {stream!r}; it must be None on the CPU")
@@ -98,8 +98,8 @@ def other_streams(buffers: Collection[Buffer], handle: int, is_chosen: bool) -> 
     devices = {} if is_chosen else {framework_of(each.owner): each.device for each in buffers}
     if len(devices) > 1:
         streams |= {
-            framework.streams(device)() or LEGACY_STREAM
+            framework.stream_getter(device)() or LEGACY_STREAM
             for framework, device in devices.items()
-            if isinstance(framework, Direct)
+            if isinstance(framework, MutableFramework)
         }
     return streams - {handle or LEGACY_STREAM}

@@ -16,7 +16,7 @@ from shoal._core.primitive import Call, Spec
 from shoal._core.sizes import as_size
 from shoal._core.strides import Strides
 from shoal._interop import framework_of
-from shoal._interop.memory import Buffer, check_written
+from shoal._interop.buffer import Buffer, check_written
 from shoal._plans import operands
 from shoal._plans.schedule import Schedule
 from shoal._runtime.devices import DEVICES, device_name

@@ -94,4 +94,4 @@ def _rounded(problem: Problem, table: Table) -> Array:
         inputs = values, xp.ones(len(values), values.dtype)
     else:
         return values
-    return framework.apply(DIVIDE, Divide(problem.result), inputs, framework.specs(inputs), True)[0]
+    return framework.apply(DIVIDE, Divide(problem.result), inputs, True)[0]

@@ -63,7 +63,7 @@ def _table(
         INT64 if scaled or problem.positions else None,
         dtype,
     )
-    values, *indices = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    values, *indices = framework.apply(REDUCE, params, inputs, deterministic)
     counts = None
     if problem.op == "mean" and weights is not None:
         counts = total_weights(framework, params, inputs, deterministic)
@@ -71,7 +71,7 @@ def _table(
         ones = framework.ones(Spec((len(data),), DTYPES["bool"]), framework.device(data))
         params = params._replace(op="sum", index_dtype=None, dtype=INT64)
         inputs = ones, ids, rows, None
-        (counts,) = framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)
+        (counts,) = framework.apply(REDUCE, params, inputs, deterministic)
     positions = indices[0] + span.start if problem.positions else None
     return Table(reached.start, values, counts, positions, indices[0] if scaled else None)
 

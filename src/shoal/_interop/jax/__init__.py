@@ -19,12 +19,12 @@ from shoal._core.dtypes import INT32, INT64, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import OPTION_HOOKS
 from shoal._core.primitive import Array, Primitive, PrimitiveCall, Spec
-from shoal._interop.base import Framework, Specs
+from shoal._interop.base import Framework
+from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import dlpack_buffer
 from shoal._interop.jax import calls, casts
 from shoal._interop.jax.lowering import spec_of
 from shoal._interop.jax.programs import device_name
-from shoal._interop.memory import Buffer
 from shoal._interop.numpy import ADAPTER as NUMPY
 
 
@@ -53,13 +53,13 @@ class _Jax(Framework):
     def is_host_constant(self, array: Array) -> bool:
         return not isinstance(array, jax.core.Tracer) and super().is_host_constant(array)
 
-    def adopt(self, values: Any, device: str) -> Array:
+    def asarray(self, values: Any, device: str) -> Array:
         """It is not committed to a device, so JAX takes it to the other operands."""
         with jax.enable_x64(isinstance(values, np.ndarray) or jax.enable_x64.value):
             return jnp.asarray(values)
 
     def empty(self, spec: Spec, device: str) -> Array:
-        array = self.adopt(NUMPY.empty(spec, "cpu"), device)
+        array = self.asarray(NUMPY.empty(spec, "cpu"), device)
         if device == device_name(jax.local_devices()[0]):
             return array
         found = jax.local_devices(backend=device.partition(":")[0])
@@ -70,16 +70,16 @@ class _Jax(Framework):
         return jnp.ones(spec.shape, spec.dtype.name)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return casts.cast(calls.settled(array), dtype.name)
+        return casts.cast(calls.canonicalize_dtype(array), dtype.name)
 
-    def narrowed(self, array: Array) -> Array:
+    def to_supported_dtype(self, array: Array) -> Array:
         return casts.cast(array, jax.dtypes.canonicalize_dtype(array.dtype))
 
     def copy(self, array: Array) -> Array:
         return array
 
-    def readable(self, array: Array) -> Array | None:
-        array = calls.settled(array)
+    def to_concrete(self, array: Array) -> Array | None:
+        array = calls.canonicalize_dtype(array)
         with jax.enable_x64(True):
             array = jax.device_put(array)  # `jit` would stage whatever is done with a constant, too
         return array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array
@@ -98,12 +98,7 @@ class _Jax(Framework):
         )
 
     def apply(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        specs: Specs,
-        deterministic: bool,
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
     ) -> Sequence[Array]:
         return calls.apply(PrimitiveCall(primitive, params, deterministic), inputs)
 
@@ -113,7 +108,6 @@ class _Jax(Framework):
         primitive: Primitive,
         params: Any,
         inputs: Mapping[str, Array],
-        specs: Specs,
         deterministic: bool,
     ) -> None:
         raise UnsupportedError("out is a JAX array, which cannot be changed; use the result")

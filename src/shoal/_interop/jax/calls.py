@@ -23,7 +23,7 @@ _PRIMITIVE.multiple_results = True
 Present = tuple[bool, ...]  # for each input, whether it is there: JAX sees only those that are
 
 
-def settled(array: Array) -> Array:
+def canonicalize_dtype(array: Array) -> Array:
     """An array whose type stays when x64 is switched on.
 
     JAX passes NumPy arrays on as they are, also inside tracers, and narrows them only at each use.
@@ -35,7 +35,7 @@ def settled(array: Array) -> Array:
 
 
 def apply(what: PrimitiveCall, inputs: Sequence[Array]) -> Sequence[Array]:
-    arrays = [settled(array) for array in inputs if array is not None]
+    arrays = [canonicalize_dtype(array) for array in inputs if array is not None]
     present = tuple([array is not None for array in inputs])
     with jax.enable_x64(True):
         outputs: Sequence[Array] = _PRIMITIVE.bind(*_varying(arrays), what=what, present=present)
@@ -98,7 +98,7 @@ def _is_on_cpu(array: Array) -> bool:
 
 def _eager(*arrays: Array, what: PrimitiveCall, present: Present) -> Sequence[Array]:
     """An error in the values is raised here, since XLA would bury it in one of its own."""
-    arrays = tuple(map(settled, arrays))
+    arrays = tuple(map(canonicalize_dtype, arrays))
     on_cpu = all(map(_is_on_cpu, arrays))
     if on_cpu and (check := checker(problem_of(what, _placed(arrays, present), "cpu"))):
         hosted = [np.asarray(array, order="C") for array in arrays]
@@ -126,7 +126,9 @@ def _lower(platform: str, context: Any, *values: Any, what: PrimitiveCall, prese
 def _jvp(
     primals: Sequence[Array], tangents: Sequence[Array], *, what: PrimitiveCall, present: Present
 ) -> tuple[Sequence[Array], Sequence[Array]]:
-    inputs, changes = (_placed([*map(settled, each)], present) for each in (primals, tangents))
+    inputs, changes = (
+        _placed([*map(canonicalize_dtype, each)], present) for each in (primals, tangents)
+    )
     count = len(_outputs(what, inputs))
     params = what.primitive.differentiated(what.params, *specs_of(inputs))
     what = dataclasses.replace(what, params=params)
@@ -158,10 +160,10 @@ def _transpose(
 
     wanted = [ad.is_undefined_primal(array) for array in arrays]
     known = [
-        outline(x.aval.shape, x.aval.dtype) if w else settled(x)
+        outline(x.aval.shape, x.aval.dtype) if w else canonicalize_dtype(x)
         for x, w in zip(arrays, wanted, strict=True)
     ]
-    inputs, cotangent = _placed(known, present), settled(cotangents[0])
+    inputs, cotangent = _placed(known, present), canonicalize_dtype(cotangents[0])
     outputs = [outline(spec.shape, spec.dtype.name) for spec in _outputs(what, inputs)]
     positions = [at for at, there in enumerate(present) if there]
     with jax.enable_x64(True):
@@ -181,7 +183,11 @@ def _batch(
     arrays: Sequence[Array], dims: Sequence[int | None], *, what: PrimitiveCall, present: Present
 ) -> tuple[Sequence[Array], list[int]]:
     mapped = list(
-        zip(_placed([*map(settled, arrays)], present), _placed(dims, present), strict=True)
+        zip(
+            _placed([*map(canonicalize_dtype, arrays)], present),
+            _placed(dims, present),
+            strict=True,
+        )
     )
     size = next(array.shape[dim] for array, dim in mapped if dim is not None)
 

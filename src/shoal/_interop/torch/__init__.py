@@ -10,8 +10,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Primitive, named
-from shoal._interop.base import Framework, Specs
-from shoal._interop.memory import Buffer, check_out
+from shoal._interop.base import Framework
+from shoal._interop.buffer import Buffer, check_out
 from shoal._interop.torch import calls, modes
 from shoal._interop.torch.tensors import Tensors
 
@@ -28,24 +28,28 @@ class _Torch(Tensors):
 
     def aligned(self, array: Array) -> Array:
         # A copy of bytes has no derivative, and what is being traced has no address.
-        if torch.compiler.is_dynamo_compiling() or modes.is_tracked([array]) or modes.is_traced():
+        if (
+            torch.compiler.is_dynamo_compiling()
+            or modes.needs_autograd([array])
+            or modes.is_traced()
+        ):
             return array
         return super().aligned(array)
 
-    def readable(self, array: Array) -> Array | None:
+    def to_concrete(self, array: Array) -> Array | None:
         if torch.compiler.is_dynamo_compiling():
-            uncompiled: Any = torch.compiler.disable(self.readable)
+            uncompiled: Any = torch.compiler.disable(self.to_concrete)
             return uncompiled(array)
         while _functorch.is_functorch_wrapped_tensor(array):
             if _functorch.is_batchedtensor(array):
                 return None
             array = _functorch.get_unwrapped(array)
-        return None if modes.is_traced() else super().readable(array)
+        return None if modes.is_traced() else super().to_concrete(array)
 
     def is_host_constant(self, array: Array) -> bool:
         if not array.is_cpu or modes.is_traced():
             return False
-        if not (array.is_floating_point() and modes.is_tracked([array])):
+        if not (array.is_floating_point() and modes.needs_autograd([array])):
             return True
         wrapped = _functorch.is_functorch_wrapped_tensor(array)
         return not (wrapped or array.requires_grad) and forward_ad.unpack_dual(array)[1] is None
@@ -57,19 +61,14 @@ class _Torch(Tensors):
             raise UnsupportedError(f"{argument} is being traced by PyTorch; call shoal's function")
         return self.buffer(array, argument)
 
-    def is_plain(self, array: Array) -> bool:
-        followed = torch.compiler.is_dynamo_compiling() or modes.is_tracked([array])
-        return not (followed or modes.is_watched()) and super().is_plain(array)
+    def is_plain_contiguous(self, array: Array) -> bool:
+        followed = torch.compiler.is_dynamo_compiling() or modes.needs_autograd([array])
+        return not (followed or modes.in_dispatch_mode()) and super().is_plain_contiguous(array)
 
     def apply(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        specs: Specs,
-        deterministic: bool,
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
     ) -> Sequence[Array]:
-        return calls.apply(primitive, params, inputs, specs, deterministic)
+        return calls.apply(primitive, params, inputs, deterministic)
 
     def apply_into(
         self,
@@ -77,17 +76,16 @@ class _Torch(Tensors):
         primitive: Primitive,
         params: Any,
         inputs: Mapping[str, Array],
-        specs: Specs,
         deterministic: bool,
     ) -> None:
         if torch.compiler.is_dynamo_compiling():
             uncompiled: Any = torch.compiler.disable(self.apply_into)
-            uncompiled(out, primitive, params, inputs, specs, deterministic)
+            uncompiled(out, primitive, params, inputs, deterministic)
             return
         first, *others = inputs.values()
         wrapped = any(type(x).__torch_dispatch__ is not _NO_DISPATCH for x in others)
-        if not (wrapped or modes.is_watched() or modes.is_tracked([out, first, *others])):
-            super().apply_into(out, primitive, params, inputs, specs, deterministic)
+        if not (wrapped or modes.in_dispatch_mode() or modes.needs_autograd([out, first, *others])):
+            super().apply_into(out, primitive, params, inputs, deterministic)
             return
         # Autograd follows a copy into `out`, which must not change what a derivative has saved.
         if wrapped or torch._C._are_functorch_transforms_active() or modes.is_traced():
@@ -95,7 +93,7 @@ class _Torch(Tensors):
             first = self.copy(first)
         elif check_out(self.buffer, out, inputs)[1]:
             first = self.copy(first)
-        out.copy_(calls.apply(primitive, params, [first, *others], specs, deterministic)[0])
+        out.copy_(calls.apply(primitive, params, [first, *others], deterministic)[0])
 
 
 ADAPTER: Framework = _Torch()

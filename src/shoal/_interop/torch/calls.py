@@ -9,47 +9,46 @@ import torch
 from torch.autograd import forward_ad
 
 from shoal._core.primitive import Array, Primitive, PrimitiveCall, named
-from shoal._interop.base import Specs
 from shoal._interop.eager import WrapperError
 from shoal._interop.torch import batched
 from shoal._interop.torch.gradients import Call, Differentiable, living
-from shoal._interop.torch.modes import is_tracked, is_watched
+from shoal._interop.torch.modes import in_dispatch_mode, needs_autograd
 from shoal._interop.torch.tensors import TENSORS
-from shoal._interop.traced import Traced
+from shoal._interop.tracing.function import TracedFunction
 
 
 def apply(
-    primitive: Primitive, params: Any, inputs: Sequence[Array], specs: Specs, deterministic: bool
+    primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
 ) -> Sequence[Array]:
     if torch.compiler.is_dynamo_compiling():
         uncompiled: Any = torch.compiler.disable(apply)
-        return list(uncompiled(primitive, params, inputs, specs, deterministic))
+        return list(uncompiled(primitive, params, inputs, deterministic))
     outputs: Sequence[Array] = _APPLY.call((primitive, params, deterministic, *inputs), {})
     return outputs
 
 
 def _traced(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
     tracer = inputs[0].tracer
-    return tracer.apply(primitive, params, inputs, tracer.specs(inputs), deterministic)
+    return tracer.apply(primitive, params, inputs, deterministic)
 
 
 def _transformed(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
     """A call that a transform, a mode or a subclass of `Tensor` must see."""
     specs = TENSORS.specs(inputs)
-    if is_tracked(inputs):
-        is_watched()  # `torch.jit.trace` looks away inside a function
+    if needs_autograd(inputs):
+        in_dispatch_mode()  # `torch.jit.trace` looks away inside a function
         what = PrimitiveCall(primitive, primitive.differentiated(params, *specs), deterministic)
         return batched.call(_differentiably, what, *inputs)
     return _launch(primitive, params, inputs, deterministic)
 
 
-_APPLY = Traced(_traced, _transformed)
+_APPLY = TracedFunction(_traced, _transformed)
 
 
 def _launch(
     primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
 ) -> Sequence[Array]:
-    if not is_watched():
+    if not in_dispatch_mode():
         try:
             return TENSORS.execute(primitive, params, inputs, deterministic)
         except WrapperError:  # which unwraps itself for an operator

@@ -31,7 +31,7 @@ class _Encoder:
     def __init__(self, defers: bool) -> None:
         self._defers = defers  # otherwise a scalar takes its value, on which Dynamo then guards
         self.tensors: list[Tensor] = []
-        self.integers: list[torch.SymInt] = []
+        self.int_array: list[torch.SymInt] = []
         self.floats: list[Any] = []
         self.has_scalars = False
 
@@ -52,7 +52,7 @@ class _Encoder:
         if isinstance(value, torch.SymInt) and size_depth >= 0:
             is_scalar = is_bins and self._defers  # the width of a bin is computed from its value
             self.has_scalars |= is_scalar
-            return _listed("int", self.integers, value), ShapeOnly(value) if is_scalar else value
+            return _listed("int", self.int_array, value), ShapeOnly(value) if is_scalar else value
         if (plain := _PLAIN_TYPES.get(type(value))) is None:
             return value, value
         hint = value.node.hint  # None if only data decide the value
@@ -63,7 +63,7 @@ class _Encoder:
         ):
             return (value := plain(value)), value
         self.has_scalars = True
-        operands = self.integers if plain is int else self.floats
+        operands = self.int_array if plain is int else self.floats
         return _listed(plain.__name__, operands, value), plain(1 if hint is None else hint)
 
 
@@ -97,7 +97,12 @@ def _size_depth(function: str, parameter: str) -> int:
 def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Trace the function with the dotted `name`, some of whose arguments are symbols."""
     # The operator does not serve `torch.func` or forward mode.
-    function, encoder, codes, stand_ins = named(name), _Encoder(not modes.is_tracked(())), {}, {}
+    function, encoder, codes, stand_ins = (
+        named(name),
+        _Encoder(not modes.needs_autograd(())),
+        {},
+        {},
+    )
     arguments = inspect.signature(function).bind(*args, **kwargs).arguments
     out = arguments.pop("out") if isinstance(arguments.get("out"), Tensor) else None
     for parameter, value in arguments.items():

@@ -12,10 +12,10 @@ from shoal._core.dtypes import array_dtype
 from shoal._core.primitive import Array, LinearMaps, Primitive
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._core.symbolic import is_symbolic, tree_map
-from shoal._interop.lookup import framework_of
-from shoal._interop.placeholder import Placeholder
+from shoal._interop.registry import framework_of
 from shoal._interop.torch import batched
-from shoal._interop.traced import Constant, Traced
+from shoal._interop.tracing.function import Constant, TracedFunction
+from shoal._interop.tracing.placeholder import Placeholder
 
 
 class _Outline(NamedTuple):
@@ -98,10 +98,7 @@ class _Caller:
     def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
         inputs = living(inputs)
         framework: Any = framework_of(inputs[0])
-        specs = framework.specs(inputs)
-        outputs: Sequence[Array] = framework.apply(
-            primitive, params, inputs, specs, self.deterministic
-        )
+        outputs: Sequence[Array] = framework.apply(primitive, params, inputs, self.deterministic)
         return outputs
 
     def cast(self, array: Array, dtype: Any) -> Array:
@@ -128,7 +125,7 @@ def _gradients(
         )
 
 
-_GRADIENTS = Traced(_gradients)
+_GRADIENTS = TracedFunction(_gradients)
 
 
 class Differentiable(torch.autograd.Function):

@@ -14,7 +14,7 @@ _TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.P
 _is_included = torch._C._dispatch_tls_is_dispatch_key_included
 
 
-def is_tracked(inputs: Sequence[Array]) -> bool:
+def needs_autograd(inputs: Sequence[Array]) -> bool:
     """Whether a derivative or a transform may involve the call. Tangents set no flag of theirs."""
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
@@ -26,7 +26,7 @@ def is_tracked(inputs: Sequence[Array]) -> bool:
     return False
 
 
-def is_watched() -> bool:
+def in_dispatch_mode() -> bool:
     """Whether a tracer or another dispatch mode must see the call, as an operator."""
     if torch._C._is_tracing():
         raise UnsupportedError(

@@ -15,7 +15,7 @@ from shoal._interop.eager import unreadable
 from shoal._interop.encoding import decoded, encoded
 from shoal._interop.torch import calls, modes
 from shoal._interop.torch.tensors import TENSORS
-from shoal._interop.traced import Traced
+from shoal._interop.tracing.function import TracedFunction
 
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
 _LIBRARY = torch.library.Library("_shoal", "FRAGMENT")
@@ -38,7 +38,7 @@ def _execute(
     return list(inputs[0].tracer.execute(primitive, decoded(text, sizes), inputs, deterministic))
 
 
-_EXECUTE = Traced(_execute, unreadable, always=True)
+_EXECUTE = TracedFunction(_execute, unreadable, always=True)
 
 
 def _register(primitive: Primitive) -> Any:
@@ -55,12 +55,12 @@ def _register(primitive: Primitive) -> Any:
     def differentiate(
         keys: Any, inputs: list[Array], text: str, sizes: list[int], deterministic: bool
     ) -> list[Array]:
-        if not modes.is_tracked(inputs) or not torch.is_grad_enabled():
+        if not modes.needs_autograd(inputs) or not torch.is_grad_enabled():
             with torch._C._AutoDispatchBelowAutograd():
                 below = keys & torch._C._after_autograd_keyset
                 return list(operator.redispatch(below, inputs, text, sizes, deterministic))
         params, specs = decoded(text, sizes), TENSORS.specs(inputs)
-        outputs = calls.apply(primitive, params, inputs, specs, deterministic)
+        outputs = calls.apply(primitive, params, inputs, deterministic)
         return list(outputs[: len(primitive.infer(params, *specs))])
 
     layout = (

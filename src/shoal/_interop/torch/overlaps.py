@@ -15,7 +15,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from shoal._core.primitive import Array, Spec
 from shoal._core.strides import noncontiguous_strides
-from shoal._interop.memory import Buffer, check_out
+from shoal._interop.buffer import Buffer, check_out
 from shoal._interop.torch.tensors import TENSORS
 
 _ORIGIN = 4096  # stands for the address of a storage

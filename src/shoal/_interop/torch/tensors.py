@@ -13,9 +13,9 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._core.strides import contiguous_strides, noncontiguous_strides
-from shoal._interop.eager import Eager, WrapperError
+from shoal._interop.buffer import Buffer
+from shoal._interop.eager import EagerFramework, WrapperError
 from shoal._interop.foreign import capsule_pointer
-from shoal._interop.memory import Buffer
 from shoal._interop.torch.tracer import TensorTracer
 from shoal._runtime.cpu.pages import MIN_HUGE_BYTES, prefer_huge_pages
 from shoal._runtime.native import Word
@@ -57,7 +57,7 @@ def _empty_on(device: torch.device, shape: Any, strides: Any, dtype: torch.dtype
         return _ALLOCATORS._empty_strided_cuda(shape, strides, dtype)
 
 
-class Tensors(Eager):
+class Tensors(EagerFramework):
     name = "PyTorch"
     plain_types = torch.Tensor, torch.nn.Parameter
     reader = ctypes.c_int64.from_address(_EXCHANGE + 5 * 8).value
@@ -74,7 +74,7 @@ class Tensors(Eager):
         except TypeError:  # a symbolic size has no hash
             return _spec.__wrapped__(array.shape, array.dtype, argument)
 
-    def total_dtype(self, dtype: DType) -> DType:
+    def sum_dtype(self, dtype: DType) -> DType:
         """PyTorch can do almost nothing with uint64, and int64 holds the other types' sums."""
         return UINT64 if dtype is UINT64 else INT64
 
@@ -109,7 +109,7 @@ class Tensors(Eager):
     def aligned(self, array: Array) -> Array:
         return self.contiguous(array) if array.data_ptr() % array.itemsize else array
 
-    def adopt(self, values: Any, device: str) -> Array:
+    def asarray(self, values: Any, device: str) -> Array:
         if isinstance(values, np.ndarray):
             values = values.view(values.dtype.str)  # torch knows only one of NumPy's two uint64
         return torch.as_tensor(values, device=device)
@@ -150,9 +150,9 @@ class Tensors(Eager):
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         return array.movedim(source, destination)
 
-    def streams(self, device: str) -> Callable[[], int]:
+    def stream_getter(self, device: str) -> Callable[[], int]:
         if device == "cpu":
-            return super().streams(device)
+            return super().stream_getter(device)
         # The public torch.cuda.current_stream takes as long as a launch.
         return functools.partial(torch._C._cuda_getCurrentRawStream, _torch_device(device).index)
 
@@ -162,10 +162,10 @@ class Tensors(Eager):
     def mark_written(self, array: Array) -> None:
         torch.autograd.graph.increment_version(array)
 
-    def mixes_precision(self, array: Array) -> bool:
+    def is_autocast_enabled(self, array: Array) -> bool:
         return torch.is_autocast_enabled(array.device.type)
 
-    def wants_determinism(self) -> bool:
+    def is_deterministic_enabled(self) -> bool:
         return torch.are_deterministic_algorithms_enabled()
 
 

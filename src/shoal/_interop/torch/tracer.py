@@ -10,11 +10,10 @@ from torch.autograd import forward_ad
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.strides import noncontiguous_strides
-from shoal._interop.base import Specs
 from shoal._interop.eager import WrapperError
-from shoal._interop.placeholder import Placeholder
 from shoal._interop.torch import gradients, modes
-from shoal._interop.tracer import Tracer
+from shoal._interop.tracing.placeholder import Placeholder
+from shoal._interop.tracing.tracer import Tracer
 from shoal._runtime.native import c_function
 from shoal._runtime.program import Program, Reference
 from shoal._runtime.symbols import UntraceableError
@@ -50,38 +49,41 @@ class TensorTracer(Tracer):
             or observe(torch._C._is_tracing)
             or observe(torch._C._len_torch_dispatch_stack)
             or observe(_FORWARD_LEVEL) >= 0
-            or (observe(torch._C._is_torch_function_mode_enabled) and observe(modes.is_watched))
+            or (
+                observe(torch._C._is_torch_function_mode_enabled)
+                and observe(modes.in_dispatch_mode)
+            )
         ):
             raise UntraceableError("a transform or a mode must see the call")
 
-    def is_tracked(self, array: Placeholder | None) -> bool:
+    def needs_autograd(self, array: Placeholder | None) -> bool:
         if array is None or not array.spec.dtype.is_float:
             return False
         if array.example is None:
             return id(array) in self._tracked
         return self._ask(_REQUIRES_GRAD, array) and self.program.observe(torch.is_grad_enabled)
 
-    def is_plain(self, array: Placeholder) -> bool:
-        return self.is_contiguous(array) and not self.is_tracked(array)
+    def is_plain_contiguous(self, array: Placeholder) -> bool:
+        return self.is_contiguous(array) and not self.needs_autograd(array)
 
-    def wants_determinism(self) -> bool:
+    def is_deterministic_enabled(self) -> bool:
         answer: bool = self.program.observe(torch._C._get_deterministic_algorithms)
         return answer
 
-    def mixes_precision(self, array: Placeholder) -> bool:
+    def is_autocast_enabled(self, array: Placeholder) -> bool:
         answer: bool = self.program.observe(torch.is_autocast_enabled, self._device.split(":")[0])
         return answer
 
     def mark_written(self, array: Placeholder) -> None:
         self.python(torch._C._increment_version, (array,))
 
-    def own(self, array: Placeholder) -> Placeholder:
+    def require_contiguous(self, array: Placeholder) -> Placeholder:
         self._check_modes()
-        return super().own(array)
+        return super().require_contiguous(array)
 
     def derived(self, spec: Spec, function: Callable[..., Array], *args: Any) -> Placeholder:
         made = super().derived(spec, function, *args)
-        if isinstance(args[0], Placeholder) and self.is_tracked(args[0]):
+        if isinstance(args[0], Placeholder) and self.needs_autograd(args[0]):
             self._track(made)
         return made
 
@@ -90,23 +92,19 @@ class TensorTracer(Tracer):
         if dtype is array.spec.dtype:
             return array
         spec, own = Spec(array.shape, dtype), self.real.own_dtype(dtype)
-        return self.derived(spec, torch.Tensor.type, self.own(array), own)
+        return self.derived(spec, torch.Tensor.type, self.require_contiguous(array), own)
 
     def contiguous(self, array: Placeholder) -> Placeholder:
         """Kernels read the copy, or write to it, so autograd must not follow it."""
         return Tracer.derived(self, array.spec, _dense_values, self.real, array)
 
     def apply(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        specs: Specs,
-        deterministic: bool,
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
     ) -> Sequence[Array]:
         self._check_modes()
+        specs = self.specs(inputs)
         varies = primitive.infer(params, *specs)[0].dtype.is_float
-        tracked = [x if varies and self.is_tracked(x) else None for x in inputs]
+        tracked = [x if varies and self.needs_autograd(x) else None for x in inputs]
         if all(x is None for x in tracked):
             return self.execute(primitive, params, inputs, deterministic)
         params = primitive.differentiated(params, *specs)
@@ -130,13 +128,12 @@ class TensorTracer(Tracer):
         primitive: Primitive,
         params: Any,
         inputs: Mapping[str, Array],
-        specs: Specs,
         deterministic: bool,
     ) -> None:
         self._check_modes()
-        if any(map(self.is_tracked, (out, *inputs.values()))):
+        if any(map(self.needs_autograd, (out, *inputs.values()))):
             raise UntraceableError("autograd follows a copy into out")
-        super().apply_into(out, primitive, params, inputs, specs, deterministic)
+        super().apply_into(out, primitive, params, inputs, deterministic)
 
     def _track(self, array: Placeholder) -> None:
         self._tracked.add(id(array))

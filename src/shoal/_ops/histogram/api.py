@@ -21,7 +21,7 @@ from shoal._core.sizes import as_axis, check_rank
 from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
-from shoal._interop.traced import traced
+from shoal._interop.tracing.function import traced
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.edges import Explicit, as_edges
 from shoal._ops.histogram.op import EDGES, LOCATE, Dimension, Edges, Histogram, Locate
@@ -89,7 +89,7 @@ def _histogram(
             )
     rest = tuple(samples), weights, density, "bins" not in bins
     if extremes:
-        return framework.after_reading(extremes, _ranged, tuple(axes), *rest)
+        return framework.with_host_values(extremes, _ranged, tuple(axes), *rest)
     return _counted(axes, *rest)
 
 
@@ -135,12 +135,12 @@ def _counted(
     )
     hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
     edges = [handed_out(framework, each) for each in edges]
-    return framework.narrowed(hist), edges if listed else edges[0]
+    return framework.to_supported_dtype(hist), edges if listed else edges[0]
 
 
 def _written(framework: Framework, equal: Edges, beside: Array) -> Array:
-    like = framework.empty(spec := Spec((0,), FLOAT64), framework.device(beside))
-    return framework.apply(EDGES, equal, (like,), (spec,), True)[0]
+    like = framework.empty(Spec((0,), FLOAT64), framework.device(beside))
+    return framework.apply(EDGES, equal, (like,), True)[0]
 
 
 def _column(
@@ -153,7 +153,7 @@ def _column(
     common = functools.reduce(promote_types, dtypes)
     if common is FLOAT64 and edges is not None and is_long(framework.spec(column, "sample").dtype):
         inputs, params = (column, edges, None), Locate(Histogram((dimension,)))
-        (column,) = framework.apply(LOCATE, params, inputs, framework.specs(inputs), True)
+        (column,) = framework.apply(LOCATE, params, inputs, True)
         dimension, edges = spanning(bins := int(dimension.bins), -0.5, bins - 0.5), None
     return framework.cast(column, common), dimension, edges
 
@@ -171,9 +171,7 @@ def density_of(framework: Framework, totals: Array, edges: Sequence[Array]) -> A
     volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
     totals, zeros = framework.cast(totals, FLOAT64), framework.cast(volumes < volumes, UINT8)
     inputs = framework.moveaxis(totals, -1, 0), zeros, None, None
-    sums = framework.apply(
-        REDUCE, Reduce("sum", "sorted", 1, 0), inputs, framework.specs(inputs), True
-    )
+    sums = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)
     return totals / volumes / framework.moveaxis(sums[0], 0, -1)
 
 

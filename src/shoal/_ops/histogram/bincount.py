@@ -13,7 +13,7 @@ from shoal._core.sizes import as_size
 from shoal._core.symbolic import expect_true
 from shoal._interop import as_indices
 from shoal._interop.base import Framework
-from shoal._interop.traced import traced
+from shoal._interop.tracing.function import traced
 from shoal._ops.histogram.op import Dimension, Histogram
 from shoal._ops.histogram.totals import (
     check_weights,
@@ -54,7 +54,9 @@ def bincount(
     framework, ids, weights = _ids(x, weights)
     tried = sym_max(minlength, _LIKELY_BINS)
     totals, peak = _tallied(framework, ids, weights, tried, True)
-    return framework.after_reading([peak], _fitted, totals, tried, minlength, checks, ids, weights)
+    return framework.with_host_values(
+        [peak], _fitted, totals, tried, minlength, checks, ids, weights
+    )
 
 
 def _fitted(

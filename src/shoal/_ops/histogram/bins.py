@@ -13,7 +13,7 @@ from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import ShapeOnly
 from shoal._interop.base import Framework
-from shoal._interop.tracer import Tracer
+from shoal._interop.tracing.tracer import Tracer
 from shoal._ops.histogram.op import Edges, Span, bits_of_float
 from shoal._ops.histogram.spans import spanning, spanning_integers
 from shoal._ops.reading import read_on_host
@@ -141,10 +141,10 @@ def extremes_of(framework: Framework, values: Array, name: str) -> list[Array]:
     if not isinstance(framework, Tracer):
         values = read_on_host(framework, values, name, "range")
     spec = framework.spec(values, name)
-    operands = values, framework.integers([0, spec.shape[0]], framework.device(values)), None, None
-    specs, one = framework.specs(operands), scalar_bits(1, spec.dtype, name)
+    operands = values, framework.int_array([0, spec.shape[0]], framework.device(values)), None, None
+    one = scalar_bits(1, spec.dtype, name)
     both = Reduce("min", "offsets", 1, fill=0), Reduce("max", "offsets", 1, fill=one)
-    return [framework.apply(REDUCE, params, operands, specs, True)[0] for params in both]
+    return [framework.apply(REDUCE, params, operands, True)[0] for params in both]
 
 
 def found_bins(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:

@@ -26,16 +26,14 @@ def as_edges(names: tuple[str, str], sample: Array, given: Any, dtype: DType) ->
     if is_literal(given):
         framework, _ = as_arrays(names[:1], sample)
         edges, bounds = _listed(given, name, dtype)
-        adopted = framework.adopt(edges, device := framework.device(sample))
-        return Explicit(adopted, adopted if bounds is edges else framework.adopt(bounds, device))
+        adopted = framework.asarray(edges, device := framework.device(sample))
+        return Explicit(adopted, adopted if bounds is edges else framework.asarray(bounds, device))
     framework, (_, edges) = as_arrays(names, sample, given)
     check_row(framework.spec(edges, name).shape, name)
     edges = at_precision_of(framework, edges, dtype)
     if (found := framework.spec(edges, name).dtype).is_float and found.size == 2:
         edges = framework.cast(edges, opmath_dtype(found))  # NumPy may not know bfloat16
-    (edges,) = framework.apply(
-        CHECK_EDGES, CheckEdges(name), (edges,), framework.specs([edges]), True
-    )
+    (edges,) = framework.apply(CHECK_EDGES, CheckEdges(name), (edges,), True)
     return Explicit(edges, edges)
 
 

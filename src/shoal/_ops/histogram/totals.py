@@ -61,7 +61,7 @@ def counts_dtype(framework: Framework, length: int, weights: Array, density: boo
 
 def totals_of(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
     deterministic = inputs[-1] is None or framework.deterministic(None)
-    return framework.apply(HISTOGRAM, params, inputs, framework.specs(inputs), deterministic)
+    return framework.apply(HISTOGRAM, params, inputs, deterministic)
 
 
 def rounded_totals(framework: Framework, totals: Array, weights: Array) -> Array:
@@ -71,7 +71,7 @@ def rounded_totals(framework: Framework, totals: Array, weights: Array) -> Array
     if dtype.is_float:
         totals = framework.cast(totals, opmath_dtype(dtype))
     elif framework.index_dtype is INT64:
-        totals = framework.cast(totals, framework.total_dtype(dtype))
+        totals = framework.cast(totals, framework.sum_dtype(dtype))
     return handed_out(framework, totals)
 
 
@@ -79,4 +79,4 @@ def handed_out(framework: Framework, array: Array) -> Array:
     """Without 64-bit types, integers are rounded to floats, since they would otherwise wrap."""
     if framework.index_dtype is INT32 and framework.spec(array, "a result").dtype.is_integer:
         array = framework.cast(array, FLOAT64)
-    return framework.narrowed(array)
+    return framework.to_supported_dtype(array)

@@ -23,9 +23,7 @@ def check_bounds(indices: Array, name: str, end: int, are_offsets: bool = False)
     framework, arrays = as_arrays((name,), indices)
     spec = framework.spec(arrays[0], name)
     check_integer(spec.dtype, name)
-    return framework.apply(
-        CHECK_BOUNDS, CheckBounds(name, end, are_offsets), arrays, (spec,), True
-    )[0]
+    return framework.apply(CHECK_BOUNDS, CheckBounds(name, end, are_offsets), arrays, True)[0]
 
 
 def move_axis_to_end(framework: Framework, x: Array, axis: int) -> Array:
@@ -42,9 +40,8 @@ def move_axis_from_end(framework: Framework, x: Array, axis: int) -> Array:
 
 
 def _is_ours(framework: Framework, x: Array) -> bool:
-    return framework.is_plain(x) and DEVICES[framework.device(x)].props.backend == "cuda"
+    return framework.is_plain_contiguous(x) and DEVICES[framework.device(x)].props.backend == "cuda"
 
 
 def _transposed(framework: Framework, x: Array, params: Transpose) -> Array:
-    spec = framework.spec(x, "x")
-    return framework.apply(TRANSPOSE, params, (x,), (spec,), True)[0]
+    return framework.apply(TRANSPOSE, params, (x,), True)[0]

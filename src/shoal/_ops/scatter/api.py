@@ -59,13 +59,13 @@ def _scatter(
         raise UnsupportedError(f"out is a {type(out).__name__}; it must be an array like input")
     framework, axis, arrays, specs = _parse(axis, *operands, *([] if out is None else [out]))
     table, input_specs = specs[0], specs[:3]
-    if table.dtype is not specs[2].dtype and framework.mixes_precision(arrays[0]):
+    if table.dtype is not specs[2].dtype and framework.is_autocast_enabled(arrays[0]):
         arrays = _widest(framework, arrays, table.dtype, specs[2].dtype)
         table, *_ = input_specs = tuple(map(framework.spec, arrays[:3], _NAMES))
     check_same_type(table, op, "input")
     params, deterministic = Scatter(axis, op, include_self), framework.deterministic(deterministic)
     if out is None:
-        return framework.apply(SCATTER, params, arrays, input_specs, deterministic)[0]
+        return framework.apply(SCATTER, params, arrays, deterministic)[0]
     if specs[3].dtype is not table.dtype:
         raise UnsupportedError(
             f"out has type {specs[3].dtype}; it must have that of input, {table.dtype}"
@@ -76,7 +76,7 @@ def _scatter(
         )
     SCATTER.infer(params, *input_specs)  # so that its errors precede those about writing `out`
     inputs = dict(zip(_NAMES[:3], arrays[:3], strict=True))
-    framework.apply_into(out, SCATTER, params, inputs, input_specs, deterministic)
+    framework.apply_into(out, SCATTER, params, inputs, deterministic)
     return out
 
 
@@ -98,9 +98,9 @@ def gather(input: Array, axis: int, index: Array) -> Array:
         >>> shoal.gather(np.float32([1, 2, 4]), 0, [2, 0, 9])
         array([4., 1., 0.], dtype=float32)
     """
-    framework, axis, arrays, specs = _parse(axis, input, index)
+    framework, axis, arrays, _ = _parse(axis, input, index)
     deterministic = framework.deterministic(None)
-    return framework.apply(GATHER, Gather(axis), arrays, specs, deterministic)[0]
+    return framework.apply(GATHER, Gather(axis), arrays, deterministic)[0]
 
 
 @public

@@ -53,7 +53,7 @@ def searchsorted(
     given = [each.value for each in operands] + [sorter] * (sorter is not None)
     framework, (table, queries, *rest) = as_arrays(_NAMES[: len(given)], *given, exactly=True)
     table = at_precision_of(framework, table, framework.spec(queries, "values").dtype)
-    table_spec, sorter_spec = framework.spec(table, "sorted_seq"), None
+    table_spec = framework.spec(table, "sorted_seq")
     check_rank(table_spec.shape, "sorted_seq")
     queries, length = at_precision_of(framework, queries, table_spec.dtype), table_spec.shape[-1]
     if rest:
@@ -62,8 +62,7 @@ def searchsorted(
         if current_options().check_indices and sorter_spec.dtype.is_integer:
             check_range(framework, sorter, "sorter", length - 1)
     params = Search(side == "right", parse_index_dtype(index_dtype, framework.index_dtype, length))
-    specs = table_spec, framework.spec(queries, "values"), sorter_spec
-    (positions,) = framework.apply(SEARCH, params, (table, queries, sorter), specs, True)
+    (positions,) = framework.apply(SEARCH, params, (table, queries, sorter), True)
     return clipped(
         positions, operands, length, lambda x: as_arrays(_NAMES[:2], table, x, exactly=True)[1][1]
     )

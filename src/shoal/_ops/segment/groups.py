@@ -87,5 +87,5 @@ def group(segment_ids: Array, num_segments: int | None = None) -> Groups:
     segments = as_size(num_segments, "num_segments")
     if current_options().check_indices:
         check_range(framework, ids, "segment_ids", segments - 1)
-    (grouped,) = framework.apply(GROUP, Group(segments), (ids,), (spec,), True)
+    (grouped,) = framework.apply(GROUP, Group(segments), (ids,), True)
     return Groups._of(grouped, segments)

@@ -32,6 +32,6 @@ def presorted(
         if not choose_algorithm(candidates, deterministic).sorts_ids:
             return params, inputs, specs
     with framework.outer_scope(ids) or contextlib.nullcontext():
-        (ids,) = framework.apply(GROUP, Group(params.num_segments), (ids,), specs[1:2], True)
+        (ids,) = framework.apply(GROUP, Group(params.num_segments), (ids,), True)
     inputs = data, ids, *others
     return params._replace(order="grouped"), inputs, framework.specs(inputs)

@@ -29,7 +29,7 @@ def result_dtype(
             f"weights has type {weights}, and no integer type holds its products with {data}; "
             "cast data to a float"
         )
-    return framework.total_dtype(factors)
+    return framework.sum_dtype(factors)
 
 
 def promote(
@@ -57,7 +57,7 @@ def as_weights(framework: Framework, array: Array, given: Any, data: DType, resu
     if array is not given:  # a list has no type of its own
         if not result.is_float:
             return as_values(framework, array, given, result, "weights")
-        array = framework.narrowed(as_values(framework, array, given, FLOAT64, "weights"))
+        array = framework.to_supported_dtype(as_values(framework, array, given, FLOAT64, "weights"))
     found = framework.spec(array, "weights").dtype
     if found is data:
         return array

@@ -64,7 +64,7 @@ def reduce(
         params, inputs, specs = presorted(framework, REDUCE, params, inputs, deterministic)
     if op == "mean" and weights is not None and not by_count:
         return _weighted_mean(framework, params, inputs, specs, result, deterministic)
-    outputs = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    outputs = framework.apply(REDUCE, params, inputs, deterministic)
     if positions:
         return ValuesAndIndices(*outputs)
     return outputs[0] if computed is result else framework.cast(outputs[0], result)
@@ -81,9 +81,9 @@ def _weighted_mean(
     """Divide the weighted sums by the sums of the weights. Only the quotient is rounded."""
     assert specs[3]
     params = params._replace(op="sum", dtype=working_dtype(result, specs[3].dtype))
-    (totals,) = framework.apply(REDUCE, params, inputs, specs, deterministic)
+    (totals,) = framework.apply(REDUCE, params, inputs, deterministic)
     inputs = totals, total_weights(framework, params, inputs, deterministic)
-    return framework.apply(DIVIDE, Divide(result), inputs, framework.specs(inputs), True)[0]
+    return framework.apply(DIVIDE, Divide(result), inputs, True)[0]
 
 
 def total_weights(
@@ -97,4 +97,4 @@ def total_weights(
         shape = (data.shape[0], *spec.shape[1:])
         ones = framework.ones(Spec(shape, spec.dtype), framework.device(data))
         inputs = ones, ids, sources, weights
-    return framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)[0]
+    return framework.apply(REDUCE, params, inputs, deterministic)[0]

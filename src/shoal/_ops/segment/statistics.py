@@ -31,8 +31,8 @@ def _statistic(
     primitive, inputs = SUMMARISE, tuple[Array, ...]((data, ids))
     if op in ("softmax", "log_softmax"):
         primitive, params, inputs = NORMALISE, Normalise(op, order, segments), (data, ids, None)
-    params, inputs, specs = presorted(framework, primitive, params, inputs, deterministic)
-    return framework.apply(primitive, params, inputs, specs, deterministic)[0]
+    params, inputs, _ = presorted(framework, primitive, params, inputs, deterministic)
+    return framework.apply(primitive, params, inputs, deterministic)[0]
 
 
 @public

@@ -35,7 +35,7 @@ def _sort(
         x = move_axis_to_end(framework, x, axis)
         spec = framework.spec(x, "x")
     params = Sort(descending, index, values, k, kth_only)
-    outputs = framework.apply(SORT, params, (x,), (spec,), True)
+    outputs = framework.apply(SORT, params, (x,), True)
     if kth_only:
         return [output.reshape(spec.shape[:-1]) for output in outputs]
     if moved:

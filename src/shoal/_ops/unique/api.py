@@ -45,13 +45,13 @@ def _unique(
         padded=size is not None,
         fill=scalar_bits(fill_value, spec.dtype, "fill_value"),
     )
-    outputs = framework.apply(UNIQUE, params, (x,), (spec,), True)
+    outputs = framework.apply(UNIQUE, params, (x,), True)
     found = dict(zip(params.outputs, outputs, strict=False))  # a derivative adds one
     results = [found[name] for name in ("values", *wanted)]
     if size is not None:
         return _handed_out(framework, results, axis)
     cut = tuple(at for at, name in enumerate(("values", *wanted)) if name != "inverse")
-    return framework.after_reading([found["counter"]], _trimmed, items, cut, axis, *results)
+    return framework.with_host_values([found["counter"]], _trimmed, items, cut, axis, *results)
 
 
 def _trimmed(

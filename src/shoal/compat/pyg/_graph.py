@@ -233,7 +233,7 @@ def is_on_host(tensor: Tensor) -> bool:
 
 def stream_of(tensor: Tensor) -> int:
     """The handle of the current stream on its device."""
-    return ADAPTER.streams(ADAPTER.device(tensor))()
+    return ADAPTER.stream_getter(ADAPTER.device(tensor))()
 
 
 def may_keep() -> bool:

@@ -40,7 +40,7 @@ def adjacency(
     """The outputs of `Adjacency`."""
     framework, inputs = as_arrays(("targets", "sources"), targets, sources)
     params = Adjacency(op, num_sources, num_targets, FLOAT64 if is_double else FLOAT32, loops)
-    return tuple(framework.apply(ADJACENCY, params, inputs, framework.specs(inputs), True))
+    return tuple(framework.apply(ADJACENCY, params, inputs, True))
 
 
 @internal
@@ -50,7 +50,7 @@ def multiply(
     """The product of a `Matrix` and `x`, with the general derivative."""
     framework, _ = as_arrays(("x", "edge_index"), x, ids)
     params, inputs = Reduce(op, "sorted", size, fill=0), (x, ids, rows, weights)
-    table: Tensor = framework.apply(REDUCE, params, inputs, framework.specs(inputs), True)[0]
+    table: Tensor = framework.apply(REDUCE, params, inputs, True)[0]
     return table
 
 

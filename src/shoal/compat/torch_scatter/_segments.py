@@ -45,7 +45,7 @@ def spread_rows(src: Tensor, index: Tensor, are_offsets: bool, length: int) -> A
         params, ids = Spread("sorted", length), check_bounds(index, "index", src.shape[0])
     framework, _ = as_arrays(("src",), src)
     inputs = src, ids, None, None
-    return framework.apply(SPREAD, params, inputs, framework.specs(inputs), True)[0]
+    return framework.apply(SPREAD, params, inputs, True)[0]
 
 
 def lies_in_rows(src: Tensor, by: Grouping) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from shoal._core.primitive import named
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._interop.base import Framework
-from shoal._interop.placeholder import Placeholder
+from shoal._interop.tracing.placeholder import Placeholder
 
 _ARRAY_CLASSES = {
     ("numpy", "ndarray"): "numpy",

@@ -26,8 +26,8 @@ from shoal._core.options import changed_options, current_options
 from shoal._core.primitive import Array, Primitive
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._interop import compiling
-from shoal._interop.lookup import adapter_for
-from shoal._interop.placeholder import Placeholder
+from shoal._interop.registry import adapter_for
+from shoal._interop.tracing.placeholder import Placeholder
 from shoal._runtime import entry
 from shoal._runtime.cpu import environment
 from shoal._runtime.program import Program
@@ -39,7 +39,7 @@ Result = TypeVar("Result")
 PROGRAMS_KEPT = 256  # for one key
 # With more sets of pinned numbers than this under one key, those may change at every call. Python
 # then serves the others, and hands them to the primitives as symbols.
-MOST_LITERALS = 16
+MAX_LITERAL_SETS = 16
 _SIZES = int, int | None, tuple[int, ...], tuple[int, ...] | None
 
 
@@ -95,7 +95,7 @@ _NUMBERS: dict[Any, int] = collections.defaultdict(itertools.count(1).__next__)
 _TABLES: list[dict[bytes, tuple[_Entry, ...]]] = []
 
 
-class Traced:
+class TracedFunction:
     """`call(args, kwargs)` gives what `function` would.
 
     Args:
@@ -125,7 +125,7 @@ class Traced:
         if "torch._dynamo" in sys.modules:  # it may be waiting to compile any frame
             trace = sys.modules["torch"].compiler.disable(trace)
         literals = {each.literals for each in self._programs.get(key, ())}
-        if not (found := trace(len(literals) > MOST_LITERALS and not self._always, *call)):
+        if not (found := trace(len(literals) > MAX_LITERAL_SETS and not self._always, *call)):
             return False
         if len(self._programs) > CACHE_ENTRIES or len(_NUMBERS) > 8 * CACHE_ENTRIES:
             self._programs.clear()
@@ -236,7 +236,7 @@ class _Reading:
 
 def traced(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Mark a function whose results follow from its arguments and the options alone."""
-    programs = Traced(function)
+    programs = TracedFunction(function)
 
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if compiling.is_dynamo_compiling():
@@ -247,7 +247,7 @@ def traced(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     return functools.wraps(function)(call)
 
 
-def forget() -> None:
+def clear_programs() -> None:
     """Drop every program, for when a device or a tuning constant has changed."""
     for table in _TABLES:
         table.clear()

@@ -9,7 +9,7 @@ from shoal._runtime.program import Reference
 from shoal._runtime.symbols import UntraceableError
 
 if TYPE_CHECKING:
-    from shoal._interop.tracer import Tracer
+    from shoal._interop.tracing.tracer import Tracer
 
 
 class Placeholder(Reference):

@@ -30,7 +30,7 @@ class Buffer(NamedTuple):
         return self.plain and self.address % self.spec.dtype.size == 0
 
 
-def laid_out(spec: Spec, byte_strides: Sequence[int] | None) -> tuple[Spec, bool]:
+def with_byte_strides(spec: Spec, byte_strides: Sequence[int] | None) -> tuple[Spec, bool]:
     """`spec` with its strides, and whether they are whole elements."""
     shape, dtype, _ = spec
     if byte_strides is None or not spec.nbytes:

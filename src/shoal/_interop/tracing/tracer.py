@@ -10,16 +10,16 @@ from shoal._core.bundle import Bundle
 from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
 from shoal._core.primitive import Array, Primitive, Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena
-from shoal._interop.direct import Direct
-from shoal._interop.memory import Buffer, laid_out
-from shoal._interop.placeholder import Placeholder
+from shoal._interop.base import MutableFramework
+from shoal._interop.buffer import Buffer, with_byte_strides
+from shoal._interop.tracing.placeholder import Placeholder
 from shoal._runtime.devices import DEVICES
 from shoal._runtime.native import Word
 from shoal._runtime.program import Executable, Program, Reference
 from shoal._runtime.symbols import Address, UntraceableError, sym_max
 
 if TYPE_CHECKING:
-    from shoal._interop.eager import Eager
+    from shoal._interop.eager import EagerFramework
 
 _BOOL = DTYPES["bool"]
 
@@ -31,14 +31,14 @@ class _Step(NamedTuple):
     add: Callable[[Any, Word], object]
 
 
-class Tracer(Direct):
+class Tracer(MutableFramework):
     """For one call, whose arrays belong to the framework `real` and lie on one device.
 
     The program allocates before it launches anything. Arrays that Python never sees share one
     allocation with the workspace.
     """
 
-    def __init__(self, real: "Eager", device: str, program: Program) -> None:
+    def __init__(self, real: "EagerFramework", device: str, program: Program) -> None:
         self.real, self.name, self.program, self._device = real, real.name, program, device
         self._steps: list[_Step] = []
         self._made: list[Placeholder] = []
@@ -54,8 +54,8 @@ class Tracer(Direct):
         made.word, made.address, made.strides = word, Address.of(address), strides
         return made
 
-    def total_dtype(self, dtype: DType) -> DType:
-        return self.real.total_dtype(dtype)
+    def sum_dtype(self, dtype: DType) -> DType:
+        return self.real.sum_dtype(dtype)
 
     def spec(self, array: Placeholder, argument: str) -> Spec:
         return array.spec
@@ -72,7 +72,7 @@ class Tracer(Direct):
 
     def _layout(self, array: Placeholder) -> tuple[Spec, bool]:
         """An argument's spec with its strides, and whether it is `plain`."""
-        spec, whole = laid_out(array.spec, array.strides)
+        spec, whole = with_byte_strides(array.spec, array.strides)
         return spec, whole and array.example.dtype.isnative
 
     def is_contiguous(self, array: Placeholder) -> bool:
@@ -81,7 +81,7 @@ class Tracer(Direct):
         buffer = self.buffer(array, "an input")
         return buffer.addressable and not buffer.spec.strides
 
-    def is_plain(self, array: Placeholder) -> bool:
+    def is_plain_contiguous(self, array: Placeholder) -> bool:
         return self.is_contiguous(array)
 
     def empty(self, spec: Spec, device: str) -> Placeholder:
@@ -101,7 +101,9 @@ class Tracer(Direct):
         self._show(args)
         self._steps.append(_Step(False, lambda *_: then(self.program.python(function, *args))))
 
-    def after_reading(self, arrays: Sequence[Array], finish: Callable[..., Any], *args: Any) -> Any:
+    def with_host_values(
+        self, arrays: Sequence[Array], finish: Callable[..., Any], *args: Any
+    ) -> Any:
         real, count, result = self.real, len(arrays), Reference(None)
 
         def read(*both: Any) -> Any:
@@ -111,7 +113,7 @@ class Tracer(Direct):
         self.python(read, *arrays, *args, then=lambda made: setattr(result, "word", made.word))
         return result
 
-    def integers(self, values: Sequence[int], device: str) -> Placeholder:
+    def int_array(self, values: Sequence[int], device: str) -> Placeholder:
         if device != "cpu":
             self._refuse()
         made, words = self.empty(Spec((len(values),), INT64), device), self.program.words
@@ -127,16 +129,20 @@ class Tracer(Direct):
     def cast(self, array: Placeholder, dtype: DType) -> Placeholder:
         if dtype is array.spec.dtype:
             return array
-        return self.derived(Spec(array.shape, dtype), self.real.cast, self.own(array), dtype)
+        return self.derived(
+            Spec(array.shape, dtype), self.real.cast, self.require_contiguous(array), dtype
+        )
 
     def copy(self, array: Placeholder) -> Placeholder:
-        return self.derived(array.spec, self.real.copy, self.own(array))
+        return self.derived(array.spec, self.real.copy, self.require_contiguous(array))
 
     def reshape(self, array: Placeholder, shape: tuple[int, ...]) -> Placeholder:
         reshape = self.real.plain_types[0].reshape  # type: ignore[attr-defined]
-        return self.derived(Spec(shape, array.spec.dtype), reshape, self.own(array), shape)
+        return self.derived(
+            Spec(shape, array.spec.dtype), reshape, self.require_contiguous(array), shape
+        )
 
-    def own(self, array: Placeholder) -> Placeholder:
+    def require_contiguous(self, array: Placeholder) -> Placeholder:
         """An operand of one of the framework's own operations, whose result must be dense."""
         if not self.is_contiguous(array):
             raise UntraceableError("the layout of a result is the framework's choice")
@@ -153,7 +159,7 @@ class Tracer(Direct):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise UntraceableError("the call reads values, or uses a framework's own operations")
 
-    adopt = moveaxis = readable = is_host_constant = _refuse
+    asarray = moveaxis = to_concrete = is_host_constant = _refuse
 
     def execute(
         self,
@@ -222,7 +228,7 @@ class Tracer(Direct):
     def finished(self, result: Any) -> Executable:
         program, device = self.program, self._device
         self._show(result)
-        stream = 0 if device == "cpu" else program.python_word(self.real.streams(device))
+        stream = 0 if device == "cpu" else program.python_word(self.real.stream_getter(device))
         queue, arena = DEVICES[device].queue(program, stream), Arena()
         inner = []
         for array in self._made:
