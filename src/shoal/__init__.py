@@ -16,10 +16,10 @@ from shoal._core.errors import (
 from shoal._core.interrupts import defer_interrupts as _uninterrupted
 from shoal._core.options import options as options
 from shoal._ops.histogram.api import (
+    bincount as bincount,
     histogram as histogram,
     histogramdd as histogramdd,
 )
-from shoal._ops.histogram.bincount import bincount as bincount
 from shoal._ops.scatter.api import (
     gather as gather,
     scatter_add as scatter_add,

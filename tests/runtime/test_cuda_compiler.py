@@ -14,8 +14,9 @@ from shoal._ops.histogram.op import (
     Dimension,
     Edges,
     Histogram,
+    float_dimension,
+    integer_dimension,
 )
-from shoal._ops.histogram.spans import spanning, spanning_integers
 from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TRANSPOSE, CheckBounds, Put, Transpose
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
 from shoal._ops.search.op import SEARCH, Search
@@ -82,13 +83,13 @@ PROBLEMS = {
     "owned": (SCATTER, Scatter(-1, "min", False), TABLE, POSITIONS, TABLE),
     "search": (SEARCH, Search(True, INT64), spec("int32", N), spec("float16", N), IDS),
     "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, peak=True), IDS, None, IDS),
-    "weighted": (HISTOGRAM, Histogram((spanning(S, 0, 1),)), IDS, None, spec("float32", N)),
+    "weighted": (HISTOGRAM, Histogram((float_dimension(S, 0, 1),)), IDS, None, spec("float32", N)),
     "histogram": (
-        *(HISTOGRAM, Histogram((spanning(S, 0, 1), Dimension(S)), packed=True)),
+        *(HISTOGRAM, Histogram((float_dimension(S, 0, 1), Dimension(S)), packed=True)),
         *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),
     ),
-    "edges": (EDGES, Edges(spanning(S, 0, 1)), spec("float64", 0)),
-    "whole_edges": (EDGES, Edges(spanning_integers(S, 0, 2**60), INT64), spec("float64", 0)),
+    "edges": (EDGES, Edges(float_dimension(S, 0, 1)), spec("float64", 0)),
+    "whole_edges": (EDGES, Edges(integer_dimension(S, 0, 2**60), INT64), spec("float64", 0)),
     "check_edges": (CHECK_EDGES, CheckEdges("bins"), spec("float32", S)),
     "times": (HISTOGRAM, Histogram((Dimension(S),)), spec("uint64", N), OFFSETS, IDS),
     "mixed_search": (SEARCH, Search(False, INT64), spec("float64", S), spec("int64", N), None),

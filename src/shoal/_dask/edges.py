@@ -22,10 +22,19 @@ from shoal._dask.operands import (
     spec_of,
 )
 from shoal._interop import as_arrays
-from shoal._ops.histogram.bins import Range, check_cells, count_of, ends_of, equal_bins, is_sequence
-from shoal._ops.histogram.edges import as_edges, check_order, check_row
+from shoal._ops.histogram.bins import (
+    Range,
+    as_edges,
+    check_edges_order,
+    check_edges_shape,
+    check_total_bins,
+    equal_bins,
+    is_sequence,
+    parse_num_bins,
+    parse_range,
+)
 from shoal._ops.histogram.op import EDGES, Edges
-from shoal._ops.search.rounding import bound_dtype
+from shoal._ops.search.rounding import lossless_dtype
 
 
 class Binned(NamedTuple):
@@ -46,8 +55,8 @@ def dimensions_of(
     for _, subscript, bins, _ in given:
         if is_chunked(bins):
             check_known(bins, f"bins{subscript}")
-    sizes = [count_of(bins, f"bins{subscript}") for _, subscript, bins, _ in given]
-    check_cells(sizes, math.prod(batch))
+    sizes = [parse_num_bins(bins, f"bins{subscript}") for _, subscript, bins, _ in given]
+    check_total_bins(sizes, math.prod(batch))
     return [_dimension(caller, size, *each) for size, each in zip(sizes, given, strict=True)]
 
 
@@ -58,9 +67,9 @@ def _dimension(
     dtype = spec_of(sample.array, sample.name).dtype
     if is_chunked(bins):
         adopt({sample.name: like, name: bins})
-        check_row((spec := spec_of(bins, name)).shape, name)
+        check_edges_shape((spec := spec_of(bins, name)).shape, name)
         parts = each_block(functools.partial(_edges, caller, name), leading(name, bins, 0))
-        return Binned(array_of(parts, 0, bound_dtype(spec.dtype), sizes=[size + 1]))
+        return Binned(array_of(parts, 0, lossless_dtype(spec.dtype), sizes=[size + 1]))
     if is_sequence(bins):
         edges, bounds = as_edges((sample.name, name), like, bins, dtype)
         return Binned(lazy(edges), None if bounds is edges else list(bins))
@@ -69,7 +78,7 @@ def _dimension(
             f"range{subscript} cannot be read from Dask arrays without computing them; "
             "pass range, or edges as bins"
         )
-    ends = ends_of(ends, f"range{subscript}")
+    ends = parse_range(ends, f"range{subscript}")
     equal = equal_bins(size, ends, f"range{subscript}", dtype)
     parts = each_block(functools.partial(_linspace, equal), leading(name, like, 0))
     return Binned(array_of(parts, 0, equal.dtype, sizes=[size + 1]), size, ends)
@@ -78,7 +87,7 @@ def _dimension(
 def _edges(caller: str, name: str, given: Array) -> tuple[Array]:
     """They are checked on the host, since a device assertion would cost a worker its GPU."""
     with prefix_errors(caller):
-        check_order(np.array(given.tolist(), object), name)
+        check_edges_order(np.array(given.tolist(), object), name)
         return (as_edges((name, name), given, given, FLOAT64).edges,)
 
 

@@ -23,9 +23,9 @@ from shoal._dask.operands import (
     size_from,
     spec_of,
 )
-from shoal._ops.histogram import api, bins as binning
-from shoal._ops.histogram.bincount import as_length
-from shoal._ops.histogram.totals import total_dtype
+from shoal._ops.histogram import bins as binning
+from shoal._ops.histogram.api import as_length
+from shoal._ops.histogram.counting import accumulator_dtype, to_density
 from shoal._ops.segment.op import check_ids
 
 Function = Callable[..., Any]
@@ -118,14 +118,14 @@ def _binned(
 
 def _rounded(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
     found = None if weights is None else spec_of(weights, "weights").dtype
-    totals = array_of(parts, 0, total_dtype(found, False), axes, sizes, parts.ndim)
+    totals = array_of(parts, 0, accumulator_dtype(found, False), axes, sizes, parts.ndim)
     return totals.astype(opmath_dtype(found).name) if found and found.is_float else totals
 
 
 def _wide(weights: Array, density: bool = False) -> Array:
     """Weights that are summed in float64 as that, so that a chunk's sums come back unrounded."""
     found = None if weights is None else spec_of(weights, "weights").dtype
-    return as_float64(weights) if total_dtype(found, density).is_float else weights
+    return as_float64(weights) if accumulator_dtype(found, density).is_float else weights
 
 
 def _histogram(
@@ -167,4 +167,4 @@ def _density(part: tuple[Array], *edges: Array) -> tuple[Array]:
     (totals,) = part
     cells = math.prod(totals.shape[-len(edges) :])
     rows = totals.reshape(*totals.shape[: -len(edges)], cells)
-    return (api.density_of(framework_for(totals), rows, edges).reshape(totals.shape),)
+    return (to_density(framework_for(totals), rows, edges).reshape(totals.shape),)

@@ -9,8 +9,8 @@ from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
 from shoal._dask.graph import array_of, each_block
 from shoal._dask.operands import adopt, is_chunked, leading, sample_of, spec_of
+from shoal._ops.search.api import clip_positions, convert_operands
 from shoal._ops.search.op import SEARCH, Search
-from shoal._ops.search.operands import clipped, operands_of
 
 
 def searchsorted(
@@ -21,7 +21,7 @@ def searchsorted(
     sorter: Array,
     index_dtype: Any,
 ) -> Array:
-    operands = operands_of(sample_of(sorted_seq), sample_of(values), side == "right")
+    operands = convert_operands(sample_of(sorted_seq), sample_of(values), side == "right")
     given = {
         name: array if is_chunked(array) else operand.value
         for name, array, operand in zip(
@@ -41,7 +41,7 @@ def searchsorted(
         leading("sorter", sorter, table.ndim - 1),
     )
     positions = array_of(parts, 0, index)
-    return clipped(
+    return clip_positions(
         positions, operands, spec.shape[-1], lambda x: adopt({"values": positions, "limit": x})[1]
     )
 

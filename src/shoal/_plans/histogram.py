@@ -30,18 +30,18 @@ class _Counted(CheckedDescriptor):
             raise InvalidProblemError(
                 f"numel is {self.numel}; counts are int32, so it may be at most {INT32_MAX}"
             )
-        binning.check_cells([dimension.bins for dimension in self._params().dimensions])
+        binning.check_total_bins([dimension.bins for dimension in self._params().dimensions])
 
 
 def _ends(given: Any, name: str) -> binning.Range:
     """A descriptor holds its limits as Python's own numbers."""
-    return binning.plain(binning.ends_of(given, name))
+    return binning.as_python_numbers(binning.parse_range(given, name))
 
 
 def _equal_params(equal: list[Edges], element: str, packed: bool) -> Histogram:
     dimensions = (
         each.dimension
-        if binning.is_computed(each, DTYPES[element])
+        if binning.has_closed_form(each, DTYPES[element])
         else Dimension(each.dimension.bins)
         for each in equal
     )
@@ -84,7 +84,7 @@ class HistogramDescriptor(_Counted):
     element: Any = "float32"
 
     def _check(self) -> None:
-        binning.as_bins(self.num_bins, "num_bins")
+        binning.as_num_bins(self.num_bins, "num_bins")
         vars(self).update(zip(("lo", "hi"), _ends((self.lo, self.hi), "(lo, hi)"), strict=True))
         super()._check()
 
@@ -118,7 +118,7 @@ class HistogramddDescriptor(_Counted):
         binning.check_dimensions(self.ndim, "ndim")
         given = (binning.per_dimension(getattr(self, x), self.ndim, x) for x in ("bins", "ranges"))
         dimensions = [
-            (binning.as_bins(bins, f"bins[{at}]"), _ends(ends, f"ranges[{at}]"))
+            (binning.as_num_bins(bins, f"bins[{at}]"), _ends(ends, f"ranges[{at}]"))
             for at, (bins, ends) in enumerate(zip(*given, strict=True))
         ]
         vars(self).update(zip(("bins", "ranges"), zip(*dimensions, strict=True), strict=True))

@@ -8,7 +8,7 @@ from shoal._core.dtypes import INT32, DType
 from shoal._core.primitive import Array, Call, Spec
 from shoal._core.sizes import as_axis
 from shoal._core.strides import noncontiguous_strides
-from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, moved
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, move_axis
 from shoal._ops.segment.op import check_same_type
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
 from shoal._plans.plan import Args, Descriptor, Layout, Plan
@@ -39,7 +39,9 @@ class _AlongAxis(Plan[Descriptor, Args]):
         gaps = {name: [2 * step for step in spec.steps] for name, spec in specs.items()}
         ids = [int(at == axis) for at in range(-len(shape), 0)]
         rows = {
-            name: moved(Spec(moved(spec, axis, 0).shape, spec.dtype), -len(shape), axis).steps
+            name: move_axis(
+                Spec(move_axis(spec, axis, 0).shape, spec.dtype), -len(shape), axis
+            ).steps
             for name, spec in specs.items()
         }
         for steps in (

@@ -8,35 +8,44 @@ from typing import Any, NamedTuple
 
 from shoal._core.dtypes import (
     FLOAT64,
-    INT64,
+    INT32_MAX,
     UINT8,
-    UINT64,
     DType,
     promote_types,
 )
 from shoal._core.errors import InvalidProblemError
-from shoal._core.options import as_bool
+from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Array, Spec
-from shoal._core.sizes import as_axis, check_rank
-from shoal._core.symbolic import ShapeOnly
-from shoal._interop import as_arrays
+from shoal._core.sizes import as_axis, as_size, check_rank
+from shoal._core.symbolic import ShapeOnly, expect_true
+from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import traced
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.edges import Explicit, as_edges
-from shoal._ops.histogram.op import EDGES, LOCATE, Dimension, Edges, Histogram, Locate
-from shoal._ops.histogram.spans import spanning
-from shoal._ops.histogram.totals import (
+from shoal._ops.histogram.bins import ExplicitEdges, as_edges
+from shoal._ops.histogram.counting import (
+    apply_histogram,
+    as_samples_and_weights,
+    cast_sums,
     check_weights,
     counts_dtype,
-    handed_out,
-    rounded_totals,
-    totals_of,
-    with_weights,
+    narrow_result,
+    to_density,
+)
+from shoal._ops.histogram.op import (
+    EDGES,
+    LOCATE,
+    Dimension,
+    Edges,
+    Histogram,
+    Locate,
+    float_dimension,
 )
 from shoal._ops.public import public
-from shoal._ops.search.rounding import is_long
-from shoal._ops.segment.op import REDUCE, Reduce
+from shoal._ops.reading import check_range, infer_size
+from shoal._ops.search.rounding import is_64bit_integer
+from shoal._ops.segment.op import check_ids
+from shoal._runtime.symbols import sym_max
 
 
 class _Unread(NamedTuple):
@@ -63,9 +72,9 @@ def _histogram(
         as_bool(False if density is None else density, "density"),
         len(samples) < len(bins),
     )
-    sizes = [binning.count_of(given, name) for name, given in bins.items()]
-    binning.check_cells(sizes, prod(samples[0].shape[: -1 - packed]))
-    axes: list[Explicit | Edges | _Unread] = []
+    sizes = [binning.parse_num_bins(given, name) for name, given in bins.items()]
+    binning.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]))
+    axes: list[ExplicitEdges | Edges | _Unread] = []
     extremes: list[Array] = []
     for at, ((name, given), (range_name, ends)) in enumerate(
         zip(bins.items(), ranges.items(), strict=True)
@@ -82,7 +91,7 @@ def _histogram(
         else:
             if not (packed and extremes):
                 values = sample if packed or sample.ndim == 1 else sample.reshape(-1)
-                extremes += binning.extremes_of(framework, values, sample_name)
+                extremes += binning.min_and_max(framework, values, sample_name)
             column = f"column {at} of {sample_name}" if packed else sample_name
             axes.append(
                 _Unread(sizes[at], column, dtype, len(extremes) - 2, at if packed else None)
@@ -100,7 +109,7 @@ def _ranged(_: Framework, extremes: Any, axes: Sequence[Any], *rest: Any) -> tup
             (low,), (high,) = extremes[axis.source : axis.source + 2]
             if axis.column is not None:
                 low, high = low[axis.column], high[axis.column]
-            known[at] = binning.found_bins(axis.bins, low, high, axis.name, axis.dtype)
+            known[at] = binning.bins_from_extrema(axis.bins, low, high, axis.name, axis.dtype)
     return _counted(known, *rest)
 
 
@@ -108,16 +117,18 @@ def _ranged(_: Framework, extremes: Any, axes: Sequence[Any], *rest: Any) -> tup
 def _counted(
     axes: Sequence[Any], samples: Sequence[Array], weights: Array, density: bool, listed: bool
 ) -> tuple[Array, Any]:
-    """Each axis is `Edges` or `Explicit`. The edges are `listed`, or else those of the only one."""
+    """Count the samples. Each axis is `Edges` or `ExplicitEdges`."""
     (framework, _), packed = as_arrays(("x",), samples[0]), len(samples) < len(axes)
     *batch, length = samples[0].shape[: samples[0].ndim - packed]
     count_dtype = counts_dtype(framework, length, weights, density)
     dtypes = [framework.spec(each, "a sample").dtype for each in samples]
     dimensions, edges, bounds = [], [], []
     for at, axis in enumerate(axes):
-        if isinstance(axis, Edges) and not binning.is_computed(axis, dtypes[0 if packed else at]):
-            axis = Explicit(*[_written(framework, axis, samples[0])] * 2)
-        given = isinstance(axis, Explicit)
+        if isinstance(axis, Edges) and not binning.has_closed_form(
+            axis, dtypes[0 if packed else at]
+        ):
+            axis = ExplicitEdges(*[_written(framework, axis, samples[0])] * 2)
+        given = isinstance(axis, ExplicitEdges)
         dimensions.append(Dimension(axis.edges.shape[0] - 1) if given else axis.dimension)
         edges.append(axis.edges if given else axis)
         bounds.append(axis.bounds if given else None)
@@ -126,15 +137,13 @@ def _counted(
         columns = map(functools.partial(_column, framework, dtypes), samples, dimensions, bounds)
         samples, dimensions, bounds = map(list, zip(*columns, strict=True))
     params = Histogram(tuple(dimensions), packed, count_dtype)
-    (totals,) = totals_of(framework, params, *samples, *bounds, weights)
+    (totals,) = apply_histogram(framework, params, *samples, *bounds, weights)
     edges = [_written(framework, x, totals) if isinstance(x, Edges) else x for x in edges]
     hist = (
-        density_of(framework, totals, edges)
-        if density
-        else rounded_totals(framework, totals, weights)
+        to_density(framework, totals, edges) if density else cast_sums(framework, totals, weights)
     )
     hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
-    edges = [handed_out(framework, each) for each in edges]
+    edges = [narrow_result(framework, each) for each in edges]
     return framework.to_supported_dtype(hist), edges if listed else edges[0]
 
 
@@ -151,28 +160,15 @@ def _column(
     If that would round it across an edge, its bins take its place.
     """
     common = functools.reduce(promote_types, dtypes)
-    if common is FLOAT64 and edges is not None and is_long(framework.spec(column, "sample").dtype):
+    if (
+        common is FLOAT64
+        and edges is not None
+        and is_64bit_integer(framework.spec(column, "sample").dtype)
+    ):
         inputs, params = (column, edges, None), Locate(Histogram((dimension,)))
         (column,) = framework.apply(LOCATE, params, inputs, True)
-        dimension, edges = spanning(bins := int(dimension.bins), -0.5, bins - 0.5), None
+        dimension, edges = float_dimension(bins := int(dimension.bins), -0.5, bins - 0.5), None
     return framework.cast(column, common), dimension, edges
-
-
-def _widths(framework: Framework, edges: Array) -> Array:
-    if framework.spec(edges, "edges").dtype.is_float:
-        return edges[1:] - edges[:-1]
-    edges = framework.cast(edges, INT64)  # which every framework subtracts, and which wraps
-    return framework.cast(framework.cast(edges[1:] - edges[:-1], UINT64), FLOAT64)
-
-
-def density_of(framework: Framework, totals: Array, edges: Sequence[Array]) -> Array:
-    """A framework's own sum would have bits that depend on its threads."""
-    widths = [_widths(framework, each) for each in edges]
-    volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
-    totals, zeros = framework.cast(totals, FLOAT64), framework.cast(volumes < volumes, UINT8)
-    inputs = framework.moveaxis(totals, -1, 0), zeros, None, None
-    sums = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)
-    return totals / volumes / framework.moveaxis(sums[0], 0, -1)
 
 
 @public
@@ -208,7 +204,7 @@ def histogram(
         >>> shoal.histogram(np.float32([1, 2, 4]), 2, (0, 4))
         (array([1, 2]), array([0., 2., 4.]))
     """
-    framework, (x,), weights = with_weights(["x"], [x], weights)
+    framework, (x,), weights = as_samples_and_weights(["x"], [x], weights)
     shape = framework.spec(x, "x").shape
     check_rank(shape, "x", least=0)
     check_weights(framework, weights, shape)
@@ -253,7 +249,9 @@ def histogramdd(
     listed = isinstance(sample, (list, tuple)) and any(map(binning.is_sequence, sample[:1]))
     names = [f"sample[{at}]" for at in builtins.range(len(sample))] if listed else ["sample"]
     binning.check_dimensions(len(names), "sample")
-    framework, samples, weights = with_weights(names, list(sample) if listed else [sample], weights)
+    framework, samples, weights = as_samples_and_weights(
+        names, list(sample) if listed else [sample], weights
+    )
     specs = list(map(framework.spec, samples, names))
     shape = specs[0].shape
     for name, spec in zip(names, specs, strict=True):
@@ -275,3 +273,86 @@ def histogramdd(
         named("range", range, range is None),
     )
     return _histogram(framework, names, samples, *binned, weights, density)
+
+
+# Without a length, `bincount` first tries this many bins, since that pass also finds the maximum.
+_LIKELY_BINS = 1024
+
+
+@public
+def bincount(
+    x: Array, weights: Array = None, minlength: int = 0, *, length: int | None = None
+) -> Array:
+    """Count how often each integer occurs. One that is negative, or `length` or more, is skipped.
+
+    Args:
+        x: Integers or bools, `[N]`.
+        weights: `[N]`, to sum in place of ones. See `histogram`.
+        minlength: The least size of the result, if `length` is omitted.
+        length: The size of the result. If omitted it is enough for the greatest of `x`, and reading
+            that synchronises.
+
+    Example:
+        >>> shoal.bincount([2, 0, 2, 9], length=4)
+        array([1, 0, 2, 0])
+    """
+    minlength, checks = as_length(minlength, "minlength"), current_options().check_indices
+    if length is not None:
+        return _count(x, weights, as_length(length, "length"), checks)
+    framework, ids, weights = _ids(x, weights)
+    tried = sym_max(minlength, _LIKELY_BINS)
+    totals, peak = _tallied(framework, ids, weights, tried, True)
+    return framework.with_host_values(
+        [peak], _fitted, totals, tried, minlength, checks, ids, weights
+    )
+
+
+def _fitted(
+    framework: Framework,
+    peak: Any,
+    totals: Array,
+    tried: int,
+    least: int,
+    checks: bool,
+    ids: Array,
+    weights: Array,
+) -> Array:
+    """The counts up to the greatest id. `vmap` over the weights forbids reading the `peak`."""
+    if peak is None or (needed := peak[0] + 1) > INT32_MAX:
+        needed = infer_size(framework, ids, framework.spec(ids, "x"), "x", "length")
+    if (length := max(needed, least)) > tried or checks:
+        return _count(ids, weights, length, checks)
+    return totals if length == tried else totals[:length]
+
+
+def _ids(x: Array, weights: Array) -> tuple[Framework, Array, Array]:
+    framework, (ids,), weights = as_samples_and_weights(["x"], [x], weights)
+    ids = as_indices(framework, ids, x)
+    if framework.spec(ids, "x").dtype.kind == "bool":
+        ids = framework.cast(ids, UINT8)
+    check_ids(spec := framework.spec(ids, "x"), "x")
+    check_weights(framework, weights, spec.shape)
+    return framework, ids, weights
+
+
+@traced
+def _count(x: Array, weights: Array, length: int, checks: bool) -> Array:
+    framework, ids, weights = _ids(x, weights)
+    if checks:
+        check_range(framework, ids, "x", length - 1)
+    return _tallied(framework, ids, weights, length, False)[0]
+
+
+def _tallied(
+    framework: Framework, ids: Array, weights: Array, bins: int, peak: bool
+) -> list[Array]:
+    dtype = counts_dtype(framework, ids.shape[0], weights, False)
+    params = Histogram((Dimension(bins),), False, dtype, True, peak)
+    totals, *rest = apply_histogram(framework, params, ids, None, weights)
+    return [cast_sums(framework, totals, weights), *rest]
+
+
+def as_length(value: Any, name: str) -> int:
+    if not expect_true((size := as_size(value, name)) <= INT32_MAX):
+        raise InvalidProblemError(f"{name} is {size}; it may be at most {INT32_MAX}")
+    return size

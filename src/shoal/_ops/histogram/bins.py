@@ -3,22 +3,50 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_dtype, scalar_bits
+from shoal._core.dtypes import (
+    FLOAT64,
+    INT32_MAX,
+    INT64,
+    UINT64,
+    DType,
+    array_dtype,
+    opmath_dtype,
+    scalar_bits,
+)
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import ShapeOnly
+from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._interop.tracing.tracer import Tracer
-from shoal._ops.histogram.op import Edges, Span, bits_of_float
-from shoal._ops.histogram.spans import spanning, spanning_integers
+from shoal._ops.histogram.op import (
+    CHECK_EDGES,
+    CheckEdges,
+    Edges,
+    FloatRange,
+    bits_of_float,
+    float_dimension,
+    integer_dimension,
+)
 from shoal._ops.reading import read_on_host
-from shoal._ops.search.literals import held, typed
-from shoal._ops.search.rounding import DENSE_LIMIT, at_precision, is_long, rounded
+from shoal._ops.search.literals import (
+    cast_if_exact,
+    is_literal,
+    require_dtype,
+    round_weak_typed,
+    to_exact_array,
+)
+from shoal._ops.search.rounding import (
+    EXACT_INTEGER_LIMIT,
+    is_64bit_integer,
+    round_directed,
+    round_to_nearest,
+)
 from shoal._ops.segment.op import REDUCE, Reduce
 
 MAX_DIMENSIONS = 32
@@ -46,21 +74,21 @@ def per_dimension(values: Any, count: int, name: str) -> Sequence[Any]:
     return list(values)
 
 
-def as_bins(value: Any, name: str) -> int:
+def as_num_bins(value: Any, name: str) -> int:
     return as_size(value.size if isinstance(value, ShapeOnly) else value, name, least=1)
 
 
-def count_of(given: Any, name: str) -> int:
+def parse_num_bins(given: Any, name: str) -> int:
     """The number of bins, which may be given as their edges."""
     if isinstance(given, str):
         raise UnsupportedError(f"{name} is {given!r}; pass a number of bins or their edges")
     if is_sequence(given) and len(given) < 2:
         shape = (len(given), *getattr(given, "shape", ())[1:])
         raise InvalidProblemError(f"{name} has shape {shape}; it must hold at least two edges")
-    return len(given) - 1 if is_sequence(given) else as_bins(given, name)
+    return len(given) - 1 if is_sequence(given) else as_num_bins(given, name)
 
 
-def check_cells(bins: Sequence[int], batch: int = 1) -> None:
+def check_total_bins(bins: Sequence[int], batch: int = 1) -> None:
     if batch * math.prod(bins) > INT32_MAX:
         sizes = " x ".join(map(str, [batch] * (batch != 1) + list(bins)))
         raise InvalidProblemError(
@@ -68,7 +96,7 @@ def check_cells(bins: Sequence[int], batch: int = 1) -> None:
         )
 
 
-def ends_of(given: Any, name: str) -> Range:
+def parse_range(given: Any, name: str) -> Range:
     """Python integers and floats. A float that had a type of its own is a `numpy.float64`."""
 
     def number(end: Any) -> float:
@@ -82,14 +110,14 @@ def ends_of(given: Any, name: str) -> Range:
         floats = float(low), float(high)
     except (TypeError, ValueError, OverflowError) as error:
         raise UnsupportedError(f"{name} is {given!r}; it must be a pair of real numbers") from error
-    if not (operator.le(*plain((low, high))) and math.isfinite(floats[1] - floats[0])):
+    if not (operator.le(*as_python_numbers((low, high))) and math.isfinite(floats[1] - floats[0])):
         raise InvalidProblemError(
             f"{name} is {floats}; it must be finite, also in its width, and not decrease"
         )
     return low, high
 
 
-def plain(ends: Range) -> Range:
+def as_python_numbers(ends: Range) -> Range:
     """As Python's own numbers, which compare exactly."""
     low, high = (end if type(end) is int else float(end) for end in ends)
     return low, high
@@ -97,28 +125,30 @@ def plain(ends: Range) -> Range:
 
 def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
     """For samples of `dtype`. An empty range is widened by a half each way, as in NumPy."""
-    ends, bins = ends_of(given, name), int(bins)
-    shown = low, high = plain(ends)
+    ends, bins = parse_range(given, name), int(bins)
+    shown = low, high = as_python_numbers(ends)
     if dtype.is_float and dtype is not FLOAT64 and float in map(type, ends):
-        near = at_precision(np.array(ends, float), dtype).tolist()
+        near = round_to_nearest(np.array(ends, float), dtype).tolist()
         low, high = (near[at] if type(ends[at]) is float else shown[at] for at in range(2))
-    if max(-low, high) >= DENSE_LIMIT:
+    if max(-low, high) >= EXACT_INTEGER_LIMIT:
         exact = np.array([low, high], object)
-        if is_long(dtype):
+        if is_64bit_integer(dtype):
             floats = [FLOAT64] * (float in (type(low), type(high)))
-            exact = held(typed(exact, [*floats, dtype, INT64, UINT64, FLOAT64]), name)
+            exact = require_dtype(
+                cast_if_exact(exact, [*floats, dtype, INT64, UINT64, FLOAT64]), name
+            )
             if exact.dtype.kind != "f":
                 low, high = exact.tolist()
                 if high - low < bins:
                     raise _too_narrow(name, shown, bins, exact.dtype)
-                return Edges(spanning_integers(bins, low, high), array_dtype(exact.dtype, name))
-        low, high = rounded(exact, FLOAT64, [True, False]).values.tolist()
+                return Edges(integer_dimension(bins, low, high), array_dtype(exact.dtype, name))
+        low, high = round_directed(exact, FLOAT64, [True, False]).values.tolist()
     low, high = (low - 0.5, high + 0.5) if shown[0] == shown[1] else (float(low), float(high))
     spacing = math.ulp(math.nextafter(max(-low, high), 0))
     # Among subnormals, the rounding of a step would add up to a bin.
     if high - low < bins * max(spacing, bins * math.ulp(0)):
         raise _too_narrow(name, shown, bins, dtype if low >= high and dtype.is_float else FLOAT64)
-    return Edges(spanning(bins, low, high))
+    return Edges(float_dimension(bins, low, high))
 
 
 def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblemError:
@@ -128,15 +158,15 @@ def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblem
     )
 
 
-def is_computed(equal: Edges, dtype: DType) -> bool:
+def has_closed_form(equal: Edges, dtype: DType) -> bool:
     """Whether kernels find the bins of such samples from the range alone, without its edges."""
-    if not isinstance(span := equal.dimension.range, Span):
+    if not isinstance(span := equal.dimension.range, FloatRange):
         return False
     magnitudes = (bits % 2**63 for bits in (span.low, span.high))
-    return not is_long(dtype) or max(magnitudes) < bits_of_float(DENSE_LIMIT)
+    return not is_64bit_integer(dtype) or max(magnitudes) < bits_of_float(EXACT_INTEGER_LIMIT)
 
 
-def extremes_of(framework: Framework, values: Array, name: str) -> list[Array]:
+def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
     """The least and the greatest row of `[N]` or `[N, D]`, by column; 0 and 1 if there are none."""
     if not isinstance(framework, Tracer):
         values = read_on_host(framework, values, name, "range")
@@ -147,7 +177,7 @@ def extremes_of(framework: Framework, values: Array, name: str) -> list[Array]:
     return [framework.apply(REDUCE, params, operands, True)[0] for params in both]
 
 
-def found_bins(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:
+def bins_from_extrema(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:
     """Between the least and the greatest value of the sample `name`."""
     if not (math.isfinite(low) and math.isfinite(high)):
         raise InvalidProblemError(
@@ -155,3 +185,74 @@ def found_bins(bins: int, low: float, high: float, name: str, dtype: DType) -> E
         )
     ends = (np.float64(low), np.float64(high)) if dtype.is_float else (low, high)
     return equal_bins(bins, ends, f"the range of {name}", dtype)
+
+
+class ExplicitEdges(NamedTuple):
+    """The `edges` to return, and the `bounds` that samples are compared with."""
+
+    edges: Array
+    bounds: Array
+
+
+def as_edges(names: tuple[str, str], sample: Array, given: Any, dtype: DType) -> ExplicitEdges:
+    """Checked copies beside `sample`, for samples of `dtype`. Nothing is read from a device."""
+    name = names[1]
+    if is_literal(given):
+        framework, _ = as_arrays(names[:1], sample)
+        edges, bounds = _listed(given, name, dtype)
+        adopted = framework.asarray(edges, device := framework.device(sample))
+        return ExplicitEdges(
+            adopted, adopted if bounds is edges else framework.asarray(bounds, device)
+        )
+    framework, (_, edges) = as_arrays(names, sample, given)
+    check_edges_shape(framework.spec(edges, name).shape, name)
+    edges = round_weak_typed(framework, edges, dtype)
+    if (found := framework.spec(edges, name).dtype).is_float and found.size == 2:
+        edges = framework.cast(edges, opmath_dtype(found))  # NumPy may not know bfloat16
+    (edges,) = framework.apply(CHECK_EDGES, CheckEdges(name), (edges,), True)
+    return ExplicitEdges(edges, edges)
+
+
+def _listed(given: Any, name: str, dtype: DType) -> ExplicitEdges:
+    """As NumPy arrays. Edges that no one type holds are returned as float64."""
+    edges = _wide(to_exact_array(given, name))
+    check_edges_shape(edges.shape, name)
+    check_edges_order(edges, name)
+    bounds, up = edges, np.arange(len(edges)) < len(edges) - 1
+    if dtype.is_float and dtype is not FLOAT64:
+        near = _wide(to_exact_array(given, name, dtype))
+        bounds = edges if near.dtype == edges.dtype and (near == edges).all() else near
+    if bounds.dtype == object:
+        ends = round_directed(bounds, dtype, up)
+        # The last value of the type would fall into a bin that lies beyond it.
+        bounds = (
+            require_dtype(bounds, name) if ends.below[-1] or ends.above[:-1].any() else ends.values
+        )
+    return ExplicitEdges(
+        round_directed(edges, FLOAT64, up).values if edges.dtype == object else edges, bounds
+    )
+
+
+def _wide(edges: Any) -> Any:
+    """As float64, unless they are integers that reach 2^53."""
+    near = edges if edges.dtype == object else edges.astype(float)
+    return edges if edges.dtype.kind in "iu" and (abs(near) >= EXACT_INTEGER_LIMIT).any() else near
+
+
+def check_edges_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 1:
+        raise InvalidProblemError(f"{name} has shape {shape}; edges must lie in one row")
+
+
+@np.errstate(invalid="ignore")
+def check_edges_order(edges: Any, name: str) -> None:
+    """Of a NumPy array."""
+    if not (ordered := edges[:-1] <= edges[1:]).all():
+        raise unordered_edges_error(edges, ordered.argmin() + 1, name)
+
+
+def unordered_edges_error(edges: Any, at: int, name: str) -> InvalidProblemError:
+    return InvalidProblemError(
+        f"{name} has the edge {edges.item(at)} after {edges.item(at - 1)}, at position {at}; "
+        "edges must increase or stay equal"
+    )

@@ -14,12 +14,13 @@ is otherwise the number of the edges from 1 to `bins - 1` that are at most x. Th
 numbers its bins in C order.
 """
 
+import math
 import struct
 from collections.abc import Sequence
 from math import prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from shoal._core.dtypes import FLOAT64, INT32, INT64, DType, array_dtype
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, array_dtype
 from shoal._core.primitive import (
     Array,
     Axes,
@@ -32,7 +33,7 @@ from shoal._core.primitive import (
     zero_derivative,
 )
 from shoal._ops.scatter.op import GATHER, Gather
-from shoal._ops.search.rounding import bound_dtype
+from shoal._ops.search.rounding import lossless_dtype
 
 Operand = TypeVar("Operand")
 
@@ -44,7 +45,7 @@ def bits_of_float(number: float, dtype: DType = FLOAT64) -> int:
     return int.from_bytes(struct.pack("<f", number), "little")
 
 
-class Formula(NamedTuple):
+class BinFormula(NamedTuple):
     """A value's place among the bins is `(x - origin) * scale + offset`, to within `margin`."""
 
     origin: int
@@ -53,7 +54,7 @@ class Formula(NamedTuple):
     margin: int
 
 
-class Span(NamedTuple):
+class FloatRange(NamedTuple):
     """The edges of `numpy.linspace`: `i * step + low`, and then `high`.
 
     The product and the sum are each rounded, so no fused multiply-add may make them. Floats are
@@ -63,11 +64,11 @@ class Span(NamedTuple):
     low: int
     high: int
     step: int
-    single: Formula  # in float32
-    double: Formula
+    single: BinFormula  # in float32
+    double: BinFormula
 
 
-class WholeSpan(NamedTuple):
+class IntegerRange(NamedTuple):
     """Edge i is `low + i * (step + rest / bins)`, rounded up, so each integer stays in its bin.
 
     `low` and `step` wrap to int64.
@@ -82,7 +83,7 @@ class Dimension(NamedTuple):
     """`spans.py` makes those that have a range."""
 
     bins: int
-    range: Span | WholeSpan | None = None
+    range: FloatRange | IntegerRange | None = None
 
     @property
     def linspace(self) -> tuple[int, ...]:
@@ -123,7 +124,7 @@ class Locate(NamedTuple):
 class Edges(NamedTuple):
     """`(like,)` to `(edges,)`: those of a dimension with a range. `like` only names the device.
 
-    With an integer `dtype`, and only then, that is a `WholeSpan`.
+    With an integer `dtype`, and only then, that is a `IntegerRange`.
     """
 
     dimension: Dimension
@@ -131,7 +132,7 @@ class Edges(NamedTuple):
 
 
 class CheckEdges(NamedTuple):
-    """`(edges,)` to `(edges,)`, as their `bound_dtype`. A decrease or a NaN is an error."""
+    """`(edges,)` to `(edges,)`, as their `lossless_dtype`. A decrease or a NaN is an error."""
 
     name: str  # of the argument
 
@@ -142,7 +143,7 @@ class Operands(NamedTuple, Generic[Operand]):
     weights: Operand
 
 
-def split(params: Histogram, inputs: Sequence[Operand]) -> Operands[Operand]:
+def split_operands(params: Histogram, inputs: Sequence[Operand]) -> Operands[Operand]:
     """The inputs, be they arrays, specs or addresses. Outputs that follow are left out."""
     dimensions = len(params.dimensions)
     count = 1 if params.packed else dimensions
@@ -150,19 +151,19 @@ def split(params: Histogram, inputs: Sequence[Operand]) -> Operands[Operand]:
     return Operands(inputs[:count], inputs[count:end], inputs[end])
 
 
-def points_of(params: Histogram, shape: tuple[int, ...]) -> tuple[int, ...]:
+def points_shape(params: Histogram, shape: tuple[int, ...]) -> tuple[int, ...]:
     """`[*batch, N]`, from the shape of a sample."""
     return shape[:-1] if params.packed else shape
 
 
 def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
-    batch, weights = points_of(params, inputs[0].shape)[:-1], inputs[-1]
+    batch, weights = points_shape(params, inputs[0].shape)[:-1], inputs[-1]
     totals = Spec((*batch, params.cells), params.total_dtype(weights))
     return (totals, Spec(batch, INT64)) if params.peak else (totals,)
 
 
 def _batch_axes(params: Histogram) -> Axes:
-    samples, edges, _ = split(params, range(2 * len(params.dimensions) + 1))
+    samples, edges, _ = split_operands(params, range(2 * len(params.dimensions) + 1))
     return *[0] * len(samples), *[None] * len(edges), 0
 
 
@@ -178,14 +179,14 @@ HISTOGRAM = Primitive(
 )
 LOCATE = Primitive(
     "histogram_locate",
-    infer=lambda params, first, *_: (Spec(points_of(params.histogram, first.shape), INT32),),
+    infer=lambda params, first, *_: (Spec(points_shape(params.histogram, first.shape), INT32),),
     derivative=zero_derivative,
     batch_axes=lambda params: _batch_axes(params.histogram),
     output_batch_axis=0,
 )
 CHECK_EDGES = Primitive(
     "histogram_check_edges",
-    infer=lambda params, edges: (Spec(edges.shape, bound_dtype(edges.dtype)),),
+    infer=lambda params, edges: (Spec(edges.shape, lossless_dtype(edges.dtype)),),
     batch_axes=(None,),
     output_batch_axis=0,
 )
@@ -227,3 +228,37 @@ def _conversion(
         return {0: LinearMap(lambda x: call.cast(x, made), lambda x: call.cast(x, given))}
 
     return Derivative((), maps)
+
+
+_ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
+# Ends and scales within this factor of 1 neither overflow nor underflow.
+_SAFE = {FLOAT32: 1e30, FLOAT64: 1e290}
+_FORMATS = {FLOAT32: ("4f", "4I"), FLOAT64: ("4d", "4q")}  # of a formula, and of its bits
+
+NO_FORMULA = {real: BinFormula(0, 0, 0, bits_of_float(math.inf, real)) for real in _SAFE}
+
+
+def float_dimension(bins: int, low: float, high: float) -> Dimension:
+    step = (high - low) / bins
+    formulas = (_formula(bins, low, high, step, real) for real in (FLOAT32, FLOAT64))
+    return Dimension(
+        bins, FloatRange(*struct.unpack("3q", struct.pack("3d", low, high, step)), *formulas)
+    )
+
+
+def integer_dimension(bins: int, low: int, high: int) -> Dimension:
+    words = low, *divmod(high - low, bins)
+    return Dimension(bins, IntegerRange(*((word + 2**63) % 2**64 - 2**63 for word in words)))
+
+
+def _formula(bins: int, low: float, high: float, step: float, real: DType) -> BinFormula:
+    farthest = max(-low, high)
+    if not step or max(farthest, scale := 1 / step, step) > _SAFE[real]:
+        return NO_FORMULA[real]
+    origin = low if real is FLOAT64 else struct.unpack("f", struct.pack("f", low))[0]
+    offset = (origin - low) * scale
+    # Five roundings in the formula, and those that made the edges; each with some to spare.
+    margin = 6 * _ROUNDING[real] * (bins + 2 + abs(offset))
+    margin += 2 * _ROUNDING[FLOAT64] * (4 * bins + farthest * scale)
+    floats, words = _FORMATS[real]
+    return BinFormula(*struct.unpack(words, struct.pack(floats, origin, scale, offset, margin)))

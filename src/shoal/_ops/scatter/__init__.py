@@ -1,7 +1,7 @@
 """Gathering and scattering elements along an axis."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.scatter import derivatives as derivatives, op
+from shoal._ops.scatter import op
 
 
 @imports_backends_for(op)

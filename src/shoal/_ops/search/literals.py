@@ -16,14 +16,14 @@ from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Array
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
-from shoal._ops.search.rounding import DENSE_LIMIT, at_precision
+from shoal._ops.search.rounding import EXACT_INTEGER_LIMIT, round_to_nearest
 
 
 def is_literal(value: Any) -> bool:
     return isinstance(value, (list, tuple, range, numbers.Number))
 
 
-def numbers_of(given: Any, name: str, precision: DType = FLOAT64) -> Any:
+def to_exact_array(given: Any, name: str, precision: DType = FLOAT64) -> Any:
     """A NumPy array in which no integer is rounded: of Python's own numbers if no type serves."""
     _, (array,) = as_arrays((name,), given, exactly=True)
     if array.dtype not in (float, object):
@@ -33,12 +33,12 @@ def numbers_of(given: Any, name: str, precision: DType = FLOAT64) -> Any:
     kinds, flat = set(map(type, leaves)), array.reshape(-1)
     if not all(issubclass(kind, (numbers.Integral, float, np.generic)) for kind in kinds):
         array_dtype(array.dtype, name)
-    if array.dtype == object or (kinds != {float} and (abs(flat) >= DENSE_LIMIT).any()):
+    if array.dtype == object or (kinds != {float} and (abs(flat) >= EXACT_INTEGER_LIMIT).any()):
         flat = np.array([x.item() if isinstance(x, np.generic) else x for x in leaves], object)
     if float in kinds and precision.is_float and precision is not FLOAT64:
         loose = slice(None) if kinds == {float} else np.array([type(x) is float for x in leaves])
-        flat[loose] = at_precision(flat[loose].astype(float), precision)
-    return typed(flat, (FLOAT64, INT64, UINT64)).reshape(array.shape)
+        flat[loose] = round_to_nearest(flat[loose].astype(float), precision)
+    return cast_if_exact(flat, (FLOAT64, INT64, UINT64)).reshape(array.shape)
 
 
 def _leaves(values: Any) -> Sequence[Any]:
@@ -49,7 +49,7 @@ def _leaves(values: Any) -> Sequence[Any]:
     return [leaf for each in values for leaf in _leaves(each)]
 
 
-def typed(values: Any, dtypes: Sequence[DType]) -> Any:
+def cast_if_exact(values: Any, dtypes: Sequence[DType]) -> Any:
     """Python's own numbers, in the first of `dtypes` that holds them all if there is one."""
     for dtype in dtypes if values.dtype == object else ():
         with contextlib.suppress(OverflowError, ValueError), np.errstate(invalid="ignore"):
@@ -59,8 +59,8 @@ def typed(values: Any, dtypes: Sequence[DType]) -> Any:
     return values
 
 
-def held(values: Any, name: str) -> Any:
-    """What `numbers_of` gave, which must have a type."""
+def require_dtype(values: Any, name: str) -> Any:
+    """What `to_exact_array` gave, which must have a type."""
     if values.dtype == object:
         raise InvalidProblemError(
             f"{name} has numbers that none of float64, int64 and uint64 holds together; "
@@ -74,15 +74,15 @@ def as_literal(values: Any) -> Any:
     return list(values) if values.ndim else values[()]
 
 
-def unrounded(given: Any, name: str) -> Any:
+def preserve_integers(given: Any, name: str) -> Any:
     """An array as it is, and a literal in a type that rounds none of its integers."""
     if not is_literal(given):
         return given
-    values = held(numbers_of(given, name), name)
+    values = require_dtype(to_exact_array(given, name), name)
     return as_literal(values) if values.size else given
 
 
-def at_precision_of(framework: Framework, array: Array, dtype: DType) -> Array:
+def round_weak_typed(framework: Framework, array: Array, dtype: DType) -> Array:
     """`array`, rounded to `dtype` if it is a Python float that JAX has taken in."""
     if not getattr(array, "weak_type", False):
         return array

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shoal._core.dtypes import FLOAT64, DType, check_integer, promote_types
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Primitive, Spec, zero_derivative
-from shoal._ops.search.rounding import bound_dtype, is_long
+from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 
 
 class Search(NamedTuple):
@@ -25,14 +25,14 @@ class Search(NamedTuple):
     index_dtype: DType
 
 
-def compared_as(entry: DType, query: DType) -> tuple[DType, bool]:
+def comparison_dtype(entry: DType, query: DType) -> tuple[DType, bool]:
     """A type that holds every entry, and whether queries must be rounded to it."""
     common = promote_types(entry, query)
-    rounds = common is FLOAT64 and (is_long(entry) or is_long(query))
-    return bound_dtype(entry) if rounds else common, rounds
+    rounds = common is FLOAT64 and (is_64bit_integer(entry) or is_64bit_integer(query))
+    return lossless_dtype(entry) if rounds else common, rounds
 
 
-def sizes_of(table: Spec, queries: Spec) -> tuple[int, int, int]:
+def slice_sizes(table: Spec, queries: Spec) -> tuple[int, int, int]:
     """The number of rows, the entries of each, and the queries of each."""
     *batch, length = table.shape
     return prod(batch), length, prod(queries.shape[len(batch) :])

@@ -12,7 +12,7 @@ import numpy as np
 from shoal._core.dtypes import BFLOAT16, FLOAT64, INT64, UINT64, DType, integer_range
 
 # float64 holds every integer below this, and rounds no other to one of those.
-DENSE_LIMIT = 2**53
+EXACT_INTEGER_LIMIT = 2**53
 
 
 class Rounded(NamedTuple):
@@ -23,20 +23,20 @@ class Rounded(NamedTuple):
     above: Any
 
 
-def is_long(dtype: DType) -> bool:
+def is_64bit_integer(dtype: DType) -> bool:
     """Whether float64 does not hold all of its values."""
     return dtype is INT64 or dtype is UINT64
 
 
-def bound_dtype(dtype: DType) -> DType:
+def lossless_dtype(dtype: DType) -> DType:
     """The 64-bit type that holds every value of `dtype`."""
-    return dtype if is_long(dtype) else FLOAT64
+    return dtype if is_64bit_integer(dtype) else FLOAT64
 
 
 @np.errstate(all="ignore")
-def rounded(values: Any, dtype: DType, up: Any) -> Rounded:
-    """`values`, of 64 bits or Python's own, as the `bound_dtype`. `up` may be one for each."""
-    if is_long(dtype):
+def round_directed(values: Any, dtype: DType, up: Any) -> Rounded:
+    """`values`, of 64 bits or Python's own, as the `lossless_dtype`. `up` may be one for each."""
+    if is_64bit_integer(dtype):
         least, greatest = integer_range(dtype)
         below, above = values < least, ~(values < greatest + 1)
         inside = np.where(below | above, 0, values)
@@ -51,7 +51,7 @@ def rounded(values: Any, dtype: DType, up: Any) -> Rounded:
         near = np.where(huge, np.where(values > 0, largest, -largest), values).astype(float)
     else:
         near = values.astype(float)
-    if values.dtype.kind != "f" and (abs(near) >= DENSE_LIMIT).any():
+    if values.dtype.kind != "f" and (abs(near) >= EXACT_INTEGER_LIMIT).any():
         exact = values.astype(object)  # Python compares an integer with a float exactly
         short = np.where(up, near < exact, near > exact)
         near = np.where(short, np.nextafter(near, np.where(up, np.inf, -np.inf)), near)
@@ -59,7 +59,7 @@ def rounded(values: Any, dtype: DType, up: Any) -> Rounded:
 
 
 @np.errstate(all="ignore")
-def at_precision(values: Any, dtype: DType) -> Any:
+def round_to_nearest(values: Any, dtype: DType) -> Any:
     """float64s, each as the nearest value of a float type unless that would be an infinity."""
     if not dtype.is_float:
         return values

@@ -30,13 +30,13 @@ from shoal._ops.histogram.cpu.scalars import (
 from shoal._ops.histogram.op import (
     Dimension,
     Edges,
+    FloatRange,
     Histogram,
-    Span,
     bits_of_float,
-    points_of,
-    split,
+    points_shape,
+    split_operands,
 )
-from shoal._ops.search.rounding import bound_dtype
+from shoal._ops.search.rounding import lossless_dtype
 from shoal._runtime.cpu.elements import compare_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -65,7 +65,7 @@ def _computed(dimension: Dimension, integers: bool) -> tuple[int, ...] | None:
     bins, span = dimension
     if integers:
         return 1, 0, 0, ONE, ONE, 0
-    if not isinstance(span, Span) or span.double.margin > _CROWDED:
+    if not isinstance(span, FloatRange) or span.double.margin > _CROWDED:
         return None
     return sym_min(bins, 2), span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
 
@@ -114,10 +114,10 @@ class Locator:
     """The kernel that finds cells, and its records. Edges that it must make go to `arena`."""
 
     def __init__(self, params: Histogram, inputs: tuple[Any, ...], arena: Arena) -> None:
-        (sample, *_), edges, _ = split(params, inputs)
+        (sample, *_), edges, _ = split_operands(params, inputs)
         self._params, self._size = params, sample.dtype.size
-        self._kind = kind_of(bound_dtype(sample.dtype))
-        self.count = prod(points_of(params, sample.shape))
+        self._kind = kind_of(lossless_dtype(sample.dtype))
+        self.count = prod(points_shape(params, sample.shape))
         self.kernel = Kernel(cells.find_cells, compare_dtype(sample.dtype), params.packed)
         self._axes = []
         for dimension, given in zip(params.dimensions, edges, strict=True):
@@ -129,7 +129,7 @@ class Locator:
 
     def records(self, queue: Queue, workspace: int, operands: tuple[int, ...]) -> Word:
         """Their address."""
-        samples, edges, _ = split(self._params, operands)
+        samples, edges, _ = split_operands(self._params, operands)
         words: list[int] = []
         for at, ((bins, _), computed, _, offset) in enumerate(self._axes):
             words += [samples[0] + at * self._size if self._params.packed else samples[at]]

@@ -2,6 +2,7 @@
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.primitive import Spec
+from shoal._ops.histogram.bins import unordered_edges_error
 from shoal._ops.histogram.cpu.scalars import (
     FLOAT,
     UNSIGNED,
@@ -12,9 +13,8 @@ from shoal._ops.histogram.cpu.scalars import (
     plus,
     times,
 )
-from shoal._ops.histogram.edges import disorder
 from shoal._ops.histogram.op import CheckEdges, Edges
-from shoal._ops.search.rounding import bound_dtype
+from shoal._ops.search.rounding import lossless_dtype
 from shoal._runtime.cpu.elements import view
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.native import C, Native, Word, stack
@@ -77,7 +77,7 @@ class CheckedEdges(Algorithm):
 
     def __init__(self, params: CheckEdges, edges: Spec) -> None:
         self._name, self._dtype, (self._count,) = params.name, edges.dtype, edges.shape
-        self.accumulator = bound_dtype(edges.dtype)
+        self.accumulator = lossless_dtype(edges.dtype)
 
     def check(self, queue: Queue, *operands: int) -> None:
         self.run(queue, 0, operands[0], 0)
@@ -86,7 +86,7 @@ class CheckedEdges(Algorithm):
         (given, copy), name, dtype = operands, self._name, self._dtype
 
         def error(edges: int, at: int) -> Exception:
-            return disorder(view(edges, at + 1, dtype), at, name)
+            return unordered_edges_error(view(edges, at + 1, dtype), at, name)
 
         at = queue.call(_copy_in_order, given, self._count, dtype.size, kind_of(dtype), copy)
         queue.program.fail_if(at, error, given, at)

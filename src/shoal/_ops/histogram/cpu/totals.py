@@ -15,7 +15,7 @@ from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.histogram.cpu.axes import Locator
 from shoal._ops.histogram.cpu.kernels import tally
-from shoal._ops.histogram.op import Histogram, points_of, split
+from shoal._ops.histogram.op import Histogram, points_shape, split_operands
 from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -34,7 +34,7 @@ MIN_OWNED_CELLS = 1 << 18
 
 
 def candidates(params: Histogram, inputs: tuple[Any, ...]) -> Iterator[Algorithm]:
-    *batch, length = points_of(params, inputs[0].shape)
+    *batch, length = points_shape(params, inputs[0].shape)
     rows, cells = prod(batch), sym_max(params.cells, 1)
     most = sym_min(ceil_div(MAX_PARTS, rows), 1 + MAX_SPARE_BYTES // (rows * cells * INT64.size))
 
@@ -58,7 +58,7 @@ class _Tally(Algorithm):
         self._params, self._parts, self._fixed = params, parts, fixed
         self.accumulator = total = params.total_dtype(weights)
         self.deterministic = fixed or not total.is_float or parts == 1
-        *batch, length = points_of(params, sample.shape)
+        *batch, length = points_shape(params, sample.shape)
         rows, cells = prod(batch), params.cells
         self._sizes = rows, length, cells
 
@@ -79,7 +79,7 @@ class _Tally(Algorithm):
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         params, (rows, _, cells) = self._params, self._sizes
-        samples, edges, weights = split(params, operands)
+        samples, edges, weights = split_operands(params, operands)
         totals, peaks = operands[-2:] if params.peak else (operands[-1], 0)
         threads = current_options().threads
         parts = self._parts if self._fixed else sym_min(self._parts, threads)

@@ -11,8 +11,8 @@ from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.cuda.binning import binning_of
 from shoal._ops.histogram.cuda.parts import parts_for, passes_for
-from shoal._ops.histogram.op import Edges, Histogram, points_of, split
-from shoal._ops.search.rounding import bound_dtype, is_long
+from shoal._ops.histogram.op import Edges, Histogram, points_shape, split_operands
+from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.cuda.terms import Terms
@@ -65,8 +65,8 @@ class _Binned(Algorithm):
         label: DType | None,
         **sizes: int,
     ) -> None:
-        ((sample, *_), edges, weights), cells = split(params, inputs), params.cells
-        *batch, length = points_of(params, sample.shape)
+        ((sample, *_), edges, weights), cells = split_operands(params, inputs), params.cells
+        *batch, length = points_shape(params, sample.shape)
         self._params, self._rows = params, prod(batch)
         self._launches: list[Launch] = []
         self.accumulator = total = params.total_dtype(weights)
@@ -96,7 +96,9 @@ class _Binned(Algorithm):
             label=label or INT32,
             dimensions=count,
             searched=binning.searched,
-            verified=_where(edges, lambda dtype: is_long(dtype) or is_long(sample.dtype)),
+            verified=_where(
+                edges, lambda dtype: is_64bit_integer(dtype) or is_64bit_integer(sample.dtype)
+            ),
             signed_edges=_where(edges, lambda dtype: dtype.kind == "int"),
             unsigned_edges=_where(edges, lambda dtype: dtype.kind == "uint"),
             trees=binning.tree_bytes > 0,
@@ -208,7 +210,7 @@ class CopyEdges(Algorithm):
     name = "check_edges"
 
     def __init__(self, edges: Spec) -> None:
-        (count,), self.accumulator = edges.shape, bound_dtype(edges.dtype)
+        (count,), self.accumulator = edges.shape, lossless_dtype(edges.dtype)
         settings = _EdgeSettings(edges.dtype, self.accumulator)
         kernel = Kernel(_EDGES, "copy_edges", settings)
         self._launch = Launch(kernel, ceil_div(count, settings.threads), {"count": count})

@@ -6,8 +6,14 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, promote_types
 from shoal._core.sizes import next_power_of_2, round_up
 from shoal._ops.histogram.cuda import tuning
-from shoal._ops.histogram.op import Dimension, Formula, Histogram, Span, bits_of_float
-from shoal._ops.histogram.spans import NO_FORMULA
+from shoal._ops.histogram.op import (
+    NO_FORMULA,
+    BinFormula,
+    Dimension,
+    FloatRange,
+    Histogram,
+    bits_of_float,
+)
 
 
 class Binning(NamedTuple):
@@ -32,7 +38,7 @@ def binning_of(props: DeviceProps, params: Histogram, value: DType) -> Binning:
     return Binning(real, searched, round_up(nodes * real.size * fits, 16), words)
 
 
-def _formula(dimension: Dimension, real: DType) -> Formula:
-    if not isinstance(span := dimension.range, Span):
+def _formula(dimension: Dimension, real: DType) -> BinFormula:
+    if not isinstance(span := dimension.range, FloatRange):
         return NO_FORMULA[real]
     return span.single if real is FLOAT32 else span.double

@@ -10,7 +10,7 @@ from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged
 from shoal._ops.scatter.cpu.crowds import UnlessCrowded
 from shoal._ops.scatter.cpu.segments import BySegments, OntoSegments, suits_owners, suits_segments
 from shoal._ops.scatter.cpu.tiling import Tiling, tiling_of
-from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, without
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, drop_axis
 from shoal._runtime.cpu.elements import accumulator_dtype, has_exponent, load_dtype
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
 
@@ -33,7 +33,7 @@ def scatter(
     if not index.nbytes:
         yield NoOp(accumulator)
         return
-    covers = without(index.shape, params.axis) == without(table.shape, params.axis)
+    covers = drop_axis(index.shape, params.axis) == drop_axis(table.shape, params.axis)
     problem = Problem(params, element, index, covers)
     tiling = tiling_of(params.axis, table, index, updates)
     if params.op in ("sum", "mean") and load_dtype(element) is FLOAT32:

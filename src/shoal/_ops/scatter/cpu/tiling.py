@@ -13,7 +13,7 @@ from shoal._core.sizes import ceil_div, next_power_of_2, round_up
 from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.records import Axis, Steps
-from shoal._ops.scatter.op import without
+from shoal._ops.scatter.op import drop_axis
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
 
 # What the inner loop runs over: a line; the columns; or the columns as vectors, under one index.
@@ -92,7 +92,9 @@ def tiling_of(axis: int, table: Spec, index: Spec, listed: Spec) -> Tiling:
         return sum(min(distance, CACHE_LINE_BYTES) for distance in distances(axis)[1:])
 
     line = Axis(index.shape[axis], *(spec.steps[axis] for spec in specs))
-    lines = map(Axis, without(index.shape, axis), *(without(spec.steps, axis) for spec in specs))
+    lines = map(
+        Axis, drop_axis(index.shape, axis), *(drop_axis(spec.steps, axis) for spec in specs)
+    )
     ordered = sorted(lines, key=lambda axis: -sum(distances(axis)))
     merged = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []
     axes = tuple(map(Axis._make, merged)) or (Axis(1, 0, 0, 0),)

@@ -12,7 +12,7 @@ from shoal._ops.scatter.cuda.gather import GatherCells
 from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
 from shoal._ops.scatter.cuda.owned import OwnedScatter
 from shoal._ops.scatter.cuda.rows import AddRows, GatherRows
-from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, is_broadcast, moved
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, is_broadcast, move_axis
 from shoal._ops.segment.cuda import is_sparse, order_wins
 from shoal._ops.segment.cuda.tuning import VECTOR_BYTES
 from shoal._ops.segment.op import width_of
@@ -59,7 +59,7 @@ def scatter(
 def _moves_rows(axis: int, table: Spec, index: Spec, listed: Spec) -> bool:
     """Whether these are the ids, the table and the rows of a segment kernel, as they lie."""
     ids = is_broadcast(table, index, axis) and index.steps[axis] == 1
-    return ids and not (moved(table, axis, 0).strides or moved(listed, axis, 0).strides)
+    return ids and not (move_axis(table, axis, 0).strides or move_axis(listed, axis, 0).strides)
 
 
 def _sorting_wins(

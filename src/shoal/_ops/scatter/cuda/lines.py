@@ -10,7 +10,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._core.strides import coalesce_axes, contiguous_strides
 from shoal._ops.scatter.cuda import tuning
-from shoal._ops.scatter.op import without
+from shoal._ops.scatter.op import drop_axis
 from shoal._ops.segment.cuda.slots import Slots, share_out
 from shoal._runtime.cuda.axes import pack_axes
 from shoal._runtime.cuda.module import Module
@@ -54,11 +54,11 @@ class Lines:
     ) -> None:
         shape, self.length, self.extent = index.shape, index.shape[axis], table.shape[axis]
         self._types, line_bytes = (listed.dtype, table.dtype, index.dtype), self.extent * cell_bytes
-        self._items, self._count = _items(shape, axis, line_bytes), prod(without(shape, axis))
+        self._items, self._count = _items(shape, axis, line_bytes), prod(drop_axis(shape, axis))
         threads = self._threads = _threads(self._items, line_bytes, self._count if owned else 0)
         strides = index.steps, listed.steps, table.steps, contiguous_strides(shape)
         self._steps = [each[axis] for each in strides]
-        others = zip(*(without(each, axis) for each in (shape, *strides)), strict=True)
+        others = zip(*(drop_axis(each, axis) for each in (shape, *strides)), strict=True)
         ordered = sorted(others, key=lambda other: _distance(other[1:]), reverse=True)
         self._axes = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []
         self.index = counter_dtype(self.length, self.extent)

@@ -8,7 +8,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.op import Scatter, is_broadcast, moved
+from shoal._ops.scatter.op import Scatter, is_broadcast, move_axis
 from shoal._ops.segment.cuda.reduction import Reduction
 from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.cuda.terms import StridedAccumulate, Terms
@@ -27,13 +27,13 @@ def as_segments(
     """
     axis, op, include_self = params
     if is_broadcast(table, index, axis):
-        table, rows = moved(table, axis, 0), moved(updates, axis, 0)
+        table, rows = move_axis(table, axis, 0), move_axis(updates, axis, 0)
         onto = StridedAccumulate(
             coalesce_axes(table.shape, table.steps, rows.steps), rows.steps[0], include_self
         )
         segments, data = table.shape[0], Spec(rows.shape, rows.dtype)
     else:
-        table = moved(table, axis, -1)
+        table = move_axis(table, axis, -1)
         onto = StridedAccumulate(
             coalesce_axes(table.shape, table.steps, [0] * len(table.shape)), 1, include_self
         )
@@ -47,7 +47,7 @@ class OrderedScatter(Algorithm):
     ) -> None:
         (reduction, terms), axis = as_segments(params, table, index, updates), params.axis
         ids, arena = Spec((terms.rows,), index.dtype), Arena()
-        numbered = Spec(moved(table, axis, -1).shape, counter_dtype(reduction.num_segments))
+        numbered = Spec(move_axis(table, axis, -1).shape, counter_dtype(reduction.num_segments))
         if broadcast := is_broadcast(table, index, axis):  # only one line of the index is read
             index, updates = (
                 ids._replace(strides=(index.steps[axis],)),
@@ -57,7 +57,7 @@ class OrderedScatter(Algorithm):
         self._flatten = None
         if not broadcast or index.steps != (1,):
             ids = ids._replace(dtype=numbered.dtype)
-            lines = Lines(axis, index, updates, moved(numbered, -1, axis))
+            lines = Lines(axis, index, updates, move_axis(numbered, -1, axis))
             self._flatten = lines.launch(Kernel(_FLATTEN, "number_cells", lines.settings()))
         self._reduce = SortedReduce(props, reduction, terms, ids)
         self.name, self.accumulator = self._reduce.name, self._reduce.accumulator

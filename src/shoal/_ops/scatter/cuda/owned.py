@@ -6,7 +6,7 @@ from shoal._core.primitive import Spec
 from shoal._core.sizes import round_up
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
-from shoal._ops.scatter.op import Scatter, without
+from shoal._ops.scatter.op import Scatter, drop_axis
 from shoal._ops.segment.cuda.layout import computed_as
 from shoal._ops.segment.cuda.slots import Slots
 from shoal._ops.segment.cuda.terms import Terms
@@ -28,7 +28,7 @@ class OwnedScatter(Algorithm):
         wide, counted = opmath_dtype(value), op == "mean" or not include_self
         self.deterministic = not value.is_float
         self.accumulator = Terms(updates).accumulator
-        self.copies = without(index.shape, axis) == without(table.shape, axis)
+        self.copies = drop_axis(index.shape, axis) == drop_axis(table.shape, axis)
 
         listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)
         # A float32 sum keeps its rounding error beside it, and a product its exponent.

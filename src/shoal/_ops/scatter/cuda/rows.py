@@ -2,7 +2,7 @@
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.primitive import Spec
-from shoal._ops.scatter.op import moved
+from shoal._ops.scatter.op import move_axis
 from shoal._ops.segment.cuda.atomic import AtomicReduce
 from shoal._ops.segment.cuda.gather import SpreadRows
 from shoal._ops.segment.cuda.reduction import Reduction
@@ -14,7 +14,7 @@ from shoal._runtime.cuda.queue import Queue
 class GatherRows(SpreadRows):
     def __init__(self, axis: int, table: Spec, index: Spec) -> None:
         ids = Spec((index.shape[axis],), index.dtype)
-        super().__init__(Spread("unsorted", ids.shape[0]), moved(table, axis, 0), ids)
+        super().__init__(Spread("unsorted", ids.shape[0]), move_axis(table, axis, 0), ids)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, ids, output = operands
@@ -29,7 +29,7 @@ class AddRows(AtomicReduce):
             Reduction("sum", "unsorted", table.shape[axis]),
             Spec((index.shape[axis],), index.dtype),
         )
-        super().__init__(props, total, Terms(moved(updates, axis, 0)), ids, adds=True)
+        super().__init__(props, total, Terms(move_axis(updates, axis, 0)), ids, adds=True)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, ids, updates, _ = operands

@@ -11,7 +11,7 @@ from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Spec
 from shoal._ops.search.cpu.kernels import bisection, counting
-from shoal._ops.search.op import SEARCH, Search, compared_as, sizes_of
+from shoal._ops.search.op import SEARCH, Search, comparison_dtype, slice_sizes
 from shoal._runtime.cpu.elements import compare_dtype, view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -30,10 +30,10 @@ def search(
 class _Search(Algorithm):
     def __init__(self, params: Search, table: Spec, queries: Spec, sorter: Spec | None) -> None:
         self.accumulator, self._sorter = params.index_dtype, sorter
-        rows, self._length, self._row_queries = sizes_of(table, queries)
+        rows, self._length, self._row_queries = slice_sizes(table, queries)
         self._count = rows * self._row_queries
         self._traffic = queries.nbytes * (2 + self._length.bit_length())
-        compared, rounds = compared_as(table.dtype, queries.dtype)
+        compared, rounds = comparison_dtype(table.dtype, queries.dtype)
         types = (
             compare_dtype(table.dtype),
             compare_dtype(queries.dtype),

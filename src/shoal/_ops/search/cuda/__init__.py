@@ -9,7 +9,7 @@ from shoal._core.dtypes import INT32, DType, counter_dtype, opmath_dtype
 from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.search.cuda import tuning
-from shoal._ops.search.op import SEARCH, Search, compared_as, sizes_of
+from shoal._ops.search.op import SEARCH, Search, comparison_dtype, slice_sizes
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
@@ -37,7 +37,7 @@ class _Settings(NamedTuple):
 def search(
     props: DeviceProps, params: Search, table: Spec, queries: Spec, sorter: Spec | None
 ) -> Iterator[Algorithm]:
-    rows, length, count = sizes_of(table, queries)
+    rows, length, count = slice_sizes(table, queries)
     many = rows * count >= tuning.LEAST_QUERIES and count >= tuning.LEAST_ROW_QUERIES
     if many and 0 < length <= count * tuning.MOST_ENTRIES_PER_QUERY:
         yield _Descent(props, params, table, queries, sorter)
@@ -48,8 +48,8 @@ class _Bisection(Algorithm):
     name = "bisection"
 
     def __init__(self, params: Search, table: Spec, queries: Spec, sorter: Spec | None) -> None:
-        rows, length, count = sizes_of(table, queries)
-        common, rounds = compared_as(table.dtype, queries.dtype)
+        rows, length, count = slice_sizes(table, queries)
+        common, rounds = comparison_dtype(table.dtype, queries.dtype)
         self.accumulator = common
         types = table.dtype, queries.dtype, common, sorter.dtype if sorter else INT32
         self._key_bytes = opmath_dtype(common).size
@@ -75,7 +75,7 @@ class _Descent(_Bisection):
         self, props: DeviceProps, params: Search, table: Spec, queries: Spec, sorter: Spec | None
     ) -> None:
         super().__init__(params, table, queries, sorter)
-        (rows, length, count), fan = sizes_of(table, queries), self._settings.fan
+        (rows, length, count), fan = slice_sizes(table, queries), self._settings.fan
         # A block's tree has no more keys than the block has queries.
         share = ceil_div(count, ceil_div(props.multiprocessors, rows))
         room = min(tuning.MOST_TREE_BYTES, prev_power_of_2(props.shared_bytes))

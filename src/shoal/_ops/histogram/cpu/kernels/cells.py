@@ -6,7 +6,7 @@ and comparisons with the edges settle which it is: one comparison, if the bins a
 
 from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
 from shoal._ops.histogram.cpu.axes import RECORD_WORDS
-from shoal._ops.search.rounding import bound_dtype, is_long
+from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
 from shoal._runtime.cpu.lib.gathers import gather_all
@@ -22,7 +22,7 @@ BLOCK = 512
 def find_cells(value: DType, packed: bool) -> Source:
     """Give the samples [first, last) their cells, or -1. `cells` starts with that of `origin`."""
     values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
-    long, bound = is_long(value), bound_dtype(value)
+    long, bound = is_64bit_integer(value), lossless_dtype(value)
     bounds_at, as_bounds, as_unsigned = pointer_to(bound), converter(bound), converter(UINT64)
 
     @no_unroll

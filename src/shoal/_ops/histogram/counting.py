@@ -1,5 +1,6 @@
 """The weights that histograms and `bincount` take, and the types of their totals."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from shoal._core.dtypes import (
     INT32,
     INT32_MAX,
     INT64,
+    UINT8,
     UINT64,
     DType,
     opmath_dtype,
@@ -18,13 +20,14 @@ from shoal._core.symbolic import same_shape
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._ops.histogram.op import HISTOGRAM, Histogram
-from shoal._ops.search.literals import unrounded
+from shoal._ops.search.literals import preserve_integers
+from shoal._ops.segment.op import REDUCE, Reduce
 
 
-def with_weights(
+def as_samples_and_weights(
     names: list[str], samples: list[Any], weights: Array
 ) -> tuple[Framework, Sequence[Array], Array]:
-    samples = list(map(unrounded, samples, names))
+    samples = list(map(preserve_integers, samples, names))
     if weights is None:
         return *as_arrays(names, *samples, exactly=True), None
     framework, (*arrays, weights) = as_arrays([*names, "weights"], *samples, weights, exactly=True)
@@ -40,7 +43,7 @@ def check_weights(framework: Framework, weights: Array, shape: tuple[int, ...]) 
         )
 
 
-def total_dtype(weights: DType | None, density: bool) -> DType:
+def accumulator_dtype(weights: DType | None, density: bool) -> DType:
     """The type that counts or weights are summed in. Integers widen as in `numpy.sum`."""
     if weights is None:
         return INT64
@@ -49,7 +52,7 @@ def total_dtype(weights: DType | None, density: bool) -> DType:
 
 def counts_dtype(framework: Framework, length: int, weights: Array, density: bool) -> DType:
     if weights is not None or density:
-        return total_dtype(
+        return accumulator_dtype(
             None if weights is None else framework.spec(weights, "weights").dtype, density
         )
     if framework.index_dtype is INT32 and length > INT32_MAX:
@@ -59,12 +62,12 @@ def counts_dtype(framework: Framework, length: int, weights: Array, density: boo
     return framework.index_dtype
 
 
-def totals_of(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
+def apply_histogram(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
     deterministic = inputs[-1] is None or framework.deterministic(None)
     return framework.apply(HISTOGRAM, params, inputs, deterministic)
 
 
-def rounded_totals(framework: Framework, totals: Array, weights: Array) -> Array:
+def cast_sums(framework: Framework, totals: Array, weights: Array) -> Array:
     if weights is None:
         return totals
     dtype = framework.spec(weights, "weights").dtype
@@ -72,11 +75,28 @@ def rounded_totals(framework: Framework, totals: Array, weights: Array) -> Array
         totals = framework.cast(totals, opmath_dtype(dtype))
     elif framework.index_dtype is INT64:
         totals = framework.cast(totals, framework.sum_dtype(dtype))
-    return handed_out(framework, totals)
+    return narrow_result(framework, totals)
 
 
-def handed_out(framework: Framework, array: Array) -> Array:
+def narrow_result(framework: Framework, array: Array) -> Array:
     """Without 64-bit types, integers are rounded to floats, since they would otherwise wrap."""
     if framework.index_dtype is INT32 and framework.spec(array, "a result").dtype.is_integer:
         array = framework.cast(array, FLOAT64)
     return framework.to_supported_dtype(array)
+
+
+def _widths(framework: Framework, edges: Array) -> Array:
+    if framework.spec(edges, "edges").dtype.is_float:
+        return edges[1:] - edges[:-1]
+    edges = framework.cast(edges, INT64)  # which every framework subtracts, and which wraps
+    return framework.cast(framework.cast(edges[1:] - edges[:-1], UINT64), FLOAT64)
+
+
+def to_density(framework: Framework, totals: Array, edges: Sequence[Array]) -> Array:
+    """A framework's own sum would have bits that depend on its threads."""
+    widths = [_widths(framework, each) for each in edges]
+    volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
+    totals, zeros = framework.cast(totals, FLOAT64), framework.cast(volumes < volumes, UINT8)
+    inputs = framework.moveaxis(totals, -1, 0), zeros, None, None
+    sums = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)
+    return totals / volumes / framework.moveaxis(sums[0], 0, -1)
