@@ -1,12 +1,15 @@
 """Finds the adapter for a kind of array. A framework is never imported before its user does."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from shoal._core.primitive import named
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._interop.base import Framework
 from shoal._interop.tracing.placeholder import Placeholder
+
+PUBLIC_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _ARRAY_CLASSES = {
     ("numpy", "ndarray"): "numpy",

@@ -1,52 +1,63 @@
-"""What stands between a user's call and the function that serves it."""
+"""The decorator of every public function. It sends a call to Dynamo, to a program or to Dask."""
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from shoal._core import primitive
 from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error, prefix_errors
 from shoal._interop import compiling
+from shoal._interop.registry import PUBLIC_FUNCTIONS
 from shoal._interop.tracing.function import TracedFunction
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+_chunked_handler: Callable[..., Any]  # `import shoal` sets it, by importing `shoal._dask`
+
+
+def register_chunked_handler(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `handler(function, args, kwargs)` serve every call that is passed a Dask array."""
+    global _chunked_handler
+    _chunked_handler = handler
+    return handler
+
 
 def public(
-    function: Callable[Parameters, Result], blames: bool = True
+    function: Callable[Parameters, Result], prefixes_errors: bool = True
 ) -> Callable[Parameters, Result]:
     """Mark a function that users call.
 
-    Its errors carry its name, it takes Dask arrays, its calls run as programs, and `torch.compile`
-    keeps it in one graph.
+    Its calls are traced into programs, its errors start with its name, it accepts Dask arrays, and
+    `torch.compile` records it as one node.
     """
-    dotted, programs = f"{function.__module__}.{function.__name__}", TracedFunction(function)
+    name, traced = f"{function.__module__}.{function.__name__}", TracedFunction(function)
 
-    def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+    def wrapper(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        result: Result
         if compiling.is_dynamo_compiling():
             from shoal._interop.torch import dynamo
 
-            traced: Result = dynamo.call(named, dotted, args, kwargs)
-            return traced
+            result = dynamo.call(wrapper, name, args, kwargs)
+            return result
         try:
-            result: Result = programs.call(args, kwargs)
+            result = traced.call(args, kwargs)
             return result
         except ChunkedArrayError:
             pass
         except ShoalError as error:
-            if blames:
+            if prefixes_errors:
                 prefix_error(error, function.__name__)
             raise
         with prefix_errors(function.__name__):
-            lazy: Result = primitive.named("shoal._dask.call")(named, args, kwargs)
-            return lazy
+            result = _chunked_handler(wrapper, args, kwargs)
+            return result
 
-    # Dynamo limits how often one code object is compiled.
-    named.__code__ = named.__code__.replace(co_name=function.__name__)
-    return functools.wraps(function)(named)
+    # Dynamo limits how often one code object is compiled, so each function gets its own.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
+    PUBLIC_FUNCTIONS[name] = functools.update_wrapper(wrapper, function)
+    return wrapper
 
 
 def internal(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """`public` for a function that only shoal calls, whose name would mean nothing in an error."""
-    return public(function, blames=False)
+    """Apply `public` to a function that only shoal calls, and keep its name out of errors."""
+    return public(function, prefixes_errors=False)
