@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings, strategies as st
 
 import shoal
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._interop.tracing import tracer
 from shoal._interop.tracing.function import clear_programs
 from shoal._ops.scatter.op import SCATTER, Scatter

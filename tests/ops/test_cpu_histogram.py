@@ -6,7 +6,7 @@ import pytest
 import shoal
 from shoal._ops.histogram.cpu import axes, totals
 from shoal._runtime.cpu import queue
-from shoal._runtime.cpu.tuning import MIN_FAR_TABLE_BYTES
+from shoal._runtime.cpu.tuning import MIN_PREFETCHED_BYTES
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -99,7 +99,7 @@ def test_sums_do_not_depend_on_threads(length):
 
 
 def test_a_table_whose_cells_are_prefetched():
-    length = MIN_FAR_TABLE_BYTES // 8
+    length = MIN_PREFETCHED_BYTES // 8
     ids = np.random.default_rng(0).integers(-length, 2 * length, 5001)
     expected = np.bincount(ids + length, minlength=2 * length)[length : 2 * length]
     np.testing.assert_array_equal(shoal.bincount(ids, length=length), expected)

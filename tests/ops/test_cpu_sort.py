@@ -123,8 +123,8 @@ def test_a_range_of_keys_that_grows_when_their_low_bits_go(length):
 def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, request):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("shoal._runtime.cpu.lib.lanes.has_feature", lambda name: False)
-    jit.forget()
-    request.addfinalizer(jit.forget)
+    jit.clear_loaded_kernels()
+    request.addfinalizer(jit.clear_loaded_kernels)
     check_sorts(patterns("float32", 2000), [700])
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import shoal
 from shoal._core.algorithm import choose_algorithm
+from shoal._core.arrays import contiguous_strides, noncontiguous_strides
 from shoal._core.dtypes import INT64
-from shoal._core.strides import contiguous_strides, noncontiguous_strides
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.op import SCATTER, Scatter
 from shoal._ops.segment.cuda import tuning as segment_tuning

@@ -149,7 +149,7 @@ def check_group(backend, ids, limit):
     """All three rows of what `Groups` holds."""
     clamped = np.array([min(max(each, -1), limit) for each in ids.tolist()], "int64")
     bins = np.where(clamped < 0, limit, clamped)
-    grouped, _ = shoal.group(backend.array(ids), limit)._parts()
+    grouped, _ = shoal.group(backend.array(ids), limit)._flatten()
     expected = clamped, np.sort(bins), np.argsort(bins, kind="stable")
     np.testing.assert_array_equal(backend.numpy(grouped), expected)
 

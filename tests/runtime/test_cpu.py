@@ -70,7 +70,7 @@ def test_first_maximum_survives_every_placement_of_chunks(by_offsets, width):
 @pytest.mark.parametrize("owned", [False, True])
 def test_narrow_rows_meet_in_order_however_they_are_shared(backend, owned, op, width, retune):
     retune(queue, BYTES_PER_THREAD=1)
-    retune(reductions, MIN_PART_ROWS=100, MIN_FAR_TABLE_BYTES=0 if owned else 1 << 20)
+    retune(reductions, MIN_PART_ROWS=100, MIN_PREFETCHED_BYTES=0 if owned else 1 << 20)
     rng = np.random.default_rng(width)
     ids = rng.choice([-1, 0, 2, 3, 4, 9], 4001, p=[0.1, 0.6, 0.001, 0.1, 0.1, 0.099])
     data = inputs.values(rng, op, (len(ids), width), "float32", len(ids))
@@ -106,9 +106,9 @@ def test_scalars_that_share_a_vector_keep_their_order(by_offsets, longest):
 
 def test_a_processor_without_masks(monkeypatch, tmp_path, request):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("shoal._runtime.cpu.lib.partial.has_feature", lambda name: False)
-    jit.forget()
-    request.addfinalizer(jit.forget)
+    monkeypatch.setattr("shoal._runtime.cpu.lib.masked.has_feature", lambda name: False)
+    jit.clear_loaded_kernels()
+    request.addfinalizer(jit.clear_loaded_kernels)
     for width in range(17, 33):
         data = np.random.default_rng(width).integers(0, 99, (4, width), np.uint8)
         sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2, dtype="uint8")

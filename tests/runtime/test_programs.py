@@ -64,7 +64,7 @@ def test_arithmetic_is_pythons_or_the_program_misses(operation, first, second):
         return
     program, results = Program(first), []
     program.python(results.append, operation(*program.inputs))
-    executable = program.finished()
+    executable = program.finish()
     assert run(executable, *first)
     assert results == expected[: 1 + run(executable, *second)]
 
@@ -90,7 +90,7 @@ class Noted(Program):
 
 
 class H100:
-    context, starts_early, error = 1, True, None
+    context, supports_pdl, error = 1, True, None
     entry_point = staticmethod(hash)
 
     def function(self, *kernel):
@@ -99,7 +99,7 @@ class H100:
 
 class Loaded(Queue):
     def address(self, kernel):
-        return kernel.address if isinstance(kernel, Native) else kernel.cell
+        return kernel.address if isinstance(kernel, Native) else kernel.address_slot
 
 
 def resized(value, rows, segments):
@@ -121,7 +121,7 @@ def traced(problem, device, deterministic, word, rows, segments, symbolic):
     addresses = [(x is not None) * at << 50 for at, x in enumerate((*specs, *outputs), 2)]
     queue = Stream(H100(), program, 5) if device == "cuda" else Loaded(program)
     algorithm.run(queue, 1 << 50, *addresses)
-    return program.finished(), program.log
+    return program.finish(), program.log
 
 
 @pytest.mark.parametrize("ratio", [16, 1])

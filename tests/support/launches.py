@@ -1,8 +1,8 @@
 """The kernels that a problem launches on a GPU, found without one."""
 
 from shoal._core.algorithm import DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES
-from shoal._core.primitive import Spec
 from tests.support.emulator import EmulatedGpu
 
 

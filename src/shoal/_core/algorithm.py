@@ -50,7 +50,7 @@ class Algorithm(ABC):
     workspace_bytes = 0
     sorts_ids = False  # whether it starts with a sort that `shoal.group` could do for it
     # Of a primitive that works in place: its output may also be a new array, which it fills.
-    copies = False
+    copies_input = False
     # What other strides may choose in its place. A plan loads these too, and has room for them.
     alternatives: Sequence["Algorithm"] = ()
 

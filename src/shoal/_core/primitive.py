@@ -1,39 +1,20 @@
 """The table of primitives, which functions, plans and framework adapters are all faces of."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from math import prod
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import Derivative
 from shoal._core.dtypes import DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.interrupts import defer_interrupts
-from shoal._core.strides import Strides, contiguous_strides
-
-Array: TypeAlias = Any  # an array of any supported framework
 
 Axes: TypeAlias = tuple[int | None, ...]
-
-
-class Spec(NamedTuple):
-    """The shape and element type of an array, and its strides unless it is C-contiguous."""
-
-    shape: tuple[int, ...]
-    dtype: DType
-    strides: Strides | None = None
-
-    @property
-    def steps(self) -> Strides:
-        """The strides, whatever the layout."""
-        return self.strides or contiguous_strides(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return prod(self.shape) * self.dtype.size
 
 
 class Call(Protocol):
@@ -58,46 +39,6 @@ class Caller(Call, Protocol):
     def arange(self, size: int, like: Array) -> Array: ...
 
 
-class LinearMap(NamedTuple):
-    """A linear map from a change in one input to the change in the first output."""
-
-    apply: Callable[[Array], Array]
-    adjoint: Callable[[Array], Array]
-
-    @property
-    def transposed(self) -> "LinearMap":
-        return LinearMap(self.adjoint, self.apply)
-
-    def then(self, outer: "LinearMap") -> "LinearMap":
-        return LinearMap(
-            lambda change: outer.apply(self.apply(change)),
-            lambda change: self.adjoint(outer.adjoint(change)),
-        )
-
-    @staticmethod
-    def symmetric(apply: Callable[[Array], Array]) -> "LinearMap":
-        return LinearMap(apply, apply)
-
-
-LinearMaps: TypeAlias = Mapping[int, LinearMap]
-
-
-class Derivative(NamedTuple):
-    """The derivative of a primitive at one point.
-
-    `maps(caller, *residuals)` gives a map for the position of each input that matters. It holds
-    no array of its own, so a framework keeps alive only the residuals.
-    """
-
-    residuals: tuple[Array, ...]
-    maps: Callable[..., LinearMaps]
-
-
-def zero_derivative(*_: Any) -> Derivative:
-    """The derivative of a call whose outputs are integers."""
-    return Derivative((), lambda call: {})
-
-
 Selector = TypeVar("Selector", bound=Callable[..., Iterable[Algorithm]])
 Rule = TypeVar("Rule", bound=Callable[..., Derivative])
 
@@ -114,7 +55,7 @@ class Primitive:
         output_batch_axis: Where the outputs then have that axis.
         derivative: `zero_derivative` if the outputs are integers. Otherwise it is set by
             `define_derivative`.
-        differentiated: `(params, *input specs)` to the `params` to run with when a derivative may
+        params_for_grad: `(params, *input specs)` to the `params` to run with when a derivative may
             be needed. They may add outputs after the usual ones, to serve as residuals.
         is_linear: Whether, with these `params`, it is linear in an input, so that the adjoint of
             its derivative is its transpose.
@@ -128,7 +69,7 @@ class Primitive:
     batch_axes: Axes | Callable[[Any], Axes]
     output_batch_axis: int
     derivative: Callable[..., Derivative] | None = None
-    differentiated: Callable[..., Any] = lambda params, *specs: params
+    params_for_grad: Callable[..., Any] = lambda params, *specs: params
     is_linear: Callable[[Any], bool] = lambda params: True
     strided: bool = False
     in_place: bool = False
@@ -198,7 +139,7 @@ class PrimitiveCall:
     params: Any
     deterministic: bool  # fixed here, since a backward pass runs outside `shoal.options`
 
-    def folded(
+    def batch_inputs(
         self,
         mapped: Sequence[tuple[Array, int | None]],
         size: int,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._ops.reading import first_true

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import InvalidProblemError, prefix_errors
-from shoal._core.primitive import Array
 from shoal._dask.graph import array_of, each_block
 from shoal._dask.operands import (
     Operand,

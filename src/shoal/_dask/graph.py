@@ -14,9 +14,9 @@ from dask.core import flatten
 from dask.layers import ArraySliceDep
 from dask.utils import funcname
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import DType
 from shoal._core.options import Options, current_options, options
-from shoal._core.primitive import Array
 from shoal._dask.operands import Operand, align, empty_like, sample_of
 
 # The partial results that a task merges. More would make fewer tasks, but hold more tables at once.

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64, UINT8, opmath_dtype
 from shoal._core.errors import InvalidProblemError, prefix_errors
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, check_rank
 from shoal._dask.chunks import as_float64, check_within, framework_for
 from shoal._dask.edges import Binned, dimensions_of

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import dask.array as da
 from dask.array.utils import meta_from_array
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array, Spec
 from shoal._dask.chunks import framework_for, library_of
 from shoal._interop import as_arrays, as_indices
 from shoal._ops.reading import infer_size

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import INT64, parse_index_dtype
-from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
 from shoal._dask.graph import array_of, each_block
 from shoal._dask.operands import adopt, is_chunked, leading, sample_of, spec_of

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import INT64, DType, parse_index_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._dask.chunks import library_of
 from shoal._dask.graph import array_of, each_block, fold

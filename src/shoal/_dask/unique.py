@@ -5,12 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from shoal._core.arrays import Array, Spec, contiguous_strides
 from shoal._core.dtypes import INT32, INT64, parse_index_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import as_bool, options
-from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, as_size, check_rank
-from shoal._core.strides import contiguous_strides
 from shoal._dask.chunks import library_of
 from shoal._dask.graph import array_of, each_block, fold
 from shoal._dask.operands import Operand, adopt, check_known, leading, spec_of

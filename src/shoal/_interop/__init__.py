@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import INT64, DType, promote_types, scalar_bits
 from shoal._core.errors import ChunkedArrayError, InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array
 from shoal._interop.base import Framework
 from shoal._interop.lists import arrays_in
 from shoal._interop.numpy import ADAPTER as NUMPY

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Array, Primitive, Spec
+from shoal._core.primitive import Primitive
 from shoal._interop.buffer import Buffer, check_out
 
 Result = TypeVar("Result")

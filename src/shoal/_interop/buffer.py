@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shoal._core.arrays import Array, Spec, noncontiguous_strides
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Spec
-from shoal._core.strides import noncontiguous_strides
 from shoal._core.symbolic import specialize
 from shoal._runtime.symbols import sym_max, sym_min
 
@@ -74,7 +73,7 @@ def check_out(
 def _overlaps_itself(spec: Spec) -> bool:
     """False if each axis steps past all that the finer ones reach."""
     reach = 0
-    for step, size in sorted(zip(map(abs, spec.steps), spec.shape, strict=True)):
+    for step, size in sorted(zip(map(abs, spec.full_strides), spec.shape, strict=True)):
         if size > 1 and step <= reach:
             return True
         reach += step * (size - 1)
@@ -101,7 +100,7 @@ def _reach(spec: Spec) -> tuple[int, int]:
         return 0, 0
     ends = [
         step * (size - 1) * spec.dtype.size
-        for size, step in zip(spec.shape, spec.steps, strict=True)
+        for size, step in zip(spec.shape, spec.full_strides, strict=True)
     ]
     return sum(sym_min(end, 0) for end in ends), sum(
         sym_max(end, 0) for end in ends
@@ -112,5 +111,5 @@ def _outline(buffer: Buffer) -> np.ndarray:
     """A NumPy array at the buffer's addresses, which may be a GPU's and must not be read."""
     spec, size = specialize(buffer.spec), buffer.spec.dtype.size
     interface = {"version": 3, "data": (int(buffer.address), True), "typestr": f"V{size}"}
-    interface |= {"shape": spec.shape, "strides": tuple(step * size for step in spec.steps)}
+    interface |= {"shape": spec.shape, "strides": tuple(step * size for step in spec.full_strides)}
     return np.asarray(SimpleNamespace(__array_interface__=interface))

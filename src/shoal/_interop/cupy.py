@@ -8,8 +8,8 @@ from typing import Any
 
 import cupy
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, parse_dtype
-from shoal._core.primitive import Array, Spec
 from shoal._interop.buffer import Buffer, with_byte_strides
 from shoal._interop.eager import EagerFramework
 from shoal._interop.numpy import ADAPTER as NUMPY, numpy_dtype

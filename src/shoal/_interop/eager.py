@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, Primitive, Spec
+from shoal._core.primitive import Primitive
 from shoal._interop.base import MutableFramework
 from shoal._interop.tracing.function import TracedFunction
 from shoal._interop.tracing.tracer import Tracer

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.arrays import Spec, noncontiguous_strides
 from shoal._core.dtypes import parse_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Spec, named
-from shoal._core.strides import noncontiguous_strides
+from shoal._core.primitive import named
 from shoal._interop.buffer import Buffer, with_byte_strides
 from shoal._runtime.cuda.queue import LEGACY_STREAM
 from shoal._runtime.devices import DEVICES

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DType, array_dtype
-from shoal._core.primitive import Array, Spec
 from shoal._interop.buffer import Buffer, with_byte_strides
 from shoal._interop.eager import EagerFramework
 from shoal._runtime import entry

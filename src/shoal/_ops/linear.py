@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from shoal._core.arrays import Array
+from shoal._core.derivative import LinearMap, LinearMaps
 from shoal._core.dtypes import DTYPES, FLOAT32, DType, array_dtype
-from shoal._core.primitive import Array, Caller, LinearMap, LinearMaps
+from shoal._core.primitive import Caller
 
 
 def column(vector: Array, rank: int) -> Array:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import INT32_MAX, INT64, UINT8, DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Spec
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import OmittedSizeError
 from shoal._interop.tracing.tracer import Tracer

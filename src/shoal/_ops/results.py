@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shoal._core.primitive import Array
+from shoal._core.arrays import Array
 
 
 class ValuesAndIndices(NamedTuple):

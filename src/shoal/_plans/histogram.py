@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DTYPES, INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Call, Spec
+from shoal._core.primitive import Call
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogram
 from shoal._ops.segment.op import check_ids

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from math import prod
 from typing import Any
 
+from shoal._core.arrays import Spec, Strides, noncontiguous_strides
 from shoal._core.dtypes import UINT8
 from shoal._core.errors import (
     BufferTooSmallError,
@@ -12,8 +13,6 @@ from shoal._core.errors import (
     UnsupportedError,
     WorkspaceTooSmallError,
 )
-from shoal._core.primitive import Spec
-from shoal._core.strides import Strides, noncontiguous_strides
 from shoal._interop import framework_of
 from shoal._interop.base import MutableFramework
 from shoal._interop.buffer import Buffer
@@ -60,7 +59,9 @@ def strides_as(got: Spec, needed: Spec) -> Strides | None:
     """The strides of an operand that passed `check_spec`, in the plan's shape."""
     if got.strides is None or got.shape == needed.shape:
         return got.strides
-    return noncontiguous_strides(needed.shape, [got.strides[0] * step for step in needed.steps])
+    return noncontiguous_strides(
+        needed.shape, [got.strides[0] * step for step in needed.full_strides]
+    )
 
 
 def check_workspace(workspace: Buffer | None, needed: int) -> None:

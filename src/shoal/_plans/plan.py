@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from shoal._core.algorithm import PrecisionGuarantee
+from shoal._core.arrays import Spec, Strides
 from shoal._core.dtypes import INT32, INT64, DType, parse_dtype
 from shoal._core.errors import UnsupportedError, WorkspaceTooSmallError, prefix_errors
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Call, Spec
+from shoal._core.primitive import Call
 from shoal._core.sizes import as_size
-from shoal._core.strides import Strides
 from shoal._interop import framework_of
 from shoal._interop.buffer import Buffer, check_written
 from shoal._plans import operands

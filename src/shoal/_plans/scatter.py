@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shoal._core.arrays import Array, Spec, noncontiguous_strides
 from shoal._core.dtypes import INT32, DType
-from shoal._core.primitive import Array, Call, Spec
+from shoal._core.primitive import Call
 from shoal._core.sizes import as_axis
-from shoal._core.strides import noncontiguous_strides
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, move_axis
 from shoal._ops.segment.op import check_same_type
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
@@ -36,12 +36,12 @@ class _AlongAxis(Plan[Descriptor, Args]):
     def _layouts(self) -> Iterator[Layout]:
         """Gaps between the elements, with a full index or a broadcast one; and whole rows."""
         specs, (shape, axis, _) = self._inputs(self._element, INT32), self._sizes()
-        gaps = {name: [2 * step for step in spec.steps] for name, spec in specs.items()}
+        gaps = {name: [2 * step for step in spec.full_strides] for name, spec in specs.items()}
         ids = [int(at == axis) for at in range(-len(shape), 0)]
         rows = {
             name: move_axis(
                 Spec(move_axis(spec, axis, 0).shape, spec.dtype), -len(shape), axis
-            ).steps
+            ).full_strides
             for name, spec in specs.items()
         }
         for steps in (

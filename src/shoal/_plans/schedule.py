@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm, choose_algorithm
+from shoal._core.arrays import Spec
 from shoal._core.errors import WorkspaceTooSmallError
 from shoal._core.options import current_options
-from shoal._core.primitive import Call, Primitive, Spec
+from shoal._core.primitive import Call, Primitive
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, round_up
 from shoal._runtime.devices import Device
 from shoal._runtime.program import Executable, Program
@@ -115,7 +116,7 @@ class Schedule:
                 algorithm.check(queue, *addresses)
             else:
                 algorithm.run(queue, workspace + self._scratch, *addresses)
-        return program.finished()
+        return program.finish()
 
 
 def _specs(slots: Sequence[_Slot | None]) -> list[Spec | None]:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Call, Spec
+from shoal._core.primitive import Call
 from shoal._ops.search.op import SEARCH, Search
 from shoal._plans.descriptor import CheckedDescriptor
 from shoal._plans.plan import Plan

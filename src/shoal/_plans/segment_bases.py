@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DType, scalar_bits
-from shoal._core.primitive import Array, Call, Spec
+from shoal._core.primitive import Call
 from shoal._ops.segment.op import (
     COFACTORS,
     REDUCE,

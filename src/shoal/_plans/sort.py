@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Call, Spec
+from shoal._core.primitive import Call
 from shoal._core.sizes import SIZE_LIMIT
 from shoal._ops.indexing.op import PUT, Put
 from shoal._ops.sort.op import SORT, Sort, check_k

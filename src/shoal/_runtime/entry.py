@@ -9,8 +9,9 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from shoal._runtime.cpython import TYPE
-from shoal._runtime.native import C, Native, Word, int32, load_byte, load_uint32, stack
+from shoal._runtime.native import C, Native, Word
+from shoal._runtime.native.cpython import TYPE
+from shoal._runtime.native.instructions import int32, load_byte, load_uint32, stack
 from shoal._runtime.runner import DEFERRED, DONE, FAILED, MISSED, execute
 
 # How the values of a type are read. In place of one of these, a type may have the address of
@@ -35,7 +36,7 @@ _LONG_FLAG = 1 << 24
 _FAST_CALL = 0x80
 
 
-def builtin(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+def make_launcher(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
     """A function of a call's positional and named arguments. `entry` has these items:
 
     - A dictionary from the bytes of a key to a tuple of executables, which are tried in turn.

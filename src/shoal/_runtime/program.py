@@ -6,9 +6,10 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from shoal._core.bundle import Bundle
-from shoal._runtime import cpython, runner
-from shoal._runtime.native import MAX_ARGUMENTS, Word, c_function
+from shoal._core.arrays import PytreeNode
+from shoal._runtime import runner
+from shoal._runtime.native import Word, c_function, cpython
+from shoal._runtime.native.instructions import MAX_ARGUMENTS
 from shoal._runtime.symbols import Address, Symbol
 
 Instruction = list[int]
@@ -27,10 +28,10 @@ class Executable(NamedTuple):
         words = array("q", [0, *inputs])
         outcome = words.buffer_info()[0]
         if runner.execute(self.address, outcome + 8, outcome) != runner.DONE:
-            raise taken(words[0]) if words[0] else MemoryError
+            raise _steal_reference(words[0]) if words[0] else MemoryError
 
 
-def taken(address: int) -> Any:
+def _steal_reference(address: int) -> Any:
     """The object at an address, whose reference the caller gives up."""
     found = ctypes.cast(address, ctypes.py_object).value
     ctypes.pythonapi.Py_DecRef(ctypes.py_object(found))
@@ -186,7 +187,7 @@ class Program:
         with self.when(condition):
             self.python_word(_raise, error, *words)
 
-    def finished(self, result: Any = None, status: int = runner.DONE) -> Executable:
+    def finish(self, result: Any = None, status: int = runner.DONE) -> Executable:
         """The executable, whose outcome is `result` unless that is None."""
         if result is not None:
             word = self._object(result)
@@ -209,11 +210,11 @@ class Program:
             code.extend(instruction)
         return Executable(code.tobytes(), self._objects)
 
-    def deferred(self, function: Callable[..., Any]) -> Executable:
+    def finish_deferred(self, function: Callable[..., Any]) -> Executable:
         """The executable that has this one's guards, and leaves a call to `function`."""
         self._section = self._body = []
         self._gil, self._releases, self._references = [], [], []
-        return self.finished(function, runner.DEFERRED)
+        return self.finish(function, runner.DEFERRED)
 
     def _python(self, wanted: int, function: Any, args: Sequence[Any]) -> Word:
         items = [
@@ -231,8 +232,8 @@ class Program:
             return self._kept(value)
         if isinstance(value, Symbol):
             return self.python(int, value).word
-        if isinstance(value, Bundle):
-            return self.python(value._of, *value._parts()).word
+        if isinstance(value, PytreeNode):
+            return self.python(value._unflatten, *value._flatten()).word
         items, kind = self.python(None, *value), type(value)
         if kind is not tuple:
             items = self.python(*((list,) if kind is list else (tuple.__new__, kind)), items)
@@ -272,7 +273,7 @@ def _size(instructions: list[Instruction]) -> int:
 def _varies(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(_varies, value))
-    return isinstance(value, (Symbol, Reference, Bundle, list))
+    return isinstance(value, (Symbol, Reference, PytreeNode, list))
 
 
 def _needed(arithmetic: list[Instruction], rest: list[Instruction]) -> list[Instruction]:

@@ -10,12 +10,10 @@ one fails, or if a result does not fit a word. After that arithmetic wraps, and 
 through the instructions that release what the program holds.
 """
 
-from shoal._runtime.cpython import call_python
-from shoal._runtime.native import (
+from shoal._runtime.native import C, Native, Word
+from shoal._runtime.native.cpython import call_python
+from shoal._runtime.native.instructions import (
     MAX_ARGUMENTS,
-    C,
-    Native,
-    Word,
     call,
     difference_overflows,
     leading_zeros,

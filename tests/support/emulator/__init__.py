@@ -73,7 +73,7 @@ class EmulatedGpu:
         "cuda", "sm_90", multiprocessors=2, cache_bytes=2**20, shared_bytes=227 << 10
     )
 
-    context, starts_early = 1, True
+    context, supports_pdl = 1, True
 
     def __init__(self):
         self.seeds, self.kernels, self.failure = itertools.count(), [], threading.local()

@@ -102,7 +102,7 @@ T exponential(T x) {
   return __builtin_exp(x);
 }
 template <class T>
-T quick_exponential(T x) {
+T fast_exponential(T x) {
   return exponential(x);
 }
 template <class T>
@@ -115,7 +115,7 @@ T square_root(T x) {
 }
 
 template <class T>
-T magnitude(T x) {
+T absolute(T x) {
   return __builtin_fabs(x);
 }
 template <class T>
@@ -147,18 +147,18 @@ T load_shared(uint32 address) {
   return *reinterpret_cast<const T*>(dynamic_shared() + address);
 }
 
-inline void store_word(Quad* to, Quad quad) { *to = quad; }
+inline void store_word(Word128* to, Word128 quad) { *to = quad; }
 template <class T>
-T load_fresh(const T* from) {
+T load_relaxed(const T* from) {
   return *from;
 }
 template <class T>
-void store_fresh(T* to, T value) {
+void store_relaxed(T* to, T value) {
   *to = value;
 }
-inline void start_copy(Quad* to, const Quad* from) { *to = *from; }
-inline void await_copies() {}
-inline void await_earlier_kernel() {}
-inline void admit_next_kernel() {}
+inline void cp_async(Word128* to, const Word128* from) { *to = *from; }
+inline void cp_async_wait_all() {}
+inline void pdl_wait() {}
+inline void pdl_launch_dependents() {}
 inline void pause() {}
 inline void __threadfence() {}

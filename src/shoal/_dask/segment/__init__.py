@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any, cast
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import INT64, DType, parse_index_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_size
 from shoal._dask.chunks import framework_for
 from shoal._dask.graph import array_of, each_block, fold

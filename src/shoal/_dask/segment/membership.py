@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.errors import prefix_errors
 from shoal._core.options import current_options
-from shoal._core.primitive import Array
 from shoal._dask.chunks import check_within, framework_for, library_of
 from shoal._dask.segment.problem import Problem
 from shoal._ops.reading import first_true

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shoal._core.primitive import Array
+from shoal._core.arrays import Array
 from shoal._dask.chunks import as_float64, framework_for, library_of
 from shoal._dask.segment.problem import Problem
 from shoal._dask.segment.tables import Table

@@ -7,10 +7,10 @@ sorted rows does not grow with the number of chunks times the number of segments
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DTYPES, FLOAT64, INT64, DType, scalar_bits
 from shoal._core.errors import prefix_errors
 from shoal._core.options import current_options
-from shoal._core.primitive import Array, Spec
 from shoal._dask.chunks import check_within, framework_for
 from shoal._dask.segment import membership
 from shoal._dask.segment.problem import Problem

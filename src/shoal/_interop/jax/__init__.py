@@ -14,11 +14,11 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters.partial_eval import DynamicJaxprTracer
 
-from shoal._core.bundle import Bundle
+from shoal._core.arrays import Array, PytreeNode, Spec
 from shoal._core.dtypes import INT32, INT64, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import OPTION_HOOKS
-from shoal._core.primitive import Array, Primitive, PrimitiveCall, Spec
+from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.base import Framework
 from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import dlpack_buffer
@@ -116,9 +116,9 @@ class _Jax(Framework):
 ADAPTER: Framework = _Jax()
 OPTION_HOOKS.append(jax.make_user_context())
 
-for _kind in Bundle.__subclasses__():
+for _kind in PytreeNode.__subclasses__():
     jax.tree_util.register_pytree_node(
         _kind,
         lambda bundle: ((bundle._array,), bundle._size),
-        lambda size, arrays, kind=_kind: kind._of(*arrays, size),  # type: ignore[misc]
+        lambda size, arrays, kind=_kind: kind._unflatten(*arrays, size),  # type: ignore[misc]
     )

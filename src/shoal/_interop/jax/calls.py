@@ -12,8 +12,10 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import LinearMaps
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, LinearMaps, Primitive, PrimitiveCall, Spec
+from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.jax.lowering import custom_call, problem_of, specs_of
 from shoal._interop.jax.programs import checker
 
@@ -130,7 +132,7 @@ def _jvp(
         _placed([*map(canonicalize_dtype, each)], present) for each in (primals, tangents)
     )
     count = len(_outputs(what, inputs))
-    params = what.primitive.differentiated(what.params, *specs_of(inputs))
+    params = what.primitive.params_for_grad(what.params, *specs_of(inputs))
     what = dataclasses.replace(what, params=params)
     with jax.enable_x64(True):
         outputs = apply(what, inputs)
@@ -197,7 +199,7 @@ def _batch(
         )
 
     with jax.enable_x64(True):
-        if (folded := what.folded(mapped, size, jnp.broadcast_to, jnp.moveaxis)) is not None:
+        if (folded := what.batch_inputs(mapped, size, jnp.broadcast_to, jnp.moveaxis)) is not None:
             outputs, axis = apply(what, folded), what.primitive.output_batch_axis
         else:
             stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]

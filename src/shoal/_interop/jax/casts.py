@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from shoal._core.primitive import Array
+from shoal._core.arrays import Array
 
 # float16's subnormals are normal in the type that the processor converts them through.
 _FLUSHED = ({"float32", "float64"}, {"bfloat16", "float64"})

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import jax
 
-from shoal._runtime.cpython import INTEGER, TYPE, call_python
-from shoal._runtime.native import C, Native, Word, fetch_add, int32, load_byte, stack, static
+from shoal._runtime.native import C, Native, Word
+from shoal._runtime.native.cpython import INTEGER, TYPE, call_python
+from shoal._runtime.native.instructions import fetch_add, int32, load_byte, stack, static
 from shoal._runtime.runner import DONE, execute
 
 Value = TypeVar("Value")

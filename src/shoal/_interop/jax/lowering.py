@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from jax.interpreters import mlir
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
-from shoal._core.primitive import PRIMITIVES, Array, NoOp, PrimitiveCall, Spec
+from shoal._core.primitive import PRIMITIVES, NoOp, PrimitiveCall
 from shoal._core.sizes import WORKSPACE_ALIGNMENT
 from shoal._interop.base import Specs
 from shoal._interop.encoding import encoded

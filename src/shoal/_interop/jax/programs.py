@@ -15,10 +15,9 @@ from shoal._core.sizes import CACHE_ENTRIES, WORKSPACE_ALIGNMENT, round_up
 from shoal._interop.base import Specs
 from shoal._interop.encoding import decoded
 from shoal._interop.jax import ffi
-from shoal._runtime import linker
-from shoal._runtime.cpu import environment
+from shoal._runtime.cpu import fenv
 from shoal._runtime.devices import DEVICES
-from shoal._runtime.native import Word
+from shoal._runtime.native import Word, linker
 from shoal._runtime.program import Executable, Program
 from shoal._runtime.symbols import Address
 
@@ -34,7 +33,7 @@ class Problem(NamedTuple):
     threads: int | None  # of the CPU
     workspace_bytes: int = 0  # if any, they are the last result, with slack to align them
 
-    @environment.using(environment.AT_IMPORT)
+    @fenv.using(fenv.AT_IMPORT)
     def algorithm(self, device: str) -> Algorithm:
         props, primitive = DEVICES[device].props, PRIMITIVES[self.primitive]
         return choose_algorithm(
@@ -65,7 +64,7 @@ def checker(problem: Problem) -> Executable | None:
     operands = _operands(problem, map(Address.of, program.inputs))
     with options(threads=problem.threads):
         algorithm.check(DEVICES["cpu"].queue(program, 0), *operands)
-    return program.finished()
+    return program.finish()
 
 
 class _Table:
@@ -117,13 +116,13 @@ def _runner(problem: Problem, device: str) -> Executable:
     stream, *addresses = map(Address.of, program.inputs)
     workspace = round_up(addresses.pop(), WORKSPACE_ALIGNMENT) if problem.workspace_bytes else 0
     if device == "cpu":  # XLA's threads flush subnormals to zero
-        environment.add_using(program, environment.AT_IMPORT)
-    with options(threads=problem.threads), environment.using(environment.AT_IMPORT):
+        fenv.emit_using(program, fenv.AT_IMPORT)
+    with options(threads=problem.threads), fenv.using(fenv.AT_IMPORT):
         queue = DEVICES[device].queue(program, stream)
         algorithm.run(queue, workspace, *_operands(problem, addresses))
     for load in program.loaders:
         load()
-    return program.finished()
+    return program.finish()
 
 
 def _operands(problem: Problem, addresses: Iterable[Word]) -> list[Word]:
@@ -135,7 +134,7 @@ def _operands(problem: Problem, addresses: Iterable[Word]) -> list[Word]:
 def _failing(message: str) -> Executable:
     program = Program([])
     program.fail_if(1, lambda: UnsupportedError(message))
-    return program.finished()
+    return program.finish()
 
 
 ffi.register(_acquire)

@@ -8,8 +8,9 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import _disable_current_modes
 
+from shoal._core.arrays import Array
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, Primitive, named
+from shoal._core.primitive import Primitive, named
 from shoal._interop.base import Framework
 from shoal._interop.buffer import Buffer, check_out
 from shoal._interop.torch import calls, modes

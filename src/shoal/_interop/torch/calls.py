@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from shoal._core.primitive import Array, Primitive, PrimitiveCall, named
+from shoal._core.arrays import Array
+from shoal._core.primitive import Primitive, PrimitiveCall, named
 from shoal._interop.eager import WrapperError
 from shoal._interop.torch import batched
 from shoal._interop.torch.gradients import Call, Differentiable, living
@@ -37,7 +38,7 @@ def _transformed(primitive: Primitive, params: Any, deterministic: bool, *inputs
     specs = TENSORS.specs(inputs)
     if needs_autograd(inputs):
         in_dispatch_mode()  # `torch.jit.trace` looks away inside a function
-        what = PrimitiveCall(primitive, primitive.differentiated(params, *specs), deterministic)
+        what = PrimitiveCall(primitive, primitive.params_for_grad(params, *specs), deterministic)
         return batched.call(_differentiably, what, *inputs)
     return _launch(primitive, params, inputs, deterministic)
 
@@ -103,7 +104,7 @@ class _Function(Differentiable):
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:
         what, *inputs = args
         mapped = list(zip(inputs, in_dims[1:], strict=True))
-        folded = what.folded(mapped, info.batch_size, torch.broadcast_to, torch.movedim)
+        folded = what.batch_inputs(mapped, info.batch_size, torch.broadcast_to, torch.movedim)
         if folded is None:
             return _one_by_one(what, mapped, info.batch_size), 0
         return _differentiably(what, *folded), what.primitive.output_batch_axis

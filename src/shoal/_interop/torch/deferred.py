@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from shoal._core.bundle import Bundle
+from shoal._core.arrays import PytreeNode
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import named
@@ -42,8 +42,8 @@ class _Encoder:
             parts = [stand_in for _, stand_in in pairs]
             code = ["list", *(code for code, _ in pairs)]
             return code, parts if isinstance(value, list) else tuple(parts)
-        if isinstance(value, Bundle):
-            kind, codes = type(value), (self.encode(part, 0)[0] for part in value._parts())
+        if isinstance(value, PytreeNode):
+            kind, codes = type(value), (self.encode(part, 0)[0] for part in value._flatten())
             return ["bundle", f"{kind.__module__}.{kind.__name__}", *codes], value
         if isinstance(value, torch.dtype):
             return ["dtype", str(value)], value
@@ -84,7 +84,7 @@ def _decoded(code: Any, operands: dict[str, Sequence[Any]]) -> Any:
     if kind == "list":
         return [_decoded(part, operands) for part in parts]
     if kind == "bundle":
-        return named(parts[0])._of(*(_decoded(part, operands) for part in parts[1:]))
+        return named(parts[0])._unflatten(*(_decoded(part, operands) for part in parts[1:]))
     return named(parts[0]) if kind == "dtype" else operands[kind][parts[0]]
 
 

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch._dynamo.exc import Unsupported
 
-from shoal._core.bundle import Bundle
+from shoal._core.arrays import PytreeNode
 from shoal._core.errors import ShoalError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import named
 from shoal._interop.torch import deferred
 
-_BUNDLES = tuple(Bundle.__subclasses__())
+_BUNDLES = tuple(PytreeNode.__subclasses__())
 
 
 def __getattr__(name: str) -> Any:
@@ -62,12 +62,14 @@ class _Parts(NamedTuple):
 def _plain(value: Any) -> Any:
     for at, kind in enumerate(_BUNDLES):
         if isinstance(value, kind):
-            return _Parts(at, *value._parts())
+            return _Parts(at, *value._flatten())
     return value
 
 
 def _whole(value: Any) -> Any:
-    return _BUNDLES[value.kind]._of(value.array, value.size) if type(value) is _Parts else value
+    return (
+        _BUNDLES[value.kind]._unflatten(value.array, value.size) if type(value) is _Parts else value
+    )
 
 
 def _unreadable(value: Any) -> Any:

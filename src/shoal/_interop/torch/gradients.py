@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch._C import _functorch
 
+from shoal._core.arrays import Array
+from shoal._core.derivative import LinearMaps
 from shoal._core.dtypes import array_dtype
-from shoal._core.primitive import Array, LinearMaps, Primitive
+from shoal._core.primitive import Primitive
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._core.symbolic import is_symbolic, tree_map
 from shoal._interop.registry import framework_of

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch.autograd import forward_ad
 
+from shoal._core.arrays import Array
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array
 from shoal._interop.torch import batched
 
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
+from shoal._core.arrays import Array
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import PRIMITIVES, Array, Primitive, PrimitiveCall
+from shoal._core.primitive import PRIMITIVES, Primitive, PrimitiveCall
 from shoal._interop.eager import unreadable
 from shoal._interop.encoding import decoded, encoded
 from shoal._interop.torch import calls, modes

@@ -13,8 +13,7 @@ from torch._C import _functorch
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from shoal._core.primitive import Array, Spec
-from shoal._core.strides import noncontiguous_strides
+from shoal._core.arrays import Array, Spec, noncontiguous_strides
 from shoal._interop.buffer import Buffer, check_out
 from shoal._interop.torch.tensors import TENSORS
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from shoal._core.arrays import Array, Spec, contiguous_strides, noncontiguous_strides
 from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import CACHE_ENTRIES
-from shoal._core.strides import contiguous_strides, noncontiguous_strides
 from shoal._interop.buffer import Buffer
 from shoal._interop.eager import EagerFramework, WrapperError
 from shoal._interop.foreign import capsule_pointer

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from shoal._core.arrays import Array, Spec, noncontiguous_strides
 from shoal._core.dtypes import DType
-from shoal._core.primitive import Array, Primitive, Spec
-from shoal._core.strides import noncontiguous_strides
+from shoal._core.primitive import Primitive
 from shoal._interop.eager import WrapperError
 from shoal._interop.torch import gradients, modes
 from shoal._interop.tracing.placeholder import Placeholder
@@ -107,7 +107,7 @@ class TensorTracer(Tracer):
         tracked = [x if varies and self.needs_autograd(x) else None for x in inputs]
         if all(x is None for x in tracked):
             return self.execute(primitive, params, inputs, deterministic)
-        params = primitive.differentiated(params, *specs)
+        params = primitive.params_for_grad(params, *specs)
         outputs = tuple(self.execute(primitive, params, inputs, deterministic))
         call = gradients.Call.of(primitive, params, deterministic, inputs, outputs)
         residuals = tuple(primitive.derivative_at(params, inputs, outputs).residuals)

@@ -19,17 +19,17 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from shoal._core.bundle import Bundle
+from shoal._core.arrays import Array, PytreeNode
 from shoal._core.dtypes import DType
 from shoal._core.errors import ShoalError
 from shoal._core.options import changed_options, current_options
-from shoal._core.primitive import Array, Primitive
+from shoal._core.primitive import Primitive
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._interop import compiling
 from shoal._interop.registry import adapter_for
 from shoal._interop.tracing.placeholder import Placeholder
 from shoal._runtime import entry
-from shoal._runtime.cpu import environment
+from shoal._runtime.cpu import fenv
 from shoal._runtime.program import Program
 from shoal._runtime.symbols import Symbol, UntraceableError
 
@@ -77,7 +77,7 @@ class _Readers(dict[type, Any]):
     def _reader(self, kind: type) -> Any:
         if plain := getattr(adapter := adapter_for(kind), "plain_types", None):
             return adapter.reader if self._subclasses or kind in plain else entry.UNREADABLE  # type: ignore[union-attr]
-        if issubclass(kind, Bundle):
+        if issubclass(kind, PytreeNode):
             return operator.attrgetter("_array", "_size")
         if kind in (types.NoneType, bool, np.bool) or repr(kind) == "<class 'torch.dtype'>":
             return entry.SINGLETON
@@ -117,7 +117,7 @@ class TracedFunction:
 
     def _first_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         tables = self._programs, _READERS[self._always], _NUMBERS
-        self.call = entry.builtin((*tables, self._learn, self._otherwise))
+        self.call = entry.make_launcher((*tables, self._learn, self._otherwise))
         return self.call(args, kwargs)
 
     def _learn(self, key: bytes, *call: Any) -> bool:
@@ -134,7 +134,7 @@ class TracedFunction:
         self._programs[key] = (*others, found) if found.literals is None else (found, *others)
         return True
 
-    @environment.using(environment.AT_IMPORT)
+    @fenv.using(fenv.AT_IMPORT)
     def _trace(
         self, crowded: bool, inputs: bytes, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> _Entry | None:
@@ -153,7 +153,7 @@ class TracedFunction:
                 raise UntraceableError("no program would serve another call")
             result = self._function(*args, **kwargs)
             literals = tuple(map(int, reading.literals))
-            code, objects = reading.tracer.finished(result)
+            code, objects = reading.tracer.finish(result)
             return _Entry(code, objects, literals)
         except (ShoalError, UntraceableError) as error:
             if self._always:
@@ -163,7 +163,7 @@ class TracedFunction:
             serve = self._otherwise
             if isinstance(error, OmittedSizeError):
                 serve = self._after_reading(error, args, kwargs) or serve
-            return _Entry(*program.deferred(serve), None)
+            return _Entry(*program.finish_deferred(serve), None)
         finally:
             for each in reading.arrays:  # what a trace leaves waits for the cycle collector
                 each.example = None
@@ -216,9 +216,9 @@ class _Reading:
                 raise UntraceableError("the arrays do not belong together")
             self.arrays.append(self.tracer.argument(value, self._words))
             return self.arrays[-1]
-        if isinstance(value, Bundle):
+        if isinstance(value, PytreeNode):
             next(self._words)
-            return value._of(*self.of(value._parts(), int))
+            return value._unflatten(*self.of(value._flatten(), int))
         reader = self._readers[kind]
         if reader in (entry.INTEGER, entry.FLOAT):
             word = next(self._words)

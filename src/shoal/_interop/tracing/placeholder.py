@@ -3,7 +3,7 @@
 from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from shoal._core.primitive import Array, Spec
+from shoal._core.arrays import Array, Spec
 from shoal._runtime.native import Word
 from shoal._runtime.program import Reference
 from shoal._runtime.symbols import UntraceableError

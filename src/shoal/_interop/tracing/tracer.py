@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from shoal._core.algorithm import choose_algorithm
-from shoal._core.bundle import Bundle
+from shoal._core.arrays import Array, PytreeNode, Spec
 from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
-from shoal._core.primitive import Array, Primitive, Spec
+from shoal._core.primitive import Primitive
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena
 from shoal._interop.base import MutableFramework
 from shoal._interop.buffer import Buffer, with_byte_strides
@@ -183,7 +183,7 @@ class Tracer(MutableFramework):
             outputs = [self.empty(spec, self._device) for spec in primitive.infer(params, *specs)]
         else:
             outputs = [out]
-        filled = outputs[0] is initial or (out is None and algorithm.copies)
+        filled = outputs[0] is initial or (out is None and algorithm.copies_input)
         if primitive.in_place and not filled:
             self.assign(outputs[0], initial)
             operands[0] = outputs[0]
@@ -219,13 +219,13 @@ class Tracer(MutableFramework):
 
     def _show(self, value: Any) -> None:
         """Note the arrays in a value that Python is given."""
-        if isinstance(value, (tuple, list, Bundle)):
-            for item in value._parts() if isinstance(value, Bundle) else value:
+        if isinstance(value, (tuple, list, PytreeNode)):
+            for item in value._flatten() if isinstance(value, PytreeNode) else value:
                 self._show(item)
         elif isinstance(value, Placeholder):
             self._seen_by_python.add(id(value))
 
-    def finished(self, result: Any) -> Executable:
+    def finish(self, result: Any) -> Executable:
         program, device = self.program, self._device
         self._show(result)
         stream = 0 if device == "cpu" else program.python_word(self.real.stream_getter(device))
@@ -247,4 +247,4 @@ class Tracer(MutableFramework):
             with program.without_gil() if is_native else contextlib.nullcontext():
                 for step in steps:
                     step.add(queue, start + arena.size)
-        return program.finished(result)
+        return program.finish(result)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import (
     FLOAT64,
     INT32_MAX,
@@ -15,7 +16,6 @@ from shoal._core.dtypes import (
 )
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._core.symbolic import ShapeOnly, expect_true
 from shoal._interop import as_arrays, as_indices

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import (
     FLOAT64,
     INT32_MAX,
@@ -18,7 +19,6 @@ from shoal._core.dtypes import (
     scalar_bits,
 )
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import (
     FLOAT64,
     INT32,
@@ -15,7 +16,6 @@ from shoal._core.dtypes import (
     opmath_dtype,
 )
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array
 from shoal._core.symbolic import same_shape
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework

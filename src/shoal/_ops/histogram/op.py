@@ -20,18 +20,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, array_dtype
-from shoal._core.primitive import (
-    Array,
-    Axes,
-    Caller,
-    Derivative,
-    LinearMap,
-    LinearMaps,
-    Primitive,
-    Spec,
-    zero_derivative,
-)
+from shoal._core.primitive import Axes, Caller, Primitive
 from shoal._ops.scatter.op import GATHER, Gather
 from shoal._ops.search.rounding import lossless_dtype
 

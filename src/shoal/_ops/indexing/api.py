@@ -1,7 +1,7 @@
 """The check of indices for callers that may not skip those that are out of range."""
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import check_integer
-from shoal._core.primitive import Array
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._ops.indexing.op import CHECK_BOUNDS, TRANSPOSE, CheckBounds, Transpose

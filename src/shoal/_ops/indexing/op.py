@@ -8,16 +8,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import Derivative, LinearMap, zero_derivative
 from shoal._core.dtypes import DType, counter_dtype
-from shoal._core.primitive import (
-    Array,
-    Call,
-    Derivative,
-    LinearMap,
-    Primitive,
-    Spec,
-    zero_derivative,
-)
+from shoal._core.primitive import Call, Primitive
 
 
 class Take(NamedTuple):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DType, promote_types
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Array, Spec
 from shoal._core.sizes import as_axis, check_rank
 from shoal._interop import as_arrays, as_indices, as_values, framework_of
 from shoal._interop.base import Framework

@@ -12,10 +12,11 @@ from math import prod
 from operator import le
 from typing import NamedTuple
 
+from shoal._core.arrays import Array, Spec, Strides, noncontiguous_strides
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.dtypes import INT32_MAX, check_integer
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array, Caller, Derivative, LinearMap, LinearMaps, Primitive, Spec
-from shoal._core.strides import Strides, noncontiguous_strides
+from shoal._core.primitive import Caller, Primitive
 from shoal._core.symbolic import expect_true, same_shape
 from shoal._ops.linear import column, divide_map, mask_map, reshape_map, scale_map, without_overflow
 from shoal._ops.segment.derivatives.products import cofactor_sum
@@ -51,14 +52,14 @@ def move_axis(array: Spec, axis: int, to: int) -> Spec:
     """The view that has `axis` at the position `to`."""
     order = list(drop_axis(tuple(range(len(array.shape))), axis))
     order.insert(to % len(array.shape), axis)
-    shape, steps = (tuple(each[at] for at in order) for each in (array.shape, array.steps))
+    shape, steps = (tuple(each[at] for at in order) for each in (array.shape, array.full_strides))
     return Spec(shape, array.dtype, noncontiguous_strides(shape, steps))
 
 
 def is_broadcast(table: Spec, index: Spec, axis: int) -> bool:
     """Whether one line of `index` serves every line of the table: it holds segment ids."""
     lines = drop_axis(index.shape, axis)
-    steps = zip(lines, drop_axis(index.steps, axis), strict=True)
+    steps = zip(lines, drop_axis(index.full_strides, axis), strict=True)
     return lines == drop_axis(table.shape, axis) and all(n == 1 or not step for n, step in steps)
 
 

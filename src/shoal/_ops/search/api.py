@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64, DType, array_dtype, parse_index_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import current_options
-from shoal._core.primitive import Array
 from shoal._core.sizes import check_rank
 from shoal._interop import as_arrays, as_indices
 from shoal._ops.public import public

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._ops.search.rounding import EXACT_INTEGER_LIMIT, round_to_nearest

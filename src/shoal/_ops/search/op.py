@@ -3,9 +3,11 @@
 from math import prod
 from typing import NamedTuple
 
+from shoal._core.arrays import Spec
+from shoal._core.derivative import zero_derivative
 from shoal._core.dtypes import FLOAT64, DType, check_integer, promote_types
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Primitive, Spec, zero_derivative
+from shoal._core.primitive import Primitive
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 
 

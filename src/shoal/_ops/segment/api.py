@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shoal._core.primitive import Array
+from shoal._core.arrays import Array
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups
 from shoal._ops.segment.operands import Membership, sorted_ids

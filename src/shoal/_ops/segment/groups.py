@@ -4,10 +4,9 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from shoal._core.bundle import Bundle
+from shoal._core.arrays import Array, PytreeNode
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._interop import as_arrays, as_indices
 from shoal._ops.public import public
@@ -15,7 +14,7 @@ from shoal._ops.reading import check_range, infer_size
 from shoal._ops.segment.op import GROUP, Group, check_ids
 
 
-class Groups(Bundle):
+class Groups(PytreeNode):
     """The sorted order of one array of ids, made by `shoal.group`.
 
     It stands in for `segment_ids` in any segment function, sorted or unsorted, and for `rows`. It
@@ -25,7 +24,7 @@ class Groups(Bundle):
     __module__ = "shoal"  # the name that a pickle stores
 
     def __init__(self, segment_ids: Array, num_segments: int | None = None) -> None:
-        self._array, self._size = group(segment_ids, num_segments)._parts()
+        self._array, self._size = group(segment_ids, num_segments)._flatten()
 
     @property
     def num_segments(self) -> int:
@@ -88,4 +87,4 @@ def group(segment_ids: Array, num_segments: int | None = None) -> Groups:
     if current_options().check_indices:
         check_range(framework, ids, "segment_ids", segments - 1)
     (grouped,) = framework.apply(GROUP, Group(segments), (ids,), True)
-    return Groups._of(grouped, segments)
+    return Groups._unflatten(grouped, segments)

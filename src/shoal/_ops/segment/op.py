@@ -24,9 +24,11 @@ from collections.abc import Callable
 from math import prod
 from typing import Any, Literal, NamedTuple
 
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import zero_derivative
 from shoal._core.dtypes import DType, check_integer, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.primitive import Array, Primitive, Spec, zero_derivative
+from shoal._core.primitive import Primitive
 from shoal._core.sizes import SIZE_LIMIT, check_rank
 from shoal._core.symbolic import expect_true, same_shape
 
@@ -370,7 +372,7 @@ def is_linear(params: Any) -> bool:
 
 
 REDUCE = _primitive(
-    "reduce", of_reduce, 1, None, None, 1, differentiated=with_positions, is_linear=is_linear
+    "reduce", of_reduce, 1, None, None, 1, params_for_grad=with_positions, is_linear=is_linear
 )
 SPREAD = _primitive("spread", of_spread, 1, None, 1, 1)
 PICK = _primitive("pick", of_pick, 1, None, 1)

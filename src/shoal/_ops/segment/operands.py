@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import expect_true
 from shoal._interop import as_arrays, as_indices

@@ -7,7 +7,8 @@ import contextlib
 from typing import Any
 
 from shoal._core.algorithm import choose_algorithm
-from shoal._core.primitive import Array, Primitive
+from shoal._core.arrays import Array
+from shoal._core.primitive import Primitive
 from shoal._core.symbolic import is_compiler_symbol
 from shoal._interop.base import Framework, Specs
 from shoal._ops.segment.op import GROUP, Group

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array
 from shoal._interop import as_values
 from shoal._interop.base import Framework
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DType, parse_index_dtype, scalar_bits
 from shoal._core.options import as_bool
-from shoal._core.primitive import Array, Spec
 from shoal._interop.base import Framework, Specs
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.op import DIVIDE, REDUCE, Divide, Op, Reduce, rows_of, working_dtype

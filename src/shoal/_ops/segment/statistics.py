@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_size
 from shoal._ops.public import public
 from shoal._ops.segment.groups import Groups

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import parse_index_dtype
 from shoal._core.options import as_bool
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._interop import as_arrays
 from shoal._ops.indexing.api import move_axis_from_end, move_axis_to_end

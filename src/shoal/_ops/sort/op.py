@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import Derivative, zero_derivative
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Derivative, Primitive, Spec, zero_derivative
+from shoal._core.primitive import Primitive
 from shoal._core.symbolic import expect_true
 from shoal._ops.indexing.op import Put, take_map
 

@@ -3,10 +3,10 @@
 from math import prod
 from typing import Any
 
+from shoal._core.arrays import Array
 from shoal._core.dtypes import parse_index_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool
-from shoal._core.primitive import Array
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework

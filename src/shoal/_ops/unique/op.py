@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import Derivative, LinearMaps
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Array, Call, Derivative, LinearMaps, Primitive, Spec
+from shoal._core.primitive import Call, Primitive
 from shoal._core.sizes import SIZE_LIMIT
 from shoal._core.symbolic import expect_true
 from shoal._ops.indexing.op import Put, take_map
@@ -68,7 +70,7 @@ UNIQUE = Primitive(
     infer=_infer,
     batch_axes=(None,),
     output_batch_axis=0,
-    differentiated=lambda params, x: params._replace(first=True, padded=True),
+    params_for_grad=lambda params, x: params._replace(first=True, padded=True),
     is_linear=lambda params: False,
 )
 

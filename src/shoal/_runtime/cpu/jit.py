@@ -15,9 +15,9 @@ from typing import Any, ParamSpec
 
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.symbolic import specialize
-from shoal._runtime import linker
 from shoal._runtime.cache import cached_binary, import_digest
-from shoal._runtime.cpu import environment
+from shoal._runtime.cpu import fenv
+from shoal._runtime.native import linker
 
 ENTRY = "shoal_kernel"  # the symbol that every object file exports
 
@@ -39,19 +39,19 @@ class Kernel:
         self._key: tuple[Any, ...] = builder.__module__, builder.__name__, *variant
 
     @property
-    def cell(self) -> int:
+    def address_slot(self) -> int:
         """The address of a word that holds the kernel's address, or 0 until it is loaded."""
         self._key = specialize(self._key)
         return ctypes.addressof(_cells.setdefault(repr(self._key), ctypes.c_int64()))
 
     def load(self) -> int:
-        cell = ctypes.c_int64.from_address(self.cell)
+        cell = ctypes.c_int64.from_address(self.address_slot)
         with linker.LOCK:
             cell.value = _load(*self._key)
         return cell.value
 
 
-def forget() -> None:
+def clear_loaded_kernels() -> None:
     """Load each kernel again, for when the processor's features have changed."""
     _load.cache_clear()
     for cell in _cells.values():
@@ -81,7 +81,7 @@ def lazy_kernels(package: str) -> Callable[[str], Any]:
 @defer_interrupts()
 def _load(module: str, name: str, *variant: Hashable) -> int:
     @_without_collections()
-    @environment.using(environment.AT_IMPORT)
+    @fenv.using(fenv.AT_IMPORT)
     def build() -> bytes:
         from shoal._runtime.cpu.compiler import compile_object
 

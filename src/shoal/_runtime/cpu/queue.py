@@ -5,7 +5,8 @@ from collections.abc import Callable
 from shoal._core.options import current_options
 from shoal._runtime.cpu import threads
 from shoal._runtime.cpu.jit import Kernel
-from shoal._runtime.native import MAX_ARGUMENTS, Native, Word, c_function
+from shoal._runtime.native import Native, Word, c_function
+from shoal._runtime.native.instructions import MAX_ARGUMENTS
 from shoal._runtime.program import Program
 from shoal._runtime.symbols import sym_max, sym_min
 
@@ -27,7 +28,7 @@ class Queue:
         """The kernel is compiled when a run first gets here."""
         if isinstance(kernel, Native):
             return kernel.address
-        program, cell = self.program, kernel.cell
+        program, cell = self.program, kernel.address_slot
         program.loaders.append(kernel.load)
         with program.when(program.load(cell) == 0):
             program.python_word(kernel.load)

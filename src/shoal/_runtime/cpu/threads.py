@@ -7,11 +7,9 @@ depending on its threading layer. The threads and locks are CPython's, which nee
 import ctypes
 import os
 
-from shoal._runtime.native import (
+from shoal._runtime.native import C, Native, Word
+from shoal._runtime.native.instructions import (
     MAX_ARGUMENTS,
-    C,
-    Native,
-    Word,
     call,
     compare_and_swap,
     fetch_add,

@@ -10,7 +10,7 @@ PREFETCH_BYTES = 4096
 MAX_PREFETCH_ROWS = 32
 # From this size on, the wait for a table's cells is most of the work of updating them, and
 # repays listing them to be prefetched.
-MIN_FAR_TABLE_BYTES = 1 << 23
+MIN_PREFETCHED_BYTES = 1 << 23
 # The most terms that a float32 total may take, a power of two. With more, its error could pass
 # 5e-6 of the sum of their magnitudes.
 MAX_FLOAT32_TERMS = 64

@@ -91,7 +91,7 @@ class Gpu:
             raise UnsupportedError(f"{self.name} is sm_{arch}; sm_{_OLDEST_ARCH} is the oldest")
         sizes = "MULTIPROCESSOR_COUNT", "L2_CACHE_SIZE", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
         self.props = DeviceProps("cuda", f"sm_{arch}", *map(attribute, sizes))
-        self.starts_early = arch >= _FIRST_ARCH_THAT_STARTS_EARLY
+        self.supports_pdl = arch >= _FIRST_ARCH_THAT_STARTS_EARLY
         self.context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
         # Settings are equal if their values are, so their class is part of each key.
         self.function = functools.lru_cache(maxsize=None, typed=True)(self._function)

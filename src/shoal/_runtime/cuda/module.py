@@ -39,9 +39,9 @@ class Module:
         return fields
 
     @functools.cached_property
-    def early(self) -> frozenset[str]:
+    def pdl_kernels(self) -> frozenset[str]:
         """The kernels that begin by waiting for the one ahead, and so may be started early."""
-        pattern = r"(\w+)\(const Args args\) {\s+await_earlier_kernel\(\);"
+        pattern = r"(\w+)\(const Args args\) {\s+pdl_wait\(\);"
         return frozenset(re.findall(pattern, self.path.read_text()))
 
     @property

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from shoal._core.errors import UnsupportedError
+from shoal._core.sizes import MAX_RANK
 from shoal._core.symbolic import specialize
 from shoal._runtime.cuda.module import Module
 
@@ -63,3 +65,11 @@ class Queue(Protocol):
 
     def copy(self, target: int, source: int, size: int) -> None:
         """Copy `size` bytes."""
+
+
+def pack_axes(axes: Sequence[tuple[int, ...]]) -> list[int]:
+    """`axes` are as `merged_axes` gives them."""
+    if len(axes) > MAX_RANK:
+        raise UnsupportedError(f"the operands have {len(axes)} axes; {MAX_RANK} is the most")
+    slowest = [(0, *axes[0][1:])] if axes else []
+    return [word for axis in (*reversed(axes[1:]), *slowest) for word in axis]

@@ -31,7 +31,7 @@ class Stream:
 
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
         program, kernel = self._program, launch.kernel
-        early = self._gpu.starts_early and kernel.name in kernel.module.early
+        early = self._gpu.supports_pdl and kernel.name in kernel.module.pdl_kernels
         blocks, threads = sym_min(launch.blocks, _TOO_MANY_BLOCKS), kernel.settings.threads
         shape = blocks + _HIGH, 1 + threads * _HIGH, 1 + _HIGH, launch.shared_bytes
         configuration = program.words([*shape, self._handle, ctypes.addressof(_EARLY), early])

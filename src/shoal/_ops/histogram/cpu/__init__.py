@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.histogram.cpu import totals
 from shoal._ops.histogram.cpu.axes import LocateSamples
 from shoal._ops.histogram.cpu.edges import CheckedEdges, EqualEdges

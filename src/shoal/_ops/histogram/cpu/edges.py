@@ -1,7 +1,7 @@
 """The CPU's algorithms that write edges."""
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.histogram.bins import unordered_edges_error
 from shoal._ops.histogram.cpu.scalars import (
     FLOAT,
@@ -17,7 +17,8 @@ from shoal._ops.histogram.op import CheckEdges, Edges
 from shoal._ops.search.rounding import lossless_dtype
 from shoal._runtime.cpu.elements import view
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.native import C, Native, Word, stack
+from shoal._runtime.native import C, Native, Word
+from shoal._runtime.native.instructions import stack
 
 
 @Native

@@ -8,7 +8,8 @@ from math import inf
 
 from shoal._core.dtypes import DType
 from shoal._ops.histogram.op import bits_of_float
-from shoal._runtime.native import Instruction, Native, Word
+from shoal._runtime.native import Native, Word
+from shoal._runtime.native.instructions import Instruction
 
 FLOAT, SIGNED, UNSIGNED = range(3)  # kinds of number
 ONE, INFINITY, _TWO_TO_63, _TWO_TO_64 = map(bits_of_float, (1, inf, 2**63, 2**64))

@@ -19,7 +19,8 @@ from shoal._ops.histogram.op import Histogram, points_shape, split_operands
 from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.native import Instruction, Native, Word
+from shoal._runtime.native import Native, Word
+from shoal._runtime.native.instructions import Instruction
 from shoal._runtime.symbols import sym_max, sym_min
 
 # More parts keep more threads busy, and leave more tables to clear and add up.

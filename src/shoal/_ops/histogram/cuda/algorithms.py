@@ -5,8 +5,8 @@ from math import prod
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, FLOAT64, INT32, INT64, DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.cuda.binning import binning_of

@@ -45,7 +45,7 @@ struct Axis : Linspace {
   int64 tree_start, tree_levels;
 };
 
-using Whole = Either<kIntegers, Widened<Value>, int32>;
+using Whole = Conditional<kIntegers, Widened<Value>, int32>;
 constexpr int kAxisWords = sizeof(Axis) / 8;
 static_assert(sizeof(Args::dimensions) == sizeof(Args::samples) * kAxisWords);
 constexpr uint32 kDropped = ~0u;
@@ -53,8 +53,8 @@ constexpr uint32 kDropped = ~0u;
 template <int kAt>
 struct Bins : Axis {
   static constexpr bool kSearches = kSearched >> kAt & 1;
-  using Edge = Either<(kSignedEdges >> kAt & 1), int64,
-                      Either<(kUnsignedEdges >> kAt & 1), uint64, float64>>;
+  using Edge = Conditional<(kSignedEdges >> kAt & 1), int64,
+                           Conditional<(kUnsignedEdges >> kAt & 1), uint64, float64>>;
   const Edge* edges;
 
   __forceinline__ explicit Bins(const Args& args)
@@ -101,7 +101,7 @@ struct Bins : Axis {
             x[i] >= edge(0) && x[i] <= edge(bins) ? bisect<int>(1, bins, above) - 1 : kDropped;
       }
       if constexpr (kVerified >> kAt & 1) {
-        if (magnitude(x[i]) >= Real(1ull << 53)) found[i] = verified(values[i], found[i]);
+        if (absolute(x[i]) >= Real(1ull << 53)) found[i] = verified(values[i], found[i]);
       }
     }
   }
@@ -118,7 +118,7 @@ struct Bins : Axis {
     const Real place = (x - real(origin)) * real(scale) + real(offset);
     const int nearest = nearest_int(place);
     const Real past = place - nearest;
-    if (magnitude(past) > real(margin)) return uint32(nearest) - (past < 0);
+    if (absolute(past) > real(margin)) return uint32(nearest) - (past < 0);
     if (!(x >= low && x <= high)) return kDropped;
     return nearest - (nearest == bins || x < Linspace::edge(nearest));
   }

@@ -6,7 +6,7 @@
 #include "binning.cuh"
 #include "slots.cuh"
 
-using Own = Either<kWeighted, Total, uint32>;
+using Own = Conditional<kWeighted, Total, uint32>;
 
 // Whether most samples fall near the one before, so that they find their cells in the cache. Every
 // warp of every pass looks at the same ones.
@@ -14,7 +14,7 @@ __forceinline__ bool is_ordered(Part& part) {
   const int first = part.size / kWarp * (threadIdx.x % kWarp);
   uint32 pair[2];
   part.find(pair, [&](int i) { return min(first + i, part.size - 1); });
-  return 2 * __popc(__ballot_sync(kWholeWarp, (pair[0] ^ pair[1]) < kWarp)) > kWarp;
+  return 2 * __popc(__ballot_sync(kFullMask, (pair[0] ^ pair[1]) < kWarp)) > kWarp;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(const Args args) {
@@ -73,6 +73,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(co
     Own total = 0;
     for (int i = 0; i < replicas; ++i)
       total += own[slot * replicas + ((slot + i) & (replicas - 1))];
-    if (total != 0) atomicAdd(table + slots.place_of(slot), Total(total));
+    if (total != 0) atomicAdd(table + slots.index_of(slot), Total(total));
   }
 }

@@ -10,7 +10,8 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) write_edges(const Args args) {
-  const auto linspace = bit_cast<Either<kIsFloat<Edge>, Linspace, WholeLinspace>>(args.linspace);
+  const auto linspace =
+      bit_cast<Conditional<kIsFloat<Edge>, Linspace, WholeLinspace>>(args.linspace);
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at < args.count) args.output[at] = linspace.edge(at);
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.indexing.cpu import check as check
 from shoal._ops.indexing.cpu.kernels import moves
 from shoal._ops.indexing.op import PUT, TAKE, Put, Take, sizes_of

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Spec
 from shoal._ops.indexing.cpu.kernels import copies
 from shoal._ops.indexing.op import CHECK_BOUNDS, CheckBounds
 from shoal._runtime.cpu.elements import view

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing.cuda import check as check, transpose as transpose
 from shoal._ops.indexing.op import PUT, TAKE, Put, Take, sizes_of

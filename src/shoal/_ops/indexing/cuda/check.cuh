@@ -10,7 +10,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) copy_checked(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   const int64 first = int64(blockIdx.x) * kThreads * kItems + threadIdx.x;
   Index indices[kItems];
 #pragma unroll

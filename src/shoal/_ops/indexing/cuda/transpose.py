@@ -5,8 +5,8 @@ from math import prod
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, DType
-from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing.op import TRANSPOSE, Transpose
 from shoal._runtime.cuda.module import Module

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
-from shoal._core.primitive import NoOp, Spec
+from shoal._core.primitive import NoOp
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged
 from shoal._ops.scatter.cpu.crowds import UnlessCrowded

@@ -4,8 +4,8 @@ from math import prod
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, next_power_of_2
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.kernels import staging, visits, walk as walk_kernels
@@ -55,7 +55,7 @@ class Direct(Algorithm):
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         initial, index, listed = operands[:3]
-        table = operands[3] if self.copies else initial
+        table = operands[3] if self.copies_input else initial
         shared = TASKS if not self._divided else PLACES if self._problem.scatter else ROWS
         size = (self._tasks, self._tiling.extent, self._tiling.line.size)[shared]
         arguments = table, index, listed, workspace, self._record(queue, shared), initial - table
@@ -122,7 +122,7 @@ class Staged(Direct):
     ) -> None:
         super().__init__(problem, tiling, accumulator)
         (scatter, element, indices, covers), order = problem, tiling.order
-        self.copies = covers and not hashed
+        self.copies_input = covers and not hashed
         self.name += "_hashed" if hashed else "_staged"
         width, length, rows = tiling.width, tiling.line.size, order == "rows"
         self._visited = _staged_steps(tiling, hashed)

@@ -8,8 +8,8 @@ since they keep such totals accurate without a wider copy of the table.
 from math import inf, prod
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, UINT8, DType, integer_range, scalar_bits
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Problem, Staged

@@ -8,9 +8,8 @@ on the tiling nor on the number of threads. `listed` is the operand in the shape
 from math import prod
 from typing import Literal, NamedTuple
 
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec, coalesce_axes
 from shoal._core.sizes import ceil_div, next_power_of_2, round_up
-from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.records import Axis, Steps
 from shoal._ops.scatter.op import drop_axis
@@ -91,9 +90,9 @@ def tiling_of(axis: int, table: Spec, index: Spec, listed: Spec) -> Tiling:
         """The bytes of `index` and `listed` that a step fetches."""
         return sum(min(distance, CACHE_LINE_BYTES) for distance in distances(axis)[1:])
 
-    line = Axis(index.shape[axis], *(spec.steps[axis] for spec in specs))
+    line = Axis(index.shape[axis], *(spec.full_strides[axis] for spec in specs))
     lines = map(
-        Axis, drop_axis(index.shape, axis), *(drop_axis(spec.steps, axis) for spec in specs)
+        Axis, drop_axis(index.shape, axis), *(drop_axis(spec.full_strides, axis) for spec in specs)
     )
     ordered = sorted(lines, key=lambda axis: -sum(distances(axis)))
     merged = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []

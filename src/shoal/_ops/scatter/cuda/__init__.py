@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import opmath_dtype
-from shoal._core.primitive import NoOp, Spec
+from shoal._core.primitive import NoOp
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.atomic import AtomicScatter
 from shoal._ops.scatter.cuda.gather import GatherCells
@@ -58,7 +59,7 @@ def scatter(
 
 def _moves_rows(axis: int, table: Spec, index: Spec, listed: Spec) -> bool:
     """Whether these are the ids, the table and the rows of a segment kernel, as they lie."""
-    ids = is_broadcast(table, index, axis) and index.steps[axis] == 1
+    ids = is_broadcast(table, index, axis) and index.full_strides[axis] == 1
     return ids and not (move_axis(table, axis, 0).strides or move_axis(listed, axis, 0).strides)
 
 

@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   __syncthreads();
   for (int slot = line.turn; line.is_active() && slot < count; slot += args.line_threads) {
     const Entry value = own.total<Entry>(first + slot * step);
-    if (value != identity<Entry>()) add_to_table(slots.place_of(slot), value);
+    if (value != identity<Entry>()) add_to_table(slots.index_of(slot), value);
   }
 }
 

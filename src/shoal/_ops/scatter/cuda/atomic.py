@@ -3,10 +3,9 @@
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec, coalesce_axes
 from shoal._core.dtypes import UINT32, UINT64, counter_dtype, opmath_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
-from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, Settings, module
 from shoal._ops.scatter.op import Scatter
@@ -57,7 +56,9 @@ class AtomicScatter(Algorithm):
             kernel = Kernel(_ATOMIC, "accumulate", lines.settings(counts=True))
             self._count = lines.launch(kernel, lines.slots(props))
         if self.workspace_bytes:
-            sizes, steps = zip(*coalesce_axes(table.shape, table.steps) or [(1, 1)], strict=True)
+            sizes, steps = zip(
+                *coalesce_axes(table.shape, table.full_strides) or [(1, 1)], strict=True
+            )
             merged = Spec(sizes, value, steps)
             cells = Lines(-1, merged, merged, merged)
             types = value, wide, counts.dtype, counter_dtype(prod(table.shape))

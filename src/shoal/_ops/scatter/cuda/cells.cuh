@@ -25,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) finish_cells(const Args a
         const int64 cell = line.at(kDense, position);
         const Value old = args.listed[line.at(kListed, position)];
         const Entry total =
-            kSame<Entry, Value> ? widen(old) : static_cast<Entry*>(args.dense)[cell];
+            kIsSame<Entry, Value> ? widen(old) : static_cast<Entry*>(args.dense)[cell];
         return Cell{old, total, kOp == Op::mean ? static_cast<Id*>(args.spare)[cell] : 0};
       },
       [&](Index position, Cell cell) {

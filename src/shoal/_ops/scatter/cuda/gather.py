@@ -1,7 +1,7 @@
 """Launches `gather.cuh`."""
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._runtime.cuda.queue import Kernel, Queue

@@ -5,16 +5,14 @@ from math import prod
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import DeviceProps
+from shoal._core.arrays import Spec, coalesce_axes, contiguous_strides
 from shoal._core.dtypes import DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, next_power_of_2
-from shoal._core.strides import coalesce_axes, contiguous_strides
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.op import drop_axis
 from shoal._ops.segment.cuda.slots import Slots, share_out
-from shoal._runtime.cuda.axes import pack_axes
 from shoal._runtime.cuda.module import Module
-from shoal._runtime.cuda.queue import Kernel, Launch
+from shoal._runtime.cuda.queue import Kernel, Launch, pack_axes
 
 
 class Settings(NamedTuple):
@@ -56,7 +54,12 @@ class Lines:
         self._types, line_bytes = (listed.dtype, table.dtype, index.dtype), self.extent * cell_bytes
         self._items, self._count = _items(shape, axis, line_bytes), prod(drop_axis(shape, axis))
         threads = self._threads = _threads(self._items, line_bytes, self._count if owned else 0)
-        strides = index.steps, listed.steps, table.steps, contiguous_strides(shape)
+        strides = (
+            index.full_strides,
+            listed.full_strides,
+            table.full_strides,
+            contiguous_strides(shape),
+        )
         self._steps = [each[axis] for each in strides]
         others = zip(*(drop_axis(each, axis) for each in (shape, *strides)), strict=True)
         ordered = sorted(others, key=lambda other: _distance(other[1:]), reverse=True)

@@ -3,10 +3,9 @@
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec, coalesce_axes
 from shoal._core.dtypes import counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
-from shoal._core.strides import coalesce_axes
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.op import Scatter, is_broadcast, move_axis
 from shoal._ops.segment.cuda.reduction import Reduction
@@ -29,13 +28,15 @@ def as_segments(
     if is_broadcast(table, index, axis):
         table, rows = move_axis(table, axis, 0), move_axis(updates, axis, 0)
         onto = StridedAccumulate(
-            coalesce_axes(table.shape, table.steps, rows.steps), rows.steps[0], include_self
+            coalesce_axes(table.shape, table.full_strides, rows.full_strides),
+            rows.full_strides[0],
+            include_self,
         )
         segments, data = table.shape[0], Spec(rows.shape, rows.dtype)
     else:
         table = move_axis(table, axis, -1)
         onto = StridedAccumulate(
-            coalesce_axes(table.shape, table.steps, [0] * len(table.shape)), 1, include_self
+            coalesce_axes(table.shape, table.full_strides, [0] * len(table.shape)), 1, include_self
         )
         segments, data = prod(table.shape), Spec((prod(updates.shape),), updates.dtype)
     return Reduction(op, "unsorted", segments), Terms(data, onto=onto)
@@ -50,12 +51,12 @@ class OrderedScatter(Algorithm):
         numbered = Spec(move_axis(table, axis, -1).shape, counter_dtype(reduction.num_segments))
         if broadcast := is_broadcast(table, index, axis):  # only one line of the index is read
             index, updates = (
-                ids._replace(strides=(index.steps[axis],)),
+                ids._replace(strides=(index.full_strides[axis],)),
                 Spec(ids.shape, updates.dtype),
             )
             numbered, axis = numbered._replace(shape=numbered.shape[-1:]), -1
         self._flatten = None
-        if not broadcast or index.steps != (1,):
+        if not broadcast or index.full_strides != (1,):
             ids = ids._replace(dtype=numbered.dtype)
             lines = Lines(axis, index, updates, move_axis(numbered, -1, axis))
             self._flatten = lines.launch(Kernel(_FLATTEN, "number_cells", lines.settings()))

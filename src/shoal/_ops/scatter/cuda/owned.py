@@ -1,8 +1,8 @@
 """Launches `owned.cuh`."""
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, opmath_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import round_up
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
@@ -28,7 +28,7 @@ class OwnedScatter(Algorithm):
         wide, counted = opmath_dtype(value), op == "mean" or not include_self
         self.deterministic = not value.is_float
         self.accumulator = Terms(updates).accumulator
-        self.copies = drop_axis(index.shape, axis) == drop_axis(table.shape, axis)
+        self.copies_input = drop_axis(index.shape, axis) == drop_axis(table.shape, axis)
 
         listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)
         # A float32 sum keeps its rounding error beside it, and a product its exponent.

@@ -1,7 +1,7 @@
 """The segment kernels, for a broadcast index that moves whole C-contiguous rows."""
 
 from shoal._core.algorithm import DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.scatter.op import move_axis
 from shoal._ops.segment.cuda.atomic import AtomicReduce
 from shoal._ops.segment.cuda.gather import SpreadRows

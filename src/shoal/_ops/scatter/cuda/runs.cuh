@@ -11,7 +11,7 @@
 
 // What a thread or a block combines updates in, and the words of it that a block has for a place.
 using Wide = Widened<Value>;
-using Local = Either<kOp == Op::prod && kIsFloat<Wide>, Scaled<Wide, int32>, Wide>;
+using Local = Conditional<kOp == Op::prod && kIsFloat<Wide>, Scaled<Wide, int32>, Wide>;
 constexpr bool kAdds = kOp == Op::sum || kOp == Op::mean;
 constexpr int kPlanes = kAdds ? kSumPlanes<Local> : 1;
 
@@ -21,7 +21,7 @@ template <class T>
 __forceinline__ void displace_atomically(T* cell, T value) {
   constexpr bool kMax = kOp == Op::max;
   if constexpr (kIsFloat<T>) {
-    using Signed = Either<sizeof(T) == 4, int32, int64>;
+    using Signed = Conditional<sizeof(T) == 4, int32, int64>;
     Bits<T> bits = bit_cast<Bits<T>>(value);
     if (value != value) bits = kMax ? bits & ~kSignBit<T> : bits | kSignBit<T>;
     if (bits & kSignBit<T>) {

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Spec
 from shoal._ops.search.cpu.kernels import bisection, counting
 from shoal._ops.search.op import SEARCH, Search, comparison_dtype, slice_sizes
 from shoal._runtime.cpu.elements import compare_dtype, view

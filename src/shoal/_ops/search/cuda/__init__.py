@@ -5,8 +5,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, DType, counter_dtype, opmath_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.search.cuda import tuning
 from shoal._ops.search.op import SEARCH, Search, comparison_dtype, slice_sizes

@@ -5,7 +5,7 @@
 // entries of the level below, so that a step down reads one sector, which is mostly in the cache.
 #include "convert.cuh"
 #include "nearest.cuh"
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "search.cuh"
 #include "tree.cuh"
 #include "vector.cuh"
@@ -31,7 +31,7 @@ struct Args {
 
 template <class T>
 __forceinline__ Key common_key(T value) {
-  if constexpr (kSame<T, Common>) {
+  if constexpr (kIsSame<T, Common>) {
     return key_of(value);
   } else {
     return key_of(narrow<Common>(widen(value)));

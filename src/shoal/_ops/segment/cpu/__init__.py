@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.segment.cpu import reductions
 from shoal._ops.segment.cpu.adjacency import WriteMatrices
 from shoal._ops.segment.cpu.derivatives import (

@@ -1,7 +1,7 @@
 """The CPU's algorithm for `Adjacency`."""
 
 from shoal._core.algorithm import Algorithm
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.segment.cpu.kernels import matrices
 from shoal._ops.segment.op import Adjacency
 from shoal._runtime.cpu.jit import Kernel

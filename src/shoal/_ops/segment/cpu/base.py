@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.segment.cpu.kernels import ids as ids_kernels
 from shoal._ops.segment.op import Order, decreasing_offsets

@@ -3,8 +3,8 @@
 from math import prod
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64
-from shoal._core.primitive import Spec
 from shoal._ops.segment.cpu.base import ByRow, Segmented
 from shoal._ops.segment.cpu.kernels import (
     divide,

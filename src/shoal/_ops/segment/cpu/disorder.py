@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.errors import InvalidProblemError
-from shoal._core.primitive import Spec
 from shoal._ops.segment.cpu.base import OrderCheck
 from shoal._runtime.cpu.queue import Queue
 

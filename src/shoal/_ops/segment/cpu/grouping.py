@@ -1,8 +1,8 @@
 """The CPU algorithms that turn one form of ids into another."""
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.segment.cpu.base import ByRow
 from shoal._ops.segment.cpu.kernels import radix

@@ -16,8 +16,8 @@ maxima or float64 means, and float64 `summaries`.
 
 from typing import Any, Literal, NamedTuple
 
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64, DType
-from shoal._core.primitive import Spec
 from shoal._core.sizes import next_power_of_2
 from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd

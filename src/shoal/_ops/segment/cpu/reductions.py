@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.segment.cpu.base import Segmented
 from shoal._ops.segment.cpu.grouping import RadixGroup
@@ -15,7 +15,7 @@ from shoal._ops.segment.op import Group, Reduce, is_ordered, rows_of, width_of, 
 from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_FAR_TABLE_BYTES
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_PREFETCHED_BYTES
 
 # More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
 MAX_CHUNKS = 128
@@ -88,7 +88,7 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
         in_place = totals is problem.result and not has_exponent(params.op, totals)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
-        owned = not parted or params.num_segments * width * totals.size >= MIN_FAR_TABLE_BYTES
+        owned = not parted or params.num_segments * width * totals.size >= MIN_PREFETCHED_BYTES
         for parts in dict.fromkeys((1 if owned else most_parts, 1)):
             if totals is not accumulator and params.op == "mean" and parts > 1:
                 break  # the sums of its parts might not fit float32

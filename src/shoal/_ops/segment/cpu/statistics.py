@@ -3,8 +3,8 @@
 Each reduction leaves a table in the workspace for the next to use. All sums are in float64.
 """
 
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.segment.cpu.base import ByRow
 from shoal._ops.segment.cpu.kernels import ids as ids_kernels, rows, summaries

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import opmath_dtype
-from shoal._core.primitive import Spec
 from shoal._ops.segment import op as static
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.adjacency import WriteMatrices

@@ -69,7 +69,7 @@ struct Matrix {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) write_matrices(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   const Index at = Index(blockIdx.x) * kThreads + threadIdx.x, edges = args.num_edges;
   const Matrix<Target> matrix{args.targets, args.ids, args.rows, args.weights};
   const Matrix<Source> transpose{args.sources + args.num_edges, args.transposed_ids,

@@ -169,7 +169,7 @@ __forceinline__ void add_tile(const Args& args, const Place& place) {
   for (int slot = place.group; place.active && slot < count; slot += place.groups) {
     rows = kCounted ? counts[slot] : 0;
     const Total total = shared_sum<Total>(sums + slot * place.lanes, plane);
-    if (rows || total != 0) accumulate_term(args, place, slots.place_of(slot), total, rows);
+    if (rows || total != 0) accumulate_term(args, place, slots.index_of(slot), total, rows);
   }
 }
 
@@ -186,7 +186,7 @@ __forceinline__ void find_winners_in_tile(const Args& args, const Place& place) 
 // An extremum that is an element of the data has its very bits.
 template <class T>
 __forceinline__ Result kept_bits(T element, Wide term) {
-  if constexpr (!kWeights && kSame<T, Result>) return element;
+  if constexpr (!kWeights && kIsSame<T, Result>) return element;
   return narrow<Result>(term);
 }
 

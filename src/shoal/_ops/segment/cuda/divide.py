@@ -4,8 +4,8 @@ from math import prod
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.op import Divide

@@ -37,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) dot_heads(const Args args
     cells[i] = kept[i] ? (source * heads + (product - row * heads)) * args.head : 0;
   }
   using Wide = Widened<Result>;
-  LongSum<Wide> totals[kBatchRows];
+  KahanSum<Wide> totals[kBatchRows];
 #pragma unroll 1
   for (int64 column = lane * kVector; column < args.head; column += lanes * kVector) {
     Values left[kBatchRows], right[kBatchRows];
@@ -57,7 +57,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) dot_heads(const Args args
 #pragma unroll 1
   for (int distance = 1; distance < lanes; distance *= 2) {
 #pragma unroll
-    for (auto& sum : sums) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
+    for (auto& sum : sums) sum += __shfl_xor_sync(kFullMask, sum, distance);
   }
 #pragma unroll
   for (int i = 0; i < kBatchRows; ++i) {

@@ -53,7 +53,7 @@ struct Gaps : Table {
 #pragma unroll 4
     for (int at = threadIdx.x; at - lane < count; at += kThreads) {
       const Index size = offsets.size(first + min(at, count - 1));
-      const uint32 bits = __ballot_sync(kWholeWarp, size == 0);
+      const uint32 bits = __ballot_sync(kFullMask, size == 0);
       if (lane == 0) empty[at / kWarp] = bits;
       any |= size == 0;
       ordered &= size >= 0;

@@ -1,8 +1,8 @@
 """Brings the rows of each segment together, for kernels that need them in order."""
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.segment.cuda.gather import LabelRows
 from shoal._ops.segment.op import Order

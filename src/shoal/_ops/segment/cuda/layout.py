@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType
-from shoal._core.primitive import Spec
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.op import Order, width_of

@@ -44,7 +44,7 @@ struct Offsets {
   __forceinline__ Index size(Index segment) const { return start(segment + 1) - start(segment); }
   // The whole warp calls this together, lane 0 with the least row.
   __forceinline__ void seek(Index row) {
-    const Index least = __shfl_sync(kWholeWarp, row, 0);
+    const Index least = __shfl_sync(kFullMask, row, 0);
     const auto past = [&](Index segment) { return start(segment) > least; };
     const Index guess = (least + 1.f) / (num_rows + 1.f) * num_segments;
     const Index next = warp_search<Index>(0, num_segments + 1, guess, past);
@@ -53,10 +53,10 @@ struct Offsets {
     const Index boundary = mine <= num_segments ? start(mine) : num_rows;
     int passed = 0;
     for (int step = kWarp / 2; step > 0; step /= 2) {
-      if (__shfl_sync(kWholeWarp, boundary, passed + step - 1) <= row) passed += step;
+      if (__shfl_sync(kFullMask, boundary, passed + step - 1) <= row) passed += step;
     }
     segment = min(next + passed - 1, num_segments);
-    end = __shfl_sync(kWholeWarp, boundary, passed);
+    end = __shfl_sync(kFullMask, boundary, passed);
     of(row);
   }
   __forceinline__ Index of(Index row) {

@@ -125,12 +125,12 @@ struct Block {
       for (int i = 0; i < kWarps; ++i) ids[i] = (args.ids + (word * kWarp + lane))[i * kWarp];
 #pragma unroll
       for (int i = 0; i < kWarps; ++i) {
-        bits.at[i] = __ballot_sync(kWholeWarp, is_among(ids[i], first, share));
+        bits.at[i] = __ballot_sync(kFullMask, is_among(ids[i], first, share));
       }
       using Words = decltype(bits)::Words;
       if (lane == 0) *reinterpret_cast<Words*>(marks + word) = bit_cast<Words>(bits);
     }
-    const uint32 bits = __ballot_sync(kWholeWarp, last < rows && is_among(last_id, first, share));
+    const uint32 bits = __ballot_sync(kFullMask, last < rows && is_among(last_id, first, share));
     if (lane == 0 && last < rows) marks[whole + warp] = bits;
   }
 
@@ -148,11 +148,11 @@ struct Block {
       if (at >= count || at <= -kWarp) bits = 0;
       const bool many = __popc(bits) > kFewMarks;
 #pragma unroll 1
-      for (uint32 lanes = __ballot_sync(kWholeWarp, many); lanes; lanes &= lanes - 1) {
+      for (uint32 lanes = __ballot_sync(kFullMask, many); lanes; lanes &= lanes - 1) {
         const int from = __ffs(lanes) - 1;
-        const uint32 its_bits = __shfl_sync(kWholeWarp, bits, from);
-        const int its_at = __shfl_sync(kWholeWarp, at, from) + count_earlier(its_bits);
-        const int row = __shfl_sync(kWholeWarp, word, from) * kWarp + lane;
+        const uint32 its_bits = __shfl_sync(kFullMask, bits, from);
+        const int its_at = __shfl_sync(kFullMask, at, from) + count_lower_lanes(its_bits);
+        const int row = __shfl_sync(kFullMask, word, from) * kWarp + lane;
         if (its_bits >> lane & 1) put(its_at, row);
       }
 #pragma unroll 1
@@ -209,8 +209,8 @@ struct Block {
     __syncthreads();
 #pragma unroll 1
     for (int at = warp * part + lane; at - lane < end; at += kWarp) {
-      const uint32 key = at < end ? keys[at] : share, equal = __match_any_sync(kWholeWarp, key);
-      const int rank = count_earlier(equal);
+      const uint32 key = at < end ? keys[at] : share, equal = __match_any_sync(kFullMask, key);
+      const int rank = count_lower_lanes(equal);
       int* const taken = counts + warp * share + key;
       if (at < end) sorted[starts[key] + *taken + rank] = listed[at];
       __syncwarp();

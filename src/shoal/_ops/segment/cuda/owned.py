@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import Layout, widest_vector

@@ -132,7 +132,7 @@ struct Partial {
   }
 
   static __forceinline__ void append_exponentials(T* own, const T* later) {
-    const T rise = difference(later[0], own[0]), scale = quick_exponential(rise > 0 ? -rise : rise);
+    const T rise = difference(later[0], own[0]), scale = fast_exponential(rise > 0 ? -rise : rise);
     own[1] = rise > 0 ? own[1] * scale + later[1] : own[1] + later[1] * scale;
     if (rise > 0) own[0] = later[0];
   }

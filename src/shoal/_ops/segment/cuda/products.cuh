@@ -80,7 +80,7 @@ struct DataRows {
     Jet jet{{widen(args.data[at])}};
     if constexpr (kTangents > 0) jet.part[1 % Jet::kParts] = widen(args.first[at]);
     if constexpr (kTangents > 1) jet.part[2 % Jet::kParts] = widen(args.second[at]);
-    if constexpr (kSame<Value, float64>) jet.rescale();
+    if constexpr (kIsSame<Value, float64>) jet.rescale();
     return jet;
   }
   __forceinline__ void store(Index row, Index segment, const Jet& jet) const {
@@ -88,7 +88,7 @@ struct DataRows {
     if (is_kept(segment, args.num_segments)) {
       float64 scale = args.scale ? widen(args.scale[segment * args.width + column]) : 1;
       int power = 0;
-      if constexpr (kSame<Value, float64>) scale = split_exponent(scale, &power);
+      if constexpr (kIsSame<Value, float64>) scale = split_exponent(scale, &power);
       result = jet.part[Jet::kParts - 1] * scale;
       if (jet.exponent + power) result = with_exponent(result, jet.exponent + power);
     }
@@ -220,7 +220,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) find_disorder(const Args 
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) sort_if_needed(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   if constexpr (!kPermuted) {
     if (!*args.disorder) return;
     Crew crew(args.regrouping);

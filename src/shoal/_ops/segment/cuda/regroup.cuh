@@ -30,7 +30,7 @@ struct Crew {
   template <class Work>
   __forceinline__ void step(uint32 tasks, Work work) {
     for (; ticket < earlier + tasks; ticket = take()) {
-      while (load_fresh(&state->done) < earlier) pause();
+      while (load_relaxed(&state->done) < earlier) pause();
       __threadfence();
       __syncwarp();
       work(Index(ticket - earlier));
@@ -56,7 +56,7 @@ struct Crew {
  private:
   __forceinline__ uint32 take() const {
     const uint32 next = threadIdx.x % kWarp == 0 ? atomicAdd(&state->taken, 1u) : 0;
-    return __shfl_sync(kWholeWarp, next, 0);
+    return __shfl_sync(kFullMask, next, 0);
   }
 };
 
@@ -70,10 +70,10 @@ struct Regrouped {
 
 // The lanes that are `present` and whose digit is the number of this lane.
 __forceinline__ uint32 lanes_with_own_digit(int digit, bool present) {
-  uint32 lanes = __ballot_sync(kWholeWarp, present);
+  uint32 lanes = __ballot_sync(kFullMask, present);
 #pragma unroll
   for (int bit = 1; bit < kWarp; bit *= 2) {
-    const uint32 set = __ballot_sync(kWholeWarp, digit & bit);
+    const uint32 set = __ballot_sync(kFullMask, digit & bit);
     lanes &= threadIdx.x & bit ? set : ~set;
   }
   return lanes;
@@ -119,8 +119,8 @@ __forceinline__ Regrouped regroup(Crew& crew, const Ids<Id>& ids, Index rows, in
           for (int i = 0; i < kInFlight; ++i) {
             const bool present = first + i * kWarp + lane < end;
             const uint32 lanes = lanes_with_own_digit(digits[i], present);
-            const int rank = count_earlier(__shfl_sync(kWholeWarp, lanes, digits[i]));
-            const Index start = __shfl_sync(kWholeWarp, place, digits[i]);
+            const int rank = count_lower_lanes(__shfl_sync(kFullMask, lanes, digits[i]));
+            const Index start = __shfl_sync(kFullMask, place, digits[i]);
             if (moves && present) to[start + rank] = held[i];
             place += __popc(lanes);
           }
@@ -135,7 +135,7 @@ __forceinline__ Regrouped regroup(Crew& crew, const Ids<Id>& ids, Index rows, in
           const Index count = part < parts ? counts[digit * parts + part] : 0;
           const Index through = total + inclusive_warp_sum(count);
           if (part < parts) counts[digit * parts + part] = through - count;
-          total = __shfl_sync(kWholeWarp, through, kWarp - 1);
+          total = __shfl_sync(kFullMask, through, kWarp - 1);
         }
         if (lane == 0) crew.state->totals[digit] = total;
       });

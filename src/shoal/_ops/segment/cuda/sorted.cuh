@@ -170,7 +170,7 @@ __forceinline__ auto rows_of_tile(const Args& args, const Place& place, Ids<Id>&
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     reduce_rows(const Args args) {
-  if (!args.is_last) admit_next_kernel();
+  if (!args.is_last) pdl_launch_dependents();
   const Place place(args, blockIdx.x, kSourced);  // sources repeat, so their chunk may stay cached
   const Table table{args, place};
   const Ids<Id> all_ids{args.ids, 0, Index(args.num_segments)};
@@ -187,7 +187,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     Gaps{table}.fill_vacant(all_ids);
   }
   if constexpr (kStaged) {
-    await_copies();
+    cp_async_wait_all();
     __syncthreads();
   }
   if constexpr (kOffsets) {
@@ -207,8 +207,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 
 // The last launch has spare blocks, which work only if the ids were not sorted.
 extern "C" __global__ void __launch_bounds__(kThreads) reduce_carries(const Args args) {
-  await_earlier_kernel();
-  if (!args.is_last) admit_next_kernel();
+  pdl_wait();
+  if (!args.is_last) pdl_launch_dependents();
   const Ids<Index> ids{args.carry_ids_in, 0, Index(args.num_segments)};
   if constexpr (kMayBeUnsorted) {
     if (args.is_last) {

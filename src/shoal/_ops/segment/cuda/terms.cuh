@@ -14,7 +14,7 @@ constexpr bool kIndirect = kPermuted || kSourced;
 constexpr bool kStoresIdentity = !kExtremum || kIsFloat<Value>;
 
 __forceinline__ Wide weighted(Value value, Weight weight) {
-  using Factor = Either<kIsFloat<Wide>, Wide, Bits<Wide>>;
+  using Factor = Conditional<kIsFloat<Wide>, Wide, Bits<Wide>>;
   return widen_to<Factor>(value) * widen_to<Factor>(weight);
 }
 
@@ -25,7 +25,7 @@ struct Terms {
   using Weights = Vector<Weight, kWeights ? kWeights : 1>;  // one, or one for each column
   struct Found {
     Index row;
-    Either<kSourced && sizeof(Source) == 8, int64, Index> source;
+    Conditional<kSourced && sizeof(Source) == 8, int64, Index> source;
   };
   struct Loaded {
     Values values;
@@ -68,7 +68,8 @@ struct Terms {
       }
       return loaded;
     }
-    using Count = Either<kOnto, int64, Bits<Index>>;  // unsigned ones multiply in one instruction
+    using Count =
+        Conditional<kOnto, int64, Bits<Index>>;  // unsigned ones multiply in one instruction
     loaded.values =
         Values::template load<kAligned>(data + int64(Count(found.source)) * Count(args.row_step));
     if constexpr (kWeights > 0) {

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._ops.segment.cuda.layout import computed_as
 from shoal._ops.segment.op import rows_of, width_of, working_dtype
-from shoal._runtime.cuda.axes import pack_axes
+from shoal._runtime.cuda.queue import pack_axes
 from shoal._runtime.symbols import gcd
 
 

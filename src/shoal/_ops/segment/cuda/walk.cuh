@@ -15,7 +15,7 @@ struct DataRows : Terms<Args> {
 struct StagedRows {
   static constexpr int kBatch = kBatchRows;
   static constexpr bool kHasGaps = !kOffsets, kByRuns = true, kIsMade = kIndirect || kWeights;
-  using Element = Either<kIsMade, Wide, Value>;
+  using Element = Conditional<kIsMade, Wide, Value>;
   using Values = Vector<Element, kVector>;
   using Sum = Partial<Wide>;
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
+from shoal._core.arrays import Array
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Array, Caller, Derivative, LinearMap, LinearMaps
+from shoal._core.primitive import Caller
 from shoal._ops.segment.derivatives.sums import Heads, Sums
 from shoal._ops.segment.op import COFACTORS, GROUP, Cofactors, Group
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from math import prod
 
+from shoal._core.arrays import Array
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.dtypes import FLOAT64
-from shoal._core.primitive import Array, Caller, Derivative, LinearMap, LinearMaps
+from shoal._core.primitive import Caller
 from shoal._ops.linear import cast_map, computed_in, dtype_of, scale_map, without_overflow
 from shoal._ops.segment.derivatives.products import product_maps
 from shoal._ops.segment.derivatives.sums import Heads, Sums, taking_cells

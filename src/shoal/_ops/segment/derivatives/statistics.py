@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from shoal._core.primitive import Array, Caller, Derivative, LinearMap, LinearMaps
+from shoal._core.arrays import Array
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps
+from shoal._core.primitive import Caller
 from shoal._ops.linear import divide_map, to_opmath, without_overflow
 from shoal._ops.segment.derivatives.sums import Sums
 from shoal._ops.segment.op import NORMALISE, SUMMARISE, Normalisation, Normalise, Summarise

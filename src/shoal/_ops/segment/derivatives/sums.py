@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from shoal._core.arrays import Array
+from shoal._core.derivative import LinearMap
 from shoal._core.dtypes import INT32_MAX, DType
-from shoal._core.primitive import Array, Caller, LinearMap
+from shoal._core.primitive import Caller
 from shoal._core.symbolic import expect_true
 from shoal._ops.linear import column, dtype_of, reshape_map, to_opmath
 from shoal._ops.segment.op import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.cpu.algorithms import BestBlocks, CountedRanks, PackedRows, Sorting
 from shoal._ops.sort.cpu.shared import SharedRows

@@ -4,8 +4,8 @@ import copy
 from math import prod
 
 from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT64
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, next_power_of_2, round_up
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.cpu.kernels import (

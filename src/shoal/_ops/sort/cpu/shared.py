@@ -2,9 +2,9 @@
 
 import operator
 
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT64, DType
 from shoal._core.options import current_options
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.cpu.algorithms import TRAFFIC_PER_ELEMENT, Sorting

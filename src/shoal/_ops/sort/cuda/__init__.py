@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.algorithms import SelectLightly, SelectRows, SortRows
 from shoal._ops.sort.op import SORT, Sort

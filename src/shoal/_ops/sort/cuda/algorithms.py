@@ -3,8 +3,8 @@
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.counting import counting_sort

@@ -45,7 +45,7 @@ __forceinline__ void exchange(Words& words, int bits, bool upper) {
   Words others;
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    others[i] = __shfl_xor_sync(kWholeWarp, words[kMirrored ? kItems - 1 - i : i], bits);
+    others[i] = __shfl_xor_sync(kFullMask, words[kMirrored ? kItems - 1 - i : i], bits);
   }
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
@@ -82,7 +82,7 @@ __forceinline__ void select_words(Words& words, int lanes) {
   for (int distance = 1; distance < lanes; distance *= 2) {
     uint32 others[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) others[i] = __shfl_xor_sync(kWholeWarp, words[i], distance);
+    for (int i = 0; i < kCount; ++i) others[i] = __shfl_xor_sync(kFullMask, words[i], distance);
     merge(others);
   }
 }
@@ -94,12 +94,12 @@ __forceinline__ bool settle_words(Words& words, int lanes) {
   for (int round = 0; round < kSettlingRounds; ++round) {
 #pragma unroll
     for (int i = 0; i < kItems; i += 2) order_pair(words[i], words[i + 1]);
-    const uint32 before = __shfl_up_sync(kWholeWarp, words[kItems - 1], 1);
-    const uint32 after = __shfl_sync(kWholeWarp, words[0], threadIdx.x + 1);
+    const uint32 before = __shfl_up_sync(kFullMask, words[kItems - 1], 1);
+    const uint32 after = __shfl_sync(kFullMask, words[0], threadIdx.x + 1);
     bool unsorted = lane > 0 && before > words[0];
 #pragma unroll
     for (int i = 1; i + 1 < kItems; i += 2) unsorted |= words[i] > words[i + 1];
-    if (!__any_sync(kWholeWarp, unsorted)) return true;
+    if (!__any_sync(kFullMask, unsorted)) return true;
 #pragma unroll
     for (int i = 1; i + 1 < kItems; i += 2) order_pair(words[i], words[i + 1]);
     if (lane > 0) words[0] = max(words[0], before);

@@ -2,7 +2,7 @@
 //
 // The row stays where it was staged. What moves is one word for each element: two digits of its
 // key, and its position, by which the next two are fetched. Digits that never vary are skipped.
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "rank.cuh"
 #include "stage.cuh"
 
@@ -33,7 +33,7 @@ __forceinline__ Key varying_bits(const Value* row, int length) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_rows(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   const int length = args.length, first = first_slot();
   const int64 origin = blockIdx.x * args.length;
   const Direction<Value> direction(args.descending);
@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_row
   uint32* sorted = reinterpret_cast<uint32*>(dynamic_shared());
   uint8* free = dynamic_shared() + max(int(sizeof(Ranker)), kTileKeys * int(sizeof(uint32)));
   Value* row = stage(free, args.x, args.batch * length, origin, origin + length);
-  await_copies();
+  cp_async_wait_all();
   __syncthreads();
   for (int i = length + threadIdx.x; i < kTileKeys; i += kThreads) row[i] = direction.last();
 

@@ -59,7 +59,7 @@ __forceinline__ void find_starts(uint32* counts, int bins) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) sort_ids(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   uint32* counts = reinterpret_cast<uint32*>(dynamic_shared());
   const int thread = threadIdx.x, length = args.length, limit = args.limit;
   const int begin = blockIdx.x * args.span, end = min(begin + int(args.span), length);
@@ -70,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) sort_ids(const Args args)
   count_ids(args, counts, 0, begin);
 
   const int bin = at < end ? int(bin_of(id, limit)) : -1;
-  const uint32 peers = __match_any_sync(kWholeWarp, bin), earlier_peers = count_earlier(peers);
+  const uint32 peers = __match_any_sync(kFullMask, bin), earlier_peers = count_lower_lanes(peers);
   const int turn = at < end && !earlier_peers ? thread / kWarp : -1;
   uint32 earlier = 0;
 #pragma unroll 1
@@ -78,7 +78,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) sort_ids(const Args args)
     if (warp == turn) earlier = atomicAdd(counts + bin, uint32(__popc(peers)));
     __syncthreads();
   }
-  const uint32 rank = __shfl_sync(kWholeWarp, earlier, __ffs(peers) - 1) + earlier_peers;
+  const uint32 rank = __shfl_sync(kFullMask, earlier, __ffs(peers) - 1) + earlier_peers;
 
   count_ids(args, counts, end, length);
   find_starts(counts, limit + 1);

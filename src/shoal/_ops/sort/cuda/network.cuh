@@ -6,12 +6,12 @@
 // position. Those are nearly in order already, so swapping neighbours usually finishes the row.
 // If fewer than `kSelected` elements are wanted, they are selected, and only a tie needs the sort.
 #include "bitonic.cuh"
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "scan.cuh"
 #include "stage.cuh"
 
 using Key = KeyOf<Value>;
-using Items = Either<(kItems > 32), uint64, uint32>;  // a bit for each of a thread's words
+using Items = Conditional<(kItems > 32), uint64, uint32>;  // a bit for each of a thread's words
 
 struct Args {
   const Value* x;
@@ -75,7 +75,7 @@ struct Row {
   }
 
   __forceinline__ Items find_starts() const {
-    uint32 before = __shfl_up_sync(kWholeWarp, words[kItems - 1], 1);
+    uint32 before = __shfl_up_sync(kFullMask, words[kItems - 1], 1);
     if (lane == 0) before = words[0];
     Items starts = 0;
 #pragma unroll
@@ -104,7 +104,7 @@ struct Row {
     for (int i = 1; i < kCount; ++i) {
       tied |= i <= end && (words[i] ^ words[i - 1]) < 1u << position_bits;
     }
-    return unread == 0 || !__any_sync(kWholeWarp, tied);
+    return unread == 0 || !__any_sync(kFullMask, tied);
   }
 
   // Brings the first `end` words into their final order.
@@ -127,7 +127,7 @@ struct Row {
       if (!settled) sort_words(words, lanes);
       if (unread == 0) return;
       const Items starts = find_starts();
-      if (!__any_sync(kWholeWarp, (watched & ~starts) != 0)) return;
+      if (!__any_sync(kFullMask, (watched & ~starts) != 0)) return;
       read_digit<false>(starts);
     }
   }
@@ -143,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_row
   const int rows = min(args.batch - first_row, int64(tile_rows));
   uint8* free = dynamic_shared();
   const Value* tile = stage(free, args.x, args.batch * length, origin, origin + rows * length);
-  await_copies();
+  cp_async_wait_all();
   __syncthreads();
 
   const int lane = threadIdx.x & (lanes - 1), start = min(own_row, rows - 1) * length;

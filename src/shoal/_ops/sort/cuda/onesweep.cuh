@@ -11,11 +11,11 @@
 //
 // With `kLimited`, the values are ids, and any outside [0, limit) becomes `limit`.
 #include "convert.cuh"
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "rank.cuh"
 
 using Word = Bits<Index>;
-using Element = Either<kLimited, Word, Value>;
+using Element = Conditional<kLimited, Word, Value>;
 constexpr int kMostPasses = sizeof(Element);
 
 // How many tiles of a row, over all its steps. Blocks poll the second, so it has its own sector.
@@ -76,7 +76,7 @@ __forceinline__ uint32 digit_of(const Args& args, Element element, int pass) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   constexpr int kBatch = 8;
   __shared__ uint32 counts[kMostPasses * kDigits], live;
   const int passes = kLimited ? args.passes : kMostPasses;
@@ -119,7 +119,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args a
     if (kFused) *total = counts[i];
     if (!kFused && counts[i]) atomicAdd(total, Word(counts[i]));
     const bool varies = counts[i] && i % kDigits != digit_of(args, leader, i / kDigits);
-    if (__any_sync(kWholeWarp, varies) && i % kWarp == 0) atomicOr(&live, 1u << i / kDigits);
+    if (__any_sync(kFullMask, varies) && i % kWarp == 0) atomicOr(&live, 1u << i / kDigits);
   }
   __syncthreads();
   if (threadIdx.x == 0 && kFused) args.live_passes[copy] = live;
@@ -149,17 +149,17 @@ __forceinline__ Word look_back(Word* entry, int tile, Word count, Word earlier) 
   for (int back = 1; back <= tile;) {
     Word seen[kWindow];
 #pragma unroll
-    for (int i = 0; i < kWindow; ++i) seen[i] = load_fresh(entry - min(back + i, tile) * kDigits);
+    for (int i = 0; i < kWindow; ++i) seen[i] = load_relaxed(entry - min(back + i, tile) * kDigits);
     bool open = true;  // whether the counts so far are all there, and of one tile each
 #pragma unroll
     for (int i = 0; i < kWindow; ++i) {
       open &= seen[i] != 0;
-      if (open) earlier += seen[i] % kInTile<Word>;
-      if (open) back = seen[i] & kThroughTile<Word> ? tile + 1 : back + 1;
+      if (open) earlier += seen[i] % kTileAggregate<Word>;
+      if (open) back = seen[i] & kInclusivePrefix<Word> ? tile + 1 : back + 1;
       open &= back <= tile;
     }
   }
-  store_fresh(entry, kThroughTile<Word> | (earlier + count));
+  store_relaxed(entry, kInclusivePrefix<Word> | (earlier + count));
   return earlier;
 }
 
@@ -229,7 +229,7 @@ __forceinline__ bool move_tile(const Args& args, uint32 row, uint32 live, uint32
   if (waits) {
     find_starts();
     if (thread == 0) {
-      while (load_fresh(&args.turns[row].finished) < number * tiles) continue;
+      while (load_relaxed(&args.turns[row].finished) < number * tiles) continue;
       __threadfence();
     }
     __syncthreads();
@@ -254,7 +254,7 @@ __forceinline__ bool move_tile(const Args& args, uint32 row, uint32 live, uint32
   ranker.rank_in_team([&](int i) { return digit_of(args, elements[i], step.pass); }, places);
   const uint32 count = ranker.count_digit();
   Word* entry = entry_of(number);
-  if (owns_digit && tile > 0) store_fresh(entry, kInTile<Word> | count);
+  if (owns_digit && tile > 0) store_relaxed(entry, kTileAggregate<Word> | count);
   const uint32 start = ranker.rank_in_block(count, places);
 
   // Sorting the tile in shared memory first makes neighbouring threads write neighbouring places.
@@ -293,7 +293,7 @@ __forceinline__ bool move_tile(const Args& args, uint32 row, uint32 live, uint32
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_step(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   __shared__ uint32 ticket;
   const uint32 row = blockIdx.x / uint32(args.tiles), copies = copies_of(args);
   if (args.shortened && blockIdx.x >= tiles_of(args)) return;

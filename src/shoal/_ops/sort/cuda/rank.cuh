@@ -5,7 +5,7 @@
 // lanes, one word holds both a count and the lanes that share the digit, and one atomic sets both.
 #pragma once
 
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "scan.cuh"
 
 constexpr int kWarps = kThreads / kWarp, kTeam = kWarp / 2;

@@ -12,7 +12,7 @@
 // its k against each other, and writes them sorted. It may take one piece of a row, for a second
 // launch to select from the k of every piece.
 #include "intrinsics.cuh"
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "scan.cuh"
 
 using Key = KeyOf<Value>;
@@ -175,11 +175,11 @@ __forceinline__ void write_span(const Span& span, const Threshold& threshold, co
   span.each([&](bool present, Key key, Value value, Index position) {
     const bool below = present && !kth_only && threshold.is_above(key);
     const bool among = present && threshold.admits(key);
-    const uint32 belows = __ballot_sync(kWholeWarp, below);
-    const uint32 amongs = __ballot_sync(kWholeWarp, among);
+    const uint32 belows = __ballot_sync(kFullMask, below);
+    const uint32 amongs = __ballot_sync(kFullMask, among);
     if (!(belows | amongs)) return;
-    const Count rank = done.among + count_earlier(amongs);
-    const Count place = done.below + count_earlier(belows) + min(rank, threshold.wanted);
+    const Count rank = done.among + count_lower_lanes(amongs);
+    const Count place = done.below + count_lower_lanes(belows) + min(rank, threshold.wanted);
     if (below || (among && (kth_only ? rank + 1 == threshold.wanted : rank < threshold.wanted))) {
       put(kth_only ? 0 : place, value, position);
     }
@@ -216,7 +216,7 @@ __forceinline__ void write_sorted(const Args& args, const Span& span, const Thre
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) select_rows(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   __shared__ Count counts[kDigits];
   __shared__ Tally own_tallies[kWarps];
   const uint32 parts = kLight ? 1 : args.parts, row = blockIdx.x / parts, thread = threadIdx.x;

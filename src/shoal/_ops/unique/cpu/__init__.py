@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.primitive import Spec
+from shoal._core.arrays import Spec
 from shoal._ops.unique.cpu import tuning
 from shoal._ops.unique.cpu.algorithms import Runs, SortedElements, SortedRows
 from shoal._ops.unique.cpu.hashed import HashedElements

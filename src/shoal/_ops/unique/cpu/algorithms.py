@@ -5,9 +5,9 @@ import operator
 from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, DType
 from shoal._core.options import current_options
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cpu import sort
 from shoal._ops.sort.cpu.shared import Survey

@@ -7,9 +7,9 @@ import os
 from typing import Any
 
 from shoal._core.algorithm import DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT64
 from shoal._core.options import current_options
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.sort.cpu import tuning as sorting
 from shoal._ops.sort.cpu.shared import Survey

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.hashed import HashElements

@@ -5,7 +5,7 @@
 // send all the elements through the sort instead. A block keeps the keys of its first tile in
 // shared memory, which spares the table the most frequent ones.
 #include "intrinsics.cuh"
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "scan.cuh"
 
 using Key = KeyOf<Value>;
@@ -61,14 +61,14 @@ __forceinline__ Recorded record(const Args& args, Key key, uint32 mark) {
   uint32 at = key ? home_of(key, args.slot_bits) : slots;
   for (int probe = 0; probe < kMostProbes; ++probe, at = (at + 1) & (slots - 1)) {
     Slot* slot = args.table + at;
-    const Slot seen = load_fresh(slot);
+    const Slot seen = load_relaxed(slot);
     Key owner = seen.key;
     if (key && !owner) owner = atomicCAS(&slot->key, Key(0), key);
     if (owner && owner != key) continue;
     if (seen.mark < mark) atomicMax(&slot->mark, mark);
     return {at, owner != key};
   }
-  store_fresh(args.is_full, 1u);
+  store_relaxed(args.is_full, 1u);
   return {kNoSlot, true};
 }
 
@@ -76,7 +76,7 @@ __forceinline__ Recorded record(const Args& args, Key key, uint32 mark) {
 extern "C" __global__ void __launch_bounds__(kThreads) sample_items(const Args args) {
   const uint32 at = home_of(blockIdx.x * kThreads + threadIdx.x, 32) * uint64(args.length) >> 32;
   const bool is_new = record(args, key_of(args.items[at]), args.length - at).is_new;
-  const uint32 repeats = __popc(__ballot_sync(kWholeWarp, !is_new));
+  const uint32 repeats = __popc(__ballot_sync(kFullMask, !is_new));
   if (threadIdx.x % kWarp == 0 && repeats) atomicAdd(args.repeats, repeats);
 }
 
@@ -84,7 +84,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) record_items(const Args a
   __shared__ Key keys[kCacheSlots];
   __shared__ uint32 marks[kCacheSlots], counts[kCacheSlots];
   if (*args.repeats < kLeastRepeats) {
-    if (threadIdx.x == 0) store_fresh(args.is_full, 1u);
+    if (threadIdx.x == 0) store_relaxed(args.is_full, 1u);
     return;
   }
   for (int i = threadIdx.x; i < kCacheSlots; i += kThreads) keys[i] = marks[i] = counts[i] = 0;
@@ -94,7 +94,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) record_items(const Args a
   const auto cached_at = [](Key key) { return key ? max(home_of(key, kCacheBits), 1u) : 0; };
 
   for (int first = begin; first < end; first += kTileItems) {
-    if (__syncthreads_or(threadIdx.x == 0 && load_fresh(args.is_full))) return;
+    if (__syncthreads_or(threadIdx.x == 0 && load_relaxed(args.is_full))) return;
     Value values[kItems];
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
@@ -121,8 +121,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) record_items(const Args a
         slot = record(args, key, length - at).slot;
       }
       if (args.counts) {  // atomics on one address take turns, so a warp makes one for each
-        const uint32 peers = __match_any_sync(kWholeWarp, slot);
-        if (slot != kNoSlot && !count_earlier(peers)) {
+        const uint32 peers = __match_any_sync(kFullMask, slot);
+        if (slot != kNoSlot && !count_lower_lanes(peers)) {
           atomicAdd(&args.table[slot].count, uint32(__popc(peers)));
         }
       }

@@ -4,8 +4,8 @@ from math import isqrt
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import UINT32, DType
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, round_up
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.slices import Slices

@@ -4,7 +4,7 @@
 // how many runs came before it by looking back at the counts of earlier tiles, 32 at a time, or
 // in a short array by counting them itself.
 // Elements wait in shared memory meanwhile, which holds more of them than registers would.
-#include "order.cuh"
+#include "sort_keys.cuh"
 #include "scan.cuh"
 #include "stage.cuh"
 
@@ -47,28 +47,29 @@ __forceinline__ bool repeats_row(const Args& args, Index at) {
   const Value* row = args.items + origin_of(args, at) * args.width;
   const Value* before = args.items + origin_of(args, at - 1) * args.width;
   int64 same = 0;
-  while (same < args.width && have_one_key(row[same], before[same])) ++same;
+  while (same < args.width && keys_equal(row[same], before[same])) ++same;
   return same == args.width;
 }
 
 // The sum of the counts of earlier tiles. One whole warp calls it.
 __forceinline__ Word look_back(Word* progress, Index tile, Word count) {
   const int lane = threadIdx.x % kWarp;
-  if (lane == 0) store_fresh(progress + tile * kSpread, kInTile<Word> | count);
+  if (lane == 0) store_relaxed(progress + tile * kSpread, kTileAggregate<Word> | count);
   Word earlier = 0;
   for (Index other = tile - 1 - lane;; other -= kWarp) {
-    Word seen = other < 0 ? kThroughTile<Word> : 0;
-    while (seen == 0) seen = load_fresh(progress + other * kSpread);
-    const uint32 complete = __ballot_sync(kWholeWarp, seen >= kThroughTile<Word>);
-    earlier += warp_sum<Word>(count_earlier(complete) ? 0 : seen % kInTile<Word>);
+    Word seen = other < 0 ? kInclusivePrefix<Word> : 0;
+    while (seen == 0) seen = load_relaxed(progress + other * kSpread);
+    const uint32 complete = __ballot_sync(kFullMask, seen >= kInclusivePrefix<Word>);
+    earlier += warp_sum<Word>(count_lower_lanes(complete) ? 0 : seen % kTileAggregate<Word>);
     if (complete) break;
   }
-  if (lane == 0) store_fresh(progress + tile * kSpread, kThroughTile<Word> | (earlier + count));
+  if (lane == 0)
+    store_relaxed(progress + tile * kSpread, kInclusivePrefix<Word> | (earlier + count));
   return earlier;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   __shared__ Word of_warp[kWarps], recounted[kWarps];
   __shared__ uint32 ticket;
   if (is_disabled(args)) return;
@@ -82,16 +83,16 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   // The element before the tile comes too. Slots outside the tile are read, but do not count.
   const Value* elements = nullptr;
   if constexpr (!kRows) {
-    uint8* free = dynamic_shared() + sizeof(Quad);
+    uint8* free = dynamic_shared() + sizeof(Word128);
     elements = stage(free, args.items, length, begin - (tile > 0), begin + count) + (tile > 0);
-    await_copies();
+    cp_async_wait_all();
     __syncthreads();
   }
   if (!args.progress) {
     Word runs = 0;
 #pragma unroll 8
     for (int at = threadIdx.x; at < begin; at += kThreads) {
-      runs += (at == 0) | !have_one_key(args.items[at], args.items[max(at - 1, 0)]);
+      runs += (at == 0) | !keys_equal(args.items[at], args.items[max(at - 1, 0)]);
     }
     runs = warp_sum(runs);
     if (lane == 0) recounted[warp] = runs;
@@ -101,8 +102,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   for (int i = 0; i < kItems; ++i) {
     const int slot = first + i * kWarp;
     const bool repeats = kRows ? slot < count && begin + slot > 0 && repeats_row(args, begin + slot)
-                               : have_one_key(elements[slot], elements[slot - 1]);
-    const uint32 flags = __ballot_sync(kWholeWarp, (slot < count) & !repeats);
+                               : keys_equal(elements[slot], elements[slot - 1]);
+    const uint32 flags = __ballot_sync(kFullMask, (slot < count) & !repeats);
     if (lane == i) own_flags = flags;
   }
   if (tile == 0 && threadIdx.x == 0 && count > 0) own_flags |= 1;
@@ -112,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   if (warp == 0) {
     const Word own = lane < kWarps ? of_warp[lane] : 0, through = inclusive_warp_sum(own);
     const Word earlier =
-        args.progress ? look_back(args.progress, tile, __shfl_sync(kWholeWarp, through, kWarp - 1))
+        args.progress ? look_back(args.progress, tile, __shfl_sync(kFullMask, through, kWarp - 1))
                       : warp_sum(lane < kWarps ? recounted[lane] : 0);
     if (lane < kWarps) of_warp[lane] = earlier + through - own;
   }
@@ -124,12 +125,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   const auto each_ballot = [&](auto visit) {
 #pragma unroll 4
     for (int i = 0; i < kItems; ++i) {
-      const uint32 flags = __shfl_sync(kWholeWarp, own_flags, i);
-      const Index earlier = __shfl_sync(kWholeWarp, before_own, i) + count_earlier(flags);
+      const uint32 flags = __shfl_sync(kFullMask, own_flags, i);
+      const Index earlier = __shfl_sync(kFullMask, before_own, i) + count_lower_lanes(flags);
       visit(first + i * kWarp, flags >> lane & 1, earlier);
     }
   };
-  if (!kRows && __any_sync(kWholeWarp, own_flags)) {
+  if (!kRows && __any_sync(kFullMask, own_flags)) {
     each_ballot([&](int slot, bool starts, Index run) {
       if (starts & (run < size)) args.values[run] = elements[slot];
     });
@@ -151,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) describe_runs(const Args args) {
-  await_earlier_kernel();
+  pdl_wait();
   if (is_disabled(args)) return;
   const int64 count = min(int64(*args.counter), args.size), width = args.width;
   const int64 thread = int64(blockIdx.x) * kThreads + threadIdx.x, step = gridDim.x * kThreads;

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceProps
+from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype
-from shoal._core.primitive import Spec
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cuda.algorithms import sorter_for
 from shoal._ops.sort.cuda.slices import Slices, payload_dtype

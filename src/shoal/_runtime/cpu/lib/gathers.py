@@ -6,10 +6,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.lib import halves
-from shoal._runtime.cpu.lib.instructions import call_llvm, shuffle
-from shoal._runtime.cpu.lib.lanes import LanesType, convert
-from shoal._runtime.cpu.lib.pointers import intrinsic
+from shoal._runtime.cpu.lib.instructions import LONG, call_llvm, shuffle
+from shoal._runtime.cpu.lib.intrinsics import bit_count, minimum
+from shoal._runtime.cpu.lib.lanes import LanesType, ballot, convert, load, splat, store
+from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
 
 
 @intrinsic
@@ -47,7 +49,7 @@ def _gather(context: Any, builder: Any, pointer: Any, start: Any, indices: Any, 
 
 
 @intrinsic
-def quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
+def lane_quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
     """`(first + lane) // divisor` in each lane, for numbers from 0 to 2^50."""
     reals, longs = (LanesType(each, lanes.literal_value) for each in (types.float64, types.int64))
 
@@ -63,7 +65,7 @@ def quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def stretch(typing: Any, value: Any, times: Any) -> Any:
+def repeat_lanes(typing: Any, value: Any, times: Any) -> Any:
     """Each lane of `value`, that many times over."""
     order = [lane for lane in range(value.count) for _ in range(times.literal_value)]
 
@@ -71,3 +73,47 @@ def stretch(typing: Any, value: Any, times: Any) -> Any:
         return shuffle(builder, args[0], args[0], order)
 
     return LanesType(value.scalar, len(order))(value, times), emit
+
+
+_COMPRESS_LANES = 8
+
+
+def partition_order(builder: Any, flags: Any, lanes: int) -> Any:
+    """The int64 numbers of the `lanes`: those with a bit in `flags`, and then the rest."""
+    order = ir.VectorType(ir.IntType(8), lanes)
+    if (table := builder.module.globals.get(name := f"orders{lanes}")) is None:
+        orders = [
+            order(sorted(range(lanes), key=lambda lane: ~bits >> lane & 1))
+            for bits in range(1 << lanes)
+        ]
+        table = cgutils.global_constant(
+            builder.module, name, ir.ArrayType(order, len(orders))(orders)
+        )
+    chosen = builder.load(builder.gep(table, [LONG(0), flags]))
+    return builder.zext(chosen, ir.VectorType(LONG, lanes))
+
+
+@intrinsic
+def _partition_order(typing: Any, flags: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return partition_order(builder, args[0], _COMPRESS_LANES)
+
+    return LanesType(types.int64, _COMPRESS_LANES)(types.int64), emit
+
+
+@inline
+def compress_in_range(
+    listed: Pointer, ids: Pointer, begin: int, end: int, low: int, high: int
+) -> int:
+    """List the places in [begin, end) of the ids in [low, high), and give their number.
+
+    `listed` has room for all the places, rounded up to `_COMPRESS_LANES`. `low` is not negative.
+    """
+    size = 0
+    while begin < end:
+        vector = splat(0, _COMPRESS_LANES) + load(ids + begin, end - begin, _COMPRESS_LANES)
+        flags = ballot((vector >= low) & (vector < high))
+        flags &= (1 << minimum(end - begin, _COMPRESS_LANES)) - 1
+        store(listed + size, _COMPRESS_LANES, _partition_order(flags) + begin)
+        begin, size = begin + _COMPRESS_LANES, size + bit_count(flags)
+    return size

@@ -133,7 +133,7 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 @intrinsic
-def take_ticket(typing: Any, counter: Any) -> Any:
+def fetch_increment(typing: Any, counter: Any) -> Any:
     """Add 1 to an int64 that threads share, and give what it held."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -22,7 +22,7 @@ from shoal._core.dtypes import DType
 from shoal._runtime.cpu.jit import has_feature
 from shoal._runtime.cpu.lib import halves
 from shoal._runtime.cpu.lib.instructions import INT, LONG, broadcast, call_llvm, shuffle
-from shoal._runtime.cpu.lib.partial import load_part, store_part
+from shoal._runtime.cpu.lib.masked import load_part, store_part
 from shoal._runtime.cpu.lib.pointers import declare, intrinsic
 
 

@@ -48,7 +48,7 @@ def multiply(typing: Any, value: Any, exponent: Any, factor: Any) -> Any:
 
 
 @intrinsic
-def normalised(typing: Any, value: Any, exponent: Any) -> Any:
+def normalize(typing: Any, value: Any, exponent: Any) -> Any:
     """The same number, with a magnitude from 1 to 2 unless it is 0 or not finite."""
     result = types.Tuple((value, exponent))
 

@@ -12,11 +12,11 @@ __forceinline__ float32 rounding_error(float32 a, float32 b) {
 
 // One thread's sum.
 template <class T>
-struct LongSum {
+struct KahanSum {
   T total = 0, error = 0;
 
   __forceinline__ void add(T term) {
-    if constexpr (kSame<T, float32>) {
+    if constexpr (kIsSame<T, float32>) {
       term += error;
       error = rounding_error(total, term);
       if (error != error) error = 0;
@@ -28,7 +28,7 @@ struct LongSum {
 // A sum in shared memory that a block's threads add to. One of float32 has a second word, `plane`
 // words further on, for its errors. A thread may first add up this many terms of its own.
 template <class T>
-constexpr int kSumPlanes = kSame<T, float32> ? 2 : 1;
+constexpr int kSumPlanes = kIsSame<T, float32> ? 2 : 1;
 constexpr int kLongestRun = 16;
 
 template <class T>
@@ -40,10 +40,10 @@ __forceinline__ void add_to_shared(T* sum, int plane, T term) {
     // they come to under 3e-6 of the sum of magnitudes.
     constexpr float32 kNegligible = 0x3p-20f;
     float32 before = atomicAdd(sum, term), error = rounding_error(before, term);
-    if (!(magnitude(error) > magnitude(term) * kNegligible)) return;
+    if (!(absolute(error) > absolute(term) * kNegligible)) return;
     const float32 errors = atomicAdd(sum + plane, error) + error;
     // The errors move to the sum before they are large enough to round much themselves.
-    if (magnitude(errors) <= magnitude(before) * 0x1p-20f) return;
+    if (absolute(errors) <= absolute(before) * 0x1p-20f) return;
     term = atomicExch(sum + plane, 0.f);
     error = rounding_error(atomicAdd(sum, term), term);
     if (error == error) atomicAdd(sum + plane, error);

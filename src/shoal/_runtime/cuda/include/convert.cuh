@@ -13,13 +13,14 @@ __forceinline__ bfloat16 to_bfloat16(float32 value) {
 // The type of at least 32 bits that holds every T.
 template <class T>
 using Widened =
-    Either<sizeof(T) >= 4, T, Either<kIsFloat<T>, float32, Either<kIsSigned<T>, int32, uint32>>>;
+    Conditional<sizeof(T) >= 4, T,
+                Conditional<kIsFloat<T>, float32, Conditional<kIsSigned<T>, int32, uint32>>>;
 
 template <class T>
 __forceinline__ Widened<T> widen(T value) {
-  if constexpr (kSame<T, float16>) {
+  if constexpr (kIsSame<T, float16>) {
     return to_float32(value);
-  } else if constexpr (kSame<T, bfloat16>) {
+  } else if constexpr (kIsSame<T, bfloat16>) {
     return bit_cast<float32>(uint32(value.bits) << 16);
   } else {
     return value;
@@ -35,9 +36,9 @@ __forceinline__ To widen_to(T value) {
 // Rounds a float to nearest, and wraps an integer.
 template <class T, class From>
 __forceinline__ T narrow(From value) {
-  if constexpr (kSame<T, float16>) {
+  if constexpr (kIsSame<T, float16>) {
     return to_float16(value);
-  } else if constexpr (kSame<T, bfloat16>) {
+  } else if constexpr (kIsSame<T, bfloat16>) {
     return to_bfloat16(value);
   } else {
     return T(value);
@@ -53,7 +54,7 @@ __forceinline__ T invalid() {
 // An integer of any type, limited to [low, high], where low is 0 or -1. It never wraps.
 template <class Index, class T>
 __forceinline__ Index clamp(T value, Index low, Index high) {
-  using Signed = Either<sizeof(T) == 8, int64, Index>;
+  using Signed = Conditional<sizeof(T) == 8, int64, Index>;
   if constexpr (kIsSigned<T>) {
     return max(Signed(low), min(Signed(value), Signed(high)));
   } else {

@@ -28,15 +28,15 @@ __forceinline__ bfloat16 to_bfloat16(float32 value) {
 __forceinline__ float32 exponential(float32 x) { return expf(x); }
 __forceinline__ float64 exponential(float64 x) { return exp(x); }
 // Its relative error grows with -x, which a sum that also holds exp(0) does not notice.
-__forceinline__ float32 quick_exponential(float32 x) { return __expf(x); }
-__forceinline__ float64 quick_exponential(float64 x) { return exp(x); }
+__forceinline__ float32 fast_exponential(float32 x) { return __expf(x); }
+__forceinline__ float64 fast_exponential(float64 x) { return exp(x); }
 __forceinline__ float32 logarithm(float32 x) { return logf(x); }
 __forceinline__ float64 logarithm(float64 x) { return log(x); }
 __forceinline__ float32 square_root(float32 x) { return sqrtf(x); }
 __forceinline__ float64 square_root(float64 x) { return sqrt(x); }
 
-__forceinline__ float32 magnitude(float32 x) { return fabsf(x); }
-__forceinline__ float64 magnitude(float64 x) { return fabs(x); }
+__forceinline__ float32 absolute(float32 x) { return fabsf(x); }
+__forceinline__ float64 absolute(float64 x) { return fabs(x); }
 __forceinline__ float32 split_exponent(float32 x, int* power) { return frexpf(x, power); }
 __forceinline__ float64 split_exponent(float64 x, int* power) { return frexp(x, power); }
 __forceinline__ float32 times_power_of_two(float32 x, int power) { return ldexpf(x, power); }
@@ -53,7 +53,7 @@ __forceinline__ void require(bool condition, const char* message) {
 
 // The block's dynamic shared memory.
 __forceinline__ uint8* dynamic_shared() {
-  extern __shared__ Quad dynamic_quads[];
+  extern __shared__ Word128 dynamic_quads[];
   return reinterpret_cast<uint8*>(dynamic_quads);
 }
 
@@ -65,7 +65,7 @@ __forceinline__ T load_shared(uint32 address) {
 }
 
 // Stores to global memory. The compiler would split an assignment of a quad into four.
-__forceinline__ void store_word(Quad* to, Quad quad) {
+__forceinline__ void store_word(Word128* to, Word128 quad) {
   asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(quad.x), "r"(quad.y),
                "r"(quad.z), "r"(quad.w)
                : "memory");
@@ -74,7 +74,7 @@ __forceinline__ void store_word(Quad* to, Quad quad) {
 // Relaxed atomic loads and stores of global memory, for what other blocks write or wait for.
 // Sixteen bytes are atomic only in their halves.
 template <class T>
-__forceinline__ T load_fresh(const T* from) {
+__forceinline__ T load_relaxed(const T* from) {
   T value;
   if constexpr (sizeof(T) == 16) {
     uint64 halves[2];
@@ -90,16 +90,16 @@ __forceinline__ T load_fresh(const T* from) {
   return value;
 }
 
-__forceinline__ void store_fresh(uint32* to, uint32 value) {
+__forceinline__ void store_relaxed(uint32* to, uint32 value) {
   asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(value));
 }
 
-__forceinline__ void store_fresh(uint64* to, uint64 value) {
+__forceinline__ void store_relaxed(uint64* to, uint64 value) {
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(value));
 }
 
-// Starts a copy from global to shared memory, which `await_copies` completes for this thread.
-__forceinline__ void start_copy(Quad* to, const Quad* from) {
+// Starts a copy from global to shared memory, which `cp_async_wait_all` completes for this thread.
+__forceinline__ void cp_async(Word128* to, const Word128* from) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
                : "memory");
@@ -108,7 +108,7 @@ __forceinline__ void start_copy(Quad* to, const Quad* from) {
 #endif
 }
 
-__forceinline__ void await_copies() {
+__forceinline__ void cp_async_wait_all() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
@@ -116,14 +116,14 @@ __forceinline__ void await_copies() {
 
 // A kernel that begins with this is launched while the one ahead of it is still ending, which hides
 // the microseconds that a launch takes. The writes of that one are visible from here on.
-__forceinline__ void await_earlier_kernel() {
+__forceinline__ void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
 // Lets such a kernel take the places of this one's last blocks.
-__forceinline__ void admit_next_kernel() {
+__forceinline__ void pdl_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif

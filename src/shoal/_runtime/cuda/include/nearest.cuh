@@ -18,9 +18,9 @@ struct Nearest {
 // T has 64 bits. NaN is above every integer.
 template <class T, class From>
 __forceinline__ Nearest<T> nearest(From number) {
-  using Wide = Either<kIsFloat<From>, float64, Either<kIsSigned<From>, int64, uint64>>;
+  using Wide = Conditional<kIsFloat<From>, float64, Conditional<kIsSigned<From>, int64, uint64>>;
   const Wide x = widen(number);
-  if constexpr (kSame<T, Wide>) {
+  if constexpr (kIsSame<T, Wide>) {
     return {x, false, false};
   } else if constexpr (kIsFloat<T>) {
     const Nearest<Wide> back = nearest<Wide>(T(x));

@@ -27,7 +27,7 @@ struct alignas(8) Scaled {
 
   __forceinline__ Scaled operator*(Scaled other) const {
     const T product = mantissa * other.mantissa;
-    const bool small = magnitude(product) < T(0.5);
+    const bool small = absolute(product) < T(0.5);
     return {small ? 2 * product : product, exponent + other.exponent - Exponent(small)};
   }
 };

@@ -6,15 +6,15 @@
 // Tiles that scan across blocks publish a word that is zero, or a count with one of these marks:
 // that of the tile alone, or that of all tiles so far.
 template <class Word>
-constexpr Word kInTile = kSignBit<Word> / 2;
+constexpr Word kTileAggregate = kSignBit<Word> / 2;
 template <class Word>
-constexpr Word kThroughTile = kSignBit<Word>;
+constexpr Word kInclusivePrefix = kSignBit<Word>;
 
 template <class T, class Combine>
 __forceinline__ T warp_reduce(T value, Combine combine) {
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2) {
-    value = combine(value, __shfl_xor_sync(kWholeWarp, value, distance));
+    value = combine(value, __shfl_xor_sync(kFullMask, value, distance));
   }
   return value;
 }
@@ -33,14 +33,14 @@ __forceinline__ T warp_min(T value) {
 template <class T>
 __forceinline__ T inclusive_warp_sum(T value, int lanes = kWarp) {
   for (int distance = 1; distance < lanes; distance *= 2) {
-    const T earlier = __shfl_up_sync(kWholeWarp, value, distance);
+    const T earlier = __shfl_up_sync(kFullMask, value, distance);
     if ((threadIdx.x & (lanes - 1)) >= distance) value += earlier;
   }
   return value;
 }
 
 // How many earlier lanes are among `lanes`.
-__forceinline__ int count_earlier(uint32 lanes) {
+__forceinline__ int count_lower_lanes(uint32 lanes) {
   return __popc(lanes & ((1u << threadIdx.x % kWarp) - 1));
 }
 

@@ -34,7 +34,7 @@ __forceinline__ Index warp_search(Index low, Index high, Index guess, Test passe
   Index first = max(low, min(guess - kWarp * kWarp / 2, high - kWarp * kWarp)), step = kWarp;
   while (low < high) {
     const Index probe = first + Index(threadIdx.x % kWarp + 1) * step - 1;
-    const uint32 passed = __ballot_sync(kWholeWarp, probe >= high || passes(probe));
+    const uint32 passed = __ballot_sync(kFullMask, probe >= high || passes(probe));
     const int failed = passed ? __ffs(passed) - 1 : kWarp;
     if (failed > 0) low = first + failed * step;
     if (passed) high = min(high, first + (failed + 1) * step - 1);

@@ -35,7 +35,7 @@ struct Slots {
     return count && tags[slot * step] == Tag(place) + 1 ? slot : -1;
   }
   // -1 if the slot has none.
-  __forceinline__ Index place_of(int slot) const {
+  __forceinline__ Index index_of(int slot) const {
     return whole ? slot : Index(tags[slot * step]) - 1;
   }
 };

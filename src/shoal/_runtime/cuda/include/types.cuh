@@ -34,7 +34,7 @@ enum class Op {
 };
 
 constexpr int kWarp = 32;
-constexpr uint32 kWholeWarp = ~0u;
+constexpr uint32 kFullMask = ~0u;
 
 template <bool kFirst, class A, class B>
 struct Choice {
@@ -45,24 +45,25 @@ struct Choice<false, A, B> {
   using Type = B;
 };
 template <bool kFirst, class A, class B>
-using Either = typename Choice<kFirst, A, B>::Type;
+using Conditional = typename Choice<kFirst, A, B>::Type;
 
 template <class A, class B>
-constexpr bool kSame = false;
+constexpr bool kIsSame = false;
 template <class A>
-constexpr bool kSame<A, A> = true;
+constexpr bool kIsSame<A, A> = true;
 
 template <class T>
-constexpr bool kIsHalf = kSame<T, float16> || kSame<T, bfloat16>;
+constexpr bool kIsHalf = kIsSame<T, float16> || kIsSame<T, bfloat16>;
 template <class T>
-constexpr bool kIsFloat = kIsHalf<T> || kSame<T, float32> || kSame<T, float64>;
+constexpr bool kIsFloat = kIsHalf<T> || kIsSame<T, float32> || kIsSame<T, float64>;
 template <class T>
-constexpr bool kIsSigned = kSame<T, int8> || kSame<T, int16> || kSame<T, int32> || kSame<T, int64>;
+constexpr bool kIsSigned =
+    kIsSame<T, int8> || kIsSame<T, int16> || kIsSame<T, int32> || kIsSame<T, int64>;
 
 // The unsigned integer of the size of T.
 template <class T>
-using Bits = Either<sizeof(T) <= 2, Either<sizeof(T) == 1, uint8, uint16>,
-                    Either<sizeof(T) == 4, uint32, uint64>>;
+using Bits = Conditional<sizeof(T) <= 2, Conditional<sizeof(T) == 1, uint8, uint16>,
+                         Conditional<sizeof(T) == 4, uint32, uint64>>;
 
 template <class T>
 constexpr Bits<T> kSignBit = Bits<T>(1) << (8 * sizeof(T) - 1);
@@ -82,6 +83,6 @@ __forceinline__ T from_argument(int64 bits) {
 }
 
 // Sixteen bytes, the most that one instruction moves.
-struct alignas(16) Quad {
+struct alignas(16) Word128 {
   uint32 x, y, z, w;
 };

@@ -13,7 +13,7 @@ struct Vector {
   static constexpr int kBytes = sizeof(T) * kCount;
   // What one instruction moves of it: the greatest power of two that divides its size, or less.
   static constexpr int kWordBytes = kBytes & -kBytes;
-  using Word = Either<kWordBytes >= 16, Quad, Bits<uint8[kWordBytes]>>;
+  using Word = Conditional<kWordBytes >= 16, Word128, Bits<uint8[kWordBytes]>>;
   struct Words {
     Word at[kBytes / sizeof(Word)];
   };

@@ -3,6 +3,7 @@
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._ops.histogram.cpu.kernels.cells import BLOCK
 from shoal._runtime.cpu.compiler import Source, kernel
+from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.intrinsics import (
     call,
     fill_range,
@@ -25,8 +26,7 @@ from shoal._runtime.cpu.lib.lanes import (
     store,
 )
 from shoal._runtime.cpu.lib.pointers import Pointer
-from shoal._runtime.cpu.lib.sieve import list_within
-from shoal._runtime.cpu.tuning import LANES, MIN_FAR_TABLE_BYTES
+from shoal._runtime.cpu.tuning import LANES, MIN_PREFETCHED_BYTES
 
 _ALL = (1 << LANES) - 1
 
@@ -41,7 +41,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
     located, weighted, unsigned = index is None, weight is not None, index is UINT64
     block, as_longs = stack_array(INT32, BLOCK), converter(INT64)
     totals_at, peaks_at = pointer_to(total), pointer_to(INT64)
-    places, far_cells = stack_array(INT64, BLOCK), MIN_FAR_TABLE_BYTES // total.size
+    places, far_cells = stack_array(INT64, BLOCK), MIN_PREFETCHED_BYTES // total.size
     new_terms, as_totals = stack_array(total, LANES), converter(total)
     whole = weighted and not total.is_float  # Numba would add integers of mixed signs as floats
 
@@ -83,7 +83,7 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, peaked:
                     call(locate, (origin, ready, found, origin, records, rank))
                 ids = found + (begin - origin) if located else samples + begin
                 if cells >= far_cells:
-                    for at in range(list_within(listed, ids, 0, end - begin, low, high)):
+                    for at in range(compress_in_range(listed, ids, 0, end - begin, low, high)):
                         prefetch(table + ids[listed[at]], 1)
                 at = 0
                 while at < end - begin:

@@ -8,7 +8,7 @@ from typing import Any
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.search.cpu.kernels.nearest import query_reader
 from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
-from shoal._runtime.cpu.lib.gathers import gather_all, quotients
+from shoal._runtime.cpu.lib.gathers import gather_all, lane_quotients
 from shoal._runtime.cpu.lib.intrinsics import minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true, converter, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
@@ -59,7 +59,7 @@ def search_rows(
             values, ties = read(load(queries + first, last - first, QUERIES))
             starts = as_counters(splat(0, QUERIES))
             if row_queries < count:
-                rows = quotients(first, row_queries, QUERIES)
+                rows = lane_quotients(first, row_queries, QUERIES)
                 starts = as_counters(minimum(rows, final_row)) * length
             # The answer is one of the `span` from `found` on.
             found, span = starts, length + 1

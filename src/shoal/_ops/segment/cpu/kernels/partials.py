@@ -11,7 +11,7 @@ from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.lanes import store
 from shoal._runtime.cpu.lib.pointers import Pointer
-from shoal._runtime.cpu.lib.scaled import ldexp, normalised
+from shoal._runtime.cpu.lib.scaled import ldexp, normalize
 
 
 class Partials(NamedTuple):
@@ -39,7 +39,7 @@ def partials(op: Op, accumulator: DType, position: DType | None) -> Partials:
         table: Pointer, positions: Pointer, count: int, total: Any, found: Any
     ) -> None:
         if located:
-            mantissa, exponent = normalised(total, found)
+            mantissa, exponent = normalize(total, found)
             write(table, positions, count, mantissa, exponent)
         else:
             store(table, count, ldexp(total, found))

@@ -27,7 +27,7 @@ from shoal._runtime.cpu.lib.intrinsics import (
 )
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
-from shoal._runtime.cpu.lib.scaled import ldexp, multiply, normalised
+from shoal._runtime.cpu.lib.scaled import ldexp, multiply, normalize
 
 
 def sweep_products(value: DType, index: DType, tangents: int, scaled: bool, lanes: int) -> Source:
@@ -132,6 +132,6 @@ def _arithmetic(lanes: int) -> tuple[Callable[..., None], Callable[..., tuple[An
 @inline
 def _add(left: Any, left_power: Any, right: Any, right_power: Any) -> tuple[Any, Any]:
     """The sum of two scaled numbers. The exponent of a zero means nothing."""
-    (one, above), (other, below) = normalised(left, left_power), normalised(right, right_power)
+    (one, above), (other, below) = normalize(left, left_power), normalize(right, right_power)
     power = select(one == 0, below, select(other == 0, above, maximum(above, below)))
     return ldexp(one, above - power) + ldexp(other, below - power), power

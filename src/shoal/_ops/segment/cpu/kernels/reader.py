@@ -9,7 +9,7 @@ from shoal._core.dtypes import FLOAT64
 from shoal._ops.segment.cpu.recipes import Feed, Recipe
 from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
-from shoal._runtime.cpu.lib.gathers import gather, quotients, stretch
+from shoal._runtime.cpu.lib.gathers import gather, lane_quotients, repeat_lanes
 from shoal._runtime.cpu.lib.intrinsics import in_range, minimum, prefetch, prefetch_part, select
 from shoal._runtime.cpu.lib.lanes import converter, load
 from shoal._runtime.cpu.tuning import MAX_PREFETCH_ROWS, PREFETCH_BYTES
@@ -112,7 +112,7 @@ def _weight(recipe: Recipe, lanes: int) -> Callable[[Feed, int, int, int], Any]:
             return feed.weights[row]
         if by_cell:
             return load(feed.weights + (row * width + column), width - column, lanes)
-        heads = quotients(column // sharing, width // feed.heads // sharing, distinct)
-        return stretch(gather(feed.weights + row * feed.heads, heads, feed.heads), sharing)
+        heads = lane_quotients(column // sharing, width // feed.heads // sharing, distinct)
+        return repeat_lanes(gather(feed.weights + row * feed.heads, heads, feed.heads), sharing)
 
     return weight

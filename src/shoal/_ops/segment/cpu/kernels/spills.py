@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from shoal._runtime.cpu.compiler import inline
-from shoal._runtime.cpu.lib.intrinsics import keep_branch, select, take_ticket
+from shoal._runtime.cpu.lib.intrinsics import fetch_increment, keep_branch, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
@@ -38,7 +38,7 @@ def spill_steps(mean: bool, lanes: int) -> tuple[Callable[..., None], Callable[.
             keep_branch()
             fresh = count == MAX_FLOAT32_TERMS
             if fresh:
-                slots[segment] = take_ticket(taken)
+                slots[segment] = fetch_increment(taken)
             counts[segment] = count if mean else MAX_FLOAT32_TERMS
             narrow, wide, at = totals + segment * width, spills + slots[segment] * width, 0
             while at < width:

@@ -6,7 +6,7 @@ from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._ops.segment.cpu.kernels.reader import rescaling
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles, log, sqrt
-from shoal._runtime.cpu.lib.gathers import gather, quotients
+from shoal._runtime.cpu.lib.gathers import gather, lane_quotients
 from shoal._runtime.cpu.lib.intrinsics import as_bits, select, stack_array
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
@@ -68,7 +68,7 @@ def finish_variance(value: DType, root: bool, counted: bool) -> Source:
         for cell in range(first, last, LANES):
             variance = load(squares + cell, last - cell, LANES)
             if counted:
-                count = as_doubles(gather(counts, quotients(cell, width, LANES), segments))
+                count = as_doubles(gather(counts, lane_quotients(cell, width, LANES), segments))
                 freedom = count - correction
                 variance = select(freedom > 0.0, variance * (count / freedom), splat(0.0, LANES))
             result = sqrt(variance) if root else variance

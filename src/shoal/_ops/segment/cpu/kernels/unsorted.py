@@ -16,6 +16,7 @@ from shoal._ops.segment.cpu.kernels.tables import table_elements, table_steps
 from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
 from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.intrinsics import (
     clamp,
     in_range,
@@ -27,7 +28,6 @@ from shoal._runtime.cpu.lib.intrinsics import (
 from shoal._runtime.cpu.lib.lanes import ballot, splat
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
-from shoal._runtime.cpu.lib.sieve import list_within
 from shoal._runtime.cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
 # Rows up to this width share cache lines, so that the processor fetches them unasked.
@@ -80,7 +80,9 @@ def fold_owned(
         clear(totals, founds, counts, first, last, rows, width)
         owned, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
         for begin in range(0, rows, BATCH_ROWS):
-            size = list_within(owned, ids, begin, minimum(begin + BATCH_ROWS, rows), first, last)
+            size = compress_in_range(
+                owned, ids, begin, minimum(begin + BATCH_ROWS, rows), first, last
+            )
             for at in range(size):
                 row, ahead = owned[at], owned[minimum(at + lead, size - 1)]
                 segment, later = np.int64(ids[row]), np.int64(ids[ahead])

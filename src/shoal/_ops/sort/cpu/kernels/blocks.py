@@ -4,9 +4,9 @@ from shoal._core.dtypes import INT64, DType
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES, LISTED, WHOLE_ROW
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import address_of, as_bits, call, minimum, prefetch, select
-from shoal._runtime.cpu.lib.keys import bits_from, key_at, keys_of
 from shoal._runtime.cpu.lib.lanes import lane_min, load
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import bits_from_key, key_at, keys_of
 
 # How many blocks ahead the start of one is fetched. The best lie anywhere in their row.
 _LEAD = 8
@@ -41,7 +41,7 @@ def block_minima(value: DType) -> Source:
             for offset in range(0, size - BLOCK_LANES, BLOCK_LANES):
                 bits = load(source + offset, BLOCK_LANES, BLOCK_LANES)
                 least = minimum(least, keys_of(x, bits, flip))
-            as_bits(minima)[at] = bits_from(x, lane_min(least), flip)
+            as_bits(minima)[at] = bits_from_key(x, lane_min(least), flip)
             source = source + size
 
     return reduce

@@ -20,9 +20,9 @@ from shoal._runtime.cpu.lib.intrinsics import (
     select,
     stack_array,
 )
-from shoal._runtime.cpu.lib.keys import keys_of
 from shoal._runtime.cpu.lib.lanes import lane_ids, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import keys_of
 
 _BUCKET = DTYPES["uint16"]
 # The elements whose bins and words are worked out together, before they are handled one by one.

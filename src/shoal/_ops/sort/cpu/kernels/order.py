@@ -17,9 +17,9 @@ from shoal._runtime.cpu.lib.intrinsics import (
     minimum,
     select,
 )
-from shoal._runtime.cpu.lib.keys import ambiguous, bits_from, key_at, keys_of
 from shoal._runtime.cpu.lib.lanes import any_true, lane_ids, lane_max, lane_min, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import bits_from_key, is_shared_key, key_at, keys_of
 from shoal._runtime.cpu.tuning import LANES
 
 
@@ -123,11 +123,11 @@ def order_elements(value: DType, index: DType, exact: bool) -> Source:
             block = load(words + at, last - at, LANES)
             if address_of(values):
                 whole = (block >> position_bits) + base
-                if (lost > 0) | any_true(ambiguous(x, whole, flip)):
+                if (lost > 0) | any_true(is_shared_key(x, whole, flip)):
                     for rank in range(at, minimum(at + LANES, last)):
                         as_bits(values)[rank - first] = source[words[rank] & mask]
                 else:
-                    store(as_bits(values) + (at - first), last - at, bits_from(x, whole, flip))
+                    store(as_bits(values) + (at - first), last - at, bits_from_key(x, whole, flip))
             store(positions + (at - first), last - at, block & mask)
 
     return order

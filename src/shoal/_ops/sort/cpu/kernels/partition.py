@@ -12,11 +12,11 @@ from numba import types
 
 from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.jit import has_feature
+from shoal._runtime.cpu.lib.gathers import partition_order
 from shoal._runtime.cpu.lib.instructions import LONG
 from shoal._runtime.cpu.lib.intrinsics import select
 from shoal._runtime.cpu.lib.lanes import LanesType, convert, permute
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
-from shoal._runtime.cpu.lib.sieve import passing_first
 
 _LANES = 8 if has_feature("avx512f") else 4  # the words of a register
 # A longer step hides more of the wait for where to read next, and leaves more to scalar code.
@@ -44,7 +44,7 @@ def _split_step(typing: Any, words: Any, source: Any, left: Any, right: Any, piv
         for at, vector in vectors.items():
             lesser = builder.icmp_signed("<=", vector, pivots)
             flags = builder.zext(builder.bitcast(lesser, ir.IntType(_LANES)), LONG)
-            order = passing_first(builder, flags, _LANES)
+            order = partition_order(builder, flags, _LANES)
             permuted = permute(builder, vector, order)
             builder.store(permuted, vector_at(builder.add(left, moved), 0), align=8)
             builder.store(permuted, vector_at(builder.add(right, moved), -at - _LANES), align=8)

@@ -13,9 +13,9 @@ from shoal._runtime.cpu.lib.intrinsics import (
     select,
     stack_array,
 )
-from shoal._runtime.cpu.lib.keys import keys_of
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import keys_of
 
 
 def count_ranks(value: DType, index: DType, lanes: int) -> Source:

@@ -10,9 +10,9 @@ from shoal._runtime.cpu.lib.intrinsics import (
     minimum,
     select,
 )
-from shoal._runtime.cpu.lib.keys import key_at, keys_of
 from shoal._runtime.cpu.lib.lanes import ballot, lane_ids, lane_max, lane_min, load, splat
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 from shoal._runtime.cpu.tuning import LANES
 
 

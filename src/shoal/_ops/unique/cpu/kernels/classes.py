@@ -18,9 +18,9 @@ from shoal._runtime.cpu.lib.intrinsics import (
     prefetch,
     trailing_zeros,
 )
-from shoal._runtime.cpu.lib.keys import key_at, keys_of
 from shoal._runtime.cpu.lib.lanes import ballot, lane_ids, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
 
 def mark_tails(value: DType, position: DType | None) -> Source:

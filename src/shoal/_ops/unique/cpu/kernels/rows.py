@@ -7,8 +7,8 @@ that tie on them, if there are more columns, are then merged by comparing the re
 from shoal._core.dtypes import INT64, DType
 from shoal._runtime.cpu.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import minimum
-from shoal._runtime.cpu.lib.keys import key_at
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import key_at
 
 
 def pack_columns(value: DType) -> Source:

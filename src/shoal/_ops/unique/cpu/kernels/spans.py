@@ -7,8 +7,8 @@ key occurs, and where it first does. Once classes are numbered, the first table 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import address_of, as_bits, fill_range, select
-from shoal._runtime.cpu.lib.keys import key_at
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import key_at
 
 
 def count_keys(value: DType, position: DType) -> Source:

@@ -16,9 +16,9 @@ from shoal._runtime.cpu.lib.intrinsics import (
     prefetch,
     stack_array,
 )
-from shoal._runtime.cpu.lib.keys import key_at, keys_of
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
 # The slots that are fetched together, before any is probed. More hide more of each one's latency.
 _BATCH = 32

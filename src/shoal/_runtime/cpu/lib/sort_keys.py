@@ -42,7 +42,7 @@ def keys_of(typing: Any, pointer: Any, bits: Any, flip: Any) -> Any:
 
 
 @intrinsic
-def bits_from(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
+def bits_from_key(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
     """The bits of an element for `pointer` that has the key `keys`, or the same lane by lane."""
     bits = _narrowed(pointer, keys)
 
@@ -58,7 +58,7 @@ def bits_from(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
 
 
 @intrinsic
-def ambiguous(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
+def is_shared_key(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
     """Whether elements with different bits have the key `keys`, or the same lane by lane."""
     lanes = isinstance(keys, LanesType)
     flags = LanesType(types.boolean, keys.count) if lanes else types.boolean

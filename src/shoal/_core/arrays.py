@@ -2,8 +2,45 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any, NamedTuple, Self, TypeAlias
 
+from shoal._core.dtypes import DType
+
+Array: TypeAlias = Any  # an array of any supported framework
 Strides = tuple[int, ...]
+
+
+class Spec(NamedTuple):
+    """The shape and element type of an array, and its strides unless it is C-contiguous."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    strides: Strides | None = None
+
+    @property
+    def full_strides(self) -> Strides:
+        """The strides, whatever the layout."""
+        return self.strides or contiguous_strides(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.size
+
+
+class PytreeNode:
+    """One array and one size."""
+
+    _array: Array
+    _size: int
+
+    def _flatten(self) -> tuple[Array, int]:
+        return self._array, self._size
+
+    @classmethod
+    def _unflatten(cls, array: Array, size: int) -> Self:
+        bundle = object.__new__(cls)
+        bundle._array, bundle._size = array, size
+        return bundle
 
 
 def contiguous_strides(shape: Sequence[int]) -> Strides:

@@ -8,7 +8,7 @@ constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
 
 // Only the low `kKeyBits<T>` bits are used.
 template <class T>
-using KeyOf = Either<sizeof(T) == 8, uint64, uint32>;
+using KeyOf = Conditional<sizeof(T) == 8, uint64, uint32>;
 template <class T>
 constexpr int kKeyBits = 8 * sizeof(T);
 template <class T>
@@ -16,10 +16,10 @@ constexpr KeyOf<T> kLastKey = Bits<T>(~Bits<T>(0));
 
 // The bits of a float type's infinity. They are the key of zero, so that -infinity has the key 0.
 template <class T>
-constexpr KeyOf<T> kInfinity = kSame<T, float16>    ? 0x7C00
-                               : kSame<T, bfloat16> ? 0x7F80
-                               : sizeof(T) == 4     ? 0x7F800000
-                                                    : KeyOf<T>(0x7FF0000000000000);
+constexpr KeyOf<T> kInfinity = kIsSame<T, float16>    ? 0x7C00
+                               : kIsSame<T, bfloat16> ? 0x7F80
+                               : sizeof(T) == 4       ? 0x7F800000
+                                                      : KeyOf<T>(0x7FF0000000000000);
 
 template <class T>
 __forceinline__ bool is_nan(T value) {
@@ -41,7 +41,7 @@ __forceinline__ KeyOf<T> key_of(T value) {
 }
 
 template <class T>
-__forceinline__ bool have_one_key(T a, T b) {
+__forceinline__ bool keys_equal(T a, T b) {
   if constexpr (kIsHalf<T>) {
     return key_of(a) == key_of(b);
   } else {

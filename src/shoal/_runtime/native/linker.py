@@ -48,11 +48,11 @@ def _load(module: str) -> dict[Native, int]:
     own = [each for each in found if each.function.__module__ == module]
 
     def build() -> bytes:
-        from shoal._runtime.translator import compile_object
+        from shoal._runtime.native.translator import compile_object
 
         return compile_object(own, target_machine())
 
-    key = module, import_digest(module, __name__), sys.version, version_of("llvmlite"), host()
+    key = module, import_digest(module, __package__), sys.version, version_of("llvmlite"), host()
     return dict(zip(own, link(cached_binary("o", key, build), map(symbol_of, own)), strict=True))
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from shoal._runtime.native import Instruction, Native, symbol_of
+from shoal._runtime.native import Native, symbol_of
+from shoal._runtime.native.instructions import Instruction
 
 # Division rounds towards zero, as in C.
 _OPERATIONS = {

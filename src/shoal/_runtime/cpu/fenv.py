@@ -21,21 +21,21 @@ def current() -> bytes:
 AT_IMPORT = current()
 
 
-def adopt(environment: bytes) -> None:
+def install(environment: bytes) -> None:
     LIBC.fesetenv(environment)
 
 
 @contextlib.contextmanager
 def using(environment: bytes) -> Iterator[None]:
     before = current()
-    adopt(environment)
+    install(environment)
     try:
         yield
     finally:
-        adopt(before)
+        install(before)
 
 
-def add_using(program: Program, environment: bytes) -> None:
+def emit_using(program: Program, environment: bytes) -> None:
     """`using`, for the rest of a program."""
     words = array("q", environment)
     program.call(c_function("fegetenv"), before := program.words([0] * len(words)))

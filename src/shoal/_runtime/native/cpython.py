@@ -1,6 +1,7 @@
 """The native code through which a program calls Python."""
 
-from shoal._runtime.native import C, Native, Word, int32, stack
+from shoal._runtime.native import C, Native, Word
+from shoal._runtime.native.instructions import int32, stack
 
 # What a caller wants of a result: a reference, its value as an integer, or only its address.
 OBJECT, INTEGER, IDENTITY = range(3)
