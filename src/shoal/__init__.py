@@ -15,6 +15,7 @@ from shoal._core.errors import (
 )
 from shoal._core.interrupts import defer_interrupts as _uninterrupted
 from shoal._core.options import options as options
+from shoal._ops.grouping.api import Groups as Groups, group as group
 from shoal._ops.histogram.api import (
     bincount as bincount,
     histogram as histogram,
@@ -38,8 +39,8 @@ from shoal._ops.segment.api import (
     unsorted_segment_prod as unsorted_segment_prod,
     unsorted_segment_sum as unsorted_segment_sum,
 )
-from shoal._ops.segment.groups import Groups as Groups, group as group
-from shoal._ops.segment.statistics import (
+from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort as sort, topk as topk
+from shoal._ops.statistics.api import (
     segment_log_softmax as segment_log_softmax,
     segment_logsumexp as segment_logsumexp,
     segment_softmax as segment_softmax,
@@ -51,7 +52,6 @@ from shoal._ops.segment.statistics import (
     unsorted_segment_std as unsorted_segment_std,
     unsorted_segment_var as unsorted_segment_var,
 )
-from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort as sort, topk as topk
 from shoal._ops.unique.api import unique as unique, unique_consecutive as unique_consecutive
 
 __version__ = "0.1.0"

@@ -453,7 +453,7 @@ def test_ids_that_a_loop_closes_over_are_sorted_ahead_of_it(
 ):
     if not backend.is_gpu:
         monkeypatch.setitem(DEVICES, "cpu", emulator.EmulatedGpu())
-    retune(tuning, OWNED_UNSORTED_ROWS=0, OWNED_ROWS=0, SORTING_SUM_BYTES=0)
+    retune(tuning, SINGLE_LAUNCH_UNSORTED_ROWS=0, SINGLE_LAUNCH_ROWS=0, SORTING_SUM_BYTES=0)
     for forget in programs.table.cache_clear, jax.clear_caches:
         forget()
         request.addfinalizer(forget)

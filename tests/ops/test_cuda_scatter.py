@@ -41,7 +41,7 @@ def check(backend, op, shapes, *spread_and_type, **options):
     ids=["along", "across", "wide", "rows"],
 )
 def test_popular_places_of_a_large_table(backend, op, spread, shapes, retune):
-    retune(segment_tuning, LEAST_SAMPLED_ROWS=64)
+    retune(segment_tuning, MIN_SAMPLED_ROWS=64)
     check(backend, op, shapes, spread)
 
 

@@ -24,7 +24,7 @@ GROUPED = ("sorted", "offsets", "deterministic")
 @pytest.fixture(autouse=True)
 def _balanced(retune):
     """Few rows would otherwise go to the kernel that `test_cuda_segment_owned.py` tests."""
-    retune(tuning, OWNED_ROWS=-1, OWNED_UNSORTED_ROWS=-1)
+    retune(tuning, SINGLE_LAUNCH_ROWS=-1, SINGLE_LAUNCH_UNSORTED_ROWS=-1)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_plan_with_no_room_to_sort_rejects_shuffled_ids(backend):
     rig.assert_right()
 
     def call(backend):
-        tuning.OWNED_ROWS = -1  # a process of its own has not seen the fixture
+        tuning.SINGLE_LAUNCH_ROWS = -1  # a process of its own has not seen the fixture
         problem = plans.sample(*sample).problem()
         problem.inputs["segment_ids"][:2] = 1, 0
         Rig(backend, plans.sample(*sample), problem, tight).run()
@@ -222,7 +222,7 @@ def test_workspace_is_two_words_a_row_and_a_small_share_of_the_data(backend, row
 @pytest.mark.parametrize("width", [1, 3, 12, 260])
 @pytest.mark.parametrize("count", [1, 40, 70_000])
 def test_atomics_through_whole_and_sampled_slots(backend, op, width, count, retune):
-    retune(tuning, LEAST_SAMPLED_ROWS=64, LONE_BLOCK_TILES=0)
+    retune(tuning, MIN_SAMPLED_ROWS=64, LONE_BLOCK_TILES=0)
     rng, rows = np.random.default_rng(width), 60_000 // width
     count = min(count, 500_000 // width)
     ids = rng.zipf(1.3, rows) * 7919 % (count + 2) - 1

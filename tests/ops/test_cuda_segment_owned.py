@@ -6,7 +6,8 @@ import pytest
 import shoal
 from shoal._core import dtypes
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.op import NORMALISE, REDUCE, SUMMARISE, Normalise, Reduce, Summarise
+from shoal._ops.segment.op import REDUCE, Reduce
+from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 from shoal._runtime.devices import DEVICES
 from tests.cases.segment import reference as reductions
 from tests.cases.statistics import reference as statistics
@@ -23,7 +24,7 @@ on_gpus = pytest.mark.backends("emulator", "cuda")
 def backend(backend, retune):
     """It takes the kernel at any size, however few multiprocessors it has."""
     limits = "ROWS", "UNSORTED_ROWS", "BLOCKS_PER_MULTIPROCESSOR", "BLOCK_ROWS"
-    retune(tuning, **{f"OWNED_{name}": 2**20 for name in limits})
+    retune(tuning, **{f"SINGLE_LAUNCH_{name}": 2**20 for name in limits})
     return backend
 
 
@@ -64,7 +65,7 @@ def test_rows_beside_each_word_and_scan(backend, op, rows):
 @pytest.mark.parametrize("width", [4, 28, 132])
 @pytest.mark.parametrize("op", ["max", "var", "softmax"])
 def test_segments_across_strips_and_windows(backend, op, width, order, retune):
-    retune(tuning, OWNED_WINDOW_ROWS=256)
+    retune(tuning, SINGLE_LAUNCH_WINDOW_ROWS=256)
     rng, options = np.random.default_rng(width), {"return_indices": True} if op == "max" else {}
     for lengths in ([255], [256], [257], [7, 1, 8, 0, 9, 16, 17, 700, 0, 3, 256, 64]):
         ids = rng.permutation(np.repeat(range(len(lengths)), lengths))
@@ -137,9 +138,9 @@ def test_few_rows_take_one_launch_and_no_workspace(arch, order, width, dtype):
     for primitive, params, *specs in [
         (REDUCE, Reduce("sum", order, 250, 0), data, ids, None, None),
         (REDUCE, Reduce("max", order, 250, 0, dtypes.INT64), data, ids, None, None),
-        (SUMMARISE, Summarise("var", order, 250), data, ids),
-        (NORMALISE, Normalise("softmax", order, 250), data, ids, None),
-        (NORMALISE, Normalise("softmax_change", order, 250), data, ids, data),
+        (STATISTIC, Statistic("var", order, 250), data, ids),
+        (NORMALIZE, Normalize("softmax", order, 250), data, ids, None),
+        (NORMALIZE, Normalize("softmax_jvp", order, 250), data, ids, data),
     ]:
         algorithm = chosen(props, primitive, params, *specs)
         algorithm.run(kernels := Recorder(), 0, *[0] * (len(specs) + 1))

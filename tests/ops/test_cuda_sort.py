@@ -8,7 +8,7 @@ import pytest
 import shoal
 from shoal._core import dtypes
 from shoal._core.dtypes import INT32, INT64
-from shoal._ops.segment.op import GROUP, Group
+from shoal._ops.grouping.op import GROUP, Group
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.op import SORT as PRIMITIVE, Sort
 from shoal._ops.unique.cuda import tuning as unique_tuning

@@ -6,6 +6,8 @@ import pytest
 
 import shoal
 from shoal._core.dtypes import BFLOAT16, FLOAT32, INT32, INT64
+from shoal._ops.graph.op import ADJACENCY, Adjacency
+from shoal._ops.grouping.op import GROUP, Group
 from shoal._ops.histogram.op import (
     CHECK_EDGES,
     EDGES,
@@ -21,28 +23,21 @@ from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TRANSPOSE, CheckBounds, Pu
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
 from shoal._ops.search.op import SEARCH, Search
 from shoal._ops.segment.op import (
-    ADJACENCY,
-    COFACTORS,
+    BROADCAST,
     DIVIDE,
     DOT,
-    GROUP,
-    NORMALISE,
-    PICK,
+    EXCLUSIVE_PRODUCT,
     REDUCE,
-    SPREAD,
-    SUMMARISE,
-    Adjacency,
-    Cofactors,
+    TAKE,
+    Broadcast,
     Divide,
     Dot,
-    Group,
-    Normalise,
-    Pick,
+    ExclusiveProduct,
     Reduce,
-    Spread,
-    Summarise,
+    Take,
 )
 from shoal._ops.sort.op import SORT, Sort
+from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 from shoal._ops.unique.op import UNIQUE, Unique
 from shoal._runtime.cuda import compiler
 from tests.support.launches import h100, launches, spec
@@ -63,19 +58,27 @@ PROBLEMS = {
         *(spec("float64", HUGE, 2), spec("uint64", HUGE), *PLAIN),
     ),
     "few": (REDUCE, Reduce("max", "sorted", 9, 0, INT64), FEW, FEW_IDS, FEW_IDS, None),
-    "few_softmax": (NORMALISE, Normalise("softmax", "offsets", 98), FEW, FEW_IDS, None),
-    "spread": (SPREAD, Spread("offsets", N, mean=True), TABLE, OFFSETS, None, None),
-    "masked": (SPREAD, Spread("sorted", N), TABLE, IDS, POSITIONS, None),
-    "pick": (PICK, Pick("sorted"), ROWS, IDS, POSITIONS),
+    "few_softmax": (NORMALIZE, Normalize("softmax", "offsets", 98), FEW, FEW_IDS, None),
+    "spread": (BROADCAST, Broadcast("offsets", N, mean=True), TABLE, OFFSETS, None, None),
+    "masked": (BROADCAST, Broadcast("sorted", N), TABLE, IDS, POSITIONS, None),
+    "pick": (TAKE, Take("sorted"), ROWS, IDS, POSITIONS),
     "dot": (DOT, Dot("sorted", 1, FLOAT32), TABLE, IDS, TABLE, IDS),
     "divide": (DIVIDE, Divide(BFLOAT16), spec("float32", S, 6), spec("float32", S)),
     "scaled": (REDUCE, Reduce("prod", "sorted", S, 0, INT64), ROWS, IDS, IDS, spec("float32", N)),
     "widened": (REDUCE, Reduce("sum", "unsorted", S, 0, dtype=INT64), BYTES, IDS, *PLAIN),
-    "regrouped": (COFACTORS, Cofactors("sorted", S), ROWS, IDS, None, *PLAIN),
+    "regrouped": (EXCLUSIVE_PRODUCT, ExclusiveProduct("sorted", S), ROWS, IDS, None, *PLAIN),
     "owned_product": (SCATTER, Scatter(-1, "prod"), TABLE, POSITIONS, TABLE),
-    "cofactors": (COFACTORS, Cofactors("offsets", S), ROWS, OFFSETS, TABLE, ROWS, ROWS),
-    "std": (SUMMARISE, Summarise("std", "grouped", S), spec("float32", N), spec("int32", 3, N)),
-    "softmax": (NORMALISE, Normalise("log_softmax", "offsets", S), ROWS, OFFSETS, None),
+    "cofactors": (
+        EXCLUSIVE_PRODUCT,
+        ExclusiveProduct("offsets", S),
+        ROWS,
+        OFFSETS,
+        TABLE,
+        ROWS,
+        ROWS,
+    ),
+    "std": (STATISTIC, Statistic("std", "grouped", S), spec("float32", N), spec("int32", 3, N)),
+    "softmax": (NORMALIZE, Normalize("log_softmax", "offsets", S), ROWS, OFFSETS, None),
     "adjacency": (ADJACENCY, Adjacency("gcn", S, S, FLOAT32, True), IDS, spec("int32", 3, N)),
     "gather": (GATHER, Gather(-2), TABLE, spec("int64", N, 6)),
     "scatter": (SCATTER, Scatter(-2, "mean", False), TABLE, spec("int64", N, 6), ROWS),

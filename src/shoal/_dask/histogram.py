@@ -23,10 +23,10 @@ from shoal._dask.operands import (
     size_from,
     spec_of,
 )
+from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.api import as_length
 from shoal._ops.histogram.counting import accumulator_dtype, to_density
-from shoal._ops.segment.op import check_ids
 
 Function = Callable[..., Any]
 Dimensions = Sequence[tuple[Any, Any]]  # the `bins` and the `range` of each `Binned`

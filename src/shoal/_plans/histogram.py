@@ -8,9 +8,9 @@ from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DTYPES, INT32, INT32_MAX, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call
+from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogram
-from shoal._ops.segment.op import check_ids
 from shoal._plans.descriptor import CheckedDescriptor, Own
 from shoal._plans.plan import Args, Descriptor, Plan
 

@@ -9,7 +9,7 @@ from shoal._core.dtypes import INT32, DType
 from shoal._core.primitive import Call
 from shoal._core.sizes import as_axis
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, move_axis
-from shoal._ops.segment.op import check_same_type
+from shoal._ops.segment.op import check_same_dtype
 from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
 from shoal._plans.plan import Args, Descriptor, Layout, Plan
 
@@ -88,7 +88,7 @@ class ScatterAddPlan(_AlongAxis[ScatterAddDescriptor, ScatterAddArgs]):
 
     def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
         out, params = inputs["out"], Scatter(self._sizes()[1])
-        check_same_type(out.spec, "sum", "element")
+        check_same_dtype(out.spec, "sum", "element")
         return {"out": call(SCATTER, params, out, inputs["index"], inputs["updates"])[0]}
 
 

@@ -7,16 +7,16 @@ from typing import Any, ClassVar, TypeVar
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DType, scalar_bits
 from shoal._core.primitive import Call
+from shoal._ops.grouping.op import Order
 from shoal._ops.segment.op import (
-    COFACTORS,
+    BROADCAST,
+    EXCLUSIVE_PRODUCT,
     REDUCE,
-    SPREAD,
-    Cofactors,
+    Broadcast,
+    ExclusiveProduct,
     Op,
-    Order,
     Reduce,
-    Spread,
-    check_same_type,
+    check_same_dtype,
     with_positions,
 )
 from shoal._plans.descriptor import CheckedDescriptor
@@ -75,7 +75,7 @@ class Forward(Plan[Descriptor, Args]):
 
     def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
         rows = Spec((self._descriptor.num_inputs, self._descriptor.embedding_dim), element)
-        check_same_type(rows, self._reduction[0], "element")
+        check_same_dtype(rows, self._reduction[0], "element")
         return {"input": rows, "segment_ids": Spec(rows.shape[:1], index)}
 
     def _params(self) -> Reduce:
@@ -99,11 +99,11 @@ class Backward(Forward[Descriptor, Args]):
         op, order, segments, *_ = params = self._params()
         data, ids, table = inputs.get("input"), inputs["segment_ids"], inputs["d_output"]
         if op == "prod":
-            cofactors = Cofactors(order, segments)
-            return {"d_input": call(COFACTORS, cofactors, data, ids, table, None, None)[0]}
+            cofactors = ExclusiveProduct(order, segments)
+            return {"d_input": call(EXCLUSIVE_PRODUCT, cofactors, data, ids, table, None, None)[0]}
         positions = None
         if data is not None:
             located = with_positions(params, data.spec, ids.spec, None)
             positions = call(REDUCE, located, data, ids, None, None)[1]
-        spread = Spread(order, self._descriptor.num_inputs, mean=op == "mean")
-        return {"d_input": call(SPREAD, spread, table, ids, positions, None)[0]}
+        spread = Broadcast(order, self._descriptor.num_inputs, mean=op == "mean")
+        return {"d_input": call(BROADCAST, spread, table, ids, positions, None)[0]}

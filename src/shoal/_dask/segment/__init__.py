@@ -25,11 +25,12 @@ from shoal._dask.operands import (
 )
 from shoal._dask.segment import membership, merging, tables
 from shoal._dask.segment.problem import Problem
+from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.op import Order, check_ids, ids_name
+from shoal._ops.grouping.operands import ids_or_offsets
 from shoal._ops.results import ValuesAndIndices
-from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.op import Op, Order, Reduce, check_data, check_ids, ids_name, of_reduce
-from shoal._ops.segment.operands import sorted_ids, without_unit_axes
-from shoal._ops.segment.promotion import promote, result_dtype
+from shoal._ops.segment.op import Op, Reduce, check_data, infer_reduce
+from shoal._ops.segment.operands import promote, result_dtype, squeeze_weights
 
 
 def reduce(
@@ -48,7 +49,7 @@ def reduce(
 ) -> Any:
     prefix, _, op = function.__name__.partition("segment_")
     order: Order
-    order, ids = ("unsorted", segment_ids) if prefix else sorted_ids(segment_ids, offsets)
+    order, ids = ("unsorted", segment_ids) if prefix else ids_or_offsets(segment_ids, offsets)
     name, placed = ids_name(order), as_bool(return_indices, "return_indices")
     given = weights
     data, ids, rows, weights = _operands(op, name, data, ids, rows, given)
@@ -65,7 +66,7 @@ def reduce(
         by_offsets = order == "offsets"
         num_segments = max(len(ids) - 1, 0) if by_offsets else size_from(ids, name, "num_segments")
     segments = as_size(num_segments, "num_segments")
-    of_reduce(Reduce("sum", order, segments, 0), *specs)
+    infer_reduce(Reduce("sum", order, segments, 0), *specs)
     count = (specs[2] or specs[0]).shape[0]
     index = parse_index_dtype(index_dtype, INT64, placed * count)
     empty = fill_value if op in ("max", "min") else int(op == "prod")
@@ -122,7 +123,7 @@ def _typed(op: str, data: Array, weights: Array, given: Any, requested: Any) -> 
     result = result_dtype(framework, op, own, typed if weights is given else own, requested)
     if weights is not given:
         _, weights, _ = promote(framework, empty_like(data, (0,), own.name), weights, given, result)
-    return result, without_unit_axes(weights, data.ndim)
+    return result, squeeze_weights(weights, data.ndim)
 
 
 def _specs(operands: tuple[Operand, ...], numbered: bool) -> list[Any]:

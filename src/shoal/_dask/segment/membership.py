@@ -7,9 +7,9 @@ from shoal._core.errors import prefix_errors
 from shoal._core.options import current_options
 from shoal._dask.chunks import check_within, framework_for, library_of
 from shoal._dask.segment.problem import Problem
+from shoal._ops.grouping.op import decreasing_offsets, ids_name
 from shoal._ops.reading import first_true
 from shoal._ops.search.api import searchsorted
-from shoal._ops.segment.op import decreasing_offsets, ids_name
 
 
 def check(problem: Problem, ids: Array, start: int = 0) -> None:

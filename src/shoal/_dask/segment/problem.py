@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from shoal._core.dtypes import DTYPES, DType
-from shoal._ops.segment.op import Op, Order
+from shoal._ops.grouping.op import Order
+from shoal._ops.segment.op import Op
 
 
 class Problem(NamedTuple):

@@ -15,9 +15,10 @@ from shoal._dask.chunks import check_within, framework_for
 from shoal._dask.segment import membership
 from shoal._dask.segment.problem import Problem
 from shoal._interop import as_values
-from shoal._ops.segment.op import REDUCE, Reduce, check_ids, working_dtype
-from shoal._ops.segment.promotion import promote
-from shoal._ops.segment.reducing import total_weights
+from shoal._ops.grouping.op import check_ids
+from shoal._ops.segment.op import REDUCE, Reduce, working_dtype
+from shoal._ops.segment.operands import promote
+from shoal._ops.segment.reduce import total_weights
 
 
 class Table(NamedTuple):

@@ -21,6 +21,7 @@ from shoal._core.symbolic import ShapeOnly, expect_true
 from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import traced
+from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.bins import ExplicitEdges, as_edges
 from shoal._ops.histogram.counting import (
@@ -44,7 +45,6 @@ from shoal._ops.histogram.op import (
 from shoal._ops.public import public
 from shoal._ops.reading import check_range, infer_size
 from shoal._ops.search.rounding import is_64bit_integer
-from shoal._ops.segment.op import check_ids
 from shoal._runtime.symbols import sym_max
 
 

@@ -12,7 +12,7 @@ from shoal._interop.base import Framework
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
-from shoal._ops.segment.op import Op, check_same_type
+from shoal._ops.segment.op import Op, check_same_dtype
 
 _NAMES = ("input", "index", "updates", "out")
 _OPS: dict[str, Op] = {
@@ -62,7 +62,7 @@ def _scatter(
     if table.dtype is not specs[2].dtype and framework.is_autocast_enabled(arrays[0]):
         arrays = _widest(framework, arrays, table.dtype, specs[2].dtype)
         table, *_ = input_specs = tuple(map(framework.spec, arrays[:3], _NAMES))
-    check_same_type(table, op, "input")
+    check_same_dtype(table, op, "input")
     params, deterministic = Scatter(axis, op, include_self), framework.deterministic(deterministic)
     if out is None:
         return framework.apply(SCATTER, params, arrays, deterministic)[0]

@@ -19,8 +19,8 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Caller, Primitive
 from shoal._core.symbolic import expect_true, same_shape
 from shoal._ops.linear import column, divide_map, mask_map, reshape_map, scale_map, without_overflow
-from shoal._ops.segment.derivatives.products import cofactor_sum
-from shoal._ops.segment.derivatives.sums import Sums
+from shoal._ops.segment.derivatives import product_jacobian
+from shoal._ops.segment.linear_maps import SegmentSum
 from shoal._ops.segment.op import Op, is_linear
 
 
@@ -198,7 +198,9 @@ def _product_maps(lines: _Lines, include_self: bool, table: Array, updates: Arra
     """Each cell is a segment of the flattened updates."""
     call, cells, size = lines.call, prod(lines.shape), prod(updates.shape)
     ids = lines.gather(call.arange(cells, table).reshape(lines.shape) + 1) - 1
-    products = cofactor_sum(Sums.unsorted(call, ids.reshape(size), cells), updates.reshape(size))
+    products = product_jacobian(
+        SegmentSum.unsorted(call, ids.reshape(size), cells), updates.reshape(size)
+    )
     others = (
         reshape_map(updates.shape, (size,)).then(products).then(reshape_map((cells,), lines.shape))
     )

@@ -3,10 +3,10 @@
 from typing import Any
 
 from shoal._core.arrays import Array
+from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.public import public
-from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.operands import Membership, sorted_ids
-from shoal._ops.segment.reducing import Extremum, reduce
+from shoal._ops.segment.reduce import Extremum, reduce
 
 
 @public
@@ -49,7 +49,7 @@ def segment_sum(
         >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0], rows=[2, 0], weights=[10, 1])
         array([41.], dtype=float32)
     """
-    ids = sorted_ids(segment_ids, offsets)
+    ids = ids_or_offsets(segment_ids, offsets)
     return reduce("sum", data, ids, num_segments, rows, weights, dtype=dtype)
 
 
@@ -73,7 +73,7 @@ def segment_mean(
         >>> shoal.segment_mean(np.float32([10, 20]), [0, 0], weights=[1, 3])
         array([17.5], dtype=float32)
     """
-    ids = sorted_ids(segment_ids, offsets)
+    ids = ids_or_offsets(segment_ids, offsets)
     return reduce("mean", data, ids, num_segments, rows, weights)
 
 
@@ -94,7 +94,7 @@ def segment_prod(
         >>> shoal.segment_prod(np.float32([1, 2, 4]), [0, 0, 2], 3)
         array([2., 1., 4.], dtype=float32)
     """
-    ids = sorted_ids(segment_ids, offsets)
+    ids = ids_or_offsets(segment_ids, offsets)
     return reduce("prod", data, ids, num_segments, rows, weights, dtype=dtype)
 
 
@@ -129,7 +129,7 @@ def segment_max(
         array([1, 3, 2])
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
-    ids = sorted_ids(segment_ids, offsets)
+    ids = ids_or_offsets(segment_ids, offsets)
     return reduce("max", data, ids, num_segments, rows, weights, extremum=extremum)
 
 
@@ -153,7 +153,7 @@ def segment_min(
         array([1., 0., 4.], dtype=float32)
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
-    ids = sorted_ids(segment_ids, offsets)
+    ids = ids_or_offsets(segment_ids, offsets)
     return reduce("min", data, ids, num_segments, rows, weights, extremum=extremum)
 
 
@@ -179,7 +179,7 @@ def unsorted_segment_sum(
         >>> shoal.unsorted_segment_sum(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2., 0., 5.], dtype=float32)
     """
-    ids: Membership = "unsorted", segment_ids
+    ids: IdsArgument = "unsorted", segment_ids
     return reduce("sum", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
 
 
@@ -199,7 +199,7 @@ def unsorted_segment_mean(
         >>> shoal.unsorted_segment_mean(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2. , 0. , 2.5], dtype=float32)
     """
-    ids: Membership = "unsorted", segment_ids
+    ids: IdsArgument = "unsorted", segment_ids
     return reduce("mean", data, ids, num_segments, rows, weights, deterministic)
 
 
@@ -220,7 +220,7 @@ def unsorted_segment_prod(
         >>> shoal.unsorted_segment_prod(np.float32([1, 2, 4]), [2, 0, 2], 3)
         array([2., 1., 4.], dtype=float32)
     """
-    ids: Membership = "unsorted", segment_ids
+    ids: IdsArgument = "unsorted", segment_ids
     return reduce("prod", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
 
 
@@ -244,7 +244,7 @@ def unsorted_segment_max(
         array([2., 0., 4.], dtype=float32)
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
-    ids: Membership = "unsorted", segment_ids
+    ids: IdsArgument = "unsorted", segment_ids
     return reduce("max", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)
 
 
@@ -268,5 +268,5 @@ def unsorted_segment_min(
         array([2., 0., 1.], dtype=float32)
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
-    ids: Membership = "unsorted", segment_ids
+    ids: IdsArgument = "unsorted", segment_ids
     return reduce("min", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)

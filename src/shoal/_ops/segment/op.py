@@ -24,18 +24,17 @@ from collections.abc import Callable
 from math import prod
 from typing import Any, Literal, NamedTuple
 
-from shoal._core.arrays import Array, Spec
-from shoal._core.derivative import zero_derivative
-from shoal._core.dtypes import DType, check_integer, counter_dtype, opmath_dtype
+from shoal._core.arrays import Spec
+from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import SIZE_LIMIT, check_rank
 from shoal._core.symbolic import expect_true, same_shape
+from shoal._ops.grouping.op import (
+    Order,
+)
 
 Op = Literal["sum", "mean", "max", "min", "prod"]
-Statistic = Literal["logsumexp", "var", "std"]
-Normalisation = Literal["softmax", "log_softmax", "centre", "softmax_change"]
-Order = Literal["sorted", "unsorted", "offsets", "grouped"]
 
 
 class Reduce(NamedTuple):
@@ -60,7 +59,7 @@ class Reduce(NamedTuple):
     dtype: DType | None = None
 
 
-class Spread(NamedTuple):
+class Broadcast(NamedTuple):
     """`(table, ids, positions, weights)` to `(rows,)`: each gets its segment's entry; 0 if dropped.
 
     The adjoint of a reduction. At most one of these changes the entry. With `mean`, it is divided
@@ -73,7 +72,7 @@ class Spread(NamedTuple):
     mean: bool = False
 
 
-class Pick(NamedTuple):
+class Take(NamedTuple):
     """`(data, ids, positions)` to `(table,)`: the elements that `positions` name, or 0 for N.
 
     Only its derivative reads `ids`.
@@ -104,7 +103,7 @@ class Divide(NamedTuple):
     dtype: DType
 
 
-class Cofactors(NamedTuple):
+class ExclusiveProduct(NamedTuple):
     """`(data, ids, scale, first, second)` to `(rows,)`: the derivatives of a segment product.
 
     Each row gets the product of the other rows of its segment, or 0 if it is dropped. That is
@@ -115,87 +114,6 @@ class Cofactors(NamedTuple):
 
     order: Order
     num_segments: int
-
-
-class Summarise(NamedTuple):
-    """`(data, ids)` to `(table,)`: a statistic of floats. An empty logsumexp gets the bits `fill`.
-
-    A variance divides by the size of the segment less `correction`, and is 0 unless that is
-    positive. Otherwise it is NaN if the segment holds an infinity. A logsumexp is -inf if every
-    row is, and inf if one is. A NaN makes either NaN.
-    """
-
-    op: Statistic
-    order: Order
-    num_segments: int
-    fill: int = 0
-    correction: int = 0
-
-
-class Normalise(NamedTuple):
-    """`(data, ids, weights)` to `(rows,)`: each float against its segment; 0 if it is dropped.
-
-    - "softmax", "log_softmax": -inf gives 0 and -inf, even if the whole segment is -inf. Rows of
-      inf share the segment equally. A NaN makes the segment's column NaN.
-    - "centre": x - mean(x).
-    - "softmax_change": w * (x - sum(w * x)). Only this takes `weights`, in the shape of `data`.
-
-    What is known of a segment is never rounded to the type of `data`.
-    """
-
-    op: Normalisation
-    order: Order
-    num_segments: int
-
-
-class Group(NamedTuple):
-    """`(ids,)` to `(grouped,)`, `[3, N]` of `counter_dtype(N, S)`.
-
-    It holds the ids clamped to [-1, S]; the ids in ascending order, with S for each dropped row;
-    and the row that each of those came from, in ascending order among equals.
-    """
-
-    num_segments: int
-
-
-class Label(NamedTuple):
-    """`(offsets,)` to `(ids,)`, of `counter_dtype(N, S)`, with -1 and S for the rows outside."""
-
-    num_rows: int
-
-
-class Adjacency(NamedTuple):
-    """`(targets, sources)` to the sparse matrices of a graph's propagation and of its gradient.
-
-    `targets` is the ascending part of a `Group`, and `sources` the whole `Group` of the same edges'
-    other ends. A matrix is the sorted ids, the sources and the weights of a `Reduce` that sums. The
-    outputs are the transposed matrix, and for "gcn" also the matrix itself.
-
-    - "sum": there are no weights.
-    - "mean": an edge weighs one over the degree of its target.
-    - "gcn": it weighs one over the root of the product of both ends' degrees, or 0 if one is 0.
-      With `loops`, each node gains an edge to itself, and those that it had get the source -1.
-
-    A degree counts incoming edges. An end that is out of range fails a device assertion on a GPU.
-    On the CPU it is kept, and so is dropped by that `Reduce`.
-    """
-
-    op: Literal["sum", "mean", "gcn"]
-    num_sources: int
-    num_targets: int
-    dtype: DType
-    loops: bool = False
-
-    @property
-    def switches(self) -> tuple[bool, bool, bool]:
-        """Whether edges have weights, whether both ends decide those, and `loops`."""
-        return self.op != "sum", self.op == "gcn", self.loops
-
-    def entries(self, edges: int) -> int:
-        return edges + self.num_targets if self.loops else edges
-
-    def index_dtype(self, edges: int) -> DType:
-        return counter_dtype(self.entries(edges), self.num_sources, self.num_targets)
 
 
 def working_dtype(result: DType, weights: DType | None) -> DType:
@@ -209,39 +127,9 @@ def width_of(spec: Spec) -> int:
     return prod(spec.shape[1:])
 
 
-def rows_of(data: Spec, sources: Spec | None) -> int:
+def num_rows_of(data: Spec, sources: Spec | None) -> int:
     """N."""
     return sources.shape[-1] if sources else data.shape[0]
-
-
-def per_row(ids: Array) -> Array:
-    """Ids that may be grouped, in the order of the rows."""
-    return ids[0] if ids.ndim == 2 else ids
-
-
-def is_ordered(order: Order) -> bool:
-    """Whether the rows of each segment are expected to lie together."""
-    return order in ("sorted", "offsets")
-
-
-def ids_name(order: Order) -> str:
-    """The argument that the ids were passed as."""
-    return "offsets" if order == "offsets" else "segment_ids"
-
-
-def decreasing_offsets(position: int, value: int, earlier: int) -> InvalidProblemError:
-    return InvalidProblemError(
-        f"offsets[{position}] is {value}, after {earlier}; offsets must not decrease"
-    )
-
-
-Specs = tuple[Spec, ...]
-
-
-def check_ids(ids: Spec, name: str) -> None:
-    check_integer(ids.dtype, name)
-    if len(ids.shape) != 1:
-        raise InvalidProblemError(f"{name} has shape {ids.shape}; it must have one axis")
 
 
 def check_data(data: Spec, op: str, name: str = "data") -> None:
@@ -250,7 +138,7 @@ def check_data(data: Spec, op: str, name: str = "data") -> None:
         raise UnsupportedError(f"{name} has type {data.dtype}; a {op} needs a floating-point type")
 
 
-def check_same_type(data: Spec, op: str, name: str) -> None:
+def check_same_dtype(data: Spec, op: str, name: str) -> None:
     """Check the data of a reduction whose result must keep the type of that data."""
     check_data(data, op, name)
     if op in ("sum", "prod") and data.dtype.kind == "bool":
@@ -259,10 +147,8 @@ def check_same_type(data: Spec, op: str, name: str) -> None:
         )
 
 
-def _check_membership(
-    params: Reduce | Summarise | Normalise, data: Spec, ids: Spec, sources: Spec | None = None
-) -> None:
-    count, rows = ids.shape[-1], rows_of(data, sources)
+def check_segments(params: Any, data: Spec, ids: Spec, sources: Spec | None = None) -> None:
+    count, rows = ids.shape[-1], num_rows_of(data, sources)
     if params.order == "offsets":
         if not expect_true(count == params.num_segments + 1):
             raise InvalidProblemError(
@@ -283,18 +169,18 @@ def _check_membership(
         )
 
 
-def _check_alike(first: Spec, *others: Spec | None) -> None:
+def check_alike(first: Spec, *others: Spec | None) -> None:
     """A kernel would read an operand of another type past its end."""
     for other in others:
         if other and other.dtype is not first.dtype:
             raise UnsupportedError(f"operands have the types {first.dtype} and {other.dtype}")
 
 
-def of_reduce(
+def infer_reduce(
     params: Reduce, data: Spec, ids: Spec, sources: Spec | None, weights: Spec | None
-) -> Specs:
-    _check_membership(params, data, ids, sources)
-    rows = (rows_of(data, sources), *data.shape[1:])
+) -> tuple[Spec, ...]:
+    check_segments(params, data, ids, sources)
+    rows = (num_rows_of(data, sources), *data.shape[1:])
     if weights and not same_shape(weights.shape, rows[: max(len(weights.shape), 1)]):
         shapes = " or ".join(str(rows[: rank + 1]) for rank in range(len(rows)))
         raise InvalidProblemError(f"weights has shape {weights.shape}; it must have shape {shapes}")
@@ -304,83 +190,57 @@ def of_reduce(
 
 
 def of_spread(
-    params: Spread, table: Spec, ids: Spec, positions: Spec | None, weights: Spec | None
-) -> Specs:
+    params: Broadcast, table: Spec, ids: Spec, positions: Spec | None, weights: Spec | None
+) -> tuple[Spec, ...]:
     return (Spec((params.num_rows, *table.shape[1:]), table.dtype),)
 
 
-def of_pick(params: Pick, data: Spec, ids: Spec, positions: Spec) -> Specs:
+def of_pick(params: Take, data: Spec, ids: Spec, positions: Spec) -> tuple[Spec, ...]:
     return (Spec(positions.shape, data.dtype),)
 
 
-def of_dot(params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None) -> Specs:
-    _check_alike(table, data)
+def of_dot(
+    params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
+) -> tuple[Spec, ...]:
+    check_alike(table, data)
     heads = table.shape[1 : len(table.shape) - params.head_axes]
     return (Spec((ids.shape[-1], *heads), params.dtype),)
 
 
-def of_divide(params: Divide, table: Spec, divisors: Spec) -> Specs:
-    _check_alike(table, divisors)
+def of_divide(params: Divide, table: Spec, divisors: Spec) -> tuple[Spec, ...]:
+    check_alike(table, divisors)
     return (Spec(table.shape, params.dtype),)
 
 
-def of_cofactors(params: Cofactors, data: Spec, ids: Spec, *factors: Spec | None) -> Specs:
-    _check_alike(data, *factors)
+def of_cofactors(
+    params: ExclusiveProduct, data: Spec, ids: Spec, *factors: Spec | None
+) -> tuple[Spec, ...]:
+    check_alike(data, *factors)
     return (data,)
-
-
-def of_summarise(params: Summarise, data: Spec, ids: Spec) -> Specs:
-    _check_membership(params, data, ids)
-    return (Spec((params.num_segments, *data.shape[1:]), data.dtype),)
-
-
-def of_normalise(params: Normalise, data: Spec, ids: Spec, weights: Spec | None) -> Specs:
-    _check_membership(params, data, ids)
-    _check_alike(data, weights)
-    return (data,)
-
-
-def of_group(params: Group, ids: Spec) -> Specs:
-    return (Spec((3, ids.shape[0]), counter_dtype(ids.shape[0], params.num_segments)),)
-
-
-def of_label(params: Label, offsets: Spec) -> Specs:
-    return (Spec((params.num_rows,), counter_dtype(params.num_rows, offsets.shape[0] - 1)),)
-
-
-def of_adjacency(params: Adjacency, targets: Spec, sources: Spec) -> Specs:
-    shape, index = (params.entries(targets.shape[0]),), params.index_dtype(targets.shape[0])
-    matrix = Spec(shape, index), Spec(shape, index), Spec(shape, params.dtype)
-    return {"sum": matrix[:2], "mean": matrix, "gcn": 2 * matrix}[params.op]
 
 
 def with_positions(params: Reduce, data: Spec, ids: Spec, sources: Spec | None, *_: Any) -> Reduce:
     """The derivative of a maximum or a minimum goes through the rows at which it was found."""
     if params.op in ("max", "min") and params.index_dtype is None:
-        return params._replace(index_dtype=counter_dtype(rows_of(data, sources)))
+        return params._replace(index_dtype=counter_dtype(num_rows_of(data, sources)))
     return params
 
 
 def _primitive(
-    name: str, infer: Callable[..., Specs], *batch_axes: int | None, **rest: Any
+    name: str, infer: Callable[..., tuple[Spec, ...]], *batch_axes: int | None, **rest: Any
 ) -> Primitive:
     return Primitive(f"segment_{name}", infer, batch_axes, output_batch_axis=1, **rest)
 
 
 def is_linear(params: Any) -> bool:
-    return params.op in ("sum", "mean", "centre", "softmax_change")
+    return params.op in ("sum", "mean", "center", "softmax_jvp")
 
 
 REDUCE = _primitive(
-    "reduce", of_reduce, 1, None, None, 1, params_for_grad=with_positions, is_linear=is_linear
+    "reduce", infer_reduce, 1, None, None, 1, params_for_grad=with_positions, is_linear=is_linear
 )
-SPREAD = _primitive("spread", of_spread, 1, None, 1, 1)
-PICK = _primitive("pick", of_pick, 1, None, 1)
+BROADCAST = _primitive("spread", of_spread, 1, None, 1, 1)
+TAKE = _primitive("pick", of_pick, 1, None, 1)
 DOT = _primitive("dot", of_dot, 1, None, 1, None)
 DIVIDE = _primitive("divide", of_divide, 1, 1)
-COFACTORS = _primitive("cofactors", of_cofactors, 1, None, 1, 1, 1)
-SUMMARISE = _primitive("summarise", of_summarise, 1, None, is_linear=is_linear)
-NORMALISE = _primitive("normalise", of_normalise, 1, None, 1, is_linear=is_linear)
-GROUP = _primitive("group", of_group, None, derivative=zero_derivative)
-LABEL = _primitive("label", of_label, None, derivative=zero_derivative)
-ADJACENCY = _primitive("adjacency", of_adjacency, None, None, derivative=zero_derivative)
+EXCLUSIVE_PRODUCT = _primitive("cofactors", of_cofactors, 1, None, 1, 1, 1)

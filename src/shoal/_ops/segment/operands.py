@@ -2,37 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+
 from shoal._core.arrays import Array
+from shoal._core.dtypes import FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import expect_true
-from shoal._interop import as_arrays, as_indices
+from shoal._interop import as_arrays, as_indices, as_values
 from shoal._interop.base import Framework
+from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.op import Order, check_ids, decreasing_offsets, ids_name, per_row
 from shoal._ops.reading import check_range, first_true, infer_size
-from shoal._ops.segment.groups import Groups
-from shoal._ops.segment.op import (
-    Order,
-    check_data,
-    check_ids,
-    decreasing_offsets,
-    ids_name,
-    per_row,
-    rows_of,
-)
+from shoal._ops.segment.op import check_data, num_rows_of
 
 # The argument that assigns rows to segments, after its kind.
-Membership = tuple[Order, Any]
-
-
-def sorted_ids(segment_ids: Any, offsets: Array) -> Membership:
-    """The one of the two that was given."""
-    if (segment_ids is None) == (offsets is None):
-        got = "neither was" if offsets is None else "both were"
-        raise InvalidProblemError(f"pass one of segment_ids and offsets; {got} given")
-    if segment_ids is None and isinstance(offsets, Groups):
-        raise UnsupportedError("offsets is a Groups; pass that as segment_ids")
-    return ("sorted", segment_ids) if offsets is None else ("offsets", offsets)
 
 
 def parse(
@@ -81,7 +66,7 @@ def parse(
     elif num_segments is None:
         num_segments = infer_size(framework, id_array, ids_spec, "segment_ids", "num_segments")
     if current_options().check_indices:
-        limit = rows_of(data_spec, sources_spec) if order == "offsets" else num_segments - 1
+        limit = num_rows_of(data_spec, sources_spec) if order == "offsets" else num_segments - 1
         _check_values(framework, per_row(id_array), order, limit)
         if rows is not None:
             check_range(framework, per_row(sources), "rows", data_spec.shape[0] - 1)
@@ -97,7 +82,7 @@ def _check_values(framework: Framework, ids: Array, order: Order, limit: int) ->
         raise decreasing_offsets(at + 1, ids[at + 1].item(), ids[at].item())
 
 
-def without_unit_axes(weights: Array, rank: int) -> Array:
+def squeeze_weights(weights: Array, rank: int) -> Array:
     """Drop trailing axes of one from the weights of data with `rank` axes, as broadcasting does."""
     while 1 < weights.ndim <= rank and weights.shape[-1] == 1:
         weights = weights[..., 0]
@@ -110,3 +95,60 @@ def _check_size(ids: Groups, name: str, size: int | None, what: str) -> None:
             f"{name} was grouped into {ids.num_segments} segments, but {what} is {size}; "
             "pass that to group"
         )
+
+
+def result_dtype(
+    framework: Framework, op: str, data: DType, weights: DType | None, requested: Any
+) -> DType:
+    """The type of the result. `requested` is the argument `dtype`."""
+    factors = promote_types(data, weights or data)
+    if requested is not None:
+        builtin = requested is int or requested is float
+        result = parse_dtype(np.dtype(requested) if builtin else requested, "dtype")
+        if not (result.is_float or (result.is_integer and not factors.is_float)):
+            raise UnsupportedError(f"dtype is {result}, which cannot hold a {op} of {factors}")
+        return result
+    if data.is_float or (op in ("max", "min") and weights is None):
+        return data
+    if factors.is_float:
+        raise UnsupportedError(
+            f"weights has type {weights}, and no integer type holds its products with {data}; "
+            "cast data to a float"
+        )
+    return framework.sum_dtype(factors)
+
+
+def promote(
+    framework: Framework, data: Array, weights: Array, given: Any, result: DType
+) -> tuple[Array, Array, DType]:
+    """The data and any weights as the kernels take them, and the type of the table to ask for.
+
+    `weights` is what `unify` made of the argument `given`.
+    """
+    own, computed = framework.spec(data, "data").dtype, result
+    if result.is_float and result is not own:
+        if not own.is_float:
+            data = framework.cast(data, own := opmath_dtype(result))
+        computed = promote_types(own, result)
+    if weights is not None:
+        weights = as_weights(framework, weights, given, own, computed)
+    return data, weights, computed
+
+
+def as_weights(framework: Framework, array: Array, given: Any, data: DType, result: DType) -> Array:
+    """Convert weights to a type that the kernels take beside `data`, without rounding a float.
+
+    `array` is what `unify` made of the argument `given`.
+    """
+    if array is not given:  # a list has no type of its own
+        if not result.is_float:
+            return as_values(framework, array, given, result, "weights")
+        array = framework.to_supported_dtype(as_values(framework, array, given, FLOAT64, "weights"))
+    found = framework.spec(array, "weights").dtype
+    if found is data:
+        return array
+    if not result.is_float:
+        return framework.cast(array, result)
+    common = promote_types(data, found)
+    wanted = common if found.is_float or common is data else opmath_dtype(data)
+    return array if wanted is found else framework.cast(array, wanted)

@@ -9,6 +9,7 @@ Underscores vanish, so `index_` spares the method of tuples and gives `Index`.
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,18 +22,24 @@ STAGING_SLACK = 32  # the shared memory that a copy by `stage.cuh` takes beyond 
 
 
 class Module:
-    """The kernel file `name`, beside the Python file `neighbour`. `args` declares its `Args`."""
+    """The kernel file `name`, beside the Python file `neighbour`.
 
-    def __init__(self, neighbour: str, name: str, args: str | None = None) -> None:
+    `args` names a header beside it that declares its `Args`, or the base of its `Args`. `headers`
+    lists the folders of lower families whose headers it includes.
+    """
+
+    def __init__(
+        self, neighbour: str, name: str, args: str | None = None, headers: Sequence[Path] = ()
+    ) -> None:
         self.path = Path(neighbour).with_name(name)
-        self._args = self.path.with_name(args or name)
+        self._args, self._headers = self.path.with_name(args or name), headers
 
     @functools.cached_property
     def fields(self) -> dict[str, int]:
         """The position of each field of `Args`, and of each `field[i]`. That of "" is its end."""
-        text = re.sub(r"//.*", "", self._args.read_text()).partition("struct Args {")[2]
+        text = re.sub(r"//.*", "", self._args.read_text() + self.path.read_text())
         fields = {"": 0}
-        for name, count in re.findall(r"(\w+)(?:\[(\d+)])?;", text.partition("}")[0]):
+        for name, count in re.findall(r"(\w+)(?:\[(\d+)])?;", _members(text, "Args")):
             fields[name], words = fields[""], int(count or 1)
             fields |= {f"{name}[{at}]": fields[name] + at for at in range(words)}
             fields[""] += words
@@ -47,7 +54,7 @@ class Module:
     @property
     def folders(self) -> tuple[Path, ...]:
         """Where the headers that the file includes are found."""
-        return self.path.parent, INCLUDE
+        return tuple(dict.fromkeys((self.path.parent, *self._headers, INCLUDE)))
 
     @property
     def digest(self) -> str:
@@ -64,7 +71,15 @@ class Module:
         )
 
 
+def _members(text: str, struct: str) -> str:
+    """Return the members of a struct in C++ source, after those of its base."""
+    base, members = re.findall(rf"struct {struct}(?: : (\w+))? {{([^}}]*)", text)[0]
+    return _members(text, base) + members if base else members
+
+
 def _declaration(name: str, value: Any) -> str:
+    if isinstance(value, tuple):  # settings that several files share
+        return "\n".join(map(_declaration, value._fields, value))  # type: ignore[attr-defined]
     camel = name.title().replace("_", "")
     if isinstance(value, DType):
         return f"using {camel} = {'uint8' if value.kind == 'bool' else value.name};"

@@ -16,7 +16,7 @@ from shoal._interop.torch import ADAPTER
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
-from shoal._ops.segment.reducing import reduce
+from shoal._ops.segment.reduce import reduce
 from shoal.compat.pyg._matrix import Matrix, Propagation, adjacency, multiply, product
 from shoal.compat.pyg._reductions import reduced, reduction
 

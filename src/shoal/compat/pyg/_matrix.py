@@ -11,8 +11,9 @@ from torch import Tensor
 
 from shoal._core.dtypes import FLOAT32, FLOAT64
 from shoal._interop import as_arrays
+from shoal._ops.graph.op import ADJACENCY, Adjacency
 from shoal._ops.public import internal
-from shoal._ops.segment.op import ADJACENCY, REDUCE, Adjacency, Op, Reduce
+from shoal._ops.segment.op import REDUCE, Op, Reduce
 
 Propagation = Literal["sum", "mean", "gcn"]
 

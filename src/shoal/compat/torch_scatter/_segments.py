@@ -15,7 +15,7 @@ from shoal._core.dtypes import INT32_MAX
 from shoal._interop import as_arrays
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import internal
-from shoal._ops.segment.op import SPREAD, Spread
+from shoal._ops.segment.op import BROADCAST, Broadcast
 from shoal.compat.torch_scatter._operands import Grouping, resized
 
 _ELEMENTWISE = ("softmax", "log_softmax")
@@ -40,12 +40,12 @@ def reduce_rows(src: Tensor, index: Tensor, order: str, op: str, size: int, posi
 def spread_rows(src: Tensor, index: Tensor, are_offsets: bool, length: int) -> Any:
     """Its converse: copy a row of floats for each of `length` sorted ids, or between offsets."""
     if are_offsets:
-        params, ids = Spread("offsets", length), check_bounds(index, "indptr", length + 1, True)
+        params, ids = Broadcast("offsets", length), check_bounds(index, "indptr", length + 1, True)
     else:
-        params, ids = Spread("sorted", length), check_bounds(index, "index", src.shape[0])
+        params, ids = Broadcast("sorted", length), check_bounds(index, "index", src.shape[0])
     framework, _ = as_arrays(("src",), src)
     inputs = src, ids, None, None
-    return framework.apply(SPREAD, params, inputs, True)[0]
+    return framework.apply(BROADCAST, params, inputs, True)[0]
 
 
 def lies_in_rows(src: Tensor, by: Grouping) -> bool:

@@ -13,9 +13,8 @@ from shoal._ops.histogram.cuda.binning import binning_of
 from shoal._ops.histogram.cuda.parts import parts_for, passes_for
 from shoal._ops.histogram.op import Edges, Histogram, points_shape, split_operands
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
-from shoal._ops.segment.cuda.reduction import Reduction
+from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.cuda.terms import Terms
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 from shoal._runtime.symbols import sym_min
@@ -163,7 +162,7 @@ class SortedWeights(_Binned):
         )
         super().__init__(props, params, inputs, labels.dtype, row_labels=params.cells)
         self._reduce = SortedReduce(
-            props, Reduction("sum", "unsorted", segments), Terms(copies), labels
+            props, Reduction("sum", "unsorted", segments), FusedLoad(copies), labels
         )
         self.name = f"label+{self._reduce.name}"
         arena.take(self._reduce.workspace_bytes)

@@ -52,7 +52,7 @@ class OntoSegments(Algorithm):
 
     def __init__(self, problem: Problem, tiling: Tiling) -> None:
         sums = _as_segments(problem, tiling, "sum", 0)
-        self._reduce = reductions.UnsortedReduce(sums, FLOAT32, 1, owned=True, onto=True)
+        self._reduce = reductions.UnsortedReduce(sums, FLOAT32, 1, by_segment=True, accumulate=True)
         self.name, self.accumulator = self._reduce.name, FLOAT32
         self.workspace_bytes = self._reduce.workspace_bytes
 

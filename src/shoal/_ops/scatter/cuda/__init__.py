@@ -14,7 +14,7 @@ from shoal._ops.scatter.cuda.ordered import OrderedScatter, as_segments
 from shoal._ops.scatter.cuda.owned import OwnedScatter
 from shoal._ops.scatter.cuda.rows import AddRows, GatherRows
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, is_broadcast, move_axis
-from shoal._ops.segment.cuda import is_sparse, order_wins
+from shoal._ops.segment.cuda import is_sparse, sorting_wins
 from shoal._ops.segment.cuda.tuning import VECTOR_BYTES
 from shoal._ops.segment.op import width_of
 
@@ -70,7 +70,7 @@ def _sorting_wins(
         reduction, terms = as_segments(params, table, index, updates)
         repeats = terms.rows >= tuning.SORTED_ROWS_PER_PLACE * reduction.num_segments
         vectors = width_of(terms.data) * opmath_dtype(table.dtype).size % VECTOR_BYTES == 0
-        if (repeats or atomic.workspace_bytes) and vectors and order_wins(reduction, terms):
+        if (repeats or atomic.workspace_bytes) and vectors and sorting_wins(reduction, terms):
             return True
     if params.op == "prod":  # compare-and-swap takes quadratic time on a popular cell
         return not atomic.private_lines

@@ -9,7 +9,7 @@ from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, Settings, module
 from shoal._ops.scatter.op import Scatter
-from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as
+from shoal._ops.segment.cuda.layout import atomic_dtype, wrapping_dtype
 from shoal._runtime.cuda.queue import Kernel, Queue
 
 _ATOMIC, _CELLS = module("atomic.cuh"), module("cells.cuh")
@@ -27,7 +27,7 @@ class AtomicScatter(Algorithm):
     def __init__(
         self, props: DeviceProps, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
-        (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
+        (axis, op, include_self), value = params, wrapping_dtype(table.dtype, params.op)
         wide, mean = atomic_dtype(op, opmath_dtype(value)), op == "mean"
         updates = updates._replace(dtype=value)
         # A maximum cannot tell which of two tied zeros came first.

@@ -10,7 +10,7 @@ from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.op import drop_axis
-from shoal._ops.segment.cuda.slots import Slots, share_out
+from shoal._ops.segment.cuda.privatization import Privatization, privatize
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, pack_axes
 
@@ -85,11 +85,11 @@ class Lines:
         shape = self._threads, self._items, resident
         return Settings(*self._types, self.index, *shape)._replace(**changes)
 
-    def slots(self, props: DeviceProps) -> Slots:
+    def slots(self, props: DeviceProps) -> Privatization:
         sizes = self.slot_bytes, self.index.size * self.block_lines
-        return share_out(props, self.length, self.extent, self._batch, self.tiles, *sizes)
+        return privatize(props, self.length, self.extent, self._batch, self.tiles, *sizes)
 
-    def launch(self, kernel: Kernel, slots: Slots | None = None, **sizes: int) -> Launch:
+    def launch(self, kernel: Kernel, slots: Privatization | None = None, **sizes: int) -> Launch:
         part_length, sizes["slots"], shared_bytes = slots or (self._batch * tuning.BATCHES, 0, 0)
         parts = ceil_div(self.length, part_length)
         fields: dict[str, int | Sequence[int]] = {

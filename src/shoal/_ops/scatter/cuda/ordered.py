@@ -8,9 +8,8 @@ from shoal._core.dtypes import counter_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.op import Scatter, is_broadcast, move_axis
-from shoal._ops.segment.cuda.reduction import Reduction
+from shoal._ops.segment.cuda.problem import FusedLoad, Reduction, StridedAccumulate
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.cuda.terms import StridedAccumulate, Terms
 from shoal._runtime.cuda.queue import Kernel, Queue
 
 _FLATTEN = module("flatten.cuh")
@@ -18,7 +17,7 @@ _FLATTEN = module("flatten.cuh")
 
 def as_segments(
     params: Scatter, table: Spec, index: Spec, updates: Spec
-) -> tuple[Reduction, Terms]:
+) -> tuple[Reduction, FusedLoad]:
     """A broadcast index holds the ids of rows. Otherwise each cell is a segment of updates.
 
     Cells are numbered line by line, so that the updates of neighbouring lines, which may share
@@ -39,7 +38,7 @@ def as_segments(
             coalesce_axes(table.shape, table.full_strides, [0] * len(table.shape)), 1, include_self
         )
         segments, data = prod(table.shape), Spec((prod(updates.shape),), updates.dtype)
-    return Reduction(op, "unsorted", segments), Terms(data, onto=onto)
+    return Reduction(op, "unsorted", segments), FusedLoad(data, accumulate=onto)
 
 
 class OrderedScatter(Algorithm):

@@ -7,9 +7,9 @@ from shoal._core.sizes import round_up
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.lines import Lines, module
 from shoal._ops.scatter.op import Scatter, drop_axis
-from shoal._ops.segment.cuda.layout import computed_as
-from shoal._ops.segment.cuda.slots import Slots
-from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.cuda.layout import wrapping_dtype
+from shoal._ops.segment.cuda.privatization import Privatization
+from shoal._ops.segment.cuda.problem import FusedLoad
 from shoal._runtime.cuda.queue import Kernel, Queue
 
 _MODULE = module("owned.cuh")
@@ -24,10 +24,10 @@ class OwnedScatter(Algorithm):
     def __init__(
         self, props: DeviceProps, params: Scatter, table: Spec, index: Spec, updates: Spec
     ) -> None:
-        (axis, op, include_self), value = params, computed_as(table.dtype, params.op)
+        (axis, op, include_self), value = params, wrapping_dtype(table.dtype, params.op)
         wide, counted = opmath_dtype(value), op == "mean" or not include_self
         self.deterministic = not value.is_float
-        self.accumulator = Terms(updates).accumulator
+        self.accumulator = FusedLoad(updates).accumulator
         self.copies_input = drop_axis(index.shape, axis) == drop_axis(table.shape, axis)
 
         listed, totals = updates._replace(dtype=value), table._replace(dtype=wide)
@@ -37,7 +37,7 @@ class OwnedScatter(Algorithm):
         cells = lines.extent * lines.block_lines
         size = round_up(cells, 2) * (cell_bytes + lines.index.size * counted)
         kernel = Kernel(_MODULE, "combine_lines", lines.settings(op=op))
-        slots = Slots(lines.length, lines.extent, size)
+        slots = Privatization(lines.length, lines.extent, size)
         self._launch = lines.launch(kernel, slots, include_self=include_self)
 
         # Where it saves only a copy, the table must be large or the whole job small.

@@ -4,17 +4,16 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
 from shoal._ops.scatter.op import move_axis
 from shoal._ops.segment.cuda.atomic import AtomicReduce
-from shoal._ops.segment.cuda.gather import SpreadRows
-from shoal._ops.segment.cuda.reduction import Reduction
-from shoal._ops.segment.cuda.terms import Terms
-from shoal._ops.segment.op import Spread
+from shoal._ops.segment.cuda.gradients import BroadcastRows
+from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
+from shoal._ops.segment.op import Broadcast
 from shoal._runtime.cuda.queue import Queue
 
 
-class GatherRows(SpreadRows):
+class GatherRows(BroadcastRows):
     def __init__(self, axis: int, table: Spec, index: Spec) -> None:
         ids = Spec((index.shape[axis],), index.dtype)
-        super().__init__(Spread("unsorted", ids.shape[0]), move_axis(table, axis, 0), ids)
+        super().__init__(Broadcast("unsorted", ids.shape[0]), move_axis(table, axis, 0), ids)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, ids, output = operands
@@ -29,7 +28,7 @@ class AddRows(AtomicReduce):
             Reduction("sum", "unsorted", table.shape[axis]),
             Spec((index.shape[axis],), index.dtype),
         )
-        super().__init__(props, total, Terms(move_axis(updates, axis, 0)), ids, adds=True)
+        super().__init__(props, total, FusedLoad(move_axis(updates, axis, 0)), ids, adds=True)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         table, ids, updates, _ = operands

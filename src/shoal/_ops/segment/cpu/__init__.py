@@ -1,11 +1,11 @@
 """Chooses among the CPU's algorithms for the segment primitives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
+from shoal._ops.grouping.cpu.base import in_any_order
 from shoal._ops.segment.cpu import reductions
-from shoal._ops.segment.cpu.adjacency import WriteMatrices
 from shoal._ops.segment.cpu.derivatives import (
     DivideHeads,
     DotRows,
@@ -14,32 +14,19 @@ from shoal._ops.segment.cpu.derivatives import (
     SpreadWeighted,
     SweptCofactors,
 )
-from shoal._ops.segment.cpu.disorder import in_any_order
-from shoal._ops.segment.cpu.grouping import LabelRows, RadixGroup
-from shoal._ops.segment.cpu.statistics import LogSumExp, NormaliseRows, Variance
 from shoal._ops.segment.op import (
-    ADJACENCY,
-    COFACTORS,
+    BROADCAST,
     DIVIDE,
     DOT,
-    GROUP,
-    LABEL,
-    NORMALISE,
-    PICK,
+    EXCLUSIVE_PRODUCT,
     REDUCE,
-    SPREAD,
-    SUMMARISE,
-    Adjacency,
-    Cofactors,
+    TAKE,
+    Broadcast,
     Divide,
     Dot,
-    Group,
-    Label,
-    Normalise,
-    Pick,
+    ExclusiveProduct,
     Reduce,
-    Spread,
-    Summarise,
+    Take,
 )
 
 
@@ -59,10 +46,10 @@ def reduce(
     return in_any_order(next(reductions.candidates(problem)), unordered, ids, params.num_segments)
 
 
-@SPREAD.register("cpu")
+@BROADCAST.register("cpu")
 def spread(
     props: DeviceProps,
-    params: Spread,
+    params: Broadcast,
     table: Spec,
     ids: Spec,
     positions: Spec | None,
@@ -74,16 +61,16 @@ def spread(
         yield SpreadRows(params, table, ids, positions)
 
 
-@PICK.register("cpu")
+@TAKE.register("cpu")
 def pick(
-    props: DeviceProps, params: Pick, data: Spec, ids: Spec, positions: Spec
+    props: DeviceProps, params: Take, data: Spec, ids: Spec, positions: Spec
 ) -> Iterator[Algorithm]:
     yield PickCells(data, positions)
 
 
-@COFACTORS.register("cpu")
+@EXCLUSIVE_PRODUCT.register("cpu")
 def cofactors(
-    props: DeviceProps, params: Cofactors, data: Spec, ids: Spec, *optional: Spec | None
+    props: DeviceProps, params: ExclusiveProduct, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Iterator[Algorithm]:
     scaled, first, second = (spec is not None for spec in optional)
     yield SweptCofactors(params, data, ids, first + second, scaled)
@@ -99,45 +86,3 @@ def dot(
 @DIVIDE.register("cpu")
 def divide(props: DeviceProps, params: Divide, table: Spec, divisors: Spec) -> Iterator[Algorithm]:
     yield DivideHeads(params, table, divisors)
-
-
-@SUMMARISE.register("cpu")
-def summarise(props: DeviceProps, params: Summarise, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    return _statistic(LogSumExp if params.op == "logsumexp" else Variance, params, data, ids)
-
-
-@NORMALISE.register("cpu")
-def normalise(
-    props: DeviceProps, params: Normalise, data: Spec, ids: Spec, weights: Spec | None
-) -> Iterator[Algorithm]:
-    return _statistic(NormaliseRows, params, data, ids, weights)
-
-
-def _statistic(
-    kind: Callable[..., Algorithm],
-    params: Summarise | Normalise,
-    data: Spec,
-    ids: Spec,
-    *weights: Spec | None,
-) -> Iterator[Algorithm]:
-    algorithm = kind(params, data, ids, *weights)
-    if params.order == "sorted":
-        unordered = kind(params._replace(order="unsorted"), data, ids, *weights)
-        yield from in_any_order(algorithm, unordered, ids, params.num_segments)
-    else:
-        yield algorithm
-
-
-@GROUP.register("cpu")
-def group(props: DeviceProps, params: Group, ids: Spec) -> Iterator[Algorithm]:
-    yield RadixGroup(params, ids)
-
-
-@LABEL.register("cpu")
-def label(props: DeviceProps, params: Label, offsets: Spec) -> Iterator[Algorithm]:
-    yield LabelRows(params, offsets)
-
-
-@ADJACENCY.register("cpu")
-def adjacency(props: DeviceProps, params: Adjacency, *ends: Spec) -> Iterator[Algorithm]:
-    yield WriteMatrices(params, *ends)

@@ -5,24 +5,17 @@ from math import prod
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64
-from shoal._ops.segment.cpu.base import ByRow, Segmented
+from shoal._ops.grouping.cpu.base import ByRow, Segmented
+from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
+from shoal._ops.grouping.op import is_ordered
 from shoal._ops.segment.cpu.kernels import (
     divide,
     gather,
-    ids as ids_kernels,
     products as products_kernels,
     rows as rows_kernels,
 )
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, fit_of, weighting_of
-from shoal._ops.segment.op import (
-    Cofactors,
-    Divide,
-    Dot,
-    Spread,
-    is_ordered,
-    width_of,
-    working_dtype,
-)
+from shoal._ops.segment.op import Broadcast, Divide, Dot, ExclusiveProduct, width_of, working_dtype
 from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -35,7 +28,7 @@ COFACTOR_SCRATCH = 8
 class SpreadRows(ByRow):
     name = "gather_rows"
 
-    def __init__(self, params: Spread, table: Spec, ids: Spec, positions: Spec | None) -> None:
+    def __init__(self, params: Broadcast, table: Spec, ids: Spec, positions: Spec | None) -> None:
         order, rows, self._mean = params.order, params.num_rows, params.mean
         super().__init__(order, ids, rows, table.shape[0])
         self.accumulator = FLOAT64 if self._mean else table.dtype
@@ -65,7 +58,7 @@ class SpreadWeighted(ByRow):
 
     name = "gather_weighted_rows"
 
-    def __init__(self, params: Spread, table: Spec, ids: Spec, weights: Spec) -> None:
+    def __init__(self, params: Broadcast, table: Spec, ids: Spec, weights: Spec) -> None:
         super().__init__(params.order, ids, params.num_rows, table.shape[0])
         self.accumulator = working = working_dtype(table.dtype, weights.dtype)
         self.workspace_bytes = self._arena.size
@@ -143,7 +136,7 @@ class SweptCofactors(ByRow):
     accumulator = FLOAT64
 
     def __init__(
-        self, params: Cofactors, data: Spec, ids: Spec, tangents: int, scaled: bool
+        self, params: ExclusiveProduct, data: Spec, ids: Spec, tangents: int, scaled: bool
     ) -> None:
         rows, segments, width = data.shape[0], params.num_segments, prod(data.shape[1:])
         super().__init__(params.order, ids, rows, segments)

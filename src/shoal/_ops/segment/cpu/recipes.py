@@ -7,7 +7,7 @@ maxima or float64 means, and float64 `summaries`.
 | Term | Of an element x |
 |---|---|
 | deviation | x - pivot, in float64 |
-| centre | The deviation. For float64 data it is less the summary, which is the pivot's error. |
+| center | The deviation. For float64 data it is less the summary, which is the pivot's error. |
 | square | The square of that, which for float64 data is first scaled by `rescaling(summary)` |
 | exp | exp(x - pivot), in which equal infinities cancel |
 | softmax | That times the summary |
@@ -22,7 +22,7 @@ from shoal._core.sizes import next_power_of_2
 from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd
 
-Term = Literal["deviation", "centre", "square", "exp", "softmax", "log_softmax"]
+Term = Literal["deviation", "center", "square", "exp", "softmax", "log_softmax"]
 # What a weight multiplies. For other heads, it is a power of two that divides their size.
 Weighting = Literal["row", "cell"] | int
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
-from shoal._ops.segment.cpu.base import Segmented
-from shoal._ops.segment.cpu.grouping import RadixGroup
+from shoal._ops.grouping.cpu.algorithms import RadixGroup
+from shoal._ops.grouping.cpu.base import Segmented
+from shoal._ops.grouping.op import Group, is_ordered
 from shoal._ops.segment.cpu.kernels import sorted, tables as tables_kernels, unsorted
 from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
-from shoal._ops.segment.op import Group, Reduce, is_ordered, rows_of, width_of, working_dtype
+from shoal._ops.segment.op import Reduce, num_rows_of, width_of, working_dtype
 from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -69,7 +70,7 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
     """The algorithms for `problem`, the fastest first."""
     params, data = problem.params, problem.data
     accumulator = accumulator_dtype(params.op, problem.working)
-    width, rows = width_of(data), rows_of(data, problem.sources)
+    width, rows = width_of(data), num_rows_of(data, problem.sources)
     narrow = width <= MAX_NARROW_WIDTH
     table_bytes = params.num_segments * width * (accumulator.size + _found_bytes(problem))
     uncached = table_bytes >= MIN_UNCACHED_TABLE_BYTES
@@ -88,11 +89,11 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
         in_place = totals is problem.result and not has_exponent(params.op, totals)
         if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
             yield SortingReduce(problem, accumulator)
-        owned = not parted or params.num_segments * width * totals.size >= MIN_PREFETCHED_BYTES
-        for parts in dict.fromkeys((1 if owned else most_parts, 1)):
+        by_segment = not parted or params.num_segments * width * totals.size >= MIN_PREFETCHED_BYTES
+        for parts in dict.fromkeys((1 if by_segment else most_parts, 1)):
             if totals is not accumulator and params.op == "mean" and parts > 1:
                 break  # the sums of its parts might not fit float32
-            algorithm = UnsortedReduce(problem, totals, parts, owned)
+            algorithm = UnsortedReduce(problem, totals, parts, by_segment)
             algorithm.deterministic = totals is accumulator  # which also asks for float64 totals
             yield algorithm
     yield SortingReduce(problem, accumulator)  # whose workspace does not grow with the table
@@ -115,7 +116,7 @@ def _found_bytes(problem: Problem) -> int:
 class Reduction(Segmented):
     def __init__(self, problem: Problem, accumulator: DType) -> None:
         params, data, ids, sources, weights, term = problem
-        super().__init__(params.order, ids, rows_of(data, sources), params.num_segments)
+        super().__init__(params.order, ids, num_rows_of(data, sources), params.num_segments)
         self.accumulator, self._width = accumulator, width_of(data)
         self._feed_sizes = data.shape[0], width_of(weights) if weights else 0
         self._traffic = self._rows * (self._width * data.dtype.size + ids.dtype.size)
@@ -211,19 +212,24 @@ class SortingReduce(Reduction):
 
 
 class UnsortedReduce(Reduction):
-    """Threads take `parts` of the rows, or of a single table the segments that are `owned`.
+    """Threads take `parts` of the rows, or of a single table the segments that are `by_segment`.
 
-    With `onto`, owned sums in the result's type are added to what the table holds.
+    With `accumulate`, by_segment sums in the result's type are added to what the table holds.
     """
 
     def __init__(
-        self, problem: Problem, accumulator: DType, parts: int, owned: bool, onto: bool = False
+        self,
+        problem: Problem,
+        accumulator: DType,
+        parts: int,
+        by_segment: bool,
+        accumulate: bool = False,
     ) -> None:
         super().__init__(problem, accumulator)
         params, dtype = problem.params, problem.result
         op, rows, segments, width = params.op, self._rows, self._segments, self._width
         mean, widened = op == "mean", accumulator is not dtype or has_exponent(op, dtype)
-        self.name = ("owned_segments" if owned else "private_tables") + "_widened" * widened
+        self.name = ("owned_segments" if by_segment else "private_tables") + "_widened" * widened
         self._parts, self._fill = parts, params.fill
         self._mean, self._in_place = mean, parts == 1 and not widened
 
@@ -248,12 +254,12 @@ class UnsortedReduce(Reduction):
         self._traffic += self._table_traffic
 
         result, total, position = self._types
-        fit = fit_of(width, MAX_NARROW_WIDTH) if owned else fit_of(width)
+        fit = fit_of(width, MAX_NARROW_WIDTH) if by_segment else fit_of(width)
         counted = counter if spilled else tally
         variant = op, self._recipe, total, position, problem.ids.dtype, counted, fit
         self._sizes: tuple[int, ...] = rows, width
-        if owned:
-            self._fold, self._tasks = Kernel(unsorted.fold_owned, *variant, onto), segments
+        if by_segment:
+            self._fold, self._tasks = Kernel(unsorted.fold_owned, *variant, accumulate), segments
         else:
             self._fold = Kernel(unsorted.fold_parts, *variant)
             self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))

@@ -6,7 +6,7 @@
 // value gets better, NaN being best. A thread takes one column, since a warp's neighbouring atomics
 // travel together.
 #include "compensated.cuh"
-#include "membership.cuh"
+#include "ids.cuh"
 #include "place.cuh"
 #include "reducer.cuh"
 #include "slots.cuh"

@@ -7,15 +7,14 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.layout import atomic_dtype, computed_as, lay_out
-from shoal._ops.segment.cuda.reduction import Reduction
-from shoal._ops.segment.cuda.slots import Slots, share_out
-from shoal._ops.segment.cuda.terms import Terms, reduce_args
+from shoal._ops.segment.cuda.layout import HEADERS, atomic_dtype, lay_out, wrapping_dtype
+from shoal._ops.segment.cuda.privatization import Privatization, privatize
+from shoal._ops.segment.cuda.problem import FusedLoad, Reduction, reduce_args
 from shoal._ops.segment.op import width_of
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "atomic.cuh")
+_MODULE = Module(__file__, "atomic.cuh", headers=HEADERS)
 
 
 class _Settings(NamedTuple):
@@ -46,7 +45,7 @@ class AtomicReduce(Algorithm):
     name = "atomics"
 
     def __init__(
-        self, props: DeviceProps, params: Reduction, terms: Terms, ids: Spec, adds: bool = False
+        self, props: DeviceProps, params: Reduction, terms: FusedLoad, ids: Spec, adds: bool = False
     ) -> None:
         op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
         index, total = terms.counter(segments), atomic_dtype(op, terms.wide)
@@ -58,7 +57,7 @@ class AtomicReduce(Algorithm):
         layout = lay_out(width_of(data), 1, tuning.ATOMIC_THREADS)
         settings = _Settings(
             op=op,
-            total=computed_as(total, op),
+            total=wrapping_dtype(total, op),
             id=ids.dtype,
             index_=index,
             position=params.index_dtype or index,
@@ -78,7 +77,7 @@ class AtomicReduce(Algorithm):
         }
         self.workspace_bytes = arena.size
 
-        slots = Slots(layout.groups * settings.batch_rows, 0, 0)
+        slots = Privatization(layout.groups * settings.batch_rows, 0, 0)
         tiles = ceil_div(rows, slots.rows) * layout.chunks
         cell_blocks = ceil_div(cells, layout.threads)
         in_output = adds and self._in_place
@@ -91,7 +90,7 @@ class AtomicReduce(Algorithm):
         else:
             if op in ("sum", "mean") and rows:
                 slot_bytes = layout.lanes * total.size + counted * index.size
-                slots = share_out(
+                slots = privatize(
                     props, rows, segments, slots.rows, layout.chunks, slot_bytes, index.size
                 )
                 tiles = ceil_div(rows, slots.rows) * layout.chunks

@@ -2,7 +2,7 @@
 // that the block writes one contiguous range.
 #pragma once
 
-#include "membership.cuh"
+#include "ids.cuh"
 #include "place.cuh"
 
 // A dropped row has the first segment, whose entry it may load and must ignore.

@@ -2,7 +2,7 @@
 // every segment again, from its rows in their own order, so every run gives the same bits.
 #pragma once
 
-#include "regroup.cuh"
+#include "fallback_sort.cuh"
 #include "walk.cuh"
 
 // One vector of columns of one segment, taken in from its first row on.

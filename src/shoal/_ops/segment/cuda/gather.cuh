@@ -25,22 +25,13 @@ __forceinline__ Index size_of(const Args& args, Index segment) {
   return Offsets<Id>{args.ids, Index(args.num_rows)}.size(segment);
 }
 
-// A compiler may drop the reduction that would have checked them, and keep only its gradient.
-__forceinline__ void check_offsets(const Args& args) {
-  if constexpr (kOffsets) {
-    const int64 step = int64(gridDim.x) * kThreads;
-    for (int64 at = int64(blockIdx.x) * kThreads + threadIdx.x; at < args.num_segments;
-         at += step) {
-      require_ordered_offsets(size_of(args, at) >= 0);
-    }
-  }
-}
-
 extern "C" __global__ void __launch_bounds__(kThreads) spread_rows(const Args args) {
   using Values = Vector<Value, kVector>;
   using Positions = Vector<Position, kVector>;
   using Weights = Vector<Weight, kWeights ? kWeights : 1>;  // one, or one for each column
-  check_offsets(args);
+  if constexpr (kOffsets) {
+    check_all_offsets(Offsets<Id>{args.ids, Index(args.num_rows)}, args.num_segments);
+  }
   const Place place(args);
   const int64 head = kWeights ? place.column / args.head : 0;
   visit_batches(args, place, [&](const Batch& batch) {
@@ -89,15 +80,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_rows(const Args arg
       atomicAdd(size, Bits<Index>((ends ? row + 1 : 0) - (starts ? row : 0)));
     }
   }
-}
-
-// Writes the segment of each row.
-extern "C" __global__ void __launch_bounds__(kThreads) label_rows(const Args args) {
-  check_offsets(args);
-  const Index begin = blockIdx.x * args.tile_rows + threadIdx.x;
-  const Index end = min((blockIdx.x + int64(1)) * args.tile_rows, args.num_rows);
-  auto membership = membership_from(args, min(begin, end - 1));
-  for (Index row = begin; row < end; row += kThreads) args.scratch[row] = membership.of(row);
 }
 
 // Reads, for each cell of the table, the row of `source` that `positions` names.

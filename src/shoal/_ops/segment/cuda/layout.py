@@ -1,13 +1,18 @@
 """How the threads of a block cover rows. `place.cuh` is the kernels' side of it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType
 from shoal._core.sizes import ceil_div
+from shoal._ops.grouping.cuda import algorithms as grouping
+from shoal._ops.grouping.op import Order
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.op import Order, width_of
+from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd
+
+HEADERS = (Path(__file__).parent, *grouping.HEADERS)
 
 
 class Layout(NamedTuple):
@@ -38,7 +43,7 @@ def widest_vector(spec: Spec, most_elements: int) -> int:
     return gcd(width_of(spec), min(tuning.VECTOR_BYTES // spec.dtype.size, most_elements))
 
 
-def computed_as(dtype: DType, op: str) -> DType:
+def wrapping_dtype(dtype: DType, op: str) -> DType:
     """Signed sums and products have the bits of unsigned ones, whose wrapping C++ defines."""
     return DTYPES[f"u{dtype.name}"] if dtype.kind == "int" and op in ("sum", "prod") else dtype
 

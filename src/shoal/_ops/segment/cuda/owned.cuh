@@ -4,7 +4,7 @@
 // shared memory. It reads every id, and marks the rows that are its own. A window of those at a
 // time is then sorted by segment and cut into equal strips, so that all the groups share a long
 // segment. The order of the additions depends only on the ids.
-#include "membership.cuh"
+#include "ids.cuh"
 #include "scan.cuh"
 #include "terms.cuh"
 

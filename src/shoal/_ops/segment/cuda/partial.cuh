@@ -13,7 +13,7 @@
 
 constexpr bool kScaled = kOp == Op::prod && kIsFloat<Wide>;
 constexpr bool kExponentials = kOp == Op::logsumexp || kOp == Op::softmax || kOp == Op::log_softmax;
-constexpr bool kMoments = kOp == Op::var || kOp == Op::std || kOp == Op::centre;
+constexpr bool kMoments = kOp == Op::var || kOp == Op::std || kOp == Op::center;
 constexpr bool kLocated = kExtremum && kPositions;
 // Whether the result depends on which rows have their sources inside the data.
 constexpr bool kTracksKept = kSourced && (kExtremum || kOp == Op::mean);

@@ -6,7 +6,7 @@
 // the product of that factor, the rows before it and the rows after it.
 //
 // Ids that should be sorted are checked first, and the rows sorted if they are not.
-#include "regroup.cuh"
+#include "fallback_sort.cuh"
 #include "scaled.cuh"
 
 // A float64 with its derivatives: part `s` is differentiated along each tangent in the bit set `s`.

@@ -6,14 +6,14 @@ from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT32, DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div, round_up
+from shoal._ops.grouping.cuda.algorithms import FallbackSort, FromOffsets, grouping_of
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.grouping import ByLabelling, grouping_of
-from shoal._ops.segment.cuda.regroup import Regrouping
-from shoal._ops.segment.op import Cofactors, width_of
+from shoal._ops.segment.cuda.layout import HEADERS
+from shoal._ops.segment.op import ExclusiveProduct, width_of
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "products.cuh")
+_MODULE = Module(__file__, "products.cuh", headers=HEADERS)
 _OPERANDS = ("data", "ids", "scale", "first", "second", "output")
 
 
@@ -32,18 +32,18 @@ class StripCofactors(Algorithm):
     accumulator = FLOAT64
 
     def __init__(
-        self, props: DeviceProps, params: Cofactors, data: Spec, ids: Spec, tangents: int
+        self, props: DeviceProps, params: ExclusiveProduct, data: Spec, ids: Spec, tangents: int
     ) -> None:
         rows, segments, width = data.shape[0], params.num_segments, width_of(data)
         index, arena = counter_dtype(rows, segments), Arena()
         self._grouping = grouping_of(props, arena, params.order, ids, segments)
         if params.order == "offsets":
-            self._grouping = ByLabelling(arena, rows, ids)
+            self._grouping = FromOffsets(arena, rows, ids)
         self.name = self._grouping.prefix + "cofactors"
         shortest, longest = tuning.COFACTOR_STRIP_ROWS
         settings = _Settings(
             value=data.dtype,
-            id=self._grouping.ids,
+            id=self._grouping.id_dtype,
             index_=index,
             permuted=self._grouping.permuted,
             tangents=tangents,
@@ -56,7 +56,7 @@ class StripCofactors(Algorithm):
         self._disorder = None
         if params.order == "sorted":
             regrouping, self._disorder = (
-                Regrouping(props, arena, rows, index),
+                FallbackSort(props, arena, rows, index),
                 arena.take(INT32.size),
             )
             checks = {"regrouping": regrouping.offset, "disorder": self._disorder}

@@ -6,17 +6,15 @@ from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
 from shoal._core.sizes import Arena, ceil_div
+from shoal._ops.grouping.cuda.algorithms import FallbackSort, Grouping, grouping_of
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.grouping import Grouping, grouping_of
-from shoal._ops.segment.cuda.layout import computed_as
-from shoal._ops.segment.cuda.reduction import MOMENTS, Reduction
-from shoal._ops.segment.cuda.regroup import Regrouping
+from shoal._ops.segment.cuda.layout import HEADERS, wrapping_dtype
+from shoal._ops.segment.cuda.problem import MOMENTS, FusedLoad, Reduction, reduce_args
 from shoal._ops.segment.cuda.strips import Strips, cut, cut_carries, share_of
-from shoal._ops.segment.cuda.terms import Terms, reduce_args
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "sorted.cuh")
+_MODULE = Module(__file__, "sorted.cuh", headers=HEADERS)
 
 
 class _Settings(NamedTuple):
@@ -55,13 +53,18 @@ class SortedReduce(Algorithm):
     """
 
     def __init__(
-        self, props: DeviceProps, params: Reduction, terms: Terms, ids: Spec, regroups: bool = True
+        self,
+        props: DeviceProps,
+        params: Reduction,
+        terms: FusedLoad,
+        ids: Spec,
+        regroups: bool = True,
     ) -> None:
         rows, segments = terms.rows, params.num_segments
         index, arena = terms.counter(segments), Arena()
         self._grouping = grouping_of(props, arena, params.order, ids, segments)
         most = params.most_columns(terms)
-        id_bytes = 0 if params.order == "offsets" else self._grouping.ids.size
+        id_bytes = 0 if params.order == "offsets" else self._grouping.id_dtype.size
         strips = cut(props, params.op, terms, segments, most, id_bytes, self._grouping.permuted)
         layout, strip_rows, _, shared_bytes = strips
         settings = _settings(params, terms, self._grouping, index, strips)
@@ -70,7 +73,7 @@ class SortedReduce(Algorithm):
 
         kernel = Kernel(_MODULE, "reduce_rows", settings)
         share = share_of(strips, rows, segments, params.order == "offsets")
-        least_tiles = 1 if terms.onto else max(ceil_div(segments, share), 1)
+        least_tiles = 1 if terms.accumulate else max(ceil_div(segments, share), 1)
         sizes = {**layout.sizes, **terms.sizes, "num_segments": segments, "fill": params.fill}
         sizes |= {"correction": params.correction, "share": share, "all_rows": rows}
         entry_bytes = layout.width // layout.vector * settings.carry_bytes
@@ -78,7 +81,7 @@ class SortedReduce(Algorithm):
         if params.order == "sorted":  # only a launch that takes carries looks for disorder
             least_tiles = max(least_tiles, 2)
         if regroups and params.order == "sorted":
-            regrouping = Regrouping(props, arena, rows, index)
+            regrouping = FallbackSort(props, arena, rows, index)
             spans = arena.take(rows // (settings.fan_out - 1) * entry_bytes)
             spare_parts = {"regrouping": regrouping.offset, "spans": spans}
             spare_blocks, sizes["parts"] = regrouping.blocks(layout.threads), regrouping.parts
@@ -109,18 +112,18 @@ class SortedReduce(Algorithm):
 
 
 def _settings(
-    params: Reduction, terms: Terms, grouping: Grouping, index: DType, strips: Strips
+    params: Reduction, terms: FusedLoad, grouping: Grouping, index: DType, strips: Strips
 ) -> _Settings:
     layout, extremum = strips.layout, params.op in ("max", "min")
     # Tiles are few, so joining them in float64 is free, and keeps long sums and exponents exact.
     exact = params.is_scaled(terms) or (terms.result is FLOAT32 and not extremum)
-    carried = FLOAT64 if exact else computed_as(terms.wide, params.op)
+    carried = FLOAT64 if exact else wrapping_dtype(terms.wide, params.op)
     moments = params.op in MOMENTS
     resident = tuning.RESIDENT_THREADS_WITH_MOMENTS if moments else tuning.RESIDENT_THREADS
     return _Settings(
         op=params.op,
         carried=carried,
-        id=grouping.ids,
+        id=grouping.id_dtype,
         index_=index,
         position=params.index_dtype or index,
         positions=params.index_dtype is not None,

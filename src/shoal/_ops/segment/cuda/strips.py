@@ -6,7 +6,7 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import Layout, lay_out, widest_vector
-from shoal._ops.segment.cuda.terms import Terms
+from shoal._ops.segment.cuda.problem import FusedLoad
 from shoal._ops.segment.op import width_of
 from shoal._runtime.cuda.module import STAGING_SLACK
 from shoal._runtime.symbols import gcd
@@ -24,7 +24,7 @@ class Strips(NamedTuple):
 def cut(
     props: DeviceProps,
     op: str,
-    terms: Terms,
+    terms: FusedLoad,
     segments: int,
     most: int,
     id_bytes: int,
@@ -46,7 +46,7 @@ def cut(
     brief &= row_bytes <= (tuning.BRIEF_STRIP_BYTES if staged else tuning.STAGED_ROW_BYTES)
     if staged:
         # Shared memory needs no wide loads, so a thread can take the whole of an odd row.
-        vector = terms.vector(width) if width <= most and not terms.onto else vector
+        vector = terms.vector(width) if width <= most and not terms.accumulate else vector
         most_bytes = tuning.BRIEF_STRIP_BYTES if brief else 0
         few = tuning.BRIEF_LEAST_ROWS <= terms.rows < tuning.SHORT_SEGMENT_ROWS * segments
         if few and not id_bytes and row_bytes <= tuning.LEAST_STAGED_ROW_BYTES:
@@ -61,13 +61,13 @@ def cut(
     )
 
 
-def _batch_rows(terms: Terms, vector: int) -> int:
+def _batch_rows(terms: FusedLoad, vector: int) -> int:
     """Fewer if each takes twice the registers."""
     doubled = terms.weights_in(vector) > 1 or vector * terms.data.dtype.size > tuning.VECTOR_BYTES
     return tuning.BATCH_ROWS // (2 if doubled and (terms.sources or terms.weights) else 1)
 
 
-def _sourced(props: DeviceProps, terms: Terms, vector: int, most: int) -> Layout:
+def _sourced(props: DeviceProps, terms: FusedLoad, vector: int, most: int) -> Layout:
     width, size = width_of(terms.data), terms.data.dtype.size
     longer = terms.vector(gcd(width, gcd(most, tuning.SOURCED_VECTOR_BYTES // size)))
     if terms.head > 1 and width >= longer * tuning.SOURCED_LEAST_LANES:
@@ -79,7 +79,7 @@ def _sourced(props: DeviceProps, terms: Terms, vector: int, most: int) -> Layout
     return lay_out(width, vector, lanes=min(lanes, tuning.LANES))
 
 
-def _direct_rows(props: DeviceProps, terms: Terms, layout: Layout, longest: int) -> int:
+def _direct_rows(props: DeviceProps, terms: FusedLoad, layout: Layout, longest: int) -> int:
     per_group = max(ceil_div(terms.rows, layout.groups), 1)
     work = per_group * layout.chunks
     balanced = ceil_div(work, props.multiprocessors * tuning.BLOCKS_PER_MULTIPROCESSOR)
@@ -91,7 +91,7 @@ def _direct_rows(props: DeviceProps, terms: Terms, layout: Layout, longest: int)
 
 
 def _staged(
-    terms: Terms, vector: int, row_bytes: int, id_bytes: int, made: bool, most_bytes: int
+    terms: FusedLoad, vector: int, row_bytes: int, id_bytes: int, made: bool, most_bytes: int
 ) -> Strips:
     """Unless it is 0, a strip is kept near `most_bytes`."""
     width, row_bytes = width_of(terms.data), row_bytes + id_bytes

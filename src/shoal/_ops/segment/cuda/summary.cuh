@@ -5,11 +5,11 @@
 #include "reducer.cuh"
 
 constexpr bool kSummarises =
-    kOp == Op::softmax || kOp == Op::log_softmax || kOp == Op::centre || kOp == Op::softmax_change;
+    kOp == Op::softmax || kOp == Op::log_softmax || kOp == Op::center || kOp == Op::softmax_jvp;
 
 struct Summary {
   using Wide = Widened<Value>;
-  static constexpr int kParts = kOp == Op::softmax_change ? 1 : 2;
+  static constexpr int kParts = kOp == Op::softmax_jvp ? 1 : 2;
 
   Wide part[kParts];  // what is subtracted from a row, and then what finishes it
 
@@ -22,7 +22,7 @@ struct Summary {
       // Rows that are all -inf are shifted by 0, which leaves them so. A NaN stays in the sum.
       if (shift == -infinity<T>()) shift = 0;
     }
-    if constexpr (kOp == Op::centre) finish *= parts[3];
+    if constexpr (kOp == Op::center) finish *= parts[3];
     Summary summary;
     summary.part[kParts - 1] = finish;
     summary.part[0] = shift;
@@ -34,7 +34,7 @@ struct Summary {
     const T finish = part[kParts - 1];
     if constexpr (kOp == Op::softmax) return exponential(difference(value, part[0])) * finish;
     if constexpr (kOp == Op::log_softmax) return difference(value, part[0]) - finish;
-    if constexpr (kOp == Op::centre) return (value - part[0]) - finish;
+    if constexpr (kOp == Op::center) return (value - part[0]) - finish;
     return weight * (value - part[0]);
   }
 };

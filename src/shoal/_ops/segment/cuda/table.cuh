@@ -2,7 +2,7 @@
 #pragma once
 
 #include "axes.cuh"
-#include "membership.cuh"
+#include "ids.cuh"
 #include "partial.cuh"
 #include "place.cuh"
 #include "summary.cuh"

@@ -12,26 +12,26 @@ STATISTIC_VECTOR_ELEMENTS = 4
 # Few rows, whose segments are shared out among the blocks. Every block reads all the ids, and one
 # may get all the rows. That is worth it up to the first size in place of a sort, or of atomics on
 # rows of the third, and up to the second in place of anything else.
-OWNED_UNSORTED_ROWS = 80_000
-OWNED_ROWS = 20_000
-OWNED_ROW_BYTES = 128
+SINGLE_LAUNCH_UNSORTED_ROWS = 80_000
+SINGLE_LAUNCH_ROWS = 20_000
+SINGLE_LAUNCH_ROW_BYTES = 128
 # A multiprocessor takes at most this many blocks, and a block on average at most this many rows.
-OWNED_BLOCKS_PER_MULTIPROCESSOR = 1
-OWNED_BLOCK_ROWS = 2048
-OWNED_THREADS = 512
+SINGLE_LAUNCH_BLOCKS_PER_MULTIPROCESSOR = 1
+SINGLE_LAUNCH_BLOCK_ROWS = 2048
+SINGLE_LAUNCH_THREADS = 512
 # In smaller batches the compiler starts one load only when another has arrived.
-OWNED_BATCH_ROWS = 8
+SINGLE_LAUNCH_BATCH_ROWS = 8
 # Narrower chunks spread a long segment over more blocks, and give each more rows to sort.
-OWNED_CHUNK_BYTES = 128
+SINGLE_LAUNCH_CHUNK_BYTES = 128
 # A block sorts this many rows at once, if it has this much shared memory for each.
-OWNED_WINDOW_ROWS = 4096
-OWNED_SHARED_BYTES_PER_ROW = 32
+SINGLE_LAUNCH_WINDOW_ROWS = 4096
+SINGLE_LAUNCH_SHARED_BYTES_PER_ROW = 32
 # A sum is rounded twice in each window, so more of them could cost it its accuracy.
-OWNED_WINDOWS = 24
+SINGLE_LAUNCH_WINDOWS = 24
 # A thread's partial result takes at most this, unless it is of one column.
-OWNED_SUM_BYTES = 40
+SINGLE_LAUNCH_SUM_BYTES = 40
 # A thread lists this many rows out of 32 sooner than its whole warp does.
-OWNED_FEW_MARKS = 6
+SINGLE_LAUNCH_FEW_MARKS = 6
 
 # Sorted reductions. More rows in flight hide more latency, and take more registers.
 BATCH_ROWS = 4
@@ -80,10 +80,6 @@ STAGED_TILE_BYTES = 32 * 1024
 SEGMENTS_PER_TILE = 2048
 LEAST_SEGMENTS_PER_GROUP = 8
 
-# Ids that turn out not to be sorted. More warps sort them sooner, and take longer to launch for the
-# ids that were sorted.
-REGROUPING_WARPS_PER_MULTIPROCESSOR = 16
-REGROUPING_ROWS_PER_WARP = 128
 # Longer spans of their rows take less workspace, and leave one thread more of a long segment.
 REGROUPED_FAN_OUT = 256
 REGROUPED_TASKS_PER_WARP = 4
@@ -110,7 +106,7 @@ MOST_PLACES_PER_ROW = 1
 # More slots for sampled places catch more popular ones, and take longer to set up.
 SAMPLED_BYTES = 32 * 1024
 ROWS_PER_SAMPLE = 8
-LEAST_SAMPLED_ROWS = 4096
+MIN_SAMPLED_ROWS = 4096
 
 # Sorting the ids costs the same at any width, and several launches. It beats atomics from these
 # sizes of a row's accumulators and of all of them. The atomics of a sum are faster, so it has

@@ -29,8 +29,8 @@ enum class Op {
   std,
   softmax,
   log_softmax,
-  centre,
-  softmax_change
+  center,
+  softmax_jvp
 };
 
 constexpr int kWarp = 32;

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shoal._core.dtypes import INT32, DType
-from shoal._ops.segment.cpu.kernels.ids import Boundaries
+from shoal._ops.grouping.cpu.kernels.ids import Boundaries
 from shoal._ops.segment.cpu.recipes import Feed, Recipe
 from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.compiler import inline

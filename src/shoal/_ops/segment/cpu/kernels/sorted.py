@@ -12,8 +12,8 @@ for those that are empty, and for a mean the sizes of the others.
 """
 
 from shoal._core.dtypes import INT64, DType
+from shoal._ops.grouping.cpu.kernels.ids import by_ids, by_offsets
 from shoal._ops.segment.cpu.kernels.blocks import has_subtotals, run_in_blocks
-from shoal._ops.segment.cpu.kernels.ids import by_ids, by_offsets
 from shoal._ops.segment.cpu.kernels.partials import partials
 from shoal._ops.segment.cpu.kernels.reader import reader
 from shoal._ops.segment.cpu.kernels.runs import run_in_registers, runs_by_scan

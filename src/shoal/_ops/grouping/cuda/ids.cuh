@@ -1,0 +1,91 @@
+// Which segment a row belongs to. Dropped rows get -1 or S, so that sorted ids stay sorted.
+#pragma once
+
+#include "convert.cuh"
+#include "search.cuh"
+
+template <class T>
+struct Ids {
+  const T* ids;  // from row `origin` on
+  Index origin, num_segments;
+
+  __forceinline__ Index of(Index row) const {
+    return clamp<Index>(ids[row - origin], -1, num_segments);
+  }
+  // The segment of any row from -1 on.
+  __forceinline__ Index seek(Index row) const { return row < 0 ? -1 : of(row); }
+};
+
+// The ids of a strip of fewer than 32 rows, read once to find where their runs end.
+template <class T>
+struct ShortIds : Ids<T> {
+  Index begin;
+  uint32 ends;
+
+  __forceinline__ ShortIds(const Ids<T>& all, Index begin, int rows)
+      : Ids<T>(all), begin(begin), ends(1u << rows) {
+    const T* ids = all.ids + (begin - all.origin);
+#pragma unroll 4
+    for (int i = 1; i < rows; ++i) ends |= uint32(ids[i] != ids[i - 1]) << i;
+  }
+  __forceinline__ Index run_end(Index row) const { return row + __ffs(ends >> (row - begin + 1)); }
+};
+
+// A cursor over offsets: `seek` places it, and `of` then takes rows below N in increasing order.
+template <class T>
+struct Offsets {
+  const T* offsets;
+  Index num_rows, num_segments;
+  Index segment, end;
+
+  __forceinline__ Index start(Index segment) const {
+    return clamp<Index>(offsets[segment], 0, num_rows);
+  }
+  __forceinline__ Index size(Index segment) const { return start(segment + 1) - start(segment); }
+  // The whole warp calls this together, lane 0 with the least row.
+  __forceinline__ void seek(Index row) {
+    const Index least = __shfl_sync(kFullMask, row, 0);
+    const auto past = [&](Index segment) { return start(segment) > least; };
+    const Index guess = (least + 1.f) / (num_rows + 1.f) * num_segments;
+    const Index next = warp_search<Index>(0, num_segments + 1, guess, past);
+    // The warp holds the next 32 boundaries, and each lane counts those that its row has passed.
+    const Index mine = next + threadIdx.x % kWarp;
+    const Index boundary = mine <= num_segments ? start(mine) : num_rows;
+    int passed = 0;
+    for (int step = kWarp / 2; step > 0; step /= 2) {
+      if (__shfl_sync(kFullMask, boundary, passed + step - 1) <= row) passed += step;
+    }
+    segment = min(next + passed - 1, num_segments);
+    end = __shfl_sync(kFullMask, boundary, passed);
+    of(row);
+  }
+  __forceinline__ Index of(Index row) {
+    if (row < end || enter(segment + 1) > row) return segment;
+    const auto past = [&](Index segment) { return start(segment) > row; };
+    enter(gallop<Index>(segment + 2, num_segments + 1, past) - 1);
+    return segment;
+  }
+  // Where the run that `of` last found ends.
+  __forceinline__ Index run_end(Index) const { return end; }
+  __forceinline__ Index enter(Index found) {
+    segment = found;
+    return end = found < num_segments ? start(found + 1) : num_rows;
+  }
+};
+
+__forceinline__ void require_ordered_offsets(bool ordered) {
+  require(ordered, "offsets must not decrease");
+}
+
+// Checks every offset, with the threads of the whole grid.
+template <class T>
+__forceinline__ void check_all_offsets(const Offsets<T>& offsets, int64 num_segments) {
+  const int64 step = int64(gridDim.x) * kThreads;
+  for (int64 at = int64(blockIdx.x) * kThreads + threadIdx.x; at < num_segments; at += step) {
+    require_ordered_offsets(offsets.size(at) >= 0);
+  }
+}
+
+__forceinline__ bool is_kept(Index segment, Index num_segments) {
+  return Bits<Index>(segment) < Bits<Index>(num_segments);
+}
