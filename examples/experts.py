@@ -1,4 +1,4 @@
-"""Route tokens to the experts of a mixture with plans, which a GPU replays as one CUDA graph."""
+"""Route tokens in a mixture of experts with plans, and capture the routing in a CUDA graph."""
 
 import argparse
 from collections.abc import Callable
@@ -11,16 +11,19 @@ EXPERTS, CHOICES = 64, 2
 
 
 class Router:
-    """Owns every buffer. Write `logits`, call `route`, and read the others."""
+    """A top-k router that allocates all its buffers up front, as graph capture requires.
+
+    Write `logits`, call `route`, and read the other tensors. A slot is one (token, choice) pair.
+    """
 
     def __init__(self, tokens: int, device: str) -> None:
         slots = tokens * CHOICES
         with torch.device(device):
             self.logits = torch.zeros(tokens, EXPERTS)
-            self.gates = torch.empty(tokens, CHOICES)  # the best logits of each token
+            self.gates = torch.empty(tokens, CHOICES)  # These are each token's top logits.
             self.experts = torch.empty(tokens, CHOICES, dtype=torch.int32)
             self.loads = torch.empty(EXPERTS, dtype=torch.int32)
-            self.order = torch.empty(slots, dtype=torch.int32)  # the slots, expert by expert
+            self.order = torch.empty(slots, dtype=torch.int32)  # It sorts the slots by expert.
         best = plans.TopkDescriptor(tokens, EXPERTS, CHOICES, largest=True, element="float32")
         count = plans.BincountDescriptor(slots, EXPERTS, element="int32")
         sort = plans.ArgsortDescriptor(1, slots, descending=False, element="int32")

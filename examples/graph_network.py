@@ -1,4 +1,4 @@
-"""Train a graph network to tell the communities of a random graph apart."""
+"""Train a graph neural network to classify the nodes of a random graph by community."""
 
 import argparse
 
@@ -11,7 +11,7 @@ COMMUNITIES, FEATURES, DEGREE = 4, 16, 12
 
 
 def communities(nodes: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Noisy features, edges that mostly stay inside a community, and each node's community."""
+    """Return noisy features, edges that mostly stay inside a community, and the node labels."""
     labels = torch.arange(nodes) % COMMUNITIES
     sources, targets = torch.randint(nodes - COMMUNITIES, (2, DEGREE * nodes))
     inside = targets + (sources - targets) % COMMUNITIES
@@ -38,15 +38,15 @@ def main() -> None:
 
     torch.manual_seed(0)
     x, edge_index, labels = (each.to(args.device) for each in communities(args.nodes))
-    network, known = Network().to(args.device), args.nodes // 2
+    network, train_nodes = Network().to(args.device), args.nodes // 2
     optimiser = torch.optim.Adam(network.parameters(), lr=0.02)
     for _ in range(30):
         optimiser.zero_grad()
-        scores = network(x, edge_index)  # the first call sorts the edges, for all that follow
-        torch.nn.functional.cross_entropy(scores[:known], labels[:known]).backward()
+        scores = network(x, edge_index)
+        torch.nn.functional.cross_entropy(scores[:train_nodes], labels[:train_nodes]).backward()
         optimiser.step()
-    right = (scores.argmax(1) == labels)[known:].float().mean()
-    print(f"{right:.0%} of the nodes that were held out are in the right community")
+    accuracy = (scores.argmax(1) == labels)[train_nodes:].float().mean()
+    print(f"{accuracy:.0%} of the nodes that were held out are in the right community")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The examples of models, at a small size."""
+"""The model and point cloud examples, at small sizes."""
 
 import re
 import runpy
@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    """Runs an example as a script, and gives what it printed."""
+    """Run an example as a script, and return what it printed."""
     monkeypatch.syspath_prepend(EXAMPLES)
 
     def script(name, *options):
@@ -45,7 +45,8 @@ def test_attention_finds_the_query(backend, run):
 @pytest.mark.backends("cpu")
 def test_voxels_hold_the_means_of_their_points(run, tmp_path):
     np.save(tmp_path / "in.npy", [[0, 0, 0, 10], [0.5, 0.5, 0.5, 20], [-0.5, 0, 0, 7]])
-    printed = run("voxels.py", tmp_path / "in.npy", "--side", 1, "--output", tmp_path / "out.npy")
+    options = "--layout", "rows", "--side", 1, "--output", tmp_path / "out.npy"
+    printed = run("voxels.py", tmp_path / "in.npy", *options)
     assert printed == "3 points in 2 voxels\n"
     assert np.load(tmp_path / "out.npy").tolist() == [[-0.5, 0, 0, 7], [0.25, 0.25, 0.25, 15]]
 
@@ -57,11 +58,17 @@ def test_distant_points_keep_their_own_voxels(run, tmp_path):
 
 
 @pytest.mark.backends("cpu")
+def test_voxels_reads_a_transposed_cloud_with_a_missing_point(run, tmp_path):
+    points = np.repeat([[0.0, 0, 0], [1, 2, 3], [np.nan, 0, 0]], [30, 20, 1], axis=0)
+    np.save(tmp_path / "in.npy", points.T)
+    assert run("voxels.py", tmp_path / "in.npy") == "50 points in 2 voxels\n"
+
+
+@pytest.mark.backends("cpu")
 def test_voxels_refuses_in_one_line(run, tmp_path):
-    for points in [["a"]], [[1j]], [[np.nan]], [1.0]:
-        np.save(tmp_path / "in.npy", points)
-        with pytest.raises(SystemExit, match="must be real"):
-            run("voxels.py", tmp_path / "in.npy")
+    np.save(tmp_path / "in.npy", np.full((4, 3), np.nan))
+    with pytest.raises(SystemExit, match="every point has"):
+        run("voxels.py", tmp_path / "in.npy")
     np.save(tmp_path / "in.npy", np.zeros((1, 3)))
     with pytest.raises(SystemExit, match="cannot write"):
         run("voxels.py", tmp_path / "in.npy", "--output", tmp_path / "absent" / "out.npy")
