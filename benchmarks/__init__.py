@@ -1,6 +1,10 @@
-"""Times shoal beside every installed peer. Run `python -m benchmarks --help`.
+"""Benchmarks that time shoal against its peers: the other libraries that do the same work.
 
-A family of operations is a package here, listed in `suites.FAMILIES`. Its `workloads` module is
-data: the problems and their targets, by suite and device. Beside it are the problem, which makes
-the inputs and the reference, and the contenders.
+- `ops/` has one module for each family of operations, and `suites.py` lists them.
+- `harness/` checks, times and reports a workload.
+- `changing/`, `training.py` and `chunked.py` are separate commands. They time changing shapes, a
+  training step and a Dask cluster.
+- `results/` holds the published figures, and `chart.py` draws them.
+
+Run `python -m benchmarks --help` to start.
 """

@@ -1,10 +1,10 @@
-"""Check and time shoal beside every installed peer."""
+"""Check shoal's results, and time it against every installed peer library."""
 
 import argparse
 import sys
 from collections.abc import Sequence
 
-from benchmarks import command
+from benchmarks.harness import command
 from benchmarks.suites import select
 
 
@@ -15,13 +15,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--suite",
         choices=["main", "sweep", "random"],
         default="main",
-        help="the other two look for cliffs",
+        help="sweep and random try many more shapes, to find performance cliffs (default: main)",
     )
     add(
         "--peers",
         nargs="+",
         metavar="NAME",
-        help="only the peers with these names or modules, which may have wildcards: torch 'jax.*'",
+        help="run only the peers with these names or modules, which may have wildcards: torch 'j*'",
     )
     add("--no-peers", dest="peers", action="store_const", const=[], help="time shoal alone")
     args = command.parse(parser, argv)

@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.report import COLUMNS
+from benchmarks.harness.report import COLUMNS
 
 _ROOT = Path(__file__).parents[1]
 RESULTS, CHART = _ROOT / "benchmarks" / "results" / "cuda.md", _ROOT / "docs" / "leads.svg"

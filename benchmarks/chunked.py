@@ -1,4 +1,4 @@
-"""A 3-D histogram of generated points on two Dask workers of 1 GB, beside Dask's own.
+"""Time a 3-D histogram of generated points against Dask's own, on two workers of 1 GB each.
 
 Run `python -m benchmarks.chunked`. Dask's histogram takes minutes, so it runs only once.
 """
@@ -23,12 +23,12 @@ import shoal
 _BINS = (64, 64, 64)
 _RANGE = [(0.0, 1.0)] * 3
 _CHUNK_POINTS = 2_000_000
-Job = Callable[[da.Array], Any]
+Computation = Callable[[da.Array], Any]
 
 
 class Run(NamedTuple):
     seconds: float
-    cpu_seconds: float  # of both workers
+    cpu_seconds: float  # This is the total of both workers.
     result: Any
 
 
@@ -38,21 +38,21 @@ def _points(count: int) -> Any:
 
 
 def _generate(points: da.Array) -> Any:
-    """Makes every chunk, and keeps one point of it."""
+    """Generate every chunk and keep one point of each, to time the generation alone."""
     return points.map_blocks(lambda chunk: chunk[:1].copy(), chunks=(1, 3)).sum()
 
 
-def _ours(points: da.Array) -> Any:
+def _shoal_histogram(points: da.Array) -> Any:
     return shoal.histogramdd(points, _BINS, _RANGE)[0]
 
 
-def _theirs(points: da.Array) -> Any:
+def _dask_histogram(points: da.Array) -> Any:
     return da.histogramdd(points, _BINS, _RANGE)[0]
 
 
 @contextlib.contextmanager
-def _workers(job: Job) -> Iterator[Client]:
-    """New workers, each of which has run `job` once."""
+def _workers(computation: Computation) -> Iterator[Client]:
+    """Start new workers, and warm up each with one run of `computation`."""
     with (
         LocalCluster(
             n_workers=2,
@@ -64,7 +64,7 @@ def _workers(job: Job) -> Iterator[Client]:
         ) as cluster,
         Client(cluster) as client,
     ):
-        client.run(lambda: job(_points(_CHUNK_POINTS)).compute(scheduler="sync").size)
+        client.run(lambda: computation(_points(_CHUNK_POINTS)).compute(scheduler="sync").size)
         yield client
 
 
@@ -77,18 +77,18 @@ def _cpu_seconds(client: Client) -> float:
     return float(sum(client.run(time.process_time).values()))
 
 
-def _run(client: Client, job: Job, count: int) -> Run:
+def _run(client: Client, computation: Computation, count: int) -> Run:
     points = _points(count)
     cpu, start = _cpu_seconds(client), time.perf_counter()
-    result = job(points).compute()
+    result = computation(points).compute()
     seconds = time.perf_counter() - start
     return Run(seconds, _cpu_seconds(client) - cpu, result)
 
 
-def _measure(name: str, job: Job, count: int, repeats: int) -> Run:
-    """The medians of some runs, which are printed with the peak memory of the larger worker."""
-    with _workers(job) as client:
-        runs = [_run(client, job, count) for _ in range(repeats)]
+def _measure(name: str, computation: Computation, count: int, repeats: int) -> Run:
+    """Print and return the median times of several runs. Also print the peak memory of a worker."""
+    with _workers(computation) as client:
+        runs = [_run(client, computation, count) for _ in range(repeats)]
         peak = max(client.run(_peak_bytes).values())
     seconds = statistics.median(run.seconds for run in runs)
     cpu_seconds = statistics.median(run.cpu_seconds for run in runs)
@@ -97,15 +97,18 @@ def _measure(name: str, job: Job, count: int, repeats: int) -> Run:
 
 
 def _with_a_worker_killed(count: int, cpu_seconds: float) -> Any:
-    """shoal's histogram, if a worker is killed once the two have worked for `cpu_seconds`."""
-    with _workers(_ours) as client:
-        victim = min(client.run(os.getpid).values())
-        due, future = _cpu_seconds(client) + cpu_seconds, client.compute(_ours(_points(count)))
+    """Return shoal's histogram from a run that loses a worker after `cpu_seconds` of work."""
+    with _workers(_shoal_histogram) as client:
+        worker_pid = min(client.run(os.getpid).values())
+        due, future = (
+            _cpu_seconds(client) + cpu_seconds,
+            client.compute(_shoal_histogram(_points(count))),
+        )
         while _cpu_seconds(client) < due and not future.done():
             time.sleep(0.1)
         if future.done():
             sys.exit("The histogram ended before a worker could be killed; pass more --points.")
-        os.kill(victim, signal.SIGKILL)
+        os.kill(worker_pid, signal.SIGKILL)
         return future.result()
 
 
@@ -120,12 +123,12 @@ def main() -> None:
 
     print("| Job | Points | Seconds | CPU seconds | Peak MB of a worker |\n|---|---|---|---|---|")
     base = _measure("Generating alone", _generate, count, repeats)
-    _measure("`shoal.histogramdd`", _ours, count // 10, repeats)
-    ours = _measure("`shoal.histogramdd`", _ours, count, repeats)
-    theirs = _measure("`dask.array.histogramdd`", _theirs, count, 1)
-    lead = (theirs.seconds - base.seconds) / (ours.seconds - base.seconds)
-    cpu_lead = (theirs.cpu_seconds - base.cpu_seconds) / (ours.cpu_seconds - base.cpu_seconds)
-    print(f"\nLead without generating: {lead:.1f}x, and {cpu_lead:.1f}x in CPU time.")
+    _measure("`shoal.histogramdd`", _shoal_histogram, count // 10, repeats)
+    ours = _measure("`shoal.histogramdd`", _shoal_histogram, count, repeats)
+    theirs = _measure("`dask.array.histogramdd`", _dask_histogram, count, 1)
+    speedup = (theirs.seconds - base.seconds) / (ours.seconds - base.seconds)
+    cpu_speedup = (theirs.cpu_seconds - base.cpu_seconds) / (ours.cpu_seconds - base.cpu_seconds)
+    print(f"\nLead without generating: {speedup:.1f}x, and {cpu_speedup:.1f}x in CPU time.")
     np.testing.assert_array_equal(ours.result, theirs.result)
     survived = _with_a_worker_killed(count, ours.cpu_seconds / 2)
     np.testing.assert_array_equal(survived, theirs.result)

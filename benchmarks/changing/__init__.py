@@ -1,1 +1,1 @@
-"""Times shoal beside its peers where no two calls have one shape, as with mini-batches."""
+"""Benchmarks in which every call has a new shape, as in training on mini-batches."""

@@ -1,13 +1,13 @@
-"""Check and time shoal beside its peers, with a new shape in every call."""
+"""Check shoal's results, and time it against its peers, with a new shape in every call."""
 
 import argparse
 import statistics
 import sys
 from collections.abc import Sequence
 
-from benchmarks import command
 from benchmarks.changing.workloads import SUITES
-from benchmarks.workload import Result, matching
+from benchmarks.harness import command
+from benchmarks.harness.workload import Result, matching
 
 _LEGEND = """\
 Every timed call has a number of rows that is new to its contender, and shoal shares none with a
@@ -20,16 +20,19 @@ is the fastest peer's time over shoal's. shoal's results were first compared wit
 
 
 def summary(results: Sequence[Result]) -> dict[str, str]:
-    """The geometric mean of the leads beside that of their targets, and the least lead."""
-    timed = [result for result in results if result.lead]
+    """Return the geometric means of the speedups and of their targets, and the least speedup."""
+    timed = [result for result in results if result.speedup]
     if not timed:
         return {}
-    leads = {result.name: result.lead or 0 for result in timed}
-    target = statistics.geometric_mean(result.target.lead or 1 for result in timed)
-    mean, least = statistics.geometric_mean(leads.values()), min(leads, key=leads.__getitem__)
+    speedups = {result.name: result.speedup or 0 for result in timed}
+    target = statistics.geometric_mean(result.target.speedup or 1 for result in timed)
+    mean, least = (
+        statistics.geometric_mean(speedups.values()),
+        min(speedups, key=speedups.__getitem__),
+    )
     return {
         "Geometric mean lead": f"{mean:.2f}x over {len(timed)} workloads; target {target:.2f}x",
-        "Least lead": f"{leads[least]:.2f}x, in {least}",
+        "Least lead": f"{speedups[least]:.2f}x, in {least}",
     }
 
 

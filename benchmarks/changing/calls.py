@@ -1,4 +1,4 @@
-"""Single calls. Ids are int64, and uniform over a sixteenth as many segments as rows."""
+"""Cases that time a single call. Ids are int64 and uniform, with 16 rows to a segment."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,9 +9,9 @@ from torch import Tensor
 from torch_geometric import utils
 
 import shoal
-from benchmarks.changing.race import Case
-from benchmarks.peers import differentiated
-from benchmarks.race import Call
+from benchmarks.changing.comparison import Case
+from benchmarks.harness.comparison import Call
+from benchmarks.harness.peers import with_backward
 
 _ROWS_PER_SEGMENT, _K, _ENTRIES = 16, 50, 1000
 
@@ -41,44 +41,49 @@ _SEGMENTED: dict[str, tuple[_Segmented, str, _Segmented]] = {
 }
 
 
-def segmented(op: str, row: tuple[int, ...], gradient: bool, most: int, device: str) -> Case:
-    """`row` is the shape of one row."""
-    data, upstream = torch.randn(2, most, *row, device=device)
+def segmented(
+    op: str, row_shape: tuple[int, ...], gradient: bool, max_rows: int, device: str
+) -> Case:
+    """Return the case of an unsorted segment operation, with its backward pass if `gradient`."""
+    data, grad_output = torch.randn(2, max_rows, *row_shape, device=device)
 
     def inputs(rows: int) -> tuple[Any, ...]:
         segments = rows // _ROWS_PER_SEGMENT
-        above = upstream[: rows if op == "softmax" else segments]
-        return data[:rows], _ids(rows, device), segments, above
+        grad = grad_output[: rows if op == "softmax" else segments]
+        return data[:rows], _ids(rows, device), segments, grad
 
-    def prepare(function: _Segmented, x: Tensor, ids: Tensor, segments: int, above: Tensor) -> Call:
+    def prepare(function: _Segmented, x: Tensor, ids: Tensor, segments: int, grad: Tensor) -> Call:
         if not gradient:
             return partial(function, x, ids, segments)
-        return differentiated(lambda x: function(x, ids, segments), [x], above)
+        return with_backward(lambda x: function(x, ids, segments), [x], grad)
 
     ours, name, theirs = _SEGMENTED[op]
     return Case(inputs, partial(prepare, ours), {name: partial(prepare, theirs)})
 
 
-def _beside_torch(name: str, inputs: Callable[[int], tuple[Any, ...]], **options: Any) -> Case:
-    """shoal's function and torch's of one name."""
+def _versus_torch(name: str, inputs: Callable[[int], tuple[Any, ...]], **options: Any) -> Case:
+    """Return a case that compares the functions that shoal and torch both call `name`."""
     ours, theirs = (partial(partial, getattr(each, name), **options) for each in (shoal, torch))
     return Case(inputs, ours, {f"torch.{name}": theirs})
 
 
-def sort(most: int, device: str) -> Case:
-    x = torch.randn(most, device=device)
-    return _beside_torch("sort", lambda rows: (x[:rows],))
+def sort(max_rows: int, device: str) -> Case:
+    x = torch.randn(max_rows, device=device)
+    return _versus_torch("sort", lambda rows: (x[:rows],))
 
 
-def topk(most: int, device: str) -> Case:
-    x = torch.randn(most, device=device)
-    return _beside_torch("topk", lambda rows: (x[:rows], _K))
+def topk(max_rows: int, device: str) -> Case:
+    x = torch.randn(max_rows, device=device)
+    return _versus_torch("topk", lambda rows: (x[:rows], _K))
 
 
-def unique(most: int, device: str) -> Case:
-    return _beside_torch("unique", lambda rows: (_ids(rows, device),), return_inverse=True)
+def unique(max_rows: int, device: str) -> Case:
+    return _versus_torch("unique", lambda rows: (_ids(rows, device),), return_inverse=True)
 
 
-def search(most: int, device: str) -> Case:
-    table, x = torch.randn(_ENTRIES, device=device).sort().values, torch.randn(most, device=device)
-    return _beside_torch("searchsorted", lambda rows: (table, x[:rows]))
+def search(max_rows: int, device: str) -> Case:
+    table, x = (
+        torch.randn(_ENTRIES, device=device).sort().values,
+        torch.randn(max_rows, device=device),
+    )
+    return _versus_torch("searchsorted", lambda rows: (table, x[:rows]))

@@ -1,0 +1,1 @@
+"""The code that all benchmarks share: inputs, result checks, timing and reports."""

@@ -1,0 +1,119 @@
+"""Synchronize the device under test, time calls on it, and describe it."""
+
+import contextlib
+import functools
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import shoal
+
+_BATCHES = 7
+_PACKAGES = (
+    "numpy",
+    "numba",
+    "torch",
+    "jax",
+    "cupy",
+    "scipy",
+    "torch_scatter",
+    "torch_geometric",
+    "numpy_groupies",
+    "fast_histogram",
+    "boost_histogram",
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: str
+    budget_seconds: float  # Timing one implementation on one workload takes about this long.
+    copy_bytes: int  # The copy that measures bandwidth is far larger than the caches.
+
+    @classmethod
+    def of(cls, device: str) -> "Machine":
+        return cls(device, 0.1, 2**30) if device == "cuda" else cls(device, 0.5, 2**28)
+
+    def wait(self, result: Any = None) -> None:
+        if jax := sys.modules.get("jax"):
+            jax.block_until_ready(result)
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+
+    def time(self, call: Callable[[], Any]) -> float:
+        """Return the seconds per warm call, as the median over batches of back-to-back calls.
+
+        A call that takes longer than the budget is timed only once.
+        """
+        once = self._batch(call, 1)
+        affordable = int(self.budget_seconds / once)
+        if affordable < 1:
+            return once
+        batches = min(affordable, _BATCHES)
+        return statistics.median(self._batch(call, affordable // batches) for _ in range(batches))
+
+    def _batch(self, call: Callable[[], Any], calls: int) -> float:
+        self.wait()
+        start = time.perf_counter()
+        for _ in range(calls - 1):
+            call()
+        self.wait(call())
+        return (time.perf_counter() - start) / calls
+
+    @functools.cached_property
+    def bandwidth(self) -> float:
+        """The bytes that a large copy reads and writes per second."""
+        source = torch.rand(self.copy_bytes // 4, device=self.device)
+        copy = functools.partial(source.clone().copy_, source)
+        return 2 * self.copy_bytes / min(self.time(copy) for _ in range(3))
+
+    def peak_bytes(self, call: Callable[[], Any]) -> int:
+        """Return the peak GPU memory that torch allocates during a call, above the level before."""
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        self.wait(call())
+        return torch.cuda.max_memory_allocated() - before
+
+    def release_memory(self) -> None:
+        if self.device == "cuda":
+            torch.cuda.empty_cache()
+            if cupy := sys.modules.get("cupy"):
+                cupy.get_default_memory_pool().free_all_blocks()
+
+    def hardware(self) -> str:
+        parts = [_gpu()] if self.device == "cuda" else []
+        parts += [_cpu(), f"copy bandwidth {self.bandwidth / 1e9:,.0f} GB/s"]
+        return "; ".join(parts)
+
+
+def versions() -> str:
+    """Return the versions of Python, shoal and the libraries that this run has imported."""
+    found = {"Python": platform.python_version(), "shoal": shoal.__version__}
+    found |= {name: sys.modules[name].__version__ for name in _PACKAGES if name in sys.modules}
+    return ", ".join(f"{name} {version}" for name, version in found.items())
+
+
+def _cpu() -> str:
+    name = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError, IndexError):
+        name = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{name}, {cores} cores"
+
+
+def _gpu() -> str:
+    name = torch.cuda.get_device_name()
+    with contextlib.suppress(OSError, IndexError, subprocess.CalledProcessError):
+        query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+        name += f", driver {subprocess.check_output(query, text=True).split()[0]}"
+    return name

@@ -1,0 +1,58 @@
+"""The workload protocol, its performance targets, and the results of measuring it."""
+
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from benchmarks.harness.machine import Machine
+
+
+class Target(NamedTuple):
+    ms: float | None = None  # GPU times are for an H100 80GB.
+    speedup: float | None = None  # This is the fastest peer's time divided by shoal's.
+
+
+AHEAD = Target(speedup=1)
+NO_CLIFF = Target(speedup=1 / 1.1)  # No shape may be over 10% slower than the fastest peer.
+SMALL_CALL = Target(speedup=1 / 1.3)  # A tiny call may be 30% slower than torch's own.
+
+
+class Measurement(NamedTuple):
+    """One implementation's result. `seconds` is None if it was wrong, failed or was skipped."""
+
+    seconds: float | None = None
+    note: str = ""
+    peak_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    target: Target
+    shoal: Measurement
+    peers: dict[str, Measurement] = field(default_factory=dict)
+    floor_seconds: float | None = None
+
+    @property
+    def speedup(self) -> float | None:
+        """The fastest peer's time divided by shoal's."""
+        times = [peer.seconds for peer in self.peers.values() if peer.seconds]
+        return min(times) / self.shoal.seconds if times and self.shoal.seconds else None
+
+
+class Workload(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def measure(self, machine: Machine, peers: Sequence[str]) -> Result:
+        """Run shoal, and the peers whose name or module matches a pattern in `peers`."""
+
+
+def matching(workloads: Sequence[Workload], patterns: Sequence[str]) -> list[Workload]:
+    """Return the workloads that match any pattern, or all of them if none is given."""
+    return [w for w in workloads if any(_matches(w.name, pattern) for pattern in patterns or [""])]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return all(fnmatch.filter(name.lower().split(), word) for word in pattern.lower().split())

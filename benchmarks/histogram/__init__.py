@@ -1,1 +1,0 @@
-"""Benchmarks of `histogram`, `histogramdd` and `bincount`."""

@@ -1,1 +1,0 @@
-"""Benchmarks of message passing: segment reductions with `rows` and `weights`."""

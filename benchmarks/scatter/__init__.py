@@ -1,1 +1,0 @@
-"""Benchmarks of gathering and scattering along an axis."""

@@ -1,1 +1,0 @@
-"""Benchmarks of the softmax, logsumexp and variance of segments."""

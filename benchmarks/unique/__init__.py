@@ -1,1 +1,0 @@
-"""Benchmarks of `unique` and `unique_consecutive`."""
