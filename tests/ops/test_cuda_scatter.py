@@ -147,7 +147,7 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
         shared = {"index": others[rng.integers(3) :] if rng.random() < 0.7 else []}
         layout = [
             (operand, random_strides(rng, each.shape, shared.get(operand, [])))
-            for operand, each in plan._inputs(plan._element, INT64).items()
+            for operand, each in plan._input_specs(INT64).items()
         ]
         schedule = _strided_schedule(plan, INT64, tuple(pair for pair in layout if pair[1]))
         schedule.run(0, dict.fromkeys(schedule.specs, 0), 0)
@@ -164,6 +164,6 @@ def test_a_limit_holds_for_what_other_strides_choose(shape, axis, element, limit
     plan = shoal.plans.ScatterAddPlan.select(descriptor, shoal.plans.PlanPreference(limit))
     layout = tuple(
         (operand, np.empty(each.shape, "int8").swapaxes(axis, -1).copy().swapaxes(axis, -1).strides)
-        for operand, each in plan._inputs(plan._element, INT64).items()
+        for operand, each in plan._input_specs(INT64).items()
     )
     assert _strided_schedule(plan, INT64, layout).workspace_bytes <= plan.workspace_size() <= limit

@@ -1,4 +1,4 @@
-"""A plan refuses each operand that it cannot use, and then has written nothing."""
+"""A plan refuses each operand that it cannot use, and writes nothing when it does."""
 
 from itertools import product
 
@@ -66,7 +66,7 @@ def test_not_contiguous(rig, sample):
         cases = product(rig.problem.outputs, ["broadcast"])
     for name, layout in cases:
         values = rig.values[name]
-        if (values.size if layout == "strided" else values.shape[-1]) > 1:  # or it changes nothing
+        if (values.size if layout == "strided" else values.shape[-1]) > 1:  # else no effect
             assert_operand_refused(rig, name, values, shoal.InvalidProblemError, layout=layout)
 
 

@@ -1,9 +1,10 @@
-"""Every plan against its reference, and what it says of itself."""
+"""Compare every plan with its reference, and check how it describes itself."""
 
 import dataclasses
 import pickle
 import re
 from itertools import product
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -38,6 +39,25 @@ def test_the_table_has_every_plan():
     assert public == {f"{sample.name}Plan" for sample in rows("PLAN_SAMPLES", "typical")}
 
 
+def test_the_three_rows_of_a_plan_have_the_same_tags():
+    """Otherwise a type checker would reject the plan's own descriptor or args."""
+    for stem in [name.removesuffix("Plan") for name in vars(shoal.plans) if name.endswith("Plan")]:
+        classes = [getattr(shoal.plans, stem + part) for part in ("Plan", "Descriptor", "Args")]
+        plan, descriptor, args = (get_args(vars(c).get("__orig_bases__", [c])[0]) for c in classes)
+        assert not plan or plan == descriptor == args, stem
+
+
+def test_plans_that_share_a_template_refuse_each_others_classes():
+    plans, sizes = shoal.plans, (3, 1, 2)
+    assert plans.SegmentSumDescriptor(*sizes) != plans.SegmentMeanDescriptor(*sizes)
+    with refused(shoal.UnsupportedError, "SegmentMeanDescriptor", "SegmentSumDescriptor"):
+        plans.SegmentSumPlan.select(plans.SegmentMeanDescriptor(*sizes))
+    plan = plans.SegmentSumPlan.select(plans.SegmentSumDescriptor(*sizes))
+    with refused(shoal.UnsupportedError, "SegmentMeanArgs", "SegmentSumArgs"):
+        plan.run(plans.SegmentMeanArgs(input=None, segment_ids=None, output=None))
+    assert b"shoal._" not in pickle.dumps(plan)
+
+
 @pytest.mark.frameworks
 @pytest.mark.parametrize("deterministic", [False, True])
 @plan_samples()
@@ -55,7 +75,7 @@ def test_matches_the_reference_whatever_the_workspace_holds(backend, sample, det
 @pytest.mark.parametrize("deterministic", [False, True])
 @plan_samples("strided")
 def test_any_strides(backend, sample, deterministic):
-    """For every operand, and for each one alone."""
+    """Make all operands strided, and then each one alone."""
     layouts = ["strided", "transposed", *["reversed"] * (backend.framework != "torch")]
     rig = Rig(backend, sample, preference=PlanPreference(deterministic=deterministic))
     for layout, names in product(layouts, [rig.values, *([name] for name in rig.values)]):

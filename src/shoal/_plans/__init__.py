@@ -1,1 +1,5 @@
-"""What every plan shares: selection, argument checks and running."""
+"""The implementation of `shoal.plans`.
+
+`plan` has the base class, and each family's module has the templates that the table in
+`shoal.plans` names. `table` turns that table into classes.
+"""

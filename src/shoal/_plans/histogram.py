@@ -1,162 +1,147 @@
-"""The plans that count. Their counts are int32."""
+"""The templates of the histogram plans. Their counts are int32."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
-from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import DTYPES, INT32, INT32_MAX, DType
+from shoal._core.arrays import Array
+from shoal._core.dtypes import DTYPES, INT32, INT32_MAX
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogram
-from shoal._plans.descriptor import CheckedDescriptor, Own
-from shoal._plans.plan import Args, Descriptor, Plan
+from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
+from shoal._plans.plan import Arrays, Example, Plan
 
 
-@dataclass(frozen=True)
-class _Counted(CheckedDescriptor):
-    numel: int
-
-    def _equal(self) -> list[Edges]:
-        """The edges of each dimension that has a range."""
-        return []
-
-    def _params(self) -> Histogram:
-        raise NotImplementedError
-
-    def _check(self) -> None:
-        if self.numel > INT32_MAX:
-            raise InvalidProblemError(
-                f"numel is {self.numel}; counts are int32, so it may be at most {INT32_MAX}"
-            )
-        binning.check_total_bins([dimension.bins for dimension in self._params().dimensions])
+def _check_numel(numel: int) -> None:
+    if numel > INT32_MAX:
+        raise InvalidProblemError(
+            f"numel is {numel}; counts are int32, so it may be at most {INT32_MAX}"
+        )
 
 
-def _ends(given: Any, name: str) -> binning.Range:
-    """A descriptor holds its limits as Python's own numbers."""
+def _parse_range(given: Any, name: str) -> binning.Range:
     return binning.as_python_numbers(binning.parse_range(given, name))
 
 
-def _equal_params(equal: list[Edges], element: str, packed: bool) -> Histogram:
-    dimensions = (
-        each.dimension
-        if binning.has_closed_form(each, DTYPES[element])
-        else Dimension(each.dimension.bins)
-        for each in equal
-    )
-    return Histogram(tuple(dimensions), packed, INT32)
+def _count(call: Call, sample: Array, equal_bins: Sequence[Edges], packed: bool) -> Arrays:
+    """Count in equal bins. Compute a dimension's edges first if no formula finds its bins."""
+    dimensions, edges = [], []
+    for each in equal_bins:
+        has_formula = binning.has_closed_form(each, sample.spec.dtype)
+        dimensions.append(each.dimension if has_formula else Dimension(each.dimension.bins))
+        edges.append(None if has_formula else call(EDGES, each, sample)[0])
+    params = Histogram(tuple(dimensions), packed, INT32)
+    return {"output": call(HISTOGRAM, params, sample, *edges, None)[0]}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _CountArgs:
-    input: Array
-    output: Array
-
-
-class _Counting(Plan[Descriptor, Args]):
-    _category = "histogram"
-    _descriptor: Any
-
-    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        params = self._descriptor._params()
-        spec = Spec((self._descriptor.numel, len(params.dimensions))[: 1 + params.packed], element)
-        if params.integers:
-            check_ids(spec, "element")
-        return {"input": spec}
-
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        params, sample = self._descriptor._params(), inputs["input"]
-        edges = [None] * len(params.dimensions)
-        for at, equal in enumerate(self._descriptor._equal()):
-            if params.dimensions[at].range is None:
-                (edges[at],) = call(EDGES, equal, sample)
-        return {"output": call(HISTOGRAM, params, sample, *edges, None)[0]}
-
-
-@dataclass(frozen=True)
-class HistogramDescriptor(_Counted):
-    """`numel` values, in `num_bins` equal bins from `lo` to `hi`."""
-
-    num_bins: int
-    lo: Own
-    hi: Own
-    element: Any = "float32"
+class HistogramDescriptor(Descriptor):
+    numel: int = parameter("Number of samples, below 2^31.")
+    num_bins: int = parameter("Number of bins, at least 1.")
+    lo: Any = parameter("The lower edge of the first bin, a number.")
+    hi: Any = parameter("The upper edge of the last bin, a number. That bin includes it.")
+    element: DTypeLike = "float32"
 
     def _check(self) -> None:
         binning.as_num_bins(self.num_bins, "num_bins")
-        vars(self).update(zip(("lo", "hi"), _ends((self.lo, self.hi), "(lo, hi)"), strict=True))
-        super()._check()
+        vars(self)["lo"], vars(self)["hi"] = _parse_range((self.lo, self.hi), "(lo, hi)")
+        _check_numel(self.numel)
+        binning.check_total_bins([self._equal_bins().dimension.bins])
 
-    def _equal(self) -> list[Edges]:
-        return [
-            binning.equal_bins(self.num_bins, (self.lo, self.hi), "(lo, hi)", DTYPES[self.element])
-        ]
-
-    def _params(self) -> Histogram:
-        return _equal_params(self._equal(), self.element, False)
+    def _equal_bins(self) -> Edges:
+        return binning.equal_bins(
+            self.num_bins, (self.lo, self.hi), "(lo, hi)", DTYPES[self.element]
+        )
 
 
-class HistogramArgs(_CountArgs):
-    """Reads `input` [numel]. Writes `output` [num_bins]."""
+class HistogramArgs(Args):
+    input: Array = reads("(numel,)", "The samples. Those outside the range are skipped.")
+    output: Array = writes("(num_bins,)", "The count of each bin.", "int32")
 
 
-class HistogramPlan(_Counting[HistogramDescriptor, HistogramArgs]):
-    """`shoal.histogram`, in equal bins."""
+class HistogramPlan(Plan[HistogramDescriptor, HistogramArgs]):
+    """Count samples in bins of equal width, as `shoal.histogram` does.
+
+    The limits become Python numbers, and are compared with the samples as such.
+    """
+
+    _category = "histogram"
+    _example = Example(numel=3, num_bins=2, lo=0, hi=4, input=[0.5, 2.5, 4.0], output=[1, 2])
+
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        return _count(call, inputs["input"], [self._descriptor._equal_bins()], packed=False)
 
 
-@dataclass(frozen=True)
-class HistogramddDescriptor(_Counted):
-    """`numel` points of `ndim` dimensions. Each has a number in `bins` and a pair in `ranges`."""
-
-    ndim: int
-    bins: Own
-    ranges: Own
-    element: Any = "float32"
+class HistogramddDescriptor(Descriptor):
+    numel: int = parameter("Number of points, below 2^31.")
+    ndim: int = parameter(f"Number of dimensions, from 1 to {binning.MAX_DIMENSIONS}.")
+    bins: Any = parameter("A sequence with the number of bins in each dimension.")
+    ranges: Any = parameter("A sequence with the pair `(lo, hi)` of each dimension.")
+    element: DTypeLike = "float32"
 
     def _check(self) -> None:
         binning.check_dimensions(self.ndim, "ndim")
-        given = (binning.per_dimension(getattr(self, x), self.ndim, x) for x in ("bins", "ranges"))
-        dimensions = [
-            (binning.as_num_bins(bins, f"bins[{at}]"), _ends(ends, f"ranges[{at}]"))
-            for at, (bins, ends) in enumerate(zip(*given, strict=True))
-        ]
-        vars(self).update(zip(("bins", "ranges"), zip(*dimensions, strict=True), strict=True))
-        super()._check()
+        bins = binning.per_dimension(self.bins, self.ndim, "bins")
+        ranges = binning.per_dimension(self.ranges, self.ndim, "ranges")
+        vars(self).update(
+            bins=tuple(binning.as_num_bins(x, f"bins[{at}]") for at, x in enumerate(bins)),
+            ranges=tuple(_parse_range(x, f"ranges[{at}]") for at, x in enumerate(ranges)),
+        )
+        _check_numel(self.numel)
+        binning.check_total_bins([each.dimension.bins for each in self._equal_bins()])
 
-    def _equal(self) -> list[Edges]:
+    def _equal_bins(self) -> list[Edges]:
         return [
             binning.equal_bins(bins, ends, f"ranges[{at}]", DTYPES[self.element])
             for at, (bins, ends) in enumerate(zip(self.bins, self.ranges, strict=True))
         ]
 
-    def _params(self) -> Histogram:
-        return _equal_params(self._equal(), self.element, True)
+
+class HistogramddArgs(Args):
+    input: Array = reads("(numel, ndim)", "The points. Those outside the ranges are skipped.")
+    output: Array = writes("(prod(bins),)", "The count of each bin, in C order.", "int32")
 
 
-class HistogramddArgs(_CountArgs):
-    """Reads `input` [numel, ndim]. Writes `output` [prod(bins)], in C order."""
+class HistogramddPlan(Plan[HistogramddDescriptor, HistogramddArgs]):
+    """Count points in a grid of equal bins, as `shoal.histogramdd` does."""
+
+    _category = "histogram"
+    _example = Example(
+        numel=2,
+        ndim=2,
+        bins=(2, 2),
+        ranges=((0, 2), (0, 2)),
+        input=[[0.5, 1.5], [1.5, 1.5]],
+        output=[0, 1, 0, 1],
+    )
+
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        return _count(call, inputs["input"], self._descriptor._equal_bins(), packed=True)
 
 
-class HistogramddPlan(_Counting[HistogramddDescriptor, HistogramddArgs]):
-    """`shoal.histogramdd`, in equal bins."""
+class BincountDescriptor(Descriptor):
+    numel: int = parameter("Number of samples, below 2^31.")
+    num_bins: int = parameter("Number of bins, below 2^31.")
+    element: DTypeLike = parameter("The integer dtype of the samples.", default="int32")
+
+    def _check(self) -> None:
+        _check_numel(self.numel)
+        binning.check_total_bins([self.num_bins])
 
 
-@dataclass(frozen=True)
-class BincountDescriptor(_Counted):
-    """`numel` integers. Those from 0 to `num_bins` - 1 are counted."""
-
-    num_bins: int
-    element: Any = "int32"
-
-    def _params(self) -> Histogram:
-        return Histogram((Dimension(self.num_bins),), False, INT32, integers=True)
+class BincountArgs(Args):
+    input: Array = reads("(numel,)", "The samples. Those outside [0, `num_bins`) are skipped.")
+    output: Array = writes("(num_bins,)", "The number of times that each value occurs.", "int32")
 
 
-class BincountArgs(_CountArgs):
-    """Reads `input` [numel]. Writes `output` [num_bins]."""
+class BincountPlan(Plan[BincountDescriptor, BincountArgs]):
+    """Count each integer, as `shoal.bincount` does when it is given a length."""
 
+    _category = "histogram"
+    _example = Example(numel=4, num_bins=3, input=[0, 2, 2, 7], output=[1, 0, 2])
 
-class BincountPlan(_Counting[BincountDescriptor, BincountArgs]):
-    """`shoal.bincount`, with a length."""
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        check_ids(inputs["input"].spec, "element")
+        params = Histogram((Dimension(self._descriptor.num_bins),), False, INT32, integers=True)
+        return {"output": call(HISTOGRAM, params, inputs["input"], None, None)[0]}

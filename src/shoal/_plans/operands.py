@@ -20,8 +20,8 @@ from shoal._interop.foreign import foreign_buffer
 from shoal._runtime.cuda.queue import LEGACY_STREAM
 
 
-def addressable(array: Any, name: str, device: str, stream: int, strided: bool = False) -> Buffer:
-    """The memory of an array, which kernels on `device` must be able to address."""
+def buffer_of(array: Any, name: str, device: str, stream: int, strided: bool = False) -> Buffer:
+    """Return the memory of an array, and check that kernels on `device` can address it."""
     if framework := framework_of(array):
         buffer = framework.export(array, name, stream)
     else:
@@ -44,7 +44,7 @@ def addressable(array: Any, name: str, device: str, stream: int, strided: bool =
 
 
 def check_spec(name: str, got: Spec, needed: Spec) -> None:
-    """An operand has the plan's type, and its shape or that shape flattened."""
+    """Check that an operand has the plan's dtype, and its shape or that shape flattened."""
     if got.dtype is not needed.dtype:
         raise UnsupportedError(f"{name} has type {got.dtype}; the plan needs {needed.dtype}")
     size = prod(needed.shape)
@@ -55,13 +55,12 @@ def check_spec(name: str, got: Spec, needed: Spec) -> None:
         raise InvalidProblemError(message)
 
 
-def strides_as(got: Spec, needed: Spec) -> Strides | None:
-    """The strides of an operand that passed `check_spec`, in the plan's shape."""
+def unflattened_strides(got: Spec, needed: Spec) -> Strides | None:
+    """Return the strides of an operand that passed `check_spec`, in the plan's shape."""
     if got.strides is None or got.shape == needed.shape:
         return got.strides
-    return noncontiguous_strides(
-        needed.shape, [got.strides[0] * step for step in needed.full_strides]
-    )
+    strides = [got.strides[0] * stride for stride in needed.full_strides]
+    return noncontiguous_strides(needed.shape, strides)
 
 
 def check_workspace(workspace: Buffer | None, needed: int) -> None:
@@ -74,7 +73,7 @@ def check_workspace(workspace: Buffer | None, needed: int) -> None:
 
 
 def stream_handle(stream: Any, output: Any, device: str) -> int:
-    """The handle of `stream`; for None, of the current stream of the library that made `output`."""
+    """Return the handle of `stream`, or by default of the current stream of `output`'s library."""
     if stream is None:
         if device == "cpu":
             return 0
@@ -90,13 +89,13 @@ def stream_handle(stream: Any, output: Any, device: str) -> int:
     return stream
 
 
-def other_streams(buffers: Collection[Buffer], handle: int, is_chosen: bool) -> set[int]:
-    """The streams, other than `handle`, on which the operands' libraries work on them.
+def other_streams(buffers: Collection[Buffer], handle: int, is_explicit: bool) -> set[int]:
+    """Return the streams, other than `handle`, on which other work may use the operands.
 
-    A caller who has chosen the stream orders it with the current ones of PyTorch and CuPy.
+    A caller who passes a stream must order it with the current streams of PyTorch and CuPy.
     """
     streams = {buffer.stream for buffer in buffers if buffer.stream is not None}
-    devices = {} if is_chosen else {framework_of(each.owner): each.device for each in buffers}
+    devices = {} if is_explicit else {framework_of(each.owner): each.device for each in buffers}
     if len(devices) > 1:
         streams |= {
             framework.stream_getter(device)() or LEGACY_STREAM

@@ -1,8 +1,6 @@
-"""The plans that scatter and gather. Their operands may have any strides."""
+"""The templates of the plans that scatter and gather. Their operands may have any strides."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 from shoal._core.arrays import Array, Spec, noncontiguous_strides
 from shoal._core.dtypes import INT32, DType
@@ -10,115 +8,114 @@ from shoal._core.primitive import Call
 from shoal._core.sizes import as_axis
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, move_axis
 from shoal._ops.segment.op import check_same_dtype
-from shoal._plans.descriptor import Axis, CheckedDescriptor, Shape
-from shoal._plans.plan import Args, Descriptor, Layout, Plan
+from shoal._plans.fields import Args, Axis, Descriptor, DTypeLike, Shape, parameter, reads, writes
+from shoal._plans.plan import ArgsT, Arrays, DescriptorT, Example, Layout, Plan
 
 
-class _AlongAxis(Plan[Descriptor, Args]):
-    """`_listed` is the operand in the shape of `index`, and `_table` the one that is indexed."""
-
+class _AlongAxisPlan(Plan[DescriptorT, ArgsT]):
     _category = "indexing"
-    _ids = "index"
-    _strided = True
-    _listed: str
-    _table: str
+    _accepts_strides = True
+    _values: str  # The operand that has the shape of `index`.
+    _indexed: str  # The operand that `index` points into.
 
     def _sizes(self) -> tuple[Shape, int, int]:
-        """The shape of `index`, the axis counted from the end, and the table's size on it."""
-        shape, axis, extent, _ = vars(self._descriptor).values()
-        return shape, axis % len(shape) - len(shape), extent
+        """Return the shape of `index`, the axis as a negative number, and the indexed size."""
+        shape, axis, size, _ = vars(self._descriptor).values()
+        return shape, axis % len(shape) - len(shape), size
 
-    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        shape, axis, extent = self._sizes()
-        table = Spec((*shape[:axis], extent, *shape[axis:][1:]), element)
-        return {self._listed: Spec(shape, element), "index": Spec(shape, index), self._table: table}
-
-    def _layouts(self) -> Iterator[Layout]:
-        """Gaps between the elements, with a full index or a broadcast one; and whole rows."""
-        specs, (shape, axis, _) = self._inputs(self._element, INT32), self._sizes()
-        gaps = {name: [2 * step for step in spec.full_strides] for name, spec in specs.items()}
-        ids = [int(at == axis) for at in range(-len(shape), 0)]
-        rows = {
-            name: move_axis(
-                Spec(move_axis(spec, axis, 0).shape, spec.dtype), -len(shape), axis
-            ).full_strides
-            for name, spec in specs.items()
+    def _input_specs(self, index: DType) -> dict[str, Spec]:
+        # The output is listed too, because the choice of kernel depends on its strides.
+        shape, axis, size = self._sizes()
+        return {
+            self._values: Spec(shape, self._element),
+            "index": Spec(shape, index),
+            self._indexed: Spec((*shape[:axis], size, *shape[axis:][1:]), self._element),
         }
-        for steps in (
-            gaps,
-            gaps | {"index": [2 * step for step in ids]},
-            rows | {"index": ids},
+
+    def _strided_layouts(self) -> Iterator[Layout]:
+        specs, (shape, axis, _) = self._input_specs(INT32), self._sizes()
+        gaps = {name: [2 * step for step in spec.full_strides] for name, spec in specs.items()}
+        broadcast = [int(at == axis) for at in range(-len(shape), 0)]
+        axis_outermost = {}
+        for name, spec in specs.items():
+            contiguous = Spec(move_axis(spec, axis, 0).shape, spec.dtype)
+            axis_outermost[name] = move_axis(contiguous, -len(shape), axis).full_strides
+        for layout in (
+            gaps,  # Gaps between the elements, with a full index.
+            gaps | {"index": [2 * step for step in broadcast]},  # The same, with a broadcast one.
+            axis_outermost | {"index": broadcast},  # Each index moves a whole contiguous row.
         ):
-            strides = {
-                name: noncontiguous_strides(specs[name].shape, steps[name]) for name in specs
-            }
+            strides = {x: noncontiguous_strides(specs[x].shape, layout[x]) for x in specs}
             yield tuple((name, each) for name, each in strides.items() if each)
 
 
-@dataclass(frozen=True)
-class ScatterAddDescriptor(CheckedDescriptor):
-    """Updates of `upd_shape`, added along `scatter_dim` to an array of `out_dim_size` on it."""
-
-    upd_shape: Shape
-    scatter_dim: Axis
-    out_dim_size: int
-    element: Any = "float32"
+class ScatterAddDescriptor(Descriptor):
+    upd_shape: Shape = parameter("The shape of `updates` and `index`.")
+    scatter_dim: Axis = parameter("The axis along which `index` points.")
+    out_dim_size: int = parameter("The size of `out` along that axis.")
+    element: DTypeLike = "float32"
 
     def _check(self) -> None:
         as_axis(self.scatter_dim, self.upd_shape, "scatter_dim")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ScatterAddArgs:
-    """Reads `updates` and `index`, which have one shape. Adds to what `out` holds."""
-
-    updates: Array
-    index: Array
-    out: Array
+class ScatterAddArgs(Args):
+    updates: Array = reads("upd_shape", "The values to add.")
+    index: Array = reads("upd_shape", "Positions in `out`. Any out of range are skipped.", "index")
+    out: Array = writes("upd_shape with out_dim_size on the axis", "The updates are added to it.")
 
 
-class ScatterAddPlan(_AlongAxis[ScatterAddDescriptor, ScatterAddArgs]):
-    """`shoal.scatter_add`, in place.
+class ScatterAddPlan(_AlongAxisPlan[ScatterAddDescriptor, ScatterAddArgs]):
+    """Add values to an array at given positions, as `shoal.scatter_add` does, but in place.
 
-    Its workspace serves any strides, and its `sku` names the kernels for C-contiguous operands. If
-    the index is always broadcast along rows, `UnsortedSegmentSumPlan` may need far less.
+    The arrays may have any strides. The workspace and the guarantee hold for all of them, and `sku`
+    names the kernels for C-contiguous arrays. If the index is always broadcast along rows,
+    `UnsortedSegmentSumPlan` may need far less workspace.
     """
 
-    _listed, _table = "updates", "out"
+    _values, _indexed = "updates", "out"
+    _example = Example(
+        upd_shape=(3,),
+        scatter_dim=0,
+        out_dim_size=2,
+        updates=[1.0, 2.0, 4.0],
+        index=[1, 0, 1],
+        out=[2.0, 5.0],
+    )
 
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         out, params = inputs["out"], Scatter(self._sizes()[1])
         check_same_dtype(out.spec, "sum", "element")
         return {"out": call(SCATTER, params, out, inputs["index"], inputs["updates"])[0]}
 
 
-@dataclass(frozen=True)
-class GatherDescriptor(CheckedDescriptor):
-    """Elements of `out_shape`, read along `gather_dim` from an array of `src_dim_size` on it."""
-
-    out_shape: Shape
-    gather_dim: Axis
-    src_dim_size: int
-    element: Any = "float32"
+class GatherDescriptor(Descriptor):
+    out_shape: Shape = parameter("The shape of `out` and `index`.")
+    gather_dim: Axis = parameter("The axis along which `index` points.")
+    src_dim_size: int = parameter("The size of `src` along that axis.")
+    element: DTypeLike = "float32"
 
     def _check(self) -> None:
         as_axis(self.gather_dim, self.out_shape, "gather_dim")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class GatherArgs:
-    """Reads `src` and `index`. Writes `out`, in the shape of `index`."""
-
-    src: Array
-    index: Array
-    out: Array
+class GatherArgs(Args):
+    src: Array = reads("out_shape with src_dim_size on the axis", "The array to read from.")
+    index: Array = reads("out_shape", "Positions in `src`. Any out of range read 0.", "index")
+    out: Array = writes("out_shape", "The gathered elements.")
 
 
-class GatherPlan(_AlongAxis[GatherDescriptor, GatherArgs]):
-    """`shoal.gather`."""
+class GatherPlan(_AlongAxisPlan[GatherDescriptor, GatherArgs]):
+    """Read the elements of an array at given positions, as `shoal.gather` does.
 
-    _listed, _table = "out", "src"
+    The arrays may have any strides. `sku` names the kernels for C-contiguous arrays.
+    """
 
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+    _values, _indexed = "out", "src"
+    _example = Example(
+        out_shape=(2,), gather_dim=0, src_dim_size=2, src=[5.0, 7.0], index=[1, 0], out=[7.0, 5.0]
+    )
+
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         params = Gather(self._sizes()[1], inputs["out"].spec.strides)
         return {"out": call(GATHER, params, inputs["src"], inputs["index"])[0]}

@@ -10,61 +10,63 @@ from shoal._core.errors import WorkspaceTooSmallError
 from shoal._core.options import current_options
 from shoal._core.primitive import Call, Primitive
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, round_up
+from shoal._interop.buffer import Buffer
 from shoal._runtime.devices import Device
 from shoal._runtime.program import Executable, Program
 from shoal._runtime.symbols import Address
 
-# `(call, **inputs)` to named outputs. It is written as a derivative is, in primitives.
-Recipe = Callable[..., Mapping[str, Any]]
-
 
 @dataclass(frozen=True, eq=False)
-class _Slot:
-    """Stands for an array while a program is traced."""
+class _Placeholder:
+    """A stand-in for an array while the calls of primitives are recorded."""
 
     spec: Spec
 
 
 class _Step(NamedTuple):
     algorithm: Algorithm
-    operands: list[_Slot | None]
+    operands: list[_Placeholder | None]
 
 
 class Schedule:
-    """The algorithms that run `program` on inputs of the given specs."""
+    """The algorithms that run `compute` on inputs of the given specs.
+
+    The workspace holds the intermediate results, and then one area that the algorithms share.
+    """
 
     def __init__(
         self,
-        program: Recipe,
+        compute: Callable[[Call, Mapping[str, Any]], Mapping[str, Any]],
         inputs: Mapping[str, Spec],
         device: Device,
         deterministic: bool,
         max_workspace_bytes: int | None,
     ) -> None:
-        calls: list[tuple[Primitive, Any, Sequence[_Slot | None], list[_Slot]]] = []
+        calls: list[tuple[Primitive, Any, Sequence[_Placeholder | None], list[_Placeholder]]] = []
 
-        def record(primitive: Primitive, params: Any, *inputs: _Slot | None) -> list[_Slot]:
-            outputs = [_Slot(spec) for spec in primitive.infer(params, *_specs(inputs))]
+        def record(
+            primitive: Primitive, params: Any, *inputs: _Placeholder | None
+        ) -> list[_Placeholder]:
+            outputs = [_Placeholder(spec) for spec in primitive.infer(params, *_specs(inputs))]
             if primitive.in_place and inputs[0]:
                 outputs = [inputs[0]]
             calls.append((primitive, params, inputs, outputs))
             return outputs
 
-        call: Call = record
-        given = {name: _Slot(spec) for name, spec in inputs.items()}
-        made = program(call, **given)
-        self._named: dict[str, _Slot] = {**given, **made}
-        self.specs = {name: slot.spec for name, slot in self._named.items()}
+        given = {name: _Placeholder(spec) for name, spec in inputs.items()}
+        made = compute(record, given)
+        self._named: dict[str, _Placeholder] = {**given, **made}
+        self.specs = {name: array.spec for name, array in self._named.items()}
         self.outputs = tuple(made)
 
         arena = Arena()
         self._offsets = {
-            slot: arena.take(slot.spec.nbytes)
+            array: arena.take(array.spec.nbytes)
             for *_, outputs in calls
-            for slot in outputs
-            if slot not in made.values()
+            for array in outputs
+            if array not in made.values()
         }
-        self._scratch = arena.size
+        self._shared_offset = arena.size
         # The slack lets a caller pass a workspace that starts at any address.
         reserved = arena.size + WORKSPACE_ALIGNMENT
         limit = None if max_workspace_bytes is None else max(max_workspace_bytes - reserved, 0)
@@ -82,42 +84,43 @@ class Schedule:
         self.algorithms = [step.algorithm for step in self._steps]
         self._executables: dict[tuple[bool, int], Executable] = {}
 
-    def check(self, addresses: Mapping[str, int]) -> None:
-        """Raise what the contents of the inputs would make `run` raise."""
-        self._executable(checks=True).run(0, 0, *map(addresses.__getitem__, self._named))
+    def check(self, buffers: Mapping[str, Buffer]) -> None:
+        """Raise any error that the values of the inputs would cause in `run`."""
+        self._executable(checks=True).run(0, 0, *[buffers[name].address for name in self._named])
 
     def load(self) -> None:
-        """Load a GPU's kernels ahead of `run`, and those that other strides may choose."""
+        """Load the GPU kernels before `run`, including those that other strides would select."""
         steps = [
             _Step(x, each.operands) for each in self._steps for x in each.algorithm.alternatives
         ]
-        self._built(steps, checks=False)
+        self._build(steps, checks=False)
         self._executable(checks=False)
 
-    def run(self, stream: int, addresses: Mapping[str, int], workspace: int) -> None:
-        start = round_up(workspace, WORKSPACE_ALIGNMENT)
-        self._executable(checks=False).run(stream, start, *map(addresses.__getitem__, self._named))
+    def run(self, stream: int, buffers: Mapping[str, Buffer]) -> None:
+        start = buffers["workspace"].address if "workspace" in buffers else 0
+        addresses = [buffers[name].address for name in self._named]
+        self._executable(checks=False).run(stream, round_up(start, WORKSPACE_ALIGNMENT), *addresses)
 
     def _executable(self, checks: bool) -> Executable:
         if (key := (checks, current_options().threads)) not in self._executables:
-            self._executables[key] = self._built(self._steps, checks)
+            self._executables[key] = self._build(self._steps, checks)
         return self._executables[key]
 
-    def _built(self, steps: Sequence[_Step], checks: bool) -> Executable:
-        """Its inputs are the stream, the workspace and the named operands."""
+    def _build(self, steps: Sequence[_Step], checks: bool) -> Executable:
+        """Build a program whose inputs are the stream, the workspace and the named operands."""
         program = Program([None] * (2 + len(self._named)))
         stream, workspace, *named = map(Address.of, program.inputs)
         at: dict[Any, int] = {None: 0, **dict(zip(self._named.values(), named, strict=True))}
-        at |= {slot: workspace + offset for slot, offset in self._offsets.items()}
+        at |= {array: workspace + offset for array, offset in self._offsets.items()}
         queue = self._device.queue(program, stream)
         for algorithm, operands in steps:
-            addresses = [at[slot] for slot in operands]
+            addresses = [at[array] for array in operands]
             if checks:
                 algorithm.check(queue, *addresses)
             else:
-                algorithm.run(queue, workspace + self._scratch, *addresses)
+                algorithm.run(queue, workspace + self._shared_offset, *addresses)
         return program.finish()
 
 
-def _specs(slots: Sequence[_Slot | None]) -> list[Spec | None]:
-    return [None if slot is None else slot.spec for slot in slots]
+def _specs(arrays: Sequence[_Placeholder | None]) -> list[Spec | None]:
+    return [None if array is None else array.spec for array in arrays]

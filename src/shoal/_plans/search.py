@@ -1,26 +1,19 @@
-"""The plan that searches."""
+"""The template of the plan that searches a sorted sequence."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
-
-from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import INT32, INT32_MAX, DType
+from shoal._core.arrays import Array
+from shoal._core.dtypes import INT32, INT32_MAX
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call
 from shoal._ops.search.op import SEARCH, Search
-from shoal._plans.descriptor import CheckedDescriptor
-from shoal._plans.plan import Plan
+from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
+from shoal._plans.plan import Arrays, Example, Plan
 
 
-@dataclass(frozen=True)
-class SearchsortedDescriptor(CheckedDescriptor):
-    """`num_queries` values, in a table of `len_sorted`. `right` is `side="right"`."""
-
-    num_queries: int
-    len_sorted: int
-    right: bool = False
-    element: Any = "float32"
+class SearchsortedDescriptor(Descriptor):
+    num_queries: int = parameter("Number of values to look up.")
+    len_sorted: int = parameter("Length of the sorted sequence, below 2^31.")
+    right: bool = parameter('Whether to search as `side="right"` does.', default=False)
+    element: DTypeLike = "float32"
 
     def _check(self) -> None:
         if self.len_sorted > INT32_MAX:
@@ -29,24 +22,20 @@ class SearchsortedDescriptor(CheckedDescriptor):
             )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SearchsortedArgs:
-    """Reads `sorted_seq` [len_sorted] and `values` [num_queries]. Writes `output`, of int32."""
-
-    sorted_seq: Array
-    values: Array
-    output: Array
+class SearchsortedArgs(Args):
+    sorted_seq: Array = reads("(len_sorted,)", "The sequence, in ascending order.")
+    values: Array = reads("(num_queries,)", "The values to look up.")
+    output: Array = writes("(num_queries,)", "The insertion point of each value.", "int32")
 
 
 class SearchsortedPlan(Plan[SearchsortedDescriptor, SearchsortedArgs]):
-    """`shoal.searchsorted`, in one table."""
+    """Find where values belong in one sorted sequence, as `shoal.searchsorted` does."""
 
     _category = "search"
+    _example = Example(
+        num_queries=2, len_sorted=3, sorted_seq=[1.0, 3.0, 5.0], values=[3.0, 6.0], output=[1, 3]
+    )
 
-    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        table, queries = self._descriptor.len_sorted, self._descriptor.num_queries
-        return {"sorted_seq": Spec((table,), element), "values": Spec((queries,), element)}
-
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         params = Search(self._descriptor.right, INT32)
         return {"output": call(SEARCH, params, inputs["sorted_seq"], inputs["values"], None)[0]}

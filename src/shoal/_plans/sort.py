@@ -1,24 +1,26 @@
-"""The plans that sort and select rows, and their backward plans."""
+"""The templates of the plans that sort or select within slices, and of their backward plans."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from abc import abstractmethod
+from typing import Generic, Literal, TypeVar
 
-from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import INT32, INT32_MAX, DType
+from shoal._core.arrays import Array
+from shoal._core.dtypes import INT32, INT32_MAX
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call
 from shoal._core.sizes import SIZE_LIMIT
 from shoal._ops.indexing.op import PUT, Put
 from shoal._ops.sort.op import SORT, Sort, check_k
-from shoal._plans.descriptor import CheckedDescriptor
-from shoal._plans.plan import Args, Plan, check_differentiable
+from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
+from shoal._plans.plan import ArgsT, Arrays, Example, Plan, Tag, check_differentiable
+
+_DY = "The gradient of the forward pass's `values`."
+_INDICES = "The forward pass's `indices`. Any out of range are skipped."
+_DX = "The gradient of the input."
 
 
-@dataclass(frozen=True)
-class _Rows(CheckedDescriptor):
-    batch: int
-    row_len: int
+class _Slices(Descriptor):
+    batch: int = parameter("Number of slices.")
+    row_len: int = parameter("Length of each slice, at most 2^31.")
 
     def _check(self) -> None:
         if self.row_len > INT32_MAX + 1:
@@ -28,182 +30,161 @@ class _Rows(CheckedDescriptor):
         if 8 * self.batch * self.row_len >= SIZE_LIMIT:
             raise InvalidProblemError(f"batch is {self.batch}; no memory holds that many rows")
 
-    def _params(self) -> Sort:
-        return Sort(getattr(self, "descending", False), INT32)
+
+class SortDescriptor(_Slices, Generic[Tag]):
+    descending: bool = parameter("Whether the largest element comes first.", default=False)
+    element: DTypeLike = "float32"
 
 
-@dataclass(frozen=True)
-class _FirstRows(_Rows):
-    k: int
-    _kth_only: ClassVar[bool] = False
+class SortBackwardDescriptor(_Slices, Generic[Tag]):
+    element: DTypeLike = "float32"
+
+
+class _TopkSlices(_Slices):
+    k: int = parameter("Number of elements to keep in each slice, at most `row_len`.")
 
     def _check(self) -> None:
         super()._check()
-        check_k(self.k, self.row_len, int(self._kth_only))
-
-    def _params(self) -> Sort:
-        return Sort(getattr(self, "largest", False), INT32, True, self.k, self._kth_only)
+        check_k(self.k, self.row_len, 0)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _IndicesArgs:
-    """Reads `input` [batch, row_len]. Writes the int32 `indices`."""
-
-    input: Array
-    indices: Array
+class TopkDescriptor(_TopkSlices):
+    largest: bool = parameter("Whether to keep the largest elements.", default=True)
+    element: DTypeLike = "float32"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _ForwardArgs(_IndicesArgs):
-    """Also writes `values`, of the shape of `indices`."""
-
-    values: Array
+class TopkBackwardDescriptor(_TopkSlices):
+    element: DTypeLike = "float32"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _BackwardArgs:
-    """Reads the forward pass's `indices`, and `dy` of their shape. Writes `dx` [batch, row_len]."""
+class KthvalueDescriptor(_Slices, Generic[Tag]):
+    k: int = parameter("The rank of the element, from 1 for the smallest to `row_len`.")
+    element: DTypeLike = "float32"
 
-    dy: Array
-    indices: Array
-    dx: Array
-
-
-Descriptor = TypeVar("Descriptor", bound=_Rows)
+    def _check(self) -> None:
+        super()._check()
+        check_k(self.k, self.row_len, 1)
 
 
-class _Forward(Plan[Descriptor, Args]):
+class _Input(Args):
+    input: Array = reads("(batch, row_len)", "The slices.")
+
+
+class ArgsortArgs(_Input):
+    indices: Array = writes("(batch, row_len)", "The positions that sort each slice.", "int32")
+
+
+class SortArgs(_Input, Generic[Tag]):
+    indices: Array = writes("(batch, row_len)", "The positions that sort each slice.", "int32")
+    values: Array = writes("(batch, row_len)", "The sorted slices.")
+
+
+class TopkArgs(_Input):
+    indices: Array = writes("(batch, k)", "The position of each value in its slice.", "int32")
+    values: Array = writes("(batch, k)", "The first `k` elements of each sorted slice.")
+
+
+class KthvalueArgs(_Input):
+    indices: Array = writes("(batch, 1)", "The position of each value in its slice.", "int32")
+    values: Array = writes("(batch, 1)", "The `k`-th smallest element of each slice.")
+
+
+class SortBackwardArgs(Args, Generic[Tag]):
+    dy: Array = reads("(batch, row_len)", _DY)
+    indices: Array = reads("(batch, row_len)", _INDICES, "index")
+    dx: Array = writes("(batch, row_len)", _DX)
+
+
+class TopkBackwardArgs(Args):
+    dy: Array = reads("(batch, k)", _DY)
+    indices: Array = reads("(batch, k)", _INDICES, "index")
+    dx: Array = writes("(batch, row_len)", _DX)
+
+
+class KthvalueBackwardArgs(Args):
+    dy: Array = reads("(batch, 1)", _DY)
+    indices: Array = reads("(batch, 1)", _INDICES, "index")
+    dx: Array = writes("(batch, row_len)", _DX)
+
+
+_SlicesT = TypeVar("_SlicesT", bound=_Slices)
+_SLICE = {"batch": 1, "row_len": 3, "input": [[7.0, 5.0, 6.0]]}
+
+
+class _ForwardPlan(Plan[_SlicesT, ArgsT]):
     _category = "sort"
 
-    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        return {"input": Spec((self._descriptor.batch, self._descriptor.row_len), element)}
+    @abstractmethod
+    def _params(self) -> Sort: ...
 
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        names = [name for name in ("values", "indices") if name in self._arguments()]
-        params = self._descriptor._params()._replace(values="values" in names)
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        params = self._params()
+        names = ("values", "indices") if params.values else ("indices",)
         return dict(zip(names, call(SORT, params, inputs["input"]), strict=True))
 
 
-class _Backward(Plan[Descriptor, Args]):
+class _BackwardPlan(Plan[_SlicesT, ArgsT]):
     _category = "sort"
-    _ids = "indices"
 
-    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        check_differentiable(element)
-        rows = self._descriptor
-        shape = rows.batch, rows._params().kept(rows.row_len)
-        return {"dy": Spec(shape, element), "indices": Spec(shape, index)}
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        check_differentiable(self._element)
+        return {"dx": call(PUT, Put(self._descriptor.row_len), inputs["dy"], inputs["indices"])[0]}
 
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        place = Put(self._descriptor.row_len)
-        return {"dx": call(PUT, place, inputs["dy"], inputs["indices"])[0]}
 
+class SortPlan(_ForwardPlan[SortDescriptor[Tag], SortArgs[Tag]]):
+    """Sort each slice, as `shoal.sort` does.
 
-@dataclass(frozen=True)
-class _Order(_Rows):
-    """`batch` rows of `row_len` elements, each sorted stably."""
+    `SortPlan` and `MsortPlan` run the same kernels, and both are stable.
+    """
 
-    descending: bool = False
-    element: Any = "float32"
+    _example = Example(**_SLICE, values=[[5.0, 6.0, 7.0]], indices=[[1, 2, 0]])
 
+    def _params(self) -> Sort:
+        return Sort(self._descriptor.descending, INT32)
 
-@dataclass(frozen=True)
-class _OrderBackward(_Rows):
-    element: Any = "float32"
 
+class SortBackwardPlan(_BackwardPlan[SortBackwardDescriptor[Tag], SortBackwardArgs[Tag]]):
+    """Compute the gradient of a sort of floats."""
 
-class SortDescriptor(_Order): ...
+    _example = Example(**_SLICE, dy=[[1.0, 2.0, 3.0]], indices=[[1, 2, 0]], dx=[[3.0, 1.0, 2.0]])
 
 
-class SortArgs(_ForwardArgs): ...
+class ArgsortPlan(_ForwardPlan[SortDescriptor[Literal["argsort"]], ArgsortArgs]):
+    """Find the positions that sort each slice stably, as `shoal.argsort` does."""
 
+    _example = Example(**_SLICE, indices=[[1, 2, 0]])
 
-class SortPlan(_Forward[SortDescriptor, SortArgs]): ...
+    def _params(self) -> Sort:
+        return Sort(self._descriptor.descending, INT32, values=False)
 
 
-class SortBackwardDescriptor(_OrderBackward): ...
+class TopkPlan(_ForwardPlan[TopkDescriptor, TopkArgs]):
+    """Find the `k` largest or smallest elements of each slice, as `shoal.topk` does."""
 
+    _example = Example(**_SLICE, k=2, values=[[7.0, 6.0]], indices=[[0, 2]])
 
-class SortBackwardArgs(_BackwardArgs): ...
+    def _params(self) -> Sort:
+        return Sort(self._descriptor.largest, INT32, k=self._descriptor.k)
 
 
-class SortBackwardPlan(_Backward[SortBackwardDescriptor, SortBackwardArgs]): ...
+class TopkBackwardPlan(_BackwardPlan[TopkBackwardDescriptor, TopkBackwardArgs]):
+    """Compute the gradient of `TopkPlan`, for floats."""
 
+    _example = Example(**_SLICE, k=2, dy=[[1.0, 2.0]], indices=[[0, 2]], dx=[[1.0, 0.0, 2.0]])
 
-class MsortDescriptor(_Order): ...
 
+class KthvaluePlan(_ForwardPlan[KthvalueDescriptor[Literal["forward"]], KthvalueArgs]):
+    """Find the `k`-th smallest element of each slice, as `shoal.kthvalue` does."""
 
-class MsortArgs(_ForwardArgs): ...
+    _example = Example(**_SLICE, k=2, values=[[6.0]], indices=[[2]])
 
+    def _params(self) -> Sort:
+        return Sort(False, INT32, k=self._descriptor.k, kth_only=True)
 
-class MsortPlan(_Forward[MsortDescriptor, MsortArgs]):
-    """The same kernels as `SortPlan`, which is stable too."""
 
+class KthvalueBackwardPlan(
+    _BackwardPlan[KthvalueDescriptor[Literal["backward"]], KthvalueBackwardArgs]
+):
+    """Compute the gradient of `KthvaluePlan`, for floats."""
 
-class MsortBackwardDescriptor(_OrderBackward): ...
-
-
-class MsortBackwardArgs(_BackwardArgs): ...
-
-
-class MsortBackwardPlan(_Backward[MsortBackwardDescriptor, MsortBackwardArgs]): ...
-
-
-class ArgsortDescriptor(_Order): ...
-
-
-class ArgsortArgs(_IndicesArgs): ...
-
-
-class ArgsortPlan(_Forward[ArgsortDescriptor, ArgsortArgs]): ...
-
-
-@dataclass(frozen=True)
-class TopkDescriptor(_FirstRows):
-    """The first `k` of each sorted row: outputs are [batch, k]."""
-
-    largest: bool = True
-    element: Any = "float32"
-
-
-class TopkArgs(_ForwardArgs): ...
-
-
-class TopkPlan(_Forward[TopkDescriptor, TopkArgs]): ...
-
-
-@dataclass(frozen=True)
-class TopkBackwardDescriptor(_FirstRows):
-    element: Any = "float32"
-
-
-class TopkBackwardArgs(_BackwardArgs): ...
-
-
-class TopkBackwardPlan(_Backward[TopkBackwardDescriptor, TopkBackwardArgs]): ...
-
-
-@dataclass(frozen=True)
-class _Kth(_FirstRows):
-    """The `k`-th least of each row, counting from 1: outputs are [batch] or [batch, 1]."""
-
-    element: Any = "float32"
-    _kth_only = True
-
-
-class KthvalueDescriptor(_Kth): ...
-
-
-class KthvalueArgs(_ForwardArgs): ...
-
-
-class KthvaluePlan(_Forward[KthvalueDescriptor, KthvalueArgs]): ...
-
-
-class KthvalueBackwardDescriptor(_Kth): ...
-
-
-class KthvalueBackwardArgs(_BackwardArgs): ...
-
-
-class KthvalueBackwardPlan(_Backward[KthvalueBackwardDescriptor, KthvalueBackwardArgs]): ...
+    _example = Example(**_SLICE, k=2, dy=[[1.0]], indices=[[2]], dx=[[0.0, 0.0, 1.0]])

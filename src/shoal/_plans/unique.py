@@ -1,75 +1,48 @@
-"""The plans that find distinct elements."""
+"""The templates of the plans that find distinct elements."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Generic
 
-from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import INT32, INT32_MAX, DType
+from shoal._core.arrays import Array
+from shoal._core.dtypes import INT32, INT32_MAX
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call
 from shoal._ops.unique.op import UNIQUE, Unique
-from shoal._plans.descriptor import CheckedDescriptor
-from shoal._plans.plan import Args, Plan
+from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
+from shoal._plans.plan import Arrays, Example, Plan, Tag
 
 
-@dataclass(frozen=True)
-class _Elements(CheckedDescriptor):
-    """`numel` elements, of which the first `max_unique` distinct ones are kept."""
-
-    numel: int
-    max_unique: int
-    element: Any = "float32"
+class UniqueDescriptor(Descriptor, Generic[Tag]):
+    numel: int = parameter("Number of input elements, below 2^31.")
+    max_unique: int = parameter("Number of values to keep, below 2^31. Later ones are dropped.")
+    element: DTypeLike = "float32"
 
     def _check(self) -> None:
-        for name in ("numel", "max_unique"):
-            if (size := getattr(self, name)) > INT32_MAX:
+        for name, size in ("numel", self.numel), ("max_unique", self.max_unique):
+            if size > INT32_MAX:
                 raise InvalidProblemError(f"{name} is {size}; int32 counts reach only {INT32_MAX}")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Args:
-    """Reads `input` [numel]. Writes `values` and the int32 `counts` [max_unique], padded with 0.
-
-    The int32 `counter` [1] gets the number that were found, which may exceed `max_unique`.
-    """
-
-    input: Array
-    values: Array
-    counts: Array
-    counter: Array
+class UniqueArgs(Args, Generic[Tag]):
+    input: Array = reads("(numel,)", "The elements.")
+    values: Array = writes("(max_unique,)", "The values that were found, padded with 0.")
+    counts: Array = writes("(max_unique,)", "How often each occurs, padded with 0.", "int32")
+    counter: Array = writes("(1,)", "The number found, which may exceed `max_unique`.", "int32")
 
 
-Descriptor = TypeVar("Descriptor", bound=_Elements)
+class UniquePlan(Plan[UniqueDescriptor[Tag], UniqueArgs[Tag]]):
+    """Find and count the distinct values, as `shoal.{0}` does."""
 
-
-class _Plan(Plan[Descriptor, Args]):
     _category = "unique"
-    _consecutive: ClassVar[bool]
+    _example = Example(
+        numel=4,
+        max_unique=3,
+        input=[7.0, 7.0, 5.0, 7.0],
+        values={"unique": [5.0, 7.0, 0.0], "unique_consecutive": [7.0, 5.0, 7.0]},
+        counts={"unique": [1, 3, 0], "unique_consecutive": [2, 1, 1]},
+        counter={"unique": [2], "unique_consecutive": [3]},
+    )
 
-    def _inputs(self, element: DType, index: DType) -> Mapping[str, Spec]:
-        return {"input": Spec((self._descriptor.numel,), element)}
-
-    def _program(self, call: Call, **inputs: Any) -> Mapping[str, Any]:
-        params = Unique(self._consecutive, False, self._descriptor.max_unique, INT32, counts=True)
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        consecutive = self._tags[0] == "unique_consecutive"
+        params = Unique(consecutive, False, self._descriptor.max_unique, INT32, counts=True)
         return dict(zip(params.outputs, call(UNIQUE, params, inputs["input"]), strict=True))
-
-
-class UniqueDescriptor(_Elements): ...
-
-
-class UniqueArgs(_Args): ...
-
-
-class UniquePlan(_Plan[UniqueDescriptor, UniqueArgs]):
-    _consecutive = False
-
-
-class UniqueConsecutiveDescriptor(_Elements): ...
-
-
-class UniqueConsecutiveArgs(_Args): ...
-
-
-class UniqueConsecutivePlan(_Plan[UniqueConsecutiveDescriptor, UniqueConsecutiveArgs]):
-    _consecutive = True

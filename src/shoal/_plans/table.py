@@ -1,0 +1,113 @@
+"""Turns the table in `shoal.plans` into classes, and composes their docstrings."""
+
+import dataclasses
+import inspect
+import re
+import textwrap
+import types
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import numpy as np
+
+from shoal._plans.fields import FIELD_TYPES
+
+_PLAN_DOC = """\
+{summary}
+
+Parameters
+----------
+descriptor : {stem}Descriptor
+    The problem, which `select` takes. It has these fields.
+
+{parameters}
+
+args : {stem}Args
+    The arrays, which `run` takes. It has these fields.
+
+{operands}
+
+Raises
+------
+InvalidProblemError
+    If a size is out of range, or an array has the wrong shape, layout or device.
+UnsupportedError
+    If a dtype is wrong or not supported, or the descriptor or args belong to another plan.
+BufferTooSmallError, MisalignedOperandError, WorkspaceTooSmallError
+    If an array is too short or is misaligned, or the workspace or its limit is too small.
+
+Examples
+--------
+>>> from shoal import plans
+{example}
+"""
+_FIELDS_DOC = "{}\n\nParameters\n----------\n{}\n"
+_ELEMENT_DOC = "The dtype of the values, as a name or as a NumPy or PyTorch dtype."
+_DTYPE_DOCS = {"element": "dtype `element`", "index": "int32 or int64", "int32": "int32"}
+
+
+def instantiate(table: dict[str, Any]) -> None:
+    """Replace each `XPlan`, `XDescriptor` and `XArgs` in a module's globals by a new class.
+
+    The row `XPlan = Template[Tag]` gets the effect of `class XPlan(Template[Tag]): ...`.
+    """
+    for stem in [name.removesuffix("Plan") for name in table if name.endswith("Plan")]:
+        tags = [get_args(literal)[0] for literal in get_args(table[f"{stem}Plan"])]
+        plan, descriptor, args = (
+            _subclass(table, stem + x) for x in ("Plan", "Descriptor", "Args")
+        )
+        plan._descriptor_type, plan._args_type, plan._tags = descriptor, args, tags
+        plan._op = "_".join(re.findall("[A-Z][a-z]*", stem)).lower()
+        plan._operands = {each.name: each.metadata["operand"] for each in dataclasses.fields(args)}
+        _document(stem, plan, descriptor, args)
+
+
+def _subclass(table: dict[str, Any], name: str) -> Any:
+    table[name] = types.new_class(name, (table[name],))
+    table[name].__module__ = table["__name__"]
+    return table[name]
+
+
+def _document(stem: str, plan: Any, descriptor: Any, args: Any) -> None:
+    """Set the three docstrings. In a template's docstring, `{0}` stands for its first tag."""
+    parameters = "\n".join(map(_parameter_doc, dataclasses.fields(descriptor)))
+    operands = "\n".join(
+        f"{name} : {'output ' * is_output}array of shape {shape}, {_DTYPE_DOCS[dtype]}\n    {doc}"
+        for name, (shape, doc, dtype, is_output) in plan._operands.items()
+    )
+    descriptor.__doc__ = _FIELDS_DOC.format(f"The problem that a `{stem}Plan` solves.", parameters)
+    args.__doc__ = _FIELDS_DOC.format(f"The arrays of a `{stem}Plan`, by keyword.", operands)
+    plan.__doc__ = _PLAN_DOC.format(
+        stem=stem,
+        summary=(inspect.getdoc(plan) or "").format(*plan._tags),
+        parameters=textwrap.indent(parameters, "    "),
+        operands=textwrap.indent(operands, "    "),
+        example="\n".join(_example(stem, plan, descriptor)),
+    )
+
+
+def _parameter_doc(field: dataclasses.Field[Any]) -> str:
+    default = "" if field.default is dataclasses.MISSING else f", default {field.default!r}"
+    header = f"{field.name} : {FIELD_TYPES[field.type][0]}{default}".removesuffix(" : ")
+    return f"{header}\n    {field.metadata.get('doc', _ELEMENT_DOC)}"
+
+
+def _example(stem: str, plan: Any, descriptor: Any) -> Iterator[str]:
+    """Yield the lines of a doctest that runs the plan on its `_example`."""
+    values = {
+        name: value[plan._tags[0]] if isinstance(value, dict) else value
+        for name, value in vars(plan._example).items()
+    }
+    names = [field.name for field in dataclasses.fields(descriptor) if field.name in values]
+    yield f">>> descriptor = plans.{stem}Descriptor({', '.join(f'{x}={values[x]}' for x in names)})"
+    yield f">>> plan = plans.{stem}Plan.select(descriptor)"
+    yield f">>> args = plans.{stem}Args("
+    for name, operand in plan._operands.items():
+        dtype = {"element": descriptor.element, "index": "int64", "int32": "int32"}[operand.dtype]
+        array = f"zeros({np.shape(values[name])}" if operand.is_output else f"array({values[name]}"
+        yield f'...     {name}=np.{array}, "{dtype}"),'
+    yield "... )"
+    yield '>>> plan.run(args, workspace=np.empty(plan.workspace_size(), "uint8"))'
+    for name, operand in plan._operands.items():
+        if operand.is_output:
+            yield f">>> args.{name}.tolist()\n{values[name]}"
