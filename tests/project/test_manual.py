@@ -1,22 +1,84 @@
-"""The manual's code runs, and what is generated in it is up to date."""
+"""The manual's code prints what it shows, its API pages are complete, and its figures are current.
+
+The links are checked by `make docs`.
+"""
 
 import doctest
 import re
-import runpy
+import statistics
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import shoal
 from benchmarks import chart
-from shoal import __main__ as report
+from shoal import __main__ as report, plans
 from tests.cases import rows
 
-pytestmark = pytest.mark.backends("cpu")
+pytestmark = [pytest.mark.backends("cpu"), pytest.mark.every_case]
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_GPU = "# Needs a GPU."
+
+
+def read(path):
+    return (ROOT / path).read_text("utf-8")
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", read(page), re.S)
+
+
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    # The code on the architecture page consists of excerpts.
+    if page.parent.name != "generated" and page.stem != "architecture" and code_blocks(page)
+]
+
+
+def assert_prints_its_comments(blocks, capsys):
+    """Run the blocks as one script. Each `print(...)  # text` must print that text."""
+    script = "".join(blocks)
+    exec(script, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", script)
+
+
+@pytest.fixture
+def _undo_torch_scatter_install():
+    yield
+    for name in [name for name in sys.modules if name.partition(".")[0] == "torch_scatter"]:
+        del sys.modules[name]
+
+
+@pytest.mark.usefixtures("_undo_torch_scatter_install")
+@pytest.mark.filterwarnings("ignore:PyTorch Geometric has already looked")
+@pytest.mark.parametrize("page", PAGES)
+def test_the_code_of_a_page_prints_what_it_shows(page, capsys, monkeypatch):
+    # Compiling is slow, and has its own tests.
+    monkeypatch.setattr(torch, "compile", lambda **options: lambda function: function)
+    assert_prints_its_comments([b for b in code_blocks(page) if NEEDS_GPU not in b], capsys)
+
+
+@pytest.mark.backends("cuda")
+@pytest.mark.parametrize("page", [page for page in PAGES if NEEDS_GPU in read(page)])
+def test_the_gpu_code_of_a_page_prints_what_it_shows(page, capsys):
+    assert_prints_its_comments(code_blocks(page), capsys)
+
+
+def listed_names(page):
+    """The names in the page's autosummary lists and autodoc directives."""
+    return set(re.findall(r"^(?:   |\.\. auto\w+:: )(\w+)$", read(page), re.M))
+
+
+def test_every_public_name_is_on_an_api_page():
+    assert listed_names("docs/api/functions.md") == set(shoal.__all__) - {"plans"}
+    # A plan's page also describes its descriptor and its args.
+    classes = {re.sub("(Descriptor|Args)$", "Plan", name) for name in dir(plans)}
+    assert listed_names("docs/api/plans.md") == {name for name in classes if name[0].isupper()}
 
 
 @pytest.mark.parametrize("name", [operation.name for operation in rows("OPERATIONS")])
@@ -29,16 +91,6 @@ def test_a_docstring_example_gives_what_it_shows(name):
     assert (failed, attempted > 0) == (0, True)
 
 
-@pytest.mark.parametrize(
-    "name", ["README", "segments", "scatter", "sorting", "histograms", "semantics", "plans"]
-)
-def test_the_code_of_a_page_that_needs_only_numpy_runs(name):
-    (page,) = (page for page in PAGES if page.stem == name)
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    assert blocks
-    exec(compile("".join(blocks), page, "exec"), {})
-
-
 @pytest.mark.parametrize(("name", "lacks_gradients"), [("jax", False), ("dask", True)])
 def test_the_report_lists_a_framework_and_what_is_missing(monkeypatch, name, lacks_gradients):
     monkeypatch.setattr(report, "_installed", lambda *names: {n: n for n in names if n == name})
@@ -46,24 +98,15 @@ def test_the_report_lists_a_framework_and_what_is_missing(monkeypatch, name, lac
     assert (first, bool(advice)) == (name, lacks_gradients)
 
 
-def test_the_reference_is_that_of_the_docstrings():
-    generator = runpy.run_path(str(ROOT / "docs" / "reference.py"))
-    text = generator["PAGE"].read_text(encoding="utf-8")
-    assert text == generator["page"](), "run python docs/reference.py"
-    assert {row.name for row in rows("OPERATIONS")} < set(re.findall(r"^### (\w+)", text, re.M))
+def test_the_chart_shows_the_results():
+    labels = [f"{value:.1f}" for value in chart.read_speedups(read(chart.RESULTS)).values()]
+    drawn = re.findall(r">(\d+\.\d)</text>", read(chart.CHART))
+    assert drawn == labels, "run python -m benchmarks.chart"
 
 
-def test_the_chart_is_that_of_the_results():
-    drawn = chart.CHART.read_text(encoding="utf-8")
-    labels = [f"{lead:.1f}" for lead in chart.leads(chart.RESULTS.read_text("utf-8")).values()]
-    assert re.findall(r">(\d+\.\d)</text>", drawn) == labels, "run python -m benchmarks.chart"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
-        path = page.parent / target if target else page
-        assert path.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+def test_the_headline_figures_are_those_of_the_results():
+    large = statistics.geometric_mean(chart.read_speedups(read(chart.RESULTS)).values())
+    changing = re.search(r"mean \w+:\*\* ([\d.]+)x", read("benchmarks/results/cuda-changing.md"))
+    training = re.search(r"\*\*([\d.]+)x\*\*", read("docs/benchmarks.md"))
+    expected = [f"{float(value):.1f}" for value in (large, changing[1], training[1])]
+    assert re.findall(r"\| ([\d.]+)x \|", read("README.md")) == expected

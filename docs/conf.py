@@ -1,0 +1,40 @@
+"""Sphinx settings for the manual. `make docs` builds it into build/docs."""
+
+import sys
+from pathlib import Path
+
+import shoal
+
+sys.path.append(str(Path(__file__).parent / "_extensions"))
+
+project = "shoal"
+release = shoal.__version__
+
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.napoleon",
+    "code_links",
+    "outside_pages",
+]
+templates_path = ["_templates"]
+exclude_patterns = ["_templates", "generated/README.md"]
+myst_heading_anchors = 3
+
+# A name such as `shoal.sort` must be documented. Any other `code` becomes a link only if it is.
+default_role = "py:obj"
+nitpicky = True
+nitpick_ignore_regex = [("py:.*", r"(?!shoal(\.[A-Za-z]\w*)+$)(?s:.*)")]
+
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # the docstrings give the types, with the shapes
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+
+html_theme = "furo"
+html_title = f"shoal {release}"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
+html_copy_source = False
+html_show_copyright = False
