@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._dask.segment import merging
+from shoal._dask import segment_tasks
 from tests.dask.test_dask import compute
 from tests.support.checks import as_tuple, assert_same, refused
 
@@ -102,15 +102,15 @@ def test_a_product_of_more_chunks_than_float64_has_exponents(backend):
     assert_same(product, f64([0.999**1100]), 1100)
 
 
-def test_the_tables_of_sorted_ids_span_only_their_segments(backend, monkeypatch):
-    """Skipped rows among them widen no table."""
-    lengths, merge = [], merging.merge
+def test_partial_results_of_sorted_ids_span_only_their_segments(backend, monkeypatch):
+    """Skipped rows do not widen a partial result."""
+    lengths, merge = [], segment_tasks.merge
 
     def measured(problem, parts):
         lengths.extend(len(part.values) for part in parts)
         return merge(problem, parts)
 
-    monkeypatch.setattr(merging, "merge", measured)
+    monkeypatch.setattr(segment_tasks, "merge", measured)
     ids = lazy(backend, i64([0, 1, 1, 500, -1, 502, 998, 1000, 999]), 3)
     (sums,) = compute(shoal.segment_sum(lazy(backend, np.ones(9, "float32"), 3), ids, 1000))
     assert (lengths, backend.numpy(sums).sum()) == ([2, 3, 2], 7)

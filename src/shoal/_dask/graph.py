@@ -1,6 +1,7 @@
-"""The three steps of a graph: a task for each chunk, a tree that merges, and the arrays.
+"""Builds a graph in three steps: `map_chunks`, `tree_reduce` and `extract`.
 
-Between them lie *parts*: Dask arrays whose blocks are tuples of partial results.
+The steps pass on *parts*: a Dask array in which each block is a tuple of partial results. The
+*grid* is the chunking that the tasks follow, with one task for each of its blocks.
 """
 
 import functools
@@ -17,23 +18,28 @@ from dask.utils import funcname
 from shoal._core.arrays import Array
 from shoal._core.dtypes import DType
 from shoal._core.options import Options, current_options, options
-from shoal._dask.operands import Operand, align, empty_like, sample_of
+from shoal._dask.operands import Operand, align, empty_like, meta_of
 
-# The partial results that a task merges. More would make fewer tasks, but hold more tables at once.
+Function = Callable[..., Any]
+
+# Number of partial results that one task merges. More would mean fewer tasks, but more memory.
 _FAN_IN = 4
 
 
-def each_block(function: Callable[..., Any], *operands: Operand, located: bool = False) -> Array:
-    """Parts that hold `function(*chunks)`. If `located`, it first gets their slices of the grid."""
+def map_chunks(function: Function, *operands: Operand, with_spans: bool = False) -> Array:
+    """Return parts that hold `function(*chunks)`.
+
+    If `with_spans` is set, its first argument is the block's slices of the whole array.
+    """
     grid, arrays = align(operands)
     indices, spare = tuple(range(len(grid))), itertools.count(len(grid))
-    pairs: list[Any] = [ArraySliceDep(grid), indices] if located else []
+    pairs: list[Any] = [ArraySliceDep(grid), indices] if with_spans else []
     for array, (_, _, axes) in zip(arrays, operands, strict=True):
         if array is None:
             pairs += None, None
             continue
         if any(len(grid[axis]) > 1 for axis in indices if axis not in axes):
-            # Several tasks share each chunk. Fused with them, it would be computed in every one.
+            # Several tasks share each chunk. Stop Dask from fusing it into all of them.
             array = array.blocks[(slice(None),) * array.ndim]
         pairs += array, tuple(next(spare) if axis is None else axis for axis in axes)
     task = functools.partial(_on_blocks, current_options(), function)
@@ -43,8 +49,8 @@ def each_block(function: Callable[..., Any], *operands: Operand, located: bool =
     )
 
 
-def fold(parts: Array, merge: Callable[..., Any], axes: Sequence[int]) -> Array:
-    """Parts with one block along `axes`. `merge` takes a list of neighbours, in order."""
+def tree_reduce(parts: Array, merge: Function, axes: Sequence[int]) -> Array:
+    """Merge parts into one block along `axes`. `merge` takes a list of neighbours, in order."""
     if all(parts.numblocks[axis] == 1 for axis in axes):
         return parts
     return da.reduction(
@@ -57,11 +63,11 @@ def fold(parts: Array, merge: Callable[..., Any], axes: Sequence[int]) -> Array:
         dtype=parts.dtype,
         name=_token(merge),
         concatenate=False,
-        meta=sample_of(parts),
+        meta=meta_of(parts),
     )
 
 
-def array_of(
+def extract(
     parts: Array,
     item: int,
     dtype: DType,
@@ -69,9 +75,9 @@ def array_of(
     sizes: Sequence[float] = (),
     at: int = 0,
 ) -> Array:
-    """The array of an `item` of each tuple.
+    """Return the Dask array whose blocks are element `item` of each tuple.
 
-    It lacks the axes `drop` of the parts, and has new ones of `sizes`, from axis `at` on.
+    The parts' axes in `drop` are removed, and new axes of `sizes` are inserted at axis `at`.
     """
     new = dict(enumerate(sizes, parts.ndim))
     kept = [axis for axis in range(parts.ndim) if axis not in drop]
@@ -83,29 +89,29 @@ def array_of(
     )
 
 
-def _token(function: Callable[..., Any]) -> str:
+def _token(function: Function) -> str:
     return f"shoal-{funcname(function).strip('_')}"
 
 
-def _run(settings: Options, function: Callable[..., Any], *args: Any) -> Any:
-    """Under the caller's options, but on no more threads than this worker would use by itself."""
+def _run(settings: Options, function: Function, *args: Any) -> Any:
+    """Call `function` with the caller's options, but within this worker's thread limit."""
     settings = settings._replace(threads=min(settings.threads, current_options().threads))
-    # NumPy would warn of the infinities and NaNs that kernels make in silence.
+    # The kernels produce infinities and NaNs silently, so NumPy must not warn of them either.
     with options(**settings._asdict()), np.errstate(all="ignore"):
         return function(*args)
 
 
 def _only(block: Any) -> Any:
-    """Dask wraps a block in a list for each axis that the task's result lacks."""
+    """Unwrap a block. Dask nests it in one list for each axis that the task's result lacks."""
     (only,) = flatten([block])
     return only
 
 
-def _on_blocks(settings: Options, function: Callable[..., Any], *blocks: Any) -> Any:
+def _on_blocks(settings: Options, function: Function, *blocks: Any) -> Any:
     return _run(settings, function, *map(_only, blocks))
 
 
-def _on_neighbours(settings: Options, merge: Callable[..., Any], blocks: Any, **_: Any) -> Any:
+def _on_neighbours(settings: Options, merge: Function, blocks: Any, **_: Any) -> Any:
     parts = list(flatten([blocks]))
     return _run(settings, merge, parts) if len(parts) > 1 else parts[0]
 

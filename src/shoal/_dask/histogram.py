@@ -1,49 +1,68 @@
-"""Histograms. Every chunk is counted into all the bins, and the tables are added."""
+"""Histograms. Each chunk is counted into all the bins, and the partial histograms are added."""
 
 import builtins
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import FLOAT64, UINT8, opmath_dtype
 from shoal._core.errors import InvalidProblemError, prefix_errors
 from shoal._core.options import as_bool, current_options
 from shoal._core.sizes import as_axis, check_rank
-from shoal._dask.chunks import as_float64, check_within, framework_for
-from shoal._dask.edges import Binned, dimensions_of
-from shoal._dask.graph import array_of, each_block, fold
+from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
 from shoal._dask.operands import (
     Operand,
-    adopt,
+    as_float64,
+    as_operands,
+    check_id_range,
     check_known,
+    empty_like,
+    framework_for,
+    from_array,
+    infer_length,
+    is_dask,
     leading,
     may_equal,
-    size_from,
     spec_of,
 )
+from shoal._interop import as_arrays
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.api import as_length
 from shoal._ops.histogram.counting import accumulator_dtype, to_density
+from shoal._ops.histogram.op import EDGES, Edges
+from shoal._ops.search.rounding import lossless_dtype
 
-Function = Callable[..., Any]
-Dimensions = Sequence[tuple[Any, Any]]  # the `bins` and the `range` of each `Binned`
+Dimensions = Sequence[tuple[Any, Any]]  # The `bins` and the `range` of each `_Binning`.
+
+
+class _Binning(NamedTuple):
+    """The lazy `edges` of a dimension, and the `bins` and `range` to pass with each chunk.
+
+    If `bins` is None, the edges are passed instead.
+    """
+
+    edges: Array
+    bins: Any = None
+    range: binning.Range | None = None
 
 
 def histogram(
     function: Function, x: Array, bins: Any, range: Any, weights: Array, density: Any, axis: Any
 ) -> tuple[Array, Array]:
-    x, weights = adopt({"x": x, "weights": weights})
+    x, weights = as_operands({"x": x, "weights": weights})
     check_rank(shape := spec_of(x, "x").shape, "x", least=0)
     _check_weights(weights, shape)
     axes = list(builtins.range(x.ndim)) if axis is None else [axis := as_axis(axis, shape)]
     batch = [size for at, size in enumerate(shape) if at not in axes and not math.isnan(size)]
     count = functools.partial(_histogram, function, axis)
     sample = leading("x", x)
-    dimensions = dimensions_of(function.__name__, [(sample, "", bins, range)], batch)
-    hist, (edges,) = _binned(count, [sample], dimensions, weights, density, axes)
+    dimensions = _binnings(function.__name__, [(sample, "", bins, range)], batch)
+    hist, (edges,) = _graph(count, [sample], dimensions, weights, density, axes)
     return hist, edges
 
 
@@ -52,7 +71,7 @@ def histogramdd(
 ) -> tuple[Array, list[Array]]:
     listed = isinstance(sample, (list, tuple)) and any(map(binning.is_sequence, sample[:1]))
     given = {f"sample[{at}]": x for at, x in enumerate(sample)} if listed else {"sample": sample}
-    *arrays, weights = adopt({**given, "weights": weights})
+    *arrays, weights = as_operands({**given, "weights": weights})
     samples = [leading(name, array, 1) for name, array in zip(given, arrays, strict=True)]
     shape = spec_of(arrays[0], samples[0].name).shape
     for name, array, _ in samples:
@@ -68,24 +87,24 @@ def histogramdd(
         (samples[at % len(samples)], f"[{at}]", bins[at], ranges[at]) for at in builtins.range(rank)
     ]
     count = functools.partial(_histogramdd, function)
-    dimensions = dimensions_of(function.__name__, binned)
-    return _binned(count, samples, dimensions, weights, density, [0])
+    dimensions = _binnings(function.__name__, binned)
+    return _graph(count, samples, dimensions, weights, density, [0])
 
 
 def bincount(function: Function, x: Array, weights: Array, minlength: Any, length: Any) -> Array:
-    ids, weights = adopt({"x": x, "weights": weights}, indices=["x"])
+    ids, weights = as_operands({"x": x, "weights": weights}, indices=["x"])
     spec = spec_of(ids, "x")
     check_ids(spec._replace(dtype=UINT8) if spec.dtype.kind == "bool" else spec, "x")
     _check_weights(weights, spec.shape)
     minlength = as_length(minlength, "minlength")
     if length is None:
-        length = max(size_from(ids, "x", "length"), minlength)
+        length = max(infer_length(ids, "x", "length"), minlength)
     length = as_length(length, "length")
     if current_options().check_indices:
         check_known(ids, "x")
     count = functools.partial(_bincount, function, length)
-    parts = each_block(count, leading("x", ids), leading("weights", weights), located=True)
-    return _rounded(fold(parts, _add, [0]), weights, [0], [length])
+    parts = map_chunks(count, leading("x", ids), leading("weights", weights), with_spans=True)
+    return _totals(tree_reduce(parts, _add, [0]), weights, [0], [length])
 
 
 def _check_weights(weights: Array, shape: tuple[int, ...]) -> None:
@@ -96,10 +115,10 @@ def _check_weights(weights: Array, shape: tuple[int, ...]) -> None:
         )
 
 
-def _binned(
+def _graph(
     count: Function,
     samples: Sequence[Operand],
-    binned: Sequence[Binned],
+    binned: Sequence[_Binning],
     weights: Array,
     density: Any,
     axes: Sequence[int],
@@ -109,21 +128,22 @@ def _binned(
     density = density is not None and as_bool(density, "density")
     uneven = [leading("bins", each.edges if each.bins is None else None, 0) for each in binned]
     task = functools.partial(count, [(each.bins, each.range) for each in binned], density)
-    parts = fold(each_block(task, *samples, *uneven, leading("weights", weights)), _add, axes)
+    parts = map_chunks(task, *samples, *uneven, leading("weights", weights))
+    parts = tree_reduce(parts, _add, axes)
     if not density:
-        return _rounded(parts, weights, axes, sizes), edges
-    parts = each_block(_density, leading("hist", parts), *(leading("bins", e, 0) for e in edges))
-    return array_of(parts, 0, FLOAT64, axes, sizes, parts.ndim), edges
+        return _totals(parts, weights, axes, sizes), edges
+    parts = map_chunks(_density, leading("hist", parts), *(leading("bins", e, 0) for e in edges))
+    return extract(parts, 0, FLOAT64, axes, sizes, parts.ndim), edges
 
 
-def _rounded(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
+def _totals(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
     found = None if weights is None else spec_of(weights, "weights").dtype
-    totals = array_of(parts, 0, accumulator_dtype(found, False), axes, sizes, parts.ndim)
+    totals = extract(parts, 0, accumulator_dtype(found, False), axes, sizes, parts.ndim)
     return totals.astype(opmath_dtype(found).name) if found and found.is_float else totals
 
 
-def _wide(weights: Array, density: bool = False) -> Array:
-    """Weights that are summed in float64 as that, so that a chunk's sums come back unrounded."""
+def _widen(weights: Array, density: bool = False) -> Array:
+    """Cast weights that are summed in float64 to it, so that a chunk's sums are not rounded."""
     found = None if weights is None else spec_of(weights, "weights").dtype
     return as_float64(weights) if accumulator_dtype(found, density).is_float else weights
 
@@ -132,7 +152,7 @@ def _histogram(
     function: Function, axis: int | None, dimensions: Dimensions, density: bool, *chunks: Array
 ) -> tuple[Array]:
     ((bins, ends),), (x, edges, weights) = dimensions, chunks
-    return (function(x, bins or edges, ends, weights=_wide(weights, density), axis=axis)[0],)
+    return (function(x, bins or edges, ends, weights=_widen(weights, density), axis=axis)[0],)
 
 
 def _histogramdd(
@@ -143,16 +163,16 @@ def _histogramdd(
     bins = [given or each for (given, _), each in zip(dimensions, edges, strict=True)]
     sample = samples if len(samples) > 1 else samples[0]
     ranges = [ends for _, ends in dimensions]
-    return (function(sample, bins, ranges, weights=_wide(weights, density))[0],)
+    return (function(sample, bins, ranges, weights=_widen(weights, density))[0],)
 
 
 def _bincount(
-    function: Function, length: int, place: Sequence[slice], ids: Array, weights: Array
+    function: Function, length: int, spans: Sequence[slice], ids: Array, weights: Array
 ) -> tuple[Array]:
     if current_options().check_indices:
         with prefix_errors(function.__name__):
-            check_within(ids, place[0].start, "x", length - 1)
-    return (function(ids, _wide(weights), length=length),)
+            check_id_range(ids, spans[0].start, "x", length - 1)
+    return (function(ids, _widen(weights), length=length),)
 
 
 def _add(parts: Sequence[tuple[Array]]) -> tuple[Array]:
@@ -165,6 +185,54 @@ def _add(parts: Sequence[tuple[Array]]) -> tuple[Array]:
 
 def _density(part: tuple[Array], *edges: Array) -> tuple[Array]:
     (totals,) = part
-    cells = math.prod(totals.shape[-len(edges) :])
-    rows = totals.reshape(*totals.shape[: -len(edges)], cells)
-    return (to_density(framework_for(totals), rows, edges).reshape(totals.shape),)
+    num_bins = math.prod(totals.shape[-len(edges) :])
+    flat = totals.reshape(*totals.shape[: -len(edges)], num_bins)
+    return (to_density(framework_for(totals), flat, edges).reshape(totals.shape),)
+
+
+def _binnings(
+    caller: str, given: Sequence[tuple[Operand, str, Any, Any]], batch: Sequence[int] = ()
+) -> list[_Binning]:
+    """Parse each dimension's `(sample, subscript for error messages, bins, range)`."""
+    for _, subscript, bins, _ in given:
+        if is_dask(bins):
+            check_known(bins, f"bins{subscript}")
+    sizes = [binning.parse_num_bins(bins, f"bins{subscript}") for _, subscript, bins, _ in given]
+    binning.check_total_bins(sizes, math.prod(batch))
+    return [_binning(caller, size, *each) for size, each in zip(sizes, given, strict=True)]
+
+
+def _binning(
+    caller: str, size: int, sample: Operand, subscript: str, bins: Any, ends: Any
+) -> _Binning:
+    name, like = f"bins{subscript}", empty_like(sample.array, (0,), "float64")
+    dtype = spec_of(sample.array, sample.name).dtype
+    if is_dask(bins):
+        as_operands({sample.name: like, name: bins})
+        binning.check_edges_shape((spec := spec_of(bins, name)).shape, name)
+        parts = map_chunks(functools.partial(_check_edges, caller, name), leading(name, bins, 0))
+        return _Binning(extract(parts, 0, lossless_dtype(spec.dtype), sizes=[size + 1]))
+    if binning.is_sequence(bins):
+        edges, bounds = binning.as_edges((sample.name, name), like, bins, dtype)
+        return _Binning(from_array(edges), None if bounds is edges else list(bins))
+    if ends is None:
+        raise InvalidProblemError(
+            f"range{subscript} cannot be read from Dask arrays without computing them; "
+            "pass range, or edges as bins"
+        )
+    ends = binning.parse_range(ends, f"range{subscript}")
+    equal = binning.equal_bins(size, ends, f"range{subscript}", dtype)
+    parts = map_chunks(functools.partial(_linspace, equal), leading(name, like, 0))
+    return _Binning(extract(parts, 0, equal.dtype, sizes=[size + 1]), size, ends)
+
+
+def _check_edges(caller: str, name: str, given: Array) -> tuple[Array]:
+    """Check edges on the host, because a device assertion would disable the worker's GPU."""
+    with prefix_errors(caller):
+        binning.check_edges_order(np.array(given.tolist(), object), name)
+        return (binning.as_edges((name, name), given, given, FLOAT64).edges,)
+
+
+def _linspace(equal: Edges, like: Array) -> tuple[Array]:
+    framework, inputs = as_arrays(("x",), like)
+    return (framework.apply(EDGES, equal, inputs, True)[0],)

@@ -1,25 +1,23 @@
-"""Sorts along an axis that is not split, and the top k along any."""
+"""Sorts along an axis that is in one chunk, and `topk` along any axis."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import INT64, DType, parse_index_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import as_axis, as_integer, check_rank
-from shoal._dask.chunks import library_of
-from shoal._dask.graph import array_of, each_block, fold
-from shoal._dask.operands import Operand, adopt, check_known, leading, spec_of
+from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
+from shoal._dask.operands import Operand, array_module, as_operands, check_known, leading, spec_of
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.scatter.api import gather
+from shoal._ops.sort.api import argsort
 from shoal._ops.sort.op import check_k
-
-Function = Callable[..., Any]
 
 
 def sort(function: Function, x: Array, axis: Any, index_dtype: Any, **rest: Any) -> Any:
-    """Also `argsort`, and `kthvalue`, whose `rest` holds `k`."""
+    """Build `sort`, `argsort` or `kthvalue`. For the last, `rest` holds `k`."""
     dtype, axis, index = _parse(x, axis, index_dtype)
     if x.numblocks[axis] > 1:
         check_known(x, "x", [axis])
@@ -33,12 +31,12 @@ def sort(function: Function, x: Array, axis: Any, index_dtype: Any, **rest: Any)
         check_k(as_integer(rest["k"], "k"), x.shape[axis], 1)
     others = [None if at == axis else at - (at > axis) for at in range(x.ndim)]
     task = functools.partial(_sort, function, axis=axis, index_dtype=index.name, **rest)
-    parts = each_block(task, Operand("x", x, others))
+    parts = map_chunks(task, Operand("x", x, others))
     layout = (), [] if "k" in rest else [x.shape[axis]], axis
-    indices = array_of(parts, -1, index, *layout)
-    if function.__name__ == "argsort":
+    indices = extract(parts, -1, index, *layout)
+    if function is argsort:
         return indices
-    return ValuesAndIndices(array_of(parts, 0, dtype, *layout), indices)
+    return ValuesAndIndices(extract(parts, 0, dtype, *layout), indices)
 
 
 def topk(
@@ -48,16 +46,16 @@ def topk(
     check_known(x, "x", [axis])
     check_k(k := as_integer(k, "k"), x.shape[axis], 0)
     select = functools.partial(function, axis=axis, largest=largest, index_dtype=index.name)
-    parts = each_block(functools.partial(_topk, select, k, axis), leading("x", x), located=True)
-    parts = fold(parts, functools.partial(_best, select, k, axis), [axis])
+    parts = map_chunks(functools.partial(_topk, select, k, axis), leading("x", x), with_spans=True)
+    parts = tree_reduce(parts, functools.partial(_merge_topk, select, k, axis), [axis])
     values, indices = (
-        array_of(parts, item, each, [axis], [k], axis) for item, each in enumerate((dtype, index))
+        extract(parts, item, each, [axis], [k], axis) for item, each in enumerate((dtype, index))
     )
     return ValuesAndIndices(values, indices)
 
 
 def _parse(x: Array, axis: Any, index_dtype: Any) -> tuple[DType, int, DType]:
-    adopt({"x": x})
+    as_operands({"x": x})
     shape, dtype, _ = spec_of(x, "x")
     check_rank(shape, "x")
     axis = as_axis(axis, shape)
@@ -70,17 +68,17 @@ def _sort(function: Function, x: Array, **arguments: Any) -> Sequence[Array]:
 
 
 def _topk(
-    select: Function, k: int, axis: int, place: Sequence[slice], x: Array
+    select: Function, k: int, axis: int, spans: Sequence[slice], x: Array
 ) -> tuple[Array, Array]:
     values, indices = select(x, min(k, x.shape[axis]))
-    return values, indices + place[axis].start if indices.size else indices
+    return values, indices + spans[axis].start if indices.size else indices
 
 
-def _best(
+def _merge_topk(
     select: Function, k: int, axis: int, parts: Sequence[tuple[Array, Array]]
 ) -> tuple[Array, Array]:
-    """Equal values lie in the order of their positions, so the stable choice is the earliest."""
-    xp = library_of(parts[0][0])
+    """Select again. Ties are in order of position, so the stable selection keeps the first."""
+    xp = array_module(parts[0][0])
     values, indices = (xp.concatenate(each, axis) for each in zip(*parts, strict=True))
     values, chosen = select(values, min(k, values.shape[axis]))
     return values, gather(indices, axis, chosen)
