@@ -50,10 +50,10 @@ def test_the_three_rows_of_a_plan_have_the_same_tags():
 def test_plans_that_share_a_template_refuse_each_others_classes():
     plans, sizes = shoal.plans, (3, 1, 2)
     assert plans.SegmentSumDescriptor(*sizes) != plans.SegmentMeanDescriptor(*sizes)
-    with refused(shoal.UnsupportedError, "SegmentMeanDescriptor", "SegmentSumDescriptor"):
+    with refused(shoal.UnsupportedError, "SegmentSumPlan.select", "SegmentMeanDescriptor"):
         plans.SegmentSumPlan.select(plans.SegmentMeanDescriptor(*sizes))
     plan = plans.SegmentSumPlan.select(plans.SegmentSumDescriptor(*sizes))
-    with refused(shoal.UnsupportedError, "SegmentMeanArgs", "SegmentSumArgs"):
+    with refused(shoal.UnsupportedError, "SegmentSumPlan.run", "SegmentMeanArgs"):
         plan.run(plans.SegmentMeanArgs(input=None, segment_ids=None, output=None))
     assert b"shoal._" not in pickle.dumps(plan)
 
