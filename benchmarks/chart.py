@@ -17,9 +17,9 @@ def read_speedups(markdown: str) -> dict[str, float]:
     lines = [line.strip("|").split("|") for line in markdown.splitlines() if line.startswith("|")]
     rows = [dict(zip(COLUMNS, map(str.strip, cells), strict=True)) for cells in lines[2:]]
     return {
-        row["Workload"].removesuffix(" random pos32"): float(row["Lead"].removesuffix("x"))
+        row["Workload"].removesuffix(" random pos32"): float(row["Speedup"].removesuffix("x"))
         for row in rows
-        if row["Target"] and row["Target lead"] and row["Lead"]
+        if row["Target"] and row["Target speedup"] and row["Speedup"]
     }
 
 

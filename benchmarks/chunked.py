@@ -128,7 +128,7 @@ def main() -> None:
     theirs = _measure("`dask.array.histogramdd`", _dask_histogram, count, 1)
     speedup = (theirs.seconds - base.seconds) / (ours.seconds - base.seconds)
     cpu_speedup = (theirs.cpu_seconds - base.cpu_seconds) / (ours.cpu_seconds - base.cpu_seconds)
-    print(f"\nLead without generating: {speedup:.1f}x, and {cpu_speedup:.1f}x in CPU time.")
+    print(f"\nSpeedup without generating: {speedup:.1f}x, and {cpu_speedup:.1f}x in CPU time.")
     np.testing.assert_array_equal(ours.result, theirs.result)
     survived = _with_a_worker_killed(count, ours.cpu_seconds / 2)
     np.testing.assert_array_equal(survived, theirs.result)

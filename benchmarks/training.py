@@ -115,7 +115,7 @@ def report(machine: Machine, edges: Tensor, nodes: int) -> Iterator[str]:
     ]
     seconds = {name: statistics.median(each[name] for each in rounds) for name in VARIANTS}
     yield f"{nodes:,} nodes and {edges.shape[1]:,} edges:\n"
-    yield "| Form | Step, ms | Lead over PyG | Peak, GiB | Losses differ from PyG's by |"
+    yield "| Form | Step, ms | Speedup | Peak, GiB | Losses differ from PyG's by |"
     yield "|---|--:|--:|--:|--:|"
     for name, (_, losses, peak) in warm.items():
         gap = (losses / warm["PyG"][1] - 1).abs().max()

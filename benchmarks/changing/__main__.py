@@ -11,12 +11,13 @@ from benchmarks.harness.workload import Result, matching
 
 _LEGEND = """\
 Every timed call has a number of rows that is new to its contender, and shoal shares none with a
-peer. The numbers lie evenly around the one in the name. Only the loops under `jax.jit` repeat a
-shape, since JAX compiles for each.
+baseline. The numbers lie evenly around the one in the name. Only the loops under `jax.jit`
+repeat a shape, since JAX compiles for each.
 
-The contenders take turns. A turn is a run of calls through the public function and one wait for the
-device, by wall clock, and a time is the median of the turns. Inputs are made beforehand. The lead
-is the fastest peer's time over shoal's. shoal's results were first compared with each peer's."""
+The contenders take turns. A turn is a run of calls through the public function and one wait for
+the device, by wall clock, and a time is the median of the turns. Inputs are made beforehand. The
+speedup is the fastest baseline's time over shoal's. shoal's results were first compared with
+each baseline's."""
 
 
 def summary(results: Sequence[Result]) -> dict[str, str]:
@@ -31,8 +32,8 @@ def summary(results: Sequence[Result]) -> dict[str, str]:
         min(speedups, key=speedups.__getitem__),
     )
     return {
-        "Geometric mean lead": f"{mean:.2f}x over {len(timed)} workloads; target {target:.2f}x",
-        "Least lead": f"{speedups[least]:.2f}x, in {least}",
+        "Geometric mean speedup": f"{mean:.2f}x over {len(timed)} workloads; target {target:.2f}x",
+        "Least speedup": f"{speedups[least]:.2f}x, in {least}",
     }
 
 

@@ -5,33 +5,41 @@ from collections.abc import Sequence
 
 from benchmarks.harness.workload import Result
 
-# The reports call the speedup over the fastest peer "Lead".
-COLUMNS = ("Workload", "shoal", "Target", "Of floor", "Lead", "Target lead", "Fastest peer")
+COLUMNS = (
+    "Workload",
+    "shoal",
+    "Target",
+    "Of floor",
+    "Speedup",
+    "Target speedup",
+    "Fastest baseline",
+)
 LEGEND = """\
 Times are medians of back-to-back calls through the public function, output allocation included.
 The floor is the time to read the inputs once and write the outputs once at the copy bandwidth.
-The lead is the fastest peer's time over shoal's. Target times of GPU kernels are for an H100 80GB;
-on other hardware the target is the lead.
+The speedup is the fastest baseline's time over shoal's. Target times of GPU kernels are for an
+H100 80GB; on other hardware the target is the speedup.
 
-Each result was first checked against a reference: in float64 for reductions, and exactly otherwise.
-An inexact peer rounds more than shoal may, or splits ties, and still counts. So does an unstable
-one, whose values are right and whose positions point at them. Peers are given offsets and int64
-indices ready-made, and JAX the number of distinct values. A sparse matrix is ready-made too, with
-an entry for each edge. In the grouped rows so are shoal's `Groups`, and the transposed matrix.
+Each result was first checked against a reference: in float64 for reductions, and exactly
+otherwise. An inexact baseline rounds more than shoal may, or splits ties, and still counts. So
+does an unstable one, whose values are right and whose positions point at them. Baselines are
+given offsets and int64 indices ready-made, and JAX the number of distinct values. A sparse
+matrix is ready-made too, with an entry for each edge. In the grouped rows so are shoal's
+`Groups`, and the transposed matrix.
 
 Sorts and selections give values and positions. shoal's positions are int32 in the pos32 rows and
 int64 in the pos64 rows. JAX writes int32 in both; torch, CuPy and NumPy can only write int64.
 
-Searches give int32 positions, except in the small call, and in CuPy and NumPy. shoal's counts must
-be exact; an inexact peer counts in floats, or moves values that are near an edge. torch.bucketize
-is NumPy's histogram algorithm written in torch's operations."""
+Searches give int32 positions, except in the small call, and in CuPy and NumPy. shoal's counts
+must be exact; an inexact baseline counts in floats, or moves values that are near an edge.
+torch.bucketize is NumPy's histogram algorithm written in torch's operations."""
 
 _MEMORY = "The most that a call holds beyond its inputs, its results and gradients included."
 
 
 def line(cells: Sequence[str]) -> str:
     name, *figures, peer = cells
-    return f"{name:<52}{''.join(f'{figure:>12}' for figure in figures)}  {peer}".rstrip()
+    return f"{name:<52}{''.join(f'{figure:>15}' for figure in figures)}  {peer}".rstrip()
 
 
 def text(result: Result) -> str:
@@ -60,7 +68,7 @@ def markdown(
         peaks = "\n".join(f"- **{r.name}:** {_memory(r)}" for r in with_memory)
         sections += ["## Peak memory", _MEMORY, peaks]
     if peers := [f"- **{r.name}:** {_peers(r)}" for r in results if r.peers]:
-        sections += ["## Every peer", "\n".join(peers)]
+        sections += ["## Every baseline", "\n".join(peers)]
     if failures := [f"- **{r.name}:** {r.shoal.note}" for r in results if r.shoal.seconds is None]:
         sections += ["## Failures", "\n".join(failures)]
     return "\n\n".join(sections) + "\n"
