@@ -1,4 +1,4 @@
-"""Each of the CPU's ways to sort, select and find distinct items, at the edges of its range."""
+"""Each CPU algorithm for sorting, selection and `unique`, on both sides of its thresholds."""
 
 import functools
 import math
@@ -14,22 +14,22 @@ from shoal._runtime.cpu import jit, queue
 
 pytestmark = pytest.mark.backends("cpu")
 
-# One type of each width, and of each way to make a key.
-TYPES = pytest.mark.parametrize("dtype", ["uint8", ml_dtypes.bfloat16, "float32", "int64"])
+# One dtype of each width, and of each key encoding.
+DTYPES = pytest.mark.parametrize("dtype", ["uint8", ml_dtypes.bfloat16, "float32", "int64"])
 WIDE = pytest.mark.parametrize("dtype", ["float32", "int64"])
-SHARED, HASHED = 5000, 1000
+RADIX, HASHED = 5000, 1000
 
 
 @pytest.fixture(autouse=True)
 def small_thresholds(retune):
-    """Lets short rows reach every path, and every thread."""
+    """Lower the thresholds, so that short inputs reach every algorithm and every thread."""
     retune(queue, BYTES_PER_THREAD=1)
-    retune(tuning, MIN_SHARED_LENGTH=SHARED)
-    retune(unique_tuning, MIN_HASHED_PART=HASHED)
+    retune(tuning, MIN_RADIX_LENGTH=RADIX)
+    retune(unique_tuning, MIN_HASH_PART=HASHED)
 
 
 def patterns(dtype, length):
-    """Rows of every kind that some path treats in its own way."""
+    """Return one slice for each pattern that some kernel treats specially."""
     rng, dtype = np.random.default_rng(length), np.dtype(dtype)
     bits = rng.integers(0, 256, (length, dtype.itemsize), np.uint8).view(dtype)[:, 0]
     small = rng.integers(0, 100, length).astype(dtype)
@@ -39,7 +39,7 @@ def patterns(dtype, length):
     else:
         extremes = np.array([-np.inf, np.inf, np.nan, -np.nan, 0.0, -0.0], dtype)
     special = rng.choice(extremes, length)
-    # Keys that differ only in bits which a word has no room for.
+    # Keys that differ only in bits that a key-index pair drops.
     near = rng.choice(bits[:5], length)
     near.view(np.uint8)[:: dtype.itemsize] = rng.integers(0, 256, length)
     return np.stack(
@@ -54,7 +54,7 @@ def patterns(dtype, length):
 
 
 def ranks(x):
-    """Integers in the order of `x`, equal where its elements are."""
+    """Return integers that compare as the elements of `x` do."""
     with np.errstate(invalid="ignore"):
         exact = x if x.dtype.kind in "iu" else x.astype(np.float64)
     return np.unique(exact, return_inverse=True)[1].reshape(x.shape)
@@ -80,43 +80,43 @@ def check_sorts(x, ks=(), index_dtype="int32"):
 
 
 def some_ranks(length):
-    """The extremes, the median, and both sides of the most that are picked or found by blocks."""
+    """Return the extreme ranks, the median, and both sides of each threshold on `k`."""
     most = length // (tuning.MIN_BLOCKS_PER_RANK * tuning.BLOCK_LANES)
-    edges = tuning.MAX_PICKED, tuning.MAX_PICKED + 1, most, most + 1
+    edges = tuning.MAX_SELECTION_SORT_RANKS, tuning.MAX_SELECTION_SORT_RANKS + 1, most, most + 1
     return {k for k in (1, *edges, length // 2, length - 1, length) if 1 <= k <= length}
 
 
-@TYPES
+@DTYPES
 @pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
-def test_rows_that_one_thread_takes(dtype, length):
+def test_slices_sorted_by_one_thread(dtype, length):
     with shoal.options(threads=3):
         check_sorts(patterns(dtype, length), some_ranks(length))
 
 
-@TYPES
-@pytest.mark.parametrize(("length", "count"), [(SHARED - 1, 2), (SHARED, 1), (30_011, 7)])
-def test_rows_that_threads_share(dtype, length, count):
+@DTYPES
+@pytest.mark.parametrize(("length", "count"), [(RADIX - 1, 2), (RADIX, 1), (30_011, 7)])
+def test_slices_sorted_by_all_threads(dtype, length, count):
     with shoal.options(threads=count):
-        for row in patterns(dtype, length):
-            check_sorts(row, some_ranks(length))
+        for x in patterns(dtype, length):
+            check_sorts(x, some_ranks(length))
 
 
 @WIDE
-def test_a_batch_of_shared_rows_with_words_in_the_positions(dtype):
-    length = SHARED * tuning.MAX_WAITING_ROWS
+def test_batched_radix_sort_keeps_its_pairs_in_the_output(dtype):
+    length = RADIX * tuning.RADIX_SLICES_CAP
     check_sorts(patterns(dtype, length), [length // 3], "int64")
 
 
 @WIDE
-@pytest.mark.parametrize("length", [300, SHARED])
-def test_positions_that_leave_a_word_little_room_for_its_key(dtype, length, monkeypatch):
-    monkeypatch.setattr(algorithms, "position_bits", lambda length: 50)
-    for row in patterns(dtype, length):
-        check_sorts(row, some_ranks(length))
+@pytest.mark.parametrize("length", [300, RADIX])
+def test_wide_indices_leave_a_pair_few_key_bits(dtype, length, monkeypatch):
+    monkeypatch.setattr(algorithms, "index_bits", lambda length: 50)
+    for x in patterns(dtype, length):
+        check_sorts(x, some_ranks(length))
 
 
-@pytest.mark.parametrize("length", [100, SHARED])
-def test_a_range_of_keys_that_grows_when_their_low_bits_go(length):
+@pytest.mark.parametrize("length", [100, RADIX])
+def test_key_range_that_grows_when_low_bits_are_dropped(length):
     check_sorts(np.resize(np.array([2**63 - 5, -2, 7]), length))
 
 
@@ -146,23 +146,23 @@ def check_unique(x, consecutive, size=None):
         np.testing.assert_array_equal(found, expected)
 
 
-@TYPES
+@DTYPES
 @pytest.mark.parametrize("consecutive", [False, True])
 @pytest.mark.parametrize(
     ("length", "count"),
-    [(1, 1), (64, 2), (65, 2), (HASHED - 1, 100), (HASHED, 1), (SHARED + 1, 3)],
+    [(1, 1), (64, 2), (65, 2), (HASHED - 1, 100), (HASHED, 1), (RADIX + 1, 3)],
 )
 def test_distinct_elements(dtype, consecutive, length, count):
     with shoal.options(threads=count):
-        for row in patterns(dtype, length):
+        for x in patterns(dtype, length):
             for size in None, 0, 50:
-                check_unique(row, consecutive, size)
+                check_unique(x, consecutive, size)
 
 
 @WIDE
-@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, SHARED - 1, SHARED])
-def test_each_sort_of_what_survives_a_table(dtype, distinct):
-    x = (np.random.default_rng(0).permutation(8 * SHARED) % distinct << 16).astype(dtype)
+@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, RADIX - 1, RADIX])
+def test_each_sort_of_the_hash_tables_entries(dtype, distinct):
+    x = (np.random.default_rng(0).permutation(8 * RADIX) % distinct << 16).astype(dtype)
     with shoal.options(threads=1):
         check_unique(x, False)
 
@@ -172,15 +172,15 @@ def test_each_sort_of_what_survives_a_table(dtype, distinct):
 def test_tables_that_fill_although_the_sample_repeats(dtype, distinct):
     x = np.zeros(4 * HASHED, dtype)
     x[-distinct:] = np.arange(distinct) << 12  # too far apart for a slot each
-    x[:: len(x) // min(unique_tuning.SAMPLE_ROOTS * math.isqrt(len(x)), HASHED // 2)] = 0
+    x[:: len(x) // min(unique_tuning.SAMPLE_FACTOR * math.isqrt(len(x)), HASHED // 2)] = 0
     with shoal.options(threads=2):
         check_unique(x, False)
 
 
 @pytest.mark.parametrize(("dtype", "low"), [("int64", -(2**63)), ("uint64", 2**64 - 2001)])
 @pytest.mark.parametrize("span", [2, 600, 1000, 2000, 2001])
-def test_keys_that_have_a_slot_each(dtype, low, span):
-    """In three tables, in two, in one, and then in none."""
+def test_direct_address_tables(dtype, low, span):
+    """The key ranges allow three tables, then two, then one, and then none."""
     offsets = np.random.default_rng(0).integers(0, span, 4 * HASHED)
     offsets[:2] = span - 1, 0
     with shoal.options(threads=3):
@@ -196,12 +196,12 @@ def test_a_slot_keeps_the_bits_of_the_first_zero():
 
 @WIDE
 @pytest.mark.parametrize("consecutive", [False, True])
-@pytest.mark.parametrize(("length", "width"), [(20, 2), (SHARED, 3), (300, 10)])
+@pytest.mark.parametrize(("length", "width"), [(20, 2), (RADIX, 3), (300, 10)])
 def test_distinct_rows(dtype, consecutive, length, width):
     with shoal.options(threads=3):
-        for row in patterns(dtype, length * width):
-            check_unique(row.reshape(length, width), consecutive)
-            check_unique(np.tile(row.reshape(length, width), (2, 1)), consecutive, 50)
+        for x in patterns(dtype, length * width):
+            check_unique(x.reshape(length, width), consecutive)
+            check_unique(np.tile(x.reshape(length, width), (2, 1)), consecutive, 50)
 
 
 def test_padding_that_is_longer_than_one_copy():
@@ -210,6 +210,6 @@ def test_padding_that_is_longer_than_one_copy():
 
 
 @pytest.mark.parametrize(("shape", "counts"), [((0,), [0, 0]), ((0, 3), [0, 0]), ((5, 0), [5, 0])])
-def test_distinct_items_of_nothing(shape, counts):
+def test_empty_inputs(shape, counts):
     _, found = shoal.unique(np.zeros(shape, np.float32), axis=0, size=2, return_counts=True)
     assert found.tolist() == counts

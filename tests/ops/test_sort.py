@@ -53,7 +53,7 @@ def test_matches_the_reference(backend, data):
 
 
 @pytest.mark.parametrize("function", [SORT, ARGSORT, TOPK, KTHVALUE], ids=lambda f: f.name)
-def test_int32_positions_are_refused_if_they_might_not_fit(function):
+def test_int32_indices_are_refused_if_they_might_not_fit(function):
     x = np.broadcast_to(np.float32(0), 2**31 + 1)
     with refused(shoal.InvalidProblemError, function.name, "index_dtype", str(2**31)):
         function(x=x, index_dtype="int32", **({"k": 1} if function in (TOPK, KTHVALUE) else {}))
@@ -80,7 +80,7 @@ def test_descriptor_refuses(describe, fields, error, words):
 @pytest.mark.parametrize("ids", ["int32", "int64"])
 @pytest.mark.parametrize("op", plans.BACKWARD)
 class TestBackwardPlans:
-    def test_wild_positions_are_skipped(self, backend, op, ids):
+    def test_out_of_range_indices_are_skipped(self, backend, op, ids):
         sample = plans.sample(op, "ties", (40, SHORT), ids=ids)
         problem, limits = sample.problem(), np.iinfo(ids)
         indices, rng = problem.inputs["indices"], np.random.default_rng(0)
@@ -110,7 +110,7 @@ class TestTorch:
     def x(self, backend):
         return backend.array(ROWS, "float32")
 
-    def test_positions_have_no_gradient(self, x):
+    def test_indices_have_no_gradient(self, x):
         x.requires_grad_()
         for positions in (shoal.argsort(x), shoal.sort(x).indices):
             assert not positions.requires_grad
@@ -132,11 +132,11 @@ class TestTorch:
         _, change = func.jvp(lambda x: x * shoal.sort(x.long()).values, (x,), (torch.ones_like(x),))
         assert change.tolist() == [list(range(SHORT))] * 2
 
-    def test_vmap_keeps_the_names_and_maps_the_positions(self, x):
+    def test_vmap_returns_the_named_tuple(self, x):
         result = func.vmap(func.vmap(lambda row: shoal.topk(row, 2)))(x[None])
         assert result.indices.tolist() == [[[0, 2], [1, 3]]]
 
-    def test_positions_changed_before_the_backward_pass_are_noticed(self, x):
+    def test_indices_changed_before_the_backward_pass_are_noticed(self, x):
         values, indices = shoal.sort(x.requires_grad_())
         indices.zero_()
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -162,7 +162,7 @@ class TestOver2ToThe31Elements:
         assert torch.equal(torch.autograd.grad(values.sum(), x)[0], x)
 
     @pytest.mark.parametrize("dtype", ["uint8", "int16"])
-    def test_one_row(self, backend, dtype):
+    def test_one_slice(self, backend, dtype):
         """256 keys that differ in every byte, in descending order, over and over."""
         limits, repeats = np.iinfo(dtype), 2**23 + 1
         keys = backend.array(np.linspace(limits.min, limits.max, 256).round(), dtype)
@@ -175,7 +175,7 @@ class TestOver2ToThe31Elements:
         for rank, positions in enumerate(indices):
             assert torch.equal(positions, starts - rank)
 
-    def test_short_rows(self, backend):
+    def test_short_slices(self, backend):
         rows = np.random.default_rng(0).integers(0, 20, (3, 32), "uint8")
         x = backend.array(rows).repeat(2**26 // 3 + 1, 1)
         for function, options in [(SORT, {}), (TOPK, {"k": 4})]:

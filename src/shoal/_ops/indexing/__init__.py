@@ -1,4 +1,4 @@
-"""Moving elements to and from known positions."""
+"""Take, put, transpose and bounds checking: small primitives that other families build on."""
 
 from shoal._core.primitive import imports_backends_for
 from shoal._ops.indexing import op

@@ -1,4 +1,4 @@
-"""The check of indices for callers that may not skip those that are out of range."""
+"""Indexing functions for other families and for `shoal.compat`. None of them is public."""
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import check_integer
@@ -11,37 +11,32 @@ from shoal._runtime.devices import DEVICES
 
 @internal
 def check_bounds(indices: Array, name: str, end: int, are_offsets: bool = False) -> Array:
-    """A copy of `indices`, which must lie in [0, `end`). It is of 32 bits if they hold `end`.
+    """Check that `indices` lie in [0, `end`), and return a copy, which is int32 if `end` fits.
 
-    The CPU raises, and a GPU fails a device assertion, without synchronising. Go on with the copy:
-    a compiler then keeps the check, and runs it before what reads the indices.
+    Offsets must also not decrease along their last axis. On the CPU a bad index raises an error
+    that calls the array `name`. On a GPU it fails a device assertion, without synchronising.
 
-    Args:
-        name: What an error calls the indices.
-        are_offsets: They must also not decrease along their last axis.
+    Use the copy from here on, so that a compiler keeps the check and runs it before other reads.
     """
     framework, arrays = as_arrays((name,), indices)
-    spec = framework.spec(arrays[0], name)
-    check_integer(spec.dtype, name)
+    check_integer(framework.spec(arrays[0], name).dtype, name)
     return framework.apply(CHECK_BOUNDS, CheckBounds(name, end, are_offsets), arrays, True)[0]
 
 
 def move_axis_to_end(framework: Framework, x: Array, axis: int) -> Array:
-    if _is_ours(framework, x):
-        return _transposed(framework, x, Transpose(1, x.ndim - 1 - axis))
+    """Return `x` with `axis` as its last axis. The result may be a strided view."""
+    if _prefers_transpose(framework, x):
+        return framework.apply(TRANSPOSE, Transpose(1, x.ndim - 1 - axis), (x,), True)[0]
     return framework.moveaxis(x, axis, -1)
 
 
 def move_axis_from_end(framework: Framework, x: Array, axis: int) -> Array:
-    """The result is dense."""
-    if _is_ours(framework, x):
-        return _transposed(framework, x, Transpose(x.ndim - 1 - axis, 1))
+    """Return a contiguous copy of `x` with its last axis moved to `axis`."""
+    if _prefers_transpose(framework, x):
+        return framework.apply(TRANSPOSE, Transpose(x.ndim - 1 - axis, 1), (x,), True)[0]
     return framework.copy(framework.moveaxis(x, -1, axis))
 
 
-def _is_ours(framework: Framework, x: Array) -> bool:
+def _prefers_transpose(framework: Framework, x: Array) -> bool:
+    # On a GPU, a framework's strided copies take longer than the sort between them.
     return framework.is_plain_contiguous(x) and DEVICES[framework.device(x)].props.backend == "cuda"
-
-
-def _transposed(framework: Framework, x: Array, params: Transpose) -> Array:
-    return framework.apply(TRANSPOSE, params, (x,), True)[0]

@@ -1,7 +1,7 @@
-"""The static arguments of the indexing primitives.
+"""The indexing primitives: their static parameters, output shapes and derivatives.
 
-`positions` is `[*batch, k]`, of int32 or int64, and indexes the axis that follows `batch`. The
-positions of one batch entry are distinct. Those outside the axis are skipped.
+In `Take` and `Put`, `indices` is int32 or int64 of shape `[*batch, k]`, and indexes the axis that
+follows the batch axes. The `k` indices of one batch entry are distinct.
 """
 
 from collections.abc import Sequence
@@ -15,36 +15,24 @@ from shoal._core.primitive import Call, Primitive
 
 
 class Take(NamedTuple):
-    """`(data, positions)` to `(taken,)`: `[*batch, n, ...]` to `[*batch, k, ...]`; 0 if skipped."""
+    """`(data, indices) -> (taken,)`, from `[*batch, length, ...]` to `[*batch, k, ...]`.
+
+    An index that is out of range takes zeros.
+    """
 
 
 class Put(NamedTuple):
-    """`(taken, positions)` to `(data,)`: the adjoint of `Take`. What no position names is 0.
+    """`(taken, indices) -> (data,)`: the adjoint of `Take`. Elements that are not written are 0.
 
-    `covers` promises that every element is named. If a position repeats, one of its values wins.
+    An index that is out of range is skipped. If an index repeats, one of its values wins.
     """
 
-    length: int
-    covers: bool = False
-
-
-class Transpose(NamedTuple):
-    """`(x,)` to `(y,)`: its last `columns` axes change places with the `rows` axes before them."""
-
-    rows: int
-    columns: int
-
-    def groups(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
-        """The axes of the batch, the rows and the columns."""
-        first, second = -self.rows - self.columns, -self.columns
-        return shape[:first], shape[first:second], shape[second:]
+    length: int  # of the output's indexed axis
+    is_permutation: bool = False  # if so, the output need not be cleared first
 
 
 class CheckBounds(NamedTuple):
-    """`(indices,)` to `(copy,)`, of `dtype`. It fails unless they all lie in [0, `end`).
-
-    Offsets must also not decrease along their last axis. The CPU's error calls them `name`.
-    """
+    """`(indices,) -> (copy,)`. See `api.check_bounds`."""
 
     name: str
     end: int
@@ -54,72 +42,78 @@ class CheckBounds(NamedTuple):
     def dtype(self) -> DType:
         return counter_dtype(self.end)
 
-    def line(self, shape: tuple[int, ...]) -> int:
-        """The length of the runs that must not decrease, or 0."""
+    def sorted_length(self, shape: tuple[int, ...]) -> int:
+        """Return the length of the slices that must not decrease, or 0 if any order is allowed."""
         return shape[-1] if self.are_offsets else 0
 
 
-def sizes_of(array: Spec, positions: Spec) -> tuple[int, int, int]:
-    """The size of the batch, the length of the indexed axis, and the elements at each position."""
-    axis = len(positions.shape) - 1
-    return prod(array.shape[:axis]), array.shape[axis], prod(array.shape[axis + 1 :])
+class Transpose(NamedTuple):
+    """`(x,) -> (y,)`, from `[*batch, *rows, *columns]` to `[*batch, *columns, *rows]`."""
+
+    row_axes: int
+    column_axes: int
+
+    def split(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+        """Split a shape into its batch, row and column axes."""
+        first, second = -self.row_axes - self.column_axes, -self.column_axes
+        return shape[:first], shape[first:second], shape[second:]
 
 
-def take_map(call: Call, place: Put, positions: Array) -> LinearMap:
-    """The map that takes `positions` from an axis of `place.length`."""
-    return LinearMap(
-        lambda data: call(TAKE, Take(), data, positions)[0],
-        lambda taken: call(PUT, place, taken, positions)[0],
-    )
+def batch_and_width(array: Spec, indices: Spec) -> tuple[int, int]:
+    """Return the product of the axes before the indexed one, and of those after it."""
+    axis = len(indices.shape) - 1
+    return prod(array.shape[:axis]), prod(array.shape[axis + 1 :])
 
 
-def _resized(array: Spec, positions: Spec, length: int) -> tuple[Spec, ...]:
-    rank = len(positions.shape)
-    return (Spec((*array.shape[: rank - 1], length, *array.shape[rank:]), array.dtype),)
+def _with_length(array: Spec, indices: Spec, length: int) -> tuple[Spec, ...]:
+    axis = len(indices.shape) - 1
+    return (Spec((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype),)
 
 
-def _transposed(params: Transpose, x: Spec) -> tuple[Spec, ...]:
-    batch, rows, columns = params.groups(x.shape)
+def _infer_transpose(params: Transpose, x: Spec) -> tuple[Spec, ...]:
+    batch, rows, columns = params.split(x.shape)
     return (Spec(batch + columns + rows, x.dtype),)
 
 
 TAKE = Primitive(
     "take",
-    infer=lambda _, data, positions: _resized(data, positions, positions.shape[-1]),
+    infer=lambda params, data, indices: _with_length(data, indices, indices.shape[-1]),
     batch_axes=(0, 0),
     output_batch_axis=0,
 )
 PUT = Primitive(
-    "place",
-    infer=lambda params, taken, positions: _resized(taken, positions, params.length),
+    "put",
+    infer=lambda params, taken, indices: _with_length(taken, indices, params.length),
     batch_axes=(0, 0),
     output_batch_axis=0,
 )
 CHECK_BOUNDS = Primitive(
-    "check",
+    "check_bounds",
     infer=lambda params, indices: (Spec(indices.shape, params.dtype),),
     derivative=zero_derivative,
     batch_axes=(0,),
     output_batch_axis=0,
 )
-# Only for bare arrays on a GPU, so it has no derivative and no kernel for the CPU.
-TRANSPOSE = Primitive(
-    "transpose",
-    infer=_transposed,
-    batch_axes=(0,),
-    output_batch_axis=0,
-)
+# This serves only GPU arrays outside autograd, so it has no derivative and no CPU kernel.
+TRANSPOSE = Primitive("transpose", infer=_infer_transpose, batch_axes=(0,), output_batch_axis=0)
+
+
+def take_map(call: Call, put: Put, indices: Array) -> LinearMap:
+    """Return the linear map whose JVP takes `indices` and whose VJP puts them back."""
+    return LinearMap(
+        lambda tangent: call(TAKE, Take(), tangent, indices)[0],
+        lambda cotangent: call(PUT, put, cotangent, indices)[0],
+    )
 
 
 @TAKE.define_derivative
 def _take_derivative(_: Take, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
-    data, positions = inputs
-    place = Put(data.shape[positions.ndim - 1])
-    return Derivative((positions,), lambda call, saved: {0: take_map(call, place, saved)})
+    data, indices = inputs
+    put = Put(data.shape[indices.ndim - 1])
+    return Derivative((indices,), lambda call, saved: {0: take_map(call, put, saved)})
 
 
 @PUT.define_derivative
-def _place_derivative(place: Put, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
-    return Derivative(
-        (inputs[1],), lambda call, saved: {0: take_map(call, place, saved).transposed}
-    )
+def _put_derivative(put: Put, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
+    _, indices = inputs
+    return Derivative((indices,), lambda call, saved: {0: take_map(call, put, saved).transposed})

@@ -1,4 +1,4 @@
-"""Sorting and selection."""
+"""Sorting and selection: `sort`, `argsort`, `topk` and `kthvalue`."""
 
 from shoal._core.primitive import imports_backends_for
 from shoal._ops.sort import op

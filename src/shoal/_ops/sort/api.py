@@ -1,4 +1,4 @@
-"""The sorts and selections that users call."""
+"""The public functions that sort and select."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from shoal._ops.public import public
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.sort.op import SORT, Sort
 
-_ALL = object()  # a sort's `k`; a user's None is an error
+_ALL = object()  # The `k` of a full sort. It is not None, so that `topk(x, None)` is refused.
 
 
 def _sort(
@@ -47,24 +47,45 @@ def _sort(
 def sort(
     x: Array, axis: int = -1, *, descending: bool = False, index_dtype: Any = None
 ) -> ValuesAndIndices:
-    """Sort along an axis. Equal elements keep their order, also when descending.
+    """Sort an array along an axis, and return the values and their indices.
 
-    -0.0 equals 0.0. All NaNs are equal, and greater than infinity. Values keep their bits.
+    The sort is stable, also when descending. -0.0 equals 0.0. All NaNs are equal, and greater than
+    infinity. The values keep their bits, and are differentiable with respect to `x`.
 
-    Args:
-        x: An array of any real type, or of bool.
-        axis: The axis to sort. The last is the fastest.
-        descending: Put the greatest first.
-        index_dtype: The type of `indices`: "int64", the default, or "int32".
+    Parameters
+    ----------
+    x : array
+        The input, of any real dtype or bool, with 1 to 8 axes.
+    axis : int, default -1
+        The axis to sort along. The last is the fastest, because any other is moved by copies.
+    descending : bool, default False
+        Whether to put the largest element first.
+    index_dtype : dtype or str, optional
+        The dtype of `indices`, int32 or int64. The default is int64, or int32 in JAX without x64.
 
-    Returns:
-        The named tuple `(values, indices)`, both of the shape of `x`. `indices` holds the position
-        along `axis` that each value came from.
+    Returns
+    -------
+    values : array
+        The sorted elements, with the shape and dtype of `x`.
+    indices : array
+        The position along `axis` that each value came from, with the shape of `x`.
 
-    Example:
-        >>> values, indices = shoal.sort(np.float32([3, 1, 3, 2]))
-        >>> values, indices
-        (array([1., 2., 3., 3.], dtype=float32), array([1, 3, 0, 2]))
+    Raises
+    ------
+    InvalidProblemError
+        If `x` has no axis or more than 8, `axis` is out of range, or an index may overflow int32.
+    UnsupportedError
+        If a dtype is not supported, or an argument has the wrong type.
+
+    See Also
+    --------
+    argsort, topk, kthvalue
+
+    Examples
+    --------
+    >>> result = shoal.sort(np.float32([3, 1, 3, 2]))
+    >>> result.values, result.indices
+    (array([1., 2., 3., 3.], dtype=float32), array([1, 3, 0, 2]))
     """
     return ValuesAndIndices(*_sort(x, axis, as_bool(descending, "descending"), index_dtype))
 
@@ -73,46 +94,100 @@ def sort(
 def argsort(
     x: Array, axis: int = -1, *, descending: bool = False, index_dtype: Any = None
 ) -> Array:
-    """The `indices` of `sort`, without its values.
+    """Return the indices that sort an array stably along an axis.
 
-    Example:
-        >>> shoal.argsort(np.float32([3, 1, 3, 2]), descending=True)
-        array([0, 2, 3, 1])
+    Parameters
+    ----------
+    x, axis, descending, index_dtype
+        As in `sort`.
+
+    Returns
+    -------
+    array
+        The `indices` of `sort`, with the shape of `x`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        If the shape, axis or dtype is invalid, as in `sort`.
+
+    Examples
+    --------
+    >>> shoal.argsort(np.float32([3, 1, 3, 2]), descending=True)
+    array([0, 2, 3, 1])
     """
-    return _sort(x, axis, as_bool(descending, "descending"), index_dtype, False)[0]
+    return _sort(x, axis, as_bool(descending, "descending"), index_dtype, values=False)[0]
 
 
 @public
 def topk(
     x: Array, k: int, axis: int = -1, *, largest: bool = True, index_dtype: Any = None
 ) -> ValuesAndIndices:
-    """The first `k` of the stable sort along an axis, in order: the earliest of a tie is chosen.
+    """Return the `k` largest or smallest elements along an axis, in sorted order.
 
-    See `sort` for the order, and for the arguments that they share.
+    The result is the first `k` elements of `sort`. So a tie goes to the lowest index, and NaN
+    counts as the largest value.
 
-    Args:
-        k: From 0 to the length of the axis.
-        largest: Give the greatest, and so NaNs first. False gives the least.
+    Parameters
+    ----------
+    x, axis, index_dtype
+        As in `sort`.
+    k : int
+        The number of elements to return, from 0 to `x.shape[axis]`.
+    largest : bool, default True
+        Whether to return the largest elements or the smallest.
 
-    Example:
-        >>> shoal.topk(np.float32([3, 1, 3, 2]), 2).indices
-        array([0, 2])
+    Returns
+    -------
+    values, indices : array
+        The elements and their positions along `axis`. Both have the shape of `x`, but with length
+        `k` along `axis`.
+
+    Raises
+    ------
+    InvalidProblemError
+        If `k` is out of range, or as in `sort`.
+    UnsupportedError
+        If `k` is not an integer, or as in `sort`.
+
+    Examples
+    --------
+    >>> values, indices = shoal.topk(np.float32([3, 1, 3, 2]), 2)
+    >>> values, indices
+    (array([3., 3.], dtype=float32), array([0, 2]))
     """
-    largest = as_bool(largest, "largest")
-    return ValuesAndIndices(*_sort(x, axis, largest, index_dtype, True, k))
+    return ValuesAndIndices(*_sort(x, axis, as_bool(largest, "largest"), index_dtype, k=k))
 
 
 @public
 def kthvalue(x: Array, k: int, axis: int = -1, *, index_dtype: Any = None) -> ValuesAndIndices:
-    """The `k`-th element of the ascending stable sort along an axis, which the results lack.
+    """Return the `k`-th smallest element along an axis.
 
-    See `sort` for the order, and for the arguments that they share.
+    The result is element `k - 1` of the ascending `sort`, which also decides ties and NaNs.
 
-    Args:
-        k: From 1, for the least, to the length of the axis.
+    Parameters
+    ----------
+    x, axis, index_dtype
+        As in `sort`.
+    k : int
+        The rank of the element, from 1 for the smallest to `x.shape[axis]` for the largest.
 
-    Example:
-        >>> float(shoal.kthvalue(np.float32([3, 1, 3, 2]), 2).values)
-        2.0
+    Returns
+    -------
+    values, indices : array
+        The element and its position along `axis`. Both have the shape of `x` without `axis`.
+
+    Raises
+    ------
+    InvalidProblemError
+        If `k` is out of range, or as in `sort`.
+    UnsupportedError
+        If `k` is not an integer, or as in `sort`.
+
+    Examples
+    --------
+    >>> values, indices = shoal.kthvalue(np.float32([[3, 1, 3, 2], [5, 7, 6, 8]]), 2)
+    >>> values, indices
+    (array([2., 6.], dtype=float32), array([3, 2]))
     """
-    return ValuesAndIndices(*_sort(x, axis, False, index_dtype, True, k, True))
+    return ValuesAndIndices(*_sort(x, axis, False, index_dtype, k=k, kth_only=True))

@@ -1,4 +1,4 @@
-"""The static arguments of the one primitive that sorts and selects."""
+"""The one primitive behind every sort and selection: its parameters, shapes and derivative."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,29 +13,25 @@ from shoal._ops.indexing.op import Put, take_map
 
 
 class Sort(NamedTuple):
-    """`(x,)` to `(values, positions)`, or to `(positions,)`: a stable sort along the last axis.
-
-    Zeros are equal. NaNs are equal, and greater than infinity. Values keep their bits. With `k`,
-    only the first `k` of each sorted row are given, or with `kth_only` just the last of those.
-    """
+    """`(x,) -> (values, indices)`: a stable sort along the last axis, as in `shoal.sort`."""
 
     descending: bool
     index_dtype: DType
-    values: bool = True
-    k: int | None = None
-    kth_only: bool = False
+    values: bool = True  # if not, the only output is `indices`
+    k: int | None = None  # keep only the first `k` elements of each sorted slice
+    kth_only: bool = False  # keep only the last of those `k`
 
     def kept(self, length: int) -> int:
-        """How many elements of a row the outputs hold."""
+        """Return the length of the outputs' last axis, given that of the input."""
         return length if self.k is None else 1 if self.kth_only else self.k
 
 
-def check_k(k: int, length: int, least: int) -> None:
-    if not expect_true(length >= least):
+def check_k(k: int, length: int, min_k: int) -> None:
+    if not expect_true(length >= min_k):
         raise InvalidProblemError(f"k is {k}, but a row has 0 elements; it must have at least k")
-    if not (expect_true(least <= k) and expect_true(k <= length)):
+    if not (expect_true(min_k <= k) and expect_true(k <= length)):
         raise InvalidProblemError(
-            f"k is {k}; it must be from {least} to {length}, the length of a row"
+            f"k is {k}; it must be from {min_k} to {length}, the length of a row"
         )
 
 
@@ -44,8 +40,8 @@ def _infer(params: Sort, x: Spec) -> tuple[Spec, ...]:
     if params.k is not None:
         check_k(params.k, length, int(params.kth_only))
     shape = (*batch, params.kept(length))
-    positions = Spec(shape, params.index_dtype)
-    return (Spec(shape, x.dtype), positions) if params.values else (positions,)
+    indices = Spec(shape, params.index_dtype)
+    return (Spec(shape, x.dtype), indices) if params.values else (indices,)
 
 
 SORT = Primitive(
@@ -61,5 +57,5 @@ SORT = Primitive(
 def _derivative(params: Sort, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
     if not params.values:
         return zero_derivative()
-    place = Put(inputs[0].shape[-1], covers=params.k is None)
-    return Derivative((outputs[1],), lambda call, positions: {0: take_map(call, place, positions)})
+    put = Put(inputs[0].shape[-1], is_permutation=params.k is None)
+    return Derivative((outputs[1],), lambda call, indices: {0: take_map(call, put, indices)})

@@ -1,4 +1,4 @@
-"""Distinct elements, and runs of equal ones."""
+"""Distinct elements and rows: `unique` and `unique_consecutive`."""
 
 from shoal._core.primitive import imports_backends_for
 from shoal._ops.unique import op

@@ -1,4 +1,4 @@
-"""The functions that find distinct elements."""
+"""The public functions that find distinct elements."""
 
 from math import prod
 from typing import Any
@@ -46,35 +46,35 @@ def _unique(
         fill=scalar_bits(fill_value, spec.dtype, "fill_value"),
     )
     outputs = framework.apply(UNIQUE, params, (x,), True)
-    found = dict(zip(params.outputs, outputs, strict=False))  # a derivative adds one
+    found = dict(zip(params.outputs, outputs, strict=False))  # Autograd may add an output.
     results = [found[name] for name in ("values", *wanted)]
     if size is not None:
-        return _handed_out(framework, results, axis)
-    cut = tuple(at for at, name in enumerate(("values", *wanted)) if name != "inverse")
-    return framework.with_host_values([found["counter"]], _trimmed, items, cut, axis, *results)
+        return _finish(framework, results, axis)
+    to_trim = tuple(at for at, name in enumerate(("values", *wanted)) if name != "inverse")
+    return framework.with_host_values([found["counter"]], _trim, items, to_trim, axis, *results)
 
 
-def _trimmed(
+def _trim(
     framework: Framework,
-    read: Any,
+    host_values: Any,
     items: int,
-    cut: tuple[int, ...],
+    to_trim: tuple[int, ...],
     axis: int | None,
-    *whole: Array,
+    *outputs: Array,
 ) -> Any:
-    """The results, of which those at `cut` keep only as many entries as were counted."""
-    if read is None:
+    """Cut the outputs at the positions `to_trim` to the number of values that were found."""
+    if host_values is None:
         raise InvalidProblemError(
             "the number of results cannot be read under tracing or graph capture; pass size"
         )
-    ((count,),), results = read, list(whole)
-    for at in cut if count < items else ():
-        part = whole[at][:count]  # which keeps the memory of the whole alive
+    ((count,),), results = host_values, list(outputs)
+    for at in to_trim if count < items else ():
+        part = outputs[at][:count]  # A view keeps the whole buffer alive, so a small one is copied.
         results[at] = part if 2 * count > items else framework.copy(part)
-    return _handed_out(framework, results, axis)
+    return _finish(framework, results, axis)
 
 
-def _handed_out(framework: Framework, results: list[Array], axis: int | None) -> Any:
+def _finish(framework: Framework, results: list[Array], axis: int | None) -> Any:
     if axis:
         results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
     return tuple(results) if len(results) > 1 else results[0]
@@ -92,31 +92,54 @@ def unique(
     fill_value: float = 0,
     index_dtype: Any = None,
 ) -> Any:
-    """The distinct elements of `x`, in ascending order.
+    """Return the distinct elements of an array, in ascending order.
 
-    -0.0 equals 0.0, and all NaNs are one value, the last. Each value has the bits of its first
-    occurrence, which takes the whole gradient.
+    -0.0 equals 0.0, and all NaNs count as one value, which comes last. Each value has the bits of
+    its first occurrence, which also receives the whole gradient.
 
-    Args:
-        x: An array of any real type, or of bool. It is flattened unless there is an `axis`.
-        axis: Find the distinct slices along this axis, in lexicographic order; 0 for rows.
-        return_index: Also give the position of each value's first occurrence.
-        return_inverse: Also give the place in the values of each element, in the shape of `x`, or
-            of each slice.
-        return_counts: Also give the number of times that each value occurs.
-        size: The length of the results, so that the call does not synchronise. Values past it are
-            dropped, though the inverse still numbers them. Spare places get `fill_value`, a count
-            of 0, and an index just past the end of `x`.
-        fill_value: What spare places of the values get.
-        index_dtype: The type of indices and counts: "int64", the default, or "int32".
+    Parameters
+    ----------
+    x : array
+        The input, of any real dtype or bool, with up to 8 axes.
+    axis : int, optional
+        Compare whole subarrays along this axis, in lexicographic order; 0 finds the distinct rows.
+        By default `x` is flattened.
+    return_index, return_inverse, return_counts : bool, default False
+        Whether to return `index`, `inverse` and `counts` too.
+    size : int, optional
+        The length of `values`, `index` and `counts`. Without it, the call synchronises to read the
+        number of distinct values. Values past `size` are dropped, but `inverse` still numbers them.
+    fill_value : scalar, default 0
+        The padding of `values`, if fewer than `size` are found.
+    index_dtype : dtype or str, optional
+        The dtype of `index`, `inverse` and `counts`, as in `sort`.
 
-    Returns:
-        The values, or the tuple `(values, index, inverse, counts)` without the parts that were not
-        asked for.
+    Returns
+    -------
+    values : array
+        The distinct values, with the dtype of `x`. It is 1-D unless `axis` is given, and is
+        returned alone, not in a tuple, if nothing else is requested.
+    index : array, optional
+        The position of each value's first occurrence, padded with `x.size` or `x.shape[axis]`.
+    inverse : array, optional
+        The position in `values` of each element. It has the shape of `x`, or `[x.shape[axis]]`.
+    counts : array, optional
+        The number of occurrences of each value, padded with 0.
 
-    Example:
-        >>> shoal.unique(np.float32([3, 1, 3, 2]), return_counts=True)
-        (array([1., 2., 3.], dtype=float32), array([1, 1, 2]))
+    Raises
+    ------
+    InvalidProblemError
+        If `axis`, `size` or `fill_value` is out of range, a count may overflow int32, or `size` is
+        omitted where values cannot be read, as under `jax.jit`, `vmap` or CUDA graph capture.
+    UnsupportedError
+        If a dtype is not supported, or an argument has the wrong type.
+
+    Examples
+    --------
+    >>> shoal.unique(np.float32([3, 1, 3, 2]), return_counts=True)
+    (array([1., 2., 3.], dtype=float32), array([1, 1, 2]))
+    >>> shoal.unique(np.float32([3, 1, 3, 2]), size=4, fill_value=9)
+    array([1., 2., 3., 9.], dtype=float32)
     """
     switches = return_index, return_inverse, return_counts
     return _unique(x, False, axis, size, fill_value, index_dtype, *switches)
@@ -134,11 +157,29 @@ def unique_consecutive(
     fill_value: float = 0,
     index_dtype: Any = None,
 ) -> Any:
-    """The first element of each run of equal neighbours, in the order of `x`. See `unique`.
+    """Return the first element of each run of equal neighbours, in the order of `x`.
 
-    Example:
-        >>> shoal.unique_consecutive(np.float32([3, 3, 1, 3]))
-        array([3., 1., 3.], dtype=float32)
+    With `return_counts`, this is run-length encoding. Elements are compared as in `unique`.
+
+    Parameters
+    ----------
+    x, axis, return_index, return_inverse, return_counts, size, fill_value, index_dtype
+        As in `unique`.
+
+    Returns
+    -------
+    values, index, inverse, counts : array
+        As in `unique`, but `values`, `index` and `counts` have one entry for each run.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        If an argument is invalid, or `size` is omitted under tracing, as in `unique`.
+
+    Examples
+    --------
+    >>> shoal.unique_consecutive(np.float32([3, 3, 1, 3]), return_counts=True)
+    (array([3., 1., 3.], dtype=float32), array([2, 1, 1]))
     """
     switches = return_index, return_inverse, return_counts
     return _unique(x, True, axis, size, fill_value, index_dtype, *switches)

@@ -1,4 +1,4 @@
-"""The static arguments of the primitive that finds distinct items."""
+"""The primitive behind both `unique` functions: its parameters, shapes and derivative."""
 
 from collections.abc import Sequence
 from math import prod
@@ -16,18 +16,15 @@ from shoal._ops.linear import reshape_map
 
 
 class Unique(NamedTuple):
-    """`(x,)` to `(values, counter, inverse, counts, first)`, the last three only if asked for.
+    """`(x,) -> (values, counter, inverse, counts, first)`. The last three are optional.
 
-    The N items are the elements of `x`, or with `rows` the entries of its first axis. They fall
-    into classes: those that are equal, in the order of the sort, with rows compared element by
-    element; or with `consecutive`, the runs of equal neighbours.
+    An item is an element of `x` or, with `rows`, a row. The results are the distinct items in
+    sorted order (lexicographic for rows) or, with `consecutive`, the runs of equal neighbours.
 
-    - `counter` [1] is the number of classes, which may exceed `size`.
-    - `inverse` has the class of each item, even if that is `size` or more.
-    - `first` [size] has the first item of each class, `values` [size, ...] that item's bits, and
-      `counts` [size] the number of its items.
-
-    Entries past the last class get N, the bits `fill`, and 0. Unless `padded` they may be left.
+    - `values` [size, ...] holds the bits of each result's first item, `first` [size] the position
+      of that item, and `counts` [size] the number of its items.
+    - `counter` [1] holds the number of results, which may exceed `size`.
+    - `inverse` holds the rank of each item's result, even if that is `size` or more.
     """
 
     consecutive: bool
@@ -37,11 +34,13 @@ class Unique(NamedTuple):
     inverse: bool = False
     counts: bool = False
     first: bool = False
+    # Whether to fill the unused entries: `values` with the bits `fill`, `counts` with 0, and
+    # `first` with the number of items. Otherwise they may be left unwritten.
     padded: bool = True
     fill: int = 0
 
     def items(self, x: Spec) -> tuple[int, int]:
-        """The number of items, and of elements in each."""
+        """Return the number of items, and the number of elements in each."""
         return (x.shape[0], prod(x.shape[1:])) if self.rows else (prod(x.shape), 1)
 
     @property
@@ -70,6 +69,7 @@ UNIQUE = Primitive(
     infer=_infer,
     batch_axes=(None,),
     output_batch_axis=0,
+    # The derivative takes the elements at `first`, whose padding is out of range and is skipped.
     params_for_grad=lambda params, x: params._replace(first=True, padded=True),
     is_linear=lambda params: False,
 )

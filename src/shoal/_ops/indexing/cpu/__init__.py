@@ -1,46 +1,78 @@
-"""The CPU's algorithms for the indexing primitives."""
+"""The CPU's selectors and algorithms for the indexing primitives."""
 
+import functools
 from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._ops.indexing.cpu import check as check
-from shoal._ops.indexing.cpu.kernels import moves
-from shoal._ops.indexing.op import PUT, TAKE, Put, Take, sizes_of
-from shoal._runtime.cpu.elements import bits_dtype
+from shoal._core.dtypes import DType
+from shoal._core.errors import InvalidProblemError
+from shoal._ops.indexing.cpu.kernels import copies
+from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TAKE, CheckBounds, Put, Take, batch_and_width
+from shoal._runtime.cpu.elements import bits_dtype, view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
 
 @TAKE.register("cpu")
-def take(props: DeviceProps, params: Take, data: Spec, positions: Spec) -> Iterator[Algorithm]:
-    yield _Move(data, positions, sizes_of(data, positions)[1], None)
+def take(props: DeviceProps, params: Take, data: Spec, indices: Spec) -> Iterator[Algorithm]:
+    yield _TakeOrPut(data, indices, data.shape[len(indices.shape) - 1], None)
 
 
 @PUT.register("cpu")
-def place(props: DeviceProps, params: Put, taken: Spec, positions: Spec) -> Iterator[Algorithm]:
-    yield _Move(taken, positions, params.length, params)
+def put(props: DeviceProps, params: Put, taken: Spec, indices: Spec) -> Iterator[Algorithm]:
+    yield _TakeOrPut(taken, indices, params.length, params)
 
 
-class _Move(Algorithm):
-    """Moves entries from the places that positions name, or with `place` to them."""
+@CHECK_BOUNDS.register("cpu")
+def check_bounds(props: DeviceProps, params: CheckBounds, indices: Spec) -> Iterator[Algorithm]:
+    yield _CheckedCopy(params, indices)
 
-    def __init__(self, source: Spec, positions: Spec, length: int, place: Put | None) -> None:
-        self.name, self.accumulator = "place" if place else "take", source.dtype
-        batch, _, width = sizes_of(source, positions)
-        count, entry_bytes = positions.shape[-1], width * source.dtype.size
-        self._sizes = count, length, width
-        self._cleared_bytes = batch * length * entry_bytes if place and not place.covers else 0
-        # Threads that placed entries of one row would race wherever a position repeats.
-        self._tasks = (batch, count) if place else (prod(positions.shape), 1)
-        self._traffic = positions.nbytes + 2 * batch * count * entry_bytes
-        variant = bits_dtype(source.dtype), positions.dtype, place is not None, width == 1
-        self._move = Kernel(moves.move_entries, *variant)
+
+class _TakeOrPut(Algorithm):
+    def __init__(self, source: Spec, indices: Spec, length: int, put: Put | None) -> None:
+        self.name, self.accumulator = "place" if put else "take", source.dtype
+        batch, width = batch_and_width(source, indices)
+        k, entry_bytes = indices.shape[-1], width * source.dtype.size
+        self._sizes = k, length, width
+        self._cleared_bytes = batch * length * entry_bytes if put and not put.is_permutation else 0
+        # One thread puts all `k` entries of a batch entry, because a repeated index would race.
+        self._tasks, self._per_task = (batch, k) if put else (prod(indices.shape), 1)
+        self._traffic = indices.nbytes + 2 * batch * k * entry_bytes
+        variant = bits_dtype(source.dtype), indices.dtype, put is not None, width == 1
+        self._kernel = Kernel(copies.take_or_put, *variant)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         if self._cleared_bytes:
             queue.clear(operands[-1], self._cleared_bytes)
         if self._traffic:
-            tasks, step = self._tasks
-            queue.parallel(self._move, tasks, self._traffic, *operands, step, *self._sizes)
+            arguments = *operands, self._per_task, *self._sizes
+            queue.parallel(self._kernel, self._tasks, self._traffic, *arguments)
+
+
+class _CheckedCopy(Algorithm):
+    name = "check"
+
+    def __init__(self, params: CheckBounds, indices: Spec) -> None:
+        self._params, self._indices, self.accumulator = params, indices, params.dtype
+        self._kernel = Kernel(copies.copy_checked, indices.dtype, params.dtype)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        params, indices = self._params, self._indices
+        arguments = *operands, params.end, params.sorted_length(indices.shape)
+        bad = queue.parallel(self._kernel, prod(indices.shape), 2 * indices.nbytes, *arguments)
+        error = functools.partial(_bounds_error, params.name, indices.dtype)
+        queue.program.fail_if(bad, error, operands[0], bad, params.end)
+
+
+def _bounds_error(name: str, dtype: DType, address: int, count: int, end: int) -> Exception:
+    """Return the error for the last of the `count` indices at `address`."""
+    values = view(address, count, dtype)
+    if 0 <= (value := int(values[-1])) < end:
+        return InvalidProblemError(
+            f"{name} holds {value} after {values[-2]}; offsets must not decrease"
+        )
+    return InvalidProblemError(
+        f"{name} holds {value}, which is out of range; it must be from 0 to {end - 1}"
+    )

@@ -1,4 +1,4 @@
-"""The GPU's algorithms for the sort primitive."""
+"""The GPU's algorithms for the sort primitive, and the sorts that other families reuse."""
 
 from math import prod
 
@@ -7,46 +7,48 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import counter_dtype
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cuda import tuning
-from shoal._ops.sort.cuda.counting import counting_sort
 from shoal._ops.sort.cuda.onesweep import Onesweep
-from shoal._ops.sort.cuda.resident import block_sort, network_sort
-from shoal._ops.sort.cuda.select import RadixSelect, group_bits_for, light_select
+from shoal._ops.sort.cuda.select import RadixSelect, block_select, group_bits_for
+from shoal._ops.sort.cuda.single_launch import block_sort, counting_sort, network_sort
 from shoal._ops.sort.cuda.slices import Slices, Sorter, payload_dtype
 from shoal._ops.sort.op import Sort
 from shoal._runtime.cuda.queue import Queue
 
 
 def sorter_for(
-    props: DeviceProps, arena: Arena, rows: Slices, shortened: int | None = None
+    props: DeviceProps, arena: Arena, slices: Slices, device_length: int | None = None
 ) -> Sorter:
-    """`shortened` may save work: see `Onesweep`."""
-    if rows.length <= tuning.NETWORK_LENGTH:
-        return network_sort(props, rows, 0, rows.length)
-    return block_sort(props, rows) or Onesweep(props, arena, rows, shortened=shortened)
+    """Return the fastest sort of these slices. Only `Onesweep` makes use of `device_length`."""
+    if slices.length <= tuning.NETWORK_LENGTH:
+        return network_sort(props, slices, 0, slices.length)
+    return block_sort(props, slices) or Onesweep(props, arena, slices, device_length=device_length)
 
 
 def id_sorter(props: DeviceProps, arena: Arena, ids: Spec, limit: int) -> Sorter:
-    """Any id outside [0, limit) becomes `limit`. Results are of `counter_dtype(N, limit)`."""
+    """Return the fastest sort of segment ids. Any id outside [0, limit) becomes `limit`.
+
+    The sorted ids and their indices both have the dtype `counter_dtype(len(ids), limit)`.
+    """
     index = counter_dtype(ids.shape[0], limit)
-    row = Slices(1, ids.shape[0], ids.dtype, False, index, index)
-    return counting_sort(props, row, limit) or Onesweep(props, arena, row, limit)
+    one_slice = Slices(1, ids.shape[0], ids.dtype, False, index, index)
+    return counting_sort(props, one_slice, limit) or Onesweep(props, arena, one_slice, limit)
 
 
-def _rows(params: Sort, x: Spec) -> Slices:
+def _slices(params: Sort, x: Spec) -> Slices:
     *batch, length = x.shape
-    types = params.index_dtype, payload_dtype(length)
-    return Slices(prod(batch), length, x.dtype, params.descending, *types, params.values)
+    dtypes = params.index_dtype, payload_dtype(length)
+    return Slices(prod(batch), length, x.dtype, params.descending, *dtypes, params.values)
 
 
-class SortRows(Algorithm):
-    """Writes whole sorted rows, or a range of short ones."""
+class SortSlices(Algorithm):
+    """Sort whole slices. If they are short, this can also write only a range of ranks."""
 
     def __init__(self, props: DeviceProps, params: Sort, x: Spec) -> None:
-        rows, arena = _rows(params, x), Arena()
-        if params.k is not None and (kept := params.kept(rows.length)) < rows.length:
-            self._sorter: Sorter = network_sort(props, rows, params.k - kept, params.k)
+        slices, arena = _slices(params, x), Arena()
+        if params.k is not None and (kept := params.kept(slices.length)) < slices.length:
+            self._sorter: Sorter = network_sort(props, slices, params.k - kept, params.k)
         else:
-            self._sorter = sorter_for(props, arena, rows)
+            self._sorter = sorter_for(props, arena, slices)
         self.name, self.accumulator, self.workspace_bytes = self._sorter.name, x.dtype, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
@@ -54,56 +56,64 @@ class SortRows(Algorithm):
         self._sorter.run(queue, workspace, operands[0], values, operands[-1])
 
 
-class SelectRows(Algorithm):
-    """Selects from long rows, and sorts only what it selected."""
+class SelectThenSort(Algorithm):
+    """Find the first `k` of each long slice by radix select, and then sort only those."""
 
     def __init__(self, props: DeviceProps, params: Sort, x: Spec) -> None:
         assert params.k is not None
-        rows, k, arena = _rows(params, x), params.k, Arena()
+        slices, k, arena = _slices(params, x), params.k, Arena()
         self._sorter = None
-        if params.kept(rows.length) > 1:
-            self._sorter = sorter_for(props, arena, rows._replace(length=k))
-            self._chosen = [arena.take(rows.batch * k * t.size) for t in (x.dtype, rows.label)]
-            rows = rows._replace(position=rows.label)
-        group_bits = group_bits_for(rows, k)
-        self._select = RadixSelect(props, arena, rows, k, params.kth_only, group_bits)
+        if params.kept(slices.length) > 1:
+            self._sorter = sorter_for(props, arena, slices._replace(length=k))
+            self._chosen = [
+                arena.take(slices.num_slices * k * each.size) for each in (x.dtype, slices.payload)
+            ]
+            slices = slices._replace(out_index=slices.payload)
+        group_bits = group_bits_for(slices, k)
+        self._select = RadixSelect(props, arena, slices, k, params.kth_only, group_bits)
         self.name = "+".join(step.name for step in (self._select, self._sorter) if step)
         self.accumulator, self.workspace_bytes = x.dtype, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        x, values, positions = operands
+        x, values, indices = operands
         if self._sorter is None:
-            self._select.run(queue, workspace, x, values, positions)
+            self._select.run(queue, workspace, x, values, indices)
             return
-        chosen, labels = (workspace + place for place in self._chosen)
-        self._select.run(queue, workspace, x, chosen, labels)
-        self._sorter.run(queue, workspace, chosen, values, positions, labels=labels)
+        chosen, payloads = (workspace + offset for offset in self._chosen)
+        self._select.run(queue, workspace, x, chosen, payloads)
+        self._sorter.run(queue, workspace, chosen, values, indices, payloads=payloads)
 
 
-class SelectLightly(Algorithm):
-    """Selects a few from few rows in one launch, or from their pieces and then from those."""
+class BlockSelect(Algorithm):
+    """Select a small `k` from a small input, with one block per slice and in one launch.
+
+    If the slices are long and few, an earlier launch selects `k` from each of their pieces.
+    """
 
     name = "block_select"
 
     def __init__(self, props: DeviceProps, params: Sort, x: Spec) -> None:
         assert params.k is not None
-        rows, k, arena = _rows(params, x), params.k, Arena()
+        slices, k, arena = _slices(params, x), params.k, Arena()
         self._pieces = None
-        if rows.length > tuning.UNCUT_LENGTH and 2 * rows.batch <= props.multiprocessors:
-            # This balances the length of a piece against the k of all of them.
-            balanced = ceil_div(rows.length, 1 << (rows.length * k).bit_length() // 2)
-            pieces = min(balanced, props.multiprocessors // rows.batch)
-            self._pieces = light_select(rows, k, False, pieces)
-            rows = rows._replace(length=pieces * k)
-            count = rows.batch * rows.length
-            self._chosen = [arena.take(count * t.size) for t in (x.dtype, rows.position)]
-        self._rows = light_select(rows, k, params.kth_only)
+        if (
+            slices.length > tuning.BLOCK_SELECT_UNCUT_LENGTH
+            and 2 * slices.num_slices <= props.multiprocessors
+        ):
+            # This balances the length of a piece against the number of candidates from all pieces.
+            balanced = ceil_div(slices.length, 1 << (slices.length * k).bit_length() // 2)
+            pieces = min(balanced, props.multiprocessors // slices.num_slices)
+            self._pieces = block_select(slices, k, False, pieces)
+            slices = slices._replace(length=pieces * k)
+            count = slices.num_slices * slices.length
+            self._chosen = [arena.take(count * each.size) for each in (x.dtype, slices.out_index)]
+        self._final = block_select(slices, k, params.kth_only)
         self.accumulator, self.workspace_bytes = x.dtype, arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(("x", "values", "positions"), operands, strict=True))
+        args = dict(zip(("x", "values", "indices"), operands, strict=True))
         if self._pieces:
-            chosen, labels = (workspace + place for place in self._chosen)
-            queue.launch(self._pieces, workspace, args | {"values": chosen, "positions": labels})
-            args |= {"x": chosen, "labels": labels}
-        queue.launch(self._rows, workspace, args)
+            chosen, payloads = (workspace + offset for offset in self._chosen)
+            queue.launch(self._pieces, workspace, args | {"values": chosen, "indices": payloads})
+            args |= {"x": chosen, "payloads": payloads}
+        queue.launch(self._final, workspace, args)

@@ -1,26 +1,27 @@
-// Sorts few ids in one launch, by counting. Any id outside [0, limit) becomes `limit`.
+// A counting sort of a few ids in one launch. Any id outside [0, limit) becomes `limit`.
 //
-// Every block counts all the ids, with a counter for each in shared memory, and so needs nothing
-// from the others. It places only its own span. It counts the ids before that, then the span a warp
-// at a time, which ranks each id there among its equals, and then the rest.
+// Every block builds the histogram of all the ids in shared memory, so blocks never communicate,
+// but it writes only its own tile. It counts the ids before the tile first. It then counts the tile
+// one warp at a time, which ranks each id among its equals. Last, it counts the rest and scans.
 #include "convert.cuh"
 #include "scan.cuh"
 
 struct Args {
   const Value* x;
-  Index* clamped;  // the ids as they lie, limited to [-1, limit]; or null
-  Index* values;
-  Index* positions;
+  OutIndex* clamped;  // the ids in input order, clamped to [-1, limit]; may be null
+  OutIndex* values;
+  OutIndex* indices;
   int64 length;
   int64 limit;
-  int64 span;  // at most one id for each thread
+  int64 tile_length;  // at most kThreads
 };
 
 __forceinline__ uint32 bin_of(Value id, uint32 limit) {
   return Bits<Widened<Value>>(widen(id)) < limit ? uint32(id) : limit;
 }
 
-// The block calls it. What lies past `end` is counted in a spare bin, since a branch costs more.
+// Counts the ids [begin, end) with the whole block. Slots past `end` go to a spare bin, which is
+// cheaper than a branch.
 __forceinline__ void count_ids(const Args& args, uint32* counts, int begin, int end) {
   const uint32 limit = args.limit;
   const auto count = [&](auto is_present) {
@@ -42,11 +43,11 @@ __forceinline__ void count_ids(const Args& args, uint32* counts, int begin, int 
   __syncthreads();
 }
 
-// Turns the counts into where each id starts. An odd share keeps a warp in different banks.
+// An exclusive scan of the counts. An odd number of bins per thread avoids bank conflicts.
 __forceinline__ void find_starts(uint32* counts, int bins) {
   __shared__ uint32 warp_totals[kThreads / kWarp];
-  const int share = (bins + kThreads - 1) / kThreads | 1;
-  const int first = threadIdx.x * share, end = min(first + share, bins);
+  const int bins_per_thread = (bins + kThreads - 1) / kThreads | 1;
+  const int first = threadIdx.x * bins_per_thread, end = min(first + bins_per_thread, bins);
   uint32 total = 0;
   for (int bin = first; bin < end; ++bin) total += counts[bin];
   uint32 start = exclusive_sum(total, warp_totals);
@@ -58,11 +59,11 @@ __forceinline__ void find_starts(uint32* counts, int bins) {
   __syncthreads();
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) sort_ids(const Args args) {
+extern "C" __global__ void __launch_bounds__(kThreads) counting_sort(const Args args) {
   pdl_wait();
   uint32* counts = reinterpret_cast<uint32*>(dynamic_shared());
   const int thread = threadIdx.x, length = args.length, limit = args.limit;
-  const int begin = blockIdx.x * args.span, end = min(begin + int(args.span), length);
+  const int begin = blockIdx.x * args.tile_length, end = min(begin + int(args.tile_length), length);
   const int at = begin + thread;
   const Value id = args.x[min(at, end - 1)];
   for (int bin = thread; bin <= limit; bin += kThreads) counts[bin] = 0;
@@ -84,6 +85,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) sort_ids(const Args args)
   find_starts(counts, limit + 1);
   if (at >= end) return;
   args.values[counts[bin] + rank] = bin;
-  args.positions[counts[bin] + rank] = at;
-  if (args.clamped) args.clamped[at] = clamp<Index>(id, -1, limit);
+  args.indices[counts[bin] + rank] = at;
+  if (args.clamped) args.clamped[at] = clamp<OutIndex>(id, -1, limit);
 }

@@ -1,64 +1,54 @@
-// Sorts short rows, each within a warp, and writes a range of each sorted row.
+// Sorts short slices with a bitonic network, each within a warp, and writes a range of their ranks.
 //
-// What is sorted is one 32-bit word for each element: the leading bits of its key, and then its
-// position. That takes a third of the instructions of a whole key and position. Where the leading
-// bits tie, a word is remade from the number of its run of ties, the key's next bits and the
-// position. Those are nearly in order already, so swapping neighbours usually finishes the row.
-// If fewer than `kSelected` elements are wanted, they are selected, and only a tie needs the sort.
+// Each element becomes a 32-bit pair: the leading bits of its key, followed by its index. That
+// takes a third of the instructions of sorting a whole key and an index. If leading bits tie, the
+// pairs are repacked as (number of the run of ties, next key bits, index). They are then nearly in
+// order, so a few rounds of odd-even transposition usually finish the slice.
+//
+// If fewer than `kSelected` ranks are wanted, a top-k network runs first. Only a tie then needs the
+// full sort.
 #include "bitonic.cuh"
-#include "sort_keys.cuh"
 #include "scan.cuh"
+#include "slice_args.cuh"
+#include "sort_keys.cuh"
 #include "stage.cuh"
 
 using Key = KeyOf<Value>;
-using Items = Conditional<(kItems > 32), uint64, uint32>;  // a bit for each of a thread's words
+using ItemMask = Conditional<(kItems > 32), uint64, uint32>;  // a bit for each of a thread's pairs
 
-struct Args {
-  const Value* x;
-  const Label* labels;  // what to report in place of each position, or null
-  Value* values;        // or null, as the next may be
-  Position* positions;
-  int64 batch;
-  int64 length;
-  int64 descending;
-  int64 position_bits;  // rows are padded to this power of two
-  int64 first;          // the range of each sorted row that is written
-  int64 end;
-};
-
-// One thread's share of a row.
-struct Row {
+// One thread's share of a slice.
+struct Slice {
   const Value* values;
   Direction<Value> direction;
-  int length, position_bits, lanes, lane;
-  Key least = 0;
-  int unread = kKeyBits<Value>;  // the low bits of the keys that no word has held yet
-  Words words;
+  int length, index_bits, lanes, lane;
+  Key min_key = 0;
+  int unread = kKeyBits<Value>;  // the number of low key bits that no pair has held yet
+  Pairs pairs;
 
-  __forceinline__ uint32 position(int i) const { return words[i] & ((1u << position_bits) - 1); }
+  __forceinline__ uint32 index(int i) const { return pairs[i] & ((1u << index_bits) - 1); }
 
-  // Of any position: the padding repeats an element. A branch here would hold up the loads.
+  // An index in the padding repeats the last element, because a branch would hold up the loads.
   __forceinline__ Key key_at(int at) const { return direction.key(values[min(at, length - 1)]); }
 
-  // Integers often span a small part of their type's range.
+  // Skips the leading bits that do not vary. Integers often use little of their dtype's range.
   __forceinline__ void skip_common_bits() {
     Key low = kLastKey<Value>, high = 0;
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      const Key key = key_at(words[i]);
+      const Key key = key_at(pairs[i]);
       low = min(low, key);
       high = max(high, key);
     }
-    least = warp_min(low);
-    unread = 64 - __clzll(max(Key(~warp_min(Key(~high))), least) - least);
+    min_key = warp_min(low);
+    unread = 64 - __clzll(max(Key(~warp_min(Key(~high))), min_key) - min_key);
   }
 
-  // Puts the next bits of the keys in the words, and all ones in the padding's. `starts` marks the
-  // words that begin a new run.
+  // Packs the next key bits into the pairs, and all ones into the padding's. `starts` flags the
+  // pairs that begin a new run of ties.
   template <bool kFirst>
-  __forceinline__ void read_digit(Items starts) {
-    const int bits = min(unread, 32 - position_bits * (kFirst ? 1 : 2));
-    const uint32 mask = (1u << bits) - 1, step = 1u << (32 - position_bits);
+  __forceinline__ void read_digit(ItemMask starts) {
+    const int bits = min(unread, 32 - index_bits * (kFirst ? 1 : 2));
+    const uint32 mask = (1u << bits) - 1, step = 1u << (32 - index_bits);
     unread -= bits;
     uint32 run = 0;
     if constexpr (!kFirst) {
@@ -67,104 +57,107 @@ struct Row {
     }
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      const uint32 at = kFirst ? words[i] : position(i);
-      const uint32 digit = (key_at(at) - least) >> unread | (at < length ? 0 : mask);
+      const uint32 at = kFirst ? pairs[i] : index(i);
+      const uint32 digit = (key_at(at) - min_key) >> unread | (at < length ? 0 : mask);
       if (starts >> i & 1) run += step;
-      words[i] = (kFirst ? digit : digit & mask) * (1u << position_bits) + run + at;
+      pairs[i] = (kFirst ? digit : digit & mask) * (1u << index_bits) + run + at;
     }
   }
 
-  __forceinline__ Items find_starts() const {
-    uint32 before = __shfl_up_sync(kFullMask, words[kItems - 1], 1);
-    if (lane == 0) before = words[0];
-    Items starts = 0;
+  // Flags the pairs whose key bits differ from those of the pair before.
+  __forceinline__ ItemMask find_starts() const {
+    uint32 before = __shfl_up_sync(kFullMask, pairs[kItems - 1], 1);
+    if (lane == 0) before = pairs[0];
+    ItemMask starts = 0;
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      if ((words[i] ^ before) >= 1u << position_bits) starts |= Items(1) << i;
-      before = words[i];
+      if ((pairs[i] ^ before) >= 1u << index_bits) starts |= ItemMask(1) << i;
+      before = pairs[i];
     }
     return starts;
   }
 
-  // Any thread of a row may take any position. Each row starts at another, to use other banks.
-  __forceinline__ void take_positions() {
+  // Any thread of a slice may take any index. Slices start at different ones, to use other banks.
+  __forceinline__ void assign_indices() {
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      words[i] = (threadIdx.x + i * lanes) & ((1u << position_bits) - 1);
+      pairs[i] = (threadIdx.x + i * lanes) & ((1u << index_bits) - 1);
     }
   }
 
-  // Tells whether the leading bits were enough to find the first `end` words.
+  // Runs the top-k network. Returns whether the leading bits decided the first `end` ranks.
   template <int kCount>
   __forceinline__ bool select(int end) {
     read_digit<true>(0);
-    select_words<kCount>(words, lanes);
+    bitonic_top_k<kCount>(pairs, lanes);
     bool tied = false;
 #pragma unroll
     for (int i = 1; i < kCount; ++i) {
-      tied |= i <= end && (words[i] ^ words[i - 1]) < 1u << position_bits;
+      tied |= i <= end && (pairs[i] ^ pairs[i - 1]) < 1u << index_bits;
     }
     return unread == 0 || !__any_sync(kFullMask, tied);
   }
 
-  // Brings the first `end` words into their final order.
+  // Brings the first `end` pairs into their final order.
   template <int kCount = kSelected>
   __forceinline__ void sort(int end) {
-    take_positions();
+    assign_indices();
     if constexpr (!kIsFloat<Value> && sizeof(Value) >= 4) skip_common_bits();
     if constexpr (kCount > 0) {
       const int all_unread = unread;
       if (select<kCount>(end)) return;
       unread = all_unread;
-      take_positions();
+      assign_indices();
     }
     read_digit<true>(0);
-    // The words whose tie with the one before would matter.
+    // A tie with the previous pair matters only up to the rank `end`.
     const int count = min(min(end + 1, length) - lane * kItems, kItems);
-    const Items watched =
-        (count > 0 ? ~Items(0) >> (8 * sizeof(Items) - count) : 0) & ~Items(!lane);
-    for (bool settled = false;; settled = settle_words(words, lanes)) {
-      if (!settled) sort_words(words, lanes);
+    const ItemMask relevant =
+        (count > 0 ? ~ItemMask(0) >> (8 * sizeof(ItemMask) - count) : 0) & ~ItemMask(!lane);
+    for (bool sorted = false;; sorted = try_odd_even_sort(pairs, lanes)) {
+      if (!sorted) bitonic_sort(pairs, lanes);
       if (unread == 0) return;
-      const Items starts = find_starts();
-      if (!__any_sync(kFullMask, (watched & ~starts) != 0)) return;
+      const ItemMask starts = find_starts();
+      if (!__any_sync(kFullMask, (relevant & ~starts) != 0)) return;
       read_digit<false>(starts);
     }
   }
 };
 
-// Spreads the words that neighbouring threads write over the banks.
-__forceinline__ uint32 padded(uint32 place) { return place + place / kWarp; }
+// Adds a gap after every 32 slots, to avoid bank conflicts.
+__forceinline__ uint32 skewed(uint32 at) { return at + at / kWarp; }
 
-extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) sort_rows(const Args args) {
-  const int length = args.length, bits = args.position_bits, lanes = (1u << bits) / kItems;
-  const int tile_rows = kThreads * kItems >> bits, own_row = threadIdx.x * kItems >> bits;
-  const int64 first_row = int64(blockIdx.x) * tile_rows, origin = first_row * length;
-  const int rows = min(args.batch - first_row, int64(tile_rows));
+extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) network_sort(const Args args) {
+  const int length = args.length, bits = args.index_bits, lanes = (1u << bits) / kItems;
+  const int tile_slices = kThreads * kItems >> bits, own_slice = threadIdx.x * kItems >> bits;
+  const int64 first_slice = int64(blockIdx.x) * tile_slices, origin = first_slice * length;
+  const int slices = min(args.num_slices - first_slice, int64(tile_slices));
   uint8* free = dynamic_shared();
-  const Value* tile = stage(free, args.x, args.batch * length, origin, origin + rows * length);
+  const Value* tile =
+      stage(free, args.x, args.num_slices * length, origin, origin + slices * length);
   cp_async_wait_all();
   __syncthreads();
 
-  const int lane = threadIdx.x & (lanes - 1), start = min(own_row, rows - 1) * length;
-  Row row{tile + start, Direction<Value>(args.descending), length, bits, lanes, lane};
-  row.sort(args.end);
+  const int lane = threadIdx.x & (lanes - 1), start = min(own_slice, slices - 1) * length;
+  Slice slice{tile + start, Direction<Value>(args.descending), length, bits, lanes, lane};
+  slice.sort(args.end);
 
-  // Results pass through shared memory, so that neighbouring threads write neighbouring ones.
+  // Results pass through shared memory, so that the stores to global memory coalesce.
   uint32* results = reinterpret_cast<uint32*>(free);
   const uint32 kept = args.end - args.first, rank = lane * kItems - int(args.first);
 #pragma unroll
   for (int i = 0; i < (kSelected ? kSelected : kItems); ++i) {
-    if (rank + i < kept) results[padded(own_row * kept + rank + i)] = start << 16 | row.position(i);
+    if (rank + i < kept)
+      results[skewed(own_slice * kept + rank + i)] = start << 16 | slice.index(i);
   }
   __syncthreads();
-  Value* values = args.values + first_row * kept;
-  Position* positions = args.positions + first_row * kept;
+  Value* values = args.values + first_slice * kept;
+  OutIndex* indices = args.indices + first_slice * kept;
 #pragma unroll 4
-  for (int place = threadIdx.x; place < rows * int(kept); place += kThreads) {
-    const uint32 result = results[padded(place)], position = result & 0xFFFF;
-    const uint32 source = (result >> 16) + position;
-    if (args.values) values[place] = tile[source];
-    if (args.positions) positions[place] = args.labels ? args.labels[origin + source] : position;
+  for (int at = threadIdx.x; at < slices * int(kept); at += kThreads) {
+    const uint32 result = results[skewed(at)], index = result & 0xFFFF;
+    const uint32 source = (result >> 16) + index;
+    if (args.values) values[at] = tile[source];
+    if (args.indices) indices[at] = args.payloads ? args.payloads[origin + source] : index;
   }
 }

@@ -1,56 +1,56 @@
-// Finds the first k of each stably sorted row without sorting it, and writes them in row order.
+// Radix select: finds the first k of each stably sorted slice, and writes them in input order.
 //
-// Passes from the highest digit down narrow the keys that the k-th may have. Each warp then counts
-// the elements of its span that are below those keys or among them, and with the counts of earlier
-// spans it knows where its own go. One block does all these steps in one launch; a row that is
-// split among blocks takes a launch for each.
+// 1. Histograms of one digit at a time, from the highest down, narrow the threshold: the k-th key.
+// 2. Each warp counts the keys in its range that are below the threshold, or that match it.
+// 3. A prefix sum of those counts tells each warp where to write its selected elements.
+// One block runs all of this in one launch. A slice split among blocks takes a launch per step.
 //
-// When k is small, the first k lie in the k groups of neighbours whose best elements come first.
-// `find_leaders` reads the row once for those, and the selection then reads only the chosen groups.
+// With `kGrouped`, k is small. The first k then lie in the k groups of neighbours with the smallest
+// minima. `find_group_minima` reads the slice once, and the selection reads only the chosen groups.
 //
-// With `kLight` there is so little work that launches are most of the cost. A block then also ranks
-// its k against each other, and writes them sorted. It may take one piece of a row, for a second
-// launch to select from the k of every piece.
+// With `kSorts`, the input is so small that launches are most of the cost, so the block also sorts
+// its k. It may take one piece of a slice, and a second launch then selects from all the pieces.
 #include "intrinsics.cuh"
-#include "sort_keys.cuh"
 #include "scan.cuh"
+#include "sort_keys.cuh"
 
 using Key = KeyOf<Value>;
 using Count = Bits<Index>;
 constexpr int kPasses = sizeof(Value);
 constexpr int kWarps = kThreads / kWarp;
 
-struct Tally {
-  Count below, among;
+// Numbers of keys that are below the threshold, and that match it.
+struct Counts {
+  Count below, tied;
 };
 
 struct Args {
   const Value* x;
-  const Label* groups;     // [row, k], increasing: the only ones to read; or null
-  const Position* labels;  // with `kLight`, what to report in place of each position, or null
+  const Payload* groups;     // [slice, k], ascending: the groups to read, with `kGrouped`
+  const OutIndex* payloads;  // written instead of the indices, with `kSorts`; may be null
   Value* values;
-  Position* positions;
-  Count* totals;   // [row, pass, digit], if rows are split
-  Tally* tallies;  // [row, part, warp]
+  OutIndex* indices;
+  Count* histogram;     // [slice, pass, digit], if slices are split
+  Counts* warp_counts;  // [slice, part, warp]
   int64 length;
   int64 descending;
   int64 k;
   int64 kth_only;
   int64 group_bits;
-  int64 pieces;  // of each row, which then count as rows
-  int64 parts;   // the blocks for each row
-  int64 span;    // the elements for each warp, a multiple of the warp's size
-  int64 step;
+  int64 pieces;       // per slice; each is selected from separately
+  int64 parts;        // blocks per slice
+  int64 warp_length;  // elements per warp, a multiple of 32
+  int64 step;         // of split slices: a pass, kPasses to count, or kPasses + 1 to write
 };
 
-// Writes the best value of each group, as `values` [row, group].
-extern "C" __global__ void __launch_bounds__(kThreads) find_leaders(const Args args) {
-  const uint32 parts = args.parts, row = blockIdx.x / parts;
+// Writes the value with the smallest key of each group to `values` [slice, group].
+extern "C" __global__ void __launch_bounds__(kThreads) find_group_minima(const Args args) {
+  const uint32 parts = args.parts, slice = blockIdx.x / parts;
   const int lane = threadIdx.x % kWarp, size = 1 << args.group_bits;
   const int64 groups = (args.length + size - 1) >> args.group_bits;
   const int64 group = (int64(blockIdx.x % parts) * kWarps + threadIdx.x / kWarp) * kItems;
   if (group >= groups) return;
-  const Value* x = args.x + row * args.length + group * size;
+  const Value* x = args.x + slice * args.length + group * size;
   const int last = min(args.length - group * size, int64(kItems * size)) - 1;
   const Direction<Value> direction(args.descending);
   Key best[kItems];
@@ -68,42 +68,42 @@ extern "C" __global__ void __launch_bounds__(kThreads) find_leaders(const Args a
     if (lane == i) own = key;
   }
   if (lane < kItems && group + lane < groups) {
-    args.values[row * groups + group + lane] = direction.value(own);
+    args.values[slice * groups + group + lane] = direction.value(own);
   }
 }
 
 // The elements that one warp reads.
-struct Span {
+struct WarpRange {
   const Value* x;
-  const Label* groups;
+  const Payload* groups;
   Direction<Value> direction;
   int group_bits;
   Index length, begin, end;
 
-  __forceinline__ Span(const Args& args, uint32 row, uint32 number)
-      : groups(kGrouped ? args.groups + row * args.k : nullptr),
+  __forceinline__ WarpRange(const Args& args, uint32 slice, uint32 warp)
+      : groups(kGrouped ? args.groups + slice * args.k : nullptr),
         direction(args.descending),
         group_bits(args.group_bits),
         length(args.length) {
     int64 first = 0, last = kGrouped ? args.k << group_bits : args.length;
-    if (kLight) {
-      const uint32 pieces = args.pieces, piece = row % pieces;
-      const uint32 least = uint32(last) / pieces, longer = uint32(last) % pieces;
-      first = piece * least + min(piece, longer);
-      last = first + least + (piece < longer);
-      row /= pieces;
+    if (kSorts) {
+      const uint32 pieces = args.pieces, piece = slice % pieces;
+      const uint32 shortest = uint32(last) / pieces, longer = uint32(last) % pieces;
+      first = piece * shortest + min(piece, longer);
+      last = first + shortest + (piece < longer);
+      slice /= pieces;
     }
-    x = args.x + row * args.length;
-    begin = min(first + number * args.span, last);
-    end = min(begin + args.span, last);
+    x = args.x + slice * args.length;
+    begin = min(first + warp * args.warp_length, last);
+    end = min(begin + args.warp_length, last);
   }
 
-  // Calls `visit(present, key, value, position)` with the whole warp, in row order.
+  // Calls `visit(present, key, value, index)` with the whole warp, in input order.
   template <class Visit>
-  __forceinline__ void each(Visit visit) const {
+  __forceinline__ void for_each(Visit visit) const {
 #pragma unroll 1
     for (Index first = begin; first < end; first += kItems * kWarp) {
-      Index positions[kItems];
+      Index indices[kItems];
       Value values[kItems] = {};
 #pragma unroll
       for (int i = 0; i < kItems; ++i) {
@@ -113,30 +113,30 @@ struct Span {
         } else if (kGrouped) {
           at = Index(groups[at >> group_bits]) << group_bits | (at & ((1 << group_bits) - 1));
         }
-        positions[i] = at;
+        indices[i] = at;
       }
 #pragma unroll
       for (int i = 0; i < kItems; ++i) {
-        if (positions[i] < length) values[i] = x[positions[i]];
+        if (indices[i] < length) values[i] = x[indices[i]];
       }
 #pragma unroll
       for (int i = 0; i < kItems; ++i) {
-        visit(positions[i] < length, direction.key(values[i]), values[i], positions[i]);
+        visit(indices[i] < length, direction.key(values[i]), values[i], indices[i]);
       }
     }
   }
 };
 
-// The k-th is the `wanted`-th, from 1, of the keys whose `known` bits equal `prefix`.
+// The k-th key is the `wanted`-th, counting from 1, of those whose `known` bits equal `prefix`.
 struct Threshold {
   Key prefix, known;
   Count wanted;
-  bool is_final;  // whether more bits would tell nothing
+  bool is_final;  // whether further digits cannot change the selection
 
   __forceinline__ bool is_above(Key key) const { return key < prefix; }
-  __forceinline__ bool admits(Key key) const { return (key & known) == prefix; }
+  __forceinline__ bool matches(Key key) const { return (key & known) == prefix; }
 
-  // Takes in one more digit. `count` is of the admitted keys whose digit is `threadIdx.x`.
+  // Fixes one more digit. `count` is the number of matching keys whose digit is `threadIdx.x`.
   __forceinline__ void narrow(Count count, int shift, bool kth_only) {
     __shared__ Count warp_totals[kWarps];
     __shared__ Threshold found;
@@ -150,59 +150,59 @@ struct Threshold {
   }
 };
 
-__forceinline__ Tally tally_span(const Span& span, const Threshold& threshold) {
-  Tally tally{};
-  span.each([&](bool present, Key key, Value, Index) {
-    tally.below += present && threshold.is_above(key);
-    tally.among += present && threshold.admits(key);
+__forceinline__ Counts count_range(const WarpRange& range, const Threshold& threshold) {
+  Counts seen{};
+  range.for_each([&](bool present, Key key, Value, Index) {
+    seen.below += present && threshold.is_above(key);
+    seen.tied += present && threshold.matches(key);
   });
-  return {warp_sum(tally.below), warp_sum(tally.among)};
+  return {warp_sum(seen.below), warp_sum(seen.tied)};
 }
 
-// Calls `put(place, value, position)` for the span's share of the results. `tallies` are those of
-// the row, and `number` is the span's.
+// Calls `put(slot, value, index)` for each selected element of the range. `warp_counts` has an
+// entry for each warp of the slice, and `warp` is the number of this one.
 template <class Put>
-__forceinline__ void write_span(const Span& span, const Threshold& threshold, const Tally* tallies,
-                                uint32 number, bool kth_only, Put put) {
-  const Tally own = tallies[number];
-  if (own.among == 0 && (own.below == 0 || kth_only)) return;
-  Tally done{};
-  for (uint32 i = threadIdx.x % kWarp; i < number; i += kWarp) {
-    done = {done.below + tallies[i].below, done.among + tallies[i].among};
+__forceinline__ void write_range(const WarpRange& range, const Threshold& threshold,
+                                 const Counts* warp_counts, uint32 warp, bool kth_only, Put put) {
+  const Counts own = warp_counts[warp];
+  if (own.tied == 0 && (own.below == 0 || kth_only)) return;
+  Counts done{};
+  for (uint32 i = threadIdx.x % kWarp; i < warp; i += kWarp) {
+    done = {done.below + warp_counts[i].below, done.tied + warp_counts[i].tied};
   }
-  done = {warp_sum(done.below), warp_sum(done.among)};
-  if (done.among >= threshold.wanted && (own.below == 0 || kth_only)) return;
-  span.each([&](bool present, Key key, Value value, Index position) {
+  done = {warp_sum(done.below), warp_sum(done.tied)};
+  if (done.tied >= threshold.wanted && (own.below == 0 || kth_only)) return;
+  range.for_each([&](bool present, Key key, Value value, Index index) {
     const bool below = present && !kth_only && threshold.is_above(key);
-    const bool among = present && threshold.admits(key);
-    const uint32 belows = __ballot_sync(kFullMask, below);
-    const uint32 amongs = __ballot_sync(kFullMask, among);
-    if (!(belows | amongs)) return;
-    const Count rank = done.among + count_lower_lanes(amongs);
-    const Count place = done.below + count_lower_lanes(belows) + min(rank, threshold.wanted);
-    if (below || (among && (kth_only ? rank + 1 == threshold.wanted : rank < threshold.wanted))) {
-      put(kth_only ? 0 : place, value, position);
+    const bool tied = present && threshold.matches(key);
+    const uint32 below_lanes = __ballot_sync(kFullMask, below);
+    const uint32 tied_lanes = __ballot_sync(kFullMask, tied);
+    if (!(below_lanes | tied_lanes)) return;
+    const Count rank = done.tied + count_lower_lanes(tied_lanes);
+    const Count slot = done.below + count_lower_lanes(below_lanes) + min(rank, threshold.wanted);
+    if (below || (tied && (kth_only ? rank + 1 == threshold.wanted : rank < threshold.wanted))) {
+      put(kth_only ? 0 : slot, value, index);
     }
-    done = {done.below + __popc(belows), done.among + __popc(amongs)};
+    done = {done.below + __popc(below_lanes), done.tied + __popc(tied_lanes)};
   });
 }
 
-// The block calls it. Each of the k, which are no more than its threads, counts those before it.
-__forceinline__ void write_sorted(const Args& args, const Span& span, const Threshold& threshold,
-                                  const Tally* tallies) {
+// Writes the k <= kThreads selected elements in order, by a rank sort. The whole block calls it.
+__forceinline__ void write_sorted(const Args& args, const WarpRange& range,
+                                  const Threshold& threshold, const Counts* warp_counts) {
   __shared__ Key keys[kThreads];
-  __shared__ Index positions[kThreads];
+  __shared__ Index indices[kThreads];
   const int thread = threadIdx.x, k = args.k;
-  write_span(span, threshold, tallies, thread / kWarp, false,
-             [&](Count place, Value value, Index position) {
-               keys[place] = span.direction.key(value);
-               positions[place] = position;
-             });
+  write_range(range, threshold, warp_counts, thread / kWarp, false,
+              [&](Count slot, Value value, Index index) {
+                keys[slot] = range.direction.key(value);
+                indices[slot] = index;
+              });
   __syncthreads();
   if (thread >= k) return;
-  const int64 row = blockIdx.x, at = positions[thread];
-  const Position label = args.labels ? args.labels[row * args.length + at] : at;
-  const Value value = span.x[at];
+  const int64 slice = blockIdx.x, at = indices[thread];
+  const OutIndex payload = args.payloads ? args.payloads[slice * args.length + at] : at;
+  const Value value = range.x[at];
   const Key key = keys[thread];
   int rank = 0;
 #pragma unroll 8
@@ -210,30 +210,31 @@ __forceinline__ void write_sorted(const Args& args, const Span& span, const Thre
     rank += (keys[other] < key) | ((keys[other] == key) & (other < thread));
   }
   if (args.kth_only && rank < k - 1) return;
-  const int64 to = args.kth_only ? row : row * k + rank;
+  const int64 to = args.kth_only ? slice : slice * k + rank;
   args.values[to] = value;
-  args.positions[to] = label;
+  args.indices[to] = payload;
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) select_rows(const Args args) {
+extern "C" __global__ void __launch_bounds__(kThreads) radix_select(const Args args) {
   pdl_wait();
   __shared__ Count counts[kDigits];
-  __shared__ Tally own_tallies[kWarps];
-  const uint32 parts = kLight ? 1 : args.parts, row = blockIdx.x / parts, thread = threadIdx.x;
-  const uint32 number = blockIdx.x % parts * kWarps + thread / kWarp;
-  const bool split = !kLight && parts > 1, owns_digit = thread < kDigits;
-  const Span span(args, row, number);
+  __shared__ Counts block_counts[kWarps];
+  const uint32 parts = kSorts ? 1 : args.parts, slice = blockIdx.x / parts, thread = threadIdx.x;
+  const uint32 warp = blockIdx.x % parts * kWarps + thread / kWarp;
+  const bool split = !kSorts && parts > 1, owns_digit = thread < kDigits;
+  const WarpRange range(args, slice, warp);
 
+  // Step 1: find the threshold. Split slices replay the earlier passes from the global histogram.
   Threshold threshold{0, 0, Count(args.k), false};
 #pragma unroll 1
   for (int pass = 0; pass < kPasses && !threshold.is_final; ++pass) {
     const int shift = (kPasses - 1 - pass) * kDigitBits;
-    Count* total = args.totals + (int64(row) * kPasses + pass) * kDigits + thread;
+    Count* total = args.histogram + (int64(slice) * kPasses + pass) * kDigits + thread;
     if (!split || pass == args.step) {
       if (owns_digit) counts[thread] = 0;
       __syncthreads();
-      span.each([&](bool present, Key key, Value, Index) {
-        if (present && threshold.admits(key))
+      range.for_each([&](bool present, Key key, Value, Index) {
+        if (present && threshold.matches(key))
           atomicAdd(&counts[(key >> shift) % kDigits], Count(1));
       });
       __syncthreads();
@@ -243,23 +244,24 @@ extern "C" __global__ void __launch_bounds__(kThreads) select_rows(const Args ar
       }
     }
     const Count count = !owns_digit ? 0 : split ? *total : counts[thread];
-    threshold.narrow(count, shift, !kLight && args.kth_only);
+    threshold.narrow(count, shift, !kSorts && args.kth_only);
   }
 
-  Tally* tallies = kLight ? own_tallies : args.tallies + int64(row) * parts * kWarps;
+  // Steps 2 and 3: count each warp's selected elements, and write them.
+  Counts* warp_counts = kSorts ? block_counts : args.warp_counts + int64(slice) * parts * kWarps;
   if (!split || args.step == kPasses) {
-    const Tally tally = tally_span(span, threshold);
-    if (thread % kWarp == 0) tallies[number] = tally;
+    const Counts seen = count_range(range, threshold);
+    if (thread % kWarp == 0) warp_counts[warp] = seen;
     __syncthreads();
   }
-  if constexpr (kLight) {
-    write_sorted(args, span, threshold, tallies);
+  if constexpr (kSorts) {
+    write_sorted(args, range, threshold, warp_counts);
   } else if (!split || args.step > kPasses) {
-    const int64 origin = args.kth_only ? row : row * args.k;
-    write_span(span, threshold, tallies, number, args.kth_only,
-               [&](Count place, Value value, Index position) {
-                 args.values[origin + place] = value;
-                 args.positions[origin + place] = position;
-               });
+    const int64 origin = args.kth_only ? slice : slice * args.k;
+    write_range(range, threshold, warp_counts, warp, args.kth_only,
+                [&](Count slot, Value value, Index index) {
+                  args.values[origin + slot] = value;
+                  args.indices[origin + slot] = index;
+                });
   }
 }

@@ -1,4 +1,4 @@
-"""Launches `select.cuh`: the first k of long rows."""
+"""The launches of `select.cuh`, the radix select of the first `k` of long slices."""
 
 from typing import NamedTuple
 
@@ -15,104 +15,115 @@ _MODULE = Module(__file__, "select.cuh")
 
 class _Settings(NamedTuple):
     value: DType
-    label: DType
-    position: DType
+    payload: DType
+    out_index: DType
     index_: DType
     grouped: bool
-    light: bool
+    sorts: bool
     threads: int
     items: int
 
 
-def _kernel(name: str, rows: Slices, grouped: bool = False, light: bool = False) -> Kernel:
-    types = rows.dtype, rows.label, rows.position, counter_dtype(rows.length)
+def _kernel(name: str, slices: Slices, grouped: bool = False, sorts: bool = False) -> Kernel:
+    dtypes = slices.dtype, slices.payload, slices.out_index, counter_dtype(slices.length)
     items = tuning.GROUPED_ITEMS if grouped else tuning.SELECT_ITEMS
-    shape = tuning.LIGHT_SHAPE if light else (tuning.SELECT_THREADS, items)
-    return Kernel(_MODULE, name, _Settings(*types, grouped, light, *shape))
+    shape = tuning.BLOCK_SELECT_SHAPE if sorts else (tuning.SELECT_THREADS, items)
+    return Kernel(_MODULE, name, _Settings(*dtypes, grouped, sorts, *shape))
 
 
-def light_select(rows: Slices, k: int, kth_only: bool, pieces: int = 1) -> Launch:
-    """Writes the first `k` of each piece of each row, sorted, or only the `k`-th."""
-    kernel = _kernel("select_rows", rows, light=True)
-    sizes = {"length": rows.length, "descending": rows.descending, "k": k, "kth_only": kth_only}
-    span = round_up(ceil_div(rows.length, pieces * kernel.settings.threads // WARP), WARP)
-    return Launch(kernel, rows.batch * pieces, sizes | {"pieces": pieces, "span": span})
+def block_select(slices: Slices, k: int, kth_only: bool, pieces: int = 1) -> Launch:
+    """Return a launch that writes the first `k` of each piece, sorted, or only the `k`-th."""
+    kernel = _kernel("radix_select", slices, sorts=True)
+    sizes = {"length": slices.length, "descending": slices.descending, "k": k, "kth_only": kth_only}
+    warp_length = round_up(ceil_div(slices.length, pieces * kernel.settings.threads // WARP), WARP)
+    return Launch(
+        kernel, slices.num_slices * pieces, sizes | {"pieces": pieces, "warp_length": warp_length}
+    )
 
 
 class RadixSelect:
-    """Writes the first `k` of each sorted row in their order in the row, or only the `k`-th.
+    """Write the first `k` of each sorted slice in their original order, or only the `k`-th.
 
-    With `group_bits`, it first narrows each row to `k` groups of that power of two.
+    With `group_bits`, each slice is first narrowed to `k` groups of `2**group_bits` elements.
     """
 
     def __init__(
         self,
         props: DeviceProps,
         arena: Arena,
-        rows: Slices,
+        slices: Slices,
         k: int,
         kth_only: bool,
         group_bits: int,
     ) -> None:
         self.name = "group_leaders+" * bool(group_bits) + "radix_select"
-        self._groups = _GroupChoice(props, arena, rows, k, group_bits) if group_bits else None
-        kernel = _kernel("select_rows", rows, bool(group_bits))
-        length, parts = k << group_bits if group_bits else rows.length, 1
+        self._groups = _GroupFilter(props, arena, slices, k, group_bits) if group_bits else None
+        kernel = _kernel("radix_select", slices, bool(group_bits))
+        length, parts = k << group_bits if group_bits else slices.length, 1
         if length > tuning.SELECT_UNSPLIT_LENGTH:
-            busy = tuning.SELECT_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
-            parts = min(ceil_div(busy, rows.batch), ceil_div(length, tuning.SELECT_PART_LENGTH))
-        spans, passes = parts * tuning.SELECT_THREADS // WARP, rows.dtype.size
+            max_blocks = tuning.SELECT_BLOCKS_PER_SM * props.multiprocessors
+            parts = min(
+                ceil_div(max_blocks, slices.num_slices), ceil_div(length, tuning.SELECT_PART_LENGTH)
+            )
+        warps, passes = parts * tuning.SELECT_THREADS // WARP, slices.dtype.size
         count_bytes = kernel.settings.index_.size
-        total_bytes = rows.batch * passes * DIGITS * count_bytes if parts > 1 else 0
-        places = {
-            "totals": arena.take(total_bytes),
-            "tallies": arena.take(rows.batch * spans * 2 * count_bytes),
+        histogram_bytes = slices.num_slices * passes * DIGITS * count_bytes if parts > 1 else 0
+        offsets = {
+            "histogram": arena.take(histogram_bytes),
+            "warp_counts": arena.take(slices.num_slices * warps * 2 * count_bytes),
         } | ({"groups": self._groups.chosen} if self._groups else {})
-        self._cleared = places["totals"], total_bytes
-        sizes = {"length": rows.length, "descending": rows.descending, "k": k, "parts": parts}
+        self._cleared = offsets["histogram"], histogram_bytes
+        sizes = {"length": slices.length, "descending": slices.descending, "k": k, "parts": parts}
         sizes |= {"kth_only": kth_only, "group_bits": group_bits}
-        sizes["span"] = round_up(ceil_div(length, spans), WARP)
+        sizes["warp_length"] = round_up(ceil_div(length, warps), WARP)
         self._launches = [
-            Launch(kernel, rows.batch * parts, sizes | {"step": step}, places)
+            Launch(kernel, slices.num_slices * parts, sizes | {"step": step}, offsets)
             for step in range(passes + 2 if parts > 1 else 1)
         ]
 
-    def run(self, queue: Queue, workspace: int, x: int, values: int, positions: int) -> None:
+    def run(self, queue: Queue, workspace: int, x: int, values: int, indices: int) -> None:
         if self._groups:
             self._groups.run(queue, workspace, x)
         start, size = self._cleared
         if size:
             queue.clear(workspace + start, size)
-        operands = {"x": x, "values": values, "positions": positions}
+        operands = {"x": x, "values": values, "indices": indices}
         for launch in self._launches:
             queue.launch(launch, workspace, operands)
 
 
-def group_bits_for(rows: Slices, k: int) -> int:
-    """Balances the number of groups against the elements of `k` of them. 0 if groups do not pay."""
-    (least, most), length = tuning.GROUP_BITS, rows.length
-    heavy = length > tuning.SELECT_UNSPLIT_LENGTH or rows.batch >= tuning.GROUPED_ROWS
-    if not heavy or length < tuning.GROUPED_LENGTH or (k << least) * tuning.GROUPED_RATIO > length:
+def group_bits_for(slices: Slices, k: int) -> int:
+    """Return log2 of the length of a group, or 0 if filtering by groups does not pay."""
+    (min_bits, max_bits), length = tuning.GROUP_BITS, slices.length
+    large = length > tuning.SELECT_UNSPLIT_LENGTH or slices.num_slices >= tuning.GROUPED_SLICES
+    if (
+        not large
+        or length < tuning.GROUPED_LENGTH
+        or (k << min_bits) * tuning.GROUPED_RATIO > length
+    ):
         return 0
-    return min(max((length // k).bit_length() // 2, least), most)
+    # This balances the number of groups against the number of elements in `k` of them.
+    return min(max((length // k).bit_length() // 2, min_bits), max_bits)
 
 
-class _GroupChoice:
-    """Leaves the numbers of each row's `k` best groups at the offset `chosen`."""
+class _GroupFilter:
+    """Write the numbers of each slice's `k` best groups to the workspace offset `chosen`."""
 
-    def __init__(self, props: DeviceProps, arena: Arena, rows: Slices, k: int, bits: int) -> None:
-        leaders = rows._replace(length=ceil_div(rows.length, 1 << bits), position=rows.label)
-        self._leaders = arena.take(rows.batch * leaders.length * rows.dtype.size)
-        self._best = arena.take(rows.batch * k * rows.dtype.size)
-        self.chosen = arena.take(rows.batch * k * rows.label.size)
-        parts = ceil_div(leaders.length, tuning.SELECT_THREADS // WARP * tuning.GROUPED_ITEMS)
-        sizes = {"length": rows.length, "descending": rows.descending}
+    def __init__(self, props: DeviceProps, arena: Arena, slices: Slices, k: int, bits: int) -> None:
+        minima = slices._replace(
+            length=ceil_div(slices.length, 1 << bits), out_index=slices.payload
+        )
+        self._minima = arena.take(slices.num_slices * minima.length * slices.dtype.size)
+        self._best = arena.take(slices.num_slices * k * slices.dtype.size)
+        self.chosen = arena.take(slices.num_slices * k * slices.payload.size)
+        parts = ceil_div(minima.length, tuning.SELECT_THREADS // WARP * tuning.GROUPED_ITEMS)
+        sizes = {"length": slices.length, "descending": slices.descending}
         sizes |= {"group_bits": bits, "parts": parts}
-        kernel = _kernel("find_leaders", rows, grouped=True)
-        self._find = Launch(kernel, rows.batch * parts, sizes, {"values": self._leaders})
-        self._select = RadixSelect(props, arena, leaders, k, False, 0)
+        kernel = _kernel("find_group_minima", slices, grouped=True)
+        self._find = Launch(kernel, slices.num_slices * parts, sizes, {"values": self._minima})
+        self._select = RadixSelect(props, arena, minima, k, False, 0)
 
     def run(self, queue: Queue, workspace: int, x: int) -> None:
         queue.launch(self._find, workspace, {"x": x})
-        places = self._leaders, self._best, self.chosen
-        self._select.run(queue, workspace, *(workspace + place for place in places))
+        offsets = self._minima, self._best, self.chosen
+        self._select.run(queue, workspace, *(workspace + offset for offset in offsets))

@@ -1,21 +1,23 @@
-"""The numbers that the GPU's sorts and selections are tuned by, measured on an H100 and an H200."""
+"""Tuning constants of the GPU's sorts and selections, measured on an H100 and an H200.
 
-# Rows up to this length are sorted within a warp. The work for each key grows with the length.
+`ITEMS` is a number of keys per thread. `SPARE_REGISTERS` is what a thread needs beside its keys:
+a lower number raises the occupancy, until registers spill. An SM is a multiprocessor.
+"""
+
+# The bitonic network sorts slices up to this length. Its work per key grows with the length.
 NETWORK_LENGTH = 1024
 NETWORK_THREADS = 64
-# A thread holds at least this many keys. More exchange fewer between threads, and take registers.
-NETWORK_ITEMS = 16
-# Beside two for each key. Fewer let more blocks share a multiprocessor, until they spill.
+NETWORK_ITEMS = 16  # at least. More need fewer shuffles, but more registers.
 NETWORK_SPARE_REGISTERS = 32
-# The same when a network selects, and the most that it then keeps. Each power of two from the
-# least is a kernel to compile.
-SELECTING_ITEMS = 32
-LEAST_SELECTED = 4
-# Rounds of swapping neighbours that are tried on ties before the whole network is run again.
-SETTLING_ROUNDS = 5
+# A selecting network has at least this many items, and keeps at most this many. Each power of two
+# from `NETWORK_MIN_SELECTED` up is another kernel to compile.
+NETWORK_SELECT_ITEMS = 32
+NETWORK_MIN_SELECTED = 4
+# The rounds of odd-even transposition that are tried on ties, before the network is run again.
+ODD_EVEN_ROUNDS = 5
 
-# Threads and keys for each, of the blocks that sort a whole row. The first that holds it is used.
-# An odd number of keys puts the two halves of a warp in different banks.
+# The (threads, items) of the block radix sort. The first shape that holds the slice is used.
+# An odd number of items puts the two halves of a warp in different banks.
 BLOCK_SHAPES = (
     (256, 5),
     (256, 9),
@@ -28,49 +30,50 @@ BLOCK_SHAPES = (
 )
 BLOCK_SPARE_REGISTERS = 19
 
-# Long rows. Larger tiles write longer runs and look back less. The largest leave a multiprocessor
-# one block, which pays only for keys of 4 bytes or more, and with at least this many in all.
+# Onesweep. Larger tiles write longer runs and look back less. The largest allow one block per SM,
+# which pays only for keys of 4 bytes or more, from this total count and this slice length.
 SWEEP_THREADS = 256
-SWEEP_MOST_THREADS = 512
+SWEEP_LARGE_THREADS = 512
 SWEEP_LARGE_COUNT = 2**23
 SWEEP_LARGE_LENGTH = 2**16
 SWEEP_ITEMS = 32
 SWEEP_SPARE_REGISTERS = 40
-# Earlier tiles whose counts are loaded together. More wait less often, and load more in vain.
+# The look-back loads this many tiles' counts at once. More wait less often, but waste more loads.
 LOOK_BACK_TILES = 4
-COUNTING_BLOCKS_PER_MULTIPROCESSOR = 8
-# Threads and keys for each, of the tiles whose steps share a launch. The first is used that gives
-# each tile a multiprocessor. Tiles that share one hold up the others.
+HISTOGRAM_BLOCKS_PER_SM = 8
+# The (threads, items) of tiles whose passes share one launch. The first shape that gives each tile
+# its own SM is used, because tiles that share an SM hold up the others.
 FUSED_TILES = ((256, 8), (512, 8), (512, 16))
-# More blocks count a row sooner, but one tile has to add up all their counts.
-FUSED_COUNTING_BLOCKS = 64
+# More blocks finish the histogram sooner, but one tile then has to add up all their counts.
+FUSED_HISTOGRAM_BLOCKS = 64
 
-# Up to this many ids, counting them all in every block takes no longer than sharing them out.
-COUNTED_LENGTH = 80 * 2**10
-COUNTED_THREADS = 1024
-COUNTED_ITEMS = 4
+# The counting sort. Up to this many ids, counting all of them in every block is no slower than
+# dividing them among the blocks.
+COUNTING_LENGTH = 80 * 2**10
+COUNTING_THREADS = 1024
+COUNTING_ITEMS = 4
 
-# Selection. More loads in flight hide more latency, and waste more on a short row.
+# Radix select. More items keep more loads in flight, but waste more on a short slice.
 SELECT_THREADS = 256
 SELECT_ITEMS = 8
 GROUPED_ITEMS = 4
-# Rows are split until each multiprocessor has this many blocks, in parts of at least this length,
-# but only if that gives enough parts to repay a launch for each step.
-SELECT_BLOCKS_PER_MULTIPROCESSOR = 4
+# Slices are split until each SM has this many blocks, into parts of at least this length. A slice
+# up to the unsplit length has too few parts to repay a launch for each step.
+SELECT_BLOCKS_PER_SM = 4
 SELECT_PART_LENGTH = 2048
 SELECT_UNSPLIT_LENGTH = 2**14
-# Groups take two more launches. They are looked for in rows of at least this length, if the rows
-# would be split or are at least this many, and if a row is this many times k groups.
+# Filtering by groups takes two more launches. It needs slices of at least this length, which either
+# would be split or are at least this many, and which hold this many times k groups.
 GROUPED_LENGTH = 2**13
-GROUPED_ROWS = 256
+GROUPED_SLICES = 256
 GROUPED_RATIO = 4
-GROUP_BITS = (5, 12)  # the least and the most
+GROUP_BITS = (5, 12)  # the range of log2 of a group's length
 
-# Light selection takes a k up to this, from rows that give each multiprocessor at most this many
-# keys. A block costs about as much for any row below the least length.
-LIGHT_K = 128
-LIGHT_SHARE = 10 * 2**10
-LIGHT_LEAST_LENGTH = 2**12
-LIGHT_SHAPE = (512, 4)  # threads, and loads in flight for each
-# A longer row is cut into pieces, which repay their launch.
-UNCUT_LENGTH = 9 * 2**10
+# Block select serves a k up to this, and at most this many keys per SM. Any slice costs a block
+# about as much as `BLOCK_SELECT_MIN_COST` keys, however short it is.
+BLOCK_SELECT_K = 128
+BLOCK_SELECT_KEYS_PER_SM = 10 * 2**10
+BLOCK_SELECT_MIN_COST = 2**12
+BLOCK_SELECT_SHAPE = (512, 4)  # (threads, items)
+# A longer slice is cut into pieces, which then repay their extra launch.
+BLOCK_SELECT_UNCUT_LENGTH = 9 * 2**10

@@ -1,12 +1,10 @@
-"""Chooses among the CPU's algorithms for finding distinct items."""
+"""The CPU's selector for `unique` and `unique_consecutive`."""
 
 from collections.abc import Iterator
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._ops.unique.cpu import tuning
-from shoal._ops.unique.cpu.algorithms import Runs, SortedElements, SortedRows
-from shoal._ops.unique.cpu.hashed import HashedElements
+from shoal._ops.unique.cpu import algorithms, tuning
 from shoal._ops.unique.op import UNIQUE, Unique
 
 
@@ -14,10 +12,10 @@ from shoal._ops.unique.op import UNIQUE, Unique
 def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     count, width = params.items(x)
     if params.consecutive or count < 2 or not width:
-        yield Runs(params, x)
+        yield algorithms.RunLengthEncode(params, x)
     elif width > 1:
-        yield SortedRows(props, params, x)
+        yield algorithms.SortRows(props, params, x)
     else:
-        if count >= tuning.MIN_HASHED_PART:
-            yield HashedElements(props, params, x)
-        yield SortedElements(props, params, x)
+        if count >= tuning.MIN_HASH_PART:
+            yield algorithms.HashElements(props, params, x)
+        yield algorithms.SortElements(props, params, x)

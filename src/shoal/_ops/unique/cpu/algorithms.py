@@ -1,37 +1,41 @@
-"""The CPU algorithms that find distinct items: each brings equals together, and then finds runs."""
+"""The CPU's algorithms for `unique`. The files in `kernels/` explain their steps.
+
+The general method is to sort the items and then run-length encode them. When values repeat often,
+tables remove the duplicates first.
+"""
 
 import functools
 import operator
-from typing import NamedTuple
+import os
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, DType
 from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div
-from shoal._ops.sort.cpu import sort
-from shoal._ops.sort.cpu.shared import Survey
-from shoal._ops.sort.cpu.tuning import MAX_PARTS, WORD_BITS
+from shoal._ops.sort.cpu import sort, tuning as sort_tuning
+from shoal._ops.sort.cpu.algorithms import KeyStats
+from shoal._ops.sort.cpu.tuning import MAX_PARTS
 from shoal._ops.sort.op import Sort
-from shoal._ops.unique.cpu.kernels import classes, rows as rows_kernels
-from shoal._ops.unique.cpu.tuning import GROUP
+from shoal._ops.unique.cpu import tuning
+from shoal._ops.unique.cpu.kernels import lexsort, run_length, tables
+from shoal._ops.unique.cpu.records import DirectTables, Outputs, Runs
 from shoal._ops.unique.op import Unique
 from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.symbols import sym_max, sym_min
+from shoal._runtime.native import c_function
+from shoal._runtime.symbols import isqrt, sym_max, sym_min
+
+# A random seed ensures that no input collides in every process. No result depends on it.
+_HASH_SEED = int.from_bytes(os.urandom(7))
+# Hashing an element takes about as long as moving this many bytes.
+_HASH_TRAFFIC = 32
 
 
-class Outputs(NamedTuple):
-    """Addresses, with 0 for what is not wanted."""
+class RunLengthEncode(Algorithm):
+    """Find the runs of equal neighbours. Subclasses first bring equal items together."""
 
-    values: int
-    inverse: int = 0
-    counts: int = 0
-    first: int = 0
-
-
-class Runs(Algorithm):
     name = "runs"
 
     def __init__(self, params: Unique, x: Spec) -> None:
@@ -39,14 +43,34 @@ class Runs(Algorithm):
         self._count, self._width = count, width = params.items(x)
         self._position = INT32 if count <= INT32_MAX else INT64
         self._arena = Arena()
-        self._tallies = self._take(MAX_PARTS * INT64.size)
-        self._tails = self._take(ceil_div(count, GROUP) * INT64.size)
+        self._part_runs = self._reserve(MAX_PARTS * INT64.size)
+        self._ends = self._reserve(ceil_div(count, tuning.MASK_BITS) * INT64.size)
         rows = width != 1
-        self._mark = Kernel(classes.mark_tails, self._value, self._position if rows else None)
+        self._flag = Kernel(run_length.flag_ends, self._value, self._position if rows else None)
         variant = bits_dtype(x.dtype), self._position, params.index_dtype, rows
-        self._write = Kernel(classes.write_classes, *variant)
+        self._write = Kernel(run_length.write_runs, *variant)
 
-    def _take(self, size: int) -> int:
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        params, count, index_bytes = self._params, self._count, self._params.index_dtype.size
+        named = dict(zip(params.outputs, operands[1:], strict=True))
+        inverse, counts, first = (named.get(name, 0) for name in ("inverse", "counts", "first"))
+        outputs = Outputs(named["values"], inverse, counts, first, params.size)
+        found = self.find(queue, workspace, operands[0], count, outputs) if count else 0
+        queue.fill(named["counter"], 1, index_bytes, found)
+        for output, width, size, bits in (
+            (outputs.values, self._width, self._value.size, params.fill),
+            (counts, 1, index_bytes, 0),
+            (first, 1, index_bytes, count),
+        ):
+            if params.padded and output:
+                padding = sym_max(params.size - found, 0)
+                queue.fill(output + found * width * size, padding * width, size, bits)
+
+    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
+        """Write the outputs for `count` > 0 items, unpadded, and return the number of values."""
+        return self._encode(queue, self._runs(workspace, x, 0, count), outputs)
+
+    def _reserve(self, size: int) -> int:
         offset = self._arena.take(size)
         self.workspace_bytes = self._arena.size
         return offset
@@ -54,116 +78,205 @@ class Runs(Algorithm):
     def _traffic(self, count: int) -> int:
         return count * (self._width * self._value.size + INT64.size)
 
-    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
-        """Write the classes of at least one item, without padding, and give their number."""
-        return self._runs(queue, workspace, x, 0, count, outputs)
+    def _runs(self, workspace: int, items: int, order: int, count: int) -> Runs:
+        threads = min(current_options().threads, MAX_PARTS)
+        parts = sym_min(ceil_div(count, tuning.MASK_BITS), threads)
+        ends, part_runs = workspace + self._ends, workspace + self._part_runs
+        return Runs(items, order, ends, part_runs, parts, count, self._width)
 
-    def _runs(
-        self, queue: Queue, workspace: int, items: int, order: int, count: int, outputs: Outputs
-    ) -> int:
-        """`find` for items whose equals are neighbours."""
-        self._in_parts(queue, self._mark, workspace, items, order, count)
-        return self._classes(queue, workspace, items, order, count, outputs)
-
-    def _classes(
-        self, queue: Queue, workspace: int, items: int, order: int, count: int, outputs: Outputs
-    ) -> int:
-        """`_runs`, once the tails are marked."""
-        rest = *outputs, self._params.size
-        parts = self._in_parts(queue, self._write, workspace, items, order, count, *rest)
-        found: int = queue.fold(operator.add, workspace + self._tallies, parts)
+    def _encode(self, queue: Queue, runs: Runs, outputs: Outputs, flagged: bool = False) -> int:
+        """Flag the ends of the runs if needed, write the runs, and return their number."""
+        if not flagged:
+            queue.parallel(self._flag, runs.parts, self._traffic(runs.count), *runs)
+        queue.parallel(self._write, runs.parts, self._traffic(runs.count), *runs, *outputs)
+        found: int = queue.fold(operator.add, runs.part_runs, runs.parts)
         return found
 
-    def _in_parts(
-        self,
-        queue: Queue,
-        kernel: Kernel,
-        workspace: int,
-        items: int,
-        order: int,
-        count: int,
-        *rest: int,
-    ) -> int:
-        """Run a kernel of `classes.py`, and give the number of parts."""
-        parts = sym_min(ceil_div(count, GROUP), min(current_options().threads, MAX_PARTS))
-        shared = workspace + self._tails, workspace + self._tallies, parts, count, self._width
-        queue.parallel(kernel, parts, self._traffic(count), items, order, *shared, *rest)
-        return parts
 
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        params, count, index = self._params, self._count, self._params.index_dtype.size
-        named = dict(zip(params.outputs, operands[1:], strict=True))
-        counter, outputs = named.pop("counter"), Outputs(**named)
-        found = self.find(queue, workspace, operands[0], count, outputs) if count else 0
-        queue.fill(counter, 1, index, found)
-        for output, width, size, bits in (
-            (outputs.values, self._width, self._value.size, params.fill),
-            (outputs.counts, 1, index, 0),
-            (outputs.first, 1, index, count),
-        ):
-            if params.padded and output:
-                spare = sym_max(params.size - found, 0)
-                queue.fill(output + found * width * size, spare * width, size, bits)
+class _SortAndEncode(RunLengthEncode):
+    """Sort one key per item.
 
-
-class _Sorted(Runs):
-    """It has a sort for all the items, and one for up to each of the rising numbers `fewer`."""
+    If the number of items is known only at run time, `cutoffs` lists, in ascending order, the
+    numbers past which the choice of sort changes. A sort is prepared for each range.
+    """
 
     def __init__(
-        self, props: DeviceProps, params: Unique, x: Spec, keys: DType, *fewer: int
+        self, props: DeviceProps, params: Unique, x: Spec, key: DType, *cutoffs: int
     ) -> None:
         super().__init__(params, x)
         self._sorts = [
-            (most, next(sort(props, Sort(False, self._position), Spec((most,), keys))))
-            for most in (*(each for each in fewer if each < self._count), self._count)
+            (limit, next(sort(props, Sort(False, self._position), Spec((limit,), key))))
+            for limit in (*(each for each in cutoffs if each < self._count), self._count)
         ]
-        self._keys = self._take(self._count * keys.size)
-        self._order = self._take(self._count * self._position.size)
+        self._keys = self._reserve(self._count * key.size)
+        self._order = self._reserve(self._count * self._position.size)
         scratch = functools.reduce(sym_max, (each.workspace_bytes for _, each in self._sorts))
-        self._scratch = self._take(scratch)
+        self._scratch = self._reserve(scratch)
 
-    def _sorted(self, queue: Queue, workspace: int, keys: int, count: int) -> tuple[int, int]:
-        outputs, least = (workspace + self._keys, workspace + self._order), 0
-        for most, algorithm in self._sorts:
-            with queue.program.when((least < count) & (count <= most)):
-                algorithm.shortened(count).run(queue, workspace + self._scratch, keys, *outputs)
-            least = most
-        return outputs
+    def _sort(self, queue: Queue, workspace: int, keys: int, count: int) -> Runs:
+        outputs, previous = (workspace + self._keys, workspace + self._order), 0
+        for limit, algorithm in self._sorts:
+            with queue.program.when((previous < count) & (count <= limit)):
+                algorithm.with_length(count).run(queue, workspace + self._scratch, keys, *outputs)
+            previous = limit
+        return self._runs(workspace, *outputs, count)
 
 
-class SortedElements(_Sorted):
+class SortElements(_SortAndEncode):
     name = "sorted_runs"
 
-    def __init__(self, props: DeviceProps, params: Unique, x: Spec, *fewer: int) -> None:
-        super().__init__(props, params, x, x.dtype, *fewer)
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec, *cutoffs: int) -> None:
+        super().__init__(props, params, x, x.dtype, *cutoffs)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
-        keys, order = self._sorted(queue, workspace, x, count)
-        return self._runs(queue, workspace, keys, order, count, outputs)
+        return self._encode(queue, self._sort(queue, workspace, x, count), outputs)
 
 
-class SortedRows(_Sorted):
+class SortRows(_SortAndEncode):
+    """Sort rows by their leading columns, packed into an int64, and break ties by the others."""
+
     name = "sorted_rows"
 
     def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
         super().__init__(props, params, x, INT64)
-        self._packed = self._take(sym_max(self._count * INT64.size, Survey.workspace_bytes))
-        self._survey = Survey(self._value)
-        self._pack = Kernel(rows_kernels.pack_columns, self._value)
-        self._settle = Kernel(rows_kernels.settle_ties, self._value, self._position)
-        self._mark_packed = Kernel(classes.mark_tails, INT64, None)
+        self._packed = self._reserve(sym_max(self._count * INT64.size, KeyStats.workspace_bytes))
+        self._stats = KeyStats(self._value)
+        self._pack = Kernel(lexsort.pack_columns, self._value)
+        self._break_ties = Kernel(lexsort.break_ties, self._value, self._position)
+        self._flag_packed = Kernel(run_length.flag_ends, INT64, None)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         width, packed, traffic = self._width, workspace + self._packed, self._traffic(count)
-        low, high, _ = self._survey(queue, packed, x, count * width)
+        low, high, _ = self._stats(queue, packed, x, count * width)
         bits = sym_max((high - low).bit_length(), 1)
-        columns = sym_min(sym_max((WORD_BITS - 1) // bits, 1), width)
+        columns = sym_min(sym_max(63 // bits, 1), width)  # as many as fit below the sign bit
         packing = columns, low * (columns > 1), bits * (columns > 1)
         queue.parallel(self._pack, count, traffic, x, packed, width, *packing)
-        keys, order = self._sorted(queue, workspace, packed, count)
+        keys = self._sort(queue, workspace, packed, count)
+        rows = keys._replace(items=x)
         with queue.program.when(columns == width):
-            self._in_parts(queue, self._mark_packed, workspace, keys, order, count)
+            queue.parallel(self._flag_packed, keys.parts, traffic, *keys)
         with queue.program.when(columns < width):
-            queue.parallel(self._settle, count, traffic, x, keys, order, packed, count, width)
-            self._in_parts(queue, self._mark, workspace, x, order, count)
-        return self._classes(queue, workspace, x, order, count, outputs)
+            queue.parallel(self._break_ties, count, traffic, *rows, keys.items, packed)
+            queue.parallel(self._flag, rows.parts, traffic, *rows)
+        return self._encode(queue, rows, outputs, flagged=True)
+
+
+class HashElements(SortElements):
+    """Look at the data, and take the first of these methods that applies.
+
+    1. Elements that are already sorted are only run-length encoded.
+    2. Keys in a short range are counted in direct-address tables, with no hash and no sort.
+    3. If a sample predicts few distinct values, hash tables find them, and only they are sorted.
+    4. Otherwise, or if a table fills, everything is sorted.
+
+    The tables, and the sort of their entries, reuse the workspace of the full sort.
+    """
+
+    name = "hashed_runs"
+
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
+        super().__init__(props, params, x)
+        entries = sym_min(self._count // tuning.MIN_ELEMENTS_PER_ENTRY, tuning.MAX_ENTRIES)
+        self._max_entries, position, index = entries, self._position, params.index_dtype
+        arena = Arena()
+        arena.take(KeyStats.workspace_bytes)  # This later holds each table's number of entries.
+        self._entries = [arena.take(entries * each.size) for each in (x.dtype, position, position)]
+        self._ranks = arena.take(entries * index.size)
+        self._slots = arena.size  # The sort of the entries then overwrites the slots.
+        cutoffs = sort_tuning.MAX_RANK_SORT_LENGTH, sort_tuning.NETWORK_PAIRS
+        self._merge = SortElements(
+            *(props, params._replace(rows=False), Spec((entries,), self._value)),
+            *(*cutoffs, sort_tuning.MIN_RADIX_LENGTH - 1),
+        )
+        slot_bytes = entries * tuning.SLOTS_PER_ENTRY * position.size
+        needed = self._slots + sym_max(slot_bytes, self._merge.workspace_bytes)
+        self.workspace_bytes = sym_max(self.workspace_bytes, needed)
+        self._stats = KeyStats(self._value)
+        self._count_keys = Kernel(tables.count_keys, self._value, position)
+        self._write_keys = Kernel(tables.write_keys, self._value, position, index)
+        self._look_up = Kernel(tables.look_up_ranks, self._value, position, index)
+        self._insert = Kernel(tables.insert, self._value, position, index)
+        self._add_entries = Kernel(tables.add_entries, position, index)
+        self._remap = Kernel(tables.remap_inverse, index)
+
+    def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
+        program, threads = queue.program, min(current_options().threads, MAX_PARTS)
+        found = program.words([0])  # This stays 0 until a method has succeeded.
+        parts = sym_min(threads, count // tuning.MIN_HASH_PART)
+        low, high, descents = self._stats(queue, workspace, x, count)
+        num_keys = high - low + 1  # A range that wraps is not positive.
+        capacity = self._max_entries // parts
+        direct_parts = sym_min(parts, count // tuning.MIN_ELEMENTS_PER_SLOT // sym_max(num_keys, 1))
+        with program.when(descents == 0):
+            program.store(found, self._encode(queue, self._runs(workspace, x, 0, count), outputs))
+        with program.when((descents > 0) & (num_keys > 0) & (direct_parts > 0)):
+            direct = DirectTables(x, workspace, low, num_keys, direct_parts)
+            program.store(found, self._count_directly(queue, direct, outputs))
+        with program.when(program.load(found) == 0):
+            sample = sym_min(tuning.SAMPLE_FACTOR * isqrt(count), self._max_entries // 2)
+            self._hash(queue, workspace, x, 0, 1, sample, 2 * sample)
+            with program.when(program.load(workspace) <= capacity):
+                self._hash(queue, workspace, x, outputs.inverse, parts, count, capacity)
+                with program.when(queue.fold(sym_max, workspace, parts) <= capacity):
+                    program.store(found, self._merge_tables(queue, workspace, parts, outputs))
+        with program.when(program.load(found) == 0):
+            program.store(found, super().find(queue, workspace, x, count, outputs))
+        num_values: int = program.load(found)
+        return num_values
+
+    def _count_directly(self, queue: Queue, direct: DirectTables, outputs: Outputs) -> int:
+        count, traffic = self._count, self._traffic(self._count)
+        queue.parallel(self._count_keys, direct.parts, traffic, *direct, count)
+        found: int = queue.call(self._write_keys, *direct, *outputs)
+        if outputs.inverse:
+            queue.parallel(self._look_up, count, traffic, *direct, outputs.inverse)
+        return found
+
+    def _hash(
+        self,
+        queue: Queue,
+        workspace: int,
+        x: int,
+        inverse: int,
+        parts: int,
+        count: int,
+        capacity: int,
+    ) -> None:
+        """Insert `count` evenly spaced elements of `x` into `parts` hash tables."""
+        arrays = [workspace + offset for offset in (0, self._slots, *self._entries)]
+        sizes = parts, count, self._count // count, capacity, capacity * tuning.SLOTS_PER_ENTRY
+        traffic = count * _HASH_TRAFFIC
+        queue.parallel(self._insert, parts, traffic, x, inverse, *arrays, _HASH_SEED, *sizes)
+
+    def _merge_tables(self, queue: Queue, workspace: int, parts: int, outputs: Outputs) -> int:
+        """Write the outputs from the tables' entries, and return the number of distinct values."""
+        values, positions, counts = (workspace + offset for offset in self._entries)
+        program, index_bytes = queue.program, self._params.index_dtype.size
+        capacity, value_bytes = self._max_entries // parts, self._value.size
+        # Concatenate the tables' values, and find the rank of each among the distinct ones.
+        total = program.words([0])
+        with program.loop(parts) as part:
+            start, entries = program.load(total), program.load(workspace + part * INT64.size)
+            target, source = values + start * value_bytes, values + part * capacity * value_bytes
+            program.call(c_function("memmove"), target, source, entries * value_bytes)
+            program.store(total, start + entries)
+        ranks = workspace + self._ranks if outputs.inverse or outputs.counts or outputs.first else 0
+        merged = Outputs(outputs.values, ranks, 0, 0, outputs.size)
+        found = self._merge.find(
+            queue, workspace + self._slots, values, program.load(total), merged
+        )
+
+        if outputs.counts:
+            queue.clear(outputs.counts, sym_min(found, outputs.size) * index_bytes)
+        if outputs.counts or outputs.first:
+            with program.loop(parts) as turn:  # Go backwards, so that the first occurrence wins.
+                entries = program.load(workspace + (part := parts - 1 - turn) * INT64.size)
+                program.store(total, start := program.load(total) - entries)
+                offset = part * capacity * self._position.size
+                arrays = ranks + start * index_bytes, positions + offset, counts + offset
+                queue.call(self._add_entries, *arrays, entries, *outputs)
+        if outputs.inverse:
+            arguments = outputs.inverse, workspace, ranks, parts, self._count
+            queue.parallel(self._remap, parts, self._traffic(self._count), *arguments)
+        return found

@@ -1,18 +1,18 @@
-"""The constants that the CPU's algorithms for distinct items and their kernels agree on."""
+"""Tuning constants of the CPU's `unique`, shared by the algorithms and their kernels."""
 
-# The items whose marks share an int64.
-GROUP = 64
+# The number of items whose end-of-run flags share one int64 mask.
+MASK_BITS = 64
 
-# Hashing is tried from this many elements for each thread. Fewer do not repay its extra steps.
-MIN_HASHED_PART = 1 << 13
-# Keys index tables directly if those have no more than a slot for this many elements. With fewer,
-# the two positions of each slot would outgrow the sort's workspace.
+# Hashing is tried from this many elements per thread. Fewer do not repay its extra steps.
+MIN_HASH_PART = 1 << 13
+# Direct-address tables are used if there are at least this many elements per slot. With fewer, the
+# two counters of each slot would outgrow the sort's workspace.
 MIN_ELEMENTS_PER_SLOT = 2
-# A hash table is given up when more than one in this many elements is new. Sorting what survives
+# A hash table is abandoned if more than one in this many elements is new. Sorting its entries
 # would then cost nearly as much as sorting everything.
-MIN_REPEATS = 4
-# Slots for each element that a table may hold. More shorten the probes, and take more cache.
-SLOTS_PER_SURVIVOR = 2
-MAX_SURVIVORS = 2**31 // SLOTS_PER_SURVIVOR  # a hash has 31 bits
-# The sample that estimates the number of classes, in square roots of the number of elements.
-SAMPLE_ROOTS = 8
+MIN_ELEMENTS_PER_ENTRY = 4
+# The inverse of a hash table's greatest load factor. More shorten the probes, but take more cache.
+SLOTS_PER_ENTRY = 2
+MAX_ENTRIES = 2**31 // SLOTS_PER_ENTRY  # A hash has 31 bits.
+# The number of distinct values is estimated from a sample of `SAMPLE_FACTOR * sqrt(n)` elements.
+SAMPLE_FACTOR = 8

@@ -1,4 +1,4 @@
-"""Puts together the GPU's algorithms that find distinct items."""
+"""The GPU's selector and algorithm for `unique` and `unique_consecutive`."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from shoal._core.dtypes import INT32, counter_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.hashed import HashElements
-from shoal._ops.unique.cuda.runs import Runs, SortByColumns, SortElements
+from shoal._ops.unique.cuda.runs import RunLengthEncode, SortElements, SortRows
 from shoal._ops.unique.op import UNIQUE, Unique
 from shoal._runtime.cuda.queue import Queue
 
@@ -17,26 +17,32 @@ from shoal._runtime.cuda.queue import Queue
 def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     length, width = params.items(x)
     hashable = not params.consecutive and width == 1 and counter_dtype(length) is INT32
-    costly = params.inverse or x.dtype.size >= tuning.HASHED_KEY_BYTES
-    if hashable and costly and length >= tuning.HASHED_LENGTH:
+    costly = params.inverse or x.dtype.size >= tuning.MIN_HASH_KEY_BYTES
+    if hashable and costly and length >= tuning.MIN_HASH_LENGTH:
         yield _Stages(props, params, x, hashed=True)
     yield _Stages(props, params, x, hashed=False)
 
 
 class _Stages(Algorithm):
+    """Sort the items unless they are `consecutive`, and then run-length encode them.
+
+    With `hashed`, a hash table is tried first. The host cannot know whether it succeeds, so the
+    later stages are always launched, and exit at once if the device length `left_to_sort` is 0.
+    """
+
     def __init__(self, props: DeviceProps, params: Unique, x: Spec, hashed: bool) -> None:
-        (length, width), arena, unlisted = params.items(x), Arena(), None
-        self._stages: list[HashElements | SortElements | SortByColumns | Runs] = []
+        (length, width), arena, left_to_sort = params.items(x), Arena(), None
+        self._stages: list[HashElements | SortElements | SortRows | RunLengthEncode] = []
         if hashed:
             self._stages.append(hashing := HashElements(props, arena, params, x))
-            unlisted = hashing.unlisted
+            left_to_sort = hashing.left_to_sort
         if not params.consecutive and length > 1:
             self._stages.append(
-                SortElements(props, arena, params, x, unlisted)
+                SortElements(props, arena, params, x, left_to_sort)
                 if width == 1
-                else SortByColumns(props, arena, params, x)
+                else SortRows(props, arena, params, x)
             )
-        self._stages.append(runs := Runs(props, arena, params, x, unlisted))
+        self._stages.append(runs := RunLengthEncode(props, arena, params, x, left_to_sort))
         self._cleared = runs.cleared
         self._operands = ("items", *params.outputs)
         self.name = "+".join(stage.name for stage in self._stages)
@@ -44,7 +50,7 @@ class _Stages(Algorithm):
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         args = dict(zip(self._operands, operands, strict=True))
-        if self._cleared:  # between two kernels, it would keep the second from starting early
+        if self._cleared:  # A memset between two kernels would prevent a dependent launch.
             queue.clear(workspace + self._cleared[0], self._cleared[1])
         for stage in self._stages:
             stage.run(queue, workspace, args)

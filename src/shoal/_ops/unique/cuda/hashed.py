@@ -1,4 +1,4 @@
-"""Launches `hashed.cuh`: distinct elements by a hash table, when they turn out to be few."""
+"""The launches of `hashed.cuh`, which finds the distinct elements if they turn out to be few."""
 
 from math import isqrt
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from shoal._core.sizes import Arena, ceil_div, next_power_of_2, round_up
 from shoal._ops.sort.cuda.onesweep import Onesweep
 from shoal._ops.sort.cuda.slices import Slices
 from shoal._ops.unique.cuda import tuning
-from shoal._ops.unique.cuda.runs import looping_blocks, result_sizes
+from shoal._ops.unique.cuda.runs import grid_stride_blocks, output_sizes
 from shoal._ops.unique.op import Unique
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
@@ -21,58 +21,66 @@ _SLOT_BYTES = 16
 
 class _Settings(NamedTuple):
     value: DType
-    position: DType
+    out_index: DType
     threads: int
     items: int
     cache_bits: int
-    most_probes: int
-    least_repeats: int
+    max_probes: int
+    min_repeats: int
 
 
 class HashElements:
-    """Writes the outputs and leaves 0 in the int64 at the offset `unlisted`, or gives up."""
+    """Write the outputs by way of a hash table, or give up.
+
+    The int64 at the workspace offset `left_to_sort` becomes 0 on success, and otherwise the length.
+    """
 
     name = "hash_table"
 
     def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
         length, _ = params.items(x)
         slots = next_power_of_2(min(length // tuning.ELEMENTS_PER_SLOT, 4 << 8 * x.dtype.size))
-        parts = {name: arena.take(8) for name in ("is_full", "repeats", "listed", "unlisted")}
-        parts["table"] = arena.take((slots + 1) * _SLOT_BYTES)
-        self._cleared = parts["is_full"], arena.size - parts["is_full"]
-        self.unlisted = parts["unlisted"]
+        offsets = {
+            name: arena.take(8) for name in ("is_full", "repeats", "num_entries", "left_to_sort")
+        }
+        offsets["table"] = arena.take((slots + 1) * _SLOT_BYTES)
+        self._cleared = offsets["is_full"], arena.size - offsets["is_full"]
+        self.left_to_sort = offsets["left_to_sort"]
 
-        listed = Slices(1, slots + 1, x.dtype, False, UINT32, UINT32, values=False)
-        self._sorter = Onesweep(props, arena, listed, shortened=parts["listed"])
-        parts["list_values"] = arena.take(listed.length * x.dtype.size)
-        for name in ("list_slots", "sorted_slots"):
-            parts[name] = arena.take(listed.length * UINT32.size)
-        self._lists = parts["list_values"], parts["sorted_slots"], parts["list_slots"]
+        entries = Slices(1, slots + 1, x.dtype, False, UINT32, UINT32, writes_values=False)
+        self._sorter = Onesweep(props, arena, entries, device_length=offsets["num_entries"])
+        offsets["entry_values"] = arena.take(entries.length * x.dtype.size)
+        for name in ("entry_slots", "sorted_slots"):
+            offsets[name] = arena.take(entries.length * UINT32.size)
+        self._arrays = offsets["entry_values"], offsets["sorted_slots"], offsets["entry_slots"]
 
-        tile, repeats = tuning.THREADS * tuning.HASHED_ITEMS, tuning.LEAST_REPEATS
+        tile, repeats = tuning.THREADS * tuning.HASH_ITEMS, tuning.MIN_REPEATS
         settings = _Settings(
-            *(x.dtype, params.index_dtype, tuning.THREADS, tuning.HASHED_ITEMS),
-            *(tuning.CACHE_BITS, tuning.MOST_PROBES, repeats),
+            *(x.dtype, params.index_dtype, tuning.THREADS, tuning.HASH_ITEMS),
+            *(tuning.CACHE_BITS, tuning.MAX_PROBES, repeats),
         )
-        busy = tuning.HASHING_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
-        span = round_up(ceil_div(length, busy), tile)
-        sizes = result_sizes(params, length) | {"slot_bits": slots.bit_length() - 1, "span": span}
+        max_blocks = tuning.HASH_BLOCKS_PER_SM * props.multiprocessors
+        block_length = round_up(ceil_div(length, max_blocks), tile)
+        sizes = output_sizes(params, length) | {
+            "slot_bits": slots.bit_length() - 1,
+            "block_length": block_length,
+        }
 
         def launches(**blocks: int) -> list[Launch]:
             kernels = {Kernel(_MODULE, name, settings): count for name, count in blocks.items()}
             return [
-                Launch(kernel, count, sizes, parts) for kernel, count in kernels.items() if count
+                Launch(kernel, count, sizes, offsets) for kernel, count in kernels.items() if count
             ]
 
-        # A sample of s from v equally likely values has s^2 / 2v repeats.
-        most_values = min(slots, props.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)
+        # By the birthday bound, s samples from v equally likely values have s^2 / 2v repeats.
+        max_values = min(slots, props.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)
         self._before = launches(
-            sample_items=ceil_div(isqrt(2 * most_values * repeats), tuning.THREADS),
-            record_items=ceil_div(length, span),
-            list_slots=slots // tile + 1,
+            sample_items=ceil_div(isqrt(2 * max_values * repeats), tuning.THREADS),
+            insert_items=ceil_div(length, block_length),
+            compact_table=slots // tile + 1,
         )
         self._after = launches(
-            describe_slots=looping_blocks(props, max(slots, params.padded * params.size)),
+            write_outputs=grid_stride_blocks(props, max(slots, params.padded * params.size)),
             look_up_items=params.inverse * ceil_div(length, tile),
         )
 
@@ -81,7 +89,7 @@ class HashElements:
         queue.clear(workspace + start, size)
         for launch in self._before:
             queue.launch(launch, workspace, args)
-        values, sorted_slots, slots = (workspace + place for place in self._lists)
-        self._sorter.run(queue, workspace, values, 0, sorted_slots, labels=slots)
+        values, sorted_slots, slots = (workspace + offset for offset in self._arrays)
+        self._sorter.run(queue, workspace, values, 0, sorted_slots, payloads=slots)
         for launch in self._after:
             queue.launch(launch, workspace, args)

@@ -1,26 +1,25 @@
-// Numbers the runs of equal items in one pass, and then describes each run.
+// Run-length encoding in a single pass, as a prefix sum over the flags of the runs' heads.
 //
-// A warp flags the starts among its items by ballots, of which each lane keeps one. A tile learns
-// how many runs came before it by looking back at the counts of earlier tiles, 32 at a time, or
-// in a short array by counting them itself.
-// Elements wait in shared memory meanwhile, which holds more of them than registers would.
-#include "sort_keys.cuh"
+// A warp flags its items by ballots, of which each lane keeps one. A tile learns the number of
+// earlier runs by decoupled look-back or, in a short array, by recounting them itself. Meanwhile
+// its elements wait in shared memory, which holds more of them than registers would.
 #include "scan.cuh"
+#include "sort_keys.cuh"
 #include "stage.cuh"
 
-using Word = Bits<Index>;
+using Count = Bits<Index>;
 
 struct Args {
-  const Value* items;       // elements in their sorted order, or rows in their original one
-  const Label* order;       // the original position of each sorted item, or null
-  const uint64* shortened;  // the true number of items, or null; 0 leaves the outputs alone
+  const Value* items;           // elements in sorted order, or rows in their original order
+  const Payload* order;         // the original position of each sorted item; may be null
+  const uint64* device_length;  // if it points to 0, nothing is written; may be null
   Value* values;
-  Position* counter;
-  Position* inverse;  // or null, as the next two may be
-  Position* counts;
-  Position* first;
-  Label* starts;   // [size + 1], for counts and for rows
-  Word* progress;  // [tile, kSpread], of which the first is used; null in a short array
+  OutIndex* counter;
+  OutIndex* inverse;  // may be null, as may the next two
+  OutIndex* counts;
+  OutIndex* first;
+  Payload* starts;  // [size + 1]: where each run starts; for counts and for rows
+  Count* status;    // one per tile, kStatusStride apart; null for a short array
   uint32* ticket;
   Value* column_values;
   int64 length;
@@ -36,13 +35,15 @@ struct Args {
 constexpr int kWarps = kThreads / kWarp, kTileItems = kThreads * kItems;
 static_assert(kItems <= kWarp);
 
-__forceinline__ bool is_disabled(const Args& args) { return args.shortened && !*args.shortened; }
+__forceinline__ bool is_disabled(const Args& args) {
+  return args.device_length && !*args.device_length;
+}
 
 __forceinline__ int64 origin_of(const Args& args, Index at) {
   return args.order ? args.order[at] : at;
 }
 
-// Whether the row at `at` equals the one before it.
+// Returns whether the row at `at` equals the one before it.
 __forceinline__ bool repeats_row(const Args& args, Index at) {
   const Value* row = args.items + origin_of(args, at) * args.width;
   const Value* before = args.items + origin_of(args, at - 1) * args.width;
@@ -51,36 +52,36 @@ __forceinline__ bool repeats_row(const Args& args, Index at) {
   return same == args.width;
 }
 
-// The sum of the counts of earlier tiles. One whole warp calls it.
-__forceinline__ Word look_back(Word* progress, Index tile, Word count) {
+// Returns the number of runs in earlier tiles, looking back 32 at a time. One whole warp calls it.
+__forceinline__ Count look_back(Count* status, Index tile, Count count) {
   const int lane = threadIdx.x % kWarp;
-  if (lane == 0) store_relaxed(progress + tile * kSpread, kTileAggregate<Word> | count);
-  Word earlier = 0;
+  if (lane == 0) store_relaxed(status + tile * kStatusStride, kTileAggregate<Count> | count);
+  Count earlier = 0;
   for (Index other = tile - 1 - lane;; other -= kWarp) {
-    Word seen = other < 0 ? kInclusivePrefix<Word> : 0;
-    while (seen == 0) seen = load_relaxed(progress + other * kSpread);
-    const uint32 complete = __ballot_sync(kFullMask, seen >= kInclusivePrefix<Word>);
-    earlier += warp_sum<Word>(count_lower_lanes(complete) ? 0 : seen % kTileAggregate<Word>);
+    Count seen = other < 0 ? kInclusivePrefix<Count> : 0;
+    while (seen == 0) seen = load_relaxed(status + other * kStatusStride);
+    const uint32 complete = __ballot_sync(kFullMask, seen >= kInclusivePrefix<Count>);
+    earlier += warp_sum<Count>(count_lower_lanes(complete) ? 0 : seen % kTileAggregate<Count>);
     if (complete) break;
   }
   if (lane == 0)
-    store_relaxed(progress + tile * kSpread, kInclusivePrefix<Word> | (earlier + count));
+    store_relaxed(status + tile * kStatusStride, kInclusivePrefix<Count> | (earlier + count));
   return earlier;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args args) {
   pdl_wait();
-  __shared__ Word of_warp[kWarps], recounted[kWarps];
+  __shared__ Count per_warp[kWarps], recounted[kWarps];
   __shared__ uint32 ticket;
   if (is_disabled(args)) return;
-  // Tiles are taken in the order that blocks start, so a block waits only for running ones.
-  if (threadIdx.x == 0) ticket = args.progress ? atomicAdd(args.ticket, 1u) : blockIdx.x;
+  // Tiles are taken by ticket, so a block only waits for blocks that are running.
+  if (threadIdx.x == 0) ticket = args.status ? atomicAdd(args.ticket, 1u) : blockIdx.x;
   __syncthreads();
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   const Index tile = ticket, length = args.length, begin = tile * kTileItems;
   const int count = min(length - begin, Index(kTileItems)), first = warp * kWarp * kItems + lane;
 
-  // The element before the tile comes too. Slots outside the tile are read, but do not count.
+  // Load the tile and the element before it. Slots outside the tile are read, but ignored.
   const Value* elements = nullptr;
   if constexpr (!kRows) {
     uint8* free = dynamic_shared() + sizeof(Word128);
@@ -88,8 +89,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
     cp_async_wait_all();
     __syncthreads();
   }
-  if (!args.progress) {
-    Word runs = 0;
+  if (!args.status) {
+    Count runs = 0;
 #pragma unroll 8
     for (int at = threadIdx.x; at < begin; at += kThreads) {
       runs += (at == 0) | !keys_equal(args.items[at], args.items[max(at - 1, 0)]);
@@ -97,6 +98,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
     runs = warp_sum(runs);
     if (lane == 0) recounted[warp] = runs;
   }
+  // Flag the heads, and scan the flags over the warp, the block and the grid.
   uint32 own_flags = 0;
 #pragma unroll 8
   for (int i = 0; i < kItems; ++i) {
@@ -108,18 +110,19 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   }
   if (tile == 0 && threadIdx.x == 0 && count > 0) own_flags |= 1;
   const int own_runs = __popc(own_flags), through_own = inclusive_warp_sum(own_runs);
-  if (lane == kWarp - 1) of_warp[warp] = through_own;
+  if (lane == kWarp - 1) per_warp[warp] = through_own;
   __syncthreads();
   if (warp == 0) {
-    const Word own = lane < kWarps ? of_warp[lane] : 0, through = inclusive_warp_sum(own);
-    const Word earlier =
-        args.progress ? look_back(args.progress, tile, __shfl_sync(kFullMask, through, kWarp - 1))
-                      : warp_sum(lane < kWarps ? recounted[lane] : 0);
-    if (lane < kWarps) of_warp[lane] = earlier + through - own;
+    const Count own = lane < kWarps ? per_warp[lane] : 0, through = inclusive_warp_sum(own);
+    const Count earlier =
+        args.status ? look_back(args.status, tile, __shfl_sync(kFullMask, through, kWarp - 1))
+                    : warp_sum(lane < kWarps ? recounted[lane] : 0);
+    if (lane < kWarps) per_warp[lane] = earlier + through - own;
   }
   __syncthreads();
 
-  const Index before_own = of_warp[warp] + through_own - own_runs;
+  // Write each run's value, start and first position, and each item's inverse.
+  const Index before_own = per_warp[warp] + through_own - own_runs;
   const Index size = min(args.size, args.length);
   const bool keeps_starts = kRows || args.counts;
   const auto each_ballot = [&](auto visit) {
@@ -151,26 +154,26 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) describe_runs(const Args args) {
+// Writes the outputs that need all the starts: the rows' values, the counts and the padding.
+extern "C" __global__ void __launch_bounds__(kThreads) finish_runs(const Args args) {
   pdl_wait();
   if (is_disabled(args)) return;
   const int64 count = min(int64(*args.counter), args.size), width = args.width;
-  const int64 thread = int64(blockIdx.x) * kThreads + threadIdx.x, step = gridDim.x * kThreads;
-  for (int64 cell = thread; kRows && cell < count * width; cell += step) {
-    args.values[cell] =
-        args.items[origin_of(args, args.starts[cell / width]) * width + cell % width];
+  const int64 thread = int64(blockIdx.x) * kThreads + threadIdx.x, stride = gridDim.x * kThreads;
+  for (int64 at = thread; kRows && at < count * width; at += stride) {
+    args.values[at] = args.items[origin_of(args, args.starts[at / width]) * width + at % width];
   }
 #pragma unroll 4
-  for (int64 run = thread; args.counts && run < count; run += step) {
+  for (int64 run = thread; args.counts && run < count; run += stride) {
     args.counts[run] = args.starts[run + 1] - args.starts[run];
   }
   pad_outputs(args, count, width);
 }
 
 // Gathers one column of the rows in their current order, to be sorted next.
-extern "C" __global__ void __launch_bounds__(kThreads) take_column(const Args args) {
-  const int64 step = gridDim.x * kThreads;
-  for (int64 at = int64(blockIdx.x) * kThreads + threadIdx.x; at < args.length; at += step) {
+extern "C" __global__ void __launch_bounds__(kThreads) gather_column(const Args args) {
+  const int64 stride = gridDim.x * kThreads;
+  for (int64 at = int64(blockIdx.x) * kThreads + threadIdx.x; at < args.length; at += stride) {
     args.column_values[at] = args.items[origin_of(args, at) * args.width + args.column];
   }
 }

@@ -1,4 +1,4 @@
-"""Launches `runs.cuh`: the classes of equal items, as the runs in some order of them."""
+"""The stages that sort the items, and the launches of `runs.cuh`, which encodes their runs."""
 
 from typing import NamedTuple
 
@@ -19,69 +19,69 @@ _SLACK = 2 * STAGING_SLACK  # with room for the element before a tile
 
 class _Settings(NamedTuple):
     value: DType
-    label: DType
-    position: DType
+    payload: DType
+    out_index: DType
     index_: DType
     rows: bool
     threads: int
     items: int
-    spread: int
+    status_stride: int
 
 
-def looping_blocks(props: DeviceProps, most_work: int) -> int:
-    busy = tuning.BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
-    return min(ceil_div(max(most_work, 1), tuning.THREADS), busy)
+def grid_stride_blocks(props: DeviceProps, max_work: int) -> int:
+    max_blocks = tuning.BLOCKS_PER_SM * props.multiprocessors
+    return min(ceil_div(max(max_work, 1), tuning.THREADS), max_blocks)
 
 
-def result_sizes(params: Unique, length: int) -> dict[str, int]:
+def output_sizes(params: Unique, length: int) -> dict[str, int]:
     return {"length": length, "size": params.size, "padded": params.padded, "fill": params.fill}
 
 
 def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
     length, width = params.items(x)
-    types = x.dtype, payload_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
+    dtypes = x.dtype, payload_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
     items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
-    if width != 1 or length < tuning.LONG_RUN_TILES_LENGTH:
-        items = tuning.LEAST_RUN_ITEMS
-    settings = _Settings(*types, width != 1, tuning.THREADS, items, tuning.PROGRESS_SPREAD)
+    if width != 1 or length < tuning.LARGE_TILES_LENGTH:
+        items = tuning.MIN_RUN_ITEMS
+    settings = _Settings(*dtypes, width != 1, tuning.THREADS, items, tuning.STATUS_STRIDE)
     return Kernel(_MODULE, name, settings)
 
 
 def _keys(params: Unique, x: Spec) -> Slices:
     length, _ = params.items(x)
-    label = payload_dtype(length + 1)
-    return Slices(1, length, x.dtype, False, label, label)
+    payload = payload_dtype(length + 1)
+    return Slices(1, length, x.dtype, False, payload, payload)
 
 
-class Runs:
-    """Writes the outputs. `shortened` is the offset of an int64 that is 0 if it is not to.
+class RunLengthEncode:
+    """Write the outputs, unless the int64 at the workspace offset `device_length` is 0.
 
-    `cleared` is the offset and size of what must be zero beforehand, if anything.
+    `cleared` is the offset and size of the workspace that the caller must zero first, or None.
     """
 
     name = "runs"
 
     def __init__(
-        self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, shortened: int | None
+        self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, device_length: int | None
     ) -> None:
         length, width = params.items(x)
-        number, describe = (_kernel(name, params, x) for name in ("number_runs", "describe_runs"))
+        number, finish = (_kernel(name, params, x) for name in ("number_runs", "finish_runs"))
         tile = tuning.THREADS * number.settings.items
         tiles, staged = max(ceil_div(length, tile), 1), (width == 1) * tile * x.dtype.size
         starts = min(params.size, length) + 1 if params.counts or width != 1 else 0
-        parts = {"starts": arena.take(starts * number.settings.label.size)}
-        parts |= {} if shortened is None else {"shortened": shortened}
+        offsets = {"starts": arena.take(starts * number.settings.payload.size)}
+        offsets |= {} if device_length is None else {"device_length": device_length}
         self.cleared = None
-        if length > (tuning.RECOUNTED_LENGTH if width == 1 else tile):
-            words = tiles * tuning.PROGRESS_SPREAD
-            parts["progress"] = arena.take(words * number.settings.index_.size)
-            parts["ticket"] = arena.take(4)
-            self.cleared = parts["progress"], arena.size - parts["progress"]
-        sizes = result_sizes(params, length) | {"width": width}
-        blocks = looping_blocks(props, params.size * max(width, 1))
-        self._launches = [Launch(number, tiles, sizes, parts, staged + _SLACK)]
+        if length > (tuning.MAX_RECOUNT_LENGTH if width == 1 else tile):
+            statuses = tiles * tuning.STATUS_STRIDE
+            offsets["status"] = arena.take(statuses * number.settings.index_.size)
+            offsets["ticket"] = arena.take(4)
+            self.cleared = offsets["status"], arena.size - offsets["status"]
+        sizes = output_sizes(params, length) | {"width": width}
+        blocks = grid_stride_blocks(props, params.size * max(width, 1))
+        self._launches = [Launch(number, tiles, sizes, offsets, staged + _SLACK)]
         if starts or params.padded:
-            self._launches.append(Launch(describe, blocks, sizes, parts))
+            self._launches.append(Launch(finish, blocks, sizes, offsets))
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
         for launch in self._launches:
@@ -89,15 +89,15 @@ class Runs:
 
 
 class SortElements:
-    """Points `items` and `order`, in the arguments of `Runs`, at the sorted elements."""
+    """Sort the elements, and point the next stage's `items` and `order` at the result."""
 
     def __init__(
-        self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, shortened: int | None
+        self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, device_length: int | None
     ) -> None:
-        keys = _keys(params, x)._replace(positions=params.inverse or params.first)
-        self._sorter = sorter_for(props, arena, keys, shortened)
+        keys = _keys(params, x)._replace(writes_indices=params.inverse or params.first)
+        self._sorter = sorter_for(props, arena, keys, device_length)
         self._sorted = arena.take(x.nbytes)
-        self._order = arena.take(keys.length * keys.label.size) if keys.positions else None
+        self._order = arena.take(keys.length * keys.payload.size) if keys.writes_indices else None
         self.name = self._sorter.name
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
@@ -106,23 +106,31 @@ class SortElements:
         self._sorter.run(queue, workspace, x, args["items"], args["order"])
 
 
-class SortByColumns:
-    """Points `order` at the lexicographic order of the rows: a stable sort by each column."""
+class SortRows:
+    """Find the rows' lexicographic `order`, by a stable sort on each column from last to first."""
 
     def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
-        keys, (length, self._width) = _keys(params, x)._replace(values=False), params.items(x)
+        keys, (length, self._width) = (
+            _keys(params, x)._replace(writes_values=False),
+            params.items(x),
+        )
         self._sorter = sorter_for(props, arena, keys)
         self._column = arena.take(length * x.dtype.size)
-        self._orders = [arena.take(length * keys.label.size) for _ in range(2)]
-        kernel, sizes = _kernel("take_column", params, x), {"length": length, "width": self._width}
-        parts = {"column_values": self._column}
-        self._take = Launch(kernel, looping_blocks(props, length), sizes, parts)
+        self._orders = [arena.take(length * keys.payload.size) for _ in range(2)]
+        kernel, sizes = (
+            _kernel("gather_column", params, x),
+            {"length": length, "width": self._width},
+        )
+        offsets = {"column_values": self._column}
+        self._gather = Launch(kernel, grid_stride_blocks(props, length), sizes, offsets)
         self.name = f"columns+{self._sorter.name}"
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
         order = 0
         for column in reversed(range(self._width)):
-            queue.launch(self._take, workspace, args | {"order": order, "column": column})
-            labels, order = order, workspace + self._orders[column % 2]
-            self._sorter.run(queue, workspace, workspace + self._column, 0, order, labels=labels)
+            queue.launch(self._gather, workspace, args | {"order": order, "column": column})
+            payloads, order = order, workspace + self._orders[column % 2]
+            self._sorter.run(
+                queue, workspace, workspace + self._column, 0, order, payloads=payloads
+            )
         args["order"] = order

@@ -1,32 +1,32 @@
-"""The numbers that the GPU's search for distinct items is tuned by, measured on an H100."""
+"""Tuning constants of the GPU's `unique`, measured on an H100. An SM is a multiprocessor."""
 
 THREADS = 256
-# Larger tiles look back less often, but fewer fit a multiprocessor. The least serve rows, which are
-# compared one by one, and arrays below this length, which would leave multiprocessors idle.
+# Larger tiles look back less often, but lower the occupancy. Rows, which are compared one by one,
+# use `MIN_RUN_ITEMS` per thread. So do arrays below this length, which would leave SMs idle.
 RUN_BYTES_PER_THREAD = 128
-LEAST_RUN_ITEMS = 4
-LONG_RUN_TILES_LENGTH = 2**19
-# The tiles' counts lie this many words apart: in one cache line, their reads and writes queue up.
-PROGRESS_SPREAD = 32
-# Up to this length each tile counts the runs of all earlier ones, and nothing need be cleared.
-RECOUNTED_LENGTH = 2**13
-# Of the kernels that loop over a number of results that only the device knows.
-BLOCKS_PER_MULTIPROCESSOR = 8
+MIN_RUN_ITEMS = 4
+LARGE_TILES_LENGTH = 2**19
+# The stride between tiles' statuses. Within one cache line, their loads and stores would queue up.
+STATUS_STRIDE = 32
+# Up to this length, each tile recounts the runs of all earlier ones, so no memset is needed.
+MAX_RECOUNT_LENGTH = 2**13
+# The grid size of the grid-stride loops, whose number of results only the device may know.
+BLOCKS_PER_SM = 8
 
-# From this many elements a hash table is tried first, which takes twice the launches.
-HASHED_LENGTH = 2**22
+# From this many elements a hash table is tried first, which doubles the number of launches.
+MIN_HASH_LENGTH = 2**22
 # Sorting shorter keys is as fast as hashing them, unless an inverse must be scattered afterwards.
-HASHED_KEY_BYTES = 8
-# The table is slow unless the values that occur often stay in the cache, with this much for each.
+MIN_HASH_KEY_BYTES = 8
+# The table is slow unless the frequent values stay in L2, with this many bytes for each.
 CACHE_BYTES_PER_VALUE = 64
 # A larger table holds more distinct values, but wastes more time before it turns out to be full.
 ELEMENTS_PER_SLOT = 8
-# A search this long means that about two thirds of the slots are taken.
-MOST_PROBES = 128
-# The repeats that the sample must have. More take a larger sample, and misjudge less often.
-LEAST_REPEATS = 64
-HASHED_ITEMS = 8
-# A larger cache catches more of the frequent keys, but fewer blocks fit a multiprocessor.
+# A probe sequence this long means that about two thirds of the slots are taken.
+MAX_PROBES = 128
+# The repeats that the sample must show. More need a larger sample, but misjudge less often.
+MIN_REPEATS = 64
+HASH_ITEMS = 8
+# log2 of the slots in a block's cache. More catch more frequent keys, but lower the occupancy.
 CACHE_BITS = 11
-# Longer spans fill the cache and empty it less often, but balance worse.
-HASHING_BLOCKS_PER_MULTIPROCESSOR = 12
+# Fewer blocks fill and flush their caches less often, but balance the load worse.
+HASH_BLOCKS_PER_SM = 12

@@ -1,10 +1,11 @@
-"""CPU kernels that put rows in lexicographic order.
+"""CPU kernels that sort rows in lexicographic order.
 
-As many leading columns as fit are packed into one int64 for each row, and those are sorted. Rows
-that tie on them, if there are more columns, are then merged by comparing the rest.
+As many leading columns as fit are packed into one int64 key per row, and the caller sorts those
+keys. If there are more columns, rows with equal keys are then ordered by a bottom-up merge sort.
 """
 
 from shoal._core.dtypes import INT64, DType
+from shoal._ops.unique.cpu.records import Runs
 from shoal._runtime.cpu.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import minimum
 from shoal._runtime.cpu.lib.pointers import Pointer
@@ -12,11 +13,11 @@ from shoal._runtime.cpu.lib.sort_keys import key_at
 
 
 def pack_columns(value: DType) -> Source:
-    """Pack the rows [begin, end), giving `bits` to each key's offset from `low`."""
+    """Pack the first `columns` of the rows [begin, end), each as `key - low` in `bits` bits."""
 
     @no_unroll
     @kernel(x=value, packed=INT64)
-    def pack(
+    def run(
         begin: int,
         end: int,
         x: Pointer,
@@ -27,16 +28,16 @@ def pack_columns(value: DType) -> Source:
         bits: int,
     ) -> None:
         for row in range(begin, end):
-            word = 0
+            key = 0
             for at in range(row * width, row * width + columns):
-                word = (word << bits) | (key_at(x, at, 0) - low)
-            packed[row] = word
+                key = (key << bits) | (key_at(x, at, 0) - low)
+            packed[row] = key
 
-    return pack
+    return run
 
 
-def settle_ties(value: DType, position: DType) -> Source:
-    """Merge sort, in `order`, each run of equal `packed` words that starts in [begin, end)."""
+def break_ties(value: DType, position: DType) -> Source:
+    """Merge-sort the `order` of each run of equal `packed` keys that starts in [begin, end)."""
 
     @forceinline
     def precedes(x: Pointer, width: int, row: int, other: int) -> bool:
@@ -47,37 +48,29 @@ def settle_ties(value: DType, position: DType) -> Source:
         return False
 
     @no_unroll
-    @kernel(x=value, packed=INT64, order=position, spare=position)
-    def settle(
-        begin: int,
-        end: int,
-        x: Pointer,
-        packed: Pointer,
-        order: Pointer,
-        spare: Pointer,
-        count: int,
-        width: int,
-    ) -> None:
+    @kernel(items=value, order=position, packed=INT64, spare=position)
+    def run(begin: int, end: int, rows: Runs, packed: Pointer, spare: Pointer) -> None:
+        x, order, _, _, _, count, width = rows
         for start in range(begin, end):
             if start and packed[start] == packed[start - 1]:
                 continue
-            stop, span = start + 1, 1
+            stop, size = start + 1, 1
             while stop < count and packed[stop] == packed[start]:
                 stop += 1
-            while span < stop - start:
-                for pair in range((stop - start + span - 1) // (2 * span)):
-                    middle = start + (2 * pair + 1) * span
+            while size < stop - start:
+                for pair in range((stop - start + size - 1) // (2 * size)):
+                    middle = start + (2 * pair + 1) * size
                     if not precedes(x, width, order[middle], order[middle - 1]):
                         continue
-                    for at in range(middle - span, middle):
+                    for at in range(middle - size, middle):
                         spare[at] = order[at]
-                    left, right, limit = middle - span, middle, minimum(middle + span, stop)
+                    left, right, limit = middle - size, middle, minimum(middle + size, stop)
                     while left < middle:
                         at = left + right - middle
                         if right < limit and precedes(x, width, order[right], spare[left]):
                             order[at], right = order[right], right + 1
                         else:
                             order[at], left = spare[left], left + 1
-                span *= 2
+                size *= 2
 
-    return settle
+    return run

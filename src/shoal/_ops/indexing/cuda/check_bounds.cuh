@@ -6,7 +6,7 @@ struct Args {
   Narrow* copy;
   int64 count;
   int64 end;
-  int64 line;  // the length of the runs in which they must not decrease, or 0
+  int64 sorted_length;  // the length of the slices that must not decrease, or 0
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) copy_checked(const Args args) {
@@ -24,7 +24,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) copy_checked(const Args a
     if (at >= args.count) break;
     args.copy[at] = Narrow(indices[i]);
     in_range &= uint64(indices[i]) < uint64(args.end);
-    if (args.line && at && indices[i] < args.indices[at - 1]) in_order &= at % args.line == 0;
+    if (args.sorted_length && at && indices[i] < args.indices[at - 1])
+      in_order &= at % args.sorted_length == 0;
   }
   require(in_range, "an index is out of range");
   require(in_order, "offsets must not decrease");

@@ -1,0 +1,100 @@
+"""The sorts that take one launch and no workspace: `network.cuh`, `block.cuh`, `counting.cuh`."""
+
+from typing import NamedTuple
+
+from shoal._core.algorithm import DeviceProps
+from shoal._core.dtypes import DType
+from shoal._core.sizes import ceil_div, next_power_of_2, round_up
+from shoal._ops.sort.cuda import tuning
+from shoal._ops.sort.cuda.slices import (
+    RANKER_BYTES_PER_THREAD,
+    STATIC_SHARED_BYTES,
+    Slices,
+    blocks_per_sm,
+)
+from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+
+_NETWORK = Module(__file__, "network.cuh", "slice_args.cuh")
+_BLOCK = Module(__file__, "block.cuh", "slice_args.cuh")
+_COUNTING = Module(__file__, "counting.cuh")
+
+
+class _Settings(NamedTuple):
+    value: DType
+    payload: DType
+    out_index: DType
+    threads: int
+    items: int
+    blocks_per_sm: int = 1
+    odd_even_rounds: int = 0
+    selected: int = 0
+
+
+class SingleLaunchSort(NamedTuple):
+    name: str
+    launch: Launch
+
+    def run(
+        self, queue: Queue, workspace: int, x: int, values: int, indices: int, **optional: int
+    ) -> None:
+        operands = {"x": x, "values": values, "indices": indices, **optional}
+        queue.launch(self.launch, workspace, operands)
+
+
+def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> SingleLaunchSort:
+    """Return the bitonic network that writes the ranks [first, end) of each slice."""
+    padded, threads = max(next_power_of_2(slices.length), 2), tuning.NETWORK_THREADS
+    # A selection keeps one more than it writes, so that it can see a tie at the boundary.
+    selected = max(next_power_of_2(end + 1), tuning.NETWORK_MIN_SELECTED)
+    if selected >= padded or selected > tuning.NETWORK_SELECT_ITEMS:
+        selected = 0
+    min_items = tuning.NETWORK_SELECT_ITEMS if selected else tuning.NETWORK_ITEMS
+    items = max(min(padded, min_items), padded // WARP)
+    registers = 2 * items + tuning.NETWORK_SPARE_REGISTERS
+    occupancy = blocks_per_sm(props, threads, registers, threads * items * (slices.dtype.size + 4))
+    dtypes = slices.dtype, slices.payload, slices.out_index
+    settings = _Settings(*dtypes, threads, items, occupancy, tuning.ODD_EVEN_ROUNDS, selected)
+    tile_slices = threads * items // padded
+    results = tile_slices * (end - first)
+    shared_bytes = tile_slices * slices.length * slices.dtype.size + 4 * (results + results // WARP)
+    sizes = _sizes(slices) | {"index_bits": padded.bit_length() - 1, "first": first, "end": end}
+    kernel = Kernel(_NETWORK, "network_sort", settings)
+    blocks = ceil_div(slices.num_slices, tile_slices)
+    launch = Launch(kernel, blocks, sizes, {}, shared_bytes + STAGING_SLACK)
+    return SingleLaunchSort("network_select" if selected else "network", launch)
+
+
+def block_sort(props: DeviceProps, slices: Slices) -> SingleLaunchSort | None:
+    """Return the block radix sort, or None if a slice does not fit in shared memory."""
+    for threads, items in tuning.BLOCK_SHAPES:
+        exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
+        shared_bytes = threads * (items * slices.dtype.size + exchanged) + STAGING_SLACK
+        fits = shared_bytes + STATIC_SHARED_BYTES <= props.shared_bytes
+        if fits and slices.length <= threads * items:
+            registers = 2 * items + tuning.BLOCK_SPARE_REGISTERS
+            occupancy = blocks_per_sm(props, threads, registers, shared_bytes)
+            dtypes = slices.dtype, slices.payload, slices.out_index
+            kernel = Kernel(_BLOCK, "block_sort", _Settings(*dtypes, threads, items, occupancy))
+            launch = Launch(kernel, slices.num_slices, _sizes(slices), {}, shared_bytes)
+            return SingleLaunchSort("block_radix", launch)
+    return None
+
+
+def counting_sort(props: DeviceProps, ids: Slices, limit: int) -> SingleLaunchSort | None:
+    """Return the counting sort of one slice of ids, or None if one block cannot count them all."""
+    threads, shared_bytes = tuning.COUNTING_THREADS, 4 * (limit + 2)  # with a spare bin
+    if not 0 < ids.length <= min(tuning.COUNTING_LENGTH, threads * props.multiprocessors):
+        return None
+    if shared_bytes + STATIC_SHARED_BYTES > props.shared_bytes:
+        return None
+    tile = round_up(ceil_div(ids.length, props.multiprocessors), WARP)
+    settings = _Settings(ids.dtype, ids.payload, ids.out_index, threads, tuning.COUNTING_ITEMS)
+    kernel, blocks = Kernel(_COUNTING, "counting_sort", settings), ceil_div(ids.length, tile)
+    sizes = {"length": ids.length, "limit": limit, "tile_length": tile}
+    return SingleLaunchSort("counting_sort", Launch(kernel, blocks, sizes, {}, shared_bytes))
+
+
+def _sizes(slices: Slices) -> dict[str, int]:
+    num_slices, length, descending = slices.num_slices, slices.length, slices.descending
+    return {"num_slices": num_slices, "length": length, "descending": descending}
