@@ -28,6 +28,7 @@ nitpicky = True
 nitpick_ignore_regex = [("py:.*", r"(?!shoal(\.[A-Za-z]\w*)+$)(?s:.*)")]
 
 autodoc_member_order = "bysource"
+maximum_signature_line_length = 100
 autodoc_typehints = "none"  # the docstrings give the types, with the shapes
 napoleon_use_ivar = True
 napoleon_use_rtype = False
