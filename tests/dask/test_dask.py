@@ -10,7 +10,7 @@ import pytest
 
 import shoal
 from shoal._core.options import current_options
-from shoal._ops.histogram import api
+from shoal._ops.histogram import counting
 from tests.cases import rows
 from tests.support.checks import as_tuple, assert_same, bits, refused
 
@@ -341,8 +341,10 @@ def test_options_at_compute_do_not_count():
 
 
 def test_options_reach_the_kernels_on_other_threads(monkeypatch):
-    seen, apply = set(), api.apply_histogram
-    monkeypatch.setattr(api, "apply_histogram", lambda *a: seen.add(current_options()) or apply(*a))
+    seen, apply = set(), counting.apply_histogram
+    monkeypatch.setattr(
+        counting, "apply_histogram", lambda *a: seen.add(current_options()) or apply(*a)
+    )
     with shoal.options(deterministic=True, threads=1):
         lazy, settings = shoal.bincount(IDS, length=3), current_options()
     lazy.compute(scheduler="threads")

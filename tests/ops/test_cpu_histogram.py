@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._ops.histogram.cpu import axes, totals
+from shoal._ops.histogram import cpu
+from shoal._ops.histogram.cpu import algorithms
 from shoal._runtime.cpu import queue
 from shoal._runtime.cpu.tuning import MIN_PREFETCHED_BYTES
 
@@ -34,8 +35,8 @@ EDGES = {
 @pytest.fixture(autouse=True)
 def small_pieces(retune):
     retune(queue, BYTES_PER_THREAD=1)
-    retune(axes, MIN_MEASURED_SAMPLES=0)
-    retune(totals, MIN_PART_SAMPLES=100, MIN_OWNED_CELLS=10)
+    retune(algorithms, MIN_MEASURED_SAMPLES=0, MIN_RANGE_BINS=10)
+    retune(cpu, MIN_PART_SAMPLES=100)
     with shoal.options(threads=3):
         yield
 

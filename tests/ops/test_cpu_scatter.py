@@ -135,7 +135,7 @@ def test_threads_do_not_change_the_bits(shape, axis, extent, broadcast):
 @pytest.mark.parametrize(("op", "include_self"), [("sum", True), ("max", False), ("mean", True)])
 def test_threads_share_out_the_places_of_a_large_table(shape, op, include_self, retune):
     retune(queue, BYTES_PER_THREAD=1)
-    retune(tuning, MIN_SHARED_TABLE_BYTES=0)
+    retune(tuning, MIN_SPLIT_TARGET_BYTES=0)
     table, index, updates = problem(shape, 0, 500, "float32", True, np.random.default_rng(0))
     with shoal.options(threads=3):
         result = shoal.scatter_reduce(table, 0, index, updates, op, include_self=include_self)

@@ -63,14 +63,14 @@ def test_lengths_beside_each_shape_of_block(backend, op, length, axis):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_with_and_without_owned_lines(backend, op, dtype, places, axis):
     table, index = [70, 70], [70, 70]
-    table[axis], index[axis] = places, 80 // tuning.OWNED_PLACES_PER_UPDATE
+    table[axis], index[axis] = places, 80 // tuning.BLOCK_ELEMENTS_PER_UPDATE
     check(backend, op, Shapes(tuple(table), axis, tuple(index)), "skew", dtype)
 
 
 @on_gpus
 @pytest.mark.parametrize("op", ["add", "mean", "max"])
 def test_many_small_lines_in_small_blocks(backend, op, retune):
-    retune(tuning, MANY_LINES=8)
+    retune(tuning, MANY_SLICES=8)
     check(backend, op, Shapes((9, 300), 1, (9, 2100)), "skew")
 
 
@@ -79,7 +79,7 @@ def test_many_small_lines_in_small_blocks(backend, op, retune):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("owned", [0, 8])
 def test_extrema_of_every_sign_and_nan(backend, op, dtype, owned, retune):
-    retune(tuning, OWNED_PLACES_PER_UPDATE=owned)
+    retune(tuning, BLOCK_ELEMENTS_PER_UPDATE=owned)
     values = np.array([-np.nan, -np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan], dtype)
     input, *updates = (each.ravel() for each in np.meshgrid(values, values, values))
     index = np.tile(np.arange(len(input)), 2)

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.backends("emulator", "cuda")
 
 @pytest.fixture(autouse=True)
 def small_trees(retune):
-    retune(tuning, LEAST_QUERIES=1, LEAST_ROW_QUERIES=1, MOST_ENTRIES_PER_QUERY=10**6)
-    retune(tuning, MOST_TREE_BYTES=64)
+    retune(tuning, MIN_QUERIES=1, MIN_SLICE_QUERIES=1, MAX_ELEMENTS_PER_QUERY=10**6)
+    retune(tuning, MAX_TREE_BYTES=64)
 
 
 def with_duplicates(rng, shape, dtype):

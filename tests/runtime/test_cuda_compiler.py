@@ -85,7 +85,7 @@ PROBLEMS = {
     "scatter_max": (SCATTER, Scatter(-1, "max"), spec("float64", S), IDS, spec("float64", N)),
     "owned": (SCATTER, Scatter(-1, "min", False), TABLE, POSITIONS, TABLE),
     "search": (SEARCH, Search(True, INT64), spec("int32", N), spec("float16", N), IDS),
-    "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, peak=True), IDS, None, IDS),
+    "bincount": (HISTOGRAM, Histogram((Dimension(S),), integers=True, with_max=True), IDS, None, IDS),
     "weighted": (HISTOGRAM, Histogram((float_dimension(S, 0, 1),)), IDS, None, spec("float32", N)),
     "histogram": (
         *(HISTOGRAM, Histogram((float_dimension(S, 0, 1), Dimension(S)), packed=True)),

@@ -1,4 +1,4 @@
-"""Counting and weighing samples in bins."""
+"""Histograms, and counts of integers."""
 
 from shoal._core.primitive import imports_backends_for
 from shoal._ops.histogram import op

@@ -1,4 +1,4 @@
-"""Turns the arguments `bins` and `range` into dimensions."""
+"""Parses the arguments `bins` and `range` into equal bins or explicit bin edges."""
 
 import math
 import operator
@@ -24,23 +24,10 @@ from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._interop.tracing.tracer import Tracer
-from shoal._ops.histogram.op import (
-    CHECK_EDGES,
-    CheckEdges,
-    Edges,
-    FloatRange,
-    bits_of_float,
-    float_dimension,
-    integer_dimension,
-)
+from shoal._ops.histogram import op
+from shoal._ops.histogram.op import Edges
 from shoal._ops.reading import read_on_host
-from shoal._ops.search.literals import (
-    cast_if_exact,
-    is_literal,
-    require_dtype,
-    round_weak_typed,
-    to_exact_array,
-)
+from shoal._ops.search import literals
 from shoal._ops.search.rounding import (
     EXACT_INTEGER_LIMIT,
     is_64bit_integer,
@@ -79,7 +66,7 @@ def as_num_bins(value: Any, name: str) -> int:
 
 
 def parse_num_bins(given: Any, name: str) -> int:
-    """The number of bins, which may be given as their edges."""
+    """Return the number of bins, given either that number or their edges."""
     if isinstance(given, str):
         raise UnsupportedError(f"{name} is {given!r}; pass a number of bins or their edges")
     if is_sequence(given) and len(given) < 2:
@@ -97,7 +84,7 @@ def check_total_bins(bins: Sequence[int], batch: int = 1) -> None:
 
 
 def parse_range(given: Any, name: str) -> Range:
-    """Python integers and floats. A float that had a type of its own is a `numpy.float64`."""
+    """Return the checked ends of a range. A float that is not weak-typed becomes `np.float64`."""
 
     def number(end: Any) -> float:
         if isinstance(end, float):
@@ -118,37 +105,38 @@ def parse_range(given: Any, name: str) -> Range:
 
 
 def as_python_numbers(ends: Range) -> Range:
-    """As Python's own numbers, which compare exactly."""
+    """Return the ends as Python ints and floats, which compare exactly with each other."""
     low, high = (end if type(end) is int else float(end) for end in ends)
     return low, high
 
 
 def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
-    """For samples of `dtype`. An empty range is widened by a half each way, as in NumPy."""
+    """Return equal bins for samples of `dtype`. An empty range grows by 0.5 each way."""
     ends, bins = parse_range(given, name), int(bins)
     shown = low, high = as_python_numbers(ends)
+    # A Python float is weak-typed: it takes the precision of the samples.
     if dtype.is_float and dtype is not FLOAT64 and float in map(type, ends):
         near = round_to_nearest(np.array(ends, float), dtype).tolist()
         low, high = (near[at] if type(ends[at]) is float else shown[at] for at in range(2))
+    # Where float64 rounds integers, use integer edges if possible, or else round the ends inwards.
     if max(-low, high) >= EXACT_INTEGER_LIMIT:
         exact = np.array([low, high], object)
         if is_64bit_integer(dtype):
             floats = [FLOAT64] * (float in (type(low), type(high)))
-            exact = require_dtype(
-                cast_if_exact(exact, [*floats, dtype, INT64, UINT64, FLOAT64]), name
-            )
+            dtypes = [*floats, dtype, INT64, UINT64, FLOAT64]
+            exact = literals.require_dtype(literals.cast_if_exact(exact, dtypes), name)
             if exact.dtype.kind != "f":
                 low, high = exact.tolist()
                 if high - low < bins:
                     raise _too_narrow(name, shown, bins, exact.dtype)
-                return Edges(integer_dimension(bins, low, high), array_dtype(exact.dtype, name))
+                return Edges(op.integer_dimension(bins, low, high), array_dtype(exact.dtype, name))
         low, high = round_directed(exact, FLOAT64, [True, False]).values.tolist()
     low, high = (low - 0.5, high + 0.5) if shown[0] == shown[1] else (float(low), float(high))
     spacing = math.ulp(math.nextafter(max(-low, high), 0))
-    # Among subnormals, the rounding of a step would add up to a bin.
+    # Among subnormals, the rounding errors of the step could add up to a whole bin.
     if high - low < bins * max(spacing, bins * math.ulp(0)):
         raise _too_narrow(name, shown, bins, dtype if low >= high and dtype.is_float else FLOAT64)
-    return Edges(float_dimension(bins, low, high))
+    return Edges(op.float_dimension(bins, low, high))
 
 
 def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblemError:
@@ -159,15 +147,15 @@ def _too_narrow(name: str, ends: Range, bins: int, dtype: Any) -> InvalidProblem
 
 
 def has_closed_form(equal: Edges, dtype: DType) -> bool:
-    """Whether kernels find the bins of such samples from the range alone, without its edges."""
-    if not isinstance(span := equal.dimension.range, FloatRange):
+    """Return whether kernels can bin samples of `dtype` from the range alone, without edges."""
+    if not isinstance(span := equal.dimension.range, op.FloatRange):
         return False
     magnitudes = (bits % 2**63 for bits in (span.low, span.high))
-    return not is_64bit_integer(dtype) or max(magnitudes) < bits_of_float(EXACT_INTEGER_LIMIT)
+    return not is_64bit_integer(dtype) or max(magnitudes) < op.bits_of_float(EXACT_INTEGER_LIMIT)
 
 
 def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
-    """The least and the greatest row of `[N]` or `[N, D]`, by column; 0 and 1 if there are none."""
+    """Return the extrema of `[N]` or `[N, D]` along axis 0. They are 0 and 1 if N is 0."""
     if not isinstance(framework, Tracer):
         values = read_on_host(framework, values, name, "range")
     spec = framework.spec(values, name)
@@ -178,7 +166,7 @@ def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
 
 
 def bins_from_extrema(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:
-    """Between the least and the greatest value of the sample `name`."""
+    """Return equal bins from the minimum to the maximum of the sample called `name`."""
     if not (math.isfinite(low) and math.isfinite(high)):
         raise InvalidProblemError(
             f"{name} runs from {low} to {high}, which is not finite; pass range"
@@ -195,46 +183,43 @@ class ExplicitEdges(NamedTuple):
 
 
 def as_edges(names: tuple[str, str], sample: Array, given: Any, dtype: DType) -> ExplicitEdges:
-    """Checked copies beside `sample`, for samples of `dtype`. Nothing is read from a device."""
+    """Check and copy edges for samples of `dtype`, on the device of `sample`, without a sync."""
     name = names[1]
-    if is_literal(given):
+    if literals.is_literal(given):
         framework, _ = as_arrays(names[:1], sample)
-        edges, bounds = _listed(given, name, dtype)
-        adopted = framework.asarray(edges, device := framework.device(sample))
-        return ExplicitEdges(
-            adopted, adopted if bounds is edges else framework.asarray(bounds, device)
-        )
+        edges, bounds = _literal_edges(given, name, dtype)
+        copy = framework.asarray(edges, device := framework.device(sample))
+        return ExplicitEdges(copy, copy if bounds is edges else framework.asarray(bounds, device))
     framework, (_, edges) = as_arrays(names, sample, given)
     check_edges_shape(framework.spec(edges, name).shape, name)
-    edges = round_weak_typed(framework, edges, dtype)
+    edges = literals.round_weak_typed(framework, edges, dtype)
     if (found := framework.spec(edges, name).dtype).is_float and found.size == 2:
         edges = framework.cast(edges, opmath_dtype(found))  # NumPy may not know bfloat16
-    (edges,) = framework.apply(CHECK_EDGES, CheckEdges(name), (edges,), True)
+    (edges,) = framework.apply(op.CHECK_EDGES, op.CheckEdges(name), (edges,), True)
     return ExplicitEdges(edges, edges)
 
 
-def _listed(given: Any, name: str, dtype: DType) -> ExplicitEdges:
-    """As NumPy arrays. Edges that no one type holds are returned as float64."""
-    edges = _wide(to_exact_array(given, name))
+def _literal_edges(given: Any, name: str, dtype: DType) -> ExplicitEdges:
+    """Convert a list of edges to NumPy arrays. Edges that no one dtype holds become float64."""
+    edges = _widen(literals.to_exact_array(given, name))
     check_edges_shape(edges.shape, name)
     check_edges_order(edges, name)
     bounds, up = edges, np.arange(len(edges)) < len(edges) - 1
     if dtype.is_float and dtype is not FLOAT64:
-        near = _wide(to_exact_array(given, name, dtype))
+        near = _widen(literals.to_exact_array(given, name, dtype))
         bounds = edges if near.dtype == edges.dtype and (near == edges).all() else near
     if bounds.dtype == object:
         ends = round_directed(bounds, dtype, up)
-        # The last value of the type would fall into a bin that lies beyond it.
-        bounds = (
-            require_dtype(bounds, name) if ends.below[-1] or ends.above[:-1].any() else ends.values
-        )
-    return ExplicitEdges(
-        round_directed(edges, FLOAT64, up).values if edges.dtype == object else edges, bounds
-    )
+        # A bin wholly beyond the dtype would be clamped onto the dtype's last value, and count it.
+        beyond = ends.below[-1] or ends.above[:-1].any()
+        bounds = literals.require_dtype(bounds, name) if beyond else ends.values
+    if edges.dtype == object:
+        edges = round_directed(edges, FLOAT64, up).values
+    return ExplicitEdges(edges, bounds)
 
 
-def _wide(edges: Any) -> Any:
-    """As float64, unless they are integers that reach 2^53."""
+def _widen(edges: Any) -> Any:
+    """Return the edges as float64, unless they are integers that reach 2^53."""
     near = edges if edges.dtype == object else edges.astype(float)
     return edges if edges.dtype.kind in "iu" and (abs(near) >= EXACT_INTEGER_LIMIT).any() else near
 
@@ -246,7 +231,7 @@ def check_edges_shape(shape: tuple[int, ...], name: str) -> None:
 
 @np.errstate(invalid="ignore")
 def check_edges_order(edges: Any, name: str) -> None:
-    """Of a NumPy array."""
+    """Raise if a NumPy array of edges decreases or holds NaN."""
     if not (ordered := edges[:-1] <= edges[1:]).all():
         raise unordered_edges_error(edges, ordered.argmin() + 1, name)
 

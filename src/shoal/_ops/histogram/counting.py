@@ -1,10 +1,11 @@
-"""The weights that histograms and `bincount` take, and the types of their totals."""
+"""Turns checked arguments into calls of the histogram primitives, and finishes their results."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import (
     FLOAT64,
     INT32,
@@ -14,47 +15,156 @@ from shoal._core.dtypes import (
     UINT64,
     DType,
     opmath_dtype,
+    promote_types,
 )
 from shoal._core.errors import InvalidProblemError
-from shoal._core.symbolic import same_shape
+from shoal._core.options import as_bool
+from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
-from shoal._ops.histogram.op import HISTOGRAM, Histogram
-from shoal._ops.search.literals import preserve_integers
+from shoal._interop.tracing.function import traced
+from shoal._ops.histogram import bins as binning, op
+from shoal._ops.histogram.bins import ExplicitEdges
+from shoal._ops.histogram.op import Dimension, Edges, Histogram
+from shoal._ops.search.rounding import is_64bit_integer
 from shoal._ops.segment.op import REDUCE, Reduce
 
 
-def as_samples_and_weights(
-    names: list[str], samples: list[Any], weights: Array
-) -> tuple[Framework, Sequence[Array], Array]:
-    samples = list(map(preserve_integers, samples, names))
-    if weights is None:
-        return *as_arrays(names, *samples, exactly=True), None
-    framework, (*arrays, weights) = as_arrays([*names, "weights"], *samples, weights, exactly=True)
-    return framework, arrays, weights
+class _PendingRange(NamedTuple):
+    """Equal bins whose range must first be read from the samples."""
+
+    bins: int
+    name: str
+    dtype: DType
+    source: int  # the position of their minimum among the extrema; the maximum follows it
+    column: int | None  # their column in both, if the samples are packed
 
 
-def check_weights(framework: Framework, weights: Array, shape: tuple[int, ...]) -> None:
-    if weights is not None and not same_shape(
-        found := framework.spec(weights, "weights").shape, shape
-    ):
-        raise InvalidProblemError(
-            f"weights has shape {found}; it must have one for each sample, in the shape {shape}"
-        )
+def count_samples(
+    framework: Framework,
+    names: Sequence[str],
+    samples: Sequence[Array],
+    bins: dict[str, Any],
+    ranges: dict[str, Any],
+    weights: Array,
+    density: bool,
+) -> tuple[Array, Any]:
+    """Return `(hist, edges)`. `bins` and `ranges` map each dimension's argument name to a value."""
+    density = as_bool(False if density is None else density, "density")
+    packed = len(samples) < len(bins)
+    sizes = [binning.parse_num_bins(given, name) for name, given in bins.items()]
+    binning.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]))
+    axes: list[ExplicitEdges | Edges | _PendingRange] = []
+    extrema: list[Array] = []
+    arguments = zip(bins.items(), ranges.items(), strict=True)
+    for at, ((name, given), (range_name, ends)) in enumerate(arguments):
+        sample, sample_name = samples[0 if packed else at], names[0 if packed else at]
+        dtype = framework.spec(sample, "a sample").dtype
+        if binning.is_sequence(given):
+            axes.append(binning.as_edges((names[0], name), samples[0], given, dtype))
+        elif ends is not None and isinstance(given, ShapeOnly):
+            dimension, edge_dtype = binning.equal_bins(1, ends, range_name, dtype)
+            axes.append(Edges(dimension._replace(bins=sizes[at]), edge_dtype))
+        elif ends is not None:
+            axes.append(binning.equal_bins(sizes[at], ends, range_name, dtype))
+        else:
+            if not (packed and extrema):
+                values = sample if packed or sample.ndim == 1 else sample.reshape(-1)
+                extrema += binning.min_and_max(framework, values, sample_name)
+            label = f"column {at} of {sample_name}" if packed else sample_name
+            column = at if packed else None
+            axes.append(_PendingRange(sizes[at], label, dtype, len(extrema) - 2, column))
+    rest = tuple(samples), weights, density, "bins" not in bins  # `histogramdd` has "bins[0]"
+    if extrema:
+        return framework.with_host_values(extrema, _count_with_extrema, tuple(axes), *rest)
+    return _count(axes, *rest)
+
+
+def _count_with_extrema(_: Framework, extrema: Any, axes: Sequence[Any], *rest: Any) -> Any:
+    known = list(axes)
+    for at, axis in enumerate(axes):
+        if isinstance(axis, _PendingRange):
+            (low,), (high,) = extrema[axis.source : axis.source + 2]
+            if axis.column is not None:
+                low, high = low[axis.column], high[axis.column]
+            known[at] = binning.bins_from_extrema(axis.bins, low, high, axis.name, axis.dtype)
+    return _count(known, *rest)
+
+
+@traced
+def _count(
+    axes: Sequence[Any], samples: Sequence[Array], weights: Array, density: bool, as_list: bool
+) -> tuple[Array, Any]:
+    """Count into `axes` of `Edges` or `ExplicitEdges`. Return a list of edges if `as_list`."""
+    (framework, _), packed = as_arrays(("x",), samples[0]), len(samples) < len(axes)
+    *batch, length = samples[0].shape[: samples[0].ndim - packed]
+    count_dtype = _count_dtype(framework, length, weights, density)
+    dtypes = [framework.spec(each, "a sample").dtype for each in samples]
+    dimensions, edges, bounds = [], [], []
+    for at, axis in enumerate(axes):
+        dtype = dtypes[0 if packed else at]
+        if isinstance(axis, Edges) and not binning.has_closed_form(axis, dtype):
+            axis = ExplicitEdges(*[_compute_edges(framework, axis, samples[0])] * 2)
+        given = isinstance(axis, ExplicitEdges)
+        dimensions.append(Dimension(axis.edges.shape[0] - 1) if given else axis.dimension)
+        edges.append(axis.edges if given else axis)
+        bounds.append(axis.bounds if given else None)
+    sizes = [dimension.bins for dimension in dimensions]
+    if len(set(dtypes)) > 1:
+        columns = map(functools.partial(_promote, framework, dtypes), samples, dimensions, bounds)
+        samples, dimensions, bounds = map(list, zip(*columns, strict=True))
+    params = Histogram(tuple(dimensions), packed, count_dtype)
+    (sums,) = apply_histogram(framework, params, *samples, *bounds, weights)
+    edges = [_compute_edges(framework, x, sums) if isinstance(x, Edges) else x for x in edges]
+    hist = to_density(framework, sums, edges) if density else _cast_sums(framework, sums, weights)
+    hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
+    edges = [_narrow(framework, each) for each in edges]
+    return framework.to_supported_dtype(hist), edges if as_list else edges[0]
+
+
+def count_ids(
+    framework: Framework, ids: Array, weights: Array, bins: int, with_max: bool
+) -> list[Array]:
+    """Return the counts of the integers below `bins`, and with `with_max` also their maximum."""
+    dtype = _count_dtype(framework, ids.shape[0], weights, False)
+    params = Histogram((Dimension(bins),), False, dtype, True, with_max)
+    sums, *rest = apply_histogram(framework, params, ids, None, weights)
+    return [_cast_sums(framework, sums, weights), *rest]
+
+
+def apply_histogram(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
+    deterministic = inputs[-1] is None or framework.deterministic(None)
+    return framework.apply(op.HISTOGRAM, params, inputs, deterministic)
+
+
+def _compute_edges(framework: Framework, equal: Edges, beside: Array) -> Array:
+    like = framework.empty(Spec((0,), FLOAT64), framework.device(beside))
+    return framework.apply(op.EDGES, equal, (like,), True)[0]
+
+
+def _promote(
+    framework: Framework, dtypes: Sequence[DType], column: Array, dimension: Dimension, edges: Array
+) -> tuple[Array, Dimension, Array]:
+    """Cast a column to the common dtype of all. If that might round it, use its bins instead."""
+    common, own = functools.reduce(promote_types, dtypes), framework.spec(column, "sample").dtype
+    if common is FLOAT64 and edges is not None and is_64bit_integer(own):
+        params = op.Locate(Histogram((dimension,)))
+        (column,) = framework.apply(op.LOCATE, params, (column, edges, None), True)
+        dimension, edges = op.float_dimension(bins := int(dimension.bins), -0.5, bins - 0.5), None
+    return framework.cast(column, common), dimension, edges
 
 
 def accumulator_dtype(weights: DType | None, density: bool) -> DType:
-    """The type that counts or weights are summed in. Integers widen as in `numpy.sum`."""
+    """Return the dtype that counts or weights are summed in. Integers widen as in `numpy.sum`."""
     if weights is None:
         return INT64
     return FLOAT64 if density or weights.is_float else UINT64 if weights.kind == "uint" else INT64
 
 
-def counts_dtype(framework: Framework, length: int, weights: Array, density: bool) -> DType:
+def _count_dtype(framework: Framework, length: int, weights: Array, density: bool) -> DType:
     if weights is not None or density:
-        return accumulator_dtype(
-            None if weights is None else framework.spec(weights, "weights").dtype, density
-        )
+        dtype = None if weights is None else framework.spec(weights, "weights").dtype
+        return accumulator_dtype(dtype, density)
     if framework.index_dtype is INT32 and length > INT32_MAX:
         raise InvalidProblemError(
             f"a count of {length} samples might not fit int32; switch on jax_enable_x64"
@@ -62,41 +172,38 @@ def counts_dtype(framework: Framework, length: int, weights: Array, density: boo
     return framework.index_dtype
 
 
-def apply_histogram(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
-    deterministic = inputs[-1] is None or framework.deterministic(None)
-    return framework.apply(HISTOGRAM, params, inputs, deterministic)
-
-
-def cast_sums(framework: Framework, totals: Array, weights: Array) -> Array:
+def _cast_sums(framework: Framework, sums: Array, weights: Array) -> Array:
+    """Cast sums of weights from their accumulator's dtype to that of the result."""
     if weights is None:
-        return totals
+        return sums
     dtype = framework.spec(weights, "weights").dtype
     if dtype.is_float:
-        totals = framework.cast(totals, opmath_dtype(dtype))
+        sums = framework.cast(sums, opmath_dtype(dtype))
     elif framework.index_dtype is INT64:
-        totals = framework.cast(totals, framework.sum_dtype(dtype))
-    return narrow_result(framework, totals)
+        sums = framework.cast(sums, framework.sum_dtype(dtype))
+    return _narrow(framework, sums)
 
 
-def narrow_result(framework: Framework, array: Array) -> Array:
-    """Without 64-bit types, integers are rounded to floats, since they would otherwise wrap."""
+def _narrow(framework: Framework, array: Array) -> Array:
+    """Narrow a result for JAX without x64. Integers become floats, because they might wrap."""
     if framework.index_dtype is INT32 and framework.spec(array, "a result").dtype.is_integer:
         array = framework.cast(array, FLOAT64)
     return framework.to_supported_dtype(array)
 
 
+def to_density(framework: Framework, sums: Array, edges: Sequence[Array]) -> Array:
+    """Divide each histogram by its total and by the volumes of its bins."""
+    widths = [_widths(framework, each) for each in edges]
+    volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
+    # The total is one segment's sum, because a framework's own sum would depend on its threads.
+    sums, zeros = framework.cast(sums, FLOAT64), framework.cast(volumes < volumes, UINT8)
+    inputs = framework.moveaxis(sums, -1, 0), zeros, None, None
+    totals = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)
+    return sums / volumes / framework.moveaxis(totals[0], 0, -1)
+
+
 def _widths(framework: Framework, edges: Array) -> Array:
     if framework.spec(edges, "edges").dtype.is_float:
         return edges[1:] - edges[:-1]
-    edges = framework.cast(edges, INT64)  # which every framework subtracts, and which wraps
+    edges = framework.cast(edges, INT64)  # every framework subtracts int64, and it wraps
     return framework.cast(framework.cast(edges[1:] - edges[:-1], UINT64), FLOAT64)
-
-
-def to_density(framework: Framework, totals: Array, edges: Sequence[Array]) -> Array:
-    """A framework's own sum would have bits that depend on its threads."""
-    widths = [_widths(framework, each) for each in edges]
-    volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
-    totals, zeros = framework.cast(totals, FLOAT64), framework.cast(volumes < volumes, UINT8)
-    inputs = framework.moveaxis(totals, -1, 0), zeros, None, None
-    sums = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)
-    return totals / volumes / framework.moveaxis(sums[0], 0, -1)

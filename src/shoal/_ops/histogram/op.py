@@ -1,24 +1,23 @@
-"""The static arguments of the histogram primitives.
+"""The histogram primitives: static parameters, shapes and derivatives.
 
-Their inputs are the *samples*, then an array of edges for each dimension, and then the weights:
+Their inputs are the *samples*, then an array of bin edges for each dimension, and then the weights.
 
 - The samples are one array `[*batch, N, D]` if they are `packed`, and otherwise D arrays
-  `[*batch, N]` of one type.
-- Edges are float64, int64 or uint64, `[bins + 1]`, and do not decrease. They are None for a
-  dimension that has a range, which for samples that are 64-bit integers lies within 2^53 of 0. If
-  they do decrease, or hold NaN, a sample still goes to one of the bins or to none.
-- The weights are optional, `[*batch, N]`, and of any type.
+  `[*batch, N]` of one dtype. Each slice of N samples has its own histogram.
+- Edges are float64, int64 or uint64, have the shape `[bins + 1]`, and do not decrease. If they do
+  decrease or hold NaN, a sample still goes to one bin or to none. They are None for a dimension
+  that has a range. For samples that are 64-bit integers, a range must lie within 2^53 of 0.
+- The weights are optional, have the shape `[*batch, N]`, and may have any dtype.
 
-Comparisons are exact. A value x is dropped unless `edges[0] <= x <= edges[bins]`, and its bin
-is otherwise the number of the edges from 1 to `bins - 1` that are at most x. The *cell* of a sample
-numbers its bins in C order.
+Comparisons are exact. A value x is dropped unless `edges[0] <= x <= edges[bins]`. Otherwise its bin
+is the number of inner edges that are at most x. A sample's *flat bin* combines its bins in C order.
 """
 
 import math
 import struct
 from collections.abc import Sequence
 from math import prod
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
@@ -27,18 +26,18 @@ from shoal._core.primitive import Axes, Caller, Primitive
 from shoal._ops.scatter.op import GATHER, Gather
 from shoal._ops.search.rounding import lossless_dtype
 
-Operand = TypeVar("Operand")
+T = TypeVar("T")
 
 
 def bits_of_float(number: float, dtype: DType = FLOAT64) -> int:
-    """Of a float64 or a float32. Those that are not negative are in the order of their bits."""
+    """Return the bits of a float64 or float32. Non-negative floats are ordered like their bits."""
     if dtype is FLOAT64:
         return int.from_bytes(struct.pack("<d", number), "little", signed=True)
     return int.from_bytes(struct.pack("<f", number), "little")
 
 
 class BinFormula(NamedTuple):
-    """A value's place among the bins is `(x - origin) * scale + offset`, to within `margin`."""
+    """The fractional bin of x is `(x - origin) * scale + offset`, to within `margin`."""
 
     origin: int
     scale: int
@@ -47,10 +46,10 @@ class BinFormula(NamedTuple):
 
 
 class FloatRange(NamedTuple):
-    """The edges of `numpy.linspace`: `i * step + low`, and then `high`.
+    """Equal bins with the edges of `numpy.linspace`: `i * step + low`, and finally `high`.
 
-    The product and the sum are each rounded, so no fused multiply-add may make them. Floats are
-    held as their bits, since one program serves all values of an integer, but only one of a float.
+    The product and the sum are rounded separately, so kernels must not use a fused multiply-add.
+    Floats are stored as their bits, because an integer can be a symbol and a float cannot.
     """
 
     low: int
@@ -61,9 +60,9 @@ class FloatRange(NamedTuple):
 
 
 class IntegerRange(NamedTuple):
-    """Edge i is `low + i * (step + rest / bins)`, rounded up, so each integer stays in its bin.
+    """Equal bins of integers. Edge i is `low + i * (step + rest / bins)`, rounded up.
 
-    `low` and `step` wrap to int64.
+    Rounding up leaves each integer in its bin. `low` and `step` wrap to int64.
     """
 
     low: int
@@ -72,51 +71,85 @@ class IntegerRange(NamedTuple):
 
 
 class Dimension(NamedTuple):
-    """`spans.py` makes those that have a range."""
+    """The bins along one dimension. They have a `range` if they are equal, and else need edges."""
 
     bins: int
     range: FloatRange | IntegerRange | None = None
 
     @property
     def linspace(self) -> tuple[int, ...]:
-        """What kernels need in order to compute an edge."""
+        """The words from which kernels compute an edge."""
         return self.bins, *(self.range[:3] if self.range else (0, 0, 0))
 
 
+_ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
+# Ends and scales within this factor of 1 neither overflow nor underflow.
+_SAFE = {FLOAT32: 1e30, FLOAT64: 1e290}
+_FORMATS = {FLOAT32: ("4f", "4I"), FLOAT64: ("4d", "4q")}  # as floats, and as bits
+
+NO_FORMULA = {real: BinFormula(0, 0, 0, bits_of_float(math.inf, real)) for real in _SAFE}
+
+
+def float_dimension(bins: int, low: float, high: float) -> Dimension:
+    """Return equal bins from `low` to `high`, with formulas that find a value's bin."""
+    step = (high - low) / bins
+    formulas = (_formula(bins, low, high, step, real) for real in (FLOAT32, FLOAT64))
+    words = struct.unpack("3q", struct.pack("3d", low, high, step))
+    return Dimension(bins, FloatRange(*words, *formulas))
+
+
+def integer_dimension(bins: int, low: int, high: int) -> Dimension:
+    words = low, *divmod(high - low, bins)
+    return Dimension(bins, IntegerRange(*((word + 2**63) % 2**64 - 2**63 for word in words)))
+
+
+def _formula(bins: int, low: float, high: float, step: float, real: DType) -> BinFormula:
+    farthest = max(-low, high)
+    if not step or max(farthest, scale := 1 / step, step) > _SAFE[real]:
+        return NO_FORMULA[real]
+    origin = low if real is FLOAT64 else struct.unpack("f", struct.pack("f", low))[0]
+    offset = (origin - low) * scale
+    # Allow for five roundings in the formula and for those in the edges, with some to spare.
+    margin = 6 * _ROUNDING[real] * (bins + 2 + abs(offset))
+    margin += 2 * _ROUNDING[FLOAT64] * (4 * bins + farthest * scale)
+    floats, words = _FORMATS[real]
+    return BinFormula(*struct.unpack(words, struct.pack(floats, origin, scale, offset, margin)))
+
+
 class Histogram(NamedTuple):
-    """The inputs to `(totals,)`, `[*batch, cells]`: counts, or sums of weights.
+    """Maps the inputs to `(sums,)`: counts or sums of weights, of shape `[*batch, total_bins]`.
 
-    Float weights are summed in float64. Other totals have `count_dtype`, and integers wrap.
+    Float weights are summed in float64. Other sums have `count_dtype`, and integers wrap.
 
-    With `integers` there is one dimension, with neither a range nor edges, whose samples are bins;
-    it may have no bins. With `peak` too, a second output, int64 `[*batch]`, holds the greatest
-    sample, limited to [-1, 2^31 - 1]; -1 if there is none.
+    With `integers`, each sample is its own bin. There is then one dimension, which has neither a
+    range nor edges and may have no bins. `with_max` then adds an int64 output `[*batch]`: the
+    greatest sample, clamped to [-1, 2^31 - 1], or -1 if there is none.
     """
 
     dimensions: tuple[Dimension, ...]
     packed: bool = False
     count_dtype: DType = INT64
     integers: bool = False
-    peak: bool = False
+    with_max: bool = False
 
     @property
-    def cells(self) -> int:
+    def total_bins(self) -> int:
         return prod(dimension.bins for dimension in self.dimensions)
 
-    def total_dtype(self, weights: Spec | None) -> DType:
+    def output_dtype(self, weights: Spec | None) -> DType:
         return FLOAT64 if weights and weights.dtype.is_float else self.count_dtype
 
 
 class Locate(NamedTuple):
-    """The inputs, whose weights are None, to `(cells,)`, `[*batch, N]` of int32; -1 if dropped."""
+    """Maps the inputs, without weights, to int32 `(flat_bins,)`: `[*batch, N]`, -1 if dropped."""
 
     histogram: Histogram
 
 
 class Edges(NamedTuple):
-    """`(like,)` to `(edges,)`: those of a dimension with a range. `like` only names the device.
+    """Maps `(like,)` to the `(edges,)` of a dimension with a range. `like` only names the device.
 
-    With an integer `dtype`, and only then, that is a `IntegerRange`.
+    The range is an `IntegerRange` exactly if `dtype` is an integer dtype.
     """
 
     dimension: Dimension
@@ -124,34 +157,28 @@ class Edges(NamedTuple):
 
 
 class CheckEdges(NamedTuple):
-    """`(edges,)` to `(edges,)`, as their `lossless_dtype`. A decrease or a NaN is an error."""
+    """Maps `(edges,)` to a copy in their `lossless_dtype`. A decrease or a NaN is an error."""
 
-    name: str  # of the argument
-
-
-class Operands(NamedTuple, Generic[Operand]):
-    samples: Sequence[Operand]
-    edges: Sequence[Operand]
-    weights: Operand
+    name: str  # the argument to name in that error
 
 
-def split_operands(params: Histogram, inputs: Sequence[Operand]) -> Operands[Operand]:
-    """The inputs, be they arrays, specs or addresses. Outputs that follow are left out."""
+def split_operands(params: Histogram, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T], T]:
+    """Return the samples, edges and weights among arrays, specs or addresses. Ignore outputs."""
     dimensions = len(params.dimensions)
     count = 1 if params.packed else dimensions
     end = count + dimensions
-    return Operands(inputs[:count], inputs[count:end], inputs[end])
+    return inputs[:count], inputs[count:end], inputs[end]
 
 
 def points_shape(params: Histogram, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """`[*batch, N]`, from the shape of a sample."""
+    """Return `[*batch, N]`, given the shape of a sample."""
     return shape[:-1] if params.packed else shape
 
 
 def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
     batch, weights = points_shape(params, inputs[0].shape)[:-1], inputs[-1]
-    totals = Spec((*batch, params.cells), params.total_dtype(weights))
-    return (totals, Spec(batch, INT64)) if params.peak else (totals,)
+    sums = Spec((*batch, params.total_bins), params.output_dtype(weights))
+    return (sums, Spec(batch, INT64)) if params.with_max else (sums,)
 
 
 def _batch_axes(params: Histogram) -> Axes:
@@ -164,10 +191,7 @@ def _infer_edges(params: Edges, like: Spec) -> tuple[Spec, ...]:
 
 
 HISTOGRAM = Primitive(
-    "histogram",
-    infer=_infer_histogram,
-    batch_axes=_batch_axes,
-    output_batch_axis=0,
+    "histogram", infer=_infer_histogram, batch_axes=_batch_axes, output_batch_axis=0
 )
 LOCATE = Primitive(
     "histogram_locate",
@@ -192,16 +216,18 @@ EDGES = Primitive(
 
 
 @HISTOGRAM.define_derivative
-def _derivative(params: Histogram, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
+def _histogram_derivative(
+    params: Histogram, inputs: Sequence[Array], _: Sequence[Array]
+) -> Derivative:
     *binning, weights = inputs
     if weights is None or not array_dtype(weights.dtype, "weights").is_float:
         return zero_derivative()
     dtype = weights.dtype
 
     def maps(call: Caller, *saved: Array) -> LinearMaps:
-        def adjoint(totals: Array) -> Array:
-            (cells,) = call(LOCATE, Locate(params), *saved, None)
-            return call(GATHER, Gather(-1), call.cast(totals, dtype), cells)[0]
+        def adjoint(sums: Array) -> Array:
+            (flat_bins,) = call(LOCATE, Locate(params), *saved, None)
+            return call(GATHER, Gather(-1), call.cast(sums, dtype), flat_bins)[0]
 
         return {len(saved): LinearMap(lambda w: call(HISTOGRAM, params, *saved, w)[0], adjoint)}
 
@@ -209,7 +235,7 @@ def _derivative(params: Histogram, inputs: Sequence[Array], _: Sequence[Array]) 
 
 
 @CHECK_EDGES.define_derivative
-def _conversion(
+def _check_edges_derivative(
     params: CheckEdges, inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> Derivative:
     given, made = inputs[0].dtype, outputs[0].dtype
@@ -220,37 +246,3 @@ def _conversion(
         return {0: LinearMap(lambda x: call.cast(x, made), lambda x: call.cast(x, given))}
 
     return Derivative((), maps)
-
-
-_ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
-# Ends and scales within this factor of 1 neither overflow nor underflow.
-_SAFE = {FLOAT32: 1e30, FLOAT64: 1e290}
-_FORMATS = {FLOAT32: ("4f", "4I"), FLOAT64: ("4d", "4q")}  # of a formula, and of its bits
-
-NO_FORMULA = {real: BinFormula(0, 0, 0, bits_of_float(math.inf, real)) for real in _SAFE}
-
-
-def float_dimension(bins: int, low: float, high: float) -> Dimension:
-    step = (high - low) / bins
-    formulas = (_formula(bins, low, high, step, real) for real in (FLOAT32, FLOAT64))
-    return Dimension(
-        bins, FloatRange(*struct.unpack("3q", struct.pack("3d", low, high, step)), *formulas)
-    )
-
-
-def integer_dimension(bins: int, low: int, high: int) -> Dimension:
-    words = low, *divmod(high - low, bins)
-    return Dimension(bins, IntegerRange(*((word + 2**63) % 2**64 - 2**63 for word in words)))
-
-
-def _formula(bins: int, low: float, high: float, step: float, real: DType) -> BinFormula:
-    farthest = max(-low, high)
-    if not step or max(farthest, scale := 1 / step, step) > _SAFE[real]:
-        return NO_FORMULA[real]
-    origin = low if real is FLOAT64 else struct.unpack("f", struct.pack("f", low))[0]
-    offset = (origin - low) * scale
-    # Five roundings in the formula, and those that made the edges; each with some to spare.
-    margin = 6 * _ROUNDING[real] * (bins + 2 + abs(offset))
-    margin += 2 * _ROUNDING[FLOAT64] * (4 * bins + farthest * scale)
-    floats, words = _FORMATS[real]
-    return BinFormula(*struct.unpack(words, struct.pack(floats, origin, scale, offset, margin)))

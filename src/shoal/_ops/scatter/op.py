@@ -1,8 +1,10 @@
-"""The static arguments of the scatter primitives, whose operands may have any strides.
+"""The gather and scatter primitives: static parameters, checks and derivatives.
 
-`index` has any integer type, and the rank of the array that it indexes, the *table*. On every axis
-but `axis` it is no longer than the table. A *line* is the elements that differ only on `axis`: each
-line of `index` names places in the same line of the table. A place outside it is skipped.
+The *target* is the array that is indexed: the source of a gather, or the destination of a scatter.
+`index` has any integer dtype and the target's rank, and is no longer than the target on any axis
+but `axis`. Each slice of `index` along `axis` indexes the matching slice of the target, and an
+index that is out of range is skipped. Kernels call the operand that has the shape of `index` the
+*values*: a scatter's updates, or a gather's output. All operands may be strided.
 
 `axis` is negative, so that it stays right when `vmap` adds an axis in front.
 """
@@ -25,17 +27,17 @@ from shoal._ops.segment.op import Op, is_linear
 
 
 class Gather(NamedTuple):
-    """`(table, index)` to `(elements,)`, shaped like `index`, with `strides`; 0 if skipped."""
+    """Maps `(target, index)` to `(values,)`, which has `strides`. A skipped index reads 0."""
 
     axis: int
     strides: Strides | None = None
 
 
 class Scatter(NamedTuple):
-    """`(table, index, updates)` to `(table,)`, in place. `updates` has the shape of `index`.
+    """Maps `(target, index, updates)` to `(target,)`, in place. `updates` has the shape of `index`.
 
-    Each cell that `index` names becomes the reduction of its own value, if `include_self`, and then
-    of its updates. The other cells keep their bits. As in `Reduce`, terms may be regrouped.
+    Each indexed element becomes the reduction of its own value, if `include_self`, and then of its
+    updates. Other elements keep their bits. As in `Reduce`, the terms may be reassociated.
     """
 
     axis: int
@@ -44,60 +46,56 @@ class Scatter(NamedTuple):
 
 
 def drop_axis(values: tuple[int, ...], axis: int) -> tuple[int, ...]:
-    """A shape or strides, for the axes that number the lines."""
+    """Return a shape or strides without the entry for `axis`."""
     return values[:axis] + values[axis:][1:]
 
 
 def move_axis(array: Spec, axis: int, to: int) -> Spec:
-    """The view that has `axis` at the position `to`."""
+    """Return the view that has `axis` at the position `to`."""
     order = list(drop_axis(tuple(range(len(array.shape))), axis))
     order.insert(to % len(array.shape), axis)
     shape, steps = (tuple(each[at] for at in order) for each in (array.shape, array.full_strides))
     return Spec(shape, array.dtype, noncontiguous_strides(shape, steps))
 
 
-def is_broadcast(table: Spec, index: Spec, axis: int) -> bool:
-    """Whether one line of `index` serves every line of the table: it holds segment ids."""
-    lines = drop_axis(index.shape, axis)
-    steps = zip(lines, drop_axis(index.full_strides, axis), strict=True)
-    return lines == drop_axis(table.shape, axis) and all(n == 1 or not step for n, step in steps)
+def is_broadcast(target: Spec, index: Spec, axis: int) -> bool:
+    """Return whether all slices of the target share one slice of `index`, like segment ids."""
+    others = drop_axis(index.shape, axis)
+    steps = zip(others, drop_axis(index.full_strides, axis), strict=True)
+    return others == drop_axis(target.shape, axis) and all(n == 1 or not step for n, step in steps)
 
 
-def _check_index(axis: int, table: Spec, index: Spec) -> None:
+def _check_index(axis: int, target: Spec, index: Spec) -> None:
     check_integer(index.dtype, "index")
-    lines, most = drop_axis(index.shape, axis), drop_axis(table.shape, axis)
-    if len(index.shape) != len(table.shape) or not all(map(expect_true, map(le, lines, most))):
+    sizes, most = drop_axis(index.shape, axis), drop_axis(target.shape, axis)
+    if len(index.shape) != len(target.shape) or not all(map(expect_true, map(le, sizes, most))):
         raise InvalidProblemError(
-            f"index has shape {index.shape}, and input {table.shape}; it must have as many axes, "
-            f"and be no longer on any but axis {axis + len(table.shape)}"
+            f"index has shape {index.shape}, and input {target.shape}; it must have as many axes, "
+            f"and be no longer on any but axis {axis + len(target.shape)}"
         )
 
 
-def _infer_gather(params: Gather, table: Spec, index: Spec) -> tuple[Spec, ...]:
-    _check_index(params.axis, table, index)
-    return (Spec(index.shape, table.dtype, params.strides),)
+def _infer_gather(params: Gather, target: Spec, index: Spec) -> tuple[Spec, ...]:
+    _check_index(params.axis, target, index)
+    return (Spec(index.shape, target.dtype, params.strides),)
 
 
-def _infer_scatter(params: Scatter, table: Spec, index: Spec, updates: Spec) -> tuple[Spec, ...]:
-    _check_index(params.axis, table, index)
+def _infer_scatter(params: Scatter, target: Spec, index: Spec, updates: Spec) -> tuple[Spec, ...]:
+    _check_index(params.axis, target, index)
     if not same_shape(index.shape, updates.shape):
         raise InvalidProblemError(
             f"index has shape {index.shape}, and updates {updates.shape}; they must be the same, "
             "for which index may be a broadcast view"
         )
-    if updates.dtype is not table.dtype:
+    if updates.dtype is not target.dtype:
         raise UnsupportedError(
-            f"updates has type {updates.dtype}; it must have that of input, {table.dtype}"
+            f"updates has type {updates.dtype}; it must have that of input, {target.dtype}"
         )
-    return (table,)
+    return (target,)
 
 
 GATHER = Primitive(
-    "gather",
-    infer=_infer_gather,
-    batch_axes=(0, 0),
-    output_batch_axis=0,
-    strided=True,
+    "gather", infer=_infer_gather, batch_axes=(0, 0), output_batch_axis=0, strided=True
 )
 SCATTER = Primitive(
     "scatter",
@@ -110,102 +108,111 @@ SCATTER = Primitive(
 )
 
 
-class _Lines(NamedTuple):
-    """`index`, into a table of `shape`."""
+class _Indexer(NamedTuple):
+    """Gathers from, and scatters to, arrays of `shape` with one `index`."""
 
     call: Caller
     axis: int
     index: Array
     shape: Sequence[int]
 
-    def gather(self, table: Array) -> Array:
-        return self.call(GATHER, Gather(self.axis), table, self.index)[0]
+    def gather(self, target: Array) -> Array:
+        return self.call(GATHER, Gather(self.axis), target, self.index)[0]
 
     def scatter(self, op: Op, start: int, updates: Array) -> Array:
-        """Into a table that holds `start`."""
-        table = self.call.xp.broadcast_to(self.call.zeros((), updates) + start, self.shape)
-        return self.call(SCATTER, Scatter(self.axis, op), table, self.index, updates)[0]
+        """Scatter into a new array that is filled with `start`."""
+        target = self.call.xp.broadcast_to(self.call.zeros((), updates) + start, self.shape)
+        return self.call(SCATTER, Scatter(self.axis, op), target, self.index, updates)[0]
 
     @property
-    def adding(self) -> LinearMap:
+    def scatter_add_map(self) -> LinearMap:
         return LinearMap(lambda updates: self.scatter("sum", 0, updates), self.gather)
 
-    def steps(self) -> Array:
-        """The position of each element of `index` on the axis."""
+    def positions(self) -> Array:
+        """Return the position along the axis of each element of `index`."""
         xp, length = self.call.xp, self.index.shape[self.axis]
         steps = column(self.call.arange(length, self.index), -self.axis)
         return self.call.cast(steps, xp.int32 if expect_true(length < INT32_MAX) else xp.int64)
 
     def counts(self) -> Array:
-        """The number of updates of each cell."""
-        ones = self.call.xp.ones_like(self.steps())
+        """Return the number of updates of each element of the target."""
+        ones = self.call.xp.ones_like(self.positions())
         return self.scatter("sum", 0, self.call.xp.broadcast_to(ones, self.index.shape))
 
 
 @GATHER.define_derivative
-def of_gather(params: Gather, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
+def _gather_derivative(params: Gather, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
     shape = inputs[0].shape
     return Derivative(
         (inputs[1],),
-        lambda call, index: {0: _Lines(call, params.axis, index, shape).adding.transposed},
+        lambda call, index: {
+            0: _Indexer(call, params.axis, index, shape).scatter_add_map.transposed
+        },
     )
 
 
 @SCATTER.define_derivative
-def of_scatter(params: Scatter, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
-    (table, index, updates), (axis, op, include_self), shape = inputs, params, inputs[0].shape
+def _scatter_derivative(
+    params: Scatter, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> Derivative:
+    (target, index, updates), (axis, op, include_self), shape = inputs, params, inputs[0].shape
 
     def maps(call: Caller, index: Array, *saved: Array) -> LinearMaps:
-        lines = _Lines(call, axis, index, shape)
+        indexer = _Indexer(call, axis, index, shape)
         if op in ("max", "min"):
-            return _extremum_maps(lines, include_self, *saved)
+            return _extremum_maps(indexer, include_self, *saved)
         if op == "prod":
-            return _product_maps(lines, include_self, *saved)
-        own = LinearMap(lambda change: change * 1, lambda change: change)  # a tangent is not shared
+            return _product_maps(indexer, include_self, *saved)
+        # The product makes a copy, so that the tangent of the output does not alias the input's.
+        own = LinearMap(lambda tangent: tangent * 1, lambda cotangent: cotangent)
         if op == "sum" and include_self:
-            return {0: own, 2: lines.adding}
-        counts = lines.counts()
+            return {0: own, 2: indexer.scatter_add_map}
+        counts = indexer.counts()
         if not include_self:
             own = mask_map(call, counts == 0)
         if op == "sum":
-            return {0: own, 2: lines.adding}
+            return {0: own, 2: indexer.scatter_add_map}
         averaging = divide_map(call, counts + (1 if include_self else counts == 0))
-        return {0: own.then(averaging), 2: lines.adding.then(averaging)}
+        return {0: own.then(averaging), 2: indexer.scatter_add_map.then(averaging)}
 
-    saved = {"sum": (), "mean": (), "prod": (table, updates)}.get(op, (table, updates, outputs[0]))
+    saved = {"sum": (), "mean": (), "prod": (target, updates)}.get(
+        op, (target, updates, outputs[0])
+    )
     return Derivative(
-        (index, *saved), without_overflow(maps, inputs, table) if op == "mean" else maps
+        (index, *saved), without_overflow(maps, inputs, target) if op == "mean" else maps
     )
 
 
 def _extremum_maps(
-    lines: _Lines, include_self: bool, table: Array, updates: Array, result: Array
+    indexer: _Indexer, include_self: bool, target: Array, updates: Array, result: Array
 ) -> LinearMaps:
-    """The first that holds a cell's result wins, and the cell's own value comes first."""
+    """Differentiate by the first term that equals the result. The target's own value is first."""
 
-    def has(values: Array, extremum: Array) -> Array:
+    def attains(values: Array, extremum: Array) -> Array:
         return (values == extremum) | (values != values)
 
-    call, length = lines.call, updates.shape[lines.axis]
-    holders = call.xp.where(has(updates, lines.gather(result)), lines.steps(), length)
-    first = lines.scatter("min", length, holders)
-    own = has(table, result) if include_self else first == length
-    wins = lines.gather(call.xp.where(own, length, first)) == lines.steps()
-    return {0: mask_map(call, own), 2: mask_map(call, wins).then(lines.adding)}
+    call, length = indexer.call, updates.shape[indexer.axis]
+    candidates = call.xp.where(
+        attains(updates, indexer.gather(result)), indexer.positions(), length
+    )
+    first = indexer.scatter("min", length, candidates)
+    own = attains(target, result) if include_self else first == length
+    wins = indexer.gather(call.xp.where(own, length, first)) == indexer.positions()
+    return {0: mask_map(call, own), 2: mask_map(call, wins).then(indexer.scatter_add_map)}
 
 
-def _product_maps(lines: _Lines, include_self: bool, table: Array, updates: Array) -> LinearMaps:
-    """Each cell is a segment of the flattened updates."""
-    call, cells, size = lines.call, prod(lines.shape), prod(updates.shape)
-    ids = lines.gather(call.arange(cells, table).reshape(lines.shape) + 1) - 1
-    products = product_jacobian(
-        SegmentSum.unsorted(call, ids.reshape(size), cells), updates.reshape(size)
-    )
-    others = (
-        reshape_map(updates.shape, (size,)).then(products).then(reshape_map((cells,), lines.shape))
-    )
-    untouched = lines.counts() == 0
+def _product_maps(
+    indexer: _Indexer, include_self: bool, target: Array, updates: Array
+) -> LinearMaps:
+    """Differentiate a segment product, with one segment for each element of the target."""
+    call, num_segments, size = indexer.call, prod(indexer.shape), prod(updates.shape)
+    ids = indexer.gather(call.arange(num_segments, target).reshape(indexer.shape) + 1) - 1
+    segments = SegmentSum.unsorted(call, ids.reshape(size), num_segments)
+    products = product_jacobian(segments, updates.reshape(size))
+    flatten = reshape_map(updates.shape, (size,))
+    others = flatten.then(products).then(reshape_map((num_segments,), indexer.shape))
+    untouched = indexer.counts() == 0
     if not include_self:
         return {0: mask_map(call, untouched), 2: others}
-    own = scale_map(call, lines.scatter("prod", 1, updates))
-    return {0: own, 2: others.then(scale_map(call, call.xp.where(untouched, 0, table)))}
+    own = scale_map(call, indexer.scatter("prod", 1, updates))
+    return {0: own, 2: others.then(scale_map(call, call.xp.where(untouched, 0, target)))}

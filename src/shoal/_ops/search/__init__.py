@@ -1,4 +1,4 @@
-"""Searching sorted tables."""
+"""Binary search in sorted sequences."""
 
 from shoal._core.primitive import imports_backends_for
 from shoal._ops.search import op

@@ -1,7 +1,7 @@
-"""Lists and scalars that are compared with an array.
+"""Converts *literals*, which are lists and scalars, for exact comparison with an array.
 
-A Python integer is exact, whatever its size. A Python float has no precision of its own, and takes
-that of the array, as in `x >= 0.7`.
+A Python integer is exact, whatever its size. A Python float is a weak-typed scalar: it takes the
+precision of the array, as in `x >= 0.7`.
 """
 
 import contextlib
@@ -24,7 +24,10 @@ def is_literal(value: Any) -> bool:
 
 
 def to_exact_array(given: Any, name: str, precision: DType = FLOAT64) -> Any:
-    """A NumPy array in which no integer is rounded: of Python's own numbers if no type serves."""
+    """Convert a literal to NumPy without rounding any integer, as objects if no dtype can do that.
+
+    Python floats are rounded to `precision`.
+    """
     _, (array,) = as_arrays((name,), given, exactly=True)
     if array.dtype not in (float, object):
         array_dtype(array.dtype, name)
@@ -36,8 +39,8 @@ def to_exact_array(given: Any, name: str, precision: DType = FLOAT64) -> Any:
     if array.dtype == object or (kinds != {float} and (abs(flat) >= EXACT_INTEGER_LIMIT).any()):
         flat = np.array([x.item() if isinstance(x, np.generic) else x for x in leaves], object)
     if float in kinds and precision.is_float and precision is not FLOAT64:
-        loose = slice(None) if kinds == {float} else np.array([type(x) is float for x in leaves])
-        flat[loose] = round_to_nearest(flat[loose].astype(float), precision)
+        weak = slice(None) if kinds == {float} else np.array([type(x) is float for x in leaves])
+        flat[weak] = round_to_nearest(flat[weak].astype(float), precision)
     return cast_if_exact(flat, (FLOAT64, INT64, UINT64)).reshape(array.shape)
 
 
@@ -50,7 +53,7 @@ def _leaves(values: Any) -> Sequence[Any]:
 
 
 def cast_if_exact(values: Any, dtypes: Sequence[DType]) -> Any:
-    """Python's own numbers, in the first of `dtypes` that holds them all if there is one."""
+    """Cast an object array to the first of `dtypes` that holds all its numbers, if there is one."""
     for dtype in dtypes if values.dtype == object else ():
         with contextlib.suppress(OverflowError, ValueError), np.errstate(invalid="ignore"):
             converted = values.astype(dtype.name)
@@ -60,7 +63,7 @@ def cast_if_exact(values: Any, dtypes: Sequence[DType]) -> Any:
 
 
 def require_dtype(values: Any, name: str) -> Any:
-    """What `to_exact_array` gave, which must have a type."""
+    """Return a result of `to_exact_array`, or raise if it is an object array."""
     if values.dtype == object:
         raise InvalidProblemError(
             f"{name} has numbers that none of float64, int64 and uint64 holds together; "
@@ -70,12 +73,12 @@ def require_dtype(values: Any, name: str) -> Any:
 
 
 def as_literal(values: Any) -> Any:
-    """A NumPy array as a literal that keeps its type, and so can join any framework."""
+    """Convert a NumPy array to NumPy scalars, which keep their dtype in any framework."""
     return list(values) if values.ndim else values[()]
 
 
 def preserve_integers(given: Any, name: str) -> Any:
-    """An array as it is, and a literal in a type that rounds none of its integers."""
+    """Give a literal a dtype that rounds none of its integers. An array passes through."""
     if not is_literal(given):
         return given
     values = require_dtype(to_exact_array(given, name), name)
@@ -83,7 +86,7 @@ def preserve_integers(given: Any, name: str) -> Any:
 
 
 def round_weak_typed(framework: Framework, array: Array, dtype: DType) -> Array:
-    """`array`, rounded to `dtype` if it is a Python float that JAX has taken in."""
+    """Round `array` to `dtype` if it is a weak-typed JAX array that stands for a Python float."""
     if not getattr(array, "weak_type", False):
         return array
     own = framework.spec(array, "an operand").dtype

@@ -1,7 +1,7 @@
-"""Rounds numbers on the host, so that comparing them in another type changes no answer.
+"""Rounds numbers on the host, so that comparing them in another dtype changes no result.
 
-For an x of type T and any number e, `e <= x` holds just if it does with e rounded up to T, and
-`x <= e` just if it does with e rounded down.
+Let x have the dtype T, and let e be any number. Then `e <= x` is unchanged if e is rounded up to T,
+and `x <= e` is unchanged if e is rounded down to T.
 """
 
 import sys
@@ -11,12 +11,12 @@ import numpy as np
 
 from shoal._core.dtypes import BFLOAT16, FLOAT64, INT64, UINT64, DType, integer_range
 
-# float64 holds every integer below this, and rounds no other to one of those.
+# float64 holds every integer below this exactly, and rounds no larger integer to one of them.
 EXACT_INTEGER_LIMIT = 2**53
 
 
 class Rounded(NamedTuple):
-    """A number that is `below` or `above` an integer type becomes its end. NaN is above."""
+    """Rounded numbers. Those `below` or `above` an integer dtype are clamped. NaN is above."""
 
     values: Any
     below: Any
@@ -24,18 +24,18 @@ class Rounded(NamedTuple):
 
 
 def is_64bit_integer(dtype: DType) -> bool:
-    """Whether float64 does not hold all of its values."""
+    """Return whether `dtype` has values that float64 does not hold."""
     return dtype is INT64 or dtype is UINT64
 
 
 def lossless_dtype(dtype: DType) -> DType:
-    """The 64-bit type that holds every value of `dtype`."""
+    """Return the 64-bit dtype that holds every value of `dtype`."""
     return dtype if is_64bit_integer(dtype) else FLOAT64
 
 
 @np.errstate(all="ignore")
 def round_directed(values: Any, dtype: DType, up: Any) -> Rounded:
-    """`values`, of 64 bits or Python's own, as the `lossless_dtype`. `up` may be one for each."""
+    """Round 64-bit or Python numbers to `lossless_dtype(dtype)`. `up` may differ for each."""
     if is_64bit_integer(dtype):
         least, greatest = integer_range(dtype)
         below, above = values < least, ~(values < greatest + 1)
@@ -60,7 +60,7 @@ def round_directed(values: Any, dtype: DType, up: Any) -> Rounded:
 
 @np.errstate(all="ignore")
 def round_to_nearest(values: Any, dtype: DType) -> Any:
-    """float64s, each as the nearest value of a float type unless that would be an infinity."""
+    """Round float64s to the nearest values of a float dtype, except those that would overflow."""
     if not dtype.is_float:
         return values
     if dtype is BFLOAT16:

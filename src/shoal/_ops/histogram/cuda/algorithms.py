@@ -9,8 +9,7 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, FLOAT64, INT32, INT64, DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.histogram.cuda import tuning
-from shoal._ops.histogram.cuda.binning import binning_of
-from shoal._ops.histogram.cuda.parts import parts_for, passes_for
+from shoal._ops.histogram.cuda.layout import count_passes, plan_binning, plan_parts
 from shoal._ops.histogram.op import Edges, Histogram, points_shape, split_operands
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
@@ -19,9 +18,8 @@ from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 from shoal._runtime.symbols import sym_min
 
-_COUNT, _LABEL = (
-    Module(__file__, f"{name}.cuh", args="binning.cuh") for name in ("count", "label")
-)
+_COUNT = Module(__file__, "count.cuh", args="binning.cuh")
+_LABEL = Module(__file__, "label.cuh", args="binning.cuh")
 _EDGES = Module(__file__, "edges.cuh")
 
 
@@ -32,29 +30,29 @@ class _Settings(NamedTuple):
     total: DType
     label: DType
     dimensions: int
-    searched: int  # a bit for each dimension, as in the next three
+    searched: int  # this and the next three have a bit for each dimension
     verified: int
     signed_edges: int
     unsigned_edges: int
     trees: bool
     packed: bool
     integers: bool
-    peak: bool
+    with_max: bool
     weighted: bool
-    several_rows: bool
+    several_slices: bool
     whole: bool
     threads: int
     items: int
     resident_blocks: int
 
 
-def _where(edges: Sequence[Spec | None], test: Callable[[DType], bool]) -> int:
-    """A bit for each dimension that has edges of a type that passes."""
+def _bit_mask(edges: Sequence[Spec | None], test: Callable[[DType], bool]) -> int:
+    """Return a bit for each dimension that has edges whose dtype passes the test."""
     return sum(1 << at for at, spec in enumerate(edges) if spec and test(spec.dtype))
 
 
-class _Binned(Algorithm):
-    """Reads the samples. With a `label` type it writes their cells; otherwise it counts."""
+class _BinningAlgorithm(Algorithm):
+    """Finds the bin of each sample. Given a `label` dtype it writes the bins, else it counts."""
 
     def __init__(
         self,
@@ -64,12 +62,13 @@ class _Binned(Algorithm):
         label: DType | None,
         **sizes: int,
     ) -> None:
-        ((sample, *_), edges, weights), cells = split_operands(params, inputs), params.cells
+        (sample, *_), edges, weights = split_operands(params, inputs)
+        bins = params.total_bins
         *batch, length = points_shape(params, sample.shape)
-        self._params, self._rows = params, prod(batch)
+        self._params, self._slices = params, prod(batch)
         self._launches: list[Launch] = []
-        self.accumulator = total = params.total_dtype(weights)
-        self._output_bytes = self._rows * cells * total.size
+        self.accumulator = total = params.output_dtype(weights)
+        self._output_bytes = self._slices * bins * total.size
         count = len(params.dimensions)
         self._names = [f"samples[{at}]" for at in range(1 if params.packed else count)]
         self._names += [*(f"edges[{at}]" for at in range(count)), "weights"]
@@ -77,16 +76,15 @@ class _Binned(Algorithm):
         if not length:
             return
 
-        binning = binning_of(props, params, sample.dtype)
+        binning = plan_binning(props, params, sample.dtype)
         words = count * ceil_div(binning.real.size, 4) + 2 * bool(weights)
-        threads = tuning.RESIDENT_THREADS if self._rows == 1 else tuning.BATCHED_THREADS
-        items = max(min(tuning.VALUES // words, tuning.MOST_ITEMS), 1)
-        slot_bytes, room = (
-            8 if weights else 4,
-            0 if label else props.shared_bytes - binning.tree_bytes,
-        )
-        parts = parts_for(props, self._rows, length, cells, threads, items, slot_bytes, room)
-        self.is_whole = parts.is_whole(cells)
+        threads = tuning.RESIDENT_THREADS if self._slices == 1 else tuning.BATCHED_THREADS
+        items = max(min(tuning.VALUES // words, tuning.MAX_ITEMS), 1)
+        slot_bytes = 8 if weights else 4
+        room = 0 if label else props.shared_bytes - binning.tree_bytes
+        parts = plan_parts(props, self._slices, length, bins, threads, items, slot_bytes, room)
+        self.is_whole = parts.is_whole(bins)
+        long_samples = is_64bit_integer(sample.dtype)
         settings = _Settings(
             value=sample.dtype,
             real=binning.real,
@@ -95,50 +93,47 @@ class _Binned(Algorithm):
             label=label or INT32,
             dimensions=count,
             searched=binning.searched,
-            verified=_where(
-                edges, lambda dtype: is_64bit_integer(dtype) or is_64bit_integer(sample.dtype)
-            ),
-            signed_edges=_where(edges, lambda dtype: dtype.kind == "int"),
-            unsigned_edges=_where(edges, lambda dtype: dtype.kind == "uint"),
+            verified=_bit_mask(edges, lambda dtype: long_samples or is_64bit_integer(dtype)),
+            signed_edges=_bit_mask(edges, lambda dtype: dtype.kind == "int"),
+            unsigned_edges=_bit_mask(edges, lambda dtype: dtype.kind == "uint"),
             trees=binning.tree_bytes > 0,
             packed=params.packed,
             integers=params.integers,
-            peak=params.peak,
+            with_max=params.with_max,
             weighted=weights is not None,
-            several_rows=parts.block_rows > 1,
+            several_slices=parts.block_slices > 1,
             whole=self.is_whole,
             threads=threads,
             items=items,
             resident_blocks=tuning.RESIDENT_THREADS // threads,
         )
         kernel = Kernel(_LABEL, "label", settings) if label else Kernel(_COUNT, "count", settings)
-        sizes |= {"rows": self._rows, "length": length, "cells": cells, **parts._asdict()}
-        fields: dict[str, Any] = {
-            **sizes,
-            "tree_bytes": binning.tree_bytes,
-            "dimensions": binning.words,
-        }
-        blocks = ceil_div(self._rows, parts.block_rows) * parts.parts
-        shared_bytes = binning.tree_bytes + parts.shared_bytes(cells, slot_bytes)
+        sizes |= {"slices": self._slices, "length": length, "total_bins": bins, **parts._asdict()}
+        fields: dict[str, Any] = {"tree_bytes": binning.tree_bytes, "dimensions": binning.words}
+        blocks = ceil_div(self._slices, parts.block_slices) * parts.parts
+        shared_bytes = binning.tree_bytes + parts.shared_bytes(bins, slot_bytes)
+        # A histogram that outgrows the L2 cache is counted in several passes.
         passes = 1
         if not (label or self.is_whole):
-            tables = sym_min(self._rows, props.multiprocessors * settings.resident_blocks)
+            histograms = sym_min(self._slices, props.multiprocessors * settings.resident_blocks)
             read = count * sample.dtype.size + (weights.dtype.size if weights else 0)
-            passes = passes_for(props, tables, length, cells, total.size, read)
+            passes = count_passes(props, histograms, length, bins, total.size, read)
         for at in range(passes):
-            first, end = at * cells // passes, (at + 1) * cells // passes
-            fields |= {"first_cell": first, "pass_cells": end - first}
-            self._launches.append(Launch(kernel, blocks, fields, None, shared_bytes))
+            first, end = at * bins // passes, (at + 1) * bins // passes
+            fields |= {"first_bin": first, "pass_bins": end - first}
+            self._launches.append(Launch(kernel, blocks, sizes | fields, None, shared_bytes))
 
-    def _bin(self, queue: Queue, operands: tuple[int, ...], **written: int) -> None:
-        if self._params.peak:
-            queue.clear(operands[-1], self._rows * INT64.size, byte=0xFF)
-            written["peak"] = operands[-1]
+    def _launch_passes(self, queue: Queue, operands: tuple[int, ...], **written: int) -> None:
+        if self._params.with_max:
+            queue.clear(operands[-1], self._slices * INT64.size, byte=0xFF)
+            written["maxima"] = operands[-1]
         for launch in self._launches:
             queue.launch(launch, 0, dict(zip(self._names, operands, strict=False)) | written)
 
 
-class AtomicCounts(_Binned):
+class AtomicCounts(_BinningAlgorithm):
+    """Counts by atomics, with a privatized histogram in shared memory."""
+
     def __init__(self, props: DeviceProps, params: Histogram, inputs: tuple[Any, ...]) -> None:
         super().__init__(props, params, inputs, None)
         self.name = "shared_atomics" if self.is_whole else "atomics"
@@ -147,23 +142,20 @@ class AtomicCounts(_Binned):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         output = operands[len(self._names)]
         queue.clear(output, self._output_bytes)
-        self._bin(queue, operands, output=output)
+        self._launch_passes(queue, operands, output=output)
 
 
-class SortedWeights(_Binned):
-    """Sums the weights as a segment reduction, whose ids are the cells of all rows."""
+class SortedWeights(_BinningAlgorithm):
+    """Sums weights deterministically, as a segment reduction with one segment for each bin."""
 
     def __init__(self, props: DeviceProps, params: Histogram, inputs: tuple[Any, ...]) -> None:
         shape = inputs[-1].shape
-        segments, arena = prod(shape[:-1]) * params.cells, Arena()
-        labels, copies = (
-            Spec((prod(shape),), counter_dtype(segments)),
-            Spec((prod(shape),), FLOAT64),
-        )
-        super().__init__(props, params, inputs, labels.dtype, row_labels=params.cells)
-        self._reduce = SortedReduce(
-            props, Reduction("sum", "unsorted", segments), FusedLoad(copies), labels
-        )
+        segments, arena = prod(shape[:-1]) * params.total_bins, Arena()
+        labels = Spec((prod(shape),), counter_dtype(segments))
+        copies = Spec(labels.shape, FLOAT64)
+        super().__init__(props, params, inputs, labels.dtype, label_stride=params.total_bins)
+        reduction = Reduction("sum", "unsorted", segments)
+        self._reduce = SortedReduce(props, reduction, FusedLoad(copies), labels)
         self.name = f"label+{self._reduce.name}"
         arena.take(self._reduce.workspace_bytes)
         self._labels, self._copies = arena.take(labels.nbytes), arena.take(copies.nbytes)
@@ -171,18 +163,20 @@ class SortedWeights(_Binned):
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         labels, copies = workspace + self._labels, workspace + self._copies
-        self._bin(queue, operands, labels=labels, copies=copies)
+        self._launch_passes(queue, operands, labels=labels, copies=copies)
         self._reduce.run(queue, workspace, copies, labels, 0, 0, operands[len(self._names)])
 
 
-class LabelSamples(_Binned):
+class LabelSamples(_BinningAlgorithm):
+    """Writes the flat bin of each sample."""
+
     name = "label"
 
     def __init__(self, props: DeviceProps, params: Histogram, inputs: tuple[Any, ...]) -> None:
-        super().__init__(props, params._replace(peak=False), inputs, INT32)
+        super().__init__(props, params._replace(with_max=False), inputs, INT32)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        self._bin(queue, operands, labels=operands[-1])
+        self._launch_passes(queue, operands, labels=operands[-1])
 
 
 class _EdgeSettings(NamedTuple):

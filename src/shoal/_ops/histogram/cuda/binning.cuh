@@ -1,12 +1,13 @@
-// Finds the cells of samples, as exact comparisons would.
+// Finds the flat bin of each sample, with the result that exact comparisons would have.
 //
 // Equal bins are found by arithmetic in `Real`, whose error Python has bounded. Only a value that
-// comes out within that margin of an edge is compared with the edge itself. Other edges, and equal
-// ones that are too close for that, are searched: in a tree if there is room for one, where they
-// are rounded up to `Real`, which changes no comparison with a value of that type.
+// comes out within that margin of an edge is compared with the edge itself. Explicit edges, and
+// equal ones that are too close together, need a binary search. If there is room, that runs on a
+// copy in shared memory in Eytzinger layout. The copy is rounded up to `Real`, which changes no
+// comparison with a value of that type.
 //
-// From 2^53 on, float64 rounds integers. If the values or the edges are of such a type, the bin of
-// a value out there is only a guess, which is verified against the edges as they are.
+// From 2^53 on, float64 rounds integers. If the values or the edges are 64-bit integers, the bin of
+// such a large value is only a guess, which is then verified against the original edges.
 #pragma once
 
 #include "convert.cuh"
@@ -21,35 +22,36 @@ struct Args {
   const void* edges[32];  // null for equal bins
   const Weight* weights;
   Total* output;
-  int64* peak;
+  int64* maxima;
   Label* labels;
-  float64* copies;  // of the weights
-  int64 rows;
-  int64 length;  // of a row
-  int64 cells;   // of a row
-  int64 block_rows;
-  int64 parts;  // the blocks that share a row
+  float64* copies;  // the weights as float64
+  int64 slices;
+  int64 length;      // the samples of one slice
+  int64 total_bins;  // the bins of one histogram
+  int64 block_slices;
+  int64 parts;  // the blocks that share a slice
   int64 part_length;
   int64 tree_bytes;
   int64 slots;
-  int64 replicas;    // of each slot
-  int64 first_cell;  // of those that a pass counts
-  int64 pass_cells;
-  int64 row_labels;  // how far the labels of a row are from those of the one before
-  int64 dimensions[320];
+  int64 replicas;   // the copies of each slot
+  int64 first_bin;  // the range of bins that this pass counts
+  int64 pass_bins;
+  int64 label_stride;     // the offset between the labels of consecutive slices
+  int64 dimensions[320];  // an `Axis` for each dimension
 };
 
-// Its `Real`s are in the low bytes of their words.
+// The parameters of one dimension. Each `Real` is in the low bytes of its word.
 struct Axis : Linspace {
-  int64 origin, scale, offset, margin;  // a value's place is (x - origin) * scale + offset
+  int64 origin, scale, offset, margin;  // the fractional bin is (x - origin) * scale + offset
   int64 tree_start, tree_levels;
 };
 
-using Whole = Conditional<kIntegers, Widened<Value>, int32>;
+using Integer = Conditional<kIntegers, Widened<Value>, int32>;
 constexpr int kAxisWords = sizeof(Axis) / 8;
 static_assert(sizeof(Args::dimensions) == sizeof(Args::samples) * kAxisWords);
 constexpr uint32 kDropped = ~0u;
 
+// Finds bins in dimension `kAt`.
 template <int kAt>
 struct Bins : Axis {
   static constexpr bool kSearches = kSearched >> kAt & 1;
@@ -63,7 +65,7 @@ struct Bins : Axis {
   }
   __forceinline__ float64 edge(int at) const { return edges ? edges[at] : Linspace::edge(at); }
 
-  // The first and the last edge lie on either side of its nodes.
+  // The tree holds the inner edges. The first and the last edge lie just before and after it.
   __forceinline__ Tree<Real> tree() const {
     return {reinterpret_cast<Real*>(dynamic_shared()) + tree_start, int(tree_levels)};
   }
@@ -79,7 +81,7 @@ struct Bins : Axis {
     }
   }
 
-  // A value that is dropped gets `bins` or more.
+  // Finds the bin of each value. A dropped value gets `bins` or more.
   template <int kCount>
   __forceinline__ void find(const Value (&values)[kCount], uint32 (&found)[kCount]) const {
     Real x[kCount];
@@ -89,7 +91,7 @@ struct Bins : Axis {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if constexpr (kIntegers) {
-        found[i] = clamp<int32>(Whole(widen(values[i])), -1, bins);
+        found[i] = clamp<int32>(Integer(widen(values[i])), -1, bins);
       } else if constexpr (!kSearches) {
         found[i] = computed(x[i]);
       } else if constexpr (kTrees) {
@@ -115,42 +117,42 @@ struct Bins : Axis {
 
   __forceinline__ uint32 computed(Real x) const {
     const auto real = [](int64 word) { return from_argument<Real>(word); };
-    const Real place = (x - real(origin)) * real(scale) + real(offset);
-    const int nearest = nearest_int(place);
-    const Real past = place - nearest;
+    const Real fractional = (x - real(origin)) * real(scale) + real(offset);
+    const int nearest = nearest_int(fractional);
+    const Real past = fractional - nearest;
     if (absolute(past) > real(margin)) return uint32(nearest) - (past < 0);
     if (!(x >= low && x <= high)) return kDropped;
     return nearest - (nearest == bins || x < Linspace::edge(nearest));
   }
 };
 
-// Calls `visit(Bins<0>(args))`, and so on.
-template <int kAt = 0, class Visit>
-__forceinline__ void each_dimension(const Args& args, Visit visit) {
-  visit(Bins<kAt>(args), kAt);
-  if constexpr (kAt + 1 < kDimensions) each_dimension<kAt + 1>(args, visit);
+// Calls `use(Bins<d>(args), d)` for each dimension d.
+template <int kAt = 0, class Use>
+__forceinline__ void for_each_dimension(const Args& args, Use use) {
+  use(Bins<kAt>(args), kAt);
+  if constexpr (kAt + 1 < kDimensions) for_each_dimension<kAt + 1>(args, use);
 }
 
-// A block's samples: a part of one row, or several whole rows.
+// A block's samples: a part of one slice, or several whole slices.
 struct Part {
   const Args& args;
-  int64 row, origin;  // its first row and sample
+  int64 slice, origin;  // its first slice and sample
   int size;
-  int peak = -1;
+  int maximum = -1;
 
-  // The whole block calls this, and then a barrier.
+  // Builds the search trees. The whole block must call this, and then a barrier.
   __forceinline__ explicit Part(const Args& args) : args(args) {
     const uint32 parts = args.parts;
     const int64 begin = blockIdx.x % parts * args.part_length;
-    row = blockIdx.x / parts * args.block_rows;
-    origin = row * args.length + begin;
-    size = min(args.block_rows, args.rows - row) * min(args.part_length, args.length - begin);
-    each_dimension(args, [](const auto& bins, int) { bins.build(); });
+    slice = blockIdx.x / parts * args.block_slices;
+    origin = slice * args.length + begin;
+    size = min(args.block_slices, args.slices - slice) * min(args.part_length, args.length - begin);
+    for_each_dimension(args, [](const auto& bins, int) { bins.build(); });
   }
 
-  // The cells of the samples `at(i)`, each within its row.
+  // Finds the flat bins of the samples `at(i)`, each within its own histogram.
   template <int kCount, class At>
-  __forceinline__ void find(uint32 (&cells)[kCount], At at) {
+  __forceinline__ void find(uint32 (&flat)[kCount], At at) {
     Value values[kDimensions][kCount];
 #pragma unroll
     for (int d = 0; d < kDimensions; ++d) {
@@ -160,38 +162,38 @@ struct Part {
       for (int i = 0; i < kCount; ++i)
         values[d][i] = (column + at(i) * int64(kPacked ? kDimensions : 1))[0];
     }
-    each_dimension(args, [&](const auto& bins, int d) {
+    for_each_dimension(args, [&](const auto& bins, int d) {
       uint32 found[kCount];
       bins.find(values[d], found);
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        const bool dropped = found[i] >= uint32(bins.bins) || (d > 0 && cells[i] == kDropped);
-        cells[i] = dropped ? kDropped : d > 0 ? cells[i] * uint32(bins.bins) + found[i] : found[i];
+        const bool dropped = found[i] >= uint32(bins.bins) || (d > 0 && flat[i] == kDropped);
+        flat[i] = dropped ? kDropped : d > 0 ? flat[i] * uint32(bins.bins) + found[i] : found[i];
       }
     });
-    if constexpr (kPeak) {
+    if constexpr (kWithMax) {
       for (const Value value : values[0])
-        peak = max(peak, clamp<int32>(Whole(widen(value)), -1, 0x7FFFFFFF));
+        maximum = max(maximum, clamp<int32>(Integer(widen(value)), -1, 0x7FFFFFFF));
     }
   }
 
-  __forceinline__ uint32 row_of(int sample) const {
-    return kSeveralRows ? sample / uint32(args.length) : 0;
+  __forceinline__ uint32 slice_of(int sample) const {
+    return kSeveralSlices ? sample / uint32(args.length) : 0;
   }
 
-  // Calls `use(sample, cell, weight)` for the thread's samples.
+  // Calls `use(sample, bin, weight)` for the thread's samples.
   template <class Use>
-  __forceinline__ void visit(Use use) {
+  __forceinline__ void for_each(Use use) {
     int first = threadIdx.x;
 #pragma unroll 1
     for (; first + (kItems - 1) * kThreads < size; first += kItems * kThreads)
       take<kItems>(first, use);
 #pragma unroll 1
     for (; first < size; first += kThreads) take<1>(first, use);
-    if constexpr (kPeak) {
-      peak = warp_reduce(peak, [](int a, int b) { return max(a, b); });
-      if (threadIdx.x % kWarp == 0 && peak > args.peak[row])
-        atomicMax(args.peak + row, int64(peak));
+    if constexpr (kWithMax) {
+      maximum = warp_reduce(maximum, [](int a, int b) { return max(a, b); });
+      if (threadIdx.x % kWarp == 0 && maximum > args.maxima[slice])
+        atomicMax(args.maxima + slice, int64(maximum));
     }
   }
 
@@ -200,9 +202,9 @@ struct Part {
     Weight weights[kCount] = {};
     for (int i = 0; i < kWeighted * kCount; ++i)
       weights[i] = (args.weights + origin + first)[i * kThreads];
-    uint32 cells[kCount];
-    find(cells, [&](int i) { return int64(first) + i * kThreads; });
+    uint32 flat[kCount];
+    find(flat, [&](int i) { return int64(first) + i * kThreads; });
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) use(first + i * kThreads, cells[i], widen(weights[i]));
+    for (int i = 0; i < kCount; ++i) use(first + i * kThreads, flat[i], widen(weights[i]));
   }
 };

@@ -1,15 +1,17 @@
-// Adds each sample, or its weight, to its cell: in the block's own slots as far as they go.
+// A privatized histogram. Each block counts into slots in shared memory, and then adds those to the
+// output by atomics. If the bins do not all fit, a sample of them gets slots, which catches the hot
+// ones, and the others are counted in global memory.
 //
-// A small table has several replicas, among which the lanes of a warp are shared out, so that they
-// meet neither in a cell nor in a bank. One that outgrows the cache takes several passes over the
-// samples, each for a range of its cells.
+// A small histogram is replicated, and the lanes of a warp use different replicas to avoid
+// contention and bank conflicts. One that is larger than the L2 cache takes several passes over the
+// samples, each for a range of its bins.
 #include "binning.cuh"
 #include "slots.cuh"
 
-using Own = Conditional<kWeighted, Total, uint32>;
+using Private = Conditional<kWeighted, Total, uint32>;
 
-// Whether most samples fall near the one before, so that they find their cells in the cache. Every
-// warp of every pass looks at the same ones.
+// Returns whether most samples fall near their predecessor, so that their bins hit the cache. Every
+// warp of every pass tests the same samples, and so reaches the same answer.
 __forceinline__ bool is_ordered(Part& part) {
   const int first = part.size / kWarp * (threadIdx.x % kWarp);
   uint32 pair[2];
@@ -19,60 +21,63 @@ __forceinline__ bool is_ordered(Part& part) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(const Args args) {
   Part part(args);
-  const int count = args.slots, replicas = args.replicas, cells = args.cells;
-  Own* own = reinterpret_cast<Own*>(dynamic_shared() + args.tree_bytes);
-  const Slots<int> slots{reinterpret_cast<uint32*>(own + count), 1, count, kWhole};
+  const int count = args.slots, replicas = args.replicas, total_bins = args.total_bins;
+  Private* sums = reinterpret_cast<Private*>(dynamic_shared() + args.tree_bytes);
+  const Slots<int> slots{reinterpret_cast<uint32*>(sums + count), 1, count, kWhole};
+  // Clear the slots.
   for (int i = threadIdx.x; i < count * replicas; i += kThreads) {
-    own[i] = 0;
+    sums[i] = 0;
     if (!kWhole) slots.tags[i] = 0;
   }
   __syncthreads();
-  uint32 span = args.pass_cells;
-  if (!kWhole && span < uint32(cells) && is_ordered(part)) {
-    if (args.first_cell) return;
-    span = cells;  // the first pass takes them all
+  uint32 span = args.pass_bins;
+  if (!kWhole && span < uint32(total_bins) && is_ordered(part)) {
+    if (args.first_bin) return;
+    span = total_bins;  // the first pass counts all bins
   }
-  const auto skips = [&](uint32 cell) {
-    return kWhole ? cell == kDropped : cell - uint32(args.first_cell) >= span;
+  const auto skips = [&](uint32 bin) {
+    return kWhole ? bin == kDropped : bin - uint32(args.first_bin) >= span;
   };
+  // Give slots to a sample of the bins.
   if (!kWhole && count) {
     for (int i = threadIdx.x; i < count; i += kThreads) {
       const int sample = min(slots.sampled(i, args.part_length), part.size - 1);
-      uint32 cell[1];
-      part.find(cell, [&](int) { return sample; });
-      if (!skips(cell[0])) slots.offer(cell[0]);
+      uint32 bin[1];
+      part.find(bin, [&](int) { return sample; });
+      if (!skips(bin[0])) slots.offer(bin[0]);
     }
     __syncthreads();
   }
 
-  Total* table = args.output + part.row * args.cells;
-  Own* mine = own + (threadIdx.x & (replicas - 1));
-  const auto add = [&](int place, Own amount) {
-    const int slot = slots.slot_of(place);
+  Total* output = args.output + part.slice * args.total_bins;
+  Private* mine = sums + (threadIdx.x & (replicas - 1));
+  const auto add = [&](int bin, Private amount) {
+    const int slot = slots.slot_of(bin);
     if (kWhole || slot >= 0) {
       atomicAdd(mine + slot * replicas, amount);
     } else {
-      atomicAdd(table + place, Total(amount));
+      atomicAdd(output + bin, Total(amount));
     }
   };
-  // Floats are added by compare-and-swap, so a thread adds up its own run of one cell first.
-  int place = -1;
-  Own sum = 0;
-  part.visit([&](int sample, uint32 cell, Own weight) {
-    if (skips(cell)) return;
-    const int next = part.row_of(sample) * cells + cell;
+  // Count. Floats are added by compare-and-swap, so a thread first sums each run of one bin.
+  int current = -1;
+  Private sum = 0;
+  part.for_each([&](int sample, uint32 bin, Private weight) {
+    if (skips(bin)) return;
+    const int next = part.slice_of(sample) * total_bins + bin;
     if (!kWeighted) return add(next, 1);
-    if (next != place && place >= 0) add(place, sum);
-    sum = next == place ? sum + weight : weight;
-    place = next;
+    if (next != current && current >= 0) add(current, sum);
+    sum = next == current ? sum + weight : weight;
+    current = next;
   });
-  if (place >= 0) add(place, sum);
+  if (current >= 0) add(current, sum);
 
+  // Sum the replicas, and flush them to the output.
   __syncthreads();
   for (int slot = threadIdx.x; slot < count; slot += kThreads) {
-    Own total = 0;
+    Private total = 0;
     for (int i = 0; i < replicas; ++i)
-      total += own[slot * replicas + ((slot + i) & (replicas - 1))];
-    if (total != 0) atomicAdd(table + slots.index_of(slot), Total(total));
+      total += sums[slot * replicas + ((slot + i) & (replicas - 1))];
+    if (total != 0) atomicAdd(output + slots.index_of(slot), Total(total));
   }
 }

@@ -1,4 +1,4 @@
-// Writes edges: those of equal bins, or a copy of given ones, whose order it checks.
+// Writes the edges of equal bins, or copies explicit edges and checks their order.
 #include "convert.cuh"
 #include "linspace.cuh"
 
@@ -11,7 +11,7 @@ struct Args {
 
 extern "C" __global__ void __launch_bounds__(kThreads) write_edges(const Args args) {
   const auto linspace =
-      bit_cast<Conditional<kIsFloat<Edge>, Linspace, WholeLinspace>>(args.linspace);
+      bit_cast<Conditional<kIsFloat<Edge>, Linspace, IntegerLinspace>>(args.linspace);
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at < args.count) args.output[at] = linspace.edge(at);
 }

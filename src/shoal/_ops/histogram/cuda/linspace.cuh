@@ -1,9 +1,9 @@
-// The edges of equal bins.
+// Computes the edges of equal bins.
 #pragma once
 
 #include "types.cuh"
 
-// With the roundings of `numpy.linspace`.
+// Float edges, rounded as in `numpy.linspace`.
 struct Linspace {
   int64 bins;
   float64 low, high, step;
@@ -13,8 +13,8 @@ struct Linspace {
   }
 };
 
-// Those between two integers, rounded up. The width of a bin is `step + rest / bins`.
-struct WholeLinspace {
+// Integer edges, rounded up. The width of a bin is `step + rest / bins`.
+struct IntegerLinspace {
   uint64 bins, low, step, rest;
 
   __forceinline__ uint64 edge(int at) const {

@@ -1,4 +1,4 @@
-"""The CPU algorithms that gather and scatter: on the table itself, or on copies of its tiles."""
+"""The CPU's tiled gathers and scatters, on the target itself or on staged copies of its tiles."""
 
 from math import prod
 from typing import NamedTuple
@@ -6,11 +6,19 @@ from typing import NamedTuple
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from shoal._core.sizes import Arena, next_power_of_2
+from shoal._core.sizes import Arena, next_power_of_2, round_up
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.kernels import staging, visits, walk as walk_kernels
-from shoal._ops.scatter.cpu.records import PLACES, ROWS, TASKS, Axis, Steps, Walk
-from shoal._ops.scatter.cpu.tiling import Tiling
+from shoal._ops.scatter.cpu.kernels import apply, staging, tiles
+from shoal._ops.scatter.cpu.tiling import (
+    BY_INDEX,
+    BY_POSITION,
+    BY_TILE,
+    Axis,
+    Job,
+    Strides,
+    Tiling,
+    Variant,
+)
 from shoal._ops.scatter.op import Scatter
 from shoal._runtime.cpu.elements import bits_dtype, has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
@@ -23,160 +31,222 @@ EXACT_FLOAT32_COUNTS = 2**24
 
 
 class Problem(NamedTuple):
-    """`scatter` is None for a gather. The index `covers` the table if it has all of its lines."""
-
-    scatter: Scatter | None
+    scatter: Scatter | None  # None for a gather
     element: DType
     indices: Spec
-    covers: bool = False
+    covers: bool = False  # whether the index has a slice for every slice of the target
 
-    def stored(self, dtype: DType) -> DType:
-        """What kernels see `dtype` as."""
+    def kernel_dtype(self, dtype: DType) -> DType:
+        """Return the dtype as which kernels access an array of `dtype`."""
         return reduce_dtype(self.scatter.op, dtype) if self.scatter else bits_dtype(dtype)
 
 
 class Direct(Algorithm):
-    """Works on the table where it lies, so that only the cells that are named cost anything."""
+    """Works on the target in place, so that only the indexed elements cost anything."""
 
     def __init__(self, problem: Problem, tiling: Tiling, accumulator: DType) -> None:
         self.name, self.accumulator = tiling.order, accumulator
         self._problem, self._tiling = problem, tiling
-        table_bytes = tiling.extent * tiling.width * accumulator.size
-        owned = problem.scatter and table_bytes >= tuning.MIN_SHARED_TABLE_BYTES
-        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH and not owned
-        self._visited, self._offsets = tiling.steps, dict[str, int]()
-        self._kernels = self._visits(problem.element, problem.indices.dtype, None)
-        self._walk = Kernel(walk_kernels.walk_tiles, False)
+        target_bytes = tiling.dim_size * tiling.width * accumulator.size
+        large = problem.scatter and target_bytes >= tuning.MIN_SPLIT_TARGET_BYTES
+        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH and not large
+        self._applied, self._offsets = tiling.strides, dict[str, int]()
+        self._kernels = self._apply_kernels(problem.element, problem.indices.dtype, None)
+        self._run_tiles = Kernel(tiles.run_tiles, False)
         self._tiles = self._tasks = tiling.tiles
-        self._slot_bytes = 0
+        self._buffer_bytes = 0
         self._traffic = prod(problem.indices.shape) * _bytes_per_update(problem, tiling)
         divisible = not problem.scatter or (tiling.order == "rows" and not self._narrow)
-        self._divided = divisible and self._tiles < tuning.MIN_TILES
+        self._splits_tiles = divisible and self._tiles < tuning.MIN_TILES
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        initial, index, listed = operands[:3]
-        table = operands[3] if self.copies_input else initial
-        shared = TASKS if not self._divided else PLACES if self._problem.scatter else ROWS
-        size = (self._tasks, self._tiling.extent, self._tiling.line.size)[shared]
-        arguments = table, index, listed, workspace, self._record(queue, shared), initial - table
-        queue.parallel(self._walk, size, self._traffic, *arguments)
+        initial, index, values = operands[:3]
+        target = operands[3] if self.copies_input else initial
+        partition = BY_TILE
+        if self._splits_tiles:
+            partition = BY_INDEX if self._problem.scatter else BY_POSITION
+        size = (self._tasks, self._tiling.dim_size, self._tiling.along.size)[partition]
+        arguments = target, index, values, workspace, self._job(queue, partition), initial - target
+        queue.parallel(self._run_tiles, size, self._traffic, *arguments)
 
-    def _visits(self, total: DType, index: DType, counter: DType | None) -> dict[str, Kernel]:
-        """The kernels that visit a table of `total`, by their names in a `Walk`."""
-        (scatter, element, *_), order, steps = self._problem, self._tiling.order, self._visited
-        types = self._problem.stored(element), self._problem.stored(total), index
+    def _reserve(self, buffers: int, buffer_bytes: int) -> None:
+        """Give each task a buffer in the workspace. There are at most `buffers` tasks."""
+        buffers = sym_min(buffers, sym_max(self._traffic // BYTES_PER_THREAD, 1))
+        self._tasks, self._buffer_bytes = sym_min(self._tiles, buffers), buffer_bytes
+        self.workspace_bytes = self._tasks * buffer_bytes
+
+    def _apply_kernels(
+        self, total: DType, index: DType, counter: DType | None
+    ) -> dict[str, Kernel]:
+        """Return the kernels that work on a target of dtype `total`, by their names in `Job`."""
+        (scatter, element, *_), order, strides = self._problem, self._tiling.order, self._applied
+        dtypes = self._problem.kernel_dtype(element), self._problem.kernel_dtype(total), index
         if order == "rows":
-            builder = visits.visit_narrow_rows if self._narrow else visits.visit_rows
+            builder = apply.to_narrow_rows if self._narrow else apply.to_rows
             shape = [min(next_power_of_2(self._tiling.width), LANES)]
         else:
             across = order == "across"
-            dense = steps.index_inner == steps.listed_inner == 1
-            unit = (steps.table_inner if across else steps.place) == 1
-            builder, shape = visits.visit_elements, [across, dense, unit]
+            contiguous = strides.index_inner == strides.values_inner == 1
+            unit = (strides.target_inner if across else strides.indexed) == 1
+            builder, shape = apply.to_elements, [across, contiguous, unit]
         if not scatter:
-            return {"visit": Kernel(builder, "read", "sum", *types, None, *shape)}
-        kernels = {"visit": Kernel(builder, "fold", scatter.op, *types, counter, *shape)}
+            return {"apply": Kernel(builder, Variant("gather", "sum", *dtypes), *shape)}
+        kernels = {
+            "apply": Kernel(builder, Variant("reduce", scatter.op, *dtypes, counter), *shape)
+        }
         if not scatter.include_self:
-            kernels["reset"] = Kernel(builder, "reset", scatter.op, *types, None, *shape)
+            kernels["reset"] = Kernel(builder, Variant("reset", scatter.op, *dtypes), *shape)
         return kernels
 
-    def _record(self, queue: Queue, shared: int) -> Word:
-        """The address of the `Walk`."""
+    def _job(self, queue: Queue, partition: int) -> Word:
+        """Store the `Job` in the program, and return its address."""
         tiling, (_, element, indices, _) = self._tiling, self._problem
         units, words = (1, element.size, indices.dtype.size, element.size), queue.program.words
 
         def in_bytes(*axes: Axis) -> Word:
             return words([n * unit for axis in axes for n, unit in zip(axis, units, strict=True)])
 
-        walk = Walk(
-            shared=shared,
+        job = Job(
+            partition=partition,
             tiles=self._tiles,
             tasks=self._tasks,
-            slot_bytes=self._slot_bytes,
-            extent=tiling.extent,
-            line=in_bytes(tiling.line),
+            buffer_bytes=self._buffer_bytes,
+            dim_size=tiling.dim_size,
+            along=in_bytes(tiling.along),
             grid=in_bytes(*tiling.grid),
             rank=len(tiling.axes),
             split=tiling.split,
             width=tiling.width,
             columns=tiling.columns.size,
-            along=tiling.order == "along",
-            by_lines=tiling.by_lines,
-            steps=words(tiling.steps),
-            visited_steps=words(self._visited),
+            inner_is_along=tiling.order == "along",
+            slice_major=tiling.slice_major,
+            strides=words(tiling.strides),
+            applied_strides=words(self._applied),
             **self._offsets,
             **{name: queue.address(kernel) for name, kernel in self._kernels.items()},
         )
-        return words(walk)
+        return words(job)
 
 
 class Staged(Direct):
-    """Works on a compact copy of each tile's cells, which may be wider than they.
+    """Works on a compact copy of each tile of the target, which may have a wider dtype.
 
-    The copy has every cell of the tile's lines, or only those that it names if `hashed`. At most
-    `slots` threads have room for one. Its `counts` serve a mean, or are a product's exponents.
+    The copy has every element of the tile's slices, or only the indexed ones if `hashed`. At most
+    `buffers` threads have room for a copy. Beside it lie a mean's counts or a product's exponents.
     """
 
     def __init__(
-        self, problem: Problem, tiling: Tiling, accumulator: DType, hashed: bool, slots: int
+        self, problem: Problem, tiling: Tiling, accumulator: DType, hashed: bool, buffers: int
     ) -> None:
         super().__init__(problem, tiling, accumulator)
-        (scatter, element, indices, covers), order = problem, tiling.order
+        scatter, element, indices, covers = problem
         self.copies_input = covers and not hashed
         self.name += "_hashed" if hashed else "_staged"
-        width, length, rows = tiling.width, tiling.line.size, order == "rows"
-        self._visited = _staged_steps(tiling, hashed)
-        self._walk = Kernel(walk_kernels.walk_tiles, True)
+        width, length, rows = tiling.width, tiling.along.size, tiling.order == "rows"
+        self._applied = _staged_strides(tiling, hashed)
+        self._run_tiles = Kernel(tiles.run_tiles, True)
 
+        # Lay out one staging buffer.
         scaled = scatter is not None and has_exponent(scatter.op, element)
         counter = INT64 if scaled else None
         if scatter and scatter.op == "mean":
             counter = FLOAT32 if length < EXACT_FLOAT32_COUNTS else FLOAT64
-        places = sym_min(length, tiling.extent) if hashed else tiling.extent
+        height = sym_min(length, tiling.dim_size) if hashed else tiling.dim_size
         keys, arena = 1 if rows else width, Arena()
-        arena.take(places * width * accumulator.size)
-        counts = places * (width if scaled else keys)
+        arena.take(height * width * accumulator.size)
+        counts = height * (width if scaled else keys)
         self._offsets["counts"] = arena.take(counts * counter.size if counter else 0)
         if hashed:
-            words = {"labels": length, "cells": places}
+            words = {"labels": length, "offsets": height}
             words["buckets"] = tuning.BUCKETS_PER_UPDATE * length
             self._offsets |= {name: arena.take(n * keys * INT64.size) for name, n in words.items()}
-        self._divided = self._divided and scatter is not None and not hashed
-        slots = (
-            1 if self._divided else sym_min(slots, sym_max(self._traffic // BYTES_PER_THREAD, 1))
-        )
-        self._tasks, self._slot_bytes = sym_min(self._tiles, slots), arena.size
-        self.workspace_bytes = self._tasks * arena.size
+        self._splits_tiles = self._splits_tiles and scatter is not None and not hashed
+        self._reserve(1 if self._splits_tiles else buffers, arena.size)
 
-        self._kernels = self._visits(accumulator, INT64 if hashed else indices.dtype, counter)
-        cell_step = tiling.line.table if tiling.by_lines else tiling.columns.table
-        lanes = LANES if cell_step == 1 and (rows or not hashed) else 1
+        self._kernels = self._apply_kernels(
+            accumulator, INT64 if hashed else indices.dtype, counter
+        )
+        stride = tiling.along.target if tiling.slice_major else tiling.columns.target
+        lanes = LANES if stride == 1 and (rows or not hashed) else 1
         own = int(scatter.include_self) if scatter and counter else 0
-        types = problem.stored(element), problem.stored(accumulator), counter
-        guards = element.is_float and scatter is not None and scatter.op not in ("max", "min")
-        copy = *types, own, guards, hashed, rows, lanes
-        self._kernels["open"] = Kernel(staging.copy_cells, False, *copy)
+        dtypes = problem.kernel_dtype(element), problem.kernel_dtype(accumulator), counter
+        keeps_nans = element.is_float and scatter is not None and scatter.op not in ("max", "min")
+        copy = *dtypes, own, keeps_nans, hashed, rows, lanes
+        self._kernels["copy_in"] = Kernel(staging.copy_tile, False, *copy)
         if scatter:
-            self._kernels["close"] = Kernel(staging.copy_cells, True, *copy)
+            self._kernels["copy_out"] = Kernel(staging.copy_tile, True, *copy)
         if hashed:
-            self._kernels["label"] = Kernel(staging.label_cells, indices.dtype, rows)
+            self._kernels["label"] = Kernel(staging.label_elements, indices.dtype, rows)
+
+
+class UnlessHot(Algorithm):
+    """Runs `narrow` if no element gets too many updates for a float32 sum, and otherwise `wide`.
+
+    This serves few updates to a large target. Widening the indexed elements to float64 takes
+    several times as long as adding to them, and a hashed count usually shows that it is needless.
+    """
+
+    def __init__(
+        self, problem: Problem, tiling: Tiling, narrow: Algorithm, wide: Algorithm
+    ) -> None:
+        self.name, self.accumulator = f"{narrow.name}_or_{wide.name}", narrow.accumulator
+        self._count, self._narrow, self._wide = _CountUpdates(problem, tiling), narrow, wide
+        self.workspace_bytes = max(each.workspace_bytes for each in (self._count, narrow, wide))
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        hot = self._count.finds_hot_element(queue, workspace, *operands)
+        for chosen, algorithm in (hot == 0, self._narrow), (hot, self._wide):
+            with queue.program.when(chosen):
+                algorithm.run(queue, workspace, *operands)
+
+
+class _CountUpdates(Direct):
+    """Looks for a hot element. Each task's buffer holds a flag byte and then a tile's counters."""
+
+    def __init__(self, problem: Problem, tiling: Tiling) -> None:
+        tiling = tiling.sized(FLOAT32.size, hashed=True)
+        if tiling.order == "rows":  # every column has the same index
+            tiling = tiling._replace(width=tiling.columns.size)
+        super().__init__(problem, tiling, FLOAT32)
+        updates = tiling.along.size * (1 if tiling.order == "rows" else tiling.width)
+        counters = 2 * (updates // tuning.UPDATES_PER_COUNTER | 1)
+        self._splits_tiles = False
+        self._reserve(tuning.MAX_BUFFERS, round_up(1 + counters, CACHE_LINE_BYTES))
+
+    def finds_hot_element(self, queue: Queue, workspace: int, *operands: int) -> Word:
+        program = queue.program
+        with program.loop(self._tasks) as task:
+            program.store(workspace + task * self._buffer_bytes, 0)
+        self.run(queue, workspace, *operands)
+        found = program.words([0])
+        with program.loop(self._tasks) as task:
+            flag = program.load(workspace + task * self._buffer_bytes) & 0xFF
+            program.store(found, program.load(found) | flag)
+        return program.load(found)
+
+    def _apply_kernels(
+        self, total: DType, index: DType, counter: DType | None
+    ) -> dict[str, Kernel]:
+        return {"apply": Kernel(staging.count_updates, index, self._tiling.order == "rows")}
 
 
 def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
     size = problem.element.size
     if tiling.order == "rows":
         return 2 * size
-    table_bytes = sym_min(tiling.extent * size // tiling.line.size, CACHE_LINE_BYTES)
-    return problem.indices.dtype.size + size + sym_max(table_bytes, size)
+    target_bytes = sym_min(tiling.dim_size * size // tiling.along.size, CACHE_LINE_BYTES)
+    return problem.indices.dtype.size + size + sym_max(target_bytes, size)
 
 
-def _staged_steps(tiling: Tiling, hashed: bool) -> Steps:
-    """With the copy in place of the table, and the labels in place of `index` if it is `hashed`."""
-    steps, along = tiling.steps, tiling.order == "along"
+def _staged_strides(tiling: Tiling, hashed: bool) -> Strides:
+    """Return the strides with the copy as the target and, if `hashed`, the labels as the index."""
+    strides, along = tiling.strides, tiling.order == "along"
     if hashed and tiling.order == "rows":
-        return steps._replace(place=tiling.width, index_outer=1)
+        return strides._replace(indexed=tiling.width, index_outer=1)
     if hashed:
-        steps = steps._replace(index_outer=tiling.line.size if along else tiling.width)
-        return steps._replace(place=1, table_outer=0, table_inner=0, index_inner=1)
-    place, columns = (1, tiling.extent) if tiling.by_lines else (tiling.width, 1)
-    return steps._replace(place=place, **{"table_outer" if along else "table_inner": columns})
+        strides = strides._replace(index_outer=tiling.along.size if along else tiling.width)
+        return strides._replace(indexed=1, target_outer=0, target_inner=0, index_inner=1)
+    indexed, column = (1, tiling.dim_size) if tiling.slice_major else (tiling.width, 1)
+    return strides._replace(
+        indexed=indexed, **{"target_outer" if along else "target_inner": column}
+    )

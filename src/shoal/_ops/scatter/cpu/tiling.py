@@ -1,32 +1,98 @@
-"""Cuts the lines of a gather or a scatter into tiles, and orders the two loops over a tile.
+"""Cuts a CPU gather or scatter into tiles, and defines the records that describe them to kernels.
 
-A tile is neighbouring lines, its *columns*, at their whole length. No two tiles share a cell of the
-table, and either order of the loops brings a cell its updates in order, so the bits depend neither
-on the tiling nor on the number of threads. `listed` is the operand in the shape of `index`.
+A tile is a group of neighbouring slices, its *columns*, at their full length. No two tiles share an
+element of the target, and either loop order applies an element's updates in sequence. So the result
+depends neither on the tiling nor on the number of threads.
 """
 
 from math import prod
 from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Spec, coalesce_axes
+from shoal._core.dtypes import DType
 from shoal._core.sizes import ceil_div, next_power_of_2, round_up
 from shoal._ops.scatter.cpu import tuning
-from shoal._ops.scatter.cpu.records import Axis, Steps
-from shoal._ops.scatter.op import drop_axis
+from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
 
-# What the inner loop runs over: a line; the columns; or the columns as vectors, under one index.
+# The inner loop runs along a slice, across the columns, or across them as vectors with one index.
 Order = Literal["along", "across", "rows"]
+# Threads take whole tiles, or they split each tile by the value or by the position of its indices.
+BY_TILE, BY_INDEX, BY_POSITION = range(3)
+
+
+class Axis(NamedTuple):
+    """The size of an axis, and each operand's stride along it."""
+
+    size: int
+    target: int
+    indices: int
+    values: int
+
+
+class Strides(NamedTuple):
+    """The strides, in elements, of a tile's outer and inner loop."""
+
+    indexed: int  # the target's stride that an index is multiplied by
+    target_outer: int
+    index_outer: int
+    values_outer: int
+    target_inner: int
+    index_inner: int
+    values_inner: int
+
+
+class Job(NamedTuple):
+    """Everything that `run_tiles` needs besides the operands. It reads this from memory."""
+
+    partition: int  # BY_TILE, BY_INDEX or BY_POSITION
+    tiles: int
+    tasks: int
+    buffer_bytes: int  # the size of each task's staging buffer
+    dim_size: int
+    along: int  # the address of the indexed `Axis`, with strides in bytes
+    grid: int  # the address of `rank` more, which number the tiles
+    rank: int
+    split: int
+    width: int
+    columns: int
+    inner_is_along: int
+    slice_major: int
+    strides: int  # the address of the operands' `Strides`
+    applied_strides: int  # the address of the `Strides` for `reset` and `apply`
+    # Offsets into a staging buffer, which starts with the accumulators.
+    counts: int = 0
+    labels: int = 0
+    offsets: int = 0
+    buckets: int = 0
+    # The addresses of the kernels, in the order in which they run. 0 skips one.
+    label: int = 0
+    copy_in: int = 0
+    reset: int = 0
+    apply: int = 0
+    copy_out: int = 0
+
+
+class Variant(NamedTuple):
+    """The compile-time parameters of the kernels in `kernels/apply.py`."""
+
+    # Copy an element to the values, set it to the identity of `op`, or reduce a value into it.
+    action: Literal["gather", "reset", "reduce"]
+    op: Op
+    value: DType
+    accumulator: DType
+    indices: DType
+    counter: DType | None = None  # the dtype of a mean's counts, or of a product's exponents
 
 
 class Tiling(NamedTuple):
-    """`axes` number the lines, the coarsest first. `axes[split]` is cut into `width` columns."""
+    """The division of the slices into tiles, and the order of the two loops over a tile."""
 
-    axes: tuple[Axis, ...]
-    split: int
-    width: int
-    line: Axis  # its step in the table is from one place to the next
-    extent: int  # the table's size on the axis
+    axes: tuple[Axis, ...]  # the axes that number the slices, coarsest first
+    split: int  # the one of them that is cut into tiles
+    width: int  # the number of columns in a tile
+    along: Axis  # the indexed axis, with the size that `index` has on it
+    dim_size: int  # the target's size on that axis
     order: Order
 
     @property
@@ -45,25 +111,27 @@ class Tiling(NamedTuple):
         return prod(axis.size for axis in self.grid)
 
     @property
-    def by_lines(self) -> bool:
-        """Whether the cells of a tile lie line after line, rather than place after place."""
-        finer = self.columns.size == 1 or abs(self.line.table) <= abs(self.columns.table)
+    def slice_major(self) -> bool:
+        """Whether a tile of the target is laid out one slice after another."""
+        finer = self.columns.size == 1 or abs(self.along.target) <= abs(self.columns.target)
         return finer and self.order != "rows"
 
     @property
-    def steps(self) -> Steps:
-        line, columns = self.line._replace(table=0), self.columns
-        outer, inner = (columns, line) if self.order == "along" else (line, columns)
-        return Steps(self.line.table, *outer[1:], *inner[1:])
+    def strides(self) -> Strides:
+        along, columns = self.along._replace(target=0), self.columns
+        outer, inner = (columns, along) if self.order == "along" else (along, columns)
+        return Strides(self.along.target, *outer[1:], *inner[1:])
 
-    def sized(self, cell_bytes: int, hashed: bool = False) -> "Tiling":
-        """With the width that suits cells of `cell_bytes`, all of them or only those `hashed`."""
-        length, size = self.line.size, self.columns.size
-        width = tuning.TILE_TABLE_BYTES // max((length if hashed else self.extent) * cell_bytes, 1)
+    def sized(self, element_bytes: int, hashed: bool = False) -> "Tiling":
+        """Choose the width. A tile works on all its elements, or if `hashed` the indexed ones."""
+        length, size = self.along.size, self.columns.size
+        width = tuning.TILE_TARGET_BYTES // max(
+            (length if hashed else self.dim_size) * element_bytes, 1
+        )
         if self.order == "rows":
-            shared = hashed or self.extent < tuning.MIN_SHARED_PLACES
-            least = (tuning.MIN_SHARED_ROW_BYTES if shared else tuning.MIN_ROW_BYTES) // cell_bytes
-        elif self.order == "across" or not self.by_lines:
+            split = hashed or self.dim_size < tuning.MIN_SPLIT_DIM_SIZE
+            least = (tuning.MIN_SPLIT_ROW_BYTES if split else tuning.MIN_ROW_BYTES) // element_bytes
+        elif self.order == "across" or not self.slice_major:
             least = tuning.MIN_COLUMNS
         else:
             least, width = 1, min(width, tuning.TILE_ELEMENTS // length)
@@ -79,34 +147,35 @@ class Tiling(NamedTuple):
         return self._replace(width=min(round_up(ceil_div(size, pieces), unit), size))
 
 
-def tiling_of(axis: int, table: Spec, index: Spec, listed: Spec) -> Tiling:
-    """Tiles of one column, whose inner loop takes the shortest steps. `index` is not empty."""
-    specs = table, index, listed
+def plan_tiling(axis: int, target: Spec, index: Spec, values: Spec) -> Tiling:
+    """Return tiles of one column, with the shortest strides in the inner loop.
+
+    `index` must not be empty.
+    """
+    specs = target, index, values
 
     def distances(axis: Axis) -> list[int]:
         return [abs(step) * spec.dtype.size for step, spec in zip(axis[1:], specs, strict=True)]
 
     def traffic(axis: Axis) -> int:
-        """The bytes of `index` and `listed` that a step fetches."""
+        """Return the bytes of `index` and `values` that one step along `axis` fetches."""
         return sum(min(distance, CACHE_LINE_BYTES) for distance in distances(axis)[1:])
 
-    line = Axis(index.shape[axis], *(spec.full_strides[axis] for spec in specs))
-    lines = map(
-        Axis, drop_axis(index.shape, axis), *(drop_axis(spec.full_strides, axis) for spec in specs)
-    )
-    ordered = sorted(lines, key=lambda axis: -sum(distances(axis)))
+    others = list(map(Axis, index.shape, *(spec.full_strides for spec in specs)))
+    along = others.pop(axis)
+    ordered = sorted(others, key=lambda axis: -sum(distances(axis)))
     merged = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []
     axes = tuple(map(Axis._make, merged)) or (Axis(1, 0, 0, 0),)
 
-    enough = ceil_div(tuning.MIN_TILE_ELEMENTS, line.size)
+    enough = ceil_div(tuning.MIN_TILE_ELEMENTS, along.size)
     split = max(range(len(axes)), key=lambda at: (min(axes[at].size, enough), at))
     columns = axes[split]
-    # A line is too long for the cache lines that it leaps over to stay until the next one.
-    pairs = zip(distances(columns)[1:], distances(line)[1:], strict=True)
-    leaps = any(across < CACHE_LINE_BYTES <= along for across, along in pairs)
+    # If each step along a slice starts a new cache line, those are evicted before the next slice.
+    pairs = zip(distances(columns)[1:], distances(along)[1:], strict=True)
+    leaps = any(short < CACHE_LINE_BYTES <= long for short, long in pairs)
     order: Order = "along"
     if columns[1:] == (1, 0, 1):
         order = "rows"
-    elif columns.size > 1 and (line.size == 1 or leaps or traffic(columns) < traffic(line)):
+    elif columns.size > 1 and (along.size == 1 or leaps or traffic(columns) < traffic(along)):
         order = "across"
-    return Tiling(axes, split, 1, line, table.shape[axis], order)
+    return Tiling(axes, split, 1, along, target.shape[axis], order)

@@ -1,54 +1,55 @@
-"""The constants that tune the CPU's gathers and scatters."""
+"""Tuning constants for gather and scatter on the CPU."""
 
-# The part of the table that a tile works on. More takes longer runs of each row of the operands,
-# and must still fit the second-level cache.
-TILE_TABLE_BYTES = 1 << 17
-# The elements of a tile that is walked line by line or hashed. More repay finding the tile, and
-# take more cache.
+# Bytes of the target for each tile. A larger tile reads longer runs of each row of the operands,
+# but must still fit the L2 cache.
+TILE_TARGET_BYTES = 1 << 17
+# Elements of a tile that is hashed, or processed slice by slice. More amortise the cost of locating
+# the tile, but take more cache.
 TILE_ELEMENTS = 1 << 12
-# A tile with fewer elements spends its time being found, so a coarser axis numbers the columns.
+# Locating a smaller tile costs more than processing it, so a coarser axis supplies the columns.
 MIN_TILE_ELEMENTS = 128
-# Fewer columns keep the table in cache, and use less of each page of the operands that is visited.
+# Fewer columns keep the target in cache, but use less of each page of the operands that is touched.
 MIN_COLUMNS = 32
 MAX_COLUMNS = 1024
-# Whole rows are cut into pieces of no less. Shorter ones need less scratch, and stream worse.
+# Rows are cut into pieces of at least this size. Shorter ones need less workspace but stream worse.
 MIN_ROW_BYTES = 4096
-# Where threads cannot share out the places instead, because they are this few or are hashed.
-MIN_SHARED_ROW_BYTES = 256
-MIN_SHARED_PLACES = 16
-# With fewer tiles, threads would get uneven shares, and so divide each tile if they can.
+# The same, where threads cannot split the index range instead: it is hashed, or shorter than this.
+MIN_SPLIT_ROW_BYTES = 256
+MIN_SPLIT_DIM_SIZE = 16
+# With fewer tiles the load would be uneven, so threads split each tile if they can.
 MIN_TILES = 8
-# More copies of the scratch memory feed more threads, and take more workspace.
-MAX_SLOTS = 32
-FEW_SLOTS = 4  # for a plan with a limit on its workspace
+# More staging buffers keep more threads busy, but take more workspace.
+MAX_BUFFERS = 32
+FEW_BUFFERS = 4  # for a plan whose workspace is limited
 
-# Rows up to this width, if there are this many, repay the private tables of the segment kernels.
+# The segment kernels' privatized outputs pay off for rows this narrow and this numerous.
 MAX_SEGMENT_WIDTH = 16
 MIN_SEGMENT_ROWS = 1 << 18
 MIN_ROWS_PER_SEGMENT = 12
-# From this size on, a float64 copy of a float32 table of whole rows does not stay in the cache.
+# From this size on, a float64 copy of a float32 target of whole rows does not stay in the cache.
 MIN_UNWIDENED_BYTES = 1 << 18
 
-# Cells of the table for each update. Up to here, a compact copy of a tile repays making it.
-MAX_COPIED_CELLS = 2
-# Fewer places fit the ways of the cache however they lie, and a copy of more does not fit it.
-COPIED_PLACES = (16, 1 << 15)
-# Past these, hashing the updates is faster than sweeping the cells. A hash serves a whole row.
-MAX_SWEPT_CELLS = 16
+# Staging a tile pays off if the target has at most this many elements for each update.
+MAX_STAGED_PER_UPDATE = 2
+# A shorter axis fits the cache's ways with any stride, and a copy of a longer one does not fit.
+STAGED_DIM_SIZES = (16, 1 << 15)
+# With more of the target for each update, hashing the updates beats copying all of the target. The
+# limit for rows is lower because one hash serves a whole row.
+MAX_SWEPT_ELEMENTS = 16
 MAX_SWEPT_ROWS = 2
 
-# Indices read together. More wait less on stores, and take more registers.
+# Indices that are loaded together. More stall less on stores, but take more registers.
 GROUP = 8
-# Rows up to this width take longer to list than to visit, so threads do not share out places.
+# Filtering rows this narrow costs more than updating them, so threads do not split the index range.
 MAX_NARROW_WIDTH = 8
-# From this size of the table they do, since a visit is then mostly a wait for memory.
-MIN_SHARED_TABLE_BYTES = 1 << 24
-# How far ahead the loads of a copy start. Further hides more latency, and takes more cache.
+# They do split it for a target of this size, because an update then mostly waits for memory.
+MIN_SPLIT_TARGET_BYTES = 1 << 24
+# The prefetch distance of staging. A longer one hides more latency, but takes more cache.
 PREFETCH_RUNS = 16
-# Cells of a line for each update. With more, prefetching the line loads mostly what is not used.
-MAX_FETCHED_CELLS = 4
+# With more elements of a slice for each update, most of a prefetched slice would go unused.
+MAX_PREFETCHED_PER_UPDATE = 4
 
-# Rounded down to a power of two in all. More buckets collide less, and take longer to clear.
+# The total is rounded down to a power of two. More buckets collide less, but take longer to clear.
 BUCKETS_PER_UPDATE = 4
-# More take less cache, and more often make a crowd of cells that only share a counter.
+# More take less cache, but make more elements look hot that only share a counter.
 UPDATES_PER_COUNTER = 8

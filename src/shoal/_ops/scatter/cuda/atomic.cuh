@@ -1,64 +1,70 @@
-// Combines updates with a table of at least 32 bits, by atomics, through the block's own slots.
-#include "runs.cuh"
+// Scatters by atomics into a target of at least 32 bits, with privatization in shared memory.
+//
+// A block has a slot for every element of its slices if they fit. Otherwise it samples its indices
+// and gives slots to those, which catches the hot ones. Other updates go straight to global memory.
+#include "accumulate.cuh"
 #include "slots.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     accumulate(const Args args) {
   using Tag = Slots<Index>::Tag;
-  const Line line(args);
-  const auto add_to_table = [&](Index place, Entry value) {
-    combine_atomically<false>(args.table + line.at(kTable, place), value);
+  const Slice slice(args);
+  const auto add_to_target = [&](Index idx, Element value) {
+    atomic_combine<false>(args.target + slice.at(kTarget, idx), value);
   };
 
-  // Shared memory holds the lines' accumulators and then their tags, laid out as the threads are.
-  const int count = args.slots, cells = count * args.block_lines;
-  const int step = args.across ? args.block_lines : 1;
-  const int first = line.lane * (args.across ? 1 : count);
-  const Accumulators own(cells);
-  Tag* tags = static_cast<Tag*>(own.end());
-  const Slots<Index> slots{tags + first, step, count, count == args.extent};
+  // Clear the slots. Their accumulators and then their tags are laid out like the threads.
+  const int count = args.slots, total_slots = count * args.block_slices;
+  const int step = args.across ? args.block_slices : 1;
+  const int first = slice.number * (args.across ? 1 : count);
+  const Accumulators accumulators(total_slots);
+  Tag* tags = static_cast<Tag*>(accumulators.end());
+  const Slots<Index> slots{tags + first, step, count, count == args.dim_size};
   if (count) {
-    for (int i = threadIdx.x; i < cells; i += kThreads) {
-      own.start(i, identity<Local>());
+    for (int i = threadIdx.x; i < total_slots; i += kThreads) {
+      accumulators.start(i, identity<Local>());
       if (!slots.whole) tags[i] = 0;
     }
     __syncthreads();
   }
+  // Give slots to a sample of the indices.
   if (count && !slots.whole) {
-    for (int i = line.turn; i < count; i += args.line_threads) {
-      const Index position = line.begin + slots.sampled(i, min(args.part_length, args.length));
-      const Index place = position < line.end ? line.place(position) : -1;
-      if (place >= 0) slots.offer(place);
+    for (int i = slice.thread; i < count; i += args.slice_threads) {
+      const Index position = slice.begin + slots.sampled(i, min(args.part_length, args.length));
+      const Index idx = position < slice.end ? slice.index_at(position) : -1;
+      if (idx >= 0) slots.offer(idx);
     }
     __syncthreads();
   }
 
-  visit_runs(args, line, [&](Index place, Local total, Index) {
-    const int slot = slots.slot_of(place);
-    if (slot < 0) return add_to_table(place, total);
-    own.combine(first + slot * step, total);
+  // Accumulate each run of updates in its slot, or in the target if it has none.
+  for_each_run(args, slice, [&](Index idx, Local total, Index) {
+    const int slot = slots.slot_of(idx);
+    if (slot < 0) return add_to_target(idx, total);
+    accumulators.combine(first + slot * step, total);
   });
 
+  // Flush the slots to the target.
   if (!count) return;
   __syncthreads();
-  for (int slot = line.turn; line.is_active() && slot < count; slot += args.line_threads) {
-    const Entry value = own.total<Entry>(first + slot * step);
-    if (value != identity<Entry>()) add_to_table(slots.index_of(slot), value);
+  for (int slot = slice.thread; slice.is_active() && slot < count; slot += args.slice_threads) {
+    const Element value = accumulators.total<Element>(first + slot * step);
+    if (value != identity<Element>()) add_to_target(slots.index_of(slot), value);
   }
 }
 
-// Makes the cells that have updates forget their own values. Looking first spares a popular cell
-// most of its stores.
+// Sets each indexed element to the identity, for a scatter without `include_self`. Reading it first
+// saves most of the stores to a hot element.
 extern "C" __global__ void __launch_bounds__(kThreads) reset(const Args args) {
-  const Line line(args);
-  line.visit([&](Index position) { return line.place(position); },
-             [&](Index place) {
-               const auto bits = [](Entry entry) { return bit_cast<Bits<Entry>>(entry); };
-               const Entry held =
-                   place < 0 ? identity<Entry>() : args.table[line.at(kTable, place)];
-               return bits(held) == bits(identity<Entry>()) ? -1 : place;
-             },
-             [&](Index, Index place) {
-               if (place >= 0) args.table[line.at(kTable, place)] = identity<Entry>();
-             });
+  const Slice slice(args);
+  slice.for_each(
+      [&](Index position) { return slice.index_at(position); },
+      [&](Index idx) {
+        const auto bits = [](Element element) { return bit_cast<Bits<Element>>(element); };
+        const Element current = idx < 0 ? identity<Element>() : args.target[slice.at(kTarget, idx)];
+        return bits(current) == bits(identity<Element>()) ? -1 : idx;
+      },
+      [&](Index, Index idx) {
+        if (idx >= 0) args.target[slice.at(kTarget, idx)] = identity<Element>();
+      });
 }

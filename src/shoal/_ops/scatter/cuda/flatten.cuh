@@ -1,21 +1,22 @@
-// Turns a scatter into a segment reduction of width 1. The id of an update is the number of its
-// cell, and the table's strides are those that number the cells. Updates are copied if asked.
-#include "lines.cuh"
+// Restates a scatter as a segment reduction of width 1. The segment id of an update is the flat
+// index of its element, which the target's strides compute. Updates are copied to `aux` if given.
+#include "slices.cuh"
 
-extern "C" __global__ void __launch_bounds__(kThreads) number_cells(const Args args) {
+extern "C" __global__ void __launch_bounds__(kThreads) flatten_index(const Args args) {
   struct Update {
-    Index place;
+    Index idx;
     Value value;
   };
-  const Line line(args);
-  line.visit(
+  const Slice slice(args);
+  slice.for_each(
       [&](Index position) {
-        return Update{line.place(position),
-                      args.spare ? args.listed[line.at(kListed, position)] : Value{}};
+        return Update{slice.index_at(position),
+                      args.aux ? args.values[slice.at(kValues, position)] : Value{}};
       },
       [&](Index position, Update update) {
-        const int64 to = line.at(kDense, position);
-        static_cast<Entry*>(args.dense)[to] = update.place < 0 ? -1 : line.at(kTable, update.place);
-        if (args.spare) static_cast<Value*>(args.spare)[to] = update.value;
+        const int64 to = slice.at(kContiguous, position);
+        static_cast<Element*>(args.contiguous)[to] =
+            update.idx < 0 ? -1 : slice.at(kTarget, update.idx);
+        if (args.aux) static_cast<Value*>(args.aux)[to] = update.value;
       });
 }

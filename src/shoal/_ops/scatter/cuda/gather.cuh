@@ -1,24 +1,25 @@
-// Reads the elements of a table that an index names. With slots, a block first copies its lines of
-// the table to shared memory, where a scattered read does not cost a whole sector.
+// Gathers one element for each index. With `args.slots`, a block first stages its slices of the
+// target in shared memory, where a random read does not cost a whole sector.
 #include "intrinsics.cuh"
-#include "lines.cuh"
+#include "slices.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    gather_cells(const Args args) {
-  const Line line(args);
-  const Entry* entries = args.table + line.starts[kTable];
-  int64 step = args.steps[kTable];
+    gather_elements(const Args args) {
+  const Slice slice(args);
+  const Element* elements = args.target + slice.starts[kTarget];
+  int64 step = args.steps[kTarget];
   if (args.slots) {
-    Entry* copy = reinterpret_cast<Entry*>(dynamic_shared()) + line.lane;
-    const int count = line.is_active() ? args.slots : 0;
+    Element* copy = reinterpret_cast<Element*>(dynamic_shared()) + slice.number;
+    const int count = slice.is_active() ? args.slots : 0;
 #pragma unroll 8
-    for (int place = line.turn; place < count; place += args.line_threads) {
-      copy[place * args.block_lines] = entries[place * step];
+    for (int idx = slice.thread; idx < count; idx += args.slice_threads) {
+      copy[idx * args.block_slices] = elements[idx * step];
     }
     __syncthreads();
-    entries = copy, step = args.block_lines;
+    elements = copy, step = args.block_slices;
   }
-  line.visit([&](Index position) { return line.place(position); },
-             [&](Index place) { return place < 0 ? Entry{} : entries[place * step]; },
-             [&](Index position, Entry entry) { args.listed[line.at(kListed, position)] = entry; });
+  slice.for_each(
+      [&](Index position) { return slice.index_at(position); },
+      [&](Index idx) { return idx < 0 ? Element{} : elements[idx * step]; },
+      [&](Index position, Element element) { args.values[slice.at(kValues, position)] = element; });
 }

@@ -1,11 +1,11 @@
-"""The CPU kernel that finds the cell of each sample.
+"""The CPU kernel that finds the flat bin of each sample.
 
-It takes a block of samples through one dimension at a time. Arithmetic guesses a window of bins,
-and comparisons with the edges settle which it is: one comparison, if the bins are nearly equal.
+It takes a block of samples through one dimension at a time. A linear guess yields a window of bins,
+and a branchless binary search of the edges picks one. Nearly equal bins need a single comparison.
 """
 
 from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
-from shoal._ops.histogram.cpu.axes import RECORD_WORDS
+from shoal._ops.histogram.cpu.edges import RECORD_WORDS
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
@@ -15,20 +15,20 @@ from shoal._runtime.cpu.lib.lanes import converter, lane_ids, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 
-# Samples whose cells are found at a time. More take first-level cache; fewer restart more loops.
+# Samples that are binned at a time. More take L1 cache, and fewer restart the loops more often.
 BLOCK = 512
 
 
-def find_cells(value: DType, packed: bool) -> Source:
-    """Give the samples [first, last) their cells, or -1. `cells` starts with that of `origin`."""
+def find_bins(value: DType, packed: bool) -> Source:
+    """Write the flat bins of the samples [first, last), or -1. Output 0 is for sample `origin`."""
     values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
-    long, bound = is_64bit_integer(value), lossless_dtype(value)
+    is_long, bound = is_64bit_integer(value), lossless_dtype(value)
     bounds_at, as_bounds, as_unsigned = pointer_to(bound), converter(bound), converter(UINT64)
 
     @no_unroll
-    @kernel(cells=INT32, records=INT64)
+    @kernel(flat_bins=INT32, records=INT64)
     def find(
-        first: int, last: int, cells: Pointer, origin: int, records: Pointer, rank: int
+        first: int, last: int, flat_bins: Pointer, origin: int, records: Pointer, rank: int
     ) -> None:
         stride, zeros = rank if packed else 1, as_ints(splat(0, LANES))
         offsets = as_ints(lane_ids(LANES)) * stride
@@ -42,14 +42,15 @@ def find_cells(value: DType, packed: bool) -> Source:
                 low, high, step, scale, shift = reals[0], reals[1], reals[2], reals[3], reals[4]
                 top, at = as_doubles(zeros + (reach - window)), first
                 while at < end:
-                    left, here, out = end - at, values + at * stride, cells + (at - origin)
+                    left, here, out = end - at, values + at * stride, flat_bins + (at - origin)
                     if packed:
                         final = zeros + (left - 1) * stride
                         exact = as_bounds(gather_all(here, minimum(offsets, final)))
                     else:
                         exact = as_bounds(load(here, left, LANES))
                     prefetch(here + (BLOCK * stride + dimension * packed * LANES), LANES)
-                    if long and address_of(edges):
+                    # Test the range, and guess the first bin of the window.
+                    if is_long and address_of(edges):
                         x = as_doubles(as_unsigned(exact - edges[0]))
                         inside = (exact >= edges[0]) & (exact <= edges[reach])
                     else:
@@ -58,6 +59,7 @@ def find_cells(value: DType, packed: bool) -> Source:
                     guess = (x - low) * scale + shift
                     guess = select(guess > 0, guess, as_doubles(zeros))
                     found = as_ints(select(guess < top, guess, top))
+                    # Search the window, in the stored edges or in computed ones.
                     if address_of(edges):
                         span = window
                         while span > 1:
@@ -67,6 +69,7 @@ def find_cells(value: DType, packed: bool) -> Source:
                     else:
                         probes = found + (window - 1)
                         found = select(as_doubles(probes) * step + low <= x, probes, found)
+                    # Combine the bin with those of the earlier dimensions.
                     if dimension:
                         outer = load(out, left, LANES)
                         inside, found = inside & (outer >= 0), outer * bins + found

@@ -1,0 +1,206 @@
+"""CPU kernels that apply a gather, a reset or a reduction to each indexed element of a tile.
+
+Only `to_rows` reads the tile's `low`; for the others it is 0. For a mean they count the updates in
+`counts`: of each element, or of each row if they work on whole rows. For a product of floats,
+`counts` holds the exponent of each element instead.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shoal._core.dtypes import INT64
+from shoal._ops.scatter.cpu.kernels.tiles import Tile, strides_at
+from shoal._ops.scatter.cpu.tiling import Variant
+from shoal._ops.scatter.cpu.tuning import GROUP, MAX_PREFETCHED_PER_UPDATE
+from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.elements import has_exponent
+from shoal._runtime.cpu.lib.intrinsics import (
+    clamp,
+    fill_range,
+    in_range,
+    minimum,
+    prefetch,
+    stack_array,
+)
+from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.reducer import reducer
+from shoal._runtime.cpu.lib.scaled import multiplier
+from shoal._runtime.cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+
+
+def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) -> Source:
+    """Apply one index to each element.
+
+    The inner loop has stride 1 in the index and the values if `contiguous`, and in the target if
+    `unit`. Indices are loaded a group at a time. Otherwise a processor that may not speculate past
+    a store would wait for the address of each element before it loads the next index.
+    """
+    update, group = _guarded_action(variant, 1), stack_array(INT64, GROUP)
+    lead_elements = PREFETCH_BYTES // (variant.value.size + variant.indices.size)
+
+    @_tile_kernel(variant)
+    def apply(tile: Tile) -> None:
+        target, index, values, counts, outer, inner, _, high, record = tile
+        strides = strides_at(record)
+        idx_step, target_step = strides.indexed, strides.target_inner if across else 0
+        index_step, values_step = strides.index_inner, strides.values_inner
+        if contiguous:
+            index_step = values_step = 1
+        if unit:
+            idx_step, target_step = (idx_step, 1) if across else (1, 0)
+        loaded = group()
+        lead = clamp(lead_elements // inner, 1, MAX_PREFETCH_ROWS) if across else lead_elements
+        # Prefetch the next slice of the target during this one, if most of it will be indexed.
+        pace = high * GROUP // inner * idx_step if high <= MAX_PREFETCHED_PER_UPDATE * inner else 0
+        index_lead = lead * (strides.index_outer if across else index_step)
+        values_lead = lead * (strides.values_outer if across else values_step)
+        for row in range(outer):
+            row_index = index + row * strides.index_outer
+            row_values = values + row * strides.values_outer
+            elements = target + row * strides.target_outer
+            row_counts = counts + row * strides.target_outer
+            at, next_slice = 0, elements + strides.target_outer
+            while at + GROUP <= inner:
+                prefetch(row_index + index_lead, GROUP)
+                prefetch(row_values + values_lead, GROUP)
+                if not across:
+                    prefetch(next_slice, 1)
+                    next_slice = next_slice + pace
+                for member in range(GROUP):
+                    loaded[member] = row_index[member * index_step]
+                for member in range(GROUP):
+                    offset = member * target_step + loaded[member] * idx_step
+                    inside = in_range(loaded[member], 0, high)
+                    value = row_values + member * values_step
+                    update(elements + offset, row_counts + offset, value, 1, inside)
+                row_index = row_index + GROUP * index_step
+                row_values = row_values + GROUP * values_step
+                elements = elements + GROUP * target_step
+                row_counts = row_counts + GROUP * target_step
+                at += GROUP
+            prefetch(row_index + (index_lead + (inner - at - 1) * index_step), 1)
+            prefetch(row_values + (values_lead + (inner - at - 1) * values_step), 1)
+            for member in range(inner - at):
+                idx = np.int64(row_index[member * index_step])
+                offset, inside = member * target_step + idx * idx_step, in_range(idx, 0, high)
+                value = row_values + member * values_step
+                update(elements + offset, row_counts + offset, value, 1, inside)
+
+    return apply
+
+
+def to_rows(variant: Variant, lanes: int) -> Source:
+    """Apply one index to each row, which is contiguous in the values and in the target.
+
+    Each batch of rows is first filtered to those in range. That takes no branch, and tells which
+    rows to prefetch.
+    """
+    gathers, act = variant.action == "gather", _action(variant, lanes)
+    counted = variant.counter is not None and variant.op == "mean"
+    batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // variant.value.size
+
+    @no_unroll
+    @_tile_kernel(variant)
+    def apply(tile: Tile) -> None:
+        target, index, values, counts, rows, width, low, high, record = tile
+        strides = strides_at(record)
+        kept, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
+        for begin in range(0, rows, BATCH_ROWS):
+            size = 0
+            for row in range(begin, minimum(begin + BATCH_ROWS, rows)):
+                inside = in_range(index[row * strides.index_outer], low, high)
+                kept[size] = row
+                size += inside
+                if gathers:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+                    if not inside:
+                        fill_range(values + row * strides.values_outer, 0, width, 0)
+            for at in range(size):
+                row, ahead = kept[at], kept[minimum(at + lead, size - 1)]
+                idx = np.int64(index[row * strides.index_outer])
+                elements = target + idx * strides.indexed
+                row_values = values + row * strides.values_outer
+                next_idx = np.int64(index[ahead * strides.index_outer])
+                next_elements = target + next_idx * strides.indexed
+                next_values = values + ahead * strides.values_outer
+                prefetch(next_elements + (width - 1), 1)
+                prefetch(next_values + (width - 1), 1)
+                column = 0
+                while column < width:
+                    prefetch(next_elements + column, lanes)
+                    prefetch(next_values + column, lanes)
+                    exponents = counts + (idx * strides.indexed + column)
+                    act(elements + column, exponents, row_values + column, width - column)
+                    column += lanes
+                if counted:
+                    counts[idx] += np.float32(1)
+
+    return apply
+
+
+def to_narrow_rows(variant: Variant, lanes: int) -> Source:
+    """Apply one index to each row that fits a vector. Filtering such rows first would not pay."""
+    update, scaled = _guarded_action(variant, lanes), has_exponent(variant.op, variant.accumulator)
+
+    @no_unroll
+    @_tile_kernel(variant)
+    def apply(tile: Tile) -> None:
+        target, index, values, counts, rows, width, _, high, record = tile
+        strides = strides_at(record)
+        for row in range(rows):
+            ahead = minimum(row + MAX_PREFETCH_ROWS, rows - 1)
+            prefetch(target + np.int64(index[ahead * strides.index_outer]) * strides.indexed, 1)
+            idx = np.int64(index[row * strides.index_outer])
+            row_values = values + row * strides.values_outer
+            inside, offset = in_range(idx, 0, high), idx * strides.indexed
+            update(target + offset, counts + (offset if scaled else idx), row_values, width, inside)
+
+    return apply
+
+
+def _tile_kernel(variant: Variant) -> Callable[[Callable[[Tile], None]], Source]:
+    _, _, value, accumulator, indices, counter = variant
+    return kernel(target=accumulator, indices=indices, values=value, counts=counter or INT64)
+
+
+def _guarded_action(variant: Variant, lanes: int) -> Callable[..., None]:
+    """Return `_action` with the range check, and with the count of a mean."""
+    gathers, act = variant.action == "gather", _action(variant, lanes)
+    counted = variant.counter is not None and variant.op == "mean"
+
+    @inline
+    def update(
+        elements: Pointer, counts: Pointer, values: Pointer, count: int, inside: bool
+    ) -> None:
+        if inside:
+            act(elements, counts, values, count)
+            if counted:
+                counts[0] += np.float32(1)
+        elif gathers:
+            store(values, count, splat(0, lanes))
+
+    return update
+
+
+def _action(variant: Variant, lanes: int) -> Callable[..., None]:
+    """Return the function that applies the action to `count` elements, or at most one vector."""
+    action, op, _, total, *_ = variant
+    (identity, absorb, _), multiply_at = reducer(op, total), multiplier(lanes)
+
+    def gather(elements: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
+        store(values, count, load(elements, count, lanes))
+
+    def reset(elements: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
+        store(elements, count, splat(identity, lanes))
+
+    def reduce(elements: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
+        totals, updates = load(elements, count, lanes), load(values, count, lanes)
+        store(elements, count, absorb(totals, splat(0, lanes), updates, 0)[0])
+
+    def scale(elements: Pointer, exponents: Pointer, values: Pointer, count: int) -> None:
+        multiply_at(elements, exponents, count, load(values, count, lanes))
+
+    if action == "reduce":
+        return inline(scale if has_exponent(op, total) else reduce)
+    return inline(gather if action == "gather" else reset)
