@@ -29,15 +29,15 @@ BISECT = {"left": bisect_left, "right": bisect_right}
 
 
 def numbers(dtype):
-    """Those of `NUMBERS` that an integer type holds, or the floats nearest to them."""
+    """Return the `NUMBERS` that an integer dtype holds, or the floats nearest to all of them."""
     if "float" in dtype:
         return np.array([x for x in NUMBERS if abs(x) != 10**400], dtype)
     limits = np.iinfo(dtype)
     return np.array([x for x in NUMBERS if type(x) is int and limits.min <= x <= limits.max], dtype)
 
 
-def positions(table, queries, side):
-    return [BISECT[side](table, x) if x == x else len(table) for x in queries]
+def positions(seq, queries, side):
+    return [BISECT[side](seq, x) if x == x else len(seq) for x in queries]
 
 
 def counts(values, edges):
@@ -51,7 +51,7 @@ def lazy(values):
 
 
 @pytest.mark.parametrize(
-    ("entry", "query", "side"),
+    ("element", "query", "side"),
     [
         ("int64", "uint64", "left"),
         ("uint64", "int64", "right"),
@@ -62,13 +62,13 @@ def lazy(values):
     ],
 )
 @pytest.mark.parametrize("copies", [1, 9])
-def test_a_search_of_mixed_types(backend, entry, query, side, copies, retune):
+def test_a_search_of_mixed_types(backend, element, query, side, copies, retune):
     if copies > 1:
         retune(searching, MIN_QUERIES=1, MIN_SLICE_QUERIES=1, MAX_TREE_BYTES=64)
-    table, queries = numbers(entry).repeat(copies), numbers(query)
+    seq, queries = numbers(element).repeat(copies), numbers(query)
     queries = np.append(queries, np.array([np.nan] * ("float" in query), query))
-    found = shoal.searchsorted(backend.array(table), backend.array(queries), side)
-    assert found.tolist() == positions(table.tolist(), queries.tolist(), side)
+    found = shoal.searchsorted(backend.array(seq), backend.array(queries), side)
+    assert found.tolist() == positions(seq.tolist(), queries.tolist(), side)
 
 
 @pytest.mark.frameworks
@@ -80,9 +80,9 @@ def test_a_search_of_python_numbers(backend, dtype, side):
     assert shoal.searchsorted(array, [*NUMBERS, math.nan], side).tolist() == expected
     for at in range(0, len(NUMBERS), 3):
         assert backend.numpy(shoal.searchsorted(array, NUMBERS[at], side)) == expected[at]
-    tables, rows = [NUMBERS[:50], NUMBERS[-50:]], backend.array([values] * 2)
-    expected = [positions(table, values.tolist(), side) for table in tables]
-    assert shoal.searchsorted(tables, rows, side).tolist() == expected
+    seqs, rows = [NUMBERS[:50], NUMBERS[-50:]], backend.array([values] * 2)
+    expected = [positions(seq, values.tolist(), side) for seq in seqs]
+    assert shoal.searchsorted(seqs, rows, side).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,14 @@ def test_a_histogram_of_mixed_types(backend, value, edge, tuned, retune):
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64", "float64"])
-def test_listed_edges_that_no_type_holds(backend, dtype):
+def test_a_list_of_edges_that_no_dtype_holds(backend, dtype):
     values = numbers(dtype)
     for edges in ([-math.inf, 0.5, T + 1, T + 3, math.inf], [-1, T + 1, 2**64 - 1], [T + 1, 2**70]):
         hist, _ = shoal.histogram(backend.array(values), edges)
         assert hist.tolist() == counts(values.tolist(), edges)
 
 
-def test_listed_numbers_that_cannot_be_compared_are_refused():
+def test_python_numbers_that_cannot_be_compared_are_refused():
     with refused(shoal.InvalidProblemError, "histogram", "bins", "holds"):
         shoal.histogram(numbers("int64"), [T + 1, 2**70, 2**71])
     with refused(shoal.InvalidProblemError, "histogram", "x", "holds"):
@@ -179,10 +179,10 @@ class TestDask:
     @pytest.mark.parametrize("side", BISECT)
     def test_searches(self, side):
         values, tenths = numbers("int64"), np.float32([0.7, 0.8])
-        for table, queries in [(values, NUMBERS), (NUMBERS, values), (tenths, [0.7])]:
-            given = (x if isinstance(x, list) else lazy(x) for x in (table, queries))
+        for seq, queries in [(values, NUMBERS), (NUMBERS, values), (tenths, [0.7])]:
+            given = (x if isinstance(x, list) else lazy(x) for x in (seq, queries))
             found = shoal.searchsorted(*given, side).compute()
-            assert found.tolist() == shoal.searchsorted(table, queries, side).tolist()
+            assert found.tolist() == shoal.searchsorted(seq, queries, side).tolist()
 
     @pytest.mark.parametrize(
         ("x", "bins", "ends"),

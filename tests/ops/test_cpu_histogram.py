@@ -1,4 +1,4 @@
-"""The CPU's histograms, at sizes that reach each way to guess a bin and to share the work."""
+"""The CPU's histograms, at sizes that reach every way to guess a bin and to divide the work."""
 
 import numpy as np
 import pytest
@@ -77,9 +77,9 @@ def test_dimensions_of_both_kinds(dtype):
         np.testing.assert_array_equal(shoal.histogramdd(given, bins, ranges)[0], expected)
 
 
-@pytest.mark.parametrize(("rows", "length"), [(300, 3), (3, 2000), (2, 0)])
-def test_rows_have_their_own_tables(rows, length):
-    x = np.random.default_rng(0).normal(size=(rows, length))
+@pytest.mark.parametrize(("slices", "length"), [(300, 3), (3, 2000), (2, 0)])
+def test_slices_have_their_own_histograms(slices, length):
+    x = np.random.default_rng(0).normal(size=(slices, length))
     hist, edges = shoal.histogram(x, 5, (-1, 1), axis=1)
     np.testing.assert_array_equal(hist, [counted(row, edges) for row in x])
 
@@ -99,14 +99,14 @@ def test_sums_do_not_depend_on_threads(length):
         np.testing.assert_allclose(result, expected, atol=1e-10)
 
 
-def test_a_table_whose_cells_are_prefetched():
+def test_a_histogram_whose_bins_are_prefetched():
     length = MIN_PREFETCHED_BYTES // 8
     ids = np.random.default_rng(0).integers(-length, 2 * length, 5001)
     expected = np.bincount(ids + length, minlength=2 * length)[length : 2 * length]
     np.testing.assert_array_equal(shoal.bincount(ids, length=length), expected)
 
 
-def test_the_peak_is_found_in_any_part():
+def test_the_maximum_is_found_in_any_part():
     for at in (0, 5000, 20000):
         ids = np.ones(20001, np.uint64)
         ids[at] = 5000

@@ -1,4 +1,4 @@
-"""The CPU's gathers and scatters, on shapes and layouts that reach each order and each staging."""
+"""The CPU's gathers and scatters, on shapes that reach every loop order and kind of staging."""
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +11,7 @@ from shoal._ops.scatter.cpu import tuning
 from shoal._runtime.cpu import queue
 
 UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
-# The shape of the index, the axis, and the table's size on it.
+# Each entry is the shape of the index, the axis, and the target's size on that axis.
 SHAPES = [
     ((300,), 0, 40),
     ((30,), 0, 4000),
@@ -30,58 +30,58 @@ SHAPES = [
     ((0, 3), 0, 4),
 ]
 LAYOUTS = {
-    "dense": lambda array: array,
+    "contiguous": lambda array: array,
     "transposed": np.asfortranarray,
     "reversed": lambda array: np.flip(np.flip(array).copy()),
     "gapped": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
 }
 
 
-def problem(shape, axis, extent, dtype, broadcast, rng):
-    """Small whole numbers, whose sums are exact, and some indices that are out of range."""
-    table = rng.integers(-2, 3, (*shape[:axis], extent, *shape[axis + 1 :])).astype(dtype)
+def problem(shape, axis, dim_size, dtype, broadcast, rng):
+    """Return operands of small integers, whose sums are exact. Some indices are out of range."""
+    target = rng.integers(-2, 3, (*shape[:axis], dim_size, *shape[axis + 1 :])).astype(dtype)
     drawn = [size if at == axis or not broadcast else 1 for at, size in enumerate(shape)]
-    index = rng.integers(-1, extent + 1, drawn)
-    return table, np.broadcast_to(index, shape), rng.integers(-1, 3, shape).astype(dtype)
+    index = rng.integers(-1, dim_size + 1, drawn)
+    return target, np.broadcast_to(index, shape), rng.integers(-1, 3, shape).astype(dtype)
 
 
-def cells_of(table, axis, index):
-    inside = (index >= 0) & (index < table.shape[axis])
-    cells = list(np.nonzero(inside))
-    cells[axis] = index[inside]
-    return tuple(cells), inside
+def indexed_elements(target, axis, index):
+    inside = (index >= 0) & (index < target.shape[axis])
+    elements = list(np.nonzero(inside))
+    elements[axis] = index[inside]
+    return tuple(elements), inside
 
 
-def scattered(table, axis, index, updates, op, include_self):
-    cells, inside = cells_of(table, axis, index)
-    totals = table.astype(np.float64 if table.dtype.kind == "f" else table.dtype)
-    counts = np.zeros(table.shape)
-    np.add.at(counts, cells, 1)
+def scattered(target, axis, index, updates, op, include_self):
+    elements, inside = indexed_elements(target, axis, index)
+    totals = target.astype(np.float64 if target.dtype.kind == "f" else target.dtype)
+    counts = np.zeros(target.shape)
+    np.add.at(counts, elements, 1)
     if not include_self:
-        totals[cells] = {"sum": 0, "mean": 0, "prod": 1}.get(op, updates[inside])
-    UFUNCS[op].at(totals, cells, updates[inside])
+        totals[elements] = {"sum": 0, "mean": 0, "prod": 1}.get(op, updates[inside])
+    UFUNCS[op].at(totals, elements, updates[inside])
     totals = totals / np.maximum(counts + include_self, 1) if op == "mean" else totals
     with np.errstate(over="ignore"):
-        return totals.astype(table.dtype)
+        return totals.astype(target.dtype)
 
 
 def laid_out(arrays, layout, broadcast):
-    table, index, updates = arrays
+    target, index, updates = arrays
     lay = LAYOUTS[layout]
-    return lay(table), index if broadcast else lay(index.copy()), lay(updates)
+    return lay(target), index if broadcast else lay(index.copy()), lay(updates)
 
 
 @pytest.mark.parametrize("broadcast", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_gather(layout, broadcast):
     rng = np.random.default_rng(0)
-    for shape, axis, extent in SHAPES:
-        arrays = problem(shape, axis, extent, "float32", broadcast, rng)
-        table, index, _ = laid_out(arrays, layout, broadcast)
-        cells, inside = cells_of(table, axis, index)
-        expected = np.zeros(shape, table.dtype)
-        expected[inside] = table[cells]
-        np.testing.assert_array_equal(shoal.gather(table, axis, index), expected)
+    for shape, axis, dim_size in SHAPES:
+        arrays = problem(shape, axis, dim_size, "float32", broadcast, rng)
+        target, index, _ = laid_out(arrays, layout, broadcast)
+        elements, inside = indexed_elements(target, axis, index)
+        expected = np.zeros(shape, target.dtype)
+        expected[inside] = target[elements]
+        np.testing.assert_array_equal(shoal.gather(target, axis, index), expected)
 
 
 @pytest.mark.parametrize(
@@ -99,47 +99,49 @@ def test_gather(layout, broadcast):
 )
 def test_scatter(op, dtype, include_self, deterministic):
     rng = np.random.default_rng(0)
-    for shape, axis, extent in SHAPES:
+    for shape, axis, dim_size in SHAPES:
         for layout, broadcast in [
-            ("dense", True),
+            ("contiguous", True),
             ("gapped", True),
             *((x, False) for x in LAYOUTS),
         ]:
-            arrays = problem(shape, axis, extent, dtype, broadcast, rng)
-            table, index, updates = laid_out(arrays, layout, broadcast)
-            expected = scattered(table, axis, index, updates, op, include_self)
+            arrays = problem(shape, axis, dim_size, dtype, broadcast, rng)
+            target, index, updates = laid_out(arrays, layout, broadcast)
+            expected = scattered(target, axis, index, updates, op, include_self)
             options = {"include_self": include_self, "deterministic": deterministic}
-            shoal.scatter_reduce(table, axis, index, updates, op, out=table, **options)
-            np.testing.assert_array_equal(table, expected, f"{shape} {layout} {broadcast}")
+            shoal.scatter_reduce(target, axis, index, updates, op, out=target, **options)
+            np.testing.assert_array_equal(target, expected, f"{shape} {layout} {broadcast}")
 
 
 @pytest.mark.parametrize("broadcast", [False, True])
 @pytest.mark.parametrize(
-    ("shape", "axis", "extent"),
+    ("shape", "axis", "dim_size"),
     [((1 << 19,), 0, 999), ((8191, 70), 0, 300), ((2049, 300), 0, 70000), ((700, 900), 1, 64)],
 )
-def test_threads_do_not_change_the_bits(shape, axis, extent, broadcast):
+def test_threads_do_not_change_the_bits(shape, axis, dim_size, broadcast):
     rng = np.random.default_rng(0)
-    table, index, _ = problem(shape, axis, extent, "float32", broadcast, rng)
+    target, index, _ = problem(shape, axis, dim_size, "float32", broadcast, rng)
     updates = rng.standard_normal(shape, np.float32)
-    expected = scattered(table, axis, index, updates, "sum", True)
-    cells, inside = cells_of(table, axis, index)
+    expected = scattered(target, axis, index, updates, "sum", True)
+    elements, inside = indexed_elements(target, axis, index)
     for count in (1, 3):
         with shoal.options(threads=count):
-            result = shoal.scatter_add(table, axis, index, updates, deterministic=True)
+            result = shoal.scatter_add(target, axis, index, updates, deterministic=True)
             np.testing.assert_array_equal(result, expected)
-            np.testing.assert_array_equal(shoal.gather(table, axis, index)[inside], table[cells])
+            np.testing.assert_array_equal(
+                shoal.gather(target, axis, index)[inside], target[elements]
+            )
 
 
 @pytest.mark.parametrize("shape", [(3000,), (3000, 3)])
 @pytest.mark.parametrize(("op", "include_self"), [("sum", True), ("max", False), ("mean", True)])
-def test_threads_share_out_the_places_of_a_large_table(shape, op, include_self, retune):
+def test_threads_split_the_indices_of_a_large_target(shape, op, include_self, retune):
     retune(queue, BYTES_PER_THREAD=1)
     retune(tuning, MIN_SPLIT_TARGET_BYTES=0)
-    table, index, updates = problem(shape, 0, 500, "float32", True, np.random.default_rng(0))
+    target, index, updates = problem(shape, 0, 500, "float32", True, np.random.default_rng(0))
     with shoal.options(threads=3):
-        result = shoal.scatter_reduce(table, 0, index, updates, op, include_self=include_self)
-    np.testing.assert_allclose(result, scattered(table, 0, index, updates, op, include_self), 2e-7)
+        result = shoal.scatter_reduce(target, 0, index, updates, op, include_self=include_self)
+    np.testing.assert_allclose(result, scattered(target, 0, index, updates, op, include_self), 2e-7)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -151,14 +153,14 @@ def test_sum_of_ones_is_exact(dtype, deterministic):
 
 
 def test_gradient_of_a_gather_does_not_stall():
-    table, index = torch.zeros(1, requires_grad=True), torch.zeros(1 << 25, dtype=torch.uint8)
-    shoal.gather(table, 0, index).sum().backward()
-    assert table.grad == 1 << 25
+    target, index = torch.zeros(1, requires_grad=True), torch.zeros(1 << 25, dtype=torch.uint8)
+    shoal.gather(target, 0, index).sum().backward()
+    assert target.grad == 1 << 25
 
 
-@pytest.mark.parametrize("crowded", [False, True])
+@pytest.mark.parametrize("hot", [False, True])
 @pytest.mark.parametrize(
-    ("shape", "axis", "extent", "broadcast"),
+    ("shape", "axis", "dim_size", "broadcast"),
     [
         ((4000,), 0, 50, False),
         ((4000,), 0, 99_999, False),
@@ -168,41 +170,45 @@ def test_gradient_of_a_gather_does_not_stall():
         ((4000, 70), 0, 9999, True),
     ],
 )
-def test_small_updates_of_a_large_cell_count(shape, axis, extent, broadcast, crowded, retune):
-    """Each is below half an ulp of its cell, and only the last line has a crowd of them."""
+def test_small_updates_of_a_large_element_are_not_lost(
+    shape, axis, dim_size, broadcast, hot, retune
+):
+    """Each update is below half an ulp of its element. Only the last slice has a hot element."""
     retune(queue, BYTES_PER_THREAD=1)
-    table, index, _ = problem(shape, axis, extent, "float32", broadcast, np.random.default_rng(0))
-    lines = np.moveaxis(index := index.copy(), axis, -1)
-    if crowded:
-        lines[... if broadcast or index.ndim == 1 else -1, -1000:] = 7
+    target, index, _ = problem(
+        shape, axis, dim_size, "float32", broadcast, np.random.default_rng(0)
+    )
+    slices = np.moveaxis(index := index.copy(), axis, -1)
+    if hot:
+        slices[... if broadcast or index.ndim == 1 else -1, -1000:] = 7
     index = np.broadcast_to(index[:, :1].copy(), shape) if broadcast else index
-    table, updates = np.ones_like(table), np.full(shape, 5e-8, np.float32)
+    target, updates = np.ones_like(target), np.full(shape, 5e-8, np.float32)
     with shoal.options(threads=3):
-        result = shoal.scatter_add(table, axis, index, updates)
-    np.testing.assert_allclose(result, scattered(table, axis, index, updates, "sum", True), 5e-6)
+        result = shoal.scatter_add(target, axis, index, updates)
+    np.testing.assert_allclose(result, scattered(target, axis, index, updates, "sum", True), 5e-6)
 
 
 @pytest.mark.parametrize("include_self", [False, True])
-@pytest.mark.parametrize("extent", [2, 999])
+@pytest.mark.parametrize("dim_size", [2, 999])
 @pytest.mark.parametrize(("width", "broadcast"), [(1, False), (3, True), (20, True), (20, False)])
-def test_products_keep_their_range(width, broadcast, extent, include_self):
+def test_products_keep_their_range(width, broadcast, dim_size, include_self):
     factors = np.array([2.0**900] * 3 + [2.0**-900] * 3 + [1e300, 1e300, 0])
     updates = factors[:, None] * (1 + np.arange(width) % 2)
     index = np.broadcast_to(np.array([0] * 6 + [1] * 3)[:, None], updates.shape)
-    table = np.full((extent, width), 3.0)
-    index, expected = index if broadcast else index.copy(), table.copy()
+    target = np.full((dim_size, width), 3.0)
+    index, expected = index if broadcast else index.copy(), target.copy()
     expected[0], expected[1] = (1 + np.arange(width) % 2) ** 6 * 3**include_self, 0
-    result = shoal.scatter_reduce(table, 0, index, updates, "prod", include_self=include_self)
+    result = shoal.scatter_reduce(target, 0, index, updates, "prod", include_self=include_self)
     np.testing.assert_array_equal(result, expected)
 
 
 @pytest.mark.parametrize("op", ["sum", "mean", "max"])
 @pytest.mark.parametrize(("dtype", "signalling"), [("float32", 0x7F800001), ("float16", 0x7C01)])
-def test_cells_without_updates_keep_their_bits(op, dtype, signalling):
-    table = np.array([0.0, -0.0, 1.0], dtype)
-    bits = table.view(f"u{table.itemsize}")
+def test_elements_without_updates_keep_their_bits(op, dtype, signalling):
+    target = np.array([0.0, -0.0, 1.0], dtype)
+    bits = target.view(f"u{target.itemsize}")
     bits[0] = signalling
-    result = shoal.scatter_reduce(table, 0, [2, 2], np.ones(2, dtype), op, deterministic=True)
+    result = shoal.scatter_reduce(target, 0, [2, 2], np.ones(2, dtype), op, deterministic=True)
     np.testing.assert_array_equal(result.view(bits.dtype)[:2], bits[:2])
 
 
@@ -212,16 +218,16 @@ def test_cells_without_updates_keep_their_bits(op, dtype, signalling):
 )
 def test_many_narrow_rows(op, dtype, width):
     rng = np.random.default_rng(0)
-    table, index, updates = problem((1 << 18, width), 0, 5000, dtype, True, rng)
-    table = np.concatenate([table, table[:2]])
+    target, index, updates = problem((1 << 18, width), 0, 5000, dtype, True, rng)
+    target = np.concatenate([target, target[:2]])
     index = np.broadcast_to(np.where(index[:, :1] < 5000, index[:, :1], -1), index.shape)
-    expected = scattered(table, 0, index, updates, op, True)
-    bits = table.view(f"u{table.itemsize}")
-    bits[-2:] = np.array([[-0.0], [np.inf if table.dtype.kind == "f" else 0]], dtype).view(
+    expected = scattered(target, 0, index, updates, op, True)
+    bits = target.view(f"u{target.itemsize}")
+    bits[-2:] = np.array([[-0.0], [np.inf if target.dtype.kind == "f" else 0]], dtype).view(
         bits.dtype
     )
     bits[-1] += 1  # a signalling NaN
-    result = shoal.scatter_reduce(table, 0, index, updates, op)
+    result = shoal.scatter_reduce(target, 0, index, updates, op)
     np.testing.assert_array_equal(result[:-2], expected[:-2])
     np.testing.assert_array_equal(result.view(bits.dtype)[-2:], bits[-2:])
 
@@ -230,8 +236,8 @@ def test_many_narrow_rows(op, dtype, width):
 @pytest.mark.parametrize("lean", [False, True])
 def test_a_plan_has_room_for_every_layout(lean, exact):
     rng = np.random.default_rng(0)
-    for shape, axis, extent in SHAPES:
-        descriptor = plans.ScatterAddDescriptor(shape, axis, extent)
+    for shape, axis, dim_size in SHAPES:
+        descriptor = plans.ScatterAddDescriptor(shape, axis, dim_size)
         limit = 0 if lean else None
         try:
             plan = plans.ScatterAddPlan.select(descriptor, plans.PlanPreference(limit, exact))
@@ -241,7 +247,7 @@ def test_a_plan_has_room_for_every_layout(lean, exact):
             )
         for layout in LAYOUTS:
             for broadcast in (False, True):
-                arrays = problem(shape, axis, extent, "float32", broadcast, rng)
+                arrays = problem(shape, axis, dim_size, "float32", broadcast, rng)
                 out, index, updates = laid_out(arrays, layout, broadcast)
                 expected = scattered(out, axis, index, updates, "sum", True)
                 memory = np.full(plan.workspace_size() + 64, 0xA5, np.uint8)

@@ -1,4 +1,4 @@
-"""The CPU's search, with vectors that span rows and threads that split them."""
+"""The CPU's search, with vectors that span slices and threads that split them."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def small_pieces(monkeypatch):
 
 
 def draw(rng, shape, dtype):
-    """Many duplicates, and the ends of the type."""
+    """Return values with many duplicates, and with the extremes of the dtype."""
     if np.dtype(dtype).kind == "f":
         special = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0], dtype)
     else:
@@ -37,19 +37,19 @@ def draw(rng, shape, dtype):
     return np.where(rng.random(shape) < 0.2, rng.choice(special, shape), usual)
 
 
-def by_row(tables, queries, side):
-    return SEARCHSORTED.reference(tables, queries, side)
+def reference(seqs, queries, side):
+    return SEARCHSORTED.reference(seqs, queries, side)
 
 
-@pytest.mark.parametrize(("entry", "query", "side"), PAIRS)
-def test_positions_are_the_references(entry, query, side):
+@pytest.mark.parametrize(("element", "query", "side"), PAIRS)
+def test_positions_are_the_references(element, query, side):
     rng = np.random.default_rng(0)
     for length in (0, 1, 2, 3, MAX_COUNTED, 127, 128, 5000):
-        for rows, count in ((1, 1), (1, 700), (70, 1), (50, 3), (3, 100)):
-            tables = np.sort(draw(rng, (rows, length), entry))
-            queries = draw(rng, (rows, count), query)
-            found = shoal.searchsorted(tables, queries, side)
-            np.testing.assert_array_equal(found, by_row(tables, queries, side))
+        for slices, count in ((1, 1), (1, 700), (70, 1), (50, 3), (3, 100)):
+            seqs = np.sort(draw(rng, (slices, length), element))
+            queries = draw(rng, (slices, count), query)
+            found = shoal.searchsorted(seqs, queries, side)
+            np.testing.assert_array_equal(found, reference(seqs, queries, side))
 
 
 def test_every_position_is_reached():
@@ -58,12 +58,12 @@ def test_every_position_is_reached():
         np.testing.assert_array_equal(found, np.arange(length + 1))
 
 
-def test_a_sorter_orders_each_row():
+def test_a_sorter_orders_each_slice():
     rng = np.random.default_rng(0)
-    tables, queries = draw(rng, (9, 200), "float32"), draw(rng, (9, 30), "float32")
-    found = shoal.searchsorted(tables, queries, sorter=np.argsort(tables))
-    np.testing.assert_array_equal(found, by_row(np.sort(tables), queries, "left"))
-    sorter = np.argsort(tables)
+    seqs, queries = draw(rng, (9, 200), "float32"), draw(rng, (9, 30), "float32")
+    found = shoal.searchsorted(seqs, queries, sorter=np.argsort(seqs))
+    np.testing.assert_array_equal(found, reference(np.sort(seqs), queries, "left"))
+    sorter = np.argsort(seqs)
     sorter[4, 3:] = 2**40
     with refused(shoal.InvalidProblemError, "searchsorted", f"sorter[4, 3] is {2**40}"):
-        shoal.searchsorted(tables, queries, sorter=sorter)
+        shoal.searchsorted(seqs, queries, sorter=sorter)

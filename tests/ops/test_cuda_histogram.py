@@ -44,7 +44,7 @@ def test_values_beside_every_edge(backend, trees, dtype, bins, ends, retune):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    ("rows", "length", "bins"),
+    ("slices", "length", "bins"),
     [
         (1, 70_001, 3),
         (1, 70_001, 9000),
@@ -54,9 +54,9 @@ def test_values_beside_every_edge(backend, trees, dtype, bins, ends, retune):
         (90, 3, 999),
     ],
 )
-def test_each_way_of_sharing_out_rows(backend, weighted, rows, length, bins):
+def test_each_way_of_dividing_slices_among_blocks(backend, weighted, slices, length, bins):
     rng = np.random.default_rng(bins)
-    x = (rng.zipf(1.3, (rows, length)) * 7919 % (bins + 2) - 0.5).astype("float32")
+    x = (rng.zipf(1.3, (slices, length)) * 7919 % (bins + 2) - 0.5).astype("float32")
     weights = rng.integers(-9, 9, x.shape).astype("float32") if weighted else np.ones(x.shape)
     expected = [
         np.histogram(a, bins, (0, bins), weights=w)[0] for a, w in zip(x, weights, strict=True)
@@ -72,18 +72,18 @@ def test_each_way_of_sharing_out_rows(backend, weighted, rows, length, bins):
     ("length", "bins", "passes"),
     [(2**26, 2**21, 1), (2**26, 2**24, 5), (2**20, 2**24, 1), (2**30, 2**28, 1)],
 )
-def test_only_a_dense_table_a_few_times_the_cache_takes_passes(length, bins, passes):
+def test_only_a_well_filled_histogram_a_few_times_the_cache_takes_passes(length, bins, passes):
     params, ids = Histogram((Dimension(bins),), integers=True), spec("int32", length)
     assert len(launches(h100(), HISTOGRAM, params, ids, None, None)) == passes
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("rows", "ordered"), [(1, 0), (1, 40_000), (2, 0), (2, 80_000)])
-def test_a_table_counted_in_passes(backend, weighted, rows, ordered, retune):
-    rng, bins, props = np.random.default_rng(rows), 60_001, DEVICES[backend.device].props
-    retune(tuning, PASS_CACHE_SHARE=3 * rows * bins / props.cache_bytes)
-    every = np.tile(np.arange(-1, bins + 1), (rows, 1))
-    ids = rng.permuted(np.hstack([every, rng.zipf(1.3, (rows, 9000)) * 7919 % bins]), axis=1)
+@pytest.mark.parametrize(("slices", "ordered"), [(1, 0), (1, 40_000), (2, 0), (2, 80_000)])
+def test_a_histogram_counted_in_passes(backend, weighted, slices, ordered, retune):
+    rng, bins, props = np.random.default_rng(slices), 60_001, DEVICES[backend.device].props
+    retune(tuning, PASS_CACHE_SHARE=3 * slices * bins / props.cache_bytes)
+    every = np.tile(np.arange(-1, bins + 1), (slices, 1))
+    ids = rng.permuted(np.hstack([every, rng.zipf(1.3, (slices, 9000)) * 7919 % bins]), axis=1)
     ids[:, :ordered].sort()
     weights = rng.integers(-9, 9, ids.shape).astype("float32") if weighted else np.ones(ids.shape)
     expected = [np.bincount(a + 1, w)[1:] for a, w in zip(ids, weights, strict=True)]

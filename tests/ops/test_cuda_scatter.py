@@ -1,4 +1,4 @@
-"""The GPU's scatters and gathers on each of their paths, and what their plans load ahead."""
+"""The GPU's scatters and gathers on every path, and the kernels that their plans preload."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def check(backend, op, shapes, *spread_and_type, **options):
     ],
     ids=["along", "across", "wide", "rows"],
 )
-def test_popular_places_of_a_large_table(backend, op, spread, shapes, retune):
+def test_hot_elements_of_a_large_target(backend, op, spread, shapes, retune):
     retune(segment_tuning, MIN_SAMPLED_ROWS=64)
     check(backend, op, shapes, spread)
 
@@ -49,27 +49,27 @@ def test_popular_places_of_a_large_table(backend, op, spread, shapes, retune):
 @pytest.mark.parametrize("op", ["add", "gather"])
 @pytest.mark.parametrize("length", [1, 2, 3, 32, 33, 2048, 2049, 8193])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_lengths_beside_each_shape_of_block(backend, op, length, axis):
-    lines = 5 if length > 33 else 600
-    table, index = [lines, lines], [lines, lines]
-    table[axis], index[axis] = 5, length
-    check(backend, op, Shapes(tuple(table), axis, tuple(index)))
+def test_lengths_around_each_block_shape(backend, op, length, axis):
+    slices = 5 if length > 33 else 600
+    target, index = [slices, slices], [slices, slices]
+    target[axis], index[axis] = 5, length
+    check(backend, op, Shapes(tuple(target), axis, tuple(index)))
 
 
 @on_gpus
 @pytest.mark.parametrize("dtype", ["float16", "int8", "float32"])
 @pytest.mark.parametrize("op", ["add", "min"])
-@pytest.mark.parametrize("places", [80, 81])
+@pytest.mark.parametrize("dim_size", [80, 81])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_with_and_without_owned_lines(backend, op, dtype, places, axis):
-    table, index = [70, 70], [70, 70]
-    table[axis], index[axis] = places, 80 // tuning.BLOCK_ELEMENTS_PER_UPDATE
-    check(backend, op, Shapes(tuple(table), axis, tuple(index)), "skew", dtype)
+def test_with_and_without_block_scatter(backend, op, dtype, dim_size, axis):
+    target, index = [70, 70], [70, 70]
+    target[axis], index[axis] = dim_size, 80 // tuning.BLOCK_ELEMENTS_PER_UPDATE
+    check(backend, op, Shapes(tuple(target), axis, tuple(index)), "skew", dtype)
 
 
 @on_gpus
 @pytest.mark.parametrize("op", ["add", "mean", "max"])
-def test_many_small_lines_in_small_blocks(backend, op, retune):
+def test_many_small_slices_in_small_blocks(backend, op, retune):
     retune(tuning, MANY_SLICES=8)
     check(backend, op, Shapes((9, 300), 1, (9, 2100)), "skew")
 
@@ -77,9 +77,9 @@ def test_many_small_lines_in_small_blocks(backend, op, retune):
 @on_gpus
 @pytest.mark.parametrize("op", ["max", "min"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("owned", [0, 8])
-def test_extrema_of_every_sign_and_nan(backend, op, dtype, owned, retune):
-    retune(tuning, BLOCK_ELEMENTS_PER_UPDATE=owned)
+@pytest.mark.parametrize("limit", [0, 8])
+def test_extrema_of_every_sign_and_nan(backend, op, dtype, limit, retune):
+    retune(tuning, BLOCK_ELEMENTS_PER_UPDATE=limit)
     values = np.array([-np.nan, -np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan], dtype)
     input, *updates = (each.ravel() for each in np.meshgrid(values, values, values))
     index = np.tile(np.arange(len(input)), 2)
@@ -90,14 +90,14 @@ def test_extrema_of_every_sign_and_nan(backend, op, dtype, owned, retune):
 
 @on_gpus
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_owned_lines_give_each_zero_its_sign(backend, dtype):
-    table, updates = backend.array([-0.0] * 4, dtype), backend.array([0, 1, -1, -0.0], dtype)
-    result = shoal.scatter_add(table, 0, backend.array([0, 1, 1, 2]), updates)
+def test_block_scatter_keeps_the_sign_of_each_zero(backend, dtype):
+    target, updates = backend.array([-0.0] * 4, dtype), backend.array([0, 1, -1, -0.0], dtype)
+    result = shoal.scatter_add(target, 0, backend.array([0, 1, 1, 2]), updates)
     assert np.signbit(backend.numpy(result)).tolist() == [False, False, True, True]
 
 
 @pytest.mark.parametrize(
-    ("op", "dtype", "table", "updates", "broadcast", "name"),
+    ("op", "dtype", "target", "updates", "broadcast", "name"),
     [
         ("sum", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
         ("mean", "float32", (1024, 8192), (8192, 8192), False, "owned_lines"),
@@ -111,16 +111,16 @@ def test_owned_lines_give_each_zero_its_sign(backend, dtype):
         ("sum", "float64", (2**22, 64), (2**22, 64), True, "atomics"),
     ],
 )
-def test_choice(op, dtype, table, updates, broadcast, name):
+def test_choice(op, dtype, target, updates, broadcast, name):
     index = spec("int64", *updates)._replace(strides=(1, 0) if broadcast else None)
-    specs = spec(dtype, *table), index, spec(dtype, *updates)
-    chosen = choose_algorithm(SCATTER.candidates(h100(), Scatter(-len(table), op), specs), False)
+    specs = spec(dtype, *target), index, spec(dtype, *updates)
+    chosen = choose_algorithm(SCATTER.candidates(h100(), Scatter(-len(target), op), specs), False)
     assert chosen.name.startswith(name)
     assert chosen.workspace_bytes < 32 * (updates[0] if broadcast else np.prod(updates)) + 2**20
 
 
 def random_strides(rng, shape, shared):
-    """Axes in any order, with gaps or none, some reversed; those in `shared` have the stride 0."""
+    """Return strides in any order, maybe with gaps or reversed. Axes in `shared` have stride 0."""
     order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
     steps = np.array(contiguous_strides([shape[axis] + rng.choice([0, 0, 1]) for axis in order]))
     steps = steps[np.argsort(order)] * rng.choice([1, 1, 1, 2, -1])
@@ -135,10 +135,10 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
     monkeypatch.setitem(DEVICES, "cpu", device := Unlaunched())
     rng = np.random.default_rng(seed)
     shape = [int(size) for size in rng.choice([1, 3, 8, 64], rng.integers(1, 4))]
-    axis, extent = int(rng.integers(len(shape))), int(rng.choice([1, 100, 10**4, 10**6]))
+    axis, dim_size = int(rng.integers(len(shape))), int(rng.choice([1, 100, 10**4, 10**6]))
     shape[axis] = int(rng.choice([1, 30, 10**4, 10**5]))
     element = str(rng.choice(["float32", "bfloat16", "int64"]))
-    descriptor = getattr(shoal.plans, f"{name}Descriptor")(shape, axis, extent, element)
+    descriptor = getattr(shoal.plans, f"{name}Descriptor")(shape, axis, dim_size, element)
     preference = shoal.plans.PlanPreference(deterministic=bool(seed % 2))
     plan = getattr(shoal.plans, f"{name}Plan").select(descriptor, preference)
     loaded = set(device.kernels)

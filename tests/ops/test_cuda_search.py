@@ -27,29 +27,23 @@ def with_duplicates(rng, shape, dtype):
 @pytest.mark.parametrize("length", [1, 2, 8, 9, 16, 17, 127, 128, 129, 1024, 1025, 9001])
 def test_lengths_beside_each_level(backend, side, dtype, length):
     rng = np.random.default_rng(length)
-    tables = np.sort(with_duplicates(rng, (2, length), dtype))
+    seqs = np.sort(with_duplicates(rng, (2, length), dtype))
     queries = with_duplicates(rng, (2, 4500), dtype)
-    expected = [np.searchsorted(*row, side) for row in zip(tables, queries, strict=True)]
-    result = shoal.searchsorted(backend.array(tables), backend.array(queries), side)
+    expected = [np.searchsorted(*row, side) for row in zip(seqs, queries, strict=True)]
+    result = shoal.searchsorted(backend.array(seqs), backend.array(queries), side)
     np.testing.assert_array_equal(backend.numpy(result), expected)
 
 
 @pytest.mark.parametrize("length", [5, 3000])
 def test_sorter(backend, length):
-    table, queries = (
-        with_duplicates(np.random.default_rng(n), n, "float32") for n in (length, 900)
-    )
-    arrays = backend.arrays({"sorted_seq": table, "values": queries, "sorter": np.argsort(table)})
+    seq, queries = (with_duplicates(np.random.default_rng(n), n, "float32") for n in (length, 900))
+    arrays = backend.arrays({"sorted_seq": seq, "values": queries, "sorter": np.argsort(seq)})
     result = backend.numpy(shoal.searchsorted(**arrays))
-    np.testing.assert_array_equal(result, np.searchsorted(np.sort(table), queries))
+    np.testing.assert_array_equal(result, np.searchsorted(np.sort(seq), queries))
 
 
 @pytest.mark.parametrize("length", [7, 1001])
-def test_a_table_out_of_order_gives_positions_within_it(backend, length):
-    table, queries = (
-        with_duplicates(np.random.default_rng(n), n, "float32") for n in (length, 900)
-    )
-    result = backend.numpy(
-        shoal.searchsorted(Guarded(backend, table).array, backend.array(queries))
-    )
+def test_an_unsorted_sequence_gives_positions_within_it(backend, length):
+    seq, queries = (with_duplicates(np.random.default_rng(n), n, "float32") for n in (length, 900))
+    result = backend.numpy(shoal.searchsorted(Guarded(backend, seq).array, backend.array(queries)))
     assert 0 <= result.min() <= result.max() <= length

@@ -1,4 +1,4 @@
-"""The rules that are particular to `histogram`, `histogramdd` and `bincount`."""
+"""Behaviour that is specific to `histogram`, `histogramdd` and `bincount`."""
 
 import numpy as np
 import pytest

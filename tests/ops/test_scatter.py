@@ -1,4 +1,4 @@
-"""The rules that are particular to gathers and scatters."""
+"""Behaviour that is specific to gather and scatter."""
 
 import numpy as np
 import pytest
@@ -23,8 +23,8 @@ def problem(op="add", shapes="middle", spread="wild", dtype="float32"):
 @pytest.mark.parametrize("include_self", [False, True])
 @pytest.mark.parametrize("shapes", ["middle", "rows"])
 @pytest.mark.parametrize("op", OPS)
-def test_cells_without_updates_keep_their_bits(backend, op, shapes, include_self, deterministic):
-    """Among them are -0.0, a subnormal, a signalling NaN and a negative one with a payload."""
+def test_elements_without_updates_keep_their_bits(backend, op, shapes, include_self, deterministic):
+    """The elements include -0.0, a subnormal, a signalling NaN and a NaN with a payload."""
     arguments = problem(op, shapes)
     odd = np.array([0x80000000, 1, 0x7F800001, 0xFFC01234, 0xFF800000], "uint32").view("float32")
     arguments["input"] = before = np.resize(odd, arguments["input"].shape)
@@ -100,7 +100,7 @@ class TestOut:
         assert buffer.tolist() == [[31, 10, 1], [2, 20, 32]]
 
     @pytest.mark.parametrize(
-        ("name", "place"),
+        ("name", "window"),
         [
             ("input", slice(1, 5)),
             ("input", slice(0, 8, 2)),
@@ -111,11 +111,11 @@ class TestOut:
         ],
         ids=str,
     )
-    def test_overlap_is_refused(self, backend, name, place):
+    def test_overlap_is_refused(self, backend, name, window):
         buffer = backend.array(np.ones(12, "int64"))
         given = {each: backend.array([1, 1, 0, 0]) for each in ("input", "index", "updates")}
         with refused(shoal.InvalidProblemError, "scatter_add", f"out overlaps {name}"):
-            shoal.scatter_add(**given | {name: buffer[place]}, axis=0, out=buffer[:4])
+            shoal.scatter_add(**given | {name: buffer[window]}, axis=0, out=buffer[:4])
         assert buffer.tolist() == [1] * 12
 
     def test_input_that_is_also_the_updates_is_refused_only_in_place(self, backend):
@@ -133,14 +133,14 @@ class TestOut:
             ((3, 11, 5), "float32", "broadcast", shoal.InvalidProblemError, ["overlap itself"]),
         ],
     )
-    def test_unusable_one_is_refused(self, backend, shape, dtype, layout, error, words):
+    def test_unusable_out_is_refused(self, backend, shape, dtype, layout, error, words):
         out = Guarded(backend, poison(shape, dtype), layout)
         with refused(error, "scatter_add", "out", *words):
             shoal.scatter_add(**backend.arrays(problem()), out=out.array)
         assert out.is_unchanged()
 
     @pytest.mark.frameworks("numpy")
-    def test_read_only_one_is_refused(self, backend):
+    def test_read_only_out_is_refused(self, backend):
         out = Guarded(backend, poison((3, 11, 5), "float32"), "read-only")
         with refused(shoal.InvalidProblemError, "scatter_add", "out", "read-only"):
             shoal.scatter_add(**problem(), out=out.array)
@@ -241,16 +241,16 @@ class TestLarge:
             return [size if at == axis else 16 for at in range(3)]
 
         updates = torch.ones(along(2**18), device=backend.device, requires_grad=True)
-        line = torch.arange(2**18, device=backend.device) % 1024
-        index = line.view(-1, *[1] * (2 - axis)).expand_as(updates)
+        ids = torch.arange(2**18, device=backend.device) % 1024
+        index = ids.view(-1, *[1] * (2 - axis)).expand_as(updates)
         input = updates.new_zeros(along(1024))
         with allocating_under(updates.nbytes // 4):
             sums = shoal.scatter_add(input, axis, index, updates, deterministic=deterministic)
-            peaks = shoal.scatter_reduce(
+            maxima = shoal.scatter_reduce(
                 input, axis, index, updates, "max", deterministic=deterministic
             )
         with allocating_under(updates.nbytes * 5 // 4):
-            (gradient,) = torch.autograd.grad(sums, updates, peaks.detach())
+            (gradient,) = torch.autograd.grad(sums, updates, maxima.detach())
         assert (sums == 256).all()
         assert torch.equal(gradient, updates)
 
@@ -268,7 +268,7 @@ class TestLarge:
         assert sums.tolist() == [[0] * 128, [1] * 128]
         assert torch.equal(shoal.gather(sums, 0, index), updates)
 
-    def test_over_2_to_the_31_cells(self, backend):
+    def test_over_2_to_the_31_elements(self, backend):
         out, last = torch.zeros(2**31 + 8, dtype=torch.int32, device=backend.device), 2**31 + 7
         shoal.scatter_add(out, 0, [last, 7, last, last + 1], [1, 2, 4, 8], out=out)
         assert shoal.gather(out, 0, [7, last, last + 1]).tolist() == [2, 5, 0]
