@@ -15,7 +15,7 @@ import torch
 
 import shoal
 from shoal._interop import encoding
-from shoal._interop.jax import casts, ffi, programs
+from shoal._interop.jax import casts, ffi, lowering
 from shoal._ops.segment.cuda import tuning
 from shoal._runtime.devices import DEVICES
 from tests.cases import all_samples, derivatives, rows, samples
@@ -313,7 +313,7 @@ def spy_on_launches(monkeypatch, gpu, note):
 
     spies = {"cuLaunchKernelEx": ctypes.cast(spy, ctypes.c_void_p).value}
     monkeypatch.setattr(gpu, "entry_point", lambda name: spies.get(name) or entry_point(name))
-    monkeypatch.setattr(programs, "table", functools.cache(programs._Table))
+    monkeypatch.setattr(lowering, "call_state", functools.cache(lowering._CallState))
 
 
 @pytest.mark.backends("cpu")
@@ -324,11 +324,11 @@ def test_each_card_runs_what_was_chosen_for_it_on_xlas_stream(monkeypatch):
     for ordinal, card in cards.items():
         monkeypatch.setitem(DEVICES, f"cuda:{ordinal}", card)
         spy_on_launches(monkeypatch, card, lambda stream, at=ordinal: launches.add((at, stream)))
-    monkeypatch.setattr(programs, "devices_of", lambda _: {"cuda:0", "cuda:2"})
-    monkeypatch.setattr(programs, "table", texts.append)
+    monkeypatch.setattr(lowering, "devices_of", lambda _: {"cuda:0", "cuda:2"})
+    monkeypatch.setattr(lowering, "call_state", texts.append)
     x = np.random.default_rng(0).permutation(12_000).astype("float32")
     jax.jit(shoal.sort).trace(x).lower(lowering_platforms=("cuda",))
-    table, size = programs._Table(*texts), encoding.decoded(*texts).workspace_bytes
+    call_state, size = lowering._CallState(*texts), encoding.decode(*texts).workspace_bytes
     assert cards[0].kernels != cards[2].kernels
 
     source = (emulator.HERE / "xla.cpp").read_text()
@@ -338,7 +338,7 @@ def test_each_card_runs_what_was_chosen_for_it_on_xlas_stream(monkeypatch):
     def run(ordinal):
         buffers = x, np.zeros_like(x), np.zeros(x.shape, int), np.zeros(size + 128, "uint8")
         addresses = (ctypes.c_void_p * 4)(*(each.ctypes.data for each in buffers))
-        state, stream = table.words.buffer_info()[0], 2**40 + ordinal
+        state, stream = call_state.words.buffer_info()[0], 2**40 + ordinal
         error = execute(ffi._execute.address, state, stream, ordinal, 4, addresses)
         return error or buffers[1].tolist() == list(range(12_000))
 
@@ -410,24 +410,24 @@ def test_a_second_process_loads_from_the_persistent_cache(backend, tmp_path):
     assert [python(script, **settings) for _ in range(2)] == ["[2.0, 5.0] False", "[2.0, 5.0] True"]
 
 
-def test_a_table_lasts_as_long_as_xla_holds_it():
+def test_a_call_state_lasts_as_long_as_xla_holds_it():
     def compiled(size):
         call = jax.jit(functools.partial(shoal.unsorted_segment_sum, num_segments=size))
         return call.lower(x, ids).compile()
 
-    x, ids, before = jnp.ones(2), jnp.array([1, 1]), set(programs._held)
+    x, ids, before = jnp.ones(2), jnp.array([1, 1]), set(lowering._held)
     kept = compiled(700)
     for size in range(701, 709):
         assert compiled(size)(x, ids).tolist()[1] == 2
-        programs.table.cache_clear()
+        lowering.call_state.cache_clear()
         gc.collect()
-    assert 2 <= len(programs._held - before) <= 4
+    assert 2 <= len(lowering._held - before) <= 4
     assert kept(x, ids).tolist()[1] == 2
 
 
 def test_a_program_of_another_version_is_refused(monkeypatch):
     lowered = jax.jit(lambda x: shoal.sort(x)).lower(jnp.ones(11))
-    programs.table.cache_clear()
+    lowering.call_state.cache_clear()
     monkeypatch.setattr(encoding, "_SOURCE", "other")
     with pytest.raises(jax.errors.JaxRuntimeError, match="another version of shoal"):
         lowered.compile()
@@ -454,7 +454,7 @@ def test_ids_that_a_loop_closes_over_are_sorted_ahead_of_it(
     if not backend.is_gpu:
         monkeypatch.setitem(DEVICES, "cpu", emulator.EmulatedGpu())
     retune(tuning, SINGLE_LAUNCH_UNSORTED_ROWS=0, SINGLE_LAUNCH_ROWS=0, SORTING_SUM_BYTES=0)
-    for forget in programs.table.cache_clear, jax.clear_caches:
+    for forget in lowering.call_state.cache_clear, jax.clear_caches:
         forget()
         request.addfinalizer(forget)
     rng = np.random.default_rng(0)
@@ -472,9 +472,9 @@ def test_ids_that_a_loop_closes_over_are_sorted_ahead_of_it(
 
     looped = jax.jit(functools.partial(job, jax.lax.fori_loop))
     outer = [
-        each.params["what"] for each in looped.trace(x, ids).jaxpr.eqns if "what" in each.params
+        each.params["call"] for each in looped.trace(x, ids).jaxpr.eqns if "call" in each.params
     ]
-    assert [what.primitive.name for what in outer] == ["segment_group"]
+    assert [call.primitive.name for call in outer] == ["segment_group"]
     np.testing.assert_allclose(looped(x, ids), job(unrolled, x, ids), 1e-4, 1e-7)
 
 

@@ -9,8 +9,8 @@ import torch
 
 import shoal
 from shoal._core.primitive import Primitive
-from shoal._interop.eager import EagerFramework
 from shoal._interop.tracing import function as traced
+from shoal._interop.tracing.eager import EagerFramework
 from tests.cases import samples
 from tests.support.checks import as_tuple, assert_matches, refused
 
@@ -97,11 +97,9 @@ def test_a_new_shape_runs_no_selection_and_keeps_nothing(backend, name, monkeypa
     call(28)
     with monkeypatch.context() as patch:
         patch.setattr(traced.TracedFunction, "_trace", None)
-        patch.setattr(
-            EagerFramework, "execute", None
-        )  # through which Python would launch a primitive
+        patch.setattr(EagerFramework, "execute", None)  # Python would launch primitives with it
         patch.setattr(Primitive, "derivative_at", None)
-        patch.setattr("shoal._interop.torch.calls.apply", None)
+        patch.setattr("shoal._interop.torch.transforms.APPLY", None)
         *result, references = call(26)
     assert tuple(result) == expected
     assert not any(reference() is not None for reference in references)

@@ -87,7 +87,7 @@ def by_every_algorithm(call):
             return listed[position if position < len(listed) else 0]
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(tracer, "choose", choose)
+            patch.setattr(tracer, "choose_algorithm", choose)
             clear_programs()
             result = call()
         clear_programs()

@@ -30,7 +30,7 @@ def chosen(monkeypatch):
     demands = []
 
     def noting(tracer, primitive, params, inputs, deterministic, out=None):
-        tracer.python(demands.append, deterministic)
+        tracer.record_call(demands.append, deterministic)
         return execute(tracer, primitive, params, inputs, deterministic, out)
 
     execute = Tracer.execute

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from operator import eq
 from typing import Any
 
+# An adapter registers here how to assert a condition of its framework's symbolic class.
+RUNTIME_ASSERTS: dict[type, Callable[[Any], bool]] = {}
+
 
 class ShapeOnly:
     """A `size` in a call that is traced only to learn the shapes of its results."""
@@ -41,7 +44,7 @@ def expect_true(condition: Any) -> bool:
     if type(condition) is bool:
         return condition
     # Under `torch.jit.trace`, which is refused later, it is a tensor.
-    return condition.node.expect_true("", 0) if hasattr(condition, "node") else bool(condition)
+    return RUNTIME_ASSERTS.get(type(condition), bool)(condition)
 
 
 def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:

@@ -1,4 +1,4 @@
-"""What an adapter supplies for a framework."""
+"""The interface of a framework's adapter. In every method, `argument` names an array in errors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import DTYPES, INT64, DType
+from shoal._core.dtypes import DTYPES, INT64, DType, array_dtype
 from shoal._core.options import as_bool, current_options
-from shoal._core.primitive import Primitive
+from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.buffer import Buffer, check_out
 
 Result = TypeVar("Result")
@@ -16,39 +16,63 @@ Specs = tuple[Spec | None, ...]
 
 
 class Framework(ABC):
+    """The array operations that a public function may use. The defaults suit NumPy's API."""
+
     name: str
-    places_operands = False  # it brings operands to one device itself, or raises
-    stacks_lists = False  # `asarray` joins a list of its own arrays without reading them
+    places_operands = False  # whether it moves operands to one device itself, or raises
+    stacks_lists = False  # whether `asarray` stacks its own arrays without reading them
+
+    @abstractmethod
+    def apply(
+        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
+    ) -> Sequence[Array]:
+        """Return the outputs of a primitive. The framework's tracing and autodiff see the call."""
+
+    @abstractmethod
+    def apply_into(self, out: Array, call: PrimitiveCall, inputs: Mapping[str, Array]) -> None:
+        """Apply an in-place primitive, and write its result to `out`.
+
+        `out` may alias the first input exactly, but must not otherwise overlap any input.
+        """
+
+    @abstractmethod
+    def device(self, array: Array) -> str:
+        """Return "cpu" or "cuda:N"."""
+
+    @abstractmethod
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        """Describe the array's memory for a plan that will run on `stream`."""
+
+    @abstractmethod
+    def asarray(self, values: Any, device: str) -> Array:
+        """Convert a list, a scalar or a NumPy array."""
+
+    @abstractmethod
+    def empty(self, spec: Spec, device: str) -> Array: ...
+
+    @abstractmethod
+    def to_concrete(self, array: Array) -> Array | None:
+        """Return an array whose values can be read, or None under tracing or graph capture."""
 
     @property
     def index_dtype(self) -> DType:
         return INT64
 
     def sum_dtype(self, dtype: DType) -> DType:
-        """The type to which a sum or a product of integers or bools widens."""
+        """Return the dtype of a sum or a product of integers or bools."""
         kind = "uint" if dtype.kind == "uint" else "int"
         return DTYPES[f"{kind}{8 * max(dtype.size, self.index_dtype.size)}"]
 
-    @abstractmethod
-    def spec(self, array: Array, argument: str) -> Spec: ...
+    def spec(self, array: Array, argument: str) -> Spec:
+        """Return the shape and the dtype, or raise if the dtype is not supported."""
+        return Spec(array.shape, array_dtype(array.dtype, argument))
 
-    @abstractmethod
-    def device(self, array: Array) -> str: ...
-
-    @abstractmethod
-    def export(self, array: Array, argument: str, stream: int) -> Buffer:
-        """The array as it lies in memory, for a plan that will run on `stream`."""
-
-    @abstractmethod
-    def asarray(self, values: Any, device: str) -> Array:
-        """An array made from a list or a scalar."""
+    def specs(self, inputs: Sequence[Array]) -> Specs:
+        return tuple([None if array is None else self.spec(array, "an input") for array in inputs])
 
     def int_array(self, values: Sequence[int], device: str) -> Array:
-        """An array of a few sizes."""
+        """Return an array of a few sizes, which may be symbols."""
         return self.asarray(values, device)
-
-    @abstractmethod
-    def empty(self, spec: Spec, device: str) -> Array: ...
 
     def ones(self, spec: Spec, device: str) -> Array:
         ones = self.empty(spec, device)
@@ -56,116 +80,72 @@ class Framework(ABC):
         return ones
 
     def aligned(self, array: Array) -> Array:
-        """The array, or a copy if a GPU would fault on it in the framework's own operations."""
+        """Copy the array if it is misaligned, since the framework's GPU kernels would fault."""
         return array
 
     def cast(self, array: Array, dtype: DType) -> Array:
         return array.astype(dtype.name, copy=False)
 
     def to_supported_dtype(self, array: Array) -> Array:
-        """A float64 result in the widest type that the framework now hands out."""
+        """Narrow a 64-bit result to 32 bits if the framework has 64-bit dtypes turned off."""
         return array
 
     def copy(self, array: Array) -> Array:
-        """A C-contiguous copy, which derivatives pass through."""
+        """Return a C-contiguous copy. The copy is differentiable."""
         return array.copy()
 
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
-        """A view."""
         axes = [axis for axis in range(array.ndim) if axis != source % array.ndim]
         axes.insert(destination % array.ndim, source % array.ndim)
         return array.transpose(axes)
 
     def is_plain_contiguous(self, array: Array) -> bool:
-        """Whether it is dense, and no derivative or tracer follows what is done with it."""
+        """Return whether the array is contiguous, and neither differentiated nor traced."""
         return False
 
     def is_host_constant(self, array: Array) -> bool:
-        """Whether it is on the host, and no derivative or tracer follows its values."""
+        """Return whether the array is on the CPU, and neither differentiated nor traced."""
         return self.device(array) == "cpu"
 
     def stream_getter(self, device: str) -> Callable[[], int]:
-        """What gives the handle of the current stream."""
+        """Return a function that returns the handle of the device's current stream."""
         return lambda: 0
-
-    @abstractmethod
-    def to_concrete(self, array: Array) -> Array | None:
-        """A dense array of the same values; None if tracing or graph capture forbids reading."""
 
     def with_host_values(
         self, arrays: Sequence[Array], finish: Callable[..., Result], *args: Any
     ) -> Result:
-        """End a call with `finish(framework, values, *args)`. A program may do all that is before.
+        """Read arrays that the call has computed, and return `finish(framework, values, *args)`.
 
-        `values` has a list for each of the arrays, which the call has made, or is None unless they
-        are `to_concrete`.
+        `values` has a list for each array, or is None if they cannot be read. This must be the last
+        step of a call, so that everything before it can run as a program.
         """
         values = [x.tolist() for x in map(self.to_concrete, arrays) if x is not None]
         return finish(self, values if len(values) == len(arrays) else None, *args)
 
     def outer_scope(self, array: Array) -> AbstractContextManager[Any] | None:
-        """If the array comes from outside the loop that is being traced: what puts calls there."""
+        """Return a context that hoists calls out of a traced loop, if the array is made outside."""
         return None
 
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tell the framework that a kernel changed an array that autodiff may have saved."""
 
     def is_autocast_enabled(self, array: Array) -> bool:
-        """Whether floats of different types are now expected to meet on the array's device."""
+        """Return whether floats of different dtypes are expected to mix on the array's device."""
         return False
 
     def is_deterministic_enabled(self) -> bool:
+        """Return the framework's own switch for deterministic algorithms."""
         return False
 
-    def deterministic(self, asked: bool | None) -> bool:
-        """Whether a call that was passed `deterministic=asked` must be deterministic."""
-        if asked is None:
+    def deterministic(self, requested: bool | None) -> bool:
+        """Resolve a call's `deterministic` argument. None follows both libraries' switches."""
+        if requested is None:
             return current_options().deterministic or self.is_deterministic_enabled()
-        return as_bool(asked, "deterministic")
-
-    def specs(self, inputs: Sequence[Array]) -> Specs:
-        return tuple([None if array is None else self.spec(array, "an input") for array in inputs])
-
-    @abstractmethod
-    def apply(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-    ) -> Sequence[Array]:
-        """The outputs of a primitive, in which the framework's tracing and autodiff take part."""
-
-    @abstractmethod
-    def apply_into(
-        self,
-        out: Array,
-        primitive: Primitive,
-        params: Any,
-        inputs: Mapping[str, Array],
-        deterministic: bool,
-    ) -> None:
-        """`apply` for a primitive that works in place, with the result in `out`.
-
-        That may be the first input, or a view of just its elements, but overlaps nothing else.
-        """
+        return as_bool(requested, "deterministic")
 
 
 class MutableFramework(Framework):
-    @abstractmethod
-    def buffer(self, array: Array, argument: str) -> Buffer:
-        """The array as it lies in memory, without a copy."""
-
-    def export(self, array: Array, argument: str, stream: int) -> Buffer:
-        return self.buffer(array, argument)
-
-    @abstractmethod
-    def is_contiguous(self, array: Array) -> bool:
-        """Whether it is C-contiguous, aligned to its elements, and in native byte order."""
-
-    @abstractmethod
-    def contiguous(self, array: Array) -> Array:
-        """A dense copy."""
-
-    def assign(self, target: Array, source: Array) -> None:
-        """Copy between arrays of one shape and type, however they lie in memory."""
-        target[...] = source
+    """An adapter for arrays whose memory kernels may read and write directly, unlike JAX's."""
 
     @abstractmethod
     def execute(
@@ -176,31 +156,43 @@ class MutableFramework(Framework):
         deterministic: bool,
         out: Array = None,
     ) -> Sequence[Array]:
-        """Allocate a primitive's outputs and workspace, and launch it.
+        """Allocate a primitive's outputs and workspace, and launch it, bypassing autodiff.
 
-        One that works in place changes `out`, which is addressable. That starts as a copy of the
-        first input, unless this is None.
+        An in-place primitive may be passed an addressable `out` to update. The first input is
+        copied there beforehand, unless that input is None.
         """
+
+    @abstractmethod
+    def buffer(self, array: Array, argument: str) -> Buffer:
+        """Describe the array's memory, without a copy."""
+
+    @abstractmethod
+    def is_contiguous(self, array: Array) -> bool:
+        """Return whether the array is C-contiguous, aligned and in native byte order."""
+
+    @abstractmethod
+    def contiguous(self, array: Array) -> Array:
+        """Return a copy for which `is_contiguous` holds."""
+
+    def assign(self, target: Array, source: Array) -> None:
+        """Copy between arrays of one shape and dtype, whatever their layouts."""
+        target[...] = source
+
+    def export(self, array: Array, argument: str, stream: int) -> Buffer:
+        return self.buffer(array, argument)
 
     def apply(
         self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
     ) -> Sequence[Array]:
         return self.execute(primitive, params, inputs, deterministic)
 
-    def apply_into(
-        self,
-        out: Array,
-        primitive: Primitive,
-        params: Any,
-        inputs: Mapping[str, Array],
-        deterministic: bool,
-    ) -> None:
+    def apply_into(self, out: Array, call: PrimitiveCall, inputs: Mapping[str, Array]) -> None:
         first, *others = inputs.values()
-        target, is_first = check_out(self.buffer, out, inputs)
+        target, aliases_first = check_out(self.buffer, out, inputs)
         if target.addressable:
-            arrays = [None if is_first else first, *others]
-            self.execute(primitive, params, arrays, deterministic, out)
+            arrays = [None if aliases_first else first, *others]
+            self.execute(call.primitive, call.params, arrays, call.deterministic, out)
             self.mark_written(out)
         else:
-            (result,) = self.execute(primitive, params, [first, *others], deterministic)
-            self.assign(out, result)
+            result = self.execute(call.primitive, call.params, [first, *others], call.deterministic)
+            self.assign(out, result[0])

@@ -1,7 +1,7 @@
-"""`compiling.is_dynamo_compiling()`, which does not import PyTorch.
+"""Provides `compiling.is_dynamo_compiling()` without importing PyTorch.
 
-Dynamo reads a module's attribute without tracing how it is found. If it traced a look into
-`sys.modules`, it would fail whenever another thread imported something.
+It is a lazy attribute because Dynamo reads a module's attribute without tracing the lookup. If
+Dynamo traced a read of `sys.modules`, it would fail whenever another thread imported something.
 """
 
 import sys
@@ -13,5 +13,5 @@ def __getattr__(name: str) -> Callable[[], bool]:
         raise AttributeError(name)
     if compiler := getattr(sys.modules.get("torch"), "compiler", None):
         globals()[name] = compiler.is_dynamo_compiling
-    function: Callable[[], bool] = globals().get(name, bool)  # which gives False
+    function: Callable[[], bool] = globals().get(name, bool)  # `bool()` is False
     return function

@@ -11,8 +11,8 @@ import cupy
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType, parse_dtype
 from shoal._interop.buffer import Buffer, with_byte_strides
-from shoal._interop.eager import EagerFramework
-from shoal._interop.numpy import ADAPTER as NUMPY, numpy_dtype
+from shoal._interop.tracing.eager import EagerFramework
+from shoal._interop.tracing.tracer import Tracer
 from shoal._runtime.cuda.queue import LEGACY_STREAM, PER_THREAD_STREAM
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program, Reference
@@ -22,7 +22,7 @@ from shoal._runtime.symbols import Address
 _PER_THREAD = int(os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0"))
 _NULL_STREAM = PER_THREAD_STREAM if _PER_THREAD else LEGACY_STREAM
 
-# CuPy's own conversions flush float32 subnormals to zero.
+# These kernels replace CuPy's own casts, which flush float32 subnormals to zero.
 _widen = cupy.ElementwiseKernel(
     "float32 x",
     "float64 y",
@@ -47,14 +47,12 @@ class _CuPy(EagerFramework):
     stacks_lists = True
     plain_types = (cupy.ndarray,)
     reader = operator.attrgetter("data.ptr", "data.device_id", "shape", "strides", "dtype")
-
-    def own_dtype(self, dtype: DType) -> Any:
-        return numpy_dtype(dtype)
+    tracer_class = Tracer
 
     def spec(self, array: Array, argument: str) -> Spec:
-        if not array.dtype.isnative:  # CuPy itself would misread it
+        if not array.dtype.isnative:  # CuPy itself would misread it, so this raises
             parse_dtype(array.dtype.str, argument)
-        return NUMPY.spec(array, argument)
+        return super().spec(array, argument)
 
     def device(self, array: Array) -> str:
         return f"cuda:{array.device.id}"
@@ -71,6 +69,7 @@ class _CuPy(EagerFramework):
         with array.device:
             if array.data.ptr % array.itemsize == 0:
                 return array.copy()
+            # A GPU faults on misaligned elements unless they are copied as bytes.
             return array[..., None].view("uint8").copy().view(array.dtype)[..., 0]
 
     def aligned(self, array: Array) -> Array:
@@ -101,14 +100,14 @@ class _CuPy(EagerFramework):
 
     def empty(self, spec: Spec, device: str) -> Array:
         with cupy.cuda.Device(_ordinal(device)):
-            return cupy.ndarray(spec.shape, numpy_dtype(spec.dtype))
+            return cupy.ndarray(spec.shape, self.native_dtype(spec.dtype))
 
-    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
-        """The program has made the device's context current, and CuPy follows that."""
-        array = program.python(cupy.ndarray, spec.shape, numpy_dtype(spec.dtype))
-        return array.word, self.locate(program, array)
+    def emit_empty(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        # The program has already made the device's context current, and CuPy allocates there.
+        array = program.python(cupy.ndarray, spec.shape, self.native_dtype(spec.dtype))
+        return array.word, self.emit_data_ptr(program, array)
 
-    def locate(self, program: Program, array: Reference) -> Word:
+    def emit_data_ptr(self, program: Program, array: Reference) -> Word:
         return Address.of(program.python_word(operator.attrgetter("data.ptr"), array))
 
     def ones(self, spec: Spec, device: str) -> Array:
@@ -119,8 +118,8 @@ class _CuPy(EagerFramework):
         ordinal = _ordinal(device)
         return lambda: cupy.cuda.get_current_stream(ordinal).ptr or _NULL_STREAM
 
-    def is_captured(self, array: Array) -> bool:
+    def is_capturing(self, array: Array) -> bool:
         return bool(cupy.cuda.get_current_stream(array.device.id).is_capturing())
 
 
-ADAPTER: EagerFramework = _CuPy()
+ADAPTER = _CuPy()

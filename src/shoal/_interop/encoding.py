@@ -1,54 +1,61 @@
-"""Static arguments as text, for the programs that frameworks keep on disk.
+"""Serializes static parameters as JSON, for the graphs that PyTorch and XLA cache on disk.
 
-The text is the same in every process. It also names the source of the primitives, so that no
-program is reused once their outputs may differ.
+The text is the same in every process. It includes a hash of the primitives' source code, so that a
+cached graph is not reused once their outputs may differ.
 """
 
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import PRIMITIVES, named
+from shoal._core.primitive import PRIMITIVES
 from shoal._core.symbolic import is_symbolic
+from shoal._interop.registry import qualified_name
 from shoal._runtime.cache import import_digest
 
 _SOURCE = import_digest(*sorted({each.infer.__module__ for each in PRIMITIVES.values()}))[:8]
 
 
-def encoded(value: Any) -> tuple[str, list[Any]]:
-    """The text of plain values, types and tuples, and the symbolic sizes that it leaves open."""
+def encode(value: Any) -> tuple[str, list[Any]]:
+    """Serialize nested tuples of scalars and dtypes. Symbolic sizes are returned separately."""
     sizes: list[Any] = []
-    return json.dumps([_SOURCE, _plain(value, sizes)], separators=(",", ":")), sizes
+    return json.dumps([_SOURCE, _to_json(value, sizes)], separators=(",", ":")), sizes
 
 
-def decoded(text: str, sizes: Sequence[int] = ()) -> Any:
+def decode(text: str, sizes: Sequence[int] = ()) -> Any:
     source, value = json.loads(text)
     if source != _SOURCE:
         raise UnsupportedError("this program holds calls of another version of shoal; recompile it")
-    return _restored(value, sizes)
+    return _from_json(value, sizes)
 
 
-def _plain(value: Any, sizes: list[Any]) -> Any:
-    """A list stands for anything but a plain value, and starts with the name of its kind."""
+def _to_json(value: Any, sizes: list[Any]) -> Any:
+    """Encode anything but a scalar as a list that starts with a tag."""
     if is_symbolic(value):
         sizes.append(value)
         return ["size", len(sizes) - 1]
     if isinstance(value, DType):
         return ["dtype", value.name]
     if isinstance(value, tuple):
-        kind = type(value)
-        return [f"{kind.__module__}.{kind.__name__}", *(_plain(part, sizes) for part in value)]
+        return [qualified_name(type(value)), *(_to_json(item, sizes) for item in value)]
     return value
 
 
-def _restored(value: Any, sizes: Sequence[int]) -> Any:
+def _from_json(value: Any, sizes: Sequence[int]) -> Any:
     if not isinstance(value, list):
         return value
-    kind, *parts = value
-    if kind == "size":
-        return sizes[parts[0]]
-    if kind == "dtype":
-        return DTYPES[parts[0]]
-    return tuple.__new__(named(kind), [_restored(part, sizes) for part in parts])
+    tag, *items = value
+    if tag == "size":
+        return sizes[items[0]]
+    if tag == "dtype":
+        return DTYPES[items[0]]
+    return tuple.__new__(_tuple_class(tag), [_from_json(item, sizes) for item in items])
+
+
+@functools.cache
+def _tuple_class(name: str) -> type[tuple[Any, ...]]:
+    """Find a class of parameters. Python lists every named tuple among `tuple`'s subclasses."""
+    return {qualified_name(cls): cls for cls in (tuple, *tuple.__subclasses__())}[name]

@@ -1,4 +1,4 @@
-"""The pieces of derivatives that need no kernel, only a framework's own functions."""
+"""Linear maps for derivative rules that need no kernel, only a framework's own functions."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,11 +9,12 @@ from shoal._core.primitive import Caller
 
 
 def column(vector: Array, rank: int) -> Array:
+    """Reshape a vector to broadcast along axis 0 of an array with `rank` axes."""
     return vector.reshape(vector.shape[0], *[1] * (rank - 1))
 
 
 def to_opmath(call: Caller, array: Array, like: Array) -> Array:
-    """`array` in the type that `like` accumulates in."""
+    """Cast `array` to the dtype that `like` accumulates in, which is at least float32."""
     return call.cast(array, call.xp.promote_types(like.dtype, call.xp.float32))
 
 
@@ -29,7 +30,7 @@ def cast_map(call: Caller, before: DType, after: DType) -> LinearMap:
 def computed_in(
     wide: DType, maps: Callable[..., LinearMaps], inputs: Sequence[Array], output: Array
 ) -> Callable[..., LinearMaps]:
-    """Run `maps` as if the floats among a call's `inputs` and `output` had the type `wide`."""
+    """Wrap `maps` to compute as if a call's float `inputs` and `output` had the dtype `wide`."""
     dtypes, result = [x if x is None else dtype_of(x) for x in inputs], dtype_of(output)
 
     def wide_maps(call: Caller, *saved: Array) -> LinearMaps:
@@ -47,7 +48,7 @@ def computed_in(
 def without_overflow(
     maps: Callable[..., LinearMaps], inputs: Sequence[Array], output: Array
 ) -> Callable[..., LinearMaps]:
-    """Runs float16 maps in float32, for those in which a segment's total is only a step."""
+    """Compute float16 maps in float32, because an intermediate sum could overflow."""
     narrow = dtype_of(output) is DTYPES["float16"]
     return computed_in(FLOAT32, maps, inputs, output) if narrow else maps
 
@@ -57,7 +58,7 @@ def scale_map(call: Caller, factors: Array) -> LinearMap:
 
 
 def divide_map(call: Caller, divisors: Array) -> LinearMap:
-    """What has a divisor of 0 or less gives 0."""
+    """Return the map that divides by `divisors`, and yields 0 where one is 0 or less."""
 
     def divide(x: Array) -> Array:
         wide, where = to_opmath(call, divisors, x), call.xp.where
@@ -67,7 +68,7 @@ def divide_map(call: Caller, divisors: Array) -> LinearMap:
 
 
 def mask_map(call: Caller, kept: Array) -> LinearMap:
-    return LinearMap.symmetric(lambda change: call.xp.where(kept, change, 0))
+    return LinearMap.symmetric(lambda x: call.xp.where(kept, x, 0))
 
 
 def reshape_map(before: Sequence[int], after: Sequence[int]) -> LinearMap:

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error, prefix_errors
 from shoal._interop import compiling
-from shoal._interop.registry import PUBLIC_FUNCTIONS
+from shoal._interop.registry import PUBLIC_FUNCTIONS, qualified_name
 from shoal._interop.tracing.function import TracedFunction
 
 Parameters = ParamSpec("Parameters")
@@ -30,18 +30,16 @@ def public(
     Its calls are traced into programs, its errors start with its name, it accepts Dask arrays, and
     `torch.compile` records it as one node.
     """
-    name, traced = f"{function.__module__}.{function.__name__}", TracedFunction(function)
+    name, traced = qualified_name(function), TracedFunction(function)
 
     def wrapper(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        result: Result
         if compiling.is_dynamo_compiling():
             from shoal._interop.torch import dynamo
 
-            result = dynamo.call(wrapper, name, args, kwargs)
+            result: Result = dynamo.call(wrapper, name, args, kwargs)
             return result
         try:
-            result = traced.call(args, kwargs)
-            return result
+            return traced.call(args, kwargs)
         except ChunkedArrayError:
             pass
         except ShoalError as error:

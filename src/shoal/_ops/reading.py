@@ -1,4 +1,4 @@
-"""The two things that read arrays on the host's behalf: an omitted size, and a check of values."""
+"""Reads values on the host, which synchronizes: to infer an omitted size, or to check indices."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from shoal._interop.tracing.tracer import Tracer
 
 
 def read_on_host(framework: Framework, array: Array, name: str, argument: str) -> Array:
-    """The array `name`, fit for the host to learn `argument` from."""
+    """Return the array `name` in a form from which the host can infer the omitted `argument`."""
     if (array := framework.to_concrete(array)) is None:
         raise _unreadable(name, argument)
     return array
@@ -24,27 +24,26 @@ def _unreadable(name: str, argument: str) -> InvalidProblemError:
 
 
 def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
-    """The greatest id, plus one. One wild id must not exhaust memory."""
+    """Return the largest id plus one. Raise if it is so large that it could exhaust memory."""
     if isinstance(framework, Tracer):
-        real, dtype = framework.real, spec.dtype
+        eager, dtype = framework.eager, spec.dtype
 
-        def size_of(ids: Array) -> int:
-            """A program's guards have settled all else that `read_on_host` asks."""
-            if real.is_captured(ids):
+        def read_size(ids: Array) -> int:
+            """The program's guards have already made the other checks of `read_on_host`."""
+            if eager.is_capturing(ids):
                 raise _unreadable(name, argument)
-            return _size(real, ids, dtype, name, argument)
+            return _read_size(eager, ids, dtype, name, argument)
 
-        raise OmittedSizeError(argument, framework.require_contiguous(ids), size_of)
-    return _size(
-        framework, read_on_host(framework, ids, name, argument), spec.dtype, name, argument
-    )
+        raise OmittedSizeError(argument, framework.require_contiguous(ids), read_size)
+    ids = read_on_host(framework, ids, name, argument)
+    return _read_size(framework, ids, spec.dtype, name, argument)
 
 
-def _size(framework: Framework, ids: Array, dtype: DType, name: str, argument: str) -> int:
+def _read_size(framework: Framework, ids: Array, dtype: DType, name: str, argument: str) -> int:
     if 0 in ids.shape:
         return 0
     if unsigned := dtype.kind == "uint":
-        ids = framework.cast(ids, INT64)  # which every framework can compare
+        ids = framework.cast(ids, INT64)  # not every framework can compare unsigned integers
     largest = int(ids.max())
     if unsigned and (wrapped := int(ids.min())) < 0:
         largest = wrapped + 2**64
@@ -57,7 +56,7 @@ def _size(framework: Framework, ids: Array, dtype: DType, name: str, argument: s
 
 
 def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Array:
-    """Raise at the first value that is outside [0, `limit`]. Gives the values as int64."""
+    """Raise at the first value outside [0, `limit`], and otherwise return the values as int64."""
     if (ids := framework.to_concrete(ids)) is None:
         raise InvalidProblemError(
             f"check_indices cannot read {name} under tracing or graph capture; turn it off there"
@@ -71,5 +70,6 @@ def check_range(framework: Framework, ids: Array, name: str, limit: int) -> Arra
     return values
 
 
-def first_true(framework: Framework, wrong: Array) -> int | None:
-    return int(framework.cast(wrong, UINT8).argmax()) if wrong.any() else None
+def first_true(framework: Framework, mask: Array) -> int | None:
+    """Return the flat index of the first true element, or None."""
+    return int(framework.cast(mask, UINT8).argmax()) if mask.any() else None

@@ -6,5 +6,7 @@ from shoal._core.arrays import Array
 
 
 class ValuesAndIndices(NamedTuple):
+    """Selected or sorted values, and the position in the input that each one came from."""
+
     values: Array
     indices: Array

@@ -1,7 +1,7 @@
 """The adapter for JAX.
 
-64-bit types are switched on for shoal's own steps, so that edges and sums of weights are float64
-in any case. Results have the types that JAX hands out.
+shoal turns on 64-bit dtypes for its own steps, so that bin edges and sums of weights are always
+float64. Results are narrowed to the dtypes that the user's x64 setting allows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,9 +22,9 @@ from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.base import Framework
 from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import dlpack_buffer
-from shoal._interop.jax import calls, casts
-from shoal._interop.jax.lowering import spec_of
-from shoal._interop.jax.programs import device_name
+from shoal._interop.jax import casts
+from shoal._interop.jax.lowering import device_name
+from shoal._interop.jax.primitive import bind, canonicalize_dtype, in_shard_map
 from shoal._interop.numpy import ADAPTER as NUMPY
 
 
@@ -36,25 +36,22 @@ class _Jax(Framework):
     def index_dtype(self) -> DType:
         return INT64 if jax.enable_x64.value else INT32
 
-    def spec(self, array: Array, argument: str) -> Spec:
-        return spec_of(array, argument)
-
     def device(self, array: Array) -> str:
-        """A tracer has none yet, and counts as on the default one."""
+        """A tracer has no device yet, so it counts as being on the default one."""
         traced = isinstance(array, jax.core.Tracer)
         return min(map(device_name, jax.local_devices()[:1] if traced else array.devices()))
 
     def export(self, array: Array, argument: str, stream: int) -> Buffer:
-        """JAX assumes that its arrays never change, and takes -1 for the handle of a stream."""
         if isinstance(array, jax.core.Tracer):
             raise UnsupportedError(f"{argument} is being traced by JAX; call shoal's function")
-        return dlpack_buffer(array, argument, stream, unordered=None)._replace(writable=False)
+        # JAX mistakes DLPack's -1 for a stream handle, and assumes that its arrays never change.
+        return dlpack_buffer(array, argument, stream, no_sync=None)._replace(writable=False)
 
     def is_host_constant(self, array: Array) -> bool:
         return not isinstance(array, jax.core.Tracer) and super().is_host_constant(array)
 
     def asarray(self, values: Any, device: str) -> Array:
-        """It is not committed to a device, so JAX takes it to the other operands."""
+        """Leave the array uncommitted, so that JAX moves it to the other operands' device."""
         with jax.enable_x64(isinstance(values, np.ndarray) or jax.enable_x64.value):
             return jnp.asarray(values)
 
@@ -62,15 +59,15 @@ class _Jax(Framework):
         array = self.asarray(NUMPY.empty(spec, "cpu"), device)
         if device == device_name(jax.local_devices()[0]):
             return array
-        found = jax.local_devices(backend=device.partition(":")[0])
+        devices = jax.local_devices(backend=device.partition(":")[0])
         with jax.enable_x64(True):
-            return jax.device_put(array, next(x for x in found if device_name(x) == device))
+            return jax.device_put(array, next(x for x in devices if device_name(x) == device))
 
     def ones(self, spec: Spec, device: str) -> Array:
         return jnp.ones(spec.shape, spec.dtype.name)
 
     def cast(self, array: Array, dtype: DType) -> Array:
-        return casts.cast(calls.canonicalize_dtype(array), dtype.name)
+        return casts.cast(canonicalize_dtype(array), dtype.name)
 
     def to_supported_dtype(self, array: Array) -> Array:
         return casts.cast(array, jax.dtypes.canonicalize_dtype(array.dtype))
@@ -79,46 +76,35 @@ class _Jax(Framework):
         return array
 
     def to_concrete(self, array: Array) -> Array | None:
-        array = calls.canonicalize_dtype(array)
+        array = canonicalize_dtype(array)
         with jax.enable_x64(True):
-            array = jax.device_put(array)  # `jit` would stage whatever is done with a constant, too
+            array = jax.device_put(array)  # under `jit` even a constant becomes a tracer when used
         return array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array
 
     def outer_scope(self, array: Array) -> AbstractContextManager[Any] | None:
-        """XLA moves no call out of a loop. Any other inner function is taken for one too."""
-        if (
-            not isinstance(array, DynamicJaxprTracer)
-            or jax.sharding.get_abstract_mesh().manual_axes
-        ):
+        """XLA never hoists a custom call itself. Any inner traced function counts as a loop."""
+        if not isinstance(array, DynamicJaxprTracer) or in_shard_map():
             return None
+        trace = array._trace  # the only private name of JAX that shoal uses
         with core.take_current_trace() as current:
-            is_outer = type(current) is type(array._trace) and current is not array._trace
-        return (
-            core.set_current_trace(array._trace) if is_outer and array._trace.is_valid() else None
-        )
+            is_outer = type(current) is type(trace) and current is not trace
+        return core.set_current_trace(trace) if is_outer and trace.is_valid() else None
 
     def apply(
         self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
     ) -> Sequence[Array]:
-        return calls.apply(PrimitiveCall(primitive, params, deterministic), inputs)
+        return bind(PrimitiveCall(primitive, params, deterministic), inputs)
 
-    def apply_into(
-        self,
-        out: Array,
-        primitive: Primitive,
-        params: Any,
-        inputs: Mapping[str, Array],
-        deterministic: bool,
-    ) -> None:
+    def apply_into(self, out: Array, call: PrimitiveCall, inputs: Mapping[str, Array]) -> None:
         raise UnsupportedError("out is a JAX array, which cannot be changed; use the result")
 
 
-ADAPTER: Framework = _Jax()
-OPTION_HOOKS.append(jax.make_user_context())
+ADAPTER = _Jax()
+OPTION_HOOKS.append(jax.make_user_context())  # `jit` traces again when shoal's options change
 
-for _kind in PytreeNode.__subclasses__():
+for _class in PytreeNode.__subclasses__():
     jax.tree_util.register_pytree_node(
-        _kind,
-        lambda bundle: ((bundle._array,), bundle._size),
-        lambda size, arrays, kind=_kind: kind._unflatten(*arrays, size),  # type: ignore[misc]
+        _class,
+        lambda node: ((node._array,), node._size),
+        lambda size, arrays, cls=_class: cls._unflatten(*arrays, size),  # type: ignore[misc]
     )

@@ -1,4 +1,4 @@
-"""Casts that keep subnormals, which XLA's own flush to zero on the CPU."""
+"""Casts that keep subnormals. XLA's own casts flush them to zero on the CPU."""
 
 import functools
 from typing import Any
@@ -10,7 +10,7 @@ from jax import lax
 
 from shoal._core.arrays import Array
 
-# float16's subnormals are normal in the type that the processor converts them through.
+# float16 is safe: its subnormals are normal in the dtype that the processor converts them through.
 _FLUSHED = ({"float32", "float64"}, {"bfloat16", "float64"})
 
 
@@ -19,31 +19,33 @@ def cast(array: Array, dtype: Any) -> Array:
     with jax.enable_x64(True):
         if {array.dtype.name, dtype.name} not in _FLUSHED:
             return array.astype(dtype)
-        return (_exact if isinstance(array, jax.core.Tracer) else _compiled)(array, dtype)
+        return (_exact if isinstance(array, jax.core.Tracer) else _jitted)(array, dtype)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _exact(array: Array, dtype: Any) -> Array:
-    """The bits of a subnormal, less its sign, count multiples of the least one."""
+    """Convert subnormals as integers: their bits count multiples of the smallest subnormal."""
     widens = dtype.itemsize == 8
     narrow = jnp.finfo(array.dtype if widens else dtype)  # type: ignore[no-untyped-call]
-    word, least = np.dtype(f"uint{narrow.bits}"), 2.0 ** (narrow.minexp - narrow.nmant)
+    word, smallest = np.dtype(f"uint{narrow.bits}"), 2.0 ** (narrow.minexp - narrow.nmant)
     sign, normal = word.type(1 << narrow.bits - 1), 1 << narrow.nmant
     with jax.enable_x64(True):
         plain = array.astype(dtype)
         bits = lax.bitcast_convert_type(array if widens else plain, word)
         if widens:
-            size = (bits & ~sign).astype(dtype)
-            return jnp.where(size < normal, jnp.where(bits < sign, size, -size) * least, plain)
-        size = jnp.rint(jnp.abs(array) / least)
-        bits = jnp.where(size <= normal, bits & sign | size.astype(word), bits)
+            magnitude = (bits & ~sign).astype(dtype)
+            return jnp.where(
+                magnitude < normal, jnp.where(bits < sign, magnitude, -magnitude) * smallest, plain
+            )
+        magnitude = jnp.rint(jnp.abs(array) / smallest)
+        bits = jnp.where(magnitude <= normal, bits & sign | magnitude.astype(word), bits)
         return lax.bitcast_convert_type(bits, dtype)
 
 
 @_exact.defjvp
-def _change(dtype: Any, arrays: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+def _exact_jvp(dtype: Any, arrays: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     with jax.enable_x64(True):
         return _exact(arrays[0], dtype), tangents[0].astype(dtype)
 
 
-_compiled = jax.jit(_exact, static_argnums=1)
+_jitted = jax.jit(_exact, static_argnums=1)

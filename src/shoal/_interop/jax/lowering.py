@@ -1,44 +1,78 @@
-"""A primitive as a custom call of XLA's, which holds the text of its problem."""
+"""Lowers a primitive to an XLA custom call, and builds the programs that the call runs.
+
+The call's only attribute is its `Problem` as JSON. The programs are built from that text alone, so
+a process can run an executable that it loaded from JAX's persistent cache.
+"""
 
 import contextlib
-from collections.abc import Sequence
-from typing import Any
+import functools
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.interpreters import mlir
 
-from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import array_dtype
+from shoal._core.algorithm import Algorithm, choose_algorithm
+from shoal._core.arrays import Array
 from shoal._core.errors import UnsupportedError
-from shoal._core.options import current_options
+from shoal._core.options import current_options, options
 from shoal._core.primitive import PRIMITIVES, NoOp, PrimitiveCall
-from shoal._core.sizes import WORKSPACE_ALIGNMENT
+from shoal._core.sizes import CACHE_ENTRIES, WORKSPACE_ALIGNMENT, round_up
 from shoal._interop.base import Specs
-from shoal._interop.encoding import encoded
-from shoal._interop.jax import ffi, programs
+from shoal._interop.encoding import decode, encode
+from shoal._interop.jax import ffi
+from shoal._interop.numpy import ADAPTER as NUMPY
+from shoal._runtime.cpu import fenv
+from shoal._runtime.devices import DEVICES
+from shoal._runtime.native import Word, linker
+from shoal._runtime.program import Executable, Program
+from shoal._runtime.symbols import Address
 
 
-def spec_of(array: Array, argument: str = "an input") -> Spec:
-    return Spec(array.shape, array_dtype(array.dtype, argument))
+class Problem(NamedTuple):
+    """The description of a custom call. It names no device, because hosts share their HLO."""
+
+    primitive: str
+    params: Any
+    specs: Specs
+    deterministic: bool
+    platform: str
+    threads: int | None  # the number of CPU threads
+    workspace_bytes: int = 0  # any workspace is the last result, with slack to align it
+
+    @classmethod
+    def of(cls, call: PrimitiveCall, inputs: Sequence[Array], platform: str) -> "Problem":
+        specs = NUMPY.specs(inputs)
+        threads = current_options().threads if platform == "cpu" else None
+        return cls(call.primitive.name, call.params, specs, call.deterministic, platform, threads)
+
+    @fenv.using(fenv.AT_IMPORT)
+    def algorithm(self, device: str) -> Algorithm:
+        props, primitive = DEVICES[device].props, PRIMITIVES[self.primitive]
+        candidates = primitive.candidates(props, self.params, self.specs)
+        return choose_algorithm(candidates, self.deterministic)
 
 
-def specs_of(inputs: Sequence[Array]) -> Specs:
-    return tuple([None if array is None else spec_of(array) for array in inputs])
+@functools.cache
+def device_name(device: Any) -> str:
+    if device.platform == "cpu":
+        return "cpu"
+    if "cuda" not in device.client.platform_version:
+        raise UnsupportedError(f"an array is on {device}; it must be on the CPU or on CUDA")
+    return f"cuda:{device.local_hardware_id}"
 
 
-def problem_of(what: PrimitiveCall, inputs: Sequence[Array], platform: str) -> programs.Problem:
-    threads = current_options().threads if platform == "cpu" else None
-    return programs.Problem(
-        what.primitive.name, what.params, specs_of(inputs), what.deterministic, platform, threads
-    )
+def devices_of(platform: str) -> set[str]:
+    return set(map(device_name, jax.local_devices(backend=platform)))
 
 
-def custom_call(problem: programs.Problem, context: Any, values: Sequence[Any]) -> Sequence[Any]:
-    """Only a run learns its device, so the workspace suits the algorithm of each."""
+def custom_call(problem: Problem, context: Any, values: Sequence[Any]) -> Sequence[Any]:
+    """Emit the call. Its device is known only when it runs, so the workspace suits every device."""
     algorithms, in_place = [], PRIMITIVES[problem.primitive].in_place
-    for device in programs.devices_of(problem.platform):
-        with contextlib.suppress(UnsupportedError):  # a card that is too old fails only if it runs
+    for device in devices_of(problem.platform):
+        with contextlib.suppress(UnsupportedError):  # a GPU that is too old fails only if it runs
             algorithms.append(problem.algorithm(device))
     outputs = context.avals_out
     if any(isinstance(each, NoOp) for each in algorithms):  # XLA refuses an empty CUDA graph
@@ -46,9 +80,96 @@ def custom_call(problem: programs.Problem, context: Any, values: Sequence[Any]) 
             return values[:1]
         return [mlir.ir_constant(np.zeros(each.shape, each.dtype)) for each in outputs]
     size = max((each.workspace_bytes for each in algorithms), default=0)
-    text, _ = encoded(problem._replace(workspace_bytes=size))
-    programs.table(text)  # here an error keeps its type
+    text, _ = encode(problem._replace(workspace_bytes=size))
+    call_state(text)  # build it now, while an error can still keep its class
     workspace = [jax.core.ShapedArray((size + WORKSPACE_ALIGNMENT,), np.uint8)] if size else []
     rule = jax.ffi.ffi_lowering(ffi.TARGET, operand_output_aliases={0: 0} if in_place else {})
     results = rule(context.replace(avals_out=[*outputs, *workspace]), *values, problem=text)
     return list(results)[: len(outputs)]
+
+
+@functools.lru_cache(maxsize=CACHE_ENTRIES)
+def checker(problem: Problem) -> Executable | None:
+    """Return a CPU program that only checks the values of the inputs, if they need a check."""
+    algorithm = problem.algorithm("cpu")
+    if type(algorithm).check is Algorithm.check:
+        return None
+    program = Program([None] * sum(spec is not None for spec in problem.specs))
+    operands = _operands(problem, map(Address.of, program.inputs))
+    with options(threads=problem.threads):
+        algorithm.check(DEVICES["cpu"].queue(program, 0), *operands)
+    return program.finish()
+
+
+class _CallState:
+    """A problem's program for each device of this process, in the layout that `ffi.py` reads.
+
+    All kernels are loaded here, because the first run may be under graph capture, or on a thread
+    that cannot take the GIL because Python is exiting.
+    """
+
+    def __init__(self, text: str) -> None:
+        problem: Problem = decode(text)
+        if problem.platform == "cpu":
+            self._executables = [_build(problem, "cpu")]
+        else:
+            gpus = {int(name.partition(":")[2]): name for name in devices_of(problem.platform)}
+            self._executables = [
+                _build(problem, gpus[at]) if at in gpus else _failure("the GPU is not JAX's own")
+                for at in range(max(gpus) + 2)
+            ]
+        addresses = [each.address for each in self._executables]
+        self.words = array("q", [0, len(addresses) - 1, *addresses])
+        self.acquired = 0
+
+
+call_state = functools.lru_cache(maxsize=CACHE_ENTRIES)(_CallState)
+_held: set[_CallState] = ffi.immortal(set())  # XLA may still refer to these
+
+
+def _acquire(text: str) -> int:
+    """Return the address of a call's state, and release the states that XLA has dropped."""
+    state = call_state(text)
+    with linker.LOCK:
+        if state not in _held:
+            _held.difference_update([x for x in _held if x.words[ffi.DROPPED] == x.acquired])
+            _held.add(state)
+        state.acquired += 1
+    return state.words.buffer_info()[0]
+
+
+def _build(problem: Problem, device: str) -> Executable:
+    try:
+        algorithm = problem.algorithm(device)
+    except UnsupportedError as error:  # a GPU that is too old fails only if it runs
+        return _failure(str(error))
+    if algorithm.workspace_bytes > problem.workspace_bytes:
+        return _failure("this program was compiled for another device or version; recompile it")
+    outputs = PRIMITIVES[problem.primitive].infer(problem.params, *problem.specs)
+    buffers = sum(spec is not None for spec in (*problem.specs, *outputs))
+    program = Program([None] * (1 + buffers + bool(problem.workspace_bytes)))
+    stream, *addresses = map(Address.of, program.inputs)
+    workspace = round_up(addresses.pop(), WORKSPACE_ALIGNMENT) if problem.workspace_bytes else 0
+    if device == "cpu":  # XLA's threads flush subnormals to zero
+        fenv.emit_using(program, fenv.AT_IMPORT)
+    with options(threads=problem.threads), fenv.using(fenv.AT_IMPORT):
+        queue = DEVICES[device].queue(program, stream)
+        algorithm.run(queue, workspace, *_operands(problem, addresses))
+    for load in program.loaders:
+        load()
+    return program.finish()
+
+
+def _operands(problem: Problem, addresses: Iterable[Word]) -> list[Word]:
+    """Insert a null address for each input that is absent."""
+    remaining = iter(addresses)
+    return [*[0 if spec is None else next(remaining) for spec in problem.specs], *remaining]
+
+
+def _failure(message: str) -> Executable:
+    program = Program([])
+    program.fail_if(1, lambda: UnsupportedError(message))
+    return program.finish()
+
+
+ffi.register(_acquire)

@@ -1,7 +1,7 @@
-"""How a public function enters a graph of `torch.compile`. Only Dynamo imports this.
+"""Puts a call of a public function into a graph of `torch.compile`. Only Dynamo imports this.
 
 Dynamo records the call as one node. The function then runs as plain Python on fake tensors, so
-its checks need not be traceable, and the operators that it calls are what the compiler gets.
+Dynamo need not trace its checks, and the compiler receives the operators that it calls.
 """
 
 import sys
@@ -10,19 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch._dynamo.exc import Unsupported
 
-from shoal._core.arrays import PytreeNode
 from shoal._core.errors import ShoalError
 from shoal._core.options import current_options, options
-from shoal._core.primitive import named
-from shoal._interop.torch import deferred
-
-_BUNDLES = tuple(PytreeNode.__subclasses__())
+from shoal._interop.registry import PUBLIC_FUNCTIONS
+from shoal._interop.torch import deferred, internals
 
 
 def __getattr__(name: str) -> Any:
-    """The options as attributes, which Dynamo reads and guards on without tracing this."""
+    """Expose the options as attributes, which Dynamo reads and guards on without tracing this."""
     return getattr(current_options(), name)
 
 
@@ -30,20 +26,20 @@ _OPTIONS: Any = sys.modules[__name__]
 
 
 def call(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Call `function`, which has the dotted `name`."""
-    values = [_plain(value) for value in (*args, *kwargs.values())]
+    """Record a call of `PUBLIC_FUNCTIONS[name]`, or run it eagerly if a node cannot hold it."""
+    values = [_flatten(value) for value in (*args, *kwargs.values())]
     kinds = _kinds(values)
     if "tensor" not in kinds or "other" in kinds:
         return torch.compiler.disable(function)(*args, **kwargs)
     switches = _OPTIONS.deterministic, _OPTIONS.check_indices
-    return _whole(_node(name, values, list(kwargs), *switches))
+    return _unflatten(_node(name, values, list(kwargs), *switches))
 
 
 def _kinds(value: Any) -> list[str]:
-    """Dynamo would hand a node a NumPy array as a tensor, and takes no other object."""
+    """Classify each leaf that is not a constant as "tensor", or as "other" if no node takes it."""
     if isinstance(value, (list, tuple)):
-        return [kind for part in value for kind in _kinds(part)]
-    if isinstance(value, np.ndarray):
+        return [kind for item in value for kind in _kinds(item)]
+    if isinstance(value, np.ndarray):  # Dynamo would pass it to the node as a tensor
         return ["other"]
     if isinstance(value, torch.Tensor):
         return ["tensor"]
@@ -51,32 +47,35 @@ def _kinds(value: Any) -> list[str]:
     return [] if is_constant else ["other"]
 
 
-class _Parts(NamedTuple):
-    """A bundle, as a node can take and give it."""
+class _Flattened(NamedTuple):
+    """A `PytreeNode` in a form that a graph's node can take and return."""
 
-    kind: int
+    class_index: int
     array: torch.Tensor
     size: int
 
 
-def _plain(value: Any) -> Any:
-    for at, kind in enumerate(_BUNDLES):
-        if isinstance(value, kind):
-            return _Parts(at, *value._flatten())
+def _flatten(value: Any) -> Any:
+    for index, cls in enumerate(deferred.PYTREE_CLASSES):
+        if isinstance(value, cls):
+            return _Flattened(index, *value._flatten())
     return value
 
 
-def _whole(value: Any) -> Any:
-    return (
-        _BUNDLES[value.kind]._unflatten(value.array, value.size) if type(value) is _Parts else value
-    )
+def _unflatten(value: Any) -> Any:
+    if type(value) is not _Flattened:
+        return value
+    return deferred.PYTREE_CLASSES[value.class_index]._unflatten(value.array, value.size)
 
 
-def _unreadable(value: Any) -> Any:
-    """Dynamo could read a tensor of one number, but later passes cannot. Neither reads a view."""
+def _hide_scalar_values(value: Any) -> Any:
+    """Replace each 0-d tensor with a view, so that no pass of the compiler can read its value.
+
+    Dynamo could read the tensor itself, but the later passes could not.
+    """
     if isinstance(value, (list, tuple)):
-        parts = map(_unreadable, value)
-        return list(parts) if isinstance(value, list) else tuple(parts)
+        items = map(_hide_scalar_values, value)
+        return list(items) if isinstance(value, list) else tuple(items)
     return value.view(()) if isinstance(value, torch.Tensor) and not value.ndim else value
 
 
@@ -86,29 +85,25 @@ def _has_symbols(value: Any) -> bool:
     return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
+@torch.compiler.disable
 def _run(
     name: str, values: list[Any], keywords: list[str], deterministic: bool, check_indices: bool
 ) -> Any:
-    values = [_unreadable(_whole(x)) for x in values]
+    values = [_hide_scalar_values(_unflatten(x)) for x in values]
     positional = len(values) - len(keywords)
     args, kwargs = values[:positional], dict(zip(keywords, values[positional:], strict=True))
     try:
         with options(deterministic=deterministic, check_indices=check_indices):
             if _has_symbols(values):
-                return _plain(deferred.call(name, args, kwargs))
-            return _plain(named(name)(*args, **kwargs))
+                return _flatten(deferred.call(name, args, kwargs))
+            return _flatten(PUBLIC_FUNCTIONS[name](*args, **kwargs))
     except ShoalError as error:
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None:
+        if not internals.in_fake_mode():
             raise
-        # A graph break: the eager call then reads what it must, or raises the error as it is.
-        raise Unsupported(str(error)) from error
+        # After the break, the eager call reads the values that it needs or raises the real error.
+        raise internals.graph_break(str(error)) from error
 
 
-_untraced = torch.compiler.disable(_run)
-
-
+@torch.compiler.allow_in_graph
 def _node(*arguments: Any) -> Any:
-    return _untraced(*arguments)
-
-
-torch.compiler.allow_in_graph(_node)
+    return _run(*arguments)

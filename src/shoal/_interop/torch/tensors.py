@@ -1,4 +1,4 @@
-"""Tensors as memory: the part of the adapter that knows nothing of autograd or tracing."""
+"""The half of the adapter that treats tensors as memory, and ignores autograd and tracing."""
 
 import ctypes
 import functools
@@ -13,18 +13,17 @@ from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._interop.buffer import Buffer
-from shoal._interop.eager import EagerFramework, WrapperError
 from shoal._interop.foreign import capsule_pointer
+from shoal._interop.torch import internals
 from shoal._interop.torch.tracer import TensorTracer
+from shoal._interop.tracing.eager import EagerFramework, NoStorageError
 from shoal._runtime.cpu.pages import MIN_HUGE_BYTES, prefer_huge_pages
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program, Reference
 from shoal._runtime.symbols import Address
 
-# DLPack's table of C functions. The sixth word is the one that describes a tensor.
+# DLPack's exchange API is a table of C functions. The one in its sixth word describes a tensor.
 _EXCHANGE = capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
-# What compiled graphs allocate with. They skip the dispatcher, and use the current device.
-_ALLOCATORS: Any = torch._C._dynamo.guards
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _torch_device = functools.cache(torch.device)
 
@@ -47,22 +46,22 @@ def _strided(spec: Spec, strides: tuple[int, ...]) -> Spec:
 
 
 def _as_bytes(array: Array) -> Array:
-    """A GPU faults on an unaligned element unless it is copied as bytes."""
+    """View a tensor as bytes, because a GPU faults when it copies misaligned elements."""
     return array[..., None].view(torch.uint8)
 
 
 def _empty_on(device: torch.device, shape: Any, strides: Any, dtype: torch.dtype) -> Array:
     with torch.cuda.device(device):
-        return _ALLOCATORS._empty_strided_cuda(shape, strides, dtype)
+        return internals.empty_strided_cuda(shape, strides, dtype)
 
 
 class Tensors(EagerFramework):
     name = "PyTorch"
     plain_types = torch.Tensor, torch.nn.Parameter
     reader = ctypes.c_int64.from_address(_EXCHANGE + 5 * 8).value
-    tracer = TensorTracer
+    tracer_class = TensorTracer
 
-    def own_dtype(self, dtype: DType) -> Any:
+    def native_dtype(self, dtype: DType) -> Any:
         return _TO_TORCH[dtype]
 
     def spec(self, array: Array, argument: str) -> Spec:
@@ -74,31 +73,27 @@ class Tensors(EagerFramework):
             return _spec.__wrapped__(array.shape, array.dtype, argument)
 
     def sum_dtype(self, dtype: DType) -> DType:
-        """PyTorch can do almost nothing with uint64, and int64 holds the other types' sums."""
+        """Avoid uint64, which PyTorch barely supports. The other dtypes' sums fit in int64."""
         return UINT64 if dtype is UINT64 else INT64
 
     def device(self, array: Array) -> str:
         return _device_name(array.device)
 
-    def address(self, array: Array) -> int:
-        address: int = array.data_ptr()
-        if not address and array.numel():
-            raise WrapperError(f"a {type(array).__name__} has no memory of its own to read")
-        return address
-
     def buffer(self, array: Array, argument: str) -> Buffer:
         spec = self.spec(array, argument)
         if not array.is_contiguous():
             spec = _strided(spec, array.stride())
-        if array._is_zerotensor():
+        if internals.is_zero_tensor(array):
             return Buffer(0, spec, self.device(array), False, False, array)
-        plain = not array.is_neg()
-        return Buffer(self.address(array), spec, self.device(array), plain, True, array)
+        if not (address := array.data_ptr()) and array.numel():
+            raise NoStorageError(f"a {type(array).__name__} has no memory of its own to read")
+        return Buffer(address, spec, self.device(array), not array.is_neg(), True, array)
 
     def is_contiguous(self, array: Array) -> bool:
-        # A negated view and autograd's stand-in for zeros do not hold their values in memory.
-        odd = array.data_ptr() % array.itemsize or array.is_neg() or array._is_zerotensor()
-        return not odd and array.is_contiguous()
+        # A lazily negated view and a zero tensor do not hold their values in memory.
+        if array.data_ptr() % array.itemsize or array.is_neg() or internals.is_zero_tensor(array):
+            return False
+        return bool(array.is_contiguous())
 
     def contiguous(self, array: Array) -> Array:
         if array.data_ptr() % array.itemsize:
@@ -110,29 +105,28 @@ class Tensors(EagerFramework):
 
     def asarray(self, values: Any, device: str) -> Array:
         if isinstance(values, np.ndarray):
-            values = values.view(values.dtype.str)  # torch knows only one of NumPy's two uint64
+            values = values.view(values.dtype.str)  # PyTorch knows only one of NumPy's two uint64s
         return torch.as_tensor(values, device=device)
 
-    def allocate(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
-        empty = _ALLOCATORS._empty_strided_cpu
+    def emit_empty(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
+        empty = internals.empty_strided_cpu
         if device != "cpu":
-            empty = _ALLOCATORS._empty_strided_cuda
+            empty = internals.empty_strided_cuda
             if torch.cuda.device_count() > 1:
                 empty = functools.partial(_empty_on, _torch_device(device))
-        array = program.python(
-            empty, spec.shape, contiguous_strides(spec.shape), _TO_TORCH[spec.dtype]
-        )
-        address = self.locate(program, array)
+        strides = contiguous_strides(spec.shape)
+        array = program.python(empty, spec.shape, strides, _TO_TORCH[spec.dtype])
+        address = self.emit_data_ptr(program, array)
         if device == "cpu":
             with program.when(spec.nbytes // MIN_HUGE_BYTES):
                 program.python(prefer_huge_pages, address, spec.nbytes)
         return array.word, address
 
-    def locate(self, program: Program, array: Reference) -> Word:
+    def emit_data_ptr(self, program: Program, array: Reference) -> Word:
         return Address.of(program.python_word(torch.Tensor.data_ptr, array))
 
     def empty(self, spec: Spec, device: str) -> Array:
-        """It may be fake, and its sizes symbols."""
+        """Go through the dispatcher, since the tensor may be fake and its sizes symbolic."""
         return torch.empty(spec.shape, dtype=_TO_TORCH[spec.dtype], device=device)
 
     def cast(self, array: Array, dtype: DType) -> Array:
@@ -152,10 +146,9 @@ class Tensors(EagerFramework):
     def stream_getter(self, device: str) -> Callable[[], int]:
         if device == "cpu":
             return super().stream_getter(device)
-        # The public torch.cuda.current_stream takes as long as a launch.
-        return functools.partial(torch._C._cuda_getCurrentRawStream, _torch_device(device).index)
+        return internals.raw_stream_getter(_torch_device(device).index)
 
-    def is_captured(self, array: Array) -> bool:
+    def is_capturing(self, array: Array) -> bool:
         return bool(array.is_cuda and torch.cuda.is_current_stream_capturing())
 
     def mark_written(self, array: Array) -> None:

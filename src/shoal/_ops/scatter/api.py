@@ -6,6 +6,7 @@ from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import DType, promote_types
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import as_bool, current_options
+from shoal._core.primitive import PrimitiveCall
 from shoal._core.sizes import as_axis, check_rank
 from shoal._interop import as_arrays, as_indices, as_values, framework_of
 from shoal._interop.base import Framework
@@ -218,5 +219,5 @@ def _scatter(
         )
     SCATTER.infer(params, *input_specs)  # so that its errors precede those about writing `out`
     inputs = dict(zip(_NAMES[:3], arrays[:3], strict=True))
-    framework.apply_into(out, SCATTER, params, inputs, deterministic)
+    framework.apply_into(out, PrimitiveCall(SCATTER, params, deterministic), inputs)
     return out

@@ -1,0 +1,218 @@
+"""One JAX primitive that stands for all of shoal's, with its JVP, transpose and batching rules."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
+
+from shoal._core.arrays import Array, Spec
+from shoal._core.derivative import LinearMaps
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Primitive, PrimitiveCall
+from shoal._interop.jax.lowering import Problem, checker, custom_call
+from shoal._interop.numpy import ADAPTER as NUMPY
+
+_PRIMITIVE = core.Primitive("shoal")
+_PRIMITIVE.multiple_results = True
+
+Present = tuple[bool, ...]  # which inputs are not None; JAX is passed only those
+
+
+def canonicalize_dtype(array: Array) -> Array:
+    """Narrow an array now if JAX would narrow it later, so that turning on x64 cannot widen it.
+
+    JAX passes NumPy arrays on unchanged, even inside tracers, and narrows them only at each use.
+    """
+    if jax.enable_x64.value or not isinstance(array, (jax.core.Tracer, np.ndarray, np.generic)):
+        return array
+    dtype = jax.typeof(array).dtype
+    return jax.device_put(array) if dtype.itemsize == 4 else array
+
+
+def bind(call: PrimitiveCall, inputs: Sequence[Array]) -> Sequence[Array]:
+    arrays = [canonicalize_dtype(array) for array in inputs if array is not None]
+    present = tuple([array is not None for array in inputs])
+    with jax.enable_x64(True):
+        outputs: Sequence[Array] = _PRIMITIVE.bind(
+            *_cast_to_varying(arrays), call=call, present=present
+        )
+    return outputs
+
+
+def in_shard_map() -> bool:
+    return bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+
+def _cast_to_varying(arrays: Sequence[Array]) -> Sequence[Array]:
+    """Cast replicated inputs to varying under `shard_map`, so that their gradients are summed."""
+    if not in_shard_map():
+        return arrays
+    axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    every = frozenset().union(*axes)
+    return [
+        jax.lax.pcast(array, tuple(every - own), to="varying") if every - own else array
+        for array, own in zip(arrays, axes, strict=True)
+    ]
+
+
+def _with_absent(values: Iterable[Any], present: Present) -> list[Any]:
+    """Return a value for each input, with None for those that are absent."""
+    remaining = iter(values)
+    return [next(remaining) if is_present else None for is_present in present]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Caller:
+    """The `Caller` with which derivative rules run on JAX arrays."""
+
+    deterministic: bool
+    xp = jnp
+
+    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
+        return bind(PrimitiveCall(primitive, params, self.deterministic), inputs)
+
+    def cast(self, array: Array, dtype: Any) -> Array:
+        return jnp.asarray(array, dtype)
+
+    def zeros(self, shape: Sequence[int], like: Array) -> Array:
+        return jnp.zeros(shape, like.dtype)
+
+    def arange(self, size: int, like: Array) -> Array:
+        return jnp.arange(size)
+
+
+def _linear_maps(
+    call: PrimitiveCall, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> LinearMaps:
+    residuals, maps = call.primitive.derivative_at(call.params, inputs, outputs)
+    return maps(_Caller(call.deterministic), *residuals)
+
+
+def _output_specs(call: PrimitiveCall, inputs: Sequence[Array]) -> tuple[Spec, ...]:
+    return call.primitive.infer(call.params, *NUMPY.specs(inputs))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _jitted(call: PrimitiveCall, present: Present, *arrays: Array) -> Sequence[Array]:
+    return bind(call, _with_absent(arrays, present))
+
+
+def _is_on_cpu(array: Array) -> bool:
+    return not isinstance(array, jax.Array) or next(iter(array.devices())).platform == "cpu"
+
+
+def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Sequence[Array]:
+    """Check the values on the CPU first, because XLA would wrap the error in one of its own."""
+    arrays = tuple(map(canonicalize_dtype, arrays))
+    on_cpu = all(map(_is_on_cpu, arrays))
+    if on_cpu and (check := checker(Problem.of(call, _with_absent(arrays, present), "cpu"))):
+        on_host = [np.asarray(array, order="C") for array in arrays]
+        check.run(*(array.ctypes.data for array in on_host))
+    with jax.disable_jit(False), jax.enable_x64(True):
+        outputs: Sequence[Array] = _jitted(call, present, *arrays)
+    return outputs
+
+
+def _abstract_eval(*avals: Any, call: PrimitiveCall, present: Present) -> list[Any]:
+    first = avals[0]
+    replicated = first.sharding.update(spec=jax.P())
+    return [
+        first.update(spec.shape, np.dtype(spec.dtype.name), weak_type=False, sharding=replicated)
+        for spec in _output_specs(call, _with_absent(avals, present))
+    ]
+
+
+def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, present: Present) -> Any:
+    problem = Problem.of(call, _with_absent(context.avals_in, present), platform)
+    with jax.enable_x64(True):
+        return custom_call(problem, context, values)
+
+
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Array], *, call: PrimitiveCall, present: Present
+) -> tuple[Sequence[Array], Sequence[Array]]:
+    inputs = _with_absent(map(canonicalize_dtype, primals), present)
+    tangents = _with_absent(map(canonicalize_dtype, tangents), present)
+    count = len(_output_specs(call, inputs))
+    params = call.primitive.params_for_grad(call.params, *NUMPY.specs(inputs))
+    call = dataclasses.replace(call, params=params)
+    with jax.enable_x64(True):
+        outputs = bind(call, inputs)
+        maps = _linear_maps(call, inputs, outputs)
+        terms = [
+            linear.apply(tangents[at])
+            for at, linear in maps.items()
+            if tangents[at] is not None and type(tangents[at]) is not ad.Zero
+        ]
+        results = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs[:count]]
+        if terms:
+            results[0] = functools.reduce(operator.add, terms)
+    return outputs[:count], results
+
+
+def _transpose(
+    cotangents: Sequence[Array], *arrays: Array, call: PrimitiveCall, present: Present
+) -> list[Array]:
+    if not call.primitive.is_linear(call.params):
+        raise UnsupportedError(f"{call.primitive.name} is not linear here; use jax.vjp")
+    if type(cotangents[0]) is ad.Zero:
+        return [None] * len(arrays)
+
+    def dummy(shape: tuple[int, ...], dtype: Any) -> Array:
+        """Stand in for an array whose values the linear map ignores, without using memory."""
+        return np.broadcast_to(np.zeros((), dtype), shape)
+
+    is_linear = ad.is_undefined_primal
+    known = [
+        dummy(x.aval.shape, x.aval.dtype) if is_linear(x) else canonicalize_dtype(x) for x in arrays
+    ]
+    inputs, cotangent = _with_absent(known, present), canonicalize_dtype(cotangents[0])
+    outputs = [dummy(spec.shape, spec.dtype.name) for spec in _output_specs(call, inputs)]
+    positions = [at for at, is_present in enumerate(present) if is_present]
+    with jax.enable_x64(True):
+        maps = _linear_maps(call, inputs, outputs)
+        return [
+            _sharded_as(maps[at].adjoint(cotangent), array.aval) if is_linear(array) else None
+            for at, array in zip(positions, arrays, strict=True)
+        ]
+
+
+def _sharded_as(array: Array, aval: Any) -> Array:
+    """Reshard a replicated result, because explicit sharding is part of a cotangent's type."""
+    return jax.sharding.reshard(array, aval.sharding) if any(aval.sharding.spec) else array
+
+
+def _batch(
+    arrays: Sequence[Array], dims: Sequence[int | None], *, call: PrimitiveCall, present: Present
+) -> tuple[Sequence[Array], list[int]]:
+    inputs = _with_absent(map(canonicalize_dtype, arrays), present)
+    mapped = list(zip(inputs, _with_absent(dims, present), strict=True))
+    size = next(array.shape[dim] for array, dim in mapped if dim is not None)
+
+    def bind_item(items: Sequence[Array]) -> Sequence[Array]:
+        pairs = zip(mapped, items, strict=True)
+        return bind(call, [x if dim is None else item for (x, dim), item in pairs])
+
+    with jax.enable_x64(True):
+        if batched := call.batch_inputs(mapped, size, jnp.broadcast_to, jnp.moveaxis):
+            outputs, axis = bind(call, batched), call.primitive.output_batch_axis
+        else:
+            stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
+            outputs, axis = jax.lax.map(bind_item, stacks), 0
+    return outputs, [axis] * len(outputs)
+
+
+_PRIMITIVE.def_impl(_impl)
+_PRIMITIVE.def_abstract_eval(_abstract_eval)
+for _platform in ("cpu", "cuda"):
+    mlir.register_lowering(_PRIMITIVE, functools.partial(_lower, _platform), _platform)
+ad.primitive_jvps[_PRIMITIVE] = _jvp
+ad.primitive_transposes[_PRIMITIVE] = _transpose
+batching.primitive_batchers[_PRIMITIVE] = _batch

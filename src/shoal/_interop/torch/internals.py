@@ -1,0 +1,163 @@
+"""Every use of PyTorch's private API, so that a new release needs checking in only one place.
+
+Some names have public wrappers. They are bound here because every run of a program calls them, and
+a wrapper would add a Python frame. Importing this module does not import Dynamo.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.autograd import forward_ad
+from torch.utils import _python_dispatch, _pytree
+
+from shoal._core.arrays import Array
+from shoal._core.errors import UnsupportedError
+from shoal._core.symbolic import RUNTIME_ASSERTS
+
+# The state of the current thread.
+are_transforms_active = torch._C._are_functorch_transforms_active
+is_jit_tracing = torch._C._is_tracing
+num_dispatch_modes = torch._C._len_torch_dispatch_stack
+is_function_mode_enabled = torch._C._is_torch_function_mode_enabled
+is_deterministic_enabled = torch._C._get_deterministic_algorithms
+forward_ad_level = functools.partial(vars(forward_ad).get, "_current_level", -1)  # -1 if it is off
+
+# Context managers.
+disable_autocast = torch._C._DisableAutocast
+disable_dispatch_modes = _python_dispatch._disable_current_modes
+set_forward_ad_enabled = forward_ad._set_fwd_grad_enabled
+below_autograd = torch._C._AutoDispatchBelowAutograd
+KEYS_BELOW_AUTOGRAD = torch._C._after_autograd_keyset
+
+is_zero_tensor = torch.Tensor._is_zerotensor  # autograd's stand-in for zeros, which has no memory
+increment_versions = torch._C._increment_version
+tree_flatten, tree_unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
+
+# Inductor's allocators. They skip the dispatcher, and use the current device.
+_guards: Any = torch._C._dynamo.guards
+empty_strided_cpu, empty_strided_cuda = _guards._empty_strided_cpu, _guards._empty_strided_cuda
+
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch  # its modes are on a stack of their own
+_FAKE, _PROXY = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
+_is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
+_is_legacy_batched = _functorch.is_legacy_batchedtensor
+
+RUNTIME_ASSERTS[torch.SymBool] = lambda condition: condition.node.expect_true("", 0)
+
+
+def needs_autograd(inputs: Sequence[Array]) -> bool:
+    """Return whether autograd or a transform may have to see a call on these inputs."""
+    # A tensor has no flag that shows a tangent, so any level of forward mode counts.
+    if forward_ad._current_level >= 0 or are_transforms_active():
+        return True
+    for array in inputs:
+        if array is None:
+            continue
+        if (array.requires_grad and torch.is_grad_enabled()) or _is_legacy_batched(array):
+            return True
+    return False
+
+
+def in_dispatch_mode() -> bool:
+    """Return whether a dispatch mode must see a call as an operator. Refuse `torch.jit.trace`."""
+    if is_jit_tracing():
+        raise UnsupportedError(
+            "torch.jit.trace would record the allocation but not the kernel; use torch.compile"
+        )
+    return bool(num_dispatch_modes()) or _is_key_included(_PRE_DISPATCH)
+
+
+def in_fake_mode() -> bool:
+    return torch._C._get_dispatch_mode(_FAKE) is not None
+
+
+def in_tracing_mode() -> bool:
+    """Return whether tensors have no values, or a value that is read would be baked in a graph."""
+    if _is_key_included(_PRE_DISPATCH):
+        return True
+    return bool(num_dispatch_modes()) and (
+        in_fake_mode() or torch._C._get_dispatch_mode(_PROXY) is not None
+    )
+
+
+def raw_stream_getter(ordinal: int) -> Callable[[], int]:
+    """Bypass `torch.cuda.current_stream`, which takes as long as a kernel launch."""
+    return functools.partial(torch._C._cuda_getCurrentRawStream, ordinal)
+
+
+def storage_id(array: Array) -> int | None:
+    """Identify a tensor's current storage. Functionalization replaces a storage that is written."""
+    if isinstance(array, FunctionalTensor):
+        array = array.from_functional()
+    return array.untyped_storage()._cdata if torch._C._has_storage(array) else None
+
+
+def symbol_hint(symbol: Any) -> Any:
+    """Return a symbol's value in the call that is traced, or None if it depends on data."""
+    return symbol.node.hint
+
+
+def graph_break(message: str) -> Exception:
+    """Return the exception that makes Dynamo end its graph and run the call eagerly."""
+    from torch._dynamo.exc import Unsupported
+
+    return Unsupported(message)
+
+
+def direct_apply(function: type[torch.autograd.Function]) -> Any:
+    """Return the C++ `apply` of a function. The Python one only adds slow support of transforms."""
+    return super(torch.autograd.Function, function).apply
+
+
+def bind_backward(function: Any) -> None:
+    """Make the engine call a function's `backward` directly, without a lookup in Python."""
+    function._backward_cls.apply = function.backward
+
+
+def unwrap_dead(inputs: Sequence[Array]) -> tuple[Array, ...]:
+    """Unwrap tensors that outlive their transform, as those that `torch.func.vjp` saves do."""
+    return tuple([_functorch.unwrap_if_dead(x) if torch.is_tensor(x) else x for x in inputs])
+
+
+def unwrap_unless_batched(array: Array) -> Array | None:
+    """Remove the wrappers of `torch.func`, or return None if one belongs to `vmap`."""
+    while _functorch.is_functorch_wrapped_tensor(array):
+        if _functorch.is_batchedtensor(array):
+            return None
+        array = _functorch.get_unwrapped(array)
+    return array
+
+
+def call_with_legacy_vmap(function: Callable[..., Any], *args: Any) -> Any:
+    """Return `function(*args)`, and hand each level of PyTorch's legacy vmap to `torch.vmap`.
+
+    The legacy vmap serves `is_grads_batched` and `vectorize`. It ignores a function's own batching
+    rule, and has none for many of PyTorch's operations.
+    """
+    for each in args:
+        if type(each) is torch.Tensor and _is_legacy_batched(each):
+            break
+    else:
+        return function(*args)
+    levels = [_legacy_level(x) if isinstance(x, torch.Tensor) else 0 for x in args]
+    level = max(levels)
+    dims = tuple(0 if each == level else None for each in levels)
+    stacks = [
+        x if dim is None else torch._remove_batch_dim(x, level, 1, dim)
+        for x, dim in zip(args, dims, strict=True)
+    ]
+    results = call_with_legacy_vmap(torch.vmap(function, dims), *stacks)
+    # Forward mode needs the batch dimension to come first in memory.
+    return _pytree.tree_map(lambda x: torch._add_batch_dim(x.contiguous(), 0, level), results)
+
+
+def _legacy_level(array: Array) -> int:
+    """Return the innermost level that maps a tensor, or 0. PyTorch has no accessor for it."""
+    level = 0
+    while _is_legacy_batched(array):
+        array = torch._remove_batch_dim(array, level := level + 1, 1, 0)
+    return level

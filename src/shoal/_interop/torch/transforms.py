@@ -1,0 +1,120 @@
+"""Applies a primitive under forward mode, `torch.func`, a dispatch mode or a tensor subclass."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from shoal._core.arrays import Array
+from shoal._core.interrupts import defer_interrupts
+from shoal._core.primitive import Primitive, PrimitiveCall
+from shoal._interop.torch import internals
+from shoal._interop.torch.backward import PrimitiveFunction, SavedCall
+from shoal._interop.torch.tensors import TENSORS
+from shoal._interop.tracing.eager import NoStorageError
+from shoal._interop.tracing.function import TracedFunction
+
+
+def _trace(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
+    return inputs[0].tracer.apply(primitive, params, inputs, deterministic)
+
+
+def _fallback(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
+    specs = TENSORS.specs(inputs)
+    if internals.needs_autograd(inputs):
+        internals.in_dispatch_mode()  # this refuses `torch.jit.trace`, which pauses in a Function
+        call = PrimitiveCall(primitive, primitive.params_for_grad(params, *specs), deterministic)
+        return internals.call_with_legacy_vmap(_apply_function, call, *inputs)
+    return _launch(primitive, params, inputs, deterministic)
+
+
+# One primitive runs as a program too, unless a transform, a mode or a subclass must see it.
+APPLY: TracedFunction[Sequence[Array]] = TracedFunction(_trace, _fallback)
+
+
+def _launch(
+    primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
+) -> Sequence[Array]:
+    """Run a primitive below autograd, directly if possible and otherwise as an operator."""
+    if not internals.in_dispatch_mode():
+        try:
+            return TENSORS.execute(primitive, params, inputs, deterministic)
+        except NoStorageError:  # a wrapper subclass unwraps itself for an operator
+            pass
+    return _load_operators()(PrimitiveCall(primitive, params, deterministic), inputs)
+
+
+@functools.cache
+@defer_interrupts()
+def _load_operators() -> Callable[[PrimitiveCall, Sequence[Array]], Sequence[Array]]:
+    """Register the operators on first use. An eager program may never need them."""
+    from shoal._interop.torch import operators
+
+    return operators.apply
+
+
+class _Function(PrimitiveFunction):
+    """Every primitive as one autograd function, with rules for both modes and for `vmap`."""
+
+    @staticmethod
+    def forward(call: PrimitiveCall, *inputs: Array) -> tuple[Array, ...]:
+        return tuple(_launch(call.primitive, call.params, inputs, call.deterministic))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
+        call, *arrays = inputs
+        ctx.call = SavedCall.of(call.primitive, call.params, call.deterministic, arrays, output), ()
+        residuals = call.primitive.derivative_at(call.params, arrays, output).residuals
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*residuals)
+        ctx.save_for_forward(*residuals)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Array) -> tuple[Array, ...]:
+        # PyTorch turns forward mode off in here, which would lose the tangents of an outer JVP.
+        # So turn it back on, and strip the tangents of this JVP from the residuals.
+        with internals.set_forward_ad_enabled(True), internals.disable_autocast():
+            saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
+            call, _ = ctx.call
+            terms = [
+                internals.call_with_legacy_vmap(jvp.apply, tangents[at].to(call.inputs[at].dtype))
+                for at, jvp in call.linear_maps(saved).items()
+                if tangents[at] is not None
+            ]
+            tangent = functools.reduce(operator.add, terms) if terms else None
+            return tangent, *[None] * (len(call.outputs) - 1)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:
+        call, *inputs = args
+        mapped = list(zip(inputs, in_dims[1:], strict=True))
+        batched = call.batch_inputs(mapped, info.batch_size, torch.broadcast_to, torch.movedim)
+        if batched is None:
+            return _vmap_by_loop(call, mapped, info.batch_size), 0
+        return _apply_function(call, *batched), call.primitive.output_batch_axis
+
+
+_apply_directly = internals.direct_apply(_Function)
+
+
+def _apply_function(call: PrimitiveCall, *inputs: Array) -> Any:
+    if internals.are_transforms_active():
+        return _Function.apply(call, *inputs)  # type: ignore[no-untyped-call]
+    return _apply_directly(call, *internals.unwrap_dead(inputs))
+
+
+def _vmap_by_loop(
+    call: PrimitiveCall, mapped: Sequence[tuple[Array, int | None]], size: int
+) -> tuple[Array, ...]:
+    """Run one call for each item. An empty batch runs once on zeros, to get shapes and a graph."""
+
+    def item(array: Array, dim: int | None, position: int) -> Array:
+        if dim is None:
+            return array
+        return array.select(dim, position) if size else array.sum(dim).to(array.dtype)
+
+    results = [_apply_function(call, *(item(*x, i) for x in mapped)) for i in range(max(size, 1))]
+    return tuple(torch.stack(parts)[:size] for parts in zip(*results, strict=True))
