@@ -1,10 +1,10 @@
 """`python -m shoal`: reports on the installation, and says what to install if a part is missing."""
 
 import contextlib
-import platform
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import metadata
+from platform import machine, platform, python_version
 
 from shoal import __version__
 from shoal._core.errors import ShoalError
@@ -18,16 +18,12 @@ _INTEGRATIONS = ("dask", "torch_geometric")
 
 
 def _installed(*distributions: str) -> dict[str, str]:
-    """Versions, read without importing anything."""
+    """Return "name version" for each installed distribution, without importing any."""
     found = {}
     for name in distributions:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[name] = f"{name} {metadata.version(name)}"
     return found
-
-
-def _shoal() -> Iterator[str]:
-    yield f"{__version__}, on Python {platform.python_version()} ({platform.platform()})"
 
 
 def _dependencies() -> Iterator[str]:
@@ -50,10 +46,6 @@ def _frameworks() -> Iterator[str]:
         yield "this torch is a CPU build; GPU tensors need a CUDA build"
 
 
-def _cpu() -> Iterator[str]:
-    yield f"{platform.machine()}, {current_options().threads} threads"
-
-
 def _gpus() -> Iterator[str]:
     from shoal._runtime.cuda import driver
 
@@ -67,10 +59,6 @@ def _gpus() -> Iterator[str]:
             yield f"cuda:{ordinal} is unavailable: {error}"
 
 
-def _nvrtc() -> Iterator[str]:
-    yield "{}.{}".format(*nvrtc_version())
-
-
 def _cache() -> Iterator[str]:
     folder = cache_folder()
     sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
@@ -78,13 +66,13 @@ def _cache() -> Iterator[str]:
     yield "safe to delete; SHOAL_CACHE_DIR moves it"
 
 
-_SECTIONS: dict[str, Callable[[], Iterator[str]]] = {
-    "shoal": _shoal,
+_SECTIONS: dict[str, Callable[[], Iterable[str]]] = {
+    "shoal": lambda: [f"{__version__}, on Python {python_version()} ({platform()})"],
     "Dependencies": _dependencies,
     "Frameworks": _frameworks,
-    "CPU": _cpu,
+    "CPU": lambda: [f"{machine()}, {current_options().threads} threads"],
     "GPUs": _gpus,
-    "NVRTC": _nvrtc,
+    "NVRTC": lambda: ["{}.{}".format(*nvrtc_version())],
     "Cache": _cache,
 }
 

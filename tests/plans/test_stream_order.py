@@ -148,13 +148,13 @@ class TestOnAGpu:
         """PyTorch stays on the legacy stream, whose handle is 0, and CuPy moves to 2."""
         script = """
             import torch, cupy, shoal
-            from shoal._cuda.stream import Stream
+            from shoal._runtime.cuda.queue import Queue
 
-            def launch(self, *arguments, real=Stream.launch):
-                self._program.python(lambda handle: streams.add(handle), self._handle)
+            def launch(self, *arguments, real=Queue.launch):
+                self._program.python(lambda handle: streams.add(handle), self._stream)
                 real(self, *arguments)
 
-            Stream.launch = launch
+            Queue.launch = launch
             with cupy.cuda.Stream.null:
                 for x in (torch.tensor([4.0, 1, 2], device="cuda"), cupy.array([4.0, 1, 2])):
                     streams = set()

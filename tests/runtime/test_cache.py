@@ -92,10 +92,10 @@ def test_a_user_without_a_home(tmp_path, monkeypatch):
 
 
 def test_processes_that_write_one_entry_read_only_whole_ones(tmp_path):
-    """Each writes other bytes and of another length, and damages the entry for the rest."""
+    """Each process writes its own bytes, of its own length, and then truncates the entry."""
     script = """
         import os, time
-        from shoal._core.cache import cache_folder, cached_binary
+        from shoal._runtime.cache import cache_folder, cached_binary
 
         own, folder = int(os.environ["WRITER"]), cache_folder()
         (folder / f"{own}.ready").touch()

@@ -1,4 +1,4 @@
-"""Many threads at once, and forks."""
+"""Calls from many threads at once, and from forked processes."""
 
 import contextlib
 import threading
@@ -47,7 +47,7 @@ def test_eight_threads_each_with_its_own_data_and_stream(backend, monkeypatch):
 def test_fork_while_another_thread_loads_a_kernel():
     script = """
         import os, signal, threading, time, shoal
-        from shoal._cpu import jit
+        from shoal._runtime.cpu import jit
 
         loading, read = threading.Event(), jit.cached_binary
         def slowly(*args):

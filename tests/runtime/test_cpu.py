@@ -1,4 +1,4 @@
-"""What is particular to the CPU back end: its threads, its cache and its 16-bit floats."""
+"""The CPU back end's thread pool, kernel cache and 16-bit floats."""
 
 import ctypes
 import mmap
@@ -33,7 +33,7 @@ LARGE_CALL = """
 
 
 def skewed_problem(width, rows=100_000, segments=5000):
-    """Sorted ids with dropped rows, short and empty segments, and one that spans many chunks."""
+    """Return sorted ids with dropped rows, short and empty segments, and one of many chunks."""
     rng = np.random.default_rng(0)
     ids = np.where(rng.random(rows) < 0.7, 77, rng.integers(-3, segments + 3, rows))
     return rng.uniform(0.999, 1.001, (rows, width)), np.sort(ids), segments
@@ -141,7 +141,7 @@ def test_calls_from_several_threads():
 
 
 def in_parts(kernel, size, parts):
-    """Run a Python function as a kernel."""
+    """Run a Python function as a kernel on the thread pool."""
     function = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(lambda *span: kernel(*span) or 0)
     address = ctypes.cast(function, ctypes.c_void_p).value
     return threads.parallel(threads.POOL, threads.WORKERS, address, size, parts, 0, 0)
@@ -175,7 +175,7 @@ def on_two_threads(pooled):
 
 
 def test_an_interrupt_waits_for_the_threads_that_use_the_buffers(request):
-    """Whenever it arrives, the table has taken whole calls."""
+    """Whenever the interrupt arrives, the output holds the result of a whole number of calls."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     table, updates = np.zeros((512, 512), int), np.ones((512, 2048), int)

@@ -1,4 +1,4 @@
-"""A driver or an NVRTC that is missing or mismatched gives the command that mends it."""
+"""If the driver or NVRTC is missing or mismatched, the error names the command that fixes it."""
 
 import sys
 from unittest.mock import Mock
@@ -15,13 +15,13 @@ from tests.support.checks import refused
 pytestmark = pytest.mark.backends("cpu")
 
 STATUS, INSTALL = bindings.CUresult, 'pip install ".[cu12]"'
-NOT_FOUND = RuntimeError("no such library")  # what the bindings raise for one
+NOT_FOUND = RuntimeError("no such library")  # the bindings raise this for a missing library
 H100 = {"COMPUTE_CAPABILITY_MAJOR": 9, "COMPUTE_CAPABILITY_MINOR": 0, "MULTIPROCESSOR_COUNT": 132}
 
 
 @pytest.fixture
 def cuda(monkeypatch):
-    """A driver of one H100 whose calls succeed, in a process that has not used it or NVRTC."""
+    """Mock a working driver with one H100, and forget any earlier use of the driver or NVRTC."""
 
     def attribute(key, device):
         return 0, H100.get(key.name.removeprefix("CU_DEVICE_ATTRIBUTE_"), 227 << 10)

@@ -1,4 +1,4 @@
-"""Ctrl-C during the imports and the compilation of a first call leaves the next one whole."""
+"""Ctrl-C during the imports or the compilation of a first call does not break the next call."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor

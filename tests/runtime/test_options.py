@@ -16,7 +16,7 @@ from tests.support.checks import refused
 
 @pytest.fixture
 def environment(monkeypatch):
-    """Sets variables as if before the first call."""
+    """Return a function that sets environment variables, as if before shoal's first call."""
     for name in options.Options._fields:
         monkeypatch.delenv(f"SHOAL_{name.upper()}", raising=False)
     options._from_environment.cache_clear()
@@ -26,7 +26,7 @@ def environment(monkeypatch):
 
 @pytest.fixture
 def chosen(monkeypatch):
-    """Whether determinism was demanded of each primitive that has run."""
+    """Return a list that records the `deterministic` flag of each primitive that runs."""
     demands = []
 
     def noting(tracer, primitive, params, inputs, deterministic, out=None):

@@ -11,7 +11,7 @@ from shoal._core.algorithm import choose_algorithm
 from shoal._core.symbolic import tree_map
 from shoal._runtime import runner, symbols
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.cuda.stream import Stream
+from shoal._runtime.cuda.queue import Queue as CudaQueue
 from shoal._runtime.devices import DEVICES
 from shoal._runtime.native import Native
 from shoal._runtime.program import Program
@@ -119,7 +119,7 @@ def traced(problem, device, deterministic, word, rows, segments, symbolic):
     outputs = primitive.infer(params, *specs)
     program.note(hash(algorithm.name), algorithm.workspace_bytes, *(x.nbytes for x in outputs))
     addresses = [(x is not None) * at << 50 for at, x in enumerate((*specs, *outputs), 2)]
-    queue = Stream(H100(), program, 5) if device == "cuda" else Loaded(program)
+    queue = CudaQueue(H100(), program, 5) if device == "cuda" else Loaded(program)
     algorithm.run(queue, 1 << 50, *addresses)
     return program.finish(), program.log
 

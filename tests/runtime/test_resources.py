@@ -1,4 +1,4 @@
-"""Running out of memory, and how memory and kernels grow with sizes and with calls."""
+"""Out-of-memory errors, and the growth of memory and kernels with sizes and calls."""
 
 import gc
 import sys
@@ -54,7 +54,7 @@ def test_out_of_memory_is_the_frameworks_error_and_the_next_call_works(backend, 
 
 @pytest.mark.backends("cpu")
 def test_under_a_cap_of_2_gb():
-    """An inferred size past the limit is refused, and one within it merely finds no memory."""
+    """An inferred size beyond the limit is refused. One within it raises `MemoryError`."""
     script = """
         import resource
         resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
@@ -85,7 +85,7 @@ def test_under_a_cap_of_2_gb():
 
 
 def check_growth(backend, calls):
-    """Calls of changing sizes add nothing, once their programs have been traced."""
+    """Check that calls of changing sizes leak nothing once their programs are traced."""
     jobs, rng = Jobs(backend, 4000, 500), np.random.default_rng(0)
     loaded = DEVICES[backend.device].function if backend.is_gpu else jit._load
 
@@ -136,9 +136,9 @@ def peak_bytes(call):
 @pytest.mark.parametrize("name", JOBS)
 @pytest.mark.parametrize("device", ["cpu", "h100"])
 def test_memory_and_launches_grow_no_faster_than_the_job(large_jobs, device, name, monkeypatch):
-    """A larger job may be cut into parts with a table each, as long as those are less than it.
+    """A larger job may keep a partial output per part, if those total less than its input.
 
-    The H100's calls allocate their results and workspace on the host, and launch nothing.
+    The mock H100 allocates results and workspace on the host, and launches nothing.
     """
     launched = (gpu := Unlaunched()).launched
     if device == "h100":

@@ -1,1 +1,1 @@
-"""Types and rules that every part of shoal shares. Needs no framework, compiler or driver."""
+"""Types and rules that all of shoal shares. They need no framework, compiler or driver."""

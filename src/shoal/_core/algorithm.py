@@ -1,4 +1,4 @@
-"""An algorithm: one way to run one problem on one device, and the choice among several."""
+"""The base class of algorithms, and the choice among those that can solve a problem."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -10,24 +10,29 @@ from shoal._core.errors import WorkspaceTooSmallError
 
 
 class DeviceProps(NamedTuple):
-    """What selection may know of a device."""
+    """The properties of a device that a selector may depend on."""
 
     backend: str  # "cpu" or "cuda"
     arch: str
     multiprocessors: int = 0
-    cache_bytes: int = 0  # the last-level cache of a GPU
-    shared_bytes: int = 0  # the most shared memory that one block may have
+    cache_bytes: int = 0  # size of a GPU's L2 cache
+    shared_bytes: int = 0  # maximum shared memory per block
 
 
 @dataclass(frozen=True)
 class PrecisionGuarantee:
-    """What the chosen kernel promises of its arithmetic.
+    """The numerical guarantees of a plan, as returned by its `precision_guarantee` method.
 
-    Attributes:
-        math_precision: The type that results are rounded to.
-        accumulator: The type that partial results are kept in.
-        deterministic: The result does not depend on scheduling or on the number of threads.
-        bit_stable_on_same_hardware: Every run on this hardware gives the same bits.
+    Attributes
+    ----------
+    math_precision : str
+        Name of the dtype that results are rounded to.
+    accumulator : str
+        Name of the dtype that holds partial results.
+    deterministic : bool
+        Whether the result is independent of scheduling and of the number of threads.
+    bit_stable_on_same_hardware : bool
+        Whether every run on this hardware returns the same bits.
     """
 
     math_precision: str
@@ -37,21 +42,21 @@ class PrecisionGuarantee:
 
 
 class Algorithm(ABC):
-    """Tile sizes and a workspace layout, worked out once, and the launches that use them.
+    """One way to solve one problem on one device: tile sizes, a workspace layout and launches.
 
-    Building one is pure: it compiles nothing and touches no device. Operands are passed as the
-    addresses of their first elements, inputs and then outputs, with 0 for one that is absent. They
-    are C-contiguous unless the primitive is `strided`. Sizes and addresses may be symbols.
+    The constructor compiles nothing and touches no device. Operands are passed as addresses, inputs
+    first and then outputs, with 0 for an absent one. They are C-contiguous unless the primitive is
+    `strided`. Sizes and addresses may be symbols.
     """
 
     name: str
     accumulator: DType
     deterministic = True
     workspace_bytes = 0
-    sorts_ids = False  # whether it starts with a sort that `shoal.group` could do for it
-    # Of a primitive that works in place: its output may also be a new array, which it fills.
+    sorts_ids = False  # whether it begins with a sort that `shoal.group` could do ahead of time
+    # For an in-place primitive: whether the output may be a new array, which it fills completely.
     copies_input = False
-    # What other strides may choose in its place. A plan loads these too, and has room for them.
+    # Algorithms that other strides would select. A plan loads them too, and reserves their space.
     alternatives: Sequence["Algorithm"] = ()
 
     @property
@@ -59,17 +64,17 @@ class Algorithm(ABC):
         return max(each.workspace_bytes for each in (self, *self.alternatives))
 
     def check(self, queue: Any, *operands: int) -> None:  # noqa: B027
-        """Add to `queue` what raises if the inputs' contents make a run raise. Writes nothing."""
+        """Enqueue the checks of the inputs' values that `run` would make, but write nothing."""
 
     @abstractmethod
     def run(self, queue: Any, workspace: int, *operands: int) -> None:
-        """Add to the back end's `queue` what writes every element of the outputs."""
+        """Enqueue the kernels that write every element of the outputs."""
 
 
 def choose_algorithm(
     candidates: Iterable[Algorithm], deterministic: bool, max_workspace_bytes: int | None = None
 ) -> Algorithm:
-    """The first candidate that meets the preference. One of them must be deterministic."""
+    """Return the first candidate that meets both conditions. At least one must be deterministic."""
     too_large = []
     for candidate in candidates:
         if deterministic and not candidate.deterministic:

@@ -1,4 +1,4 @@
-"""Where the elements of an array lie in memory. Strides count elements."""
+"""Framework-independent descriptions of arrays. Strides count elements, not bytes."""
 
 from collections.abc import Sequence
 from math import prod
@@ -11,7 +11,7 @@ Strides = tuple[int, ...]
 
 
 class Spec(NamedTuple):
-    """The shape and element type of an array, and its strides unless it is C-contiguous."""
+    """The shape, dtype and strides of an array. `strides` is None if it is C-contiguous."""
 
     shape: tuple[int, ...]
     dtype: DType
@@ -19,7 +19,7 @@ class Spec(NamedTuple):
 
     @property
     def full_strides(self) -> Strides:
-        """The strides, whatever the layout."""
+        """The strides, even if the array is C-contiguous."""
         return self.strides or contiguous_strides(self.shape)
 
     @property
@@ -28,7 +28,7 @@ class Spec(NamedTuple):
 
 
 class PytreeNode:
-    """One array and one size."""
+    """Base of objects, such as `Groups`, that tracers flatten into one array and one size."""
 
     _array: Array
     _size: int
@@ -50,15 +50,18 @@ def contiguous_strides(shape: Sequence[int]) -> Strides:
 def noncontiguous_strides(
     shape: Sequence[int], strides: Sequence[int], unit: int = 1
 ) -> Strides | None:
-    """The strides, with 0 for each axis of one element; None if they are C-contiguous."""
+    """Return None for a C-contiguous layout, or else the strides, with 0 for axes of size 1."""
     axes = list(zip(shape, strides, contiguous_strides(shape), strict=True))
-    if all(stride == dense * unit or size == 1 for size, stride, dense in axes) or 0 in shape:
+    if (
+        all(stride == contiguous * unit or size == 1 for size, stride, contiguous in axes)
+        or 0 in shape
+    ):
         return None
     return tuple(stride * (size > 1) for size, stride, _ in axes)
 
 
 def coalesce_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
-    """The fewest axes that visit several arrays in the same order, each as `(size, *strides)`."""
+    """Merge axes that all the arrays can traverse as one. Return `(size, *strides)` for each."""
     axes: list[tuple[int, ...]] = []
     for size, *steps in zip(shape, *strides, strict=True):
         if axes and axes[-1][1:] == tuple(size * step for step in steps):

@@ -1,4 +1,4 @@
-"""Derivatives, as linear maps."""
+"""Derivatives as linear maps. One rule serves forward mode, reverse mode and higher orders."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -7,7 +7,7 @@ from shoal._core.arrays import Array
 
 
 class LinearMap(NamedTuple):
-    """A linear map from a change in one input to the change in the first output."""
+    """The Jacobian of the first output for one input: `apply` is its JVP, `adjoint` its VJP."""
 
     apply: Callable[[Array], Array]
     adjoint: Callable[[Array], Array]
@@ -18,8 +18,8 @@ class LinearMap(NamedTuple):
 
     def then(self, outer: "LinearMap") -> "LinearMap":
         return LinearMap(
-            lambda change: outer.apply(self.apply(change)),
-            lambda change: self.adjoint(outer.adjoint(change)),
+            lambda tangent: outer.apply(self.apply(tangent)),
+            lambda cotangent: self.adjoint(outer.adjoint(cotangent)),
         )
 
     @staticmethod
@@ -33,8 +33,8 @@ LinearMaps: TypeAlias = Mapping[int, LinearMap]
 class Derivative(NamedTuple):
     """The derivative of a primitive at one point.
 
-    `maps(caller, *residuals)` gives a map for the position of each input that matters. It holds
-    no array of its own, so a framework keeps alive only the residuals.
+    `maps(caller, *residuals)` returns a `LinearMap` for each differentiable input, by position. It
+    must capture no array, so that a framework keeps only the residuals alive.
     """
 
     residuals: tuple[Array, ...]
@@ -42,5 +42,5 @@ class Derivative(NamedTuple):
 
 
 def zero_derivative(*_: Any) -> Derivative:
-    """The derivative of a call whose outputs are integers."""
+    """Return the derivative of a primitive whose outputs are integers."""
     return Derivative((), lambda call: {})

@@ -1,4 +1,4 @@
-"""Element types, independent of any framework."""
+"""Framework-independent dtypes, and the rules that convert between them."""
 
 import functools
 import numbers
@@ -11,13 +11,13 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.symbolic import expect_true, is_symbolic
 
 INT32_MAX = 2**31 - 1
-# Kernels count in 32 bits up to here, which leaves room to step a tile past the end.
+# Kernels use 32-bit counters up to this size, which leaves room to step one tile past the end.
 INT32_COUNTER_LIMIT = 2**30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """An element type. There is one instance of each, so `is` compares them."""
+    """A dtype. There is one instance of each, so compare them with `is`."""
 
     name: str
     kind: Literal["float", "int", "uint", "bool"]
@@ -51,14 +51,14 @@ UINT8, UINT32, UINT64 = DTYPES["uint8"], DTYPES["uint32"], DTYPES["uint64"]
 
 
 def parse_dtype(dtype: Any, argument: str) -> DType:
-    """The element type meant by a name, a NumPy type or a framework's type."""
+    """Return the `DType` for a name, a NumPy dtype or a framework's dtype."""
     found = DTYPES.get(name := _name_of(dtype))
     if found is None:
         raise UnsupportedError(f"{argument} has type {name}; shoal knows {', '.join(DTYPES)}")
     return found
 
 
-# For the type of an array, which has a hash.
+# The dtype of an array is always hashable, so that lookup can be cached.
 array_dtype = functools.cache(parse_dtype)
 
 
@@ -73,7 +73,7 @@ def check_integer(dtype: DType, argument: str) -> None:
 
 
 def parse_index_dtype(requested: Any, default: DType, largest: int) -> DType:
-    """The type of an index output that must hold values up to `largest`."""
+    """Return the dtype of an index output that must hold values up to `largest`."""
     name = default.name if requested is None else _name_of(requested)
     if name not in ("int32", "int64"):
         raise UnsupportedError(f"index_dtype is {name}; it must be int32 or int64")
@@ -84,18 +84,18 @@ def parse_index_dtype(requested: Any, default: DType, largest: int) -> DType:
 
 
 def counter_dtype(*sizes: int) -> DType:
-    """The type that kernels count rows in."""
+    """Return the integer dtype with which a kernel counts up to these sizes."""
     return INT32 if all(expect_true(size <= INT32_COUNTER_LIMIT) for size in sizes) else INT64
 
 
 def opmath_dtype(dtype: DType) -> DType:
-    """The type of at least 32 bits that holds every value of `dtype`."""
+    """Return the dtype of at least 32 bits that holds every value of `dtype`."""
     return dtype if dtype.size >= 4 else DTYPES[f"{dtype.kind.replace('bool', 'uint')}32"]
 
 
 @functools.cache
 def promote_types(first: DType, second: DType) -> DType:
-    """NumPy's promotion, in which bfloat16 meets another type as float32 does."""
+    """Promote as NumPy does. When mixed with another dtype, bfloat16 counts as float32."""
     if first is second:
         return first
     names = (FLOAT32.name if dtype is BFLOAT16 else dtype.name for dtype in (first, second))
@@ -103,7 +103,7 @@ def promote_types(first: DType, second: DType) -> DType:
 
 
 def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
-    """The bytes of `value` as an element of `dtype`, as the int64 that a kernel is passed."""
+    """Convert `value` to `dtype`, and return its bits as an int64 kernel argument."""
     if type(value) is int and value == 0:
         return 0
     if isinstance(value, np.generic):
@@ -129,7 +129,7 @@ def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
 
 @functools.cache
 def integer_range(dtype: DType) -> tuple[int, int]:
-    """The least and the greatest value of an integer type or of bool."""
+    """Return the minimum and the maximum of an integer dtype or of bool."""
     if dtype.kind == "bool":
         return 0, 1
     limits = np.iinfo(np.dtype(dtype.name).type)

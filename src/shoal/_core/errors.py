@@ -5,27 +5,27 @@ from collections.abc import Iterator
 
 
 class ShoalError(Exception):
-    """The base of every error that shoal raises."""
+    """Base class of shoal's errors. Each subclass also derives from a built-in exception."""
 
 
 class InvalidProblemError(ShoalError, ValueError):
-    """A shape, size, device or value that does not describe a problem."""
+    """An argument has an invalid shape, size, device or value."""
 
 
 class UnsupportedError(ShoalError, TypeError):
-    """A type, kind of array or feature that shoal does not offer."""
+    """shoal does not support this dtype, kind of array or feature."""
 
 
 class ChunkedArrayError(UnsupportedError):
-    """A Dask array where one in memory is needed. A function that meets one runs on its chunks."""
+    """A Dask array was passed. Public functions catch this, and then work chunk by chunk."""
 
 
 class MisalignedOperandError(ShoalError, ValueError):
-    """An array whose address is not a multiple of its element size."""
+    """An operand of a plan starts at an address that is not a multiple of its element size."""
 
 
 class KernelError(ShoalError, RuntimeError):
-    """The compiler or the driver failed, or is missing."""
+    """A compiler or the CUDA driver failed, or is not installed."""
 
 
 class _TooSmallError(ShoalError, ValueError):
@@ -36,11 +36,23 @@ class _TooSmallError(ShoalError, ValueError):
 
 
 class BufferTooSmallError(_TooSmallError):
-    """An operand of a plan is too short. `needed` and `got` count elements."""
+    """An operand has fewer elements than the plan needs.
+
+    Attributes
+    ----------
+    needed, got : int
+        The required and the actual number of elements.
+    """
 
 
 class WorkspaceTooSmallError(_TooSmallError):
-    """A workspace, or the limit set on one, is too small. `needed` and `got` count bytes."""
+    """A plan's workspace, or the `max_workspace_bytes` that limits it, is too small.
+
+    Attributes
+    ----------
+    needed, got : int
+        The required and the available number of bytes.
+    """
 
 
 def prefix_error(error: ShoalError, name: str) -> None:
@@ -49,7 +61,7 @@ def prefix_error(error: ShoalError, name: str) -> None:
 
 @contextlib.contextmanager
 def prefix_errors(name: str) -> Iterator[None]:
-    """Start the message of an error from this block with the name of what the user called."""
+    """Prefix errors raised in this block with the name of the function that the user called."""
     try:
         yield
     except ShoalError as error:

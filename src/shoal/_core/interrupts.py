@@ -1,4 +1,4 @@
-"""Holds back Ctrl-C during work that is done once, and that cannot be done again from halfway."""
+"""Protection from Ctrl-C for one-time work that cannot resume after an interruption."""
 
 import contextlib
 import signal
@@ -9,10 +9,10 @@ from types import FrameType
 
 @contextlib.contextmanager
 def defer_interrupts() -> Iterator[None]:
-    """An interrupt takes effect when the block ends.
+    """Delay a keyboard interrupt until the block ends.
 
-    A package whose import is cut short stays broken for the life of the process, since Python keeps
-    its finished submodules and what they registered. A compiler may be left with its locks held.
+    An interrupted import leaves a package broken for the life of the process, because Python keeps
+    its finished submodules and their registrations. An interrupted compiler may keep its locks.
     """
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():

@@ -22,13 +22,12 @@ class Options(NamedTuple):
 
 
 _active: ContextVar[Options | None] = ContextVar("shoal_options", default=None)
-# Contexts that tell a framework of a change, so that it does not reuse what it traced before.
+# Context managers that tell a framework that the options changed, so that it traces again.
 OPTION_HOOKS: list[Callable[[Options], contextlib.AbstractContextManager[Any]]] = []
-
-
-# What `options` has set, or None. Equal ones are one object, so a program can observe it.
+# Returns the options that a `with` block has set, or None. Equal options are interned, so a program
+# can guard on their identity.
 changed_options = _active.get
-_shared = functools.lru_cache(maxsize=None)(Options)
+_interned = functools.lru_cache(maxsize=None)(Options)
 
 
 def current_options() -> Options:
@@ -36,7 +35,7 @@ def current_options() -> Options:
 
 
 def as_bool(value: Any, argument: str) -> bool:
-    """`value` as a bool. A string such as "false" is refused, since it would count as true."""
+    """Return `value` as a bool. A string is refused, because "false" would count as true."""
     if type(value) is bool:
         return value
     if getattr(value, "ndim", 0) or value not in (False, True):
@@ -53,16 +52,38 @@ def options(
 ) -> contextlib.AbstractContextManager[None]:
     """Change settings inside a `with` block, for the current thread or asyncio task.
 
-    An argument left as None keeps its value. The environment variables give the defaults,
-    and are read once.
+    Blocks may nest, and an argument left as None keeps its current value. The defaults come from
+    environment variables, which are read once.
 
-    Args:
-        deterministic: Calls that leave `deterministic=None` give the same bits on every run.
-            `SHOAL_DETERMINISTIC`; off by default.
-        check_indices: Synchronise, and raise on an id that is out of range.
-            `SHOAL_CHECK_INDICES`; off by default.
-        threads: The most CPU threads that one call uses. `SHOAL_THREADS`; by default, every
-            core that the process may run on.
+    Parameters
+    ----------
+    deterministic : bool, optional
+        Make calls that leave `deterministic=None` return the same bits on every run.
+        The default is `SHOAL_DETERMINISTIC`, or False.
+    check_indices : bool, optional
+        Synchronize, and raise at the first id that is out of range. Plans ignore this option.
+        The default is `SHOAL_CHECK_INDICES`, or False.
+    threads : int, optional
+        Maximum number of CPU threads for one call. The default is `SHOAL_THREADS`, or the number
+        of cores that the process may run on.
+
+    Returns
+    -------
+    context manager
+        It restores the previous settings on exit.
+
+    Raises
+    ------
+    InvalidProblemError
+        If `threads` is less than 1.
+    UnsupportedError
+        If `threads` is not an integer, or another argument is not a bool.
+
+    Examples
+    --------
+    >>> with shoal.options(deterministic=True, threads=2):
+    ...     shoal.unsorted_segment_sum(np.float32([1, 2, 4]), np.array([1, 0, 1]), 2)
+    array([2., 5.], dtype=float32)
     """
     switches = {"deterministic": deterministic, "check_indices": check_indices}
     changes: dict[str, Any] = {
@@ -70,16 +91,16 @@ def options(
     }
     if threads is not None:
         changes["threads"] = as_size(threads, "threads", least=1)
-    return _changed(changes)
+    return _override(changes)
 
 
 @contextlib.contextmanager
-def _changed(changes: dict[str, Any]) -> Iterator[None]:
-    token = _active.set(_shared(*current_options()._replace(**changes)))
+def _override(changes: dict[str, Any]) -> Iterator[None]:
+    token = _active.set(_interned(*current_options()._replace(**changes)))
     try:
         with contextlib.ExitStack() as stack:
-            for follow in OPTION_HOOKS:
-                stack.enter_context(follow(current_options()))
+            for hook in OPTION_HOOKS:
+                stack.enter_context(hook(current_options()))
             yield
     finally:
         _active.reset(token)

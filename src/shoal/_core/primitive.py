@@ -1,4 +1,4 @@
-"""The table of primitives, which functions, plans and framework adapters are all faces of."""
+"""Primitives: the operations that public functions, plans and framework adapters all wrap."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -18,16 +18,16 @@ Axes: TypeAlias = tuple[int | None, ...]
 
 
 class Call(Protocol):
-    """Applies a primitive to arrays. None stands for an optional operand that is absent."""
+    """A function that applies a primitive to arrays. An absent optional operand is None."""
 
     def __call__(self, primitive: "Primitive", params: Any, *inputs: Array) -> Sequence[Array]: ...
 
 
 class Caller(Call, Protocol):
-    """What derivatives are written with: primitives, and a framework's elementwise functions.
+    """A `Call` with the framework's elementwise functions, for writing derivative rules.
 
-    `xp` is its module of those that it names as NumPy does. A new array goes to the device of
-    `like`, and is int64 if it is a range.
+    `xp` is the framework's NumPy-like namespace. New arrays are created on the device of `like`,
+    and `arange` returns int64.
     """
 
     xp: Any
@@ -47,21 +47,26 @@ Rule = TypeVar("Rule", bound=Callable[..., Derivative])
 class Primitive:
     """An operation on arrays. Its `params` are a flat named tuple of its static arguments.
 
-    Attributes:
-        infer: `(params, *input specs)` to output specs. Raises on a problem that is not valid.
-            It only compares and multiplies sizes, so they may be symbolic.
-        batch_axes: For each input, where a mapped axis can be inserted so that one call does
-            the whole batch, or None if it cannot. A function of `params` if their number varies.
-        output_batch_axis: Where the outputs then have that axis.
-        derivative: `zero_derivative` if the outputs are integers. Otherwise it is set by
-            `define_derivative`.
-        params_for_grad: `(params, *input specs)` to the `params` to run with when a derivative may
-            be needed. They may add outputs after the usual ones, to serve as residuals.
-        is_linear: Whether, with these `params`, it is linear in an input, so that the adjoint of
-            its derivative is its transpose.
-        strided: Its algorithms take inputs with the strides of their specs, and so no copies.
-        in_place: Its algorithms change the first input, which is also passed as the output. A
-            function gives them a copy.
+    Attributes
+    ----------
+    infer
+        Maps `(params, *input specs)` to the output specs, and raises if the problem is invalid.
+        It may only compare and multiply sizes, because they can be symbolic.
+    batch_axes, output_batch_axis
+        The axis at which `vmap` inserts its batch in each input, and in the outputs. None means
+        that mapping over that input takes a loop. `batch_axes` may be a function of `params`.
+    derivative
+        `zero_derivative` if the outputs are integers. Otherwise `define_derivative` sets it.
+    params_for_grad
+        Maps `(params, *input specs)` to the `params` to use when a derivative may be needed.
+        These may append outputs, which serve as residuals.
+    is_linear
+        Whether it is linear in an input for these `params`, so that its VJP is its transpose.
+    strided
+        Whether its algorithms accept strided inputs without a copy.
+    in_place
+        Whether its algorithms update the first input, which is also passed as the output.
+        A public function passes them a copy.
     """
 
     name: str
@@ -133,11 +138,11 @@ def imports_backends_for(op: ModuleType) -> Callable[[Callable[[str], None]], No
 
 @dataclass(frozen=True)
 class PrimitiveCall:
-    """A call of a primitive, less its inputs."""
+    """The static part of a call of a primitive: everything except its input arrays."""
 
     primitive: Primitive
     params: Any
-    deterministic: bool  # fixed here, since a backward pass runs outside `shoal.options`
+    deterministic: bool  # saved here, because a backward pass runs outside `shoal.options`
 
     def batch_inputs(
         self,
@@ -146,23 +151,24 @@ class PrimitiveCall:
         broadcast_to: Callable[[Array, tuple[int, ...]], Array],
         moveaxis: Callable[[Array, int, int], Array],
     ) -> list[Array] | None:
-        """The inputs of one call that does a whole `vmap`; None if that takes a loop.
+        """Return the inputs of one call that computes a whole `vmap`, or None if it needs a loop.
 
-        `mapped` has each input with its mapped axis, and the functions are their framework's.
+        `mapped` pairs each input with its mapped axis. The two functions are the framework's.
         """
-        places = self.primitive.batch_axes
-        axes = list(zip(mapped, places(self.params) if callable(places) else places, strict=True))
+        batch_axes = self.primitive.batch_axes
+        targets = batch_axes(self.params) if callable(batch_axes) else batch_axes
+        axes = list(zip(mapped, targets, strict=True))
         if any(dim is not None and axis is None for (_, dim), axis in axes):
             return None
 
-        def folded(array: Array, dim: int | None, axis: int | None) -> Array:
+        def batched(array: Array, dim: int | None, axis: int | None) -> Array:
             if array is None or axis is None:
                 return array
             if dim is None:
                 array, dim = broadcast_to(array, (size, *array.shape)), 0
             return moveaxis(array, dim, axis)
 
-        return [folded(array, dim, axis) for (array, dim), axis in axes]
+        return [batched(array, dim, axis) for (array, dim), axis in axes]
 
 
 PRIMITIVES: dict[str, Primitive] = {}
@@ -177,7 +183,7 @@ def named(dotted: str) -> Any:
 
 
 class NoOp(Algorithm):
-    """Serves every problem that has nothing to write."""
+    """The algorithm for any problem whose outputs are all empty."""
 
     name = "nothing"
 

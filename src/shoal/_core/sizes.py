@@ -1,4 +1,4 @@
-"""Checks on sizes, and the arithmetic of tiles and workspaces."""
+"""Validation of sizes and axes, and the arithmetic of tiles and workspaces."""
 
 import contextlib
 import operator
@@ -13,12 +13,12 @@ MAX_RANK = 8
 SIZE_LIMIT = 2**62
 # Every part of a workspace starts on a cache line.
 WORKSPACE_ALIGNMENT = 128
-# By each cache of what was worked out for a problem.
+# The capacity of each in-memory cache that is keyed by a problem.
 CACHE_ENTRIES = 1024
 
 
 def as_size(value: Any, argument: str, least: int = 0) -> int:
-    """`value` as a Python integer or a symbol, which must be at least `least`."""
+    """Return `value` as a Python integer or a symbol, and check that it is at least `least`."""
     if type(value) is int and least <= value < SIZE_LIMIT:
         return value
     size = as_integer(value, argument)
@@ -36,7 +36,7 @@ def as_shape(value: Any, argument: str) -> tuple[int, ...]:
 
 
 def as_axis(value: Any, shape: tuple[int, ...], argument: str = "axis") -> int:
-    """The axis of `shape` that `value` names, counted from the front."""
+    """Return `value` as a non-negative axis of `shape`."""
     axis, rank = int(as_integer(value, argument)), len(shape)
     if not -rank <= axis < rank:
         allowed = f"from {-rank} to {rank - 1}" if rank else "None"
@@ -73,23 +73,23 @@ def round_up(size: int, step: int) -> int:
 
 
 def next_power_of_2(least: int) -> int:
-    """The smallest one that is at least `least`."""
+    """Return the smallest power of two that is at least `least`."""
     return 1 << max(least - 1, 0).bit_length()
 
 
 def prev_power_of_2(most: int) -> int:
-    """The largest one that is at most `most`, or 0 if there is none."""
+    """Return the largest power of two that is at most `most`, or 0 if there is none."""
     return next_power_of_2(most + 1) // 2
 
 
 class Arena:
-    """Lays out the parts of a workspace, one after the other."""
+    """A bump allocator that lays out the parts of a workspace."""
 
     def __init__(self) -> None:
         self.size = 0
 
     def take(self, size: int) -> int:
-        """Reserve `size` bytes and give their offset."""
+        """Reserve `size` bytes and return their offset."""
         offset = self.size
         self.size += round_up(size, WORKSPACE_ALIGNMENT)
         return offset

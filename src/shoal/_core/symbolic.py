@@ -1,4 +1,4 @@
-"""Sizes that are symbols, as they are while shoal or `torch.compile` traces a call."""
+"""Helpers for sizes that may be symbols, as they are when shoal or `torch.compile` traces."""
 
 from collections.abc import Callable
 from operator import eq
@@ -9,7 +9,7 @@ RUNTIME_ASSERTS: dict[type, Callable[[Any], bool]] = {}
 
 
 class ShapeOnly:
-    """A `size` in a call that is traced only to learn the shapes of its results."""
+    """Wraps a size in a call that is traced only to infer the shapes of its results."""
 
     def __init__(self, size: Any) -> None:
         self.size = size
@@ -20,30 +20,30 @@ def is_symbolic(value: Any) -> bool:
 
 
 def is_compiler_symbol(value: Any) -> bool:
-    """Whether it is a symbol of `torch.compile`, for which each guard costs a compilation."""
+    """Return whether it is a symbol of `torch.compile`, where each guard costs a compilation."""
     return type(value).__name__ == "SymInt"
 
 
 def specialize(value: Any) -> Any:
-    """`value`, with an integer for each symbol in it. What is traced then serves only those."""
+    """Replace each symbol in `value` by its integer. The trace is then valid only for those."""
     return tree_map(lambda leaf: int(leaf) if is_symbolic(leaf) else leaf, value)
 
 
 def tree_map(function: Callable[[Any], Any], value: Any) -> Any:
-    """Nested tuples, which may be named, with `function` applied to each item that is not one."""
+    """Apply `function` to each leaf of nested tuples, which may be named tuples."""
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [tree_map(function, item) for item in value])
     return function(value)
 
 
 def expect_true(condition: Any) -> bool:
-    """A comparison of sizes that is expected to be true.
+    """Evaluate a comparison of sizes that should be true.
 
-    If only data can decide it, it counts as true, and the compiled code checks it as it runs.
+    If it depends on data, assume that it is true. The compiled code then checks it at run time.
     """
     if type(condition) is bool:
         return condition
-    # Under `torch.jit.trace`, which is refused later, it is a tensor.
+    # Under `torch.jit.trace`, which is refused later, the condition is a tensor.
     return RUNTIME_ASSERTS.get(type(condition), bool)(condition)
 
 

@@ -15,7 +15,7 @@ _ROOT = Path(__file__).parents[2]
 
 
 def cache_folder() -> Path:
-    """Raises `OSError` for a user who has no home, as in some containers."""
+    """Return the cache's path. Raise `OSError` if the user has no home, as in some containers."""
     if chosen := os.environ.get("SHOAL_CACHE_DIR"):
         return Path(chosen)
     import platformdirs
@@ -28,13 +28,13 @@ def cache_folder() -> Path:
 
 @functools.cache
 def source_digest(pattern: str, *folders: Path) -> str:
-    """A digest of the files in `folders` that match `pattern`."""
+    """Hash the files in `folders` that match `pattern`."""
     return _digest(path for folder in folders for path in sorted(folder.glob(pattern)))
 
 
 @functools.cache
 def import_digest(*modules: str) -> str:
-    """A digest of these modules of shoal's, and of all of its others that they lead to.
+    """Hash the source of these modules and of all the shoal modules that they import, transitively.
 
     A package stands for the files in its folder. Nothing is imported.
     """
@@ -48,7 +48,7 @@ def import_digest(*modules: str) -> str:
 
 @functools.cache
 def _scanned(module: str) -> tuple[str, set[str]]:
-    """The digest of a module or a package, and what it imports."""
+    """Return the hash of a module or a package, and the names of the modules that it imports."""
     path = _ROOT.joinpath(*module.split("."))
     files = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
     text = "".join(file.read_text("utf-8") for file in files)
@@ -60,7 +60,7 @@ def _digest(paths: Iterable[Path]) -> str:
 
 
 def cached_binary(suffix: str, key: object, build: Callable[[], bytes]) -> bytes:
-    """What `build` gives, from disk if it was stored under the same `repr(key)`."""
+    """Return the binary stored under `repr(key)`. On a miss, call `build` and store its result."""
     name = f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.{suffix}"
     with contextlib.suppress(OSError):
         entry = (path := cache_folder() / name).read_bytes()
@@ -79,7 +79,7 @@ def cached_binary(suffix: str, key: object, build: Callable[[], bytes]) -> bytes
 
 
 def _evict(folder: Path) -> None:
-    """Delete the entries that were used longest ago, until the rest fit."""
+    """Delete the least recently used entries until the rest fit."""
     with os.scandir(folder) as files:
         entries = [file for file in files if _ENTRY.fullmatch(file.name)]
     room = MAX_CACHE_BYTES

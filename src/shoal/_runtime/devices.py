@@ -1,13 +1,11 @@
-"""Devices by name, and the back end that serves each."""
+"""The registry of devices, by name."""
 
-import platform
 import re
 from typing import Any, Protocol
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.errors import InvalidProblemError
 from shoal._core.interrupts import defer_interrupts
-from shoal._core.primitive import named
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program
 
@@ -16,30 +14,27 @@ class Device(Protocol):
     props: DeviceProps
 
     def queue(self, program: Program, stream: Word) -> Any:
-        """What adds an algorithm's work to a program. A GPU's loads kernels as they are added."""
-
-
-class _Cpu:
-    props = DeviceProps("cpu", platform.machine())
-
-    def queue(self, program: Program, stream: Word) -> Any:
-        return named("shoal._runtime.cpu.queue.Queue")(program)
+        """Return a queue that appends an algorithm's kernels to `program`."""
 
 
 class _Devices(dict[str, Device]):
     @defer_interrupts()
     def __missing__(self, name: str) -> Device:
+        if name == "cpu":
+            from shoal._runtime.cpu.queue import Cpu
+
+            return self.setdefault(name, Cpu())
         from shoal._runtime.cuda.driver import Gpu
 
         return self.setdefault(name, Gpu(int(name.removeprefix("cuda:"))))
 
 
-# By canonical name. A GPU is opened when it is first looked up.
-DEVICES = _Devices(cpu=_Cpu())
+# Keyed by canonical name. The first lookup of a device imports its back end and opens it.
+DEVICES = _Devices()
 
 
 def device_name(device: object) -> str:
-    """The canonical name, "cpu" or "cuda:N", of what a user passed as a device."""
+    """Return the canonical name, "cpu" or "cuda:N", of a user's `device` argument."""
     match = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device))
     if match is None:
         raise InvalidProblemError(f"device is {device!r}; it must be 'cpu' or like 'cuda:0'")

@@ -1,8 +1,8 @@
-"""The native code through which an eager call finds its program.
+"""The native entry point of an eager call, which finds the call's program and runs it.
 
-It reads the arguments into two lists of words. The *key* holds what no program leaves open: the
-kinds of the arguments, the types and ranks of arrays, and the constants. The *inputs* hold the
-rest: each number, and for each array its object, address, device ordinal, sizes and strides.
+It flattens the arguments into two lists of words. The *key* holds everything that a program is
+specialized on: the arguments' types, the dtypes and ranks of arrays, and constants. The *inputs*
+hold the rest: each number, and each array's object, address, device ordinal, sizes and strides.
 """
 
 import ctypes
@@ -14,46 +14,47 @@ from shoal._runtime.native.cpython import TYPE
 from shoal._runtime.native.instructions import int32, load_byte, load_uint32, stack
 from shoal._runtime.runner import DEFERRED, DONE, FAILED, MISSED, execute
 
-# How the values of a type are read. In place of one of these, a type may have the address of
-# DLPack's function that describes an array, or a Python function that gives a tuple of its parts.
+# The reader of a Python type is one of these codes, or the address of DLPack's function that
+# describes a tensor, or a Python function that flattens a value into a tuple.
 UNREADABLE, SINGLETON, CONSTANT, INTEGER, FLOAT, TUPLE, LIST, NDARRAY = range(8)
-LONGEST_LIST = 32  # a longer one is data
+LONGEST_LIST = 32  # a longer list is treated as array data
 
-# The items of an entry's tuple.
-PROGRAMS, READERS, CONSTANTS, LEARN, OTHERWISE = range(5)
-# The state of a reading. `_KEY` and `_INPUTS` point past the words so far.
+# Indices into the `entry` tuple of `make_launcher`.
+PROGRAMS, READERS, CONSTANTS, TRACE, FALLBACK = range(5)
+# The fields of the state of flattening. `_KEY` and `_INPUTS` point to the next free words.
 _ENTRY, _KEY, _INPUTS, _ROOM, _STATE_WORDS = range(5)
 _CAPACITY = 2048
-_ATTEMPTS = 4  # another thread may change what a new program observed
+_ATTEMPTS = 4  # another thread may change the state that a new program guards on
 
-# Positions, in words, in CPython's and NumPy's objects, and in a `DLTensor`.
+# Word offsets in CPython's objects, in NumPy's arrays and in a `DLTensor`, and their flags.
 _FIELDS = TYPE + 1
 DATA, _NDIM, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(_FIELDS, _FIELDS + 7)
-_TUPLE_BYTES = tuple.__basicsize__  # ahead of its items
-_WRITEABLE = 0x400
+_TUPLE_BYTES = tuple.__basicsize__  # the header before a tuple's items
+_NPY_ARRAY_WRITEABLE = 0x400
 _DL_DATA, _DL_DEVICE, _DL_TYPE, _DL_SHAPE, _DL_STRIDES, _DL_OFFSET, _DL_WORDS = range(7)
-_LONG_FLAG = 1 << 24
-_FAST_CALL = 0x80
+_PY_TPFLAGS_LONG_SUBCLASS = 1 << 24
+_METH_FASTCALL = 0x80
 
 
 def make_launcher(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-    """A function of a call's positional and named arguments. `entry` has these items:
+    """Return a built-in function of `(args, kwargs)` that runs a call. `entry` holds five items.
 
-    - A dictionary from the bytes of a key to a tuple of executables, which are tried in turn.
-    - One from a type to how it is read, and one from a constant to its number. They fill at need.
-    - `learn(key, inputs, args, kwargs)`, which is called if all miss. It adds an executable, or
-      returns False.
-    - The function that serves a call for which there is none.
+    1. A dictionary from the bytes of a key to a tuple of executables, which are tried in order.
+    2. A dictionary from a type to its reader. It fills itself on a miss.
+    3. A dictionary from a constant to a unique number. It fills itself too.
+    4. `trace(key, inputs, args, kwargs)`, which is called if no executable accepts the inputs. It
+       adds one, or returns False.
+    5. The Python function that runs a call for which there is no executable.
     """
-    _DEFINITION[:] = [ctypes.addressof(_NAME), _enter.address, _FAST_CALL, 0]
+    _METHOD_DEF[:] = [ctypes.addressof(_NAME), _enter.address, _METH_FASTCALL, 0]
     create = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     function: Callable[..., Any] = create(("PyCFunction_NewEx", ctypes.pythonapi))(
-        _DEFINITION, entry, None
+        _METHOD_DEF, entry, None
     )
     return function
 
 
-_NAME, _DEFINITION = ctypes.create_string_buffer(b"launch"), (ctypes.c_int64 * 4)()
+_NAME, _METHOD_DEF = ctypes.create_string_buffer(b"launch"), (ctypes.c_int64 * 4)()
 
 
 @Native
@@ -63,7 +64,7 @@ def _enter(entry: Word, arguments: Word) -> Word:
     state[_ENTRY] = entry
     for _ in range(_ATTEMPTS):
         state[_KEY], state[_INPUTS], state[_ROOM] = key, inputs, _CAPACITY
-        if not (_read(state, args) and _read_named(state, kwargs)):
+        if not (_read(state, args) and _read_kwargs(state, kwargs)):
             if C.PyErr_Occurred():
                 return 0
             break
@@ -77,24 +78,24 @@ def _enter(entry: Word, arguments: Word) -> Word:
         words = stack(4)
         words[0], words[2], words[3] = signature, args, kwargs
         words[1] = C.PyBytes_FromStringAndSize(inputs, state[_INPUTS] - inputs)
-        learnt = C.PyObject_Vectorcall(_item(entry, LEARN), words, 4, 0) if words[1] else 0
+        traced = C.PyObject_Vectorcall(_item(entry, TRACE), words, 4, 0) if words[1] else 0
         C.Py_DecRef(words[0])
         C.Py_DecRef(words[1])
-        if not learnt:
+        if not traced:
             return 0
-        added = int32(C.PyObject_IsTrue(learnt))
-        C.Py_DecRef(learnt)
+        added = int32(C.PyObject_IsTrue(traced))
+        C.Py_DecRef(traced)
         if not added:
             break
-    return C.PyObject_Call(_item(entry, OTHERWISE), args, kwargs)
+    return C.PyObject_Call(_item(entry, FALLBACK), args, kwargs)
 
 
 @Native
 def _try_programs(entry: Word, signature: Word, inputs: Word, outcome: Word) -> Word:
-    """The tuple is held while they run. One that serves moves halfway to its front."""
+    """Run the first program whose guards pass, and move it halfway to the front of its tuple."""
     programs, status = C.PyDict_GetItem(_item(entry, PROGRAMS), signature), MISSED
     if programs:
-        C.Py_IncRef(programs)
+        C.Py_IncRef(programs)  # another thread may replace the tuple while a program runs
         for at in range(C.PyTuple_Size(programs)):
             status = execute(C.PyBytes_AsString(_item(_item(programs, at), 0)), inputs, outcome)
             if status == DONE and at:
@@ -120,7 +121,7 @@ def _result(status: Word, outcome: Word, args: Word, kwargs: Word) -> Word:
 
 
 @Native
-def _read_named(state: Word, kwargs: Word) -> Word:
+def _read_kwargs(state: Word, kwargs: Word) -> Word:
     item = stack(3)
     item[0] = 0
     while int32(C.PyDict_Next(kwargs, item, item + 8, item + 16)):
@@ -131,12 +132,12 @@ def _read_named(state: Word, kwargs: Word) -> Word:
 
 @Native
 def _read(state: Word, value: Word) -> Word:
-    """Whether it could be read. If not, there may be an exception."""
-    reader = _looked_up(state, READERS, value[TYPE])
+    """Append `value` to the key and the inputs. On failure, return False and maybe set an error."""
+    reader = _look_up(state, READERS, value[TYPE])
     if not (reader and _has_room(state, 4)):
         return False
     _put(state, _KEY, value[TYPE])
-    if not C.PyType_GetFlags(reader[TYPE]) & _LONG_FLAG:
+    if not C.PyType_GetFlags(reader[TYPE]) & _PY_TPFLAGS_LONG_SUBCLASS:
         _put(state, _INPUTS, value)
         parts = C.PyObject_CallOneArg(reader, value)
         done = parts and _read(state, parts)
@@ -165,7 +166,7 @@ def _read(state: Word, value: Word) -> Word:
     elif kind == FLOAT:
         _put(state, _INPUTS, value[_FIELDS])
     elif kind == NDARRAY:
-        _put(state, _KEY, value[_FLAGS] & _WRITEABLE)
+        _put(state, _KEY, value[_FLAGS] & _NPY_ARRAY_WRITEABLE)
         rank, shape, strides = int32(value[_NDIM]), value[_SHAPE], value[_STRIDES]
         known = _read_constant(state, value[_DTYPE])
         return known and _read_array(state, value, value[DATA], 0, rank, shape, strides)
@@ -177,7 +178,7 @@ def _read(state: Word, value: Word) -> Word:
 @Native
 def _read_tensor(state: Word, value: Word, describe: Word) -> Word:
     tensor = stack(_DL_WORDS)
-    if int32(describe(value, tensor)):  # it has no memory that DLPack can describe
+    if int32(describe(value, tensor)):  # DLPack cannot describe its memory
         C.PyErr_Clear()
         return False
     _put(state, _KEY, tensor[_DL_TYPE])
@@ -204,15 +205,15 @@ def _read_array(
 
 @Native
 def _read_constant(state: Word, value: Word) -> Word:
-    number = _looked_up(state, CONSTANTS, value)
+    number = _look_up(state, CONSTANTS, value)
     if number:
         _put(state, _KEY, C.PyLong_AsLongLong(number))
     return number
 
 
 @Native
-def _looked_up(state: Word, table: Word, key: Word) -> Word:
-    """The entry's dictionary keeps the reference."""
+def _look_up(state: Word, table: Word, key: Word) -> Word:
+    """Return a borrowed reference to an item of one of the entry's dictionaries."""
     dictionary = _item(state[_ENTRY], table)
     found = C.PyDict_GetItem(dictionary, key)
     if not found:
@@ -223,7 +224,7 @@ def _looked_up(state: Word, table: Word, key: Word) -> Word:
 
 @Native
 def _has_room(state: Word, words: Word) -> Word:
-    """For this many more in either list. That also limits how deep tuples may be nested."""
+    """Reserve room for `words` more in both lists. This also limits the nesting of tuples."""
     state[_ROOM] -= words
     return state[_ROOM] >= 0
 

@@ -1,4 +1,4 @@
-"""A program that is being traced, and the executable that it becomes. `runner.py` runs it."""
+"""The builder of programs, and the executable that it produces for `runner.py`."""
 
 import contextlib
 import ctypes
@@ -10,21 +10,19 @@ from shoal._core.arrays import PytreeNode
 from shoal._runtime import runner
 from shoal._runtime.native import Word, c_function, cpython
 from shoal._runtime.native.instructions import MAX_ARGUMENTS
-from shoal._runtime.symbols import Address, Symbol
-
-Instruction = list[int]
+from shoal._runtime.symbols import Address, Instruction, ShapeEnv, Symbol
 
 
 class Executable(NamedTuple):
     code: bytes
-    objects: list[object]  # whose addresses are in the code
+    objects: list[object]  # keeps alive the objects whose addresses are in the code
 
     @property
     def address(self) -> int:
         return ctypes.cast(ctypes.c_char_p(self.code), ctypes.c_void_p).value or 0
 
     def run(self, *inputs: int) -> None:
-        """For a program that has no guards, and makes no Python object."""
+        """Run a program that has no guards and returns no Python object."""
         words = array("q", [0, *inputs])
         outcome = words.buffer_info()[0]
         if runner.execute(self.address, outcome + 8, outcome) != runner.DONE:
@@ -32,7 +30,7 @@ class Executable(NamedTuple):
 
 
 def _steal_reference(address: int) -> Any:
-    """The object at an address, whose reference the caller gives up."""
+    """Return the object at an address, and take over the caller's reference to it."""
     found = ctypes.cast(address, ctypes.py_object).value
     ctypes.pythonapi.Py_DecRef(ctypes.py_object(found))
     return found
@@ -45,72 +43,42 @@ class Reference:
         self.word = word
 
 
-class Program:
-    """Its methods add instructions. Wherever they take a word, that is an integer or a symbol.
+class Program(ShapeEnv):
+    """A program under construction. Each method appends instructions.
 
-    Arithmetic on the inputs and every guard come first, whenever they were added. So a program
-    that misses has done nothing.
+    Size arithmetic and guards run first, whenever they were added, so a program that fails a guard
+    has had no effect.
     """
 
     def __init__(self, inputs: Sequence[int | None]) -> None:
-        """`inputs` has the values of the call that is traced, or None for one that has none."""
-        self._registers = [0] * (runner.INPUTS + len(inputs))
-        self.inputs = [Symbol(self, at, value) for at, value in enumerate(inputs, runner.INPUTS)]
-        self.loaders: list[Callable[[], object]] = []  # of kernels that a run would load at need
-        self._constants: dict[int, int] = {}
+        super().__init__(inputs)
+        self.loaders: list[Callable[[], object]] = []  # each loads a kernel ahead of its first use
         self._objects: list[object] = []
-        self._known: dict[tuple[int, int, int], Symbol] = {}
-        self._definitions: dict[int, Instruction] = {}
-        self._guarded: set[int] = set()
         self._references: list[int] = []
         self._observed: dict[tuple[Any, ...], Any] = {}
-        self._arithmetic: list[Instruction] = []
+        # The sections that follow the arithmetic, in the order in which they run.
         self._observations: list[Instruction] = []
-        self._body: list[Instruction] = []
-        self._gil: list[Instruction] = []  # takes it back, ahead of the releases
-        self._releases: list[list[Instruction]] = []
-        self._section = self._body
-
-    def compute(
-        self, kind: type[Symbol], operation: int, a: Word, b: Word, value: int | None
-    ) -> Word:
-        """The symbol for a result of arithmetic, whose `value` may be known."""
-        key = operation, self._register(a), self._register(b)
-        if value is None:
-            return self._emit(*key, kind=kind)
-        if (found := self._known.get(key)) is None:
-            found = self._known[key] = kind(self, len(self._registers), value)
-            self._registers.append(0)
-            self._definitions[found.register] = [operation, found.register, *key[1:]]
-            self._arithmetic.append(self._definitions[found.register])
-        return found
-
-    def guard(self, condition: Word) -> None:
-        """Serve only calls for which a comparison of the inputs comes out as it now does."""
-        if isinstance(condition, Symbol) and condition.register not in self._guarded:
-            self._guarded.add(condition.register)
-            operation, _, *operands = self._definitions[condition.register]
-            if operation != (runner.EQUAL if condition.value else runner.UNEQUAL):
-                operands = [condition.register, self._register(condition.value)]
-            self._arithmetic.append([runner.EXIT_UNLESS, runner.MISSED, *operands])
+        self._body = self._section
+        self._reacquire_gil: list[Instruction] = []
+        self._cleanups: list[list[Instruction]] = []
 
     def observe(self, function: Callable[..., Any], *args: Any, example: Any = None) -> Any:
-        """What a function returns. Calls for which it returns another object are not served.
+        """Return `function(*args)`, and guard on its returning the same object in every run.
 
-        If it takes a reference, `example` is what that now stands for.
+        If an argument is a `Reference`, `example` is its object in the traced call.
         """
         if (key := (function, *args)) not in self._observed:
             found = function(*(example if isinstance(x, Reference) else x for x in args))
             with self._adding_to(self._observations):
                 word = self._python(cpython.IDENTITY, function, args)
-                self._exit_unless(word, self._kept(found), runner.MISSED)
+                self._exit_unless(word, self._keep_alive(found), runner.MISSED)
             self._observed[key] = found
         return self._observed[key]
 
     def words(self, values: Sequence[Word]) -> Word:
-        """The address of these words, which last for the run and may be changed.
+        """Return the address of a writable array of these words, which lasts for the run.
 
-        Those that are integers are set when the run starts, and so only once in a loop.
+        Plain integers are stored once, when the run starts, even if this is called in a loop.
         """
         first, pairs = len(self._registers), list[int]()
         self._registers += [0 if isinstance(value, Symbol) else value for value in values]
@@ -134,9 +102,9 @@ class Program:
 
     @contextlib.contextmanager
     def when(self, condition: Word) -> Iterator[None]:
-        """What is added in the block runs only if `condition` is not 0.
+        """Run the block's instructions only if `condition` is not 0.
 
-        The block's symbols are 0 otherwise, or keep their values from an earlier turn of a loop.
+        If they are skipped, their symbols are 0, or keep their values from an earlier iteration.
         """
         self._section.append(jump := [runner.JUMP_UNLESS, 0, self._register(condition), 0])
         start = len(self._section)
@@ -145,31 +113,31 @@ class Program:
 
     @contextlib.contextmanager
     def loop(self, count: Word) -> Iterator[Word]:
-        """What is added in the block runs `count` times. It gives the number of the turn."""
-        turn = self._emit(runner.MOVE, self._register(0), 0)
+        """Run the block's instructions `count` times. Yield the loop index."""
+        index = self._emit(runner.MOVE, self._register(0), 0)
         start = len(self._section)
-        with self.when(turn < count):
-            yield self._emit(runner.MOVE, turn.register, 0)
-            self._section.append([runner.ADD, turn.register, turn.register, self._register(1)])
+        with self.when(index < count):
+            yield self._emit(runner.MOVE, index.register, 0)
+            self._section.append([runner.ADD, index.register, index.register, self._register(1)])
             self._section.append(back := [runner.JUMP_UNLESS, 0, self._register(0), 0])
             back[1] = -_size(self._section[start:])
 
     @contextlib.contextmanager
     def finally_(self) -> Iterator[None]:
-        """What is added in the block runs however the program ends, the last such block first."""
-        self._releases.insert(0, [])
-        with self._adding_to(self._releases[0]):
+        """Run the block's instructions however the program ends. The last such block runs first."""
+        self._cleanups.insert(0, [])
+        with self._adding_to(self._cleanups[0]):
             yield
 
     @contextlib.contextmanager
     def without_gil(self) -> Iterator[None]:
-        """For a program that is entered with the GIL."""
+        """Release the GIL for the block. The program must be entered with the GIL held."""
         saved, restore = self.words([0]), c_function("PyEval_RestoreThread")
         self.store(saved, state := self.call(c_function("PyEval_SaveThread")))
         yield
         self.call(restore, state)
         self.store(saved, 0)
-        with self._adding_to(self._gil), self.when(state), self.when(self.load(saved)):
+        with self._adding_to(self._reacquire_gil), self.when(state), self.when(self.load(saved)):
             self.call(restore, state)
 
     def python(self, function: Any, *args: Any) -> Reference:
@@ -179,16 +147,16 @@ class Program:
         return Reference(word)
 
     def python_word(self, function: Callable[..., int], *args: Any) -> Word:
-        """`python` for a function that returns an integer, or raises."""
+        """Call a Python function that returns an integer or raises."""
         return self._python(cpython.INTEGER, function, args)
 
     def fail_if(self, condition: Word, error: Callable[..., BaseException], *words: Word) -> None:
-        """Raise `error(*words)`, which runs in Python and may read the operands."""
+        """Raise `error(*words)` if `condition` holds. `error` may read the operands' memory."""
         with self.when(condition):
             self.python_word(_raise, error, *words)
 
     def finish(self, result: Any = None, status: int = runner.DONE) -> Executable:
-        """The executable, whose outcome is `result` unless that is None."""
+        """Return the executable. Its outcome is `result`, unless that is None."""
         if result is not None:
             word = self._object(result)
             self.call(c_function("Py_IncRef"), word)
@@ -200,36 +168,36 @@ class Program:
             *self._observations,
             [runner.COMMIT, _size(self._body), 0, 0],
             *self._body,
-            *self._gil,
+            *self._reacquire_gil,
             [runner.RELEASE, len(self._registers), 0, 0, len(held), *held],
-            *(instruction for section in self._releases for instruction in section),
+            *(instruction for section in self._cleanups for instruction in section),
             [runner.END, 0, 0, 0],
         ]
         code = array("q", [len(self._registers) + 1, len(self.inputs), *self._registers, 0])
-        for instruction in (*_needed(self._arithmetic, rest), *rest):
+        for instruction in (*_drop_dead_code(self._arithmetic, rest), *rest):
             code.extend(instruction)
         return Executable(code.tobytes(), self._objects)
 
     def finish_deferred(self, function: Callable[..., Any]) -> Executable:
-        """The executable that has this one's guards, and leaves a call to `function`."""
+        """Return an executable that keeps only the guards, and hands the call to `function`."""
         self._section = self._body = []
-        self._gil, self._releases, self._references = [], [], []
+        self._reacquire_gil, self._cleanups, self._references = [], [], []
         return self.finish(function, runner.DEFERRED)
 
-    def _python(self, wanted: int, function: Any, args: Sequence[Any]) -> Word:
+    def _python(self, mode: int, function: Any, args: Sequence[Any]) -> Word:
         items = [
             ~x.register if isinstance(x, Symbol) else self._register(self._object(x)) for x in args
         ]
         callee = 0 if function is None else self._object(function)
-        operands = self._register(callee), self._register(wanted)
+        operands = self._register(callee), self._register(mode)
         return self._emit(runner.PYTHON, *operands, len(items), *items)
 
     def _object(self, value: Any) -> Word:
-        """The address of `value`, which is made in each run if it varies or can be changed."""
+        """Return the address of `value`, which each run rebuilds if it varies or is mutable."""
         if isinstance(value, Reference):
             return value.word
         if not _varies(value):
-            return self._kept(value)
+            return self._keep_alive(value)
         if isinstance(value, Symbol):
             return self.python(int, value).word
         if isinstance(value, PytreeNode):
@@ -239,25 +207,12 @@ class Program:
             items = self.python(*((list,) if kind is list else (tuple.__new__, kind)), items)
         return items.word
 
-    def _kept(self, value: object) -> int:
+    def _keep_alive(self, value: object) -> int:
         self._objects.append(value)
         return id(value)
 
     def _exit_unless(self, a: Word, b: Word, status: int) -> None:
         self._section.append([runner.EXIT_UNLESS, status, self._register(a), self._register(b)])
-
-    def _register(self, word: Word) -> int:
-        if isinstance(word, Symbol):
-            return word.register
-        if (found := self._constants.get(word)) is None:
-            found = self._constants[word] = len(self._registers)
-            self._registers.append(word)
-        return found
-
-    def _emit(self, operation: int, *operands: int, kind: type[Symbol] = Symbol) -> Word:
-        self._section.append([operation, len(self._registers), *operands])
-        self._registers.append(0)
-        return kind(self, len(self._registers) - 1, None)
 
     @contextlib.contextmanager
     def _adding_to(self, section: list[Instruction]) -> Iterator[None]:
@@ -276,8 +231,8 @@ def _varies(value: Any) -> bool:
     return isinstance(value, (Symbol, Reference, PytreeNode, list))
 
 
-def _needed(arithmetic: list[Instruction], rest: list[Instruction]) -> list[Instruction]:
-    """`arithmetic`, less what leads to no guard and to none of the `rest`."""
+def _drop_dead_code(arithmetic: list[Instruction], rest: list[Instruction]) -> list[Instruction]:
+    """Return the instructions of `arithmetic` that a guard or the `rest` depends on."""
     used, kept = {max(item, ~item) for instruction in rest for item in instruction[2:]}, []
     for instruction in reversed(arithmetic):
         if instruction[0] == runner.EXIT_UNLESS or instruction[1] in used:

@@ -1,13 +1,12 @@
-"""The native code that runs a program.
+"""The native interpreter that executes a program.
 
-A program is an array of words: a header, the first contents of its registers, and instructions.
-An instruction is an operation and three numbers: the register `target`, and the registers `a` and
-`b`. Some are followed by a list: a count, and as many numbers of registers. The program's inputs
-are copied to the registers from `INPUTS` on.
+A program is an array of words: a header, the initial values of its registers, and instructions. An
+instruction is four words: an operation and the registers `target`, `a` and `b`. Some are followed
+by a list: a count, and that many register numbers. The inputs are copied to the registers that
+start at `INPUTS`.
 
-Up to `COMMIT`, a program only computes sizes and tests its guards. It ends there with `MISSED` if
-one fails, or if a result does not fit a word. After that arithmetic wraps, and any exit leads
-through the instructions that release what the program holds.
+Before `COMMIT`, a program only computes sizes and tests guards. It exits with `MISSED` if a guard
+fails or a result overflows. After `COMMIT`, arithmetic wraps, and every exit runs the cleanup code.
 """
 
 from shoal._runtime.native import C, Native, Word
@@ -24,29 +23,29 @@ from shoal._runtime.native.instructions import (
 
 REGISTER_COUNT, INPUT_COUNT, HEADER_WORDS = range(3)  # the header
 OUTCOME, INPUTS = range(2)  # registers
-# How a program ends. With `DONE` any outcome is its result, with `FAILED` an exception, and with
-# `DEFERRED` a function that is to serve the call in its place. The caller owns that reference.
+# The exit status. The outcome is the result (if any) for `DONE`, an exception for `FAILED`, and a
+# function to call instead for `DEFERRED`. The caller owns the reference to the outcome.
 MISSED, DONE, FAILED, DEFERRED = range(4)
 
 # `target = a OPERATION b`, as for Python's integers.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, SHIFT_LEFT, SHIFT_RIGHT, AND, OR, XOR = range(10)
-LESS, AT_MOST, EQUAL, UNEQUAL, LESSER, GREATER, GCD, BIT_LENGTH, ISQRT, MOVE = range(10, 20)
-LOAD = 20  # the word at the address `a`
-STORE = 21  # `b` at the address `a`
-JUMP_UNLESS = 22  # `a`, by `target` words
-EXIT_UNLESS = 23  # `a` equals `b`, with the status `target`
-COMMIT = 24  # the instructions that release are `target` words ahead
+LESS, LESS_EQUAL, EQUAL, NOT_EQUAL, MIN, MAX, GCD, BIT_LENGTH, ISQRT, MOVE = range(10, 20)
+LOAD = 20  # `target = *a`
+STORE = 21  # `*a = b`
+JUMP_UNLESS = 22  # jump by `target` words if `a` is 0
+EXIT_UNLESS = 23  # exit with the status `target` unless `a == b`
+COMMIT = 24  # the cleanup code is `target` words ahead
 END = 25
-# These have lists.
-GATHER = 26  # copy each second register to the one listed before it, and give the address of `a`
-CALL = 27  # the C function `a`
-PYTHON = 28  # `call_python` for the function `a`, of which `b` is wanted; exit if it raises
-RELEASE = 29  # references to Python objects
+# These are followed by a list.
+GATHER = 26  # copy each listed (destination, source) pair; `target` is the address of register `a`
+CALL = 27  # call the C function `a`
+PYTHON = 28  # call the Python function `a` with the result mode `b`, and exit if it raises
+RELEASE = 29  # drop the references to the listed Python objects
 
 
 @Native
 def execute(program: Word, inputs: Word, outcome: Word) -> Word:
-    """Gives the status, and leaves the outcome at `outcome`. The GIL need not be held."""
+    """Run a program, store its outcome at `outcome`, and return its status. It needs no GIL."""
     count = program[REGISTER_COUNT]
     registers = C.malloc(8 * count)
     if not registers:
@@ -61,14 +60,14 @@ def execute(program: Word, inputs: Word, outcome: Word) -> Word:
 
 
 @Native
-def _interpret(following: Word, registers: Word) -> Word:
-    status, release, arguments = DONE, 0, stack(MAX_ARGUMENTS)
+def _interpret(pc: Word, registers: Word) -> Word:
+    status, cleanup, arguments = DONE, 0, stack(MAX_ARGUMENTS)
     while True:
-        at, following = following, following + 32
+        at, pc = pc, pc + 32
         operation, target, a, b = at[0], at[1], registers[at[2]], registers[at[3]]
-        result, wrong = 0, False
+        result, invalid = 0, False
         if operation >= GATHER:
-            items, count = following + 8, following[0]
+            items, count = pc + 8, pc[0]
             if operation == GATHER:
                 for pair in range(count >> 1):
                     registers[items[2 * pair]] = registers[items[2 * pair + 1]]
@@ -78,37 +77,37 @@ def _interpret(following: Word, registers: Word) -> Word:
                     arguments[item] = registers[items[item]]
                 result = call(a, arguments)
             elif operation == PYTHON:
-                result = call_python(b, a, following, registers, registers + 8 * OUTCOME)
+                result = call_python(b, a, pc, registers, registers + 8 * OUTCOME)
                 if registers[OUTCOME]:
-                    if not release:
+                    if not cleanup:
                         return FAILED
-                    status, following = FAILED, release
+                    status, pc = FAILED, cleanup
                     continue
             else:
                 for item in range(count):
                     C.Py_DecRef(registers[items[item]])
-            following = items + 8 * count
+            pc = items + 8 * count
         elif operation == MOVE:
             result = a
         elif operation == ADD:
-            result, wrong = a + b, sum_overflows(a, b)
+            result, invalid = a + b, sum_overflows(a, b)
         elif operation == SUBTRACT:
-            result, wrong = a - b, difference_overflows(a, b)
+            result, invalid = a - b, difference_overflows(a, b)
         elif operation == MULTIPLY:
-            result, wrong = a * b, product_overflows(a, b)
+            result, invalid = a * b, product_overflows(a, b)
         elif operation in (DIVIDE, REMAINDER):
-            if b == -1:  # which the processor refuses for the least word
-                result, wrong = -a, operation == DIVIDE and difference_overflows(0, a)
+            if b == -1:  # the processor traps on INT64_MIN / -1
+                result, invalid = -a, operation == DIVIDE and difference_overflows(0, a)
             elif b:
                 result = a // b - (a % b != 0 and a ^ b < 0)
             if operation == REMAINDER:
                 result = a - result * b
-            wrong |= not b
+            invalid |= not b
         elif operation == SHIFT_LEFT:
             result = 0 if b >> 6 else a << b
-            wrong = b < 0 or result >> (b & 63) != a
+            invalid = b < 0 or result >> (b & 63) != a
         elif operation == SHIFT_RIGHT:
-            result, wrong = a >> (63 if b >> 6 else b), b < 0
+            result, invalid = a >> (63 if b >> 6 else b), b < 0
         elif operation == AND:
             result = a & b
         elif operation == OR:
@@ -117,39 +116,39 @@ def _interpret(following: Word, registers: Word) -> Word:
             result = a ^ b
         elif operation == LESS:
             result = a < b
-        elif operation == AT_MOST:
+        elif operation == LESS_EQUAL:
             result = a <= b
         elif operation == EQUAL:
             result = a == b
-        elif operation == UNEQUAL:
+        elif operation == NOT_EQUAL:
             result = a != b
-        elif operation == LESSER:
+        elif operation == MIN:
             result = a if a < b else b
-        elif operation == GREATER:
+        elif operation == MAX:
             result = a if a > b else b
         elif operation == GCD:
-            result, wrong = _gcd(a, b), a | b < 0
+            result, invalid = _gcd(a, b), a | b < 0
         elif operation == BIT_LENGTH:
-            result, wrong = 64 - leading_zeros(a), a < 0
+            result, invalid = 64 - leading_zeros(a), a < 0
         elif operation == ISQRT:
-            result, wrong = _isqrt(a), a < 0
+            result, invalid = _isqrt(a), a < 0
         elif operation == LOAD:
             result = a[0]
         else:
             if operation == STORE:
                 a[0] = b
             elif operation == COMMIT:
-                release = following + 8 * target
+                cleanup = pc + 8 * target
             elif operation == END:
                 return status
             elif operation == JUMP_UNLESS:
-                following += 0 if a else 8 * target
+                pc += 0 if a else 8 * target
             elif a != b:
-                if not release:
+                if not cleanup:
                     return target
-                status, following = target, release
+                status, pc = target, cleanup
             continue
-        if wrong and not release:
+        if invalid and not cleanup:
             return MISSED
         registers[target] = result
 

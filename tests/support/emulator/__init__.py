@@ -15,7 +15,7 @@ from pathlib import Path
 
 from shoal._core.algorithm import DeviceProps
 from shoal._runtime.cache import cached_binary, source_digest
-from shoal._runtime.cuda.stream import Stream
+from shoal._runtime.cuda.queue import Queue
 
 HERE = Path(__file__).parent
 COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fcf-protection=none", f"-I{HERE}")
@@ -87,7 +87,7 @@ class EmulatedGpu:
         }
 
     def queue(self, program, stream):
-        return Stream(self, program, stream)
+        return Queue(self, program, stream)
 
     def entry_point(self, name):
         return address_of(self.driver[name])

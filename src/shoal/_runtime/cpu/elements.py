@@ -1,4 +1,4 @@
-"""How algorithms see the elements that kernels work on. Importing this does not import Numba."""
+"""The dtypes that CPU kernels compute in. Algorithms may import this without loading Numba."""
 
 import ctypes
 from typing import Any
@@ -9,36 +9,36 @@ from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, UINT8, DType
 
 
 def bits_dtype(dtype: DType) -> DType:
-    """The type that copies elements of `dtype`, and whose arithmetic wraps."""
+    """Return the unsigned dtype of the same size, for copies and for arithmetic that wraps."""
     return DTYPES[f"uint{8 * dtype.size}"]
 
 
 def compare_dtype(dtype: DType) -> DType:
-    """The type of the kernels that compare elements of `dtype`."""
+    """Return the dtype of the kernel that compares elements of `dtype`."""
     return UINT8 if dtype.kind == "bool" else dtype
 
 
 def reduce_dtype(op: str, dtype: DType) -> DType:
-    """The type of the kernels that reduce elements of `dtype`. Signed overflow is undefined."""
+    """Return the dtype of the kernel that reduces `dtype`. It avoids undefined signed overflow."""
     return compare_dtype(dtype) if dtype.is_float or op in ("max", "min") else bits_dtype(dtype)
 
 
 def load_dtype(dtype: DType) -> DType:
-    """The type that elements are loaded as."""
+    """Return the dtype that a load produces."""
     return FLOAT32 if dtype.is_float and dtype.size == 2 else dtype
 
 
 def accumulator_dtype(op: str, dtype: DType) -> DType:
-    """The type of the totals that take any number of terms. A float32 sum stalls at 2^24 ones."""
+    """Return a dtype that can accumulate any number of terms. A float32 count stalls at 2^24."""
     return FLOAT64 if dtype.is_float and op not in ("max", "min") else load_dtype(dtype)
 
 
 def has_exponent(op: str, dtype: DType) -> bool:
-    """Whether each total has an int64 exponent beside it, so that it cannot leave its range."""
+    """Return whether each accumulator has an int64 exponent, to avoid overflow and underflow."""
     return op == "prod" and dtype.is_float
 
 
 def view(address: int, count: int, dtype: DType) -> Any:
-    """The `count` elements at `address`, as a NumPy array that does not keep them alive."""
+    """Return the `count` elements at `address` as a NumPy array that does not own them."""
     memory = (ctypes.c_char * (count * dtype.size)).from_address(address)
     return np.frombuffer(memoryview(memory), dtype.name)

@@ -1,4 +1,4 @@
-"""A thread's floating-point environment: its rounding, and whether it flushes subnormals."""
+"""A thread's floating-point environment: its rounding mode, and whether it flushes subnormals."""
 
 import contextlib
 import ctypes
@@ -17,7 +17,7 @@ def current() -> bytes:
     return environment.raw
 
 
-# What is kept for later calls is worked out in this one, whatever the first caller has set.
+# Cached results are computed in this environment, whatever their first caller has set.
 AT_IMPORT = current()
 
 
@@ -36,7 +36,7 @@ def using(environment: bytes) -> Iterator[None]:
 
 
 def emit_using(program: Program, environment: bytes) -> None:
-    """`using`, for the rest of a program."""
+    """Like `using`, for the rest of a program."""
     words = array("q", environment)
     program.call(c_function("fegetenv"), before := program.words([0] * len(words)))
     program.call(c_function("fesetenv"), program.words(words))

@@ -1,7 +1,7 @@
 """CPU kernels, which are compiled or loaded at their first call.
 
-Object code is kept in the disk cache and linked by llvmlite, so only a miss imports Numba, which
-takes longer than everything else in a first call.
+Object code is stored in the disk cache and linked by llvmlite. Only a cache miss imports Numba,
+because that import takes longer than the rest of a first call.
 """
 
 import contextlib
@@ -23,14 +23,14 @@ ENTRY = "shoal_kernel"  # the symbol that every object file exports
 
 Variant = ParamSpec("Variant")
 
-_cells: dict[str, ctypes.c_int64] = {}
+_slots: dict[str, ctypes.c_int64] = {}
 
 
 class Kernel:
     """One variant of a kernel: a function of int64s that runs without the GIL.
 
-    `builder` is a function from `variant` to a `compiler.Source`. `variant` holds types and
-    switches, never a size, and its `repr` identifies it.
+    `builder(*variant)` returns a `compiler.Source`. `variant` holds dtypes and switches, never a
+    size, and its `repr` is part of the cache key.
     """
 
     def __init__(
@@ -42,27 +42,27 @@ class Kernel:
     def address_slot(self) -> int:
         """The address of a word that holds the kernel's address, or 0 until it is loaded."""
         self._key = specialize(self._key)
-        return ctypes.addressof(_cells.setdefault(repr(self._key), ctypes.c_int64()))
+        return ctypes.addressof(_slots.setdefault(repr(self._key), ctypes.c_int64()))
 
     def load(self) -> int:
-        cell = ctypes.c_int64.from_address(self.address_slot)
+        slot = ctypes.c_int64.from_address(self.address_slot)
         with linker.LOCK:
-            cell.value = _load(*self._key)
-        return cell.value
+            slot.value = _load(*self._key)
+        return slot.value
 
 
 def clear_loaded_kernels() -> None:
-    """Load each kernel again, for when the processor's features have changed."""
+    """Make every kernel load again at its next call, as after a change of processor features."""
     _load.cache_clear()
-    for cell in _cells.values():
-        cell.value = 0
+    for slot in _slots.values():
+        slot.value = 0
 
 
 def lazy_kernels(package: str) -> Callable[[str], Any]:
-    """Return the `__getattr__` of a package of kernels, which spares algorithms Numba's import.
+    """Return the `__getattr__` of a package of kernels, so that algorithms need not load Numba.
 
-    `from package import file` then imports nothing. It gives a stand-in, whose attributes hold
-    just what `Kernel` needs to find a builder in the cache or to import it.
+    `from package import file` then imports nothing. It returns a proxy, whose attributes hold just
+    the names that `Kernel` needs to find a builder in the cache or to import it.
     """
 
     class KernelFile:
@@ -80,7 +80,7 @@ def lazy_kernels(package: str) -> Callable[[str], Any]:
 @functools.lru_cache(maxsize=None, typed=True)  # named tuples of different classes may be equal
 @defer_interrupts()
 def _load(module: str, name: str, *variant: Hashable) -> int:
-    @_without_collections()
+    @_without_gc()
     @fenv.using(fenv.AT_IMPORT)
     def build() -> bytes:
         from shoal._runtime.cpu.compiler import compile_object
@@ -95,8 +95,8 @@ def _load(module: str, name: str, *variant: Hashable) -> int:
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Numba makes so many objects that searching them for cycles is a tenth of a compilation."""
+def _without_gc() -> Iterator[None]:
+    """Pause the cycle collector, which would take a tenth of the time of a Numba compilation."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -107,5 +107,5 @@ def _without_collections() -> Iterator[None]:
 
 
 def has_feature(name: str) -> bool:
-    """Whether this processor has the feature that LLVM calls `name`."""
+    """Return whether this processor has the feature that LLVM calls `name`."""
     return f"+{name}" in linker.host()[2].split(",")

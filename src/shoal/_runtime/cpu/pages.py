@@ -1,7 +1,7 @@
-"""Huge pages for the large arrays that a call allocates, which NumPy asks for and PyTorch does not.
+"""Huge pages for the large arrays that a call allocates. NumPy requests them; PyTorch does not.
 
-An allocator maps a large array afresh each time, and faulting it in 4 KB at a time takes longer
-than most kernels take to fill it.
+An allocator maps fresh memory for each large array, and faulting that in 4 KB at a time takes
+longer than most kernels take to fill it.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # only Linux has it
 
 
 def prefer_huge_pages(address: int, size: int) -> None:
-    """Advise the system of the whole pages of an array. It is free to refuse."""
+    """Request huge pages for the whole pages inside an array. The system may refuse."""
     if size >= MIN_HUGE_BYTES and _ADVICE is not None:
         skipped = -address % mmap.PAGESIZE
         length = (size - skipped) // mmap.PAGESIZE * mmap.PAGESIZE

@@ -1,7 +1,9 @@
-"""What an algorithm needs of the CPU."""
+"""The CPU device, and the queue that appends CPU kernels to a program."""
 
+import platform
 from collections.abc import Callable
 
+from shoal._core.algorithm import DeviceProps
 from shoal._core.options import current_options
 from shoal._runtime.cpu import threads
 from shoal._runtime.cpu.jit import Kernel
@@ -10,14 +12,14 @@ from shoal._runtime.native.instructions import MAX_ARGUMENTS
 from shoal._runtime.program import Program
 from shoal._runtime.symbols import sym_max, sym_min
 
-# The least memory traffic that repays waking a thread. Lower starts sooner and gains less.
+# The least memory traffic that repays waking a thread. A lower value uses threads sooner.
 BYTES_PER_THREAD = 1 << 20
 
 
 class Queue:
-    """Adds an algorithm's kernels to a program.
+    """Appends an algorithm's kernels to a program.
 
-    What a kernel returns or writes is known only at run time. An algorithm acts on it through the
+    A kernel's results are known only at run time, so an algorithm branches on them through the
     program's `when`, `loop` and `fail_if`.
     """
 
@@ -25,25 +27,25 @@ class Queue:
         self.program = program
 
     def address(self, kernel: Kernel | Native) -> Word:
-        """The kernel is compiled when a run first gets here."""
+        """Return the kernel's address. The first run that gets here compiles or loads it."""
         if isinstance(kernel, Native):
             return kernel.address
-        program, cell = self.program, kernel.address_slot
+        program, slot = self.program, kernel.address_slot
         program.loaders.append(kernel.load)
-        with program.when(program.load(cell) == 0):
+        with program.when(program.load(slot) == 0):
             program.python_word(kernel.load)
-        return program.load(cell)
+        return program.load(slot)
 
     def call(self, kernel: Kernel | Native, *args: Word) -> Word:
-        """Run a kernel on the calling thread, and give its result."""
+        """Run a kernel on the calling thread, and return its result."""
         return self.program.call(self.address(kernel), *args)
 
     def parallel(self, kernel: Kernel | Native, size: Word, traffic: Word, *args: Word) -> Word:
         """Call `kernel(first, last, *args)` on ranges that partition [0, `size`).
 
         `traffic` estimates the bytes that the whole job moves. The ranges depend on the number of
-        threads, so a deterministic kernel must give the same result for any partition. This gives
-        the least of its results that are positive, or 0.
+        threads, so a deterministic kernel must produce the same result for any partition. Return
+        the smallest positive result of the calls, or 0.
         """
         assert len(args) + 2 <= MAX_ARGUMENTS
         parts = sym_min(sym_min(size, traffic // BYTES_PER_THREAD), current_options().threads)
@@ -60,24 +62,31 @@ class Queue:
         self.parallel(threads.fill_elements, count, count * size, address, size, element)
 
     def fold(
-        self, combine: Callable[[Word, Word], Word], address: Word, count: Word, step: int = 1
+        self, combine: Callable[[Word, Word], Word], address: Word, count: Word, stride: int = 1
     ) -> Word:
-        """Combine a few words, at least one, that lie `step` words apart."""
+        """Reduce `count` words that are `stride` words apart. `count` is small, and at least 1."""
         program = self.program
         total = program.words([program.load(address)])
         with program.loop(count - 1) as at:
-            following = program.load(address + (at + 1) * (8 * step))
-            program.store(total, combine(program.load(total), following))
+            word = program.load(address + (at + 1) * (8 * stride))
+            program.store(total, combine(program.load(total), word))
         return program.load(total)
 
     def copy(self, target: Word, source: Word, size: Word) -> None:
-        """Copy `size` bytes. PyTorch's threads, if they did it, would then spin on these cores."""
+        """Copy `size` bytes. If PyTorch copied them, its threads would then spin on these cores."""
         self.parallel(threads.copy_bytes, size, size, target, source)
 
     def allocate(self, size: Word) -> Word:
-        """The address of memory that lasts until the program ends."""
+        """Return the address of `size` bytes that are freed when the program ends."""
         address = self.program.call(c_function("malloc"), size + 1)
         with self.program.finally_():
             self.program.call(c_function("free"), address)
         self.program.fail_if(address == 0, MemoryError)
         return address
+
+
+class Cpu:
+    props = DeviceProps("cpu", platform.machine())
+
+    def queue(self, program: Program, stream: Word) -> Queue:
+        return Queue(program)

@@ -1,7 +1,7 @@
-"""Runs a kernel over a range, on the calling thread and one private pool of native threads.
+"""A private pool of native threads that helps the calling thread run a kernel over a range.
 
-Numba's own parallel mode is not used: it kills forked children or aborts under two callers,
-depending on its threading layer. The threads and locks are CPython's, which need no GIL.
+Numba's parallel mode is not used: depending on its threading layer, it kills forked children or
+aborts when two threads call it. The threads and locks here are CPython's, and need no GIL.
 """
 
 import ctypes
@@ -16,16 +16,16 @@ from shoal._runtime.native.instructions import (
     stack,
 )
 
-# A job. Its range is cut into `_PARTS`, which threads take by ticket.
+# The fields of a job. Threads claim its `_PARTS` ranges through the atomic counter `_TICKETS`.
 _KERNEL, _SIZE, _PARTS, _ARGUMENTS, _COUNT, _TICKETS, _RESULT, _ENVIRONMENT = range(8)
 _JOB_WORDS = _ENVIRONMENT + 8  # no fenv_t is larger
-# A worker: its state, a lock that wakes it, and one that it releases when it has done a job.
+# The fields of a worker: its state, a lock that wakes it, and one that it releases after a job.
 _STATE, _WAKE, _DONE, _WORKER_WORDS = range(4)
-# Any other state is the address of a job that it has been offered. If that is `_WITHDRAWN` before
-# the worker wakes, another may take its place.
+# A worker's state is one of these, or the address of a job that it has been offered. A caller that
+# finishes before the worker wakes sets `_WITHDRAWN`, and another job may then take its place.
 _UNSTARTED, _IDLE, _WITHDRAWN, _BUSY = range(4)
 
-_MOST_COPIED = 1 << 14  # bytes at a time, in a fill
+_MAX_FILL_CHUNK = 1 << 14  # bytes
 
 WORKERS = os.cpu_count() or 1
 _pool = (ctypes.c_int64 * (WORKERS * _WORKER_WORDS))()
@@ -40,7 +40,7 @@ def parallel(
 ) -> Word:
     """Call `kernel(first, last, *arguments)` on `parts` ranges that partition [0, `size`).
 
-    Gives the least of its results that are positive, or 0.
+    Return the smallest positive result of the calls, or 0.
     """
     job, helpers, offers = stack(_JOB_WORDS), stack(workers), 0
     job[_KERNEL], job[_SIZE], job[_PARTS], job[_TICKETS] = kernel, size, parts, 0
@@ -52,6 +52,7 @@ def parallel(
             if offers < parts - 1 and _offer(worker, job):
                 helpers[offers], offers = worker, offers + 1
     _work(job)
+    # Withdraw the offers that no worker has accepted, and wait for the others.
     for at in range(offers):
         worker = helpers[at]
         if compare_and_swap(worker, job, _WITHDRAWN) != job:
@@ -62,7 +63,7 @@ def parallel(
 
 @Native
 def _offer(worker: Word, job: Word) -> Word:
-    """Whether the worker was free, or could be started."""
+    """Offer a job to a worker, and start its thread if needed. Return whether it was available."""
     if compare_and_swap(worker, _WITHDRAWN, job) == _WITHDRAWN:
         return True
     if compare_and_swap(worker, _UNSTARTED, _BUSY) == _UNSTARTED:
@@ -96,6 +97,7 @@ def _serve(worker: Word) -> None:
 
 @Native
 def _work(job: Word) -> None:
+    """Run ranges of a job until none is left, and keep the smallest positive result."""
     words, size, parts = stack(MAX_ARGUMENTS), job[_SIZE], job[_PARTS]
     C.memcpy(words + 16, job[_ARGUMENTS], 8 * job[_COUNT])
     while True:
@@ -118,14 +120,14 @@ def fill_bytes(first: Word, last: Word, target: Word, byte: Word) -> None:
 
 @Native
 def fill_elements(first: Word, last: Word, target: Word, size: Word, element: Word) -> None:
-    """What has been set is copied onwards, from a stretch that stays in the cache."""
-    source, stretch, start = element, size, target + first * size
+    """Write one element, and then copy the filled prefix onwards in chunks that stay in cache."""
+    source, chunk, start = element, size, target + first * size
     at, end = start, target + last * size
     while at < end:
-        C.memcpy(at, source, stretch if stretch < end - at else end - at)
-        source, at = start, at + stretch
-        if at - start <= _MOST_COPIED:
-            stretch = at - start
+        C.memcpy(at, source, chunk if chunk < end - at else end - at)
+        source, at = start, at + chunk
+        if at - start <= _MAX_FILL_CHUNK:
+            chunk = at - start
 
 
 @Native

@@ -12,7 +12,7 @@ INSTALL_HINT = (
     "nvidia-smi reports CUDA 12"
 )
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
-# The first NVRTC that compiles for each architecture that an installable one may not know.
+# The first NVRTC version for each architecture that older supported versions do not know.
 _FIRST_NVRTC = {
     **dict.fromkeys(("sm_100", "sm_101", "sm_120"), (12, 8)),
     **dict.fromkeys(("sm_103", "sm_121"), (12, 9)),
@@ -32,20 +32,20 @@ def nvrtc_version() -> tuple[int, int]:
 
 
 def cubin(module: Module, settings: NamedTuple, arch: str) -> bytes:
-    """Machine code for exactly `arch`: PTX that is newer than the driver would not load."""
+    """Compile to machine code for exactly `arch`. PTX would not load on an older driver."""
     source = module.source(settings)
     key = (source, module.digest, _OPTIONS, arch, nvrtc_version())
     return cached_binary("cubin", key, lambda: _compile(module, source, arch))
 
 
-def _unknown(arch: str) -> KernelError:
-    """The error for an architecture that this NVRTC does not list."""
+def _unknown_arch_error(arch: str) -> KernelError:
+    """Return the error for an architecture that this NVRTC does not support."""
     major, minor = nvrtc_version()
     needed = max(_FIRST_NVRTC.get(arch, (0, 0)), (major, minor + 1))
     version = "{}.{}".format(*needed)
     package = "nvidia-cuda-nvrtc-cu12" if major == 12 else "nvidia-cuda-nvrtc"
     remedy = f'pip install --upgrade "{package}>={version}"'
-    if major == 12 and needed > (12, 9):  # the last of CUDA 12
+    if major == 12 and needed > (12, 9):  # 12.9 is the last release of CUDA 12
         version, remedy = "13.0", 'pip install ".[cu13]"'
     return KernelError(
         f"NVRTC {major}.{minor} cannot compile for {arch}, which needs NVRTC {version} or later; "
@@ -57,7 +57,7 @@ def _compile(module: Module, source: str, arch: str) -> bytes:
     from cuda.bindings import nvrtc
 
     if int(arch.removeprefix("sm_")) not in nvrtc.nvrtcGetSupportedArchs()[1]:
-        raise _unknown(arch)
+        raise _unknown_arch_error(arch)
     options = [*_OPTIONS, f"--gpu-architecture={arch}", *(f"-I{path}" for path in module.folders)]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"variant.cu", 0, [], [])
 

@@ -1,10 +1,11 @@
-"""A file of kernels, and the source of one variant of it.
+"""A .cuh file of kernels, and the generated source of each of its variants.
 
-A kernel file declares `struct Args`, of pointers, int64s and arrays of those, and kernels that
-take one by value. That struct is the only declaration of the arguments: Python reads the field
-names from it. What is fixed at compile time comes from a named tuple of settings, whose fields
-are declared ahead of the file: a type `row_id` as `RowId`, a number `batch_rows` as `kBatchRows`.
-Underscores vanish, so `index_` spares the method of tuples and gives `Index`.
+The file declares `struct Args`, made of pointers, int64s and arrays of those, and kernels that take
+it by value. Python reads the field names from that struct, so they are declared only once.
+
+A named tuple of settings selects a variant. Its fields are declared before the file is included:
+the dtype `row_id` as the type `RowId`, and the number `batch_rows` as the constant `kBatchRows`.
+Underscores are dropped, so `index_` avoids `tuple.index` and still becomes `Index`.
 """
 
 import functools
@@ -18,14 +19,14 @@ from shoal._runtime.cache import source_digest
 
 INCLUDE = Path(__file__).parent / "include"
 WARP = 32
-STAGING_SLACK = 32  # the shared memory that a copy by `stage.cuh` takes beyond its elements
+STAGING_SLACK = 32  # extra bytes of shared memory that each copy by `stage.cuh` needs
 
 
 class Module:
-    """The kernel file `name`, beside the Python file `neighbour`.
+    """The kernel file `name`, in the folder of the Python file `neighbour`.
 
-    `args` names a header beside it that declares its `Args`, or the base of its `Args`. `headers`
-    lists the folders of lower families whose headers it includes.
+    `args` names a header in that folder that declares `Args` or its base class. `headers` lists the
+    folders of lower families whose headers the file includes.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Module:
 
     @functools.cached_property
     def fields(self) -> dict[str, int]:
-        """The position of each field of `Args`, and of each `field[i]`. That of "" is its end."""
+        """The word offset of each `field` and `field[i]` of `Args`. "" maps to the total size."""
         text = re.sub(r"//.*", "", self._args.read_text() + self.path.read_text())
         fields = {"": 0}
         for name, count in re.findall(r"(\w+)(?:\[(\d+)])?;", _members(text, "Args")):
@@ -47,13 +48,13 @@ class Module:
 
     @functools.cached_property
     def pdl_kernels(self) -> frozenset[str]:
-        """The kernels that begin by waiting for the one ahead, and so may be started early."""
+        """The kernels that begin with `pdl_wait()`, and so use programmatic dependent launch."""
         pattern = r"(\w+)\(const Args args\) {\s+pdl_wait\(\);"
         return frozenset(re.findall(pattern, self.path.read_text()))
 
     @property
     def folders(self) -> tuple[Path, ...]:
-        """Where the headers that the file includes are found."""
+        """The include path."""
         return tuple(dict.fromkeys((self.path.parent, *self._headers, INCLUDE)))
 
     @property
@@ -74,7 +75,7 @@ class Module:
 def _members(text: str, struct: str) -> str:
     """Return the members of a struct in C++ source, after those of its base."""
     base, members = re.findall(rf"struct {struct}(?: : (\w+))? {{([^}}]*)", text)[0]
-    return _members(text, base) + members if base else members
+    return (_members(text, base) if base else "") + str(members)
 
 
 def _declaration(name: str, value: Any) -> str:

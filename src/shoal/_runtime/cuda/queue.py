@@ -1,5 +1,6 @@
-"""What an algorithm needs of a GPU."""
+"""Kernel launches, and the queue that appends them to a program as calls of the CUDA driver."""
 
+import ctypes
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -7,9 +8,17 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import MAX_RANK
 from shoal._core.symbolic import specialize
 from shoal._runtime.cuda.module import Module
+from shoal._runtime.native import Word
+from shoal._runtime.program import Program
+from shoal._runtime.symbols import sym_min
 
-# Handles that mean the same to every library. What 0 means depends on how each was built or set up.
+# These stream handles mean the same in every library. The meaning of 0 depends on its build.
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+
+# A `CUlaunchAttribute` that sets `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION` to 1.
+_PDL_ATTRIBUTE = (ctypes.c_int64 * 9)(6, 1)
+_HIGH = 1 << 32  # the unit of the upper of two `unsigned` fields that share a word
+_TOO_MANY_BLOCKS = 2**31  # a larger grid is clamped to this, so that it fails rather than wraps
 
 
 class Kernel(NamedTuple):
@@ -21,54 +30,93 @@ class Kernel(NamedTuple):
 
 
 class Launch:
-    """A kernel, its grid, and the fields of its `Args` that are known ahead. The others are 0.
+    """A kernel, its grid, and the fields of its `Args` that do not depend on the operands.
 
-    `sizes` holds numbers and arrays, and `parts` the offsets of pointers into the workspace.
+    `scalars` holds integers and arrays of them. `offsets` places pointers in the workspace. A field
+    that is set neither here nor by `Queue.launch` is 0.
     """
 
     def __init__(
         self,
         kernel: Kernel,
         blocks: int,
-        sizes: Mapping[str, int | Sequence[int]],
-        parts: Mapping[str, int] | None = None,
+        scalars: Mapping[str, int | Sequence[int]],
+        offsets: Mapping[str, int] | None = None,
         shared_bytes: int = 0,
     ) -> None:
         self._kernel, self.blocks, self.shared_bytes = kernel, blocks, shared_bytes
-        self._sizes, self._parts = dict(sizes), dict(parts or {})
+        self._scalars, self._offsets = dict(scalars), dict(offsets or {})
 
     @property
     def kernel(self) -> Kernel:
-        """Only a kernel that is launched pins the sizes in its settings."""
+        """The kernel. Symbols in its settings are specialized only now, when it is launched."""
         kernel: Kernel = specialize(self._kernel)
         return kernel
 
     def args(self, workspace: int, operands: Mapping[str, int]) -> list[int]:
-        """The words of `Args`."""
+        """Return the words of the kernel's `Args`."""
         fields = self._kernel.module.fields
         words = [0] * fields[""]
-        parts = {name: workspace + at for name, at in self._parts.items()}
-        for name, value in {**self._sizes, **parts, **operands}.items():
+        pointers = {name: workspace + at for name, at in self._offsets.items()}
+        for name, value in {**self._scalars, **pointers, **operands}.items():
             values = value if isinstance(value, Sequence) else [value]
             words[fields[name] : fields[name] + len(values)] = values
         return words
 
 
-class Queue(Protocol):
-    """Work that runs in order on one GPU."""
+class Driver(Protocol):
+    """The parts of `driver.Gpu` that a queue uses."""
+
+    context: int
+    supports_pdl: bool
+
+    def function(self, module: Module, name: str, settings: Any, /) -> Any: ...
+    def entry_point(self, name: str) -> int: ...
+    def error(self, status: int) -> Exception: ...
+
+
+class Queue:
+    """Appends work on one CUDA stream to a program. A kernel is loaded when it is appended.
+
+    The GPU's context is current until the program ends, and then the previous one is restored.
+    """
+
+    def __init__(self, gpu: Driver, program: Program, stream: Word) -> None:
+        self._gpu, self._program, self._stream = gpu, program, stream
+        self._call("cuCtxGetCurrent", current := program.words([0]))
+        with program.when(program.load(current) != gpu.context):
+            pushed = self._call("cuCtxPushCurrent", gpu.context) == 0
+        with program.finally_(), program.when(pushed):
+            program.call(gpu.entry_point("cuCtxPopCurrent"), current)
 
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
-        """Run a kernel. `operands` holds the addresses of the remaining fields of its `Args`."""
+        """Launch a kernel. `operands` holds the remaining fields of its `Args`."""
+        program, kernel = self._program, launch.kernel
+        pdl = self._gpu.supports_pdl and kernel.name in kernel.module.pdl_kernels
+        blocks, threads = sym_min(launch.blocks, _TOO_MANY_BLOCKS), kernel.settings.threads
+        # A `CUlaunchConfig`: the grid (blocks, 1, 1), the block (threads, 1, 1), and so on.
+        shape = blocks + _HIGH, 1 + threads * _HIGH, 1 + _HIGH, launch.shared_bytes
+        config = program.words([*shape, self._stream, ctypes.addressof(_PDL_ATTRIBUTE), pdl])
+        parameters = program.words([program.words(launch.args(workspace, operands))])
+        self._call("cuLaunchKernelEx", config, int(self._gpu.function(*kernel)), parameters, 0)
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         """Set `size` bytes to `byte`."""
+        self._call("cuMemsetD8Async", address, byte, size, self._stream)
 
     def copy(self, target: int, source: int, size: int) -> None:
         """Copy `size` bytes."""
+        with self._program.when(size):
+            self._call("cuMemcpyDtoDAsync", target, source, size, self._stream)
+
+    def _call(self, name: str, *words: Word) -> Word:
+        status = self._program.call(self._gpu.entry_point(name), *words) & _HIGH - 1
+        self._program.fail_if(status, self._gpu.error, status)
+        return status
 
 
 def pack_axes(axes: Sequence[tuple[int, ...]]) -> list[int]:
-    """`axes` are as `merged_axes` gives them."""
+    """Pack the result of `coalesce_axes` into the array that `locate` in axes.cuh reads."""
     if len(axes) > MAX_RANK:
         raise UnsupportedError(f"the operands have {len(axes)} axes; {MAX_RANK} is the most")
     slowest = [(0, *axes[0][1:])] if axes else []

@@ -1,11 +1,11 @@
-"""Native functions: those that must run without the interpreter, written in a part of Python.
+"""Native functions: code in a subset of Python that is compiled to run without the interpreter.
 
-Every value is an int64, a *word*, and `pointer[i]` is the word at the address `pointer + 8 * i`.
-A function may use assignments, `if`, `while`, `for` over a `range`, integer operators, and the
-integers, native functions and `Instruction`s of its module. `C.name(...)` calls the C library or
-CPython, and a function that is not called stands for its address.
+Every value is an int64, called a *word*, and `pointer[i]` is the word at address `pointer + 8 * i`.
+A function may use assignments, `if`, `while`, `for` over a `range`, integer operators, and its
+module's integers, native functions and `Instruction`s. `C.name(...)` calls the C library or
+CPython. The name of a native function, if it is not called, stands for its address.
 
-`translator.py` compiles them. Numba would add seconds to a first call on a GPU.
+They are translated straight to LLVM IR, because Numba would add seconds to a first call on a GPU.
 """
 
 import ctypes
@@ -15,42 +15,42 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from shoal._core.primitive import named
+from shoal._core.interrupts import defer_interrupts
 
 Word: TypeAlias = Any
 
 C: Any = object()
+LIBC = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 @dataclass(frozen=True, eq=False)
 class Native:
-    """Marks a native function."""
+    """A decorator that marks a native function."""
 
     function: Callable[..., Any]
 
     def __call__(self, *words: Word) -> Word:
-        """From Python, which releases the GIL."""
+        """Call the function from Python, with the GIL released."""
         return _prototype(len(words))(self.address)(*words)
 
     @functools.cached_property
+    @defer_interrupts()
     def address(self) -> int:
-        address: int = named(f"{__package__}.linker.address_of")(self)
-        return address
+        """The address of the machine code. A module's native functions are loaded together."""
+        from shoal._runtime.native.linker import LOCK, load_functions
+
+        module = self.function.__module__
+        found = [x.function for x in vars(sys.modules[module]).values() if isinstance(x, Native)]
+        with LOCK:
+            return load_functions(*(x for x in found if x.__module__ == module))[self.function]
 
 
 def c_function(name: str) -> int:
-    """The address of a function of CPython or of the C library."""
+    """Return the address of a function of CPython or of the C library."""
     library = ctypes.pythonapi if name.startswith("Py") else LIBC
     return ctypes.c_int64.from_buffer(library[name]).value
-
-
-LIBC = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 @functools.cache
 def _prototype(arguments: int) -> Any:
     return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arguments))
-
-
-def symbol_of(native: Native) -> str:
-    return f"{native.function.__module__}.{native.function.__name__}"

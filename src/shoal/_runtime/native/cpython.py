@@ -1,23 +1,23 @@
-"""The native code through which a program calls Python."""
+"""Calls from a running program back into Python."""
 
 from shoal._runtime.native import C, Native, Word
 from shoal._runtime.native.instructions import int32, stack
 
-# What a caller wants of a result: a reference, its value as an integer, or only its address.
+# Result modes: return a new reference, the result's value as an integer, or only its address.
 OBJECT, INTEGER, IDENTITY = range(3)
-EXITING = -1  # in place of an exception, for a thread that Python did not start
-TYPE = object.__basicsize__ // 8 - 1  # the position, in words, of an object's type
+EXITING = -1  # replaces the exception in a non-Python thread while the interpreter shuts down
+TYPE = object.__basicsize__ // 8 - 1  # the word offset of `ob_type` in an object
 
 
 @Native
-def call_python(wanted: Word, function: Word, items: Word, words: Word, outcome: Word) -> Word:
-    """Call a function, or with 0 only make the tuple of its arguments. The GIL need not be held.
+def call_python(mode: Word, function: Word, items: Word, words: Word, outcome: Word) -> Word:
+    """Call a Python function, or just build the tuple of arguments if `function` is 0.
 
-    `items` is a count, and as many positions in `words`. A negative one is the complement of the
-    position of an integer, and any other is that of an object. An exception is left at `outcome`.
+    `items` points to a count and that many indices into `words`. An index `i` names an object, and
+    `~i` an integer. An exception is stored at `outcome`. The caller need not hold the GIL.
     """
     if not int32(C.Py_IsInitialized()) and not C.PyGILState_GetThisThreadState():
-        outcome[0] = EXITING  # taking the GIL would end a thread that its owner waits for
+        outcome[0] = EXITING  # taking the GIL would kill a thread that its owner waits for
         return 0
     gil, count, complete = int32(C.PyGILState_Ensure()), items[0], True
     arguments, result = stack(count), 0
@@ -37,18 +37,18 @@ def call_python(wanted: Word, function: Word, items: Word, words: Word, outcome:
             C.PyTuple_SetItem(result, at, arguments[at])
         if items[1 + at] < 0:
             C.Py_DecRef(arguments[at])
-    word = C.PyLong_AsLongLong(result) if result and wanted == INTEGER else result
-    if wanted != OBJECT:
+    word = C.PyLong_AsLongLong(result) if result and mode == INTEGER else result
+    if mode != OBJECT:
         C.Py_DecRef(result)
     if not result or (word == -1 and C.PyErr_Occurred()):
-        outcome[0] = _caught()
+        outcome[0] = _fetch_exception()
     C.PyGILState_Release(gil)
     return word
 
 
 @Native
-def _caught() -> Word:
-    """The exception that was raised. A thread that Python did not start would lose it."""
+def _fetch_exception() -> Word:
+    """Clear and return the current exception, which a non-Python thread would otherwise lose."""
     parts = stack(3)
     C.PyErr_Fetch(parts, parts + 8, parts + 16)
     C.PyErr_NormalizeException(parts, parts + 8, parts + 16)

@@ -1,15 +1,15 @@
-"""LLVM instructions for native functions."""
+"""Inline LLVM IR for the operations that native functions cannot write in Python."""
 
 from dataclasses import dataclass
 from typing import Any
 
-# As many as any kernel takes. A function that takes fewer ignores the rest.
+# No kernel takes more arguments than this. A function that takes fewer ignores the rest.
 MAX_ARGUMENTS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Instruction:
-    """Lines of LLVM that compute `{r}` from the words `{0}`, `{1}` and so on."""
+    """Lines of LLVM IR, joined by "; ", that compute `{r}` from the words `{0}`, `{1}`, ..."""
 
     lines: str
 
@@ -33,16 +33,16 @@ def _overflows(operation: str) -> Instruction:
     )
 
 
-# The address of this many words, which last until the function returns.
+# `stack(n)` returns the address of n words, which last until the function returns.
 stack = Instruction("{r}p = alloca i64, i64 {0}; {r} = ptrtoint ptr {r}p to i64")
-# The address of eight words that the functions of a module share, for the life of the process.
+# `static()` returns the address of eight permanent words that a module's functions share.
 static = Instruction("{r} = ptrtoint ptr @static to i64")
 load_byte, load_uint32 = _narrow_load(8), _narrow_load(32)
-# What a C function that returns an `int` gave.
+# Sign-extends the result of a C function that returns an `int`.
 int32 = Instruction("{r}v = trunc i64 {0} to i32; {r} = sext i32 {r}v to i64")
 sum_overflows, difference_overflows, product_overflows = map(_overflows, ("add", "sub", "mul"))
 leading_zeros = Instruction("{r} = call i64 @llvm.ctlz.i64(i64 {0}, i1 false)")
-# Atomic operations on the word at an address. They give what it held.
+# Atomic operations on the word at an address. They return its old value.
 fetch_add = Instruction(
     "{r}p = inttoptr i64 {0} to ptr; {r} = atomicrmw add ptr {r}p, i64 {1} seq_cst"
 )
@@ -50,7 +50,7 @@ compare_and_swap = Instruction(
     "{r}p = inttoptr i64 {0} to ptr; {r}v = cmpxchg ptr {r}p, i64 {1}, i64 {2} seq_cst seq_cst; "
     "{r} = extractvalue {{i64, i1}} {r}v, 0"
 )
-# `call(function, words)` passes the `MAX_ARGUMENTS` words at an address.
+# `call(function, words)` calls a C function with the `MAX_ARGUMENTS` words at an address.
 call = Instruction(
     "{r}f = inttoptr i64 {0} to ptr; {r}p = inttoptr i64 {1} to ptr; "
     + "".join(

@@ -1,4 +1,4 @@
-"""Links object code for this processor into the process."""
+"""Compiles native functions for this processor, and links object code into the process."""
 
 import functools
 import importlib.util
@@ -12,7 +12,7 @@ from typing import Any
 from shoal._core.errors import KernelError
 from shoal._core.interrupts import defer_interrupts
 from shoal._runtime.cache import cached_binary, import_digest, source_digest
-from shoal._runtime.native import Native, symbol_of
+from shoal._runtime.native.translator import Function, symbol_of, translate
 
 # Held while code is compiled or linked.
 LOCK = threading.RLock()
@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def link(binary: bytes, symbols: Iterable[str]) -> list[int]:
-    """The addresses of symbols that an object file exports."""
+    """Load an object file, and return the addresses of the given symbols."""
     import llvmlite.binding as llvm
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
@@ -35,29 +35,31 @@ def link(binary: bytes, symbols: Iterable[str]) -> list[int]:
     return addresses
 
 
-def address_of(native: Native) -> int:
-    with LOCK:
-        return _load(native.function.__module__)[native]
-
-
 @functools.cache
-@defer_interrupts()
-def _load(module: str) -> dict[Native, int]:
-    """The addresses of a module's native functions."""
-    found = [each for each in vars(sys.modules[module]).values() if isinstance(each, Native)]
-    own = [each for each in found if each.function.__module__ == module]
+def load_functions(*functions: Function) -> dict[Function, int]:
+    """Return the addresses of one module's native functions. The caller holds `LOCK`."""
+    symbols, module = list(map(symbol_of, functions)), functions[0].__module__
+    key = symbols, import_digest(module, __name__), sys.version, version_of("llvmlite"), host()
+    binary = cached_binary("o", key, lambda: _compile(translate(functions)))
+    return dict(zip(functions, link(binary, symbols), strict=True))
 
-    def build() -> bytes:
-        from shoal._runtime.native.translator import compile_object
 
-        return compile_object(own, target_machine())
+def _compile(assembly: str) -> Any:
+    import llvmlite.binding as llvm
 
-    key = module, import_digest(module, __package__), sys.version, version_of("llvmlite"), host()
-    return dict(zip(own, link(cached_binary("o", key, build), map(symbol_of, own)), strict=True))
+    module, machine = llvm.parse_assembly(assembly), target_machine()
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return machine.emit_object(module)
 
 
 def version_of(package: str) -> str:
-    """A digest of the version of a compiler, which is not imported."""
+    """Return a hash of a compiler's version, without importing it."""
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         raise KernelError(f"shoal needs {package}, which is not installed; reinstall shoal")
@@ -67,7 +69,7 @@ def version_of(package: str) -> str:
 @functools.cache
 @defer_interrupts()
 def host() -> tuple[str, str, str]:
-    """The triple, the name and the features of this processor."""
+    """Return the target triple, the name and the features of this processor."""
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()

@@ -1,15 +1,14 @@
-"""Compiles native functions, by translating their syntax to LLVM's."""
+"""Translates the syntax trees of native functions to LLVM IR."""
 
 import ast
 import inspect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import llvmlite.binding as llvm
-
-from shoal._runtime.native import Native, symbol_of
 from shoal._runtime.native.instructions import Instruction
+
+Function = Callable[..., Any]
 
 # Division rounds towards zero, as in C.
 _OPERATIONS = {
@@ -23,43 +22,40 @@ _COMPARISONS = {
 }
 
 
-def compile_object(exported: Sequence[Native], machine: Any) -> bytes:
-    """An object file with these functions, and with a copy of any other that they use."""
-    natives, lines = list(exported), ["declare i64 @llvm.ctlz.i64(i64, i1)"]
+def symbol_of(function: Function) -> str:
+    return f"{function.__module__}.{function.__name__}"
+
+
+def translate(exported: Sequence[Function]) -> str:
+    """Return an LLVM module with these functions, and a private copy of any other that they use."""
+    functions, lines = list(exported), ["declare i64 @llvm.ctlz.i64(i64, i1)"]
     lines.append("@static = internal global [8 x i64] zeroinitializer")
-    imports: dict[str, int] = {}
-    for native in natives:  # which grows
-        lines += _Function(native, natives, imports).translated(native in exported)
+    imports: dict[str, int] = {}  # the number of arguments of each C function
+    for function in functions:  # the translator appends callees to this list
+        lines += _Translator(function, functions, imports).definition(function in exported)
     lines += [f"declare i64 @{name}({', '.join(['i64'] * n)})" for name, n in imports.items()]
-    module = llvm.parse_assembly("\n".join(lines))
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    binary: bytes = machine.emit_object(module)
-    return binary
+    return "\n".join(lines)
 
 
-class _Function:
-    """Its methods append lines. Those for expressions give the name or the digits of the value."""
+class _Translator:
+    """Translates one function. A method for an expression returns its LLVM name or literal."""
 
-    def __init__(self, native: Native, natives: list[Native], imports: dict[str, int]) -> None:
-        self._native, self._natives, self._imports = native, natives, imports
-        self._variables = native.function.__code__.co_varnames
+    def __init__(self, function: Function, callees: list[Function], imports: dict[str, int]):
+        self._function, self._callees, self._imports = function, callees, imports
+        self._variables = function.__code__.co_varnames
         self._lines = [f"%{name}.slot = alloca i64" for name in self._variables]
         self._numbers = itertools.count()
         self._loops: list[tuple[str, str]] = []  # where `continue` and `break` go
 
-    def translated(self, exported: bool) -> list[str]:
-        tree: Any = ast.parse(inspect.getsource(self._native.function)).body[0]
+    def definition(self, exported: bool) -> list[str]:
+        tree: Any = ast.parse(inspect.getsource(self._function)).body[0]
         names = [parameter.arg for parameter in tree.args.args]
         self._lines += [f"store i64 %{name}, ptr %{name}.slot" for name in names]
         self._statements(tree.body[bool(ast.get_docstring(tree)) :])
         linkage, parameters = "" if exported else "internal", [f"i64 %{name}" for name in names]
-        head = f"define {linkage} i64 @{symbol_of(self._native)}({', '.join(parameters)}) nounwind"
+        head = (
+            f"define {linkage} i64 @{symbol_of(self._function)}({', '.join(parameters)}) nounwind"
+        )
         return [head + " {", *self._lines, "ret i64 0", "}"]
 
     def _statements(self, nodes: Sequence[ast.stmt]) -> None:
@@ -107,12 +103,11 @@ class _Function:
             case ast.Constant(int(number)):
                 return str(int(number))
             case ast.Name(name) if name not in self._variables:
-                found = self._global(name)
-                if isinstance(found, Native):
-                    return self._emit(f"ptrtoint ptr @{symbol_of(found)} to i64")
+                if callable(found := self._function.__globals__[name]):
+                    return self._emit(f"ptrtoint ptr {self._link(found.function)} to i64")
                 return str(int(found))
             case ast.Name() | ast.Subscript():
-                return self._emit(f"load i64, ptr {self._place(node)}")
+                return self._emit(f"load i64, ptr {self._address(node)}")
             case ast.BinOp(left, operation, right):
                 words = f"{self._value(left)}, {self._value(right)}"
                 return self._emit(f"{_OPERATIONS[type(operation)]} i64 {words}")
@@ -128,12 +123,14 @@ class _Function:
                 holds = self._emit(f"icmp {_COMPARISONS[type(comparison)]} i64 {words}")
                 return self._emit(f"zext i1 {holds} to i64")
             case ast.IfExp(test, chosen, otherwise):
-                return self._either(test, chosen, otherwise)
-            case ast.BoolOp(operation, [first, *rest]):  # only its truth is kept
+                return self._conditional(test, chosen, otherwise)
+            case ast.BoolOp(
+                operation, [first, *rest]
+            ):  # unlike in Python, only the truth value is kept
                 other = rest[0] if len(rest) == 1 else ast.BoolOp(operation, rest)
                 if isinstance(operation, ast.And):
-                    return self._either(first, other, ast.Constant(0))
-                return self._either(first, ast.Constant(1), other)
+                    return self._conditional(first, other, ast.Constant(0))
+                return self._conditional(first, ast.Constant(1), other)
             case ast.Call(function, arguments, []):
                 return self._call(function, list(map(self._value, arguments)))
         raise SyntaxError(f"a native function cannot have {ast.unparse(node)}")
@@ -143,16 +140,16 @@ class _Function:
             case ast.Attribute(ast.Name("C"), name):
                 self._imports[name], callee = len(words), f"@{name}"
             case ast.Name(name) if name not in self._variables:
-                if isinstance(found := self._global(name), Instruction):
+                if isinstance(found := self._function.__globals__[name], Instruction):
                     result = f"%{self._label()}"
                     self._lines += found.lines.format(*words, r=f"{result}.").split("; ")
                     return f"{result}."
-                callee = f"@{symbol_of(found)}"
+                callee = self._link(found.function)
             case _:
                 callee = self._emit(f"inttoptr i64 {self._value(function)} to ptr")
         return self._emit(f"call i64 {callee}({', '.join(f'i64 {word}' for word in words)})")
 
-    def _either(self, test: ast.expr, chosen: ast.expr, otherwise: ast.expr) -> str:
+    def _conditional(self, test: ast.expr, chosen: ast.expr, otherwise: ast.expr) -> str:
         slot, end = f"%{self._label()}", self._label()
         self._lines.insert(0, f"{slot} = alloca i64")
         for node, following in (chosen, self._branch(self._value(test))), (otherwise, end):
@@ -160,30 +157,29 @@ class _Function:
             self._start(following, after=end)
         return self._emit(f"load i64, ptr {slot}")
 
-    def _global(self, name: str) -> Any:
-        found = self._native.function.__globals__[name]
-        if isinstance(found, Native) and found not in self._natives:
-            self._natives.append(found)
-        return found
+    def _link(self, callee: Function) -> str:
+        if callee not in self._callees:
+            self._callees.append(callee)
+        return f"@{symbol_of(callee)}"
 
-    def _place(self, node: Any) -> str:
+    def _address(self, node: Any) -> str:
         if isinstance(node, ast.Name):
             return f"%{node.id}.slot"
         pointer = self._emit(f"inttoptr i64 {self._value(node.value)} to ptr")
         return self._emit(f"getelementptr i64, ptr {pointer}, i64 {self._value(node.slice)}")
 
     def _store(self, target: ast.expr, value: str) -> None:
-        self._lines.append(f"store i64 {value}, ptr {self._place(target)}")
+        self._lines.append(f"store i64 {value}, ptr {self._address(target)}")
 
     def _branch(self, value: str) -> str:
-        """Go on if `value` is true. Otherwise go to the label that is returned."""
+        """Fall through if `value` is true. Otherwise jump to the returned label."""
         taken, other = self._label(), self._label()
         holds = self._emit(f"icmp ne i64 {value}, 0")
         self._lines += [f"br i1 {holds}, label %{taken}, label %{other}", f"{taken}:"]
         return other
 
     def _start(self, label: str, after: str | None = None) -> None:
-        """Start a block. The one that ends here goes on at `after`, or else in this one."""
+        """Start a basic block. The previous one jumps to `after`, or else falls through."""
         self._lines += [f"br label %{after or label}", f"{label}:"]
 
     def _leave(self, line: str) -> None:

@@ -1,1 +1,1 @@
-"""The library that CPU kernels are written with. Importing any of it imports Numba."""
+"""The library that CPU kernels are written with. Importing any of its modules imports Numba."""

@@ -1,22 +1,23 @@
-"""Loads of lanes that do not lie side by side."""
+"""Vector gathers, the index vectors that they take, and branchless compaction."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from shoal._runtime.cpu.compiler import inline
-from shoal._runtime.cpu.lib import halves
-from shoal._runtime.cpu.lib.instructions import LONG, call_llvm, shuffle
+from shoal._runtime.cpu.lib.instructions import INT, LONG, call_llvm, mangle, shuffle
 from shoal._runtime.cpu.lib.intrinsics import bit_count, minimum
 from shoal._runtime.cpu.lib.lanes import LanesType, ballot, convert, load, splat, store
-from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
+from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic, typed
+from shoal._runtime.cpu.numba_internals import global_constant
+
+_COMPRESS_LANES = 8
 
 
 @intrinsic
 def gather(typing: Any, pointer: Any, indices: Any, size: Any) -> Any:
-    """`pointer[index]` for each lane of int64 `indices` that is in [0, `size`), and otherwise 0."""
+    """Load `pointer[index]` for each lane of int64 `indices`, or 0 if not in [0, `size`)."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         limit = convert(context, builder, args[2], types.int64, indices)
@@ -28,10 +29,10 @@ def gather(typing: Any, pointer: Any, indices: Any, size: Any) -> Any:
 
 @intrinsic
 def gather_all(typing: Any, pointer: Any, indices: Any) -> Any:
-    """`pointer[index]` for each lane of signed `indices`. Those of 32 bits are the faster."""
+    """Load `pointer[index]` for each lane of signed `indices`. 32-bit indices are faster."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        every = ir.VectorType(cgutils.bool_t, indices.count)(1)
+        every = ir.VectorType(ir.IntType(1), indices.count)(1)
         return _gather(context, builder, pointer, args[0], args[1], every)
 
     return LanesType(pointer.loaded, indices.count)(pointer, indices), emit
@@ -42,21 +43,20 @@ def _gather(context: Any, builder: Any, pointer: Any, start: Any, indices: Any, 
     vector = context.get_value_type(LanesType(pointer.stored, count))
     addresses = builder.gep(start, [indices], source_etype=vector.element)
     addresses.type = ir.VectorType(start.type, count)  # llvmlite expects one index, not lanes
-    operands = addresses, cgutils.int32_t(pointer.element.size), mask, vector(None)
-    name = f"llvm.masked.gather.v{count}{vector.element.intrinsic_name}.v{count}p0"
-    stored = call_llvm(builder, name, vector, *operands)
-    return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+    operands = addresses, INT(pointer.element.size), mask, vector(None)
+    name = f"llvm.masked.gather.{mangle(vector)}.v{count}p0"
+    return pointer.widen(builder, call_llvm(builder, name, vector, *operands))
 
 
 @intrinsic
 def lane_quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
-    """`(first + lane) // divisor` in each lane, for numbers from 0 to 2^50."""
+    """Return `(first + lane) // divisor` in each lane, for numbers from 0 to 2^50."""
     reals, longs = (LanesType(each, lanes.literal_value) for each in (types.float64, types.int64))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         real = context.get_value_type(reals)
         first, divisor = (convert(context, builder, each, types.int64, reals) for each in args[:2])
-        # From half-way between integers, no rounding error carries a quotient past one.
+        # With 0.5 added to the dividend, no rounding error carries a quotient past an integer.
         middles = builder.fadd(first, real([lane + 0.5 for lane in range(reals.count)]))
         exact = builder.fmul(middles, builder.fdiv(real(1.0), divisor))
         return builder.fptosi(exact, context.get_value_type(longs))
@@ -66,7 +66,7 @@ def lane_quotients(typing: Any, first: Any, divisor: Any, lanes: Any) -> Any:
 
 @intrinsic
 def repeat_lanes(typing: Any, value: Any, times: Any) -> Any:
-    """Each lane of `value`, that many times over."""
+    """Repeat each lane of `value` `times` times, as `np.repeat` does."""
     order = [lane for lane in range(value.count) for _ in range(times.literal_value)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -75,45 +75,35 @@ def repeat_lanes(typing: Any, value: Any, times: Any) -> Any:
     return LanesType(value.scalar, len(order))(value, times), emit
 
 
-_COMPRESS_LANES = 8
-
-
 def partition_order(builder: Any, flags: Any, lanes: int) -> Any:
-    """The int64 numbers of the `lanes`: those with a bit in `flags`, and then the rest."""
+    """Look up the int64 lane numbers in a stable order that puts those set in `flags` first."""
     order = ir.VectorType(ir.IntType(8), lanes)
     if (table := builder.module.globals.get(name := f"orders{lanes}")) is None:
         orders = [
             order(sorted(range(lanes), key=lambda lane: ~bits >> lane & 1))
             for bits in range(1 << lanes)
         ]
-        table = cgutils.global_constant(
-            builder.module, name, ir.ArrayType(order, len(orders))(orders)
-        )
+        table = global_constant(builder.module, name, ir.ArrayType(order, len(orders))(orders))
     chosen = builder.load(builder.gep(table, [LONG(0), flags]))
     return builder.zext(chosen, ir.VectorType(LONG, lanes))
 
 
-@intrinsic
-def _partition_order(typing: Any, flags: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return partition_order(builder, args[0], _COMPRESS_LANES)
-
-    return LanesType(types.int64, _COMPRESS_LANES)(types.int64), emit
+@typed(lambda flags: LanesType(types.int64, _COMPRESS_LANES)(types.int64))
+def _partition_order(builder: Any, flags: Any) -> Any:
+    return partition_order(builder, flags, _COMPRESS_LANES)
 
 
 @inline
-def compress_in_range(
-    listed: Pointer, ids: Pointer, begin: int, end: int, low: int, high: int
-) -> int:
-    """List the places in [begin, end) of the ids in [low, high), and give their number.
+def compress_in_range(out: Pointer, ids: Pointer, begin: int, end: int, low: int, high: int) -> int:
+    """Write the positions in [begin, end) whose id is in [low, high), and return their count.
 
-    `listed` has room for all the places, rounded up to `_COMPRESS_LANES`. `low` is not negative.
+    `out` has room for `end - begin` positions, rounded up to a multiple of 8. `low` is at least 0.
     """
     size = 0
     while begin < end:
         vector = splat(0, _COMPRESS_LANES) + load(ids + begin, end - begin, _COMPRESS_LANES)
         flags = ballot((vector >= low) & (vector < high))
         flags &= (1 << minimum(end - begin, _COMPRESS_LANES)) - 1
-        store(listed + size, _COMPRESS_LANES, _partition_order(flags) + begin)
+        store(out + size, _COMPRESS_LANES, _partition_order(flags) + begin)
         begin, size = begin + _COMPRESS_LANES, size + bit_count(flags)
     return size

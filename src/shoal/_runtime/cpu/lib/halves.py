@@ -1,7 +1,7 @@
 """Conversions between the bits of 16-bit floats and wider floats, as LLVM instructions.
 
-Numba has no such types. These take a scalar or a vector, and use no branch and no instruction that
-only some processors have. Widening and then narrowing gives back the same bits, NaNs too.
+Numba has no 16-bit floats. These functions take a scalar or a vector, and use no branches and no
+processor-specific instructions. Widening and then narrowing preserves every bit, even of a NaN.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ _REBIAS = (127 - 15) << 23  # from float16's exponent to float32's
 
 
 def widen(builder: Any, half: Any, dtype: DType) -> Any:
-    """The float32 that equals the element with the bits `half`."""
+    """Return the float32 that equals the 16-bit float with the bits `half`."""
     word, single = _like(half, ir.IntType(32)), _like(half, ir.FloatType())
     bits = builder.zext(half, word)
     if dtype is BFLOAT16:
@@ -32,7 +32,7 @@ def widen(builder: Any, half: Any, dtype: DType) -> Any:
 
 
 def narrow(builder: Any, value: Any, dtype: DType) -> Any:
-    """The bits of the element nearest to a float32 or float64 `value`, with ties to even."""
+    """Round a float32 or float64 to nearest, ties to even, and return the 16-bit float's bits."""
     word, single = _like(value, ir.IntType(32)), _like(value, ir.FloatType())
     bits = builder.bitcast(value, word) if value.type == single else _round_to_odd(builder, value)
     magnitude = builder.and_(bits, word(0x7FFFFFFF))
@@ -59,7 +59,7 @@ def narrow(builder: Any, value: Any, dtype: DType) -> Any:
 
 
 def _like(value: Any, scalar: Any) -> Any:
-    """The type `scalar`, in as many lanes as `value` has."""
+    """Return the type `scalar`, with as many lanes as `value` has."""
     vector = isinstance(value.type, ir.VectorType)
     return ir.VectorType(scalar, value.type.count) if vector else scalar
 
@@ -72,7 +72,7 @@ def _shift_to_nearest(builder: Any, bits: Any, dropped: int) -> Any:
 
 
 def _round_to_odd(builder: Any, value: Any) -> Any:
-    """The bits of a float32 that rounds to any narrower type as the float64 `value` would."""
+    """Round a float64 to float32 bits, to odd, so that a second rounding adds no error."""
     word, long = _like(value, ir.IntType(32)), _like(value, ir.IntType(64))
     nearest = builder.fptrunc(value, _like(value, ir.FloatType()))
     restored = builder.fpext(nearest, value.type)

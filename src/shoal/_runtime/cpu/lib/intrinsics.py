@@ -1,4 +1,4 @@
-"""What kernels need and Numba does not offer."""
+"""Scalar and pointer intrinsics that kernels need and Numba lacks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,51 +6,52 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.elements import bits_dtype
-from shoal._runtime.cpu.lib.instructions import LONG, call_llvm
+from shoal._runtime.cpu.lib.instructions import (
+    INT,
+    LONG,
+    branchless_select,
+    call_llvm,
+    call_overloaded,
+)
 from shoal._runtime.cpu.lib.lanes import LanesType, convert, splat, store
-from shoal._runtime.cpu.lib.pointers import Pointer, PointerType, intrinsic
+from shoal._runtime.cpu.lib.pointers import Pointer, PointerType, intrinsic, typed
+from shoal._runtime.cpu.numba_internals import alloca_once
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, LANES
 
-GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # its fraction, which hashes multiply by
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 
 @intrinsic
 def select(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen if condition else otherwise`, lane by lane and in the type of `otherwise`."""
+    """Return `chosen if condition else otherwise` for each lane, in the type of `otherwise`."""
     result = types.unliteral(otherwise)
+    flags = LanesType(types.boolean, result.count) if isinstance(result, LanesType) else condition
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = convert(context, builder, args[1], chosen, result)
-        flags = (
-            LanesType(types.boolean, result.count) if isinstance(result, LanesType) else condition
-        )
-        selected = builder.select(
-            convert(context, builder, args[0], condition, flags), value, args[2]
-        )
-        selected.set_metadata("unpredictable", builder.module.add_metadata([]))  # never a branch
-        return selected
+        mask = convert(context, builder, args[0], condition, flags)
+        return branchless_select(builder, mask, value, args[2])
 
     return result(condition, chosen, result), emit
 
 
-@intrinsic
-def keep_branch(typing: Any) -> Any:
-    """Mark a block that is rarely entered, so that LLVM does not compute it on every pass."""
+@typed(lambda: types.void())
+def keep_branch(builder: Any) -> None:
+    """Mark a block that is rarely entered, so that LLVM does not execute it speculatively."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
-    return types.void(), emit
+def _to_64_bits(integer: Any) -> Any:
+    return types.int64 if integer.signed else types.uint64
 
 
 @intrinsic
 def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
-    """The int64 in [`low`, `high`] nearest to an integer of any type. `high` is not negative."""
+    """Clamp an integer of any type to [`low`, `high`], as an int64. `high` is at least 0."""
     signed = value.signed
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -59,101 +60,67 @@ def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
         value = builder.select(compare(">", value, high), high, value)
         return builder.select(builder.icmp_signed("<", value, low), low, value)
 
-    return types.int64(types.int64 if signed else types.uint64, types.int64, types.int64), emit
+    return types.int64(_to_64_bits(value), types.int64, types.int64), emit
 
 
-@intrinsic
-def in_range(typing: Any, value: Any, first: Any, last: Any) -> Any:
-    """`first <= value < last` for an integer of any type, given that `0 <= first <= last`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, first, last = args
-        return builder.icmp_unsigned("<", builder.sub(value, first), builder.sub(last, first))
-
-    wide = types.int64 if value.signed else types.uint64
-    return types.boolean(wide, types.int64, types.int64), emit
+@typed(lambda value, first, last: types.boolean(_to_64_bits(value), types.int64, types.int64))
+def in_range(builder: Any, value: Any, first: Any, last: Any) -> Any:
+    """Return `first <= value < last` for an integer of any type, given `0 <= first <= last`."""
+    return builder.icmp_unsigned("<", builder.sub(value, first), builder.sub(last, first))
 
 
-def _extreme(symbol: str) -> Callable[..., Any]:
-    @intrinsic
-    def extreme(typing: Any, left: Any, right: Any) -> Any:
-        result = types.unliteral(left) if left == right else types.int64
-
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.select(builder.icmp_signed(symbol, *args), *args)
-
-        return result(result, result), emit
-
-    return extreme
+def _common_integer(left: Any, right: Any) -> Any:
+    result = types.unliteral(left) if left == right else types.int64
+    return result(result, result)
 
 
-# Of two signed integers, or lane by lane. Numba's own `min` and `max` take longer to compile.
-minimum, maximum = _extreme("<"), _extreme(">")
+# These take signed integers or vectors of them. Numba's `min` and `max` take longer to compile.
+@typed(_common_integer)
+def minimum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", left, right), left, right)
 
 
-def _of_bits(instruction: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    @intrinsic
-    def count(typing: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return instruction(builder, args[0])
-
-        bits = value if isinstance(value, LanesType) else types.int64
-        return bits(bits), emit
-
-    return count
+@typed(_common_integer)
+def maximum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", left, right), left, right)
 
 
-def _ones(builder: Any, bits: Any) -> Any:
-    lanes = f"v{bits.type.count}" if isinstance(bits.type, ir.VectorType) else ""
-    return call_llvm(builder, f"llvm.ctpop.{lanes}i64", bits.type, bits)
+# These count among the 64 bits of an integer. `bit_count` also takes an int64 vector.
+_of_bits = typed(lambda x: x(x) if isinstance(x, LanesType) else types.int64(types.int64))
+bit_count = _of_bits(lambda builder, bits: call_overloaded(builder, "ctpop", bits))
+leading_zeros = _of_bits(lambda builder, bits: builder.ctlz(bits, ir.IntType(1)(0)))
+trailing_zeros = _of_bits(lambda builder, bits: builder.cttz(bits, ir.IntType(1)(0)))
 
 
-# Of the 64 bits of an integer. `bit_count` also takes int64 lanes.
-bit_count = _of_bits(_ones)
-leading_zeros = _of_bits(lambda builder, bits: builder.ctlz(bits, cgutils.false_bit))
-trailing_zeros = _of_bits(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))
+@typed(lambda address, arguments: types.int64(types.int64, arguments))
+def call(builder: Any, address: Any, arguments: Any) -> Any:
+    """Call the kernel at `address` with a tuple of int64s, pointers and nested such tuples."""
 
-
-@intrinsic
-def call(typing: Any, address: Any, arguments: Any) -> Any:
-    """Run the kernel at `address` on a tuple of int64s, pointers and further such tuples."""
-
-    def flatten(builder: Any, value: Any) -> list[Any]:
+    def flatten(value: Any) -> list[Any]:
         if not isinstance(value.type, ir.Aggregate):
             return [value]
-        parts = cgutils.unpack_tuple(builder, value)
-        return [operand for part in parts for operand in flatten(builder, part)]
+        parts = [builder.extract_value(value, at) for at in range(len(value.type))]
+        return [operand for part in parts for operand in flatten(part)]
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = flatten(builder, args[1])
-        prototype = ir.FunctionType(args[0].type, [operand.type for operand in operands])
-        return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), operands)
-
-    return types.int64(types.int64, arguments), emit
+    operands = flatten(arguments)
+    prototype = ir.FunctionType(LONG, [operand.type for operand in operands])
+    return builder.call(builder.inttoptr(address, prototype.as_pointer()), operands)
 
 
-@intrinsic
-def fetch_increment(typing: Any, counter: Any) -> Any:
-    """Add 1 to an int64 that threads share, and give what it held."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", args[0], LONG(1), "monotonic")
-
-    return types.int64(counter), emit
+@typed(lambda counter: types.int64(counter))
+def fetch_increment(builder: Any, counter: Any) -> Any:
+    """Atomically add 1 to an int64, and return its old value."""
+    return builder.atomic_rmw("add", counter, LONG(1), "monotonic")
 
 
-@intrinsic
-def address_of(typing: Any, pointer: Any) -> Any:
-    """`pointer` as an int64, which is 0 for an operand that is absent."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(args[0], LONG)
-
-    return types.int64(pointer), emit
+@typed(lambda pointer: types.int64(pointer))
+def address_of(builder: Any, pointer: Any) -> Any:
+    """Return `pointer` as an int64, which is 0 for an absent operand."""
+    return builder.ptrtoint(pointer, LONG)
 
 
 def pointer_to(element: DType) -> Callable[[int], Pointer]:
-    """A function that turns an address into a pointer to such elements."""
+    """Return an intrinsic that casts an address to a pointer to `element`."""
     pointer = PointerType(element)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -164,7 +131,7 @@ def pointer_to(element: DType) -> Callable[[int], Pointer]:
 
 @intrinsic
 def as_bits(typing: Any, pointer: Any) -> Any:
-    """`pointer` as one to unsigned integers of the same size."""
+    """Cast `pointer` to a pointer to unsigned integers of the same size."""
     bits = PointerType(bits_dtype(pointer.element))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -175,18 +142,18 @@ def as_bits(typing: Any, pointer: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, pointer: Any, lanes: Any) -> Any:
-    """Start loading the cache lines of a vector at `pointer`, which need not be a valid address."""
+    """Prefetch the cache lines of a vector at `pointer`, which need not be a valid address."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for at in range(0, lanes.literal_value, CACHE_LINE_BYTES // pointer.element.size):
-            _prefetch(builder, args[0], cgutils.intp_t(at))
+            _prefetch(builder, args[0], LONG(at))
 
     return types.void(pointer, lanes), emit
 
 
 @intrinsic
 def prefetch_part(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
-    """Like `prefetch`, for just the lines that `load` would touch, however they are aligned."""
+    """Prefetch exactly the cache lines that `load` would touch, whatever their alignment."""
     step, size = CACHE_LINE_BYTES // pointer.element.size, lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -199,14 +166,14 @@ def prefetch_part(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
 
 
 def _prefetch(builder: Any, pointer: Any, index: Any) -> None:
-    address = builder.bitcast(builder.gep(pointer, [index]), cgutils.voidptr_t)
-    read, every_level, data = map(cgutils.int32_t, (0, 3, 1))
+    address = builder.bitcast(builder.gep(pointer, [index]), ir.IntType(8).as_pointer())
+    read, every_level, data = map(INT, (0, 3, 1))
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, every_level, data)
 
 
 @inline
 def hash_mix(lanes: Any, limit: int) -> Any:
-    """A hash of each int64 lane, below `limit` and below 2^31. Regular patterns spread evenly."""
+    """Hash each int64 lane to below `limit` and 2^31. Regular patterns spread evenly."""
     mixed = lanes * GOLDEN_RATIO
     mixed = (mixed ^ (mixed >> 32 & 0xFFFFFFFF)) * GOLDEN_RATIO
     return (mixed >> 33 & 0x7FFFFFFF) * minimum(limit, 1 << 31) >> 31
@@ -214,7 +181,7 @@ def hash_mix(lanes: Any, limit: int) -> Any:
 
 @inline
 def fill_range(pointer: Pointer, first: int, last: int, value: Any) -> None:
-    """Set the elements [first, last)."""
+    """Set the elements [first, last) to `value`."""
     at = first
     while at < last:
         store(pointer + at, last - at, splat(value, LANES))
@@ -222,16 +189,12 @@ def fill_range(pointer: Pointer, first: int, last: int, value: Any) -> None:
 
 
 def stack_array(element: DType, size: int) -> Callable[[], Pointer]:
-    """A function that gives a kernel `size` uninitialised elements on its stack."""
+    """Return an intrinsic that allocates `size` uninitialized elements on a kernel's stack."""
     pointer = PointerType(element)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = cgutils.alloca_once(builder, context.get_data_type(pointer.stored), size)
+        array = alloca_once(builder, context.get_data_type(pointer.stored), size)
         array.align = CACHE_LINE_BYTES
         return array
 
-    @intrinsic
-    def allocate(typing: Any) -> Any:
-        return pointer(), emit
-
-    return allocate
+    return intrinsic(lambda typing: (pointer(), emit))

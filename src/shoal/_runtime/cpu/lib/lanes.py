@@ -1,11 +1,11 @@
-"""Short vectors for kernels, with the operators of scalars.
+"""Explicit SIMD vectors for kernels, with the operators of scalars.
 
-A loop that LLVM vectorises by itself pays for overlap checks and a scalar remainder each time it
-is entered, which is most of the work on a short row. `load` and `store` instead take a count, and
-touch no element past it. The right operand of an operator, which may be a scalar, is converted to
-the type of the left one. Integers wrap, and a quotient is a float64.
+A loop that LLVM auto-vectorizes pays for aliasing checks and a scalar remainder on each entry,
+which is most of the work on a short row. `load` and `store` instead take a count, and touch no
+element beyond it. The right operand of an operator may be a scalar, and is converted to the type of
+the left one. Integers wrap, and `/` returns float64.
 
-The number of `lanes` is a constant of the kernel. LLVM splits a long vector among registers.
+The number of `lanes` is a compile-time constant. LLVM splits a long vector across registers.
 """
 
 import functools
@@ -15,15 +15,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import models, register_model
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.jit import has_feature
 from shoal._runtime.cpu.lib import halves
-from shoal._runtime.cpu.lib.instructions import INT, LONG, broadcast, call_llvm, shuffle
+from shoal._runtime.cpu.lib.instructions import INT, LONG, any_lane, broadcast, call_llvm, shuffle
 from shoal._runtime.cpu.lib.masked import load_part, store_part
-from shoal._runtime.cpu.lib.pointers import declare, intrinsic
+from shoal._runtime.cpu.lib.pointers import intrinsic, operator_for, typed
+from shoal._runtime.cpu.numba_internals import alloca_once
 
 
 class LanesType(types.Type):  # type: ignore[misc]
@@ -40,7 +40,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
-    """`value` as the type `wanted`. A scalar fills every lane. A float must fit an integer."""
+    """Emit a cast. A scalar is broadcast, and a float must fit the integer that it becomes."""
     if not isinstance(wanted, LanesType):
         return context.cast(builder, value, given, wanted)
     if not isinstance(given, LanesType):
@@ -61,7 +61,7 @@ def convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
 
 @functools.cache
 def converter(dtype: DType) -> Callable[[Any], Any]:
-    """A function that gives lanes the type `dtype`."""
+    """Return an intrinsic that casts a vector to `dtype`."""
 
     @intrinsic
     def converted(typing: Any, value: Any) -> Any:
@@ -76,7 +76,7 @@ def converter(dtype: DType) -> Callable[[Any], Any]:
 
 
 def permute(builder: Any, vector: Any, order: Any) -> Any:
-    """The lanes of `vector` that `order` names. LLVM misses the one instruction that does this."""
+    """Reorder lanes by a run-time `order`. LLVM does not find the one instruction that does it."""
     if vector.type == ir.VectorType(LONG, 8) and has_feature("avx512f"):
         return call_llvm(builder, "llvm.x86.avx512.permvar.di.512", vector.type, vector, order)
     if vector.type == ir.VectorType(LONG, 4) and has_feature("avx2"):
@@ -97,7 +97,7 @@ def permute(builder: Any, vector: Any, order: Any) -> Any:
 
 @intrinsic
 def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
-    """`scalar` in every lane."""
+    """Return a vector with `scalar` in every lane."""
     scalar, count = types.unliteral(scalar), lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -108,7 +108,7 @@ def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
 
 @intrinsic
 def lane_ids(typing: Any, lanes: Any) -> Any:
-    """0, 1, 2 and so on, as int64s."""
+    """Return the int64 vector 0, 1, 2, ..."""
     count = lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -119,27 +119,26 @@ def lane_ids(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
-    """The first `count` elements at `pointer`, or as many as fit, and then zeros."""
+    """Load up to `count` elements from `pointer`, and fill any other lanes with 0."""
     loaded = LanesType(pointer.loaded, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(LanesType(pointer.stored, loaded.count))
         address = builder.bitcast(args[0], vector.as_pointer())
-        size, result = pointer.element.size, cgutils.alloca_once(builder, vector)
+        size, result = pointer.element.size, alloca_once(builder, vector)
         with _whole_or_part(builder, args[1], vector) as (whole, part):
             with whole:
                 builder.store(builder.load(address, align=size), result)
             with part:
                 builder.store(load_part(builder, args[0], args[1], vector, size), result)
-        stored = builder.load(result)
-        return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+        return pointer.widen(builder, builder.load(result))
 
     return loaded(pointer, types.int64, lanes), emit
 
 
 @intrinsic
 def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
-    """Write the first `count` lanes of `value`, or all of them."""
+    """Store up to `count` lanes of `value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         wanted = value if pointer.is_half else LanesType(pointer.loaded, value.count)
@@ -156,29 +155,17 @@ def store(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
     return types.void(pointer, types.int64, value), emit
 
 
-@intrinsic
-def any_true(typing: Any, condition: Any) -> Any:
-    """Whether `condition` holds in some lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = ir.IntType(condition.count)
-        return builder.icmp_unsigned("!=", builder.bitcast(args[0], flags), flags(0))
-
-    return types.boolean(condition), emit
+any_true = typed(lambda condition: types.boolean(condition))(any_lane)
 
 
-@intrinsic
-def ballot(typing: Any, condition: Any) -> Any:
-    """An int64 with a bit for each lane, from the lowest, that is set where `condition` holds."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.count)), LONG)
-
-    return types.int64(condition), emit
+@typed(lambda condition: types.int64(condition))
+def ballot(builder: Any, condition: Any) -> Any:
+    """Return a mask whose bit i is set if `condition` holds in lane i."""
+    return builder.zext(builder.bitcast(condition, ir.IntType(condition.type.count)), LONG)
 
 
 def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that folds a power of two of lanes in halves."""
+    """Return an intrinsic for a horizontal reduction. The number of lanes is a power of two."""
 
     @intrinsic
     def reduce(typing: Any, value: Any) -> Any:
@@ -211,26 +198,24 @@ def _compare(builder: Any, scalar: Any, symbol: str, left: Any, right: Any) -> A
 
 
 lane_sum = _across_lanes(_add)
-# Of lanes without a NaN.
+# These two assume that no lane is NaN.
 lane_min, lane_max = (_across_lanes(functools.partial(_pick, symbol)) for symbol in "<>")
 
 
 def _whole_or_part(builder: Any, count: Any, vector: Any) -> Any:
-    """A branch that spares a whole vector the work of a part."""
+    """Emit a branch, so that a full vector skips the masking."""
     return builder.if_else(builder.icmp_signed(">=", count, LONG(vector.count)))
 
 
-def _declare(operation: Any, result: Any) -> None:
+def _binary(operation: Any, result: Any) -> Callable[..., Any]:
     def signature(left: LanesType, right: Any) -> Any:
         return LanesType(result or left.scalar, left.count)(left, right)
 
-    declare(operation, LanesType, signature)
+    return operator_for(operation, LanesType, signature)
 
 
 def _arithmetic(operation: Any, integer: str, floating: str, result: Any = None) -> None:
-    _declare(operation, result)
-
-    @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
+    @_binary(operation, result)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wanted = signature.return_type
         operands = zip(args, signature.args, strict=True)
@@ -241,9 +226,7 @@ def _arithmetic(operation: Any, integer: str, floating: str, result: Any = None)
 
 
 def _comparison(operation: Any, symbol: str) -> None:
-    _declare(operation, types.boolean)
-
-    @lower_builtin(operation, LanesType, types.Any)  # type: ignore[untyped-decorator]
+    @_binary(operation, types.boolean)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = signature.args
         converted = convert(context, builder, args[1], right, left)

@@ -1,7 +1,7 @@
-"""Loads and stores of the first `count` lanes of a vector, as LLVM instructions.
+"""Masked loads and stores of the first `count` lanes of a vector, as LLVM instructions.
 
-A mask does that in one step on some processors. The others would take a step for each lane, so
-there the vector is cut into pieces: one for each bit of `count`, which is less than its length.
+Some processors do this in one instruction. On the others LLVM would take a step per lane, so the
+vector is instead split into a piece for each set bit of `count`, which is less than its length.
 """
 
 from typing import Any
@@ -9,15 +9,15 @@ from typing import Any
 from llvmlite import ir
 
 from shoal._runtime.cpu.jit import has_feature
-from shoal._runtime.cpu.lib.instructions import INT, broadcast, call_llvm, shuffle
+from shoal._runtime.cpu.lib.instructions import INT, broadcast, call_llvm, mangle, shuffle
 
 
 def load_part(builder: Any, start: Any, count: Any, vector: Any, size: int) -> Any:
-    """A `vector` of `count` elements of `size` bytes, and then zeros."""
+    """Load `count` elements of `size` bytes into a `vector`, and fill the other lanes with 0."""
     if _has_masks(vector, size, stores=False):
         address = builder.bitcast(start, vector.as_pointer())
         operands = address, INT(size), _mask(builder, count, vector), vector(None)
-        return call_llvm(builder, f"llvm.masked.load.{_suffix(vector)}", vector, *operands)
+        return call_llvm(builder, f"llvm.masked.load.{mangle(vector)}.p0", vector, *operands)
     count, tail = _not_negative(builder, count), ir.VectorType(vector.element, 1)(None)
     while (lanes := tail.type.count) < vector.count:
         without, before = shuffle(builder, tail, tail.type(None), range(2 * lanes)), builder.block
@@ -35,7 +35,7 @@ def store_part(builder: Any, start: Any, count: Any, value: Any, size: int) -> N
     if _has_masks(value.type, size, stores=True):
         address = builder.bitcast(start, value.type.as_pointer())
         operands = value, address, INT(size), _mask(builder, count, value.type)
-        call_llvm(builder, f"llvm.masked.store.{_suffix(value.type)}", ir.VoidType(), *operands)
+        call_llvm(builder, f"llvm.masked.store.{mangle(value.type)}.p0", ir.VoidType(), *operands)
         return
     count = _not_negative(builder, count)
     while lanes := value.type.count // 2:
@@ -50,7 +50,7 @@ def store_part(builder: Any, start: Any, count: Any, value: Any, size: int) -> N
 
 
 def _has_masks(vector: Any, size: int, stores: bool) -> bool:
-    """AVX2 has none for 8 and 16 bits, and AMD's processors, known by SSE4a, store slowly."""
+    """AVX2 has no masks for 8 and 16 bits, and masked stores are slow on AMD (known by SSE4a)."""
     if has_feature("avx512bw") or vector.count & vector.count - 1:
         return True
     return size >= 4 and has_feature("avx2") and not (stores and has_feature("sse4a"))
@@ -65,7 +65,7 @@ def _has_piece(builder: Any, count: Any, lanes: int) -> Any:
 
 
 def _piece_at(builder: Any, start: Any, count: Any, piece: Any) -> Any:
-    """A piece lies after all the longer ones."""
+    """Return the address of a piece, which follows all the longer ones."""
     offset = builder.and_(count, count.type(-2 * piece.count))
     return builder.bitcast(builder.gep(start, [offset]), piece.as_pointer())
 
@@ -73,7 +73,3 @@ def _piece_at(builder: Any, start: Any, count: Any, piece: Any) -> Any:
 def _mask(builder: Any, count: Any, vector: Any) -> Any:
     limit = broadcast(builder, builder.trunc(count, INT), vector.count)
     return builder.icmp_signed("<", limit.type(list(range(vector.count))), limit)
-
-
-def _suffix(vector: Any) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}.p0"

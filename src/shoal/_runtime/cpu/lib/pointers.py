@@ -1,19 +1,20 @@
-"""The pointers that kernels address memory with: `pointer[index]` and `pointer + offset`.
+"""Raw pointers for kernels, with `pointer[index]` and `pointer + offset`, and intrinsics.
 
-Nothing is checked, and a negative index does not wrap. A store converts to the element type.
-Elements of a 16-bit float type are read as float32, and rounded once when they are written.
+There are no bounds checks, and a negative index does not wrap. A store converts to the pointer's
+dtype. 16-bit floats are loaded as float32, and rounded once when they are stored.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 from numba import extending, types
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.lib import halves
+from shoal._runtime.cpu.numba_internals import type_operator
 
 Pointer: TypeAlias = Any  # a value of a `PointerType`
 
@@ -26,6 +27,10 @@ class PointerType(types.Type):  # type: ignore[misc]
         self.loaded = types.float32 if self.is_half else self.stored
         super().__init__(f"{element.name}*")
 
+    def widen(self, builder: Any, stored: Any) -> Any:
+        """Convert a scalar or a vector from the type `stored` to the type `loaded`."""
+        return halves.widen(builder, stored, self.element) if self.is_half else stored
+
 
 @register_model(PointerType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
@@ -35,41 +40,49 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a function from argument types to a signature and the code that emits the body."""
+    """Mark a Numba intrinsic: it maps argument types to a signature and a code generator."""
     return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
 
 
-def declare(operation: Any, left: type, signature: Callable[..., Any]) -> None:
-    """Type `operation` as `signature(*operand types)` where its first operand is a `left`."""
+def typed(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make an intrinsic from a code generator that needs no types: `emit(builder, *values)`.
 
-    @infer_global(operation)
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        def generic(self, operands: Any, keywords: Any) -> Any:
-            return signature(*operands) if isinstance(operands[0], left) else None
+    `signature` maps the argument types to the intrinsic's signature.
+    """
 
+    def decorator(emit: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(emit)  # Numba reads the parameters from `emit`, and skips the first
+        def definition(typing: Any, *given: Any) -> Any:
+            return signature(*given), lambda context, builder, _, args: emit(builder, *args)
 
-declare(operator.add, PointerType, lambda pointer, _: pointer(pointer, types.int64))
-declare(operator.getitem, PointerType, lambda pointer, _: pointer.loaded(pointer, types.int64))
-declare(
-    operator.setitem,
-    PointerType,
-    lambda pointer, _, value: types.void(pointer, types.int64, types.unliteral(value)),
-)
+        return intrinsic(definition)
+
+    return decorator
 
 
-@lower_builtin(operator.add, PointerType, types.int64)  # type: ignore[untyped-decorator]
+def operator_for(operation: Any, left: type, signature: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark the code generator of an operator whose first operand is a `left`."""
+    type_operator(operation, left, signature)
+    return cast(Callable[..., Any], lower_builtin(operation, left, types.VarArg(types.Any)))
+
+
+@operator_for(operator.add, PointerType, lambda pointer, _: pointer(pointer, types.int64))
 def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(args[0], [args[1]])
 
 
-@lower_builtin(operator.getitem, PointerType, types.int64)  # type: ignore[untyped-decorator]
+@operator_for(
+    operator.getitem, PointerType, lambda pointer, _: pointer.loaded(pointer, types.int64)
+)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pointer = signature.args[0]
-    stored = builder.load(builder.gep(args[0], [args[1]]))
-    return halves.widen(builder, stored, pointer.element) if pointer.is_half else stored
+    return signature.args[0].widen(builder, builder.load(builder.gep(args[0], [args[1]])))
 
 
-@lower_builtin(operator.setitem, PointerType, types.int64, types.Any)  # type: ignore[untyped-decorator]
+@operator_for(
+    operator.setitem,
+    PointerType,
+    lambda pointer, _, value: types.void(pointer, types.int64, types.unliteral(value)),
+)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
     pointer, _, given = signature.args
     if pointer.is_half:

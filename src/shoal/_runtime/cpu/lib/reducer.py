@@ -1,8 +1,8 @@
-"""The arithmetic of the five reductions, on lanes, for the CPU kernels.
+"""The vector arithmetic of sum, mean, product, maximum and minimum.
 
-A partial result is a total and an integer, `found`. For a maximum or a minimum that is the row at
-which it was found, and a kernel that does not store it does not compute it. For a product of floats
-it is the exponent of a `scaled` number.
+A partial result is a `total` and an integer, `found`. For a maximum or a minimum, `found` is the
+row that holds it; LLVM drops that work if a kernel does not store it. For a product of floats,
+`found` is the exponent (see `scaled.py`).
 """
 
 from collections.abc import Callable
@@ -25,12 +25,12 @@ class Reducer(NamedTuple):
 
 
 def reducer(op: str, accumulator: DType) -> Reducer:
-    """What a total starts as, and the steps that add to it a later row or partial result."""
+    """Return the identity, and the steps that `absorb` a later row or `merge` a later total."""
     largest, product = op == "max", op == "prod"
 
     @inline
     def compare(total: Any, found: Any, value: Any, row: Any) -> tuple[Any, Any]:
-        # The first NaN wins, and no comparison displaces it.
+        # NaN propagation: the first NaN wins, and no comparison replaces it.
         if any_true(value != value):
             keep_branch()
             first = (value != value) & (total == total)

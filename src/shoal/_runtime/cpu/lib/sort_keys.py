@@ -1,7 +1,7 @@
-"""Keys: signed integers, as wide as the elements that they stand for, in the order of the sort.
+"""Sort keys: signed integers of the elements' width that compare in the elements' sort order.
 
-Both zeros have one key. All NaNs have one key, just above that of infinity. A `flip` of -1
-reverses the order, and one of 0 keeps it.
+Both zeros share a key. All NaNs share the key just above that of infinity. A `flip` of -1 reverses
+the order, and a `flip` of 0 keeps it.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from shoal._core.dtypes import DType
+from shoal._runtime.cpu.lib.instructions import branchless_select
 from shoal._runtime.cpu.lib.lanes import LanesType, convert
 from shoal._runtime.cpu.lib.pointers import intrinsic
 
@@ -18,7 +19,7 @@ _INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0xFF << 23, "floa
 
 @intrinsic
 def key_at(typing: Any, pointer: Any, index: Any, flip: Any) -> Any:
-    """The key of `pointer[index]`."""
+    """Return the key of `pointer[index]`."""
     key = _key_type(pointer)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -31,7 +32,7 @@ def key_at(typing: Any, pointer: Any, index: Any, flip: Any) -> Any:
 
 @intrinsic
 def keys_of(typing: Any, pointer: Any, bits: Any, flip: Any) -> Any:
-    """The keys of the lanes `bits`, which were loaded from `as_bits(pointer)`."""
+    """Return the keys of the vector `bits`, which was loaded from `as_bits(pointer)`."""
     keys = LanesType(_key_type(pointer), bits.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -43,7 +44,7 @@ def keys_of(typing: Any, pointer: Any, bits: Any, flip: Any) -> Any:
 
 @intrinsic
 def bits_from_key(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
-    """The bits of an element for `pointer` that has the key `keys`, or the same lane by lane."""
+    """Return the bits of an element of `pointer`'s dtype with this key, or a vector of them."""
     bits = _narrowed(pointer, keys)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -59,7 +60,7 @@ def bits_from_key(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
 
 @intrinsic
 def is_shared_key(typing: Any, pointer: Any, keys: Any, flip: Any) -> Any:
-    """Whether elements with different bits have the key `keys`, or the same lane by lane."""
+    """Return whether a key, or each lane of keys, stands for several bit patterns: 0 or NaN."""
     lanes = isinstance(keys, LanesType)
     flags = LanesType(types.boolean, keys.count) if lanes else types.boolean
 
@@ -93,9 +94,6 @@ def _encode(builder: Any, bits: Any, dtype: DType) -> Any:
         return builder.xor(bits, word(-sign)) if dtype.kind == "uint" else bits
     infinity, magnitude = _INFINITY[dtype.name], builder.and_(bits, word(sign - 1))
     negative = builder.icmp_signed("<", bits, word(0))
-    signed = builder.select(negative, builder.sub(word(0), magnitude), magnitude)
+    signed = branchless_select(builder, negative, builder.sub(word(0), magnitude), magnitude)
     nan = builder.icmp_signed(">", magnitude, word(infinity))
-    key = builder.select(nan, word(infinity + 1), signed)
-    for choice in signed, key:
-        choice.set_metadata("unpredictable", builder.module.add_metadata([]))  # never a branch
-    return key
+    return branchless_select(builder, nan, word(infinity + 1), signed)

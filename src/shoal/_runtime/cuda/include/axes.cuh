@@ -1,10 +1,10 @@
-// Finds an element, by its number, in several strided arrays. `axes.py` packs their axes.
+// Converts a flat index to an offset in each of several strided arrays.
 #pragma once
 
 #include "types.cuh"
 
-// `axes` holds a size and then a stride for each array, from the fastest axis to the slowest. That
-// one has the size 0, and needs no division.
+// `axes` comes from `pack_axes`. It holds a size and then each array's stride, from the innermost
+// axis to the outermost. The outermost has the size 0, and needs no division.
 template <int kArrays, int kWords>
 __forceinline__ void locate(const int64 (&axes)[kWords], uint64 number, int64 (&offsets)[kArrays]) {
   for (int64& offset : offsets) offset = 0;

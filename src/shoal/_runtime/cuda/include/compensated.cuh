@@ -1,16 +1,16 @@
-// Float32 sums that keep their own rounding errors, and so stay accurate over any number of terms.
-// They stand in for float64, which consumer GPUs compute 32 to 64 times slower.
+// Compensated float32 sums, which track their rounding errors and stay accurate for any number of
+// terms. They replace float64, which consumer GPUs compute 32 to 64 times more slowly.
 #pragma once
 
 #include "intrinsics.cuh"
 
-// What rounding drops from `a + b`, exactly, by Knuth's two-sum. It is NaN if the sum is infinite.
+// Returns the exact rounding error of `a + b` (Knuth's two-sum), or NaN if the sum is infinite.
 __forceinline__ float32 rounding_error(float32 a, float32 b) {
   const float32 sum = a + b, taken = sum - a;
   return (a - (sum - taken)) + (b - taken);
 }
 
-// One thread's sum.
+// One thread's sum. Only float32 is compensated.
 template <class T>
 struct KahanSum {
   T total = 0, error = 0;
@@ -25,8 +25,8 @@ struct KahanSum {
   }
 };
 
-// A sum in shared memory that a block's threads add to. One of float32 has a second word, `plane`
-// words further on, for its errors. A thread may first add up this many terms of its own.
+// A block adds to a sum in shared memory with atomics. A float32 sum keeps its error in a second
+// word, `plane` words later. A thread may first add `kLongestRun` terms without compensation.
 template <class T>
 constexpr int kSumPlanes = kIsSame<T, float32> ? 2 : 1;
 constexpr int kLongestRun = 16;
@@ -36,13 +36,13 @@ __forceinline__ void add_to_shared(T* sum, int plane, T term) {
   if constexpr (kSumPlanes<T> == 1) {
     atomicAdd(sum, term);
   } else {
-    // Most errors are so small beside their own terms that they need no second atomic: together
-    // they come to under 3e-6 of the sum of magnitudes.
+    // Most errors are negligible next to their own terms, and need no second atomic: together they
+    // come to under 3e-6 of the sum of magnitudes.
     constexpr float32 kNegligible = 0x3p-20f;
     float32 before = atomicAdd(sum, term), error = rounding_error(before, term);
     if (!(absolute(error) > absolute(term) * kNegligible)) return;
     const float32 errors = atomicAdd(sum + plane, error) + error;
-    // The errors move to the sum before they are large enough to round much themselves.
+    // Move the errors to the sum before they grow enough to suffer from rounding themselves.
     if (absolute(errors) <= absolute(before) * 0x1p-20f) return;
     term = atomicExch(sum + plane, 0.f);
     error = rounding_error(atomicAdd(sum, term), term);
@@ -50,7 +50,7 @@ __forceinline__ void add_to_shared(T* sum, int plane, T term) {
   }
 }
 
-// Its value, once a barrier has followed the additions.
+// Reads a shared sum. A barrier must separate this from the additions.
 template <class To, class T>
 __forceinline__ To shared_sum(const T* sum, int plane) {
   if constexpr (kSumPlanes<T> == 2) {

@@ -1,4 +1,4 @@
-// Conversions between the types that are stored and the types that are computed in.
+// Conversions between storage types and compute types.
 #pragma once
 
 #include "intrinsics.cuh"
@@ -27,7 +27,7 @@ __forceinline__ Widened<T> widen(T value) {
   }
 }
 
-// To a type of at least 32 bits. A signed integer is extended by its sign, whatever To is.
+// Converts to a type of at least 32 bits. A signed integer is sign-extended, whatever To is.
 template <class To, class T>
 __forceinline__ To widen_to(T value) {
   return To(widen(value));
@@ -45,13 +45,13 @@ __forceinline__ T narrow(From value) {
   }
 }
 
-// What marks a result as invalid: NaN, or 0 in a type that has none.
+// Returns the marker of an invalid result: NaN, or 0 for an integer.
 template <class T>
 __forceinline__ T invalid() {
   return kIsFloat<T> ? narrow<T>(bit_cast<float32>(0x7FC00000)) : T{};
 }
 
-// An integer of any type, limited to [low, high], where low is 0 or -1. It never wraps.
+// Clamps an integer of any type to [low, high] without wrapping. `low` is 0 or -1.
 template <class Index, class T>
 __forceinline__ Index clamp(T value, Index low, Index high) {
   using Signed = Conditional<sizeof(T) == 8, int64, Index>;

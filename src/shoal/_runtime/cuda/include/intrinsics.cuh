@@ -1,4 +1,4 @@
-// Everything that needs PTX or depends on the architecture.
+// All code that needs PTX or depends on the architecture. The tests' emulator replaces this file.
 #ifndef SHOAL_INTRINSICS
 #define SHOAL_INTRINSICS
 
@@ -27,7 +27,7 @@ __forceinline__ bfloat16 to_bfloat16(float32 value) {
 
 __forceinline__ float32 exponential(float32 x) { return expf(x); }
 __forceinline__ float64 exponential(float64 x) { return exp(x); }
-// Its relative error grows with -x, which a sum that also holds exp(0) does not notice.
+// The relative error grows with -x, which is harmless in a sum that also includes exp(0).
 __forceinline__ float32 fast_exponential(float32 x) { return __expf(x); }
 __forceinline__ float64 fast_exponential(float64 x) { return exp(x); }
 __forceinline__ float32 logarithm(float32 x) { return logf(x); }
@@ -41,38 +41,38 @@ __forceinline__ float32 split_exponent(float32 x, int* power) { return frexpf(x,
 __forceinline__ float64 split_exponent(float64 x, int* power) { return frexp(x, power); }
 __forceinline__ float32 times_power_of_two(float32 x, int power) { return ldexpf(x, power); }
 __forceinline__ float64 times_power_of_two(float64 x, int power) { return ldexp(x, power); }
-// It saturates. What NaN gives is not to be relied on.
+// Rounds to nearest and saturates. The result for NaN is unspecified.
 __forceinline__ int nearest_int(float32 x) { return __float2int_rn(x); }
 __forceinline__ int nearest_int(float64 x) { return __double2int_rn(x); }
 
-// A device assertion, for values that have no right answer. It prints `message` and stops the
-// kernel, and every later CUDA call of the process fails, so no program can miss it.
+// A device assertion, for inputs that have no correct result. It prints `message` and stops the
+// kernel. Every later CUDA call in the process then fails, so the error cannot go unnoticed.
 __forceinline__ void require(bool condition, const char* message) {
   if (!condition) __assertfail(message, "shoal", 0, "a kernel", sizeof(char));
 }
 
 // The block's dynamic shared memory.
 __forceinline__ uint8* dynamic_shared() {
-  extern __shared__ Word128 dynamic_quads[];
-  return reinterpret_cast<uint8*>(dynamic_quads);
+  extern __shared__ Word128 dynamic_words[];
+  return reinterpret_cast<uint8*>(dynamic_words);
 }
 
-// Addresses in shared memory as numbers, for arithmetic that pointers do not allow.
+// Shared-memory addresses as integers, for arithmetic that pointers do not allow.
 __forceinline__ uint32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 template <class T>
 __forceinline__ T load_shared(uint32 address) {
   return *static_cast<const T*>(__cvta_shared_to_generic(address));
 }
 
-// Stores to global memory. The compiler would split an assignment of a quad into four.
-__forceinline__ void store_word(Word128* to, Word128 quad) {
-  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(quad.x), "r"(quad.y),
-               "r"(quad.z), "r"(quad.w)
+// Stores 16 bytes to global memory. The compiler would split a plain assignment into four stores.
+__forceinline__ void store_word(Word128* to, Word128 word) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(word.x), "r"(word.y),
+               "r"(word.z), "r"(word.w)
                : "memory");
 }
 
-// Relaxed atomic loads and stores of global memory, for what other blocks write or wait for.
-// Sixteen bytes are atomic only in their halves.
+// Relaxed atomic loads and stores of global memory, for communication between blocks. A 16-byte
+// load is atomic only in each half.
 template <class T>
 __forceinline__ T load_relaxed(const T* from) {
   T value;
@@ -98,7 +98,7 @@ __forceinline__ void store_relaxed(uint64* to, uint64 value) {
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(value));
 }
 
-// Starts a copy from global to shared memory, which `cp_async_wait_all` completes for this thread.
+// Starts an asynchronous copy from global to shared memory. `cp_async_wait_all` completes it.
 __forceinline__ void cp_async(Word128* to, const Word128* from) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
@@ -114,22 +114,22 @@ __forceinline__ void cp_async_wait_all() {
 #endif
 }
 
-// A kernel that begins with this is launched while the one ahead of it is still ending, which hides
-// the microseconds that a launch takes. The writes of that one are visible from here on.
+// Programmatic dependent launch: a kernel that begins with this call is launched while the previous
+// one finishes, which hides the launch latency. That kernel's writes are visible after the call.
 __forceinline__ void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets such a kernel take the places of this one's last blocks.
+// Lets a dependent kernel start on the multiprocessors that this kernel's last blocks free.
 __forceinline__ void pdl_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-// For a thread that waits for another block.
+// Backs off in a loop that spins on another block.
 __forceinline__ void pause() { __nanosleep(256); }
 
 #endif

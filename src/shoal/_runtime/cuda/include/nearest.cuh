@@ -1,11 +1,10 @@
-// Exact comparisons of numbers that no one type holds: 64-bit integers with floats, or with
-// integers of the other sign.
+// Exact comparisons of numbers that have no common type: 64-bit integers with floats, or with
+// integers of the other signedness.
 #pragma once
 
 #include "convert.cuh"
 
-// No value of T lies between a number and `value`. The flags tell on which side of it the number
-// is.
+// A number rounded to an adjacent `value` of T. The flags say if the number is above or below it.
 template <class T>
 struct Nearest {
   T value;
@@ -15,7 +14,7 @@ struct Nearest {
   __forceinline__ bool is_at_most(T other) const { return above ? value < other : value <= other; }
 };
 
-// T has 64 bits. NaN is above every integer.
+// T must have 64 bits. NaN counts as above every integer.
 template <class T, class From>
 __forceinline__ Nearest<T> nearest(From number) {
   using Wide = Conditional<kIsFloat<From>, float64, Conditional<kIsSigned<From>, int64, uint64>>;
@@ -28,7 +27,7 @@ __forceinline__ Nearest<T> nearest(From number) {
   } else {
     constexpr T kLeast = kIsSigned<T> ? T(kSignBit<T>) : T(0), kGreatest = ~kLeast;
     if constexpr (kIsFloat<Wide>) {
-      if (!(x < Wide(kGreatest))) return {kGreatest, true, false};  // as a float it is one more
+      if (!(x < Wide(kGreatest))) return {kGreatest, true, false};  // the float is kGreatest + 1
       if (x < Wide(kLeast)) return {kLeast, false, true};
       return {T(x), x > Wide(T(x)), x < Wide(T(x))};
     } else {

@@ -10,7 +10,7 @@ __forceinline__ T infinity() {
   return bit_cast<float32>(0x7F800000);
 }
 
-// `a - b`, and 0 for equal infinities.
+// Returns `a - b`, or 0 for equal infinities.
 template <class T>
 __forceinline__ T difference(T a, T b) {
   return a == b ? 0 : a - b;
@@ -28,7 +28,7 @@ __forceinline__ T identity() {
   }
 }
 
-// Whether a later value takes over as the extremum. A tie does not, and the first NaN stays.
+// Whether a later value replaces the extremum. On a tie it does not, and the first NaN stays.
 template <class T>
 __forceinline__ bool displaces(T later, T earlier) {
   return !(kOp == Op::max ? later <= earlier : later >= earlier) && earlier == earlier;
@@ -45,11 +45,11 @@ __forceinline__ T combine(T earlier, T later) {
   }
 }
 
-// Replaces `*cell` by `change(*cell)` in one atomic step. `guess` is what it probably holds.
+// Sets `*address` to `change(*address)` by a compare-and-swap loop that starts from `guess`.
 template <class T, class Change>
-__forceinline__ void update_atomically(T* cell, T guess, Change change) {
+__forceinline__ void update_atomically(T* address, T guess, Change change) {
   for (Bits<T> seen = bit_cast<Bits<T>>(guess), expected = ~seen; seen != expected;) {
     const auto next = bit_cast<Bits<T>>(change(bit_cast<T>(expected = seen)));
-    if (next != seen) seen = atomicCAS(reinterpret_cast<Bits<T>*>(cell), expected, next);
+    if (next != seen) seen = atomicCAS(reinterpret_cast<Bits<T>*>(address), expected, next);
   }
 }

@@ -1,9 +1,9 @@
-// A product of floats as a mantissa and an exponent of two, which neither overflows nor vanishes.
+// Products of floats as a mantissa and a power of two, which neither overflow nor underflow.
 #pragma once
 
 #include "intrinsics.cuh"
 
-// `mantissa` times two to the power of `exponent`, rounded to T.
+// Returns `mantissa` times two to the power of `exponent`, rounded to T.
 template <class T, class Exponent>
 __forceinline__ T with_exponent(T mantissa, Exponent exponent) {
   constexpr Exponent kPastAnyRange = 4096;

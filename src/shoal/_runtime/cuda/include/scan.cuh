@@ -1,10 +1,10 @@
-// Reductions and prefix sums over the threads of a warp or of a block. Every thread calls them.
+// Warp-wide and block-wide reductions and prefix sums. Every thread of the group must call them.
 #pragma once
 
 #include "types.cuh"
 
-// Tiles that scan across blocks publish a word that is zero, or a count with one of these marks:
-// that of the tile alone, or that of all tiles so far.
+// Flags for decoupled look-back. A tile's status word is 0, or a count with one of these flags: the
+// count of that tile alone, or of all tiles up to and including it.
 template <class Word>
 constexpr Word kTileAggregate = kSignBit<Word> / 2;
 template <class Word>
@@ -29,7 +29,7 @@ __forceinline__ T warp_min(T value) {
   return warp_reduce(value, [](T a, T b) { return min(a, b); });
 }
 
-// The sum over this lane and the earlier ones of its group of `lanes`, which is a power of two.
+// An inclusive prefix sum within each group of `lanes` lanes, which is a power of two.
 template <class T>
 __forceinline__ T inclusive_warp_sum(T value, int lanes = kWarp) {
   for (int distance = 1; distance < lanes; distance *= 2) {
@@ -39,13 +39,13 @@ __forceinline__ T inclusive_warp_sum(T value, int lanes = kWarp) {
   return value;
 }
 
-// How many earlier lanes are among `lanes`.
+// Counts the lanes in the mask `lanes` that are below this thread's.
 __forceinline__ int count_lower_lanes(uint32 lanes) {
   return __popc(lanes & ((1u << threadIdx.x % kWarp) - 1));
 }
 
-// The sum of the values of all earlier threads. A barrier must come between two calls that share
-// `warp_totals`, which is shared memory.
+// An exclusive prefix sum over the block. `warp_totals` is shared memory, and a barrier must
+// separate two calls that use the same one.
 template <class T, int kWarps>
 __forceinline__ T exclusive_sum(T value, T (&warp_totals)[kWarps]) {
   const int warp = threadIdx.x / kWarp;

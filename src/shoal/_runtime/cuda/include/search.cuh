@@ -1,5 +1,5 @@
-// Searches for the first position in [low, high) that passes a test, or `high` if none does. If
-// the test is not monotonic they still end, and test no position outside that range.
+// Searches that return the first position in [low, high) that passes a test, or `high` if none
+// does. If the test is not monotonic, they still terminate and stay within that range.
 #pragma once
 
 #include "types.cuh"
@@ -17,7 +17,7 @@ __forceinline__ Index bisect(Index low, Index high, Test passes) {
   return low;
 }
 
-// Faster than `bisect` when the answer is near `low`.
+// Exponential search, which is faster than `bisect` when the answer is near `low`.
 template <class Index, class Test>
 __forceinline__ Index gallop(Index low, Index high, Test passes) {
   for (Index step = 1; step <= high - low; step *= 2) {
@@ -27,8 +27,8 @@ __forceinline__ Index gallop(Index low, Index high, Test passes) {
   return bisect(low, high, passes);
 }
 
-// One search by a whole warp, with a fifth as many dependent loads as `bisect`. It takes only two
-// if the answer is within about 500 of `guess`.
+// A 32-ary search by a whole warp, with a fifth as many dependent loads as `bisect`. It needs only
+// two if the answer is within about 500 of `guess`.
 template <class Index, class Test>
 __forceinline__ Index warp_search(Index low, Index high, Index guess, Test passes) {
   Index first = max(low, min(guess - kWarp * kWarp / 2, high - kWarp * kWarp)), step = kWarp;

@@ -1,9 +1,9 @@
-// Unsigned keys that compare as values sort: zeros are equal, and NaNs are equal and greatest.
+// Unsigned sort keys. Both zeros share a key, and all NaNs share the greatest key.
 #pragma once
 
 #include "types.cuh"
 
-// Radix sorts and selections take a key a byte at a time.
+// Radix sort and radix select process a key one byte at a time.
 constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
 
 // Only the low `kKeyBits<T>` bits are used.
@@ -14,7 +14,7 @@ constexpr int kKeyBits = 8 * sizeof(T);
 template <class T>
 constexpr KeyOf<T> kLastKey = Bits<T>(~Bits<T>(0));
 
-// The bits of a float type's infinity. They are the key of zero, so that -infinity has the key 0.
+// The bits of a float type's infinity. This is also the key of zero, so -infinity has the key 0.
 template <class T>
 constexpr KeyOf<T> kInfinity = kIsSame<T, float16>    ? 0x7C00
                                : kIsSame<T, bfloat16> ? 0x7F80
@@ -49,7 +49,7 @@ __forceinline__ bool keys_equal(T a, T b) {
   }
 }
 
-// One of the values that have this key.
+// Returns one of the values that have this key.
 template <class T>
 __forceinline__ T value_of(KeyOf<T> key) {
   const KeyOf<T> sign = kSignBit<T>, zero = kInfinity<T>;
@@ -59,7 +59,7 @@ __forceinline__ T value_of(KeyOf<T> key) {
   return bit_cast<T>(Bits<T>(kIsSigned<T> ? key ^ sign : key));
 }
 
-// Gives keys that ascend in either direction of sorting.
+// Converts between values and keys that ascend, for either direction of sorting.
 template <class T>
 struct Direction {
   KeyOf<T> flip;

@@ -1,5 +1,5 @@
-// A search tree in shared memory, in breadth-first order. The first steps of a warp then read
-// neighbouring words, where those of a bisection would all read one bank.
+// A binary search tree in shared memory, in breadth-first (Eytzinger) order. A warp's first steps
+// then read adjacent words, whereas those of a bisection would all conflict on one bank.
 #pragma once
 
 #include "intrinsics.cuh"
@@ -9,7 +9,7 @@ struct Tree {
   Key* nodes;  // from 1 to 2^levels - 1
   int levels;
 
-  // The whole block calls this, and then a barrier. `pad` follows the `count` keys.
+  // The whole block calls this, and then a barrier. Nodes beyond the `count` keys hold `pad`.
   template <class KeyAt>
   __forceinline__ void build(int count, Key pad, KeyAt key_at) const {
 #pragma unroll 4
@@ -19,11 +19,11 @@ struct Tree {
     }
   }
 
-  // For each query, how many keys `precede(key, query)`. The searches go down together.
+  // Counts the keys for which `precedes(key, query)` holds. The queries descend in lockstep.
   template <int kQueries, class Precedes>
   __forceinline__ void count(const Key (&queries)[kQueries], uint32 (&counts)[kQueries],
                              Precedes precedes) const {
-    // Each search holds the address of its node, which doubles about the tree's own.
+    // Each search holds the address of its node. A step doubles the offset of that from `base`.
     constexpr uint32 kSize = sizeof(Key);
     const uint32 base = shared_address(nodes);
     for (uint32& at : counts) at = base + kSize;

@@ -1,4 +1,4 @@
-// The names that settings are declared in, and facts about them. Kernels use no system header.
+// The types that settings can name, and their traits. Kernels include no system header.
 #pragma once
 
 using int8 = signed char;
@@ -37,15 +37,15 @@ constexpr int kWarp = 32;
 constexpr uint32 kFullMask = ~0u;
 
 template <bool kFirst, class A, class B>
-struct Choice {
+struct ConditionalType {
   using Type = A;
 };
 template <class A, class B>
-struct Choice<false, A, B> {
+struct ConditionalType<false, A, B> {
   using Type = B;
 };
 template <bool kFirst, class A, class B>
-using Conditional = typename Choice<kFirst, A, B>::Type;
+using Conditional = typename ConditionalType<kFirst, A, B>::Type;
 
 template <class A, class B>
 constexpr bool kIsSame = false;
@@ -76,7 +76,7 @@ __forceinline__ To bit_cast(const From& from) {
   return to;
 }
 
-// An element that Python passed in the low bytes of an argument.
+// Decodes an element that Python passed in the low bytes of an int64 argument.
 template <class T>
 __forceinline__ T from_argument(int64 bits) {
   return bit_cast<T>(Bits<T>(bits));

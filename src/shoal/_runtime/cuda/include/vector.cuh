@@ -1,4 +1,4 @@
-// Neighbouring elements that one thread moves together.
+// Vectorized loads and stores of adjacent elements by one thread.
 #pragma once
 
 #include "intrinsics.cuh"
@@ -11,7 +11,7 @@ __forceinline__ void store_word(Word* to, Word word) {
 template <class T, int kCount>
 struct Vector {
   static constexpr int kBytes = sizeof(T) * kCount;
-  // What one instruction moves of it: the greatest power of two that divides its size, or less.
+  // One instruction moves the largest power of two that divides the size, up to 16 bytes.
   static constexpr int kWordBytes = kBytes & -kBytes;
   using Word = Conditional<kWordBytes >= 16, Word128, Bits<uint8[kWordBytes]>>;
   struct Words {
@@ -32,8 +32,8 @@ struct Vector {
     return vector;
   }
 
-  // Loads `base[offsets[i]]` onwards for each i, with all the loads in flight together. The
-  // offsets are multiples of the count.
+  // Loads a vector from each `base + offsets[i]`, with all the loads in flight together. The
+  // offsets are multiples of `kCount`.
   template <int kLoads>
   static __forceinline__ void load_batch(Vector (&into)[kLoads], const T* base,
                                          const int64 (&offsets)[kLoads]) {
@@ -50,7 +50,7 @@ struct Vector {
     return vector;
   }
 
-  // Stores to `base[offset]` onwards. The offset is a multiple of the count.
+  // Stores to `base + offset`. The offset is a multiple of `kCount`.
   __forceinline__ void store(T* base, int64 offset) const {
     if (is_aligned(base)) {
       auto* to = reinterpret_cast<Word*>(base + offset);
