@@ -56,6 +56,6 @@ def _from_json(value: Any, sizes: Sequence[int]) -> Any:
 
 
 @functools.cache
-def _tuple_class(name: str) -> type[tuple[Any, ...]]:
+def _tuple_class(name: str) -> Any:
     """Find a class of parameters. Python lists every named tuple among `tuple`'s subclasses."""
     return {qualified_name(cls): cls for cls in (tuple, *tuple.__subclasses__())}[name]

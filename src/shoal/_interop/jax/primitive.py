@@ -36,14 +36,12 @@ def canonicalize_dtype(array: Array) -> Array:
     return jax.device_put(array) if dtype.itemsize == 4 else array
 
 
-def bind(call: PrimitiveCall, inputs: Sequence[Array]) -> Sequence[Array]:
+def bind(call: PrimitiveCall, inputs: Sequence[Array]) -> Any:
+    """Apply a primitive under the current JAX transformation, and return its outputs."""
     arrays = [canonicalize_dtype(array) for array in inputs if array is not None]
     present = tuple([array is not None for array in inputs])
     with jax.enable_x64(True):
-        outputs: Sequence[Array] = _PRIMITIVE.bind(
-            *_cast_to_varying(arrays), call=call, present=present
-        )
-    return outputs
+        return _PRIMITIVE.bind(*_cast_to_varying(arrays), call=call, present=present)
 
 
 def in_shard_map() -> bool:
@@ -169,7 +167,7 @@ def _transpose(
         """Stand in for an array whose values the linear map ignores, without using memory."""
         return np.broadcast_to(np.zeros((), dtype), shape)
 
-    is_linear = ad.is_undefined_primal
+    is_linear: Any = ad.is_undefined_primal  # true of the inputs to transpose
     known = [
         dummy(x.aval.shape, x.aval.dtype) if is_linear(x) else canonicalize_dtype(x) for x in arrays
     ]

@@ -85,7 +85,7 @@ def _has_symbols(value: Any) -> bool:
     return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _run(
     name: str, values: list[Any], keywords: list[str], deterministic: bool, check_indices: bool
 ) -> Any:
@@ -104,6 +104,7 @@ def _run(
         raise internals.graph_break(str(error)) from error
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _node(*arguments: Any) -> Any:
+    """Dynamo records a call of this function in its graph, without tracing into it."""
     return _run(*arguments)

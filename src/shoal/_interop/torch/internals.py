@@ -110,7 +110,7 @@ def graph_break(message: str) -> Exception:
 
 def direct_apply(function: type[torch.autograd.Function]) -> Any:
     """Return the C++ `apply` of a function. The Python one only adds slow support of transforms."""
-    return super(torch.autograd.Function, function).apply
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
 def bind_backward(function: Any) -> None:

@@ -5,14 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch_geometric import EdgeIndex
 
 import shoal
 from shoal._core.errors import InvalidProblemError, UnsupportedError, prefix_errors
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
-from shoal._interop.torch import ADAPTER
+from shoal._interop.torch import ADAPTER, internals
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
@@ -136,7 +135,7 @@ class Graph:
         return (
             type(x) in _PLAIN
             and x.is_floating_point()
-            and forward_ad._current_level < 0
+            and internals.forward_ad_level() < 0
             and not current_options().check_indices
         )
 
@@ -240,8 +239,8 @@ def may_keep() -> bool:
     """Whether a tensor that is made now can serve later calls, and an earlier one this call."""
     return not (
         torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack()
+        or internals.are_transforms_active()
+        or internals.is_jit_tracing()
+        or internals.num_dispatch_modes()
         or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
     )

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from shoal._core.dtypes import FLOAT32, FLOAT64
 from shoal._interop import as_arrays
+from shoal._interop.torch.internals import direct_apply
 from shoal._ops.graph.op import ADJACENCY, Adjacency
 from shoal._ops.public import internal
 from shoal._ops.segment.op import REDUCE, Op, Reduce
@@ -67,4 +68,4 @@ class _Product(torch.autograd.Function):
 
 
 # `multiply`, given a matrix and its transpose. `Function.apply` adds only `torch.func`.
-product: Any = super(torch.autograd.Function, _Product).apply
+product = direct_apply(_Product)
