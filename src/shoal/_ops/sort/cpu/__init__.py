@@ -24,3 +24,8 @@ def sort(props: DeviceProps, params: Sort, x: Spec) -> Iterator[algorithms.SortA
         yield algorithms.MsdRadixSort(params, x)
     for max_parts in tuning.MAX_PARTS, 1:  # A single part needs the least workspace.
         yield algorithms.PairSort(params, x, max_parts)
+
+
+def sort_cutoffs() -> tuple[int, ...]:
+    """Return the lengths past which a full sort of one slice changes its kernels."""
+    return tuning.MAX_RANK_SORT_LENGTH, tuning.NETWORK_PAIRS, tuning.MIN_RADIX_LENGTH - 1

@@ -65,9 +65,8 @@ class SelectThenSort(Algorithm):
         self._sorter = None
         if params.kept(slices.length) > 1:
             self._sorter = sorter_for(props, arena, slices._replace(length=k))
-            self._chosen = [
-                arena.take(slices.num_slices * k * each.size) for each in (x.dtype, slices.payload)
-            ]
+            count = slices.num_slices * k
+            self._chosen = [arena.take(count * each.size) for each in (x.dtype, slices.payload)]
             slices = slices._replace(out_index=slices.payload)
         group_bits = group_bits_for(slices, k)
         self._select = RadixSelect(props, arena, slices, k, params.kth_only, group_bits)
@@ -96,10 +95,8 @@ class BlockSelect(Algorithm):
         assert params.k is not None
         slices, k, arena = _slices(params, x), params.k, Arena()
         self._pieces = None
-        if (
-            slices.length > tuning.BLOCK_SELECT_UNCUT_LENGTH
-            and 2 * slices.num_slices <= props.multiprocessors
-        ):
+        long = slices.length > tuning.BLOCK_SELECT_UNCUT_LENGTH
+        if long and 2 * slices.num_slices <= props.multiprocessors:
             # This balances the length of a piece against the number of candidates from all pieces.
             balanced = ceil_div(slices.length, 1 << (slices.length * k).bit_length() // 2)
             pieces = min(balanced, props.multiprocessors // slices.num_slices)

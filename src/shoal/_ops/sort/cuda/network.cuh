@@ -125,7 +125,7 @@ struct Slice {
 };
 
 // Adds a gap after every 32 slots, to avoid bank conflicts.
-__forceinline__ uint32 skewed(uint32 at) { return at + at / kWarp; }
+__forceinline__ uint32 skew(uint32 at) { return at + at / kWarp; }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) network_sort(const Args args) {
   const int length = args.length, bits = args.index_bits, lanes = (1u << bits) / kItems;
@@ -147,15 +147,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) network_sor
   const uint32 kept = args.end - args.first, rank = lane * kItems - int(args.first);
 #pragma unroll
   for (int i = 0; i < (kSelected ? kSelected : kItems); ++i) {
-    if (rank + i < kept)
-      results[skewed(own_slice * kept + rank + i)] = start << 16 | slice.index(i);
+    if (rank + i < kept) results[skew(own_slice * kept + rank + i)] = start << 16 | slice.index(i);
   }
   __syncthreads();
   Value* values = args.values + first_slice * kept;
   OutIndex* indices = args.indices + first_slice * kept;
 #pragma unroll 4
   for (int at = threadIdx.x; at < slices * int(kept); at += kThreads) {
-    const uint32 result = results[skewed(at)], index = result & 0xFFFF;
+    const uint32 result = results[skew(at)], index = result & 0xFFFF;
     const uint32 source = (result >> 16) + index;
     if (args.values) values[at] = tile[source];
     if (args.indices) indices[at] = args.payloads ? args.payloads[origin + source] : index;

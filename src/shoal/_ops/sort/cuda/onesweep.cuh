@@ -32,8 +32,7 @@ struct Args {
   const uint64* device_length;  // the true length of a single slice; may be null
   Element* spare_values;
   Payload* spare_payloads;
-  // With `kFused`, each part writes its own copy of the next two. Otherwise all add to a zeroed
-  // one.
+  // With `kFused`, each part has its own copy of the next two. Otherwise all add to a zeroed one.
   Count* histogram;       // [slice, copy, pass, digit]
   uint32* active_passes;  // [slice, copy]: a bit for each pass
   Count* status;          // [slice, step % 2, tile, digit]: for the look-back
@@ -151,8 +150,9 @@ __forceinline__ Count look_back(Count* entry, int tile, Count count, Count earli
   for (int back = 1; back <= tile;) {
     Count seen[kLookBackTiles];
 #pragma unroll
-    for (int i = 0; i < kLookBackTiles; ++i)
+    for (int i = 0; i < kLookBackTiles; ++i) {
       seen[i] = load_relaxed(entry - min(back + i, tile) * kDigits);
+    }
     bool open = true;  // whether every status so far is published, and none is an inclusive prefix
 #pragma unroll
     for (int i = 0; i < kLookBackTiles; ++i) {

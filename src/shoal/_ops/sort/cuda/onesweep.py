@@ -32,7 +32,7 @@ class _Settings(NamedTuple):
     threads: int
     items: int
     blocks_per_sm: int
-    look_back_tiles: int
+    look_back_tiles: int = tuning.LOOK_BACK_TILES
 
 
 class Onesweep:
@@ -57,31 +57,20 @@ class Onesweep:
         limit: int | None = None,
         device_length: int | None = None,
     ) -> None:
-        index, count = counter_dtype(slices.length, limit or 0), slices.num_slices * slices.length
+        num_slices = slices.num_slices
+        index, count = counter_dtype(slices.length, limit or 0), num_slices * slices.length
         element = slices.dtype if limit is None else index
         bits = 8 * element.size if limit is None else max(limit.bit_length(), 1)
         passes = next(n for n in range(1, element.size + 1) if bits <= n * DIGIT_BITS)
         fused, threads, items, shared_bytes, occupancy = _choose_tile(props, slices, element)
-        settings = _Settings(
-            *(
-                slices.dtype,
-                slices.payload,
-                slices.out_index,
-                index,
-                slices.writes_indices,
-                limit is not None,
-            ),
-            *(fused, threads, items, occupancy, tuning.LOOK_BACK_TILES),
-        )
+        switches = slices.writes_indices, limit is not None, fused
+        settings = _Settings(*slices.dtypes, index, *switches, threads, items, occupancy)
         tiles = ceil_div(slices.length, threads * items)
         max_blocks = tuning.HISTOGRAM_BLOCKS_PER_SM * props.multiprocessors
-        parts = min(
-            tiles,
-            tuning.FUSED_HISTOGRAM_BLOCKS if fused else ceil_div(max_blocks, slices.num_slices),
-        )
+        max_parts = tuning.FUSED_HISTOGRAM_BLOCKS if fused else ceil_div(max_blocks, num_slices)
+        parts = min(tiles, max_parts)
         copies = parts if fused else 1
-        sizes = {"length": slices.length, "descending": slices.descending, "limit": limit or 0}
-        sizes |= {"passes": passes, "digit_bits": ceil_div(bits, passes)}
+        sizes = slices.sizes(limit=limit or 0, passes=passes, digit_bits=ceil_div(bits, passes))
         sizes |= {"tiles": tiles, "parts": parts, "writes_values": slices.writes_values}
 
         moved = count if passes > 1 else 0
@@ -90,15 +79,15 @@ class Onesweep:
         offsets = {
             "spare_values": arena.take(moved * element.size),
             "spare_payloads": arena.take(moved * slices.writes_indices * slices.payload.size),
-            "status": arena.take(2 * slices.num_slices * tiles * DIGITS * index.size),
-            "tickets": arena.take(slices.num_slices * _TICKETS_BYTES),
-            "histogram": arena.take(slices.num_slices * copies * passes * DIGITS * index.size),
-            "active_passes": arena.take(slices.num_slices * copies * 4),
+            "status": arena.take(2 * num_slices * tiles * DIGITS * index.size),
+            "tickets": arena.take(num_slices * _TICKETS_BYTES),
+            "histogram": arena.take(num_slices * copies * passes * DIGITS * index.size),
+            "active_passes": arena.take(num_slices * copies * 4),
         } | ({} if device_length is None else {"device_length": device_length})
         self._cleared = None if fused else (offsets["histogram"], arena.size - offsets["histogram"])
         counting, sorting = (Kernel(_MODULE, n, settings) for n in ("count_digits", "sort_pass"))
-        histogram = Launch(counting, slices.num_slices * parts, sizes, offsets)
-        sweep = Launch(sorting, slices.num_slices * tiles, sizes, offsets, shared_bytes)
+        histogram = Launch(counting, num_slices * parts, sizes, offsets)
+        sweep = Launch(sorting, num_slices * tiles, sizes, offsets, shared_bytes)
         self._launches = [histogram, *[sweep] * (1 if fused else passes)] if count else []
 
     def run(

@@ -19,7 +19,7 @@ using Count = Bits<Index>;
 constexpr int kPasses = sizeof(Value);
 constexpr int kWarps = kThreads / kWarp;
 
-// Numbers of keys that are below the threshold, and that match it.
+// The numbers of keys that are below the threshold, and that tie with it.
 struct Counts {
   Count below, tied;
 };

@@ -25,7 +25,7 @@ class _Settings(NamedTuple):
 
 
 def _kernel(name: str, slices: Slices, grouped: bool = False, sorts: bool = False) -> Kernel:
-    dtypes = slices.dtype, slices.payload, slices.out_index, counter_dtype(slices.length)
+    dtypes = *slices.dtypes, counter_dtype(slices.length)
     items = tuning.GROUPED_ITEMS if grouped else tuning.SELECT_ITEMS
     shape = tuning.BLOCK_SELECT_SHAPE if sorts else (tuning.SELECT_THREADS, items)
     return Kernel(_MODULE, name, _Settings(*dtypes, grouped, sorts, *shape))
@@ -34,37 +34,28 @@ def _kernel(name: str, slices: Slices, grouped: bool = False, sorts: bool = Fals
 def block_select(slices: Slices, k: int, kth_only: bool, pieces: int = 1) -> Launch:
     """Return a launch that writes the first `k` of each piece, sorted, or only the `k`-th."""
     kernel = _kernel("radix_select", slices, sorts=True)
-    sizes = {"length": slices.length, "descending": slices.descending, "k": k, "kth_only": kth_only}
     warp_length = round_up(ceil_div(slices.length, pieces * kernel.settings.threads // WARP), WARP)
-    return Launch(
-        kernel, slices.num_slices * pieces, sizes | {"pieces": pieces, "warp_length": warp_length}
-    )
+    sizes = slices.sizes(k=k, kth_only=kth_only, pieces=pieces, warp_length=warp_length)
+    return Launch(kernel, slices.num_slices * pieces, sizes)
 
 
 class RadixSelect:
     """Write the first `k` of each sorted slice in their original order, or only the `k`-th.
 
-    With `group_bits`, each slice is first narrowed to `k` groups of `2**group_bits` elements.
+    Unless `bits` is 0, each slice is first narrowed to `k` groups of `2**bits` elements.
     """
 
     def __init__(
-        self,
-        props: DeviceProps,
-        arena: Arena,
-        slices: Slices,
-        k: int,
-        kth_only: bool,
-        group_bits: int,
+        self, props: DeviceProps, arena: Arena, slices: Slices, k: int, kth_only: bool, bits: int
     ) -> None:
-        self.name = "group_leaders+" * bool(group_bits) + "radix_select"
-        self._groups = _GroupFilter(props, arena, slices, k, group_bits) if group_bits else None
-        kernel = _kernel("radix_select", slices, bool(group_bits))
-        length, parts = k << group_bits if group_bits else slices.length, 1
+        self.name = "group_leaders+" * bool(bits) + "radix_select"
+        self._groups = _GroupFilter(props, arena, slices, k, bits) if bits else None
+        kernel = _kernel("radix_select", slices, bool(bits))
+        length, parts = k << bits if bits else slices.length, 1
         if length > tuning.SELECT_UNSPLIT_LENGTH:
             max_blocks = tuning.SELECT_BLOCKS_PER_SM * props.multiprocessors
-            parts = min(
-                ceil_div(max_blocks, slices.num_slices), ceil_div(length, tuning.SELECT_PART_LENGTH)
-            )
+            parts = ceil_div(max_blocks, slices.num_slices)
+            parts = min(parts, ceil_div(length, tuning.SELECT_PART_LENGTH))
         warps, passes = parts * tuning.SELECT_THREADS // WARP, slices.dtype.size
         count_bytes = kernel.settings.index_.size
         histogram_bytes = slices.num_slices * passes * DIGITS * count_bytes if parts > 1 else 0
@@ -73,8 +64,7 @@ class RadixSelect:
             "warp_counts": arena.take(slices.num_slices * warps * 2 * count_bytes),
         } | ({"groups": self._groups.chosen} if self._groups else {})
         self._cleared = offsets["histogram"], histogram_bytes
-        sizes = {"length": slices.length, "descending": slices.descending, "k": k, "parts": parts}
-        sizes |= {"kth_only": kth_only, "group_bits": group_bits}
+        sizes = slices.sizes(k=k, kth_only=kth_only, group_bits=bits, parts=parts)
         sizes["warp_length"] = round_up(ceil_div(length, warps), WARP)
         self._launches = [
             Launch(kernel, slices.num_slices * parts, sizes | {"step": step}, offsets)
@@ -96,11 +86,9 @@ def group_bits_for(slices: Slices, k: int) -> int:
     """Return log2 of the length of a group, or 0 if filtering by groups does not pay."""
     (min_bits, max_bits), length = tuning.GROUP_BITS, slices.length
     large = length > tuning.SELECT_UNSPLIT_LENGTH or slices.num_slices >= tuning.GROUPED_SLICES
-    if (
-        not large
-        or length < tuning.GROUPED_LENGTH
-        or (k << min_bits) * tuning.GROUPED_RATIO > length
-    ):
+    if not large or length < tuning.GROUPED_LENGTH:
+        return 0
+    if (k << min_bits) * tuning.GROUPED_RATIO > length:
         return 0
     # This balances the number of groups against the number of elements in `k` of them.
     return min(max((length // k).bit_length() // 2, min_bits), max_bits)
@@ -110,15 +98,13 @@ class _GroupFilter:
     """Write the numbers of each slice's `k` best groups to the workspace offset `chosen`."""
 
     def __init__(self, props: DeviceProps, arena: Arena, slices: Slices, k: int, bits: int) -> None:
-        minima = slices._replace(
-            length=ceil_div(slices.length, 1 << bits), out_index=slices.payload
-        )
-        self._minima = arena.take(slices.num_slices * minima.length * slices.dtype.size)
+        groups = ceil_div(slices.length, 1 << bits)
+        minima = slices._replace(length=groups, out_index=slices.payload)
+        self._minima = arena.take(slices.num_slices * groups * slices.dtype.size)
         self._best = arena.take(slices.num_slices * k * slices.dtype.size)
         self.chosen = arena.take(slices.num_slices * k * slices.payload.size)
-        parts = ceil_div(minima.length, tuning.SELECT_THREADS // WARP * tuning.GROUPED_ITEMS)
-        sizes = {"length": slices.length, "descending": slices.descending}
-        sizes |= {"group_bits": bits, "parts": parts}
+        parts = ceil_div(groups, tuning.SELECT_THREADS // WARP * tuning.GROUPED_ITEMS)
+        sizes = slices.sizes(group_bits=bits, parts=parts)
         kernel = _kernel("find_group_minima", slices, grouped=True)
         self._find = Launch(kernel, slices.num_slices * parts, sizes, {"values": self._minima})
         self._select = RadixSelect(props, arena, minima, k, False, 0)

@@ -1,5 +1,6 @@
 """The sorts that take one launch and no workspace: `network.cuh`, `block.cuh`, `counting.cuh`."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceProps
@@ -27,11 +28,14 @@ class _Settings(NamedTuple):
     threads: int
     items: int
     blocks_per_sm: int = 1
-    odd_even_rounds: int = 0
     selected: int = 0
+    odd_even_rounds: int = tuning.ODD_EVEN_ROUNDS
 
 
-class SingleLaunchSort(NamedTuple):
+@dataclass
+class SingleLaunchSort:
+    """A `Sorter` that is one launch."""
+
     name: str
     launch: Launch
 
@@ -53,14 +57,13 @@ def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> Si
     items = max(min(padded, min_items), padded // WARP)
     registers = 2 * items + tuning.NETWORK_SPARE_REGISTERS
     occupancy = blocks_per_sm(props, threads, registers, threads * items * (slices.dtype.size + 4))
-    dtypes = slices.dtype, slices.payload, slices.out_index
-    settings = _Settings(*dtypes, threads, items, occupancy, tuning.ODD_EVEN_ROUNDS, selected)
+    settings = _Settings(*slices.dtypes, threads, items, occupancy, selected)
     tile_slices = threads * items // padded
     results = tile_slices * (end - first)
     shared_bytes = tile_slices * slices.length * slices.dtype.size + 4 * (results + results // WARP)
-    sizes = _sizes(slices) | {"index_bits": padded.bit_length() - 1, "first": first, "end": end}
-    kernel = Kernel(_NETWORK, "network_sort", settings)
-    blocks = ceil_div(slices.num_slices, tile_slices)
+    num_slices, index_bits = slices.num_slices, padded.bit_length() - 1
+    sizes = slices.sizes(num_slices=num_slices, index_bits=index_bits, first=first, end=end)
+    kernel, blocks = Kernel(_NETWORK, "network_sort", settings), ceil_div(num_slices, tile_slices)
     launch = Launch(kernel, blocks, sizes, {}, shared_bytes + STAGING_SLACK)
     return SingleLaunchSort("network_select" if selected else "network", launch)
 
@@ -74,9 +77,9 @@ def block_sort(props: DeviceProps, slices: Slices) -> SingleLaunchSort | None:
         if fits and slices.length <= threads * items:
             registers = 2 * items + tuning.BLOCK_SPARE_REGISTERS
             occupancy = blocks_per_sm(props, threads, registers, shared_bytes)
-            dtypes = slices.dtype, slices.payload, slices.out_index
-            kernel = Kernel(_BLOCK, "block_sort", _Settings(*dtypes, threads, items, occupancy))
-            launch = Launch(kernel, slices.num_slices, _sizes(slices), {}, shared_bytes)
+            settings = _Settings(*slices.dtypes, threads, items, occupancy)
+            kernel, blocks = Kernel(_BLOCK, "block_sort", settings), slices.num_slices
+            launch = Launch(kernel, blocks, slices.sizes(num_slices=blocks), {}, shared_bytes)
             return SingleLaunchSort("block_radix", launch)
     return None
 
@@ -89,12 +92,7 @@ def counting_sort(props: DeviceProps, ids: Slices, limit: int) -> SingleLaunchSo
     if shared_bytes + STATIC_SHARED_BYTES > props.shared_bytes:
         return None
     tile = round_up(ceil_div(ids.length, props.multiprocessors), WARP)
-    settings = _Settings(ids.dtype, ids.payload, ids.out_index, threads, tuning.COUNTING_ITEMS)
+    settings = _Settings(*ids.dtypes, threads, tuning.COUNTING_ITEMS)
     kernel, blocks = Kernel(_COUNTING, "counting_sort", settings), ceil_div(ids.length, tile)
     sizes = {"length": ids.length, "limit": limit, "tile_length": tile}
     return SingleLaunchSort("counting_sort", Launch(kernel, blocks, sizes, {}, shared_bytes))
-
-
-def _sizes(slices: Slices) -> dict[str, int]:
-    num_slices, length, descending = slices.num_slices, slices.length, slices.descending
-    return {"num_slices": num_slices, "length": length, "descending": descending}

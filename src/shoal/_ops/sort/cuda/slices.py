@@ -25,6 +25,15 @@ class Slices(NamedTuple):
     writes_values: bool = True
     writes_indices: bool = True
 
+    @property
+    def dtypes(self) -> tuple[DType, DType, DType]:
+        """The kernels' `Value`, `Payload` and `OutIndex`."""
+        return self.dtype, self.payload, self.out_index
+
+    def sizes(self, **others: int) -> dict[str, int]:
+        """Return the fields that all the kernels' `Args` have, together with `others`."""
+        return {"length": self.length, "descending": self.descending, **others}
+
 
 class Sorter(Protocol):
     """A sort that is one stage of an algorithm. It reserves its workspace when it is built."""

@@ -13,7 +13,7 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, DType
 from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div
-from shoal._ops.sort.cpu import sort, tuning as sort_tuning
+from shoal._ops.sort.cpu import sort, sort_cutoffs
 from shoal._ops.sort.cpu.algorithms import KeyStats
 from shoal._ops.sort.cpu.tuning import MAX_PARTS
 from shoal._ops.sort.op import Sort
@@ -184,11 +184,8 @@ class HashElements(SortElements):
         self._entries = [arena.take(entries * each.size) for each in (x.dtype, position, position)]
         self._ranks = arena.take(entries * index.size)
         self._slots = arena.size  # The sort of the entries then overwrites the slots.
-        cutoffs = sort_tuning.MAX_RANK_SORT_LENGTH, sort_tuning.NETWORK_PAIRS
-        self._merge = SortElements(
-            *(props, params._replace(rows=False), Spec((entries,), self._value)),
-            *(*cutoffs, sort_tuning.MIN_RADIX_LENGTH - 1),
-        )
+        distinct = Spec((entries,), self._value)
+        self._merge = SortElements(props, params._replace(rows=False), distinct, *sort_cutoffs())
         slot_bytes = entries * tuning.SLOTS_PER_ENTRY * position.size
         needed = self._slots + sym_max(slot_bytes, self._merge.workspace_bytes)
         self.workspace_bytes = sym_max(self.workspace_bytes, needed)
@@ -262,10 +259,8 @@ class HashElements(SortElements):
             program.call(c_function("memmove"), target, source, entries * value_bytes)
             program.store(total, start + entries)
         ranks = workspace + self._ranks if outputs.inverse or outputs.counts or outputs.first else 0
-        merged = Outputs(outputs.values, ranks, 0, 0, outputs.size)
-        found = self._merge.find(
-            queue, workspace + self._slots, values, program.load(total), merged
-        )
+        merged, count = Outputs(outputs.values, ranks, 0, 0, outputs.size), program.load(total)
+        found = self._merge.find(queue, workspace + self._slots, values, count, merged)
 
         if outputs.counts:
             queue.clear(outputs.counts, sym_min(found, outputs.size) * index_bytes)

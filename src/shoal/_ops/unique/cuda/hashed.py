@@ -40,9 +40,8 @@ class HashElements:
     def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
         length, _ = params.items(x)
         slots = next_power_of_2(min(length // tuning.ELEMENTS_PER_SLOT, 4 << 8 * x.dtype.size))
-        offsets = {
-            name: arena.take(8) for name in ("is_full", "repeats", "num_entries", "left_to_sort")
-        }
+        counters = "is_full", "repeats", "num_entries", "left_to_sort"
+        offsets = {name: arena.take(8) for name in counters}
         offsets["table"] = arena.take((slots + 1) * _SLOT_BYTES)
         self._cleared = offsets["is_full"], arena.size - offsets["is_full"]
         self.left_to_sort = offsets["left_to_sort"]
@@ -55,22 +54,16 @@ class HashElements:
         self._arrays = offsets["entry_values"], offsets["sorted_slots"], offsets["entry_slots"]
 
         tile, repeats = tuning.THREADS * tuning.HASH_ITEMS, tuning.MIN_REPEATS
-        settings = _Settings(
-            *(x.dtype, params.index_dtype, tuning.THREADS, tuning.HASH_ITEMS),
-            *(tuning.CACHE_BITS, tuning.MAX_PROBES, repeats),
-        )
+        shape = tuning.THREADS, tuning.HASH_ITEMS, tuning.CACHE_BITS
+        settings = _Settings(x.dtype, params.index_dtype, *shape, tuning.MAX_PROBES, repeats)
         max_blocks = tuning.HASH_BLOCKS_PER_SM * props.multiprocessors
         block_length = round_up(ceil_div(length, max_blocks), tile)
-        sizes = output_sizes(params, length) | {
-            "slot_bits": slots.bit_length() - 1,
-            "block_length": block_length,
-        }
+        sizes = output_sizes(params, length)
+        sizes |= {"slot_bits": slots.bit_length() - 1, "block_length": block_length}
 
-        def launches(**blocks: int) -> list[Launch]:
-            kernels = {Kernel(_MODULE, name, settings): count for name, count in blocks.items()}
-            return [
-                Launch(kernel, count, sizes, offsets) for kernel, count in kernels.items() if count
-            ]
+        def launches(**grids: int) -> list[Launch]:
+            kernels = {Kernel(_MODULE, name, settings): grid for name, grid in grids.items()}
+            return [Launch(each, grid, sizes, offsets) for each, grid in kernels.items() if grid]
 
         # By the birthday bound, s samples from v equally likely values have s^2 / 2v repeats.
         max_values = min(slots, props.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)

@@ -110,27 +110,20 @@ class SortRows:
     """Find the rows' lexicographic `order`, by a stable sort on each column from last to first."""
 
     def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
-        keys, (length, self._width) = (
-            _keys(params, x)._replace(writes_values=False),
-            params.items(x),
-        )
+        length, self._width = params.items(x)
+        keys = _keys(params, x)._replace(writes_values=False)
         self._sorter = sorter_for(props, arena, keys)
         self._column = arena.take(length * x.dtype.size)
         self._orders = [arena.take(length * keys.payload.size) for _ in range(2)]
-        kernel, sizes = (
-            _kernel("gather_column", params, x),
-            {"length": length, "width": self._width},
-        )
-        offsets = {"column_values": self._column}
+        kernel = _kernel("gather_column", params, x)
+        sizes, offsets = {"length": length, "width": self._width}, {"column_values": self._column}
         self._gather = Launch(kernel, grid_stride_blocks(props, length), sizes, offsets)
         self.name = f"columns+{self._sorter.name}"
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        order = 0
+        keys, order = workspace + self._column, 0
         for column in reversed(range(self._width)):
             queue.launch(self._gather, workspace, args | {"order": order, "column": column})
             payloads, order = order, workspace + self._orders[column % 2]
-            self._sorter.run(
-                queue, workspace, workspace + self._column, 0, order, payloads=payloads
-            )
+            self._sorter.run(queue, workspace, keys, 0, order, payloads=payloads)
         args["order"] = order

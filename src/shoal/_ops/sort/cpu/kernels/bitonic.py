@@ -34,10 +34,8 @@ def _network(masks: Sequence[int]) -> Callable[..., Any]:
                 lows = [index for index in identity if index < index ^ mask]
                 highs = [index ^ mask for index in lows]
                 halves = (_pick(builder, block, layout, side) for side in (lows, highs))
-                block, layout = (
-                    shuffle(builder, *_min_and_max(builder, *halves), identity),
-                    lows + highs,
-                )
+                block = shuffle(builder, *_min_and_max(builder, *halves), identity)
+                layout = lows + highs
             return _pick(builder, block, layout, identity)
 
         return pairs(pairs), emit

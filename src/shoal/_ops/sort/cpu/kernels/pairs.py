@@ -87,8 +87,8 @@ def sort_elements(value: DType, index: DType, keys_fit: bool) -> Source:
         # Pack the pairs, and sort them.
         if state == UNPACKED:
             for at in range(0, count, LANES):
-                full_keys = int64_zeros + keys_of(x, load(source + at, count - at, LANES), flip)
-                tops = (full_keys >> dropped) - base
+                wide_keys = int64_zeros + keys_of(x, load(source + at, count - at, LANES), flip)
+                tops = (wide_keys >> dropped) - base
                 store(pairs + at, count - at, (tops << index_bits) | (lanes + at))
         elif state == INDICES_ONLY:
             for at in range(count):
@@ -124,14 +124,13 @@ def sort_elements(value: DType, index: DType, keys_fit: bool) -> Source:
         for at in range(first, last, LANES):
             block = load(pairs + at, last - at, LANES)
             if address_of(values):
-                full_keys = (block >> index_bits) + base
-                if (dropped > 0) | any_true(is_shared_key(x, full_keys, flip)):
+                wide_keys = (block >> index_bits) + base
+                if (dropped > 0) | any_true(is_shared_key(x, wide_keys, flip)):
                     for rank in range(at, minimum(at + LANES, last)):
                         as_bits(values)[rank - first] = source[pairs[rank] & mask]
                 else:
-                    store(
-                        as_bits(values) + (at - first), last - at, bits_from_key(x, full_keys, flip)
-                    )
+                    decoded = bits_from_key(x, wide_keys, flip)
+                    store(as_bits(values) + (at - first), last - at, decoded)
             store(indices + (at - first), last - at, block & mask)
 
     return run
