@@ -1,5 +1,7 @@
 """The GPU's scatters and gathers on every path, and the kernels that their plans preload."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -150,7 +152,7 @@ def test_a_plan_has_loaded_the_kernels_of_any_strides(name, seed, monkeypatch):
             for operand, each in plan._input_specs(INT64).items()
         ]
         schedule = _strided_schedule(plan, INT64, tuple(pair for pair in layout if pair[1]))
-        schedule.run(0, dict.fromkeys(schedule.specs, 0), 0)
+        schedule.run(0, dict.fromkeys(schedule.specs, SimpleNamespace(address=0)))
         assert set(device.launched) <= loaded, layout
 
 
