@@ -80,7 +80,9 @@ def count_samples(
     return _count(axes, *rest)
 
 
-def _count_with_extrema(_: Framework, extrema: Any, axes: Sequence[Any], *rest: Any) -> Any:
+def _count_with_extrema(
+    _: Framework, extrema: Any, axes: Sequence[Any], *rest: Any
+) -> tuple[Array, Any]:
     known = list(axes)
     for at, axis in enumerate(axes):
         if isinstance(axis, _PendingRange):

@@ -125,14 +125,15 @@ class _Indexer(NamedTuple):
         return self.call(SCATTER, Scatter(self.axis, op), target, self.index, updates)[0]
 
     @property
-    def scatter_add_map(self) -> LinearMap:
+    def add_map(self) -> LinearMap:
+        """The linear map that scatter-adds updates to zeros. Its transpose is the gather."""
         return LinearMap(lambda updates: self.scatter("sum", 0, updates), self.gather)
 
     def positions(self) -> Array:
         """Return the position along the axis of each element of `index`."""
         xp, length = self.call.xp, self.index.shape[self.axis]
-        steps = column(self.call.arange(length, self.index), -self.axis)
-        return self.call.cast(steps, xp.int32 if expect_true(length < INT32_MAX) else xp.int64)
+        positions = column(self.call.arange(length, self.index), -self.axis)
+        return self.call.cast(positions, xp.int32 if expect_true(length < INT32_MAX) else xp.int64)
 
     def counts(self) -> Array:
         """Return the number of updates of each element of the target."""
@@ -145,9 +146,7 @@ def _gather_derivative(params: Gather, inputs: Sequence[Array], _: Sequence[Arra
     shape = inputs[0].shape
     return Derivative(
         (inputs[1],),
-        lambda call, index: {
-            0: _Indexer(call, params.axis, index, shape).scatter_add_map.transposed
-        },
+        lambda call, index: {0: _Indexer(call, params.axis, index, shape).add_map.transposed},
     )
 
 
@@ -166,18 +165,17 @@ def _scatter_derivative(
         # The product makes a copy, so that the tangent of the output does not alias the input's.
         own = LinearMap(lambda tangent: tangent * 1, lambda cotangent: cotangent)
         if op == "sum" and include_self:
-            return {0: own, 2: indexer.scatter_add_map}
+            return {0: own, 2: indexer.add_map}
         counts = indexer.counts()
         if not include_self:
             own = mask_map(call, counts == 0)
         if op == "sum":
-            return {0: own, 2: indexer.scatter_add_map}
+            return {0: own, 2: indexer.add_map}
         averaging = divide_map(call, counts + (1 if include_self else counts == 0))
-        return {0: own.then(averaging), 2: indexer.scatter_add_map.then(averaging)}
+        return {0: own.then(averaging), 2: indexer.add_map.then(averaging)}
 
-    saved = {"sum": (), "mean": (), "prod": (target, updates)}.get(
-        op, (target, updates, outputs[0])
-    )
+    needed = {"sum": (), "mean": (), "prod": (target, updates)}
+    saved = needed.get(op, (target, updates, outputs[0]))
     return Derivative(
         (index, *saved), without_overflow(maps, inputs, target) if op == "mean" else maps
     )
@@ -192,13 +190,11 @@ def _extremum_maps(
         return (values == extremum) | (values != values)
 
     call, length = indexer.call, updates.shape[indexer.axis]
-    candidates = call.xp.where(
-        attains(updates, indexer.gather(result)), indexer.positions(), length
-    )
-    first = indexer.scatter("min", length, candidates)
+    attained = attains(updates, indexer.gather(result))
+    first = indexer.scatter("min", length, call.xp.where(attained, indexer.positions(), length))
     own = attains(target, result) if include_self else first == length
     wins = indexer.gather(call.xp.where(own, length, first)) == indexer.positions()
-    return {0: mask_map(call, own), 2: mask_map(call, wins).then(indexer.scatter_add_map)}
+    return {0: mask_map(call, own), 2: mask_map(call, wins).then(indexer.add_map)}
 
 
 def _product_maps(

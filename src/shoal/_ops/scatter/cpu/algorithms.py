@@ -1,7 +1,7 @@
 """The CPU's tiled gathers and scatters, on the target itself or on staged copies of its tiles."""
 
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
@@ -81,6 +81,7 @@ class Direct(Algorithm):
         """Return the kernels that work on a target of dtype `total`, by their names in `Job`."""
         (scatter, element, *_), order, strides = self._problem, self._tiling.order, self._applied
         dtypes = self._problem.kernel_dtype(element), self._problem.kernel_dtype(total), index
+        builder: Any
         if order == "rows":
             builder = apply.to_narrow_rows if self._narrow else apply.to_rows
             shape = [min(next_power_of_2(self._tiling.width), LANES)]

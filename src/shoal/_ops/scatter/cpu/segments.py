@@ -21,12 +21,14 @@ from shoal._runtime.cpu.queue import Queue
 
 
 def has_narrow_rows(tiling: Tiling) -> bool:
+    """Return whether `ReduceSegments` suits the problem."""
     least = max(tuning.MIN_SEGMENT_ROWS, tuning.MIN_ROWS_PER_SEGMENT * tiling.dim_size)
     narrow = tiling.columns.size <= tuning.MAX_SEGMENT_WIDTH
     return _is_contiguous(tiling) and narrow and tiling.along.size >= least
 
 
 def has_wide_rows(tiling: Tiling) -> bool:
+    """Return whether `AddToSegments` suits the problem."""
     width, dim_size = tiling.columns.size, tiling.dim_size
     large = dim_size * width * FLOAT32.size >= tuning.MIN_UNWIDENED_BYTES
     splits = width > tuning.MAX_NARROW_WIDTH and dim_size >= tuning.MIN_SPLIT_DIM_SIZE
@@ -92,6 +94,5 @@ class ReduceSegments(Algorithm):
 def _identity_bits(op: Op, element: DType) -> int:
     """Return the bits of the value that changes no operand, not even the sign of a zero."""
     least, greatest = (-inf, inf) if element.is_float else integer_range(element)
-    return scalar_bits(
-        {"sum": -0.0, "prod": 1, "max": least, "min": greatest}[op], element, "input"
-    )
+    identity = {"sum": -0.0, "prod": 1, "max": least, "min": greatest}[op]
+    return scalar_bits(identity, element, "input")

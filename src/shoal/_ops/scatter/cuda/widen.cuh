@@ -1,4 +1,4 @@
-// Element-wise passes over the target before and after `atomic.cuh`. Here it is `args.values`.
+// Element-wise passes over the target before and after `atomic.cuh`. It is passed as `args.values`.
 //
 // A narrow dtype, or a float32 sum, is accumulated in a contiguous copy of the wider type
 // `Element`. `args.aux` holds a mean's counts, which have the type `Id`.

@@ -6,8 +6,8 @@
 // below, so a step down reads one sector, which is mostly in the cache.
 #include "convert.cuh"
 #include "nearest.cuh"
-#include "sort_keys.cuh"
 #include "search.cuh"
+#include "sort_keys.cuh"
 #include "tree.cuh"
 #include "vector.cuh"
 
@@ -58,16 +58,16 @@ __forceinline__ bool precedes(Key element, Key query) {
   return kRight ? element <= query : element < query;
 }
 
-// Calls `visit(i)` for each of the thread's items, if `left` queries remain from its first on.
-template <class Visit>
-__forceinline__ void for_each_item(int left, Visit visit) {
+// Calls `use(i)` for each of the thread's items, if `left` queries remain from its first on.
+template <class Use>
+__forceinline__ void for_each_item(int left, Use use) {
   if (left > (kItems - 1) * kThreads) {
 #pragma unroll
-    for (int i = 0; i < kItems; ++i) visit(i);
+    for (int i = 0; i < kItems; ++i) use(i);
   } else {
 #pragma unroll
     for (int i = 0; i < kItems - 1; ++i) {
-      if (i * kThreads < left) visit(i);
+      if (i * kThreads < left) use(i);
     }
   }
 }

@@ -29,13 +29,15 @@ SKEW_BITS = 7
 
 
 class _Args(NamedTuple):
+    """The arguments of both kernels."""
+
     seq: Pointer
     queries: Pointer
     sorter: Pointer
     positions: Pointer
     length: int  # the length of a slice
     slice_queries: int
-    count: int  # the number of queries in all
+    num_queries: int
 
 
 def binary_search(
@@ -48,7 +50,7 @@ def binary_search(
     right: bool,
     position: DType,
 ) -> Source:
-    """Search for the queries [first, last) of `count`. Slices must not be empty.
+    """Search for the queries [first, last). Slices must not be empty.
 
     The kernel stops and returns 1 if it reads an index in the sorter that is out of range.
     """
@@ -62,12 +64,12 @@ def binary_search(
     @no_unroll
     @kernel(seq=element, queries=query, sorter=sorter_dtype or INT64, positions=position)
     def search(first: int, last: int, args: _Args) -> int:
-        seq, queries, sorter, positions, length, slice_queries, count = args
-        last_slice = splat(count // slice_queries - 1, QUERIES)
+        seq, queries, sorter, positions, length, slice_queries, num_queries = args
+        last_slice = splat(num_queries // slice_queries - 1, QUERIES)
         while first < last:
             values, ties = read(load(queries + first, last - first, QUERIES))
             starts = as_counters(splat(0, QUERIES))
-            if slice_queries < count:
+            if slice_queries < num_queries:
                 slices = lane_quotients(first, slice_queries, QUERIES)
                 starts = as_counters(minimum(slices, last_slice)) * length
             # The result is one of the `span` positions that start at `found`.
