@@ -86,9 +86,10 @@ class RunLengthEncode(Algorithm):
 
     def _encode(self, queue: Queue, runs: Runs, outputs: Outputs, flagged: bool = False) -> int:
         """Flag the ends of the runs if needed, write the runs, and return their number."""
+        traffic = self._traffic(runs.num_items)
         if not flagged:
-            queue.parallel(self._flag, runs.parts, self._traffic(runs.count), *runs)
-        queue.parallel(self._write, runs.parts, self._traffic(runs.count), *runs, *outputs)
+            queue.parallel(self._flag, runs.parts, traffic, *runs)
+        queue.parallel(self._write, runs.parts, traffic, *runs, *outputs)
         found: int = queue.fold(operator.add, runs.part_runs, runs.parts)
         return found
 

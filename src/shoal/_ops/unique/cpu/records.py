@@ -14,14 +14,14 @@ class Outputs(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """`count` items of `width` elements, in an order that puts equal items next to each other."""
+    """Items of `width` elements, in an order that puts equal items next to each other."""
 
     items: Any  # elements in that order, or rows in their original order
     order: Any  # the original position of each item; null if nothing was moved
     ends: Any  # a bit for each item, set if it ends a run
     part_runs: Any  # the number of runs that end in each part
     parts: int
-    count: int
+    num_items: int
     width: int
 
 
