@@ -14,7 +14,7 @@ from torch_geometric import EdgeIndex, nn
 import shoal
 from shoal._runtime.cpu import queue
 from shoal.compat import pyg
-from shoal.compat.pyg import _graph, _kept
+from shoal.compat.pyg import _cache, _graph
 from tests.support.assertions import assert_rejected
 from tests.support.checks import refused
 from tests.support.streams import SideStream
@@ -41,12 +41,12 @@ def edges(backend):
 @pytest.fixture
 def always_compared(monkeypatch):
     """A GPU treats every graph as it does a large one."""
-    monkeypatch.setattr(_kept, "REBUILT_EDGES", 0)
+    monkeypatch.setattr(_cache, "MAX_REBUILT_EDGES", 0)
 
 
 @pytest.fixture
 def emulated_as_a_gpu(backend, monkeypatch):
-    for module in _graph, _kept:
+    for module in _graph, _cache:
         monkeypatch.setattr(module, "is_on_host", lambda _: not backend.is_gpu)
 
 
@@ -147,7 +147,7 @@ def test_a_new_graph_at_each_step(backend, emulated_as_a_gpu, retune, name, opti
         assert_alike(*layers, floats(backend, nodes, 4), edges)
         edges[0] = edges[0].flip(0)
         assert_alike(*layers, floats(backend, nodes, 4).detach(), edges)
-    assert (edges in _kept._KEPT) != backend.is_gpu
+    assert (edges in _cache._CACHE) != backend.is_gpu
 
 
 @pytest.mark.backends("emulator")
@@ -265,12 +265,12 @@ def test_edges_are_sorted_once_until_they_change_or_die(backend, always_compared
     edges, layers = backend.array([[0, 1], [1, 2]]), twins(backend, "SAGEConv", 4, 3)
     with torch.inference_mode():
         layers[0](floats(backend, 3, 4), edges)
-    first = _kept.graph_of(edges, (3, 3), False, True)
+    first = _cache.graph_of(edges, (3, 3), False, True)
     assert_alike(*layers, floats(backend, 3, 4), edges)
-    assert _kept.graph_of(edges, (3, 3), False, True) is first
+    assert _cache.graph_of(edges, (3, 3), False, True) is first
     edges[1, 1] = 0
     assert_alike(*layers, floats(backend, 3, 4), edges)
-    last = weakref.ref(_kept.graph_of(edges, (3, 3), False, True))
+    last = weakref.ref(_cache.graph_of(edges, (3, 3), False, True))
     del edges
     gc.collect()
     assert last() is None
@@ -322,8 +322,8 @@ def test_what_is_kept_is_bounded(backend, always_compared):
     graphs = weakref.WeakSet()
     for nodes in range(1, 601):
         layer(floats(backend, nodes, 1), edges)
-        graphs.add(_kept.graph_of(edges, (nodes, nodes), False, True))
-        assert len(graphs) <= _kept.GRAPHS_KEPT
+        graphs.add(_cache.graph_of(edges, (nodes, nodes), False, True))
+        assert len(graphs) <= _cache.MAX_CACHED_GRAPHS
 
 
 def test_a_graph_built_for_inference_trains(backend, edges):

@@ -293,7 +293,7 @@ def test_logsumexp_of_pairs_has_the_bits_of_torch(backend):
 
 @pytest.mark.parametrize("layout", ["rows", "middle", "each-element"])
 def test_logsumexp_of_many_elements(backend, monkeypatch, layout):
-    monkeypatch.setattr(torch_scatter._statistics, "STEPWISE_ELEMENTS", 0)
+    monkeypatch.setattr(torch_scatter._reductions, "STEPWISE_ELEMENTS", 0)
     src, index, ids, dim, arguments = problem("scatter", layout)
     expected = reference("logsumexp", src.requires_grad_(), ids, dim, GROUPS)[0]
     operands = src.to(backend.device), index.to(backend.device)

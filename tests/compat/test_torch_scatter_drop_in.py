@@ -45,8 +45,8 @@ from torch_geometric.utils import scatter, segment
 from torch_geometric.utils._scatter import scatter_argmax
 from shoal.compat.torch_scatter import _operator
 
-served, serve = [], _operator.serve
-_operator.serve = lambda name, *rest: served.append(name) or serve(name, *rest)
+served, dispatch = [], _operator.dispatch
+_operator.dispatch = lambda name, *rest: served.append(name) or dispatch(name, *rest)
 src = torch.tensor([1.0, 3, 2], dtype=torch.float64, device=sys.argv[1], requires_grad=True)
 index, ptr = (torch.tensor(values, device=src.device) for values in ([0, 0, 1], [0, 2, 3]))
 assert segment(src, ptr, "max").tolist() == [3, 2]

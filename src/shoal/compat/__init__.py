@@ -1,6 +1,5 @@
-"""Stand-ins for other libraries, on shoal's kernels. Importing this loads no framework."""
+"""Drop-in replacements for other libraries. Importing this package loads no framework."""
 
-import importlib as _importlib
 import sys as _sys
 import warnings as _warnings
 
@@ -8,32 +7,41 @@ from shoal._core import errors as _errors
 
 __all__ = ["install"]
 
-_NAME = "torch_scatter"
-_SUBMODULES = (
-    *("scatter", "segment_coo", "segment_csr", "utils"),
-    *("composite", "composite.logsumexp", "composite.softmax", "composite.std"),
-)
-
 
 def install() -> None:
-    """Make `import torch_scatter` give `shoal.compat.torch_scatter`, in this process.
+    """Make `import torch_scatter` import `shoal.compat.torch_scatter`, in this process.
 
-    Call it before anything imports torch_scatter or PyTorch Geometric. A second call does nothing.
+    Call it before anything imports torch_scatter or PyTorch Geometric. It warns if PyTorch
+    Geometric is already imported. A second call does nothing.
 
-    Raises:
-        InvalidProblemError: Another torch_scatter is imported already. Its importers would keep it.
+    Raises
+    ------
+    InvalidProblemError
+        If another torch_scatter is already imported, because its importers would keep using it.
+
+    Examples
+    --------
+    >>> import shoal.compat
+    >>> shoal.compat.install()
+    >>> import torch_scatter
+    >>> torch_scatter.__name__
+    'shoal.compat.torch_scatter'
     """
-    if (present := _sys.modules.get(_NAME)) is not None:
-        if present is _sys.modules.get(f"{__name__}.{_NAME}"):
+    if (present := _sys.modules.get("torch_scatter")) is not None:
+        if present is _sys.modules.get("shoal.compat.torch_scatter"):
             return
         raise _errors.InvalidProblemError(
-            f"install: {_NAME} is already {present!r}; call install before anything imports it"
+            f"install: torch_scatter is already {present!r}; "
+            "call install before anything imports it"
         )
-    names = [_NAME, *(f"{_NAME}.{submodule}" for submodule in _SUBMODULES)]
-    _sys.modules.update({name: _importlib.import_module(f"{__name__}.{name}") for name in names})
+    from shoal.compat import torch_scatter
+
+    for name, module in list(_sys.modules.items()):
+        if name.startswith(torch_scatter.__name__) and "._" not in name:
+            _sys.modules[name.removeprefix("shoal.compat.")] = module
     if "torch_geometric.typing" in _sys.modules:
         _warnings.warn(
-            f"PyTorch Geometric has already looked for {_NAME}, and will not use it; "
+            "PyTorch Geometric has already looked for torch_scatter, and will not use it; "
             "call shoal.compat.install before importing torch_geometric",
             stacklevel=2,
         )

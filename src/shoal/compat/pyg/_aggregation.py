@@ -5,22 +5,32 @@ from torch_geometric.nn import aggr
 
 from shoal._core.sizes import as_size
 from shoal._ops.indexing.api import check_bounds
-from shoal.compat.pyg._reductions import FUSED, nodes_back, nodes_first, reduced, reduction
+from shoal.compat.pyg._reductions import FUSED, nodes_back, nodes_first, parse_reduction, reduce_as
 
-_LEAST_DEVIATION = 1e-5**0.5  # PyG gives 0 up to here, and its models are trained that way
+_MIN_STD = 1e-5**0.5  # PyG returns 0 up to this value, and trained models rely on that.
 
 
 class Aggregation(aggr.Aggregation):
-    """What to pass as a layer's `aggr`. The layer still builds its messages.
+    """An aggregation to pass as the `aggr` of any layer. The layer still builds its messages.
 
-    Args:
-        reduce: "sum" or "add", "mean", "max", "min", "prod" or "mul", "var" or "std".
-        deterministic: As in `shoal.unsorted_segment_sum`.
+    Parameters
+    ----------
+    reduce : {"sum", "add", "mean", "max", "min", "prod", "mul", "var", "std"}, default "sum"
+        The reduction. Any other name raises `shoal.InvalidProblemError`.
+    deterministic : bool, optional
+        As in `shoal.unsorted_segment_sum`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.compat.pyg import Aggregation
+    >>> Aggregation("max")(torch.tensor([[1.0], [2.0], [4.0]]), torch.tensor([1, 0, 1])).tolist()
+    [[2.0], [4.0]]
     """
 
     def __init__(self, reduce: str = "sum", *, deterministic: bool | None = None) -> None:
         super().__init__()
-        self._reduction = reduction(reduce, "Aggregation: reduce", (*FUSED, "var", "std"))
+        self._reduction = parse_reduction(reduce, "Aggregation: reduce", (*FUSED, "var", "std"))
         self._wants_determinism = deterministic
 
     def forward(
@@ -31,23 +41,24 @@ class Aggregation(aggr.Aggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
-        rows, function = nodes_first(x, dim), f"segment_{self._reduction}"
+        """Reduce the messages `x` along `dim`, by `index` or else by the offsets `ptr`."""
+        rows, op = nodes_first(x, dim), self._reduction
         if index is None:
             offsets = check_bounds(ptr, "ptr", rows.shape[0] + 1, True)
-            table = reduced(function, x.dtype, rows, offsets=offsets)
+            out = reduce_as(x.dtype, op, rows, offsets=offsets)
         else:
-            if dim_size is None:  # only if `forward` is called directly
+            if dim_size is None:  # This happens only if `forward` is called directly.
                 dim_size = int(index.max()) + 1 if index.numel() else 0
             size = as_size(dim_size, "Aggregation: dim_size")
-            arguments = x.dtype, rows, check_bounds(index, "index", size), size
+            arguments = x.dtype, op, rows, check_bounds(index, "index", size), size
             if ptr is None:
                 deterministic = self._wants_determinism
-                table = reduced(f"unsorted_{function}", *arguments, deterministic=deterministic)
-            else:  # the index is then sorted, and only it shows a row that belongs to no group
-                table = reduced(function, *arguments)
-        if self._reduction == "std":
-            table = table.masked_fill(table <= _LEAST_DEVIATION, 0)
-        return nodes_back(table, dim)
+                out = reduce_as(*arguments, is_sorted=False, deterministic=deterministic)
+            else:  # The index is sorted. Unlike `ptr`, it reveals a row that is in no group.
+                out = reduce_as(*arguments)
+        if op == "std":
+            out = out.masked_fill(out <= _MIN_STD, 0)
+        return nodes_back(out, dim)
 
     def __repr__(self) -> str:
         return f"Aggregation({self._reduction!r})"

@@ -17,40 +17,58 @@ from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.segment.reduce import reduce
 from shoal.compat.pyg._matrix import Matrix, Propagation, adjacency, multiply, product
-from shoal.compat.pyg._reductions import reduced, reduction
+from shoal.compat.pyg._reductions import parse_reduction, reduce_as
 
 Size = tuple[int, int]
 _PLAIN = Tensor, torch.nn.Parameter
-_MATRICES_KEPT = 32
+_MAX_CACHED_MATRICES = 32
 
 
 class Graph:
-    """The edges of a graph, sorted for `propagate`. It does not follow later changes to them.
+    """The edges of a graph, sorted once for `propagate` and for the fused layers.
 
-    Args:
-        edge_index: `[2, E]`: the source of each edge, and its target. An end that is out of range
-            is an error when the graph is used.
-        size: The number of nodes, or for a bipartite graph those of sources and of targets.
+    It stays on the device of `edge_index`, and does not follow later changes to that tensor.
+
+    Parameters
+    ----------
+    edge_index : Tensor of shape (2, E), of integers
+        The source and the target of each edge. A node that is out of range is an error when the
+        graph is first used.
+    size : int or (int, int)
+        The number of nodes, or the numbers of sources and targets of a bipartite graph.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        If `edge_index` or `size` has the wrong shape, or `edge_index` is sparse or not of integers.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.compat.pyg import Graph
+    >>> graph = Graph(torch.tensor([[0, 1, 2], [1, 2, 1]]), 3)
+    >>> graph.propagate(torch.tensor([1.0, 2.0, 4.0]), "sum")
+    tensor([0., 5., 2.])
     """
 
     def __init__(self, edge_index: Tensor, size: int | Size) -> None:
-        ends, size, keeps = ends_of(edge_index), _checked(size), may_keep()
-        if keeps and current_options().check_indices:
-            check_ends(edge_index, size)
-        with torch.inference_mode(False) if keeps else contextlib.nullcontext():
+        ends, size, cacheable = endpoints(edge_index), _parse_size(size), can_cache()
+        if cacheable and current_options().check_indices:
+            check_endpoints(edge_index, size)
+        with torch.inference_mode(False) if cacheable else contextlib.nullcontext():
             self._sort(*ends, size)
-        self._kept: dict[Any, tuple[Matrix, Matrix]] | None = {}
+        self._cache: dict[Any, tuple[Matrix, Matrix]] | None = {}
 
     @classmethod
-    def _transient(cls, sources: Tensor, targets: Tensor, size: Size) -> "Graph":
-        """The graph of one call of a layer, which keeps nothing that it derives."""
+    def _uncached(cls, sources: Tensor, targets: Tensor, size: Size) -> "Graph":
+        """Return a graph for one call of a layer, which does not cache its matrices."""
         graph = cls.__new__(cls)
         graph._sort(sources, targets, size)
-        graph._kept = None
+        graph._cache = None
         return graph
 
     def _sort(self, sources: Tensor, targets: Tensor, size: Size) -> None:
-        """The ends are not checked here, since this is also how any stored graph opens."""
+        """Sort the edges. They are not checked here, because any stored graph must open."""
         self._size = size
         by_target = shoal.group(targets, size[1])._array
         self._targets: Tensor
@@ -58,9 +76,9 @@ class Graph:
         sources = sources.long()
         self._by_source = shoal.group(sources.index_select(0, self._order), size[0])
         self._is_checked = not sources.shape[0]
-        # Grouping clamps the ends, but the CPU's error tells the value that was given.
-        names_values = is_on_host(sources) and not self._is_checked
-        self._extremes = _extremes(sources, targets) if names_values else None
+        # Grouping clamps the endpoints, but the CPU's error message needs the original values.
+        needs_extremes = is_on_host(sources) and not self._is_checked
+        self._extremes = _extremes(sources, targets) if needs_extremes else None
 
     @property
     def size(self) -> Size:
@@ -70,27 +88,41 @@ class Graph:
     def propagate(
         self, x: Tensor, reduce: str = "sum", edge_weight: Tensor | None = None
     ) -> Tensor:
-        """Reduce at each target the rows of `x` of its sources, without a row for each edge.
+        """Reduce the rows of each target's sources, without building a message for each edge.
 
-        Every run gives the same bits, also in the gradients.
+        The result and its gradients are deterministic.
 
-        Args:
-            x: `[sources, ...]`.
-            reduce: "sum" or "add", "mean", "max", "min", or "prod" or "mul".
-            edge_weight: What each row is multiplied by: `[E]` or `[E, heads]`, in the order of
-                `edge_index`. A mean still divides by the number of edges.
+        Parameters
+        ----------
+        x : Tensor of shape (sources, ...)
+            The features of the sources.
+        reduce : {"sum", "add", "mean", "max", "min", "prod", "mul"}, default "sum"
+            The reduction. A target without edges gets 0, or 1 for a product.
+        edge_weight : Tensor of shape (E,) or (E, heads), optional
+            The factor of each edge, in the order of `edge_index`. A mean still divides by the
+            number of edges.
+
+        Returns
+        -------
+        Tensor of shape (targets, ...)
+
+        Raises
+        ------
+        InvalidProblemError
+            If a shape does not match the graph, or `reduce` is unknown. On the CPU, also if a node
+            is out of range. On a GPU that fails a device assertion.
         """
-        name = reduction(reduce, "propagate: reduce")
+        name = parse_reduction(reduce, "propagate: reduce")
         if isinstance(x, Tensor) and x.shape[:1] != self._size[:1]:
             raise InvalidProblemError(
                 f"propagate: x has shape {tuple(x.shape)}; it must have one row for each of "
                 f"{self._size[0]} sources"
             )
         if edge_weight is None:
-            return self._reduce_unweighted(x, name, may_keep())
-        return self._reduce(x, name, self._sorted(edge_weight, "propagate: edge_weight"))
+            return self._reduce_unweighted(x, name, can_cache())
+        return self._reduce(x, name, self._sorted_weights(edge_weight, "propagate: edge_weight"))
 
-    def _sorted(self, edge_weight: Tensor, argument: str) -> Tensor:
+    def _sorted_weights(self, edge_weight: Tensor, argument: str) -> Tensor:
         if as_tensor(edge_weight, argument).shape[:1] != self._order.shape:
             raise InvalidProblemError(
                 f"{argument} has shape {tuple(edge_weight.shape)}; it must have one "
@@ -99,39 +131,39 @@ class Graph:
         return edge_weight.index_select(0, self._order)
 
     def _checked_targets(self) -> Tensor:
-        """The sorted targets, once both ends of every edge are known to be in range."""
+        """Return the sorted targets, after checking that every endpoint is in range."""
         if self._is_checked:
             return self._targets
-        # A sort by id puts what is out of range last.
+        # Grouping puts the ids that are out of range last.
         ends = self._extremes or (self._by_source._array[1, -1:], self._targets[-1:])
         sources = check_bounds(ends[0], "edge_index", self._size[0])
         targets = check_bounds(ends[1], "edge_index", self._size[1])
-        if may_keep():
+        if can_cache():
             self._is_checked = True
             return self._targets
-        # This changes no target. It reads both results, or a compiler would delete the checks.
+        # This changes no target. It uses both results so that a compiler cannot delete the checks.
         return self._targets.maximum(-torch.minimum(sources[0], targets[0]))
 
     def _reduce(self, x: Tensor, name: str, weights: Tensor | None) -> Tensor:
         dtype = as_tensor(x, "propagate: x").dtype
         arguments = x, self._checked_targets(), self._size[1]
         if weights is not None and name == "mean":
-            table: Tensor = _mean_by_count(*arguments, self._by_source, weights)
-            return table
+            out: Tensor = _mean_by_count(*arguments, self._by_source, weights)
+            return out
         if weights is not None and not dtype.is_floating_point:
-            dtype = torch.promote_types(dtype, weights.dtype)  # that of PyG's messages
-        return reduced(f"segment_{name}", dtype, *arguments, rows=self._by_source, weights=weights)
+            dtype = torch.promote_types(dtype, weights.dtype)  # PyG's messages have this dtype.
+        return reduce_as(dtype, name, *arguments, rows=self._by_source, weights=weights)
 
-    def _reduce_unweighted(self, x: Tensor, name: Any, keeps: bool) -> Tensor:
-        """`keeps` is `may_keep()`."""
-        # Without a gradient, all that a transient graph wants of its matrices is their check.
-        wanted = keeps and name in ("sum", "mean") and self._multiplies(x)
-        if wanted and (self._kept is None or _trains(x)):
+    def _reduce_unweighted(self, x: Tensor, name: Any, cacheable: bool) -> Tensor:
+        """Propagate without weights. `cacheable` is the result of `can_cache()`."""
+        # Matrices speed up the gradient. An uncached graph also builds them to check its edges.
+        wanted = cacheable and name in ("sum", "mean") and self._can_multiply(x)
+        if wanted and (self._cache is None or _needs_grad(x)):
             return self._multiply(x, name)
         return self._reduce(x, name, None)
 
-    def _multiplies(self, x: Tensor) -> bool:
-        """Whether `_multiply` takes `x`, where `may_keep()` holds."""
+    def _can_multiply(self, x: Tensor) -> bool:
+        """Return whether `_multiply` accepts `x`, provided that `can_cache()` is true."""
         return (
             type(x) in _PLAIN
             and x.is_floating_point()
@@ -140,23 +172,23 @@ class Graph:
         )
 
     def _multiply(self, x: Tensor, op: Propagation, loops: bool = False) -> Tensor:
-        """Propagate as `Adjacency` says. `x` has a row for each source."""
+        """Multiply `x`, which has a row for each source, by the matrix that `Adjacency` builds."""
         arguments = op, x.dtype is torch.float64, loops
-        if self._kept is None:
+        if self._cache is None:
             matrices = self._matrices(*arguments)
         else:
-            key = arguments, stream_of(self._targets)  # another stream would not wait for them
-            if not (kept := self._kept.get(key)):
-                if len(self._kept) >= _MATRICES_KEPT:
-                    self._kept.clear()
-                with torch.inference_mode(False):  # training may follow
-                    kept = self._kept[key] = self._matrices(*arguments)
-            matrices = kept
-        table: Tensor = product(x, matrices) if _trains(x) else multiply(x, *matrices[0])
-        return table
+            key = arguments, stream_of(self._targets)  # Another stream would not wait for them.
+            if not (cached := self._cache.get(key)):
+                if len(self._cache) >= _MAX_CACHED_MATRICES:
+                    self._cache.clear()
+                with torch.inference_mode(False):  # Training may follow.
+                    cached = self._cache[key] = self._matrices(*arguments)
+            matrices = cached
+        out: Tensor = product(x, matrices) if _needs_grad(x) else multiply(x, *matrices[0])
+        return out
 
     def _matrices(self, op: Propagation, is_double: bool, loops: bool) -> tuple[Matrix, Matrix]:
-        """The matrix and its transpose. A GPU checks the edges as it writes them."""
+        """Return the matrix and its transpose. A GPU checks the edges as it writes them."""
         targets = self._checked_targets() if self._extremes else self._targets
         sources, (num_sources, num_targets) = self._by_source._array, self._size
         parts = adjacency(targets, sources, op, num_sources, num_targets, is_double, loops)
@@ -166,12 +198,12 @@ class Graph:
         return Matrix(op, num_targets, targets, sources), transpose
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds only the edges, so every release can open it."""
+        """Pickle only the edges and the size, so that every release can open the file."""
         sources = self._by_source._array[0, shoal.argsort(self._order)]
         return Graph, (torch.stack([sources.long(), self._given_targets.long()]), self._size)
 
     def __setstate__(self, state: Any) -> None:
-        """Kernels trust what it holds, so a file may not set that."""
+        """Refuse any stored state, because the kernels trust the sorted arrays."""
         raise UnsupportedError("Graph: a stored one holds only its edges and its size")
 
     def __repr__(self) -> str:
@@ -180,7 +212,7 @@ class Graph:
 
 @public
 def _mean_by_count(x: Tensor, targets: Tensor, size: int, sources: Any, weights: Tensor) -> Any:
-    """PyG's mean of weighted messages. `shoal.segment_mean` divides by the sum of the weights."""
+    """Divide by the number of edges as PyG does, and not by the sum of the weights."""
     return reduce("mean", x, ("sorted", targets), size, sources, weights, by_count=True)
 
 
@@ -190,7 +222,7 @@ def as_tensor(value: object, argument: str) -> Tensor:
     return value
 
 
-def ends_of(edge_index: Any) -> tuple[Tensor, Tensor]:
+def endpoints(edge_index: Any) -> tuple[Tensor, Tensor]:
     if as_tensor(edge_index, "Graph: edge_index").layout is not torch.strided:
         raise UnsupportedError("Graph: edge_index is sparse; it must be dense, of shape [2, E]")
     if edge_index.is_floating_point() or edge_index.dtype is torch.bool:
@@ -204,14 +236,14 @@ def ends_of(edge_index: Any) -> tuple[Tensor, Tensor]:
     return sources, targets
 
 
-def check_ends(edge_index: Tensor, size: Size) -> None:
-    """For `check_indices`. Once edges are sorted and clamped, an error could not say which."""
-    for row, ends in enumerate(ends_of(edge_index)):
+def check_endpoints(edge_index: Tensor, size: Size) -> None:
+    """Check edges for `check_indices`, before sorting and clamping hide which one is wrong."""
+    for row, ends in enumerate(endpoints(edge_index)):
         with prefix_errors("Graph"):
             check_range(ADAPTER, ends, f"edge_index[{row}]", size[row] - 1)
 
 
-def _checked(size: Any) -> Size:
+def _parse_size(size: Any) -> Size:
     pair = size if isinstance(size, (tuple, list)) else (size, size)
     if len(pair) != 2:
         raise InvalidProblemError(f"Graph: size is {size}; it must be one number or two")
@@ -222,7 +254,7 @@ def _extremes(*rows: Tensor) -> list[Tensor]:
     return [torch.stack(row.long().aminmax()) for row in rows]
 
 
-def _trains(x: Tensor) -> bool:
+def _needs_grad(x: Tensor) -> bool:
     return x.requires_grad and torch.is_grad_enabled()
 
 
@@ -231,12 +263,12 @@ def is_on_host(tensor: Tensor) -> bool:
 
 
 def stream_of(tensor: Tensor) -> int:
-    """The handle of the current stream on its device."""
+    """Return the handle of the current stream on the tensor's device."""
     return ADAPTER.stream_getter(ADAPTER.device(tensor))()
 
 
-def may_keep() -> bool:
-    """Whether a tensor that is made now can serve later calls, and an earlier one this call."""
+def can_cache() -> bool:
+    """Return whether tensors may be reused between calls: nothing is tracing or capturing."""
     return not (
         torch.compiler.is_compiling()
         or internals.are_transforms_active()

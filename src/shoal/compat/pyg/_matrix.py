@@ -1,7 +1,7 @@
 """A propagation with fixed weights, as a sparse matrix that is stored beside its transpose.
 
-The general derivative reads the edges through their sort by source, and counts degrees each time.
-With the transpose at hand a backward pass is one call, which decides a step on a small graph.
+The general derivative reads the edges through their sort by source, and counts degrees every time.
+With the transpose, a backward pass is one call. On a small graph, calls dominate a step's time.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -39,7 +39,7 @@ def adjacency(
     is_double: bool,
     loops: bool,
 ) -> tuple[Tensor, ...]:
-    """The outputs of `Adjacency`."""
+    """Return the outputs of the `Adjacency` primitive."""
     framework, inputs = as_arrays(("targets", "sources"), targets, sources)
     params = Adjacency(op, num_sources, num_targets, FLOAT64 if is_double else FLOAT32, loops)
     return tuple(framework.apply(ADJACENCY, params, inputs, True))
@@ -49,11 +49,11 @@ def adjacency(
 def multiply(
     x: Tensor, op: Op, size: int, ids: Tensor, rows: Tensor, weights: Tensor | None
 ) -> Tensor:
-    """The product of a `Matrix` and `x`, with the general derivative."""
+    """Multiply a `Matrix`, passed as its fields, by `x`. This has the general derivative."""
     framework, _ = as_arrays(("x", "edge_index"), x, ids)
     params, inputs = Reduce(op, "sorted", size, fill=0), (x, ids, rows, weights)
-    table: Tensor = framework.apply(REDUCE, params, inputs, True)[0]
-    return table
+    out: Tensor = framework.apply(REDUCE, params, inputs, True)[0]
+    return out
 
 
 class _Product(torch.autograd.Function):
@@ -67,5 +67,5 @@ class _Product(torch.autograd.Function):
         return multiply(gradient, *ctx.transpose), None
 
 
-# `multiply`, given a matrix and its transpose. `Function.apply` adds only `torch.func`.
+# This is `multiply`, given a matrix and its transpose. It does not support `torch.func`.
 product = direct_apply(_Product)

@@ -1,4 +1,4 @@
-"""PyTorch Geometric's names for reductions, their axis, and the types of their results."""
+"""PyTorch Geometric's names for reductions, its node axis, and the dtypes of its results."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import shoal
 from shoal._core.errors import InvalidProblemError
+from shoal.compat._functions import SORTED, UNSORTED
 
 FUSED = ("sum", "mean", "max", "min", "prod")
 _ALIASES = {"add": "sum", "mul": "prod"}
 
 
-def reduction(given: object, argument: str, offered: Sequence[str] = FUSED) -> str:
-    """shoal's name for the reduction that was `given`."""
+def parse_reduction(given: object, argument: str, offered: Sequence[str] = FUSED) -> str:
+    """Return shoal's name for the reduction `given`."""
     name = _ALIASES.get(given, given) if isinstance(given, str) else None
     if name is None or name not in offered:
         raise InvalidProblemError(
@@ -23,12 +23,14 @@ def reduction(given: object, argument: str, offered: Sequence[str] = FUSED) -> s
     return name
 
 
-def reduced(function: str, dtype: torch.dtype, *args: Any, **options: Any) -> Tensor:
-    """The result of one of shoal's segment functions, as `dtype`. It would widen integers."""
-    reduce: Callable[..., Tensor] = getattr(shoal, function)
+def reduce_as(
+    dtype: torch.dtype, op: str, *args: Any, is_sorted: bool = True, **options: Any
+) -> Tensor:
+    """Call shoal's segment function `op`, and return `dtype` where shoal would widen integers."""
+    reduce: Callable[..., Tensor] = (SORTED if is_sorted else UNSORTED)[op]
     if dtype.is_floating_point:
         return reduce(*args, **options)
-    if function.endswith(("sum", "prod")) and dtype is not torch.bool:
+    if op in ("sum", "prod") and dtype is not torch.bool:
         options["dtype"] = dtype
     return reduce(*args, **options).to(dtype)
 

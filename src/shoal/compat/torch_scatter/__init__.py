@@ -1,4 +1,4 @@
-"""The functions of torch_scatter, on shoal's kernels. `shoal.compat.install` gives it that name."""
+"""The functions of torch_scatter, on shoal's kernels. See also `shoal.compat.install`."""
 
 from shoal.compat.torch_scatter import composite as composite, utils as utils
 from shoal.compat.torch_scatter.composite import (
@@ -37,4 +37,4 @@ from shoal.compat.torch_scatter.segment_csr import (
     segment_sum_csr as segment_sum_csr,
 )
 
-__version__ = "2.1.2"  # of the torch_scatter whose interface this is
+__version__ = "2.1.2"  # The version of torch_scatter whose interface this follows.

@@ -1,4 +1,4 @@
-"""Checks the operands, and reads from an index which elements belong together."""
+"""Checks the operands, and turns an index or offsets into a `Grouping`."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -16,10 +16,10 @@ INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 class Grouping(NamedTuple):
-    """`size` groups in each line of a tensor along `dim`.
+    """A division of each slice of a tensor along `dim` into `size` groups.
 
-    Ids that all lines share have one axis. Others have the tensor's rank, and size 1 on the axes
-    that share them. Offsets have the tensor's axes up to `dim`.
+    If all slices share their ids, `ids` has one axis. Otherwise it has the tensor's rank, with
+    size 1 on the axes that share them. Offsets have the tensor's axes up to `dim`.
     """
 
     order: Order
@@ -28,21 +28,21 @@ class Grouping(NamedTuple):
     size: int
 
     def broadcast(self, shape: tuple[int, ...]) -> Tensor:
-        """The ids of every element, as a view."""
+        """Return the id of every element, as a view."""
         return with_rank(self.ids, len(shape), self.dim).expand(shape)
 
-    def within(self, rows: int) -> "Grouping":
-        """The same offsets, which must not decrease or lie outside so many `rows`."""
-        return self._replace(ids=in_range(self.ids, "indptr", rows + 1))
+    def checked(self, rows: int) -> "Grouping":
+        """Return a copy, after checking that the offsets do not decrease or exceed `rows`."""
+        return self._replace(ids=checked_copy(self.ids, "indptr", rows + 1))
 
 
 def with_rank(index: Tensor, rank: int, dim: int) -> Tensor:
-    """A view with added axes of size 1: around `dim` if `index` has one axis, else at the end."""
+    """Add axes of size 1: around `dim` if `index` has one axis, and otherwise at the end."""
     shape = [1] * (dim if index.dim() == 1 else 0) + list(index.shape)
     return index.reshape(shape + [1] * (rank - len(shape)))
 
 
-def resized(src: Tensor, dim: int, size: int) -> tuple[int, ...]:
+def with_size(src: Tensor, dim: int, size: int) -> tuple[int, ...]:
     return (*src.shape[:dim], size, *src.shape[dim + 1 :])
 
 
@@ -70,9 +70,9 @@ def _check_tensor(value: object, name: str, src: Tensor) -> None:
         )
 
 
-def size_of(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> int:
-    """The size of `out` along `dim`, which must be `size` if that is known."""
-    fits = out.dim() == src.dim() and out.shape == resized(src, dim, out.shape[dim])
+def out_size(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> int:
+    """Check the shape of `out`, and return its size along `dim`. That must be any given `size`."""
+    fits = out.dim() == src.dim() and out.shape == with_size(src, dim, out.shape[dim])
     if not fits or (size is not None and out.shape[dim] != size):
         along = "any size" if size is None else f"size {size}"
         raise InvalidProblemError(
@@ -82,22 +82,22 @@ def size_of(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> int:
     return out.shape[dim]
 
 
-def past_greatest(index: Tensor, name: str, argument: str) -> int:
-    """The greatest element plus one, for want of `argument`. Reading it synchronises."""
+def max_plus_one(index: Tensor, name: str, argument: str) -> int:
+    """Return the default of `argument`: the largest element plus one. This synchronises."""
     if torch.compiler.is_dynamo_compiling():
-        uncompiled: Any = torch.compiler.disable(past_greatest)
+        uncompiled: Any = torch.compiler.disable(max_plus_one)
         return int(uncompiled(index, name, argument))
     return infer_size(ADAPTER, index, ADAPTER.spec(index, name), name, argument)
 
 
 def number_of_groups(index: Tensor, dim_size: int | None) -> int:
     if dim_size is None:
-        return past_greatest(index, "index", "dim_size")
+        return max_plus_one(index, "index", "dim_size")
     return as_size(dim_size, "dim_size")
 
 
 def last_axis(src: Tensor, index: Tensor, name: str) -> int:
-    """The axis that a COO index or a CSR's offsets lie along."""
+    """Return the axis of `src` that a COO index or CSR offsets run along."""
     if not 1 <= index.dim() <= src.dim():
         raise InvalidProblemError(
             f"{name} has shape {tuple(index.shape)}, and src {tuple(src.shape)}; "
@@ -107,7 +107,7 @@ def last_axis(src: Tensor, index: Tensor, name: str) -> int:
 
 
 def ids_for(shape: tuple[int, ...], index: Tensor, dim: int) -> Tensor:
-    """`index` as the ids of a `Grouping`, for a tensor of `shape`. Their range is not checked."""
+    """Return `index` as the ids of a `Grouping` of a tensor of `shape`. Values are not checked."""
     if index.dim() == 1 and index.shape[0] == shape[dim]:
         return index
     ids = with_rank(index, len(shape), dim)
@@ -123,11 +123,13 @@ def ids_for(shape: tuple[int, ...], index: Tensor, dim: int) -> Tensor:
                 ids = ids.narrow(axis, 0, 1)
             else:
                 shared = False
-    return ids.flatten().expand(shape[dim]) if shared else ids.expand(resized(ids, dim, shape[dim]))
+    return (
+        ids.flatten().expand(shape[dim]) if shared else ids.expand(with_size(ids, dim, shape[dim]))
+    )
 
 
-def in_range(index: Tensor, name: str, end: int) -> Tensor:
-    """`index`, whose values must lie in [0, `end`). What is broadcast is read only once."""
+def checked_copy(index: Tensor, name: str, end: int) -> Tensor:
+    """Return a copy of `index`, whose values must be in [0, `end`). Broadcasts stay broadcasts."""
     stored = index
     for axis, size in enumerate(index.shape):
         if size > 1 and index.stride(axis) == 0:
@@ -148,12 +150,12 @@ def by_index(
     else:
         dim = last_axis(src, index, "index")
     ids = ids_for(src.shape, index, dim)
-    size = number_of_groups(ids, dim_size) if out is None else size_of(out, src, dim)
-    return Grouping(order, in_range(ids, "index", size), dim, size)
+    size = number_of_groups(ids, dim_size) if out is None else out_size(out, src, dim)
+    return Grouping(order, checked_copy(ids, "index", size), dim, size)
 
 
 def by_offsets(src: Tensor, indptr: Tensor) -> Grouping:
-    """The offsets are left for `within` to check, when the number of rows is known."""
+    """Group by offsets. `Grouping.checked` checks them later, once the number of rows is known."""
     dim = last_axis(src, indptr, "indptr")
     if dim and not _expands(indptr.shape[:-1], src.shape[:dim]):
         raise InvalidProblemError(
@@ -161,5 +163,5 @@ def by_offsets(src: Tensor, indptr: Tensor) -> Grouping:
             f"{tuple(src.shape[:dim])}, to match src"
         )
     if indptr.shape[-1] == 0:
-        indptr = indptr.new_zeros(resized(indptr, dim, 1))
+        indptr = indptr.new_zeros(with_size(indptr, dim, 1))
     return Grouping("offsets", indptr, dim, indptr.shape[-1] - 1)

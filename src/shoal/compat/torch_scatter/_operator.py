@@ -1,13 +1,13 @@
-"""The way into every function: a plain call, or for TorchScript an operator."""
+"""The entry point of every function: a plain call, or an operator under TorchScript."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from shoal.compat.torch_scatter._calls import serve
+from shoal.compat.torch_scatter._dispatch import dispatch
 
-_jit: Any = torch.jit  # untyped, and TorchScript cannot parse a comment that tells mypy so
+_jit: Any = torch.jit  # It is untyped, and TorchScript cannot parse mypy's ignore comments.
 
 # Saved scripts call this, so it may only gain arguments with defaults. It writes to `out` and then
 # returns that, which a schema cannot say; "CONSERVATIVE" keeps TorchScript from assuming otherwise.
@@ -18,7 +18,7 @@ for _name, _size in (("call", "int?"), ("call.traced_size", "Tensor")):
         "str reduce, bool unbiased) -> Tensor[]",
         alias_analysis="CONSERVATIVE",
     )
-    _LIBRARY.impl(_name, serve, "CompositeImplicitAutograd")
+    _LIBRARY.impl(_name, dispatch, "CompositeImplicitAutograd")
 
 
 def _call(
@@ -36,10 +36,10 @@ def _call(
         results: list[Tensor] = torch.ops.shoal_scatter.call(*arguments)
         return results
     if _jit.is_tracing():
-        # A tracer gives sizes as tensors, and would freeze one that is passed as an integer.
+        # The tracer makes sizes tensors. One that is passed as an integer would be a constant.
         overload = "traced_size" if isinstance(dim_size, Tensor) else "default"
         return list(getattr(torch.ops.shoal_scatter.call, overload)(*arguments))
-    return serve(*arguments)
+    return dispatch(*arguments)
 
 
 def _pair(results: list[Tensor]) -> tuple[Tensor, Tensor]:

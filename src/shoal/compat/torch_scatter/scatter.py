@@ -15,16 +15,45 @@ def scatter(
 ) -> Tensor:
     """Reduce the elements of `src` that have the same index along `dim`.
 
-    An empty group gives 0, or 1 for "mul". `scatter_min` and `scatter_max` also give the first
+    An empty group produces 0, or 1 for "mul". `scatter_min` and `scatter_max` also return the first
     position of each value along `dim`, which is `src.size(dim)` if no element of `src` won.
 
-    Args:
-        index: The group of each element. With one axis it lies along `dim`; otherwise it gains
-            trailing axes. It is then broadcast to `src`. An index out of range is an error.
-        out: Combined with the result in place, and returned. A mean is (old + sum) / count.
-        dim_size: The number of groups, unless `out` gives it. If omitted it is the greatest index
-            plus one, and reading that synchronises.
-        reduce: "sum", "add", "mul", "mean", "min" or "max".
+    Parameters
+    ----------
+    src : Tensor
+        The values, of any real dtype.
+    index : Tensor of integers
+        The group of each element. A 1-D index runs along `dim`, and any other gains trailing axes.
+        It is then broadcast to `src`.
+    dim : int, default -1
+        The axis to reduce.
+    out : Tensor, optional
+        It is combined with the result in place, and returned. A mean is (old + sum) / count.
+    dim_size : int, optional
+        The number of groups, unless `out` sets it. The default is the largest index plus one, and
+        reading that synchronises.
+    reduce : {"sum", "add", "mul", "mean", "min", "max"}, default "sum"
+        The reduction.
+
+    Returns
+    -------
+    Tensor
+        It has the dtype and shape of `src`, but one entry for each group along `dim`.
+
+    Raises
+    ------
+    InvalidProblemError
+        If shapes or devices do not match, or `reduce` is unknown. On the CPU, also if an index is
+        out of range. On a GPU that fails a device assertion.
+    UnsupportedError
+        If an argument is not a tensor, or has the wrong dtype.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.compat.torch_scatter import scatter
+    >>> scatter(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([2, 0, 2]))
+    tensor([2., 0., 5.])
     """
     return _call("scatter", src, index, out, dim_size, dim, reduce=reduce)[0]
 
@@ -47,7 +76,7 @@ def scatter_add(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """Another name for `scatter_sum`."""
+    """Sum each group. This is an alias of `scatter_sum`."""
     return _call("scatter_add", src, index, out, dim_size, dim)[0]
 
 
@@ -58,7 +87,7 @@ def scatter_mul(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """Multiply each group; 1 if it is empty. See `scatter`."""
+    """Multiply the elements of each group. See `scatter`."""
     return _call("scatter_mul", src, index, out, dim_size, dim)[0]
 
 
@@ -80,7 +109,7 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The least value of each group, and its position. See `scatter`."""
+    """Return the minimum of each group, and its position. See `scatter`."""
     return _pair(_call("scatter_min", src, index, out, dim_size, dim))
 
 
@@ -91,5 +120,5 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The greatest value of each group, and its position. See `scatter`."""
+    """Return the maximum of each group, and its position. See `scatter`."""
     return _pair(_call("scatter_max", src, index, out, dim_size, dim))

@@ -12,10 +12,17 @@ def segment_coo(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    """`scatter` along the last axis of `index`, on which that is best sorted.
+    """Reduce groups as `scatter` does, along the last axis of `index`.
 
-    Args:
-        reduce: "sum", "add", "mean", "min" or "max".
+    This is fastest if `index` is sorted along that axis, and correct in any order. `reduce` may not
+    be "mul". The other parameters, the result and the errors are those of `scatter`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.compat.torch_scatter import segment_coo
+    >>> segment_coo(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2]))
+    tensor([3., 0., 4.])
     """
     return _call("segment_coo", src, index, out, dim_size, reduce=reduce)[0]
 
@@ -30,7 +37,7 @@ def segment_sum_coo(
 def segment_add_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    """Another name for `segment_sum_coo`."""
+    """Sum each group. This is an alias of `segment_sum_coo`."""
     return _call("segment_add_coo", src, index, out, dim_size)[0]
 
 
@@ -44,17 +51,17 @@ def segment_mean_coo(
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The least value of each group, and its position. See `segment_coo`."""
+    """Return the minimum of each group, and its position. See `segment_coo`."""
     return _pair(_call("segment_min_coo", src, index, out, dim_size))
 
 
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The greatest value of each group, and its position. See `segment_coo`."""
+    """Return the maximum of each group, and its position. See `segment_coo`."""
     return _pair(_call("segment_max_coo", src, index, out, dim_size))
 
 
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
-    """The rows of `src` that `index` names along its last axis. `out` is overwritten."""
+    """Return the rows of `src` that `index` selects along its last axis. `out` is overwritten."""
     return _call("gather_coo", src, index, out)[0]

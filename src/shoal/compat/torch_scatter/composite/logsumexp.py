@@ -13,10 +13,8 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> Tensor:
-    """The logarithm of the sum of the exponentials of each group; 0 if it is empty. See `scatter`.
+    """Return the logsumexp of each group of floats, or 0 for an empty group. See `scatter`.
 
-    Args:
-        out: Its old value is one more element of each group.
-        eps: Not needed, and ignored.
+    The old value of `out` counts as one more element of each group. `eps` is ignored.
     """
     return _call("scatter_logsumexp", src, index, out, dim_size, dim)[0]

@@ -8,12 +8,12 @@ from shoal.compat.torch_scatter._operator import _call
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
-    """The softmax of each group, in the shape of `src`. See `scatter`."""
+    """Return the softmax of each group of floats, in the shape of `src`. See `scatter`."""
     return _call("scatter_softmax", src, index, None, dim_size, dim)[0]
 
 
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
-    """The logarithm of `scatter_softmax`, computed directly. `eps` is not needed, and ignored."""
+    """Return the logarithm of `scatter_softmax`, computed directly. `eps` is ignored."""
     return _call("scatter_log_softmax", src, index, None, dim_size, dim)[0]

@@ -13,10 +13,9 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
-    """The standard deviation of each group; 0 for fewer than two elements. See `scatter`.
+    """Return the standard deviation of each group, or 0 for fewer than two elements.
 
-    Args:
-        out: Its old value is added to the squared deviations of each group that is not empty.
-        unbiased: Divide those by one less than their number.
+    The old value of `out` is added to the squared deviations of each group that is not empty. If
+    `unbiased` is set, they are divided by one less than their number. See `scatter` for the rest.
     """
     return _call("scatter_std", src, index, out, dim_size, dim, unbiased=unbiased)[0]

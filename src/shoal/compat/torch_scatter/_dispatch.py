@@ -1,4 +1,4 @@
-"""What each function does with its arguments."""
+"""Finds the implementation of each public function, and applies it to the arguments."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,21 +14,26 @@ from shoal.compat.torch_scatter._operands import (
     by_index,
     by_offsets,
     check_tensors,
+    checked_copy,
     ids_for,
-    in_range,
     last_axis,
+    max_plus_one,
     number_of_groups,
-    past_greatest,
-    resized,
-    size_of,
+    out_size,
+    with_size,
 )
-from shoal.compat.torch_scatter._reductions import combined, reduced
-from shoal.compat.torch_scatter._segments import reduce_rows, spread_rows
-from shoal.compat.torch_scatter._statistics import logsumexp, normalised, std
+from shoal.compat.torch_scatter._reductions import (
+    logsumexp,
+    reduce_groups,
+    reduce_into,
+    softmax,
+    std,
+)
+from shoal.compat.torch_scatter._segments import broadcast_rows, reduce_rows
 
 _SORTED_OPS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max"}
 _OPS = {"unsorted": {**_SORTED_OPS, "mul": "prod"}, "sorted": _SORTED_OPS, "offsets": _SORTED_OPS}
-_OF_BOOLS = {"sum": "max", "prod": "min"}  # PyTorch adds them by "or", and multiplies by "and"
+_BOOL_OPS = {"sum": "max", "prod": "min"}  # PyTorch adds bools by "or" and multiplies by "and".
 
 
 class _Arguments(NamedTuple):
@@ -41,8 +46,8 @@ class _Arguments(NamedTuple):
     unbiased: bool
 
 
-def _groups_rows(order: Order, src: Tensor, index: Tensor, dim: int) -> bool:
-    """Whether `reduce_rows` takes these as they are."""
+def _is_common_case(order: Order, src: Tensor, index: Tensor, dim: int) -> bool:
+    """Return whether `reduce_rows` accepts these arguments unchanged."""
     shape = src.shape
     if not (shape and index.ndim == 1 and src.is_floating_point()):
         return False
@@ -53,87 +58,87 @@ def _groups_rows(order: Order, src: Tensor, index: Tensor, dim: int) -> bool:
 
 
 def _reduction(order: Order, named: str, given: _Arguments) -> list[Tensor]:
-    """`named` is the reducer in the function's name, if it has one."""
+    """Reduce groups. `named` is the reduction in the function's name, if it has one."""
     src, index, out, dim_size, dim, reduce, _ = given
     ops, reduce, positions = _OPS[order], named or reduce, named in ("min", "max")
     if not isinstance(reduce, str) or reduce not in ops:
         raise InvalidProblemError(f"reduce is {reduce!r}; it must be one of {', '.join(ops)}")
-    if out is None and _groups_rows(order, src, index, dim):
+    if out is None and _is_common_case(order, src, index, dim):
         size = 0 if order == "offsets" else number_of_groups(index, dim_size)
         result = reduce_rows(src, index, order, ops[reduce], size, positions)
         return list(result) if positions else [result]
     if order == "offsets":
         by = by_offsets(src, index)
         if out is not None:
-            size_of(out, src, by.dim, by.size)
-        by = by.within(src.shape[by.dim])
+            out_size(out, src, by.dim, by.size)
+        by = by.checked(src.shape[by.dim])
     else:
         by = by_index(order, src, index, dim, out, dim_size)
     op = ops[reduce]
-    if src.dtype is torch.bool and op in _OF_BOOLS:
+    if src.dtype is torch.bool and op in _BOOL_OPS:
         if op == "prod" and out is None:
-            out = src.new_ones(resized(src, by.dim, by.size))
-        op = _OF_BOOLS[op]
+            out = src.new_ones(with_size(src, by.dim, by.size))
+        op = _BOOL_OPS[op]
     if out is None:
-        return reduced(op, src, by, positions)
+        return reduce_groups(op, src, by, positions)
     if order != "offsets":
-        return combined(op, src, by, out, positions)
-    results = reduced(op, src, by, positions)
+        return reduce_into(op, src, by, out, positions)
+    results = reduce_groups(op, src, by, positions)
     return [out.copy_(results[0]), *results[1:]]
 
 
 def _statistic(order: Order, op: str, given: _Arguments) -> list[Tensor]:
     src, index, out, dim_size, dim, _, unbiased = given
     if not src.is_floating_point():
-        if op != "std" or out is not None:  # a ValueError, as in torch_scatter
+        if op != "std" or out is not None:  # torch_scatter also raises a ValueError.
             raise InvalidProblemError(f"src has type {src.dtype}; it must be of floats")
         src = src.to(torch.get_default_dtype())
     by = by_index(order, src, index, dim, out, dim_size)
     if op == "std":
         return [std(src, by, out, 1 if unbiased else 0)]
-    return [logsumexp(src, by, out) if op == "logsumexp" else normalised(op, src, by)]
+    return [logsumexp(src, by, out) if op == "logsumexp" else softmax(op, src, by)]
 
 
 def _gather(order: Order, _: str, given: _Arguments) -> list[Tensor]:
     src, index, out = given[:3]
-    spreads = out is None and index.ndim == 1 and src.ndim > 0 and src.is_floating_point()
+    is_common_case = out is None and index.ndim == 1 and src.ndim > 0 and src.is_floating_point()
     if order == "offsets":
         by = by_offsets(src, index)
         length = _length(src, by, out)
-        if spreads:
-            return [spread_rows(src, by.ids, True, length)]
-        index = _labels(by, length)
-    elif spreads:
-        return [spread_rows(src, index, False, index.shape[0])]
+        if is_common_case:
+            return [broadcast_rows(src, by.ids, True, length)]
+        index = _ids_from_offsets(by, length)
+    elif is_common_case:
+        return [broadcast_rows(src, index, False, index.shape[0])]
     dim = last_axis(src, index, "index")
-    shape = resized(src, dim, index.shape[-1])
+    shape = with_size(src, dim, index.shape[-1])
     ids, size = ids_for(shape, index, dim), src.shape[dim]
     if out is not None:
-        size_of(out, src, dim, shape[dim])
-    by = Grouping(order, ids if order == "offsets" else in_range(ids, "index", size), dim, size)
+        out_size(out, src, dim, shape[dim])
+    by = Grouping(order, ids if order == "offsets" else checked_copy(ids, "index", size), dim, size)
     result: Tensor = shoal.gather(src, dim, by.broadcast(shape))
-    if out is not None and order == "offsets":  # rows outside the offsets keep their values
+    if out is not None and order == "offsets":  # Rows outside the offsets keep their values.
         inside = by._replace(ids=(ids >= 0) & (ids < size))
         result = result.where(inside.broadcast(shape), out)
     return [result if out is None else out.copy_(result)]
 
 
 def _length(src: Tensor, by: Grouping, out: Tensor | None) -> int:
-    """The number of rows that a gather by offsets gives."""
+    """Return the number of rows in the result of `gather_csr`."""
     if src.shape[by.dim] != by.size:
         raise InvalidProblemError(
             f"indptr bounds {by.size} groups, but src has size {src.shape[by.dim]} on axis "
             f"{by.dim}; it must have one row for each"
         )
     if out is None:
-        return max(past_greatest(by.ids[..., -1], "indptr", "out") - 1, 0)
-    return size_of(out, src, by.dim)
+        return max(max_plus_one(by.ids[..., -1], "indptr", "out") - 1, 0)
+    return out_size(out, src, by.dim)
 
 
-def _labels(by: Grouping, length: int) -> Tensor:
-    """The group of each row between the offsets. That of any other is out of range."""
-    offsets = by.within(length).ids.long()
-    zeros = offsets.new_zeros(()).expand(resized(offsets, by.dim, length + 1))
+def _ids_from_offsets(by: Grouping, length: int) -> Tensor:
+    """Return the group of each row. A row outside the offsets gets an id that is out of range."""
+    offsets = by.checked(length).ids.long()
+    zeros = offsets.new_zeros(()).expand(with_size(offsets, by.dim, length + 1))
     starting: Tensor = shoal.scatter_add(zeros, by.dim, offsets, torch.ones_like(offsets))
     return starting[..., :length].cumsum(-1).sub_(1)
 
@@ -159,7 +164,7 @@ _FUNCTIONS: dict[str, tuple[_Body, Order, str]] = {
 }
 
 
-def serve(
+def dispatch(
     function: str,
     src: Tensor,
     index: Tensor,
@@ -169,7 +174,7 @@ def serve(
     reduce: str,
     unbiased: bool,
 ) -> list[Tensor]:
-    """The values that the public `function` gives, then any positions."""
+    """Run the public `function`. Return its values, followed by any positions."""
     body, order, op = _FUNCTIONS[function]
     try:
         check_tensors(src, index, "indptr" if order == "offsets" else "index", out)

@@ -1,0 +1,59 @@
+"""A cache of the `Graph` of each `edge_index` tensor that a layer is passed.
+
+An entry is validated by comparing the edges with a copy, because PyTorch's version counter misses a
+write through `.data`, by another library or by a CUDA graph. The comparison synchronises a GPU, but
+it reads the edges once, and a new graph would sort them twice. A GPU sorts a small graph in less
+time than a synchronisation takes, so small graphs are not cached there.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+from torch_geometric import EdgeIndex
+
+from shoal._core.options import current_options
+from shoal.compat.pyg._graph import Graph, Size, check_endpoints, endpoints, is_on_host, stream_of
+
+MAX_CACHED_GRAPHS = 4  # For one tensor, with different sizes or directions.
+MAX_REBUILT_EDGES = 2**20  # A GPU sorts up to this many edges again at every call.
+
+
+class _Entry(NamedTuple):
+    state: tuple[Any, ...]
+    contents: Tensor
+    graphs: dict[Hashable, Graph]
+
+
+_CACHE = WeakIdKeyDictionary()
+
+
+def graph_of(edge_index: Tensor, size: Size, reverse: bool, cacheable: bool) -> Graph:
+    """Return a cached or a new graph. `cacheable` is the result of `can_cache()`."""
+    if cacheable and current_options().check_indices:  # Do so before any cache hit or flip.
+        check_endpoints(edge_index, size[::-1] if reverse else size)
+    ends = endpoints(edge_index)
+    sources, targets = ends[::-1] if reverse else ends
+    compares = cacheable and (is_on_host(sources) or sources.shape[0] > MAX_REBUILT_EDGES)
+    if not compares or (graphs := _graphs_of(edge_index)) is None:
+        return Graph._uncached(sources, targets, size)
+    if (graph := graphs.get((size, reverse))) is None:
+        if len(graphs) >= MAX_CACHED_GRAPHS:
+            graphs.clear()
+        edges = torch.stack([sources, targets]) if reverse else edge_index
+        graph = graphs[size, reverse] = Graph(edges, size)
+    return graph
+
+
+def _graphs_of(given: Any) -> dict[Hashable, Graph] | None:
+    """Return the cached graphs of these edges, or None unless they are a plain tensor."""
+    edges = given.as_tensor() if isinstance(given, EdgeIndex) else given
+    if type(edges) is not Tensor:
+        return None
+    entry: _Entry | None = _CACHE.get(edges)
+    state = edges.dtype, edges.device, stream_of(edges)  # Another stream would not wait for a sort.
+    if entry is None or entry.state != state or not torch.equal(entry.contents, edges):
+        entry = _CACHE[edges] = _Entry(state, edges.clone(), {})
+    return entry.graphs
