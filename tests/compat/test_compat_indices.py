@@ -1,4 +1,4 @@
-"""The stand-ins raise at an index that is out of range, as their originals do."""
+"""The replacements reject an index that is out of range, as their originals do."""
 
 import numpy as np
 import pytest
@@ -118,7 +118,7 @@ def test_aggregation_rejects(backend, given, words):
 
 
 def runner(how, backend, function, *example):
-    """`function`, run in that way, with arguments like the valid `example`."""
+    """Return `function` as it runs in that mode, for arguments like the valid `example`."""
     if how == "compiled":
         compiler = "inductor" if backend.name == "cuda" else "aot_eager"
         return torch.compile(function, fullgraph=True, backend=compiler)

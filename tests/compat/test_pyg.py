@@ -1,4 +1,4 @@
-"""shoal's layers and aggregation, against PyTorch Geometric's own."""
+"""Compare shoal's layers and aggregation with PyTorch Geometric's own."""
 
 import copy
 import functools
@@ -32,7 +32,7 @@ def _fresh(backend):
 
 @pytest.fixture
 def edges(backend):
-    """They repeat, and leave the last nodes alone. Nodes 0 to 2 have one loop each."""
+    """Some edges repeat, and the last nodes have none. Nodes 0 to 2 have one self-loop each."""
     found = torch.randint(NODES - 3, (2, EDGES))
     found = torch.cat([found[:, found[0] != found[1]], torch.arange(3).expand(2, 3)], 1)
     return found.to(backend.device)
@@ -40,7 +40,7 @@ def edges(backend):
 
 @pytest.fixture
 def always_compared(monkeypatch):
-    """A GPU treats every graph as it does a large one."""
+    """Make a GPU cache every graph, as it does a large one."""
     monkeypatch.setattr(_cache, "MAX_REBUILT_EDGES", 0)
 
 
@@ -62,7 +62,7 @@ def twins(backend, name, *args, **options):
 
 
 def assert_alike(ours, theirs, *inputs, **options):
-    """The same result, and the same gradients of inputs and parameters."""
+    """Assert the same result, and the same gradients of inputs and parameters."""
     leaves = [x for x in torch.utils._pytree.tree_leaves(inputs) if getattr(x, "requires_grad", 0)]
     found = []
     for layer in (ours, theirs):
@@ -257,7 +257,7 @@ def test_one_graph_serves_any_width_and_layout(backend):
         x = backend.array(np.arange(3.0 * width).reshape(width, 3)).requires_grad_()
         table = graph.propagate(x.T, "mean")
         assert torch.equal(table, torch.stack([0 * x[:, 0], (x[:, 0] + x[:, 2]) / 2, x[:, 1]]))
-        table.sum().backward()  # whose gradient is a broadcast
+        table.sum().backward()  # The gradient of a sum is a broadcast.
         assert x.grad.tolist() == [[0.5, 1, 0.5]] * width
 
 
@@ -317,7 +317,7 @@ def test_cached_changes_no_result(backend, edges):
         weights.data += 1
 
 
-def test_what_is_kept_is_bounded(backend, always_compared):
+def test_the_cache_is_bounded(backend, always_compared):
     edges, layer = backend.array(np.zeros((2, 20_000), int)), twins(backend, "SAGEConv", 1, 1)[0]
     graphs = weakref.WeakSet()
     for nodes in range(1, 601):
@@ -396,7 +396,7 @@ def test_refuses(edges, call, words):
 
 
 def test_nodes_that_do_not_add_up_are_refused(backend, edges):
-    """A table of one target would otherwise be broadcast to every node."""
+    """An output with one target would otherwise be broadcast to every node."""
     (sage, _), (gcn, _) = twins(backend, "SAGEConv", 4, 3), twins(backend, "GCNConv", 4, 3)
     x = floats(backend, NODES, 4)
     for size in (NODES, 1), (1, NODES):

@@ -1,4 +1,4 @@
-"""The results, gradients and errors of the stand-in for torch_scatter."""
+"""The results, gradients and errors of the replacement for torch_scatter."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda
 
 GROUPS = 4
 REDUCERS = ("sum", "add", "mean", "min", "max")
-# Each gives the shape of src, that of the index, and the axis.
+# Each entry is the shape of src, that of the index, and the axis.
 SCATTERS = {
     "vector": ((9,), (9,), -1),
     "rows": ((9, 2), (9,), 0),
@@ -47,7 +47,7 @@ def _seeded():
 
 
 def spread(index, shape, dim):
-    """The id of every element."""
+    """Return the id of every element."""
     if index.dim() == 1:
         index = index[(None,) * (dim % len(shape))]
     return index[(..., *[None] * (len(shape) - index.dim()))].expand(shape)
@@ -58,7 +58,7 @@ def resized(shape, dim, size):
 
 
 def cells(ids, dim, size):
-    """Each cell of the result, the index of its line, and the positions of its members in that."""
+    """Yield each output element, the index of its slice, and its members' positions in that."""
     dim %= ids.dim()
     for cell in itertools.product(*map(range, resized(ids.shape, dim, size))):
         line = (*cell[:dim], slice(None), *cell[dim + 1 :])
@@ -66,7 +66,7 @@ def cells(ids, dim, size):
 
 
 def of_members(op, members, old):
-    """The value of a group that is not empty. `old` has one element, or none."""
+    """Return the value of a group that is not empty. `old` has one element, or none."""
     both = torch.cat([old, members])
     if op == "mean":
         return both.sum() / len(members)
@@ -79,7 +79,7 @@ def of_members(op, members, old):
 
 
 def reference(op, src, ids, dim, size, old=None):
-    """The values, and the positions of the elements that equal them and not `old`."""
+    """Return the values, and the positions of the elements that equal them and not `old`."""
     shape = resized(src.shape, dim, size)
     values = src.new_full(shape, op == "mul") if old is None else old.clone()
     positions = torch.full(shape, src.shape[dim])
@@ -98,13 +98,13 @@ def offsets_of(ids):
 
 
 def transposed(tensor):
-    """The same values, stored with the axes in reverse."""
+    """Return the same values, stored with the axes in reverse."""
     axes = list(range(tensor.dim()))[::-1]
     return tensor.permute(axes).contiguous().permute(axes)
 
 
 def problem(pattern, layout):
-    """src, the index or offsets, each element's id, the axis, and the arguments that give that.
+    """Return src, the index or offsets, each element's id, the axis, and the axis arguments.
 
     Group 2 is empty, and offsets leave out some rows on either side.
     """

@@ -1,4 +1,4 @@
-"""The stand-in for torch_scatter where existing code meets it: imports, PyG and TorchScript."""
+"""Existing code can use the replacement for torch_scatter: imports, PyG and TorchScript."""
 
 import inspect
 import io
@@ -61,7 +61,7 @@ assert scripted(src, ptr=ptr, dim=0).tolist() == [3, 2]
 
 @pytest.fixture
 def modules():
-    """`sys.modules`, without PyG's detection, and afterwards without what `install` added."""
+    """Yield `sys.modules` without PyG's detection, and undo `install` afterwards."""
     detection = sys.modules.pop("torch_geometric.typing", None)
     yield sys.modules
     for name in [name for name in sys.modules if name.partition(".")[0] == "torch_scatter"]:

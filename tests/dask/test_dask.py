@@ -1,4 +1,4 @@
-"""Dask arrays, however they are cut, give what the same arrays give in memory."""
+"""However Dask arrays are chunked, their results equal those of the same arrays in memory."""
 
 import itertools
 
@@ -41,12 +41,12 @@ def compute(*arrays):
 
 
 def flat(result):
-    """The arrays of a result, with the list of edges opened."""
+    """Return the arrays of a result, with any list of edges flattened."""
     return list(dask.core.flatten(list(as_tuple(result))))
 
 
 def cut(rng, array, whole=()):
-    """Uneven chunks along all axes but `whole`. One along the first of them is empty."""
+    """Split all axes but `whole` unevenly. One chunk along the first of them is empty."""
     chunks, empty = [], 1
     for axis, size in enumerate(array.shape):
         borders = []
@@ -58,7 +58,7 @@ def cut(rng, array, whole=()):
 
 
 def chunked(rng, name, arguments):
-    """Each array is cut in its own way, but not where the function needs it whole."""
+    """Chunk each array differently, except along axes that the function needs whole."""
     whole = {"data": [0]} if "rows" in arguments else {}
     if name in ("sort", "argsort", "kthvalue"):
         whole["x"] = [arguments.get("axis", -1)]
@@ -86,7 +86,7 @@ def assert_gives(lazy, expected, ulps=0, fetch=lambda array: array):
 
 
 def cases():
-    """Calls on small whole numbers and quarters, so that only means and products round."""
+    """Make calls on small whole numbers and quarters, so that only means and products round."""
     rng = np.random.default_rng(0)
 
     def ties(*shape):
@@ -102,7 +102,7 @@ def cases():
         "sorted": {"segment_ids": np.sort(ids), "num_segments": SEGMENTS},
         "offsets": {"offsets": np.array([4, 4, 5, 31, 31, 40, 52, 52])},
     }
-    # Tables are merged alike in any order, and each further pair costs seconds of compilation.
+    # Merging is the same for any order, and each further pair costs seconds of compilation.
     pairs = [
         *itertools.product(members, ["sum", "mean"]),
         *(("sorted", "max"), ("offsets", "max"), ("unsorted", "min"), ("unsorted", "prod")),
@@ -200,7 +200,7 @@ def test_one_dask_array_among_arrays_in_memory(name, arguments):
 
 
 def needs_values(failure):
-    """Whether only the values show the fault, or an omitted size would be refused first."""
+    """Return whether only the values show the fault, or an omitted size would be refused first."""
     labels = ("infer_", "huge_", "without_range", "falling_edges", "density", "infinite_range")
     return any(label in failure.label for label in labels)
 

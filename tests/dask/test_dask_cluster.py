@@ -1,4 +1,4 @@
-"""Dask arrays on worker processes, which tasks and partial results must be sent between."""
+"""Tasks and partial results can be sent between worker processes."""
 
 import os
 import signal

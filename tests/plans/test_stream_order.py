@@ -1,4 +1,4 @@
-"""Which stream a launch goes to, and what it waits for: on a mock of the driver, and on a GPU."""
+"""The stream that a plan launches on and the work it waits for, on a mock driver and a GPU."""
 
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -29,7 +29,7 @@ def offering(array, **changes):
 class TestOnAMock:
     @pytest.fixture
     def run(self, monkeypatch):
-        """Runs a plan, and gives the records, waits and launches that the driver was asked for."""
+        """Run a plan, and return the records, waits and launches that reached the driver."""
         log, fake = [], Mock(CUdevice_attribute=bindings.CUdevice_attribute)
         calls = "CtxGetCurrent CtxPushCurrent DeviceGet DevicePrimaryCtxRetain EventCreate"
         calls += " FuncGetAttribute FuncSetAttribute ModuleGetFunction ModuleLoadData"

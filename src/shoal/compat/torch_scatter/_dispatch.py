@@ -8,6 +8,7 @@ from torch import Tensor
 
 import shoal
 from shoal._core.errors import InvalidProblemError, ShoalError, prefix_error
+from shoal.compat.torch_scatter import _reductions
 from shoal.compat.torch_scatter._operands import (
     Grouping,
     Order,
@@ -21,13 +22,6 @@ from shoal.compat.torch_scatter._operands import (
     number_of_groups,
     out_size,
     with_size,
-)
-from shoal.compat.torch_scatter._reductions import (
-    logsumexp,
-    reduce_groups,
-    reduce_into,
-    softmax,
-    std,
 )
 from shoal.compat.torch_scatter._segments import broadcast_rows, reduce_rows
 
@@ -80,10 +74,10 @@ def _reduction(order: Order, named: str, given: _Arguments) -> list[Tensor]:
             out = src.new_ones(with_size(src, by.dim, by.size))
         op = _BOOL_OPS[op]
     if out is None:
-        return reduce_groups(op, src, by, positions)
+        return _reductions.reduce_groups(op, src, by, positions)
     if order != "offsets":
-        return reduce_into(op, src, by, out, positions)
-    results = reduce_groups(op, src, by, positions)
+        return _reductions.reduce_into(op, src, by, out, positions)
+    results = _reductions.reduce_groups(op, src, by, positions)
     return [out.copy_(results[0]), *results[1:]]
 
 
@@ -95,8 +89,10 @@ def _statistic(order: Order, op: str, given: _Arguments) -> list[Tensor]:
         src = src.to(torch.get_default_dtype())
     by = by_index(order, src, index, dim, out, dim_size)
     if op == "std":
-        return [std(src, by, out, 1 if unbiased else 0)]
-    return [logsumexp(src, by, out) if op == "logsumexp" else softmax(op, src, by)]
+        return [_reductions.std(src, by, out, 1 if unbiased else 0)]
+    if op == "logsumexp":
+        return [_reductions.logsumexp(src, by, out)]
+    return [_reductions.softmax(op, src, by)]
 
 
 def _gather(order: Order, _: str, given: _Arguments) -> list[Tensor]:
@@ -149,6 +145,7 @@ _PATTERNS: dict[Order, str] = {
     "sorted": "segment{}_coo",
     "offsets": "segment{}_csr",
 }
+# The keys are the names of the public functions, which saved TorchScript files contain.
 _FUNCTIONS: dict[str, tuple[_Body, Order, str]] = {
     **{
         pattern.format(reduce and f"_{reduce}"): (_reduction, order, reduce)

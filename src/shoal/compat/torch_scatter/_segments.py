@@ -65,9 +65,8 @@ def apply_op(op: str, src: Tensor, by: Grouping, **options: Any) -> list[Tensor]
         ids = _flat_ids(ids.reshape(before, length, after), size)
     elif len(own) > 1:
         ids, spare = _concatenate(by, src), int(order == "offsets")
-    results = _apply_to_rows(
-        op, rows, Grouping(order, ids, 0, before * (size + spare) * after), options
-    )
+    flattened = Grouping(order, ids, 0, before * (size + spare) * after)
+    results = _apply_to_rows(op, rows, flattened, options)
     # Convert row numbers to positions along `dim`, and restore the axes.
     if len(results) > 1 and len(own) > 1:
         steps = results[1] // after % max(length, 1)
@@ -90,7 +89,7 @@ def _apply_to_rows(op: str, rows: Tensor, by: Grouping, options: dict[str, Any])
 
 
 def _group_axes(by: Grouping) -> list[int]:
-    """Return `by.dim` and the axes along which groups vary. Offsets are few, so are repeated."""
+    """Return `by.dim` and the axes along which groups vary. Offsets are cheap to repeat."""
     if by.order == "offsets":
         return list(range(by.dim + 1))
     if by.ids.dim() == 1:
