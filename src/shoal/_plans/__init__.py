@@ -1,5 +1,5 @@
 """The implementation of `shoal.plans`.
 
-`plan` has the base class, and each family's module has the templates that the table in
-`shoal.plans` names. `table` turns that table into classes.
+To add a plan, declare its descriptor, args and plan in the family's module, as `search.py` does.
+Then add their three rows to the table in `shoal.plans`, which `table.py` turns into classes.
 """

@@ -43,7 +43,7 @@ class Descriptor:
 
     def __post_init__(self) -> None:
         with prefix_errors(type(self).__name__):
-            for field in dataclasses.fields(self):
+            for field in dataclasses.fields(self):  # type: ignore[arg-type]
                 _, parse = FIELD_TYPES[field.type]
                 vars(self)[field.name] = parse(getattr(self, field.name), field.name)
             self._check()
@@ -57,7 +57,10 @@ OperandDType = Literal["element", "index", "int32"]
 
 
 class Operand(NamedTuple):
-    """An array in a plan's args. `shape` is in terms of the descriptor, as in "(batch, k)"."""
+    """An array in a plan's args. `shape` is in terms of the descriptor, as in "(batch, k)".
+
+    `Plan._input_specs` reads the shapes of inputs. Those of outputs are only documentation.
+    """
 
     shape: str
     doc: str

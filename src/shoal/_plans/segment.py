@@ -97,7 +97,8 @@ class ForwardPlan(_SegmentPlan[ForwardDescriptor[Op, Order], ForwardArgs[Op, Ord
     """Reduce the rows of each segment by `{0}`, given {1} segment ids.
 
     See `shoal.segment_{0}`. The output has the dtype `element`, in which integer sums and
-    products wrap. An empty segment produces 0, or 1 for a product.
+    products wrap. An empty segment produces 0, or 1 for a product. A plan for sorted ids is also
+    correct for unsorted ones, unless `max_workspace_bytes` leaves it no room to sort them.
     """
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:

@@ -12,6 +12,7 @@ import numpy as np
 
 from shoal._plans.fields import FIELD_TYPES
 
+_SUFFIXES = "Plan", "Descriptor", "Args"
 _PLAN_DOC = """\
 {summary}
 
@@ -53,9 +54,7 @@ def instantiate(table: dict[str, Any]) -> None:
     """
     for stem in [name.removesuffix("Plan") for name in table if name.endswith("Plan")]:
         tags = [get_args(literal)[0] for literal in get_args(table[f"{stem}Plan"])]
-        plan, descriptor, args = (
-            _subclass(table, stem + x) for x in ("Plan", "Descriptor", "Args")
-        )
+        plan, descriptor, args = (_subclass(table, stem + suffix) for suffix in _SUFFIXES)
         plan._descriptor_type, plan._args_type, plan._tags = descriptor, args, tags
         plan._op = "_".join(re.findall("[A-Z][a-z]*", stem)).lower()
         plan._operands = {each.name: each.metadata["operand"] for each in dataclasses.fields(args)}

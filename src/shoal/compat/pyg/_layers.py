@@ -107,8 +107,8 @@ class SAGEConv(nn.SAGEConv):
         graph = _graph(self, edge_index, _sage_size(sources, targets, size, edge_index), cacheable)
         if self.project:
             neighbours = self.lin(neighbours).relu()
-        out = graph._reduce_unweighted(nodes_first(neighbours, axis), name, cacheable)
-        out: Tensor = self.lin_l(nodes_back(out, axis))
+        reduced = graph._reduce_unweighted(nodes_first(neighbours, axis), name, cacheable)
+        out: Tensor = self.lin_l(nodes_back(reduced, axis))
         if self.root_weight and roots is not None:
             out = out + self.lin_r(roots)
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
