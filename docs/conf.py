@@ -2,6 +2,9 @@
 
 import sys
 from pathlib import Path
+from typing import Any
+
+from sphinx.application import Sphinx
 
 import shoal
 
@@ -40,3 +43,13 @@ html_static_path = ["_static"]
 html_css_files = ["manual.css"]
 html_copy_source = False
 html_show_copyright = False
+
+
+def _escape_shapes(app: Sphinx, *details: Any) -> None:
+    """Keep the star in a shape such as [*batch, n] from being read as the start of emphasis."""
+    lines = details[-1]
+    lines[:] = [line.replace("[*", r"[\*") if " : " in line else line for line in lines]
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("autodoc-process-docstring", _escape_shapes, priority=400)  # ahead of napoleon
