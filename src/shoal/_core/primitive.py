@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -172,14 +171,6 @@ class PrimitiveCall:
 
 
 PRIMITIVES: dict[str, Primitive] = {}
-
-
-@functools.cache
-@defer_interrupts()
-def named(dotted: str) -> Any:
-    """What a module holds under a dotted name. The module is imported at first need."""
-    module, _, name = dotted.rpartition(".")
-    return getattr(import_module(module), name)
 
 
 class NoOp(Algorithm):

@@ -35,6 +35,9 @@ _DL_DATA, _DL_DEVICE, _DL_TYPE, _DL_SHAPE, _DL_STRIDES, _DL_OFFSET, _DL_WORDS = 
 _PY_TPFLAGS_LONG_SUBCLASS = 1 << 24
 _METH_FASTCALL = 0x80
 
+# The `PyMethodDef` that all launchers share, and its name.
+_METHOD_DEF, _NAME = (ctypes.c_int64 * 4)(), ctypes.create_string_buffer(b"launch")
+
 
 def make_launcher(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
     """Return a built-in function of `(args, kwargs)` that runs a call. `entry` holds five items.
@@ -52,9 +55,6 @@ def make_launcher(entry: tuple[Any, ...]) -> Callable[[tuple[Any, ...], dict[str
         _METHOD_DEF, entry, None
     )
     return function
-
-
-_NAME, _METHOD_DEF = ctypes.create_string_buffer(b"launch"), (ctypes.c_int64 * 4)()
 
 
 @Native
