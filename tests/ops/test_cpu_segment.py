@@ -26,7 +26,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(grouping, "MIN_PART_ROWS", 100)
     monkeypatch.setattr(reductions, "MIN_PART_ROWS", 100)
     monkeypatch.setattr(reductions, "MIN_CHUNK_ELEMENTS", 100)
-    monkeypatch.setattr(reductions, "MIN_UNCACHED_TABLE_BYTES", SEGMENTS * 3 * 8)
+    monkeypatch.setattr(reductions, "MIN_UNCACHED_BYTES", SEGMENTS * 3 * 8)
 
 
 def skewed_ids(rng, order):

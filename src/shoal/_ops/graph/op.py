@@ -1,4 +1,4 @@
-"""x"""
+"""The primitive that builds a graph's sparse matrices. `shoal.compat.pyg` is its only caller."""
 
 from typing import Literal, NamedTuple
 
@@ -9,19 +9,19 @@ from shoal._core.primitive import Primitive
 
 
 class Adjacency(NamedTuple):
-    """`(targets, sources)` to the sparse matrices of a graph's propagation and of its gradient.
+    """Builds the COO matrices of a propagation and of its gradient from `(targets, sources)`.
 
-    `targets` is the ascending part of a `Group`, and `sources` the whole `Group` of the same edges'
-    other ends. A matrix is the sorted ids, the sources and the weights of a `Reduce` that sums. The
-    outputs are the transposed matrix, and for "gcn" also the matrix itself.
+    `targets` holds the sorted target of each edge, and `sources` is the `Group` of the same edges'
+    sources. A matrix is the sorted ids, gather indices and weights of a `Reduce` that sums. The
+    outputs are the transposed matrix, followed for "gcn" by the matrix itself.
 
     - "sum": there are no weights.
-    - "mean": an edge weighs one over the degree of its target.
-    - "gcn": it weighs one over the root of the product of both ends' degrees, or 0 if one is 0.
-      With `loops`, each node gains an edge to itself, and those that it had get the source -1.
+    - "mean": an edge weighs `1 / degree(target)`.
+    - "gcn": an edge weighs `1 / sqrt(degree(source) * degree(target))`, or 0 if a degree is 0. With
+      `loops`, each node gains a self-loop, and its existing self-loops get the gather index -1.
 
-    A degree counts incoming edges. An end that is out of range fails a device assertion on a GPU.
-    On the CPU it is kept, and so is dropped by that `Reduce`.
+    A degree counts incoming edges. A node that is out of range fails a device assertion on a GPU.
+    On the CPU it stays in the matrix, and `Reduce` skips it.
     """
 
     op: Literal["sum", "mean", "gcn"]
@@ -32,20 +32,20 @@ class Adjacency(NamedTuple):
 
     @property
     def switches(self) -> tuple[bool, bool, bool]:
-        """Whether edges have weights, whether both ends decide those, and `loops`."""
+        """The kernels' settings `weighted`, `symmetric` (both degrees count) and `loops`."""
         return self.op != "sum", self.op == "gcn", self.loops
 
-    def entries(self, edges: int) -> int:
-        return edges + self.num_targets if self.loops else edges
+    def nnz(self, num_edges: int) -> int:
+        return num_edges + self.num_targets if self.loops else num_edges
 
-    def index_dtype(self, edges: int) -> DType:
-        return counter_dtype(self.entries(edges), self.num_sources, self.num_targets)
+    def index_dtype(self, num_edges: int) -> DType:
+        return counter_dtype(self.nnz(num_edges), self.num_sources, self.num_targets)
 
 
-def of_adjacency(params: Adjacency, targets: Spec, sources: Spec) -> tuple[Spec, ...]:
-    shape, index = (params.entries(targets.shape[0]),), params.index_dtype(targets.shape[0])
+def _infer(params: Adjacency, targets: Spec, sources: Spec) -> tuple[Spec, ...]:
+    shape, index = (params.nnz(targets.shape[0]),), params.index_dtype(targets.shape[0])
     matrix = Spec(shape, index), Spec(shape, index), Spec(shape, params.dtype)
     return {"sum": matrix[:2], "mean": matrix, "gcn": 2 * matrix}[params.op]
 
 
-ADJACENCY = Primitive("adjacency", of_adjacency, (None, None), 1, derivative=zero_derivative)
+ADJACENCY = Primitive("adjacency", _infer, (None, None), 1, derivative=zero_derivative)

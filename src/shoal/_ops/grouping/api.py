@@ -1,4 +1,4 @@
-"""Ids that have been sorted once, to be used many times."""
+"""`Groups` and `group`: segment ids that are sorted once and used many times."""
 
 from typing import Any, SupportsIndex
 
@@ -15,28 +15,40 @@ from shoal._ops.reading import check_range, infer_size
 
 
 class Groups(PytreeNode):
-    """The sorted order of one array of ids, made by `shoal.group`.
+    """An array of segment ids, together with its sorted order.
 
-    It stands in for `segment_ids` in any segment function, sorted or unsorted, and for `rows`. It
-    holds three integers for each id, on their device, and does not follow later changes to them.
+    Pass it as `segment_ids` to any segment function, sorted or unsorted, or as `rows`. It holds
+    three integers per id, on the device of the ids, and does not follow later changes to them.
+    `len()` returns the number of ids. It can be pickled, or saved with `torch.save`.
+
+    Parameters
+    ----------
+    segment_ids, num_segments
+        As in `group`, which returns the same object and raises the same errors.
+
+    Examples
+    --------
+    >>> groups = shoal.Groups([2, 0, 2], 3)
+    >>> len(groups), groups.num_segments, groups.order
+    (3, 3, array([1, 0, 2]))
     """
 
-    __module__ = "shoal"  # the name that a pickle stores
+    __module__ = "shoal"  # Pickles store this name.
 
     def __init__(self, segment_ids: Array, num_segments: int | None = None) -> None:
         self._array, self._size = group(segment_ids, num_segments)._flatten()
 
     @property
     def num_segments(self) -> int:
+        """The number of segments, S."""
         return self._size
 
     @property
     def order(self) -> Array:
-        """A new array of the rows, stably sorted by id. Those that are skipped come last."""
+        """A new `[N]` array: the stable permutation that sorts the ids, with skipped rows last."""
         return _order(self._array)
 
     def __len__(self) -> int:
-        """The number of ids."""
         size: int = self._array.shape[1]
         return size
 
@@ -44,15 +56,15 @@ class Groups(PytreeNode):
         return f"<Groups of {len(self)} ids in {self.num_segments} segments>"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        """A pickle holds only the ids, so every release can open it."""
+        """Pickle only the ids, so that every release can open the file."""
         if protocol == 2 and isinstance(self._array, np.ndarray):
-            # That is the protocol of `torch.save`, and `torch.load` refuses NumPy's arrays.
+            # `torch.save` uses protocol 2, and `torch.load` refuses NumPy arrays.
             return Groups, (self._array[0].tolist(), self.num_segments)
         framework, _ = as_arrays(("Groups",), self._array)
         return Groups, (framework.copy(self._array[0]), self.num_segments)
 
     def __setstate__(self, state: Any) -> None:
-        """Kernels trust what it holds, so a file may not set that."""
+        """Refuse state from a file, because kernels use the permutation without bounds checks."""
         raise UnsupportedError("Groups: a stored one holds only its ids and their size")
 
 
@@ -64,27 +76,42 @@ def _order(grouped: Array) -> Array:
 
 @public
 def group(segment_ids: Array, num_segments: int | None = None) -> Groups:
-    """Sort ids once, for every later call that would have to.
+    """Sort segment ids once, so that later calls need not sort them again.
 
-    Args:
-        segment_ids: `[N]`, in any order. An id that is negative, or `num_segments` or more, is
-            skipped by those calls.
-        num_segments: If omitted it is the greatest id plus one, and reading that synchronises.
+    Parameters
+    ----------
+    segment_ids : array of integers, shape [N]
+        The segment of each row, in any order. Later calls skip a row whose id is negative, or
+        `num_segments` or more.
+    num_segments : int, optional
+        The number of segments. The default is the greatest id plus one, and reading it
+        synchronizes with the GPU.
 
-    Example:
-        >>> groups = shoal.group([2, 0, 2], 3)
-        >>> shoal.segment_sum(np.float32([1, 2, 4]), groups)
-        array([2., 0., 5.], dtype=float32)
-        >>> groups.order
-        array([1, 0, 2])
+    Returns
+    -------
+    Groups
+        It serves arrays of the same framework and device as `segment_ids`, or of NumPy for a list.
+
+    Raises
+    ------
+    InvalidProblemError
+        If `segment_ids` is not 1-D, or `num_segments` is negative or is omitted under tracing.
+    UnsupportedError
+        If `segment_ids` does not hold integers.
+
+    Examples
+    --------
+    >>> groups = shoal.group([2, 0, 2], 3)
+    >>> shoal.segment_sum(np.float32([1, 2, 4]), groups)
+    array([2., 0., 5.], dtype=float32)
     """
     framework, (ids,) = as_arrays(("segment_ids",), segment_ids)
     ids = as_indices(framework, ids, segment_ids)
     check_ids(spec := framework.spec(ids, "segment_ids"), "segment_ids")
     if num_segments is None:
         num_segments = infer_size(framework, ids, spec, "segment_ids", "num_segments")
-    segments = as_size(num_segments, "num_segments")
+    num_segments = as_size(num_segments, "num_segments")
     if current_options().check_indices:
-        check_range(framework, ids, "segment_ids", segments - 1)
-    (grouped,) = framework.apply(GROUP, Group(segments), (ids,), True)
-    return Groups._unflatten(grouped, segments)
+        check_range(framework, ids, "segment_ids", num_segments - 1)
+    (grouped,) = framework.apply(GROUP, Group(num_segments), (ids,), (spec,), True)
+    return Groups._unflatten(grouped, num_segments)

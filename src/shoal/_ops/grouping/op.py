@@ -1,4 +1,18 @@
-"""x"""
+"""The four forms of segment ids, and the primitives that convert between them.
+
+Every ragged operation takes an integer array `ids` that assigns N rows to S segments. Its `Order`
+names the form of that array:
+
+- "sorted": one id per row, expected to be non-decreasing once clamped to [-1, S]. Ids that turn out
+  to be unsorted take longer, but the result is correct and has the same bits on every run.
+- "unsorted": one id per row, in any order.
+- "offsets": S + 1 boundaries, non-decreasing once clamped to [0, N]. If they decrease, the CPU
+  raises an error and a GPU fails a device assertion.
+- "grouped": the `[3, N]` output of `Group`. It starts with the unsorted ids, so a kernel that does
+  not need the sort reads it as unsorted ids.
+
+A row that belongs to none of the S segments is skipped.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -12,33 +26,36 @@ Order = Literal["sorted", "unsorted", "offsets", "grouped"]
 
 
 class Group(NamedTuple):
-    """`(ids,)` to `(grouped,)`, `[3, N]` of `counter_dtype(N, S)`.
+    """Sorts ids: `(ids,)` to `(grouped,)`, of shape `[3, N]` and dtype `counter_dtype(N, S)`.
 
-    It holds the ids clamped to [-1, S]; the ids in ascending order, with S for each dropped row;
-    and the row that each of those came from, in ascending order among equals.
+    `grouped[0]` holds the ids, clamped to [-1, S]. `grouped[1]` holds them in ascending order, with
+    S for each skipped row. `grouped[2]` is the stable permutation that sorts them.
     """
 
     num_segments: int
 
 
 class ExpandOffsets(NamedTuple):
-    """`(offsets,)` to `(ids,)`, of `counter_dtype(N, S)`, with -1 and S for the rows outside."""
+    """Converts `(offsets,)` to sorted `(ids,)` of dtype `counter_dtype(N, S)`.
+
+    Rows before the first offset get -1, and rows after the last get S.
+    """
 
     num_rows: int
 
 
 def per_row(ids: Array) -> Array:
-    """Ids that may be grouped, in the order of the rows."""
+    """Return one id per row, in row order, from ids that may be grouped."""
     return ids[0] if ids.ndim == 2 else ids
 
 
 def is_ordered(order: Order) -> bool:
-    """Whether the rows of each segment are expected to lie together."""
+    """Return whether the rows of each segment are expected to be consecutive."""
     return order in ("sorted", "offsets")
 
 
 def ids_name(order: Order) -> str:
-    """The argument that the ids were passed as."""
+    """Return the name of the public argument that holds ids of this form."""
     return "offsets" if order == "offsets" else "segment_ids"
 
 
@@ -54,15 +71,13 @@ def check_ids(ids: Spec, name: str) -> None:
         raise InvalidProblemError(f"{name} has shape {ids.shape}; it must have one axis")
 
 
-def of_group(params: Group, ids: Spec) -> tuple[Spec, ...]:
+def _infer_group(params: Group, ids: Spec) -> tuple[Spec]:
     return (Spec((3, ids.shape[0]), counter_dtype(ids.shape[0], params.num_segments)),)
 
 
-def of_label(params: ExpandOffsets, offsets: Spec) -> tuple[Spec, ...]:
+def _infer_ids(params: ExpandOffsets, offsets: Spec) -> tuple[Spec]:
     return (Spec((params.num_rows,), counter_dtype(params.num_rows, offsets.shape[0] - 1)),)
 
 
-GROUP = Primitive("segment_group", of_group, (None,), 1, derivative=zero_derivative)
-
-
-EXPAND_OFFSETS = Primitive("expand_offsets", of_label, (None,), 1, derivative=zero_derivative)
+GROUP = Primitive("segment_group", _infer_group, (None,), 1, derivative=zero_derivative)
+EXPAND_OFFSETS = Primitive("expand_offsets", _infer_ids, (None,), 1, derivative=zero_derivative)

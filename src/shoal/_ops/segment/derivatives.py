@@ -1,4 +1,8 @@
-"""The derivatives of reductions, and of the primitives that those are written in."""
+"""The derivative rules of the segment primitives.
+
+A rule maps the position of each input to a linear map, whose `apply` is the JVP and whose `adjoint`
+is the VJP. The rules are written in the same primitives, so higher orders follow from them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
@@ -10,7 +14,7 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Caller
 from shoal._ops.grouping.op import GROUP, Group, per_row
 from shoal._ops.linear import cast_map, computed_in, dtype_of, scale_map, without_overflow
-from shoal._ops.segment.linear_maps import Heads, SegmentSum, taking_cells
+from shoal._ops.segment.linear_maps import SegmentSum, WeightsType, take_flat
 from shoal._ops.segment.op import (
     BROADCAST,
     DIVIDE,
@@ -32,215 +36,220 @@ Arrays = Sequence[Array]
 
 
 @REDUCE.define_derivative
-def of_reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
-    (data, ids, sources, weights), (op, order, segments, *_) = inputs, params
+def _reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
+    (data, ids, row_indices, weights), (op, order, num_segments, *_) = inputs, params
     shape, positions = data.shape, outputs[1] if len(outputs) > 1 else None
-    rows = shape[0] if sources is None else sources.shape[-1]
+    num_rows = shape[0] if row_indices is None else row_indices.shape[-1]
 
     def maps(
-        call: Caller, data: Array, ids: Array, sources: Array, weights: Array, positions: Array
+        call: Caller, data: Array, ids: Array, row_indices: Array, weights: Array, positions: Array
     ) -> LinearMaps:
-        sums = SegmentSum(call, order, rows, segments, ids, sources, shape[0])
+        sums = SegmentSum(call, order, num_rows, num_segments, ids, row_indices, shape[0])
         if op == "prod":
-            return product_maps(sums, data, weights)
-        if sources is None and weights is None:
-            return {0: _plain(sums, op, positions)}
+            return _product_maps(sums, data, weights)
+        if row_indices is None and weights is None:
+            return {0: _unfused_map(sums, op, positions)}
         if positions is not None:
             return _extremum_maps(sums, shape, data, weights, positions)
-        linear = {0: sums.by_data(weights)}
+        linear = {0: sums.wrt_data(weights)}
         if weights is not None:
-            linear[3] = sums.by_weights(data, Heads.of(weights, data.ndim))
+            linear[3] = sums.wrt_weights(data, WeightsType.of(weights, data.ndim))
         if op == "mean":
-            averaging = sums.averaging(len(shape))
-            return {position: each.then(averaging) for position, each in linear.items()}
+            divide = sums.divide_by_counts(len(shape))
+            return {position: each.then(divide) for position, each in linear.items()}
         return linear
 
-    needed = data if op == "prod" or weights is not None else None
-    saved, result = (needed, ids, sources, weights, positions), dtype_of(outputs[0])
-    if op == "prod" and weights is not None:  # its rows and their cofactors are only steps
+    saved_data = data if op == "prod" or weights is not None else None
+    saved, result = (saved_data, ids, row_indices, weights, positions), dtype_of(outputs[0])
+    if op == "prod" and weights is not None:  # Weighted rows might not fit the data's dtype.
         return Derivative(saved, computed_in(FLOAT64, maps, inputs, outputs[0]))
-    # Only the maps of a sum take weights that are wider than the data.
+    # Only the maps of a sum accept weights that are wider than the data.
     mixed = op != "sum" and weights is not None and weights.dtype != data.dtype
     if mixed or result is not dtype_of(data):
         wide = working_dtype(result, None if weights is None else dtype_of(weights))
         return Derivative(saved, computed_in(wide, maps, inputs, outputs[0]))
-    divides_after = op == "mean" and (sources is not None or weights is not None)
-    return Derivative(saved, without_overflow(maps, inputs, data) if divides_after else maps)
+    divides_sums = op == "mean" and (row_indices is not None or weights is not None)
+    return Derivative(saved, without_overflow(maps, inputs, data) if divides_sums else maps)
 
 
 @BROADCAST.define_derivative
-def of_spread(params: Broadcast, inputs: Arrays, _: Arrays) -> Derivative:
-    table, ids, positions, weights = inputs
-    segments = table.shape[0]
+def _broadcast(params: Broadcast, inputs: Arrays, _: Arrays) -> Derivative:
+    values, ids, positions, weights = inputs
+    num_segments = values.shape[0]
 
     def maps(
-        call: Caller, table: Array, ids: Array, positions: Array, weights: Array
+        call: Caller, values: Array, ids: Array, positions: Array, weights: Array
     ) -> LinearMaps:
-        sums = SegmentSum(call, params.order, params.num_rows, segments, ids)
+        sums = SegmentSum(call, params.order, params.num_rows, num_segments, ids)
         if weights is None:
-            return {0: _plain(sums, "mean" if params.mean else "sum", positions).transposed}
-        by_weights = sums.spread_by_weights(table, Heads.of(weights, table.ndim))
-        return {0: sums.by_data(weights).transposed, 3: by_weights}
+            return {0: _unfused_map(sums, "mean" if params.mean else "sum", positions).transposed}
+        wrt_weights = sums.broadcast_wrt_weights(values, WeightsType.of(weights, values.ndim))
+        return {0: sums.wrt_data(weights).transposed, 3: wrt_weights}
 
-    return Derivative((None if weights is None else table, ids, positions, weights), maps)
+    return Derivative((None if weights is None else values, ids, positions, weights), maps)
 
 
 @TAKE.define_derivative
-def of_pick(params: Take, inputs: Arrays, outputs: Arrays) -> Derivative:
+def _take(params: Take, inputs: Arrays, outputs: Arrays) -> Derivative:
     sizes = inputs[0].shape[0], outputs[0].shape[0]
-    return Derivative(
-        tuple(inputs[1:]),
-        lambda call, ids, at: {0: _plain(SegmentSum(call, params.order, *sizes, ids), "sum", at)},
-    )
+
+    def maps(call: Caller, ids: Array, positions: Array) -> LinearMaps:
+        return {0: _unfused_map(SegmentSum(call, params.order, *sizes, ids), "sum", positions)}
+
+    return Derivative(tuple(inputs[1:]), maps)
 
 
 @DOT.define_derivative
-def of_dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
-    def maps(call: Caller, table: Array, ids: Array, data: Array, sources: Array) -> LinearMaps:
-        sums = SegmentSum(
-            call, params.order, ids.shape[-1], table.shape[0], ids, sources, data.shape[0]
+def _dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
+    def maps(call: Caller, values: Array, ids: Array, data: Array, indices: Array) -> LinearMaps:
+        sizes, weights = (
+            (ids.shape[-1], values.shape[0]),
+            WeightsType(params.head_axes, params.dtype),
         )
-        heads = Heads(params.head_axes, params.dtype)
+        sums = SegmentSum(call, params.order, *sizes, ids, indices, data.shape[0])
         return {
-            0: sums.by_weights(data, heads).transposed,
-            2: sums.spread_by_weights(table, heads).transposed,
+            0: sums.wrt_weights(data, weights).transposed,
+            2: sums.broadcast_wrt_weights(values, weights).transposed,
         }
 
     return Derivative(tuple(inputs), maps)
 
 
 @DIVIDE.define_derivative
-def of_divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
-    """The square of a divisor is never formed, since it could overflow or vanish."""
+def _divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
+    """Divide twice, because the square of a divisor could overflow or underflow."""
 
-    def maps(call: Caller, table: Array, divisors: Array) -> LinearMaps:
-        wide, shape = dtype_of(table), divisors.shape
-        over = LinearMap.symmetric(lambda x: call(DIVIDE, Divide(wide), x, divisors)[0])
-        by_table = over.then(cast_map(call, wide, params.dtype))
-        head = table.shape[len(shape) :]
-        by_divisors = LinearMap(
-            lambda change: -over.apply(table) * change.reshape(*shape, *[1] * len(head)),
-            lambda x: -(over.apply(table) * x).reshape(*shape, prod(head)).sum(-1),
+    def maps(call: Caller, values: Array, divisors: Array) -> LinearMaps:
+        wide, shape = dtype_of(values), divisors.shape
+        divide = LinearMap.symmetric(lambda x: call(DIVIDE, Divide(wide), x, divisors)[0])
+        wrt_values = divide.then(cast_map(call, wide, params.dtype))
+        head = values.shape[len(shape) :]
+        wrt_divisors = LinearMap(
+            lambda tangent: -divide.apply(values) * tangent.reshape(*shape, *[1] * len(head)),
+            lambda x: -(divide.apply(values) * x).reshape(*shape, prod(head)).sum(-1),
         )
-        return {0: by_table, 1: by_divisors.then(by_table)}
+        return {0: wrt_values, 1: wrt_divisors.then(wrt_values)}
 
     return Derivative(tuple(inputs), maps)
 
 
-def _plain(sums: SegmentSum, op: Op, positions: Array) -> LinearMap:
-    """A sum, a mean, or the choice of `positions`, of rows that are stored as they are."""
-    call, order, rows, segments, ids, *_ = sums
+@EXCLUSIVE_PRODUCT.define_derivative
+def _exclusive_product(params: ExclusiveProduct, inputs: Arrays, _: Arrays) -> Derivative:
+    def maps(
+        call: Caller, data: Array, ids: Array, scale: Array, first: Array, second: Array
+    ) -> LinearMaps:
+        def along(tangents: Callable[[Array], tuple[Array, Array]]) -> LinearMap:
+            return LinearMap.symmetric(
+                lambda x: call(EXCLUSIVE_PRODUCT, params, data, ids, scale, *tangents(x))[0]
+            )
+
+        def add_tangent(tangent: Array) -> tuple[Array, Array]:
+            if second is not None:
+                raise UnsupportedError("a segment product has derivatives up to the third order")
+            return (tangent, None) if first is None else (first, tangent)
+
+        sums = SegmentSum(call, params.order, data.shape[0], params.num_segments, ids)
+        return {
+            0: along(add_tangent),
+            2: product_jacobian(sums, data, first, second).transposed,
+            3: along(lambda tangent: (tangent, second)),
+            4: along(lambda tangent: (first, tangent)),
+        }
+
+    return Derivative(tuple(inputs), maps)
+
+
+def _unfused_map(sums: SegmentSum, op: Op, positions: Array) -> LinearMap:
+    """Return the map of a sum, a mean or an extremum that has no gather indices or weights."""
+    call, order, num_rows, num_segments, ids, *_ = sums
 
     def apply(data: Array) -> Array:
         if positions is None:
-            return call(REDUCE, Reduce(op, order, segments, fill=0), data, ids, None, None)[0]
+            return call(REDUCE, Reduce(op, order, num_segments, fill=0), data, ids, None, None)[0]
         return call(TAKE, Take(order), data, ids, positions)[0]
 
-    spread = Broadcast(order, rows, mean=op == "mean")
-    return LinearMap(apply, lambda table: call(BROADCAST, spread, table, ids, positions, None)[0])
+    broadcast = Broadcast(order, num_rows, mean=op == "mean")
+    return LinearMap(apply, lambda y: call(BROADCAST, broadcast, y, ids, positions, None)[0])
 
 
 def _extremum_maps(
     sums: SegmentSum, shape: Sequence[int], data: Array, weights: Array, positions: Array
 ) -> LinearMaps:
-    """Each cell of the table is one element of the data times one weight."""
+    """Differentiate a fused extremum: each output is one element of the data times one weight."""
     call, xp, width = sums.call, sums.call.xp, prod(shape[1:])
-    rows = sources = call.cast(positions, xp.int64)
-    if sums.sources is not None:
-        sources = taking_cells(call, rows, (sums.rows,)).apply(per_row(sums.sources))
-        sources = call.cast(sources, xp.int64)
-    found = rows < sums.rows
+    rows = data_rows = call.cast(positions, xp.int64)
+    if sums.row_indices is not None:
+        data_rows = take_flat(call, rows, (sums.num_rows,)).apply(per_row(sums.row_indices))
+        data_rows = call.cast(data_rows, xp.int64)
+    found = rows < sums.num_rows
     columns = call.arange(width, positions).reshape(shape[1:])
-    elements = taking_cells(call, xp.where(found, sources * width + columns, -1), shape)
+    take_data = take_flat(call, xp.where(found, data_rows * width + columns, -1), shape)
     if weights is None:
-        return {0: elements}
-    heads, head = prod(weights.shape[1:]), max(prod(shape[weights.ndim :]), 1)
-    factors = taking_cells(call, xp.where(found, rows * heads + columns // head, -1), weights.shape)
+        return {0: take_data}
+    heads, head_dim = prod(weights.shape[1:]), max(prod(shape[weights.ndim :]), 1)
+    indices = xp.where(found, rows * heads + columns // head_dim, -1)
+    take_weights = take_flat(call, indices, weights.shape)
     return {
-        0: elements.then(scale_map(call, factors.apply(weights))),
-        3: factors.then(scale_map(call, elements.apply(data))),
+        0: take_data.then(scale_map(call, take_weights.apply(weights))),
+        3: take_weights.then(scale_map(call, take_data.apply(data))),
     }
 
 
 def product_jacobian(
     sums: SegmentSum, data: Array, first: Array = None, second: Array = None
 ) -> LinearMap:
-    """The sum over each segment of rows times the cofactors of `data`, along two tangents."""
+    """Return the Jacobian of a segment product, differentiated along up to two more tangents.
 
-    def cofactors(table: Array) -> Array:
-        params = ExclusiveProduct(sums.order, sums.segments)
-        return sums.call(EXCLUSIVE_PRODUCT, params, data, sums.ids, table, first, second)[0]
+    Its entries are exclusive products. They need no division, so they are correct at zeros.
+    """
 
-    return LinearMap(lambda rows: sums.reduce(rows * cofactors(None)), cofactors)
+    def products(scale: Array) -> Array:
+        params = ExclusiveProduct(sums.order, sums.num_segments)
+        return sums.call(EXCLUSIVE_PRODUCT, params, data, sums.ids, scale, first, second)[0]
 
-
-@EXCLUSIVE_PRODUCT.define_derivative
-def of_cofactors(
-    params: ExclusiveProduct, inputs: Sequence[Array], _: Sequence[Array]
-) -> Derivative:
-    def maps(
-        call: Caller, data: Array, ids: Array, scale: Array, first: Array, second: Array
-    ) -> LinearMaps:
-        def along(tangents: Callable[[Array], tuple[Array, Array]]) -> LinearMap:
-            return LinearMap.symmetric(
-                lambda change: call(EXCLUSIVE_PRODUCT, params, data, ids, scale, *tangents(change))[
-                    0
-                ]
-            )
-
-        def one_more(change: Array) -> tuple[Array, Array]:
-            if second is not None:
-                raise UnsupportedError("a segment product has derivatives up to the third order")
-            return (change, None) if first is None else (first, change)
-
-        sums = SegmentSum(call, params.order, data.shape[0], params.num_segments, ids)
-        return {
-            0: along(one_more),
-            2: product_jacobian(sums, data, first, second).transposed,
-            3: along(lambda change: (change, second)),
-            4: along(lambda change: (first, change)),
-        }
-
-    return Derivative(tuple(inputs), maps)
+    return LinearMap(lambda tangent: sums.reduce(tangent * products(None)), products)
 
 
-def product_maps(sums: SegmentSum, data: Array, weights: Array) -> LinearMaps:
-    """Cofactors need stored rows, so any others are made, a few columns at a time."""
-    if sums.sources is None and weights is None:
+def _product_maps(sums: SegmentSum, data: Array, weights: Array) -> LinearMaps:
+    """Differentiate a product. Gathered or weighted rows are built a few columns at a time."""
+    if sums.row_indices is None and weights is None:
         return {0: product_jacobian(sums, data)}
-    call, plain, (ids, sources) = sums.call, sums, sums.kept_indices()
-    copies = SegmentSum.unsorted(call, sources, data.shape[0])
-    if sums.sources is not None:
-        plain = SegmentSum.unsorted(call, call(GROUP, Group(sums.segments), ids)[0], sums.segments)
+    call, unfused, (ids, row_indices) = sums.call, sums, sums.valid_indices()
+    gather = SegmentSum.unsorted(call, row_indices, data.shape[0])  # Its `broadcast` builds rows.
+    if sums.row_indices is not None:
+        (grouped,) = call(GROUP, Group(sums.num_segments), ids)
+        unfused = SegmentSum.unsorted(call, grouped, sums.num_segments)
     heads = () if weights is None else weights.shape[1:]
-    head = prod(data.shape[1 + len(heads) :])
-    step = max(head * data.shape[0] // max(sums.rows, 1), 1)  # as many elements as `data` has
+    head_dim = prod(data.shape[1 + len(heads) :])
+    # The rows that one step builds have about as many elements as `data`.
+    step = max(head_dim * data.shape[0] // max(sums.num_rows, 1), 1)
 
-    def cut(array: Array) -> Iterator[Array]:
-        flat = array.reshape(array.shape[0], *heads, head)
-        return (flat[..., start : start + step] for start in range(0, max(head, 1), step))
+    def split(array: Array) -> Iterator[Array]:
+        flat = array.reshape(array.shape[0], *heads, head_dim)
+        return (flat[..., start : start + step] for start in range(0, max(head_dim, 1), step))
 
-    def joined(parts: Iterator[Array]) -> Array:
+    def join(parts: Iterator[Array]) -> Array:
         flat = call.xp.concatenate(list(parts), -1)
         return flat.reshape(flat.shape[0], *data.shape[1:])
 
-    def chained(first: Callable[[Array], LinearMap]) -> Iterator[LinearMap]:
-        for part in cut(data):
-            yield first(part).then(product_jacobian(plain, copies.spread(part, weights)))
+    def chain_rule(inner: Callable[[Array], LinearMap]) -> Iterator[LinearMap]:
+        for part in split(data):
+            yield inner(part).then(product_jacobian(unfused, gather.broadcast(part, weights)))
 
-    def by_data(change: Array) -> Iterator[tuple[LinearMap, Array]]:
-        return zip(chained(lambda _: copies.by_data(weights).transposed), cut(change), strict=True)
+    def wrt_data(x: Array) -> Iterator[tuple[LinearMap, Array]]:
+        return zip(chain_rule(lambda _: gather.wrt_data(weights).transposed), split(x), strict=True)
 
-    def by_weights() -> Iterator[LinearMap]:
-        return chained(lambda part: copies.spread_by_weights(part, Heads.of(weights, part.ndim)))
+    def wrt_weights() -> Iterator[LinearMap]:
+        weights_type = WeightsType(1, dtype_of(weights))
+        return chain_rule(lambda part: gather.broadcast_wrt_weights(part, weights_type))
 
     return {
         0: LinearMap(
-            lambda change: joined(each.apply(part) for each, part in by_data(change)),
-            lambda table: joined(each.adjoint(part) for each, part in by_data(table)),
+            lambda tangent: join(each.apply(part) for each, part in wrt_data(tangent)),
+            lambda y: join(each.adjoint(part) for each, part in wrt_data(y)),
         ),
         3: LinearMap(
-            lambda change: joined(each.apply(change) for each in by_weights()),
-            lambda table: sum(map(lambda each, part: each.adjoint(part), by_weights(), cut(table))),
+            lambda tangent: join(each.apply(tangent) for each in wrt_weights()),
+            lambda y: sum(map(lambda each, part: each.adjoint(part), wrt_weights(), split(y))),
         ),
     }

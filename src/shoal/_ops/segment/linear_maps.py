@@ -1,4 +1,4 @@
-"""The linear maps, written in segment primitives, that the rules are made of."""
+"""The linear maps, written in segment primitives, that derivative rules are built from."""
 
 from collections.abc import Sequence
 from math import prod
@@ -14,104 +14,104 @@ from shoal._ops.linear import column, dtype_of, reshape_map, to_opmath
 from shoal._ops.segment.op import BROADCAST, DOT, REDUCE, Broadcast, Dot, Reduce
 
 
-class Heads(NamedTuple):
-    """The number of trailing axes of a row that its weights lack, and the type of those weights."""
-
-    axes: int
+class WeightsType(NamedTuple):
+    head_axes: int  # the number of trailing axes of the rows that the weights lack
     dtype: DType
 
     @classmethod
-    def of(cls, weights: Array, rank: int) -> "Heads":
+    def of(cls, weights: Array, rank: int) -> "WeightsType":
         return cls(rank - weights.ndim, dtype_of(weights))
 
 
 class SegmentSum(NamedTuple):
-    """The sums of `rows` rows in `segments` segments. `sources` index data of `length` rows.
+    """A segment sum with fixed ids and gather indices.
 
-    A weighted sum, dotted with a table, is linear in the table, the data and the weights. `reduce`,
-    `spread` and `dot` each give the gradient by one from the other two.
+    The dot product of a weighted sum with per-segment values is linear in each of the values, the
+    data and the weights. `reduce`, `broadcast` and `dot` return its gradient for those, in turn.
     """
 
     call: Caller
     order: Order
-    rows: int
-    segments: int
+    num_rows: int
+    num_segments: int
     ids: Array
-    sources: Array = None
-    length: int = 0
+    row_indices: Array = None
+    data_rows: int = 0  # the length of the data that `row_indices` index
 
     @classmethod
-    def unsorted(cls, call: Caller, ids: Array, segments: int) -> "SegmentSum":
-        return cls(call, "grouped" if ids.ndim == 2 else "unsorted", ids.shape[-1], segments, ids)
-
-    def reduce(self, data: Array, weights: Array = None) -> Array:
-        params = Reduce("sum", self.order, self.segments, fill=0)
-        return self.call(REDUCE, params, data, self.ids, self.sources, weights)[0]
-
-    def spread(self, table: Array, weights: Array = None) -> Array:
-        if self.sources is None:
-            params = Broadcast(self.order, self.rows)
-            return self.call(BROADCAST, params, table, self.ids, None, weights)[0]
-        by_source = SegmentSum.unsorted(self.call, self.sources, self.length)
-        return by_source._replace(sources=self._labelled().ids).reduce(table, weights)
-
-    def dot(self, table: Array, data: Array, heads: Heads) -> Array:
-        _, order, _, _, ids, sources, _ = self._labelled()
-        return self.call(DOT, Dot(order, *heads), table, ids, data, sources)[0]
-
-    def by_data(self, weights: Array = None) -> LinearMap:
-        """Data to the table."""
-        return LinearMap(
-            lambda x: self.reduce(x, weights), lambda table: self.spread(table, weights)
+    def unsorted(cls, call: Caller, ids: Array, num_segments: int) -> "SegmentSum":
+        return cls(
+            call, "grouped" if ids.ndim == 2 else "unsorted", ids.shape[-1], num_segments, ids
         )
 
-    def by_weights(self, data: Array, heads: Heads) -> LinearMap:
-        """Weights to the table."""
-        return LinearMap(lambda w: self.reduce(data, w), lambda t: self.dot(t, data, heads))
+    def reduce(self, data: Array, weights: Array = None) -> Array:
+        params = Reduce("sum", self.order, self.num_segments, fill=0)
+        return self.call(REDUCE, params, data, self.ids, self.row_indices, weights)[0]
 
-    def spread_by_weights(self, table: Array, heads: Heads) -> LinearMap:
-        """Weights to what the table is spread to."""
-        return LinearMap(lambda w: self.spread(table, w), lambda x: self.dot(table, x, heads))
+    def broadcast(self, values: Array, weights: Array = None) -> Array:
+        if self.row_indices is None:
+            params = Broadcast(self.order, self.num_rows)
+            return self.call(BROADCAST, params, values, self.ids, None, weights)[0]
+        # The transpose of a fused gather and sum swaps the ids and the gather indices.
+        transpose = SegmentSum.unsorted(self.call, self.row_indices, self.data_rows)
+        return transpose._replace(row_indices=self._with_ids().ids).reduce(values, weights)
 
-    def sizes(self, rank: int) -> Array:
-        """The number of rows in each segment, shaped to broadcast against a table of `rank`."""
-        call, length = self.call, self.rows if self.sources is None else self.length
-        counter = call.xp.int32 if expect_true(self.rows <= INT32_MAX) else call.xp.int64
+    def dot(self, values: Array, data: Array, weights: WeightsType) -> Array:
+        _, order, _, _, ids, row_indices, _ = self._with_ids()
+        return self.call(DOT, Dot(order, *weights), values, ids, data, row_indices)[0]
+
+    def wrt_data(self, weights: Array = None) -> LinearMap:
+        """Return `reduce` as a linear map of the data."""
+        return LinearMap(lambda x: self.reduce(x, weights), lambda y: self.broadcast(y, weights))
+
+    def wrt_weights(self, data: Array, weights: WeightsType) -> LinearMap:
+        """Return `reduce` as a linear map of the weights."""
+        return LinearMap(lambda w: self.reduce(data, w), lambda y: self.dot(y, data, weights))
+
+    def broadcast_wrt_weights(self, values: Array, weights: WeightsType) -> LinearMap:
+        """Return `broadcast` as a linear map of the weights."""
+        return LinearMap(
+            lambda w: self.broadcast(values, w), lambda x: self.dot(values, x, weights)
+        )
+
+    def counts(self, rank: int) -> Array:
+        """Return the size of each segment, shaped to broadcast against an array of `rank` axes."""
+        call, length = self.call, self.num_rows if self.row_indices is None else self.data_rows
+        counter = call.xp.int32 if expect_true(self.num_rows <= INT32_MAX) else call.xp.int64
         ones = call.zeros((length,), call.cast(per_row(self.ids)[:0], counter)) + 1
         return column(self.reduce(ones), rank)
 
-    def kept_indices(self) -> tuple[Array, Array]:
-        """The segment and the source of each row, as int64. Both are -1 if the row is dropped."""
+    def valid_indices(self) -> tuple[Array, Array]:
+        """Return each row's segment and gather index, as int64. Both are -1 for a skipped row."""
         call, xp = self.call, self.call.xp
-        ids = call.cast(per_row(self._labelled().ids), xp.int64)
-        kept = (ids >= 0) & (ids < self.segments)
-        if self.sources is None:
-            sources = call.arange(self.rows, ids)
+        ids = call.cast(per_row(self._with_ids().ids), xp.int64)
+        valid = (ids >= 0) & (ids < self.num_segments)
+        if self.row_indices is None:
+            row_indices = call.arange(self.num_rows, ids)
         else:
-            sources = call.cast(per_row(self.sources), xp.int64)
-            kept = kept & (sources >= 0) & (sources < self.length)
-        return xp.where(kept, ids, -1), xp.where(kept, sources, -1)
+            row_indices = call.cast(per_row(self.row_indices), xp.int64)
+            valid = valid & (row_indices >= 0) & (row_indices < self.data_rows)
+        return xp.where(valid, ids, -1), xp.where(valid, row_indices, -1)
 
-    def averaging(self, rank: int) -> LinearMap:
-        """Divides sums by those sizes. An empty segment's sum is 0, and is spread to no row."""
-        call, sizes = self.call, self.call.xp.clip(self.sizes(rank), 1)
-        return LinearMap.symmetric(lambda x: call.cast(x / to_opmath(call, sizes, x), x.dtype))
+    def divide_by_counts(self, rank: int) -> LinearMap:
+        """Return the map from sums to means. An empty segment, which has no rows, divides by 1."""
+        call, counts = self.call, self.call.xp.clip(self.counts(rank), 1)
+        return LinearMap.symmetric(lambda x: call.cast(x / to_opmath(call, counts, x), x.dtype))
 
-    def kept(self, rows: Array) -> Array:
-        """`rows`, with 0 for those that are dropped."""
-        marks = self.spread(self.call.zeros((self.segments,), rows) + 1)
-        return self.call.xp.where(column(marks, rows.ndim) > 0, rows, 0)
+    def zero_skipped(self, rows: Array) -> Array:
+        """Return `rows`, with 0 in each skipped row."""
+        valid = self.broadcast(self.call.zeros((self.num_segments,), rows) + 1)
+        return self.call.xp.where(column(valid, rows.ndim) > 0, rows, 0)
 
-    def _labelled(self) -> "SegmentSum":
+    def _with_ids(self) -> "SegmentSum":
         if self.order != "offsets":
             return self
-        return self._replace(
-            order="sorted", ids=self.call(EXPAND_OFFSETS, ExpandOffsets(self.rows), self.ids)[0]
-        )
+        (ids,) = self.call(EXPAND_OFFSETS, ExpandOffsets(self.num_rows), self.ids)
+        return self._replace(order="sorted", ids=ids)
 
 
-def taking_cells(call: Caller, cells: Array, shape: Sequence[int]) -> LinearMap:
-    """An array of `shape` to the elements that `cells` number in it; 0 for -1."""
-    size, flat = prod(shape), cells.reshape(prod(cells.shape))
-    take = SegmentSum.unsorted(call, flat, size).by_data().transposed
-    return reshape_map(shape, (size,)).then(take).then(reshape_map(flat.shape, cells.shape))
+def take_flat(call: Caller, indices: Array, shape: Sequence[int]) -> LinearMap:
+    """Return the map `x -> x.ravel()[indices]` for `x` of `shape`. An index of -1 takes 0."""
+    size, flat = prod(shape), indices.reshape(prod(indices.shape))
+    take = SegmentSum.unsorted(call, flat, size).wrt_data().transposed
+    return reshape_map(shape, (size,)).then(take).then(reshape_map(flat.shape, indices.shape))

@@ -6,9 +6,9 @@ from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
 from shoal._core.sizes import as_size
 from shoal._ops.grouping.api import Groups
-from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presorted
+from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presort
 from shoal._ops.public import public
-from shoal._ops.segment.operands import parse
+from shoal._ops.segment.operands import parse_operands
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 
 
@@ -21,8 +21,8 @@ def _statistic(
     fill_value: float = 0,
     correction: int = 0,
 ) -> Array:
-    framework, order, segments, (data, ids, *_), (spec, *_) = parse(
-        op, data, *membership, num_segments
+    framework, order, segments, (data, ids, *_), (spec, *_) = parse_operands(
+        op, data, membership, num_segments, None, None
     )
     deterministic = framework.deterministic(deterministic)
     fill = scalar_bits(fill_value, spec.dtype, "fill_value")
@@ -31,7 +31,7 @@ def _statistic(
     primitive, inputs = STATISTIC, tuple[Array, ...]((data, ids))
     if op in ("softmax", "log_softmax"):
         primitive, params, inputs = NORMALIZE, Normalize(op, order, segments), (data, ids, None)
-    params, inputs, _ = presorted(framework, primitive, params, inputs, deterministic)
+    params, inputs, _ = presort(framework, primitive, params, inputs, deterministic)
     return framework.apply(primitive, params, inputs, deterministic)[0]
 
 

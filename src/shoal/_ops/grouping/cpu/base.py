@@ -1,4 +1,4 @@
-"""What the CPU algorithms share. They name their kernels, since importing one imports Numba."""
+"""Base classes for CPU algorithms that take segment ids, and the fallback for unsorted ids."""
 
 from collections.abc import Callable, Iterator
 
@@ -14,7 +14,7 @@ from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
 
-class OrderCheck:
+class SortedCheck:
     """Finds where ids or offsets decrease, once they are clamped to [`low`, `high`]."""
 
     def __init__(self, ids: Spec, low: int, high: int) -> None:
@@ -22,92 +22,98 @@ class OrderCheck:
         self._first_decrease = Kernel(ids_kernels.first_decrease, ids.dtype)
 
     def first_decrease(self, queue: Queue, ids: int) -> int:
-        """Its position, or 0 if there is none."""
+        """Return the position of the first decrease, or 0 if there is none."""
         size, traffic = self._ids.shape[0], self._ids.nbytes
         position: int = queue.parallel(self._first_decrease, size, traffic, ids, *self._limits)
         return position
 
     def require(self, queue: Queue, ids: int, error: Callable[[int, int, int], Exception]) -> None:
-        """Raise `error(position, value, earlier value)` for the first decrease."""
+        """Raise `error(position, value, previous value)` for the first decrease."""
         at, dtype = self.first_decrease(queue, ids), self._ids.dtype
 
-        def worded(at: int, ids: int) -> Exception:
+        def make_error(at: int, ids: int) -> Exception:
             previous, value = view(ids + (at - 1) * dtype.size, 2, dtype).tolist()
             return error(at, value, previous)
 
-        queue.program.fail_if(at, worded, at, ids)
+        queue.program.fail_if(at, make_error, at, ids)
 
 
-class Segmented(Algorithm):
-    """An algorithm whose second operand assigns rows to segments."""
+class SegmentAlgorithm(Algorithm):
+    """An algorithm whose second operand is the ids. `check` refuses offsets that decrease."""
 
-    def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
-        self._order, self._ids, self._rows, self._segments = order, ids, rows, segments
-        self._offsets = OrderCheck(ids, 0, rows) if order == "offsets" else None
+    def __init__(self, order: Order, ids: Spec, num_rows: int, num_segments: int) -> None:
+        self._order, self._ids = order, ids
+        self._num_rows, self._num_segments = num_rows, num_segments
+        self._offsets_check = SortedCheck(ids, 0, num_rows) if order == "offsets" else None
 
     def check(self, queue: Queue, *operands: int) -> None:
-        if self._offsets:
-            self._offsets.require(queue, operands[1], decreasing_offsets)
+        if self._offsets_check:
+            self._offsets_check.require(queue, operands[1], decreasing_offsets)
 
 
-class ByRow(Segmented):
-    """An algorithm that needs an id for each row. Offsets become ids at the start of workspace."""
+class PerRowAlgorithm(SegmentAlgorithm):
+    """An algorithm that needs one id per row. It expands offsets at the start of its workspace."""
 
-    def __init__(self, order: Order, ids: Spec, rows: int, segments: int) -> None:
-        super().__init__(order, ids, rows, segments)
-        self._index = counter_dtype(rows, segments) if order == "offsets" else ids.dtype
-        self._expand = Kernel(ids_kernels.expand_offsets, ids.dtype, self._index)
+    def __init__(self, order: Order, ids: Spec, num_rows: int, num_segments: int) -> None:
+        super().__init__(order, ids, num_rows, num_segments)
+        self._id_dtype = counter_dtype(num_rows, num_segments) if order == "offsets" else ids.dtype
+        self._expand = Kernel(ids_kernels.expand_offsets, ids.dtype, self._id_dtype)
         self._arena = Arena()
-        self._arena.take(rows * self._index.size if order == "offsets" else 0)
+        self._arena.take(num_rows * self._id_dtype.size if order == "offsets" else 0)
 
     def _row_ids(self, queue: Queue, workspace: int, ids: int) -> int:
-        if self._order != "offsets":
+        """Check and expand `ids` if they are offsets. Return the address of one id per row."""
+        if not self._offsets_check:
             return ids
-        queue.call(self._expand, ids, workspace, self._rows, self._segments)
+        self._offsets_check.require(queue, ids, decreasing_offsets)
+        queue.call(self._expand, ids, workspace, self._num_rows, self._num_segments)
         return workspace
 
 
-def in_any_order(
-    ordered: Algorithm, unordered: Algorithm, ids: Spec, segments: int
+def with_unsorted_fallback(
+    algorithm: Algorithm, fallback: Algorithm, ids: Spec, num_segments: int
 ) -> Iterator[Algorithm]:
-    """The candidates for such ids. Only a plan with a tight limit gets past the first."""
-    yield EitherOrder(ordered, unordered, ids, segments)
-    yield SortedOnly(ordered, ids, segments)
+    """Yield the candidates for ids that should be sorted, but may not be.
+
+    Only a plan with a tight workspace limit gets past the first.
+    """
+    check = SortedCheck(ids, -1, num_segments)
+    yield _SortedOrFallback(algorithm, fallback, check)
+    yield _SortedOnly(algorithm, check)
 
 
-class SortedOnly(Algorithm):
-    """Has no room to serve ids that are not sorted, so it refuses them."""
+class _SortedOrFallback(Algorithm):
+    """Reads the ids to choose. The fallback's kernels are compiled only if it runs."""
 
-    def __init__(self, ordered: Algorithm, ids: Spec, segments: int) -> None:
-        self.name, self.accumulator = f"{ordered.name}_only", ordered.accumulator
-        self.workspace_bytes = ordered.workspace_bytes
-        self._ordered, self._order = ordered, OrderCheck(ids, -1, segments)
-
-    def check(self, queue: Queue, *operands: int) -> None:
-        self._order.require(queue, operands[1], _no_room)
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
-        self._ordered.run(queue, workspace, *operands)
-
-
-class EitherOrder(Algorithm):
-    """Reads the ids to choose. The kernels of `unordered` are compiled only if it is chosen."""
-
-    def __init__(self, ordered: Algorithm, unordered: Algorithm, ids: Spec, segments: int) -> None:
-        self.name, self.accumulator = ordered.name, ordered.accumulator
-        self.workspace_bytes = max(ordered.workspace_bytes, unordered.workspace_bytes)
-        self._ordered, self._unordered = ordered, unordered
-        self._order = OrderCheck(ids, -1, segments)
+    def __init__(self, algorithm: Algorithm, fallback: Algorithm, check: SortedCheck) -> None:
+        self.name, self.accumulator = algorithm.name, algorithm.accumulator
+        self.workspace_bytes = max(algorithm.workspace_bytes, fallback.workspace_bytes)
+        self._algorithm, self._fallback, self._check = algorithm, fallback, check
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        decrease = self._order.first_decrease(queue, operands[1])
-        for chosen, algorithm in (decrease == 0, self._ordered), (decrease, self._unordered):
+        decrease = self._check.first_decrease(queue, operands[1])
+        for chosen, algorithm in (decrease == 0, self._algorithm), (decrease, self._fallback):
             with queue.program.when(chosen):
                 algorithm.run(queue, workspace, *operands)
 
 
-def _no_room(position: int, value: int, earlier: int) -> InvalidProblemError:
+class _SortedOnly(Algorithm):
+    """Refuses unsorted ids, because it has no workspace for the fallback."""
+
+    def __init__(self, algorithm: Algorithm, check: SortedCheck) -> None:
+        self.name, self.accumulator = f"{algorithm.name}_only", algorithm.accumulator
+        self.workspace_bytes = algorithm.workspace_bytes
+        self._algorithm, self._check = algorithm, check
+
+    def check(self, queue: Queue, *operands: int) -> None:
+        self._check.require(queue, operands[1], _unsorted_ids)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.check(queue, *operands)
+        self._algorithm.run(queue, workspace, *operands)
+
+
+def _unsorted_ids(position: int, value: int, earlier: int) -> InvalidProblemError:
     return InvalidProblemError(
         f"segment_ids[{position}] is {value}, after {earlier}; max_workspace_bytes leaves this "
         "plan no room for ids that are not sorted, so sort them or raise that limit"

@@ -1,88 +1,36 @@
-"""Chooses among the CPU's algorithms for the segment primitives."""
+"""Registers the CPU algorithms of the segment primitives."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.arrays import Spec
-from shoal._ops.grouping.cpu.base import in_any_order
-from shoal._ops.segment.cpu import reductions
-from shoal._ops.segment.cpu.derivatives import (
-    DivideHeads,
-    DotRows,
-    PickCells,
-    SpreadRows,
-    SpreadWeighted,
-    SweptCofactors,
-)
-from shoal._ops.segment.op import (
-    BROADCAST,
-    DIVIDE,
-    DOT,
-    EXCLUSIVE_PRODUCT,
-    REDUCE,
-    TAKE,
-    Broadcast,
-    Divide,
-    Dot,
-    ExclusiveProduct,
-    Reduce,
-    Take,
-)
+from shoal._ops.grouping.cpu.base import with_unsorted_fallback
+from shoal._ops.segment.cpu import gradients, reductions
+from shoal._ops.segment.op import BROADCAST, DIVIDE, DOT, EXCLUSIVE_PRODUCT, REDUCE, TAKE, Reduce
 
 
 @REDUCE.register("cpu")
-def reduce(
-    props: DeviceProps,
-    params: Reduce,
-    data: Spec,
-    ids: Spec,
-    sources: Spec | None,
-    weights: Spec | None,
-) -> Iterator[Algorithm]:
-    problem = reductions.Problem(params, data, ids, sources, weights)
+def reduce(props: DeviceProps, params: Reduce, *specs: Any) -> Iterator[Algorithm]:
+    problem = reductions.Problem(params, *specs)
     if params.order != "sorted":
         return reductions.candidates(problem)
-    unordered = reductions.leanest(problem._replace(params=params._replace(order="unsorted")))
-    return in_any_order(next(reductions.candidates(problem)), unordered, ids, params.num_segments)
+    # The fallback's workspace is reserved even if it never runs, so take the smallest.
+    unsorted = reductions.candidates(problem._replace(params=params._replace(order="unsorted")))
+    fallback = min((x for x in unsorted if x.deterministic), key=lambda x: x.workspace_bytes)
+    algorithm = next(reductions.candidates(problem))
+    return with_unsorted_fallback(algorithm, fallback, problem.ids, params.num_segments)
 
 
 @BROADCAST.register("cpu")
-def spread(
-    props: DeviceProps,
-    params: Broadcast,
-    table: Spec,
-    ids: Spec,
-    positions: Spec | None,
-    weights: Spec | None,
-) -> Iterator[Algorithm]:
+def broadcast(props: DeviceProps, *problem: Any) -> Iterator[Algorithm]:
+    params, values, ids, positions, weights = problem
     if weights:
-        yield SpreadWeighted(params, table, ids, weights)
+        yield gradients.BroadcastWeighted(params, values, ids, weights)
     else:
-        yield SpreadRows(params, table, ids, positions)
+        yield gradients.BroadcastRows(params, values, ids, positions)
 
 
-@TAKE.register("cpu")
-def pick(
-    props: DeviceProps, params: Take, data: Spec, ids: Spec, positions: Spec
-) -> Iterator[Algorithm]:
-    yield PickCells(data, positions)
-
-
-@EXCLUSIVE_PRODUCT.register("cpu")
-def cofactors(
-    props: DeviceProps, params: ExclusiveProduct, data: Spec, ids: Spec, *optional: Spec | None
-) -> Iterator[Algorithm]:
-    scaled, first, second = (spec is not None for spec in optional)
-    yield SweptCofactors(params, data, ids, first + second, scaled)
-
-
-@DOT.register("cpu")
-def dot(
-    props: DeviceProps, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
-) -> Iterator[Algorithm]:
-    yield DotRows(params, table, ids, data, sources)
-
-
-@DIVIDE.register("cpu")
-def divide(props: DeviceProps, params: Divide, table: Spec, divisors: Spec) -> Iterator[Algorithm]:
-    yield DivideHeads(params, table, divisors)
+TAKE.register("cpu")(lambda props, _, data, ids, at: [gradients.TakeElements(data, at)])
+DOT.register("cpu")(lambda props, *problem: [gradients.DotHeads(*problem)])
+DIVIDE.register("cpu")(lambda props, *problem: [gradients.DivideHeads(*problem)])
+EXCLUSIVE_PRODUCT.register("cpu")(lambda props, *problem: [gradients.ProductSweeps(*problem)])

@@ -1,4 +1,4 @@
-"""The CPU algorithms that reduce segments."""
+"""The CPU algorithms that reduce segments, and the choice among them."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -7,51 +7,59 @@ from typing import NamedTuple
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
-from shoal._ops.grouping.cpu.algorithms import RadixGroup
-from shoal._ops.grouping.cpu.base import Segmented
+from shoal._ops.grouping.cpu.algorithms import RadixSortIds
+from shoal._ops.grouping.cpu.base import SegmentAlgorithm
 from shoal._ops.grouping.op import Group, is_ordered
-from shoal._ops.segment.cpu.kernels import sorted, tables as tables_kernels, unsorted
-from shoal._ops.segment.cpu.recipes import Feed, Recipe, Term, fit_of, weighting_of
+from shoal._ops.segment.cpu.arguments import (
+    FusedLoad,
+    Inputs,
+    Outputs,
+    Sizes,
+    Transform,
+    Variant,
+    vector_layout,
+    weighting_of,
+)
+from shoal._ops.segment.cpu.kernels import sorted, unsorted
 from shoal._ops.segment.op import Reduce, num_rows_of, width_of, working_dtype
 from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_PREFETCHED_BYTES
 
-# More chunks of sorted rows feed more threads, but each leaves two rows of carries to merge.
+# More chunks of sorted rows keep more threads busy, but each leaves two carry-outs to merge.
 MAX_CHUNKS = 128
 MIN_CHUNK_ROWS = 256
 MIN_CHUNK_ELEMENTS = 1 << 15
-# Unsorted rows up to this width are cut into parts with private tables. Wider ones repay the
-# alternative, in which every thread reads all the ids to find the rows of its own segments.
+# Unsorted rows up to this width are split into parts with privatized accumulators. Wider rows repay
+# the alternative, in which every thread reads all the ids to find the rows of its own segments.
 MAX_NARROW_WIDTH = 16
-# So are rows of up to twice that, if segments have this many. With fewer, the tables cost more.
+# Rows up to twice that width are also privatized, if segments have this many rows on average.
 MIN_WIDE_ROWS_PER_SEGMENT = 16
-# More parts feed more threads, but each has a table to clear and to merge. A byte counts them.
+# More parts keep more threads busy, but each has accumulators to clear and to merge. Their flags
+# for non-empty segments are added in one byte.
 MAX_PARTS = 16
 MIN_PART_ROWS = 1 << 17
 MIN_PART_ROWS_PER_SEGMENT = 6
-# From this size on, a table misses the cache, and even narrow rows are better read in sorted order.
-MIN_UNCACHED_TABLE_BYTES = 1 << 22
-# Sorting a row costs as much as this many bytes of a wider table, to clear and then to round.
+# Accumulators of this size miss the cache, so even narrow rows are better read in sorted order.
+MIN_UNCACHED_BYTES = 1 << 22
+# Sorting one row costs as much as clearing and then rounding this many bytes of wide accumulators.
 SORTING_BYTES_PER_ROW = 24
-# Float32 totals that spill are faster than float64 ones from this width on, since a row's count
-# costs less than the bytes that it saves, and below this many rows for each segment.
-MIN_SPILLED_WIDTH = 8
+# Float32 accumulators must count rows to know when to flush. They still beat float64 ones from this
+# width on, and below this many rows per segment.
+MIN_FLUSHED_WIDTH = 8
 FEW_ROWS_PER_SEGMENT = 4
-# The totals of a product and their exponents fit the registers up to this many lanes.
+# The mantissas and exponents of a product fit in registers up to this many lanes.
 MAX_SCALED_LANES = 16
 
 
 class Problem(NamedTuple):
-    """A reduction of the rows, or of their `term`s."""
-
     params: Reduce
     data: Spec
     ids: Spec
-    sources: Spec | None = None
+    row_indices: Spec | None = None
     weights: Spec | None = None
-    term: Term | None = None
+    transform: Transform | None = None
 
     @property
     def result(self) -> DType:
@@ -59,240 +67,210 @@ class Problem(NamedTuple):
 
     @property
     def working(self) -> DType:
-        """The type that rows are made in. Integers wrap, so need no more bits than the result."""
+        """The dtype in which rows are weighted. Integers wrap, so the result's is wide enough."""
         if has_exponent(self.params.op, self.result):
-            return FLOAT64  # which holds the product of a narrower element and its weight
+            return FLOAT64  # It holds the exact product of a narrower element and its weight.
         weights = self.weights.dtype if self.weights else None
         return working_dtype(self.result, weights) if self.result.is_float else self.result
 
+    @property
+    def aux_bytes(self) -> int:
+        """The size of the position or the exponent that is kept beside each total."""
+        aux = INT64 if has_exponent(self.params.op, self.result) else self.params.index_dtype
+        return aux.size if aux else 0
+
 
 def candidates(problem: Problem) -> Iterator["Reduction"]:
-    """The algorithms for `problem`, the fastest first."""
-    params, data = problem.params, problem.data
-    accumulator = accumulator_dtype(params.op, problem.working)
-    width, rows = width_of(data), num_rows_of(data, problem.sources)
+    """Yield the algorithms for `problem`, the fastest first."""
+    op, order, num_segments, fill, *_ = problem.params
+    accumulator = accumulator_dtype(op, problem.working)
+    width, num_rows = width_of(problem.data), num_rows_of(problem.data, problem.row_indices)
     narrow = width <= MAX_NARROW_WIDTH
-    table_bytes = params.num_segments * width * (accumulator.size + _found_bytes(problem))
-    uncached = table_bytes >= MIN_UNCACHED_TABLE_BYTES
-    if is_ordered(params.order) or (params.order == "grouped" and (uncached or not narrow)):
+    accumulator_bytes = num_segments * width * (accumulator.size + problem.aux_bytes)
+    uncached = accumulator_bytes >= MIN_UNCACHED_BYTES
+    if is_ordered(order) or (order == "grouped" and (uncached or not narrow)):
         yield SortedReduce(problem, accumulator)
         return
-    part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * params.num_segments)
-    # A power of two, to share out evenly.
-    most_parts = min(prev_power_of_2(rows // part_rows) or 1, MAX_PARTS)
-    crowded = rows >= MIN_WIDE_ROWS_PER_SEGMENT * params.num_segments
-    parted = narrow or (crowded and width <= 2 * MAX_NARROW_WIDTH)
-    few = rows < FEW_ROWS_PER_SEGMENT * params.num_segments
-    adds = params.op == "mean" or (params.op == "sum" and not params.fill)
-    spills = adds and problem.working is FLOAT32 and (few or width >= MIN_SPILLED_WIDTH)
-    for totals in (FLOAT32, accumulator) if spills else (accumulator,):
-        in_place = totals is problem.result and not has_exponent(params.op, totals)
-        if uncached and not in_place and table_bytes >= SORTING_BYTES_PER_ROW * rows:
-            yield SortingReduce(problem, accumulator)
-        by_segment = not parted or params.num_segments * width * totals.size >= MIN_PREFETCHED_BYTES
-        for parts in dict.fromkeys((1 if by_segment else most_parts, 1)):
-            if totals is not accumulator and params.op == "mean" and parts > 1:
-                break  # the sums of its parts might not fit float32
-            algorithm = UnsortedReduce(problem, totals, parts, by_segment)
-            algorithm.deterministic = totals is accumulator  # which also asks for float64 totals
+
+    # The number of parts is a power of two, so that threads can share them evenly.
+    part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * num_segments)
+    max_parts = min(prev_power_of_2(num_rows // part_rows) or 1, MAX_PARTS)
+    long_segments = num_rows >= MIN_WIDE_ROWS_PER_SEGMENT * num_segments
+    privatized = narrow or (long_segments and width <= 2 * MAX_NARROW_WIDTH)
+    few_rows = num_rows < FEW_ROWS_PER_SEGMENT * num_segments
+    adds = op == "mean" or (op == "sum" and not fill)
+    flushes = adds and problem.working is FLOAT32 and (few_rows or width >= MIN_FLUSHED_WIDTH)
+    for total in (FLOAT32, accumulator) if flushes else (accumulator,):
+        in_place = total is problem.result and not has_exponent(op, total)
+        if uncached and not in_place and accumulator_bytes >= SORTING_BYTES_PER_ROW * num_rows:
+            yield SortThenReduce(problem, accumulator)
+        by_segment = not privatized or num_segments * width * total.size >= MIN_PREFETCHED_BYTES
+        for parts in dict.fromkeys((1 if by_segment else max_parts, 1)):
+            if total is not accumulator and op == "mean" and parts > 1:
+                break  # The sums of the parts might not fit in float32.
+            algorithm = UnsortedReduce(problem, total, parts, by_segment)
+            # A request for determinism also asks for float64 totals.
+            algorithm.deterministic = total is accumulator
             yield algorithm
-    yield SortingReduce(problem, accumulator)  # whose workspace does not grow with the table
+    yield SortThenReduce(problem, accumulator)  # Its workspace does not grow with the output.
 
 
-def leanest(problem: Problem) -> "Reduction":
-    """A deterministic algorithm for unsorted ids, whose room is kept even where it never runs."""
-    exact = (each for each in candidates(problem) if each.deterministic)
-    return min(exact, key=lambda each: each.workspace_bytes)
-
-
-def _found_bytes(problem: Problem) -> int:
-    """The size of the position or the exponent beside each total."""
-    position = (
-        INT64 if has_exponent(problem.params.op, problem.result) else problem.params.index_dtype
-    )
-    return position.size if position else 0
-
-
-class Reduction(Segmented):
+class Reduction(SegmentAlgorithm):
     def __init__(self, problem: Problem, accumulator: DType) -> None:
-        params, data, ids, sources, weights, term = problem
-        super().__init__(params.order, ids, num_rows_of(data, sources), params.num_segments)
+        params, data, ids, row_indices, weights, transform = problem
+        super().__init__(params.order, ids, num_rows_of(data, row_indices), params.num_segments)
         self.accumulator, self._width = accumulator, width_of(data)
-        self._feed_sizes = data.shape[0], width_of(weights) if weights else 0
-        self._traffic = self._rows * (self._width * data.dtype.size + ids.dtype.size)
+        self._input_sizes = data.shape[0], width_of(weights) if weights else 0
+        self._traffic = self._num_rows * (self._width * data.dtype.size + ids.dtype.size)
 
-        types = problem.result, problem.working, accumulator
-        result, working, accumulator = (reduce_dtype(params.op, dtype) for dtype in types)
-        self._types = result, accumulator, params.index_dtype
+        dtypes = problem.result, problem.working, accumulator
+        self._result, working, self._total = (reduce_dtype(params.op, dtype) for dtype in dtypes)
 
-        def loaded(dtype: DType) -> DType:
-            """A sign matters to a sum or a product only if it is extended."""
-            return (
-                compare_dtype(dtype)
-                if dtype.size < working.size
-                else reduce_dtype(params.op, dtype)
-            )
+        def loaded_as(dtype: DType) -> DType:
+            """Keep an integer signed only for a comparison, or if it must be sign-extended."""
+            extended = dtype.size < working.size
+            return compare_dtype(dtype) if extended else reduce_dtype(params.op, dtype)
 
-        source, weight = (
-            sources.dtype if sources else None,
-            loaded(weights.dtype) if weights else None,
-        )
-        weighting = weighting_of(data, weights)
-        self._recipe = Recipe(loaded(data.dtype), None, source, weighting, term, weight, working)
+        row_index = row_indices.dtype if row_indices else None
+        weighted = weighting_of(data, weights), loaded_as(weights.dtype) if weights else None
+        value = loaded_as(data.dtype)
+        self._fused = FusedLoad(value, ids.dtype, row_index, transform, *weighted, working)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
-        data, ids, sources, weights, table, positions = (*operands, 0)[:6]
-        feed = Feed(data, 0, sources, weights, 0, 0, *self._feed_sizes)
-        self.reduce(queue, workspace, feed, ids, table, positions)
+        data, ids, row_indices, weights, *outputs = operands
+        inputs = Inputs(data, ids, row_indices, weights, *self._input_sizes)
+        self.reduce(queue, workspace, inputs, Outputs(*outputs))
 
     @abstractmethod
-    def reduce(
-        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
-    ) -> None:
-        """`run`, for ids that have been checked."""
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+        """Run the kernels, on ids that have been checked."""
 
 
 class SortedReduce(Reduction):
-    """Takes grouped rows in their sorted order."""
+    """Reduces sorted ids or offsets, or grouped rows through their permutation."""
 
     name = "row_chunks"
 
     def __init__(self, problem: Problem, accumulator: DType) -> None:
         super().__init__(problem, accumulator)
-        params, index = problem.params, problem.ids.dtype
-        rows, segments, width = self._rows, self._segments, self._width
-        chunk_rows = max(ceil_div(rows, MAX_CHUNKS), MIN_CHUNK_ROWS, MIN_CHUNK_ELEMENTS // width)
-        self._chunks = max(ceil_div(rows, chunk_rows), 1)
-        self._traffic += segments * width * self._types[0].size
-        self._sizes = chunk_rows, rows, segments, width, params.fill
+        (op, order, num_segments, fill, position, _), width = problem.params, self._width
+        num_rows = self._num_rows
+        chunk_rows = max(
+            ceil_div(num_rows, MAX_CHUNKS), MIN_CHUNK_ROWS, MIN_CHUNK_ELEMENTS // width
+        )
+        chunks = max(ceil_div(num_rows, chunk_rows), 1)
+        self._traffic += num_segments * width * self._result.size
+        self._sizes = Sizes(num_rows, num_segments, width, fill, chunks, chunk_rows)
 
-        found = _found_bytes(problem)
-        arena, per_carry = Arena(), (width * accumulator.size, width * found, 8, 8)
-        self._carries = [arena.take(2 * self._chunks * size) for size in per_carry]
+        # The four arrays of the kernels' `Carries`.
+        arena, carry_bytes = Arena(), (width * accumulator.size, width * problem.aux_bytes, 8, 8)
+        self._carries = [arena.take(2 * chunks * size) for size in carry_bytes]
         self.workspace_bytes = arena.size
-        recipe = self._recipe._replace(order=index if params.order == "grouped" else None)
-        scaled = has_exponent(params.op, accumulator)
-        fit = fit_of(width, MAX_SCALED_LANES) if scaled else fit_of(width)
-        layout = index, params.order == "offsets", fit
-        self._fold = Kernel(sorted.fold_chunks, params.op, recipe, *self._types, *layout)
-        self._merge = Kernel(sorted.merge_carries, params.op, *self._types)
+        scaled = has_exponent(op, accumulator)
+        layout = vector_layout(width, MAX_SCALED_LANES) if scaled else vector_layout(width)
+        fused = self._fused._replace(permuted=order == "grouped")
+        variant = Variant(op, fused, self._total, position, layout)
+        self._reduce = Kernel(sorted.reduce_chunks, variant, self._result, order == "offsets")
+        self._merge = Kernel(sorted.merge_carries, op, self._result, self._total, position)
 
-    def reduce(
-        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
-    ) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
         if self._order == "grouped":
-            row_bytes = self._rows * self._ids.dtype.size
-            feed, ids = feed._replace(order=ids + 2 * row_bytes), ids + row_bytes
-        written = table, positions, *[workspace + offset for offset in self._carries]
-        queue.parallel(self._fold, self._chunks, self._traffic, *feed, ids, *written, *self._sizes)
-        if self._chunks > 1:
-            queue.call(self._merge, *written, 2 * self._chunks, *self._sizes[1:])
+            part_bytes = self._num_rows * self._ids.dtype.size
+            inputs = inputs._replace(ids=inputs.ids + part_bytes, order=inputs.ids + 2 * part_bytes)
+        args = *outputs, *[workspace + offset for offset in self._carries], *self._sizes
+        queue.parallel(self._reduce, self._sizes.num_chunks, self._traffic, *inputs, *args)
+        if self._sizes.num_chunks > 1:
+            queue.call(self._merge, *args)
 
 
-class SortingReduce(Reduction):
+class SortThenReduce(Reduction):
     name = "radix_sort_then_row_chunks"
 
     def __init__(self, problem: Problem, accumulator: DType) -> None:
         super().__init__(problem, accumulator)
-        grouped = Spec((3, self._rows), counter_dtype(self._rows, self._segments))
+        num_rows, num_segments = self._num_rows, self._num_segments
+        grouped = Spec((3, num_rows), counter_dtype(num_rows, num_segments))
         params = problem.params._replace(order="grouped")
-        self._group = RadixGroup(Group(self._segments), Spec((self._rows,), problem.ids.dtype))
+        self._sort = RadixSortIds(Group(num_segments), Spec((num_rows,), problem.ids.dtype))
         self._sorted = SortedReduce(problem._replace(params=params, ids=grouped), accumulator)
         arena = Arena()
-        arena.take(max(self._group.workspace_bytes, self._sorted.workspace_bytes))
+        arena.take(max(self._sort.workspace_bytes, self._sorted.workspace_bytes))
         self._grouped = arena.take(grouped.nbytes)
         self.workspace_bytes = arena.size
 
-    def reduce(
-        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
-    ) -> None:
-        self._group.run(queue, workspace, ids, workspace + self._grouped)
-        self._sorted.reduce(queue, workspace, feed, workspace + self._grouped, table, positions)
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+        grouped = workspace + self._grouped
+        self._sort.run(queue, workspace, inputs.ids, grouped)
+        self._sorted.reduce(queue, workspace, inputs._replace(ids=grouped), outputs)
 
 
 class UnsortedReduce(Reduction):
-    """Threads take `parts` of the rows, or of a single table the segments that are `by_segment`.
+    """Threads take `parts` of the rows, or with `by_segment` a range of the segments each.
 
-    With `accumulate`, by_segment sums in the result's type are added to what the table holds.
+    With `accumulate`, a sum by segment in the output's dtype is added to the output's contents.
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        accumulator: DType,
-        parts: int,
-        by_segment: bool,
-        accumulate: bool = False,
+        self, problem: Problem, total: DType, parts: int, by_segment: bool, accumulate: bool = False
     ) -> None:
-        super().__init__(problem, accumulator)
-        params, dtype = problem.params, problem.result
-        op, rows, segments, width = params.op, self._rows, self._segments, self._width
-        mean, widened = op == "mean", accumulator is not dtype or has_exponent(op, dtype)
+        super().__init__(problem, total)
+        (op, _, num_segments, fill, position, _), result = problem.params, problem.result
+        num_rows, width, aux_bytes = self._num_rows, self._width, problem.aux_bytes
+        mean, widened = op == "mean", total is not result or has_exponent(op, result)
         self.name = ("owned_segments" if by_segment else "private_tables") + "_widened" * widened
-        self._parts, self._fill = parts, params.fill
+        self._sizes = Sizes(num_rows, num_segments, width, fill, parts, ceil_div(num_rows, parts))
         self._mean, self._in_place = mean, parts == 1 and not widened
 
-        # An empty sum or product is left holding its identity, so needs no tally if that is `fill`.
-        identity = scalar_bits(int(op == "prod"), dtype, "data")
-        tallied = op not in ("sum", "prod") or params.fill != identity
-        spilled = op in ("sum", "mean") and accumulator is FLOAT32
-        counter = counter_dtype(rows) if mean else UINT8
-        tally, found = counter if tallied else None, _found_bytes(problem)
-        arena, entries = Arena(), parts * segments
-        arena.take(0 if self._in_place else entries * width * accumulator.size)
-        self._own_founds = spilled or not self._in_place
-        self._founds = arena.take(
-            entries * (INT64.size if spilled else width * found * self._own_founds)
+        # An empty sum or product keeps its identity, so it needs no count if that equals `fill`.
+        counted = op not in ("sum", "prod") or fill != scalar_bits(
+            int(op == "prod"), result, "data"
         )
-        self._counts = arena.take(entries * counter.size * (tallied or spilled))
-        slots = min(entries, rows // MAX_FLOAT32_TERMS) * spilled
-        self._spills = arena.take(slots * width * FLOAT64.size)
-        self._taken, self._spilled = arena.take(INT64.size * spilled), spilled
+        self._flushes = flushes = op in ("sum", "mean") and total is FLOAT32
+        counter = counter_dtype(num_rows) if mean else UINT8
+
+        # The five arrays of the kernels' `Accumulators`. The first two may be the outputs.
+        arena, entries = Arena(), parts * num_segments
+        arena.take(0 if self._in_place else entries * width * total.size)
+        self._has_aux = flushes or not self._in_place
+        self._aux = arena.take(
+            entries * (INT64.size if flushes else width * aux_bytes * self._has_aux)
+        )
+        self._counts = arena.take(entries * counter.size * (counted or flushes))
+        wide_rows = min(entries, num_rows // MAX_FLOAT32_TERMS) * flushes
+        self._wide = arena.take(wide_rows * width * FLOAT64.size)
+        self._num_wide = arena.take(INT64.size * flushes)
         self.workspace_bytes = arena.size
-        self._table_traffic = entries * width * (accumulator.size + found)
-        self._traffic += self._table_traffic
+        self._merge_traffic = entries * width * (total.size + aux_bytes)
+        self._traffic += self._merge_traffic
 
-        result, total, position = self._types
-        fit = fit_of(width, MAX_NARROW_WIDTH) if by_segment else fit_of(width)
-        counted = counter if spilled else tally
-        variant = op, self._recipe, total, position, problem.ids.dtype, counted, fit
-        self._sizes: tuple[int, ...] = rows, width
+        layout = vector_layout(width, MAX_NARROW_WIDTH) if by_segment else vector_layout(width)
+        variant = Variant(op, self._fused, self._total, position, layout)
+        count = counter if counted or flushes else None
         if by_segment:
-            self._fold, self._tasks = Kernel(unsorted.fold_owned, *variant, accumulate), segments
+            self._reduce = Kernel(unsorted.reduce_by_segment, variant, count, accumulate)
         else:
-            self._fold = Kernel(unsorted.fold_parts, *variant)
-            self._tasks, self._sizes = parts, (rows, width, segments, ceil_div(rows, parts))
-        merge = Kernel(
-            tables_kernels.merge_parts, op, total if mean else result, total, position, tally
-        )
-        self._merge = merge if parts > 1 or (widened and not mean) else None
-        self._finish = tally and Kernel(
-            tables_kernels.finish_segments, op, result, total, tally, fit.lanes if mean else 1
-        )
+            self._reduce = Kernel(unsorted.reduce_parts, variant, count)
+        self._tasks = num_segments if by_segment else parts
+        self._merge = self._finish = None
+        if parts > 1 or (widened and not mean):
+            dtypes = self._total if mean else self._result, self._total, position
+            self._merge = Kernel(unsorted.merge_parts, op, *dtypes, counter if counted else None)
+        if counted:
+            finish = self._result, self._total, counter, layout.lanes if mean else 1
+            self._finish = Kernel(unsorted.finish_segments, op, *finish)
 
-    def reduce(
-        self, queue: Queue, workspace: int, feed: Feed, ids: int, table: int, positions: int
-    ) -> None:
-        totals = table if self._in_place else workspace
-        founds = workspace + self._founds if self._own_founds else positions
-        counts, segments, width = workspace + self._counts, self._segments, self._width
-        tables, spills = (
-            (totals, founds, counts),
-            (workspace + self._spills, workspace + self._taken),
-        )
-        if self._spilled:
-            queue.program.store(workspace + self._taken, 0)
-        queue.parallel(
-            self._fold, self._tasks, self._traffic, *feed, ids, *tables, *spills, *self._sizes
-        )
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+        totals = outputs.output if self._in_place else workspace
+        aux = workspace + self._aux if self._has_aux else outputs.positions
+        others = [workspace + offset for offset in (self._counts, self._wide, self._num_wide)]
+        args, num_segments = (totals, aux, *others, *self._sizes), self._num_segments
+        if self._flushes:
+            queue.program.store(workspace + self._num_wide, 0)
+        queue.parallel(self._reduce, self._tasks, self._traffic, *inputs, *args)
         if self._merge:
-            arrays = totals if self._mean else table, positions, *tables
-            queue.parallel(
-                self._merge, segments, self._table_traffic, *arrays, width, segments, self._parts
-            )
+            merged = Outputs(totals) if self._mean else outputs  # A mean is divided afterwards.
+            queue.parallel(self._merge, num_segments, self._merge_traffic, *merged, *args)
         if self._finish:
-            traffic = self._table_traffic if self._mean else segments
-            queue.parallel(
-                self._finish, segments, traffic, table, totals, counts, width, self._fill
-            )
+            traffic = self._merge_traffic if self._mean else num_segments
+            queue.parallel(self._finish, num_segments, traffic, outputs.output, *args)

@@ -1,36 +1,21 @@
-"""The CPU selectors."""
+"""Registers the CPU algorithms of the statistics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.arrays import Spec
-from shoal._ops.grouping.cpu.base import in_any_order
-from shoal._ops.statistics.cpu.algorithms import LogSumExp, NormaliseRows, Variance
-from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
+from shoal._ops.grouping.cpu.base import with_unsorted_fallback
+from shoal._ops.statistics.cpu.algorithms import LogSumExp, NormalizeRows, Variance
+from shoal._ops.statistics.op import NORMALIZE, STATISTIC
+
+_ALGORITHMS: dict[str, Any] = {"logsumexp": LogSumExp, "var": Variance, "std": Variance}
 
 
 @STATISTIC.register("cpu")
-def summarise(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    return _statistic(LogSumExp if params.op == "logsumexp" else Variance, params, data, ids)
-
-
 @NORMALIZE.register("cpu")
-def normalise(
-    props: DeviceProps, params: Normalize, data: Spec, ids: Spec, weights: Spec | None
-) -> Iterator[Algorithm]:
-    return _statistic(NormaliseRows, params, data, ids, weights)
-
-
-def _statistic(
-    kind: Callable[..., Algorithm],
-    params: Statistic | Normalize,
-    data: Spec,
-    ids: Spec,
-    *weights: Spec | None,
-) -> Iterator[Algorithm]:
-    algorithm = kind(params, data, ids, *weights)
-    if params.order == "sorted":
-        unordered = kind(params._replace(order="unsorted"), data, ids, *weights)
-        yield from in_any_order(algorithm, unordered, ids, params.num_segments)
-    else:
-        yield algorithm
+def select(props: DeviceProps, params: Any, *specs: Any) -> Iterator[Algorithm]:
+    kind = _ALGORITHMS.get(params.op, NormalizeRows)
+    if params.order != "sorted":
+        return iter([kind(params, *specs)])
+    fallback = kind(params._replace(order="unsorted"), *specs)
+    return with_unsorted_fallback(kind(params, *specs), fallback, specs[1], params.num_segments)

@@ -1,4 +1,9 @@
-"""The CPU kernels that write a graph's sparse matrices."""
+"""CPU kernels that write a graph's sparse matrices.
+
+A thread takes the nodes [first, last), and finds their edges by binary search in the sorted list.
+"""
+
+from typing import NamedTuple
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
@@ -7,10 +12,18 @@ from shoal._runtime.cpu.lib.intrinsics import in_range, select
 from shoal._runtime.cpu.lib.pointers import Pointer
 
 
+class Graph(NamedTuple):
+    ends: Pointer  # one end of each edge, sorted
+    order: Pointer  # for a transpose, the position in `others` of each edge
+    others: Pointer  # the other end of each edge
+    degrees: Pointer
+    num_edges: int
+    num_targets: int
+
+
 @inline
-def _first_edge(ends: Pointer, edges: int, node: int) -> int:
-    """The number of sorted `ends` that are less than `node`."""
-    low, high = 0, edges
+def _lower_bound(ends: Pointer, num_edges: int, node: int) -> int:
+    low, high = 0, num_edges
     while low < high:
         middle = (low + high) >> 1
         if ends[middle] < node:
@@ -21,70 +34,48 @@ def _first_edge(ends: Pointer, edges: int, node: int) -> int:
 
 
 def count_degrees(target: DType, source: DType, index: DType) -> Source:
-    """Count the edges into the nodes [first, last). With `loops`, each node has exactly one."""
+    """Count the edges into each node. With `loops`, each node has exactly one self-loop."""
 
-    @kernel(targets=target, sources=source, degrees=index)
-    def count(
-        first: int,
-        last: int,
-        targets: Pointer,
-        sources: Pointer,
-        degrees: Pointer,
-        edges: int,
-        loops: int,
-    ) -> None:
+    @no_unroll
+    @kernel(ends=target, others=source, degrees=index)
+    def count(first: int, last: int, graph: Graph, loops: int) -> None:
+        targets, _, sources, degrees, num_edges, _ = graph
         for node in range(first, last):
             degrees[node] = loops
-        for edge in range(_first_edge(targets, edges, first), _first_edge(targets, edges, last)):
+        begin, end = _lower_bound(targets, num_edges, first), _lower_bound(targets, num_edges, last)
+        for edge in range(begin, end):
             degrees[targets[edge]] += select(loops != 0 and sources[edge] == targets[edge], 0, 1)
 
-    return no_unroll(count)
+    return count
 
 
 def write_matrix(
-    end: DType,
-    other: DType,
-    index: DType,
-    weight: DType,
-    weighted: bool,
-    symmetric: bool,
-    loops: bool,
-    transposed: bool,
+    nodes: tuple[DType, ...], index: DType, weight: DType, flags: tuple[bool, ...], transposed: bool
 ) -> Source:
-    """Write the entries of the nodes [first, last), of which the last may stand for stray edges.
+    """Write each node's entries. An extra node at the end takes the edges that are out of range."""
+    (end, other), (weighted, symmetric, loops) = nodes, flags
 
-    `ends` are sorted. The same edges' other ends are `others`, or `others[order]` in a transpose.
-    """
-
+    @no_unroll
     @kernel(ends=end, order=end, others=other, degrees=index, ids=index, rows=index, weights=weight)
     def write(
-        first: int,
-        last: int,
-        ends: Pointer,
-        order: Pointer,
-        others: Pointer,
-        degrees: Pointer,
-        ids: Pointer,
-        rows: Pointer,
-        weights: Pointer,
-        edges: int,
-        targets: int,
+        first: int, last: int, graph: Graph, ids: Pointer, rows: Pointer, weights: Pointer
     ) -> None:
-        edge = _first_edge(ends, edges, first)
+        ends, order, others, degrees, num_edges, num_targets = graph
+        edge = _lower_bound(ends, num_edges, first)
         for node in range(first, last):
-            shift = node if loops else 0
-            while edge < edges and ends[edge] == node:
+            shift = node if loops else 0  # Each earlier node has added a self-loop.
+            while edge < num_edges and ends[edge] == node:
                 row = others[order[edge]] if transposed else others[edge]
                 ids[edge + shift] = node
                 rows[edge + shift] = -1 if loops and row == node else row
                 if weighted:
-                    divisor = float(degrees[row]) if in_range(row, 0, targets) else 0.0
+                    divisor = float(degrees[row]) if in_range(row, 0, num_targets) else 0.0
                     if symmetric:
-                        divisor = sqrt(divisor * degrees[node]) if node < targets else 0.0
+                        divisor = sqrt(divisor * degrees[node]) if node < num_targets else 0.0
                     weights[edge + shift] = select(divisor == 0, 0.0, 1 / divisor)
                 edge += 1
-            if loops and node < targets:
+            if loops and node < num_targets:
                 ids[edge + node] = rows[edge + node] = node
                 weights[edge + node] = 1 / degrees[node]
 
-    return no_unroll(write)
+    return write

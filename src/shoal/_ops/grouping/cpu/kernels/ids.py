@@ -1,4 +1,4 @@
-"""The CPU code that reads only ids or offsets."""
+"""CPU kernels that read only ids or offsets, and the search for the ends of sorted segments."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,14 +20,12 @@ from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 
 
-def first_decrease(index: DType) -> Source:
-    """The first position in [first, last) whose clamped value is below the one before it, or 0.
+def first_decrease(id_dtype: DType) -> Source:
+    """Return the first position in [first, last) where the clamped ids decrease, or 0."""
 
-    A pass without clamps or an early exit vectorises, and clears nearly every input.
-    """
-
-    @kernel(ids=index)
+    @kernel(ids=id_dtype)
     def search(first: int, last: int, ids: Pointer, low: int, high: int) -> int:
+        # A pass without clamps or an early exit vectorizes, and settles nearly every input.
         suspect = False
         for at in range(maximum(first, 1), last):
             suspect |= ids[at] < ids[at - 1]
@@ -40,79 +38,79 @@ def first_decrease(index: DType) -> Source:
     return search
 
 
-def expand_offsets(index: DType, label: DType) -> Source:
-    """The segment of each row, with -1 and S for the rows outside the offsets."""
+def expand_offsets(offset_dtype: DType, id_dtype: DType) -> Source:
+    """Write the segment of each row, with -1 and S for the rows outside the offsets."""
 
-    @kernel(offsets=index, ids=label)
-    def expand(offsets: Pointer, ids: Pointer, rows: int, segments: int) -> None:
+    @kernel(offsets=offset_dtype, ids=id_dtype)
+    def expand(offsets: Pointer, ids: Pointer, num_rows: int, num_segments: int) -> None:
         begin = 0
-        for segment in range(-1, segments + 1):
-            end = clamp(offsets[segment + 1], 0, rows) if segment < segments else rows
-            # Short segments take one whole store, whose excess the later ones overwrite.
-            store(ids + begin, rows - begin, splat(segment, LANES))
+        for segment in range(-1, num_segments + 1):
+            end = clamp(offsets[segment + 1], 0, num_rows) if segment < num_segments else num_rows
+            # A short segment takes one full vector store, and later segments overwrite the excess.
+            store(ids + begin, num_rows - begin, splat(segment, LANES))
             fill_range(ids, begin + LANES, end, segment)
             begin = end
 
     return expand
 
 
-def count_rows(index: DType) -> Source:
-    """The number of rows in each segment."""
+def count_rows(id_dtype: DType) -> Source:
+    """Count the rows of each segment."""
 
-    @kernel(ids=index, counts=INT64)
-    def count(ids: Pointer, counts: Pointer, rows: int, segments: int) -> None:
-        for segment in range(segments):
+    @kernel(ids=id_dtype, counts=INT64)
+    def count(ids: Pointer, counts: Pointer, num_rows: int, num_segments: int) -> None:
+        for segment in range(num_segments):
             counts[segment] = 0
-        for row in range(rows):
-            if in_range(ids[row], 0, segments):
+        for row in range(num_rows):
+            if in_range(ids[row], 0, num_segments):
                 counts[np.int64(ids[row])] += 1
 
     return count
 
 
 class Boundaries(NamedTuple):
-    """Where sorted segments lie. Those that are asked about are below S."""
+    """Inline functions that locate sorted segments. A `segment` argument must be less than S."""
 
-    segment_of: Callable[..., int]  # a row
-    reaches: Callable[..., bool]  # whether a row comes before the end of a segment
-    extent: Callable[..., int]  # where a segment that has begun ends, if within a block and `end`
+    segment_of: Callable[..., int]  # the segment of a row, clamped to [-1, S]
+    before_end: Callable[..., bool]  # whether a row comes before the end of a segment
+    run_end: Callable[..., int]  # the end of a row's segment, capped by a block and by `end`
 
 
-def by_ids() -> Boundaries:
+def boundaries_from_ids() -> Boundaries:
     @inline
-    def segment_of(ids: Pointer, row: int, rows: int, segments: int) -> Any:
-        return clamp(ids[row], -1, segments)
+    def segment_of(ids: Pointer, row: int, num_rows: int, num_segments: int) -> Any:
+        return clamp(ids[row], -1, num_segments)
 
     @inline
-    def reaches(ids: Pointer, segment: int, row: int, rows: int) -> Any:
+    def before_end(ids: Pointer, segment: int, row: int, num_rows: int) -> Any:
         return clamp(ids[row], -1, segment + 1) <= segment
 
     @inline
-    def extent(ids: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
+    def run_end(ids: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
         later = ballot(load(ids + row, end - row, block_rows) > segment)
         return minimum(row + trailing_zeros(later | 1 << block_rows), end)
 
-    return Boundaries(segment_of, reaches, extent)
+    return Boundaries(segment_of, before_end, run_end)
 
 
-def by_offsets() -> Boundaries:
+def boundaries_from_offsets() -> Boundaries:
     @inline
-    def segment_of(offsets: Pointer, row: int, rows: int, segments: int) -> int:
-        low, high = -1, segments
+    def segment_of(offsets: Pointer, row: int, num_rows: int, num_segments: int) -> int:
+        low, high = -1, num_segments
         while low < high:
             middle = (low + high + 1) >> 1
-            if clamp(offsets[middle], 0, rows) <= row:
+            if clamp(offsets[middle], 0, num_rows) <= row:
                 low = middle
             else:
                 high = middle - 1
         return low
 
     @inline
-    def reaches(offsets: Pointer, segment: int, row: int, rows: int) -> Any:
-        return row < clamp(offsets[segment + 1], 0, rows)
+    def before_end(offsets: Pointer, segment: int, row: int, num_rows: int) -> Any:
+        return row < clamp(offsets[segment + 1], 0, num_rows)
 
     @inline
-    def extent(offsets: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
+    def run_end(offsets: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
         return clamp(offsets[segment + 1], 0, minimum(row + block_rows, end))
 
-    return Boundaries(segment_of, reaches, extent)
+    return Boundaries(segment_of, before_end, run_end)

@@ -1,9 +1,12 @@
-"""CPU kernels that sort rows by id: a stable counting sort on each digit, the lowest first.
+"""A least-significant-digit radix sort of rows by id: one stable counting sort per digit.
 
-A buffer holds N keys and then the N rows that they came from. It is cut into parts, each with its
-own counters, and a thread owns a range of parts. On keys of a known, short range this is up to
-twice as fast as the general sort, and compiles in a fifth of the time.
+A buffer holds N keys, followed by the N rows that they came from. It is cut into parts, each with a
+private histogram, and a thread takes the parts [first, last). Because the range of the keys is
+known and short, this is up to twice as fast as the general sort, and compiles in a fifth of the
+time.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,81 +17,72 @@ from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
 
 
-def make_keys(index: DType, counter: DType) -> Source:
-    """Clamp the ids [first, last), and put them in a buffer with S for those that are dropped."""
+class Pass(NamedTuple):
+    buffer: Pointer
+    counts: Pointer  # [part, digit]
+    num_rows: int
+    part_rows: int
+    radix: int
+    shift: int  # the lowest bit of this pass's digit
 
-    @kernel(ids=index, clamped=counter, buffer=counter)
+
+def make_keys(id_dtype: DType, counter: DType) -> Source:
+    """Clamp the ids [first, last), and fill the buffer. A skipped row gets the key S."""
+
+    @kernel(ids=id_dtype, clamped=counter, buffer=counter)
     def make(
         first: int,
         last: int,
         ids: Pointer,
         clamped: Pointer,
         buffer: Pointer,
-        rows: int,
-        segments: int,
+        num_rows: int,
+        num_segments: int,
     ) -> None:
         for row in range(first, last):
-            segment = clamp(ids[row], -1, segments)
+            segment = clamp(ids[row], -1, num_segments)
             clamped[row] = segment
-            buffer[row], buffer[rows + row] = segments if segment < 0 else segment, row
+            buffer[row], buffer[num_rows + row] = num_segments if segment < 0 else segment, row
 
     return make
 
 
 def count_digits(counter: DType) -> Source:
-    """Count each of the `digits` values of the digit at bit `shift`, in the parts [first, last)."""
+    """Write the histogram of the digit for each part."""
 
     @no_unroll
     @kernel(buffer=counter, counts=counter)
-    def count(
-        first: int,
-        last: int,
-        buffer: Pointer,
-        counts: Pointer,
-        rows: int,
-        part_rows: int,
-        digits: int,
-        shift: int,
-    ) -> None:
+    def count(first: int, last: int, radix_pass: Pass) -> None:
+        buffer, counts, num_rows, part_rows, radix, shift = radix_pass
         for part in range(first, last):
-            own = counts + part * digits
-            fill_range(own, 0, digits, 0)
-            for row in range(part * part_rows, minimum((part + 1) * part_rows, rows)):
-                own[buffer[row] >> shift & digits - 1] += 1
+            histogram = counts + part * radix
+            fill_range(histogram, 0, radix, 0)
+            for row in range(part * part_rows, minimum((part + 1) * part_rows, num_rows)):
+                histogram[buffer[row] >> shift & radix - 1] += 1
 
     return count
 
 
-def move_by_digit(counter: DType, max_digits: int) -> Source:
-    """Move the parts [first, last) of `buffer` to their places in `moved`."""
-    cursors, lead = stack_array(counter, max_digits), CACHE_LINE_BYTES // counter.size
+def scatter_by_digit(counter: DType, max_radix: int) -> Source:
+    """Scan the histograms, and move each key and its row to their position in `output`."""
+    new_cursors, lead = stack_array(counter, max_radix), CACHE_LINE_BYTES // counter.size
 
     @no_unroll
-    @kernel(buffer=counter, counts=counter, moved=counter)
-    def move(
-        first: int,
-        last: int,
-        buffer: Pointer,
-        counts: Pointer,
-        rows: int,
-        part_rows: int,
-        digits: int,
-        shift: int,
-        moved: Pointer,
-        parts: int,
-    ) -> None:
-        places, start = cursors(), 0
-        for digit in range(digits):
+    @kernel(buffer=counter, counts=counter, output=counter)
+    def scatter(first: int, last: int, radix_pass: Pass, output: Pointer, parts: int) -> None:
+        buffer, counts, num_rows, part_rows, radix, shift = radix_pass
+        cursors, start = new_cursors(), 0
+        for digit in range(radix):
             for part in range(parts):
                 if part == first:
-                    places[digit] = start
-                start += counts[part * digits + digit]
-        for row in range(first * part_rows, minimum(last * part_rows, rows)):
+                    cursors[digit] = start
+                start += counts[part * radix + digit]
+        for row in range(first * part_rows, minimum(last * part_rows, num_rows)):
             key = buffer[row]
-            place = np.int64(places[key >> shift & digits - 1])
-            places[key >> shift & digits - 1] = place + 1
-            prefetch(moved + (place + lead), 1)
-            prefetch(moved + (rows + place + lead), 1)
-            moved[place], moved[rows + place] = key, buffer[rows + row]
+            at = np.int64(cursors[key >> shift & radix - 1])
+            cursors[key >> shift & radix - 1] = at + 1
+            prefetch(output + (at + lead), 1)
+            prefetch(output + (num_rows + at + lead), 1)
+            output[at], output[num_rows + at] = key, buffer[num_rows + row]
 
-    return move
+    return scatter

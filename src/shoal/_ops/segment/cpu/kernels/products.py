@@ -1,12 +1,12 @@
-"""The CPU kernel for the derivatives of a segment product.
+"""The CPU kernel for exclusive products, which are the derivatives of a segment product.
 
-The product of a row's companions is that of the rows before it times that of the rows after it,
-so nothing is divided. A forward sweep saves the first for each row, and a backward sweep keeps the
-second for each segment. A thread owns a range of segments, and takes a vector of columns at a time.
+The product of the other rows of a segment is a prefix product times a suffix product, so nothing is
+divided. A forward sweep saves the prefix for each row, and a backward sweep keeps a running suffix
+for each segment. A thread takes a range of segments, one vector of columns at a time.
 
-With K tangents, each factor is a number x + t1 e1 + t2 e2 in which e1 and e2 square to zero. It has
-2^K components, one for each subset of the tangents, and the last is the mixed derivative. Each is a
-`scaled` number, stored as a vector of float64s and then one of exponents.
+With K tangents, each factor is a jet (a hyper-dual number) x + t1 e1 + t2 e2, where e1 and e2
+square to zero. It has 2^K components, one per subset of the tangents, and the last is the mixed
+derivative. Each is a scaled number: a vector of float64 mantissas, then a vector of exponents.
 """
 
 from collections.abc import Callable
@@ -30,15 +30,17 @@ from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.scaled import ldexp, multiply, normalize
 
 
-def sweep_products(value: DType, index: DType, tangents: int, scaled: bool, lanes: int) -> Source:
-    """Write the rows of the segments [low, high). Whoever owns segment 0 zeroes dropped rows."""
+def sweep_products(
+    value: DType, id_dtype: DType, tangents: int, scaled: bool, lanes: int
+) -> Source:
+    """Write the rows of the segments [low, high). The thread with segment 0 zeroes skipped rows."""
     components = 1 << tangents
     has_first, has_second, size = tangents > 0, tangents > 1, 2 * lanes * components
-    number, (put, component) = stack_array(FLOAT64, size), _arithmetic(lanes)
+    new_jet, (put, component) = stack_array(FLOAT64, size), _arithmetic(lanes)
 
     @kernel(
         **dict.fromkeys(("data", "scale", "first", "second", "output"), value),
-        ids=index,
+        ids=id_dtype,
         prefixes=FLOAT64,
         running=FLOAT64,
     )
@@ -53,42 +55,42 @@ def sweep_products(value: DType, index: DType, tangents: int, scaled: bool, lane
         output: Pointer,
         prefixes: Pointer,
         running: Pointer,
-        rows: int,
-        segments: int,
+        num_rows: int,
+        num_segments: int,
         width: int,
     ) -> None:
         if low == 0:
-            for row in range(rows):
-                if not in_range(ids[row], 0, segments):
+            for row in range(num_rows):
+                if not in_range(ids[row], 0, num_segments):
                     fill_range(output, row * width, (row + 1) * width, np.float32(0))
 
-        factor = number()
+        factor = new_jet()
         fill_range(factor, 0, size, 0.0)
-        for turn in range(2 * ((width + lanes - 1) // lanes)):
-            column, backward = (turn >> 1) * lanes, turn & 1
+        for sweep_index in range(2 * ((width + lanes - 1) // lanes)):
+            column, backward = (sweep_index >> 1) * lanes, sweep_index & 1
             for at in range(low * size, high * size, lanes):
                 store(running + at, lanes, splat(np.float64(at % size == 0), lanes))
-            for step in range(rows):
-                row = rows - 1 - step if backward else step
+            for step in range(num_rows):
+                row = num_rows - 1 - step if backward else step
                 if not in_range(ids[row], low, high):
                     continue
-                segment, cell, left = np.int64(ids[row]), row * width + column, width - column
+                segment, element, left = np.int64(ids[row]), row * width + column, width - column
                 prefix, product = prefixes + row * size, running + segment * size
                 if backward:
                     result, exponent = component(prefix, product, components - 1)
                     if scaled:
                         weights = load(scale + (segment * width + column), left, lanes)
                         result, exponent = multiply(result, exponent, weights)
-                    store(output + cell, left, ldexp(result, exponent))
+                    store(output + element, left, ldexp(result, exponent))
                 else:
                     store(prefix, size, load(product, size, size))
 
-                store(factor, lanes, load(data + cell, left, lanes))
+                store(factor, lanes, load(data + element, left, lanes))
                 if has_first:
-                    store(factor + 2 * lanes, lanes, load(first + cell, left, lanes))
+                    store(factor + 2 * lanes, lanes, load(first + element, left, lanes))
                 if has_second:
-                    store(factor + 4 * lanes, lanes, load(second + cell, left, lanes))
-                # A component needs only those below it, so the last is overwritten first.
+                    store(factor + 4 * lanes, lanes, load(second + element, left, lanes))
+                # A component reads only lower ones, so the highest is overwritten first.
                 for done in range(components):
                     subset = components - 1 - done
                     result, exponent = component(product, factor, subset)
@@ -98,23 +100,23 @@ def sweep_products(value: DType, index: DType, tangents: int, scaled: bool, lane
 
 
 def _arithmetic(lanes: int) -> tuple[Callable[..., None], Callable[..., tuple[Any, Any]]]:
-    """The steps that store a component of a number, and that work out one of a product."""
+    """Return the steps that store one component of a jet, and that compute one of a product."""
     as_exponents = pointer_to(INT64)
 
     @inline
-    def get(number: Pointer, subset: int) -> tuple[Any, Any]:
-        at = number + 2 * lanes * subset
+    def get(jet: Pointer, subset: int) -> tuple[Any, Any]:
+        at = jet + 2 * lanes * subset
         return load(at, lanes, lanes), load(as_exponents(address_of(at)) + lanes, lanes, lanes)
 
     @inline
-    def put(number: Pointer, subset: int, value: Any, exponent: Any) -> None:
-        at = number + 2 * lanes * subset
+    def put(jet: Pointer, subset: int, value: Any, exponent: Any) -> None:
+        at = jet + 2 * lanes * subset
         store(at, lanes, value)
         store(as_exponents(address_of(at)) + lanes, lanes, exponent)
 
     @forceinline
     def component(left: Pointer, right: Pointer, subset: int) -> tuple[Any, Any]:
-        """The sum over the ways to split `subset` between the factors."""
+        """Apply the product rule: sum over the ways to split `subset` between the factors."""
         total, power = splat(0.0, lanes), splat(0, lanes)
         for part in range(subset + 1):
             rest = subset ^ part
@@ -131,7 +133,7 @@ def _arithmetic(lanes: int) -> tuple[Callable[..., None], Callable[..., tuple[An
 
 @inline
 def _add(left: Any, left_power: Any, right: Any, right_power: Any) -> tuple[Any, Any]:
-    """The sum of two scaled numbers. The exponent of a zero means nothing."""
+    """Add two scaled numbers. The exponent of a zero is meaningless."""
     (one, above), (other, below) = normalize(left, left_power), normalize(right, right_power)
     power = select(one == 0, below, select(other == 0, above, maximum(above, below)))
     return ldexp(one, above - power) + ldexp(other, below - power), power

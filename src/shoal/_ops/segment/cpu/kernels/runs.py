@@ -1,84 +1,126 @@
-"""Two ways for a CPU kernel to reduce consecutive rows. Both add in row order: their bits agree."""
+"""The inner loops of the sorted CPU reduction. A run is the rows of one segment in one chunk.
+
+Three builders return `reduce_run(inputs, run, to, width, completes)`. It reduces the rows of `run`,
+and returns the next row and their count. It writes the output if the run `completes` its segment,
+and the carry otherwise. The first row of the run must not be skipped.
+
+Two more return `reduce_runs(inputs, chunk, outputs, width)`. It reduces the many short segments
+that lie strictly inside a chunk, and returns the row after them.
+"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import DType
-from shoal._ops.segment.cpu.kernels.partials import partials
-from shoal._ops.segment.cpu.kernels.reader import reader
-from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
-from shoal._ops.segment.op import Op
+from shoal._core.dtypes import FLOAT32, INT32
+from shoal._ops.grouping.cpu.kernels.ids import Boundaries
+from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Variant
+from shoal._ops.segment.cpu.kernels.accumulators import partials
+from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._runtime.cpu.compiler import inline
-from shoal._runtime.cpu.lib.intrinsics import clamp, in_range, maximum, prefetch, select
-from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.intrinsics import (
+    clamp,
+    in_range,
+    keep_branch,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+    trailing_zeros,
+)
+from shoal._runtime.cpu.lib.lanes import (
+    ballot,
+    converter,
+    lane_ids,
+    lane_max,
+    lane_min,
+    lane_sum,
+    load,
+    splat,
+    store,
+)
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
+from shoal._runtime.cpu.tuning import PREFETCH_BYTES
 
-# A larger tile spills its totals less often, but takes more cache.
+Run = tuple[int, int, int]  # its segment, its first row, and the end of the chunk
+Target = tuple[Pointer, Pointer, Pointer, Pointer]  # one row of output, positions, totals and aux
+Chunk = tuple[int, int, int, int]  # the rows [begin, end), and the first and last segments
+ReduceRun = Callable[[Inputs, Run, Target, int, bool], tuple[int, int]]
+ReduceRuns = Callable[[Inputs, Chunk, Outputs, int], int]
+
+# A larger tile stores and reloads its totals less often, but takes more cache.
 TILE_BYTES = 8192
 MIN_TILE_ROWS = 4
-# How far ahead loads start without tiles. Further hides more latency, and takes more cache.
+# The prefetch distance without tiles. A longer one hides more latency, and takes more cache.
 LEAD_BYTES = 1536
+# Longer blocks store their totals less often, but round more, and search more ids for a short run.
+BLOCK_ROWS = 32
+# Widening a row to float64 takes longer than loading it, if it has 16 bits or is gathered and so
+# often cached. From this width on, each block of such rows is summed in float32.
+MIN_SUBTOTAL_LANES = 16
+# Data up to this size stays in the L2 cache, where prefetching only costs time.
+MAX_CACHED_BYTES = 1 << 18
+# For rows of one element. More lanes finish more runs in one step, and waste more on a short run.
+LONG_LANES, SHORT_LANES = 32, 8
 
 
-def run_in_registers(
-    op: Op,
-    recipe: Recipe,
-    accumulator: DType,
-    position: DType | None,
-    reaches: Callable[..., bool],
-    fit: Fit,
-) -> Callable[..., tuple[int, int]]:
-    """Reduce the rows of `segment` from `begin` up to `end`. Gives the next row, and their count.
+def has_subtotals(variant: Variant) -> bool:
+    """Return whether each block of rows is summed in float32 first."""
+    op, fused, _, _, layout = variant
+    cheap_loads = fused.row_index is not None or fused.value.size == 2
+    adds = op in ("sum", "mean") and fused.working is FLOAT32
+    return cheap_loads and adds and layout.lanes >= MIN_SUBTOTAL_LANES
 
-    Rows that are wider than a vector are `tiled`: a few are reduced a vector of columns at a time,
-    while the next few are prefetched, and their totals spill to the carry. The last totals go there
-    too, unless the run `completes` its segment. The pointers that are written are to a single row.
+
+def has_scalar_rows(variant: Variant) -> bool:
+    """Return whether a vector can hold several rows. A product must keep its factors in order."""
+    op, fused, _, _, layout = variant
+    plain = not (fused.is_indirect or fused.weighting or fused.transform)
+    return layout.lanes == 1 and plain and op != "prod"
+
+
+def contiguous_run(variant: Variant, boundaries: Boundaries) -> ReduceRun:
+    """Reduce consecutive rows in registers, in row order.
+
+    Rows wider than a vector are tiled. A tile is reduced one vector of columns at a time while the
+    next is prefetched, and the carry holds the totals between tiles.
     """
-    mean, (lanes, _, tiled) = op == "mean", fit
-    identity, absorb, _ = reducer(op, accumulator)
-    tracked, opening, write = partials(op, accumulator, position)
-    tile_elements, lead = TILE_BYTES // recipe.value.size, LEAD_BYTES // recipe.value.size
-    read = reader(recipe, lanes).read
+    op, fused, accumulator, position, (lanes, _, tiled) = variant
+    mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
+    has_aux, initial_aux, write = partials(op, accumulator, position)
+    tile_elements, lead = TILE_BYTES // fused.value.size, LEAD_BYTES // fused.value.size
+    load_row, before_end = loader(fused, lanes).load_row, boundaries.before_end
 
     @inline
-    def reduce_run(
-        feed: Feed,
-        ids: Pointer,
-        table: Pointer,
-        positions: Pointer,
-        totals: Pointer,
-        founds: Pointer,
-        segment: int,
-        begin: int,
-        end: int,
-        width: int,
-        completes: bool,
-    ) -> tuple[int, int]:
+    def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
+        (segment, begin, end), (output, positions, totals, auxes) = run, to
         tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
-        top, column, ahead = begin, 0, feed.data + (begin + tile_rows) * width
-        entry = maximum(segment, 0)  # the total of dropped rows is never used
+        top, column, ahead = begin, 0, inputs.data + (begin + tile_rows) * width
+        stats_row = maximum(segment, 0)  # The total of skipped rows is never used.
         while True:
             left, row = width - column, top
             bottom = clamp(top + tile_rows, 0, end) if tiled else end
-            total, found = splat(identity, lanes), splat(opening(begin), lanes)
+            total, aux = splat(identity, lanes), splat(initial_aux(begin), lanes)
             if tiled and top > begin:
                 total = load(totals + column, left, lanes)
-                if tracked:
-                    found = load(founds + column, left, lanes)
-            while row < bottom and reaches(ids, segment, row, end):
-                prefetch(ahead if tiled else feed.data + (row * width + lead), lanes)
-                total, found = absorb(total, found, read(feed, row, entry, column, width), row)
+                if has_aux:
+                    aux = load(auxes + column, left, lanes)
+            while row < bottom and before_end(inputs.ids, segment, row, end):
+                prefetch(ahead if tiled else inputs.data + (row * width + lead), lanes)
+                total, aux = absorb(
+                    total, aux, load_row(inputs, row, stats_row, column, width), row
+                )
                 row, ahead = row + 1, ahead + clamp(left, 0, lanes)
             ended = (row < bottom) | (row == end)
             if completes & ended:
                 result = total / (row - begin) if mean else total
-                write(table + column, positions + column, left, result, found)
+                write(output + column, positions + column, left, result, aux)
             else:
                 store(totals + column, left, total)
-                if tracked:
-                    store(founds + column, left, found)
+                if has_aux:
+                    store(auxes + column, left, aux)
             if tiled and left > lanes:
                 column += lanes
             elif tiled and not ended:
@@ -89,42 +131,166 @@ def run_in_registers(
     return reduce_run
 
 
-def runs_by_scan(
-    op: Op, recipe: Recipe, accumulator: DType, position: DType | None, lanes: int
-) -> Callable[..., int]:
-    """Reduce the segments between `head` and `tail` from row `begin`, and give the row after them.
+def blocked_run(variant: Variant, boundaries: Boundaries) -> ReduceRun:
+    """Reduce rows that may lie anywhere in the data, one block of rows at a time.
 
-    Every running total is stored, and the last of a segment stays. No branch depends on where a
-    segment ends, which suits short segments of rows that fit a vector.
+    The end of a block is found first, so that the loop over its rows does little but load them.
+    That loop runs once for each vector of columns.
     """
+    op, fused, accumulator, position, (lanes, _, tiled) = variant
     mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
-    _, opening, write = partials(op, accumulator, position)
-    (keeps, read, _, _), permuted = reader(recipe, lanes), recipe.order is not None
+    has_aux, initial_aux, write = partials(op, accumulator, position)
+    is_valid, load_row, prefetch_row, lead = loader(fused, lanes)
+    permuted, subtotals, run_end = fused.permuted, has_subtotals(variant), boundaries.run_end
+    start, reloads = np.float32(0) if subtotals else identity, not subtotals
+    cached_elements = MAX_CACHED_BYTES // fused.value.size
 
     @inline
-    def scan_runs(
-        feed: Feed,
-        ids: Pointer,
-        table: Pointer,
-        positions: Pointer,
-        begin: int,
-        end: int,
-        head: int,
-        tail: int,
-        width: int,
-    ) -> int:
-        row, count, previous = begin, 0, np.int64(-1)
-        total, found = splat(identity, lanes), splat(opening(begin), lanes)
-        while row < end and in_range(ids[row], 0, tail):
-            segment, origin = np.int64(ids[row]), np.int64(feed.order[row]) if permuted else row
-            row += 1
-            if keeps(feed, origin):
-                fresh = segment != previous
-                total, found = select(fresh, identity, total), select(fresh, opening(origin), found)
-                total, found = absorb(total, found, read(feed, origin, segment, 0, width), origin)
-                count, previous = select(fresh, 1, count + 1), segment
-                at = segment * width
-                write(table + at, positions + at, width, total / count if mean else total, found)
-        return row
+    def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
+        (segment, begin, end), (output, positions, totals, auxes) = run, to
+        top, stats_row = begin, maximum(segment, 0)  # The total of skipped rows is never used.
+        uncached, count = permuted | (inputs.data_rows * width > cached_elements), 0
+        while True:
+            bottom = run_end(inputs.ids, segment, top, end, BLOCK_ROWS)
+            ended, resumed = bottom < top + BLOCK_ROWS, top > begin
+            ahead, column = select(bottom + lead <= end, lead, 0), 0
+            count += bottom - top
+            while True:
+                left, at = width - column, top
+                total = splat(start, lanes)
+                aux = splat(initial_aux(inputs.order[begin] if permuted else begin), lanes)
+                if reloads:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+                    if resumed:
+                        total = load(totals + column, left, lanes)
+                        if has_aux:
+                            aux = load(auxes + column, left, lanes)
+                while at < bottom:
+                    if uncached:
+                        prefetch_row(inputs, at + ahead, end, column, width)
+                    row = np.int64(inputs.order[at]) if permuted else at
+                    if is_valid(inputs, row):
+                        values = load_row(inputs, row, stats_row, column, width)
+                        total, aux = absorb(total, aux, values, row)
+                    elif mean:
+                        keep_branch()
+                        count -= column == 0
+                    at += 1
+                if completes & ended & (not (resumed | mean)):
+                    write(output + column, positions + column, left, total, aux)
+                else:
+                    so_far = total
+                    if subtotals:
+                        so_far = load(totals + column, left * resumed, lanes) + total
+                    if completes & ended:
+                        result = so_far / count if mean else so_far
+                        write(output + column, positions + column, left, result, aux)
+                    else:
+                        store(totals + column, left, so_far)
+                        if has_aux:
+                            store(auxes + column, left, aux)
+                column += lanes
+                if not (tiled and column < width):
+                    break
+            if ended:
+                return bottom, count
+            top = bottom
 
-    return scan_runs
+    return reduce_run
+
+
+def scalar_run(variant: Variant, boundaries: Boundaries, lanes: int = LONG_LANES) -> ReduceRun:
+    """Reduce rows of one element, a vector of rows at a time.
+
+    A tree reduces the lanes, so no addition waits for the one before it, and no branch depends on
+    the length of a short run.
+    """
+    op, fused, accumulator, position, _ = variant
+    has_positions, mean, extremum = position is not None, op == "mean", op in ("max", "min")
+    (identity, absorb, _), lead = reducer(op, accumulator), PREFETCH_BYTES // fused.value.size
+    as_position, run_end = np.int32 if position is INT32 else np.int64, boundaries.run_end
+    # The error of summing one vector in float32 is negligible beside that of a 16-bit result.
+    subtotal = fused.working if fused.value.size == 2 and fused.working else accumulator
+    as_totals, as_ints = converter(subtotal), converter(INT32)
+    padding, best = reducer(op, fused.value).identity, lane_max if op == "max" else lane_min
+
+    @inline
+    def best_lane(values: Any) -> Any:
+        """Return the first lane with a NaN, or else with the best value."""
+        nans = ballot(values != values)
+        return trailing_zeros(select(nans != 0, nans, ballot(values == best(values))))
+
+    @inline
+    def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
+        (segment, begin, end), (output, positions, totals, auxes) = run, to
+        total, aux, top = splat(identity, 1), splat(as_position(begin), 1), begin
+        while True:
+            bottom = run_end(inputs.ids, segment, top, end, lanes)
+            prefetch(inputs.data + (top + lead), lanes)
+            inside = as_ints(lane_ids(lanes)) < bottom - top
+            values = load(inputs.data + top, end - top, lanes)
+            values = select(inside, values, splat(padding, lanes))
+            if extremum:
+                row = minimum(top + best_lane(values), bottom - 1)  # The last vector may be empty.
+                total, aux = absorb(total, aux, as_totals(load(inputs.data + row, 1, 1)), row)
+            else:
+                total = total + lane_sum(as_totals(values))
+            if bottom < top + lanes:
+                break
+            top = bottom
+        if completes:
+            store(output, 1, total / (bottom - begin) if mean else total)
+        else:
+            store(totals, 1, total)
+        if has_positions:
+            store(positions if completes else auxes, 1, aux)
+        return bottom, bottom - begin
+
+    return reduce_run
+
+
+def scanned_runs(variant: Variant) -> ReduceRuns:
+    """Reduce short runs by a segmented scan, with the same bits as `contiguous_run`.
+
+    Every running total is stored, and the last of each segment stays. No branch depends on where a
+    segment ends. A row must fit in one vector.
+    """
+    op, fused, accumulator, position, (lanes, _, _) = variant
+    mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
+    _, initial_aux, write = partials(op, accumulator, position)
+    (is_valid, load_row, _, _), permuted = loader(fused, lanes), fused.permuted
+
+    @inline
+    def reduce_runs(inputs: Inputs, chunk: Chunk, outputs: Outputs, width: int) -> int:
+        (begin, end, _, last_segment), (output, positions) = chunk, outputs
+        at, count, previous = begin, 0, np.int64(-1)
+        total, aux = splat(identity, lanes), splat(initial_aux(begin), lanes)
+        while at < end and in_range(inputs.ids[at], 0, last_segment):
+            segment, row = np.int64(inputs.ids[at]), np.int64(inputs.order[at]) if permuted else at
+            at += 1
+            if is_valid(inputs, row):
+                starts = segment != previous
+                total, aux = select(starts, identity, total), select(starts, initial_aux(row), aux)
+                total, aux = absorb(total, aux, load_row(inputs, row, segment, 0, width), row)
+                count, previous = select(starts, 1, count + 1), segment
+                to = segment * width
+                write(output + to, positions + to, width, total / count if mean else total, aux)
+        return at
+
+    return reduce_runs
+
+
+def short_scalar_runs(variant: Variant, boundaries: Boundaries) -> ReduceRuns:
+    """Reduce short runs of one-element rows that have offsets, and so no ids to scan."""
+    reduce_run, before_end = scalar_run(variant, boundaries, SHORT_LANES), boundaries.before_end
+
+    @inline
+    def reduce_runs(inputs: Inputs, chunk: Chunk, outputs: Outputs, width: int) -> int:
+        begin, end, first_segment, last_segment = chunk
+        for segment in range(first_segment + 1, last_segment):
+            if before_end(inputs.ids, segment, begin, end):
+                output, positions = outputs.output + segment, outputs.positions + segment
+                to = output, positions, output, positions
+                begin, _ = reduce_run(inputs, (segment, begin, end), to, 1, True)
+        return begin
+
+    return reduce_runs

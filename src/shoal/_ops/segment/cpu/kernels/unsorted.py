@@ -1,7 +1,9 @@
-"""CPU kernels that reduce unsorted segments into tables of totals.
+"""CPU kernels that reduce unsorted segments into accumulators in memory.
 
-Narrow rows with a small table are shared out by row, and others by segment. Either way the order
-in which rows meet depends only on the shape, so the bits do not depend on the number of threads.
+If rows are narrow and the output is small, the rows are split into parts with privatized
+accumulators, which are then merged in order. Otherwise each thread takes a range of segments, and
+picks out their rows. Either way the order of the additions depends only on the shape, so the result
+does not depend on the number of threads.
 """
 
 from collections.abc import Callable
@@ -9,219 +11,220 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from shoal._ops.segment.cpu.kernels.reader import reader
-from shoal._ops.segment.cpu.kernels.spills import spill_steps
-from shoal._ops.segment.cpu.kernels.tables import table_elements, table_steps
-from shoal._ops.segment.cpu.recipes import Feed, Fit, Recipe
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType
+from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Sizes, Variant
+from shoal._ops.segment.cpu.kernels.accumulators import (
+    Accumulators,
+    flush_steps,
+    partials,
+    stored_combiner,
+    update_steps,
+)
+from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.intrinsics import (
+    as_bits,
     clamp,
+    fill_range,
     in_range,
     minimum,
     prefetch,
     select,
     stack_array,
 )
-from shoal._runtime.cpu.lib.lanes import ballot, splat
+from shoal._runtime.cpu.lib.lanes import ballot, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
-from shoal._runtime.cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._runtime.cpu.tuning import BATCH_ROWS, LANES, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
-# Rows up to this width share cache lines, so that the processor fetches them unasked.
+# Rows up to this width share cache lines, so the hardware prefetcher is enough.
 MAX_STREAMED_LANES = 4
 
 
-def fold_owned(
-    op: Op,
-    recipe: Recipe,
-    accumulator: DType,
-    position: DType | None,
-    index: DType,
-    tally: DType | None,
-    fit: Fit,
-    onto: bool,
-) -> Source:
+def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -> Source:
     """Reduce the segments [first, last).
 
-    A thread reads every id, and lists the rows that are its own a batch at a time, which takes no
-    branch and tells it what to prefetch.
+    A thread reads every id, and compresses its own rows into a list, one batch at a time. That
+    needs no branch, and tells it which rows to prefetch.
     """
-    mean, (lanes, exact, tiled) = op == "mean", fit
-    lazy = op in ("max", "min") and not tiled
-    spilled = op in ("sum", "mean") and accumulator is FLOAT32
-    eager = tally is not None and not (lazy or spilled)
-    located = position is not None and op != "prod"
-    clear, add = table_steps(op, accumulator, position, tally, lanes, onto)
-    count_row, bring_back = spill_steps(mean, lanes)
-    stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
-    batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // recipe.value.size
-    keeps, read, fetch, _ = reader(recipe, lanes)
-    fetches = lanes > MAX_STREAMED_LANES or recipe.is_scattered
+    op, fused, accumulator, position, (lanes, exact, tiled) = variant
+    mean, lazy_count = op == "mean", op in ("max", "min") and not tiled
+    flushes = op in ("sum", "mean") and accumulator is FLOAT32
+    eager_count = count is not None and not (lazy_count or flushes)
+    has_positions = position is not None and op != "prod"
+    clear, add = update_steps(variant, count is not None, accumulate)
+    count_and_flush, add_flushed = flush_steps(mean, lanes)
+    not_identity, watch, mark_nonempty = _lazy_count(variant)
+    new_batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // fused.value.size
+    is_valid, load_row, prefetch_row, _ = loader(fused, lanes)
+    prefetches_rows = lanes > MAX_STREAMED_LANES or fused.is_indirect
 
     @no_unroll
-    @kernel(**_elements(recipe, accumulator, position, index, tally))
-    def fold(
-        first: int,
-        last: int,
-        feed: Feed,
-        ids: Pointer,
-        totals: Pointer,
-        founds: Pointer,
-        counts: Pointer,
-        spills: Pointer,
-        taken: Pointer,
-        rows: int,
-        width: int,
-    ) -> None:
-        width, seen = lanes if exact else width, splat(stranger, lanes)
-        clear(totals, founds, counts, first, last, rows, width)
-        owned, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
-        for begin in range(0, rows, BATCH_ROWS):
-            size = compress_in_range(
-                owned, ids, begin, minimum(begin + BATCH_ROWS, rows), first, last
-            )
-            for at in range(size):
-                row, ahead = owned[at], owned[minimum(at + lead, size - 1)]
+    @kernel(**fused.pointers, **_pointers(accumulator, position, count))
+    def reduce(first: int, last: int, inputs: Inputs, acc: Accumulators, sizes: Sizes) -> None:
+        ids, totals, aux, counts = inputs.ids, acc.totals, acc.aux, acc.counts
+        num_rows, width = sizes.num_rows, lanes if exact else sizes.width
+        clear(acc, first, last, num_rows, width)
+        seen, batch = splat(not_identity, lanes), new_batch()
+        lead = clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
+        for begin in range(0, num_rows, BATCH_ROWS):
+            end = minimum(begin + BATCH_ROWS, num_rows)
+            size = compress_in_range(batch, ids, begin, end, first, last)
+            for item in range(size):
+                row, ahead = batch[item], batch[minimum(item + lead, size - 1)]
                 segment, later = np.int64(ids[row]), np.int64(ids[ahead])
-                if not keeps(feed, row):
+                if not is_valid(inputs, row):
                     continue
                 if not exact:
                     prefetch(totals + (later * width + width - 1), 1)
                 column = 0
                 while True:
-                    cell, left = segment * width + column, width - column
-                    if fetches:
-                        fetch(feed, ahead, rows, column, width)
+                    at, left = segment * width + column, width - column
+                    if prefetches_rows:
+                        prefetch_row(inputs, ahead, num_rows, column, width)
                     prefetch(totals + (later * width + column), lanes)
-                    if located:
-                        prefetch(founds + (later * width + column), lanes)
-                    values = read(feed, row, segment, column, width)
-                    if lazy:
+                    if has_positions:
+                        prefetch(aux + (later * width + column), lanes)
+                    values = load_row(inputs, row, segment, column, width)
+                    if lazy_count:
                         seen = watch(seen, values)
-                    add(totals + cell, founds + cell, left, values, row)
+                    add(totals + at, aux + at, left, values, row)
                     column += lanes
                     if not (tiled and column < width):
                         break
-                if eager:
+                if eager_count:
                     prefetch(counts + later, 1)
                     counts[segment] = counts[segment] + 1 if mean else 1
-                if spilled:
+                if flushes:
                     prefetch(counts + later, 1)
-                    count_row(totals, founds, counts, spills, taken, segment, width)
-        if spilled:
-            bring_back(totals, founds, counts, spills, first, last, width)
-        if lazy:
-            settle(seen, feed, ids, totals, counts, first, last, 0, rows, width)
+                    count_and_flush(acc, segment, width)
+        if flushes:
+            add_flushed(acc, first, last, width)
+        if lazy_count:
+            mark_nonempty(seen, inputs, acc, (first, last, 0, num_rows), width)
 
-    return fold
+    return reduce
 
 
-def fold_parts(
-    op: Op,
-    recipe: Recipe,
-    accumulator: DType,
-    position: DType | None,
-    index: DType,
-    tally: DType | None,
-    fit: Fit,
-) -> Source:
-    """Reduce the parts [first, last) of the rows, each to its own table. A row fits a vector."""
-    mean, lazy, (lanes, exact, _) = op == "mean", op in ("max", "min"), fit
-    spilled = op in ("sum", "mean") and accumulator is FLOAT32
-    eager = tally is not None and not (lazy or spilled)
-    count_row, bring_back = spill_steps(mean, lanes)
-    clear, add = table_steps(op, accumulator, position, tally, lanes)
-    keeps, read, _, _ = reader(recipe, lanes)
-    stranger, watch, settle = _lazy_tally(op, recipe, accumulator)
+def reduce_parts(variant: Variant, count: DType | None) -> Source:
+    """Reduce the parts [first, last), each into its own accumulators. A row fits in one vector."""
+    op, fused, accumulator, position, (lanes, exact, _) = variant
+    mean, lazy_count = op == "mean", op in ("max", "min")
+    flushes = op in ("sum", "mean") and accumulator is FLOAT32
+    eager_count = count is not None and not (lazy_count or flushes)
+    clear, add = update_steps(variant, count is not None, False)
+    count_and_flush, add_flushed = flush_steps(mean, lanes)
+    not_identity, watch, mark_nonempty = _lazy_count(variant)
+    is_valid, load_row, _, _ = loader(fused, lanes)
 
-    @kernel(**_elements(recipe, accumulator, position, index, tally))
-    def fold(
-        first: int,
-        last: int,
-        feed: Feed,
-        ids: Pointer,
-        totals: Pointer,
-        founds: Pointer,
-        counts: Pointer,
-        spills: Pointer,
-        taken: Pointer,
-        rows: int,
-        width: int,
-        segments: int,
-        part_rows: int,
-    ) -> None:
+    @kernel(**fused.pointers, **_pointers(accumulator, position, count))
+    def reduce(first: int, last: int, inputs: Inputs, acc: Accumulators, sizes: Sizes) -> None:
+        num_rows, num_segments, width, _, _, part_rows = sizes
         width = lanes if exact else width
         for part in range(first, last):
-            base, begin = part * segments, part * part_rows
-            end = clamp(begin + part_rows, 0, rows)
-            total, found, count = totals + base * width, founds + base * width, counts + base
-            clear(total, found, count, 0, segments, rows, width)
-            seen, row = splat(stranger, lanes), begin
+            base, begin = part * num_segments, part * part_rows
+            end = clamp(begin + part_rows, 0, num_rows)
+            totals, counts = acc.totals + base * width, acc.counts + base
+            aux = acc.aux + (base if flushes else base * width)
+            private = Accumulators(totals, aux, counts, acc.wide, acc.num_wide)
+            clear(private, 0, num_segments, num_rows, width)
+            seen, row = splat(not_identity, lanes), begin
             while row < end:
-                segment = np.int64(ids[row])
-                if in_range(segment, 0, segments) & keeps(feed, row):
-                    cell, values = segment * width, read(feed, row, segment, 0, width)
-                    if lazy:
+                segment = np.int64(inputs.ids[row])
+                if in_range(segment, 0, num_segments) & is_valid(inputs, row):
+                    at, values = segment * width, load_row(inputs, row, segment, 0, width)
+                    if lazy_count:
                         seen = watch(seen, values)
-                    add(total + cell, found + cell, width, values, row)
-                    if eager:
-                        count[segment] = count[segment] + 1 if mean else 1
-                    if spilled:
-                        count_row(total, founds + base, count, spills, taken, segment, width)
+                    add(totals + at, aux + at, width, values, row)
+                    if eager_count:
+                        counts[segment] = counts[segment] + 1 if mean else 1
+                    if flushes:
+                        count_and_flush(private, segment, width)
                 row += 1
-            if spilled:
-                bring_back(total, founds + base, count, spills, 0, segments, width)
-            if lazy:
-                settle(seen, feed, ids, total, count, 0, segments, begin, end, width)
+            if flushes:
+                add_flushed(private, 0, num_segments, width)
+            if lazy_count:
+                mark_nonempty(seen, inputs, private, (0, num_segments, begin, end), width)
 
-    return fold
-
-
-def _elements(
-    recipe: Recipe, accumulator: DType, position: DType | None, index: DType, tally: DType | None
-) -> dict[str, DType]:
-    tables = table_elements(accumulator, position, tally)
-    return {"ids": index, "spills": FLOAT64, "taken": INT64, **recipe.elements, **tables}
+    return reduce
 
 
-def _lazy_tally(
-    op: Op, recipe: Recipe, accumulator: DType
-) -> tuple[Any, Callable[..., Any], Callable[..., None]]:
-    """A value that is not the identity, and the steps that watch for that and then tally.
+def merge_parts(
+    op: Op, result: DType, accumulator: DType, position: DType | None, count: DType | None
+) -> Source:
+    """Merge the segments [first, last) of all parts, in order. Counts are added into part 0."""
+    (has_aux, _, write), counted = partials(op, accumulator, position), count is not None
+    combine = stored_combiner(op, accumulator)
 
-    A maximum or a minimum leaves its identity only if a segment is empty or holds that very value,
-    so the rows [begin, end) are tallied only if it was seen.
+    @kernel(output=result, positions=position or INT64, **_pointers(accumulator, position, count))
+    def merge(first: int, last: int, outputs: Outputs, acc: Accumulators, sizes: Sizes) -> None:
+        _, num_segments, width, _, parts, _ = sizes
+        for start in range(first * width, last * width, LANES):
+            left = last * width - start
+            total = load(acc.totals + start, left, LANES)
+            aux = load(acc.aux + start, left, LANES) if has_aux else splat(0, LANES)
+            for part in range(1, parts):
+                at = part * num_segments * width + start
+                later_aux = load(acc.aux + at, left, LANES) if has_aux else 0
+                total, aux = combine(total, aux, load(acc.totals + at, left, LANES), later_aux)
+            write(outputs.output + start, outputs.positions + start, left, total, aux)
+        if counted:
+            for part in range(1, parts):
+                for segment in range(first, last):
+                    acc.counts[segment] += acc.counts[part * num_segments + segment]
+
+    return merge
+
+
+def finish_segments(op: Op, result: DType, accumulator: DType, count: DType, lanes: int) -> Source:
+    """Write `fill` to the empty segments in [first, last), and divide the sums of a mean."""
+    mean = op == "mean"
+
+    @kernel(output=result, **_pointers(accumulator, None, count))
+    def finish(first: int, last: int, output: Pointer, acc: Accumulators, sizes: Sizes) -> None:
+        for segment in range(first, last):
+            begin, end = segment * sizes.width, (segment + 1) * sizes.width
+            if not acc.counts[segment]:
+                fill_range(as_bits(output), begin, end, sizes.fill)
+            elif mean:
+                for at in range(begin, end, lanes):
+                    total = load(acc.totals + at, end - at, lanes)
+                    store(output + at, end - at, total / acc.counts[segment])
+
+    return finish
+
+
+def _pointers(accumulator: DType, position: DType | None, count: DType | None) -> dict[str, DType]:
+    dtypes = accumulator, position or INT64, count or UINT8, FLOAT64, INT64
+    return dict(zip(Accumulators._fields, dtypes, strict=True))
+
+
+def _lazy_count(variant: Variant) -> tuple[Any, Callable[..., Any], Callable[..., None]]:
+    """Return the steps that find an extremum's empty segments without a store per row.
+
+    An accumulator still holds the identity only if its segment is empty or contains that very
+    value. So `watch` records whether the identity was seen, starting from the returned value that
+    differs from it. Only then does `mark_nonempty` read the ids again.
     """
-    identity, keeps = reducer(op, accumulator).identity, reader(recipe, 1).keeps
+    op, fused, accumulator, _, _ = variant
+    identity, is_valid = reducer(op, accumulator).identity, loader(fused, 1).is_valid
+    not_identity = reducer("max" if op == "min" else "min", fused.working or accumulator).identity
 
     @inline
     def watch(seen: Any, values: Any) -> Any:
         return select(values == identity, values, seen)
 
     @inline
-    def settle(
-        seen: Any,
-        feed: Feed,
-        ids: Pointer,
-        totals: Pointer,
-        counts: Pointer,
-        first: int,
-        last: int,
-        begin: int,
-        end: int,
-        width: int,
+    def mark_nonempty(
+        seen: Any, inputs: Inputs, acc: Accumulators, bounds: Any, width: int
     ) -> None:
-        for at in range(first, last):
-            counts[at] = totals[at * width] != identity
+        first, last, begin, end = bounds  # the segments [first, last) and the rows [begin, end)
+        for segment in range(first, last):
+            acc.counts[segment] = acc.totals[segment * width] != identity
         for row in range(begin, end if ballot(seen == identity) & 1 else begin):
-            if in_range(ids[row], first, last) & keeps(feed, row):
-                counts[np.int64(ids[row])] = 1
+            if in_range(inputs.ids[row], first, last) & is_valid(inputs, row):
+                acc.counts[np.int64(inputs.ids[row])] = 1
 
-    return (
-        reducer("max" if op == "min" else "min", recipe.working or accumulator).identity,
-        watch,
-        settle,
-    )
+    return not_identity, watch, mark_nonempty

@@ -1,9 +1,10 @@
-"""CPU kernels that finish the float64 totals of a statistic. A thread owns a range of cells."""
+"""The elementwise CPU kernels of the statistics. A thread takes the elements [first, last)."""
 
 import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
-from shoal._ops.segment.cpu.kernels.reader import rescaling
+from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
+from shoal._ops.segment.cpu.kernels.loader import square_scale, transformer
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles, log, sqrt
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients
@@ -13,68 +14,92 @@ from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 
 
-def finish_shares(value: DType, logarithmic: bool) -> Source:
-    """Turn sums of exponentials into a softmax's summaries. A maximum of -inf shares nothing."""
+def transform_scalars(fused: FusedLoad, result: DType) -> Source:
+    """Do the job of `write_rows` for rows of one element, a vector of rows at a time."""
+    transform, weighted = transformer(fused), fused.weighting is not None
 
     @no_unroll
-    @kernel(maxima=value, totals=FLOAT64)
-    def finish(first: int, last: int, maxima: Pointer, totals: Pointer) -> None:
-        for cell in range(first, last, LANES):
-            left = last - cell
-            void = load(maxima + cell, left, LANES) == -np.inf
-            total = select(void, np.inf, load(totals + cell, left, LANES))
-            store(totals + cell, left, log(total) if logarithmic else splat(1.0, LANES) / total)
+    @kernel(output=result, **fused.pointers)
+    def write(
+        first: int, last: int, inputs: Inputs, output: Pointer, num_segments: int, width: int
+    ) -> None:
+        for row in range(first, last, LANES):
+            left = last - row
+            segments = splat(0, LANES) + load(inputs.ids + row, left, LANES)
+            shifts = gather(inputs.shifts, segments, num_segments)
+            stats = gather(inputs.stats, segments, num_segments)
+            values = transform(load(inputs.data + row, left, LANES), shifts, stats)
+            if weighted:
+                values = values * load(inputs.weights + row, left, LANES)
+            skipped = (segments < 0) | (segments > num_segments - 1)
+            store(output + row, left, select(skipped, 0.0, values))
+
+    return write
+
+
+def finish_softmax(value: DType, logarithmic: bool) -> Source:
+    """Replace each sum of exponentials by its reciprocal, or by its logarithm."""
+
+    @no_unroll
+    @kernel(maxima=value, sums=FLOAT64)
+    def finish(first: int, last: int, maxima: Pointer, sums: Pointer) -> None:
+        for at in range(first, last, LANES):
+            left = last - at
+            # An infinite sum makes the softmax 0 where the whole segment is -inf.
+            all_masked = load(maxima + at, left, LANES) == -np.inf
+            total = select(all_masked, np.inf, load(sums + at, left, LANES))
+            store(sums + at, left, log(total) if logarithmic else splat(1.0, LANES) / total)
 
     return finish
 
 
 def finish_logsumexp(value: DType) -> Source:
-    """A maximum adds 1 to its sum of exponentials, so only an empty segment's is 0."""
-    element = stack_array(value, 1)
+    """Write `log(sum) + maximum`. A maximum adds 1 to its sum, so a sum of 0 means no rows."""
+    new_element = stack_array(value, 1)
 
     @no_unroll
-    @kernel(maxima=value, totals=FLOAT64, table=value)
+    @kernel(maxima=value, sums=FLOAT64, output=value)
     def finish(
-        first: int, last: int, maxima: Pointer, totals: Pointer, table: Pointer, fill: int
+        first: int, last: int, maxima: Pointer, sums: Pointer, output: Pointer, fill: int
     ) -> None:
-        filler = element()
-        as_bits(filler)[0] = fill
-        for cell in range(first, last, LANES):
-            left = last - cell
-            total = load(totals + cell, left, LANES)
-            result = log(total) + load(maxima + cell, left, LANES)
-            store(table + cell, left, select(total == 0.0, filler[0], result))
+        fill_value = new_element()
+        as_bits(fill_value)[0] = fill
+        for at in range(first, last, LANES):
+            left = last - at
+            total = load(sums + at, left, LANES)
+            result = log(total) + load(maxima + at, left, LANES)
+            store(output + at, left, select(total == 0.0, fill_value[0], result))
 
     return finish
 
 
 def finish_variance(value: DType, root: bool, counted: bool) -> Source:
-    """Finish mean squares. Unless rows are `counted`, `correction` is 0."""
+    """Turn mean squares into variances, or their roots. Unless `counted`, `correction` is 0."""
     rescaled = value is FLOAT64
 
     @no_unroll
-    @kernel(squares=FLOAT64, summaries=FLOAT64, counts=INT64, table=value)
+    @kernel(squares=FLOAT64, stats=FLOAT64, counts=INT64, output=value)
     def finish(
         first: int,
         last: int,
         squares: Pointer,
-        summaries: Pointer,
+        stats: Pointer,
         counts: Pointer,
-        table: Pointer,
-        segments: int,
+        output: Pointer,
+        num_segments: int,
         width: int,
         correction: int,
     ) -> None:
-        for cell in range(first, last, LANES):
-            variance = load(squares + cell, last - cell, LANES)
+        for at in range(first, last, LANES):
+            variance = load(squares + at, last - at, LANES)
             if counted:
-                count = as_doubles(gather(counts, lane_quotients(cell, width, LANES), segments))
+                count = as_doubles(gather(counts, lane_quotients(at, width, LANES), num_segments))
                 freedom = count - correction
                 variance = select(freedom > 0.0, variance * (count / freedom), splat(0.0, LANES))
             result = sqrt(variance) if root else variance
             if rescaled:
-                scales = rescaling(load(summaries + cell, last - cell, LANES))
+                scales = square_scale(load(stats + at, last - at, LANES))
                 result = result / scales if root else result / scales / scales
-            store(table + cell, last - cell, result)
+            store(output + at, last - at, result)
 
     return finish

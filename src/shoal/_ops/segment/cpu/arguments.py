@@ -1,0 +1,126 @@
+"""The variants and arguments that the CPU algorithms pass to their kernels.
+
+A kernel's parameter that is a named tuple stands for its fields. A field of type `Any` is an
+address, which the kernel sees as a pointer.
+
+The load of a row is fused: the kernel gathers it from the data, transforms it, and multiplies it by
+its weights. Only the statistics use a transform. It reads two `[S, width]` arrays: `shifts`, which
+are maxima or float64 means, and float64 `stats`.
+
+| Transform | Result for an element x |
+|---|---|
+| deviation | x - shift, in float64 |
+| center | The deviation. Float64 data also subtracts the stat, which is the shift's error. |
+| square | The square of "center". Float64 data is first multiplied by `square_scale(stat)`. |
+| exp | exp(x - shift), where equal infinities cancel |
+| softmax | exp(x - shift) * stat |
+| log_softmax | (x - shift) - stat |
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from shoal._core.arrays import Spec
+from shoal._core.dtypes import FLOAT64, INT64, DType
+from shoal._core.sizes import next_power_of_2
+from shoal._ops.segment.op import Op, width_of
+from shoal._runtime.symbols import gcd
+
+Transform = Literal["deviation", "center", "square", "exp", "softmax", "log_softmax"]
+# One weight per row, one per element, or one per head: then a power of two that divides its size.
+Weighting = Literal["row", "element"] | int
+
+# Rows up to this width are loaded as one vector. More lanes need more registers.
+MAX_LANES = 64
+
+
+class FusedLoad(NamedTuple):
+    """The compile-time description of how a kernel loads its rows. None means absent."""
+
+    value: DType
+    id: DType
+    row_index: DType | None = None
+    transform: Transform | None = None
+    weighting: Weighting | None = None
+    weight: DType | None = None
+    working: DType | None = None  # An element is converted to this before it is weighted.
+    permuted: bool = False  # whether rows are read through `Inputs.order`
+
+    @property
+    def is_indirect(self) -> bool:
+        """Whether consecutive rows may lie anywhere in the data."""
+        return bool(self.permuted or self.row_index)
+
+    @property
+    def is_exponential(self) -> bool:
+        return self.transform in ("exp", "softmax", "log_softmax")
+
+    @property
+    def pointers(self) -> dict[str, DType]:
+        """The dtype behind each pointer of `Inputs`."""
+        return {
+            "data": self.value,
+            "ids": self.id,
+            "order": self.id if self.permuted else INT64,
+            "row_indices": self.row_index or INT64,
+            "weights": self.weight or self.value,
+            "shifts": self.value if self.is_exponential else FLOAT64,
+            "stats": FLOAT64,
+        }
+
+
+class VectorLayout(NamedTuple):
+    """How a row maps to SIMD vectors."""
+
+    lanes: int
+    exact: bool  # The row fills exactly one vector, so its width is a constant.
+    tiled: bool  # The row may need any number of vectors.
+
+
+class Variant(NamedTuple):
+    """The compile-time settings that all reduction kernels share."""
+
+    op: Op
+    fused: FusedLoad
+    accumulator: DType
+    position: DType | None  # the dtype of the `positions` output, if there is one
+    layout: VectorLayout
+
+
+class Inputs(NamedTuple):
+    data: Any
+    ids: Any  # or offsets
+    row_indices: Any = 0
+    weights: Any = 0
+    data_rows: int = 0
+    heads: int = 0  # weights per row
+    order: Any = 0  # the permutation that sorted the ids
+    shifts: Any = 0
+    stats: Any = 0
+
+
+class Outputs(NamedTuple):
+    output: Any
+    positions: Any = 0
+
+
+class Sizes(NamedTuple):
+    num_rows: int
+    num_segments: int
+    width: int
+    fill: int = 0  # the bits that an empty segment gets
+    num_chunks: int = 0  # Threads share out the rows in chunks.
+    chunk_rows: int = 0
+
+
+def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
+    if weights is None:
+        return None
+    heads, width = width_of(weights), width_of(data)
+    if heads in (1, width):
+        return "row" if heads == 1 else "element"
+    return gcd(width // heads, MAX_LANES)
+
+
+def vector_layout(width: int, max_lanes: int = MAX_LANES) -> VectorLayout:
+    lanes = min(next_power_of_2(width), max_lanes)
+    return VectorLayout(lanes, width == lanes, not 0 < width <= lanes)

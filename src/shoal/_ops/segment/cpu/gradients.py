@@ -1,0 +1,147 @@
+"""The CPU algorithms behind the derivatives of a reduction, and behind a weighted mean."""
+
+from math import prod
+
+from shoal._core.algorithm import Algorithm
+from shoal._core.arrays import Spec
+from shoal._core.dtypes import FLOAT64, INT64
+from shoal._ops.grouping.cpu.base import PerRowAlgorithm
+from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
+from shoal._ops.grouping.op import is_ordered
+from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, vector_layout, weighting_of
+from shoal._ops.segment.cpu.kernels import gradients, products
+from shoal._ops.segment.op import Broadcast, Divide, Dot, ExclusiveProduct, width_of, working_dtype
+from shoal._runtime.cpu.elements import bits_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
+
+# The scaled numbers of workspace per row of an exclusive product. More of them need fewer sweeps.
+PRODUCT_NUMBERS_PER_ROW = 8
+
+
+class BroadcastRows(PerRowAlgorithm):
+    name = "gather_rows"
+
+    def __init__(self, params: Broadcast, values: Spec, ids: Spec, positions: Spec | None) -> None:
+        super().__init__(params.order, ids, params.num_rows, values.shape[0])
+        self._mean, self._width = params.mean, width_of(values)
+        self.accumulator = FLOAT64 if self._mean else values.dtype
+        self._traffic = self._num_rows * (self._width * values.dtype.size + self._id_dtype.size)
+        self._counts = self._arena.take(self._mean * self._num_segments * INT64.size)
+        self.workspace_bytes = self._arena.size
+        value = values.dtype if self._mean else bits_dtype(values.dtype)
+        position = positions.dtype if positions else None
+        self._count = Kernel(ids_kernels.count_rows, self._id_dtype)
+        self._write = Kernel(gradients.broadcast_rows, value, self._id_dtype, position, self._mean)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        values, ids, positions, _, output = operands
+        ids, counts = self._row_ids(queue, workspace, ids), workspace + self._counts
+        if self._mean:
+            queue.call(self._count, ids, counts, self._num_rows, self._num_segments)
+        args = values, ids, positions, counts, output, self._num_segments, self._width
+        queue.parallel(self._write, self._num_rows, self._traffic, *args)
+
+
+class BroadcastWeighted(PerRowAlgorithm):
+    """Reuses the fused load, with the values as its data and the ids as its gather indices."""
+
+    name = "gather_weighted_rows"
+
+    def __init__(self, params: Broadcast, values: Spec, ids: Spec, weights: Spec) -> None:
+        super().__init__(params.order, ids, params.num_rows, values.shape[0])
+        self.accumulator = working = working_dtype(values.dtype, weights.dtype)
+        self.workspace_bytes = self._arena.size
+        self._width, self._heads = width_of(values), width_of(weights)
+        output_bytes = self._num_rows * self._width * values.dtype.size
+        self._traffic = output_bytes + ids.nbytes + weights.nbytes
+        index, weighting = self._id_dtype, weighting_of(values, weights)
+        fused = FusedLoad(values.dtype, index, index, None, weighting, weights.dtype, working)
+        self._write = Kernel(gradients.write_rows, fused, vector_layout(self._width))
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        values, ids, _, weights, output = operands
+        ids = self._row_ids(queue, workspace, ids)
+        inputs = Inputs(values, ids, ids, weights, self._num_segments, self._heads)
+        args = *inputs, output, self._num_segments, self._width
+        queue.parallel(self._write, self._num_rows, self._traffic, *args)
+
+
+class TakeElements(Algorithm):
+    name = "gather_cells"
+
+    def __init__(self, data: Spec, positions: Spec) -> None:
+        self.accumulator = data.dtype
+        self._num_segments, self._sizes = positions.shape[0], (data.shape[0], width_of(data))
+        self._traffic = positions.nbytes + 2 * prod(positions.shape) * data.dtype.size
+        self._take = Kernel(gradients.take_elements, bits_dtype(data.dtype), positions.dtype)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, _, positions, output = operands
+        args = data, positions, output, *self._sizes
+        queue.parallel(self._take, self._num_segments, self._traffic, *args)
+
+
+class DotHeads(Algorithm):
+    name = "dot_rows"
+
+    def __init__(
+        self, params: Dot, values: Spec, ids: Spec, data: Spec, row_indices: Spec | None
+    ) -> None:
+        width, heads = (
+            width_of(values),
+            prod(values.shape[1 : len(values.shape) - params.head_axes]),
+        )
+        self._num_rows, self._sizes = ids.shape[-1], (values.shape[0], width)
+        self._input_sizes = data.shape[0], heads
+        self._traffic = self._num_rows * (2 * width + heads) * values.dtype.size
+        fused = FusedLoad(data.dtype, ids.dtype, row_indices.dtype if row_indices else None)
+        elementwise = heads == width
+        layout = vector_layout(width if elementwise else width // heads)
+        long = width // heads > MAX_FLOAT32_TERMS * layout.lanes
+        self.accumulator = FLOAT64 if long else working_dtype(values.dtype, params.dtype)
+        dtypes = params.dtype, self.accumulator
+        self._dot = Kernel(gradients.dot_heads, fused, *dtypes, elementwise, layout)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        values, ids, data, row_indices, output = operands
+        args = *Inputs(data, ids, row_indices, 0, *self._input_sizes), values, output, *self._sizes
+        queue.parallel(self._dot, self._num_rows, self._traffic, *args)
+
+
+class DivideHeads(Algorithm):
+    name = "divide"
+
+    def __init__(self, params: Divide, values: Spec, divisors: Spec) -> None:
+        self.accumulator, self._heads = values.dtype, prod(divisors.shape)
+        self._head_dim, self._traffic = prod(values.shape) // self._heads, 2 * values.nbytes
+        self._divide = Kernel(gradients.divide_heads, values.dtype, params.dtype)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head_dim)
+
+
+class ProductSweeps(PerRowAlgorithm):
+    name = "prefix_suffix_products"
+    accumulator = FLOAT64
+
+    def __init__(self, params: ExclusiveProduct, data: Spec, ids: Spec, *rest: Spec | None) -> None:
+        num_rows, num_segments, width = data.shape[0], params.num_segments, width_of(data)
+        super().__init__(params.order, ids, num_rows, num_segments)
+        scaled, has_first, has_second = (spec is not None for spec in rest)
+        tangents = has_first + has_second
+        lanes = vector_layout(width, PRODUCT_NUMBERS_PER_ROW >> tangents).lanes
+        self._sizes = num_rows, num_segments, width
+        self._traffic = 3 * data.nbytes if width > 1 or is_ordered(params.order) else 0
+        jet_bytes = lanes * (FLOAT64.size + INT64.size) << tangents
+        self._scratch = [self._arena.take(count * jet_bytes) for count in (num_rows, num_segments)]
+        self.workspace_bytes = self._arena.size
+        variant = data.dtype, self._id_dtype, tangents, scaled, lanes
+        self._sweep = Kernel(products.sweep_products, *variant)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, ids, *rest = operands
+        scratch = [workspace + offset for offset in self._scratch]
+        args = data, self._row_ids(queue, workspace, ids), *rest, *scratch, *self._sizes
+        queue.parallel(self._sweep, self._num_segments, self._traffic, *args)
