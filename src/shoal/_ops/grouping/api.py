@@ -113,5 +113,5 @@ def group(segment_ids: Array, num_segments: int | None = None) -> Groups:
     num_segments = as_size(num_segments, "num_segments")
     if current_options().check_indices:
         check_range(framework, ids, "segment_ids", num_segments - 1)
-    (grouped,) = framework.apply(GROUP, Group(num_segments), (ids,), (spec,), True)
+    (grouped,) = framework.apply(GROUP, Group(num_segments), (ids,), True)
     return Groups._unflatten(grouped, num_segments)

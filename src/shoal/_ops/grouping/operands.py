@@ -9,7 +9,7 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import expect_true, is_compiler_symbol
-from shoal._interop.base import Framework, Specs
+from shoal._interop.base import Framework
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import GROUP, Group, Order, decreasing_offsets, ids_name, per_row
 from shoal._ops.reading import check_range, first_true, infer_size
@@ -68,22 +68,21 @@ def presort(
     params: Any,
     inputs: tuple[Array, ...],
     deterministic: bool,
-) -> tuple[Any, tuple[Array, ...], Specs]:
+) -> tuple[Any, tuple[Array, ...]]:
     """Sort unsorted ids in a call of their own, if the GPU algorithm would sort them anyway.
 
     A gradient, or every iteration of a loop that JAX compiles, can then share the sort. The ids are
-    `inputs[1]`. Return the `params`, inputs and specs of an equivalent call of `primitive`.
+    `inputs[1]`. Return the `params` and inputs of an equivalent call of `primitive`.
     """
-    (data, ids, *others), specs = inputs, framework.specs(inputs)
+    data, ids, *others = inputs
     props = DEVICES[framework.device(data)].props
     if params.order != "unsorted" or props.backend != "cuda":
-        return params, inputs, specs
+        return params, inputs
     # A compiler's symbolic size counts as large, because a comparison would add a guard on it.
     if not any(map(is_compiler_symbol, (*data.shape, params.num_segments))):
-        candidates = primitive.candidates(props, params, specs)
+        candidates = primitive.candidates(props, params, framework.specs(inputs))
         if not choose_algorithm(candidates, deterministic).sorts_ids:
-            return params, inputs, specs
+            return params, inputs
     with framework.outer_scope(ids) or contextlib.nullcontext():
-        (ids,) = framework.apply(GROUP, Group(params.num_segments), (ids,), specs[1:2], True)
-    inputs = data, ids, *others
-    return params._replace(order="grouped"), inputs, framework.specs(inputs)
+        (ids,) = framework.apply(GROUP, Group(params.num_segments), (ids,), True)
+    return params._replace(order="grouped"), (data, ids, *others)

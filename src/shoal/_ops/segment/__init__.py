@@ -1,4 +1,4 @@
-"""Segment reductions."""
+"""Segment reductions, with fused gather indices and weights."""
 
 from shoal._core.primitive import imports_backends_for
 from shoal._ops.segment import derivatives as derivatives, op

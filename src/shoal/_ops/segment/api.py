@@ -1,4 +1,4 @@
-"""The segment reductions that users call."""
+"""The public segment reductions."""
 
 from typing import Any
 
@@ -20,34 +20,61 @@ def segment_sum(
     weights: Array = None,
     dtype: Any = None,
 ) -> Array:
-    """Sum the rows of each segment. An empty segment gives 0, and every run gives the same bits.
+    """Sum the rows of each segment.
 
-    Args:
-        data: The N rows, `[N, ...]`, or any number of them with `rows`.
-        segment_ids: The segment of each row, `[N]`, or the `Groups` of that. A row whose id is
-            negative, or `num_segments` or more, is skipped. Any order is right. Sorted ids are the
-            fastest, and `unsorted_segment_sum` is faster for others.
-        num_segments: S. If omitted it is the greatest id plus one, and reading that synchronises.
-        offsets: In place of `segment_ids`, the S + 1 boundaries between segments, which must not
-            decrease. Rows outside them are skipped.
-        rows: Reduce `data[rows]` without building it. `[N]`, or the `Groups` of that, which spares
-            the gradient a sort. An index outside `data` skips its row.
-        weights: Multiply each row by its weight. `[N]`, or with further leading axes of a row, such
-            as `[N, heads]`; trailing axes of one are ignored. They keep their precision, and
-            have a gradient.
-        dtype: The type of the result. By default floats keep their type, and integers and bools
-            widen to 64 bits, as in `numpy.sum`.
+    An empty segment sums to 0, and every run returns the same bits. A skipped row affects no value
+    or gradient, even if it holds NaN.
 
-    Returns:
-        `[S, ...]`, of the same kind and on the same device as `data`.
+    Parameters
+    ----------
+    data : array, shape [N, ...]
+        The rows, of any real dtype or bool. With `rows`, the first axis may have any length.
+    segment_ids : array of integers, shape [N], or Groups, optional
+        The segment of each row. A row whose id is negative, or `num_segments` or more, is skipped.
+        Any order is correct, but `unsorted_segment_sum` is faster if the ids are not sorted.
+    num_segments : int, optional
+        The number of segments, S. The default comes from `offsets` or from a `Groups`. Otherwise it
+        is the greatest id plus one, and reading that synchronizes with the GPU.
+    offsets : array of integers, shape [S + 1], optional
+        The non-decreasing boundaries of the segments, in place of `segment_ids`. Rows outside the
+        first and the last boundary are skipped.
+    rows : array of integers, shape [N], or Groups, optional
+        Gather indices: reduce `data[rows]` without building it. An index outside `data` skips its
+        row. A `Groups` saves the gradient a sort.
+    weights : array, shape [N] or [N, heads, ...], optional
+        A factor for each row, or for each index of a row's leading axes. Trailing axes of size 1
+        are ignored. Float weights keep their precision, and have a gradient.
+    dtype : dtype, optional
+        The dtype of the result. By default floats keep their dtype, and integers and bools widen to
+        64 bits, as in `numpy.sum`.
 
-    Example:
-        >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([3., 0., 4.], dtype=float32)
-        >>> shoal.segment_sum(np.float32([1, 2, 4]), offsets=[0, 1, 3])
-        array([1., 6.], dtype=float32)
-        >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0], rows=[2, 0], weights=[10, 1])
-        array([41.], dtype=float32)
+    Returns
+    -------
+    array, shape [S, ...]
+        The sums, in the framework and on the device of `data`.
+
+    Raises
+    ------
+    InvalidProblemError
+        If shapes disagree, if not exactly one of `segment_ids` and `offsets` is given, or if
+        `num_segments` is negative or cannot be read under tracing. Also if `offsets` decrease,
+        which on a GPU fails a device assertion instead.
+    UnsupportedError
+        If ids or indices are not integers, or `dtype` or integer `data` cannot hold the result.
+
+    See Also
+    --------
+    unsorted_segment_sum : The same sum, tuned for ids that are not sorted.
+    group : Sort ids once for many calls.
+
+    Examples
+    --------
+    >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([3., 0., 4.], dtype=float32)
+    >>> shoal.segment_sum(np.float32([1, 2, 4]), offsets=[0, 1, 3])
+    array([1., 6.], dtype=float32)
+    >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0], rows=[2, 0], weights=[10, 1])
+    array([41.], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce("sum", data, ids, num_segments, rows, weights, dtype=dtype)
@@ -63,15 +90,31 @@ def segment_mean(
     rows: Array | Groups = None,
     weights: Array = None,
 ) -> Array:
-    """Average the floating-point rows of each segment; 0 if it is empty. See `segment_sum`.
+    """Average the rows of each segment. An empty segment gets 0.
 
-    With `weights` it divides by their sum, and gives 0 where that is 0.
+    With `weights`, it divides by their sum, and returns 0 where that sum is 0.
 
-    Example:
-        >>> shoal.segment_mean(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([1.5, 0. , 4. ], dtype=float32)
-        >>> shoal.segment_mean(np.float32([10, 20]), [0, 0], weights=[1, 3])
-        array([17.5], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets, rows, weights
+        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The means, in the dtype of `data`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+
+    Examples
+    --------
+    >>> shoal.segment_mean(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([1.5, 0. , 4. ], dtype=float32)
+    >>> shoal.segment_mean(np.float32([10, 20]), [0, 0], weights=[1, 3])
+    array([17.5], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce("mean", data, ids, num_segments, rows, weights)
@@ -88,11 +131,29 @@ def segment_prod(
     weights: Array = None,
     dtype: Any = None,
 ) -> Array:
-    """Multiply the rows of each segment; 1 if it is empty. See `segment_sum`.
+    """Multiply the rows of each segment. An empty segment gets 1.
 
-    Example:
-        >>> shoal.segment_prod(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([2., 1., 4.], dtype=float32)
+    No partial product of floats overflows or underflows, and the gradient is correct at zeros.
+
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets, rows, weights, dtype
+        As in `segment_sum`. `data` has shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The products. Integers and bools widen as in a sum.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`.
+
+    Examples
+    --------
+    >>> shoal.segment_prod(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([2., 1., 4.], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce("prod", data, ids, num_segments, rows, weights, dtype=dtype)
@@ -111,22 +172,39 @@ def segment_max(
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
-    """The greatest value of each column of each segment, or NaN if it holds one.
+    """Return the maximum of each column of each segment.
 
-    The first occurrence wins a tie and takes the whole gradient. See `segment_sum` for the
-    arguments that they share.
+    NaN propagates. The first occurrence wins a tie, and receives the whole gradient.
 
-    Args:
-        fill_value: What an empty segment gives.
-        return_indices: Return the named tuple `(values, indices)`, with the row that each value
-            came from, which is a position in `rows` if that is given. An empty segment reports N.
-        index_dtype: The type of `indices`: "int64", the default, or "int32".
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets, rows, weights
+        As in `segment_sum`. `data` has shape `[N, ...]`.
+    fill_value : scalar, default 0
+        The value of an empty segment.
+    return_indices : bool, default False
+        Also return the row that each value came from, or N for an empty segment. With `rows`, this
+        is a position in `rows`.
+    index_dtype : {"int64", "int32"}, optional
+        The dtype of `indices`. The default is int64, or int32 in JAX without x64.
 
-    Example:
-        >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([2., 0., 4.], dtype=float32)
-        >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3, return_indices=True).indices
-        array([1, 3, 2])
+    Returns
+    -------
+    array, shape [S, ...]
+        The maxima, or with `return_indices` the named tuple `(values, indices)`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`, or if the result cannot hold
+        `fill_value`.
+
+    Examples
+    --------
+    >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([2., 0., 4.], dtype=float32)
+    >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3, return_indices=True).indices
+    array([1, 3, 2])
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
     ids = ids_or_offsets(segment_ids, offsets)
@@ -146,11 +224,27 @@ def segment_min(
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
-    """The least value of each column of each segment, or NaN if it holds one. See `segment_max`.
+    """Return the minimum of each column of each segment. NaN propagates.
 
-    Example:
-        >>> shoal.segment_min(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([1., 0., 4.], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets, rows, weights, fill_value, return_indices, index_dtype
+        As in `segment_max`. `data` has shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The minima, or with `return_indices` the named tuple `(values, indices)`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_max`.
+
+    Examples
+    --------
+    >>> shoal.segment_min(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([1., 0., 4.], dtype=float32)
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
     ids = ids_or_offsets(segment_ids, offsets)
@@ -168,16 +262,30 @@ def unsorted_segment_sum(
     deterministic: bool | None = None,
     dtype: Any = None,
 ) -> Array:
-    """`segment_sum`, tuned for ids that are not sorted.
+    """Sum the rows of each segment, with kernels tuned for ids that are not sorted.
 
-    Args:
-        deterministic: True gives the same bits on every run, also in the gradient. None takes the
-            fastest kernel, unless `shoal.options` or `torch.use_deterministic_algorithms` asks
-            for determinism.
+    Parameters
+    ----------
+    data, segment_ids, num_segments, rows, weights, dtype
+        As in `segment_sum`. `data` has shape `[N, ...]`, and `segment_ids` has shape `[N]`.
+    deterministic : bool, optional
+        True returns the same bits on every run, also in the gradient. The default takes the fastest
+        kernel, unless `shoal.options` or `torch.use_deterministic_algorithms` asks for determinism.
 
-    Example:
-        >>> shoal.unsorted_segment_sum(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([2., 0., 5.], dtype=float32)
+    Returns
+    -------
+    array, shape [S, ...]
+        The sums, with 0 for an empty segment.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_sum(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([2., 0., 5.], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
     return reduce("sum", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
@@ -193,14 +301,31 @@ def unsorted_segment_mean(
     weights: Array = None,
     deterministic: bool | None = None,
 ) -> Array:
-    """`segment_mean`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_mean`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_mean(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([2. , 0. , 2.5], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, rows, weights, deterministic
+        As in `unsorted_segment_sum`. `data` holds floats, in shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The means, with 0 for an empty segment.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_mean`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_mean(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([2. , 0. , 2.5], dtype=float32)
     """
-    ids: IdsArgument = "unsorted", segment_ids
-    return reduce("mean", data, ids, num_segments, rows, weights, deterministic)
+    return reduce(
+        "mean", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
+    )
 
 
 @public
@@ -214,11 +339,27 @@ def unsorted_segment_prod(
     deterministic: bool | None = None,
     dtype: Any = None,
 ) -> Array:
-    """`segment_prod`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_prod`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_prod(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([2., 1., 4.], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, rows, weights, deterministic, dtype
+        As in `unsorted_segment_sum`. `data` has shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The products, with 1 for an empty segment.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_prod(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([2., 1., 4.], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
     return reduce("prod", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
@@ -237,11 +378,31 @@ def unsorted_segment_max(
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
-    """`segment_max`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_max`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_max(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([2., 0., 4.], dtype=float32)
+    Without `deterministic` or `return_indices`, a GPU may return either of a tied 0.0 and -0.0.
+
+    Parameters
+    ----------
+    data, segment_ids, num_segments, rows, weights, deterministic
+        As in `unsorted_segment_sum`. `data` has shape `[N, ...]`.
+    fill_value, return_indices, index_dtype
+        As in `segment_max`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The maxima, or with `return_indices` the named tuple `(values, indices)`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_max`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_max(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([2., 0., 4.], dtype=float32)
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
     ids: IdsArgument = "unsorted", segment_ids
@@ -261,11 +422,31 @@ def unsorted_segment_min(
     return_indices: bool = False,
     index_dtype: Any = None,
 ) -> Array:
-    """`segment_min`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_min`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_min(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([2., 0., 1.], dtype=float32)
+    Without `deterministic` or `return_indices`, a GPU may return either of a tied 0.0 and -0.0.
+
+    Parameters
+    ----------
+    data, segment_ids, num_segments, rows, weights, deterministic
+        As in `unsorted_segment_sum`. `data` has shape `[N, ...]`.
+    fill_value, return_indices, index_dtype
+        As in `segment_max`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The minima, or with `return_indices` the named tuple `(values, indices)`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_max`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_min(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([2., 0., 1.], dtype=float32)
     """
     extremum = Extremum(fill_value, return_indices, index_dtype)
     ids: IdsArgument = "unsorted", segment_ids

@@ -60,15 +60,15 @@ def reduce(
     widened = None if output_dtype is specs[0].dtype else output_dtype
     params = Reduce(op, order, num_segments, fill, index_dtype, widened)
     if framework.outer_scope(ids):
-        params, inputs, specs = presort(framework, REDUCE, params, inputs, deterministic)
+        params, inputs = presort(framework, REDUCE, params, inputs, deterministic)
 
     if op == "mean" and weights is not None and not by_count:
         # Both sums stay in the working dtype, so that only their quotient is rounded.
         params = params._replace(op="sum", dtype=working_dtype(result, specs[3].dtype))
-        (sums,) = framework.apply(REDUCE, params, inputs, specs, deterministic)
+        (sums,) = framework.apply(REDUCE, params, inputs, deterministic)
         inputs = sums, total_weights(framework, params, inputs, deterministic)
-        return framework.apply(DIVIDE, Divide(result), inputs, framework.specs(inputs), True)[0]
-    outputs = framework.apply(REDUCE, params, inputs, specs, deterministic)
+        return framework.apply(DIVIDE, Divide(result), inputs, True)[0]
+    outputs = framework.apply(REDUCE, params, inputs, deterministic)
     if index_dtype:
         return ValuesAndIndices(*outputs)
     return outputs[0] if output_dtype is result else framework.cast(outputs[0], result)
@@ -85,4 +85,4 @@ def total_weights(
         shape = (data.shape[0], *spec.shape[1:])
         ones = framework.ones(Spec(shape, spec.dtype), framework.device(data))
         inputs = ones, ids, row_indices, weights
-    return framework.apply(REDUCE, params, inputs, framework.specs(inputs), deterministic)[0]
+    return framework.apply(REDUCE, params, inputs, deterministic)[0]

@@ -1,9 +1,10 @@
-"""The softmax, logsumexp and variance of segments, as users call them."""
+"""The public softmax, logsumexp and variance of segments."""
 
 from typing import Any
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
+from shoal._core.primitive import Primitive
 from shoal._core.sizes import as_size
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presort
@@ -12,27 +13,27 @@ from shoal._ops.segment.operands import parse_operands
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 
 
-def _statistic(
+def _apply(
     op: Any,
     data: Array,
-    membership: IdsArgument,
+    segment_ids: IdsArgument,
     num_segments: int | None,
     deterministic: bool | None = True,
     fill_value: float = 0,
     correction: int = 0,
 ) -> Array:
-    framework, order, segments, (data, ids, *_), (spec, *_) = parse_operands(
-        op, data, membership, num_segments, None, None
+    framework, order, num_segments, (data, ids, *_), (spec, *_) = parse_operands(
+        op, data, segment_ids, num_segments, None, None
     )
     deterministic = framework.deterministic(deterministic)
-    fill = scalar_bits(fill_value, spec.dtype, "fill_value")
-    correction = as_size(correction, "correction")
-    params: Normalize | Statistic = Statistic(op, order, segments, fill, correction)
-    primitive, inputs = STATISTIC, tuple[Array, ...]((data, ids))
+    call: tuple[Primitive, Any, tuple[Array, ...]]
     if op in ("softmax", "log_softmax"):
-        primitive, params, inputs = NORMALIZE, Normalize(op, order, segments), (data, ids, None)
-    params, inputs, _ = presort(framework, primitive, params, inputs, deterministic)
-    return framework.apply(primitive, params, inputs, deterministic)[0]
+        call = NORMALIZE, Normalize(op, order, num_segments), (data, ids, None)
+    else:
+        fill = scalar_bits(fill_value, spec.dtype, "fill_value")
+        params = Statistic(op, order, num_segments, fill, as_size(correction, "correction"))
+        call = STATISTIC, params, (data, ids)
+    return framework.apply(call[0], *presort(framework, *call, deterministic), deterministic)[0]
 
 
 @public
@@ -43,16 +44,32 @@ def segment_softmax(
     *,
     offsets: Array = None,
 ) -> Array:
-    """The softmax of each column of each segment, in the shape of `data`, which is of floats.
+    """Compute the softmax of each column of each segment.
 
-    -inf gives 0, even if the whole segment is -inf, and so does a row that is skipped. Rows of inf
-    share their segment equally, and a NaN spreads to all of it. See `segment_sum`.
+    An element of -inf gets 0, even if its whole segment is -inf. Elements of inf share the
+    probability equally, and a NaN makes its segment's whole column NaN.
 
-    Example:
-        >>> shoal.segment_softmax(np.float32([7, 7, 7]), [0, 0, 2], 3)
-        array([0.5, 0.5, 1. ], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets
+        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [N, ...]
+        The probabilities, in the dtype of `data`. A skipped row gets 0.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+
+    Examples
+    --------
+    >>> shoal.segment_softmax(np.float32([7, 7, 7]), [0, 0, 2], 3)
+    array([0.5, 0.5, 1. ], dtype=float32)
     """
-    return _statistic("softmax", data, ids_or_offsets(segment_ids, offsets), num_segments)
+    return _apply("softmax", data, ids_or_offsets(segment_ids, offsets), num_segments)
 
 
 @public
@@ -63,13 +80,29 @@ def segment_log_softmax(
     *,
     offsets: Array = None,
 ) -> Array:
-    """The logarithm of `segment_softmax`, computed directly. A row that is skipped gets 0.
+    """Compute the logarithm of `segment_softmax`, without forming the softmax.
 
-    Example:
-        >>> shoal.segment_log_softmax(np.float32([0, 0, 0]), [0, 0, 2], 3).round(2)
-        array([-0.69, -0.69,  0.  ], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets
+        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [N, ...]
+        The log-probabilities, in the dtype of `data`. A skipped row gets 0.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+
+    Examples
+    --------
+    >>> shoal.segment_log_softmax(np.float32([0, 0, 0]), [0, 0, 2], 3).round(2)
+    array([-0.69, -0.69,  0.  ], dtype=float32)
     """
-    return _statistic("log_softmax", data, ids_or_offsets(segment_ids, offsets), num_segments)
+    return _apply("log_softmax", data, ids_or_offsets(segment_ids, offsets), num_segments)
 
 
 @public
@@ -81,18 +114,32 @@ def segment_logsumexp(
     offsets: Array = None,
     fill_value: float = 0,
 ) -> Array:
-    """The logarithm of the sum of the exponentials of each segment. See `segment_sum`.
+    """Compute `log(sum(exp(x)))` for each column of each segment, without overflow.
 
-    Args:
-        fill_value: What an empty segment gives.
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets
+        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
+    fill_value : scalar, default 0
+        The value of an empty segment.
 
-    Example:
-        >>> shoal.segment_logsumexp(np.float32([0, 0, 0]), [0, 0, 2], 3).round(2)
-        array([0.69, 0.  , 0.  ], dtype=float32)
+    Returns
+    -------
+    array, shape [S, ...]
+        The results, in the dtype of `data`. NaN propagates.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+
+    Examples
+    --------
+    >>> shoal.segment_logsumexp(np.float32([0, 0, 0]), [0, 0, 2], 3).round(2)
+    array([0.69, 0.  , 0.  ], dtype=float32)
     """
-    return _statistic(
-        "logsumexp", data, ids_or_offsets(segment_ids, offsets), num_segments, fill_value=fill_value
-    )
+    ids = ids_or_offsets(segment_ids, offsets)
+    return _apply("logsumexp", data, ids, num_segments, fill_value=fill_value)
 
 
 @public
@@ -104,19 +151,33 @@ def segment_var(
     offsets: Array = None,
     correction: int = 0,
 ) -> Array:
-    """The variance of each segment, accurate however far its mean is from 0. See `segment_sum`.
+    """Compute the variance of each column of each segment, accurately for any mean.
 
-    Args:
-        correction: The squared deviations are divided by the number of rows less this: 1 gives the
-            unbiased estimate. A segment with no more rows than this gives 0.
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets
+        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
+    correction : int, default 0
+        The divisor is the number of rows minus this, so 1 gives the unbiased estimate. It must not
+        be negative. A segment with no more rows than this gets 0.
 
-    Example:
-        >>> shoal.segment_var(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([0.25, 0.  , 0.  ], dtype=float32)
+    Returns
+    -------
+    array, shape [S, ...]
+        The variances, in the dtype of `data`. An infinity or a NaN makes its variance NaN.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+
+    Examples
+    --------
+    >>> shoal.segment_var(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([0.25, 0.  , 0.  ], dtype=float32)
     """
-    return _statistic(
-        "var", data, ids_or_offsets(segment_ids, offsets), num_segments, correction=correction
-    )
+    ids = ids_or_offsets(segment_ids, offsets)
+    return _apply("var", data, ids, num_segments, correction=correction)
 
 
 @public
@@ -128,15 +189,30 @@ def segment_std(
     offsets: Array = None,
     correction: int = 0,
 ) -> Array:
-    """The square root of `segment_var`. Where it is 0, so is its gradient.
+    """Compute the square root of `segment_var`. Where it is 0, so is its gradient.
 
-    Example:
-        >>> shoal.segment_std(np.float32([1, 2, 4]), [0, 0, 2], 3)
-        array([0.5, 0. , 0. ], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, offsets, correction
+        As in `segment_var`. `data` holds floats, in shape `[N, ...]`.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The standard deviations, in the dtype of `data`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_var`.
+
+    Examples
+    --------
+    >>> shoal.segment_std(np.float32([1, 2, 4]), [0, 0, 2], 3)
+    array([0.5, 0. , 0. ], dtype=float32)
     """
-    return _statistic(
-        "std", data, ids_or_offsets(segment_ids, offsets), num_segments, correction=correction
-    )
+    ids = ids_or_offsets(segment_ids, offsets)
+    return _apply("std", data, ids, num_segments, correction=correction)
 
 
 @public
@@ -147,13 +223,30 @@ def unsorted_segment_softmax(
     *,
     deterministic: bool | None = None,
 ) -> Array:
-    """`segment_softmax`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_softmax`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_softmax(np.float32([7, 7, 7]), [2, 0, 2], 3)
-        array([0.5, 1. , 0.5], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, deterministic
+        As in `segment_softmax`, with floats of shape `[N, ...]`. `deterministic` is as in
+        `unsorted_segment_sum`, but affects only the gradient.
+
+    Returns
+    -------
+    array, shape [N, ...]
+        The probabilities. A skipped row gets 0.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_softmax`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_softmax(np.float32([7, 7, 7]), [2, 0, 2], 3)
+    array([0.5, 1. , 0.5], dtype=float32)
     """
-    return _statistic("softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
+    return _apply("softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
 
 
 @public
@@ -164,13 +257,30 @@ def unsorted_segment_log_softmax(
     *,
     deterministic: bool | None = None,
 ) -> Array:
-    """`segment_log_softmax`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_log_softmax`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_log_softmax(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
-        array([-0.69,  0.  , -0.69], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, deterministic
+        As in `segment_log_softmax`, with floats of shape `[N, ...]`. `deterministic` is as in
+        `unsorted_segment_sum`, but affects only the gradient.
+
+    Returns
+    -------
+    array, shape [N, ...]
+        The log-probabilities. A skipped row gets 0.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_log_softmax`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_log_softmax(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
+    array([-0.69,  0.  , -0.69], dtype=float32)
     """
-    return _statistic("log_softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
+    return _apply("log_softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
 
 
 @public
@@ -182,20 +292,31 @@ def unsorted_segment_logsumexp(
     deterministic: bool | None = None,
     fill_value: float = 0,
 ) -> Array:
-    """`segment_logsumexp`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_logsumexp`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_logsumexp(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
-        array([0.  , 0.  , 0.69], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, deterministic, fill_value
+        As in `segment_logsumexp`, with floats of shape `[N, ...]`. `deterministic` is as in
+        `unsorted_segment_sum`, but affects only the gradient.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The results, with `fill_value` for an empty segment.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_logsumexp`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_logsumexp(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
+    array([0.  , 0.  , 0.69], dtype=float32)
     """
-    return _statistic(
-        "logsumexp",
-        data,
-        ("unsorted", segment_ids),
-        num_segments,
-        deterministic,
-        fill_value=fill_value,
-    )
+    ids: IdsArgument = "unsorted", segment_ids
+    return _apply("logsumexp", data, ids, num_segments, deterministic, fill_value=fill_value)
 
 
 @public
@@ -207,15 +328,31 @@ def unsorted_segment_var(
     deterministic: bool | None = None,
     correction: int = 0,
 ) -> Array:
-    """`segment_var`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_var`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_var(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([0.  , 0.  , 2.25], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, deterministic, correction
+        As in `segment_var`, with floats of shape `[N, ...]`. `deterministic` is as in
+        `unsorted_segment_sum`, but affects only the gradient.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The variances, with 0 for an empty segment.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_var`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_var(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([0.  , 0.  , 2.25], dtype=float32)
     """
-    return _statistic(
-        "var", data, ("unsorted", segment_ids), num_segments, deterministic, correction=correction
-    )
+    ids: IdsArgument = "unsorted", segment_ids
+    return _apply("var", data, ids, num_segments, deterministic, correction=correction)
 
 
 @public
@@ -227,12 +364,28 @@ def unsorted_segment_std(
     deterministic: bool | None = None,
     correction: int = 0,
 ) -> Array:
-    """`segment_std`, tuned for ids that are not sorted. See `unsorted_segment_sum`.
+    """Compute `segment_std`, with kernels tuned for ids that are not sorted.
 
-    Example:
-        >>> shoal.unsorted_segment_std(np.float32([1, 2, 4]), [2, 0, 2], 3)
-        array([0. , 0. , 1.5], dtype=float32)
+    Parameters
+    ----------
+    data, segment_ids, num_segments, deterministic, correction
+        As in `segment_std`, with floats of shape `[N, ...]`. `deterministic` is as in
+        `unsorted_segment_sum`, but affects only the gradient.
+
+    Returns
+    -------
+    array, shape [S, ...]
+        The standard deviations, with 0 for an empty segment.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        For a wrong shape, size or dtype, as in `segment_std`.
+
+    Examples
+    --------
+    >>> shoal.unsorted_segment_std(np.float32([1, 2, 4]), [2, 0, 2], 3)
+    array([0. , 0. , 1.5], dtype=float32)
     """
-    return _statistic(
-        "std", data, ("unsorted", segment_ids), num_segments, deterministic, correction=correction
-    )
+    ids: IdsArgument = "unsorted", segment_ids
+    return _apply("std", data, ids, num_segments, deterministic, correction=correction)

@@ -1,22 +1,22 @@
-// Writes a graph's sparse matrices, each sorted by row, from its edges in both sorted orders.
+// Writes a graph's COO matrices, each sorted by id, from its edges in both sorted orders.
 //
-// `count_degrees` adds the end of each run of equal targets to that node's degree and subtracts its
-// start, so a hub costs two atomics. `write_matrices` then has a thread for each edge and each
-// added loop. A node's loop follows its edges, which moves every entry on by the number of its
-// node.
+// `count_degrees` finds the runs of equal targets. It adds the end of each run to that node's
+// degree and subtracts the start, so even a hub costs two atomics. `write_matrices` then has one
+// thread per edge and per added self-loop. A node's loop follows its edges, so the loops of earlier
+// nodes shift every entry by the number of its node.
 #include "intrinsics.cuh"
 #include "search.cuh"
 
 struct Args {
   const Target* targets;
-  const Source* sources;  // grouped: three arrays in a row
+  const Source* sources;  // the `[3, N]` output of `Group`
   Index* transposed_ids;
-  Index* transposed_rows;
+  Index* transposed_row_indices;
   Weight* transposed_weights;
   Index* ids;
-  Index* rows;
+  Index* row_indices;
   Weight* weights;
-  Bits<Index>* degrees;  // without loops, if those are replaced
+  Bits<Index>* degrees;  // These leave out existing self-loops if loops are added.
   int64 num_edges;
   int64 num_sources;
   int64 num_targets;
@@ -46,16 +46,16 @@ __forceinline__ Weight weight_of(const Args& args, Index source, Index target) {
   return divisor == 0 ? 0 : 1 / divisor;
 }
 
-// One of the two matrices, and the sorted ends of the edges that are its ids.
+// One of the two matrices. `ends` holds the sorted end of each edge that becomes its id.
 template <class End>
 struct Matrix {
   const End* ends;
-  Index *ids, *rows;
+  Index *ids, *row_indices;
   Weight* weights;
 
   __forceinline__ void write(Index at, Index id, Index row, Weight weight) const {
     ids[at] = id;
-    rows[at] = row;
+    row_indices[at] = row;
     if (kWeighted) weights[at] = weight;
   }
   __forceinline__ void write_edge(Index edge, Index row, Weight weight) const {
@@ -63,7 +63,8 @@ struct Matrix {
     write(kLoops ? edge + id : edge, id, kLoops && row == id ? -1 : row, weight);
   }
   __forceinline__ void write_loop(Index node, Index num_edges, Weight weight) const {
-    const Index end = bisect<Index>(0, num_edges, [&](Index edge) { return ends[edge] > node; });
+    const Index end = bisect<Index>(
+        0, num_edges, [&](Index edge) { return ends[edge] > node; });  // where the node's edges end
     write(end + node, node, node, weight);
   }
 };
@@ -71,9 +72,9 @@ struct Matrix {
 extern "C" __global__ void __launch_bounds__(kThreads) write_matrices(const Args args) {
   pdl_wait();
   const Index at = Index(blockIdx.x) * kThreads + threadIdx.x, edges = args.num_edges;
-  const Matrix<Target> matrix{args.targets, args.ids, args.rows, args.weights};
+  const Matrix<Target> matrix{args.targets, args.ids, args.row_indices, args.weights};
   const Matrix<Source> transpose{args.sources + args.num_edges, args.transposed_ids,
-                                 args.transposed_rows, args.transposed_weights};
+                                 args.transposed_row_indices, args.transposed_weights};
   if (at < edges) {
     const Index source = args.sources[at], target = args.targets[at];
     require(is_node(source, args.num_sources) && is_node(target, args.num_targets),

@@ -47,7 +47,7 @@ class _Settings(NamedTuple):
 class WriteIds(Algorithm):
     """Implements `ExpandOffsets`."""
 
-    name = "label"
+    name = "expand_offsets"
 
     def __init__(self, offsets: Spec, num_rows: int) -> None:
         num_segments = offsets.shape[0] - 1
@@ -117,7 +117,7 @@ class _FromUnsorted(Grouping):
 class FromOffsets(Grouping):
     """Expands offsets to ids, for a kernel that cannot read offsets."""
 
-    prefix = "label+"
+    prefix = "expand_offsets+"
 
     def __init__(self, arena: Arena, num_rows: int, offsets: Spec) -> None:
         self._expand = WriteIds(offsets, num_rows)

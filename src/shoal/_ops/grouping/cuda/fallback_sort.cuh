@@ -1,30 +1,31 @@
-// Sorts the rows by id inside a kernel that has found them out of order.
+// Sorts rows by id inside a kernel that has found its ids unsorted.
 //
-// Ids that are expected to be sorted cannot be checked on the host, and must not pay for launches
-// that they do not need. So all the steps of this sort run in one launch, shared among whichever of
-// its warps are resident. It is a stable radix sort of row numbers, five bits at a time, in which
-// each lane of a warp counts one digit.
+// The host cannot check ids that should be sorted, and sorted ids must not pay for launches that
+// they do not need. So every step of this sort runs in one launch, shared among whichever warps are
+// resident. It is a stable LSD radix sort of row numbers, five bits per pass, in which each lane of
+// a warp counts one digit.
 #pragma once
 
 #include "ids.cuh"
 #include "scan.cuh"
 
-// The workspace of `regroup.py`. An earlier launch must `clear` it.
-struct Regrouping {
-  alignas(128) uint32 taken;
-  alignas(128) uint32 done;
-  alignas(128) Index totals[kWarp];  // of each digit; the arrays follow
+// The start of the workspace that `FallbackSort` reserves. An earlier launch must `clear` it.
+struct SortState {
+  alignas(128) uint32 taken;         // tickets handed out
+  alignas(128) uint32 done;          // tasks finished
+  alignas(128) Index totals[kWarp];  // the count of each digit
 
   __forceinline__ void clear() { taken = done = 0; }
 };
 
-// Warps that work through the same steps. Each takes the next task by a ticket, and waits only for
-// tasks that a running warp already holds, so no warp depends on one that has not started.
-struct Crew {
-  Regrouping* state;
-  uint32 ticket, earlier = 0;  // the tasks of the steps so far
+// Runs a sequence of steps with any number of warps, without a grid-wide barrier. A warp takes its
+// next task by an atomic ticket. It waits only for tasks with earlier tickets, which running warps
+// already hold, so it cannot deadlock on a block that is not resident.
+struct TaskQueue {
+  SortState* state;
+  uint32 ticket, earlier = 0;  // `earlier` counts the tasks of the finished steps.
 
-  __forceinline__ explicit Crew(Regrouping* state) : state(state), ticket(take()) {}
+  __forceinline__ explicit TaskQueue(SortState* state) : state(state), ticket(take()) {}
 
   // Calls `work(task)` with a whole warp for each task, once all earlier steps are done.
   template <class Work>
@@ -41,7 +42,7 @@ struct Crew {
     earlier += tasks;
   }
 
-  // A step of at most `tasks` tasks that calls `work(item)` with one thread for each item.
+  // Runs a step of at most `tasks` tasks, which calls `work(item)` with one thread per item.
   template <class Work>
   __forceinline__ void step_over(int64 items, uint32 tasks, Work work) {
     tasks = min(int64(tasks), (items + kWarp - 1) / kWarp);
@@ -60,15 +61,15 @@ struct Crew {
   }
 };
 
-// The rows in the order of their ids, the dropped ones first, and those ids.
-struct Regrouped {
+// The permutation that sorts the rows, with skipped rows first, and the ids in that order.
+struct SortedRows {
   Index *order, *ids;
 
-  __forceinline__ Regrouped(Regrouping* state, Index rows)
+  __forceinline__ SortedRows(SortState* state, Index rows)
       : order(reinterpret_cast<Index*>(state + 1)), ids(order + rows) {}
 };
 
-// The lanes that are `present` and whose digit is the number of this lane.
+// Returns the mask of the `present` lanes whose digit equals this lane's number.
 __forceinline__ uint32 lanes_with_own_digit(int digit, bool present) {
   uint32 lanes = __ballot_sync(kFullMask, present);
 #pragma unroll
@@ -79,10 +80,12 @@ __forceinline__ uint32 lanes_with_own_digit(int digit, bool present) {
   return lanes;
 }
 
-// A warp takes each of the `parts` of the rows. The result is ready in the crew's next step.
-__forceinline__ Regrouped regroup(Crew& crew, const Ids<Id>& ids, Index rows, int parts) {
+// Sorts `rows` rows, cut into `parts` of one warp each. The result is ready in the queue's next
+// step.
+__forceinline__ SortedRows fallback_sort(TaskQueue& queue, const Ids<Id>& ids, Index rows,
+                                         int parts) {
   constexpr int kDigitBits = 5, kInFlight = 4;
-  const Regrouped result(crew.state, rows);
+  const SortedRows result(queue.state, rows);
   Index* const counts = result.ids + rows;  // [digit, part]
   const int lane = threadIdx.x % kWarp;
   const Index part_rows = (rows + parts - 1) / parts;
@@ -97,38 +100,38 @@ __forceinline__ Regrouped regroup(Crew& crew, const Ids<Id>& ids, Index rows, in
   for (int shift = 0; shift < passes * kDigitBits; shift += kDigitBits) {
 #pragma unroll 1
     for (int moves = 0; moves < 2; ++moves) {
-      // Count the digits of each part, or move its rows to where those counts place them.
-      crew.step(parts, [&](Index part) {
-        Index place = 0;
+      // First count the digits of each part. The second time, scatter its rows.
+      queue.step(parts, [&](Index part) {
+        Index offset = 0;
         if (moves) {
-          const Index total = crew.state->totals[lane];
-          place = inclusive_warp_sum(total) - total + counts[lane * parts + part];
+          const Index total = queue.state->totals[lane];
+          offset = inclusive_warp_sum(total) - total + counts[lane * parts + part];
         }
         const Index end = min((part + 1) * part_rows, rows);
 #pragma unroll 1
         for (Index first = part * part_rows; first < end; first += kInFlight * kWarp) {
-          Index held[kInFlight];
+          Index row_numbers[kInFlight];
           int digits[kInFlight];
 #pragma unroll
           for (int i = 0; i < kInFlight; ++i) {
             const Index at = min(first + i * kWarp + lane, end - 1);
-            held[i] = shift ? from[at] : at;
-            digits[i] = (segment_of(held[i]) + 1) >> shift & (kWarp - 1);
+            row_numbers[i] = shift ? from[at] : at;
+            digits[i] = (segment_of(row_numbers[i]) + 1) >> shift & (kWarp - 1);
           }
 #pragma unroll
           for (int i = 0; i < kInFlight; ++i) {
             const bool present = first + i * kWarp + lane < end;
             const uint32 lanes = lanes_with_own_digit(digits[i], present);
             const int rank = count_lower_lanes(__shfl_sync(kFullMask, lanes, digits[i]));
-            const Index start = __shfl_sync(kFullMask, place, digits[i]);
-            if (moves && present) to[start + rank] = held[i];
-            place += __popc(lanes);
+            const Index start = __shfl_sync(kFullMask, offset, digits[i]);
+            if (moves && present) to[start + rank] = row_numbers[i];
+            offset += __popc(lanes);
           }
         }
-        if (!moves) counts[lane * parts + part] = place;
+        if (!moves) counts[lane * parts + part] = offset;
       });
-      // Turn the counts of each digit into their prefix sums.
-      crew.step(moves ? 0 : kWarp, [&](Index digit) {
+      // Between the two, take the exclusive scan of each digit's counts.
+      queue.step(moves ? 0 : kWarp, [&](Index digit) {
         Index total = 0;
 #pragma unroll 1
         for (int part = lane; part - lane < parts; part += kWarp) {
@@ -137,12 +140,12 @@ __forceinline__ Regrouped regroup(Crew& crew, const Ids<Id>& ids, Index rows, in
           if (part < parts) counts[digit * parts + part] = through - count;
           total = __shfl_sync(kFullMask, through, kWarp - 1);
         }
-        if (lane == 0) crew.state->totals[digit] = total;
+        if (lane == 0) queue.state->totals[digit] = total;
       });
     }
     Index* const spare = from;
     from = to, to = spare;
   }
-  crew.step_over(rows, parts, [&](int64 at) { result.ids[at] = segment_of(result.order[at]); });
+  queue.step_over(rows, parts, [&](int64 at) { result.ids[at] = segment_of(result.order[at]); });
   return result;
 }

@@ -1,4 +1,5 @@
-// Which segment a row belongs to. Dropped rows get -1 or S, so that sorted ids stay sorted.
+// Cursors that find the segment of a row, from ids or from offsets. A skipped row gets -1 or S, so
+// sorted ids stay sorted.
 #pragma once
 
 #include "convert.cuh"
@@ -6,21 +7,21 @@
 
 template <class T>
 struct Ids {
-  const T* ids;  // from row `origin` on
+  const T* ids;  // starts at row `origin`
   Index origin, num_segments;
 
   __forceinline__ Index of(Index row) const {
     return clamp<Index>(ids[row - origin], -1, num_segments);
   }
-  // The segment of any row from -1 on.
+  // Like `of`, but also accepts row -1.
   __forceinline__ Index seek(Index row) const { return row < 0 ? -1 : of(row); }
 };
 
-// The ids of a strip of fewer than 32 rows, read once to find where their runs end.
+// The ids of fewer than 32 rows, read once to find where their runs end.
 template <class T>
 struct ShortIds : Ids<T> {
   Index begin;
-  uint32 ends;
+  uint32 ends;  // Bit i is set if a run ends before row `begin + i`.
 
   __forceinline__ ShortIds(const Ids<T>& all, Index begin, int rows)
       : Ids<T>(all), begin(begin), ends(1u << rows) {
@@ -31,24 +32,25 @@ struct ShortIds : Ids<T> {
   __forceinline__ Index run_end(Index row) const { return row + __ffs(ends >> (row - begin + 1)); }
 };
 
-// A cursor over offsets: `seek` places it, and `of` then takes rows below N in increasing order.
+// A cursor over offsets. `seek` places it, and `of` then takes rows below N in increasing order.
 template <class T>
 struct Offsets {
   const T* offsets;
   Index num_rows, num_segments;
-  Index segment, end;
+  Index segment, end;  // the current segment, and the row after it
 
   __forceinline__ Index start(Index segment) const {
     return clamp<Index>(offsets[segment], 0, num_rows);
   }
   __forceinline__ Index size(Index segment) const { return start(segment + 1) - start(segment); }
-  // The whole warp calls this together, lane 0 with the least row.
+  // The whole warp must call this together, and lane 0 must have the lowest row.
   __forceinline__ void seek(Index row) {
+    // Search together for the first boundary past the lowest row, from an interpolated guess.
     const Index least = __shfl_sync(kFullMask, row, 0);
     const auto past = [&](Index segment) { return start(segment) > least; };
     const Index guess = (least + 1.f) / (num_rows + 1.f) * num_segments;
     const Index next = warp_search<Index>(0, num_segments + 1, guess, past);
-    // The warp holds the next 32 boundaries, and each lane counts those that its row has passed.
+    // The warp loads the next 32 boundaries, and each lane counts those that its row has passed.
     const Index mine = next + threadIdx.x % kWarp;
     const Index boundary = mine <= num_segments ? start(mine) : num_rows;
     int passed = 0;
@@ -65,7 +67,7 @@ struct Offsets {
     enter(gallop<Index>(segment + 2, num_segments + 1, past) - 1);
     return segment;
   }
-  // Where the run that `of` last found ends.
+  // Returns the end of the run that `of` last found.
   __forceinline__ Index run_end(Index) const { return end; }
   __forceinline__ Index enter(Index found) {
     segment = found;
@@ -86,6 +88,6 @@ __forceinline__ void check_all_offsets(const Offsets<T>& offsets, int64 num_segm
   }
 }
 
-__forceinline__ bool is_kept(Index segment, Index num_segments) {
+__forceinline__ bool is_valid_segment(Index segment, Index num_segments) {
   return Bits<Index>(segment) < Bits<Index>(num_segments);
 }

@@ -65,7 +65,7 @@ def _sorting_wins(
 ) -> bool:
     if rows and atomic.private_slices < tuning.ACROSS_SLICES:
         reduction, load = as_segments(params, target, index, updates)
-        repeats = load.rows >= tuning.SORTED_UPDATES_PER_ROW * reduction.num_segments
+        repeats = load.num_rows >= tuning.SORTED_UPDATES_PER_ROW * reduction.num_segments
         vectors = width_of(load.data) * opmath_dtype(target.dtype).size % VECTOR_BYTES == 0
         if (repeats or atomic.workspace_bytes) and vectors and sorting_wins(reduction, load):
             return True

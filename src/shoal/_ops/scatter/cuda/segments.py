@@ -48,7 +48,7 @@ class SortedScatter(Algorithm):
         self, props: DeviceProps, params: Scatter, target: Spec, index: Spec, updates: Spec
     ) -> None:
         (reduction, load), axis = as_segments(params, target, index, updates), params.axis
-        ids, arena = Spec((load.rows,), index.dtype), Arena()
+        ids, arena = Spec((load.num_rows,), index.dtype), Arena()
         numbered = Spec(move_axis(target, axis, -1).shape, counter_dtype(reduction.num_segments))
         if broadcast := is_broadcast(target, index, axis):  # only one slice of the index is read
             index = ids._replace(strides=(index.full_strides[axis],))

@@ -1,4 +1,4 @@
-"""Chooses among the GPU's algorithms for the segment primitives."""
+"""Chooses among the GPU algorithms of the segment primitives."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -6,129 +6,79 @@ from itertools import chain
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._ops.grouping.op import is_ordered
-from shoal._ops.segment.cuda import tuning
+from shoal._ops.segment.cuda import gradients, tuning
 from shoal._ops.segment.cuda.atomic import AtomicReduce
-from shoal._ops.segment.cuda.divide import DivideHeads
-from shoal._ops.segment.cuda.dot import DotHeads
-from shoal._ops.segment.cuda.gradients import BroadcastRows, PickRows
 from shoal._ops.segment.cuda.layout import atomic_dtype
 from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
-from shoal._ops.segment.cuda.products import StripCofactors
-from shoal._ops.segment.cuda.single_launch import OwnedReduce
+from shoal._ops.segment.cuda.single_launch import SingleLaunchReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.op import (
-    BROADCAST,
-    DIVIDE,
-    DOT,
-    EXCLUSIVE_PRODUCT,
-    REDUCE,
-    TAKE,
-    Broadcast,
-    Divide,
-    Dot,
-    ExclusiveProduct,
-    Reduce,
-    Take,
-    width_of,
-)
+from shoal._ops.segment.op import BROADCAST, DIVIDE, DOT, EXCLUSIVE_PRODUCT, REDUCE, TAKE, Reduce
+
+Algorithms = Iterator[Algorithm]
 
 
 @REDUCE.register("cuda")
 def reduce(
     props: DeviceProps, params: Reduce, data: Spec, ids: Spec, *optional: Spec | None
-) -> Iterator[Algorithm]:
-    op, order, segments, fill, index_dtype, dtype = params
-    reduction, (sources, weights) = Reduction(op, order, segments, fill, index_dtype), optional
-    terms = FusedLoad(data, sources, weights, dtype=dtype)
-    owned = OwnedReduce.if_suitable(props, reduction, terms, ids)
-    return ranked(owned, multi_launch(props, reduction, terms, ids), terms)
+) -> Algorithms:
+    (op, order, num_segments, fill, index_dtype, dtype), (row_indices, weights) = params, optional
+    reduction = Reduction(op, order, num_segments, fill, index_dtype)
+    load = FusedLoad(data, row_indices, weights, dtype=dtype)
+    single = SingleLaunchReduce.if_suitable(props, reduction, load, ids)
+    return rank(single, load_balanced(props, reduction, load, ids), load)
 
 
-def ranked(
-    owned: list[Algorithm], balanced: Iterator[Algorithm], terms: FusedLoad
-) -> Iterator[Algorithm]:
-    """One launch comes first, unless atomics can take many narrow rows."""
-    row_bytes = width_of(terms.data) * terms.wide.size
-    if (
-        owned
-        and terms.rows > tuning.SINGLE_LAUNCH_ROWS
-        and row_bytes < tuning.SINGLE_LAUNCH_ROW_BYTES
-    ):
-        ranked = [*owned, *balanced]
+def rank(single: list[Algorithm], others: Algorithms, load: FusedLoad) -> Algorithms:
+    """Put a single-launch algorithm first, unless there are many narrow rows for atomics."""
+    row_bytes = load.width * load.wide.size
+    many_rows = single and load.num_rows > tuning.SINGLE_LAUNCH_ROWS
+    if many_rows and row_bytes < tuning.SINGLE_LAUNCH_ROW_BYTES:
+        ranked = [*single, *others]
         ranked.sort(key=lambda algorithm: algorithm.deterministic)
         return iter(ranked)
-    return chain(owned, balanced)
+    return chain(single, others)
 
 
-def multi_launch(
-    props: DeviceProps, reduction: Reduction, terms: FusedLoad, ids: Spec
-) -> Iterator[Algorithm]:
-    """The reductions that share the rows evenly among their blocks."""
-    op, order, *_ = reduction
+def load_balanced(props: DeviceProps, params: Reduction, load: FusedLoad, ids: Spec) -> Algorithms:
+    """Yield the algorithms that share the rows evenly among their blocks, the fastest first."""
     # Atomics cannot keep the exponent of a product beside its mantissa.
-    atomics = not (is_ordered(order) or (op == "prod" and terms.wide.is_float))
-    if first := atomics and not sorting_wins(reduction, terms):
-        yield AtomicReduce(props, reduction, terms, ids)
-    yield (in_order := SortedReduce(props, reduction, terms, ids))
-    if atomics and not first:
-        yield AtomicReduce(props, reduction, terms, ids)
-    if order == "sorted" and in_order.workspace_bytes:
-        yield SortedReduce(props, reduction, terms, ids, regroups=False)
+    atomics = not (is_ordered(params.order) or params.is_scaled(load))
+    if atomics_first := atomics and not sorting_wins(params, load):
+        yield AtomicReduce(props, params, load, ids)
+    yield (in_order := SortedReduce(props, params, load, ids))
+    if atomics and not atomics_first:
+        yield AtomicReduce(props, params, load, ids)
+    if params.order == "sorted" and in_order.workspace_bytes:
+        yield SortedReduce(props, params, load, ids, fallback=False)
 
 
-def sorting_wins(reduction: Reduction, terms: FusedLoad) -> bool:
-    """Whether reading the rows in the order of their ids, with any sort, beats atomics."""
-    op, rows, width = reduction.op, terms.rows, width_of(terms.data)
-    if op == "prod":  # compare-and-swap takes quadratic time on a long segment
+def sorting_wins(params: Reduction, load: FusedLoad) -> bool:
+    """Return whether reducing in the order of the ids, after any sort, beats atomics."""
+    op, num_rows, width = params.op, load.num_rows, load.width
+    if op == "prod":  # Compare-and-swap takes quadratic time on a long segment.
         return True
-    cell = atomic_dtype(op, terms.wide)
-    row_bytes, in_place = width * cell.size, cell is terms.result
-    if not in_place and is_sparse(reduction.num_segments * width, rows * width):
+    accumulator = atomic_dtype(op, load.wide)
+    row_bytes, in_place = width * accumulator.size, accumulator is load.result
+    if not in_place and is_sparse(params.num_segments * width, num_rows * width):
         return True
-    if reduction.order == "grouped":
+    if params.order == "grouped":
         return row_bytes >= tuning.GROUPED_ROW_BYTES
-    least, total = tuning.SORTING_ROW_BYTES, tuning.SORTING_TOTAL_BYTES
+    min_row, min_total = tuning.SORTING_ROW_BYTES, tuning.SORTING_TOTAL_BYTES
     if op in ("sum", "mean"):
-        odd = width * terms.wide.size % tuning.VECTOR_BYTES
-        least, total = tuning.SORTING_ODD_ROW_BYTES if odd else least, tuning.SORTING_SUM_BYTES
-        rows += 0 if in_place else tuning.ROWS_PER_PASSED_SEGMENT * reduction.num_segments
-    return row_bytes >= least and row_bytes * rows >= total
+        odd = width * load.wide.size % tuning.VECTOR_BYTES
+        min_row = tuning.SORTING_ODD_ROW_BYTES if odd else min_row
+        min_total = tuning.SORTING_SUM_BYTES
+        num_rows += 0 if in_place else tuning.PASS_ROWS_PER_SEGMENT * params.num_segments
+    return row_bytes >= min_row and row_bytes * num_rows >= min_total
 
 
-def is_sparse(cells: int, updates: int) -> bool:
-    """Whether sorting the updates costs less than passes over the whole table."""
-    return cells - tuning.SPARSE_CELLS > tuning.SPARSE_CELLS_PER_UPDATE * updates
+def is_sparse(elements: int, updates: int) -> bool:
+    """Return whether sorting the updates costs less than passes over all the output's elements."""
+    return elements - tuning.SPARSE_ELEMENTS > tuning.SPARSE_ELEMENTS_PER_UPDATE * updates
 
 
-@BROADCAST.register("cuda")
-def spread(
-    props: DeviceProps, params: Broadcast, table: Spec, ids: Spec, *optional: Spec | None
-) -> Iterator[Algorithm]:
-    yield BroadcastRows(params, table, ids, *optional)
-
-
-@TAKE.register("cuda")
-def pick(
-    props: DeviceProps, params: Take, data: Spec, ids: Spec, positions: Spec
-) -> Iterator[Algorithm]:
-    yield PickRows(data, positions)
-
-
-@DOT.register("cuda")
-def dot(
-    props: DeviceProps, params: Dot, table: Spec, ids: Spec, data: Spec, sources: Spec | None
-) -> Iterator[Algorithm]:
-    yield DotHeads(params, table, ids, data, sources)
-
-
-@DIVIDE.register("cuda")
-def divide(props: DeviceProps, params: Divide, table: Spec, divisors: Spec) -> Iterator[Algorithm]:
-    yield DivideHeads(params, table, divisors)
-
-
-@EXCLUSIVE_PRODUCT.register("cuda")
-def cofactors(
-    props: DeviceProps, params: ExclusiveProduct, data: Spec, ids: Spec, *optional: Spec | None
-) -> Iterator[Algorithm]:
-    _, *tangents = optional
-    yield StripCofactors(props, params, data, ids, len(tangents) - tangents.count(None))
+BROADCAST.register("cuda")(lambda props, *problem: [gradients.BroadcastRows(*problem)])
+TAKE.register("cuda")(lambda props, _, data, ids, at: [gradients.TakeElements(data, at)])
+DOT.register("cuda")(lambda props, *problem: [gradients.DotHeads(*problem)])
+DIVIDE.register("cuda")(lambda props, *problem: [gradients.DivideHeads(*problem)])
+EXCLUSIVE_PRODUCT.register("cuda")(lambda *problem: [gradients.ProductSweeps(*problem)])

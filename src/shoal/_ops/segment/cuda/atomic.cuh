@@ -1,57 +1,44 @@
-// Reduces unsorted segments with atomics.
+// Reduces unsorted segments with atomics. A thread takes one column, because a warp's atomics on
+// consecutive addresses are coalesced.
 //
-// Every cell of the table has an accumulator, encoded so that zero bits are the identity and one
-// memset starts them all. A sum is stored as it is, in float64 for floats. A product, which is of
-// integers, is stored XORed with 1. An extremum is stored as an unsigned rank that grows as the
-// value gets better, NaN being best. A thread takes one column, since a warp's neighbouring atomics
-// travel together.
+// Every output element has an accumulator, encoded so that zero bits are the identity, and one
+// memset initializes them all. A sum is stored as it is, in float64 for floats. A product, always
+// of integers, is XORed with 1. An extremum is an unsigned key that grows as the value gets better,
+// and NaN is best.
+//
+// `accumulate_rows` runs first. `find_positions` then finds the first row of each extremum, if it
+// is wanted, and `finish_elements` decodes the accumulators.
 #include "compensated.cuh"
 #include "ids.cuh"
-#include "place.cuh"
+#include "thread_map.cuh"
+#include "reduce_args.cuh"
 #include "reducer.cuh"
 #include "slots.cuh"
-#include "terms.cuh"
+#include "row_loader.cuh"
 
-using Cell = Bits<Total>;
-using Tally = Bits<Index>;
+using Encoded = Bits<Total>;
+using Count = Bits<Index>;
 constexpr bool kCounted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
 
-struct Args {
-  const Value* data;
-  const Id* ids;
-  const Source* sources;
-  const Weight* weights;
-  Result* output;
-  Position* positions;
-  Cell* cells;
-  Tally* counts;   // of each segment: its size for a mean; for an extremum, 1 if it has a rank 0
-  Tally* winners;  // of each cell: N minus the first row that holds its extremum
-  int64 num_rows;
-  int64 num_segments;
-  int64 width;
-  int64 data_rows;
-  int64 row_step;  // of `data`
-  int64 heads;
-  int64 head;  // its columns
-  int64 fill;
-  int64 lanes;
-  int64 groups;
-  int64 chunks;
+struct Args : ReduceArgs {
+  Encoded* accumulators;
+  Count* counts;      // per segment: its size for a mean, or 1 if an integer extremum has the key 0
+  Count* first_rows;  // per element: N minus the first row that holds its extremum
   int64 tile_rows;
   int64 tiles;  // of all chunks together
-  int64 slots;
+  int64 slots;  // privatized accumulators per block, or 0
   int64 shared_words;
-  int64 adds;  // whether a sum is added to what the output holds
+  int64 adds;  // whether a sum is added to the output's contents
 };
 
 template <class T>
-__forceinline__ Cell encode(T value) {
-  Cell bits = bit_cast<Cell>(value);
-  if constexpr (kOp == Op::prod) return bits ^ bit_cast<Cell>(T(1));
+__forceinline__ Encoded encode(T value) {
+  Encoded bits = bit_cast<Encoded>(value);
+  if constexpr (kOp == Op::prod) return bits ^ bit_cast<Encoded>(T(1));
   if constexpr (!kExtremum) return bits;
   if constexpr (kIsFloat<T>) {
-    if (value != value) return ~Cell(0);
-    if (kPositions && value == 0) bits = 0;  // the two zeros tie
+    if (value != value) return ~Encoded(0);
+    if (kPositions && value == 0) bits = 0;  // 0.0 and -0.0 tie.
     bits = bits & kSignBit<T> ? ~bits : bits | kSignBit<T>;
   } else if constexpr (kIsSigned<T>) {
     bits ^= kSignBit<T>;
@@ -59,8 +46,8 @@ __forceinline__ Cell encode(T value) {
   return kOp == Op::max ? bits : ~bits;
 }
 
-__forceinline__ Total decode(Cell bits) {
-  if constexpr (kOp == Op::prod) bits ^= bit_cast<Cell>(Total(1));
+__forceinline__ Total decode(Encoded bits) {
+  if constexpr (kOp == Op::prod) bits ^= bit_cast<Encoded>(Total(1));
   if constexpr (kOp == Op::min) bits = ~bits;
   if constexpr (kExtremum && kIsFloat<Wide>) {
     bits = bits & kSignBit<Wide> ? bits ^ kSignBit<Wide> : ~bits;
@@ -70,179 +57,185 @@ __forceinline__ Total decode(Cell bits) {
   return bit_cast<Total>(bits);
 }
 
-// Most rows of a long segment lose, and a load, even a stale one, is cheaper than an atomic.
+// Most rows of a long segment lose, and even a stale load is cheaper than an atomic.
 template <class T>
-__forceinline__ void raise_to(T* cell, T value) {
-  if (*cell < value) atomicMax(cell, value);
+__forceinline__ void raise_to(T* address, T value) {
+  if (*address < value) atomicMax(address, value);
 }
 
 template <class T>
-__forceinline__ void accumulate(Cell* cell, T value) {
+__forceinline__ void accumulate(Encoded* address, T value) {
   if constexpr (kExtremum) {
-    raise_to(cell, encode(value));
+    raise_to(address, encode(value));
   } else if constexpr (kOp == Op::prod) {
-    update_atomically(cell, *cell, [&](Cell bits) { return encode<T>(decode(bits) * value); });
+    update_atomically(address, *address,
+                      [&](Encoded bits) { return encode<T>(decode(bits) * value); });
   } else {
-    atomicAdd(reinterpret_cast<T*>(cell), value);
+    atomicAdd(reinterpret_cast<T*>(address), value);
   }
 }
 
-// Calls `visit(row, segment, term)` for this thread's column of each kept row of the tile. The
-// groups of the block take turns along it.
+// Calls `visit(row, segment, value)` for this thread's column of each row of the tile that is not
+// skipped. The groups of the block interleave along the tile.
 template <class Visit>
-__forceinline__ void visit_rows(const Args& args, const Place& place, Visit visit) {
-  if (!place.active) return;
+__forceinline__ void visit_rows(const Args& args, const ThreadMap& map, Visit visit) {
+  if (!map.active) return;
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
-  const Terms<Args> terms(args, place.column);
-  const Index end = min((place.tile + 1) * args.tile_rows, args.num_rows);
+  const RowLoader<Args> loader(args, map.column);
+  const Index end = min((map.tile + 1) * args.tile_rows, args.num_rows);
 #pragma unroll 1
-  for (Index first = place.tile * args.tile_rows + place.group; first < end;
-       first += kBatchRows * place.groups) {
-    const auto row = [&](int i) { return min(first + i * place.groups, end - 1); };
+  for (Index first = map.tile * args.tile_rows + map.group; first < end;
+       first += kBatchRows * map.groups) {
+    const auto row = [&](int i) { return min(first + i * map.groups, end - 1); };
     Index segments[kBatchRows];
-    Terms<Args>::Loaded loaded[kBatchRows];
+    RowLoader<Args>::Loaded loaded[kBatchRows];
     for (int i = 0; i < kBatchRows; ++i) segments[i] = ids.of(row(i));
-    terms.load_batch(loaded, row);
+    loader.load_batch(loaded, row);
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      if (first + i * place.groups >= end || !is_kept(segments[i], args.num_segments)) continue;
-      if (loaded[i].kept) visit(row(i), segments[i], terms.term(loaded[i]).at[0]);
+      if (first + i * map.groups >= end || !is_valid_segment(segments[i], args.num_segments))
+        continue;
+      if (loaded[i].valid) visit(row(i), segments[i], loader.apply_weights(loaded[i]).at[0]);
     }
   }
 }
 
-// Adds what stands for `rows` rows to the table.
-__forceinline__ void accumulate_term(const Args& args, const Place& place, Index segment,
-                                     Total term, Tally rows = 1) {
-  if (kOp == Op::mean && place.column == 0) atomicAdd(args.counts + segment, rows);
-  accumulate(args.cells + (segment * args.width + place.column), term);
-  if (kExtremum && !kIsFloat<Value> && encode(term) == 0) args.counts[segment] = 1;
+// Adds `value`, the total of `rows` rows, to its accumulator in global memory.
+__forceinline__ void accumulate_global(const Args& args, const ThreadMap& map, Index segment,
+                                       Total value, Count rows = 1) {
+  if (kOp == Op::mean && map.column == 0) atomicAdd(args.counts + segment, rows);
+  accumulate(args.accumulators + (segment * args.width + map.column), value);
+  if (kExtremum && !kIsFloat<Value> && encode(value) == 0) args.counts[segment] = 1;
 }
 
-__forceinline__ void accumulate_tile(const Args& args, const Place& place) {
-  visit_rows(args, place,
-             [&](Index, Index segment, Wide term) { accumulate_term(args, place, segment, term); });
+__forceinline__ void accumulate_tile(const Args& args, const ThreadMap& map) {
+  visit_rows(args, map, [&](Index, Index segment, Wide value) {
+    accumulate_global(args, map, segment, value);
+  });
 }
 
-// The same for a sum or a mean, through the block's own slots.
+// Does the job of `accumulate_tile` for a sum or a mean, through privatized accumulators.
 template <class T>
-__forceinline__ void add_tile(const Args& args, const Place& place) {
-  // Shared memory holds sums [plane, slot, lane], counts and tags.
-  const int count = args.slots, plane = count * place.lanes, lane = threadIdx.x % place.lanes;
+__forceinline__ void accumulate_privatized(const Args& args, const ThreadMap& map) {
+  // Clear shared memory, which holds sums [plane, slot, lane], counts and tags.
+  const int count = args.slots, plane = count * map.lanes, lane = threadIdx.x % map.lanes;
   for (int i = threadIdx.x; i < args.shared_words; i += kThreads) {
     reinterpret_cast<uint32*>(dynamic_shared())[i] = 0;
   }
   T* sums = reinterpret_cast<T*>(dynamic_shared());
-  Tally* counts = reinterpret_cast<Tally*>(sums + (kSumPlanes<T> * plane + 1) / 2 * 2);
+  Count* counts = reinterpret_cast<Count*>(sums + (kSumPlanes<T> * plane + 1) / 2 * 2);
   const Slots<Index> slots{counts + kCounted * count, 1, count, count == args.num_segments};
   __syncthreads();
+  // If only some segments get a slot, choose them by sampling the tile's ids.
   if (!slots.whole) {
     const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
     for (int i = threadIdx.x; i < count; i += kThreads) {
-      const Index row = place.tile * args.tile_rows + slots.sampled(i, args.tile_rows);
+      const Index row = map.tile * args.tile_rows + slots.sampled(i, args.tile_rows);
       const Index segment = row < args.num_rows ? ids.of(row) : -1;
-      if (is_kept(segment, args.num_segments)) slots.offer(segment);
+      if (is_valid_segment(segment, args.num_segments)) slots.offer(segment);
     }
     __syncthreads();
   }
   sums += lane;
-  // A thread adds up its own run of one segment first.
+  // Add the rows. A thread first sums its own run of equal ids in a register.
   Index segment = -1;
-  Tally rows = 0;
+  Count rows = 0;
   T sum = 0;
   const auto end_run = [&] {
     if (segment < 0) return;
     const int slot = slots.slot_of(segment);
-    if (slot < 0) return accumulate_term(args, place, segment, sum, rows);
-    add_to_shared(sums + slot * place.lanes, plane, sum);
-    if (kCounted && place.column == 0) atomicAdd(counts + slot, rows);
+    if (slot < 0) return accumulate_global(args, map, segment, sum, rows);
+    add_to_shared(sums + slot * map.lanes, plane, sum);
+    if (kCounted && map.column == 0) atomicAdd(counts + slot, rows);
   };
-  visit_rows(args, place, [&](Index, Index next, Wide term) {
+  visit_rows(args, map, [&](Index, Index next, Wide value) {
     if (next != segment || rows == kLongestRun) {
       end_run();
       segment = next, rows = 0, sum = 0;
     }
-    sum += term, ++rows;
+    sum += value, ++rows;
   });
   end_run();
   __syncthreads();
-  for (int slot = place.group; place.active && slot < count; slot += place.groups) {
+  // Merge the slots into global memory.
+  for (int slot = map.group; map.active && slot < count; slot += map.groups) {
     rows = kCounted ? counts[slot] : 0;
-    const Total total = shared_sum<Total>(sums + slot * place.lanes, plane);
-    if (rows || total != 0) accumulate_term(args, place, slots.index_of(slot), total, rows);
+    const Total total = shared_sum<Total>(sums + slot * map.lanes, plane);
+    if (rows || total != 0) accumulate_global(args, map, slots.index_of(slot), total, rows);
   }
 }
 
-__forceinline__ void find_winners_in_tile(const Args& args, const Place& place) {
+__forceinline__ void find_positions_in_tile(const Args& args, const ThreadMap& map) {
   if constexpr (kPositions) {
-    visit_rows(args, place, [&](Index row, Index segment, Wide term) {
-      const int64 cell = segment * args.width + place.column;
-      if (encode<Total>(term) != args.cells[cell]) return;
-      raise_to(args.winners + cell, Tally(args.num_rows - row));
+    visit_rows(args, map, [&](Index row, Index segment, Wide value) {
+      const int64 element = segment * args.width + map.column;
+      if (encode<Total>(value) != args.accumulators[element]) return;
+      raise_to(args.first_rows + element, Count(args.num_rows - row));
     });
   }
 }
 
-// An extremum that is an element of the data has its very bits.
+// An extremum that is an element of the data keeps its exact bits.
 template <class T>
-__forceinline__ Result kept_bits(T element, Wide term) {
-  if constexpr (!kWeights && kIsSame<T, Result>) return element;
-  return narrow<Result>(term);
+__forceinline__ Result exact_bits(T stored, Wide value) {
+  if constexpr (!kNumWeights && kIsSame<T, Result>) return stored;
+  return narrow<Result>(value);
 }
 
-// Turns an accumulator into a result. They may share their memory.
-__forceinline__ void finish_cell(const Args& args, int64 cell) {
+// Converts an accumulator to a result. The two may alias.
+__forceinline__ void finish_element(const Args& args, int64 element) {
   const Result fill = from_argument<Result>(args.fill);
   if constexpr (kPositions) {
-    const int64 row = args.num_rows - args.winners[cell];
-    args.positions[cell] = row;
-    args.output[cell] = fill;
+    const int64 row = args.num_rows - args.first_rows[element];
+    args.positions[element] = row;
+    args.output[element] = fill;
     if (row == args.num_rows) return;
-    const Terms<Args> terms(args, cell % args.width);
-    const auto loaded = terms.load<false>(terms.find(row));
-    args.output[cell] = kept_bits(loaded.values.at[0], terms.term(loaded).at[0]);
+    const RowLoader<Args> loader(args, element % args.width);
+    const auto loaded = loader.load<false>(loader.find_row(row));
+    args.output[element] = exact_bits(loaded.values.at[0], loader.apply_weights(loaded).at[0]);
   } else {
-    const Cell bits = args.cells[cell];
-    const Tally count = kCounted ? args.counts[cell / args.width] : 0;
+    const Encoded bits = args.accumulators[element];
+    const Count count = kCounted ? args.counts[element / args.width] : 0;
     const bool empty = (kOp == Op::mean || kExtremum) && bits == 0 && count == 0;
     Total value = kOp == Op::mean ? decode(bits) / Total(count) : decode(bits);
     if (kOp == Op::sum && args.adds) {
-      if (value == 0) return;  // a cell without updates keeps its bits
-      value += widen_to<Total>(args.output[cell]);
+      if (value == 0) return;  // An element without updates keeps its bits.
+      value += widen_to<Total>(args.output[element]);
     }
-    args.output[cell] = empty ? fill : narrow<Result>(value);
+    args.output[element] = empty ? fill : narrow<Result>(value);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     accumulate_rows(const Args args) {
   if constexpr (kOp == Op::sum || kOp == Op::mean) {
-    if (args.slots) return add_tile<Wide>(args, Place(args));
+    if (args.slots) return accumulate_privatized<Wide>(args, ThreadMap(args));
   }
-  accumulate_tile(args, Place(args));
+  accumulate_tile(args, ThreadMap(args));
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) find_winners(const Args args) {
-  find_winners_in_tile(args, Place(args));
+extern "C" __global__ void __launch_bounds__(kThreads) find_positions(const Args args) {
+  find_positions_in_tile(args, ThreadMap(args));
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) finish_cells(const Args args) {
-  const int64 cell = int64(blockIdx.x) * kThreads + threadIdx.x;
-  if (cell < args.num_segments * args.width) finish_cell(args, cell);
+extern "C" __global__ void __launch_bounds__(kThreads) finish_elements(const Args args) {
+  const int64 element = int64(blockIdx.x) * kThreads + threadIdx.x;
+  if (element < args.num_segments * args.width) finish_element(args, element);
 }
 
-// Every step of a small problem, the clearing too, in one block and so in one launch.
-extern "C" __global__ void __launch_bounds__(kThreads) reduce_alone(const Args args) {
-  const int cells = args.num_segments * args.width;
-  for (int cell = threadIdx.x; cell < cells; cell += kThreads) {
-    args.cells[cell] = 0;
-    if (kCounted && cell < args.num_segments) args.counts[cell] = 0;
-    if (kPositions) args.winners[cell] = 0;
+// Runs every step of a small problem, including the clearing, in one block and one launch.
+extern "C" __global__ void __launch_bounds__(kThreads) reduce_in_one_block(const Args args) {
+  const int elements = args.num_segments * args.width;
+  for (int element = threadIdx.x; element < elements; element += kThreads) {
+    args.accumulators[element] = 0;
+    if (kCounted && element < args.num_segments) args.counts[element] = 0;
+    if (kPositions) args.first_rows[element] = 0;
   }
   __syncthreads();
-  for (int tile = 0; tile < args.tiles; ++tile) accumulate_tile(args, Place(args, tile));
+  for (int tile = 0; tile < args.tiles; ++tile) accumulate_tile(args, ThreadMap(args, tile));
   __syncthreads();
-  for (int tile = 0; tile < args.tiles; ++tile) find_winners_in_tile(args, Place(args, tile));
+  for (int tile = 0; tile < args.tiles; ++tile) find_positions_in_tile(args, ThreadMap(args, tile));
   __syncthreads();
-  for (int cell = threadIdx.x; cell < cells; cell += kThreads) finish_cell(args, cell);
+  for (int element = threadIdx.x; element < elements; element += kThreads)
+    finish_element(args, element);
 }

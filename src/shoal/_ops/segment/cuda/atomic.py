@@ -1,4 +1,4 @@
-"""Launches `atomic.cuh`: reductions of unsorted ids in one pass over the rows."""
+"""Launches `atomic.cuh`, which reduces unsorted segments in one pass over the rows."""
 
 from typing import NamedTuple
 
@@ -7,114 +7,84 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.layout import HEADERS, atomic_dtype, lay_out, wrapping_dtype
+from shoal._ops.segment.cuda.layout import HEADERS, atomic_dtype, make_layout, wrapping_dtype
 from shoal._ops.segment.cuda.privatization import Privatization, privatize
-from shoal._ops.segment.cuda.problem import FusedLoad, Reduction, reduce_args
-from shoal._ops.segment.op import width_of
+from shoal._ops.segment.cuda.problem import REDUCE_OPERANDS, FusedLoad, ReduceSettings, Reduction
 from shoal._runtime.cuda.module import Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "atomic.cuh", headers=HEADERS)
+_MODULE = Module(__file__, "atomic.cuh", "reduce_args.cuh", HEADERS)
 
 
 class _Settings(NamedTuple):
-    op: str
-    value: DType
-    weight: DType
-    result: DType
-    wide: DType
+    shared: ReduceSettings
     total: DType
-    id: DType
-    index_: DType
-    position: DType
-    source: DType
-    positions: bool
-    sourced: bool
-    onto: bool
-    weights: int
     threads: int
-    batch_rows: int
+    batch_rows: int = tuning.INTERLEAVED_BATCH_ROWS
     resident_blocks: int = tuning.ATOMIC_RESIDENT_BLOCKS
-    vector: int = 1
-    permuted: bool = False
 
 
 class AtomicReduce(Algorithm):
-    """With `adds`, a sum is added to what the output holds."""
+    """With `adds`, a sum is added to the output's contents."""
 
     name = "atomics"
 
     def __init__(
-        self, props: DeviceProps, params: Reduction, terms: FusedLoad, ids: Spec, adds: bool = False
+        self, props: DeviceProps, params: Reduction, load: FusedLoad, ids: Spec, adds: bool = False
     ) -> None:
-        op, data, rows, segments = params.op, terms.data, terms.rows, params.num_segments
-        index, total = terms.counter(segments), atomic_dtype(op, terms.wide)
-        positions, extremum = params.index_dtype is not None, op in ("max", "min")
-        self.accumulator = total if total.is_float else terms.accumulator
-        # Without positions, an extremum cannot tell which of two tied zeros came first.
-        self.deterministic = positions or not data.dtype.is_float
+        op, num_rows, num_segments = params.op, load.num_rows, params.num_segments
+        index, total = load.index_dtype(num_segments), atomic_dtype(op, load.wide)
+        positions, is_float = params.index_dtype is not None, load.data.dtype.is_float
+        self.accumulator = total if total.is_float else load.accumulator
+        # Without positions, an extremum cannot tell whether 0.0 or -0.0 came first.
+        self.deterministic = positions or not is_float
+        layout = make_layout(load.width, 1, tuning.ATOMIC_THREADS)
+        shared = params.settings(load, ids.dtype, index, layout.vector)
+        settings = _Settings(shared, wrapping_dtype(total, op), layout.threads)
 
-        layout = lay_out(width_of(data), 1, tuning.ATOMIC_THREADS)
-        settings = _Settings(
-            op=op,
-            total=wrapping_dtype(total, op),
-            id=ids.dtype,
-            index_=index,
-            position=params.index_dtype or index,
-            positions=positions,
-            threads=layout.threads,
-            batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
-            **terms.settings(op, layout.vector),
-        )
-        # The output holds the accumulators if it is wide enough.
-        cells, arena = segments * layout.width, Arena()
-        self._in_place = total is terms.result
-        counted = op == "mean" or (extremum and not data.dtype.is_float)
+        # The output holds the accumulators if it has their dtype.
+        elements, arena = num_segments * layout.width, Arena()
+        self._in_place = total is load.result
+        counted = op == "mean" or (op in ("max", "min") and not is_float)
         parts = {
-            "cells": arena.take(0 if self._in_place else cells * total.size),
-            "counts": arena.take(segments * index.size if counted else 0),
-            "winners": arena.take(cells * index.size if positions else 0),
+            "accumulators": arena.take(0 if self._in_place else elements * total.size),
+            "counts": arena.take(num_segments * index.size if counted else 0),
+            "first_rows": arena.take(elements * index.size if positions else 0),
         }
         self.workspace_bytes = arena.size
 
-        slots = Privatization(layout.groups * settings.batch_rows, 0, 0)
-        tiles = ceil_div(rows, slots.rows) * layout.chunks
-        cell_blocks = ceil_div(cells, layout.threads)
-        in_output = adds and self._in_place
-        if (
-            not in_output
-            and max(tiles, cell_blocks // settings.batch_rows) <= tuning.LONE_BLOCK_TILES
-        ):
-            steps = {"reduce_alone": 1}
-            self._clears = 0, 0
+        block = Privatization(layout.groups * settings.batch_rows, 0, 0)
+        tiles = ceil_div(num_rows, block.rows) * layout.chunks
+        finish_blocks = ceil_div(elements, layout.threads)
+        adds_in_place, finish_tiles = adds and self._in_place, finish_blocks // settings.batch_rows
+        if not adds_in_place and max(tiles, finish_tiles) <= tuning.SINGLE_BLOCK_TILES:
+            grids, self._clear_bytes = {"reduce_in_one_block": 1}, (0, 0)
         else:
-            if op in ("sum", "mean") and rows:
-                slot_bytes = layout.lanes * total.size + counted * index.size
-                slots = privatize(
-                    props, rows, segments, slots.rows, layout.chunks, slot_bytes, index.size
+            if op in ("sum", "mean") and num_rows:
+                slot_sizes = layout.lanes * total.size + counted * index.size, index.size
+                block = privatize(
+                    props, num_rows, num_segments, block.rows, layout.chunks, *slot_sizes
                 )
-                tiles = ceil_div(rows, slots.rows) * layout.chunks
-            steps = {"accumulate_rows": tiles, "find_winners": tiles if positions else 0}
-            steps["finish_cells"] = 0 if op == "sum" and self._in_place else cell_blocks
-            self._clears = cells * total.size if self._in_place and not adds else 0, arena.size
-        sizes = {**layout.sizes, "num_rows": rows, "num_segments": segments, "fill": params.fill}
-        sizes |= {**terms.sizes, "tiles": tiles, "tile_rows": slots.rows, "slots": slots.size}
-        sizes |= {"shared_words": slots.shared_bytes // 4, "adds": adds}
-        shared_bytes = {"accumulate_rows": slots.shared_bytes}
+                tiles = ceil_div(num_rows, block.rows) * layout.chunks
+            grids = {"accumulate_rows": tiles, "find_positions": tiles if positions else 0}
+            grids["finish_elements"] = 0 if op == "sum" and self._in_place else finish_blocks
+            output_bytes = elements * total.size if self._in_place and not adds else 0
+            self._clear_bytes = output_bytes, arena.size
+        sizes = params.sizes(load, layout) | {"tiles": tiles, "tile_rows": block.rows, "adds": adds}
+        sizes |= {"slots": block.size, "shared_words": block.shared_bytes // 4}
+        shared_bytes = {"accumulate_rows": block.shared_bytes}
         self._launches = [
             Launch(Kernel(_MODULE, name, settings), blocks, sizes, parts, shared_bytes.get(name, 0))
-            for name, blocks in steps.items()
+            for name, blocks in grids.items()
             if blocks
         ]
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = reduce_args(*operands)
+        args = dict(zip(REDUCE_OPERANDS, operands, strict=False))
         if self._in_place:
-            args["cells"] = args["output"]
-        output_bytes, workspace_bytes = self._clears
-        if output_bytes:
-            queue.clear(args["output"], output_bytes)
-        if workspace_bytes:
-            queue.clear(workspace, workspace_bytes)
+            args["accumulators"] = args["output"]
+        for address, size in zip((args["output"], workspace), self._clear_bytes, strict=True):
+            if size:
+                queue.clear(address, size)
         for launch in self._launches:
             queue.launch(launch, workspace, args)

@@ -1,17 +1,17 @@
-// Divides a table by a number for each of its heads. A divisor of 0 gives 0.
+// Divides each head of an array by its own divisor. The result is 0 where the divisor is 0.
 #include "convert.cuh"
 
 struct Args {
-  const Value* table;
+  const Value* values;
   const Value* divisors;
   Result* output;
-  int64 cells;
-  int64 head;  // its columns
+  int64 num_elements;
+  int64 head_dim;  // elements per divisor
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) divide_heads(const Args args) {
-  const Index cell = Index(blockIdx.x) * kThreads + threadIdx.x;
-  if (cell >= args.cells) return;
-  const Value divisor = args.divisors[cell / Index(args.head)];
-  args.output[cell] = narrow<Result>(divisor == 0 ? 0 : args.table[cell] / divisor);
+  const Index element = Index(blockIdx.x) * kThreads + threadIdx.x;
+  if (element >= args.num_elements) return;
+  const Value divisor = args.divisors[element / Index(args.head_dim)];
+  args.output[element] = narrow<Result>(divisor == 0 ? 0 : args.values[element] / divisor);
 }

@@ -1,10 +1,13 @@
-// A thread's columns of the reduction of some consecutive rows.
+// The partial result of a reduction over consecutive rows, for one thread's columns.
 //
-// A product of floats is kept as a mantissa and an exponent. Exponentials are kept as their
-// greatest exponent and their sum scaled by it. Moments are kept as the first value, the mean's
-// distance from that, and the sum of squared deviations, so that data far from 0 loses nothing; two
-// sets merge by the formula of Chan, Golub and LeVeque. The last two are measured in a unit, the
-// power of two near the greatest magnitude, so that no square overflows or vanishes.
+// A sum, a mean or an extremum keeps one number per column. The others keep several:
+// 1. A product of floats keeps a mantissa and an exponent, so that it cannot overflow or underflow.
+// 2. A softmax or a logsumexp keeps the running maximum and the sum of exponentials relative to it,
+//    as in the online softmax.
+// 3. A variance keeps the first value, the mean's distance from it, the sum of squared deviations,
+//    and a unit. The first value spares data far from 0 any cancellation. The unit is the power of
+//    two near the greatest magnitude. The mean and the squares are measured in it, so that no
+//    square overflows or underflows. Two partials merge by the formula of Chan, Golub and LeVeque.
 #pragma once
 
 #include "convert.cuh"
@@ -14,15 +17,15 @@
 constexpr bool kScaled = kOp == Op::prod && kIsFloat<Wide>;
 constexpr bool kExponentials = kOp == Op::logsumexp || kOp == Op::softmax || kOp == Op::log_softmax;
 constexpr bool kMoments = kOp == Op::var || kOp == Op::std || kOp == Op::center;
-constexpr bool kLocated = kExtremum && kPositions;
-// Whether the result depends on which rows have their sources inside the data.
-constexpr bool kTracksKept = kSourced && (kExtremum || kOp == Op::mean);
+constexpr bool kArgExtremum = kExtremum && kPositions;
+// Whether the result depends on which gather indices are in range.
+constexpr bool kTracksValid = kGathered && (kExtremum || kOp == Op::mean);
 
 template <class T>
 struct Partial {
   static constexpr int kParts = kMoments ? 4 : kExponentials || kScaled ? 2 : 1;
-  static constexpr int kTallies = kLocated ? kVector : 1;
-  static constexpr Index kNoRow = kLocated && kSourced ? -1 : 0;
+  static constexpr int kTallies = kArgExtremum ? kVector : 1;
+  static constexpr Index kNoRow = kArgExtremum && kGathered ? -1 : 0;
 
   T part[kVector][kParts];
   Index tally[kTallies];  // the row of each extremum, or the number of rows
@@ -34,9 +37,9 @@ struct Partial {
     return partial;
   }
 
-  // The values of a row that is not `kept` must be the identity.
+  // Returns the partial of one row. The values of a row that is not `valid` must be the identity.
   template <class Values>
-  static __forceinline__ Partial of(const Values& values, Index row, bool kept = true) {
+  static __forceinline__ Partial of(const Values& values, Index row, bool valid = true) {
     Partial partial{};
     for (int i = 0; i < kVector; ++i) {
       T* parts = partial.part[i];
@@ -45,15 +48,15 @@ struct Partial {
       if constexpr (kExponentials) parts[1] = 1;
       if constexpr (kMoments) parts[3] = unit_of(parts[0]);
     }
-    for (Index& tally : partial.tally) tally = !kept ? kNoRow : kLocated ? row : 1;
+    for (Index& tally : partial.tally) tally = !valid ? kNoRow : kArgExtremum ? row : 1;
     return partial;
   }
 
-  // Whether it has taken rows, but none that was kept.
-  __forceinline__ bool is_void() const { return kTracksKept && tally[0] == kNoRow; }
+  // Returns whether every row that it has taken had a gather index out of range.
+  __forceinline__ bool all_skipped() const { return kTracksValid && tally[0] == kNoRow; }
 
-  // Takes in the rows that follow these. If they only tie with the identity their position is
-  // lost, so a segment's partial must start from its first row, never from `none`.
+  // Combines with the rows that follow. A row that only ties with the identity would lose its
+  // position, so a segment's partial must begin with `restart`, never with `none`.
   __forceinline__ void append(const Partial& later) {
     for (int i = 0; i < kVector; ++i) {
       if constexpr (kExponentials) {
@@ -63,21 +66,21 @@ struct Partial {
       } else if constexpr (kScaled) {
         set(part[i], product(part[i]) * product(later.part[i]));
       } else {
-        if constexpr (kLocated) {
-          const bool first = kSourced && tally[i] == kNoRow;
+        if constexpr (kArgExtremum) {
+          const bool first = kGathered && tally[i] == kNoRow;
           if (first || displaces(later.part[i][0], part[i][0])) tally[i] = later.tally[i];
         }
         part[i][0] = combine(part[i][0], later.part[i][0]);
       }
     }
-    if constexpr (kOp == Op::mean || kMoments || (kTracksKept && !kLocated))
+    if constexpr (kOp == Op::mean || kMoments || (kTracksValid && !kArgExtremum))
       tally[0] += later.tally[0];
   }
 
   // Becomes empty, ready to `append` the first row of a segment.
   __forceinline__ void restart(const Partial& first) {
     *this = none();
-    if constexpr (kLocated) {
+    if constexpr (kArgExtremum) {
       for (int i = 0; i < kTallies; ++i) tally[i] = first.tally[i];
     }
   }
@@ -107,13 +110,14 @@ struct Partial {
     }
   }
 
-  // What is written beside the result.
+  // Returns the value for the `positions` output: an exponent, or the row of an extremum.
   __forceinline__ Position position(int column) const {
-    return kScaled ? Position(part[column][kParts - 1]) : Position(tally[kLocated ? column : 0]);
+    return kScaled ? Position(part[column][kParts - 1])
+                   : Position(tally[kArgExtremum ? column : 0]);
   }
 
  private:
-  // The bits of the least normal T, which are the step from one power of two to the next.
+  // The bits of the smallest normal T. Adding them to a float's bits doubles it.
   static constexpr Bits<T> kDoubling = Bits<T>(1) << (sizeof(T) == 4 ? 23 : 52);
   static constexpr Bits<T> kInfinite = kSignBit<T> - kDoubling;
 
@@ -138,16 +142,16 @@ struct Partial {
   }
 
   static __forceinline__ void append_moments(T* own, const T* later, Index rows, Index more) {
-    const T share = T(more) / T(max(rows + more, Index(1)));
+    const T fraction = T(more) / T(max(rows + more, Index(1)));
     if (rows == 0) own[0] = later[0];
     const T unit = max(own[3], later[3]), per_unit = reciprocal(unit);
     const T own_scale = own[3] * per_unit, scale = later[3] * per_unit, mean = own[1] * own_scale;
-    // For a single row, which is known at compile time, the terms of `later` fall away.
-    const T gap =
+    // For a single row, which is known at compile time, the moments of `later` drop out.
+    const T delta =
         (later[0] * per_unit - own[0] * per_unit) + (more == 1 ? -mean : later[1] * scale - mean);
-    T squares = gap * (gap * (T(rows) * share));
+    T squares = delta * (delta * (T(rows) * fraction));
     if (more != 1) squares += later[2] * scale * scale;
-    own[1] = mean + gap * share;
+    own[1] = mean + delta * fraction;
     own[2] = own[2] * own_scale * own_scale + squares;
     own[3] = unit;
   }

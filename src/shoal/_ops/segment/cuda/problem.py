@@ -1,4 +1,4 @@
-"""The rows that a kernel reduces, as `terms.cuh` makes them."""
+"""The description of a reduction that sorted.cuh, atomic.cuh and single_launch.cuh share."""
 
 from typing import Any, NamedTuple
 
@@ -7,50 +7,39 @@ from shoal._core.dtypes import INT32, DType, counter_dtype, opmath_dtype
 from shoal._core.sizes import round_up
 from shoal._ops.grouping.op import Order
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.cuda.layout import wrapping_dtype
+from shoal._ops.segment.cuda.layout import Layout, wrapping_dtype
 from shoal._ops.segment.op import num_rows_of, width_of, working_dtype
 from shoal._runtime.cuda.queue import pack_axes
 from shoal._runtime.symbols import gcd
 
-
-def reduce_args(
-    data: int, ids: int, sources: int, weights: int, output: int, positions: int = 0
-) -> dict[str, int]:
-    return {
-        "data": data,
-        "ids": ids,
-        "sources": sources,
-        "weights": weights,
-        "output": output,
-        "positions": positions,
-    }
+REDUCE_OPERANDS = ("data", "ids", "row_indices", "weights", "output", "positions")
+MOMENTS = ("var", "std", "center")
+# The numbers that a `Partial` keeps per column, for the statistics that need several.
+_PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(MOMENTS, 4)
 
 
 class StridedAccumulate(NamedTuple):
-    """The output holds values to combine with, and it and the data have strides.
+    """A scatter's reduction: it combines with the output's contents, and takes strided arrays."""
 
-    Attributes:
-        axes: Of the table, as `merged_axes` gives them, with the strides of those two.
-        row_step: The stride of the data's rows.
-    """
-
-    axes: list[tuple[int, ...]]
-    row_step: int
+    axes: list[tuple[int, ...]]  # the output's `coalesce_axes`, with its strides and the data's
+    row_stride: int  # of the data
     include_self: bool
 
-    def fits(self, vector: int) -> bool:
-        """Whether vectors of this many columns lie together, and are aligned if the first is."""
-        *slower, fastest = self.axes or [(1, 1, 1)]
-        steps = fastest[0], self.row_step, *(step for axis in slower for step in axis[1:])
-        return fastest[1:] == (1, 1) and not any(step % vector for step in steps)
+    def allows(self, vector: int) -> bool:
+        """Return whether such vectors are contiguous, and are all aligned if the first one is."""
+        *outer, inner = self.axes or [(1, 1, 1)]
+        steps = inner[0], self.row_stride, *(stride for axis in outer for stride in axis[1:])
+        return inner[1:] == (1, 1) and not any(step % vector for step in steps)
 
 
 class FusedLoad(NamedTuple):
+    """The rows that a kernel reduces, as `row_loader.cuh` gathers and weights them."""
+
     data: Spec
-    sources: Spec | None = None
+    row_indices: Spec | None = None
     weights: Spec | None = None
     accumulate: StridedAccumulate | None = None
-    dtype: DType | None = None  # of the result, if it is not that of the data
+    dtype: DType | None = None  # of the result, if it differs from the data's
 
     @property
     def result(self) -> DType:
@@ -58,68 +47,69 @@ class FusedLoad(NamedTuple):
 
     @property
     def wide(self) -> DType:
-        """The type in which rows are made and reduced."""
+        """The dtype in which rows are weighted and reduced."""
         return working_dtype(self.result, self.weights.dtype if self.weights else None)
 
     @property
     def accumulator(self) -> DType:
-        """As a plan reports it."""
+        """The accumulator dtype that a plan reports."""
         return self.wide if self.wide.is_float else self.result
 
     @property
-    def rows(self) -> int:
-        return num_rows_of(self.data, self.sources)
-
-    def counter(self, segments: int) -> DType:
-        return counter_dtype(self.rows, segments, self.data.shape[0], width_of(self.data))
+    def num_rows(self) -> int:
+        return num_rows_of(self.data, self.row_indices)
 
     @property
-    def head(self) -> int:
-        """The columns that share a weight."""
-        return width_of(self.data) // (width_of(self.weights) if self.weights else 1)
+    def width(self) -> int:
+        return width_of(self.data)
+
+    @property
+    def head_dim(self) -> int:
+        """The number of columns that share a weight."""
+        return self.width // (width_of(self.weights) if self.weights else 1)
+
+    @property
+    def head_sizes(self) -> dict[str, int]:
+        return {"heads": self.width // self.head_dim, "head_dim": self.head_dim}
+
+    def index_dtype(self, num_segments: int) -> DType:
+        """Return the dtype in which a kernel counts rows, segments and columns."""
+        return counter_dtype(self.num_rows, num_segments, self.data.shape[0], self.width)
 
     def vector(self, wanted: int) -> int:
-        """How many of the `wanted` columns, a divisor of the width, a thread can take together."""
+        """Return how many of `wanted` columns, a divisor of the width, a thread loads at once."""
         if self.accumulate:
-            return wanted if self.accumulate.fits(wanted) else 1
-        return gcd(wanted, self.head) if self.head > 1 else wanted
+            return wanted if self.accumulate.allows(wanted) else 1
+        return gcd(wanted, self.head_dim) if self.head_dim > 1 else wanted
 
-    def weights_in(self, vector: int) -> int:
-        return 0 if not self.weights else vector if self.head == 1 else 1
-
-    def settings(self, op: str, vector: int) -> dict[str, Any]:
-        def stored(dtype: DType) -> DType:
-            """A sign matters to a sum or a product only if it is extended."""
-            return wrapping_dtype(dtype, op) if dtype.size >= self.result.size else dtype
-
-        value, weight = (stored(spec.dtype) for spec in (self.data, self.weights or self.data))
-        types = {"value": value, "weight": weight, "result": stored(self.result)}
-        types["wide"] = wrapping_dtype(self.wide, op)
-        types["source"] = self.sources.dtype if self.sources else INT32
-        switches = {"sourced": self.sources is not None, "onto": self.accumulate is not None}
-        return {**types, "weights": self.weights_in(vector), **switches}
-
-    @property
-    def heads(self) -> dict[str, int]:
-        return {"heads": width_of(self.data) // self.head, "head": self.head}
-
-    @property
-    def sizes(self) -> dict[str, Any]:
-        sizes = {"data_rows": self.data.shape[0], "row_step": width_of(self.data), **self.heads}
-        return (
-            sizes | self.accumulate._asdict() | {"axes": pack_axes(self.accumulate.axes)}
-            if self.accumulate
-            else sizes
-        )
+    def num_weights(self, vector: int) -> int:
+        """Return the number of weights that a thread loads with each vector."""
+        return 0 if not self.weights else vector if self.head_dim == 1 else 1
 
 
-MOMENTS = ("var", "std", "center")
-# The numbers that are kept for a column, where they are several.
-_PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(MOMENTS, 4)
+class ReduceSettings(NamedTuple):
+    """The compile-time settings that the three reduction kernels share."""
+
+    op: str
+    value: DType
+    weight: DType
+    result: DType
+    wide: DType
+    id: DType
+    index_: DType
+    position: DType
+    row_index: DType
+    positions: bool  # whether there is a `positions` output
+    offsets: bool
+    permuted: bool  # whether rows are read through `order`
+    gathered: bool
+    accumulate: bool
+    num_weights: int
+    vector: int
 
 
 class Reduction(NamedTuple):
-    """A `Reduce`, a `Summarise` or a `Normalise`."""
+    """The parameters of a `Reduce`, a `Statistic` or a `Normalize`."""
 
     op: str
     order: Order
@@ -128,22 +118,56 @@ class Reduction(NamedTuple):
     index_dtype: DType | None = None
     correction: int = 0
 
-    def is_scaled(self, terms: FusedLoad) -> bool:
-        """Whether it keeps a mantissa and an exponent."""
-        return self.op == "prod" and terms.wide.is_float
+    def is_scaled(self, load: FusedLoad) -> bool:
+        """Return whether a partial result is a mantissa and an exponent."""
+        return self.op == "prod" and load.wide.is_float
 
-    def most_columns(self, terms: FusedLoad) -> int:
-        """Of a thread. A position, an exponent or a wider type takes one more register for each."""
+    def max_vector(self, load: FusedLoad) -> int:
+        """Return the most columns per thread. Half as many fit if each takes two registers."""
         if self.op in _PARTS:
             return tuning.STATISTIC_VECTOR_ELEMENTS
-        wider = terms.wide.size > opmath_dtype(terms.data.dtype).size
-        return tuning.VECTOR_ELEMENTS // (
-            2 if self.index_dtype or self.op == "prod" or wider else 1
+        wider = load.wide.size > opmath_dtype(load.data.dtype).size
+        doubled = self.index_dtype or self.op == "prod" or wider
+        return tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
+
+    def partial_bytes(self, load: FusedLoad, vector: int, dtype: DType, index: DType) -> int:
+        """Return an upper bound on `sizeof(Partial<dtype>)`."""
+        numbers = vector * (2 if self.is_scaled(load) else _PARTS.get(self.op, 1))
+        tallies = vector if self.index_dtype and self.op in ("max", "min") else 1
+        alignment = max(dtype.size, index.size)
+        return round_up(numbers * dtype.size, alignment) + round_up(tallies * index.size, alignment)
+
+    def settings(
+        self, load: FusedLoad, id_dtype: DType, index: DType, vector: int, permuted: bool = False
+    ) -> ReduceSettings:
+        def stored(dtype: DType) -> DType:
+            """Keep an integer signed only for a comparison, or if it must be sign-extended."""
+            return wrapping_dtype(dtype, self.op) if dtype.size >= load.result.size else dtype
+
+        return ReduceSettings(
+            op=self.op,
+            value=stored(load.data.dtype),
+            weight=stored((load.weights or load.data).dtype),
+            result=stored(load.result),
+            wide=wrapping_dtype(load.wide, self.op),
+            id=id_dtype,
+            index_=index,
+            position=self.index_dtype or index,
+            row_index=load.row_indices.dtype if load.row_indices else INT32,
+            positions=self.index_dtype is not None,
+            offsets=self.order == "offsets",
+            permuted=permuted,
+            gathered=load.row_indices is not None,
+            accumulate=load.accumulate is not None,
+            num_weights=load.num_weights(vector),
+            vector=vector,
         )
 
-    def partial_bytes(self, terms: FusedLoad, vector: int, kept: DType, index: DType) -> int:
-        """No less than the size of a `Partial` of the type `kept`."""
-        numbers = vector * (2 if self.is_scaled(terms) else _PARTS.get(self.op, 1))
-        tallies = vector if self.index_dtype and self.op in ("max", "min") else 1
-        step = max(kept.size, index.size)
-        return round_up(numbers * kept.size, step) + round_up(tallies * index.size, step)
+    def sizes(self, load: FusedLoad, layout: Layout) -> dict[str, Any]:
+        """Return the sizes in `ReduceArgs`, and those of a `StridedAccumulate`."""
+        sizes: dict[str, Any] = {**layout.sizes, **load.head_sizes, "row_stride": load.width}
+        sizes |= {"num_rows": load.num_rows, "data_rows": load.data.shape[0], "fill": self.fill}
+        sizes |= {"num_segments": self.num_segments, "correction": self.correction}
+        if load.accumulate:
+            sizes |= load.accumulate._asdict() | {"axes": pack_axes(load.accumulate.axes)}
+        return sizes

@@ -1,16 +1,17 @@
-// For each row of sorted segments, the product of the other rows, without dividing.
+// Computes exclusive products: for each row of sorted segments, the product of the other rows of
+// its segment. Nothing is divided.
 //
-// A thread takes one column of one strip of rows. Going up, it reduces the strip's first and last
-// runs of equal ids to two entries. Those entries form a shorter problem of the same kind, whose
-// answer is the factor that each run gets from outside the strip. Going down, a row's answer is
-// the product of that factor, the rows before it and the rows after it.
+// A thread takes one column of one subtile of rows. The upsweep reduces the subtile's first and
+// last runs of equal ids to two carry-outs. Those form a shorter problem of the same kind, whose
+// answer is the factor that each run gets from outside its subtile. In the downsweep, a row's
+// answer is that factor times the rows before it and the rows after it.
 //
-// Ids that should be sorted are checked first, and the rows sorted if they are not.
+// Ids that should be sorted are checked first, and the rows are sorted if they are not.
 #include "fallback_sort.cuh"
 #include "scaled.cuh"
 
-// A float64 with its derivatives: part `s` is differentiated along each tangent in the bit set `s`.
-// All are multiplied by two to the power of `exponent`, which keeps them in range.
+// A float64 with its derivatives (a hyper-dual number). Part `s` is differentiated along each
+// tangent in the bit set `s`. All parts are scaled by 2^`exponent`, which keeps them in range.
 struct Jet {
   static constexpr int kParts = 1 << kTangents;
   float64 part[kParts];
@@ -29,9 +30,9 @@ struct Jet {
     return product;
   }
 
-  // Keeps the greatest part so near 1 that a product of two jets cannot overflow or vanish.
+  // Keeps the greatest part so near 1 that a product of two jets cannot overflow or underflow.
   __forceinline__ void rescale() {
-    constexpr int kOne = 1023, kReach = 200, kInfinite = 2047;  // as a float64 stores exponents
+    constexpr int kOne = 1023, kReach = 200, kInfinite = 2047;  // biased float64 exponents
     int top = 0;
     for (float64 each : part) top = max(top, int(bit_cast<uint64>(each) >> 52) & kInfinite);
     if ((top > kOne - kReach && top < kOne + kReach) || top == kInfinite) return;
@@ -44,36 +45,40 @@ struct Jet {
 struct Args {
   const Value* data;
   const Id* ids;
-  const Id* order;  // the row of `data` that each id belongs to, if they had to be sorted
+  const Id* order;  // the permutation that sorted the ids, if `kPermuted`
   const Value* scale;
   const Value* first;
   const Value* second;
   Value* output;
-  Jet* entries;  // what a level above the first reads, and overwrites with its answers
-  const Index* entry_ids;
-  Jet* ends;  // the next level's entries
-  Index* end_ids;
-  int32* disorder;
-  Regrouping* regrouping;
-  int64 parts;
-  int64 num_rows;  // of `data`, or of `entries`
+  Jet* carries_in;  // A later level reads these, and overwrites them with its answers.
+  const Index* carry_ids_in;
+  Jet* carries_out;
+  Index* carry_ids_out;
+  int32* unsorted;  // set if ids that should be sorted are not
+  SortState* sort_state;
+  int64 sort_parts;
+  int64 num_items;  // the rows in the first level, and `carries_in` in later ones
   int64 num_segments;
   int64 width;
-  int64 strip_rows;
-  int64 is_last;  // whether there is one strip, and so nothing outside it
+  int64 subtile_rows;
+  int64 is_last;  // whether there is only one subtile, and so nothing outside it
 };
 
 struct DataRows {
   const Args& args;
   int64 column;
-  const Index* regrouped;  // the order of the rows, if their ids turned out not to be sorted
+  const Index* fallback_order;  // null unless the ids turned out to be unsorted
 
   __forceinline__ Index of(Index row) const {
     const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
-    return ids.of(regrouped ? regrouped[row] : row);
+    return ids.of(fallback_order ? fallback_order[row] : row);
   }
   __forceinline__ int64 offset(Index row) const {
-    return (kPermuted ? args.order[row] : regrouped ? regrouped[row] : row) * args.width + column;
+    return (kPermuted        ? args.order[row]
+            : fallback_order ? fallback_order[row]
+                             : row) *
+               args.width +
+           column;
   }
   __forceinline__ Jet load(Index row) const {
     const int64 at = offset(row);
@@ -85,7 +90,7 @@ struct DataRows {
   }
   __forceinline__ void store(Index row, Index segment, const Jet& jet) const {
     float64 result = 0;
-    if (is_kept(segment, args.num_segments)) {
+    if (is_valid_segment(segment, args.num_segments)) {
       float64 scale = args.scale ? widen(args.scale[segment * args.width + column]) : 1;
       int power = 0;
       if constexpr (kIsSame<Value, float64>) scale = split_exponent(scale, &power);
@@ -96,29 +101,29 @@ struct DataRows {
   }
 };
 
-struct EntryRows : Ids<Index> {
+struct CarriedRows : Ids<Index> {
   const Args& args;
   int64 column;
 
-  __forceinline__ Jet load(Index row) const { return args.entries[row * args.width + column]; }
+  __forceinline__ Jet load(Index row) const { return args.carries_in[row * args.width + column]; }
   __forceinline__ void store(Index row, Index, const Jet& jet) const {
-    args.entries[row * args.width + column] = jet;
+    args.carries_in[row * args.width + column] = jet;
   }
 };
 
-struct Strip {
-  int64 number, column;
+struct Subtile {
+  int64 index, column;
   Index begin, end;
 
-  __forceinline__ Strip(const Args& args) {
+  __forceinline__ Subtile(const Args& args) {
     const int64 thread = int64(blockIdx.x) * kThreads + threadIdx.x;
-    number = thread / args.width;
+    index = thread / args.width;
     column = thread % args.width;
-    begin = min(number * args.strip_rows, args.num_rows);
-    end = min(begin + args.strip_rows, args.num_rows);
+    begin = min(index * args.subtile_rows, args.num_items);
+    end = min(begin + args.subtile_rows, args.num_items);
   }
-  __forceinline__ Jet& outer(const Args& args, int side) const {
-    return args.ends[(2 * number + side) * args.width + column];
+  __forceinline__ Jet& carry(const Args& args, int side) const {
+    return args.carries_out[(2 * index + side) * args.width + column];
   }
 };
 
@@ -127,7 +132,7 @@ struct Run {
   Index segment;
   Jet product;
 
-  // What the run holds for a row of `next`, which starts a new run if it differs.
+  // Returns the product so far for a row of segment `next`. A new segment starts a new run.
   __forceinline__ Jet enter(Index next) {
     if (next != segment) *this = {next, {{1}}};
     return product;
@@ -136,11 +141,11 @@ struct Run {
 };
 
 template <class Rows>
-__forceinline__ void go_up(const Args& args, const Strip& strip, const Rows& rows) {
-  if (strip.begin == strip.end) return;
-  const Index first_segment = rows.of(strip.begin);
+__forceinline__ void upsweep(const Args& args, const Subtile& subtile, const Rows& rows) {
+  if (subtile.begin == subtile.end) return;
+  const Index first_segment = rows.of(subtile.begin);
   Run head{first_segment, {{1}}}, tail = head;
-  for (Index row = strip.begin; row < strip.end; ++row) {
+  for (Index row = subtile.begin; row < subtile.end; ++row) {
     const Index segment = rows.of(row);
     const Jet jet = rows.load(row);
     if (segment == first_segment) {
@@ -149,40 +154,40 @@ __forceinline__ void go_up(const Args& args, const Strip& strip, const Rows& row
       tail.take(segment, jet);
     }
   }
-  strip.outer(args, 0) = head.product;
-  strip.outer(args, 1) = tail.product;
-  if (strip.column == 0) {
-    args.end_ids[2 * strip.number] = head.segment;
-    args.end_ids[2 * strip.number + 1] = tail.segment;
+  subtile.carry(args, 0) = head.product;
+  subtile.carry(args, 1) = tail.product;
+  if (subtile.column == 0) {
+    args.carry_ids_out[2 * subtile.index] = head.segment;
+    args.carry_ids_out[2 * subtile.index + 1] = tail.segment;
   }
 }
 
 template <class Rows>
-__forceinline__ void go_down(const Args& args, const Strip& strip, const Rows& rows) {
-  if (strip.begin == strip.end) return;
-  Run before{rows.of(strip.begin), {{1}}}, after{rows.of(strip.end - 1), {{1}}};
+__forceinline__ void downsweep(const Args& args, const Subtile& subtile, const Rows& rows) {
+  if (subtile.begin == subtile.end) return;
+  Run before{rows.of(subtile.begin), {{1}}}, after{rows.of(subtile.end - 1), {{1}}};
   if (!args.is_last) {
-    before.product = strip.outer(args, 0);
-    if (after.segment != before.segment) after.product = strip.outer(args, 1);
+    before.product = subtile.carry(args, 0);
+    if (after.segment != before.segment) after.product = subtile.carry(args, 1);
   }
-  // Walk back once, keeping the run that follows each batch of rows.
-  Run following[kLongestStrip / kBatchRows];
-  const int batches = (strip.end - strip.begin + kBatchRows - 1) / kBatchRows;
+  // Walk back once, saving the suffix product after each batch of rows.
+  Run following[kMaxSubtileRows / kBatchRows];
+  const int batches = (subtile.end - subtile.begin + kBatchRows - 1) / kBatchRows;
   following[batches - 1] = after;
-  for (Index row = strip.end - 1; row >= strip.begin + kBatchRows; --row) {
+  for (Index row = subtile.end - 1; row >= subtile.begin + kBatchRows; --row) {
     after.take(rows.of(row), rows.load(row));
-    const int passed = row - strip.begin;
+    const int passed = row - subtile.begin;
     if (passed % kBatchRows == 0) following[passed / kBatchRows - 1] = after;
   }
-  // Within a batch, walk back and then forward in registers.
+  // Within each batch, walk back and then forward in registers.
   for (int batch = 0; batch < batches; ++batch) {
-    const Index first = strip.begin + batch * kBatchRows;
+    const Index first = subtile.begin + batch * kBatchRows;
     Index segments[kBatchRows];
     Jet jets[kBatchRows], later[kBatchRows];
     after = following[batch];
 #pragma unroll
     for (int i = kBatchRows - 1; i >= 0; --i) {
-      const Index row = min(first + i, strip.end - 1);
+      const Index row = min(first + i, subtile.end - 1);
       segments[i] = rows.of(row);
       jets[i] = rows.load(row);
       later[i] = after.enter(segments[i]);
@@ -190,60 +195,60 @@ __forceinline__ void go_down(const Args& args, const Strip& strip, const Rows& r
     }
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      if (first + i >= strip.end) break;
+      if (first + i >= subtile.end) break;
       rows.store(first + i, segments[i], before.enter(segments[i]) * later[i]);
       before.take(segments[i], jets[i]);
     }
   }
 }
 
-__forceinline__ DataRows data_rows(const Args& args, const Strip& strip) {
-  const bool regrouped = !kPermuted && args.regrouping && *args.disorder;
-  return {args, strip.column, regrouped ? Regrouped(args.regrouping, 0).order : nullptr};
+__forceinline__ DataRows data_rows(const Args& args, const Subtile& subtile) {
+  const bool was_sorted_here = !kPermuted && args.sort_state && *args.unsorted;
+  return {args, subtile.column, was_sorted_here ? SortedRows(args.sort_state, 0).order : nullptr};
 }
 
-__forceinline__ EntryRows entry_rows(const Args& args, const Strip& strip) {
-  return {{args.entry_ids, 0, Index(args.num_segments)}, args, strip.column};
+__forceinline__ CarriedRows carried_rows(const Args& args, const Subtile& subtile) {
+  return {{args.carry_ids_in, 0, Index(args.num_segments)}, args, subtile.column};
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) find_disorder(const Args args) {
+extern "C" __global__ void __launch_bounds__(kThreads) check_sorted(const Args args) {
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
-  if (blockIdx.x == 0 && threadIdx.x == 0) args.regrouping->clear();
-  bool disorder = false;
+  if (blockIdx.x == 0 && threadIdx.x == 0) args.sort_state->clear();
+  bool unsorted = false;
   const int64 step = int64(gridDim.x) * kThreads;
 #pragma unroll 8
-  for (int64 row = int64(blockIdx.x) * kThreads + threadIdx.x + 1; row < args.num_rows;
+  for (int64 row = int64(blockIdx.x) * kThreads + threadIdx.x + 1; row < args.num_items;
        row += step) {
-    disorder |= ids.of(row) < ids.of(row - 1);
+    unsorted |= ids.of(row) < ids.of(row - 1);
   }
-  if (disorder) *args.disorder = 1;
+  if (unsorted) *args.unsorted = 1;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) sort_if_needed(const Args args) {
   pdl_wait();
   if constexpr (!kPermuted) {
-    if (!*args.disorder) return;
-    Crew crew(args.regrouping);
-    regroup(crew, {args.ids, 0, Index(args.num_segments)}, args.num_rows, args.parts);
+    if (!*args.unsorted) return;
+    TaskQueue queue(args.sort_state);
+    fallback_sort(queue, {args.ids, 0, Index(args.num_segments)}, args.num_items, args.sort_parts);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) rows_up(const Args args) {
-  const Strip strip(args);
-  go_up(args, strip, data_rows(args, strip));
+extern "C" __global__ void __launch_bounds__(kThreads) upsweep_rows(const Args args) {
+  const Subtile subtile(args);
+  upsweep(args, subtile, data_rows(args, subtile));
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) entries_up(const Args args) {
-  const Strip strip(args);
-  go_up(args, strip, entry_rows(args, strip));
+extern "C" __global__ void __launch_bounds__(kThreads) upsweep_carries(const Args args) {
+  const Subtile subtile(args);
+  upsweep(args, subtile, carried_rows(args, subtile));
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) entries_down(const Args args) {
-  const Strip strip(args);
-  go_down(args, strip, entry_rows(args, strip));
+extern "C" __global__ void __launch_bounds__(kThreads) downsweep_carries(const Args args) {
+  const Subtile subtile(args);
+  downsweep(args, subtile, carried_rows(args, subtile));
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) rows_down(const Args args) {
-  const Strip strip(args);
-  go_down(args, strip, data_rows(args, strip));
+extern "C" __global__ void __launch_bounds__(kThreads) downsweep_rows(const Args args) {
+  const Subtile subtile(args);
+  downsweep(args, subtile, data_rows(args, subtile));
 }

@@ -1,4 +1,4 @@
-"""Launches `owned.cuh`: any reduction or normalisation of few rows, in one launch."""
+"""Launches `single_launch.cuh`, which reduces or normalizes few rows in one launch."""
 
 from typing import NamedTuple
 
@@ -8,119 +8,95 @@ from shoal._core.dtypes import DType
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import HEADERS, Layout, widest_vector
-from shoal._ops.segment.cuda.problem import FusedLoad, Reduction, reduce_args
-from shoal._ops.segment.op import width_of
+from shoal._ops.segment.cuda.problem import REDUCE_OPERANDS, FusedLoad, ReduceSettings, Reduction
 from shoal._runtime.cuda.module import WARP, Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "owned.cuh", headers=HEADERS)
-_SPARE_BYTES = 2048  # of shared memory, for the kernel's own arrays and the padding of the others
+_MODULE = Module(__file__, "single_launch.cuh", "reduce_args.cuh", HEADERS)
+_SPARE_BYTES = 2048  # for the kernel's static shared memory, and the padding between its arrays
 
 
 class _Settings(NamedTuple):
-    op: str
-    value: DType
-    weight: DType
-    result: DType
-    wide: DType
-    id: DType
-    index_: DType
-    position: DType
-    source: DType
-    positions: bool
-    offsets: bool
-    sourced: bool
-    onto: bool
-    weights: int
-    vector: int
-    sum_bytes: int
+    shared: ReduceSettings
+    partial_bytes: int
     threads: int
-    batch_rows: int
-    few_marks: int
-    permuted: bool = False
+    batch_rows: int = tuning.SINGLE_LAUNCH_BATCH_ROWS
+    sparse_bits: int = tuning.SINGLE_LAUNCH_SPARSE_BITS
 
 
-class OwnedReduce(Algorithm):
-    """Grouped ids are read as unsorted ones."""
+class SingleLaunchReduce(Algorithm):
+    """It reads grouped ids as unsorted ones."""
 
-    name = "owned"
+    name = "single_launch"
+    operands: tuple[str, ...] = REDUCE_OPERANDS
 
     @classmethod
     def if_suitable(
-        cls, props: DeviceProps, params: Reduction, terms: FusedLoad, ids: Spec
+        cls, props: DeviceProps, params: Reduction, load: FusedLoad, ids: Spec
     ) -> list[Algorithm]:
-        """One algorithm, or none."""
-        most = (
-            tuning.SINGLE_LAUNCH_UNSORTED_ROWS
-            if params.order == "unsorted"
-            else tuning.SINGLE_LAUNCH_ROWS
-        )
-        if terms.rows > most:
+        """Return a list of this one algorithm, or an empty list."""
+        unsorted = params.order == "unsorted"
+        max_rows = tuning.SINGLE_LAUNCH_UNSORTED_ROWS if unsorted else tuning.SINGLE_LAUNCH_ROWS
+        if load.num_rows > max_rows:
             return []
-        algorithm = cls(props, params, terms, ids)
+        algorithm = cls(props, params, load, ids)
         return [algorithm] if algorithm._is_suitable else []
 
-    def __init__(self, props: DeviceProps, params: Reduction, terms: FusedLoad, ids: Spec) -> None:
-        rows, segments = terms.rows, params.num_segments
-        index, self.accumulator = terms.counter(segments), terms.accumulator
-        layout = _lay_out(params, terms, index)
-        sum_bytes = params.partial_bytes(terms, layout.vector, terms.wide, index)
-        window = min(tuning.SINGLE_LAUNCH_WINDOW_ROWS, layout.groups * tuning.STRIP_ROWS)
+    def __init__(self, props: DeviceProps, params: Reduction, load: FusedLoad, ids: Spec) -> None:
+        num_rows, num_segments = load.num_rows, params.num_segments
+        index, self.accumulator = load.index_dtype(num_segments), load.accumulator
+        layout = _make_layout(params, load, index)
+        partial_bytes = params.partial_bytes(load, layout.vector, load.wide, index)
+        window = min(tuning.SINGLE_LAUNCH_WINDOW_ROWS, layout.groups * tuning.SUBTILE_ROWS)
         window = min(window, props.shared_bytes // tuning.SINGLE_LAUNCH_SHARED_BYTES_PER_ROW)
 
-        # The segments are shared evenly among the multiprocessors, if they fit shared memory.
-        arena, words = Arena(), ceil_div(rows, WARP)
-        fixed = {"marks": 4 * words, "earlier": 4 * words, "pieces": layout.threads * sum_bytes}
+        # Lay out the arrays of a `Block` in shared memory, first those of a fixed size.
+        arena, words = Arena(), ceil_div(num_rows, WARP)
+        fixed = {
+            "mask": 4 * words,
+            "mask_scan": 4 * words,
+            "carries": layout.threads * partial_bytes,
+        }
         fixed |= {"listed": 4 * window, "keys": 2 * window, "sorted": 4 * window}
         sizes = {name: arena.take(size) for name, size in fixed.items()}
-        each = {"counts": 4 * layout.threads // WARP, "starts": 4, "sizes": 4}
-        each["totals"] = layout.lanes * sum_bytes
-        fitting = (props.shared_bytes - _SPARE_BYTES - arena.size) // sum(each.values()) - 1
-        share = ceil_div(segments, max(props.multiprocessors // layout.chunks, 1))
-        share = max(min(share, fitting, layout.threads - 1), 1)
-        sizes |= {name: arena.take((share + 1) * size) for name, size in each.items()}
-        tiles = max(ceil_div(segments, share), 1)
+
+        # Share the segments evenly among the multiprocessors, as far as shared memory allows.
+        per_segment = {"counts": 4 * layout.threads // WARP, "starts": 4, "sizes": 4}
+        per_segment["totals"] = layout.lanes * partial_bytes
+        capacity = (props.shared_bytes - _SPARE_BYTES - arena.size) // sum(per_segment.values()) - 1
+        tile_segments = ceil_div(num_segments, max(props.multiprocessors // layout.chunks, 1))
+        tile_segments = max(min(tile_segments, capacity, layout.threads - 1), 1)
+        sizes |= {
+            name: arena.take((tile_segments + 1) * size) for name, size in per_segment.items()
+        }
+        tiles = max(ceil_div(num_segments, tile_segments), 1)
         blocks = tiles * layout.chunks
         self._is_suitable = (
-            fitting > 0
+            capacity > 0
             and blocks <= tuning.SINGLE_LAUNCH_BLOCKS_PER_MULTIPROCESSOR * props.multiprocessors
-            and rows
+            and num_rows
             <= min(tuning.SINGLE_LAUNCH_BLOCK_ROWS * tiles, tuning.SINGLE_LAUNCH_WINDOWS * window)
         )
 
-        settings = _Settings(
-            op=params.op,
-            id=ids.dtype,
-            index_=index,
-            position=params.index_dtype or index,
-            positions=params.index_dtype is not None,
-            offsets=params.order == "offsets",
-            vector=layout.vector,
-            sum_bytes=sum_bytes,
-            threads=layout.threads,
-            batch_rows=tuning.SINGLE_LAUNCH_BATCH_ROWS,
-            few_marks=tuning.SINGLE_LAUNCH_FEW_MARKS,
-            **terms.settings(params.op, layout.vector),
+        shared = params.settings(load, ids.dtype, index, layout.vector)
+        kernel = Kernel(
+            _MODULE, "reduce_segments", _Settings(shared, partial_bytes, layout.threads)
         )
-        sizes |= {**layout.sizes, **terms.sizes, "all_rows": rows, "num_segments": segments}
-        sizes |= {"fill": params.fill, "correction": params.correction, "share": share}
-        sizes |= {"window": window, "dropped_rows": ceil_div(rows, tiles)}
-        kernel = Kernel(_MODULE, "reduce_shares", settings)
+        sizes |= params.sizes(load, layout) | {"tile_segments": tile_segments, "window": window}
+        sizes["tile_rows"] = ceil_div(num_rows, tiles)
         self._launch = Launch(kernel, blocks, sizes, shared_bytes=arena.size)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        queue.launch(self._launch, workspace, reduce_args(*operands))
+        queue.launch(self._launch, workspace, dict(zip(self.operands, operands, strict=False)))
 
 
-def _lay_out(params: Reduction, terms: FusedLoad, index: DType) -> Layout:
-    vector = terms.vector(widest_vector(terms.data, params.most_columns(terms)))
-    while (
-        vector > 1
-        and params.partial_bytes(terms, vector, terms.wide, index) > tuning.SINGLE_LAUNCH_SUM_BYTES
-    ):
+def _make_layout(params: Reduction, load: FusedLoad, index: DType) -> Layout:
+    vector = load.vector(widest_vector(load.data, params.max_vector(load)))
+    max_bytes = tuning.SINGLE_LAUNCH_PARTIAL_BYTES
+    while vector > 1 and params.partial_bytes(load, vector, load.wide, index) > max_bytes:
         vector //= 2
-    width, threads = width_of(terms.data), tuning.SINGLE_LAUNCH_THREADS
-    lanes = min(tuning.SINGLE_LAUNCH_CHUNK_BYTES // (vector * terms.data.dtype.size), tuning.LANES)
+    width, threads = load.width, tuning.SINGLE_LAUNCH_THREADS
+    lanes = min(tuning.SINGLE_LAUNCH_CHUNK_BYTES // (vector * load.data.dtype.size), tuning.LANES)
     chunks = ceil_div(width // vector, lanes)
     lanes = ceil_div(width // vector, chunks)
     return Layout(width, vector, lanes, threads // lanes, chunks, threads)

@@ -1,40 +1,96 @@
-"""The CUDA selectors."""
+"""The GPU algorithms of the statistics, which reuse the kernels of the segment reductions.
+
+A statistic is one reduction. A normalization is a reduction followed by `normalize.cuh`, or a
+single launch if there are few rows.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import opmath_dtype
-from shoal._ops.segment.cuda import multi_launch, ranked
+from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
+from shoal._core.sizes import Arena
+from shoal._ops.segment.cuda import load_balanced, rank, tuning
+from shoal._ops.segment.cuda.layout import HEADERS, make_layout, row_batches_grid, widest_vector
 from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
+from shoal._ops.segment.cuda.single_launch import SingleLaunchReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.statistics.cuda.algorithms import (
-    NormaliseRows,
-    OwnedNormalise,
-    OwnedSummarise,
-    SummariseRows,
-)
+from shoal._ops.segment.op import width_of
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+
+_MODULE = Module(__file__, "normalize.cuh", headers=HEADERS)
 
 
 @STATISTIC.register("cuda")
-def summarise(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    reduction, terms = Reduction(**params._asdict()), FusedLoad(data)
-    yield from OwnedSummarise.if_suitable(props, reduction, terms, ids)
-    yield SummariseRows(props, reduction, terms, ids)
+def statistic(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> Iterator[Algorithm]:
+    reduction, load = Reduction(**params._asdict()), FusedLoad(data)
+    yield from SingleLaunchStatistic.if_suitable(props, reduction, load, ids)
+    yield SortedStatistic(props, reduction, load, ids)
 
 
 @NORMALIZE.register("cuda")
-def normalise(
+def normalize(
     props: DeviceProps, params: Normalize, data: Spec, ids: Spec, weights: Spec | None
 ) -> Iterator[Algorithm]:
-    reduction, terms = Reduction(*params), FusedLoad(data, None, weights)
+    reduction, load = Reduction(*params), FusedLoad(data, None, weights)
 
-    def balanced() -> Iterator[Algorithm]:
-        if weights and opmath_dtype(data.dtype) is data.dtype:  # the summaries are then a plain sum
-            ways = multi_launch(props, reduction._replace(op="sum"), terms, ids)
+    def two_steps() -> Iterator[Algorithm]:
+        if weights and opmath_dtype(data.dtype) is data.dtype:  # The stats are then a plain sum.
+            reductions = load_balanced(props, reduction._replace(op="sum"), load, ids)
         else:
-            ways = iter([SortedReduce(props, reduction, terms, ids)])
-        yield from (NormaliseRows(way, params, data, ids) for way in ways)
+            reductions = iter([SortedReduce(props, reduction, load, ids)])
+        yield from (ReduceThenNormalize(each, params, data, ids) for each in reductions)
 
-    return ranked(OwnedNormalise.if_suitable(props, reduction, terms, ids), balanced(), terms)
+    return rank(SingleLaunchNormalize.if_suitable(props, reduction, load, ids), two_steps(), load)
+
+
+class SortedStatistic(SortedReduce):
+    operands = "data", "ids", "output"
+
+
+class SingleLaunchStatistic(SingleLaunchReduce):
+    operands = "data", "ids", "output"
+
+
+class SingleLaunchNormalize(SingleLaunchReduce):
+    operands = "data", "ids", "weights", "output"
+
+
+class _Settings(NamedTuple):
+    op: str
+    value: DType
+    id: DType
+    index_: DType
+    offsets: bool
+    vector: int
+    batch_rows: int = tuning.NORMALIZE_BATCH_ROWS
+    threads: int = tuning.THREADS
+
+
+class ReduceThenNormalize(Algorithm):
+    """`reduce` writes each segment's `Stats` to the workspace."""
+
+    def __init__(self, reduce: Algorithm, params: Normalize, data: Spec, ids: Spec) -> None:
+        (op, order, num_segments), num_rows = params, data.shape[0]
+        self._reduce, self.name = reduce, f"{reduce.name}+normalize"
+        self.deterministic, self.sorts_ids = reduce.deterministic, reduce.sorts_ids
+        self.accumulator = opmath_dtype(data.dtype)
+        layout = make_layout(width_of(data), widest_vector(data, tuning.STATISTIC_VECTOR_ELEMENTS))
+        arena, numbers = Arena(), 1 if op == "softmax_jvp" else 2
+        arena.take(reduce.workspace_bytes)
+        self._stats = arena.take(num_segments * layout.width * numbers * self.accumulator.size)
+        self.workspace_bytes = arena.size
+        index = counter_dtype(num_rows, num_segments)
+        settings = _Settings(op, data.dtype, ids.dtype, index, order == "offsets", layout.vector)
+        blocks, sizes = row_batches_grid(layout, num_rows, num_segments, settings.batch_rows, order)
+        kernel = Kernel(_MODULE, "normalize_rows", settings)
+        self._launch = Launch(kernel, blocks, sizes, {"stats": self._stats})
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        data, ids, weights, output = operands
+        self._reduce.run(queue, workspace, data, ids, 0, weights, workspace + self._stats)
+        args = {"data": data, "ids": ids, "weights": weights, "output": output}
+        queue.launch(self._launch, workspace, args)

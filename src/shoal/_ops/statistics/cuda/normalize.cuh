@@ -1,13 +1,13 @@
-// Normalises each row by the summary of its segment, which `sorted.cuh` has written.
-#include "batch.cuh"
-#include "summary.cuh"
+// Normalizes each row by the statistics of its segment, which an earlier reduction has written.
+#include "row_batches.cuh"
+#include "stats.cuh"
 #include "vector.cuh"
 
 struct Args {
   const Value* data;
   const Id* ids;  // or offsets
   const Value* weights;
-  const Summary* summaries;
+  const Stats* stats;
   Value* output;
   int64 num_rows;
   int64 num_segments;
@@ -18,26 +18,27 @@ struct Args {
   int64 tile_rows;
 };
 
-extern "C" __global__ void __launch_bounds__(kThreads) normalise_rows(const Args args) {
+extern "C" __global__ void __launch_bounds__(kThreads) normalize_rows(const Args args) {
   using Values = Vector<Value, kVector>;
-  using Summaries = Vector<Summary, kVector>;
-  visit_batches(args, Place(args), [&](const Batch& batch) {
+  using StatsVector = Vector<Stats, kVector>;
+  visit_batches(args, ThreadMap(args), [&](const Batch& batch) {
     Values values[kBatchRows], weights[kBatchRows] = {};
-    Summaries summaries[kBatchRows] = {};
-    Values::load_batch(values, args.data, batch.cells);
-    if constexpr (kOp == Op::softmax_jvp) Values::load_batch(weights, args.weights, batch.cells);
+    StatsVector stats[kBatchRows] = {};
+    Values::load_batch(values, args.data, batch.row_offsets);
+    if constexpr (kOp == Op::softmax_jvp)
+      Values::load_batch(weights, args.weights, batch.row_offsets);
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      if (batch.kept[i]) summaries[i] = Summaries::load<true>(args.summaries + batch.entries[i]);
+      if (batch.valid[i]) stats[i] = StatsVector::load<true>(args.stats + batch.segment_offsets[i]);
     }
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
       for (int j = 0; j < kVector; ++j) {
         Value& value = values[i].at[j];
-        value = narrow<Value>(summaries[i].at[j].normalise(widen(value), widen(weights[i].at[j])));
-        if (!batch.kept[i]) value = Value{};
+        value = narrow<Value>(stats[i].at[j].normalize(widen(value), widen(weights[i].at[j])));
+        if (!batch.valid[i]) value = Value{};
       }
-      if (batch.real[i]) values[i].store(args.output, batch.cells[i]);
+      if (batch.in_tile[i]) values[i].store(args.output, batch.row_offsets[i]);
     }
   });
 }
