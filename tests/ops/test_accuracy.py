@@ -28,7 +28,7 @@ VALUES = {
     "outliers": lambda rng, shape: np.where(rng.random(shape) < 1e-3, 2.0**25, 1),
     "subnormal": lambda rng, shape: rng.integers(2**20, 2**21, shape) * 2.0**-149,
 }
-# Order, rows, width, segments, and whether rows have sources and weights.
+# Order, rows, width, segments, and whether rows are gathered and weighted.
 SEGMENTS = [
     *((order, 40_000, 1, 3, False) for order in ORDERS),
     *((order, 12_000, 40, 3, False) for order in ORDERS),
@@ -38,7 +38,7 @@ SEGMENTS = [
     ("unsorted", 12_000, 8, 3, False),
     ("shuffled", 1000, 1, 3, False),
 ]
-# The table, the axis, the updates' length on it, and whether the index is broadcast.
+# The target's shape, the axis, the updates' length on it, and whether the index is broadcast.
 SCATTERS = [
     ((3,), 0, 300_000, False),
     ((70_000,), 0, 40_000, False),
@@ -56,14 +56,14 @@ SCATTERS = [
 
 
 def ids_of(rng, shape, count):
-    """Most name one of two segments, and so take turns."""
+    """Return ids that mostly alternate between two segments."""
     return np.where(
         rng.random(shape) < 0.9, rng.integers(0, 2, shape), rng.integers(0, count, shape)
     )
 
 
 def reduce(backend, op, order, data, ids, count, **options):
-    """`ids` are sorted, unless `order` takes others."""
+    """Reduce with ids that are sorted, unless `order` accepts unsorted ones."""
     arguments = {"segment_ids": ids, "num_segments": count}
     if order == "offsets":
         arguments = {"offsets": np.searchsorted(ids, np.arange(count + 1))}
@@ -77,7 +77,7 @@ def reduce(backend, op, order, data, ids, count, **options):
 
 
 def by_every_algorithm(call):
-    """The name and the result of each algorithm that could serve the call."""
+    """Run the call with each algorithm that could serve it, for its name and its result."""
     for position in itertools.count():
         names = []
 
@@ -105,7 +105,7 @@ def assert_accurate(name, result, terms, cells, op):
 
 
 def generated(test):
-    """Runs on a constant, which drifts the most, and on a few seeded draws of other values."""
+    """Run a test on a constant, which drifts the most, and on a few seeded random draws."""
     draws = given(kind=st.sampled_from(list(VALUES)), seed=st.integers(0, 2**32))(test)
     examples = example(kind="constant", seed=0)(example(kind="subnormal", seed=0)(draws))
     return settings(QUICK, max_examples=2)(examples)
@@ -201,7 +201,7 @@ def test_gradients_that_are_long_sums(backend, through):
 
 
 def in_one_segment(backend, op, order, data):
-    """With "shuffled", a skipped row lies among the others."""
+    """Reduce all rows as one segment. With "shuffled", a skipped row lies among them."""
     ids = np.zeros(len(data), "int64")
     if order == "shuffled":
         data, ids = np.insert(data, 1, np.nan, axis=0), np.insert(ids, 1, -1)

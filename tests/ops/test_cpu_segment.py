@@ -1,4 +1,4 @@
-"""The CPU's paths for made rows, groups and statistics, at sizes that span chunks and parts."""
+"""The CPU's fused loads, groups and statistics, at sizes that span several chunks and parts."""
 
 import ml_dtypes
 import numpy as np
@@ -30,13 +30,13 @@ def small_pieces(monkeypatch):
 
 
 def skewed_ids(rng, order):
-    """Dropped rows, short and empty segments, and one that spans several chunks."""
+    """Return ids with skipped rows, short and empty segments, and one that spans chunks."""
     ids = np.where(rng.random(ROWS) < 0.8, 77, rng.integers(-3, SEGMENTS + 3, ROWS))
     return np.sort(ids) if order in ("sorted", "offsets") else ids
 
 
 def call(op, order, data, ids, **options):
-    """The result, which must have the same bits with any number of threads."""
+    """Return the result, after checking that its bits do not depend on the thread count."""
     function = getattr(shoal, f"{'unsorted_' * (order == 'unsorted')}segment_{op}")
     if order == "offsets":
         options["offsets"] = np.searchsorted(ids, np.arange(SEGMENTS + 1))
@@ -51,27 +51,27 @@ def call(op, order, data, ids, **options):
 
 
 def by_segment(function, rows, ids, empty=0):
-    table = np.full((SEGMENTS, *rows.shape[1:]), empty, np.float64)
+    output = np.full((SEGMENTS, *rows.shape[1:]), empty, np.float64)
     for segment in np.intersect1d(ids, np.arange(SEGMENTS)):
-        table[segment] = function(rows[ids == segment], axis=0)
-    return table
+        output[segment] = function(rows[ids == segment], axis=0)
+    return output
 
 
 @pytest.mark.parametrize(("shape", "axes"), [((1,), 0), ((3,), 1), ((5, 7), 1), ((2, 35), 0)])
 @pytest.mark.parametrize("order", ORDERS)
-def test_made_rows_reduce_as_stored_ones(order, shape, axes):
+def test_fused_rows_reduce_as_stored_ones(order, shape, axes):
     rng = np.random.default_rng(0)
-    ids, sources = skewed_ids(rng, order), rng.integers(-1, 51, ROWS)
+    ids, row_indices = skewed_ids(rng, order), rng.integers(-1, 51, ROWS)
     data = rng.integers(-9, 9, (50, *shape)).astype(np.float32)
     weights = rng.integers(-3, 4, (ROWS, *shape[:axes])).astype(np.float32)
-    outside = (sources < 0) | (sources >= 50)
+    outside = (row_indices < 0) | (row_indices >= 50)
     weights[outside] = np.nan
-    rows = (data[sources % 50].T * weights.T).T
-    made, kept = {"rows": sources, "weights": weights}, np.where(outside, -1, ids)
-    assert (call("sum", order, data, ids, **made) == by_segment(np.sum, rows, kept)).all()
-    means = by_segment(np.mean, data[sources % 50].astype(float), kept).astype(np.float32)
-    assert (call("mean", order, data, ids, rows=sources) == means).all()
-    values, indices = call("max", order, data, ids, **made, return_indices=True, fill_value=7)
+    rows = (data[row_indices % 50].T * weights.T).T
+    fused, kept = {"rows": row_indices, "weights": weights}, np.where(outside, -1, ids)
+    assert (call("sum", order, data, ids, **fused) == by_segment(np.sum, rows, kept)).all()
+    means = by_segment(np.mean, data[row_indices % 50].astype(float), kept).astype(np.float32)
+    assert (call("mean", order, data, ids, rows=row_indices) == means).all()
+    values, indices = call("max", order, data, ids, **fused, return_indices=True, fill_value=7)
     assert (values == by_segment(np.max, rows, kept, 7)).all()
     for segment in range(SEGMENTS):
         (own,) = np.nonzero(kept == segment)
@@ -80,12 +80,12 @@ def test_made_rows_reduce_as_stored_ones(order, shape, axes):
 
 @pytest.mark.parametrize("spared", [[], [-1]])
 @pytest.mark.parametrize("order", ORDERS)
-def test_a_long_segment_whose_sources_are_outside(order, spared):
-    ids, sources = skewed_ids(np.random.default_rng(0), order), np.zeros(ROWS, int)
+def test_a_long_segment_whose_gather_indices_are_out_of_range(order, spared):
+    ids, row_indices = skewed_ids(np.random.default_rng(0), order), np.zeros(ROWS, int)
     (own,) = np.nonzero(ids == 77)
-    sources[np.delete(own, spared)] = 1
+    row_indices[np.delete(own, spared)] = 1
     data, options = np.full((1, 3), -np.inf, np.float32), {"return_indices": True, "fill_value": 7}
-    values, indices = call("max", order, data, ids, rows=sources, **options)
+    values, indices = call("max", order, data, ids, rows=row_indices, **options)
     assert (values[77] == (-np.inf if spared else 7)).all()
     assert (indices[77] == (own[-1] if spared else ROWS)).all()
 
@@ -103,12 +103,12 @@ def test_exponentials(order, width):
     np.testing.assert_allclose(call("softmax", order, data, ids), np.exp(logs) * kept, 4e-7)
 
 
-@pytest.mark.parametrize(("dtype", "centre", "width"), [("float32", 1e6, 1), ("float64", 1e12, 19)])
+@pytest.mark.parametrize(("dtype", "center", "width"), [("float32", 1e6, 1), ("float64", 1e12, 19)])
 @pytest.mark.parametrize("order", ORDERS)
-def test_variance_far_from_zero(order, dtype, centre, width):
+def test_variance_far_from_zero(order, dtype, center, width):
     rng = np.random.default_rng(0)
-    ids, data = skewed_ids(rng, order), rng.normal(centre, 1, (ROWS, width)).astype(dtype)
-    noise, tolerance = data.astype(np.float64) - centre, 1e-7 if dtype == "float32" else 1e-13
+    ids, data = skewed_ids(rng, order), rng.normal(center, 1, (ROWS, width)).astype(dtype)
+    noise, tolerance = data.astype(np.float64) - center, 1e-7 if dtype == "float32" else 1e-13
 
     def unbiased(rows, axis):
         return rows.std(axis, ddof=1) if len(rows) > 1 else 0
@@ -152,7 +152,7 @@ def test_a_decrease_is_found_wherever_threads_meet():
                 shoal.segment_softmax(np.ones(12), offsets=values)
 
 
-def test_a_plan_without_room_for_disorder_refuses_it():
+def test_a_plan_without_room_for_the_fallback_refuses_unsorted_ids():
     descriptor, ids = plans.SegmentSumDescriptor(ROWS, 1, ROWS), np.arange(ROWS)
     with pytest.raises(shoal.WorkspaceTooSmallError) as caught:
         plans.SegmentSumPlan.select(descriptor, plans.PlanPreference(0))
@@ -191,8 +191,8 @@ def test_long_segments_do_not_drift(op, value, dtype, rows, segments, expected):
 
 @pytest.mark.parametrize("op", ["sum", "mean"])
 @pytest.mark.parametrize("width", [8, 70])
-def test_float32_totals_spill(op, width):
-    """Segments end on each side of a spill, and a term is below half an ulp of the first."""
+def test_float32_totals_are_flushed(op, width):
+    """Segments end on each side of a flush, and a term is below half an ulp of the first."""
     sizes = np.array([0, 1, 63, 64, 65, 127, 128, 129, 255, 256, 257, 3000])
     ids = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
     data = np.full((len(ids), width), 5e-8, np.float32)
@@ -212,7 +212,7 @@ def test_dot_product_over_a_very_wide_row():
 
 
 def far_factors(rng, ids, width):
-    """Powers of two, as their exponents, whose partial products leave float64's range."""
+    """Return the exponents of powers of two whose partial products leave float64's range."""
     powers = rng.integers(-1000, 1000, (ROWS, width))
     for segment in np.unique(ids):
         (own,) = np.nonzero(ids == segment)
@@ -263,7 +263,7 @@ def test_known_products(function, factors, expected):
 
 
 def test_derivatives_of_a_product_keep_their_range():
-    """Each is the product of the factors that it is not taken by, which have these exponents."""
+    """Each derivative is the product of the other factors, which have these exponents."""
     powers = np.array([900, 900, 900, -900, -900, -900, 0, 0, 0])
     data = torch.tensor(2.0**powers, requires_grad=True)
     result, others = shoal.segment_prod(data, [0] * 9, 1)[0], np.ones(9, bool)

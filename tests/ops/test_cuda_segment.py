@@ -1,4 +1,4 @@
-"""The GPU's segment kernels where their strips, tiles and levels end."""
+"""The GPU's sorted and atomic segment kernels, at the edges of subtiles, tiles and launches."""
 
 import numpy as np
 import pytest
@@ -22,8 +22,8 @@ GROUPED = ("sorted", "offsets", "deterministic")
 
 
 @pytest.fixture(autouse=True)
-def _balanced(retune):
-    """Few rows would otherwise go to the kernel that `test_cuda_segment_owned.py` tests."""
+def _no_single_launch(retune):
+    """Turn off the single-launch kernel, which would otherwise take every small input."""
     retune(tuning, SINGLE_LAUNCH_ROWS=-1, SINGLE_LAUNCH_UNSORTED_ROWS=-1)
 
 
@@ -49,11 +49,11 @@ def test_the_gradients_of_the_tables_statistics(backend, sample, point):
 
 @pytest.fixture
 def small_tiles(retune):
-    retune(tuning, STRIP_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024)
-    retune(tuning, CARRY_STRIP_ROWS=4, LAST_CARRY_STRIP_ROWS=16)
+    retune(tuning, SUBTILE_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024)
+    retune(tuning, CARRY_SUBTILE_ROWS=4, LAST_CARRY_SUBTILE_ROWS=16)
 
 
-def membership(order, ids, count):
+def segment_arguments(order, ids, count):
     if order == "offsets":
         return {"offsets": np.searchsorted(np.sort(ids), np.arange(count + 1))}
     if order == "sorted":
@@ -63,7 +63,7 @@ def membership(order, ids, count):
 
 def check(backend, op, order, data, ids, count, **options):
     function = operation(op, order)
-    arguments = {"data": data, **membership(order, ids, count), **options}
+    arguments = {"data": data, **segment_arguments(order, ids, count), **options}
     assert_matches(backend, function(**backend.arrays(arguments)), function, arguments)
 
 
@@ -97,7 +97,7 @@ def test_the_first_row_wins_when_all_equal_the_identity(backend, order, width, s
 
 @pytest.mark.parametrize("order", GROUPED)
 @pytest.mark.parametrize("count", [31, 32, 33, 255, 256, 2047, 2048, 2049, 65535, 65536])
-def test_gaps_beside_each_span_and_digit(backend, order, count):
+def test_empty_segments_beside_each_span_and_digit(backend, order, count):
     rng = np.random.default_rng(count)
     edges = np.array([-1, 0, 30, 31, 32, 63, 64, 97, 2047, 2048, count - 2, count - 1, count])
     for _ in range(3):
@@ -124,13 +124,13 @@ def test_one_id_out_of_order_anywhere(backend, width, small_tiles):
 @pytest.mark.parametrize("wide_counters", [False, True])
 @pytest.mark.parametrize("count", [1, 31, 32, 1023, 1024, 40_000])
 def test_shuffled_ids_beside_each_digit_and_span(backend, count, wide_counters, retune):
-    retune(tuning, REGROUPED_FAN_OUT=4)
+    retune(tuning, FALLBACK_FAN_OUT=4)
     retune(dtypes, INT32_COUNTER_LIMIT=-1 if wide_counters else 2**30)
     rng, rows = np.random.default_rng(count), 5001
     ids = rng.zipf(1.3, rows) * 7919 % (count + 2) - 1
-    data, sources = whole_numbers(rng, rows, 4), rng.integers(-rows, rows, rows)
+    data, row_indices = whole_numbers(rng, rows, 4), rng.integers(-rows, rows, rows)
     check_any_order(backend, "mean", data, ids, count)
-    check_any_order(backend, "max", data, ids, count, rows=sources, return_indices=True)
+    check_any_order(backend, "max", data, ids, count, rows=row_indices, return_indices=True)
 
 
 @pytest.mark.large
@@ -203,8 +203,8 @@ def test_64_bit_counters_in_gradients(backend, op, retune):
 
 
 @pytest.mark.parametrize("order", ["sorted", "unsorted"])
-def test_product_gradient_with_the_longest_strips(backend, order, retune):
-    retune(tuning, COFACTOR_THREADS=1)
+def test_product_gradient_with_the_longest_subtiles(backend, order, retune):
+    retune(tuning, PRODUCT_THREADS=1)
     rig = Rig(backend, plans.sample("prod", order, True, "skew"))
     rig.run()
     rig.assert_right()
@@ -221,8 +221,8 @@ def test_workspace_is_two_words_a_row_and_a_small_share_of_the_data(backend, row
 @pytest.mark.parametrize("op", ["sum", "mean"])
 @pytest.mark.parametrize("width", [1, 3, 12, 260])
 @pytest.mark.parametrize("count", [1, 40, 70_000])
-def test_atomics_through_whole_and_sampled_slots(backend, op, width, count, retune):
-    retune(tuning, MIN_SAMPLED_ROWS=64, LONE_BLOCK_TILES=0)
+def test_atomics_with_full_and_sampled_privatization(backend, op, width, count, retune):
+    retune(tuning, MIN_SAMPLED_ROWS=64, SINGLE_BLOCK_TILES=0)
     rng, rows = np.random.default_rng(width), 60_000 // width
     count = min(count, 500_000 // width)
     ids = rng.zipf(1.3, rows) * 7919 % (count + 2) - 1
@@ -231,15 +231,15 @@ def test_atomics_through_whole_and_sampled_slots(backend, op, width, count, retu
 
 @pytest.mark.parametrize("width", [1, 3, 7, 8])
 @pytest.mark.parametrize("order", GROUPED)
-def test_brief_segments(backend, order, width, retune):
-    retune(tuning, BRIEF_LEAST_ROWS=0)
+def test_tiny_segments(backend, order, width, retune):
+    retune(tuning, TINY_SEGMENT_MIN_ROWS=0)
     rng = np.random.default_rng(width)
     check(backend, "sum", order, whole_numbers(rng, 3000, width), rng.integers(0, 2000, 3000), 2000)
 
 
 @pytest.mark.parametrize("width", [100, 512])
 @pytest.mark.parametrize("share", [0, 1e-3, 0.05])
-def test_sources_a_chunk_at_a_time(backend, width, share, retune):
+def test_gathered_rows_one_chunk_at_a_time(backend, width, share, retune):
     retune(tuning, CACHED_SHARE=share)
     rng = np.random.default_rng(0)
     data, rows, ids = whole_numbers(rng, 300, width), *rng.integers(0, 300, (2, 2000))

@@ -1,4 +1,4 @@
-"""The GPU's one-launch segment kernel where its words, strips, windows and shares end."""
+"""The GPU's single-launch segment kernel, at the edges of words, subtiles, windows and blocks."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ on_gpus = pytest.mark.backends("emulator", "cuda")
 
 @pytest.fixture
 def backend(backend, retune):
-    """It takes the kernel at any size, however few multiprocessors it has."""
+    """Select the single-launch kernel at any size, even with few multiprocessors."""
     limits = "ROWS", "UNSORTED_ROWS", "BLOCKS_PER_MULTIPROCESSOR", "BLOCK_ROWS"
     retune(tuning, **{f"SINGLE_LAUNCH_{name}": 2**20 for name in limits})
     return backend
@@ -46,7 +46,7 @@ def whole_numbers(rng, *shape):
 
 
 def skewed(rng, rows, count):
-    """With dropped rows of both kinds."""
+    """Return skewed ids, some of which are negative or past the last segment."""
     return rng.zipf(1.3, rows) * 7919 % (count + 2) - 1
 
 
@@ -64,7 +64,7 @@ def test_rows_beside_each_word_and_scan(backend, op, rows):
 @pytest.mark.parametrize("order", ["unsorted", "offsets"])
 @pytest.mark.parametrize("width", [4, 28, 132])
 @pytest.mark.parametrize("op", ["max", "var", "softmax"])
-def test_segments_across_strips_and_windows(backend, op, width, order, retune):
+def test_segments_across_subtiles_and_windows(backend, op, width, order, retune):
     retune(tuning, SINGLE_LAUNCH_WINDOW_ROWS=256)
     rng, options = np.random.default_rng(width), {"return_indices": True} if op == "max" else {}
     for lengths in ([255], [256], [257], [7, 1, 8, 0, 9, 16, 17, 700, 0, 3, 256, 64]):
@@ -75,7 +75,7 @@ def test_segments_across_strips_and_windows(backend, op, width, order, retune):
 @on_gpus
 @pytest.mark.parametrize("order", ["unsorted", "offsets"])
 @pytest.mark.parametrize("count", [1, 3, 510, 511, 512, 1022, 1023, 5000])
-def test_segments_beside_each_share(backend, order, count):
+def test_segments_beside_the_end_of_a_block(backend, order, count):
     rng = np.random.default_rng(count)
     ids = np.append(rng.integers(-1, count + 1, 900), [0, 510, 511, count - 1])
     for op in ("mean", "softmax"):
@@ -84,25 +84,25 @@ def test_segments_beside_each_share(backend, order, count):
 
 @on_gpus
 @pytest.mark.parametrize("wide_counters", [False, True])
-def test_the_first_kept_row_wins_when_all_equal_the_identity(backend, wide_counters, retune):
+def test_the_first_valid_row_wins_when_all_equal_the_identity(backend, wide_counters, retune):
     retune(dtypes, INT32_COUNTER_LIMIT=-1 if wide_counters else 2**30)
     rng = np.random.default_rng(0)
-    ids, sources = rng.choice(4, 9000, p=[0.01, 0.9, 0, 0.09]), rng.integers(0, 9, 9000)
-    sources[:5000] = -1
+    ids, row_indices = rng.choice(4, 9000, p=[0.01, 0.9, 0, 0.09]), rng.integers(0, 9, 9000)
+    row_indices[:5000] = -1
     data = np.full((9, 4), -np.inf, "float32")
-    check(backend, "max", "unsorted", data, ids, 4, rows=sources, return_indices=True)
+    check(backend, "max", "unsorted", data, ids, 4, rows=row_indices, return_indices=True)
 
 
 @on_gpus
 @pytest.mark.parametrize("width", [1, 32, 31])
 @pytest.mark.parametrize("kind", VALUES)
 def test_the_longest_segment_is_accurate(backend, width, kind):
-    def is_owned(rows):
+    def is_single_launch(rows):
         specs = spec("float32", rows, width), spec("int64", rows), None, None
         params = Reduce("sum", "unsorted", 1, 0)
-        return chosen(DEVICES[backend.device].props, REDUCE, params, *specs).name == "owned"
+        return chosen(DEVICES[backend.device].props, REDUCE, params, *specs).name == "single_launch"
 
-    rows = steps(is_owned, 1, 2**20)[0] - 1
+    rows = steps(is_single_launch, 1, 2**20)[0] - 1
     data = VALUES[kind](np.random.default_rng(0), (rows, width)).astype("float32")
     total = shoal.unsorted_segment_sum(backend.array(data), backend.array([0] * rows), 1)
     np.testing.assert_allclose(backend.numpy(total)[0], data.sum(0, float), TOLERANCE)
@@ -150,11 +150,11 @@ def test_few_rows_take_one_launch_and_no_workspace(arch, order, width, dtype):
 @pytest.mark.parametrize(
     ("order", "rows", "width", "count", "name"),
     [
-        ("unsorted", 60_000, 64, 4000, "owned"),
+        ("unsorted", 60_000, 64, 4000, "single_launch"),
         ("unsorted", 60_000, 8, 4000, "atomics"),
         ("unsorted", 60_000, 64, 3, "atomics"),
         ("unsorted", 100, 64, 60_000, "atomics"),
-        ("sorted", 60_000, 64, 4000, "strips"),
+        ("sorted", 60_000, 64, 4000, "tiles"),
     ],
 )
 def test_where_other_algorithms_take_over(order, rows, width, count, name):
