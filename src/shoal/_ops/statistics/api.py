@@ -4,7 +4,6 @@ from typing import Any
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
-from shoal._core.primitive import Primitive
 from shoal._core.sizes import as_size
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presort
@@ -26,14 +25,15 @@ def _apply(
         op, data, segment_ids, num_segments, None, None
     )
     deterministic = framework.deterministic(deterministic)
-    call: tuple[Primitive, Any, tuple[Array, ...]]
     if op in ("softmax", "log_softmax"):
-        call = NORMALIZE, Normalize(op, order, num_segments), (data, ids, None)
+        params: Any = Normalize(op, order, num_segments)
+        primitive, inputs = NORMALIZE, [data, ids, None]
     else:
         fill = scalar_bits(fill_value, spec.dtype, "fill_value")
         params = Statistic(op, order, num_segments, fill, as_size(correction, "correction"))
-        call = STATISTIC, params, (data, ids)
-    return framework.apply(call[0], *presort(framework, *call, deterministic), deterministic)[0]
+        primitive, inputs = STATISTIC, [data, ids]
+    params, arrays = presort(framework, primitive, params, tuple(inputs), deterministic)
+    return framework.apply(primitive, params, arrays, deterministic)[0]
 
 
 @public

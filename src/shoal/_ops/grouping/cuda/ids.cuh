@@ -88,6 +88,7 @@ __forceinline__ void check_all_offsets(const Offsets<T>& offsets, int64 num_segm
   }
 }
 
-__forceinline__ bool is_valid_segment(Index segment, Index num_segments) {
+// Returns whether an id names one of the segments, so that its row is not skipped.
+__forceinline__ bool is_segment(Index segment, Index num_segments) {
   return Bits<Index>(segment) < Bits<Index>(num_segments);
 }

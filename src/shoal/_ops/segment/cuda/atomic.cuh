@@ -10,11 +10,11 @@
 // is wanted, and `finish_elements` decodes the accumulators.
 #include "compensated.cuh"
 #include "ids.cuh"
-#include "thread_map.cuh"
 #include "reduce_args.cuh"
 #include "reducer.cuh"
-#include "slots.cuh"
 #include "row_loader.cuh"
+#include "slots.cuh"
+#include "thread_map.cuh"
 
 using Encoded = Bits<Total>;
 using Count = Bits<Index>;
@@ -93,8 +93,7 @@ __forceinline__ void visit_rows(const Args& args, const ThreadMap& map, Visit vi
     loader.load_batch(loaded, row);
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
-      if (first + i * map.groups >= end || !is_valid_segment(segments[i], args.num_segments))
-        continue;
+      if (first + i * map.groups >= end || !is_segment(segments[i], args.num_segments)) continue;
       if (loaded[i].valid) visit(row(i), segments[i], loader.apply_weights(loaded[i]).at[0]);
     }
   }
@@ -132,7 +131,7 @@ __forceinline__ void accumulate_privatized(const Args& args, const ThreadMap& ma
     for (int i = threadIdx.x; i < count; i += kThreads) {
       const Index row = map.tile * args.tile_rows + slots.sampled(i, args.tile_rows);
       const Index segment = row < args.num_rows ? ids.of(row) : -1;
-      if (is_valid_segment(segment, args.num_segments)) slots.offer(segment);
+      if (is_segment(segment, args.num_segments)) slots.offer(segment);
     }
     __syncthreads();
   }

@@ -25,7 +25,7 @@ __forceinline__ Index size_of(const Args& args, Index segment) {
   return Offsets<Id>{args.ids, Index(args.num_rows)}.size(segment);
 }
 
-// Gives each row its segment's values, divided by the size, weighted, or masked by `positions`.
+// Copies its segment's values to each row: divided by the size, weighted, or masked by `positions`.
 extern "C" __global__ void __launch_bounds__(kThreads) broadcast_rows(const Args args) {
   using Values = Vector<Value, kVector>;
   using Positions = Vector<Position, kVector>;
@@ -78,7 +78,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_rows(const Args arg
     const Index segment = ids.of(row);
     const bool starts = ids.seek(row - 1) != segment;
     const bool ends = row + 1 == args.num_rows || ids.of(row + 1) != segment;
-    if ((starts || ends) && is_valid_segment(segment, args.num_segments)) {
+    if ((starts || ends) && is_segment(segment, args.num_segments)) {
       auto* size = reinterpret_cast<Bits<Index>*>(args.counts + segment);
       atomicAdd(size, Bits<Index>((ends ? row + 1 : 0) - (starts ? row : 0)));
     }

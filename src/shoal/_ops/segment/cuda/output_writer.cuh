@@ -5,8 +5,8 @@
 #include "axes.cuh"
 #include "ids.cuh"
 #include "partial.cuh"
-#include "thread_map.cuh"
 #include "stats.cuh"
+#include "thread_map.cuh"
 #include "vector.cuh"
 
 template <class T>
@@ -22,7 +22,7 @@ struct OutputWriter {
 
   template <class T>
   __forceinline__ void write(Index segment, const Partial<T>& partial) const {
-    if (!is_valid_segment(segment, args.num_segments)) return;
+    if (!is_segment(segment, args.num_segments)) return;
     if constexpr (kAccumulate) {
       accumulate_strided(args, segment, partial);
     } else if constexpr (kNormalizes) {

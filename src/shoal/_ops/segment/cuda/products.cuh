@@ -90,7 +90,7 @@ struct DataRows {
   }
   __forceinline__ void store(Index row, Index segment, const Jet& jet) const {
     float64 result = 0;
-    if (is_valid_segment(segment, args.num_segments)) {
+    if (is_segment(segment, args.num_segments)) {
       float64 scale = args.scale ? widen(args.scale[segment * args.width + column]) : 1;
       int power = 0;
       if constexpr (kIsSame<Value, float64>) scale = split_exponent(scale, &power);

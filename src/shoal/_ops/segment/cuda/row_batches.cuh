@@ -40,7 +40,7 @@ __forceinline__ void visit_batches(const Args& args, const ThreadMap& map, Visit
       batch.in_tile[i] = first + i * map.groups < end;
       batch.rows[i] = min(first + i * map.groups, end - 1);
       const Index segment = cursor.of(batch.rows[i]);
-      batch.valid[i] = is_valid_segment(segment, args.num_segments);
+      batch.valid[i] = is_segment(segment, args.num_segments);
       batch.segments[i] = batch.valid[i] ? segment : 0;
       batch.segment_offsets[i] = batch.segments[i] * args.width + map.column;
       batch.row_offsets[i] = batch.rows[i] * args.width + map.column;

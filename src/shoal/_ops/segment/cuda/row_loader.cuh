@@ -82,15 +82,15 @@ struct RowLoader {
   // Loads the rows `row(i)`, with all their loads in flight together.
   template <int kRows, class Row>
   __forceinline__ void load_batch(Loaded (&into)[kRows], Row row) const {
-    Location location[kRows];
+    Location locations[kRows];
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) location[i] = find_row(row(i));
+    for (int i = 0; i < kRows; ++i) locations[i] = find_row(row(i));
     if (is_aligned()) {
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) into[i] = load<true>(location[i]);
+      for (int i = 0; i < kRows; ++i) into[i] = load<true>(locations[i]);
     } else {
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) into[i] = load<false>(location[i]);
+      for (int i = 0; i < kRows; ++i) into[i] = load<false>(locations[i]);
     }
   }
 

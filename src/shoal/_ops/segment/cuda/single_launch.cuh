@@ -10,9 +10,9 @@
 //    Steps 2 to 4 repeat for each window.
 // 5. The block writes its segments, or normalizes their rows.
 #include "ids.cuh"
-#include "scan.cuh"
 #include "reduce_args.cuh"
 #include "row_loader.cuh"
+#include "scan.cuh"
 
 struct Args : ReduceArgs {
   int64 tile_segments;  // segments per block

@@ -34,7 +34,7 @@ struct Args : ReduceArgs {
   int64 axes[24];
 };
 
-// These headers need `Args`.
+// The fallback, and the headers that it includes, need `Args`.
 #include "stage.cuh"
 #include "unsorted_fallback.cuh"
 
