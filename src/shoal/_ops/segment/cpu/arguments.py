@@ -87,15 +87,15 @@ class Variant(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    data: Any
-    ids: Any  # or offsets
+    data: Any = 0
+    order: Any = 0  # the permutation that sorted the ids
     row_indices: Any = 0
     weights: Any = 0
-    data_rows: int = 0
-    heads: int = 0  # weights per row
-    order: Any = 0  # the permutation that sorted the ids
     shifts: Any = 0
     stats: Any = 0
+    data_rows: int = 0
+    heads: int = 0  # weights per row
+    ids: Any = 0  # or offsets
 
 
 class Outputs(NamedTuple):

@@ -53,7 +53,8 @@ class BroadcastWeighted(PerRowAlgorithm):
         super().__init__(params.order, ids, params.num_rows, values.shape[0])
         self.accumulator = working = working_dtype(values.dtype, weights.dtype)
         self.workspace_bytes = self._arena.size
-        self._width, self._heads = width_of(values), width_of(weights)
+        self._width = width_of(values)
+        self._inputs = Inputs(data_rows=self._num_segments, heads=width_of(weights))
         output_bytes = self._num_rows * self._width * values.dtype.size
         self._traffic = output_bytes + ids.nbytes + weights.nbytes
         index, weighting = self._id_dtype, weighting_of(values, weights)
@@ -63,7 +64,7 @@ class BroadcastWeighted(PerRowAlgorithm):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         values, ids, _, weights, output = operands
         ids = self._row_ids(queue, workspace, ids)
-        inputs = Inputs(values, ids, ids, weights, self._num_segments, self._heads)
+        inputs = self._inputs._replace(data=values, row_indices=ids, weights=weights, ids=ids)
         args = *inputs, output, self._num_segments, self._width
         queue.parallel(self._write, self._num_rows, self._traffic, *args)
 
@@ -94,7 +95,7 @@ class DotHeads(Algorithm):
             prod(values.shape[1 : len(values.shape) - params.head_axes]),
         )
         self._num_rows, self._sizes = ids.shape[-1], (values.shape[0], width)
-        self._input_sizes = data.shape[0], heads
+        self._inputs = Inputs(data_rows=data.shape[0], heads=heads)
         self._traffic = self._num_rows * (2 * width + heads) * values.dtype.size
         fused = FusedLoad(data.dtype, ids.dtype, row_indices.dtype if row_indices else None)
         elementwise = heads == width
@@ -106,8 +107,8 @@ class DotHeads(Algorithm):
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         values, ids, data, row_indices, output = operands
-        args = *Inputs(data, ids, row_indices, 0, *self._input_sizes), values, output, *self._sizes
-        queue.parallel(self._dot, self._num_rows, self._traffic, *args)
+        args = *self._inputs._replace(data=data, row_indices=row_indices, ids=ids), values, output
+        queue.parallel(self._dot, self._num_rows, self._traffic, *args, *self._sizes)
 
 
 class DivideHeads(Algorithm):

@@ -120,7 +120,7 @@ class Reduction(SegmentAlgorithm):
         params, data, ids, row_indices, weights, transform = problem
         super().__init__(params.order, ids, num_rows_of(data, row_indices), params.num_segments)
         self.accumulator, self._width = accumulator, width_of(data)
-        self._input_sizes = data.shape[0], width_of(weights) if weights else 0
+        self._inputs = Inputs(data_rows=data.shape[0], heads=width_of(weights) if weights else 0)
         self._traffic = self._num_rows * (self._width * data.dtype.size + ids.dtype.size)
 
         dtypes = problem.result, problem.working, accumulator
@@ -139,7 +139,7 @@ class Reduction(SegmentAlgorithm):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
         data, ids, row_indices, weights, *outputs = operands
-        inputs = Inputs(data, ids, row_indices, weights, *self._input_sizes)
+        inputs = self._inputs._replace(data=data, row_indices=row_indices, weights=weights, ids=ids)
         self.reduce(queue, workspace, inputs, Outputs(*outputs))
 
     @abstractmethod

@@ -52,7 +52,7 @@ class _TransformThenReduce(Reduction):
         rows = workspace + self._rows
         args = *inputs, rows, self._num_segments, 1
         queue.parallel(self._transform, self._num_rows, self._traffic, *args)
-        self._reduction.reduce(queue, workspace, Inputs(rows, inputs.ids), outputs)
+        self._reduction.reduce(queue, workspace, Inputs(rows, ids=inputs.ids), outputs)
 
 
 class _MultiPass(PerRowAlgorithm):
@@ -86,7 +86,7 @@ class _MultiPass(PerRowAlgorithm):
         """Return the inputs, with their shifts and stats, and the result of the last pass."""
         results = [workspace + offset for offset in self._results]
         ids, stats = self._row_ids(queue, workspace, ids), results[len(results) > 1]
-        inputs = Inputs(data, ids, weights=weights, shifts=results[0], stats=stats)
+        inputs = Inputs(data, weights=weights, shifts=results[0], stats=stats, ids=ids)
         if self._num_segments:
             for reduction, result in zip(self._passes, results, strict=True):
                 reduction.reduce(queue, workspace + self._scratch, inputs, Outputs(result))
