@@ -1,4 +1,4 @@
-"""The table under `torch.compile`, and the operators that the compiler sees."""
+"""Runs the shared cases under `torch.compile`, and checks the operators that the compiler sees."""
 
 import re
 
@@ -31,7 +31,7 @@ def compiled(function, backend="aot_eager", **options):
 
 
 def compiler_for(backend):
-    """Inductor takes seconds to build each graph's C++, so the table meets it only on a GPU."""
+    """Inductor takes seconds to build each graph's C++, so the cases use it only on a GPU."""
     return "inductor" if backend.name == "cuda" else "aot_eager"
 
 
@@ -63,7 +63,7 @@ def test_matches_the_reference_and_has_its_gradient(backend, sample):
 
 
 class Operators(TorchDispatchMode):
-    """Notes the calls of shoal's operators."""
+    """Records the calls of shoal's operators."""
 
     def __init__(self):
         super().__init__()
@@ -83,7 +83,7 @@ class TestCalculus:
             point.loss(point.x.requires_grad_()).backward()
         assert seen.calls
         for operator, (inputs, *rest) in seen.calls:
-            # Edges have no gradient, and a histogram has one only by its weights.
+            # Edges have no gradient, and a histogram has one only for its weights.
             first = len(inputs) - 1 if "histogram" in operator.name() else 0
             leaves = [
                 x
@@ -227,7 +227,7 @@ CHANGING = {
 
 
 def assert_compiles_for_any_value(backend, name, compiler):
-    """The first graph is for the first value, and the second for all."""
+    """Dynamo specializes its first graph to the first value. The second must serve every value."""
     call, values = CHANGING[name]
     fast = compiled(call, counter := CompileCounterWithBackend(compiler))
     x = backend.array([0.1, 0.7, 0.7, 2, 3, 5], "float32").requires_grad_()

@@ -1,4 +1,4 @@
-"""The table through JAX, eagerly and under its transformations, with and without x64."""
+"""Runs the shared cases through JAX, eagerly and under transformations, with and without x64."""
 
 import ctypes
 import functools
@@ -318,7 +318,7 @@ def spy_on_launches(monkeypatch, gpu, note):
 
 @pytest.mark.backends("cpu")
 def test_each_card_runs_what_was_chosen_for_it_on_xlas_stream(monkeypatch):
-    """The row fits the shared memory of the first emulated card, and not that of the second."""
+    """The slice fits the shared memory of the first emulated GPU, but not of the second."""
     cards, launches, texts = {0: emulator.EmulatedGpu(), 2: emulator.EmulatedGpu()}, set(), []
     cards[2].props = cards[2].props._replace(arch="sm_75", shared_bytes=64 << 10)
     for ordinal, card in cards.items():

@@ -1,4 +1,4 @@
-"""However an input lies in memory, the result is that of a clean copy."""
+"""An input with any strides, alignment or byte order gives the result of a contiguous copy."""
 
 import numpy as np
 import pytest
@@ -25,7 +25,7 @@ with_several_arrays = pytest.mark.parametrize(
 
 
 class AlignedOnly(TorchDispatchMode):
-    """Fails where a GPU would fault: at an operation of torch's that reads an unaligned element."""
+    """Fails, as a GPU would, when a PyTorch operation reads a misaligned element."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         tensors = [x for x in args if isinstance(x, torch.Tensor) and not function.is_view]

@@ -1,4 +1,4 @@
-"""A list is read for its values alone, so it may hold no array that has more to it than those."""
+"""Converting a list keeps only values, so one that holds a mask, gradient or tracer is refused."""
 
 from collections import deque
 from types import SimpleNamespace
@@ -18,7 +18,7 @@ from tests.support.checks import refused
 pytestmark = pytest.mark.backends("cpu")
 
 MASKED = np.ma.masked_array([1.0, 9.0], [False, True])
-# Each takes a list of two, and an array of two ids whose kind the list is to join.
+# Each takes a list of two values, and an array of two ids whose framework the list must join.
 CALLS = {
     ("segment_sum", "data"): lambda x, ids: shoal.segment_sum(x, ids, 1),
     ("segment_sum", "weights"): lambda x, ids: shoal.segment_sum(ids * 1.0, ids, 1, weights=x),

@@ -1,4 +1,4 @@
-"""A program serves later calls, and must do for them just what a first call would."""
+"""A cached program must behave exactly as the first, traced call did."""
 
 import gc
 import weakref
@@ -17,8 +17,8 @@ from tests.support.checks import as_tuple, assert_matches, refused
 pytestmark = pytest.mark.frameworks
 
 
-def often(function, *args, **kwargs):
-    """The last of several calls."""
+def warm_call(function, *args, **kwargs):
+    """Call a function twice, and return the result of the cached program."""
     return [function(*args, **kwargs) for _ in range(2)][-1]
 
 
@@ -35,7 +35,7 @@ def ids(backend):
 @samples()
 def test_other_values_give_their_own_result(backend, sample):
     others, arguments = sample.build(np.random.default_rng(1)), sample.arguments()
-    earlier = as_tuple(often(sample.operation, **backend.arrays(others)))
+    earlier = as_tuple(warm_call(sample.operation, **backend.arrays(others)))
     before = [backend.numpy(result).tobytes() for result in earlier]
     result = sample.operation(**backend.arrays(arguments))
     assert_matches(backend, result, sample.operation, arguments)
@@ -132,9 +132,9 @@ def test_a_number_that_keeps_changing_is_not_traced_for_ever(backend, data, ids,
 
 @pytest.mark.parametrize("size", [2**54, 2**58, 2**61, 2**62 - 1, 2**62, 2**63 - 1, 2**64 + 3])
 def test_a_size_does_not_wrap_in_a_guard(backend, ids, size):
-    """Times the 1,024 bytes of a row, most of these would wrap to 0."""
+    """Multiplied by the 1,024 bytes of a row, most of these sizes would wrap to 0."""
     rows = backend.array(np.ones((4, 256)), "float32")
-    assert often(shoal.segment_sum, rows, ids, 3).shape == (3, 256)
+    assert warm_call(shoal.segment_sum, rows, ids, 3).shape == (3, 256)
     with refused(shoal.InvalidProblemError, "segment_sum", f"num_segments is {size}"):
         shoal.segment_sum(rows, ids, size)
 
@@ -150,35 +150,35 @@ def test_arguments_that_are_too_many_or_too_deep_to_read(backend, ids):
 
 
 def test_numbers_that_are_equal_but_not_the_same(backend, data, ids):
-    often(shoal.topk, data, 1)
+    warm_call(shoal.topk, data, 1)
     for k in (True, 1.0):
         with refused(shoal.UnsupportedError, "topk", "integer"):
             shoal.topk(data, k)
-    often(shoal.segment_max, data, ids, 3, fill_value=0.0)
+    warm_call(shoal.segment_max, data, ids, 3, fill_value=0.0)
     assert np.signbit(backend.numpy(shoal.segment_max(data, ids, 3, fill_value=-0.0))[1])
 
 
 def test_what_is_read_is_read_again(backend, data, ids):
-    assert len(often(shoal.segment_sum, data, ids)) == 3
+    assert len(warm_call(shoal.segment_sum, data, ids)) == 3
     assert len(shoal.segment_sum(data, ids * 2)) == 5
-    assert len(often(shoal.bincount, ids)) == 3
+    assert len(warm_call(shoal.bincount, ids)) == 3
     assert len(shoal.bincount(ids * 2)) == 5
-    often(shoal.histogram, data, 3)
+    warm_call(shoal.histogram, data, 3)
     assert shoal.histogram(data * 2, 3)[1].tolist() == [2, 4, 6, 8]
-    often(shoal.histogram, data, 2, backend.array([0.0, 4]))
+    warm_call(shoal.histogram, data, 2, backend.array([0.0, 4]))
     assert shoal.histogram(data, 2, backend.array([0.0, 8]))[1].tolist() == [0, 4, 8]
 
 
 def test_options_are_followed(data, ids):
-    often(shoal.segment_sum, data, ids, 3)
+    warm_call(shoal.segment_sum, data, ids, 3)
     with shoal.options(check_indices=True):
-        often(shoal.segment_sum, data, ids, 3)
+        warm_call(shoal.segment_sum, data, ids, 3)
         with refused(shoal.InvalidProblemError, "segment_sum", "segment_ids[2]"):
             shoal.segment_sum(data, ids * 2, 3)
 
 
 def test_operands_that_were_one_array(data):
-    assert often(shoal.histogram, data, 1, (0, 4), weights=data)[0].tolist() == [10]
+    assert warm_call(shoal.histogram, data, 1, (0, 4), weights=data)[0].tolist() == [10]
     assert shoal.histogram(data, 1, (0, 4), weights=data * 2)[0].tolist() == [20]
 
 
@@ -194,7 +194,7 @@ def test_another_array_as_out_is_always_written(backend, data, ids, dtype):
 def test_out_is_checked_again(backend, data, ids):
     whole = backend.array(np.zeros(8), "float32")
     table = whole[:4]
-    assert often(shoal.scatter_add, table, 0, ids, data, out=table) is table
+    assert warm_call(shoal.scatter_add, table, 0, ids, data, out=table) is table
     assert table.tolist() == [8, 0, 12, 0]
     with refused(shoal.InvalidProblemError, "scatter_add", "overlaps"):
         shoal.scatter_add(table, 0, ids, whole[3:7], out=table)
@@ -206,16 +206,16 @@ def test_out_is_checked_again(backend, data, ids):
 def test_autograd_sees_a_repeated_call(data, ids):
     leaf = data.clone().requires_grad_()
     with torch.no_grad():
-        often(shoal.segment_sum, leaf, ids, 3)
+        warm_call(shoal.segment_sum, leaf, ids, 3)
     assert shoal.segment_sum(leaf, ids, 3).requires_grad
-    often(shoal.segment_sum, data, ids, 3)
+    warm_call(shoal.segment_sum, data, ids, 3)
     with torch.autograd.forward_ad.dual_level():
         dual = shoal.segment_sum(torch.autograd.forward_ad.make_dual(data, data), ids, 3)
         assert torch.autograd.forward_ad.unpack_dual(dual).tangent.tolist() == [4, 0, 6]
     assert shoal.segment_sum(torch._neg_view(data), ids, 3).tolist() == [-4, 0, -6]
 
     table = torch.zeros_like(data)
-    often(shoal.scatter_add, table, 0, ids, data, out=table)
+    warm_call(shoal.scatter_add, table, 0, ids, data, out=table)
     product = (leaf * table).sum()
     shoal.scatter_add(table, 0, ids, data, out=table)
     with pytest.raises(RuntimeError, match="inplace"):
@@ -225,7 +225,7 @@ def test_autograd_sees_a_repeated_call(data, ids):
 @pytest.mark.frameworks("torch")
 def test_autocast_is_followed(data, ids):
     with torch.autocast(data.device.type):
-        often(shoal.scatter_add, data, 0, ids, data.bfloat16())
+        warm_call(shoal.scatter_add, data, 0, ids, data.bfloat16())
     with refused(shoal.UnsupportedError, "scatter_add", "bfloat16"):
         shoal.scatter_add(data, 0, ids, data.bfloat16())
 
@@ -240,7 +240,7 @@ def test_flushing_subnormals_leaves_no_trace(backend, data, ids):
     tiny = np.float32([0.5e-40, 1.5e-40, 2.5e-40])
     torch.set_flush_denormal(True)
     try:
-        often(calls)
+        warm_call(calls)
     finally:
         torch.set_flush_denormal(False)
     assert calls() == (np.float32(1e-40), [1, 1, 1])
