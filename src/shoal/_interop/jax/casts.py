@@ -34,9 +34,8 @@ def _exact(array: Array, dtype: Any) -> Array:
         bits = lax.bitcast_convert_type(array if widens else plain, word)
         if widens:
             magnitude = (bits & ~sign).astype(dtype)
-            return jnp.where(
-                magnitude < normal, jnp.where(bits < sign, magnitude, -magnitude) * smallest, plain
-            )
+            subnormal = jnp.where(bits < sign, magnitude, -magnitude) * smallest
+            return jnp.where(magnitude < normal, subnormal, plain)
         magnitude = jnp.rint(jnp.abs(array) / smallest)
         bits = jnp.where(magnitude <= normal, bits & sign | magnitude.astype(word), bits)
         return lax.bitcast_convert_type(bits, dtype)

@@ -45,9 +45,8 @@ _METADATA_KIND, _INSTANTIATE_STAGE, _UNKNOWN_ERROR = 1, 0, 2
 
 def register(acquire: Callable[[str], int]) -> None:
     """Register the handlers. `acquire(text)` returns a state that must live until it is dropped."""
-    _store_statics(
-        id(immortal(lambda *span: acquire(ctypes.string_at(*span).decode()))), id(MemoryError)
-    )
+    callback = immortal(lambda address, size: acquire(ctypes.string_at(address, size).decode()))
+    _store_statics(id(callback), id(MemoryError))
     handlers = {"instantiate": _instantiate.address, "execute": _execute.address}
     state_type = {
         "type_id": ctypes.addressof(immortal(ctypes.c_int64(_STATE_TYPE))),

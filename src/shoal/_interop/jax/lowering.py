@@ -139,9 +139,10 @@ def _acquire(text: str) -> int:
 
 
 def _build(problem: Problem, device: str) -> Executable:
+    """Build one device's program. If the device cannot run it, the program raises instead."""
     try:
         algorithm = problem.algorithm(device)
-    except UnsupportedError as error:  # a GPU that is too old fails only if it runs
+    except UnsupportedError as error:
         return _failure(str(error))
     if algorithm.workspace_bytes > problem.workspace_bytes:
         return _failure("this program was compiled for another device or version; recompile it")

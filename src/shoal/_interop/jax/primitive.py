@@ -36,12 +36,12 @@ def canonicalize_dtype(array: Array) -> Array:
     return jax.device_put(array) if dtype.itemsize == 4 else array
 
 
-def bind(call: PrimitiveCall, inputs: Sequence[Array]) -> Any:
+def bind(call: PrimitiveCall, inputs: Sequence[Array]) -> Sequence[Array]:
     """Apply a primitive under the current JAX transformation, and return its outputs."""
     arrays = [canonicalize_dtype(array) for array in inputs if array is not None]
     present = tuple([array is not None for array in inputs])
     with jax.enable_x64(True):
-        return _PRIMITIVE.bind(*_cast_to_varying(arrays), call=call, present=present)
+        return list(_PRIMITIVE.bind(*_cast_to_varying(arrays), call=call, present=present))
 
 
 def in_shard_map() -> bool:

@@ -24,7 +24,7 @@ is_jit_tracing = torch._C._is_tracing
 num_dispatch_modes = torch._C._len_torch_dispatch_stack
 is_function_mode_enabled = torch._C._is_torch_function_mode_enabled
 is_deterministic_enabled = torch._C._get_deterministic_algorithms
-forward_ad_level = functools.partial(vars(forward_ad).get, "_current_level", -1)  # -1 if it is off
+forward_ad_level = functools.partial(vars(forward_ad).__getitem__, "_current_level")  # -1 if off
 
 # Context managers.
 disable_autocast = torch._C._DisableAutocast
