@@ -1,9 +1,10 @@
-"""The manual's code prints what it shows, its API pages are complete, and its figures are current.
+"""The manual's examples run, its API pages are complete, and its figures are current.
 
 The links are checked by `make docs`.
 """
 
 import doctest
+import inspect
 import re
 import statistics
 import sys
@@ -15,10 +16,14 @@ import torch
 
 import shoal
 from benchmarks import chart
-from shoal import __main__ as report, plans
-from tests.cases import rows
+from shoal import __main__ as report, compat, plans
+from shoal.compat import pyg, torch_scatter
 
-pytestmark = [pytest.mark.backends("cpu"), pytest.mark.every_case]
+pytestmark = [
+    pytest.mark.backends("cpu"),
+    pytest.mark.every_case,
+    pytest.mark.filterwarnings("ignore:PyTorch Geometric has already looked"),
+]
 
 ROOT = Path(__file__).parents[2]
 NEEDS_GPU = "# Needs a GPU."
@@ -47,15 +52,13 @@ def assert_prints_its_comments(blocks, capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", script)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def _undo_torch_scatter_install():
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "torch_scatter"]:
         del sys.modules[name]
 
 
-@pytest.mark.usefixtures("_undo_torch_scatter_install")
-@pytest.mark.filterwarnings("ignore:PyTorch Geometric has already looked")
 @pytest.mark.parametrize("page", PAGES)
 def test_the_code_of_a_page_prints_what_it_shows(page, capsys, monkeypatch):
     # Compiling is slow, and has its own tests.
@@ -81,14 +84,59 @@ def test_every_public_name_is_on_an_api_page():
     assert listed_names("docs/api/plans.md") == {name for name in classes if name[0].isupper()}
 
 
-@pytest.mark.parametrize("name", [operation.name for operation in rows("OPERATIONS")])
-def test_a_docstring_example_gives_what_it_shows(name):
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (shoal, plans, compat, pyg, torch_scatter)
+    for name in dir(module)
+    if not name.startswith("_") and callable(getattr(module, name))
+}
+# The functions, `Groups`, `options` and the plans.
+OPERATIONS = [
+    name for name in PUBLIC if re.fullmatch(r"shoal\.(\w+(?<!Error)|plans\.\w+Plan)", name)
+]
+
+
+def find_examples(name):
+    """Return the doctests of a public object, and of its members if it is a class."""
     scope = {"np": np, "shoal": shoal}
-    example = doctest.DocTestParser().get_doctest(
-        getattr(shoal, name).__doc__, scope, name, None, 0
+    found = doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs=scope)
+    return [each for each in found if each.examples]
+
+
+def sections_of(docstring):
+    """Return the text under each heading. The text before the first has an empty heading."""
+    parts = ["", *re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.M)]
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def parameters_of(name):
+    """A plan's parameters are its descriptor and its args, each followed by its fields."""
+    if not name.endswith("Plan"):
+        return list(inspect.signature(PUBLIC[name]).parameters)
+    descriptor, args = (
+        inspect.signature(PUBLIC[name.removesuffix("Plan") + kind]).parameters
+        for kind in ("Descriptor", "Args")
     )
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert (failed, attempted > 0) == (0, True)
+    return ["descriptor", *descriptor, "args", *args]
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_a_docstring_has_a_summary_and_the_numpy_sections(name):
+    sections = sections_of(inspect.getdoc(PUBLIC[name]))
+    assert re.match(r"[A-Z].*\.\n\n", sections[""]), "start with a sentence of one line"
+    assert {"Parameters", "Raises", "Examples"} <= set(sections)
+    assert find_examples(name)
+    assert inspect.isclass(PUBLIC[name]) or "Returns" in sections
+
+    # An entry is `name : type`, `name, name : type` or a bare name.
+    entries = re.findall(r"^ *(\w+(?:, \w+)*)(?: : .*)?$", sections["Parameters"], re.M)
+    assert sorted(", ".join(entries).split(", ")) == sorted(parameters_of(name))
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if find_examples(name)])
+def test_a_docstring_example_gives_what_it_shows(name):
+    for example in find_examples(name):
+        assert doctest.DocTestRunner().run(example).failed == 0
 
 
 @pytest.mark.parametrize(("name", "lacks_gradients"), [("jax", False), ("dask", True)])
