@@ -24,7 +24,7 @@ extensions = [
 templates_path = ["_templates"]
 exclude_patterns = ["_templates", "generated/README.md"]
 myst_heading_anchors = 3
-smartquotes = False  # the docstrings quote Python strings, such as "cuda:0"
+smartquotes_action = "D"  # only dashes, since docstrings quote Python strings such as "cuda:0"
 
 # A name such as `shoal.sort` must be documented. Any other `code` becomes a link only if it is.
 default_role = "py:obj"
@@ -35,6 +35,7 @@ autodoc_member_order = "bysource"
 maximum_signature_line_length = 100
 autodoc_typehints = "none"  # the docstrings give the types, with the shapes
 napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = False  # keep parameters that share a description in one entry
 napoleon_use_rtype = False
 
 html_theme = "furo"

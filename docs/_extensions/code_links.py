@@ -3,7 +3,7 @@
 The pages then need no Sphinx markup, and read the same on a git host.
 """
 
-from docutils import nodes
+from docutils import nodes  # type: ignore[import-untyped]
 from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
 
