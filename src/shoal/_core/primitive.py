@@ -38,7 +38,8 @@ class Caller(Call, Protocol):
     def arange(self, size: int, like: Array) -> Array: ...
 
 
-Selector = TypeVar("Selector", bound=Callable[..., Iterable[Algorithm]])
+Selector: TypeAlias = Callable[..., Algorithm | Iterable[Algorithm]]
+SelectorT = TypeVar("SelectorT", bound=Selector)
 Rule = TypeVar("Rule", bound=Callable[..., Derivative])
 
 
@@ -77,19 +78,20 @@ class Primitive:
     is_linear: Callable[[Any], bool] = lambda params: True
     strided: bool = False
     in_place: bool = False
-    _selectors: dict[str, Callable[..., Iterable[Algorithm]]] = field(default_factory=dict)
+    _selectors: dict[str, Selector] = field(default_factory=dict)
     _import_backend: Callable[[str], None] | None = None
 
     def __post_init__(self) -> None:
         PRIMITIVES[self.name] = self
 
-    def register(self, backend: str) -> Callable[[Selector], Selector]:
+    def register(self, backend: str) -> Callable[[SelectorT], SelectorT]:
         """Return a decorator that registers the selector for "cpu" or "cuda".
 
         A selector takes `(props, params, *input specs)` and yields algorithms, the fastest first.
+        If there is only one, register its class, with a constructor that takes those arguments.
         """
 
-        def decorator(selector: Selector) -> Selector:
+        def decorator(selector: SelectorT) -> SelectorT:
             self._selectors[backend] = selector
             return selector
 
@@ -110,7 +112,8 @@ class Primitive:
             self._import_backend(props.backend)
         if props.backend not in self._selectors:
             raise UnsupportedError(f"{self.name} has no selector for the {props.backend} back end")
-        return self._selectors[props.backend](props, params, *specs)
+        selected = self._selectors[props.backend](props, params, *specs)
+        return [selected] if isinstance(selected, Algorithm) else selected
 
     def derivative_at(
         self, params: Any, inputs: Sequence[Array], outputs: Sequence[Array]

@@ -24,7 +24,12 @@ class Groups(PytreeNode):
     Parameters
     ----------
     segment_ids, num_segments
-        As in `group`, which returns the same object and raises the same errors.
+        As in `group`, which returns the same object. `segment_ids` has shape `[N]`.
+
+    Raises
+    ------
+    InvalidProblemError, UnsupportedError
+        If `segment_ids` is not a 1-D array of integers, or `num_segments` is invalid.
 
     Examples
     --------
@@ -45,7 +50,7 @@ class Groups(PytreeNode):
 
     @property
     def order(self) -> Array:
-        """A new `[N]` array: the stable permutation that sorts the ids, with skipped rows last."""
+        """The stable permutation that sorts the ids, with skipped rows last, as a new array."""
         return _order(self._array)
 
     def __len__(self) -> int:

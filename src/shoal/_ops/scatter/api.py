@@ -10,6 +10,7 @@ from shoal._core.primitive import PrimitiveCall
 from shoal._core.sizes import as_axis, check_rank
 from shoal._interop import as_arrays, as_indices, as_values, framework_of
 from shoal._interop.base import Framework
+from shoal._ops.docstrings import inherit_docs
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
@@ -116,6 +117,7 @@ def scatter_add(
 
 
 @public
+@inherit_docs(scatter_add)
 def scatter_reduce(
     input: Array,
     axis: int,
@@ -134,17 +136,12 @@ def scatter_reduce(
 
     Parameters
     ----------
-    input, axis, index, updates, out, deterministic
-        As in `scatter_add`. "max" and "min" also accept bool, and "mean" needs a float dtype.
+    input : array
+        The initial values. "mean" needs floats, and only "max" and "min" accept bool.
     reduce : {"sum", "mean", "prod", "max", "min"}
         The reduction. PyTorch's names "amax" and "amin" are accepted too.
     include_self : bool, default True
         Whether an element of `input` is reduced along with its updates.
-
-    Returns
-    -------
-    array
-        `out` if it is given, or a new array. Either has the shape and dtype of `input`.
 
     Raises
     ------

@@ -3,6 +3,7 @@
 from typing import Any
 
 from shoal._core.arrays import Array
+from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.public import public
@@ -31,13 +32,14 @@ def segment_sum(
         The rows, of any real dtype or bool. With `rows`, the first axis may have any length.
     segment_ids : array of integers, shape [N], or Groups, optional
         The segment of each row. A row whose id is negative, or `num_segments` or more, is skipped.
-        Any order is correct, but `unsorted_segment_sum` is faster if the ids are not sorted.
+        Any order is correct. The `unsorted_` functions are faster if the ids are not sorted.
     num_segments : int, optional
-        The number of segments, S. The default comes from `offsets` or from a `Groups`. Otherwise it
-        is the greatest id plus one, and reading that synchronizes with the GPU.
+        The number of segments, S. Boundaries or a `Groups` imply it. Otherwise the default is the
+        greatest id plus one, and reading that synchronises with the GPU.
     offsets : array of integers, shape [S + 1], optional
-        The non-decreasing boundaries of the segments, in place of `segment_ids`. Rows outside the
-        first and the last boundary are skipped.
+        The non-decreasing boundaries of the segments, in place of `segment_ids`. Exactly one of the
+        two must be given. Rows outside the first and the last boundary are skipped. Boundaries that
+        decrease raise `InvalidProblemError` on the CPU, and fail a device assertion on a GPU.
     rows : array of integers, shape [N], or Groups, optional
         Gather indices: reduce `data[rows]` without building it. An index outside `data` skips its
         row. A `Groups` saves the gradient a sort.
@@ -51,16 +53,14 @@ def segment_sum(
     Returns
     -------
     array, shape [S, ...]
-        The sums, in the framework and on the device of `data`.
+        One row for each segment, in the framework and on the device of `data`.
 
     Raises
     ------
     InvalidProblemError
-        If shapes disagree, if not exactly one of `segment_ids` and `offsets` is given, or if
-        `num_segments` is negative or cannot be read under tracing. Also if `offsets` decrease,
-        which on a GPU fails a device assertion instead.
+        If shapes disagree, a value is out of range, or `num_segments` is omitted under tracing.
     UnsupportedError
-        If ids or indices are not integers, or `dtype` or integer `data` cannot hold the result.
+        If an argument has a dtype other than those above, or an integer result cannot hold it.
 
     See Also
     --------
@@ -81,6 +81,7 @@ def segment_sum(
 
 
 @public
+@inherit_docs(segment_sum)
 def segment_mean(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -96,18 +97,8 @@ def segment_mean(
 
     Parameters
     ----------
-    data, segment_ids, num_segments, offsets, rows, weights
-        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The means, in the dtype of `data`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+    data : array, shape [N, ...]
+        The rows, of a floating-point dtype, which the result keeps.
 
     Examples
     --------
@@ -121,6 +112,7 @@ def segment_mean(
 
 
 @public
+@inherit_docs(segment_sum)
 def segment_prod(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -135,21 +127,6 @@ def segment_prod(
 
     No partial product of floats overflows or underflows, and the gradient is correct at zeros.
 
-    Parameters
-    ----------
-    data, segment_ids, num_segments, offsets, rows, weights, dtype
-        As in `segment_sum`. `data` has shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The products. Integers and bools widen as in a sum.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`.
-
     Examples
     --------
     >>> shoal.segment_prod(np.float32([1, 2, 4]), [0, 0, 2], 3)
@@ -160,6 +137,7 @@ def segment_prod(
 
 
 @public
+@inherit_docs(segment_sum)
 def segment_max(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -178,10 +156,8 @@ def segment_max(
 
     Parameters
     ----------
-    data, segment_ids, num_segments, offsets, rows, weights
-        As in `segment_sum`. `data` has shape `[N, ...]`.
     fill_value : scalar, default 0
-        The value of an empty segment.
+        The value of an empty segment. The result's dtype must hold it.
     return_indices : bool, default False
         Also return the row that each value came from, or N for an empty segment. With `rows`, this
         is a position in `rows`.
@@ -191,13 +167,7 @@ def segment_max(
     Returns
     -------
     array, shape [S, ...]
-        The maxima, or with `return_indices` the named tuple `(values, indices)`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`, or if the result cannot hold
-        `fill_value`.
+        One row for each segment, or with `return_indices` the named tuple `(values, indices)`.
 
     Examples
     --------
@@ -212,6 +182,7 @@ def segment_max(
 
 
 @public
+@inherit_docs(segment_max)
 def segment_min(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -226,21 +197,6 @@ def segment_min(
 ) -> Array:
     """Return the minimum of each column of each segment. NaN propagates.
 
-    Parameters
-    ----------
-    data, segment_ids, num_segments, offsets, rows, weights, fill_value, return_indices, index_dtype
-        As in `segment_max`. `data` has shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The minima, or with `return_indices` the named tuple `(values, indices)`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_max`.
-
     Examples
     --------
     >>> shoal.segment_min(np.float32([1, 2, 4]), [0, 0, 2], 3)
@@ -252,6 +208,7 @@ def segment_min(
 
 
 @public
+@inherit_docs(segment_sum)
 def unsorted_segment_sum(
     data: Array,
     segment_ids: Array | Groups,
@@ -262,25 +219,13 @@ def unsorted_segment_sum(
     deterministic: bool | None = None,
     dtype: Any = None,
 ) -> Array:
-    """Sum the rows of each segment, with kernels tuned for ids that are not sorted.
+    """Compute `segment_sum`, with kernels tuned for ids that are not sorted.
 
     Parameters
     ----------
-    data, segment_ids, num_segments, rows, weights, dtype
-        As in `segment_sum`. `data` has shape `[N, ...]`, and `segment_ids` has shape `[N]`.
     deterministic : bool, optional
         True returns the same bits on every run, also in the gradient. The default takes the fastest
         kernel, unless `shoal.options` or `torch.use_deterministic_algorithms` asks for determinism.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The sums, with 0 for an empty segment.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`.
 
     Examples
     --------
@@ -292,6 +237,7 @@ def unsorted_segment_sum(
 
 
 @public
+@inherit_docs(segment_mean, unsorted_segment_sum)
 def unsorted_segment_mean(
     data: Array,
     segment_ids: Array | Groups,
@@ -302,21 +248,6 @@ def unsorted_segment_mean(
     deterministic: bool | None = None,
 ) -> Array:
     """Compute `segment_mean`, with kernels tuned for ids that are not sorted.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, rows, weights, deterministic
-        As in `unsorted_segment_sum`. `data` holds floats, in shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The means, with 0 for an empty segment.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_mean`.
 
     Examples
     --------
@@ -329,6 +260,7 @@ def unsorted_segment_mean(
 
 
 @public
+@inherit_docs(segment_prod, unsorted_segment_sum)
 def unsorted_segment_prod(
     data: Array,
     segment_ids: Array | Groups,
@@ -341,21 +273,6 @@ def unsorted_segment_prod(
 ) -> Array:
     """Compute `segment_prod`, with kernels tuned for ids that are not sorted.
 
-    Parameters
-    ----------
-    data, segment_ids, num_segments, rows, weights, deterministic, dtype
-        As in `unsorted_segment_sum`. `data` has shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The products, with 1 for an empty segment.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`.
-
     Examples
     --------
     >>> shoal.unsorted_segment_prod(np.float32([1, 2, 4]), [2, 0, 2], 3)
@@ -366,6 +283,7 @@ def unsorted_segment_prod(
 
 
 @public
+@inherit_docs(segment_max, unsorted_segment_sum)
 def unsorted_segment_max(
     data: Array,
     segment_ids: Array | Groups,
@@ -382,23 +300,6 @@ def unsorted_segment_max(
 
     Without `deterministic` or `return_indices`, a GPU may return either of a tied 0.0 and -0.0.
 
-    Parameters
-    ----------
-    data, segment_ids, num_segments, rows, weights, deterministic
-        As in `unsorted_segment_sum`. `data` has shape `[N, ...]`.
-    fill_value, return_indices, index_dtype
-        As in `segment_max`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The maxima, or with `return_indices` the named tuple `(values, indices)`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_max`.
-
     Examples
     --------
     >>> shoal.unsorted_segment_max(np.float32([1, 2, 4]), [2, 0, 2], 3)
@@ -410,6 +311,7 @@ def unsorted_segment_max(
 
 
 @public
+@inherit_docs(segment_min, unsorted_segment_sum)
 def unsorted_segment_min(
     data: Array,
     segment_ids: Array | Groups,
@@ -425,23 +327,6 @@ def unsorted_segment_min(
     """Compute `segment_min`, with kernels tuned for ids that are not sorted.
 
     Without `deterministic` or `return_indices`, a GPU may return either of a tied 0.0 and -0.0.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, rows, weights, deterministic
-        As in `unsorted_segment_sum`. `data` has shape `[N, ...]`.
-    fill_value, return_indices, index_dtype
-        As in `segment_max`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The minima, or with `return_indices` the named tuple `(values, indices)`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_max`.
 
     Examples
     --------

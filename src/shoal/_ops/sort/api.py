@@ -8,6 +8,7 @@ from shoal._core.dtypes import parse_index_dtype
 from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._interop import as_arrays
+from shoal._ops.docstrings import inherit_docs
 from shoal._ops.indexing.api import move_axis_from_end, move_axis_to_end
 from shoal._ops.public import public
 from shoal._ops.results import ValuesAndIndices
@@ -73,7 +74,7 @@ def sort(
     Raises
     ------
     InvalidProblemError
-        If `x` has no axis or more than 8, `axis` is out of range, or an index may overflow int32.
+        If `x` has no axis or more than 8, an integer is out of range, or an index overflows int32.
     UnsupportedError
         If a dtype is not supported, or an argument has the wrong type.
 
@@ -91,25 +92,16 @@ def sort(
 
 
 @public
+@inherit_docs(sort)
 def argsort(
     x: Array, axis: int = -1, *, descending: bool = False, index_dtype: Any = None
 ) -> Array:
     """Return the indices that sort an array stably along an axis.
 
-    Parameters
-    ----------
-    x, axis, descending, index_dtype
-        As in `sort`.
-
     Returns
     -------
     array
         The `indices` of `sort`, with the shape of `x`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        If the shape, axis or dtype is invalid, as in `sort`.
 
     Examples
     --------
@@ -120,6 +112,7 @@ def argsort(
 
 
 @public
+@inherit_docs(sort)
 def topk(
     x: Array, k: int, axis: int = -1, *, largest: bool = True, index_dtype: Any = None
 ) -> ValuesAndIndices:
@@ -130,8 +123,6 @@ def topk(
 
     Parameters
     ----------
-    x, axis, index_dtype
-        As in `sort`.
     k : int
         The number of elements to return, from 0 to `x.shape[axis]`.
     largest : bool, default True
@@ -143,13 +134,6 @@ def topk(
         The elements and their positions along `axis`. Both have the shape of `x`, but with length
         `k` along `axis`.
 
-    Raises
-    ------
-    InvalidProblemError
-        If `k` is out of range, or as in `sort`.
-    UnsupportedError
-        If `k` is not an integer, or as in `sort`.
-
     Examples
     --------
     >>> values, indices = shoal.topk(np.float32([3, 1, 3, 2]), 2)
@@ -160,6 +144,7 @@ def topk(
 
 
 @public
+@inherit_docs(sort)
 def kthvalue(x: Array, k: int, axis: int = -1, *, index_dtype: Any = None) -> ValuesAndIndices:
     """Return the `k`-th smallest element along an axis.
 
@@ -167,8 +152,6 @@ def kthvalue(x: Array, k: int, axis: int = -1, *, index_dtype: Any = None) -> Va
 
     Parameters
     ----------
-    x, axis, index_dtype
-        As in `sort`.
     k : int
         The rank of the element, from 1 for the smallest to `x.shape[axis]` for the largest.
 
@@ -176,13 +159,6 @@ def kthvalue(x: Array, k: int, axis: int = -1, *, index_dtype: Any = None) -> Va
     -------
     values, indices : array
         The element and its position along `axis`. Both have the shape of `x` without `axis`.
-
-    Raises
-    ------
-    InvalidProblemError
-        If `k` is out of range, or as in `sort`.
-    UnsupportedError
-        If `k` is not an integer, or as in `sort`.
 
     Examples
     --------

@@ -5,9 +5,11 @@ from typing import Any
 from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
 from shoal._core.sizes import as_size
+from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presort
 from shoal._ops.public import public
+from shoal._ops.segment.api import segment_mean
 from shoal._ops.segment.operands import parse_operands
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 
@@ -37,6 +39,7 @@ def _apply(
 
 
 @public
+@inherit_docs(segment_mean)
 def segment_softmax(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -49,20 +52,10 @@ def segment_softmax(
     An element of -inf gets 0, even if its whole segment is -inf. Elements of inf share the
     probability equally, and a NaN makes its segment's whole column NaN.
 
-    Parameters
-    ----------
-    data, segment_ids, num_segments, offsets
-        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
-
     Returns
     -------
     array, shape [N, ...]
-        The probabilities, in the dtype of `data`. A skipped row gets 0.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
+        One value for each element of `data`. A skipped row gets 0.
 
     Examples
     --------
@@ -73,6 +66,7 @@ def segment_softmax(
 
 
 @public
+@inherit_docs(segment_softmax)
 def segment_log_softmax(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -81,21 +75,6 @@ def segment_log_softmax(
     offsets: Array = None,
 ) -> Array:
     """Compute the logarithm of `segment_softmax`, without forming the softmax.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, offsets
-        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [N, ...]
-        The log-probabilities, in the dtype of `data`. A skipped row gets 0.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
 
     Examples
     --------
@@ -106,6 +85,7 @@ def segment_log_softmax(
 
 
 @public
+@inherit_docs(segment_mean)
 def segment_logsumexp(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -116,22 +96,12 @@ def segment_logsumexp(
 ) -> Array:
     """Compute `log(sum(exp(x)))` for each column of each segment, without overflow.
 
+    NaN propagates.
+
     Parameters
     ----------
-    data, segment_ids, num_segments, offsets
-        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
     fill_value : scalar, default 0
         The value of an empty segment.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The results, in the dtype of `data`. NaN propagates.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
 
     Examples
     --------
@@ -143,6 +113,7 @@ def segment_logsumexp(
 
 
 @public
+@inherit_docs(segment_mean)
 def segment_var(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -153,23 +124,13 @@ def segment_var(
 ) -> Array:
     """Compute the variance of each column of each segment, accurately for any mean.
 
+    An infinity or a NaN makes its segment's variance NaN.
+
     Parameters
     ----------
-    data, segment_ids, num_segments, offsets
-        As in `segment_sum`. `data` holds floats, in shape `[N, ...]`.
     correction : int, default 0
         The divisor is the number of rows minus this, so 1 gives the unbiased estimate. It must not
         be negative. A segment with no more rows than this gets 0.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The variances, in the dtype of `data`. An infinity or a NaN makes its variance NaN.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_sum`, or if `data` is not floating-point.
 
     Examples
     --------
@@ -181,6 +142,7 @@ def segment_var(
 
 
 @public
+@inherit_docs(segment_var)
 def segment_std(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -190,21 +152,6 @@ def segment_std(
     correction: int = 0,
 ) -> Array:
     """Compute the square root of `segment_var`. Where it is 0, so is its gradient.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, offsets, correction
-        As in `segment_var`. `data` holds floats, in shape `[N, ...]`.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The standard deviations, in the dtype of `data`.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_var`.
 
     Examples
     --------
@@ -216,6 +163,7 @@ def segment_std(
 
 
 @public
+@inherit_docs(segment_softmax)
 def unsorted_segment_softmax(
     data: Array,
     segment_ids: Array | Groups,
@@ -227,19 +175,8 @@ def unsorted_segment_softmax(
 
     Parameters
     ----------
-    data, segment_ids, num_segments, deterministic
-        As in `segment_softmax`, with floats of shape `[N, ...]`. `deterministic` is as in
-        `unsorted_segment_sum`, but affects only the gradient.
-
-    Returns
-    -------
-    array, shape [N, ...]
-        The probabilities. A skipped row gets 0.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_softmax`.
+    deterministic : bool, optional
+        As in `unsorted_segment_sum`, but it affects only the gradient.
 
     Examples
     --------
@@ -250,6 +187,7 @@ def unsorted_segment_softmax(
 
 
 @public
+@inherit_docs(segment_log_softmax, unsorted_segment_softmax)
 def unsorted_segment_log_softmax(
     data: Array,
     segment_ids: Array | Groups,
@@ -258,22 +196,6 @@ def unsorted_segment_log_softmax(
     deterministic: bool | None = None,
 ) -> Array:
     """Compute `segment_log_softmax`, with kernels tuned for ids that are not sorted.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, deterministic
-        As in `segment_log_softmax`, with floats of shape `[N, ...]`. `deterministic` is as in
-        `unsorted_segment_sum`, but affects only the gradient.
-
-    Returns
-    -------
-    array, shape [N, ...]
-        The log-probabilities. A skipped row gets 0.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_log_softmax`.
 
     Examples
     --------
@@ -284,6 +206,7 @@ def unsorted_segment_log_softmax(
 
 
 @public
+@inherit_docs(segment_logsumexp, unsorted_segment_softmax)
 def unsorted_segment_logsumexp(
     data: Array,
     segment_ids: Array | Groups,
@@ -293,22 +216,6 @@ def unsorted_segment_logsumexp(
     fill_value: float = 0,
 ) -> Array:
     """Compute `segment_logsumexp`, with kernels tuned for ids that are not sorted.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, deterministic, fill_value
-        As in `segment_logsumexp`, with floats of shape `[N, ...]`. `deterministic` is as in
-        `unsorted_segment_sum`, but affects only the gradient.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The results, with `fill_value` for an empty segment.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_logsumexp`.
 
     Examples
     --------
@@ -320,6 +227,7 @@ def unsorted_segment_logsumexp(
 
 
 @public
+@inherit_docs(segment_var, unsorted_segment_softmax)
 def unsorted_segment_var(
     data: Array,
     segment_ids: Array | Groups,
@@ -329,22 +237,6 @@ def unsorted_segment_var(
     correction: int = 0,
 ) -> Array:
     """Compute `segment_var`, with kernels tuned for ids that are not sorted.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, deterministic, correction
-        As in `segment_var`, with floats of shape `[N, ...]`. `deterministic` is as in
-        `unsorted_segment_sum`, but affects only the gradient.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The variances, with 0 for an empty segment.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_var`.
 
     Examples
     --------
@@ -356,6 +248,7 @@ def unsorted_segment_var(
 
 
 @public
+@inherit_docs(segment_std, unsorted_segment_softmax)
 def unsorted_segment_std(
     data: Array,
     segment_ids: Array | Groups,
@@ -365,22 +258,6 @@ def unsorted_segment_std(
     correction: int = 0,
 ) -> Array:
     """Compute `segment_std`, with kernels tuned for ids that are not sorted.
-
-    Parameters
-    ----------
-    data, segment_ids, num_segments, deterministic, correction
-        As in `segment_std`, with floats of shape `[N, ...]`. `deterministic` is as in
-        `unsorted_segment_sum`, but affects only the gradient.
-
-    Returns
-    -------
-    array, shape [S, ...]
-        The standard deviations, with 0 for an empty segment.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        For a wrong shape, size or dtype, as in `segment_std`.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
+from shoal._ops.docstrings import inherit_docs
 from shoal._ops.public import public
 from shoal._ops.unique.op import UNIQUE, Unique
 
@@ -146,6 +147,7 @@ def unique(
 
 
 @public
+@inherit_docs(unique)
 def unique_consecutive(
     x: Array,
     *,
@@ -161,20 +163,10 @@ def unique_consecutive(
 
     With `return_counts`, this is run-length encoding. Elements are compared as in `unique`.
 
-    Parameters
-    ----------
-    x, axis, return_index, return_inverse, return_counts, size, fill_value, index_dtype
-        As in `unique`.
-
     Returns
     -------
     values, index, inverse, counts : array
         As in `unique`, but `values`, `index` and `counts` have one entry for each run.
-
-    Raises
-    ------
-    InvalidProblemError, UnsupportedError
-        If an argument is invalid, or `size` is omitted under tracing, as in `unique`.
 
     Examples
     --------

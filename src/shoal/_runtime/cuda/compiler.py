@@ -1,11 +1,11 @@
 """Compiles kernel files to cubins with NVRTC."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.errors import KernelError
 from shoal._runtime.cache import cached_binary
-from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.module import Module, Settings
 
 INSTALL_HINT = (
     'run `pip install ".[cu13]"` in a checkout of shoal, or `pip install ".[cu12]"` if '
@@ -31,7 +31,7 @@ def nvrtc_version() -> tuple[int, int]:
     return major, minor
 
 
-def cubin(module: Module, settings: NamedTuple, arch: str) -> bytes:
+def cubin(module: Module, settings: Settings, arch: str) -> bytes:
     """Compile to machine code for exactly `arch`. PTX would not load on an older driver."""
     source = module.source(settings)
     key = (source, module.digest, _OPTIONS, arch, nvrtc_version())

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.errors import InvalidProblemError, KernelError, UnsupportedError
 from shoal._core.interrupts import defer_interrupts
 from shoal._runtime.cuda.compiler import INSTALL_HINT, cubin
-from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import LEGACY_STREAM, Queue
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program
@@ -142,13 +142,13 @@ class Gpu:
         finally:
             driver.cuCtxPopCurrent()
 
-    def _load(self, module: Module, settings: NamedTuple) -> Any:
+    def _load(self, module: Module, settings: Settings) -> Any:
         binary = cubin(module, settings, self.props.arch)
         with self.current():
             return _checked(driver.cuModuleLoadData(binary))
 
     @defer_interrupts()
-    def _function(self, file: Module, name: str, settings: NamedTuple) -> Any:
+    def _function(self, file: Module, name: str, settings: Settings) -> Any:
         module = self._module(file, settings)
         with self.current():
             function = _checked(driver.cuModuleGetFunction(module, name.encode()))

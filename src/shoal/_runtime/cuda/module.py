@@ -3,16 +3,15 @@
 The file declares `struct Args`, made of pointers, int64s and arrays of those, and kernels that take
 it by value. Python reads the field names from that struct, so they are declared only once.
 
-A named tuple of settings selects a variant. Its fields are declared before the file is included:
-the dtype `row_id` as the type `RowId`, and the number `batch_rows` as the constant `kBatchRows`.
-Underscores are dropped, so `index_` avoids `tuple.index` and still becomes `Index`.
+`Settings` select a variant. They are declared before the file is included: the dtype `row_id` as
+the type `RowId`, and the number `batch_rows` as the constant `kBatchRows`.
 """
 
 import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cache import source_digest
@@ -20,6 +19,22 @@ from shoal._runtime.cache import source_digest
 INCLUDE = Path(__file__).parent / "include"
 WARP = 32
 STAGING_SLACK = 32  # extra bytes of shared memory that each copy by `stage.cuh` needs
+
+
+class Settings(tuple[tuple[str, Any], ...]):
+    """The compile-time constants of a variant, which are given by keyword and read as attributes.
+
+    They are dtypes, switches and tile shapes, never a size of the problem. `threads` is the block
+    size.
+    """
+
+    def __new__(cls, *, threads: int = 256, **values: Any) -> Self:
+        return super().__new__(cls, sorted((values | {"threads": threads}).items()))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (values := dict(self)):
+            raise AttributeError(name)
+        return values[name]
 
 
 class Module:
@@ -61,15 +76,19 @@ class Module:
     def digest(self) -> str:
         return source_digest("*.cuh", *self.folders)
 
-    def source(self, settings: NamedTuple) -> str:
+    def source(self, settings: Settings) -> str:
         return "\n".join(
             [
                 '#include "types.cuh"',
-                *(_declaration(name, value) for name, value in settings._asdict().items()),
+                *(_declaration(name, value) for name, value in _pairs(settings)),
                 f'#include "{self.path.name}"',
                 f"static_assert(sizeof(Args) == {8 * self.fields['']});",
             ]
         )
+
+
+def _pairs(settings: Any) -> Any:  # TEMPORARY
+    return settings if type(settings) is Settings else settings._asdict().items()
 
 
 def _members(text: str, struct: str) -> str:

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from shoal._core.algorithm import Algorithm
 from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import MAX_RANK
 from shoal._core.symbolic import specialize
@@ -113,6 +114,17 @@ class Queue:
         status = self._program.call(self._gpu.entry_point(name), *words) & _HIGH - 1
         self._program.fail_if(status, self._gpu.error, status)
         return status
+
+
+class KernelSequence(Algorithm):
+    """An algorithm that runs `launches` in order. `operands` names their fields of `Args`."""
+
+    launches: Sequence[Launch]
+    operands: Sequence[str]
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        for launch in self.launches:
+            queue.launch(launch, workspace, dict(zip(self.operands, operands, strict=False)))
 
 
 def pack_axes(axes: Sequence[tuple[int, ...]]) -> list[int]:
