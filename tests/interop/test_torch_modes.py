@@ -72,12 +72,12 @@ class TestBatchedGradients:
         (found,) = torch.autograd.grad(point.f(x), x, batch, is_grads_batched=True)
         point.assert_close(found, np.stack([point.vjp(y, **point.arguments) for y in cotangents]))
 
-    def test_vectorised_forward_mode(self, point):
+    def test_vectorized_forward_mode(self, point):
         found = functional.jacobian(point.f, point.x, vectorize=True, strategy="forward-mode")
         point.assert_close(found, point.jacobian())
 
-    def test_vectorised_hessian(self, point):
-        """The inner Jacobian is vectorised too, and is then differentiated."""
+    def test_vectorized_hessian(self, point):
+        """The inner Jacobian is vectorized too, and is then differentiated."""
 
         def gradient(x):
             return functional.jacobian(point.loss, x, create_graph=True, vectorize=True)

@@ -97,7 +97,8 @@ def test_a_new_shape_runs_no_selection_and_keeps_nothing(backend, name, monkeypa
     call(28)
     with monkeypatch.context() as patch:
         patch.setattr(traced.TracedFunction, "_trace", None)
-        patch.setattr(EagerFramework, "execute", None)  # Python would launch primitives with it
+        for launcher in "apply", "execute":  # Python would launch primitives with these
+            patch.setattr(EagerFramework, launcher, None)
         patch.setattr(Primitive, "derivative_at", None)
         patch.setattr("shoal._interop.torch.transforms.APPLY", None)
         *result, references = call(26)

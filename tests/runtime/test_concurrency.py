@@ -21,7 +21,7 @@ def test_eight_threads_each_with_its_own_data_and_stream(backend, monkeypatch):
     """Pairs of threads have the same sizes, and so share an algorithm."""
     monkeypatch.setattr(queue, "BYTES_PER_THREAD", 1)
     jobs = [Jobs(backend, COUNT, SIZE, seed) for seed in range(CALLERS)]
-    synchronise = torch.cuda.synchronize if backend.is_gpu else lambda: None
+    synchronize = torch.cuda.synchronize if backend.is_gpu else lambda: None
     streams = [
         SideStream(backend).current() if backend.is_gpu else contextlib.nullcontext() for _ in jobs
     ]
@@ -34,10 +34,10 @@ def test_eight_threads_each_with_its_own_data_and_stream(backend, monkeypatch):
         with streams[caller]:
             return [(jobs[caller].run(*each), *each) for each in calls]
 
-    synchronise()
+    synchronize()
     with ThreadPoolExecutor(CALLERS) as pool:
         outcomes = list(pool.map(call, range(CALLERS)))
-    synchronise()
+    synchronize()
     for own, results in zip(jobs, outcomes, strict=True):
         for result in results:
             own.check(*result)

@@ -29,9 +29,9 @@ def chosen(monkeypatch):
     """Return a list that records the `deterministic` flag of each primitive that runs."""
     demands = []
 
-    def noting(tracer, primitive, params, inputs, deterministic, out=None):
-        tracer.record_call(demands.append, deterministic)
-        return execute(tracer, primitive, params, inputs, deterministic, out)
+    def noting(tracer, call, inputs, out=None):
+        tracer.record_call(demands.append, call.deterministic)
+        return execute(tracer, call, inputs, out)
 
     execute = Tracer.execute
     monkeypatch.setattr(Tracer, "execute", noting)

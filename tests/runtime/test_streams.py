@@ -80,7 +80,7 @@ class TestFunctions:
         assert_matches(backend, result, sample.operation, arguments)
 
     @pytest.mark.frameworks("torch")
-    def test_neither_pass_synchronises(self, backend, sample):
+    def test_neither_pass_synchronizes(self, backend, sample):
         arguments = sample.arguments()
         given = backend.arrays(arguments)
         leaves = [given[name].requires_grad_() for name in sample.operation.differentiable(given)]

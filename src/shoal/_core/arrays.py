@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from shoal._core.dtypes import DType
 
 Array: TypeAlias = Any  # an array of any supported framework
+Arrays: TypeAlias = Sequence[Array]
 Strides = tuple[int, ...]
 
 
@@ -38,9 +39,9 @@ class PytreeNode:
 
     @classmethod
     def _unflatten(cls, array: Array, size: int) -> Self:
-        bundle = object.__new__(cls)
-        bundle._array, bundle._size = array, size
-        return bundle
+        node = object.__new__(cls)
+        node._array, node._size = array, size
+        return node
 
 
 def contiguous_strides(shape: Sequence[int]) -> Strides:
@@ -52,10 +53,7 @@ def noncontiguous_strides(
 ) -> Strides | None:
     """Return None for a C-contiguous layout, or else the strides, with 0 for axes of size 1."""
     axes = list(zip(shape, strides, contiguous_strides(shape), strict=True))
-    if (
-        all(stride == contiguous * unit or size == 1 for size, stride, contiguous in axes)
-        or 0 in shape
-    ):
+    if all(stride == expected * unit or size == 1 for size, stride, expected in axes) or 0 in shape:
         return None
     return tuple(stride * (size > 1) for size, stride, _ in axes)
 

@@ -28,6 +28,7 @@ class LinearMap(NamedTuple):
 
 
 LinearMaps: TypeAlias = Mapping[int, LinearMap]
+MapBuilder: TypeAlias = Callable[..., LinearMaps]
 
 
 class Derivative(NamedTuple):
@@ -38,7 +39,7 @@ class Derivative(NamedTuple):
     """
 
     residuals: tuple[Array, ...]
-    maps: Callable[..., LinearMaps]
+    maps: MapBuilder
 
 
 def zero_derivative(*_: Any) -> Derivative:

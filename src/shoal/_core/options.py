@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 from shoal._core.errors import InvalidProblemError, UnsupportedError, prefix_errors
 from shoal._core.sizes import as_size
 
-_SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
-    ("", "0", "false", "no", "off"), False
-)
+_ON, _OFF = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 
 class Options(NamedTuple):
@@ -117,6 +115,6 @@ def _from_environment() -> Options:
 
 def _switch(variable: str) -> bool:
     text = os.environ.get(variable, "")
-    if text.lower() not in _SWITCHES:
+    if text.lower() not in _ON + _OFF:
         raise InvalidProblemError(f"{variable} is {text!r}; it must be 0 or 1")
-    return _SWITCHES[text.lower()]
+    return text.lower() in _ON

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.arrays import Array, Spec
+from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import Derivative
 from shoal._core.dtypes import DType
 from shoal._core.errors import UnsupportedError
@@ -19,7 +19,7 @@ Axes: TypeAlias = tuple[int | None, ...]
 class Call(Protocol):
     """A function that applies a primitive to arrays. An absent optional operand is None."""
 
-    def __call__(self, primitive: "Primitive", params: Any, *inputs: Array) -> Sequence[Array]: ...
+    def __call__(self, primitive: "Primitive", params: Any, *inputs: Array) -> Arrays: ...
 
 
 class Caller(Call, Protocol):
@@ -115,9 +115,7 @@ class Primitive:
         selected = self._selectors[props.backend](props, params, *specs)
         return [selected] if isinstance(selected, Algorithm) else selected
 
-    def derivative_at(
-        self, params: Any, inputs: Sequence[Array], outputs: Sequence[Array]
-    ) -> Derivative:
+    def derivative_at(self, params: Any, inputs: Arrays, outputs: Arrays) -> Derivative:
         if self.derivative is None:
             raise UnsupportedError(f"{self.name} has no derivative")
         return self.derivative(params, inputs, outputs)

@@ -7,13 +7,11 @@ so that later calls skip its Python. An adapter is imported when its first array
 
 from shoal._interop.base import Framework
 from shoal._interop.numpy import ADAPTER as NUMPY
-from shoal._interop.operands import (
-    as_arrays as as_arrays,
-    as_indices as as_indices,
-    as_values as as_values,
-)
+from shoal._interop.operands import as_arrays, as_indices, as_values
 from shoal._interop.registry import ADAPTER_LOADERS
-from shoal._interop.tracing.placeholder import framework_of as framework_of
+from shoal._interop.tracing.placeholder import framework_of
+
+__all__ = ["as_arrays", "as_indices", "as_values", "framework_of"]
 
 
 def _load_torch() -> Framework:

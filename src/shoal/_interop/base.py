@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from shoal._core.arrays import Array, Spec
+from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import DTYPES, INT64, DType, array_dtype
 from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Primitive, PrimitiveCall
@@ -24,8 +24,8 @@ class Framework(ABC):
 
     @abstractmethod
     def apply(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-    ) -> Sequence[Array]:
+        self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool
+    ) -> Arrays:
         """Return the outputs of a primitive. The framework's tracing and autodiff see the call."""
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Framework(ABC):
         """Return the shape and the dtype, or raise if the dtype is not supported."""
         return Spec(array.shape, array_dtype(array.dtype, argument))
 
-    def specs(self, inputs: Sequence[Array]) -> Specs:
+    def specs(self, inputs: Arrays) -> Specs:
         return tuple([None if array is None else self.spec(array, "an input") for array in inputs])
 
     def int_array(self, values: Sequence[int], device: str) -> Array:
@@ -111,9 +111,7 @@ class Framework(ABC):
         """Return a function that returns the handle of the device's current stream."""
         return lambda: 0
 
-    def with_host_values(
-        self, arrays: Sequence[Array], finish: Callable[..., Result], *args: Any
-    ) -> Result:
+    def with_host_values(self, arrays: Arrays, finish: Callable[..., Result], *args: Any) -> Result:
         """Read arrays that the call has computed, and return `finish(framework, values, *args)`.
 
         `values` has a list for each array, or is None if they cannot be read. This must be the last
@@ -148,14 +146,7 @@ class MutableFramework(Framework):
     """An adapter for arrays whose memory kernels may read and write directly, unlike JAX's."""
 
     @abstractmethod
-    def execute(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        deterministic: bool,
-        out: Array = None,
-    ) -> Sequence[Array]:
+    def execute(self, call: PrimitiveCall, inputs: Arrays, out: Array = None) -> Arrays:
         """Allocate a primitive's outputs and workspace, and launch it, bypassing autodiff.
 
         An in-place primitive may be passed an addressable `out` to update. The first input is
@@ -181,18 +172,11 @@ class MutableFramework(Framework):
     def export(self, array: Array, argument: str, stream: int) -> Buffer:
         return self.buffer(array, argument)
 
-    def apply(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-    ) -> Sequence[Array]:
-        return self.execute(primitive, params, inputs, deterministic)
-
     def apply_into(self, out: Array, call: PrimitiveCall, inputs: Mapping[str, Array]) -> None:
         first, *others = inputs.values()
         target, aliases_first = check_out(self.buffer, out, inputs)
         if target.addressable:
-            arrays = [None if aliases_first else first, *others]
-            self.execute(call.primitive, call.params, arrays, call.deterministic, out)
+            self.execute(call, [None if aliases_first else first, *others], out)
             self.mark_written(out)
         else:
-            result = self.execute(call.primitive, call.params, [first, *others], call.deterministic)
-            self.assign(out, result[0])
+            self.assign(out, self.execute(call, [first, *others])[0])

@@ -47,6 +47,7 @@ class _CuPy(EagerFramework):
     stacks_lists = True
     plain_types = (cupy.ndarray,)
     reader = operator.attrgetter("data.ptr", "data.device_id", "shape", "strides", "dtype")
+    allocator = cupy.ndarray  # it allocates in the context that the program has made current
     tracer_class = Tracer
 
     def spec(self, array: Array, argument: str) -> Spec:
@@ -101,11 +102,6 @@ class _CuPy(EagerFramework):
     def empty(self, spec: Spec, device: str) -> Array:
         with cupy.cuda.Device(_ordinal(device)):
             return cupy.ndarray(spec.shape, self.native_dtype(spec.dtype))
-
-    def emit_empty(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
-        # The program has already made the device's context current, and CuPy allocates there.
-        array = program.python(cupy.ndarray, spec.shape, self.native_dtype(spec.dtype))
-        return array.word, self.emit_data_ptr(program, array)
 
     def emit_data_ptr(self, program: Program, array: Reference) -> Word:
         return Address.of(program.python_word(operator.attrgetter("data.ptr"), array))

@@ -18,6 +18,7 @@ class _NumPy(EagerFramework):
     name = "NumPy"
     plain_types = (np.ndarray,)
     reader = entry.NDARRAY
+    allocator = staticmethod(np.empty)
     tracer_class = Tracer
 
     def device(self, array: Array) -> str:
@@ -44,10 +45,6 @@ class _NumPy(EagerFramework):
 
     def empty(self, spec: Spec, device: str) -> Array:
         return np.empty(spec.shape, self.native_dtype(spec.dtype))
-
-    def emit_empty(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
-        array = program.python(np.empty, spec.shape, self.native_dtype(spec.dtype))
-        return array.word, self.emit_data_ptr(program, array)
 
     def emit_data_ptr(self, program: Program, array: Reference) -> Word:
         return Address.of(program.load(array.word + 8 * entry.DATA))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.dtypes import INT64, DType, promote_types, scalar_bits
 from shoal._core.errors import ChunkedArrayError, InvalidProblemError, UnsupportedError
 from shoal._interop.base import Framework
@@ -24,7 +24,7 @@ _MAX_DEPTH = 64  # NumPy's limit, which also ends the search of a list that cont
 
 def as_arrays(
     names: Sequence[str], *operands: Any, exactly: bool = False
-) -> tuple[Framework, Sequence[Array]]:
+) -> tuple[Framework, Arrays]:
     """Return the one framework that the operands belong to, and the operands as its arrays.
 
     Lists and scalars go to the device of the other operands. With `exactly` they get the dtypes

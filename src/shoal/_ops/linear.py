@@ -1,9 +1,9 @@
 """Linear maps for derivative rules that need no kernel, only a framework's own functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from shoal._core.arrays import Array
-from shoal._core.derivative import LinearMap, LinearMaps
+from shoal._core.arrays import Array, Arrays
+from shoal._core.derivative import LinearMap, LinearMaps, MapBuilder
 from shoal._core.dtypes import DTYPES, FLOAT32, DType, array_dtype
 from shoal._core.primitive import Caller
 
@@ -27,9 +27,7 @@ def cast_map(call: Caller, before: DType, after: DType) -> LinearMap:
     return LinearMap(lambda x: call.cast(x, new), lambda x: call.cast(x, old))
 
 
-def computed_in(
-    wide: DType, maps: Callable[..., LinearMaps], inputs: Sequence[Array], output: Array
-) -> Callable[..., LinearMaps]:
+def computed_in(wide: DType, maps: MapBuilder, inputs: Arrays, output: Array) -> MapBuilder:
     """Wrap `maps` to compute as if a call's float `inputs` and `output` had the dtype `wide`."""
     dtypes, result = [x if x is None else dtype_of(x) for x in inputs], dtype_of(output)
 
@@ -45,9 +43,7 @@ def computed_in(
     return wide_maps
 
 
-def without_overflow(
-    maps: Callable[..., LinearMaps], inputs: Sequence[Array], output: Array
-) -> Callable[..., LinearMaps]:
+def without_overflow(maps: MapBuilder, inputs: Arrays, output: Array) -> MapBuilder:
     """Compute float16 maps in float32, because an intermediate sum could overflow."""
     narrow = dtype_of(output) is DTYPES["float16"]
     return computed_in(FLOAT32, maps, inputs, output) if narrow else maps

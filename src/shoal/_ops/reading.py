@@ -29,7 +29,7 @@ def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument
         eager, dtype = framework.eager, spec.dtype
 
         def read_size(ids: Array) -> int:
-            """The program's guards have already made the other checks of `read_on_host`."""
+            # The program's guards have already made the other checks of `read_on_host`.
             if eager.is_capturing(ids):
                 raise _unreadable(name, argument)
             return _read_size(eager, ids, dtype, name, argument)

@@ -96,9 +96,8 @@ class Program(ShapeEnv):
     def call(self, function: Word, *words: Word) -> Word:
         """Call the C function at an address."""
         assert len(words) <= MAX_ARGUMENTS
-        return self._emit(
-            runner.CALL, self._register(function), 0, len(words), *map(self._register, words)
-        )
+        callee, *arguments = map(self._register, (function, *words))
+        return self._emit(runner.CALL, callee, 0, len(arguments), *arguments)
 
     @contextlib.contextmanager
     def when(self, condition: Word) -> Iterator[None]:

@@ -4,7 +4,7 @@ shoal turns on 64-bit dtypes for its own steps, so that bin edges and sums of we
 float64. Results are narrowed to the dtypes that the user's x64 setting allows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters.partial_eval import DynamicJaxprTracer
 
-from shoal._core.arrays import Array, PytreeNode, Spec
+from shoal._core.arrays import Array, Arrays, PytreeNode, Spec
 from shoal._core.dtypes import INT32, INT64, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import OPTION_HOOKS
@@ -37,7 +37,7 @@ class _Jax(Framework):
         return INT64 if jax.enable_x64.value else INT32
 
     def device(self, array: Array) -> str:
-        """A tracer has no device yet, so it counts as being on the default one."""
+        # A tracer has no device yet, so it counts as being on the default one.
         traced = isinstance(array, jax.core.Tracer)
         return min(map(device_name, jax.local_devices()[:1] if traced else array.devices()))
 
@@ -91,8 +91,8 @@ class _Jax(Framework):
         return core.set_current_trace(trace) if is_outer and trace.is_valid() else None
 
     def apply(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-    ) -> Sequence[Array]:
+        self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool
+    ) -> Arrays:
         return bind(PrimitiveCall(primitive, params, deterministic), inputs)
 
     def apply_into(self, out: Array, call: PrimitiveCall, inputs: Mapping[str, Array]) -> None:

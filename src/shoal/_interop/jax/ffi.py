@@ -13,7 +13,7 @@ import jax
 
 from shoal._runtime.native import C, Native, Word
 from shoal._runtime.native.cpython import INTEGER, TYPE, call_python
-from shoal._runtime.native.instructions import fetch_add, int32, load_byte, stack, static
+from shoal._runtime.native.instructions import atomic_add, int32, load_byte, stack, static
 from shoal._runtime.runner import DONE, execute
 
 Value = TypeVar("Value")
@@ -87,7 +87,7 @@ def _instantiate(frame: Word) -> Word:
 @Native
 def _drop(state: Word) -> None:
     """XLA calls this from any thread, and may hold locks, so it must not wait for the GIL."""
-    fetch_add(state + 8 * DROPPED, 1)
+    atomic_add(state + 8 * DROPPED, 1)
 
 
 @Native

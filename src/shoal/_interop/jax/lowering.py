@@ -15,7 +15,7 @@ import numpy as np
 from jax.interpreters import mlir
 
 from shoal._core.algorithm import Algorithm, choose_algorithm
-from shoal._core.arrays import Array
+from shoal._core.arrays import Arrays
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import PRIMITIVES, NoOp, PrimitiveCall
@@ -43,7 +43,7 @@ class Problem(NamedTuple):
     workspace_bytes: int = 0  # any workspace is the last result, with slack to align it
 
     @classmethod
-    def of(cls, call: PrimitiveCall, inputs: Sequence[Array], platform: str) -> "Problem":
+    def of(cls, call: PrimitiveCall, inputs: Arrays, platform: str) -> "Problem":
         specs = NUMPY.specs(inputs)
         threads = current_options().threads if platform == "cpu" else None
         return cls(call.primitive.name, call.params, specs, call.deterministic, platform, threads)

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from shoal._core.arrays import Array, Spec
+from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import LinearMaps
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Primitive, PrimitiveCall
@@ -36,7 +36,7 @@ def canonicalize_dtype(array: Array) -> Array:
     return jax.device_put(array) if dtype.itemsize == 4 else array
 
 
-def bind(call: PrimitiveCall, inputs: Sequence[Array]) -> Sequence[Array]:
+def bind(call: PrimitiveCall, inputs: Arrays) -> Arrays:
     """Apply a primitive under the current JAX transformation, and return its outputs."""
     arrays = [canonicalize_dtype(array) for array in inputs if array is not None]
     present = tuple([array is not None for array in inputs])
@@ -48,7 +48,7 @@ def in_shard_map() -> bool:
     return bool(jax.sharding.get_abstract_mesh().manual_axes)
 
 
-def _cast_to_varying(arrays: Sequence[Array]) -> Sequence[Array]:
+def _cast_to_varying(arrays: Arrays) -> Arrays:
     """Cast replicated inputs to varying under `shard_map`, so that their gradients are summed."""
     if not in_shard_map():
         return arrays
@@ -73,7 +73,7 @@ class _Caller:
     deterministic: bool
     xp = jnp
 
-    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
+    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
         return bind(PrimitiveCall(primitive, params, self.deterministic), inputs)
 
     def cast(self, array: Array, dtype: Any) -> Array:
@@ -86,19 +86,17 @@ class _Caller:
         return jnp.arange(size)
 
 
-def _linear_maps(
-    call: PrimitiveCall, inputs: Sequence[Array], outputs: Sequence[Array]
-) -> LinearMaps:
+def _linear_maps(call: PrimitiveCall, inputs: Arrays, outputs: Arrays) -> LinearMaps:
     residuals, maps = call.primitive.derivative_at(call.params, inputs, outputs)
     return maps(_Caller(call.deterministic), *residuals)
 
 
-def _output_specs(call: PrimitiveCall, inputs: Sequence[Array]) -> tuple[Spec, ...]:
+def _output_specs(call: PrimitiveCall, inputs: Arrays) -> tuple[Spec, ...]:
     return call.primitive.infer(call.params, *NUMPY.specs(inputs))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _jitted(call: PrimitiveCall, present: Present, *arrays: Array) -> Sequence[Array]:
+def _jitted(call: PrimitiveCall, present: Present, *arrays: Array) -> Arrays:
     return bind(call, _with_absent(arrays, present))
 
 
@@ -106,7 +104,7 @@ def _is_on_cpu(array: Array) -> bool:
     return not isinstance(array, jax.Array) or next(iter(array.devices())).platform == "cpu"
 
 
-def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Sequence[Array]:
+def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Any:
     """Check the values on the CPU first, because XLA would wrap the error in one of its own."""
     arrays = tuple(map(canonicalize_dtype, arrays))
     on_cpu = all(map(_is_on_cpu, arrays))
@@ -114,8 +112,7 @@ def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Sequence[Arr
         on_host = [np.asarray(array, order="C") for array in arrays]
         check.run(*(array.ctypes.data for array in on_host))
     with jax.disable_jit(False), jax.enable_x64(True):
-        outputs: Sequence[Array] = _jitted(call, present, *arrays)
-    return outputs
+        return _jitted(call, present, *arrays)
 
 
 def _abstract_eval(*avals: Any, call: PrimitiveCall, present: Present) -> list[Any]:
@@ -133,9 +130,8 @@ def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, prese
         return custom_call(problem, context, values)
 
 
-def _jvp(
-    primals: Sequence[Array], tangents: Sequence[Array], *, call: PrimitiveCall, present: Present
-) -> tuple[Sequence[Array], Sequence[Array]]:
+def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Present) -> Any:
+    """Return the outputs and their tangents. Only the first output can have a nonzero one."""
     inputs = _with_absent(map(canonicalize_dtype, primals), present)
     tangents = _with_absent(map(canonicalize_dtype, tangents), present)
     count = len(_output_specs(call, inputs))
@@ -155,9 +151,7 @@ def _jvp(
     return outputs[:count], results
 
 
-def _transpose(
-    cotangents: Sequence[Array], *arrays: Array, call: PrimitiveCall, present: Present
-) -> list[Array]:
+def _transpose(cotangents: Arrays, *arrays: Array, call: PrimitiveCall, present: Present) -> Arrays:
     if not call.primitive.is_linear(call.params):
         raise UnsupportedError(f"{call.primitive.name} is not linear here; use jax.vjp")
     if type(cotangents[0]) is ad.Zero:
@@ -188,13 +182,14 @@ def _sharded_as(array: Array, aval: Any) -> Array:
 
 
 def _batch(
-    arrays: Sequence[Array], dims: Sequence[int | None], *, call: PrimitiveCall, present: Present
-) -> tuple[Sequence[Array], list[int]]:
+    arrays: Arrays, dims: Sequence[int | None], *, call: PrimitiveCall, present: Present
+) -> tuple[Arrays, list[int]]:
+    """Return the outputs of a `vmap`, and the axis at which each one has the batch."""
     inputs = _with_absent(map(canonicalize_dtype, arrays), present)
     mapped = list(zip(inputs, _with_absent(dims, present), strict=True))
     size = next(array.shape[dim] for array, dim in mapped if dim is not None)
 
-    def bind_item(items: Sequence[Array]) -> Sequence[Array]:
+    def bind_item(items: Arrays) -> Arrays:
         pairs = zip(mapped, items, strict=True)
         return bind(call, [x if dim is None else item for (x, dim), item in pairs])
 

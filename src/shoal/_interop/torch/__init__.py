@@ -7,13 +7,13 @@ A call takes one of three paths:
 - Dispatch modes and `torch.compile` see registered operators (`operators.py`, `dynamo.py`).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.errors import UnsupportedError
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.primitive import Primitive, PrimitiveCall
@@ -65,8 +65,8 @@ class _Torch(Tensors):
         return super().is_plain_contiguous(array)
 
     def apply(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-    ) -> Sequence[Array]:
+        self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool
+    ) -> Arrays:
         if torch.compiler.is_dynamo_compiling():
             uncompiled = torch.compiler.disable(self.apply)
             return list(uncompiled(primitive, params, inputs, deterministic))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.derivative import LinearMaps
 from shoal._core.dtypes import array_dtype
-from shoal._core.primitive import Primitive
+from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._core.sizes import CACHE_ENTRIES
 from shoal._core.symbolic import is_symbolic, tree_map
 from shoal._interop.torch import internals
@@ -39,16 +39,14 @@ class SavedCall(NamedTuple):
     outputs: Any
 
     @classmethod
-    def of(
-        cls, primitive: Primitive, params: Any, deterministic: bool, *arrays: Sequence[Array]
-    ) -> "SavedCall":
+    def of(cls, call: PrimitiveCall, *arrays: Arrays) -> "SavedCall":
         inputs, outputs = (
             tuple([x if x is None else _Metadata(tuple(x.shape), x.dtype) for x in each])
             for each in arrays
         )
-        return cls(primitive, params, deterministic, inputs, outputs)
+        return cls(call.primitive, call.params, call.deterministic, inputs, outputs)
 
-    def linear_maps(self, residuals: Sequence[Array]) -> LinearMaps:
+    def linear_maps(self, residuals: Arrays) -> LinearMaps:
         derivative = self.primitive.derivative_at(self.params, self.inputs, self.outputs)
         return derivative.maps(_Caller(self.deterministic), *residuals)
 
@@ -88,7 +86,7 @@ class _Caller:
     deterministic: bool
     xp = torch
 
-    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Sequence[Array]:
+    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
         inputs = internals.unwrap_dead(inputs)
         framework = framework_of(inputs[0])
         assert framework

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shoal._core.arrays import PytreeNode
+from shoal._core.arrays import Arrays, PytreeNode
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.symbolic import ShapeOnly
@@ -23,7 +23,8 @@ from shoal._interop.torch.tensors import TENSORS
 
 PYTREE_CLASSES = tuple(PytreeNode.__subclasses__())
 _DTYPES = {str(x): x for x in vars(torch).values() if type(x) is torch.dtype}
-_PYTHON_TYPES: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+# Maps each class of symbols to the Python type that it stands for.
+PYTHON_TYPES: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 
 
 def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -90,7 +91,7 @@ class _Encoder:
             defers = is_bins and self._may_defer  # the width of a bin is computed from its value
             self.has_deferred |= defers
             return _add_operand("int", self.integers, value), ShapeOnly(value) if defers else value
-        if (cls := _PYTHON_TYPES.get(type(value))) is None:
+        if (cls := PYTHON_TYPES.get(type(value))) is None:
             return value, value
         hint = internals.symbol_hint(value)
         is_checked = cls is int and hint is not None
@@ -142,11 +143,7 @@ class _Call(torch.autograd.Function):
 
 
 def _invoke(
-    ctx: Any,
-    likes: Sequence[Tensor],
-    tensors: Sequence[Tensor],
-    cotangents: Sequence[Tensor] = (),
-    wrt: Sequence[int] = (),
+    ctx: Any, likes: Arrays, tensors: Arrays, cotangents: Arrays = (), wrt: Sequence[int] = ()
 ) -> Any:
     """Return the results, or the gradients of the tensors at `wrt`, with the shapes of `likes`."""
     outputs = [(str(like.dtype), like.ndim) for like in likes]

@@ -79,12 +79,6 @@ def _hide_scalar_values(value: Any) -> Any:
     return value.view(()) if isinstance(value, torch.Tensor) and not value.ndim else value
 
 
-def _has_symbols(value: Any) -> bool:
-    if isinstance(value, (list, tuple)):
-        return any(map(_has_symbols, value))
-    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
-
-
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _run(
     name: str, values: list[Any], keywords: list[str], deterministic: bool, check_indices: bool
@@ -94,7 +88,7 @@ def _run(
     args, kwargs = values[:positional], dict(zip(keywords, values[positional:], strict=True))
     try:
         with options(deterministic=deterministic, check_indices=check_indices):
-            if _has_symbols(values):
+            if any(type(x) in deferred.PYTHON_TYPES for x in internals.tree_flatten(values)[0]):
                 return _flatten(deferred.call(name, args, kwargs))
             return _flatten(PUBLIC_FUNCTIONS[name](*args, **kwargs))
     except ShoalError as error:

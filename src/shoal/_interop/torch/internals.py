@@ -2,10 +2,12 @@
 
 Some names have public wrappers. They are bound here because every run of a program calls them, and
 a wrapper would add a Python frame. Importing this module does not import Dynamo.
+
+Only one private name is elsewhere: `tracing/function.py` asks whether `torch._dynamo` is imported.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,7 +16,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch, _pytree
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.errors import UnsupportedError
 from shoal._core.symbolic import RUNTIME_ASSERTS
 
@@ -49,7 +51,7 @@ _is_legacy_batched = _functorch.is_legacy_batchedtensor
 RUNTIME_ASSERTS[torch.SymBool] = lambda condition: condition.node.expect_true("", 0)
 
 
-def needs_autograd(inputs: Sequence[Array]) -> bool:
+def needs_autograd(inputs: Arrays) -> bool:
     """Return whether autograd or a transform may have to see a call on these inputs."""
     # A tensor has no flag that shows a tangent, so any level of forward mode counts.
     if forward_ad._current_level >= 0 or are_transforms_active():
@@ -118,7 +120,7 @@ def bind_backward(function: Any) -> None:
     function._backward_cls.apply = function.backward
 
 
-def unwrap_dead(inputs: Sequence[Array]) -> tuple[Array, ...]:
+def unwrap_dead(inputs: Arrays) -> tuple[Array, ...]:
     """Unwrap tensors that outlive their transform, as those that `torch.func.vjp` saves do."""
     return tuple([_functorch.unwrap_if_dead(x) if torch.is_tensor(x) else x for x in inputs])
 

@@ -3,12 +3,12 @@
 An operator takes the primitive's inputs, its `params` as JSON, and the symbolic sizes among them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Primitive, PrimitiveCall
 from shoal._interop.encoding import decode, encode
@@ -22,7 +22,7 @@ LIBRARY = torch.library.Library("_shoal", "FRAGMENT")
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
 
 
-def apply(call: PrimitiveCall, inputs: Sequence[Array]) -> Any:
+def apply(call: PrimitiveCall, inputs: Arrays) -> Any:
     """Apply a primitive through PyTorch's dispatcher."""
     if torch.compiler.is_exporting():
         raise UnsupportedError(
@@ -44,7 +44,8 @@ def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any], *tags
 def _execute(
     primitive: Primitive, text: str, sizes: tuple[int, ...], deterministic: bool, *inputs: Array
 ) -> list[Array]:
-    return list(inputs[0].tracer.execute(primitive, decode(text, sizes), inputs, deterministic))
+    call = PrimitiveCall(primitive, decode(text, sizes), deterministic)
+    return list(inputs[0].tracer.execute(call, inputs))
 
 
 _EXECUTE = TracedFunction(_execute, raise_no_storage, always=True)

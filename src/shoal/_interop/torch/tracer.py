@@ -1,11 +1,11 @@
 """The tracer for tensors. Its programs support autograd's reverse mode, and no other transform."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from shoal._core.arrays import Array, Spec, noncontiguous_strides
+from shoal._core.arrays import Array, Arrays, Spec, noncontiguous_strides
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.torch import backward, internals
@@ -89,25 +89,25 @@ class TensorTracer(Tracer):
         return super().record_array(array.spec, _detached_contiguous, self.eager, array)
 
     def apply(
-        self, primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-    ) -> Sequence[Array]:
+        self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool
+    ) -> Arrays:
         self._require_no_modes()
         specs = self.specs(inputs)
         is_differentiable = primitive.infer(params, *specs)[0].dtype.is_float
         tracked = [x if is_differentiable and self._needs_autograd(x) else None for x in inputs]
         if all(x is None for x in tracked):
-            return self.execute(primitive, params, inputs, deterministic)
+            return super().apply(primitive, params, inputs, deterministic)
 
         # Launch the kernels first, and then attach an autograd node to their outputs.
-        params = primitive.params_for_grad(params, *specs)
-        outputs = tuple(self.execute(primitive, params, inputs, deterministic))
-        call = backward.SavedCall.of(primitive, params, deterministic, inputs, outputs)
-        residuals = tuple(primitive.derivative_at(params, inputs, outputs).residuals)
+        call = PrimitiveCall(primitive, primitive.params_for_grad(params, *specs), deterministic)
+        outputs = tuple(self.execute(call, inputs))
+        saved = backward.SavedCall.of(call, inputs, outputs)
+        residuals = tuple(primitive.derivative_at(call.params, inputs, outputs).residuals)
 
         def rebind(results: Reference) -> None:
             outputs[0].word = self.program.call(c_function("PyTuple_GetItem"), results.word, 0)
 
-        computed = backward.split_sizes(call), residuals, outputs
+        computed = backward.split_sizes(saved), residuals, outputs
         self.record_call(backward.attach_grad_fn, computed, *tracked, then=rebind)
         self._requiring_grad.add(id(outputs[0]))
         return outputs

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.torch import internals
@@ -32,16 +32,14 @@ def _fallback(primitive: Primitive, params: Any, deterministic: bool, *inputs: A
 
 
 # One primitive runs as a program too, unless a transform, a mode or a subclass must see it.
-APPLY: TracedFunction[Sequence[Array]] = TracedFunction(_trace, _fallback)
+APPLY: TracedFunction[Arrays] = TracedFunction(_trace, _fallback)
 
 
-def _launch(
-    primitive: Primitive, params: Any, inputs: Sequence[Array], deterministic: bool
-) -> Sequence[Array]:
+def _launch(primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool) -> Arrays:
     """Run a primitive below autograd, directly if possible and otherwise as an operator."""
     if not internals.in_dispatch_mode():
         try:
-            return TENSORS.execute(primitive, params, inputs, deterministic)
+            return TENSORS.apply(primitive, params, inputs, deterministic)
         except NoStorageError:  # a wrapper subclass unwraps itself for an operator
             pass
     return _load_operators()(PrimitiveCall(primitive, params, deterministic), inputs)
@@ -49,7 +47,7 @@ def _launch(
 
 @functools.cache
 @defer_interrupts()
-def _load_operators() -> Callable[[PrimitiveCall, Sequence[Array]], Sequence[Array]]:
+def _load_operators() -> Callable[[PrimitiveCall, Arrays], Arrays]:
     """Register the operators on first use. An eager program may never need them."""
     from shoal._interop.torch import operators
 
@@ -66,7 +64,7 @@ class _Function(PrimitiveFunction):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
         call, *arrays = inputs
-        ctx.call = SavedCall.of(call.primitive, call.params, call.deterministic, arrays, output), ()
+        ctx.call = SavedCall.of(call, arrays, output), ()
         residuals = call.primitive.derivative_at(call.params, arrays, output).residuals
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*residuals)

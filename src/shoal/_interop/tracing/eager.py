@@ -1,19 +1,23 @@
 """The base of the adapters whose arrays a program reads and allocates: NumPy, PyTorch and CuPy."""
 
+import functools
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from shoal._core.arrays import Array, Spec
+from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import DTYPES, UINT8, DType
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Primitive
+from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.base import MutableFramework
 from shoal._interop.tracing.function import TracedFunction
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program, Reference
+
+# Whoever made a bfloat16 input has imported ml_dtypes, which teaches NumPy that name.
+_numpy_dtype = functools.cache(np.dtype)
 
 
 class NoStorageError(UnsupportedError):
@@ -23,11 +27,13 @@ class NoStorageError(UnsupportedError):
 class EagerFramework(MutableFramework):
     plain_types: tuple[Any, ...]  # the array classes that override nothing, the base class first
     reader: int | Callable[[Array], tuple[Any, ...]]  # how `_runtime/entry.py` reads its arrays
+    allocator: Callable[..., Array]  # the default `emit_empty` calls it with a shape and a dtype
     tracer_class: type[MutableFramework]
 
-    @abstractmethod
     def emit_empty(self, program: Program, spec: Spec, device: str) -> tuple[Word, Word]:
         """Add an allocation. Return the addresses of the array's Python object and of its data."""
+        array = program.python(self.allocator, spec.shape, self.native_dtype(spec.dtype))
+        return array.word, self.emit_data_ptr(program, array)
 
     @abstractmethod
     def emit_data_ptr(self, program: Program, array: Reference) -> Word:
@@ -35,7 +41,7 @@ class EagerFramework(MutableFramework):
 
     def native_dtype(self, dtype: DType) -> Any:
         """Return the framework's own object for a dtype."""
-        return np.dtype(dtype.name)  # whoever made a bfloat16 input has imported ml_dtypes
+        return _numpy_dtype(dtype.name)
 
     def is_writable(self, array: Array) -> bool:
         return True
@@ -47,9 +53,6 @@ class EagerFramework(MutableFramework):
     def is_plain_contiguous(self, array: Array) -> bool:
         return type(array) in self.plain_types and self.is_contiguous(array)
 
-    def cast(self, array: Array, dtype: DType) -> Array:
-        return super().cast(self.aligned(array), dtype)
-
     def normalize_bools(self, array: Array) -> Array:
         """Make every true byte 1, because kernels compare bools as bytes. Pillow's true is 255."""
         return self.cast(array.view(self.native_dtype(UINT8)), DTYPES["bool"])
@@ -59,23 +62,21 @@ class EagerFramework(MutableFramework):
             return None
         return array if self.is_contiguous(array) else self.contiguous(array)
 
-    def execute(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        deterministic: bool,
-        out: Array = None,
-    ) -> Sequence[Array]:
+    def apply(
+        self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool
+    ) -> Arrays:
         """Run one primitive as its own program, for a call that could not be traced as a whole."""
-        return _EXECUTE.call((primitive, params, deterministic, out, *inputs), {})
+        return _EXECUTE.call((primitive, params, deterministic, None, *inputs), {})
+
+    def execute(self, call: PrimitiveCall, inputs: Arrays, out: Array = None) -> Arrays:
+        return _EXECUTE.call((call.primitive, call.params, call.deterministic, out, *inputs), {})
 
 
 def _execute(
     primitive: Primitive, params: Any, deterministic: bool, out: Array, *inputs: Array
-) -> Sequence[Array]:
+) -> Arrays:
     tracer: MutableFramework = (inputs[0] if out is None else out).tracer
-    return tracer.execute(primitive, params, inputs, deterministic, out)
+    return tracer.execute(PrimitiveCall(primitive, params, deterministic), inputs, out)
 
 
 def raise_no_storage(*_: Any) -> NoReturn:

@@ -11,6 +11,10 @@ from shoal._runtime.program import Reference
 from shoal._runtime.symbols import UntraceableError
 
 
+def end_trace(*_: Any, **__: Any) -> NoReturn:
+    raise UntraceableError("the call reads values, or uses a framework's own operations")
+
+
 class Placeholder(Reference):
     """An array that has a shape and a dtype, and can be reshaped. Any other use ends the trace.
 
@@ -43,9 +47,7 @@ class Placeholder(Reference):
             end_trace()
         raise AttributeError(name)
 
-    @classmethod
-    def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
-        end_trace()
+    __torch_function__: Any = classmethod(end_trace)
 
 
 def framework_of(array: Any) -> Framework | None:
@@ -53,14 +55,9 @@ def framework_of(array: Any) -> Framework | None:
     return array.tracer if type(array) is Placeholder else adapter_for(array.__class__)
 
 
-def end_trace(*_: Any, **__: Any) -> NoReturn:
-    raise UntraceableError("the call reads values, or uses a framework's own operations")
-
-
-for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "pow":
-    setattr(Placeholder, f"__{_name}__", end_trace)
-    setattr(Placeholder, f"__r{_name}__", end_trace)
-for _name in "lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "abs":
-    setattr(Placeholder, f"__{_name}__", end_trace)
-for _name in "getitem", "setitem", "iter", "bool", "index", "float":
+# Python looks up operators on the class, so `__getattr__` does not see them.
+_BINARY = "add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "pow"
+_COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
+_OTHERS = "neg", "invert", "abs", "getitem", "setitem", "iter", "bool", "index", "float"
+for _name in *_BINARY, *(f"r{name}" for name in _BINARY), *_COMPARISONS, *_OTHERS:
     setattr(Placeholder, f"__{_name}__", end_trace)

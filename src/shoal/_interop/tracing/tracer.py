@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shoal._core.algorithm import choose_algorithm
-from shoal._core.arrays import Array, PytreeNode, Spec
+from shoal._core.arrays import Array, Arrays, PytreeNode, Spec
 from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
-from shoal._core.primitive import Primitive
+from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena
 from shoal._interop.base import MutableFramework
 from shoal._interop.buffer import Buffer, with_byte_strides
@@ -103,9 +103,7 @@ class Tracer(MutableFramework):
         self.record_call(function, *args, then=lambda made: setattr(result, "word", made.word))
         return result
 
-    def with_host_values(
-        self, arrays: Sequence[Array], finish: Callable[..., Any], *args: Any
-    ) -> Any:
+    def with_host_values(self, arrays: Arrays, finish: Callable[..., Any], *args: Any) -> Any:
         eager, count, result = self.eager, len(arrays), Reference(None)
 
         def read(*items: Any) -> Any:
@@ -147,31 +145,29 @@ class Tracer(MutableFramework):
 
     def assign(self, target: Placeholder, source: Placeholder) -> None:
         if self.is_contiguous(target) and self.is_contiguous(source):
-            spec = source.spec
-            self._launch(lambda queue, _, *ends: queue.copy(*ends, spec.nbytes), target, source)
+            size = source.spec.nbytes
+            self._launch(lambda queue, _, *addresses: queue.copy(*addresses, size), target, source)
         else:
             self.record_call(self.eager.assign, target, source)
 
-    def execute(
-        self,
-        primitive: Primitive,
-        params: Any,
-        inputs: Sequence[Array],
-        deterministic: bool,
-        out: Array = None,
-    ) -> Sequence[Array]:
+    def apply(
+        self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool
+    ) -> Arrays:
+        return self.execute(PrimitiveCall(primitive, params, deterministic), inputs)
+
+    def execute(self, call: PrimitiveCall, inputs: Arrays, out: Array = None) -> Arrays:
+        primitive, params = call.primitive, call.params
         initial = out if inputs[0] is None else inputs[0]
         if primitive.in_place and out is None and not self.is_contiguous(initial):
             initial = out = self.contiguous(initial)  # the copy is updated, and becomes the output
         given = inputs if out is None else (out, *inputs[1:])
         operands, specs = zip(*(self._prepare(x, primitive.strided) for x in given), strict=True)
         candidates = primitive.candidates(DEVICES[self._device].props, params, specs)
-        algorithm = choose_algorithm(candidates, deterministic)
+        algorithm = choose_algorithm(candidates, call.deterministic)
         self._workspace_bytes = sym_max(self._workspace_bytes, algorithm.workspace_bytes)
+        outputs = [out]
         if out is None:
             outputs = [self.empty(spec, self._device) for spec in primitive.infer(params, *specs)]
-        else:
-            outputs = [out]
         is_initialized = outputs[0] is initial or (out is None and algorithm.copies_input)
         if primitive.in_place and not is_initialized:
             self.assign(outputs[0], initial)

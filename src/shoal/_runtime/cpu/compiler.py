@@ -53,9 +53,8 @@ def forceinline(function: Function) -> Function:
 
 def _type_of(name: str, annotation: Any, elements: Mapping[str, DType]) -> Any:
     if fields := getattr(annotation, "_fields", None):
-        return numba.types.NamedTuple(
-            [_type_of(each, int, elements) for each in fields], annotation
-        )
+        members = [_type_of(field, int, elements) for field in fields]
+        return numba.types.NamedTuple(members, annotation)
     return PointerType(elements[name]) if name in elements else numba.int64
 
 
@@ -89,6 +88,6 @@ def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     if runtime := [name for name in imports if not name.startswith("llvm.")]:
         raise KernelError(
             f"{source.function.__qualname__} was compiled to call {', '.join(runtime)}; "
-            "unset any NUMBA_ variables that change optimisation, or report this"
+            "unset any NUMBA_ variables that change optimization, or report this"
         )
     return cast(bytes, target_machine.emit_object(module))

@@ -21,18 +21,14 @@ def current() -> bytes:
 AT_IMPORT = current()
 
 
-def install(environment: bytes) -> None:
-    LIBC.fesetenv(environment)
-
-
 @contextlib.contextmanager
 def using(environment: bytes) -> Iterator[None]:
     before = current()
-    install(environment)
+    LIBC.fesetenv(environment)
     try:
         yield
     finally:
-        install(before)
+        LIBC.fesetenv(before)
 
 
 def emit_using(program: Program, environment: bytes) -> None:

@@ -8,13 +8,7 @@ import ctypes
 import os
 
 from shoal._runtime.native import C, Native, Word
-from shoal._runtime.native.instructions import (
-    MAX_ARGUMENTS,
-    call,
-    compare_and_swap,
-    fetch_add,
-    stack,
-)
+from shoal._runtime.native.instructions import MAX_ARGUMENTS, atomic_add, atomic_cas, call, stack
 
 # The fields of a job. Threads claim its `_PARTS` ranges through the atomic counter `_TICKETS`.
 _KERNEL, _SIZE, _PARTS, _ARGUMENTS, _COUNT, _TICKETS, _RESULT, _ENVIRONMENT = range(8)
@@ -55,18 +49,18 @@ def parallel(
     # Withdraw the offers that no worker has accepted, and wait for the others.
     for at in range(offers):
         worker = helpers[at]
-        if compare_and_swap(worker, job, _WITHDRAWN) != job:
+        if atomic_cas(worker, job, _WITHDRAWN) != job:
             C.PyThread_acquire_lock(worker[_DONE], 1)
-            compare_and_swap(worker, _BUSY, _IDLE)
+            atomic_cas(worker, _BUSY, _IDLE)
     return job[_RESULT]
 
 
 @Native
 def _offer(worker: Word, job: Word) -> Word:
     """Offer a job to a worker, and start its thread if needed. Return whether it was available."""
-    if compare_and_swap(worker, _WITHDRAWN, job) == _WITHDRAWN:
+    if atomic_cas(worker, _WITHDRAWN, job) == _WITHDRAWN:
         return True
-    if compare_and_swap(worker, _UNSTARTED, _BUSY) == _UNSTARTED:
+    if atomic_cas(worker, _UNSTARTED, _BUSY) == _UNSTARTED:
         for lock in range(_WAKE, _DONE + 1):
             if not worker[lock]:
                 worker[lock] = C.PyThread_allocate_lock()
@@ -74,8 +68,8 @@ def _offer(worker: Word, job: Word) -> Word:
                 C.PyThread_acquire_lock(worker[lock], 0)
         ready = worker[_WAKE] and worker[_DONE]
         started = ready and C.PyThread_start_new_thread(_serve, worker) != -1
-        compare_and_swap(worker, _BUSY, _IDLE if started else _UNSTARTED)
-    if compare_and_swap(worker, _IDLE, job) != _IDLE:
+        atomic_cas(worker, _BUSY, _IDLE if started else _UNSTARTED)
+    if atomic_cas(worker, _IDLE, job) != _IDLE:
         return False
     C.PyThread_release_lock(worker[_WAKE])
     return True
@@ -86,8 +80,8 @@ def _serve(worker: Word) -> None:
     while True:
         C.PyThread_acquire_lock(worker[_WAKE], 1)
         while True:
-            job = fetch_add(worker, 0)
-            if compare_and_swap(worker, job, _IDLE if job == _WITHDRAWN else _BUSY) == job:
+            job = atomic_add(worker, 0)
+            if atomic_cas(worker, job, _IDLE if job == _WITHDRAWN else _BUSY) == job:
                 break
         if job != _WITHDRAWN:
             C.fesetenv(job + 8 * _ENVIRONMENT)
@@ -101,14 +95,14 @@ def _work(job: Word) -> None:
     words, size, parts = stack(MAX_ARGUMENTS), job[_SIZE], job[_PARTS]
     C.memcpy(words + 16, job[_ARGUMENTS], 8 * job[_COUNT])
     while True:
-        part = fetch_add(job + 8 * _TICKETS, 1)
+        part = atomic_add(job + 8 * _TICKETS, 1)
         if part >= parts:
             return
         for end in range(2):  # the product of `size` and a part might overflow
             words[end] = size // parts * (part + end) + size % parts * (part + end) // parts
         result, least = call(job[_KERNEL], words), 0
         while result > 0 and (not least or result < least):
-            expected, least = least, compare_and_swap(job + 8 * _RESULT, least, result)
+            expected, least = least, atomic_cas(job + 8 * _RESULT, least, result)
             if least == expected:
                 break
 
@@ -120,7 +114,7 @@ def fill_bytes(first: Word, last: Word, target: Word, byte: Word) -> None:
 
 @Native
 def fill_elements(first: Word, last: Word, target: Word, size: Word, element: Word) -> None:
-    """Write one element, and then copy the filled prefix onwards in chunks that stay in cache."""
+    """Write one element, and then copy the filled prefix onward in chunks that stay in cache."""
     source, chunk, start = element, size, target + first * size
     at, end = start, target + last * size
     while at < end:

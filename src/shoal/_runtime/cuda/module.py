@@ -38,17 +38,18 @@ class Settings(tuple[tuple[str, Any], ...]):
 
 
 class Module:
-    """The kernel file `name`, in the folder of the Python file `neighbour`.
+    """The kernel file `name`, in the folder of the Python file `neighbor`.
 
     `args` names a header in that folder that declares `Args` or its base class. `headers` lists the
     folders of lower families whose headers the file includes.
     """
 
     def __init__(
-        self, neighbour: str, name: str, args: str | None = None, headers: Sequence[Path] = ()
+        self, neighbor: str, name: str, args: str | None = None, headers: Sequence[Path] = ()
     ) -> None:
-        self.path = Path(neighbour).with_name(name)
-        self._args, self._headers = self.path.with_name(args or name), headers
+        self.path = Path(neighbor).with_name(name)
+        self.folders = tuple(dict.fromkeys((self.path.parent, *headers, INCLUDE)))  # include path
+        self._args = self.path.with_name(args or name)
 
     @functools.cached_property
     def fields(self) -> dict[str, int]:
@@ -66,11 +67,6 @@ class Module:
         """The kernels that begin with `pdl_wait()`, and so use programmatic dependent launch."""
         pattern = r"(\w+)\(const Args args\) {\s+pdl_wait\(\);"
         return frozenset(re.findall(pattern, self.path.read_text()))
-
-    @property
-    def folders(self) -> tuple[Path, ...]:
-        """The include path."""
-        return tuple(dict.fromkeys((self.path.parent, *self._headers, INCLUDE)))
 
     @property
     def digest(self) -> str:

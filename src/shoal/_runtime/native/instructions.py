@@ -5,6 +5,7 @@ from typing import Any
 
 # No kernel takes more arguments than this. A function that takes fewer ignores the rest.
 MAX_ARGUMENTS = 40
+_POINTER = "{r}p = inttoptr i64 {0} to ptr; "  # casts the first word to the pointer `{r}p`
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +19,8 @@ class Instruction:
 
 
 def _narrow_load(bits: int) -> Instruction:
-    return Instruction(
-        f"{{r}}p = inttoptr i64 {{0}} to ptr; {{r}}v = load i{bits}, ptr {{r}}p; "
-        f"{{r}} = zext i{bits} {{r}}v to i64"
-    )
+    load = f"{{r}}v = load i{bits}, ptr {{r}}p; {{r}} = zext i{bits} {{r}}v to i64"
+    return Instruction(_POINTER + load)
 
 
 def _overflows(operation: str) -> Instruction:
@@ -43,11 +42,9 @@ int32 = Instruction("{r}v = trunc i64 {0} to i32; {r} = sext i32 {r}v to i64")
 sum_overflows, difference_overflows, product_overflows = map(_overflows, ("add", "sub", "mul"))
 leading_zeros = Instruction("{r} = call i64 @llvm.ctlz.i64(i64 {0}, i1 false)")
 # Atomic operations on the word at an address. They return its old value.
-fetch_add = Instruction(
-    "{r}p = inttoptr i64 {0} to ptr; {r} = atomicrmw add ptr {r}p, i64 {1} seq_cst"
-)
-compare_and_swap = Instruction(
-    "{r}p = inttoptr i64 {0} to ptr; {r}v = cmpxchg ptr {r}p, i64 {1}, i64 {2} seq_cst seq_cst; "
+atomic_add = Instruction(_POINTER + "{r} = atomicrmw add ptr {r}p, i64 {1} seq_cst")
+atomic_cas = Instruction(
+    _POINTER + "{r}v = cmpxchg ptr {r}p, i64 {1}, i64 {2} seq_cst seq_cst; "
     "{r} = extractvalue {{i64, i1}} {r}v, 0"
 )
 # `call(function, words)` calls a C function with the `MAX_ARGUMENTS` words at an address.

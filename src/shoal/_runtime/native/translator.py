@@ -10,7 +10,7 @@ from shoal._runtime.native.instructions import Instruction
 
 Function = Callable[..., Any]
 
-# Division rounds towards zero, as in C.
+# Division rounds toward zero, as in C.
 _OPERATIONS = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "sdiv", ast.Mod: "srem"},
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl"},
@@ -52,11 +52,9 @@ class _Translator:
         names = [parameter.arg for parameter in tree.args.args]
         self._lines += [f"store i64 %{name}, ptr %{name}.slot" for name in names]
         self._statements(tree.body[bool(ast.get_docstring(tree)) :])
-        linkage, parameters = "" if exported else "internal", [f"i64 %{name}" for name in names]
-        head = (
-            f"define {linkage} i64 @{symbol_of(self._function)}({', '.join(parameters)}) nounwind"
-        )
-        return [head + " {", *self._lines, "ret i64 0", "}"]
+        linkage, parameters = "" if exported else "internal", ", ".join(f"i64 %{x}" for x in names)
+        head = f"define {linkage} i64 @{symbol_of(self._function)}({parameters}) nounwind {{"
+        return [head, *self._lines, "ret i64 0", "}"]
 
     def _statements(self, nodes: Sequence[ast.stmt]) -> None:
         for node in nodes:
@@ -124,9 +122,7 @@ class _Translator:
                 return self._emit(f"zext i1 {holds} to i64")
             case ast.IfExp(test, chosen, otherwise):
                 return self._conditional(test, chosen, otherwise)
-            case ast.BoolOp(
-                operation, [first, *rest]
-            ):  # unlike in Python, only the truth value is kept
+            case ast.BoolOp(operation, [first, *rest]):  # only the truth of the result is defined
                 other = rest[0] if len(rest) == 1 else ast.BoolOp(operation, rest)
                 if isinstance(operation, ast.And):
                     return self._conditional(first, other, ast.Constant(0))

@@ -10,13 +10,8 @@ from numba import types
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.elements import bits_dtype
-from shoal._runtime.cpu.lib.instructions import (
-    INT,
-    LONG,
-    branchless_select,
-    call_llvm,
-    call_overloaded,
-)
+from shoal._runtime.cpu.lib import instructions
+from shoal._runtime.cpu.lib.instructions import INT, LONG, call_llvm, call_overloaded
 from shoal._runtime.cpu.lib.lanes import LanesType, convert, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer, PointerType, intrinsic, typed
 from shoal._runtime.cpu.numba_internals import alloca_once
@@ -34,7 +29,7 @@ def select(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = convert(context, builder, args[1], chosen, result)
         mask = convert(context, builder, args[0], condition, flags)
-        return branchless_select(builder, mask, value, args[2])
+        return instructions.branchless_select(builder, mask, value, args[2])
 
     return result(condition, chosen, result), emit
 

@@ -84,9 +84,8 @@ def permute(builder: Any, vector: Any, order: Any) -> Any:
         order = builder.bitcast(order, words)
         lows = shuffle(builder, order, order, [0, 0, 2, 2, 4, 4, 6, 6])
         pairs = builder.add(builder.add(lows, lows), words([0, 1] * 4))
-        moved = call_llvm(
-            builder, "llvm.x86.avx2.permd", words, builder.bitcast(vector, words), pairs
-        )
+        split = builder.bitcast(vector, words)
+        moved = call_llvm(builder, "llvm.x86.avx2.permd", words, split, pairs)
         return builder.bitcast(moved, vector.type)
     permuted = vector
     for lane in map(INT, range(vector.type.count)):

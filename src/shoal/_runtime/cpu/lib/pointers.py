@@ -71,9 +71,7 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(args[0], [args[1]])
 
 
-@operator_for(
-    operator.getitem, PointerType, lambda pointer, _: pointer.loaded(pointer, types.int64)
-)
+@operator_for(operator.getitem, PointerType, lambda source, _: source.loaded(source, types.int64))
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return signature.args[0].widen(builder, builder.load(builder.gep(args[0], [args[1]])))
 
