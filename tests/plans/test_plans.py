@@ -39,12 +39,28 @@ def test_the_table_has_every_plan():
     assert public == {f"{sample.name}Plan" for sample in rows("PLAN_SAMPLES", "typical")}
 
 
-def test_the_three_rows_of_a_plan_have_the_same_tags():
+def test_the_rows_of_a_plan_name_the_descriptor_and_args_of_its_template():
     """Otherwise a type checker would reject the plan's own descriptor or args."""
     for stem in [name.removesuffix("Plan") for name in vars(shoal.plans) if name.endswith("Plan")]:
-        classes = [getattr(shoal.plans, stem + part) for part in ("Plan", "Descriptor", "Args")]
-        plan, descriptor, args = (get_args(vars(c).get("__orig_bases__", [c])[0]) for c in classes)
-        assert not plan or plan == descriptor == args, stem
+        plan, *parts = (getattr(shoal.plans, stem + x) for x in ("Plan", "Descriptor", "Args"))
+        bases = [base for each in plan.__mro__ for base in vars(each).get("__orig_bases__", ())]
+        declared = {each for base in bases for each in get_args(base) if isinstance(each, type)}
+        assert declared == {part.__base__ for part in parts}, stem
+
+
+def test_users_can_add_fields_to_a_descriptor_and_to_args():
+    @dataclasses.dataclass(frozen=True)
+    class Descriptor(shoal.plans.GatherDescriptor):
+        label: str = ""
+
+    @dataclasses.dataclass(frozen=True)
+    class Args(shoal.plans.GatherArgs):
+        label: str = ""
+
+    plan = shoal.plans.GatherPlan.select(Descriptor((2,), 0, 2, label="swap"))
+    src, out = np.float32([5, 7]), np.zeros(2, "float32")
+    plan.run(Args(src=src, index=np.int64([1, 0]), out=out, label="swap"))
+    assert out.tolist() == [7, 5]
 
 
 def test_plans_that_share_a_template_refuse_each_others_classes():

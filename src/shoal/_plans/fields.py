@@ -7,8 +7,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, dataclass_transform
 
-from shoal._core.dtypes import parse_dtype
-from shoal._core.errors import prefix_errors
+from shoal._core.dtypes import INT32_MAX, parse_dtype
+from shoal._core.errors import InvalidProblemError, prefix_errors
 from shoal._core.options import as_bool
 from shoal._core.sizes import as_integer, as_shape, as_size
 
@@ -27,9 +27,9 @@ FIELD_TYPES: dict[Any, tuple[str, Callable[[Any, str], Any]]] = {
 }
 
 
-def parameter(doc: str, *, default: Any = dataclasses.MISSING) -> Any:
-    """Declare a field of a descriptor. Only `element` may be declared without this."""
-    return dataclasses.field(default=default, metadata={"doc": doc})
+def parameter(doc: str, *, default: Any = dataclasses.MISSING, overflow: str = "") -> Any:
+    """Declare a descriptor's field. If `overflow` gives a reason, the value must fit in int32."""
+    return dataclasses.field(default=default, metadata={"doc": doc, "overflow": overflow})
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(parameter,))
@@ -37,15 +37,16 @@ class Descriptor:
     """A frozen dataclass whose fields are parsed by their annotations."""
 
     def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if cls.__annotations__:
+        if cls.__module__.startswith(__package__):  # Users decorate their own subclasses.
             dataclasses.dataclass(frozen=True)(cls)
 
     def __post_init__(self) -> None:
         with prefix_errors(type(self).__name__):
             for field in dataclasses.fields(self):  # type: ignore[arg-type]
-                _, parse = FIELD_TYPES[field.type]
-                vars(self)[field.name] = parse(getattr(self, field.name), field.name)
+                name, (_, parse) = field.name, FIELD_TYPES.get(field.type, FIELD_TYPES[Any])
+                vars(self)[name] = value = parse(getattr(self, name), name)
+                if (reason := field.metadata.get("overflow")) and value > INT32_MAX:
+                    raise InvalidProblemError(f"{name} is {value}; {reason} {INT32_MAX}")
             self._check()
 
     def _check(self) -> None:
@@ -57,12 +58,9 @@ OperandDType = Literal["element", "index", "int32"]
 
 
 class Operand(NamedTuple):
-    """An array in a plan's args. `shape` is in terms of the descriptor, as in "(batch, k)".
+    """An array in a plan's args."""
 
-    `Plan._input_specs` reads the shapes of inputs. Those of outputs are only documentation.
-    """
-
-    shape: str
+    shape: str  # In terms of the descriptor's fields, as in "(batch, k)". See `Plan._input_specs`.
     doc: str
     dtype: OperandDType
     is_output: bool
@@ -83,6 +81,5 @@ class Args:
     """A frozen dataclass of arrays, which takes keywords and compares by identity."""
 
     def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if cls.__annotations__:
+        if cls.__module__.startswith(__package__):
             dataclasses.dataclass(frozen=True, eq=False, kw_only=True)(cls)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import DTYPES, INT32, INT32_MAX
-from shoal._core.errors import InvalidProblemError
+from shoal._core.dtypes import DTYPES, INT32
 from shoal._core.primitive import Call
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
@@ -13,12 +12,7 @@ from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogra
 from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
 from shoal._plans.plan import Arrays, Example, Plan
 
-
-def _check_numel(numel: int) -> None:
-    if numel > INT32_MAX:
-        raise InvalidProblemError(
-            f"numel is {numel}; counts are int32, so it may be at most {INT32_MAX}"
-        )
+_OVERFLOW = "counts are int32, so it may be at most"
 
 
 def _parse_range(given: Any, name: str) -> binning.Range:
@@ -37,7 +31,7 @@ def _count(call: Call, sample: Array, equal_bins: Sequence[Edges], packed: bool)
 
 
 class HistogramDescriptor(Descriptor):
-    numel: int = parameter("Number of samples, below 2^31.")
+    numel: int = parameter("Number of samples, below 2^31.", overflow=_OVERFLOW)
     num_bins: int = parameter("Number of bins, at least 1.")
     lo: Any = parameter("The lower edge of the first bin, a number.")
     hi: Any = parameter("The upper edge of the last bin, a number. That bin includes it.")
@@ -46,13 +40,11 @@ class HistogramDescriptor(Descriptor):
     def _check(self) -> None:
         binning.as_num_bins(self.num_bins, "num_bins")
         vars(self)["lo"], vars(self)["hi"] = _parse_range((self.lo, self.hi), "(lo, hi)")
-        _check_numel(self.numel)
         binning.check_total_bins([self._equal_bins().dimension.bins])
 
     def _equal_bins(self) -> Edges:
-        return binning.equal_bins(
-            self.num_bins, (self.lo, self.hi), "(lo, hi)", DTYPES[self.element]
-        )
+        ends = self.lo, self.hi
+        return binning.equal_bins(self.num_bins, ends, "(lo, hi)", DTYPES[self.element])
 
 
 class HistogramArgs(Args):
@@ -74,7 +66,7 @@ class HistogramPlan(Plan[HistogramDescriptor, HistogramArgs]):
 
 
 class HistogramddDescriptor(Descriptor):
-    numel: int = parameter("Number of points, below 2^31.")
+    numel: int = parameter("Number of points, below 2^31.", overflow=_OVERFLOW)
     ndim: int = parameter(f"Number of dimensions, from 1 to {binning.MAX_DIMENSIONS}.")
     bins: Any = parameter("A sequence with the number of bins in each dimension.")
     ranges: Any = parameter("A sequence with the pair `(lo, hi)` of each dimension.")
@@ -88,7 +80,6 @@ class HistogramddDescriptor(Descriptor):
             bins=tuple(binning.as_num_bins(x, f"bins[{at}]") for at, x in enumerate(bins)),
             ranges=tuple(_parse_range(x, f"ranges[{at}]") for at, x in enumerate(ranges)),
         )
-        _check_numel(self.numel)
         binning.check_total_bins([each.dimension.bins for each in self._equal_bins()])
 
     def _equal_bins(self) -> list[Edges]:
@@ -121,12 +112,11 @@ class HistogramddPlan(Plan[HistogramddDescriptor, HistogramddArgs]):
 
 
 class BincountDescriptor(Descriptor):
-    numel: int = parameter("Number of samples, below 2^31.")
+    numel: int = parameter("Number of samples, below 2^31.", overflow=_OVERFLOW)
     num_bins: int = parameter("Number of bins, below 2^31.")
     element: DTypeLike = parameter("The integer dtype of the samples.", default="int32")
 
     def _check(self) -> None:
-        _check_numel(self.numel)
         binning.check_total_bins([self.num_bins])
 
 

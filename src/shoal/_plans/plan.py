@@ -24,7 +24,6 @@ from shoal._runtime.devices import DEVICES, device_name
 
 DescriptorT = TypeVar("DescriptorT")
 ArgsT = TypeVar("ArgsT")
-Tag = TypeVar("Tag")  # A `Literal` that tells apart the plans that share a template.
 Arrays = Mapping[str, Array]  # The keys are the fields of the args.
 Layout = tuple[tuple[str, Strides], ...]  # The operands that are not C-contiguous.
 
@@ -32,7 +31,7 @@ Layout = tuple[tuple[str, Strides], ...]  # The operands that are not C-contiguo
 class Example(SimpleNamespace):
     """The descriptor's fields, inputs and expected outputs of the doctest of a plan.
 
-    A value that depends on the template's first tag is a dict with that tag as its key.
+    A value that differs among the plans of a template is a dict, keyed by `Plan._variant`.
     """
 
 
@@ -108,8 +107,9 @@ class Plan(ABC, Generic[DescriptorT, ArgsT]):
     _descriptor_type: ClassVar[type]
     _args_type: ClassVar[type]
     _operands: ClassVar[dict[str, Operand]]
-    _op: ClassVar[str]
-    _tags: ClassVar[list[Any]]
+    _op: ClassVar[str]  # The plan's name in snake case, such as "segment_sum_backward".
+    _function: ClassVar[str]  # That name without "_backward".
+    _variant: ClassVar[Any]  # The last word of `_function`, such as "sum".
 
     @abstractmethod
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
@@ -161,7 +161,9 @@ class Plan(ABC, Generic[DescriptorT, ArgsT]):
         _check_type("descriptor", descriptor, self._descriptor_type)
         _check_type("preference", preference, PlanPreference)
         self._descriptor, self._device = descriptor, device
-        self._element = parse_dtype(vars(descriptor)["element"], "element")
+        self._element = element = parse_dtype(vars(descriptor)["element"], "element")
+        if self._op.endswith("_backward") and not element.is_float:
+            raise UnsupportedError(f"element is {element}; a gradient needs a floating-point type")
         limit, deterministic = preference.max_workspace_bytes, preference.deterministic
         limit = None if limit is None else as_size(limit, "max_workspace_bytes")
         if deterministic is None:
@@ -215,7 +217,7 @@ class Plan(ABC, Generic[DescriptorT, ArgsT]):
             schedule.check(buffers)
 
     def run(self, args: ArgsT, workspace: Any = None, stream: Any = None) -> None:
-        """Write the outputs in `args`. This allocates no device memory and never synchronises.
+        """Write the outputs in `args`. This allocates no device memory and never synchronizes.
 
         Parameters
         ----------
@@ -234,17 +236,15 @@ class Plan(ABC, Generic[DescriptorT, ArgsT]):
         """
         with prefix_errors(f"{type(self).__name__}.run"):
             schedule, buffers, handle = self._bind(args, stream)
-            written = list(schedule.outputs)
+            device, written = self._device, list(schedule.outputs)
             if workspace is not None:
-                buffers["workspace"] = operands.buffer_of(
-                    workspace, "workspace", self._device, handle
-                )
+                buffers["workspace"] = operands.buffer_of(workspace, "workspace", device, handle)
                 written.append("workspace")
             operands.check_workspace(buffers.get("workspace"), self.workspace_size())
             check_written(buffers, written)
-            gpu: Any = DEVICES[self._device]
+            gpu: Any = DEVICES[device]
             others: Iterable[int] = ()
-            if self._device != "cpu":
+            if device != "cpu":
                 others = operands.other_streams(buffers.values(), handle, stream is not None)
             for other in others:
                 gpu.order(other, handle)
@@ -274,9 +274,8 @@ class Plan(ABC, Generic[DescriptorT, ArgsT]):
         }
         index = buffers[self._index_name].spec.dtype if self._index_name else INT32
         if (index, ()) not in self._schedules:
-            raise UnsupportedError(
-                f"{self._index_name} has type {index}; it must be int32 or int64"
-            )
+            message = f"{self._index_name} has type {index}; it must be int32 or int64"
+            raise UnsupportedError(message)
         schedule, layout = self._schedules[index, ()], []
         for name, spec in schedule.specs.items():
             operands.check_spec(name, buffers[name].spec, spec)
@@ -301,11 +300,6 @@ def _strided_schedule(plan: Plan[Any, Any], index: DType, layout: Layout) -> Sch
     schedule = plan._schedule(plan.precision_guarantee().deterministic, limit, index, layout)
     assert schedule.workspace_bytes <= limit
     return schedule
-
-
-def check_differentiable(element: DType) -> None:
-    if not element.is_float:
-        raise UnsupportedError(f"element is {element}; a gradient needs a floating-point type")
 
 
 def _check_type(argument: str, value: object, kind: type) -> None:

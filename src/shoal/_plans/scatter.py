@@ -20,7 +20,7 @@ class _AlongAxisPlan(Plan[DescriptorT, ArgsT]):
 
     def _sizes(self) -> tuple[Shape, int, int]:
         """Return the shape of `index`, the axis as a negative number, and the indexed size."""
-        shape, axis, size, _ = vars(self._descriptor).values()
+        shape, axis, size, *_ = vars(self._descriptor).values()
         return shape, axis % len(shape) - len(shape), size
 
     def _input_specs(self, index: DType) -> dict[str, Spec]:

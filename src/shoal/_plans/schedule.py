@@ -1,8 +1,8 @@
 """A fixed sequence of primitives, with its intermediate results laid out in one workspace."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.algorithm import Algorithm, choose_algorithm
 from shoal._core.arrays import Spec
@@ -23,9 +23,7 @@ class _Placeholder:
     spec: Spec
 
 
-class _Step(NamedTuple):
-    algorithm: Algorithm
-    operands: list[_Placeholder | None]
+_Operands = list[_Placeholder | None]  # The inputs of a call, and then its outputs.
 
 
 class Schedule:
@@ -42,15 +40,16 @@ class Schedule:
         deterministic: bool,
         max_workspace_bytes: int | None,
     ) -> None:
-        calls: list[tuple[Primitive, Any, Sequence[_Placeholder | None], list[_Placeholder]]] = []
+        calls: list[tuple[Iterable[Algorithm], _Operands]] = []
+        results: list[_Placeholder] = []
 
-        def record(
-            primitive: Primitive, params: Any, *inputs: _Placeholder | None
-        ) -> list[_Placeholder]:
-            outputs = [_Placeholder(spec) for spec in primitive.infer(params, *_specs(inputs))]
+        def record(primitive: Primitive, params: Any, *inputs: Any) -> list[_Placeholder]:
+            specs = [None if array is None else array.spec for array in inputs]
+            outputs = [_Placeholder(spec) for spec in primitive.infer(params, *specs)]
             if primitive.in_place and inputs[0]:
                 outputs = [inputs[0]]
-            calls.append((primitive, params, inputs, outputs))
+            calls.append((primitive.candidates(device.props, params, specs), [*inputs, *outputs]))
+            results.extend(outputs)
             return outputs
 
         given = {name: _Placeholder(spec) for name, spec in inputs.items()}
@@ -60,28 +59,22 @@ class Schedule:
         self.outputs = tuple(made)
 
         arena = Arena()
-        self._offsets = {
-            array: arena.take(array.spec.nbytes)
-            for *_, outputs in calls
-            for array in outputs
-            if array not in made.values()
-        }
+        self._offsets = {x: arena.take(x.spec.nbytes) for x in results if x not in made.values()}
         self._shared_offset = arena.size
         # The slack lets a caller pass a workspace that starts at any address.
         reserved = arena.size + WORKSPACE_ALIGNMENT
         limit = None if max_workspace_bytes is None else max(max_workspace_bytes - reserved, 0)
         self._device, self._steps, sizes = device, [], []
-        for primitive, params, operands, outputs in calls:
-            candidates = primitive.candidates(device.props, params, _specs(operands))
+        for candidates, operands in calls:
             try:
                 algorithm = choose_algorithm(candidates, deterministic, limit)
             except WorkspaceTooSmallError as error:
                 sizes.append(error.needed)
             else:
                 sizes.append(algorithm.planned_bytes)
-                self._steps.append(_Step(algorithm, [*operands, *outputs]))
+                self._steps.append((algorithm, operands))
         self.workspace_bytes = reserved + max(sizes) if arena.size + max(sizes) else 0
-        self.algorithms = [step.algorithm for step in self._steps]
+        self.algorithms = [algorithm for algorithm, _ in self._steps]
         self._executables: dict[tuple[bool, int], Executable] = {}
 
     def check(self, buffers: Mapping[str, Buffer]) -> None:
@@ -90,9 +83,7 @@ class Schedule:
 
     def load(self) -> None:
         """Load the GPU kernels before `run`, including those that other strides would select."""
-        steps = [
-            _Step(x, each.operands) for each in self._steps for x in each.algorithm.alternatives
-        ]
+        steps = [(x, operands) for chosen, operands in self._steps for x in chosen.alternatives]
         self._build(steps, checks=False)
         self._executable(checks=False)
 
@@ -106,7 +97,7 @@ class Schedule:
             self._executables[key] = self._build(self._steps, checks)
         return self._executables[key]
 
-    def _build(self, steps: Sequence[_Step], checks: bool) -> Executable:
+    def _build(self, steps: Iterable[tuple[Algorithm, _Operands]], checks: bool) -> Executable:
         """Build a program whose inputs are the stream, the workspace and the named operands."""
         program = Program([None] * (2 + len(self._named)))
         stream, workspace, *named = map(Address.of, program.inputs)
@@ -120,7 +111,3 @@ class Schedule:
             else:
                 algorithm.run(queue, workspace + self._shared_offset, *addresses)
         return program.finish()
-
-
-def _specs(arrays: Sequence[_Placeholder | None]) -> list[Spec | None]:
-    return [None if array is None else array.spec for array in arrays]

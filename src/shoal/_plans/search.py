@@ -1,25 +1,20 @@
 """The template of the plan that searches a sorted sequence."""
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import INT32, INT32_MAX
-from shoal._core.errors import InvalidProblemError
+from shoal._core.dtypes import INT32
 from shoal._core.primitive import Call
 from shoal._ops.search.op import SEARCH, Search
 from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
 from shoal._plans.plan import Arrays, Example, Plan
 
+_OVERFLOW = "int32 positions reach only"
+
 
 class SearchsortedDescriptor(Descriptor):
     num_queries: int = parameter("Number of values to look up.")
-    len_sorted: int = parameter("Length of the sorted sequence, below 2^31.")
+    len_sorted: int = parameter("The sequence's length, below 2^31.", overflow=_OVERFLOW)
     right: bool = parameter('Whether to search as `side="right"` does.', default=False)
     element: DTypeLike = "float32"
-
-    def _check(self) -> None:
-        if self.len_sorted > INT32_MAX:
-            raise InvalidProblemError(
-                f"len_sorted is {self.len_sorted}; int32 positions reach only {INT32_MAX}"
-            )
 
 
 class SearchsortedArgs(Args):

@@ -1,7 +1,6 @@
 """The templates of the plans that sort or select within slices, and of their backward plans."""
 
-from abc import abstractmethod
-from typing import Generic, Literal, TypeVar
+from typing import TypeVar
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import INT32, INT32_MAX
@@ -11,11 +10,9 @@ from shoal._core.sizes import SIZE_LIMIT
 from shoal._ops.indexing.op import PUT, Put
 from shoal._ops.sort.op import SORT, Sort, check_k
 from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
-from shoal._plans.plan import ArgsT, Arrays, Example, Plan, Tag, check_differentiable
+from shoal._plans.plan import ArgsT, Arrays, Example, Plan
 
-_DY = "The gradient of the forward pass's `values`."
-_INDICES = "The forward pass's `indices`. Any out of range are skipped."
-_DX = "The gradient of the input."
+_OUTPUT_SHAPE = "(batch, {plan._kept})"
 
 
 class _Slices(Descriptor):
@@ -31,12 +28,12 @@ class _Slices(Descriptor):
             raise InvalidProblemError(f"batch is {self.batch}; no memory holds that many rows")
 
 
-class SortDescriptor(_Slices, Generic[Tag]):
+class SortDescriptor(_Slices):
     descending: bool = parameter("Whether the largest element comes first.", default=False)
     element: DTypeLike = "float32"
 
 
-class SortBackwardDescriptor(_Slices, Generic[Tag]):
+class SortBackwardDescriptor(_Slices):
     element: DTypeLike = "float32"
 
 
@@ -57,7 +54,7 @@ class TopkBackwardDescriptor(_TopkSlices):
     element: DTypeLike = "float32"
 
 
-class KthvalueDescriptor(_Slices, Generic[Tag]):
+class KthvalueDescriptor(_Slices):
     k: int = parameter("The rank of the element, from 1 for the smallest to `row_len`.")
     element: DTypeLike = "float32"
 
@@ -66,72 +63,41 @@ class KthvalueDescriptor(_Slices, Generic[Tag]):
         check_k(self.k, self.row_len, 1)
 
 
-class _Input(Args):
+class ArgsortArgs(Args):
     input: Array = reads("(batch, row_len)", "The slices.")
+    indices: Array = writes(_OUTPUT_SHAPE, "The position of each result in its slice.", "int32")
 
 
-class ArgsortArgs(_Input):
-    indices: Array = writes("(batch, row_len)", "The positions that sort each slice.", "int32")
+class ForwardArgs(ArgsortArgs):
+    values: Array = writes(_OUTPUT_SHAPE, "The elements at those positions, in sorted order.")
 
 
-class SortArgs(_Input, Generic[Tag]):
-    indices: Array = writes("(batch, row_len)", "The positions that sort each slice.", "int32")
-    values: Array = writes("(batch, row_len)", "The sorted slices.")
-
-
-class TopkArgs(_Input):
-    indices: Array = writes("(batch, k)", "The position of each value in its slice.", "int32")
-    values: Array = writes("(batch, k)", "The first `k` elements of each sorted slice.")
-
-
-class KthvalueArgs(_Input):
-    indices: Array = writes("(batch, 1)", "The position of each value in its slice.", "int32")
-    values: Array = writes("(batch, 1)", "The `k`-th smallest element of each slice.")
-
-
-class SortBackwardArgs(Args, Generic[Tag]):
-    dy: Array = reads("(batch, row_len)", _DY)
-    indices: Array = reads("(batch, row_len)", _INDICES, "index")
-    dx: Array = writes("(batch, row_len)", _DX)
-
-
-class TopkBackwardArgs(Args):
-    dy: Array = reads("(batch, k)", _DY)
-    indices: Array = reads("(batch, k)", _INDICES, "index")
-    dx: Array = writes("(batch, row_len)", _DX)
-
-
-class KthvalueBackwardArgs(Args):
-    dy: Array = reads("(batch, 1)", _DY)
-    indices: Array = reads("(batch, 1)", _INDICES, "index")
-    dx: Array = writes("(batch, row_len)", _DX)
+class BackwardArgs(Args):
+    dy: Array = reads(_OUTPUT_SHAPE, "The gradient of the forward pass's `values`.")
+    indices: Array = reads(_OUTPUT_SHAPE, "Its `indices`. Any out of range are skipped.", "index")
+    dx: Array = writes("(batch, row_len)", "The gradient of the input.")
 
 
 _SlicesT = TypeVar("_SlicesT", bound=_Slices)
 _SLICE = {"batch": 1, "row_len": 3, "input": [[7.0, 5.0, 6.0]]}
 
 
-class _ForwardPlan(Plan[_SlicesT, ArgsT]):
+class _SlicesPlan(Plan[_SlicesT, ArgsT]):
     _category = "sort"
+    _kept = "row_len"  # The length of each slice of the forward pass's outputs.
 
-    @abstractmethod
-    def _params(self) -> Sort: ...
 
+class _BackwardPlan(_SlicesPlan[_SlicesT, BackwardArgs]):
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
-        params = self._params()
-        names = ("values", "indices") if params.values else ("indices",)
-        return dict(zip(names, call(SORT, params, inputs["input"]), strict=True))
-
-
-class _BackwardPlan(Plan[_SlicesT, ArgsT]):
-    _category = "sort"
-
-    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
-        check_differentiable(self._element)
         return {"dx": call(PUT, Put(self._descriptor.row_len), inputs["dy"], inputs["indices"])[0]}
 
 
-class SortPlan(_ForwardPlan[SortDescriptor[Tag], SortArgs[Tag]]):
+def _sort(call: Call, inputs: Arrays, params: Sort) -> Arrays:
+    names = ("values", "indices") if params.values else ("indices",)
+    return dict(zip(names, call(SORT, params, inputs["input"]), strict=True))
+
+
+class SortPlan(_SlicesPlan[SortDescriptor, ForwardArgs]):
     """Sort each slice, as `shoal.sort` does.
 
     `SortPlan` and `MsortPlan` run the same kernels, and both are stable.
@@ -139,52 +105,54 @@ class SortPlan(_ForwardPlan[SortDescriptor[Tag], SortArgs[Tag]]):
 
     _example = Example(**_SLICE, values=[[5.0, 6.0, 7.0]], indices=[[1, 2, 0]])
 
-    def _params(self) -> Sort:
-        return Sort(self._descriptor.descending, INT32)
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        return _sort(call, inputs, Sort(self._descriptor.descending, INT32))
 
 
-class SortBackwardPlan(_BackwardPlan[SortBackwardDescriptor[Tag], SortBackwardArgs[Tag]]):
+class SortBackwardPlan(_BackwardPlan[SortBackwardDescriptor]):
     """Compute the gradient of a sort of floats."""
 
     _example = Example(**_SLICE, dy=[[1.0, 2.0, 3.0]], indices=[[1, 2, 0]], dx=[[3.0, 1.0, 2.0]])
 
 
-class ArgsortPlan(_ForwardPlan[SortDescriptor[Literal["argsort"]], ArgsortArgs]):
+class ArgsortPlan(_SlicesPlan[SortDescriptor, ArgsortArgs]):
     """Find the positions that sort each slice stably, as `shoal.argsort` does."""
 
     _example = Example(**_SLICE, indices=[[1, 2, 0]])
 
-    def _params(self) -> Sort:
-        return Sort(self._descriptor.descending, INT32, values=False)
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        return _sort(call, inputs, Sort(self._descriptor.descending, INT32, values=False))
 
 
-class TopkPlan(_ForwardPlan[TopkDescriptor, TopkArgs]):
+class TopkPlan(_SlicesPlan[TopkDescriptor, ForwardArgs]):
     """Find the `k` largest or smallest elements of each slice, as `shoal.topk` does."""
 
+    _kept = "k"
     _example = Example(**_SLICE, k=2, values=[[7.0, 6.0]], indices=[[0, 2]])
 
-    def _params(self) -> Sort:
-        return Sort(self._descriptor.largest, INT32, k=self._descriptor.k)
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        return _sort(call, inputs, Sort(self._descriptor.largest, INT32, k=self._descriptor.k))
 
 
-class TopkBackwardPlan(_BackwardPlan[TopkBackwardDescriptor, TopkBackwardArgs]):
+class TopkBackwardPlan(_BackwardPlan[TopkBackwardDescriptor]):
     """Compute the gradient of `TopkPlan`, for floats."""
 
+    _kept = "k"
     _example = Example(**_SLICE, k=2, dy=[[1.0, 2.0]], indices=[[0, 2]], dx=[[1.0, 0.0, 2.0]])
 
 
-class KthvaluePlan(_ForwardPlan[KthvalueDescriptor[Literal["forward"]], KthvalueArgs]):
+class KthvaluePlan(_SlicesPlan[KthvalueDescriptor, ForwardArgs]):
     """Find the `k`-th smallest element of each slice, as `shoal.kthvalue` does."""
 
+    _kept = "1"
     _example = Example(**_SLICE, k=2, values=[[6.0]], indices=[[2]])
 
-    def _params(self) -> Sort:
-        return Sort(False, INT32, k=self._descriptor.k, kth_only=True)
+    def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        return _sort(call, inputs, Sort(False, INT32, k=self._descriptor.k, kth_only=True))
 
 
-class KthvalueBackwardPlan(
-    _BackwardPlan[KthvalueDescriptor[Literal["backward"]], KthvalueBackwardArgs]
-):
+class KthvalueBackwardPlan(_BackwardPlan[KthvalueDescriptor]):
     """Compute the gradient of `KthvaluePlan`, for floats."""
 
+    _kept = "1"
     _example = Example(**_SLICE, k=2, dy=[[1.0]], indices=[[2]], dx=[[0.0, 0.0, 1.0]])

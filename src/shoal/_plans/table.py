@@ -4,15 +4,13 @@ import dataclasses
 import inspect
 import re
 import textwrap
-import types
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from shoal._plans.fields import FIELD_TYPES
 
-_SUFFIXES = "Plan", "Descriptor", "Args"
 _PLAN_DOC = """\
 {summary}
 
@@ -48,27 +46,26 @@ _DTYPE_DOCS = {"element": "dtype `element`", "index": "int32 or int64", "int32":
 
 
 def instantiate(table: dict[str, Any]) -> None:
-    """Replace each `XPlan`, `XDescriptor` and `XArgs` in a module's globals by a new class.
+    """Replace each `XPlan`, `XDescriptor` and `XArgs` in a module's globals by a subclass.
 
-    The row `XPlan = Template[Tag]` gets the effect of `class XPlan(Template[Tag]): ...`.
+    A template's docstring and shapes may refer to the new class, as in "{plan._function}".
     """
     for stem in [name.removesuffix("Plan") for name in table if name.endswith("Plan")]:
-        tags = [get_args(literal)[0] for literal in get_args(table[f"{stem}Plan"])]
-        plan, descriptor, args = (_subclass(table, stem + suffix) for suffix in _SUFFIXES)
-        plan._descriptor_type, plan._args_type, plan._tags = descriptor, args, tags
+        names = f"{stem}Plan", f"{stem}Descriptor", f"{stem}Args"
+        for name in names:
+            table[name] = type(name, (table[name],), {"__module__": table["__name__"]})
+        plan, descriptor, args = (table[name] for name in names)
+        plan._descriptor_type, plan._args_type, plan._operands = descriptor, args, {}
         plan._op = "_".join(re.findall("[A-Z][a-z]*", stem)).lower()
-        plan._operands = {each.name: each.metadata["operand"] for each in dataclasses.fields(args)}
+        plan._function = plan._op.removesuffix("_backward")
+        plan._variant = plan._function.split("_")[-1]
+        for field in dataclasses.fields(args):
+            operand = field.metadata["operand"]
+            plan._operands[field.name] = operand._replace(shape=operand.shape.format(plan=plan))
         _document(stem, plan, descriptor, args)
 
 
-def _subclass(table: dict[str, Any], name: str) -> Any:
-    table[name] = types.new_class(name, (table[name],))
-    table[name].__module__ = table["__name__"]
-    return table[name]
-
-
 def _document(stem: str, plan: Any, descriptor: Any, args: Any) -> None:
-    """Set the three docstrings. In a template's docstring, `{0}` stands for its first tag."""
     parameters = "\n".join(map(_parameter_doc, dataclasses.fields(descriptor)))
     operands = "\n".join(
         f"{name} : {'output ' * is_output}array of shape {shape}, {_DTYPE_DOCS[dtype]}\n    {doc}"
@@ -78,7 +75,7 @@ def _document(stem: str, plan: Any, descriptor: Any, args: Any) -> None:
     args.__doc__ = _FIELDS_DOC.format(f"The arrays of a `{stem}Plan`, by keyword.", operands)
     plan.__doc__ = _PLAN_DOC.format(
         stem=stem,
-        summary=(inspect.getdoc(plan) or "").format(*plan._tags),
+        summary=(inspect.getdoc(plan) or "").format(plan=plan),
         parameters=textwrap.indent(parameters, "    "),
         operands=textwrap.indent(operands, "    "),
         example="\n".join(_example(stem, plan, descriptor)),
@@ -94,7 +91,7 @@ def _parameter_doc(field: dataclasses.Field[Any]) -> str:
 def _example(stem: str, plan: Any, descriptor: Any) -> Iterator[str]:
     """Yield the lines of a doctest that runs the plan on its `_example`."""
     values = {
-        name: value[plan._tags[0]] if isinstance(value, dict) else value
+        name: value[plan._variant] if isinstance(value, dict) else value
         for name, value in vars(plan._example).items()
     }
     names = [field.name for field in dataclasses.fields(descriptor) if field.name in values]
