@@ -1,7 +1,7 @@
 """Builds a graph in three steps: `map_chunks`, `tree_reduce` and `extract`.
 
-The steps pass on *parts*: a Dask array in which each block is a tuple of partial results. The
-*grid* is the chunking that the tasks follow, with one task for each of its blocks.
+The steps pass on *parts*: a Dask array in which each block is a partial result, or a tuple of them.
+The *grid* is the chunking that the tasks follow, with one task for each of its blocks.
 """
 
 import functools
@@ -42,7 +42,7 @@ def map_chunks(function: Function, *operands: Operand, with_spans: bool = False)
             # Several tasks share each chunk. Stop Dask from fusing it into all of them.
             array = array.blocks[(slice(None),) * array.ndim]
         pairs += array, tuple(next(spare) if axis is None else axis for axis in axes)
-    task = functools.partial(_on_blocks, current_options(), function)
+    task = functools.partial(_run, current_options(), function)
     like = empty_like(arrays[0], (0,) * len(grid), "uint8")
     return da.blockwise(
         task, indices, *pairs, token=_token(function), align_arrays=False, meta=like
@@ -50,13 +50,13 @@ def map_chunks(function: Function, *operands: Operand, with_spans: bool = False)
 
 
 def tree_reduce(parts: Array, merge: Function, axes: Sequence[int]) -> Array:
-    """Merge parts into one block along `axes`. `merge` takes a list of neighbours, in order."""
+    """Merge parts into one block along `axes`. `merge` takes a list of neighbors, in order."""
     if all(parts.numblocks[axis] == 1 for axis in axes):
         return parts
     return da.reduction(
         parts,
         _unchanged,
-        functools.partial(_on_neighbours, current_options(), merge),
+        functools.partial(_on_neighbors, current_options(), merge),
         axis=tuple(axes),
         keepdims=True,
         split_every=_FAN_IN,
@@ -75,7 +75,7 @@ def extract(
     sizes: Sequence[float] = (),
     at: int = 0,
 ) -> Array:
-    """Return the Dask array whose blocks are element `item` of each tuple.
+    """Return the Dask array whose blocks are partial result `item` of each block of `parts`.
 
     The parts' axes in `drop` are removed, and new axes of `sizes` are inserted at axis `at`.
     """
@@ -93,12 +93,12 @@ def _token(function: Function) -> str:
     return f"shoal-{funcname(function).strip('_')}"
 
 
-def _run(settings: Options, function: Function, *args: Any) -> Any:
+def _run(settings: Options, function: Function, *blocks: Any) -> Any:
     """Call `function` with the caller's options, but within this worker's thread limit."""
     settings = settings._replace(threads=min(settings.threads, current_options().threads))
     # The kernels produce infinities and NaNs silently, so NumPy must not warn of them either.
     with options(**settings._asdict()), np.errstate(all="ignore"):
-        return function(*args)
+        return function(*map(_only, blocks))
 
 
 def _only(block: Any) -> Any:
@@ -107,13 +107,9 @@ def _only(block: Any) -> Any:
     return only
 
 
-def _on_blocks(settings: Options, function: Function, *blocks: Any) -> Any:
-    return _run(settings, function, *map(_only, blocks))
-
-
-def _on_neighbours(settings: Options, merge: Function, blocks: Any, **_: Any) -> Any:
+def _on_neighbors(settings: Options, merge: Function, blocks: Any, **_: Any) -> Any:
     parts = list(flatten([blocks]))
-    return _run(settings, merge, parts) if len(parts) > 1 else parts[0]
+    return _run(settings, functools.partial(merge, parts)) if len(parts) > 1 else parts[0]
 
 
 def _unchanged(block: Any, **_: Any) -> Any:
@@ -121,4 +117,5 @@ def _unchanged(block: Any, **_: Any) -> Any:
 
 
 def _item(block: Any, item: int) -> Array:
-    return _only(block)[item]
+    part = _only(block)
+    return part[item] if isinstance(part, tuple) else part

@@ -13,22 +13,9 @@ from shoal._core.dtypes import FLOAT64, UINT8, opmath_dtype
 from shoal._core.errors import InvalidProblemError, prefix_errors
 from shoal._core.options import as_bool, current_options
 from shoal._core.sizes import as_axis, check_rank
+from shoal._dask import operands
 from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
-from shoal._dask.operands import (
-    Operand,
-    as_float64,
-    as_operands,
-    check_id_range,
-    check_known,
-    empty_like,
-    framework_for,
-    from_array,
-    infer_length,
-    is_dask,
-    leading,
-    may_equal,
-    spec_of,
-)
+from shoal._dask.operands import Operand, as_operands, check_known, is_dask, leading, spec_of
 from shoal._interop import as_arrays
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
@@ -74,8 +61,9 @@ def histogramdd(
     *arrays, weights = as_operands({**given, "weights": weights})
     samples = [leading(name, array, 1) for name, array in zip(given, arrays, strict=True)]
     shape = spec_of(arrays[0], samples[0].name).shape
+    has_valid_rank = len(shape) == 1 or (len(shape) == 2 and not listed)
     for name, array, _ in samples:
-        if not (may_equal(spec_of(array, name).shape, shape) and 1 <= len(shape) <= 2 - listed):
+        if not (operands.may_equal(spec_of(array, name).shape, shape) and has_valid_rank):
             needed = f"that of a column, {shape[:1]}" if listed else "the shape [N, D]"
             raise InvalidProblemError(f"{name} has shape {array.shape}; it must have {needed}")
         check_known(array, name, builtins.range(1, array.ndim))
@@ -98,7 +86,7 @@ def bincount(function: Function, x: Array, weights: Array, minlength: Any, lengt
     _check_weights(weights, spec.shape)
     minlength = as_length(minlength, "minlength")
     if length is None:
-        length = max(infer_length(ids, "x", "length"), minlength)
+        length = max(operands.infer_length(ids, "x", "length"), minlength)
     length = as_length(length, "length")
     if current_options().check_indices:
         check_known(ids, "x")
@@ -108,7 +96,7 @@ def bincount(function: Function, x: Array, weights: Array, minlength: Any, lengt
 
 
 def _check_weights(weights: Array, shape: tuple[int, ...]) -> None:
-    if weights is not None and not may_equal(spec_of(weights, "weights").shape, shape):
+    if weights is not None and not operands.may_equal(spec_of(weights, "weights").shape, shape):
         raise InvalidProblemError(
             f"weights has shape {weights.shape}; it must have one for each sample, "
             f"in the shape {shape}"
@@ -145,49 +133,47 @@ def _totals(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[i
 def _widen(weights: Array, density: bool = False) -> Array:
     """Cast weights that are summed in float64 to it, so that a chunk's sums are not rounded."""
     found = None if weights is None else spec_of(weights, "weights").dtype
-    return as_float64(weights) if accumulator_dtype(found, density).is_float else weights
+    return operands.as_float64(weights) if accumulator_dtype(found, density).is_float else weights
 
 
 def _histogram(
     function: Function, axis: int | None, dimensions: Dimensions, density: bool, *chunks: Array
-) -> tuple[Array]:
+) -> Array:
     ((bins, ends),), (x, edges, weights) = dimensions, chunks
-    return (function(x, bins or edges, ends, weights=_widen(weights, density), axis=axis)[0],)
+    return function(x, bins or edges, ends, weights=_widen(weights, density), axis=axis)[0]
 
 
 def _histogramdd(
     function: Function, dimensions: Dimensions, density: bool, *chunks: Array
-) -> tuple[Array]:
+) -> Array:
     *samples, weights = chunks
     samples, edges = samples[: -len(dimensions)], samples[-len(dimensions) :]
     bins = [given or each for (given, _), each in zip(dimensions, edges, strict=True)]
     sample = samples if len(samples) > 1 else samples[0]
     ranges = [ends for _, ends in dimensions]
-    return (function(sample, bins, ranges, weights=_widen(weights, density))[0],)
+    return function(sample, bins, ranges, weights=_widen(weights, density))[0]
 
 
 def _bincount(
     function: Function, length: int, spans: Sequence[slice], ids: Array, weights: Array
-) -> tuple[Array]:
+) -> Array:
     if current_options().check_indices:
         with prefix_errors(function.__name__):
-            check_id_range(ids, spans[0].start, "x", length - 1)
-    return (function(ids, _widen(weights), length=length),)
+            operands.check_id_range(ids, spans[0].start, "x", length - 1)
+    return function(ids, _widen(weights), length=length)
 
 
-def _add(parts: Sequence[tuple[Array]]) -> tuple[Array]:
-    (first,), (second,), *others = parts
-    totals = first + second
-    for (other,) in others:
+def _add(parts: Sequence[Array]) -> Array:
+    totals = parts[0] + parts[1]
+    for other in parts[2:]:
         totals += other
-    return (totals,)
+    return totals
 
 
-def _density(part: tuple[Array], *edges: Array) -> tuple[Array]:
-    (totals,) = part
+def _density(totals: Array, *edges: Array) -> Array:
     num_bins = math.prod(totals.shape[-len(edges) :])
     flat = totals.reshape(*totals.shape[: -len(edges)], num_bins)
-    return (to_density(framework_for(totals), flat, edges).reshape(totals.shape),)
+    return to_density(operands.framework_for(totals), flat, edges).reshape(totals.shape)
 
 
 def _binnings(
@@ -205,7 +191,7 @@ def _binnings(
 def _binning(
     caller: str, size: int, sample: Operand, subscript: str, bins: Any, ends: Any
 ) -> _Binning:
-    name, like = f"bins{subscript}", empty_like(sample.array, (0,), "float64")
+    name, like = f"bins{subscript}", operands.empty_like(sample.array, (0,), "float64")
     dtype = spec_of(sample.array, sample.name).dtype
     if is_dask(bins):
         as_operands({sample.name: like, name: bins})
@@ -214,7 +200,7 @@ def _binning(
         return _Binning(extract(parts, 0, lossless_dtype(spec.dtype), sizes=[size + 1]))
     if binning.is_sequence(bins):
         edges, bounds = binning.as_edges((sample.name, name), like, bins, dtype)
-        return _Binning(from_array(edges), None if bounds is edges else list(bins))
+        return _Binning(operands.from_array(edges), None if bounds is edges else list(bins))
     if ends is None:
         raise InvalidProblemError(
             f"range{subscript} cannot be read from Dask arrays without computing them; "
@@ -226,13 +212,13 @@ def _binning(
     return _Binning(extract(parts, 0, equal.dtype, sizes=[size + 1]), size, ends)
 
 
-def _check_edges(caller: str, name: str, given: Array) -> tuple[Array]:
+def _check_edges(caller: str, name: str, given: Array) -> Array:
     """Check edges on the host, because a device assertion would disable the worker's GPU."""
     with prefix_errors(caller):
         binning.check_edges_order(np.array(given.tolist(), object), name)
-        return (binning.as_edges((name, name), given, given, FLOAT64).edges,)
+        return binning.as_edges((name, name), given, given, FLOAT64).edges
 
 
-def _linspace(equal: Edges, like: Array) -> tuple[Array]:
+def _linspace(equal: Edges, like: Array) -> Array:
     framework, inputs = as_arrays(("x",), like)
-    return (framework.apply(EDGES, equal, inputs, True)[0],)
+    return framework.apply(EDGES, equal, inputs, True)[0]

@@ -47,7 +47,7 @@ def meta_of(array: Array) -> Array:
 
 def empty_like(array: Array, shape: Sequence[int], dtype: Any) -> Array:
     """Return an in-memory array from the same library as `array` or its chunks."""
-    return array_module(meta_of(array)).empty(shape, dtype)
+    return array_module(array).empty(shape, dtype)
 
 
 def as_operands(given: Mapping[str, Any], indices: Collection[str] = ()) -> list[Array]:
@@ -149,13 +149,13 @@ def _unknown_size_error(name: str, axis: int) -> InvalidProblemError:
     )
 
 
-def framework_for(chunk: Array) -> Framework:
-    return as_arrays(("a chunk",), chunk)[0]
+def framework_for(array: Array) -> Framework:
+    return as_arrays(("a chunk",), meta_of(array))[0]
 
 
-def array_module(chunk: Array) -> Any:
+def array_module(array: Array) -> Any:
     """Return the module `numpy` or `cupy`."""
-    return sys.modules[framework_for(chunk).name.lower()]
+    return sys.modules[framework_for(array).name.lower()]
 
 
 def as_float64(chunk: Array) -> Array:

@@ -17,12 +17,11 @@ def searchsorted(
 ) -> Array:
     operands = convert_operands(meta_of(sorted_seq), meta_of(values), side == "right")
     given = {
-        name: array if is_dask(array) else operand.value
-        for name, array, operand in zip(
-            ("sorted_seq", "values"), (sorted_seq, values), operands, strict=True
-        )
+        "sorted_seq": sorted_seq if is_dask(sorted_seq) else operands[0].value,
+        "values": values if is_dask(values) else operands[1].value,
+        "sorter": sorter,
     }
-    sequence, values, sorter = as_operands(given | {"sorter": sorter}, indices=["sorter"])
+    sequence, values, sorter = as_operands(given, indices=["sorter"])
     spec = spec_of(sequence, "sorted_seq")
     check_rank(spec.shape, "sorted_seq")
     index = parse_index_dtype(index_dtype, INT64, spec.shape[-1])
@@ -35,15 +34,14 @@ def searchsorted(
         leading("sorter", sorter, sequence.ndim - 1),
     )
     positions = extract(parts, 0, index)
-    return clip_positions(
-        positions,
-        operands,
-        spec.shape[-1],
-        lambda x: as_operands({"values": positions, "limit": x})[1],
-    )
+
+    def as_chunk_array(limit: Any) -> Array:
+        return as_operands({"values": positions, "limit": limit})[1]
+
+    return clip_positions(positions, operands, spec.shape[-1], as_chunk_array)
 
 
 def _search(
     function: Function, side: str, index: str, values: Array, sequence: Array, sorter: Array
-) -> tuple[Array]:
-    return (function(sequence, values, side, sorter=sorter, index_dtype=index),)
+) -> Array:
+    return function(sequence, values, side, sorter=sorter, index_dtype=index)

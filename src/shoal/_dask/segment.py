@@ -9,20 +9,9 @@ from shoal._core.dtypes import INT64, DType, parse_index_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import as_bool, current_options
 from shoal._core.sizes import as_size
-from shoal._dask import segment_tasks as tasks
+from shoal._dask import operands, segment_tasks as tasks
 from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
-from shoal._dask.operands import (
-    Operand,
-    as_operands,
-    check_known,
-    empty_like,
-    framework_for,
-    infer_length,
-    is_dask,
-    leading,
-    meta_of,
-    spec_of,
-)
+from shoal._dask.operands import Operand, as_operands, check_known, is_dask, leading, spec_of
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import Order, check_ids, ids_name
 from shoal._ops.grouping.operands import ids_or_offsets
@@ -54,18 +43,18 @@ def reduce(
     given = weights
     data, ids, rows, weights = _operands(op, name, data, ids, rows, given)
     result, weights = _promote(op, data, weights, given, dtype)
-    operands = (
+    inputs = (
         Operand("data", data, [0 if rows is None else None, *range(1, data.ndim)]),
         leading(name, ids, order != "offsets"),
         leading("rows", rows),
         leading("weights", weights),
     )
     needs_size = with_indices or order == "offsets" or current_options().check_indices
-    specs = _specs(operands, needs_size)
+    specs = _specs(inputs, needs_size)
     if num_segments is None and order == "offsets":
         num_segments = max(len(ids) - 1, 0)
     elif num_segments is None:
-        num_segments = infer_length(ids, name, "num_segments")
+        num_segments = operands.infer_length(ids, name, "num_segments")
     num_segments = as_size(num_segments, "num_segments")
     infer_reduce(Reduce("sum", order, num_segments, 0), *specs)
     num_rows = (specs[2] or specs[0]).shape[0]
@@ -82,12 +71,12 @@ def reduce(
         result.name,
         scalar_bits(empty, result, "fill_value"),
         index.name if with_indices else None,
-        order != "unsorted" or framework_for(meta_of(data)).deterministic(deterministic),
+        order != "unsorted" or operands.framework_for(data).deterministic(deterministic),
     )
     if not is_dask(ids):
         tasks.check_segments(problem, ids)
 
-    parts = _graph(problem, *operands)
+    parts = _graph(problem, *inputs)
     values = extract(parts, 0, result, [0], [num_segments])
     if not with_indices:
         return values
@@ -118,26 +107,27 @@ def _operands(op: str, name: str, data: Any, ids: Any, rows: Any, weights: Any) 
 
 def _promote(op: str, data: Array, weights: Array, given: Any, dtype: Any) -> tuple[DType, Array]:
     """Return the output dtype and the weights. A list is cast here, and an array in the tasks."""
-    framework, own = framework_for(meta_of(data)), spec_of(data, "data").dtype
+    framework, own = operands.framework_for(data), spec_of(data, "data").dtype
     if weights is None:
         return result_dtype(framework, op, own, None, dtype), None
     typed = spec_of(weights, "weights").dtype
     result = result_dtype(framework, op, own, typed if weights is given else own, dtype)
     if weights is not given:
-        _, weights, _ = promote(framework, empty_like(data, (0,), own.name), weights, given, result)
+        like = operands.empty_like(data, (0,), own.name)
+        _, weights, _ = promote(framework, like, weights, given, result)
     return result, squeeze_weights(weights, data.ndim)
 
 
-def _specs(operands: tuple[Operand, ...], needs_size: bool) -> list[Any]:
+def _specs(inputs: tuple[Operand, ...], needs_size: bool) -> list[Any]:
     """Return the specs. An unknown number of rows counts as 0, or is an error if `needs_size`."""
-    present = [operand for operand in operands if operand.array is not None]
+    present = [operand for operand in inputs if operand.array is not None]
     by_row = {name: array for name, array, axes in present if 0 in axes}
     for name, array, _ in present:
         check_known(array, name, range(name in by_row and not needs_size, array.ndim))
     specs = {name: spec_of(array, name) for name, array, _ in present}
     if any(math.isnan(array.shape[0]) for array in by_row.values()):
         specs |= {name: Spec((0, *specs[name].shape[1:]), specs[name].dtype) for name in by_row}
-    return [specs.get(operand.name) for operand in operands]
+    return [specs.get(operand.name) for operand in inputs]
 
 
 def _graph(problem: tasks.Problem, data: Operand, ids: Operand, *others: Operand) -> Array:

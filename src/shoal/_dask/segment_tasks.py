@@ -152,11 +152,11 @@ def _clamped(problem: Problem, offsets: Array) -> Array:
     return xp.where(offsets > end, end, xp.maximum(offsets.astype("int64"), 0))
 
 
-def checked_offsets(problem: Problem, offsets: Array) -> tuple[Array]:
+def checked_offsets(problem: Problem, offsets: Array) -> Array:
     """Check the offsets, and return them clamped and as int64."""
     with prefix_errors(problem.name):
         check_segments(problem, offsets)
-    return (_clamped(problem, offsets),)
+    return _clamped(problem, offsets)
 
 
 def _segment_range(problem: Problem, ids: Array, span: slice) -> tuple[range, Array]:

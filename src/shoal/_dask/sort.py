@@ -30,7 +30,7 @@ def sort(function: Function, x: Array, axis: Any, index_dtype: Any, **rest: Any)
         check_known(x, "x", [axis])
         check_k(as_integer(rest["k"], "k"), x.shape[axis], 1)
     others = [None if at == axis else at - (at > axis) for at in range(x.ndim)]
-    task = functools.partial(_sort, function, axis=axis, index_dtype=index.name, **rest)
+    task = functools.partial(function, axis=axis, index_dtype=index.name, **rest)
     parts = map_chunks(task, Operand("x", x, others))
     layout = (), [] if "k" in rest else [x.shape[axis]], axis
     indices = extract(parts, -1, index, *layout)
@@ -60,11 +60,6 @@ def _parse(x: Array, axis: Any, index_dtype: Any) -> tuple[DType, int, DType]:
     check_rank(shape, "x")
     axis = as_axis(axis, shape)
     return dtype, axis, parse_index_dtype(index_dtype, INT64, shape[axis] - 1)
-
-
-def _sort(function: Function, x: Array, **arguments: Any) -> Sequence[Array]:
-    result = function(x, **arguments)
-    return result if isinstance(result, tuple) else (result,)
 
 
 def _topk(

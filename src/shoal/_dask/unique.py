@@ -1,4 +1,4 @@
-"""`unique`. It finds the distinct values of each chunk, and then merges neighbouring results."""
+"""`unique`. It finds the distinct values of each chunk, and then merges neighboring results."""
 
 import functools
 import math

@@ -59,7 +59,7 @@ class HistogramPlan(Plan[HistogramDescriptor, HistogramArgs]):
     """
 
     _category = "histogram"
-    _example = Example(numel=3, num_bins=2, lo=0, hi=4, input=[0.5, 2.5, 4.0], output=[1, 2])
+    _example = Example(HistogramDescriptor(3, 2, lo=0, hi=4), input=[0.5, 2.5, 4.0], output=[1, 2])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         return _count(call, inputs["input"], [self._descriptor._equal_bins()], packed=False)
@@ -99,10 +99,7 @@ class HistogramddPlan(Plan[HistogramddDescriptor, HistogramddArgs]):
 
     _category = "histogram"
     _example = Example(
-        numel=2,
-        ndim=2,
-        bins=(2, 2),
-        ranges=((0, 2), (0, 2)),
+        HistogramddDescriptor(numel=2, ndim=2, bins=(2, 2), ranges=((0, 2), (0, 2))),
         input=[[0.5, 1.5], [1.5, 1.5]],
         output=[0, 1, 0, 1],
     )
@@ -129,7 +126,7 @@ class BincountPlan(Plan[BincountDescriptor, BincountArgs]):
     """Count each integer, as `shoal.bincount` does when it is given a length."""
 
     _category = "histogram"
-    _example = Example(numel=4, num_bins=3, input=[0, 2, 2, 7], output=[1, 0, 2])
+    _example = Example(BincountDescriptor(4, 3), input=[0, 2, 2, 7], output=[1, 0, 2])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         check_ids(inputs["input"].spec, "element")

@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from shoal._core.algorithm import PrecisionGuarantee
@@ -18,7 +17,7 @@ from shoal._core.sizes import as_size
 from shoal._interop import framework_of
 from shoal._interop.buffer import Buffer, check_written
 from shoal._plans import operands
-from shoal._plans.fields import Operand
+from shoal._plans.fields import Descriptor, Operand
 from shoal._plans.schedule import Schedule
 from shoal._runtime.devices import DEVICES, device_name
 
@@ -28,11 +27,11 @@ Arrays = Mapping[str, Array]  # The keys are the fields of the args.
 Layout = tuple[tuple[str, Strides], ...]  # The operands that are not C-contiguous.
 
 
-class Example(SimpleNamespace):
-    """The descriptor's fields, inputs and expected outputs of the doctest of a plan.
+class Example:
+    """A plan's doctest. An array that differs among plans is a dict, keyed by `Plan._variant`."""
 
-    A value that differs among the plans of a template is a dict, keyed by `Plan._variant`.
-    """
+    def __init__(self, descriptor: Descriptor, **arrays: Any) -> None:
+        self.descriptor, self.arrays = descriptor, arrays
 
 
 @dataclass(frozen=True)

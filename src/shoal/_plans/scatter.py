@@ -75,12 +75,7 @@ class ScatterAddPlan(_AlongAxisPlan[ScatterAddDescriptor, ScatterAddArgs]):
 
     _values, _indexed = "updates", "out"
     _example = Example(
-        upd_shape=(3,),
-        scatter_dim=0,
-        out_dim_size=2,
-        updates=[1.0, 2.0, 4.0],
-        index=[1, 0, 1],
-        out=[2.0, 5.0],
+        ScatterAddDescriptor((3,), 0, 2), updates=[1.0, 2.0, 4.0], index=[1, 0, 1], out=[2.0, 5.0]
     )
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
@@ -112,9 +107,7 @@ class GatherPlan(_AlongAxisPlan[GatherDescriptor, GatherArgs]):
     """
 
     _values, _indexed = "out", "src"
-    _example = Example(
-        out_shape=(2,), gather_dim=0, src_dim_size=2, src=[5.0, 7.0], index=[1, 0], out=[7.0, 5.0]
-    )
+    _example = Example(GatherDescriptor((2,), 0, 2), src=[5.0, 7.0], index=[1, 0], out=[7.0, 5.0])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         params = Gather(self._sizes()[1], inputs["out"].spec.strides)

@@ -28,7 +28,7 @@ class SearchsortedPlan(Plan[SearchsortedDescriptor, SearchsortedArgs]):
 
     _category = "search"
     _example = Example(
-        num_queries=2, len_sorted=3, sorted_seq=[1.0, 3.0, 5.0], values=[3.0, 6.0], output=[1, 3]
+        SearchsortedDescriptor(2, 3), sorted_seq=[1.0, 3.0, 5.0], values=[3.0, 6.0], output=[1, 3]
     )
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:

@@ -40,29 +40,20 @@ class ProdBackwardArgs(ExtremumBackwardArgs):
     output: Array = reads(_OUTPUT_SHAPE, "The output of the forward pass. Its values are not read.")
 
 
+# In the example, only the first segment, of the rows 2 and 4, tells the reductions apart.
+_FIRST_OUTPUT = {"sum": 6, "mean": 3, "max": 4, "min": 2, "prod": 8}
+_FIRST_GRADIENT = {"sum": (2, 2), "mean": (1, 1), "max": (0, 2), "min": (2, 0), "prod": (8, 4)}
+
+
 class _SegmentPlan(Plan[SegmentDescriptor, ArgsT]):
     _category = "segment"
     _example = Example(
-        num_inputs=3,
-        embedding_dim=1,
-        num_segments=2,
-        input=[[2.0], [4.0], [5.0]],
+        SegmentDescriptor(num_inputs=3, embedding_dim=1, num_segments=2),
+        input=[[2], [4], [5]],
         segment_ids=[0, 0, 1],
-        output={
-            "sum": [[6.0], [5.0]],
-            "mean": [[3.0], [5.0]],
-            "max": [[4.0], [5.0]],
-            "min": [[2.0], [5.0]],
-            "prod": [[8.0], [5.0]],
-        },
-        d_output=[[1.0], [3.0]],
-        d_input={
-            "sum": [[1.0], [1.0], [3.0]],
-            "mean": [[0.5], [0.5], [3.0]],
-            "max": [[0.0], [1.0], [3.0]],
-            "min": [[1.0], [0.0], [3.0]],
-            "prod": [[4.0], [2.0], [3.0]],
-        },
+        output={name: [[first], [5]] for name, first in _FIRST_OUTPUT.items()},
+        d_output=[[2], [3]],
+        d_input={name: [[a], [b], [3]] for name, (a, b) in _FIRST_GRADIENT.items()},
     )
 
     def _params(self) -> op.Reduce:

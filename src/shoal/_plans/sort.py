@@ -79,7 +79,7 @@ class BackwardArgs(Args):
 
 
 _SlicesT = TypeVar("_SlicesT", bound=_Slices)
-_SLICE = {"batch": 1, "row_len": 3, "input": [[7.0, 5.0, 6.0]]}
+_SLICE = [[7, 5, 6]]
 
 
 class _SlicesPlan(Plan[_SlicesT, ArgsT]):
@@ -103,7 +103,7 @@ class SortPlan(_SlicesPlan[SortDescriptor, ForwardArgs]):
     `SortPlan` and `MsortPlan` run the same kernels, and both are stable.
     """
 
-    _example = Example(**_SLICE, values=[[5.0, 6.0, 7.0]], indices=[[1, 2, 0]])
+    _example = Example(SortDescriptor(1, 3), input=_SLICE, values=[[5, 6, 7]], indices=[[1, 2, 0]])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         return _sort(call, inputs, Sort(self._descriptor.descending, INT32))
@@ -112,13 +112,15 @@ class SortPlan(_SlicesPlan[SortDescriptor, ForwardArgs]):
 class SortBackwardPlan(_BackwardPlan[SortBackwardDescriptor]):
     """Compute the gradient of a sort of floats."""
 
-    _example = Example(**_SLICE, dy=[[1.0, 2.0, 3.0]], indices=[[1, 2, 0]], dx=[[3.0, 1.0, 2.0]])
+    _example = Example(
+        SortBackwardDescriptor(1, 3), dy=[[1, 2, 3]], indices=[[1, 2, 0]], dx=[[3, 1, 2]]
+    )
 
 
 class ArgsortPlan(_SlicesPlan[SortDescriptor, ArgsortArgs]):
     """Find the positions that sort each slice stably, as `shoal.argsort` does."""
 
-    _example = Example(**_SLICE, indices=[[1, 2, 0]])
+    _example = Example(SortDescriptor(1, 3), input=_SLICE, indices=[[1, 2, 0]])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         return _sort(call, inputs, Sort(self._descriptor.descending, INT32, values=False))
@@ -128,7 +130,7 @@ class TopkPlan(_SlicesPlan[TopkDescriptor, ForwardArgs]):
     """Find the `k` largest or smallest elements of each slice, as `shoal.topk` does."""
 
     _kept = "k"
-    _example = Example(**_SLICE, k=2, values=[[7.0, 6.0]], indices=[[0, 2]])
+    _example = Example(TopkDescriptor(1, 3, 2), input=_SLICE, values=[[7, 6]], indices=[[0, 2]])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         return _sort(call, inputs, Sort(self._descriptor.largest, INT32, k=self._descriptor.k))
@@ -138,14 +140,16 @@ class TopkBackwardPlan(_BackwardPlan[TopkBackwardDescriptor]):
     """Compute the gradient of `TopkPlan`, for floats."""
 
     _kept = "k"
-    _example = Example(**_SLICE, k=2, dy=[[1.0, 2.0]], indices=[[0, 2]], dx=[[1.0, 0.0, 2.0]])
+    _example = Example(
+        TopkBackwardDescriptor(1, 3, 2), dy=[[1, 2]], indices=[[0, 2]], dx=[[1, 0, 2]]
+    )
 
 
 class KthvaluePlan(_SlicesPlan[KthvalueDescriptor, ForwardArgs]):
     """Find the `k`-th smallest element of each slice, as `shoal.kthvalue` does."""
 
     _kept = "1"
-    _example = Example(**_SLICE, k=2, values=[[6.0]], indices=[[2]])
+    _example = Example(KthvalueDescriptor(1, 3, 2), input=_SLICE, values=[[6]], indices=[[2]])
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         return _sort(call, inputs, Sort(False, INT32, k=self._descriptor.k, kth_only=True))
@@ -155,4 +159,4 @@ class KthvalueBackwardPlan(_BackwardPlan[KthvalueDescriptor]):
     """Compute the gradient of `KthvaluePlan`, for floats."""
 
     _kept = "1"
-    _example = Example(**_SLICE, k=2, dy=[[1.0]], indices=[[2]], dx=[[0.0, 0.0, 1.0]])
+    _example = Example(KthvalueDescriptor(1, 3, 2), dy=[[1]], indices=[[2]], dx=[[0, 0, 1]])

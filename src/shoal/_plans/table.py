@@ -78,7 +78,7 @@ def _document(stem: str, plan: Any, descriptor: Any, args: Any) -> None:
         summary=(inspect.getdoc(plan) or "").format(plan=plan),
         parameters=textwrap.indent(parameters, "    "),
         operands=textwrap.indent(operands, "    "),
-        example="\n".join(_example(stem, plan, descriptor)),
+        example="\n".join(_example(stem, plan)),
     )
 
 
@@ -88,22 +88,23 @@ def _parameter_doc(field: dataclasses.Field[Any]) -> str:
     return f"{header}\n    {field.metadata.get('doc', _ELEMENT_DOC)}"
 
 
-def _example(stem: str, plan: Any, descriptor: Any) -> Iterator[str]:
+def _example(stem: str, plan: Any) -> Iterator[str]:
     """Yield the lines of a doctest that runs the plan on its `_example`."""
-    values = {
-        name: value[plan._variant] if isinstance(value, dict) else value
-        for name, value in vars(plan._example).items()
-    }
-    names = [field.name for field in dataclasses.fields(descriptor) if field.name in values]
-    yield f">>> descriptor = plans.{stem}Descriptor({', '.join(f'{x}={values[x]}' for x in names)})"
+    descriptor, arrays = plan._example.descriptor, plan._example.arrays
+    values = {name: x[plan._variant] if isinstance(x, dict) else x for name, x in arrays.items()}
+    fields = ", ".join(f"{name}={value!r}" for name, value in vars(descriptor).items())
+    yield f">>> descriptor = plans.{stem}Descriptor({fields})"
     yield f">>> plan = plans.{stem}Plan.select(descriptor)"
     yield f">>> args = plans.{stem}Args("
-    for name, operand in plan._operands.items():
-        dtype = {"element": descriptor.element, "index": "int64", "int32": "int32"}[operand.dtype]
-        array = f"zeros({np.shape(values[name])}" if operand.is_output else f"array({values[name]}"
-        yield f'...     {name}=np.{array}, "{dtype}"),'
+    checks = []
+    for name, (_, _, kind, is_output) in plan._operands.items():
+        dtype = {"element": descriptor.element, "index": "int64", "int32": "int32"}[kind]
+        array = np.array(values[name], dtype)
+        if is_output:
+            yield f'...     {name}=np.zeros({array.shape}, "{dtype}"),'
+            checks.append(f">>> args.{name}.tolist()\n{array.tolist()}")
+        else:
+            yield f'...     {name}=np.array({array.tolist()}, "{dtype}"),'
     yield "... )"
     yield '>>> plan.run(args, workspace=np.empty(plan.workspace_size(), "uint8"))'
-    for name, operand in plan._operands.items():
-        if operand.is_output:
-            yield f">>> args.{name}.tolist()\n{values[name]}"
+    yield from checks

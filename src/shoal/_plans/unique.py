@@ -28,8 +28,7 @@ class UniquePlan(Plan[UniqueDescriptor, UniqueArgs]):
 
     _category = "unique"
     _example = Example(
-        numel=4,
-        max_unique=3,
+        UniqueDescriptor(numel=4, max_unique=3),
         input=[7.0, 7.0, 5.0, 7.0],
         values={"unique": [5.0, 7.0, 0.0], "consecutive": [7.0, 5.0, 7.0]},
         counts={"unique": [1, 3, 0], "consecutive": [2, 1, 1]},

@@ -1,9 +1,9 @@
 """A cache of the `Graph` of each `edge_index` tensor that a layer is passed.
 
 An entry is validated by comparing the edges with a copy, because PyTorch's version counter misses a
-write through `.data`, by another library or by a CUDA graph. The comparison synchronises a GPU, but
+write through `.data`, by another library or by a CUDA graph. The comparison synchronizes a GPU, but
 it reads the edges once, and a new graph would sort them twice. A GPU sorts a small graph in less
-time than a synchronisation takes, so small graphs are not cached there.
+time than a synchronization takes, so small graphs are not cached there.
 """
 
 from collections.abc import Hashable

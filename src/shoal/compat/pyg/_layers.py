@@ -99,15 +99,15 @@ class SAGEConv(nn.SAGEConv):
         """Return the new features of the targets. `x` is a pair for a bipartite graph."""
         if self.flow == "target_to_source" and isinstance(x, (tuple, list)):
             raise UnsupportedError("SAGEConv: a bipartite graph must flow from source to target")
-        neighbours, roots = x if isinstance(x, (tuple, list)) else (x, x)
+        neighbors, roots = x if isinstance(x, (tuple, list)) else (x, x)
         axis = self.node_dim
-        sources = as_tensor(neighbours, "SAGEConv: x").shape[axis]
+        sources = as_tensor(neighbors, "SAGEConv: x").shape[axis]
         targets = None if roots is None else as_tensor(roots, "SAGEConv: x").shape[axis]
         cacheable, name = can_cache(), parse_reduction(self.aggr, "SAGEConv: aggr")
         graph = _graph(self, edge_index, _sage_size(sources, targets, size, edge_index), cacheable)
         if self.project:
-            neighbours = self.lin(neighbours).relu()
-        reduced = graph._reduce_unweighted(nodes_first(neighbours, axis), name, cacheable)
+            neighbors = self.lin(neighbors).relu()
+        reduced = graph._reduce_unweighted(nodes_first(neighbors, axis), name, cacheable)
         out: Tensor = self.lin_l(nodes_back(reduced, axis))
         if self.root_weight and roots is not None:
             out = out + self.lin_r(roots)
@@ -119,7 +119,7 @@ class GCNConv(nn.GCNConv):
 
     It has the arguments and the `state_dict` of `torch_geometric.nn.GCNConv`, and the errors of
     `SAGEConv`. `aggr` must be a sum. `edge_index` may also be a `Graph`. `cached` is ignored: the
-    normalisation of unweighted edges is cached for as long as their graph is.
+    normalization of unweighted edges is cached for as long as their graph is.
 
     Examples
     --------
@@ -157,7 +157,7 @@ class GCNConv(nn.GCNConv):
     def _weighted(
         self, graph: Graph, rows: Tensor, edge_weight: Tensor | None, dtype: torch.dtype
     ) -> Tensor:
-        """Propagate with support for every derivative. Normalise in `dtype` or a wider one."""
+        """Propagate with support for every derivative. Normalize in `dtype` or a wider one."""
         loop, loops = 1.0 if self.add_self_loops else None, None
         if edge_weight is None:  # PyG then ignores `improved`.
             weights = torch.ones_like(graph._targets, dtype=dtype)
@@ -167,19 +167,19 @@ class GCNConv(nn.GCNConv):
             loop = 2.0 if loop and self.improved else loop
         if self.normalize:
             wide = weights.to(torch.promote_types(dtype, weights.dtype))
-            weights, loops = _normalisation(graph, wide, loop)
+            weights, loops = _normalization(graph, wide, loop)
         out = graph._reduce(rows, "sum", weights)
         if loops is None:
             return out
         return out.addcmul(rows, loops.view(-1, *[1] * (rows.ndim - 1))).to(rows.dtype)
 
 
-def _normalisation(
+def _normalization(
     graph: Graph, weights: Tensor, loop: float | None
 ) -> tuple[Tensor, Tensor | None]:
     """Divide the weight of each sorted edge by the square roots of its endpoints' degrees.
 
-    If `loop` is given, also return the normalised weight of each node's self-loop. A node without
+    If `loop` is given, also return the normalized weight of each node's self-loop. A node without
     one gets the weight `loop`. If it has several, the last counts, as in PyG. Self-loops are
     returned separately so that the edges need not be sorted again.
     """

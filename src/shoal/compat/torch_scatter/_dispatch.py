@@ -1,28 +1,15 @@
 """Finds the implementation of each public function, and applies it to the arguments."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 import shoal
 from shoal._core.errors import InvalidProblemError, ShoalError, prefix_error
-from shoal.compat.torch_scatter import _reductions
-from shoal.compat.torch_scatter._operands import (
-    Grouping,
-    Order,
-    by_index,
-    by_offsets,
-    check_tensors,
-    checked_copy,
-    ids_for,
-    last_axis,
-    max_plus_one,
-    number_of_groups,
-    out_size,
-    with_size,
-)
+from shoal.compat.torch_scatter import _operands, _reductions
+from shoal.compat.torch_scatter._operands import Grouping, Order, out_size, with_size
 from shoal.compat.torch_scatter._segments import broadcast_rows, reduce_rows
 
 _SORTED_OPS = {"sum": "sum", "add": "sum", "mean": "mean", "min": "min", "max": "max"}
@@ -58,16 +45,16 @@ def _reduction(order: Order, named: str, given: _Arguments) -> list[Tensor]:
     if not isinstance(reduce, str) or reduce not in ops:
         raise InvalidProblemError(f"reduce is {reduce!r}; it must be one of {', '.join(ops)}")
     if out is None and _is_common_case(order, src, index, dim):
-        size = 0 if order == "offsets" else number_of_groups(index, dim_size)
+        size = 0 if order == "offsets" else _operands.number_of_groups(index, dim_size)
         result = reduce_rows(src, index, order, ops[reduce], size, positions)
         return list(result) if positions else [result]
     if order == "offsets":
-        by = by_offsets(src, index)
+        by = _operands.by_offsets(src, index)
         if out is not None:
             out_size(out, src, by.dim, by.size)
         by = by.checked(src.shape[by.dim])
     else:
-        by = by_index(order, src, index, dim, out, dim_size)
+        by = _operands.by_index(order, src, index, dim, out, dim_size)
     op = ops[reduce]
     if src.dtype is torch.bool and op in _BOOL_OPS:
         if op == "prod" and out is None:
@@ -87,7 +74,7 @@ def _statistic(order: Order, op: str, given: _Arguments) -> list[Tensor]:
         if op != "std" or out is not None:  # torch_scatter also raises a ValueError.
             raise InvalidProblemError(f"src has type {src.dtype}; it must be of floats")
         src = src.to(torch.get_default_dtype())
-    by = by_index(order, src, index, dim, out, dim_size)
+    by = _operands.by_index(order, src, index, dim, out, dim_size)
     if op == "std":
         return [_reductions.std(src, by, out, 1 if unbiased else 0)]
     if op == "logsumexp":
@@ -99,19 +86,20 @@ def _gather(order: Order, _: str, given: _Arguments) -> list[Tensor]:
     src, index, out = given[:3]
     is_common_case = out is None and index.ndim == 1 and src.ndim > 0 and src.is_floating_point()
     if order == "offsets":
-        by = by_offsets(src, index)
+        by = _operands.by_offsets(src, index)
         length = _length(src, by, out)
         if is_common_case:
             return [broadcast_rows(src, by.ids, True, length)]
         index = _ids_from_offsets(by, length)
     elif is_common_case:
         return [broadcast_rows(src, index, False, index.shape[0])]
-    dim = last_axis(src, index, "index")
+    dim = _operands.last_axis(src, index, "index")
     shape = with_size(src, dim, index.shape[-1])
-    ids, size = ids_for(shape, index, dim), src.shape[dim]
+    ids, size = _operands.ids_for(shape, index, dim), src.shape[dim]
     if out is not None:
         out_size(out, src, dim, shape[dim])
-    by = Grouping(order, ids if order == "offsets" else checked_copy(ids, "index", size), dim, size)
+    checked = ids if order == "offsets" else _operands.checked_copy(ids, "index", size)
+    by = Grouping(order, checked, dim, size)
     result: Tensor = shoal.gather(src, dim, by.broadcast(shape))
     if out is not None and order == "offsets":  # Rows outside the offsets keep their values.
         inside = by._replace(ids=(ids >= 0) & (ids < size))
@@ -127,7 +115,7 @@ def _length(src: Tensor, by: Grouping, out: Tensor | None) -> int:
             f"{by.dim}; it must have one row for each"
         )
     if out is None:
-        return max(max_plus_one(by.ids[..., -1], "indptr", "out") - 1, 0)
+        return max(_operands.max_plus_one(by.ids[..., -1], "indptr", "out") - 1, 0)
     return out_size(out, src, by.dim)
 
 
@@ -161,21 +149,13 @@ _FUNCTIONS: dict[str, tuple[_Body, Order, str]] = {
 }
 
 
-def dispatch(
-    function: str,
-    src: Tensor,
-    index: Tensor,
-    out: Tensor | None,
-    dim_size: int | None,
-    dim: int,
-    reduce: str,
-    unbiased: bool,
-) -> list[Tensor]:
-    """Run the public `function`. Return its values, followed by any positions."""
-    body, order, op = _FUNCTIONS[function]
+def dispatch(function: str, *arguments: Any) -> list[Tensor]:
+    """Run the public `function` on `_Arguments`. Return its values, and then any positions."""
+    (body, order, op), given = _FUNCTIONS[function], _Arguments(*arguments)
+    name = "indptr" if order == "offsets" else "index"
     try:
-        check_tensors(src, index, "indptr" if order == "offsets" else "index", out)
-        return body(order, op, _Arguments(src, index, out, dim_size, dim, reduce, unbiased))
+        _operands.check_tensors(given.src, given.index_or_indptr, name, given.out)
+        return body(order, op, given)
     except ShoalError as error:
         prefix_error(error, function)
         raise

@@ -83,7 +83,7 @@ def out_size(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> int
 
 
 def max_plus_one(index: Tensor, name: str, argument: str) -> int:
-    """Return the default of `argument`: the largest element plus one. This synchronises."""
+    """Return the default of `argument`: the largest element plus one. This synchronizes."""
     if torch.compiler.is_dynamo_compiling():
         uncompiled: Any = torch.compiler.disable(max_plus_one)
         return int(uncompiled(index, name, argument))
@@ -116,26 +116,25 @@ def ids_for(shape: tuple[int, ...], index: Tensor, dim: int) -> Tensor:
             f"index has shape {tuple(index.shape)}; along axis {dim} it must broadcast to "
             f"{tuple(shape)}, to match src"
         )
-    shared = True
-    for axis, size in enumerate(ids.shape):
-        if axis != dim and size != 1:
-            if size > 1 and ids.stride(axis) == 0:
-                ids = ids.narrow(axis, 0, 1)
-            else:
-                shared = False
-    return (
-        ids.flatten().expand(shape[dim]) if shared else ids.expand(with_size(ids, dim, shape[dim]))
-    )
+    ids = _unbroadcast(ids, keep=dim)
+    if all(axis == dim or size == 1 for axis, size in enumerate(ids.shape)):
+        return ids.flatten().expand(shape[dim])
+    return ids.expand(with_size(ids, dim, shape[dim]))
 
 
 def checked_copy(index: Tensor, name: str, end: int) -> Tensor:
     """Return a copy of `index`, whose values must be in [0, `end`). Broadcasts stay broadcasts."""
-    stored = index
-    for axis, size in enumerate(index.shape):
-        if size > 1 and index.stride(axis) == 0:
-            stored = stored.narrow(axis, 0, 1)
+    stored = _unbroadcast(index)
     copy: Tensor = check_bounds(stored, name, end, name == "indptr")
     return copy if stored is index else copy.expand(index.shape)
+
+
+def _unbroadcast(index: Tensor, keep: int = -1) -> Tensor:
+    """Narrow each broadcast axis to size 1, except the axis `keep`."""
+    for axis, size in enumerate(index.shape):
+        if axis != keep and size > 1 and index.stride(axis) == 0:
+            index = index.narrow(axis, 0, 1)
+    return index
 
 
 def _expands(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

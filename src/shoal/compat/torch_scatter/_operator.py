@@ -7,6 +7,7 @@ from torch import Tensor
 
 from shoal.compat.torch_scatter._dispatch import dispatch
 
+OptTensor = Tensor | None
 _jit: Any = torch.jit  # It is untyped, and TorchScript cannot parse mypy's ignore comments.
 
 # Saved scripts call this, so it may only gain arguments with defaults. It writes to `out` and then
@@ -25,7 +26,7 @@ def _call(
     function: str,
     src: Tensor,
     index: Tensor,
-    out: Tensor | None,
+    out: OptTensor,
     dim_size: int | None = None,
     dim: int = -1,
     reduce: str = "",

@@ -83,11 +83,7 @@ def softmax(op: str, src: Tensor, by: Grouping) -> Tensor:
 def logsumexp(src: Tensor, by: Grouping, out: Tensor | None) -> Tensor:
     if out is None and (torch.compiler.is_compiling() or src.numel() > STEPWISE_ELEMENTS):
         return apply_op("logsumexp", src, by)[0]
-    return _stepwise_logsumexp(src, by, out)
-
-
-def _stepwise_logsumexp(src: Tensor, by: Grouping, out: Tensor | None) -> Tensor:
-    """Return the maximum plus the logarithm of the shifted sum, rounding at each step."""
+    # Add the maximum to the logarithm of the shifted sum, rounding at each step.
     index = by.broadcast(src.shape)
     if out is None:
         peaks = reduce_groups("max", src.detach(), by)[0]

@@ -2,14 +2,14 @@
 
 from torch import Tensor
 
-from shoal.compat.torch_scatter._operator import _call, _pair
+from shoal.compat.torch_scatter._operator import OptTensor, _call, _pair
 
 
 def scatter(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
+    out: OptTensor = None,
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
@@ -31,7 +31,7 @@ def scatter(
         It is combined with the result in place, and returned. A mean is (old + sum) / count.
     dim_size : int, optional
         The number of groups, unless `out` sets it. The default is the largest index plus one, and
-        reading that synchronises.
+        reading that synchronizes.
     reduce : {"sum", "add", "mul", "mean", "min", "max"}, default "sum"
         The reduction.
 
@@ -59,66 +59,42 @@ def scatter(
 
 
 def scatter_sum(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    src: Tensor, index: Tensor, dim: int = -1, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Sum each group. See `scatter`."""
     return _call("scatter_sum", src, index, out, dim_size, dim)[0]
 
 
 def scatter_add(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    src: Tensor, index: Tensor, dim: int = -1, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Sum each group. This is an alias of `scatter_sum`."""
     return _call("scatter_add", src, index, out, dim_size, dim)[0]
 
 
 def scatter_mul(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    src: Tensor, index: Tensor, dim: int = -1, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Multiply the elements of each group. See `scatter`."""
     return _call("scatter_mul", src, index, out, dim_size, dim)[0]
 
 
 def scatter_mean(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    src: Tensor, index: Tensor, dim: int = -1, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Average each group, rounding integers down. See `scatter`."""
     return _call("scatter_mean", src, index, out, dim_size, dim)[0]
 
 
 def scatter_min(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    src: Tensor, index: Tensor, dim: int = -1, out: OptTensor = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the minimum of each group, and its position. See `scatter`."""
     return _pair(_call("scatter_min", src, index, out, dim_size, dim))
 
 
 def scatter_max(
-    src: Tensor,
-    index: Tensor,
-    dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    src: Tensor, index: Tensor, dim: int = -1, out: OptTensor = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the maximum of each group, and its position. See `scatter`."""
     return _pair(_call("scatter_max", src, index, out, dim_size, dim))

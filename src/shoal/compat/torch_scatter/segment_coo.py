@@ -2,13 +2,13 @@
 
 from torch import Tensor
 
-from shoal.compat.torch_scatter._operator import _call, _pair
+from shoal.compat.torch_scatter._operator import OptTensor, _call, _pair
 
 
 def segment_coo(
     src: Tensor,
     index: Tensor,
-    out: Tensor | None = None,
+    out: OptTensor = None,
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
@@ -28,40 +28,40 @@ def segment_coo(
 
 
 def segment_sum_coo(
-    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor, index: Tensor, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Sum each group. See `segment_coo`."""
     return _call("segment_sum_coo", src, index, out, dim_size)[0]
 
 
 def segment_add_coo(
-    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor, index: Tensor, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Sum each group. This is an alias of `segment_sum_coo`."""
     return _call("segment_add_coo", src, index, out, dim_size)[0]
 
 
 def segment_mean_coo(
-    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor, index: Tensor, out: OptTensor = None, dim_size: int | None = None
 ) -> Tensor:
     """Average each group, rounding integers down. See `segment_coo`."""
     return _call("segment_mean_coo", src, index, out, dim_size)[0]
 
 
 def segment_min_coo(
-    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor, index: Tensor, out: OptTensor = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the minimum of each group, and its position. See `segment_coo`."""
     return _pair(_call("segment_min_coo", src, index, out, dim_size))
 
 
 def segment_max_coo(
-    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+    src: Tensor, index: Tensor, out: OptTensor = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the maximum of each group, and its position. See `segment_coo`."""
     return _pair(_call("segment_max_coo", src, index, out, dim_size))
 
 
-def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
+def gather_coo(src: Tensor, index: Tensor, out: OptTensor = None) -> Tensor:
     """Return the rows of `src` that `index` selects along its last axis. `out` is overwritten."""
     return _call("gather_coo", src, index, out)[0]

@@ -2,14 +2,14 @@
 
 from torch import Tensor
 
-from shoal.compat.torch_scatter._operator import _call
+from shoal.compat.torch_scatter._operator import OptTensor, _call
 
 
 def scatter_std(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
+    out: OptTensor = None,
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
