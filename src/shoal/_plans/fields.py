@@ -14,7 +14,7 @@ from shoal._core.sizes import as_integer, as_shape, as_size
 
 Axis = Annotated[int, "axis"]  # It may be negative, unlike a plain `int`, which is a size.
 Shape = tuple[int, ...]
-DTypeLike = Annotated[Any, "dtype"]  # It is stored as its name.
+DTypeLike = Annotated[Any, "dtype"]  # It is stored as its name, and needs no `parameter`.
 
 # For each annotation of a descriptor's field: its name in docstrings, and its parser.
 FIELD_TYPES: dict[Any, tuple[str, Callable[[Any, str], Any]]] = {

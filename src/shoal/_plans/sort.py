@@ -74,7 +74,7 @@ class ForwardArgs(ArgsortArgs):
 
 class BackwardArgs(Args):
     dy: Array = reads(_OUTPUT_SHAPE, "The gradient of the forward pass's `values`.")
-    indices: Array = reads(_OUTPUT_SHAPE, "Its `indices`. Any out of range are skipped.", "index")
+    indices: Array = reads(_OUTPUT_SHAPE, "Their positions. Any out of range is skipped.", "index")
     dx: Array = writes("(batch, row_len)", "The gradient of the input.")
 
 

@@ -12,13 +12,13 @@ _OVERFLOW = "int32 counts reach only"
 
 class UniqueDescriptor(Descriptor):
     numel: int = parameter("Number of input elements, below 2^31.", overflow=_OVERFLOW)
-    max_unique: int = parameter("Keep only this many values, below 2^31.", overflow=_OVERFLOW)
+    max_unique: int = parameter("Number of values to keep, below 2^31.", overflow=_OVERFLOW)
     element: DTypeLike = "float32"
 
 
 class UniqueArgs(Args):
     input: Array = reads("(numel,)", "The elements.")
-    values: Array = writes("(max_unique,)", "The first values of the result, padded with 0.")
+    values: Array = writes("(max_unique,)", "The first `max_unique` values, padded with 0.")
     counts: Array = writes("(max_unique,)", "How often each occurs, padded with 0.", "int32")
     counter: Array = writes("(1,)", "The number found, which may exceed `max_unique`.", "int32")
 

@@ -77,8 +77,9 @@ class Graph:
         self._by_source = shoal.group(sources.index_select(0, self._order), size[0])
         self._is_checked = not sources.shape[0]
         # Grouping clamps the endpoints, but the CPU's error message needs the original values.
-        needs_extremes = is_on_host(sources) and not self._is_checked
-        self._extremes = _extremes(sources, targets) if needs_extremes else None
+        self._extremes = None
+        if is_on_host(sources) and not self._is_checked:
+            self._extremes = [torch.stack(ends.long().aminmax()) for ends in (sources, targets)]
 
     @property
     def size(self) -> Size:
@@ -248,10 +249,6 @@ def _parse_size(size: Any) -> Size:
     if len(pair) != 2:
         raise InvalidProblemError(f"Graph: size is {size}; it must be one number or two")
     return as_size(pair[0], "Graph: size"), as_size(pair[1], "Graph: size")
-
-
-def _extremes(*rows: Tensor) -> list[Tensor]:
-    return [torch.stack(row.long().aminmax()) for row in rows]
 
 
 def _needs_grad(x: Tensor) -> bool:

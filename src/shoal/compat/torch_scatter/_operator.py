@@ -7,7 +7,7 @@ from torch import Tensor
 
 from shoal.compat.torch_scatter._dispatch import dispatch
 
-OptTensor = Tensor | None
+OptTensor = Tensor | None  # As in PyTorch Geometric.
 _jit: Any = torch.jit  # It is untyped, and TorchScript cannot parse mypy's ignore comments.
 
 # Saved scripts call this, so it may only gain arguments with defaults. It writes to `out` and then
