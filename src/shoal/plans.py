@@ -6,6 +6,7 @@ from shoal._plans.plan import KernelSku as KernelSku, PlanPreference as PlanPref
 
 # The table of plans. A type checker reads each row as an alias of a template. At run time,
 # `instantiate` replaces the row by a subclass that has its own name and docstring.
+
 SegmentSumPlan = segment.ForwardPlan
 SegmentSumDescriptor = segment.SegmentDescriptor
 SegmentSumArgs = segment.ForwardArgs
