@@ -32,7 +32,7 @@ class Settings(tuple[tuple[str, Any], ...]):
         return super().__new__(cls, sorted((values | {"threads": threads}).items()))
 
     def __getattr__(self, name: str) -> Any:
-        if name not in (values := dict(self)):
+        if name not in (values := dict(iter(self))):
             raise AttributeError(name)
         return values[name]
 
