@@ -14,7 +14,7 @@ def check_bounds(indices: Array, name: str, end: int, are_offsets: bool = False)
     """Check that `indices` lie in [0, `end`), and return a copy, which is int32 if `end` fits.
 
     Offsets must also not decrease along their last axis. On the CPU a bad index raises an error
-    that calls the array `name`. On a GPU it fails a device assertion, without synchronising.
+    that calls the array `name`. On a GPU it fails a device assertion, without synchronizing.
 
     Use the copy from here on, so that a compiler keeps the check and runs it before other reads.
     """

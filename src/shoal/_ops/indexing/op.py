@@ -59,15 +59,17 @@ class Transpose(NamedTuple):
         return shape[:first], shape[first:second], shape[second:]
 
 
-def batch_and_width(array: Spec, indices: Spec) -> tuple[int, int]:
-    """Return the product of the axes before the indexed one, and of those after it."""
+def indexed_shape(params: Take | Put, source: Spec, indices: Spec) -> tuple[int, int, int]:
+    """Return the shape of `data`, flattened around its indexed axis: `(batch, length, width)`."""
     axis = len(indices.shape) - 1
-    return prod(array.shape[:axis]), prod(array.shape[axis + 1 :])
+    length = params.length if isinstance(params, Put) else source.shape[axis]
+    return prod(source.shape[:axis]), length, prod(source.shape[axis + 1 :])
 
 
-def _with_length(array: Spec, indices: Spec, length: int) -> tuple[Spec, ...]:
+def _infer_take_or_put(params: Take | Put, source: Spec, indices: Spec) -> tuple[Spec, ...]:
     axis = len(indices.shape) - 1
-    return (Spec((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype),)
+    length = params.length if isinstance(params, Put) else indices.shape[-1]
+    return (Spec((*source.shape[:axis], length, *source.shape[axis + 1 :]), source.dtype),)
 
 
 def _infer_transpose(params: Transpose, x: Spec) -> tuple[Spec, ...]:
@@ -75,18 +77,8 @@ def _infer_transpose(params: Transpose, x: Spec) -> tuple[Spec, ...]:
     return (Spec(batch + columns + rows, x.dtype),)
 
 
-TAKE = Primitive(
-    "take",
-    infer=lambda params, data, indices: _with_length(data, indices, indices.shape[-1]),
-    batch_axes=(0, 0),
-    output_batch_axis=0,
-)
-PUT = Primitive(
-    "put",
-    infer=lambda params, taken, indices: _with_length(taken, indices, params.length),
-    batch_axes=(0, 0),
-    output_batch_axis=0,
-)
+TAKE = Primitive("take", infer=_infer_take_or_put, batch_axes=(0, 0), output_batch_axis=0)
+PUT = Primitive("put", infer=_infer_take_or_put, batch_axes=(0, 0), output_batch_axis=0)
 CHECK_BOUNDS = Primitive(
     "check_bounds",
     infer=lambda params, indices: (Spec(indices.shape, params.dtype),),

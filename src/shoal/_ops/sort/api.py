@@ -18,13 +18,7 @@ _ALL = object()  # The `k` of a full sort. It is not None, so that `topk(x, None
 
 
 def _sort(
-    x: Array,
-    axis: int,
-    descending: bool,
-    index_dtype: Any,
-    values: bool = True,
-    k: Any = _ALL,
-    kth_only: bool = False,
+    x: Array, axis: int, descending: bool, index_dtype: Any, k: Any = _ALL, **switches: bool
 ) -> Sequence[Array]:
     framework, (x,) = as_arrays(("x",), x)
     k = None if k is _ALL else as_integer(k, "k")
@@ -34,11 +28,10 @@ def _sort(
     index = parse_index_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
     if moved := axis != len(spec.shape) - 1:
         x = move_axis_to_end(framework, x, axis)
-        spec = framework.spec(x, "x")
-    params = Sort(descending, index, values, k, kth_only)
+    params = Sort(descending, index, k=k, **switches)
     outputs = framework.apply(SORT, params, (x,), True)
-    if kth_only:
-        return [output.reshape(spec.shape[:-1]) for output in outputs]
+    if params.kth_only:
+        return [output.reshape(spec.shape[:axis] + spec.shape[axis + 1 :]) for output in outputs]
     if moved:
         return [move_axis_from_end(framework, output, axis) for output in outputs]
     return outputs

@@ -108,7 +108,7 @@ def unique(
     return_index, return_inverse, return_counts : bool, default False
         Whether to return `index`, `inverse` and `counts` too.
     size : int, optional
-        The length of `values`, `index` and `counts`. Without it, the call synchronises to read the
+        The length of `values`, `index` and `counts`. Without it, the call synchronizes to read the
         number of distinct values. Values past `size` are dropped, but `inverse` still numbers them.
     fill_value : scalar, default 0
         The padding of `values`, if fewer than `size` are found.
@@ -159,7 +159,7 @@ def unique_consecutive(
     fill_value: float = 0,
     index_dtype: Any = None,
 ) -> Any:
-    """Return the first element of each run of equal neighbours, in the order of `x`.
+    """Return the first element of each run of equal neighbors, in the order of `x`.
 
     With `return_counts`, this is run-length encoding. Elements are compared as in `unique`.
 

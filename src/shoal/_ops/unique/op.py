@@ -19,7 +19,7 @@ class Unique(NamedTuple):
     """`(x,) -> (values, counter, inverse, counts, first)`. The last three are optional.
 
     An item is an element of `x` or, with `rows`, a row. The results are the distinct items in
-    sorted order (lexicographic for rows) or, with `consecutive`, the runs of equal neighbours.
+    sorted order (lexicographic for rows) or, with `consecutive`, the runs of equal neighbors.
 
     - `values` [size, ...] holds the bits of each result's first item, `first` [size] the position
       of that item, and `counts` [size] the number of its items.

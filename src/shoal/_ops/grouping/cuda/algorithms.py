@@ -8,7 +8,7 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.grouping.op import Order
-from shoal._ops.sort.cuda.algorithms import id_sorter
+from shoal._ops.sort.cuda import id_sorter
 from shoal._runtime.cuda.module import WARP, Module
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 

@@ -1,7 +1,6 @@
-"""The CPU's selectors and algorithms for the indexing primitives."""
+"""The CPU's algorithms for the indexing primitives."""
 
 import functools
-from collections.abc import Iterator
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
@@ -9,31 +8,19 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
 from shoal._ops.indexing.cpu.kernels import copies
-from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TAKE, CheckBounds, Put, Take, batch_and_width
+from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TAKE, CheckBounds, Put, Take, indexed_shape
 from shoal._runtime.cpu.elements import bits_dtype, view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
 
 @TAKE.register("cpu")
-def take(props: DeviceProps, params: Take, data: Spec, indices: Spec) -> Iterator[Algorithm]:
-    yield _TakeOrPut(data, indices, data.shape[len(indices.shape) - 1], None)
-
-
 @PUT.register("cpu")
-def put(props: DeviceProps, params: Put, taken: Spec, indices: Spec) -> Iterator[Algorithm]:
-    yield _TakeOrPut(taken, indices, params.length, params)
-
-
-@CHECK_BOUNDS.register("cpu")
-def check_bounds(props: DeviceProps, params: CheckBounds, indices: Spec) -> Iterator[Algorithm]:
-    yield _CheckedCopy(params, indices)
-
-
-class _TakeOrPut(Algorithm):
-    def __init__(self, source: Spec, indices: Spec, length: int, put: Put | None) -> None:
+class TakeOrPut(Algorithm):
+    def __init__(self, props: DeviceProps, params: Take | Put, source: Spec, indices: Spec) -> None:
+        put = params if isinstance(params, Put) else None
         self.name, self.accumulator = "place" if put else "take", source.dtype
-        batch, width = batch_and_width(source, indices)
+        batch, length, width = indexed_shape(params, source, indices)
         k, entry_bytes = indices.shape[-1], width * source.dtype.size
         self._sizes = k, length, width
         self._cleared_bytes = batch * length * entry_bytes if put and not put.is_permutation else 0
@@ -51,10 +38,11 @@ class _TakeOrPut(Algorithm):
             queue.parallel(self._kernel, self._tasks, self._traffic, *arguments)
 
 
-class _CheckedCopy(Algorithm):
+@CHECK_BOUNDS.register("cpu")
+class CheckedCopy(Algorithm):
     name = "check"
 
-    def __init__(self, params: CheckBounds, indices: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: CheckBounds, indices: Spec) -> None:
         self._params, self._indices, self.accumulator = params, indices, params.dtype
         self._kernel = Kernel(copies.copy_checked, indices.dtype, params.dtype)
 

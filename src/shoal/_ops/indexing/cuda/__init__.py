@@ -1,108 +1,74 @@
-"""The GPU's selectors and algorithms for the indexing primitives. Each takes one launch."""
+"""The GPU's algorithms for the indexing primitives. Each takes one launch."""
 
-from collections.abc import Iterator
 from math import prod
-from typing import NamedTuple
 
-from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DTYPES, DType, counter_dtype
+from shoal._core.dtypes import DTYPES, counter_dtype
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing import op
-from shoal._runtime.cuda.module import Module
-from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+from shoal._runtime.cuda.module import Module, Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 
 _TAKE_PUT = Module(__file__, "take_put.cuh")
 _CHECK_BOUNDS = Module(__file__, "check_bounds.cuh")
 _TRANSPOSE = Module(__file__, "transpose.cuh")
 
-_THREADS = 256
 _ITEMS = 4  # per thread. More keep more loads in flight, but leave a small problem fewer blocks.
 _TILE_BITS = 12  # log2 of the number of elements in a tile of the transpose
 
 
-@op.TAKE.register("cuda")
-def take(props: DeviceProps, params: op.Take, data: Spec, indices: Spec) -> Iterator[Algorithm]:
-    yield _TakeOrPut(data, indices, data.shape[len(indices.shape) - 1], None)
-
-
-@op.PUT.register("cuda")
-def put(props: DeviceProps, params: op.Put, taken: Spec, indices: Spec) -> Iterator[Algorithm]:
-    yield _TakeOrPut(taken, indices, params.length, params)
-
-
 @op.CHECK_BOUNDS.register("cuda")
-def check_bounds(props: DeviceProps, params: op.CheckBounds, indices: Spec) -> Iterator[Algorithm]:
-    yield _CheckedCopy(params, indices)
+class CheckedCopy(KernelSequence):
+    name, operands = "check", ("indices", "copy")
+
+    def __init__(self, props: DeviceProps, params: op.CheckBounds, indices: Spec) -> None:
+        self.accumulator, count = params.dtype, prod(indices.shape)
+        settings = Settings(index=indices.dtype, narrow=params.dtype, items=_ITEMS)
+        kernel = Kernel(_CHECK_BOUNDS, "copy_checked", settings)
+        sorted_length = params.sorted_length(indices.shape)
+        sizes = {"count": count, "end": params.end, "sorted_length": sorted_length}
+        self.launches = [Launch(kernel, ceil_div(count, settings.threads * _ITEMS), sizes)]
+
+
+@op.TAKE.register("cuda")
+@op.PUT.register("cuda")
+class TakeOrPut(KernelSequence):
+    operands = "source", "indices", "target"
+
+    def __init__(
+        self, props: DeviceProps, params: op.Take | op.Put, source: Spec, indices: Spec
+    ) -> None:
+        put = params if isinstance(params, op.Put) else None
+        self.name, self.accumulator = "place" if put else "take", source.dtype
+        batch, length, width = op.indexed_shape(params, source, indices)
+        k, size = indices.shape[-1], source.dtype.size
+        count = batch * k * width
+        self._cleared_bytes = batch * length * width * size if put and not put.is_permutation else 0
+        settings = Settings(
+            value=DTYPES[f"uint{8 * size}"],
+            given_index=indices.dtype,
+            index=counter_dtype(count),
+            is_put=put is not None,
+            items=_ITEMS,
+        )
+        kernel = Kernel(_TAKE_PUT, "take_or_put", settings)
+        blocks = ceil_div(count, settings.threads * _ITEMS)
+        sizes = {"count": count, "k": k, "width": width, "length": length}
+        self.launches = [Launch(kernel, blocks, sizes)] if blocks else []
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        if self._cleared_bytes:
+            queue.clear(operands[-1], self._cleared_bytes)
+        super().run(queue, workspace, *operands)
 
 
 @op.TRANSPOSE.register("cuda")
-def transpose(props: DeviceProps, params: op.Transpose, x: Spec) -> Iterator[Algorithm]:
-    yield _TiledTranspose(params, x)
+class TiledTranspose(KernelSequence):
+    name, operands = "tiles", ("source", "target")
 
-
-class _TakePutSettings(NamedTuple):
-    value: DType
-    given_index: DType
-    index_: DType
-    is_put: bool
-    threads: int = _THREADS
-    items: int = _ITEMS
-
-
-class _TakeOrPut(Algorithm):
-    def __init__(self, source: Spec, indices: Spec, length: int, put: op.Put | None) -> None:
-        self.name, self.accumulator = "place" if put else "take", source.dtype
-        batch, width = op.batch_and_width(source, indices)
-        k, size = indices.shape[-1], source.dtype.size
-        count, bits = batch * k * width, DTYPES[f"uint{8 * size}"]
-        self._cleared_bytes = batch * length * width * size if put and not put.is_permutation else 0
-        settings = _TakePutSettings(bits, indices.dtype, counter_dtype(count), put is not None)
-        kernel = Kernel(_TAKE_PUT, "take_or_put", settings)
-        sizes = {"count": count, "k": k, "width": width, "length": length}
-        self._launch = Launch(kernel, ceil_div(count, _THREADS * _ITEMS), sizes)
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        source, indices, target = operands
-        if self._cleared_bytes:
-            queue.clear(target, self._cleared_bytes)
-        if self._launch.blocks:
-            args = {"source": source, "indices": indices, "target": target}
-            queue.launch(self._launch, workspace, args)
-
-
-class _CheckSettings(NamedTuple):
-    index_: DType
-    narrow: DType
-    threads: int = _THREADS
-    items: int = _ITEMS
-
-
-class _CheckedCopy(Algorithm):
-    name = "check"
-
-    def __init__(self, params: op.CheckBounds, indices: Spec) -> None:
-        self.accumulator, count = params.dtype, prod(indices.shape)
-        kernel = Kernel(_CHECK_BOUNDS, "copy_checked", _CheckSettings(indices.dtype, params.dtype))
-        sorted_length = params.sorted_length(indices.shape)
-        sizes = {"count": count, "end": params.end, "sorted_length": sorted_length}
-        self._launch = Launch(kernel, ceil_div(count, _THREADS * _ITEMS), sizes)
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        indices, copy = operands
-        queue.launch(self._launch, workspace, {"indices": indices, "copy": copy})
-
-
-class _TransposeSettings(NamedTuple):
-    value: DType
-    threads: int = _THREADS
-    items: int = 2**_TILE_BITS // _THREADS
-
-
-class _TiledTranspose(Algorithm):
-    name = "tiles"
-
-    def __init__(self, params: op.Transpose, x: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: op.Transpose, x: Spec) -> None:
+        self.accumulator = x.dtype
         batch, rows, columns = map(prod, params.split(x.shape))
         # A tile is square unless the matrix is narrower than that. Any room left spans the batch.
         row_bits, column_bits = (rows - 1).bit_length(), (columns - 1).bit_length()
@@ -113,11 +79,6 @@ class _TiledTranspose(Algorithm):
         sizes = {"batch": batch, "rows": rows, "columns": columns}
         sizes |= {"row_bits": row_bits, "column_bits": column_bits}
         sizes |= {"row_tiles": row_tiles, "column_tiles": column_tiles}
-        settings = _TransposeSettings(DTYPES[f"uint{8 * x.dtype.size}"])
+        settings = Settings(value=DTYPES[f"uint{8 * x.dtype.size}"], tile_size=2**_TILE_BITS)
         kernel = Kernel(_TRANSPOSE, "transpose_tiles", settings)
-        self._launch = Launch(kernel, row_tiles * column_tiles * batch_tiles, sizes)
-        self.accumulator = x.dtype
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        source, target = operands
-        queue.launch(self._launch, workspace, {"source": source, "target": target})
+        self.launches = [Launch(kernel, row_tiles * column_tiles * batch_tiles, sizes)]

@@ -16,7 +16,7 @@ struct Args {
   int64 column_tiles;
 };
 
-constexpr int kTileSize = kThreads * kItems, kBankBits = 5;
+constexpr int kItems = kTileSize / kThreads, kBankBits = 5;
 
 extern "C" __global__ void __launch_bounds__(kThreads) transpose_tiles(const Args args) {
   __shared__ Value tile[kTileSize + (kTileSize >> kBankBits)];

@@ -1,6 +1,6 @@
 // Sorting networks on distinct 32-bit key-index pairs in registers.
 //
-// A slice belongs to `lanes` neighbouring threads, a power of two, and each thread holds `kItems`
+// A slice belongs to `lanes` neighboring threads, a power of two, and each thread holds `kItems`
 // consecutive pairs. The whole warp must call these functions together.
 #pragma once
 

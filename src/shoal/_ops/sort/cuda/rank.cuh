@@ -73,7 +73,7 @@ struct Ranker {
   }
 
   // Turns those ranks into ranks in the tile, and returns the first rank of the digit
-  // `threadIdx.x`. The ranker's memory may be reused afterwards.
+  // `threadIdx.x`. The ranker's memory may be reused afterward.
   __forceinline__ uint32 rank_in_block(uint32 count, uint32 (&ranks)[kItems]) {
     __shared__ uint32 warp_totals[kWarps];
     const uint32 start = exclusive_sum(count, warp_totals);

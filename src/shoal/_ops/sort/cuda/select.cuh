@@ -5,7 +5,7 @@
 // 3. A prefix sum of those counts tells each warp where to write its selected elements.
 // One block runs all of this in one launch. A slice split among blocks takes a launch per step.
 //
-// With `kGrouped`, k is small. The first k then lie in the k groups of neighbours with the smallest
+// With `kGrouped`, k is small. The first k then lie in the k groups of neighbors with the smallest
 // minima. `find_group_minima` reads the slice once, and the selection reads only the chosen groups.
 //
 // With `kSorts`, the input is so small that launches are most of the cost, so the block also sorts

@@ -1,52 +1,18 @@
 """The sorts that take one launch and no workspace: `network.cuh`, `block.cuh`, `counting.cuh`."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 from shoal._core.algorithm import DeviceProps
-from shoal._core.dtypes import DType
 from shoal._core.sizes import ceil_div, next_power_of_2, round_up
 from shoal._ops.sort.cuda import tuning
-from shoal._ops.sort.cuda.slices import (
-    RANKER_BYTES_PER_THREAD,
-    STATIC_SHARED_BYTES,
-    Slices,
-    blocks_per_sm,
-)
+from shoal._ops.sort.cuda.slices import RANKER_BYTES, STATIC_BYTES, Slices, Stage, blocks_per_sm
 from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
-from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+from shoal._runtime.cuda.queue import Kernel, Launch
 
 _NETWORK = Module(__file__, "network.cuh", "slice_args.cuh")
 _BLOCK = Module(__file__, "block.cuh", "slice_args.cuh")
 _COUNTING = Module(__file__, "counting.cuh")
 
 
-class _Settings(NamedTuple):
-    value: DType
-    payload: DType
-    out_index: DType
-    threads: int
-    items: int
-    blocks_per_sm: int = 1
-    selected: int = 0
-    odd_even_rounds: int = tuning.ODD_EVEN_ROUNDS
-
-
-@dataclass
-class SingleLaunchSort:
-    """A `Sorter` that is one launch."""
-
-    name: str
-    launch: Launch
-
-    def run(
-        self, queue: Queue, workspace: int, x: int, values: int, indices: int, **optional: int
-    ) -> None:
-        operands = {"x": x, "values": values, "indices": indices, **optional}
-        queue.launch(self.launch, workspace, operands)
-
-
-def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> SingleLaunchSort:
+def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> Stage:
     """Return the bitonic network that writes the ranks [first, end) of each slice."""
     padded, threads = max(next_power_of_2(slices.length), 2), tuning.NETWORK_THREADS
     # A selection keeps one more than it writes, so that it can see a tie at the boundary.
@@ -57,7 +23,13 @@ def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> Si
     items = max(min(padded, min_items), padded // WARP)
     registers = 2 * items + tuning.NETWORK_SPARE_REGISTERS
     occupancy = blocks_per_sm(props, threads, registers, threads * items * (slices.dtype.size + 4))
-    settings = _Settings(*slices.dtypes, threads, items, occupancy, selected)
+    settings = slices.settings(
+        threads=threads,
+        items=items,
+        blocks_per_sm=occupancy,
+        selected=selected,
+        odd_even_rounds=tuning.ODD_EVEN_ROUNDS,
+    )
     tile_slices = threads * items // padded
     results = tile_slices * (end - first)
     shared_bytes = tile_slices * slices.length * slices.dtype.size + 4 * (results + results // WARP)
@@ -65,34 +37,34 @@ def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> Si
     sizes = slices.sizes(num_slices=num_slices, index_bits=index_bits, first=first, end=end)
     kernel, blocks = Kernel(_NETWORK, "network_sort", settings), ceil_div(num_slices, tile_slices)
     launch = Launch(kernel, blocks, sizes, {}, shared_bytes + STAGING_SLACK)
-    return SingleLaunchSort("network_select" if selected else "network", launch)
+    return Stage("network_select" if selected else "network", [launch])
 
 
-def block_sort(props: DeviceProps, slices: Slices) -> SingleLaunchSort | None:
+def block_sort(props: DeviceProps, slices: Slices) -> Stage | None:
     """Return the block radix sort, or None if a slice does not fit in shared memory."""
     for threads, items in tuning.BLOCK_SHAPES:
-        exchanged = max(4 * items, RANKER_BYTES_PER_THREAD)
+        exchanged = max(4 * items, RANKER_BYTES)
         shared_bytes = threads * (items * slices.dtype.size + exchanged) + STAGING_SLACK
-        fits = shared_bytes + STATIC_SHARED_BYTES <= props.shared_bytes
+        fits = shared_bytes + STATIC_BYTES <= props.shared_bytes
         if fits and slices.length <= threads * items:
             registers = 2 * items + tuning.BLOCK_SPARE_REGISTERS
             occupancy = blocks_per_sm(props, threads, registers, shared_bytes)
-            settings = _Settings(*slices.dtypes, threads, items, occupancy)
+            settings = slices.settings(threads=threads, items=items, blocks_per_sm=occupancy)
             kernel, blocks = Kernel(_BLOCK, "block_sort", settings), slices.num_slices
             launch = Launch(kernel, blocks, slices.sizes(num_slices=blocks), {}, shared_bytes)
-            return SingleLaunchSort("block_radix", launch)
+            return Stage("block_radix", [launch])
     return None
 
 
-def counting_sort(props: DeviceProps, ids: Slices, limit: int) -> SingleLaunchSort | None:
+def counting_sort(props: DeviceProps, ids: Slices, limit: int) -> Stage | None:
     """Return the counting sort of one slice of ids, or None if one block cannot count them all."""
     threads, shared_bytes = tuning.COUNTING_THREADS, 4 * (limit + 2)  # with a spare bin
     if not 0 < ids.length <= min(tuning.COUNTING_LENGTH, threads * props.multiprocessors):
         return None
-    if shared_bytes + STATIC_SHARED_BYTES > props.shared_bytes:
+    if shared_bytes + STATIC_BYTES > props.shared_bytes:
         return None
     tile = round_up(ceil_div(ids.length, props.multiprocessors), WARP)
-    settings = _Settings(*ids.dtypes, threads, tuning.COUNTING_ITEMS)
+    settings = ids.settings(threads=threads, items=tuning.COUNTING_ITEMS)
     kernel, blocks = Kernel(_COUNTING, "counting_sort", settings), ceil_div(ids.length, tile)
     sizes = {"length": ids.length, "limit": limit, "tile_length": tile}
-    return SingleLaunchSort("counting_sort", Launch(kernel, blocks, sizes, {}, shared_bytes))
+    return Stage("counting_sort", [Launch(kernel, blocks, sizes, {}, shared_bytes)])

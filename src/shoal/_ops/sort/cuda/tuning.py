@@ -18,16 +18,7 @@ ODD_EVEN_ROUNDS = 5
 
 # The (threads, items) of the block radix sort. The first shape that holds the slice is used.
 # An odd number of items puts the two halves of a warp in different banks.
-BLOCK_SHAPES = (
-    (256, 5),
-    (256, 9),
-    (256, 13),
-    (256, 17),
-    (256, 25),
-    (256, 33),
-    (512, 25),
-    (512, 33),
-)
+BLOCK_SHAPES = (*((256, items) for items in (5, 9, 13, 17, 25, 33)), (512, 25), (512, 33))
 BLOCK_SPARE_REGISTERS = 19
 
 # Onesweep. Larger tiles write longer runs and look back less. The largest allow one block per SM,

@@ -18,4 +18,4 @@ def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     else:
         if count >= tuning.MIN_HASH_PART:
             yield algorithms.HashElements(props, params, x)
-        yield algorithms.SortElements(props, params, x)
+        yield algorithms.SortAndEncode(props, params, x)

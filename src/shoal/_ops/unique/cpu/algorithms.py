@@ -10,7 +10,7 @@ import os
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import INT32, INT32_MAX, INT64, DType
+from shoal._core.dtypes import INT32, INT32_MAX, INT64
 from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cpu import sort, sort_cutoffs
@@ -34,7 +34,7 @@ _HASH_TRAFFIC = 32
 
 
 class RunLengthEncode(Algorithm):
-    """Find the runs of equal neighbours. Subclasses first bring equal items together."""
+    """Find the runs of equal neighbors. Subclasses first bring equal items together."""
 
     name = "runs"
 
@@ -94,17 +94,18 @@ class RunLengthEncode(Algorithm):
         return found
 
 
-class _SortAndEncode(RunLengthEncode):
-    """Sort one key per item.
+class SortAndEncode(RunLengthEncode):
+    """Sort one key per item: the element itself, or an int64 for a row.
 
     If the number of items is known only at run time, `cutoffs` lists, in ascending order, the
     numbers past which the choice of sort changes. A sort is prepared for each range.
     """
 
-    def __init__(
-        self, props: DeviceProps, params: Unique, x: Spec, key: DType, *cutoffs: int
-    ) -> None:
+    name = "sorted_runs"
+
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec, *cutoffs: int) -> None:
         super().__init__(params, x)
+        key = x.dtype if self._width == 1 else INT64
         self._sorts = [
             (limit, next(sort(props, Sort(False, self._position), Spec((limit,), key))))
             for limit in (*(each for each in cutoffs if each < self._count), self._count)
@@ -122,24 +123,17 @@ class _SortAndEncode(RunLengthEncode):
             previous = limit
         return self._runs(workspace, *outputs, count)
 
-
-class SortElements(_SortAndEncode):
-    name = "sorted_runs"
-
-    def __init__(self, props: DeviceProps, params: Unique, x: Spec, *cutoffs: int) -> None:
-        super().__init__(props, params, x, x.dtype, *cutoffs)
-
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         return self._encode(queue, self._sort(queue, workspace, x, count), outputs)
 
 
-class SortRows(_SortAndEncode):
+class SortRows(SortAndEncode):
     """Sort rows by their leading columns, packed into an int64, and break ties by the others."""
 
     name = "sorted_rows"
 
     def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
-        super().__init__(props, params, x, INT64)
+        super().__init__(props, params, x)
         self._packed = self._reserve(sym_max(self._count * INT64.size, KeyStats.workspace_bytes))
         self._stats = KeyStats(self._value)
         self._pack = Kernel(lexsort.pack_columns, self._value)
@@ -163,7 +157,7 @@ class SortRows(_SortAndEncode):
         return self._encode(queue, rows, outputs, flagged=True)
 
 
-class HashElements(SortElements):
+class HashElements(SortAndEncode):
     """Look at the data, and take the first of these methods that applies.
 
     1. Elements that are already sorted are only run-length encoded.
@@ -186,7 +180,7 @@ class HashElements(SortElements):
         self._ranks = arena.take(entries * index.size)
         self._slots = arena.size  # The sort of the entries then overwrites the slots.
         distinct = Spec((entries,), self._value)
-        self._merge = SortElements(props, params._replace(rows=False), distinct, *sort_cutoffs())
+        self._merge = SortAndEncode(props, params._replace(rows=False), distinct, *sort_cutoffs())
         slot_bytes = entries * tuning.SLOTS_PER_ENTRY * position.size
         needed = self._slots + sym_max(slot_bytes, self._merge.workspace_bytes)
         self.workspace_bytes = sym_max(self.workspace_bytes, needed)
@@ -199,6 +193,13 @@ class HashElements(SortElements):
         self._remap = Kernel(tables.remap_inverse, index)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
+        def insert(inverse: int, parts: int, elements: int, capacity: int) -> None:
+            """Insert this many evenly spaced elements of `x` into `parts` hash tables."""
+            arrays = x, inverse, *(workspace + at for at in (0, self._slots, *self._entries))
+            sizes = parts, elements, count // elements, capacity, capacity * tuning.SLOTS_PER_ENTRY
+            traffic = elements * _HASH_TRAFFIC
+            queue.parallel(self._insert, parts, traffic, *arrays, _HASH_SEED, *sizes)
+
         program, threads = queue.program, min(current_options().threads, MAX_PARTS)
         found = program.words([0])  # This stays 0 until a method has succeeded.
         parts = sym_min(threads, count // tuning.MIN_HASH_PART)
@@ -213,9 +214,9 @@ class HashElements(SortElements):
             program.store(found, self._count_directly(queue, direct, outputs))
         with program.when(program.load(found) == 0):
             sample = sym_min(tuning.SAMPLE_FACTOR * isqrt(count), self._max_entries // 2)
-            self._hash(queue, workspace, x, 0, 1, sample, 2 * sample)
+            insert(0, 1, sample, 2 * sample)
             with program.when(program.load(workspace) <= capacity):
-                self._hash(queue, workspace, x, outputs.inverse, parts, count, capacity)
+                insert(outputs.inverse, parts, count, capacity)
                 with program.when(queue.fold(sym_max, workspace, parts) <= capacity):
                     program.store(found, self._merge_tables(queue, workspace, parts, outputs))
         with program.when(program.load(found) == 0):
@@ -230,22 +231,6 @@ class HashElements(SortElements):
         if outputs.inverse:
             queue.parallel(self._look_up, count, traffic, *direct, outputs.inverse)
         return found
-
-    def _hash(
-        self,
-        queue: Queue,
-        workspace: int,
-        x: int,
-        inverse: int,
-        parts: int,
-        count: int,
-        capacity: int,
-    ) -> None:
-        """Insert `count` evenly spaced elements of `x` into `parts` hash tables."""
-        arrays = [workspace + offset for offset in (0, self._slots, *self._entries)]
-        sizes = parts, count, self._count // count, capacity, capacity * tuning.SLOTS_PER_ENTRY
-        traffic = count * _HASH_TRAFFIC
-        queue.parallel(self._insert, parts, traffic, x, inverse, *arrays, _HASH_SEED, *sizes)
 
     def _merge_tables(self, queue: Queue, workspace: int, parts: int, outputs: Outputs) -> int:
         """Write the outputs from the tables' entries, and return the number of distinct values."""

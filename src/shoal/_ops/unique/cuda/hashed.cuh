@@ -9,6 +9,7 @@
 // The table has far fewer slots than there are elements. If it fills, or if the sample has so few
 // repeats that it would be slow, `is_full` is set, and all the elements are sorted instead.
 #include "intrinsics.cuh"
+#include "outputs.cuh"
 #include "scan.cuh"
 #include "sort_keys.cuh"
 
@@ -21,13 +22,8 @@ struct alignas(16) Slot {
   uint32 count;
 };
 
-struct Args {
+struct Args : Outputs {
   const Value* items;
-  Value* values;
-  OutIndex* counter;
-  OutIndex* inverse;  // may be null, as may the next two
-  OutIndex* counts;
-  OutIndex* first;
   Slot* table;
   uint32* repeats;  // in the sample
   uint32* is_full;
@@ -36,15 +32,9 @@ struct Args {
   Value* entry_values;
   uint32* entry_slots;
   const uint32* sorted_slots;
-  int64 length;
   int64 slot_bits;
   int64 block_length;  // elements per block of `insert_items`
-  int64 size;
-  int64 padded;
-  int64 fill;
 };
-
-#include "padding.cuh"
 
 constexpr int kTileItems = kThreads * kItems, kCacheSlots = 1 << kCacheBits;
 constexpr uint32 kNoSlot = ~0u;
@@ -126,7 +116,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) insert_items(const Args a
       } else if (at < end) {
         slot = insert(args, key, length - at).slot;
       }
-      if (args.counts) {  // Atomics on one address serialise, so the warp aggregates them.
+      if (args.counts) {  // Atomics on one address serialize, so the warp aggregates them.
         const uint32 peers = __match_any_sync(kFullMask, slot);
         if (slot != kNoSlot && !count_lower_lanes(peers)) {
           atomicAdd(&args.table[slot].count, uint32(__popc(peers)));

@@ -1,32 +1,21 @@
 """The launches of `hashed.cuh`, which finds the distinct elements if they turn out to be few."""
 
 from math import isqrt
-from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import UINT32, DType
+from shoal._core.dtypes import UINT32
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, round_up
-from shoal._ops.sort.cuda.onesweep import Onesweep
+from shoal._ops.sort.cuda.onesweep import onesweep_sort
 from shoal._ops.sort.cuda.slices import Slices
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.runs import grid_stride_blocks, output_sizes
 from shoal._ops.unique.op import Unique
-from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "hashed.cuh")
+_MODULE = Module(__file__, "hashed.cuh", "outputs.cuh")
 _SLOT_BYTES = 16
-
-
-class _Settings(NamedTuple):
-    value: DType
-    out_index: DType
-    threads: int
-    items: int
-    cache_bits: int
-    max_probes: int
-    min_repeats: int
 
 
 class HashElements:
@@ -47,28 +36,35 @@ class HashElements:
         self.left_to_sort = offsets["left_to_sort"]
 
         entries = Slices(1, slots + 1, x.dtype, False, UINT32, UINT32, writes_values=False)
-        self._sorter = Onesweep(props, arena, entries, device_length=offsets["num_entries"])
+        self._sorter = onesweep_sort(props, arena, entries, None, offsets["num_entries"])
         offsets["entry_values"] = arena.take(entries.length * x.dtype.size)
         for name in ("entry_slots", "sorted_slots"):
             offsets[name] = arena.take(entries.length * UINT32.size)
         self._arrays = offsets["entry_values"], offsets["sorted_slots"], offsets["entry_slots"]
 
-        tile, repeats = tuning.THREADS * tuning.HASH_ITEMS, tuning.MIN_REPEATS
-        shape = tuning.THREADS, tuning.HASH_ITEMS, tuning.CACHE_BITS
-        settings = _Settings(x.dtype, params.index_dtype, *shape, tuning.MAX_PROBES, repeats)
+        settings = Settings(
+            value=x.dtype,
+            out_index=params.index_dtype,
+            threads=tuning.THREADS,
+            items=tuning.HASH_ITEMS,
+            cache_bits=tuning.CACHE_BITS,
+            max_probes=tuning.MAX_PROBES,
+            min_repeats=tuning.MIN_REPEATS,
+        )
+        tile = tuning.THREADS * tuning.HASH_ITEMS
         max_blocks = tuning.HASH_BLOCKS_PER_SM * props.multiprocessors
         block_length = round_up(ceil_div(length, max_blocks), tile)
         sizes = output_sizes(params, length)
         sizes |= {"slot_bits": slots.bit_length() - 1, "block_length": block_length}
 
         def launches(**grids: int) -> list[Launch]:
-            kernels = {Kernel(_MODULE, name, settings): grid for name, grid in grids.items()}
-            return [Launch(each, grid, sizes, offsets) for each, grid in kernels.items() if grid]
+            kernels = ((Kernel(_MODULE, name, settings), grid) for name, grid in grids.items())
+            return [Launch(kernel, grid, sizes, offsets) for kernel, grid in kernels if grid]
 
         # By the birthday bound, s samples from v equally likely values have s^2 / 2v repeats.
         max_values = min(slots, props.cache_bytes // tuning.CACHE_BYTES_PER_VALUE)
         self._before = launches(
-            sample_items=ceil_div(isqrt(2 * max_values * repeats), tuning.THREADS),
+            sample_items=ceil_div(isqrt(2 * max_values * tuning.MIN_REPEATS), tuning.THREADS),
             insert_items=ceil_div(length, block_length),
             compact_table=slots // tile + 1,
         )
@@ -78,8 +74,7 @@ class HashElements:
         )
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        start, size = self._cleared
-        queue.clear(workspace + start, size)
+        queue.clear(workspace + self._cleared[0], self._cleared[1])
         for launch in self._before:
             queue.launch(launch, workspace, args)
         values, sorted_slots, slots = (workspace + offset for offset in self._arrays)

@@ -3,34 +3,24 @@
 // A warp flags its items by ballots, of which each lane keeps one. A tile learns the number of
 // earlier runs by decoupled look-back or, in a short array, by recounting them itself. Meanwhile
 // its elements wait in shared memory, which holds more of them than registers would.
+#include "outputs.cuh"
 #include "scan.cuh"
 #include "sort_keys.cuh"
 #include "stage.cuh"
 
 using Count = Bits<Index>;
 
-struct Args {
+struct Args : Outputs {
   const Value* items;           // elements in sorted order, or rows in their original order
   const Payload* order;         // the original position of each sorted item; may be null
   const uint64* device_length;  // if it points to 0, nothing is written; may be null
-  Value* values;
-  OutIndex* counter;
-  OutIndex* inverse;  // may be null, as may the next two
-  OutIndex* counts;
-  OutIndex* first;
-  Payload* starts;  // [size + 1]: where each run starts; for counts and for rows
-  Count* status;    // one per tile, kStatusStride apart; null for a short array
+  Payload* starts;              // [size + 1]: where each run starts; for counts and for rows
+  Count* status;                // one per tile, kStatusStride apart; null for a short array
   uint32* ticket;
   Value* column_values;
-  int64 length;
   int64 width;
-  int64 size;
-  int64 padded;
-  int64 fill;
   int64 column;
 };
-
-#include "padding.cuh"
 
 constexpr int kWarps = kThreads / kWarp, kTileItems = kThreads * kItems;
 static_assert(kItems <= kWarp);

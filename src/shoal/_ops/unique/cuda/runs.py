@@ -1,31 +1,18 @@
 """The stages that sort the items, and the launches of `runs.cuh`, which encodes their runs."""
 
-from typing import NamedTuple
-
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType, counter_dtype
+from shoal._core.dtypes import counter_dtype
 from shoal._core.sizes import Arena, ceil_div
-from shoal._ops.sort.cuda.algorithms import sorter_for
+from shoal._ops.sort.cuda import sorter_for
 from shoal._ops.sort.cuda.slices import Slices, payload_dtype
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.op import Unique
-from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
+from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "runs.cuh")
+_MODULE = Module(__file__, "runs.cuh", "outputs.cuh")
 _SLACK = 2 * STAGING_SLACK  # with room for the element before a tile
-
-
-class _Settings(NamedTuple):
-    value: DType
-    payload: DType
-    out_index: DType
-    index_: DType
-    rows: bool
-    threads: int
-    items: int
-    status_stride: int
 
 
 def grid_stride_blocks(props: DeviceProps, max_work: int) -> int:
@@ -37,20 +24,28 @@ def output_sizes(params: Unique, length: int) -> dict[str, int]:
     return {"length": length, "size": params.size, "padded": params.padded, "fill": params.fill}
 
 
-def _kernel(name: str, params: Unique, x: Spec) -> Kernel:
-    length, width = params.items(x)
-    dtypes = x.dtype, payload_dtype(length + 1), params.index_dtype, counter_dtype(length + 1)
-    items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
-    if width != 1 or length < tuning.LARGE_TILES_LENGTH:
-        items = tuning.MIN_RUN_ITEMS
-    settings = _Settings(*dtypes, width != 1, tuning.THREADS, items, tuning.STATUS_STRIDE)
-    return Kernel(_MODULE, name, settings)
-
-
 def _keys(params: Unique, x: Spec) -> Slices:
+    """Return one slice with a key for each item. Its payloads can also hold the length."""
     length, _ = params.items(x)
     payload = payload_dtype(length + 1)
     return Slices(1, length, x.dtype, False, payload, payload)
+
+
+def _settings(params: Unique, x: Spec) -> Settings:
+    length, width = params.items(x)
+    items = min(tuning.RUN_BYTES_PER_THREAD // x.dtype.size, WARP)
+    if width != 1 or length < tuning.LARGE_TILES_LENGTH:
+        items = tuning.MIN_RUN_ITEMS
+    return Settings(
+        value=x.dtype,
+        payload=payload_dtype(length + 1),
+        out_index=params.index_dtype,
+        index=counter_dtype(length + 1),
+        rows=width != 1,
+        threads=tuning.THREADS,
+        items=items,
+        status_stride=tuning.STATUS_STRIDE,
+    )
 
 
 class RunLengthEncode:
@@ -64,17 +59,17 @@ class RunLengthEncode:
     def __init__(
         self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, device_length: int | None
     ) -> None:
-        length, width = params.items(x)
-        number, finish = (_kernel(name, params, x) for name in ("number_runs", "finish_runs"))
-        tile = tuning.THREADS * number.settings.items
+        (length, width), settings = params.items(x), _settings(params, x)
+        number, finish = (Kernel(_MODULE, n, settings) for n in ("number_runs", "finish_runs"))
+        tile = tuning.THREADS * settings.items
         tiles, staged = max(ceil_div(length, tile), 1), (width == 1) * tile * x.dtype.size
         starts = min(params.size, length) + 1 if params.counts or width != 1 else 0
-        offsets = {"starts": arena.take(starts * number.settings.payload.size)}
+        offsets = {"starts": arena.take(starts * settings.payload.size)}
         offsets |= {} if device_length is None else {"device_length": device_length}
         self.cleared = None
         if length > (tuning.MAX_RECOUNT_LENGTH if width == 1 else tile):
             statuses = tiles * tuning.STATUS_STRIDE
-            offsets["status"] = arena.take(statuses * number.settings.index_.size)
+            offsets["status"] = arena.take(statuses * counter_dtype(length + 1).size)
             offsets["ticket"] = arena.take(4)
             self.cleared = offsets["status"], arena.size - offsets["status"]
         sizes = output_sizes(params, length) | {"width": width}
@@ -115,7 +110,7 @@ class SortRows:
         self._sorter = sorter_for(props, arena, keys)
         self._column = arena.take(length * x.dtype.size)
         self._orders = [arena.take(length * keys.payload.size) for _ in range(2)]
-        kernel = _kernel("gather_column", params, x)
+        kernel = Kernel(_MODULE, "gather_column", _settings(params, x))
         sizes, offsets = {"length": length, "width": self._width}, {"column_values": self._column}
         self._gather = Launch(kernel, grid_stride_blocks(props, length), sizes, offsets)
         self.name = f"columns+{self._sorter.name}"

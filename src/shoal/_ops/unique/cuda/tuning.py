@@ -15,7 +15,7 @@ BLOCKS_PER_SM = 8
 
 # From this many elements a hash table is tried first, which doubles the number of launches.
 MIN_HASH_LENGTH = 2**22
-# Sorting shorter keys is as fast as hashing them, unless an inverse must be scattered afterwards.
+# Sorting shorter keys is as fast as hashing them, unless an inverse must be scattered afterward.
 MIN_HASH_KEY_BYTES = 8
 # The table is slow unless the frequent values stay in L2, with this many bytes for each.
 CACHE_BYTES_PER_VALUE = 64

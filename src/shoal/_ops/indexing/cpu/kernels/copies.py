@@ -48,7 +48,7 @@ def copy_checked(index: DType, narrow: DType) -> Source:
     def run(
         begin: int, end: int, indices: Pointer, copy: Pointer, limit: int, sorted_length: int
     ) -> int:
-        # These two loops have no early exit, so they vectorise. Nearly every input passes them.
+        # These two loops have no early exit, so they vectorize. Nearly every input passes them.
         suspect = False
         for at in range(begin, end):
             copy[at] = indices[at]

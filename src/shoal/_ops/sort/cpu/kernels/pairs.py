@@ -96,7 +96,7 @@ def sort_elements(value: DType, index: DType, keys_fit: bool) -> Source:
                 pairs[at] = ((key_at(x, element, flip) >> dropped) - base) << index_bits | element
         call(sort_pairs, (pairs, count, first, last))
 
-        if not keys_fit:  # noqa: SIM102
+        if not keys_fit:  # noqa: SIM102 - alone, this constant lets Numba prune the branch
             if dropped:
                 # A selection may leave pairs that tie with a wanted one anywhere outside the ranks.
                 # Gather those, and then sort each run of ties by the bits that were dropped.

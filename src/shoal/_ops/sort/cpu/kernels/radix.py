@@ -3,7 +3,7 @@
 1. `key_stats` finds the range of the keys. A monotonic slice is finished by `copy_monotonic`.
 2. `count_bins` builds a histogram of the leading bits for each part of the slice. The bins span
    only the range that was found, so the bits that all keys share are skipped.
-3. `merge_bins` merges neighbouring bins into buckets of similar size, which evens out skewed keys.
+3. `merge_bins` merges neighboring bins into buckets of similar size, which evens out skewed keys.
 4. `scatter` moves each part's key-index pairs to their buckets, stably. If every bin holds a single
    key, it writes the outputs instead, and the sort is complete.
 5. `sort_buckets` sorts each bucket on one thread.
