@@ -37,8 +37,8 @@ def _choose_stages(props: DeviceProps, arena: Arena, params: Sort, slices: Slice
         return [sorter_for(props, arena, slices)]
     if length <= tuning.NETWORK_LENGTH:
         return [network_sort(props, slices, k - kept, k)]
-    cost = slices.num_slices * max(length, tuning.BLOCK_SELECT_MIN_COST) // props.multiprocessors
-    if k <= tuning.BLOCK_SELECT_K and cost <= tuning.BLOCK_SELECT_KEYS_PER_SM:
+    per_sm = slices.num_slices * max(length, tuning.BLOCK_SELECT_MIN_COST) // props.multiprocessors
+    if k <= tuning.BLOCK_SELECT_K and per_sm <= tuning.BLOCK_SELECT_KEYS_PER_SM:
         return block_select(props, arena, slices, k, params.kth_only)
     if kept == 1:
         return radix_select(props, arena, slices, k, params.kth_only)

@@ -90,9 +90,10 @@ __forceinline__ void bitonic_top_k(Pairs& pairs, int lanes) {
 
 // Runs a few rounds of odd-even transposition. Returns whether the warp's slices are then sorted.
 __forceinline__ bool try_odd_even_sort(Pairs& pairs, int lanes) {
+  constexpr int kRounds = 5;
   const int lane = threadIdx.x & (lanes - 1);
 #pragma unroll 1
-  for (int round = 0; round < kOddEvenRounds; ++round) {
+  for (int round = 0; round < kRounds; ++round) {
 #pragma unroll
     for (int i = 0; i < kItems; i += 2) compare_swap(pairs[i], pairs[i + 1]);
     const uint32 before = __shfl_up_sync(kFullMask, pairs[kItems - 1], 1);

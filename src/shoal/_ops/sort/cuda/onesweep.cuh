@@ -147,6 +147,8 @@ __forceinline__ Count digit_start(const Args& args, uint32 slice, int pass) {
 // Returns this tile's first rank for this thread's digit, by decoupled look-back from its status
 // `entry`. Tile 0 passes the digit's start as `earlier`, and later tiles inherit it from there.
 __forceinline__ Count look_back(Count* entry, int tile, Count count, Count earlier) {
+  // This many tiles' counts are loaded at once. More wait less often, but waste more loads.
+  constexpr int kLookBackTiles = 4;
   for (int back = 1; back <= tile;) {
     Count seen[kLookBackTiles];
 #pragma unroll

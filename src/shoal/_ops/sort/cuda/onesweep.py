@@ -36,7 +36,6 @@ def onesweep_sort(
         threads=threads,
         items=items,
         blocks_per_sm=occupancy,
-        look_back_tiles=tuning.LOOK_BACK_TILES,
     )
     tiles = ceil_div(slices.length, threads * items)
     max_blocks = tuning.HISTOGRAM_BLOCKS_PER_SM * props.multiprocessors

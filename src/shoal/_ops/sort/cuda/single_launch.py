@@ -24,11 +24,7 @@ def network_sort(props: DeviceProps, slices: Slices, first: int, end: int) -> St
     registers = 2 * items + tuning.NETWORK_SPARE_REGISTERS
     occupancy = blocks_per_sm(props, threads, registers, threads * items * (slices.dtype.size + 4))
     settings = slices.settings(
-        threads=threads,
-        items=items,
-        blocks_per_sm=occupancy,
-        selected=selected,
-        odd_even_rounds=tuning.ODD_EVEN_ROUNDS,
+        threads=threads, items=items, blocks_per_sm=occupancy, selected=selected
     )
     tile_slices = threads * items // padded
     results = tile_slices * (end - first)

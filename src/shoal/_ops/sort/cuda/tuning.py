@@ -13,8 +13,6 @@ NETWORK_SPARE_REGISTERS = 32
 # from `NETWORK_MIN_SELECTED` up is another kernel to compile.
 NETWORK_SELECT_ITEMS = 32
 NETWORK_MIN_SELECTED = 4
-# The rounds of odd-even transposition that are tried on ties, before the network is run again.
-ODD_EVEN_ROUNDS = 5
 
 # The (threads, items) of the block radix sort. The first shape that holds the slice is used.
 # An odd number of items puts the two halves of a warp in different banks.
@@ -29,8 +27,6 @@ SWEEP_LARGE_COUNT = 2**23
 SWEEP_LARGE_LENGTH = 2**16
 SWEEP_ITEMS = 32
 SWEEP_SPARE_REGISTERS = 40
-# The look-back loads this many tiles' counts at once. More wait less often, but waste more loads.
-LOOK_BACK_TILES = 4
 HISTOGRAM_BLOCKS_PER_SM = 8
 # The (threads, items) of tiles whose passes share one launch. The first shape that gives each tile
 # its own SM is used, because tiles that share an SM hold up the others.

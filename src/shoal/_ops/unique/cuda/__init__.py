@@ -8,7 +8,7 @@ from shoal._core.dtypes import INT32, counter_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.unique.cuda import tuning
 from shoal._ops.unique.cuda.hashed import HashElements
-from shoal._ops.unique.cuda.runs import RunLengthEncode, SortElements, SortRows
+from shoal._ops.unique.cuda.runs import RunLengthEncode, SortItems
 from shoal._ops.unique.op import UNIQUE, Unique
 from shoal._runtime.cuda.queue import Queue
 
@@ -31,17 +31,13 @@ class _Stages(Algorithm):
     """
 
     def __init__(self, props: DeviceProps, params: Unique, x: Spec, hashed: bool) -> None:
-        (length, width), arena, left_to_sort = params.items(x), Arena(), None
-        self._stages: list[HashElements | SortElements | SortRows | RunLengthEncode] = []
+        (length, _), arena, left_to_sort = params.items(x), Arena(), None
+        self._stages: list[HashElements | SortItems | RunLengthEncode] = []
         if hashed:
             self._stages.append(hashing := HashElements(props, arena, params, x))
             left_to_sort = hashing.left_to_sort
         if not params.consecutive and length > 1:
-            self._stages.append(
-                SortElements(props, arena, params, x, left_to_sort)
-                if width == 1
-                else SortRows(props, arena, params, x)
-            )
+            self._stages.append(SortItems(props, arena, params, x, left_to_sort))
         self._stages.append(runs := RunLengthEncode(props, arena, params, x, left_to_sort))
         self._cleared = runs.cleared
         self._operands = ("items", *params.outputs)

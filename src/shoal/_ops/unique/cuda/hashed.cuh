@@ -37,6 +37,7 @@ struct Args : Outputs {
 };
 
 constexpr int kTileItems = kThreads * kItems, kCacheSlots = 1 << kCacheBits;
+constexpr int kMaxProbes = 128;  // This many mean that about two thirds of the slots are taken.
 constexpr uint32 kNoSlot = ~0u;
 
 __forceinline__ uint32 hash_of(Key key, int bits) {

@@ -48,7 +48,6 @@ class HashElements:
             threads=tuning.THREADS,
             items=tuning.HASH_ITEMS,
             cache_bits=tuning.CACHE_BITS,
-            max_probes=tuning.MAX_PROBES,
             min_repeats=tuning.MIN_REPEATS,
         )
         tile = tuning.THREADS * tuning.HASH_ITEMS

@@ -1,4 +1,4 @@
-"""The stages that sort the items, and the launches of `runs.cuh`, which encodes their runs."""
+"""The stage that sorts the items, and the launches of `runs.cuh`, which encodes their runs."""
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
@@ -22,13 +22,6 @@ def grid_stride_blocks(props: DeviceProps, max_work: int) -> int:
 
 def output_sizes(params: Unique, length: int) -> dict[str, int]:
     return {"length": length, "size": params.size, "padded": params.padded, "fill": params.fill}
-
-
-def _keys(params: Unique, x: Spec) -> Slices:
-    """Return one slice with a key for each item. Its payloads can also hold the length."""
-    length, _ = params.items(x)
-    payload = payload_dtype(length + 1)
-    return Slices(1, length, x.dtype, False, payload, payload)
 
 
 def _settings(params: Unique, x: Spec) -> Settings:
@@ -83,42 +76,38 @@ class RunLengthEncode:
             queue.launch(launch, workspace, args)
 
 
-class SortElements:
-    """Sort the elements, and point the next stage's `items` and `order` at the result."""
+class SortItems:
+    """Sort the items, and point the next stage's `items` and `order` at the result.
+
+    Rows stay in place. A stable sort on each column, from last to first, finds their `order`.
+    """
 
     def __init__(
         self, props: DeviceProps, arena: Arena, params: Unique, x: Spec, device_length: int | None
     ) -> None:
-        keys = _keys(params, x)._replace(writes_indices=params.inverse or params.first)
-        self._sorter = sorter_for(props, arena, keys, device_length)
-        self._sorted = arena.take(x.nbytes)
-        self._order = arena.take(keys.length * keys.payload.size) if keys.writes_indices else None
-        self.name = self._sorter.name
-
-    def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        x, args["items"] = args["items"], workspace + self._sorted
-        args["order"] = 0 if self._order is None else workspace + self._order
-        self._sorter.run(queue, workspace, x, args["items"], args["order"])
-
-
-class SortRows:
-    """Find the rows' lexicographic `order`, by a stable sort on each column from last to first."""
-
-    def __init__(self, props: DeviceProps, arena: Arena, params: Unique, x: Spec) -> None:
         length, self._width = params.items(x)
-        keys = _keys(params, x)._replace(writes_values=False)
-        self._sorter = sorter_for(props, arena, keys)
-        self._column = arena.take(length * x.dtype.size)
-        self._orders = [arena.take(length * keys.payload.size) for _ in range(2)]
-        kernel = Kernel(_MODULE, "gather_column", _settings(params, x))
-        sizes, offsets = {"length": length, "width": self._width}, {"column_values": self._column}
-        self._gather = Launch(kernel, grid_stride_blocks(props, length), sizes, offsets)
-        self.name = f"columns+{self._sorter.name}"
+        rows, payload = self._width != 1, payload_dtype(length + 1)
+        needs_order = rows or params.inverse or params.first
+        keys = Slices(1, length, x.dtype, False, payload, payload, not rows, needs_order)
+        self._sorter = sorter_for(props, arena, keys, device_length)
+        self.name = f"columns+{self._sorter.name}" if rows else self._sorter.name
+        self._keys = arena.take(length * x.dtype.size)  # the sorted elements, or one column
+        self._orders = [arena.take(length * payload.size)] if needs_order else []
+        if rows:
+            self._orders.append(arena.take(length * payload.size))  # The sorts alternate.
+            kernel = Kernel(_MODULE, "gather_column", _settings(params, x))
+            sizes, offsets = {"length": length, "width": self._width}, {"column_values": self._keys}
+            self._gather = Launch(kernel, grid_stride_blocks(props, length), sizes, offsets)
 
     def run(self, queue: Queue, workspace: int, args: dict[str, int]) -> None:
-        keys, order = workspace + self._column, 0
-        for column in reversed(range(self._width)):
-            queue.launch(self._gather, workspace, args | {"order": order, "column": column})
-            payloads, order = order, workspace + self._orders[column % 2]
-            self._sorter.run(queue, workspace, keys, 0, order, payloads=payloads)
+        keys, order = workspace + self._keys, 0
+        if self._width == 1:
+            order = workspace + self._orders[0] if self._orders else 0
+            self._sorter.run(queue, workspace, args["items"], keys, order)
+            args["items"] = keys
+        else:
+            for column in reversed(range(self._width)):
+                queue.launch(self._gather, workspace, args | {"order": order, "column": column})
+                payloads, order = order, workspace + self._orders[column % 2]
+                self._sorter.run(queue, workspace, keys, 0, order, payloads=payloads)
         args["order"] = order

@@ -21,8 +21,6 @@ MIN_HASH_KEY_BYTES = 8
 CACHE_BYTES_PER_VALUE = 64
 # A larger table holds more distinct values, but wastes more time before it turns out to be full.
 ELEMENTS_PER_SLOT = 8
-# A probe sequence this long means that about two thirds of the slots are taken.
-MAX_PROBES = 128
 # The repeats that the sample must show. More need a larger sample, but misjudge less often.
 MIN_REPEATS = 64
 HASH_ITEMS = 8
