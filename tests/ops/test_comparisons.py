@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import shoal
-from shoal._ops.histogram.cpu import algorithms
+from shoal._ops.histogram import cpu
 from shoal._ops.histogram.cuda import tuning as counting
 from shoal._ops.search.cuda import tuning as searching
 from tests.cases.histogram.inputs import T
@@ -100,7 +100,7 @@ def test_a_search_of_python_numbers(backend, dtype, side):
 def test_a_histogram_of_mixed_types(backend, value, edge, tuned, retune):
     if tuned:
         retune(counting, TREE_SHARE=0)
-        retune(algorithms, MIN_MEASURED_SAMPLES=0)
+        retune(cpu, MIN_MEASURED_SAMPLES=0)
     values, every, rng = numbers(value).repeat(3), numbers(edge), np.random.default_rng(0)
     runs = (every[at : at + 3] for at in range(len(every) - 1))
     for edges in (every, *runs, *np.sort(rng.choice(every, (10, 9)))):

@@ -5,7 +5,6 @@ import pytest
 
 import shoal
 from shoal._ops.histogram import cpu
-from shoal._ops.histogram.cpu import algorithms
 from shoal._runtime.cpu import queue
 from shoal._runtime.cpu.tuning import MIN_PREFETCHED_BYTES
 
@@ -35,8 +34,7 @@ EDGES = {
 @pytest.fixture(autouse=True)
 def small_pieces(retune):
     retune(queue, BYTES_PER_THREAD=1)
-    retune(algorithms, MIN_MEASURED_SAMPLES=0, MIN_RANGE_BINS=10)
-    retune(cpu, MIN_PART_SAMPLES=100)
+    retune(cpu, MIN_PART_SAMPLES=100, MIN_MEASURED_SAMPLES=0, MIN_RANGE_BINS=10)
     with shoal.options(threads=3):
         yield
 

@@ -50,7 +50,7 @@ def histogram(
         The number B of equal bins, or the bin edges, which must not decrease.
     range : (float, float), optional
         The first and the last edge of equal bins. By default they are the minimum and the maximum
-        of `x`, which must be finite. Reading those synchronises with the device.
+        of `x`, which must be finite. Reading those synchronizes with the device.
     weights : array, optional
         The weight of each sample, in the shape of `x`. Floats are summed in float64 and have a
         gradient. The sums are deterministic if `shoal.options` or PyTorch asks for that.
@@ -94,8 +94,8 @@ def histogram(
         return array if len(shape) == 1 else array.reshape(-1)
 
     weights = None if weights is None else as_slices(weights)
-    binning = {"bins": bins}, {"range": range}
-    return counting.count_samples(framework, ["x"], [as_slices(x)], *binning, weights, density)
+    binning = {"": (bins, range)}
+    return counting.count_samples(framework, {"x": as_slices(x)}, binning, weights, density)
 
 
 @public
@@ -152,13 +152,11 @@ def histogramdd(
     _check_weights(framework, weights, shape[:1])
     if shape[1:] == (1,):
         samples = [samples[0][:, 0]]
-
-    def named(name: str, values: Any, shared: bool) -> dict[str, Any]:
-        each = [values] * count if shared else per_dimension(values, count, name)
-        return {f"{name}[{at}]": value for at, value in enumerate(each)}
-
-    binning = named("bins", bins, not is_sequence(bins)), named("range", range, range is None)
-    return counting.count_samples(framework, names, samples, *binning, weights, density)
+    bins = per_dimension(bins, count, "bins") if is_sequence(bins) else [bins] * count
+    ranges = [None] * count if range is None else per_dimension(range, count, "range")
+    binning = {f"[{at}]": pair for at, pair in enumerate(zip(bins, ranges, strict=True))}
+    named = dict(zip(names, samples, strict=True))
+    return counting.count_samples(framework, named, binning, weights, density)
 
 
 @public
@@ -179,7 +177,7 @@ def bincount(
         The minimum size of the result, if `length` is omitted.
     length : int, optional
         The size of the result. By default it is enough for the maximum of `x`. Reading that
-        synchronises with the device.
+        synchronizes with the device.
 
     Returns
     -------
@@ -217,17 +215,9 @@ def _bincount(x: Array, weights: Array, length: int, checks: bool) -> Array:
     return counting.count_ids(framework, ids, weights, length, with_max=False)[0]
 
 
-def _resize_counts(
-    framework: Framework,
-    maximum: Any,
-    counts: Array,
-    tried: int,
-    minlength: int,
-    checks: bool,
-    ids: Array,
-    weights: Array,
-) -> Array:
+def _resize_counts(framework: Framework, maximum: Any, *state: Any) -> Array:
     """Trim the counts to the greatest id, or count again if too few bins were tried."""
+    counts, tried, minlength, checks, ids, weights = state
     # Under `vmap` over the weights, the maximum cannot be read and is None.
     if maximum is None or (needed := maximum[0] + 1) > INT32_MAX:
         needed = infer_size(framework, ids, framework.spec(ids, "x"), "x", "length")

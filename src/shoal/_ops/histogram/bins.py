@@ -8,33 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import (
-    FLOAT64,
-    INT32_MAX,
-    INT64,
-    UINT64,
-    DType,
-    array_dtype,
-    opmath_dtype,
-    scalar_bits,
-)
+from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays
-from shoal._interop.base import Framework
-from shoal._interop.tracing.tracer import Tracer
 from shoal._ops.histogram import op
 from shoal._ops.histogram.op import Edges
-from shoal._ops.reading import read_on_host
 from shoal._ops.search import literals
-from shoal._ops.search.rounding import (
-    EXACT_INTEGER_LIMIT,
-    is_64bit_integer,
-    round_directed,
-    round_to_nearest,
-)
-from shoal._ops.segment.op import REDUCE, Reduce
+from shoal._ops.search.rounding import EXACT_INTEGER_LIMIT, is_64bit_integer, round_directed
 
 MAX_DIMENSIONS = 32
 Range = tuple[float, float]
@@ -116,7 +98,7 @@ def equal_bins(bins: int, given: Any, name: str, dtype: DType) -> Edges:
     shown = low, high = as_python_numbers(ends)
     # A Python float is weak-typed: it takes the precision of the samples.
     if dtype.is_float and dtype is not FLOAT64 and float in map(type, ends):
-        near = round_to_nearest(np.array(ends, float), dtype).tolist()
+        near = literals.round_to_nearest(np.array(ends, float), dtype).tolist()
         low, high = (near[at] if type(ends[at]) is float else shown[at] for at in range(2))
     # Where float64 rounds integers, use integer edges if possible, or else round the ends inwards.
     if max(-low, high) >= EXACT_INTEGER_LIMIT:
@@ -152,27 +134,6 @@ def has_closed_form(equal: Edges, dtype: DType) -> bool:
         return False
     magnitudes = (bits % 2**63 for bits in (span.low, span.high))
     return not is_64bit_integer(dtype) or max(magnitudes) < op.bits_of_float(EXACT_INTEGER_LIMIT)
-
-
-def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
-    """Return the extrema of `[N]` or `[N, D]` along axis 0. They are 0 and 1 if N is 0."""
-    if not isinstance(framework, Tracer):
-        values = read_on_host(framework, values, name, "range")
-    spec = framework.spec(values, name)
-    operands = values, framework.int_array([0, spec.shape[0]], framework.device(values)), None, None
-    one = scalar_bits(1, spec.dtype, name)
-    both = Reduce("min", "offsets", 1, fill=0), Reduce("max", "offsets", 1, fill=one)
-    return [framework.apply(REDUCE, params, operands, True)[0] for params in both]
-
-
-def bins_from_extrema(bins: int, low: float, high: float, name: str, dtype: DType) -> Edges:
-    """Return equal bins from the minimum to the maximum of the sample called `name`."""
-    if not (math.isfinite(low) and math.isfinite(high)):
-        raise InvalidProblemError(
-            f"{name} runs from {low} to {high}, which is not finite; pass range"
-        )
-    ends = (np.float64(low), np.float64(high)) if dtype.is_float else (low, high)
-    return equal_bins(bins, ends, f"the range of {name}", dtype)
 
 
 class ExplicitEdges(NamedTuple):

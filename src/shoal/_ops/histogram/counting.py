@@ -2,30 +2,25 @@
 
 import functools
 from collections.abc import Sequence
-from math import prod
+from math import isfinite, prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from shoal._core import dtypes
 from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import (
-    FLOAT64,
-    INT32,
-    INT32_MAX,
-    INT64,
-    UINT8,
-    UINT64,
-    DType,
-    opmath_dtype,
-    promote_types,
-)
+from shoal._core.dtypes import FLOAT64, INT32, INT32_MAX, INT64, UINT8, UINT64, DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool
 from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import traced
+from shoal._interop.tracing.tracer import Tracer
 from shoal._ops.histogram import bins as binning, op
 from shoal._ops.histogram.bins import ExplicitEdges
 from shoal._ops.histogram.op import Dimension, Edges, Histogram
+from shoal._ops.reading import read_on_host
 from shoal._ops.search.rounding import is_64bit_integer
 from shoal._ops.segment.op import REDUCE, Reduce
 
@@ -39,58 +34,67 @@ class _PendingRange(NamedTuple):
     source: int  # the position of their minimum among the extrema; the maximum follows it
     column: int | None  # their column in both, if the samples are packed
 
+    def resolve(self, extrema: Any) -> Edges:
+        (low,), (high,) = extrema[self.source : self.source + 2]
+        if self.column is not None:
+            low, high = low[self.column], high[self.column]
+        if not (isfinite(low) and isfinite(high)):
+            raise InvalidProblemError(
+                f"{self.name} runs from {low} to {high}, which is not finite; pass range"
+            )
+        ends = (np.float64(low), np.float64(high)) if self.dtype.is_float else (low, high)
+        return binning.equal_bins(self.bins, ends, f"the range of {self.name}", self.dtype)
+
 
 def count_samples(
-    framework: Framework,
-    names: Sequence[str],
-    samples: Sequence[Array],
-    bins: dict[str, Any],
-    ranges: dict[str, Any],
-    weights: Array,
-    density: bool,
+    framework: Framework, named: dict[str, Array], dimensions: Any, weights: Array, density: bool
 ) -> tuple[Array, Any]:
-    """Return `(hist, edges)`. `bins` and `ranges` map each dimension's argument name to a value."""
+    """Return `(hist, edges)` of the `named` samples.
+
+    `dimensions` maps each dimension's subscript in messages, "" or "[d]", to its `(bins, range)`.
+    """
     density = as_bool(False if density is None else density, "density")
-    packed = len(samples) < len(bins)
-    sizes = [binning.parse_num_bins(given, name) for name, given in bins.items()]
+    names, samples, packed = list(named), tuple(named.values()), len(named) < len(dimensions)
+    sizes = [binning.parse_num_bins(bins, f"bins{key}") for key, (bins, _) in dimensions.items()]
     binning.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]))
     axes: list[ExplicitEdges | Edges | _PendingRange] = []
     extrema: list[Array] = []
-    arguments = zip(bins.items(), ranges.items(), strict=True)
-    for at, ((name, given), (range_name, ends)) in enumerate(arguments):
+    for at, (key, (given, ends)) in enumerate(dimensions.items()):
         sample, sample_name = samples[0 if packed else at], names[0 if packed else at]
         dtype = framework.spec(sample, "a sample").dtype
         if binning.is_sequence(given):
-            axes.append(binning.as_edges((names[0], name), samples[0], given, dtype))
+            axes.append(binning.as_edges((names[0], f"bins{key}"), samples[0], given, dtype))
         elif ends is not None and isinstance(given, ShapeOnly):
-            dimension, edge_dtype = binning.equal_bins(1, ends, range_name, dtype)
+            dimension, edge_dtype = binning.equal_bins(1, ends, f"range{key}", dtype)
             axes.append(Edges(dimension._replace(bins=sizes[at]), edge_dtype))
         elif ends is not None:
-            axes.append(binning.equal_bins(sizes[at], ends, range_name, dtype))
+            axes.append(binning.equal_bins(sizes[at], ends, f"range{key}", dtype))
         else:
             if not (packed and extrema):
                 values = sample if packed or sample.ndim == 1 else sample.reshape(-1)
-                extrema += binning.min_and_max(framework, values, sample_name)
+                extrema += _min_and_max(framework, values, sample_name)
             label = f"column {at} of {sample_name}" if packed else sample_name
             column = at if packed else None
             axes.append(_PendingRange(sizes[at], label, dtype, len(extrema) - 2, column))
-    rest = tuple(samples), weights, density, "bins" not in bins  # `histogramdd` has "bins[0]"
+    rest = samples, weights, density, "" not in dimensions  # `histogramdd` returns a list of edges
     if extrema:
         return framework.with_host_values(extrema, _count_with_extrema, tuple(axes), *rest)
     return _count(axes, *rest)
 
 
-def _count_with_extrema(
-    _: Framework, extrema: Any, axes: Sequence[Any], *rest: Any
-) -> tuple[Array, Any]:
-    known = list(axes)
-    for at, axis in enumerate(axes):
-        if isinstance(axis, _PendingRange):
-            (low,), (high,) = extrema[axis.source : axis.source + 2]
-            if axis.column is not None:
-                low, high = low[axis.column], high[axis.column]
-            known[at] = binning.bins_from_extrema(axis.bins, low, high, axis.name, axis.dtype)
-    return _count(known, *rest)
+def _min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
+    """Return the extrema of `[N]` or `[N, D]` along axis 0. They are 0 and 1 if N is 0."""
+    if not isinstance(framework, Tracer):
+        values = read_on_host(framework, values, name, "range")
+    spec = framework.spec(values, name)
+    operands = values, framework.int_array([0, spec.shape[0]], framework.device(values)), None, None
+    one = dtypes.scalar_bits(1, spec.dtype, name)
+    both = Reduce("min", "offsets", 1, fill=0), Reduce("max", "offsets", 1, fill=one)
+    return [framework.apply(REDUCE, params, operands, True)[0] for params in both]
+
+
+def _count_with_extrema(_: Framework, extrema: Any, axes: Any, *rest: Any) -> tuple[Array, Any]:
+    return _count([x.resolve(extrema) if isinstance(x, _PendingRange) else x for x in axes], *rest)
 
 
 @traced
@@ -101,10 +105,10 @@ def _count(
     (framework, _), packed = as_arrays(("x",), samples[0]), len(samples) < len(axes)
     *batch, length = samples[0].shape[: samples[0].ndim - packed]
     count_dtype = _count_dtype(framework, length, weights, density)
-    dtypes = [framework.spec(each, "a sample").dtype for each in samples]
+    given_dtypes = [framework.spec(each, "a sample").dtype for each in samples]
     dimensions, edges, bounds = [], [], []
     for at, axis in enumerate(axes):
-        dtype = dtypes[0 if packed else at]
+        dtype = given_dtypes[0 if packed else at]
         if isinstance(axis, Edges) and not binning.has_closed_form(axis, dtype):
             axis = ExplicitEdges(*[_compute_edges(framework, axis, samples[0])] * 2)
         given = isinstance(axis, ExplicitEdges)
@@ -112,8 +116,9 @@ def _count(
         edges.append(axis.edges if given else axis)
         bounds.append(axis.bounds if given else None)
     sizes = [dimension.bins for dimension in dimensions]
-    if len(set(dtypes)) > 1:
-        columns = map(functools.partial(_promote, framework, dtypes), samples, dimensions, bounds)
+    if len(set(given_dtypes)) > 1:
+        common = functools.reduce(dtypes.promote_types, given_dtypes)
+        columns = map(functools.partial(_promote, framework, common), samples, dimensions, bounds)
         samples, dimensions, bounds = map(list, zip(*columns, strict=True))
     params = Histogram(tuple(dimensions), packed, count_dtype)
     (sums,) = apply_histogram(framework, params, *samples, *bounds, weights)
@@ -145,12 +150,12 @@ def _compute_edges(framework: Framework, equal: Edges, beside: Array) -> Array:
 
 
 def _promote(
-    framework: Framework, dtypes: Sequence[DType], column: Array, dimension: Dimension, edges: Array
+    framework: Framework, common: DType, column: Array, dimension: Dimension, edges: Array
 ) -> tuple[Array, Dimension, Array]:
     """Cast a column to the common dtype of all. If that might round it, use its bins instead."""
-    common, own = functools.reduce(promote_types, dtypes), framework.spec(column, "sample").dtype
+    own = framework.spec(column, "sample").dtype
     if common is FLOAT64 and edges is not None and is_64bit_integer(own):
-        params = op.Locate(Histogram((dimension,)))
+        params = Histogram((dimension,))
         (column,) = framework.apply(op.LOCATE, params, (column, edges, None), True)
         dimension, edges = op.float_dimension(bins := int(dimension.bins), -0.5, bins - 0.5), None
     return framework.cast(column, common), dimension, edges
@@ -180,7 +185,7 @@ def _cast_sums(framework: Framework, sums: Array, weights: Array) -> Array:
         return sums
     dtype = framework.spec(weights, "weights").dtype
     if dtype.is_float:
-        sums = framework.cast(sums, opmath_dtype(dtype))
+        sums = framework.cast(sums, dtypes.opmath_dtype(dtype))
     elif framework.index_dtype is INT64:
         sums = framework.cast(sums, framework.sum_dtype(dtype))
     return _narrow(framework, sums)

@@ -13,16 +13,16 @@ Comparisons are exact. A value x is dropped unless `edges[0] <= x <= edges[bins]
 is the number of inner edges that are at most x. A sample's *flat bin* combines its bins in C order.
 """
 
-import math
 import struct
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple, TypeVar
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, array_dtype
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, scalar_bits
 from shoal._core.primitive import Axes, Caller, Primitive
+from shoal._ops.linear import cast_map, dtype_of
 from shoal._ops.scatter.op import GATHER, Gather
 from shoal._ops.search.rounding import lossless_dtype
 
@@ -31,9 +31,7 @@ T = TypeVar("T")
 
 def bits_of_float(number: float, dtype: DType = FLOAT64) -> int:
     """Return the bits of a float64 or float32. Non-negative floats are ordered like their bits."""
-    if dtype is FLOAT64:
-        return int.from_bytes(struct.pack("<d", number), "little", signed=True)
-    return int.from_bytes(struct.pack("<f", number), "little")
+    return scalar_bits(number, dtype, "a constant")
 
 
 class BinFormula(NamedTuple):
@@ -87,7 +85,7 @@ _ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
 _SAFE = {FLOAT32: 1e30, FLOAT64: 1e290}
 _FORMATS = {FLOAT32: ("4f", "4I"), FLOAT64: ("4d", "4q")}  # as floats, and as bits
 
-NO_FORMULA = {real: BinFormula(0, 0, 0, bits_of_float(math.inf, real)) for real in _SAFE}
+NO_FORMULA = {real: BinFormula(0, 0, 0, bits_of_float(inf, real)) for real in _SAFE}
 
 
 def float_dimension(bins: int, low: float, high: float) -> Dimension:
@@ -139,11 +137,20 @@ class Histogram(NamedTuple):
     def output_dtype(self, weights: Spec | None) -> DType:
         return FLOAT64 if weights and weights.dtype.is_float else self.count_dtype
 
+    def split(self, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T], T]:
+        """Return the samples, edges and weights among specs or addresses. Ignore any outputs."""
+        count = 1 if self.packed else len(self.dimensions)
+        end = count + len(self.dimensions)
+        return inputs[:count], inputs[count:end], inputs[end]
 
-class Locate(NamedTuple):
-    """Maps the inputs, without weights, to int32 `(flat_bins,)`: `[*batch, N]`, -1 if dropped."""
+    def points_shape(self, sample: Spec) -> tuple[int, ...]:
+        """Return `[*batch, N]`."""
+        return sample.shape[:-1] if self.packed else sample.shape
 
-    histogram: Histogram
+    def sizes(self, sample: Spec) -> tuple[int, int, int]:
+        """Return the number of slices, the length of each, and the bins of each."""
+        *batch, length = self.points_shape(sample)
+        return prod(batch), length, self.total_bins
 
 
 class Edges(NamedTuple):
@@ -162,42 +169,26 @@ class CheckEdges(NamedTuple):
     name: str  # the argument to name in that error
 
 
-def split_operands(params: Histogram, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T], T]:
-    """Return the samples, edges and weights among arrays, specs or addresses. Ignore outputs."""
-    dimensions = len(params.dimensions)
-    count = 1 if params.packed else dimensions
-    end = count + dimensions
-    return inputs[:count], inputs[count:end], inputs[end]
-
-
-def points_shape(params: Histogram, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return `[*batch, N]`, given the shape of a sample."""
-    return shape[:-1] if params.packed else shape
-
-
 def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
-    batch, weights = points_shape(params, inputs[0].shape)[:-1], inputs[-1]
+    batch, weights = params.points_shape(inputs[0])[:-1], inputs[-1]
     sums = Spec((*batch, params.total_bins), params.output_dtype(weights))
     return (sums, Spec(batch, INT64)) if params.with_max else (sums,)
 
 
 def _batch_axes(params: Histogram) -> Axes:
-    samples, edges, _ = split_operands(params, range(2 * len(params.dimensions) + 1))
+    samples, edges, _ = params.split(range(2 * len(params.dimensions) + 1))
     return *[0] * len(samples), *[None] * len(edges), 0
-
-
-def _infer_edges(params: Edges, like: Spec) -> tuple[Spec, ...]:
-    return (Spec((params.dimension.bins + 1,), params.dtype),)
 
 
 HISTOGRAM = Primitive(
     "histogram", infer=_infer_histogram, batch_axes=_batch_axes, output_batch_axis=0
 )
+# Maps the inputs of a `Histogram` to int32 flat bins `[*batch, N]`. A dropped sample gets -1.
 LOCATE = Primitive(
     "histogram_locate",
-    infer=lambda params, first, *_: (Spec(points_shape(params.histogram, first.shape), INT32),),
+    infer=lambda params, first, *_: (Spec(params.points_shape(first), INT32),),
     derivative=zero_derivative,
-    batch_axes=lambda params: _batch_axes(params.histogram),
+    batch_axes=_batch_axes,
     output_batch_axis=0,
 )
 CHECK_EDGES = Primitive(
@@ -208,7 +199,7 @@ CHECK_EDGES = Primitive(
 )
 EDGES = Primitive(
     "histogram_edges",
-    infer=_infer_edges,
+    infer=lambda params, like: (Spec((params.dimension.bins + 1,), params.dtype),),
     derivative=zero_derivative,
     batch_axes=(None,),
     output_batch_axis=0,
@@ -220,13 +211,13 @@ def _histogram_derivative(
     params: Histogram, inputs: Sequence[Array], _: Sequence[Array]
 ) -> Derivative:
     *binning, weights = inputs
-    if weights is None or not array_dtype(weights.dtype, "weights").is_float:
+    if weights is None or not dtype_of(weights).is_float:
         return zero_derivative()
     dtype = weights.dtype
 
     def maps(call: Caller, *saved: Array) -> LinearMaps:
         def adjoint(sums: Array) -> Array:
-            (flat_bins,) = call(LOCATE, Locate(params), *saved, None)
+            (flat_bins,) = call(LOCATE, params, *saved, None)
             return call(GATHER, Gather(-1), call.cast(sums, dtype), flat_bins)[0]
 
         return {len(saved): LinearMap(lambda w: call(HISTOGRAM, params, *saved, w)[0], adjoint)}
@@ -238,11 +229,7 @@ def _histogram_derivative(
 def _check_edges_derivative(
     params: CheckEdges, inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> Derivative:
-    given, made = inputs[0].dtype, outputs[0].dtype
-    if not array_dtype(given, params.name).is_float:
+    given, made = dtype_of(inputs[0]), dtype_of(outputs[0])
+    if not given.is_float:
         return zero_derivative()
-
-    def maps(call: Caller) -> LinearMaps:
-        return {0: LinearMap(lambda x: call.cast(x, made), lambda x: call.cast(x, given))}
-
-    return Derivative((), maps)
+    return Derivative((), lambda call: {0: cast_map(call, given, made)})

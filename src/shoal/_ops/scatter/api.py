@@ -17,10 +17,8 @@ from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
 from shoal._ops.segment.op import Op, check_same_dtype
 
 _NAMES = ("input", "index", "updates", "out")
-_OPS: dict[str, Op] = {
-    **{"sum": "sum", "mean": "mean", "prod": "prod", "max": "max", "min": "min"},
-    **{"amax": "max", "amin": "min"},  # PyTorch's names
-}
+_OPS: dict[str, Op] = {"sum": "sum", "mean": "mean", "prod": "prod", "max": "max", "min": "min"}
+_OPS |= {"amax": "max", "amin": "min"}  # PyTorch's names
 
 
 @public
@@ -113,7 +111,7 @@ def scatter_add(
     >>> shoal.scatter_add(np.float32([1, 2, 4]), 0, [2, 2], [10, 20])
     array([ 1.,  2., 34.], dtype=float32)
     """
-    return _scatter("sum", True, axis, (input, index, updates), out, deterministic)
+    return _scatter(Scatter(axis), (input, index, updates), out, deterministic)
 
 
 @public
@@ -157,8 +155,8 @@ def scatter_reduce(
     """
     if not isinstance(reduce, str) or reduce not in _OPS:
         raise InvalidProblemError(f"reduce is {reduce!r}; it must be one of {', '.join(_OPS)}")
-    include_self = as_bool(include_self, "include_self")
-    return _scatter(_OPS[reduce], include_self, axis, (input, index, updates), out, deterministic)
+    params = Scatter(axis, _OPS[reduce], as_bool(include_self, "include_self"))
+    return _scatter(params, (input, index, updates), out, deterministic)
 
 
 def _parse(axis: int, *given: Array) -> tuple[Framework, int, Sequence[Array], tuple[Spec, ...]]:
@@ -188,22 +186,17 @@ def _promote(framework: Framework, arrays: Sequence[Array], *dtypes: DType) -> S
 
 
 def _scatter(
-    op: Op,
-    include_self: bool,
-    axis: int,
-    operands: tuple[Array, Array, Array],
-    out: Array,
-    deterministic: bool | None,
+    params: Scatter, operands: Sequence[Array], out: Array, deterministic: bool | None
 ) -> Array:
     if out is not None and not framework_of(out):
         raise UnsupportedError(f"out is a {type(out).__name__}; it must be an array like input")
-    framework, axis, arrays, specs = _parse(axis, *operands, *([] if out is None else [out]))
+    framework, axis, arrays, specs = _parse(params.axis, *operands, *([] if out is None else [out]))
     target, input_specs = specs[0], specs[:3]
     if target.dtype is not specs[2].dtype and framework.is_autocast_enabled(arrays[0]):
         arrays = _promote(framework, arrays, target.dtype, specs[2].dtype)
         target, *_ = input_specs = tuple(map(framework.spec, arrays[:3], _NAMES))
-    check_same_dtype(target, op, "input")
-    params, deterministic = Scatter(axis, op, include_self), framework.deterministic(deterministic)
+    check_same_dtype(target, params.op, "input")
+    params, deterministic = params._replace(axis=axis), framework.deterministic(deterministic)
     if out is None:
         return framework.apply(SCATTER, params, arrays, deterministic)[0]
     if specs[3].dtype is not target.dtype:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import FLOAT64, INT64, UINT64, DType, array_dtype
+from shoal._core.dtypes import BFLOAT16, FLOAT64, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
-from shoal._ops.search.rounding import EXACT_INTEGER_LIMIT, round_to_nearest
+from shoal._ops.search.rounding import EXACT_INTEGER_LIMIT
 
 
 def is_literal(value: Any) -> bool:
@@ -83,6 +83,17 @@ def preserve_integers(given: Any, name: str) -> Any:
         return given
     values = require_dtype(to_exact_array(given, name), name)
     return as_literal(values) if values.size else given
+
+
+@np.errstate(all="ignore")
+def round_to_nearest(values: Any, dtype: DType) -> Any:
+    """Round float64s to the nearest values of a float dtype, except those that would overflow."""
+    if dtype is BFLOAT16:
+        bits = values.astype("float32").view("uint32")
+        near = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view("float32")
+    else:
+        near = values.astype(dtype.name)
+    return np.where(np.isfinite(near) & np.isfinite(values), near, values)
 
 
 def round_weak_typed(framework: Framework, array: Array, dtype: DType) -> Array:

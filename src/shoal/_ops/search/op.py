@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from shoal._core.arrays import Spec
 from shoal._core.derivative import zero_derivative
-from shoal._core.dtypes import FLOAT64, DType, check_integer, promote_types
+from shoal._core.dtypes import DType, check_integer
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Primitive
-from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 
 
 class Search(NamedTuple):
@@ -26,13 +25,6 @@ class Search(NamedTuple):
     index_dtype: DType
 
 
-def comparison_dtype(element: DType, query: DType) -> tuple[DType, bool]:
-    """Return a dtype that holds every element, and whether queries must be rounded to it."""
-    common = promote_types(element, query)
-    rounds = common is FLOAT64 and (is_64bit_integer(element) or is_64bit_integer(query))
-    return lossless_dtype(element) if rounds else common, rounds
-
-
 def slice_sizes(seq: Spec, queries: Spec) -> tuple[int, int, int]:
     """Return the number of slices, the length of each, and the number of queries for each."""
     *batch, length = seq.shape
@@ -43,7 +35,7 @@ def _infer(params: Search, seq: Spec, queries: Spec, sorter: Spec | None) -> tup
     batch = seq.shape[:-1]
     if queries.shape[: len(batch)] != batch:
         raise InvalidProblemError(
-            f"values has shape {queries.shape}, and sorted_seq {seq.shape}; with a table for "
+            f"values has shape {queries.shape}, and sorted_seq {seq.shape}; with a sequence for "
             f"each row, values must start with the axes {batch}"
         )
     if sorter:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import BFLOAT16, FLOAT64, INT64, UINT64, DType, integer_range
+from shoal._core.dtypes import FLOAT64, INT64, UINT64, DType, integer_range, promote_types
 
 # float64 holds every integer below this exactly, and rounds no larger integer to one of them.
 EXACT_INTEGER_LIMIT = 2**53
@@ -31,6 +31,13 @@ def is_64bit_integer(dtype: DType) -> bool:
 def lossless_dtype(dtype: DType) -> DType:
     """Return the 64-bit dtype that holds every value of `dtype`."""
     return dtype if is_64bit_integer(dtype) else FLOAT64
+
+
+def comparison_dtype(element: DType, query: DType) -> tuple[DType, bool]:
+    """Return a dtype that holds every element, and whether queries must be rounded to it."""
+    common = promote_types(element, query)
+    rounds = common is FLOAT64 and (is_64bit_integer(element) or is_64bit_integer(query))
+    return lossless_dtype(element) if rounds else common, rounds
 
 
 @np.errstate(all="ignore")
@@ -56,16 +63,3 @@ def round_directed(values: Any, dtype: DType, up: Any) -> Rounded:
         short = np.where(up, near < exact, near > exact)
         near = np.where(short, np.nextafter(near, np.where(up, np.inf, -np.inf)), near)
     return Rounded(near, *np.zeros((2, *values.shape), bool))
-
-
-@np.errstate(all="ignore")
-def round_to_nearest(values: Any, dtype: DType) -> Any:
-    """Round float64s to the nearest values of a float dtype, except those that would overflow."""
-    if not dtype.is_float:
-        return values
-    if dtype is BFLOAT16:
-        bits = values.astype("float32").view("uint32")
-        near = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view("float32")
-    else:
-        near = values.astype(dtype.name)
-    return np.where(np.isfinite(near) & np.isfinite(values), near, values)

@@ -1,16 +1,29 @@
-"""Selects the CPU's algorithm for each histogram primitive."""
+"""The CPU's privatized histogram, and the setup of the kernel that finds each sample's bin.
+
+Each slice of samples is cut into parts. Every part is counted into a private histogram, and those
+are added in order. If they would be too large, each thread instead reads all samples and counts one
+range of the bins, which does not change the order in which a bin receives its samples.
+"""
 
 from collections.abc import Iterator
 from math import prod
 from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.arrays import Spec
-from shoal._core.dtypes import INT64
-from shoal._core.sizes import ceil_div, prev_power_of_2
+from shoal._core.dtypes import FLOAT64, INT32, INT64
+from shoal._core.options import current_options
+from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.histogram import op
-from shoal._ops.histogram.cpu.algorithms import LocateSamples, PrivatizedHistogram
-from shoal._ops.histogram.cpu.edges import CheckedEdges, EqualEdges
+from shoal._ops.histogram.cpu import edges
+from shoal._ops.histogram.cpu.edges import add
+from shoal._ops.histogram.cpu.kernels import count, locate
+from shoal._ops.histogram.op import Dimension, Histogram, bits_of_float
+from shoal._ops.search.rounding import lossless_dtype
+from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
+from shoal._runtime.cpu.jit import Kernel
+from shoal._runtime.cpu.queue import Queue
+from shoal._runtime.native import Native, Word
+from shoal._runtime.native.instructions import Instruction
 from shoal._runtime.symbols import sym_max, sym_min
 
 # More parts keep more threads busy, but leave more private histograms to clear and add up.
@@ -20,12 +33,19 @@ MAX_PRIVATE_BYTES = 1 << 26
 # The samples that a part needs for each bin. The first holds if parts are limited to the number of
 # threads, and the second if they are fixed, so that sums have the same bits with any such number.
 MIN_LOAD, MIN_FIXED_LOAD = 2, 16
+# The fewest bins that get their own thread. Fewer gain less than rereading the samples costs.
+MIN_RANGE_BINS = 1 << 18
+# The spacing of explicit edges is measured if there are more samples than this, and than edges. A
+# lower limit shortens the searches of smaller calls, but adds the cost of measuring to them.
+MIN_MEASURED_SAMPLES = 8192
+# Equal bins are searched like explicit ones if the margin of their formula exceeds this.
+_MAX_MARGIN = bits_of_float(1 / 64)
 
 
 @op.HISTOGRAM.register("cpu")
-def histogram(props: DeviceProps, params: op.Histogram, *inputs: Any) -> Iterator[Algorithm]:
-    *batch, length = op.points_shape(params, inputs[0].shape)
-    slices, bins = prod(batch), sym_max(params.total_bins, 1)
+def histogram(props: DeviceProps, params: Histogram, *inputs: Any) -> Iterator[Algorithm]:
+    slices, length, bins = params.sizes(inputs[0])
+    bins = sym_max(bins, 1)
     fitting = 1 + MAX_PRIVATE_BYTES // (slices * bins * INT64.size)
     most = sym_min(ceil_div(MAX_PARTS, slices), fitting)
 
@@ -34,21 +54,154 @@ def histogram(props: DeviceProps, params: op.Histogram, *inputs: Any) -> Iterato
         count = sym_min(most, length // sym_max(MIN_PART_SAMPLES, load * bins))
         return prev_power_of_2(sym_max(count, 1))
 
-    yield PrivatizedHistogram(params, inputs, parts(MIN_LOAD), fixed=False)
-    yield PrivatizedHistogram(params, inputs, parts(MIN_FIXED_LOAD), fixed=True)
-    yield PrivatizedHistogram(params, inputs, 1, fixed=True)
+    yield PrivatizedHistogram(props, params, inputs, parts(MIN_LOAD), fixed=False)
+    yield PrivatizedHistogram(props, params, inputs, parts(MIN_FIXED_LOAD), fixed=True)
+    yield PrivatizedHistogram(props, params, inputs, 1, fixed=True)
+
+
+class PrivatizedHistogram(Algorithm):
+    """Cuts each slice into `parts`. Unless they are `fixed`, there is at most one for a thread."""
+
+    name = "tally"
+
+    def __init__(
+        self, props: DeviceProps, params: Histogram, inputs: Any, parts: int, fixed: bool
+    ) -> None:
+        sample, weights = inputs[0], inputs[-1]
+        self._params, self._parts, self._fixed = params, parts, fixed
+        self.accumulator = total = params.output_dtype(weights)
+        self.deterministic = fixed or not total.is_float or parts == 1
+        self._sizes = slices, length, bins = params.sizes(sample)
+
+        # The workspace holds each private histogram with its maxima, and then the locator's edges.
+        part = Arena()
+        part.take(slices * bins * total.size)
+        self._maxima_offset = part.take(slices * INT64.size * params.with_max)
+        self._part_bytes, self._edges_offset = part.size, (parts - 1) * part.size
+        self._locator = None if params.integers else Locator(props, params, *inputs)
+        edge_bytes = self._locator.workspace_bytes if self._locator else 0
+        self.workspace_bytes = self._edges_offset + edge_bytes
+
+        self._traffic = slices * (length * len(params.dimensions) + bins) * INT64.size
+        index = sample.dtype if params.integers else None
+        weight = weights and compare_dtype(weights.dtype)
+        added = bits_dtype(total) if weights and not total.is_float else total  # unsigned sums wrap
+        self._add = Kernel(count.add_samples, index, weight, added, params.with_max)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        params, (slices, _, bins) = self._params, self._sizes
+        samples, edges, weights = params.split(operands)
+        sums, maxima = operands[-2:] if params.with_max else (operands[-1], 0)
+        threads = current_options().threads
+        parts = self._parts if self._fixed else sym_min(self._parts, threads)
+        ranges = sym_max(sym_min(threads // (slices * parts), bins // MIN_RANGE_BINS), 1)
+        locating = 0, 0, 0
+        if self._locator:
+            records = self._locator.records(queue, workspace + self._edges_offset, operands)
+            locating = queue.address(self._locator.kernel), records, len(edges)
+        outputs = sums, maxima, workspace, self._part_bytes, self._maxima_offset
+        args = samples[0], weights, *outputs, *self._sizes, parts, ranges, *locating
+        queue.parallel(self._add, parts * slices * ranges, self._traffic, *args)
+        if parts > 1:
+            total, program = self.accumulator, queue.program
+            adding = sums, workspace, parts - 1, self._part_bytes, total.size, total.is_float
+            traffic = parts * slices * bins * total.size
+            queue.parallel(_merge_histograms, slices * bins, traffic, *adding)
+            if maxima:
+                with program.loop(slices) as at:
+                    first, rest = maxima + 8 * at, workspace + self._maxima_offset + 8 * at
+                    greatest = queue.fold(sym_max, rest, parts - 1, self._part_bytes // 8)
+                    program.store(first, sym_max(program.load(first), greatest))
+
+
+# Adds the int32 at its second address to that at its first.
+_add_int32 = Instruction(
+    "{r}p = inttoptr i64 {0} to ptr; {r}q = inttoptr i64 {1} to ptr; {r}a = load i32, ptr {r}p; "
+    "{r}b = load i32, ptr {r}q; {r}c = add i32 {r}a, {r}b; store i32 {r}c, ptr {r}p"
+)
+
+
+@Native
+def _merge_histograms(
+    first: Word,
+    last: Word,
+    sums: Word,
+    private: Word,
+    others: Word,
+    stride: Word,
+    size: Word,
+    is_float: Word,
+) -> None:
+    """Add the bins [first, last) of the private histograms, in order, to the output."""
+    for part in range(others):
+        hist = private + part * stride
+        if is_float:
+            for at in range(first, last):
+                sums[at] = add(sums[at], hist[at])
+        elif size == 8:
+            for at in range(first, last):
+                sums[at] += hist[at]
+        else:
+            for at in range(first, last):
+                _add_int32(sums + 4 * at, hist + 4 * at)
+
+
+def _closed_form(dimension: Dimension, integers: bool) -> tuple[int, ...] | None:
+    """Return a record's words from WINDOW on, or None if the kernel needs the edges."""
+    bins, span = dimension
+    if integers:
+        return 1, 0, 0, edges.ONE, edges.ONE, 0
+    if not isinstance(span, op.FloatRange) or span.double.margin > _MAX_MARGIN:
+        return None
+    return sym_min(bins, 2), span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
 
 
 @op.LOCATE.register("cpu")
-def locate(props: DeviceProps, params: op.Locate, *inputs: Any) -> Iterator[Algorithm]:
-    yield LocateSamples(params.histogram, inputs)
+class Locator(Algorithm):
+    """Writes the flat bin of each sample. Edges that must be computed go in the workspace."""
 
+    name, accumulator = "locate", INT32
 
-@op.EDGES.register("cpu")
-def edges(props: DeviceProps, params: op.Edges, like: Spec) -> Iterator[Algorithm]:
-    yield EqualEdges(params)
+    def __init__(self, props: DeviceProps, params: Histogram, *inputs: Any) -> None:
+        (sample, *_), explicit, _ = params.split(inputs)
+        self._props, self._params, self._size = props, params, sample.dtype.size
+        self._kind = edges.kind_of(lossless_dtype(sample.dtype))
+        self._count = prod(params.points_shape(sample))
+        self.kernel = Kernel(locate.find_bins, compare_dtype(sample.dtype), params.packed)
+        self._axes, arena = [], Arena()
+        for dimension, given in zip(params.dimensions, explicit, strict=True):
+            closed_form = _closed_form(dimension, params.integers)
+            kind = edges.kind_of(given.dtype) if given else edges.FLOAT
+            computed = not (closed_form or (given and kind == self._kind))
+            offset = arena.take((dimension.bins + 1) * FLOAT64.size * computed)
+            self._axes.append((dimension, closed_form, kind, offset))
+        self.workspace_bytes = arena.size
 
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        records, rank = self.records(queue, workspace, operands), len(self._axes)
+        traffic = self._count * rank * FLOAT64.size
+        queue.parallel(self.kernel, self._count, traffic, operands[-1], 0, records, rank)
 
-@op.CHECK_EDGES.register("cpu")
-def check_edges(props: DeviceProps, params: op.CheckEdges, given: Spec) -> Iterator[Algorithm]:
-    yield CheckedEdges(params, given)
+    def records(self, queue: Queue, workspace: int, operands: tuple[int, ...]) -> Word:
+        """Write a record for each dimension, and return the address of the first."""
+        samples, explicit, _ = self._params.split(operands)
+        words: list[int] = []
+        for at, ((bins, _), closed_form, _, offset) in enumerate(self._axes):
+            words += [samples[0] + at * self._size if self._params.packed else samples[at]]
+            address = 0 if closed_form else explicit[at] or workspace + offset
+            unknown = [0] * (edges.RECORD_WORDS - edges.WINDOW)
+            words += [address, bins, bins, *(closed_form or unknown)]
+        records = queue.program.words(words)
+        for at, (dimension, closed_form, kind, offset) in enumerate(self._axes):
+            record = records + at * edges.RECORD_WORDS * FLOAT64.size
+            if self._params.integers:
+                queue.call(edges.describe_integers, record)
+            if closed_form:
+                continue
+            if not explicit[at]:
+                edges.WriteEdges(self._props, op.Edges(dimension)).run(queue, 0, workspace + offset)
+            if kind != self._kind:
+                queue.call(edges.round_edges, record, kind, self._kind, workspace + offset)
+            measures = self._count > sym_max(MIN_MEASURED_SAMPLES, dimension.bins)
+            queue.call(edges.describe_edges, record, self._kind, measures)
+        return records

@@ -6,11 +6,12 @@ compile. Every value there is an int64, so a float64 is the word that holds its 
 
 from math import inf
 
-from shoal._core.algorithm import Algorithm
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
+from shoal._ops.histogram import op
 from shoal._ops.histogram.bins import unordered_edges_error
-from shoal._ops.histogram.op import CheckEdges, Edges, bits_of_float
+from shoal._ops.histogram.op import bits_of_float
 from shoal._ops.search.rounding import lossless_dtype
 from shoal._runtime.cpu.elements import view
 from shoal._runtime.cpu.queue import Queue
@@ -185,12 +186,11 @@ def describe_edges(record: Word, kind: Word, measures: Word) -> None:
     record[SHIFT] = add(late, _MARGIN) ^ SIGN
 
 
-class EqualEdges(Algorithm):
-    """Writes the edges of equal bins."""
-
+@op.EDGES.register("cpu")
+class WriteEdges(Algorithm):
     name = "linspace"
 
-    def __init__(self, params: Edges) -> None:
+    def __init__(self, props: DeviceProps, params: op.Edges, like: Spec | None = None) -> None:
         self._dimension, self.accumulator = params
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
@@ -200,12 +200,11 @@ class EqualEdges(Algorithm):
         queue.parallel(write, count, traffic, operands[-1], *self._dimension.linspace)
 
 
-class CheckedEdges(Algorithm):
-    """Copies the edges that a user gave, and checks their order."""
-
+@op.CHECK_EDGES.register("cpu")
+class CopyEdges(Algorithm):
     name = "check_edges"
 
-    def __init__(self, params: CheckEdges, edges: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: op.CheckEdges, edges: Spec) -> None:
         self._name, self._dtype, (self._count,) = params.name, edges.dtype, edges.shape
         self.accumulator = lossless_dtype(edges.dtype)
 

@@ -51,7 +51,7 @@ constexpr int kAxisWords = sizeof(Axis) / 8;
 static_assert(sizeof(Args::dimensions) == sizeof(Args::samples) * kAxisWords);
 constexpr uint32 kDropped = ~0u;
 
-// Finds bins in dimension `kAt`.
+// Finds bins in dimension `kAt`. Settings such as `kSearched` have a bit for each dimension.
 template <int kAt>
 struct Bins : Axis {
   static constexpr bool kSearches = kSearched >> kAt & 1;

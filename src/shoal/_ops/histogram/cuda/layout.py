@@ -1,5 +1,6 @@
 """Plans a histogram on the GPU: how bins are found, and how samples are divided among blocks."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from shoal._core.algorithm import DeviceProps
@@ -61,16 +62,10 @@ class Parts(NamedTuple):
 
 
 def plan_parts(
-    props: DeviceProps,
-    slices: int,
-    length: int,
-    bins: int,
-    threads: int,
-    items: int,
-    slot_bytes: int,
-    room: int,
+    props: DeviceProps, sizes: Sequence[int], threads: int, items: int, slot_bytes: int, room: int
 ) -> Parts:
     """Divide the samples among blocks, whose threads load `items` each. Slots get `room` bytes."""
+    slices, length, bins = sizes
     blocks = props.multiprocessors * (tuning.RESIDENT_THREADS // threads)
     # A block takes several short slices whole.
     dense = bins <= tuning.BINS_PER_SAMPLE * length
@@ -91,8 +86,7 @@ def plan_parts(
         replicas = prev_power_of_2(sym_min(copies // sym_max(bins, 1), WARP))
         return parts._replace(slots=bins, replicas=sym_max(replicas, 1))
     most = sym_min(tuning.SAMPLED_SLOTS, room // (slot_bytes + _TAG_BYTES))
-    slots = sym_min(most, part // tuning.SAMPLES_PER_SLOT)
-    return parts._replace(slots=slots)
+    return parts._replace(slots=sym_min(most, part // tuning.SAMPLES_PER_SLOT))
 
 
 def count_passes(

@@ -1,5 +1,6 @@
 """The CPU's tiled gathers and scatters, on the target itself or on staged copies of its tiles."""
 
+import operator
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,16 +10,7 @@ from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from shoal._core.sizes import Arena, next_power_of_2, round_up
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.kernels import apply, staging, tiles
-from shoal._ops.scatter.cpu.tiling import (
-    BY_INDEX,
-    BY_POSITION,
-    BY_TILE,
-    Axis,
-    Job,
-    Strides,
-    Tiling,
-    Variant,
-)
+from shoal._ops.scatter.cpu.tiling import BY_INDEX, BY_POSITION, BY_TILE, Axis, Job, Tiling, Variant
 from shoal._ops.scatter.op import Scatter
 from shoal._runtime.cpu.elements import bits_dtype, has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
@@ -144,7 +136,7 @@ class Staged(Direct):
         self.copies_input = covers and not hashed
         self.name += "_hashed" if hashed else "_staged"
         width, length, rows = tiling.width, tiling.along.size, tiling.order == "rows"
-        self._applied = _staged_strides(tiling, hashed)
+        self._applied = tiling.staged_strides(hashed)
         self._run_tiles = Kernel(tiles.run_tiles, True)
 
         # Lay out one staging buffer.
@@ -215,15 +207,10 @@ class _CountUpdates(Direct):
         self._reserve(tuning.MAX_BUFFERS, round_up(1 + counters, CACHE_LINE_BYTES))
 
     def finds_hot_element(self, queue: Queue, workspace: int, *operands: int) -> Word:
-        program = queue.program
-        with program.loop(self._tasks) as task:
-            program.store(workspace + task * self._buffer_bytes, 0)
+        with queue.program.loop(self._tasks) as task:
+            queue.program.store(workspace + task * self._buffer_bytes, 0)
         self.run(queue, workspace, *operands)
-        found = program.words([0])
-        with program.loop(self._tasks) as task:
-            flag = program.load(workspace + task * self._buffer_bytes) & 0xFF
-            program.store(found, program.load(found) | flag)
-        return program.load(found)
+        return queue.fold(operator.or_, workspace, self._tasks, self._buffer_bytes // 8) & 0xFF
 
     def _apply_kernels(
         self, total: DType, index: DType, counter: DType | None
@@ -237,17 +224,3 @@ def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
         return 2 * size
     target_bytes = sym_min(tiling.dim_size * size // tiling.along.size, CACHE_LINE_BYTES)
     return problem.indices.dtype.size + size + sym_max(target_bytes, size)
-
-
-def _staged_strides(tiling: Tiling, hashed: bool) -> Strides:
-    """Return the strides with the copy as the target and, if `hashed`, the labels as the index."""
-    strides, along = tiling.strides, tiling.order == "along"
-    if hashed and tiling.order == "rows":
-        return strides._replace(indexed=tiling.width, index_outer=1)
-    if hashed:
-        strides = strides._replace(index_outer=tiling.along.size if along else tiling.width)
-        return strides._replace(indexed=1, target_outer=0, target_inner=0, index_inner=1)
-    indexed, column = (1, tiling.dim_size) if tiling.slice_major else (tiling.width, 1)
-    return strides._replace(
-        indexed=indexed, **{"target_outer" if along else "target_inner": column}
-    )

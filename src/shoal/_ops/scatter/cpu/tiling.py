@@ -1,6 +1,6 @@
 """Cuts a CPU gather or scatter into tiles, and defines the records that describe them to kernels.
 
-A tile is a group of neighbouring slices, its *columns*, at their full length. No two tiles share an
+A tile is a group of neighboring slices, its *columns*, at their full length. No two tiles share an
 element of the target, and either loop order applies an element's updates in sequence. So the result
 depends neither on the tiling nor on the number of threads.
 """
@@ -122,12 +122,23 @@ class Tiling(NamedTuple):
         outer, inner = (columns, along) if self.order == "along" else (along, columns)
         return Strides(self.along.target, *outer[1:], *inner[1:])
 
+    def staged_strides(self, hashed: bool) -> Strides:
+        """Return the strides with a tile's copy as the target, and any labels as the index."""
+        strides, along = self.strides, self.order == "along"
+        if hashed and self.order == "rows":
+            return strides._replace(indexed=self.width, index_outer=1)
+        if hashed:
+            strides = strides._replace(index_outer=self.along.size if along else self.width)
+            return strides._replace(indexed=1, target_outer=0, target_inner=0, index_inner=1)
+        indexed, step = (1, self.dim_size) if self.slice_major else (self.width, 1)
+        across_columns = "target_outer" if along else "target_inner"
+        return strides._replace(indexed=indexed, **{across_columns: step})
+
     def sized(self, element_bytes: int, hashed: bool = False) -> "Tiling":
         """Choose the width. A tile works on all its elements, or if `hashed` the indexed ones."""
         length, size = self.along.size, self.columns.size
-        width = tuning.TILE_TARGET_BYTES // max(
-            (length if hashed else self.dim_size) * element_bytes, 1
-        )
+        column_bytes = (length if hashed else self.dim_size) * element_bytes
+        width = tuning.TILE_TARGET_BYTES // max(column_bytes, 1)
         if self.order == "rows":
             split = hashed or self.dim_size < tuning.MIN_SPLIT_DIM_SIZE
             least = (tuning.MIN_SPLIT_ROW_BYTES if split else tuning.MIN_ROW_BYTES) // element_bytes

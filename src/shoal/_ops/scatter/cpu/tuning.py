@@ -3,7 +3,7 @@
 # Bytes of the target for each tile. A larger tile reads longer runs of each row of the operands,
 # but must still fit the L2 cache.
 TILE_TARGET_BYTES = 1 << 17
-# Elements of a tile that is hashed, or processed slice by slice. More amortise the cost of locating
+# Elements of a tile that is hashed, or processed slice by slice. More amortize the cost of locating
 # the tile, but take more cache.
 TILE_ELEMENTS = 1 << 12
 # Locating a smaller tile costs more than processing it, so a coarser axis supplies the columns.

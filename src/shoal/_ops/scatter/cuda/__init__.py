@@ -34,7 +34,8 @@ def scatter(
         return
     block = BlockScatter(props, params, target, index, updates)
     if params.op == "prod" and target.dtype.is_float:
-        yield from [block] * block.suitable
+        if block.suitable:
+            yield block
         yield SortedScatter(props, params, target, index, updates)
         return
     atomic = AtomicScatter(props, params, target, index, updates)

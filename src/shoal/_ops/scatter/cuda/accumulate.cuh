@@ -80,17 +80,12 @@ struct Accumulators {
 // Reduces each of the thread's runs of equal indices in registers, and calls
 // `use(idx, total, count)` once for each run.
 template <class Use>
-__forceinline__ void for_each_run(const Args& args, const Slice& slice, Use use) {
-  struct Update {
-    Index idx;
-    Value value;
-  };
+__forceinline__ void for_each_run(const Slice& slice, Use use) {
   Index idx = -1, count = 0;
   Local total{};
   slice.for_each(
       [&](Index position) {
-        return Update{slice.index_at(position),
-                      kCounts ? Value{} : args.values[slice.at(kValues, position)]};
+        return Update{slice.index_at(position), kCounts ? Value{} : slice.value(position)};
       },
       [&](Index, Update update) {
         const Local value = kCounts ? Wide(1) : widen(update.value);

@@ -1,41 +1,36 @@
 """Launches the GPU's element-wise gather and its two kinds of atomic scatter."""
 
 from math import prod
+from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec, coalesce_axes
 from shoal._core.dtypes import FLOAT32, UINT32, UINT64, counter_dtype, opmath_dtype
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
 from shoal._ops.scatter.cuda import tuning
-from shoal._ops.scatter.cuda.slices import Settings, SliceGrid, module
+from shoal._ops.scatter.cuda.slices import SliceGrid, module
 from shoal._ops.scatter.op import Scatter, drop_axis
 from shoal._ops.segment.cuda.layout import atomic_dtype, wrapping_dtype
 from shoal._ops.segment.cuda.privatization import Privatization
 from shoal._ops.segment.cuda.problem import FusedLoad
-from shoal._runtime.cuda.queue import Kernel, Queue
+from shoal._runtime.cuda.queue import KernelSequence, Queue
 
 _GATHER, _BLOCK = module("gather.cuh"), module("block.cuh")
 _ATOMIC, _WIDEN = module("atomic.cuh"), module("widen.cuh")
 _MAX_FACTORS = 2**23  # the exponents of this many float32s add up to less than 2^31
 
 
-class GatherElements(Algorithm):
-    """Gathers one element for each index."""
-
-    name = "gather_cells"
+class GatherElements(KernelSequence):
+    name, operands = "gather_cells", ("target", "index", "values")
 
     def __init__(
         self, props: DeviceProps, axis: int, target: Spec, index: Spec, output: Spec
     ) -> None:
         self.accumulator = target.dtype
         grid = SliceGrid(axis, index, output, target, target.dtype.size)
-        kernel, slots = Kernel(_GATHER, "gather_elements", grid.settings()), grid.slots(props)
+        kernel, slots = grid.kernel(_GATHER, "gather_elements"), grid.slots(props)
         stages = slots.size == grid.dim_size <= slots.rows // tuning.GATHERS_PER_ELEMENT
-        self._launch = grid.launch(kernel, slots if grid.across and stages else None)
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        target, index, output = operands
-        queue.launch(self._launch, workspace, {"target": target, "index": index, "values": output})
+        self.launches = [grid.launch(kernel, slots if grid.across and stages else None)]
 
 
 class AtomicScatter(Algorithm):
@@ -68,7 +63,7 @@ class AtomicScatter(Algorithm):
 
         totals = Spec(target.shape, wide) if self._widened else target._replace(dtype=wide)
         grid = SliceGrid(axis, index, updates, totals, wide.size)
-        kernel = Kernel(_ATOMIC, "accumulate", grid.settings(op="sum" if mean else op))
+        kernel = grid.kernel(_ATOMIC, "accumulate", op="sum" if mean else op)
         self._launches = [grid.launch(kernel, slots := grid.slots(props))]
         if not include_self:
             self._launches.insert(0, grid.launch(kernel._replace(name="reset")))
@@ -80,17 +75,18 @@ class AtomicScatter(Algorithm):
         if mean:
             ones = index._replace(dtype=counts.dtype)
             grid = SliceGrid(axis, index, ones, counts, counts.dtype.size)
-            kernel = Kernel(_ATOMIC, "accumulate", grid.settings(counts=True))
+            kernel = grid.kernel(_ATOMIC, "accumulate", counts=True)
             self._count = grid.launch(kernel, grid.slots(props))
         if self.workspace_bytes:
             axes = coalesce_axes(target.shape, target.full_strides) or [(1, 1)]
             sizes, strides = zip(*axes, strict=True)
             merged = Spec(sizes, value, strides)
-            elements = SliceGrid(-1, merged, merged, merged)
-            types = value, wide, counts.dtype, counter_dtype(prod(target.shape))
-            settings = Settings(*types, tuning.THREADS, tuning.ITEMS, 1, "mean" if mean else "sum")
+            grid = SliceGrid(-1, merged, merged, merged)
+            variant: dict[str, Any] = {"op": "mean" if mean else "sum", "element": wide}
+            variant |= {"id": counts.dtype, "index": counter_dtype(prod(target.shape))}
+            variant |= {"items": tuning.ITEMS, "resident_blocks": 1}  # whatever the strides are
             self._widen, self._finish = (
-                elements.launch(Kernel(_WIDEN, name, settings), include_self=include_self)
+                grid.launch(grid.kernel(_WIDEN, name, **variant), include_self=include_self)
                 for name in ("widen_target", "finish_target")
             )
 
@@ -110,10 +106,10 @@ class AtomicScatter(Algorithm):
             queue.launch(self._finish, workspace, widening)
 
 
-class BlockScatter(Algorithm):
+class BlockScatter(KernelSequence):
     """Scatters in one pass, in which each block takes whole slices. It must be `suitable`."""
 
-    name = "owned_lines"
+    name, operands = "owned_lines", ("target", "index", "values", "aux")
 
     def __init__(
         self, props: DeviceProps, params: Scatter, target: Spec, index: Spec, updates: Spec
@@ -130,9 +126,9 @@ class BlockScatter(Algorithm):
         grid = SliceGrid(axis, index, values, totals, element_bytes + 4 * counted, whole=True)
         elements = grid.dim_size * grid.block_slices
         size = round_up(elements, 2) * (element_bytes + grid.index.size * counted)
-        kernel = Kernel(_BLOCK, "scatter_slices", grid.settings(op=op))
+        kernel = grid.kernel(_BLOCK, "scatter_slices", op=op)
         slots = Privatization(grid.length, grid.dim_size, size)
-        self._launch = grid.launch(kernel, slots, include_self=include_self)
+        self.launches = [grid.launch(kernel, slots, include_self=include_self)]
 
         # If this saves only the copy of the target, that must be large, or the whole job small.
         quick = op == "sum" and element_bytes == 4
@@ -148,8 +144,3 @@ class BlockScatter(Algorithm):
         if op == "prod" and wide.is_float:
             fits &= wide is FLOAT32 and grid.length <= _MAX_FACTORS
         self.suitable = fits and well_used and saves and (busy or brief or whole)
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        target, index, updates, output = operands
-        args = {"target": target, "index": index, "values": updates, "aux": output}
-        queue.launch(self._launch, workspace, args)

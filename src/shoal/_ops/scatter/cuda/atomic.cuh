@@ -10,7 +10,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   using Tag = Slots<Index>::Tag;
   const Slice slice(args);
   const auto add_to_target = [&](Index idx, Element value) {
-    atomic_combine<false>(args.target + slice.at(kTarget, idx), value);
+    atomic_combine<false>(&slice.target(idx), value);
   };
 
   // Clear the slots. Their accumulators and then their tags are laid out like the threads.
@@ -38,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   }
 
   // Accumulate each run of updates in its slot, or in the target if it has none.
-  for_each_run(args, slice, [&](Index idx, Local total, Index) {
+  for_each_run(slice, [&](Index idx, Local total, Index) {
     const int slot = slots.slot_of(idx);
     if (slot < 0) return add_to_target(idx, total);
     accumulators.combine(first + slot * step, total);
@@ -57,14 +57,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 // saves most of the stores to a hot element.
 extern "C" __global__ void __launch_bounds__(kThreads) reset(const Args args) {
   const Slice slice(args);
-  slice.for_each(
-      [&](Index position) { return slice.index_at(position); },
-      [&](Index idx) {
-        const auto bits = [](Element element) { return bit_cast<Bits<Element>>(element); };
-        const Element current = idx < 0 ? identity<Element>() : args.target[slice.at(kTarget, idx)];
-        return bits(current) == bits(identity<Element>()) ? -1 : idx;
-      },
-      [&](Index, Index idx) {
-        if (idx >= 0) args.target[slice.at(kTarget, idx)] = identity<Element>();
-      });
+  const auto unless_reset = [&](Index idx) {
+    const Element current = idx < 0 ? identity<Element>() : slice.target(idx);
+    const auto bits = [](Element element) { return bit_cast<Bits<Element>>(element); };
+    return bits(current) == bits(identity<Element>()) ? -1 : idx;
+  };
+  const auto store = [&](Index, Index idx) {
+    if (idx >= 0) slice.target(idx) = identity<Element>();
+  };
+  slice.for_each([&](Index position) { return slice.index_at(position); }, unless_reset, store);
 }

@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 
   // Accumulate the updates.
   counts += first;
-  for_each_run(args, slice, [&](Index idx, Local total, Index count) {
+  for_each_run(slice, [&](Index idx, Local total, Index count) {
     accumulators.combine(first + idx * step, total);
     if (counted) atomicAdd(counts + idx * step, Bits<Index>(count));
   });
@@ -34,17 +34,15 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const Value* target = reinterpret_cast<const Value*>(args.target);
   Slice whole = slice;
   whole.end = slice.is_active() ? dim_size : 0;
-  whole.for_each([&](Index idx) { return target[slice.at(kTarget, idx)]; },
-                 [&](Index idx, Value value) {
-                   Local total = accumulators.total<Local>(first + idx * step);
-                   const Bits<Index> count =
-                       counted ? counts[idx * step]
-                               : bit_cast<Bits<Local>>(total) != bit_cast<Bits<Local>>(start);
-                   if (args.include_self) total = combine<Local>(widen(value), total);
-                   Wide result(total);
-                   if constexpr (kOp == Op::mean) result /= Wide(count + args.include_self);
-                   if (!count && args.aux == target) return;
-                   static_cast<Value*>(args.aux)[slice.at(kTarget, idx)] =
-                       count ? narrow<Value>(result) : value;
-                 });
+  const auto load = [&](Index idx) { return target[slice.at(kTarget, idx)]; };
+  whole.for_each(load, [&](Index idx, Value value) {
+    Local total = accumulators.total<Local>(first + idx * step);
+    const Bits<Index> count =
+        counted ? counts[idx * step] : bit_cast<Bits<Local>>(total) != bit_cast<Bits<Local>>(start);
+    if (args.include_self) total = combine<Local>(widen(value), total);
+    Wide result(total);
+    if constexpr (kOp == Op::mean) result /= Wide(count + args.include_self);
+    if (!count && args.aux == target) return;
+    static_cast<Value*>(args.aux)[slice.at(kTarget, idx)] = count ? narrow<Value>(result) : value;
+  });
 }

@@ -3,15 +3,10 @@
 #include "slices.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads) flatten_index(const Args args) {
-  struct Update {
-    Index idx;
-    Value value;
-  };
   const Slice slice(args);
   slice.for_each(
       [&](Index position) {
-        return Update{slice.index_at(position),
-                      args.aux ? args.values[slice.at(kValues, position)] : Value{}};
+        return Update{slice.index_at(position), args.aux ? slice.value(position) : Value{}};
       },
       [&](Index position, Update update) {
         const int64 to = slice.at(kContiguous, position);

@@ -18,8 +18,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     __syncthreads();
     elements = copy, step = args.block_slices;
   }
-  slice.for_each(
-      [&](Index position) { return slice.index_at(position); },
-      [&](Index idx) { return idx < 0 ? Element{} : elements[idx * step]; },
-      [&](Index position, Element element) { args.values[slice.at(kValues, position)] = element; });
+  slice.for_each([&](Index position) { return slice.index_at(position); },
+                 [&](Index idx) { return idx < 0 ? Element{} : elements[idx * step]; },
+                 [&](Index position, Element element) { slice.value(position) = element; });
 }

@@ -13,7 +13,7 @@ from shoal._ops.segment.cuda.gradients import BroadcastRows
 from shoal._ops.segment.cuda.problem import FusedLoad, Reduction, StridedAccumulate
 from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.op import Broadcast
-from shoal._runtime.cuda.queue import Kernel, Queue
+from shoal._runtime.cuda.queue import Queue
 
 _FLATTEN = module("flatten.cuh")
 
@@ -24,7 +24,7 @@ def as_segments(
     """Restate a scatter as a segment reduction.
 
     A broadcast index holds the segment ids of rows. Otherwise each element of the target is a
-    segment. Elements are numbered slice by slice, so that the updates of neighbouring slices, which
+    segment. Elements are numbered slice by slice, so that the updates of neighboring slices, which
     may share sectors of memory, are read at about the same time.
     """
     axis, op, include_self = params
@@ -58,7 +58,7 @@ class SortedScatter(Algorithm):
         if not broadcast or index.full_strides != (1,):
             ids = ids._replace(dtype=numbered.dtype)
             grid = SliceGrid(axis, index, updates, move_axis(numbered, -1, axis))
-            self._flatten = grid.launch(Kernel(_FLATTEN, "flatten_index", grid.settings()))
+            self._flatten = grid.launch(grid.kernel(_FLATTEN, "flatten_index"))
         self._reduce = SortedReduce(props, reduction, load, ids)
         self.name, self.accumulator = self._reduce.name, self._reduce.accumulator
         arena.take(self._reduce.workspace_bytes)

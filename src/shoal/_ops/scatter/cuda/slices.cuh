@@ -1,8 +1,8 @@
 // Maps a gather or a scatter to blocks. Each block takes a few slices and a part of their length.
 //
 // A thread stays in one slice, so it computes that slice's offset in each array only once. For
-// coalescing, neighbouring threads take neighbouring slices if those are closest in memory, and
-// otherwise neighbouring elements of a slice.
+// coalescing, neighboring threads take neighboring slices if those are closest in memory, and
+// otherwise neighboring elements of a slice.
 #pragma once
 
 #include "axes.cuh"
@@ -10,6 +10,7 @@
 // The strided arrays. The values have the shape of the index. The last array is in the workspace.
 enum Operand { kIndex, kValues, kTarget, kContiguous, kOperands };
 
+// `Element` is the type of the target, and `Index` is wide enough for any position in a slice.
 struct Args {
   const Id* index;
   Value* values;
@@ -21,13 +22,18 @@ struct Args {
   int64 num_slices;
   int64 length;    // the length of a slice of the index
   int64 dim_size;  // the length of a slice of the target
-  int64 across;    // whether neighbouring threads take neighbouring slices
+  int64 across;    // whether neighboring threads take neighboring slices
   int64 block_slices;
   int64 slice_threads;
   int64 part_length;
   int64 inner_blocks;  // the blocks that share a part if `across`, or else that share slices
   int64 slots;         // accumulators in shared memory for each slice
   int64 include_self;
+};
+
+struct Update {
+  Index idx;
+  Value value;
 };
 
 struct Slice {
@@ -54,6 +60,8 @@ struct Slice {
   __forceinline__ int64 at(Operand operand, Index position) const {
     return starts[operand] + position * args.steps[operand];
   }
+  __forceinline__ Value& value(Index position) const { return args.values[at(kValues, position)]; }
+  __forceinline__ Element& target(Index idx) const { return args.target[at(kTarget, idx)]; }
   // Returns the index at a position, or -1 if it is out of range.
   __forceinline__ Index index_at(Index position) const {
     const Id id = args.index[at(kIndex, position)];

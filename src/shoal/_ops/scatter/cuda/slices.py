@@ -2,31 +2,17 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec, coalesce_axes, contiguous_strides
-from shoal._core.dtypes import DType, counter_dtype
+from shoal._core.dtypes import counter_dtype
 from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.op import drop_axis
 from shoal._ops.segment.cuda.privatization import Privatization, privatize
-from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, pack_axes
-
-
-class Settings(NamedTuple):
-    """Compile-time settings. None depends on a stride, so a plan can load its kernels early."""
-
-    value: DType
-    element: DType  # the dtype of the target
-    id: DType
-    index_: DType
-    threads: int
-    items: int
-    resident_blocks: int
-    op: str = "sum"
-    counts: bool = False
 
 
 def module(name: str) -> Module:
@@ -54,7 +40,7 @@ class SliceGrid:
         whole: bool = False,
     ) -> None:
         shape, self.length, self.dim_size = index.shape, index.shape[axis], target.shape[axis]
-        self._types = values.dtype, target.dtype, index.dtype
+        self._dtypes = {"value": values.dtype, "element": target.dtype, "id": index.dtype}
         slice_bytes = self.dim_size * element_bytes
         self._items, self._count = _items(shape, axis, slice_bytes), prod(drop_axis(shape, axis))
         threads = self._threads = _threads(self._items, slice_bytes, self._count if whole else 0)
@@ -66,7 +52,7 @@ class SliceGrid:
         self._axes = coalesce_axes(*zip(*ordered, strict=True)) if ordered else []
         self.index = counter_dtype(self.length, self.dim_size)
 
-        # Neighbouring threads take neighbouring slices if those are closer than a slice's elements.
+        # Neighboring threads take neighboring slices if those are closer than a slice's elements.
         size, *steps = self._axes[-1] if self._axes else (1, *self._strides)
         self.across = _distance(steps) < _distance(self._strides)
         items = tuning.MAX_ITEMS if self.across else self._items
@@ -81,25 +67,26 @@ class SliceGrid:
         self.slot_bytes = element_bytes * self.block_slices
         self._batch = slice_threads * items  # positions that a block loads at once
 
-    def settings(self, **changes: Any) -> Settings:
+    def kernel(self, module: Module, name: str, **changes: Any) -> Kernel:
+        """Return a kernel. No setting depends on a stride, so a plan can load its kernels early."""
         resident = tuning.RESIDENT_BLOCKS[self._items] * tuning.THREADS // self._threads
-        shape = self._threads, self._items, resident
-        return Settings(*self._types, self.index, *shape)._replace(**changes)
+        usual: dict[str, Any] = {**self._dtypes, "index": self.index, "op": "sum", "counts": False}
+        usual |= {"threads": self._threads, "items": self._items, "resident_blocks": resident}
+        return Kernel(module, name, Settings(**usual | changes))
 
     def slots(self, props: DeviceProps) -> Privatization:
         sizes = self.slot_bytes, self.index.size * self.block_slices
         return privatize(props, self.length, self.dim_size, self._batch, self.tiles, *sizes)
 
     def launch(self, kernel: Kernel, slots: Privatization | None = None, **sizes: int) -> Launch:
-        part_length, sizes["slots"], shared_bytes = slots or (self._batch * tuning.BATCHES, 0, 0)
+        part_length, count, shared_bytes = slots or (self._batch * tuning.BATCHES, 0, 0)
         parts = ceil_div(self.length, part_length)
-        fields: dict[str, int | Sequence[int]] = {
-            **{"axes": pack_axes(self._axes), "steps": self._strides, "num_slices": self._count},
-            **{"length": self.length, "dim_size": self.dim_size, "across": self.across},
-            **{"block_slices": self.block_slices, "slice_threads": self._slice_threads},
-            **{"part_length": part_length, "inner_blocks": self.tiles if self.across else parts},
-        }
-        return Launch(kernel, self.tiles * parts, fields | sizes, None, shared_bytes)
+        sizes |= {"num_slices": self._count, "length": self.length, "dim_size": self.dim_size}
+        sizes |= {"block_slices": self.block_slices, "slice_threads": self._slice_threads}
+        sizes |= {"across": self.across, "slots": count, "part_length": part_length}
+        sizes["inner_blocks"] = self.tiles if self.across else parts
+        layout: dict[str, Any] = {"axes": pack_axes(self._axes), "steps": self._strides}
+        return Launch(kernel, self.tiles * parts, sizes | layout, None, shared_bytes)
 
 
 def _distance(steps: Sequence[int]) -> tuple[int, int]:
@@ -125,7 +112,7 @@ def _threads(items: int, slice_bytes: int, whole_slices: int) -> int:
 
 
 def _side_by_side(slices: int, slice_bytes: int) -> int:
-    """Return how many of these neighbouring slices one block takes."""
+    """Return how many of these neighboring slices one block takes."""
     most = tuning.MAX_ACROSS_SLICES
     if tuning.MIN_ACROSS_SLICES * slice_bytes <= tuning.MAX_ACROSS_BYTES:
         most = tuning.ACROSS_SLICES

@@ -1,8 +1,8 @@
 """Tuning constants for gather and scatter on the GPU, measured on an H100."""
 
-# More threads in a block share one private copy of the target in shared memory.
+# Threads in a block. More of them then share one private copy of the target in shared memory.
 THREADS = 512
-# Slices of the target in this range of sizes limit occupancy to one block, or few.
+# Slices of the target in this range of sizes leave room for few blocks, so those are larger.
 MAX_THREADS = 1024
 LARGE_SLICE_BYTES = (4 * 1024, 220 * 1024)
 # A block of `block.cuh` stalls at its start and its end. More and smaller blocks overlap those
@@ -20,7 +20,7 @@ SHORT_LENGTH = 32
 SHORT_ITEMS = 2
 # Blocks on a multiprocessor, by the number of items. Fewer blocks have more registers.
 RESIDENT_BLOCKS = {1: 4, 2: 4, 4: 3, 8: 2}
-# A block that gathers takes this many batches. More amortise the cost of locating its slices.
+# A block that gathers takes this many batches. More amortize the cost of locating its slices.
 BATCHES = 2
 # Slices that a block takes side by side. More read longer runs of memory, but need more shared
 # memory. The number is halved, down to the minimum, until they fit in ACROSS_BYTES.
@@ -41,8 +41,8 @@ SORTED_UPDATES_PER_ROW = 4
 # multiprocessor gets a block or a block has at most this many elements.
 BLOCK_ELEMENTS_PER_UPDATE = 8
 BLOCK_BRIEF_ELEMENTS = 2**15
-# It stalls on its part of the target. Copying the target first is faster with more updates for each
-# element and more bytes of updates than these. SegmentSum of 32-bit numbers have the lower limit.
+# A block stalls while it reads its part of the target. So copying the target first is faster above
+# this many updates for each element (the lower limit is for 32-bit sums) and bytes of updates.
 BLOCK_UPDATES_PER_ELEMENT = 8
 BLOCK_SUMMANDS_PER_ELEMENT = 3
 BLOCK_UPDATE_BYTES = 2**25

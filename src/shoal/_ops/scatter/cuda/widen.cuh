@@ -7,7 +7,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads) widen_target(const Args args) {
   const Slice slice(args);
-  slice.for_each([&](Index position) { return args.values[slice.at(kValues, position)]; },
+  slice.for_each([&](Index position) { return slice.value(position); },
                  [&](Index position, Value value) {
                    static_cast<Element*>(args.contiguous)[slice.at(kContiguous, position)] =
                        widen(value);
@@ -25,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) finish_target(const Args 
   slice.for_each(
       [&](Index position) {
         const int64 at = slice.at(kContiguous, position);
-        const Value old = args.values[slice.at(kValues, position)];
+        const Value old = slice.value(position);
         const Element total =
             kIsSame<Element, Value> ? widen(old) : static_cast<Element*>(args.contiguous)[at];
         return Loaded{old, total, kOp == Op::mean ? static_cast<Id*>(args.aux)[at] : 0};
@@ -35,6 +35,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) finish_target(const Args 
         if (bit_cast<Bits<Element>>(loaded.total) ==
             bit_cast<Bits<Element>>(widen_to<Element>(loaded.old)))
           return;
-        args.values[slice.at(kValues, position)] = narrow<Value>(loaded.total);
+        slice.value(position) = narrow<Value>(loaded.total);
       });
 }

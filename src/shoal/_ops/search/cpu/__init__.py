@@ -1,17 +1,16 @@
 """Selects and launches the CPU's search kernels."""
 
 import functools
-from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
+from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._ops.search.cpu.kernels import bounds
-from shoal._ops.search.op import SEARCH, Search, comparison_dtype, slice_sizes
+from shoal._ops.search.op import SEARCH, Search, slice_sizes
 from shoal._runtime.cpu.elements import compare_dtype, view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -21,27 +20,20 @@ MAX_COUNTED = 64
 
 
 @SEARCH.register("cpu")
-def search(
-    props: DeviceProps, params: Search, seq: Spec, queries: Spec, sorter: Spec | None
-) -> Iterator[Algorithm]:
-    yield _Search(params, seq, queries, sorter)
-
-
 class _Search(Algorithm):
-    def __init__(self, params: Search, seq: Spec, queries: Spec, sorter: Spec | None) -> None:
+    def __init__(
+        self, props: DeviceProps, params: Search, seq: Spec, queries: Spec, sorter: Spec | None
+    ) -> None:
         self.accumulator, self._sorter = params.index_dtype, sorter
         slices, self._length, self._slice_queries = slice_sizes(seq, queries)
         self._count = slices * self._slice_queries
         self._traffic = queries.nbytes * (2 + self._length.bit_length())
-        compared, rounds = comparison_dtype(seq.dtype, queries.dtype)
-        types = compare_dtype(seq.dtype), compare_dtype(queries.dtype), opmath_dtype(compared)
+        variant = compare_dtype(seq.dtype), compare_dtype(queries.dtype), *params
         if slices == 1 and not sorter and self._length <= MAX_COUNTED:
-            self.name = "count_entries"
-            self._search = Kernel(bounds.linear_search, *types, rounds, *params)
+            self.name, self._search = "count_entries", Kernel(bounds.linear_search, *variant)
         else:
-            self.name = "bisect"
             indices = sorter and sorter.dtype, counter_dtype(slices * self._length)
-            self._search = Kernel(bounds.binary_search, *types, rounds, *indices, *params)
+            self.name, self._search = "bisect", Kernel(bounds.binary_search, *variant, *indices)
 
     def check(self, queue: Queue, *operands: int) -> None:
         if self._sorter:  # only a search shows which of its indices are read

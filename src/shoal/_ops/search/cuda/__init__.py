@@ -1,36 +1,21 @@
 """Selects and launches the GPU's search kernels."""
 
+import functools
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import INT32, DType, counter_dtype, opmath_dtype
+from shoal._core.dtypes import INT32, counter_dtype, opmath_dtype
 from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.search.cuda import tuning
-from shoal._ops.search.op import SEARCH, Search, comparison_dtype, slice_sizes
-from shoal._runtime.cuda.module import Module
-from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+from shoal._ops.search.op import SEARCH, Search, slice_sizes
+from shoal._ops.search.rounding import comparison_dtype
+from shoal._runtime.cuda.module import Module, Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch
 
 _MODULE = Module(__file__, "bounds.cuh")
-
-
-class _Settings(NamedTuple):
-    element: DType
-    query: DType
-    common: DType
-    sorter: DType
-    position: DType
-    index_: DType
-    has_sorter: bool
-    right: bool
-    rounds: bool
-    fanout: int
-    indexed: bool
-    threads: int
-    items: int
-    resident_blocks: int
 
 
 @SEARCH.register("cuda")
@@ -44,31 +29,34 @@ def search(
     yield _BinarySearch(params, seq, queries, sorter)
 
 
-class _BinarySearch(Algorithm):
+class _BinarySearch(KernelSequence):
     """Runs one binary search in global memory for each query."""
 
-    name = "bisection"
+    name, operands = "bisection", ("seq", "queries", "sorter", "output")
 
     def __init__(self, params: Search, seq: Spec, queries: Spec, sorter: Spec | None) -> None:
         slices, length, count = slice_sizes(seq, queries)
         common, rounds = comparison_dtype(seq.dtype, queries.dtype)
         self.accumulator = common
-        types = seq.dtype, queries.dtype, common, sorter.dtype if sorter else INT32
         self._key_bytes = opmath_dtype(common).size
-        self._settings = _Settings(
-            *(*types, params.index_dtype, counter_dtype(length), sorter is not None, params.right),
-            *(rounds, tuning.NODE_BYTES // self._key_bytes, False, *tuning.BISECTING_SHAPE),
+        self._fanout = tuning.NODE_BYTES // self._key_bytes
+        self._settings = functools.partial(
+            Settings,
+            element=seq.dtype,
+            query=queries.dtype,
+            common=common,
+            sorter=sorter.dtype if sorter else INT32,
+            position=params.index_dtype,
+            index=counter_dtype(length),
+            has_sorter=sorter is not None,
+            right=params.right,
+            rounds=rounds,
+            fanout=self._fanout,
         )
         self._sizes = {"length": length, "count": count, "slices": slices}
-        kernel = Kernel(_MODULE, "binary_search", self._settings)
-        blocks = ceil_div(slices * count, kernel.settings.threads)
-        self._launches = [Launch(kernel, blocks, self._sizes)]
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        seq, queries, sorter, output = operands
-        args = {"seq": seq, "queries": queries, "sorter": sorter, "output": output}
-        for launch in self._launches:
-            queue.launch(launch, workspace, args)
+        settings = self._settings(indexed=False, items=1, resident_blocks=1)
+        blocks = ceil_div(slices * count, settings.threads)
+        self.launches = [Launch(Kernel(_MODULE, "binary_search", settings), blocks, self._sizes)]
 
 
 class _TreeSearch(_BinarySearch):
@@ -78,7 +66,7 @@ class _TreeSearch(_BinarySearch):
         self, props: DeviceProps, params: Search, seq: Spec, queries: Spec, sorter: Spec | None
     ) -> None:
         super().__init__(params, seq, queries, sorter)
-        (slices, length, count), fanout = slice_sizes(seq, queries), self._settings.fanout
+        (slices, length, count), fanout = slice_sizes(seq, queries), self._fanout
         # Add levels until the top one fits in a tree with no more keys than a block has queries.
         share = ceil_div(count, ceil_div(props.multiprocessors, slices))
         room = min(tuning.MAX_TREE_BYTES, prev_power_of_2(props.shared_bytes))
@@ -92,12 +80,11 @@ class _TreeSearch(_BinarySearch):
 
         large = indexed or keys * self._key_bytes > tuning.LARGE_TREE_BYTES
         threads, items, resident = tuning.LARGE_SHAPE if large else tuning.SMALL_SHAPE
-        settings = self._settings._replace(
-            indexed=indexed, threads=threads, items=items, resident_blocks=resident
-        )
+        block = {"threads": threads, "items": items, "resident_blocks": resident}
+        settings = self._settings(indexed=indexed, **block)
         wave = props.multiprocessors * resident
-        amortising = max(keys * tuning.QUERIES_PER_KEY, threads * items * tuning.MIN_BATCHES)
-        parts = max(max(slices * count // amortising // wave, 1) * wave // slices, 1)
+        amortizing = max(keys * tuning.QUERIES_PER_KEY, threads * items * tuning.MIN_BATCHES)
+        parts = max(max(slices * count // amortizing // wave, 1) * wave // slices, 1)
         part_length = round_up(ceil_div(count, parts), threads * items)
         index: dict[str, Any] = {"sizes": sizes, "starts": starts, "levels": len(sizes) - 1}
 
@@ -106,8 +93,7 @@ class _TreeSearch(_BinarySearch):
             fields = self._sizes | index | more | {"parts": parts}
             return Launch(kernel, slices * parts, fields, {"index": 0}, shared_bytes)
 
-        self._launches = [launch("build_index", ceil_div(starts[-1], threads))] if indexed else []
+        self.launches = [launch("build_index", ceil_div(starts[-1], threads))] if indexed else []
         tree = {"part_length": part_length, "top_levels": keys.bit_length() - 1}
-        self._launches.append(
-            launch("tree_search", ceil_div(count, part_length), keys * self._key_bytes, **tree)
-        )
+        parts = ceil_div(count, part_length)
+        self.launches.append(launch("tree_search", parts, keys * self._key_bytes, **tree))

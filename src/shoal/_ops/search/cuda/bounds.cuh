@@ -39,7 +39,7 @@ __forceinline__ Key common_key(T value) {
   }
 }
 
-// Returns the key of a query. One that `Common` does not hold takes the key of the neighbouring
+// Returns the key of a query. One that `Common` does not hold takes the key of the neighboring
 // value that has the same bound. If there is none on that side, it is `beyond` every element.
 __forceinline__ Key query_key(Query query, bool& beyond) {
   beyond = false;

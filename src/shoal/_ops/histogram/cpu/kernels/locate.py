@@ -5,7 +5,7 @@ and a branchless binary search of the edges picks one. Nearly equal bins need a 
 """
 
 from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
-from shoal._ops.histogram.cpu.edges import RECORD_WORDS
+from shoal._ops.histogram.cpu.edges import BINS, EDGES, LOW, REACH, RECORD_WORDS, WINDOW
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
@@ -36,9 +36,9 @@ def find_bins(value: DType, packed: bool) -> Source:
             end = minimum(first + BLOCK, last)
             for dimension in range(rank):
                 record = records + dimension * RECORD_WORDS
-                reals = reals_at(address_of(record + 5))
-                values, edges = values_at(record[0]), bounds_at(record[1])
-                bins, reach, window = record[2], record[3], record[4]
+                reals = reals_at(address_of(record + LOW))
+                values, edges = values_at(record[0]), bounds_at(record[EDGES])
+                bins, reach, window = record[BINS], record[REACH], record[WINDOW]
                 low, high, step, scale, shift = reals[0], reals[1], reals[2], reals[3], reals[4]
                 top, at = as_doubles(zeros + (reach - window)), first
                 while at < end:

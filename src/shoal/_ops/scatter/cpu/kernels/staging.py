@@ -33,7 +33,7 @@ def label_elements(index_dtype: DType, rows: bool) -> Source:
     """Number a tile's distinct indexed elements in an open-addressing hash table, and count them.
 
     `labels` gets the number for each element of `index`, or -1. `offsets` gets the offset in the
-    target for each number. With `rows`, only the first column is labelled.
+    target for each number. With `rows`, only the first column is labeled.
     """
 
     @no_unroll

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import DTYPES, INT64, DType, integer_range
+from shoal._core.dtypes import DTYPES, INT64, DType, integer_range, opmath_dtype
+from shoal._ops.search.rounding import comparison_dtype
 from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
 from shoal._runtime.cpu.lib.gathers import gather_all, lane_quotients
@@ -23,7 +24,7 @@ from shoal._runtime.cpu.lib.pointers import Pointer
 QUERIES = 64
 # The same for a linear search, in bytes. More share the load of each element.
 QUERY_BYTES = 128
-# A span of at least 2^SKEW_BITS is split off centre. Otherwise the elements that all queries read
+# A span of at least 2^SKEW_BITS is split off center. Otherwise the elements that all queries read
 # would lie a power of two apart, and evict one another. Fewer bits spread them but take more steps.
 SKEW_BITS = 7
 
@@ -41,28 +42,22 @@ class _Args(NamedTuple):
 
 
 def binary_search(
-    element: DType,
-    query: DType,
-    compared: DType,
-    rounds: bool,
-    sorter_dtype: DType | None,
-    counter: DType,
-    right: bool,
-    position: DType,
+    element: DType, query: DType, right: bool, position: DType, index: DType | None, counter: DType
 ) -> Source:
     """Search for the queries [first, last). Slices must not be empty.
 
-    The kernel stops and returns 1 if it reads an index in the sorter that is out of range.
+    `index` is the dtype of any sorter. The kernel stops and returns 1 at an index out of range.
     """
+    compared, rounds, read = _comparison(element, query, right)
     as_compared, as_counters, as_longs = map(converter, (compared, counter, INT64))
-    indirect, read = sorter_dtype is not None, _query_reader(query, compared, rounds, right)
+    indirect = index is not None
 
     @inline
     def precedes(left: Any, right: Any) -> Any:
         return (left < right) | (right != right) & (left == left)
 
     @no_unroll
-    @kernel(seq=element, queries=query, sorter=sorter_dtype or INT64, positions=position)
+    @kernel(seq=element, queries=query, sorter=index or INT64, positions=position)
     def search(first: int, last: int, args: _Args) -> int:
         seq, queries, sorter, positions, length, slice_queries, num_queries = args
         last_slice = splat(num_queries // slice_queries - 1, QUERIES)
@@ -99,12 +94,11 @@ def binary_search(
     return search
 
 
-def linear_search(
-    element: DType, query: DType, compared: DType, rounds: bool, right: bool, position: DType
-) -> Source:
+def linear_search(element: DType, query: DType, right: bool, position: DType) -> Source:
     """Search for the queries [first, last) in a single slice that has no sorter."""
+    compared, rounds, read = _comparison(element, query, right)
     as_compared, as_counters = converter(compared), converter(DTYPES[f"int{8 * compared.size}"])
-    lanes, read = QUERY_BYTES // compared.size, _query_reader(query, compared, rounds, right)
+    lanes = QUERY_BYTES // compared.size
 
     @no_unroll
     @kernel(seq=element, queries=query, positions=position)
@@ -170,14 +164,15 @@ def _nearest(given: DType, wanted: DType) -> Callable[[Any], Any]:
     return from_float if given.is_float else from_integer
 
 
-def _query_reader(query: DType, compared: DType, rounds: bool, right: bool) -> Callable[[Any], Any]:
-    """Return a function that converts a vector of queries to `(values, ties)`.
+def _comparison(element: DType, query: DType, right: bool) -> tuple[DType, bool, Any]:
+    """Return the dtype to compare in, whether it rounds queries, and a function that converts them.
 
-    With `rounds`, `ties` marks the lanes in which an equal element counts. Otherwise it is unused.
+    That returns `(values, ties)`. If it rounds, `ties` marks lanes where an equal element counts.
     """
+    common, rounds = comparison_dtype(element, query)
+    as_compared = converter(compared := opmath_dtype(common))
     if not rounds:
-        as_compared = converter(compared)
-        return inline(lambda x: (as_compared(x), x != x))
+        return compared, rounds, inline(lambda x: (as_compared(x), x != x))
     near = _nearest(query, compared)
 
     @inline
@@ -185,4 +180,4 @@ def _query_reader(query: DType, compared: DType, rounds: bool, right: bool) -> C
         values, above, below = near(x)
         return values, below ^ True if right else above
 
-    return read
+    return compared, rounds, read
