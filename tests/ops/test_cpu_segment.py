@@ -9,7 +9,7 @@ import shoal
 from shoal import plans
 from shoal._core.dtypes import FLOAT32, INT64, scalar_bits
 from shoal._interop import framework_of
-from shoal._ops.grouping.cpu import algorithms as grouping
+from shoal._ops.grouping import cpu as grouping
 from shoal._ops.segment.cpu import reductions
 from shoal._ops.segment.op import REDUCE, Reduce
 from shoal._runtime.cpu import queue

@@ -7,7 +7,7 @@ from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.public import public
-from shoal._ops.segment.reduce import Extremum, reduce
+from shoal._ops.segment.reduce import reduce
 
 
 @public
@@ -35,7 +35,7 @@ def segment_sum(
         Any order is correct. The `unsorted_` functions are faster if the ids are not sorted.
     num_segments : int, optional
         The number of segments, S. Boundaries or a `Groups` imply it. Otherwise the default is the
-        greatest id plus one, and reading that synchronises with the GPU.
+        greatest id plus one, and reading that synchronizes with the GPU.
     offsets : array of integers, shape [S + 1], optional
         The non-decreasing boundaries of the segments, in place of `segment_ids`. Exactly one of the
         two must be given. Rows outside the first and the last boundary are skipped. Boundaries that
@@ -176,7 +176,7 @@ def segment_max(
     >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3, return_indices=True).indices
     array([1, 3, 2])
     """
-    extremum = Extremum(fill_value, return_indices, index_dtype)
+    extremum = fill_value, return_indices, index_dtype
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce("max", data, ids, num_segments, rows, weights, extremum=extremum)
 
@@ -202,7 +202,7 @@ def segment_min(
     >>> shoal.segment_min(np.float32([1, 2, 4]), [0, 0, 2], 3)
     array([1., 0., 4.], dtype=float32)
     """
-    extremum = Extremum(fill_value, return_indices, index_dtype)
+    extremum = fill_value, return_indices, index_dtype
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce("min", data, ids, num_segments, rows, weights, extremum=extremum)
 
@@ -254,9 +254,8 @@ def unsorted_segment_mean(
     >>> shoal.unsorted_segment_mean(np.float32([1, 2, 4]), [2, 0, 2], 3)
     array([2. , 0. , 2.5], dtype=float32)
     """
-    return reduce(
-        "mean", data, ("unsorted", segment_ids), num_segments, rows, weights, deterministic
-    )
+    ids: IdsArgument = "unsorted", segment_ids
+    return reduce("mean", data, ids, num_segments, rows, weights, deterministic)
 
 
 @public
@@ -305,7 +304,7 @@ def unsorted_segment_max(
     >>> shoal.unsorted_segment_max(np.float32([1, 2, 4]), [2, 0, 2], 3)
     array([2., 0., 4.], dtype=float32)
     """
-    extremum = Extremum(fill_value, return_indices, index_dtype)
+    extremum = fill_value, return_indices, index_dtype
     ids: IdsArgument = "unsorted", segment_ids
     return reduce("max", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)
 
@@ -333,6 +332,6 @@ def unsorted_segment_min(
     >>> shoal.unsorted_segment_min(np.float32([1, 2, 4]), [2, 0, 2], 3)
     array([2., 0., 1.], dtype=float32)
     """
-    extremum = Extremum(fill_value, return_indices, index_dtype)
+    extremum = fill_value, return_indices, index_dtype
     ids: IdsArgument = "unsorted", segment_ids
     return reduce("min", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)

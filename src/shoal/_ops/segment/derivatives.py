@@ -14,30 +14,15 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Caller
 from shoal._ops.grouping.op import GROUP, Group, per_row
 from shoal._ops.linear import cast_map, computed_in, dtype_of, scale_map, without_overflow
+from shoal._ops.segment import op
 from shoal._ops.segment.linear_maps import SegmentSum, WeightsType, take_flat
-from shoal._ops.segment.op import (
-    BROADCAST,
-    DIVIDE,
-    DOT,
-    EXCLUSIVE_PRODUCT,
-    REDUCE,
-    TAKE,
-    Broadcast,
-    Divide,
-    Dot,
-    ExclusiveProduct,
-    Op,
-    Reduce,
-    Take,
-    working_dtype,
-)
 
 Arrays = Sequence[Array]
 
 
-@REDUCE.define_derivative
-def _reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
-    (data, ids, row_indices, weights), (op, order, num_segments, *_) = inputs, params
+@op.REDUCE.define_derivative
+def _reduce(params: op.Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
+    (data, ids, row_indices, weights), (kind, order, num_segments, *_) = inputs, params
     shape, positions = data.shape, outputs[1] if len(outputs) > 1 else None
     num_rows = shape[0] if row_indices is None else row_indices.shape[-1]
 
@@ -45,35 +30,35 @@ def _reduce(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
         call: Caller, data: Array, ids: Array, row_indices: Array, weights: Array, positions: Array
     ) -> LinearMaps:
         sums = SegmentSum(call, order, num_rows, num_segments, ids, row_indices, shape[0])
-        if op == "prod":
+        if kind == "prod":
             return _product_maps(sums, data, weights)
         if row_indices is None and weights is None:
-            return {0: _unfused_map(sums, op, positions)}
+            return {0: _unfused_map(sums, kind, positions)}
         if positions is not None:
             return _extremum_maps(sums, shape, data, weights, positions)
         linear = {0: sums.wrt_data(weights)}
         if weights is not None:
             linear[3] = sums.wrt_weights(data, WeightsType.of(weights, data.ndim))
-        if op == "mean":
+        if kind == "mean":
             divide = sums.divide_by_counts(len(shape))
             return {position: each.then(divide) for position, each in linear.items()}
         return linear
 
-    saved_data = data if op == "prod" or weights is not None else None
+    saved_data = data if kind == "prod" or weights is not None else None
     saved, result = (saved_data, ids, row_indices, weights, positions), dtype_of(outputs[0])
-    if op == "prod" and weights is not None:  # Weighted rows might not fit the data's dtype.
+    if kind == "prod" and weights is not None:  # Weighted rows might not fit the data's dtype.
         return Derivative(saved, computed_in(FLOAT64, maps, inputs, outputs[0]))
     # Only the maps of a sum accept weights that are wider than the data.
-    mixed = op != "sum" and weights is not None and weights.dtype != data.dtype
+    mixed = kind != "sum" and weights is not None and weights.dtype != data.dtype
     if mixed or result is not dtype_of(data):
-        wide = working_dtype(result, None if weights is None else dtype_of(weights))
+        wide = op.working_dtype(result, None if weights is None else dtype_of(weights))
         return Derivative(saved, computed_in(wide, maps, inputs, outputs[0]))
-    divides_sums = op == "mean" and (row_indices is not None or weights is not None)
+    divides_sums = kind == "mean" and (row_indices is not None or weights is not None)
     return Derivative(saved, without_overflow(maps, inputs, data) if divides_sums else maps)
 
 
-@BROADCAST.define_derivative
-def _broadcast(params: Broadcast, inputs: Arrays, _: Arrays) -> Derivative:
+@op.BROADCAST.define_derivative
+def _broadcast(params: op.Broadcast, inputs: Arrays, _: Arrays) -> Derivative:
     values, ids, positions, weights = inputs
     num_segments = values.shape[0]
 
@@ -89,8 +74,8 @@ def _broadcast(params: Broadcast, inputs: Arrays, _: Arrays) -> Derivative:
     return Derivative((None if weights is None else values, ids, positions, weights), maps)
 
 
-@TAKE.define_derivative
-def _take(params: Take, inputs: Arrays, outputs: Arrays) -> Derivative:
+@op.TAKE.define_derivative
+def _take(params: op.Take, inputs: Arrays, outputs: Arrays) -> Derivative:
     sizes = inputs[0].shape[0], outputs[0].shape[0]
 
     def maps(call: Caller, ids: Array, positions: Array) -> LinearMaps:
@@ -99,13 +84,11 @@ def _take(params: Take, inputs: Arrays, outputs: Arrays) -> Derivative:
     return Derivative(tuple(inputs[1:]), maps)
 
 
-@DOT.define_derivative
-def _dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
+@op.DOT.define_derivative
+def _dot(params: op.Dot, inputs: Arrays, _: Arrays) -> Derivative:
     def maps(call: Caller, values: Array, ids: Array, data: Array, indices: Array) -> LinearMaps:
-        sizes, weights = (
-            (ids.shape[-1], values.shape[0]),
-            WeightsType(params.head_axes, params.dtype),
-        )
+        sizes = ids.shape[-1], values.shape[0]
+        weights = WeightsType(params.head_axes, params.dtype)
         sums = SegmentSum(call, params.order, *sizes, ids, indices, data.shape[0])
         return {
             0: sums.wrt_weights(data, weights).transposed,
@@ -115,13 +98,13 @@ def _dot(params: Dot, inputs: Arrays, _: Arrays) -> Derivative:
     return Derivative(tuple(inputs), maps)
 
 
-@DIVIDE.define_derivative
-def _divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
+@op.DIVIDE.define_derivative
+def _divide(params: op.Divide, inputs: Arrays, _: Arrays) -> Derivative:
     """Divide twice, because the square of a divisor could overflow or underflow."""
 
     def maps(call: Caller, values: Array, divisors: Array) -> LinearMaps:
         wide, shape = dtype_of(values), divisors.shape
-        divide = LinearMap.symmetric(lambda x: call(DIVIDE, Divide(wide), x, divisors)[0])
+        divide = LinearMap.symmetric(lambda x: call(op.DIVIDE, op.Divide(wide), x, divisors)[0])
         wrt_values = divide.then(cast_map(call, wide, params.dtype))
         head = values.shape[len(shape) :]
         wrt_divisors = LinearMap(
@@ -133,14 +116,14 @@ def _divide(params: Divide, inputs: Arrays, _: Arrays) -> Derivative:
     return Derivative(tuple(inputs), maps)
 
 
-@EXCLUSIVE_PRODUCT.define_derivative
-def _exclusive_product(params: ExclusiveProduct, inputs: Arrays, _: Arrays) -> Derivative:
+@op.EXCLUSIVE_PRODUCT.define_derivative
+def _exclusive_product(params: op.ExclusiveProduct, inputs: Arrays, _: Arrays) -> Derivative:
     def maps(
         call: Caller, data: Array, ids: Array, scale: Array, first: Array, second: Array
     ) -> LinearMaps:
         def along(tangents: Callable[[Array], tuple[Array, Array]]) -> LinearMap:
             return LinearMap.symmetric(
-                lambda x: call(EXCLUSIVE_PRODUCT, params, data, ids, scale, *tangents(x))[0]
+                lambda x: call(op.EXCLUSIVE_PRODUCT, params, data, ids, scale, *tangents(x))[0]
             )
 
         def add_tangent(tangent: Array) -> tuple[Array, Array]:
@@ -159,17 +142,18 @@ def _exclusive_product(params: ExclusiveProduct, inputs: Arrays, _: Arrays) -> D
     return Derivative(tuple(inputs), maps)
 
 
-def _unfused_map(sums: SegmentSum, op: Op, positions: Array) -> LinearMap:
+def _unfused_map(sums: SegmentSum, kind: op.Op, positions: Array) -> LinearMap:
     """Return the map of a sum, a mean or an extremum that has no gather indices or weights."""
     call, order, num_rows, num_segments, ids, *_ = sums
 
     def apply(data: Array) -> Array:
-        if positions is None:
-            return call(REDUCE, Reduce(op, order, num_segments, fill=0), data, ids, None, None)[0]
-        return call(TAKE, Take(order), data, ids, positions)[0]
+        if positions is not None:
+            return call(op.TAKE, op.Take(order), data, ids, positions)[0]
+        params = op.Reduce(kind, order, num_segments, fill=0)
+        return call(op.REDUCE, params, data, ids, None, None)[0]
 
-    broadcast = Broadcast(order, num_rows, mean=op == "mean")
-    return LinearMap(apply, lambda y: call(BROADCAST, broadcast, y, ids, positions, None)[0])
+    broadcast = op.Broadcast(order, num_rows, mean=kind == "mean")
+    return LinearMap(apply, lambda y: call(op.BROADCAST, broadcast, y, ids, positions, None)[0])
 
 
 def _extremum_maps(
@@ -204,8 +188,8 @@ def product_jacobian(
     """
 
     def products(scale: Array) -> Array:
-        params = ExclusiveProduct(sums.order, sums.num_segments)
-        return sums.call(EXCLUSIVE_PRODUCT, params, data, sums.ids, scale, first, second)[0]
+        params = op.ExclusiveProduct(sums.order, sums.num_segments)
+        return sums.call(op.EXCLUSIVE_PRODUCT, params, data, sums.ids, scale, first, second)[0]
 
     return LinearMap(lambda tangent: sums.reduce(tangent * products(None)), products)
 

@@ -40,9 +40,8 @@ class SegmentSum(NamedTuple):
 
     @classmethod
     def unsorted(cls, call: Caller, ids: Array, num_segments: int) -> "SegmentSum":
-        return cls(
-            call, "grouped" if ids.ndim == 2 else "unsorted", ids.shape[-1], num_segments, ids
-        )
+        order: Order = "grouped" if ids.ndim == 2 else "unsorted"
+        return cls(call, order, ids.shape[-1], num_segments, ids)
 
     def reduce(self, data: Array, weights: Array = None) -> Array:
         params = Reduce("sum", self.order, self.num_segments, fill=0)

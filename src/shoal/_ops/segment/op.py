@@ -142,11 +142,8 @@ def check_same_dtype(data: Spec, op: str, name: str) -> None:
 
 def check_segments(params: Any, data: Spec, ids: Spec, row_indices: Spec | None = None) -> None:
     """Check the length of `ids`, and the size of the output, against `params.num_segments`."""
-    count, num_rows, num_segments = (
-        ids.shape[-1],
-        num_rows_of(data, row_indices),
-        params.num_segments,
-    )
+    count, num_segments = ids.shape[-1], params.num_segments
+    num_rows = num_rows_of(data, row_indices)
     if params.order == "offsets":
         if not expect_true(count == num_segments + 1):
             raise InvalidProblemError(

@@ -10,14 +10,10 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
 from shoal._interop import as_arrays, as_indices, as_values
 from shoal._interop.base import Framework
+from shoal._ops.grouping import operands as grouping
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import Order, check_ids, ids_name, per_row
-from shoal._ops.grouping.operands import (
-    IdsArgument,
-    check_groups_size,
-    check_id_values,
-    resolve_segments,
-)
+from shoal._ops.grouping.operands import IdsArgument
 from shoal._ops.reading import check_range
 from shoal._ops.segment.op import check_data, num_rows_of
 
@@ -43,17 +39,18 @@ def parse_operands(
         row_indices = as_indices(framework, arrays[2], given["rows"])
         rows_spec = framework.spec(row_indices, "rows")
         if isinstance(rows, Groups):
-            check_groups_size(rows, "rows", data_spec.shape[0], "the number of rows of data")
+            size_name = "the number of rows of data"
+            grouping.check_groups_size(rows, "rows", data_spec.shape[0], size_name)
         else:
             check_ids(rows_spec, "rows")
     if weights is not None:
         weights = arrays[-1]
         weights_spec = framework.spec(weights, "weights")
 
-    order, num_segments = resolve_segments(framework, ids, id_array, num_segments)
+    order, num_segments = grouping.resolve_segments(framework, ids, id_array, num_segments)
     if current_options().check_indices:
         limit = num_rows_of(data_spec, rows_spec) if order == "offsets" else num_segments - 1
-        check_id_values(framework, id_array, order, limit)
+        grouping.check_id_values(framework, id_array, order, limit)
         if rows is not None:
             check_range(framework, per_row(row_indices), "rows", data_spec.shape[0] - 1)
     specs = data_spec, ids_spec, rows_spec, weights_spec

@@ -1,6 +1,6 @@
 """The body that the ten segment reductions share: from their arguments to calls of primitives."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import parse_index_dtype, scalar_bits
@@ -10,14 +10,6 @@ from shoal._ops.grouping.operands import IdsArgument, presort
 from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.op import DIVIDE, REDUCE, Divide, Op, Reduce, num_rows_of, working_dtype
 from shoal._ops.segment.operands import parse_operands, promote, result_dtype, squeeze_weights
-
-
-class Extremum(NamedTuple):
-    """The arguments that only a maximum and a minimum take."""
-
-    fill_value: Any
-    return_indices: Any
-    index_dtype: Any
 
 
 def reduce(
@@ -30,10 +22,13 @@ def reduce(
     deterministic: bool | None = True,
     *,
     dtype: Any = None,
-    extremum: Extremum | None = None,
+    extremum: tuple[Any, Any, Any] | None = None,
     by_count: bool = False,
 ) -> Array:
-    """Reduce segments. With `by_count`, a weighted mean divides by the number of rows."""
+    """Reduce segments. With `by_count`, a weighted mean divides by the number of rows.
+
+    `extremum` holds the `fill_value`, `return_indices` and `index_dtype` of a maximum or a minimum.
+    """
     framework, order, num_segments, inputs, specs = parse_operands(
         op, data, segment_ids, num_segments, rows, weights
     )
@@ -50,10 +45,11 @@ def reduce(
 
     fill, index_dtype = scalar_bits(1, output_dtype, "data") if op == "prod" else 0, None
     if extremum:
-        fill = scalar_bits(extremum.fill_value, result, "fill_value")
-        return_indices = as_bool(extremum.return_indices, "return_indices")
+        fill_value, return_indices, requested = extremum
+        fill = scalar_bits(fill_value, result, "fill_value")
+        return_indices = as_bool(return_indices, "return_indices")
         largest = num_rows_of(specs[0], specs[2]) if return_indices else 0
-        checked = parse_index_dtype(extremum.index_dtype, framework.index_dtype, largest)
+        checked = parse_index_dtype(requested, framework.index_dtype, largest)
         index_dtype = checked if return_indices else None
     if deterministic is not True:
         deterministic = framework.deterministic(deterministic)

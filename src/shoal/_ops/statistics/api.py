@@ -94,9 +94,7 @@ def segment_logsumexp(
     offsets: Array = None,
     fill_value: float = 0,
 ) -> Array:
-    """Compute `log(sum(exp(x)))` for each column of each segment, without overflow.
-
-    NaN propagates.
+    """Compute `log(sum(exp(x)))` for each column of each segment, without overflow. NaN propagates.
 
     Parameters
     ----------

@@ -1,6 +1,6 @@
 """The CPU algorithm for `Adjacency`."""
 
-from shoal._core.algorithm import Algorithm
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._ops.graph.cpu.kernels import matrices
 from shoal._ops.graph.op import ADJACENCY, Adjacency
@@ -8,10 +8,11 @@ from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
 
+@ADJACENCY.register("cpu")
 class WriteMatrices(Algorithm):
     name = "adjacency"
 
-    def __init__(self, params: Adjacency, targets: Spec, sources: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: Adjacency, targets: Spec, sources: Spec) -> None:
         self._params, self._num_edges, self.accumulator = params, targets.shape[0], params.dtype
         index = params.index_dtype(self._num_edges)
         self._part_bytes = self._num_edges * sources.dtype.size
@@ -33,6 +34,3 @@ class WriteMatrices(Algorithm):
         queue.parallel(self._transpose, num_sources + 1, traffic, *by_source, *transpose)
         if op == "gcn":
             queue.parallel(self._write, num_targets + 1, traffic, *by_target, *outputs[3:])
-
-
-ADJACENCY.register("cpu")(lambda props, *problem: [WriteMatrices(*problem)])

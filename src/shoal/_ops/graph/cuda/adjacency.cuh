@@ -63,8 +63,8 @@ struct Matrix {
     write(kLoops ? edge + id : edge, id, kLoops && row == id ? -1 : row, weight);
   }
   __forceinline__ void write_loop(Index node, Index num_edges, Weight weight) const {
-    const Index end = bisect<Index>(
-        0, num_edges, [&](Index edge) { return ends[edge] > node; });  // where the node's edges end
+    // The loop goes where the node's edges end.
+    const Index end = bisect<Index>(0, num_edges, [&](Index edge) { return ends[edge] > node; });
     write(end + node, node, node, weight);
   }
 };

@@ -75,42 +75,34 @@ def with_unsorted_fallback(
 ) -> Iterator[Algorithm]:
     """Yield the candidates for ids that should be sorted, but may not be.
 
-    Only a plan with a tight workspace limit gets past the first.
+    The second has no fallback. Only a plan with a tight workspace limit chooses it.
     """
     check = SortedCheck(ids, -1, num_segments)
-    yield _SortedOrFallback(algorithm, fallback, check)
-    yield _SortedOnly(algorithm, check)
+    yield _ExpectSorted(algorithm, fallback, check)
+    yield _ExpectSorted(algorithm, None, check)
 
 
-class _SortedOrFallback(Algorithm):
-    """Reads the ids to choose. The fallback's kernels are compiled only if it runs."""
+class _ExpectSorted(Algorithm):
+    """Runs `primary` on sorted ids. On others it compiles and runs `fallback`, or raises."""
 
-    def __init__(self, algorithm: Algorithm, fallback: Algorithm, check: SortedCheck) -> None:
-        self.name, self.accumulator = algorithm.name, algorithm.accumulator
-        self.workspace_bytes = max(algorithm.workspace_bytes, fallback.workspace_bytes)
-        self._algorithm, self._fallback, self._check = algorithm, fallback, check
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        decrease = self._check.first_decrease(queue, operands[1])
-        for chosen, algorithm in (decrease == 0, self._algorithm), (decrease, self._fallback):
-            with queue.program.when(chosen):
-                algorithm.run(queue, workspace, *operands)
-
-
-class _SortedOnly(Algorithm):
-    """Refuses unsorted ids, because it has no workspace for the fallback."""
-
-    def __init__(self, algorithm: Algorithm, check: SortedCheck) -> None:
-        self.name, self.accumulator = f"{algorithm.name}_only", algorithm.accumulator
-        self.workspace_bytes = algorithm.workspace_bytes
-        self._algorithm, self._check = algorithm, check
+    def __init__(self, primary: Algorithm, fallback: Algorithm | None, check: SortedCheck) -> None:
+        self.name = primary.name if fallback else f"{primary.name}_only"
+        self.accumulator = primary.accumulator
+        self.workspace_bytes = max(each.workspace_bytes for each in (primary, fallback) if each)
+        self._primary, self._fallback, self._check = primary, fallback, check
 
     def check(self, queue: Queue, *operands: int) -> None:
-        self._check.require(queue, operands[1], _unsorted_ids)
+        if not self._fallback:
+            self._check.require(queue, operands[1], _unsorted_ids)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        self.check(queue, *operands)
-        self._algorithm.run(queue, workspace, *operands)
+        if not self._fallback:
+            self.check(queue, *operands)
+            return self._primary.run(queue, workspace, *operands)
+        decrease = self._check.first_decrease(queue, operands[1])
+        for chosen, algorithm in (decrease == 0, self._primary), (decrease, self._fallback):
+            with queue.program.when(chosen):
+                algorithm.run(queue, workspace, *operands)
 
 
 def _unsorted_ids(position: int, value: int, earlier: int) -> InvalidProblemError:

@@ -1,7 +1,105 @@
-"""Registers the GPU algorithm of each grouping primitive."""
+"""The GPU algorithms that sort ids and expand offsets, alone or as a step of another algorithm."""
 
-from shoal._ops.grouping.cuda.algorithms import SortIds, WriteIds
-from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP
+from pathlib import Path
 
-GROUP.register("cuda")(lambda props, params, ids: [SortIds(props, ids, params.num_segments)])
-EXPAND_OFFSETS.register("cuda")(lambda props, params, offsets: [WriteIds(offsets, params.num_rows)])
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
+from shoal._core.dtypes import DType, counter_dtype
+from shoal._core.sizes import Arena, ceil_div
+from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group, Order, is_ordered
+from shoal._ops.sort.cuda import id_sorter
+from shoal._runtime.cuda.module import WARP, Module, Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
+
+HEADERS = (Path(__file__).parent,)  # for kernels that include ids.cuh or fallback_sort.cuh
+_EXPAND_OFFSETS = Module(__file__, "expand_offsets.cuh")
+
+ID_TILE_ROWS = 2048  # per block, in a kernel that reads only ids or offsets
+# More warps finish the fallback sort sooner, but slow the launch for ids that were sorted.
+FALLBACK_WARPS_PER_MULTIPROCESSOR = 16
+FALLBACK_ROWS_PER_WARP = 128
+
+
+@GROUP.register("cuda")
+class SortIds(Algorithm):
+    def __init__(self, props: DeviceProps, params: Group, ids: Spec) -> None:
+        arena, self.accumulator = Arena(), counter_dtype(ids.shape[0], params.num_segments)
+        self._part_bytes = ids.shape[0] * self.accumulator.size
+        self._sort = id_sorter(props, arena, ids, params.num_segments)
+        self.name, self.workspace_bytes = self._sort.name, arena.size
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        ids, grouped = operands
+        sorted_ids, permutation = grouped + self._part_bytes, grouped + 2 * self._part_bytes
+        self._sort.run(queue, workspace, ids, sorted_ids, permutation, clamped=grouped)
+
+
+@EXPAND_OFFSETS.register("cuda")
+class WriteIds(KernelSequence):
+    name = "expand_offsets"
+    operands = "offsets", "ids"
+
+    def __init__(self, props: DeviceProps, params: ExpandOffsets, offsets: Spec) -> None:
+        num_rows, num_segments = params.num_rows, offsets.shape[0] - 1
+        self.accumulator = index = counter_dtype(num_rows, num_segments)
+        kernel = Kernel(_EXPAND_OFFSETS, "expand_offsets", Settings(id=offsets.dtype, index=index))
+        sizes = {"num_rows": num_rows, "num_segments": num_segments, "tile_rows": ID_TILE_ROWS}
+        self.launches = [Launch(kernel, ceil_div(num_rows, ID_TILE_ROWS), sizes)]
+
+
+class GroupedSequence(KernelSequence):
+    """The base of algorithms whose kernels need each segment's rows together.
+
+    It sorts unsorted ids into the start of the workspace, and expands offsets there unless the
+    kernels read those. If `_permuted`, the kernels must read their rows through `Args.order`. A
+    subclass appends to `name`, and takes its own workspace from `_arena`.
+    """
+
+    reads_offsets = True
+
+    def __init__(
+        self, props: DeviceProps, order: Order, ids: Spec, num_rows: int, num_segments: int
+    ) -> None:
+        self._order, self._permuted, self._arena = order, not is_ordered(order), Arena()
+        self.name, self._id_dtype, self._expand = "", ids.dtype, None
+        if order == "grouped":
+            self.name, self._part_bytes = "grouped+", ids.nbytes // 3
+        elif order == "unsorted":
+            self.name, self._id_dtype = "radix_sort+", counter_dtype(num_rows, num_segments)
+            self._arena.take(num_rows * self._id_dtype.size)
+            self._permutation = self._arena.take(num_rows * self._id_dtype.size)
+            self._sort = id_sorter(props, self._arena, ids, num_segments)
+        elif order == "offsets" and not self.reads_offsets:
+            self._expand = WriteIds(props, ExpandOffsets(num_rows), ids)
+            self.name, self._id_dtype = "expand_offsets+", self._expand.accumulator
+            self._arena.take(num_rows * self._id_dtype.size)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        args = dict(zip(self.operands, operands, strict=False))
+        ids = args["ids"]
+        if self._order == "grouped":
+            args |= {"ids": ids + self._part_bytes, "order": ids + 2 * self._part_bytes}
+        elif self._order == "unsorted":
+            args |= {"ids": workspace, "order": workspace + self._permutation}
+            self._sort.run(queue, workspace, ids, args["ids"], args["order"])
+        elif self._expand:
+            args["ids"] = workspace
+            self._expand.run(queue, workspace, ids, args["ids"])
+        for launch in self.launches:
+            queue.launch(launch, workspace, args)
+
+
+class FallbackSort:
+    """The workspace and grid of `fallback_sort.cuh`. Sorted ids never touch its arrays."""
+
+    _COUNTER_BYTES = 256  # the two counters at the start of a `SortState`
+
+    def __init__(self, props: DeviceProps, arena: Arena, num_rows: int, index: DType) -> None:
+        max_parts = props.multiprocessors * FALLBACK_WARPS_PER_MULTIPROCESSOR
+        self.parts = min(max(ceil_div(num_rows, FALLBACK_ROWS_PER_WARP), 1), max_parts)
+        elements = 2 * num_rows + WARP * (self.parts + 1)
+        self.offset = arena.take(self._COUNTER_BYTES + elements * index.size)
+
+    def blocks(self, threads: int) -> int:
+        """Return the number of blocks that provide one warp for each part of the rows."""
+        return ceil_div(self.parts * WARP, threads)

@@ -80,8 +80,7 @@ __forceinline__ uint32 lanes_with_own_digit(int digit, bool present) {
   return lanes;
 }
 
-// Sorts `rows` rows, cut into `parts` of one warp each. The result is ready in the queue's next
-// step.
+// Sorts the rows in `parts` of one warp each. The result is ready in the queue's next step.
 __forceinline__ SortedRows fallback_sort(TaskQueue& queue, const Ids<Id>& ids, Index rows,
                                          int parts) {
   constexpr int kDigitBits = 5, kInFlight = 4;

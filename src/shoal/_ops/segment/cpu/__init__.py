@@ -1,4 +1,4 @@
-"""Registers the CPU algorithms of the segment primitives."""
+"""Chooses among the CPU algorithms of the segment primitives."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._ops.grouping.cpu.base import with_unsorted_fallback
 from shoal._ops.segment.cpu import gradients, reductions
-from shoal._ops.segment.op import BROADCAST, DIVIDE, DOT, EXCLUSIVE_PRODUCT, REDUCE, TAKE, Reduce
+from shoal._ops.segment.op import BROADCAST, REDUCE, Reduce
 
 
 @REDUCE.register("cpu")
@@ -28,9 +28,3 @@ def broadcast(props: DeviceProps, *problem: Any) -> Iterator[Algorithm]:
         yield gradients.BroadcastWeighted(params, values, ids, weights)
     else:
         yield gradients.BroadcastRows(params, values, ids, positions)
-
-
-TAKE.register("cpu")(lambda props, _, data, ids, at: [gradients.TakeElements(data, at)])
-DOT.register("cpu")(lambda props, *problem: [gradients.DotHeads(*problem)])
-DIVIDE.register("cpu")(lambda props, *problem: [gradients.DivideHeads(*problem)])
-EXCLUSIVE_PRODUCT.register("cpu")(lambda props, *problem: [gradients.ProductSweeps(*problem)])

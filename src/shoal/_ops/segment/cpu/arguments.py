@@ -87,6 +87,8 @@ class Variant(NamedTuple):
 
 
 class Inputs(NamedTuple):
+    """Keep this order. It affects register allocation, and another slowed a float32 sum by 7%."""
+
     data: Any = 0
     order: Any = 0  # the permutation that sorted the ids
     row_indices: Any = 0

@@ -1,16 +1,18 @@
 """The CPU algorithms behind the derivatives of a reduction, and behind a weighted mean."""
 
 from math import prod
+from typing import Any
 
-from shoal._core.algorithm import Algorithm
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._ops.grouping.cpu.base import PerRowAlgorithm
 from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.grouping.op import is_ordered
+from shoal._ops.segment import op
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, vector_layout, weighting_of
 from shoal._ops.segment.cpu.kernels import gradients, products
-from shoal._ops.segment.op import Broadcast, Divide, Dot, ExclusiveProduct, width_of, working_dtype
+from shoal._ops.segment.op import Broadcast, width_of, working_dtype
 from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
@@ -69,10 +71,12 @@ class BroadcastWeighted(PerRowAlgorithm):
         queue.parallel(self._write, self._num_rows, self._traffic, *args)
 
 
+@op.TAKE.register("cpu")
 class TakeElements(Algorithm):
     name = "gather_cells"
 
-    def __init__(self, data: Spec, positions: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: op.Take, *specs: Spec) -> None:
+        data, _, positions = specs
         self.accumulator = data.dtype
         self._num_segments, self._sizes = positions.shape[0], (data.shape[0], width_of(data))
         self._traffic = positions.nbytes + 2 * prod(positions.shape) * data.dtype.size
@@ -84,16 +88,14 @@ class TakeElements(Algorithm):
         queue.parallel(self._take, self._num_segments, self._traffic, *args)
 
 
+@op.DOT.register("cpu")
 class DotHeads(Algorithm):
     name = "dot_rows"
 
-    def __init__(
-        self, params: Dot, values: Spec, ids: Spec, data: Spec, row_indices: Spec | None
-    ) -> None:
-        width, heads = (
-            width_of(values),
-            prod(values.shape[1 : len(values.shape) - params.head_axes]),
-        )
+    def __init__(self, props: DeviceProps, params: op.Dot, *specs: Any) -> None:
+        values, ids, data, row_indices = specs
+        width, split = width_of(values), len(values.shape) - params.head_axes
+        heads = prod(values.shape[1:split])
         self._num_rows, self._sizes = ids.shape[-1], (values.shape[0], width)
         self._inputs = Inputs(data_rows=data.shape[0], heads=heads)
         self._traffic = self._num_rows * (2 * width + heads) * values.dtype.size
@@ -111,10 +113,11 @@ class DotHeads(Algorithm):
         queue.parallel(self._dot, self._num_rows, self._traffic, *args, *self._sizes)
 
 
+@op.DIVIDE.register("cpu")
 class DivideHeads(Algorithm):
     name = "divide"
 
-    def __init__(self, params: Divide, values: Spec, divisors: Spec) -> None:
+    def __init__(self, props: DeviceProps, params: op.Divide, values: Spec, divisors: Spec) -> None:
         self.accumulator, self._heads = values.dtype, prod(divisors.shape)
         self._head_dim, self._traffic = prod(values.shape) // self._heads, 2 * values.nbytes
         self._divide = Kernel(gradients.divide_heads, values.dtype, params.dtype)
@@ -123,22 +126,23 @@ class DivideHeads(Algorithm):
         queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head_dim)
 
 
+@op.EXCLUSIVE_PRODUCT.register("cpu")
 class ProductSweeps(PerRowAlgorithm):
     name = "prefix_suffix_products"
     accumulator = FLOAT64
 
-    def __init__(self, params: ExclusiveProduct, data: Spec, ids: Spec, *rest: Spec | None) -> None:
+    def __init__(self, props: DeviceProps, params: op.ExclusiveProduct, *specs: Any) -> None:
+        data, ids, scale, first, second = specs
         num_rows, num_segments, width = data.shape[0], params.num_segments, width_of(data)
         super().__init__(params.order, ids, num_rows, num_segments)
-        scaled, has_first, has_second = (spec is not None for spec in rest)
-        tangents = has_first + has_second
+        tangents = bool(first) + bool(second)
         lanes = vector_layout(width, PRODUCT_NUMBERS_PER_ROW >> tangents).lanes
         self._sizes = num_rows, num_segments, width
         self._traffic = 3 * data.nbytes if width > 1 or is_ordered(params.order) else 0
         jet_bytes = lanes * (FLOAT64.size + INT64.size) << tangents
         self._scratch = [self._arena.take(count * jet_bytes) for count in (num_rows, num_segments)]
         self.workspace_bytes = self._arena.size
-        variant = data.dtype, self._id_dtype, tangents, scaled, lanes
+        variant = data.dtype, self._id_dtype, tangents, scale is not None, lanes
         self._sweep = Kernel(products.sweep_products, *variant)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

@@ -7,19 +7,11 @@ from typing import NamedTuple
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
-from shoal._ops.grouping.cpu.algorithms import RadixSortIds
+from shoal._ops.grouping.cpu import RadixSortIds
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
 from shoal._ops.grouping.op import Group, is_ordered
-from shoal._ops.segment.cpu.arguments import (
-    FusedLoad,
-    Inputs,
-    Outputs,
-    Sizes,
-    Transform,
-    Variant,
-    vector_layout,
-    weighting_of,
-)
+from shoal._ops.segment.cpu import arguments
+from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, Outputs, Sizes, Transform, Variant
 from shoal._ops.segment.cpu.kernels import sorted, unsorted
 from shoal._ops.segment.op import Reduce, num_rows_of, width_of, working_dtype
 from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, reduce_dtype
@@ -132,9 +124,9 @@ class Reduction(SegmentAlgorithm):
             return compare_dtype(dtype) if extended else reduce_dtype(params.op, dtype)
 
         row_index = row_indices.dtype if row_indices else None
-        weighted = weighting_of(data, weights), loaded_as(weights.dtype) if weights else None
-        value = loaded_as(data.dtype)
-        self._fused = FusedLoad(value, ids.dtype, row_index, transform, *weighted, working)
+        value, weight = loaded_as(data.dtype), loaded_as(weights.dtype) if weights else None
+        weighting = arguments.weighting_of(data, weights)
+        self._fused = FusedLoad(value, ids.dtype, row_index, transform, weighting, weight, working)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -167,8 +159,8 @@ class SortedReduce(Reduction):
         arena, carry_bytes = Arena(), (width * accumulator.size, width * problem.aux_bytes, 8, 8)
         self._carries = [arena.take(2 * chunks * size) for size in carry_bytes]
         self.workspace_bytes = arena.size
-        scaled = has_exponent(op, accumulator)
-        layout = vector_layout(width, MAX_SCALED_LANES) if scaled else vector_layout(width)
+        max_lanes = MAX_SCALED_LANES if has_exponent(op, accumulator) else arguments.MAX_LANES
+        layout = arguments.vector_layout(width, max_lanes)
         fused = self._fused._replace(permuted=order == "grouped")
         variant = Variant(op, fused, self._total, position, layout)
         self._reduce = Kernel(sorted.reduce_chunks, variant, self._result, order == "offsets")
@@ -223,9 +215,8 @@ class UnsortedReduce(Reduction):
         self._mean, self._in_place = mean, parts == 1 and not widened
 
         # An empty sum or product keeps its identity, so it needs no count if that equals `fill`.
-        counted = op not in ("sum", "prod") or fill != scalar_bits(
-            int(op == "prod"), result, "data"
-        )
+        identity = scalar_bits(int(op == "prod"), result, "data")
+        counted = op not in ("sum", "prod") or fill != identity
         self._flushes = flushes = op in ("sum", "mean") and total is FLOAT32
         counter = counter_dtype(num_rows) if mean else UINT8
 
@@ -233,9 +224,8 @@ class UnsortedReduce(Reduction):
         arena, entries = Arena(), parts * num_segments
         arena.take(0 if self._in_place else entries * width * total.size)
         self._has_aux = flushes or not self._in_place
-        self._aux = arena.take(
-            entries * (INT64.size if flushes else width * aux_bytes * self._has_aux)
-        )
+        aux_row_bytes = INT64.size if flushes else width * aux_bytes * self._has_aux
+        self._aux = arena.take(entries * aux_row_bytes)
         self._counts = arena.take(entries * counter.size * (counted or flushes))
         wide_rows = min(entries, num_rows // MAX_FLOAT32_TERMS) * flushes
         self._wide = arena.take(wide_rows * width * FLOAT64.size)
@@ -244,7 +234,8 @@ class UnsortedReduce(Reduction):
         self._merge_traffic = entries * width * (total.size + aux_bytes)
         self._traffic += self._merge_traffic
 
-        layout = vector_layout(width, MAX_NARROW_WIDTH) if by_segment else vector_layout(width)
+        max_lanes = MAX_NARROW_WIDTH if by_segment else arguments.MAX_LANES
+        layout = arguments.vector_layout(width, max_lanes)
         variant = Variant(op, self._fused, self._total, position, layout)
         count = counter if counted or flushes else None
         if by_segment:

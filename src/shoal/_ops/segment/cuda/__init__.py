@@ -12,7 +12,7 @@ from shoal._ops.segment.cuda.layout import atomic_dtype
 from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
 from shoal._ops.segment.cuda.single_launch import SingleLaunchReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.op import BROADCAST, DIVIDE, DOT, EXCLUSIVE_PRODUCT, REDUCE, TAKE, Reduce
+from shoal._ops.segment.op import BROADCAST, REDUCE, Reduce
 
 Algorithms = Iterator[Algorithm]
 
@@ -33,7 +33,7 @@ def rank(single: list[Algorithm], others: Algorithms, load: FusedLoad) -> Algori
     row_bytes = load.width * load.wide.size
     many_rows = single and load.num_rows > tuning.SINGLE_LAUNCH_ROWS
     if many_rows and row_bytes < tuning.SINGLE_LAUNCH_ROW_BYTES:
-        ranked = [*single, *others]
+        ranked = [*single, *others]  # In this package, the name `sorted` is a module.
         ranked.sort(key=lambda algorithm: algorithm.deterministic)
         return iter(ranked)
     return chain(single, others)
@@ -77,8 +77,4 @@ def is_sparse(elements: int, updates: int) -> bool:
     return elements - tuning.SPARSE_ELEMENTS > tuning.SPARSE_ELEMENTS_PER_UPDATE * updates
 
 
-BROADCAST.register("cuda")(lambda props, *problem: [gradients.BroadcastRows(*problem)])
-TAKE.register("cuda")(lambda props, _, data, ids, at: [gradients.TakeElements(data, at)])
-DOT.register("cuda")(lambda props, *problem: [gradients.DotHeads(*problem)])
-DIVIDE.register("cuda")(lambda props, *problem: [gradients.DivideHeads(*problem)])
-EXCLUSIVE_PRODUCT.register("cuda")(lambda *problem: [gradients.ProductSweeps(*problem)])
+BROADCAST.register("cuda")(lambda props, *problem: gradients.BroadcastRows(*problem))

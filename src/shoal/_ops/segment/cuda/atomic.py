@@ -1,31 +1,20 @@
 """Launches `atomic.cuh`, which reduces unsorted segments in one pass over the rows."""
 
-from typing import NamedTuple
-
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import HEADERS, atomic_dtype, make_layout, wrapping_dtype
 from shoal._ops.segment.cuda.privatization import Privatization, privatize
-from shoal._ops.segment.cuda.problem import REDUCE_OPERANDS, FusedLoad, ReduceSettings, Reduction
-from shoal._runtime.cuda.module import Module
+from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
+from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "atomic.cuh", "reduce_args.cuh", HEADERS)
 
 
-class _Settings(NamedTuple):
-    shared: ReduceSettings
-    total: DType
-    threads: int
-    batch_rows: int = tuning.INTERLEAVED_BATCH_ROWS
-    resident_blocks: int = tuning.ATOMIC_RESIDENT_BLOCKS
-
-
 class AtomicReduce(Algorithm):
-    """With `adds`, a sum is added to the output's contents."""
+    """Combines rows with atomics. With `adds`, a sum is added to the output's contents."""
 
     name = "atomics"
 
@@ -39,12 +28,17 @@ class AtomicReduce(Algorithm):
         # Without positions, an extremum cannot tell whether 0.0 or -0.0 came first.
         self.deterministic = positions or not is_float
         layout = make_layout(load.width, 1, tuning.ATOMIC_THREADS)
-        shared = params.settings(load, ids.dtype, index, layout.vector)
-        settings = _Settings(shared, wrapping_dtype(total, op), layout.threads)
+        settings = Settings(
+            **params.settings(load, layout, ids.dtype, index),
+            permuted=False,
+            total=wrapping_dtype(total, op),
+            batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
+            resident_blocks=tuning.ATOMIC_RESIDENT_BLOCKS,
+        )
 
         # The output holds the accumulators if it has their dtype.
         elements, arena = num_segments * layout.width, Arena()
-        self._in_place = total is load.result
+        self._operands, self._in_place = params.operands, total is load.result
         counted = op == "mean" or (op in ("max", "min") and not is_float)
         parts = {
             "accumulators": arena.take(0 if self._in_place else elements * total.size),
@@ -80,7 +74,7 @@ class AtomicReduce(Algorithm):
         ]
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        args = dict(zip(REDUCE_OPERANDS, operands, strict=False))
+        args = dict(zip(self._operands, operands, strict=False))
         if self._in_place:
             args["accumulators"] = args["output"]
         for address, size in zip((args["output"], workspace), self._clear_bytes, strict=True):

@@ -25,7 +25,7 @@ __forceinline__ Index size_of(const Args& args, Index segment) {
   return Offsets<Id>{args.ids, Index(args.num_rows)}.size(segment);
 }
 
-// Copies its segment's values to each row: divided by the size, weighted, or masked by `positions`.
+// Copies each segment's values to its rows: divided by the size, weighted, or masked by position.
 extern "C" __global__ void __launch_bounds__(kThreads) broadcast_rows(const Args args) {
   using Values = Vector<Value, kVector>;
   using Positions = Vector<Position, kVector>;

@@ -32,7 +32,7 @@ struct EmptySegments : OutputWriter {
   // Fills the spans without rows in the tile's range of segments. The whole block must call it.
   __forceinline__ void fill_empty_spans(const Ids<Id>& ids) const {
     __shared__ bool is_empty[kSegmentsPerTile / kSpan];
-    const Index first = range_begin(), end = range_end();
+    const Index first = first_segment_of(map.tile), end = first_segment_of(map.tile + 1);
     if (first == end) return;
     bool any = false;
     for (int span = threadIdx.x; first + span * kSpan < end; span += kThreads) {
@@ -48,8 +48,8 @@ struct EmptySegments : OutputWriter {
   // Fills the empty segments in the tile's range, and checks their offsets.
   __forceinline__ void fill_empty(const Offsets<Id>& offsets) const {
     __shared__ uint32 empty[kSegmentsPerTile / kWarp];  // one bit per segment
-    const Index first = range_begin();
-    const int count = range_end() - first, lane = threadIdx.x % kWarp;
+    const Index first = first_segment_of(map.tile);
+    const int count = first_segment_of(map.tile + 1) - first, lane = threadIdx.x % kWarp;
     if (count == 0) return;
     bool any = false, ordered = true;
 #pragma unroll 4
@@ -83,10 +83,7 @@ struct EmptySegments : OutputWriter {
     }
     return false;
   }
-  __forceinline__ Index range_begin() const {
-    return min(map.tile * args.tile_segments, args.num_segments);
-  }
-  __forceinline__ Index range_end() const {
-    return min((map.tile + 1) * args.tile_segments, args.num_segments);
+  __forceinline__ Index first_segment_of(int64 tile) const {
+    return min(tile * args.tile_segments, args.num_segments);
   }
 };

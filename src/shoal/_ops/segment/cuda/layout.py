@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, DType
 from shoal._core.sizes import ceil_div
-from shoal._ops.grouping.cuda import algorithms as grouping
+from shoal._ops.grouping import cuda as grouping
 from shoal._ops.grouping.op import Order
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.op import width_of

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import INT32, DType, counter_dtype, opmath_dtype
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, DType, counter_dtype, opmath_dtype
 from shoal._core.sizes import round_up
 from shoal._ops.grouping.op import Order
 from shoal._ops.segment.cuda import tuning
@@ -12,7 +12,6 @@ from shoal._ops.segment.op import num_rows_of, width_of, working_dtype
 from shoal._runtime.cuda.queue import pack_axes
 from shoal._runtime.symbols import gcd
 
-REDUCE_OPERANDS = ("data", "ids", "row_indices", "weights", "output", "positions")
 MOMENTS = ("var", "std", "center")
 # The numbers that a `Partial` keeps per column, for the statistics that need several.
 _PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(MOMENTS, 4)
@@ -87,29 +86,8 @@ class FusedLoad(NamedTuple):
         return 0 if not self.weights else vector if self.head_dim == 1 else 1
 
 
-class ReduceSettings(NamedTuple):
-    """The compile-time settings that the three reduction kernels share."""
-
-    op: str
-    value: DType
-    weight: DType
-    result: DType
-    wide: DType
-    id: DType
-    index_: DType
-    position: DType
-    row_index: DType
-    positions: bool  # whether there is a `positions` output
-    offsets: bool
-    permuted: bool  # whether rows are read through `order`
-    gathered: bool
-    accumulate: bool
-    num_weights: int
-    vector: int
-
-
 class Reduction(NamedTuple):
-    """The parameters of a `Reduce`, a `Statistic` or a `Normalize`."""
+    """The parameters of a `Reduce`, a `Statistic` or a `Normalize`, and its operands' names."""
 
     op: str
     order: Order
@@ -117,6 +95,7 @@ class Reduction(NamedTuple):
     fill: int = 0
     index_dtype: DType | None = None
     correction: int = 0
+    operands: tuple[str, ...] = "data", "ids", "row_indices", "weights", "output", "positions"
 
     def is_scaled(self, load: FusedLoad) -> bool:
         """Return whether a partial result is a mantissa and an exponent."""
@@ -130,6 +109,12 @@ class Reduction(NamedTuple):
         doubled = self.index_dtype or self.op == "prod" or wider
         return tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
 
+    def carry_dtype(self, load: FusedLoad) -> DType:
+        """Return the dtype in which `sorted.cuh` joins the results of its tiles."""
+        # Tiles are few, so float64 is free, and keeps long sums and exponents exact.
+        exact = self.is_scaled(load) or (load.result is FLOAT32 and self.op not in ("max", "min"))
+        return FLOAT64 if exact else wrapping_dtype(load.wide, self.op)
+
     def partial_bytes(self, load: FusedLoad, vector: int, dtype: DType, index: DType) -> int:
         """Return an upper bound on `sizeof(Partial<dtype>)`."""
         numbers = vector * (2 if self.is_scaled(load) else _PARTS.get(self.op, 1))
@@ -138,30 +123,32 @@ class Reduction(NamedTuple):
         return round_up(numbers * dtype.size, alignment) + round_up(tallies * index.size, alignment)
 
     def settings(
-        self, load: FusedLoad, id_dtype: DType, index: DType, vector: int, permuted: bool = False
-    ) -> ReduceSettings:
+        self, load: FusedLoad, layout: Layout, id_dtype: DType, index: DType
+    ) -> dict[str, Any]:
+        """Return the settings that the three kernel files share."""
+
         def stored(dtype: DType) -> DType:
             """Keep an integer signed only for a comparison, or if it must be sign-extended."""
             return wrapping_dtype(dtype, self.op) if dtype.size >= load.result.size else dtype
 
-        return ReduceSettings(
-            op=self.op,
-            value=stored(load.data.dtype),
-            weight=stored((load.weights or load.data).dtype),
-            result=stored(load.result),
-            wide=wrapping_dtype(load.wide, self.op),
-            id=id_dtype,
-            index_=index,
-            position=self.index_dtype or index,
-            row_index=load.row_indices.dtype if load.row_indices else INT32,
-            positions=self.index_dtype is not None,
-            offsets=self.order == "offsets",
-            permuted=permuted,
-            gathered=load.row_indices is not None,
-            accumulate=load.accumulate is not None,
-            num_weights=load.num_weights(vector),
-            vector=vector,
-        )
+        return {
+            "op": self.op,
+            "value": stored(load.data.dtype),
+            "weight": stored((load.weights or load.data).dtype),
+            "result": stored(load.result),
+            "wide": wrapping_dtype(load.wide, self.op),
+            "id": id_dtype,
+            "index": index,
+            "position": self.index_dtype or index,
+            "row_index": load.row_indices.dtype if load.row_indices else INT32,
+            "positions": self.index_dtype is not None,
+            "offsets": self.order == "offsets",
+            "gathered": load.row_indices is not None,
+            "accumulate": load.accumulate is not None,
+            "num_weights": load.num_weights(layout.vector),
+            "vector": layout.vector,
+            "threads": layout.threads,
+        }
 
     def sizes(self, load: FusedLoad, layout: Layout) -> dict[str, Any]:
         """Return the sizes in `ReduceArgs`, and those of a `StridedAccumulate`."""

@@ -74,11 +74,8 @@ struct DataRows {
     return ids.of(fallback_order ? fallback_order[row] : row);
   }
   __forceinline__ int64 offset(Index row) const {
-    return (kPermuted        ? args.order[row]
-            : fallback_order ? fallback_order[row]
-                             : row) *
-               args.width +
-           column;
+    const auto at = kPermuted ? args.order[row] : fallback_order ? fallback_order[row] : row;
+    return at * args.width + column;
   }
   __forceinline__ Jet load(Index row) const {
     const int64 at = offset(row);

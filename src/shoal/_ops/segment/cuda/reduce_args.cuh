@@ -1,4 +1,5 @@
-// The arguments that sorted.cuh, atomic.cuh and single_launch.cuh share.
+// The arguments that sorted.cuh, atomic.cuh and single_launch.cuh share. Their settings are
+// listed in `Reduction.settings`, in problem.py.
 #pragma once
 
 #include "types.cuh"
@@ -9,7 +10,7 @@ struct ReduceArgs {
   const RowIndex* row_indices;
   const Weight* weights;
   Result* output;
-  Position* positions;
+  Position* positions;  // if `kPositions`
   int64 num_rows;
   int64 num_segments;
   int64 width;

@@ -13,8 +13,7 @@ struct Batch {
   bool valid[kBatchRows], in_tile[kBatchRows];
 };
 
-// Returns a cursor for rows from `row` on. The whole warp must call this, lane 0 with the lowest
-// row.
+// Returns a cursor at `row`. The whole warp must call this, and lane 0 must have the lowest row.
 template <class Args>
 __forceinline__ auto cursor_at(const Args& args, Index row) {
   if constexpr (kOffsets) {

@@ -151,8 +151,7 @@ struct Block {
     }
   }
 
-  // Step 2: lists `count` of the block's rows with their keys, starting from its row number
-  // `begin`.
+  // Step 2: lists `count` of the block's rows with their keys, after skipping `begin` of them.
   __forceinline__ void list_rows(int begin, int count) const {
     if constexpr (!kOffsets) {
       compact_mask(begin, count);

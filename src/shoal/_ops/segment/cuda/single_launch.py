@@ -1,34 +1,23 @@
 """Launches `single_launch.cuh`, which reduces or normalizes few rows in one launch."""
 
-from typing import NamedTuple
-
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.segment.cuda import tuning
 from shoal._ops.segment.cuda.layout import HEADERS, Layout, widest_vector
-from shoal._ops.segment.cuda.problem import REDUCE_OPERANDS, FusedLoad, ReduceSettings, Reduction
-from shoal._runtime.cuda.module import WARP, Module
-from shoal._runtime.cuda.queue import Kernel, Launch, Queue
+from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
+from shoal._runtime.cuda.module import WARP, Module, Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch
 
 _MODULE = Module(__file__, "single_launch.cuh", "reduce_args.cuh", HEADERS)
 _SPARE_BYTES = 2048  # for the kernel's static shared memory, and the padding between its arrays
 
 
-class _Settings(NamedTuple):
-    shared: ReduceSettings
-    partial_bytes: int
-    threads: int
-    batch_rows: int = tuning.SINGLE_LAUNCH_BATCH_ROWS
-    sparse_bits: int = tuning.SINGLE_LAUNCH_SPARSE_BITS
-
-
-class SingleLaunchReduce(Algorithm):
-    """It reads grouped ids as unsorted ones."""
+class SingleLaunchReduce(KernelSequence):
+    """Sorts and reduces in shared memory. It reads grouped ids as unsorted ones."""
 
     name = "single_launch"
-    operands: tuple[str, ...] = REDUCE_OPERANDS
 
     @classmethod
     def if_suitable(
@@ -44,7 +33,8 @@ class SingleLaunchReduce(Algorithm):
 
     def __init__(self, props: DeviceProps, params: Reduction, load: FusedLoad, ids: Spec) -> None:
         num_rows, num_segments = load.num_rows, params.num_segments
-        index, self.accumulator = load.index_dtype(num_segments), load.accumulator
+        self.operands, self.accumulator = params.operands, load.accumulator
+        index = load.index_dtype(num_segments)
         layout = _make_layout(params, load, index)
         partial_bytes = params.partial_bytes(load, layout.vector, load.wide, index)
         window = min(tuning.SINGLE_LAUNCH_WINDOW_ROWS, layout.groups * tuning.SUBTILE_ROWS)
@@ -52,11 +42,8 @@ class SingleLaunchReduce(Algorithm):
 
         # Lay out the arrays of a `Block` in shared memory, first those of a fixed size.
         arena, words = Arena(), ceil_div(num_rows, WARP)
-        fixed = {
-            "mask": 4 * words,
-            "mask_scan": 4 * words,
-            "carries": layout.threads * partial_bytes,
-        }
+        fixed = {"mask": 4 * words, "mask_scan": 4 * words}
+        fixed["carries"] = layout.threads * partial_bytes
         fixed |= {"listed": 4 * window, "keys": 2 * window, "sorted": 4 * window}
         sizes = {name: arena.take(size) for name, size in fixed.items()}
 
@@ -66,9 +53,8 @@ class SingleLaunchReduce(Algorithm):
         capacity = (props.shared_bytes - _SPARE_BYTES - arena.size) // sum(per_segment.values()) - 1
         tile_segments = ceil_div(num_segments, max(props.multiprocessors // layout.chunks, 1))
         tile_segments = max(min(tile_segments, capacity, layout.threads - 1), 1)
-        sizes |= {
-            name: arena.take((tile_segments + 1) * size) for name, size in per_segment.items()
-        }
+        for name, size in per_segment.items():
+            sizes[name] = arena.take((tile_segments + 1) * size)
         tiles = max(ceil_div(num_segments, tile_segments), 1)
         blocks = tiles * layout.chunks
         self._is_suitable = (
@@ -78,16 +64,17 @@ class SingleLaunchReduce(Algorithm):
             <= min(tuning.SINGLE_LAUNCH_BLOCK_ROWS * tiles, tuning.SINGLE_LAUNCH_WINDOWS * window)
         )
 
-        shared = params.settings(load, ids.dtype, index, layout.vector)
-        kernel = Kernel(
-            _MODULE, "reduce_segments", _Settings(shared, partial_bytes, layout.threads)
+        settings = Settings(
+            **params.settings(load, layout, ids.dtype, index),
+            permuted=False,
+            partial_bytes=partial_bytes,
+            batch_rows=tuning.SINGLE_LAUNCH_BATCH_ROWS,
+            sparse_bits=tuning.SINGLE_LAUNCH_SPARSE_BITS,
         )
+        kernel = Kernel(_MODULE, "reduce_segments", settings)
         sizes |= params.sizes(load, layout) | {"tile_segments": tile_segments, "window": window}
         sizes["tile_rows"] = ceil_div(num_rows, tiles)
-        self._launch = Launch(kernel, blocks, sizes, shared_bytes=arena.size)
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        queue.launch(self._launch, workspace, dict(zip(self.operands, operands, strict=False)))
+        self.launches = [Launch(kernel, blocks, sizes, shared_bytes=arena.size)]
 
 
 def _make_layout(params: Reduction, load: FusedLoad, index: DType) -> Layout:

@@ -58,7 +58,7 @@ STAGED_VECTOR_BYTES = 4
 # The limit on staged rows if they are gathered, or if segments are tiny and vectors are short.
 NARROW_STAGED_ROW_BYTES = 16
 # Segments are tiny if they average fewer rows than this, in an input of at least MIN_ROWS. Stores
-# then dominate, so subtiles of narrow rows stay near the last size and neighbours write close by.
+# then dominate, so subtiles of narrow rows stay near the last size and neighbors write close by.
 TINY_SEGMENT_ROWS = 2
 TINY_SEGMENT_MIN_ROWS = 2**16
 TINY_SUBTILE_BYTES = 32

@@ -5,11 +5,10 @@ single launch if there are few rows.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
+from shoal._core.dtypes import counter_dtype, opmath_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.segment.cuda import load_balanced, rank, tuning
 from shoal._ops.segment.cuda.layout import HEADERS, make_layout, row_batches_grid, widest_vector
@@ -18,7 +17,7 @@ from shoal._ops.segment.cuda.single_launch import SingleLaunchReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
 from shoal._ops.segment.op import width_of
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
-from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _MODULE = Module(__file__, "normalize.cuh", headers=HEADERS)
@@ -26,9 +25,9 @@ _MODULE = Module(__file__, "normalize.cuh", headers=HEADERS)
 
 @STATISTIC.register("cuda")
 def statistic(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    reduction, load = Reduction(**params._asdict()), FusedLoad(data)
-    yield from SingleLaunchStatistic.if_suitable(props, reduction, load, ids)
-    yield SortedStatistic(props, reduction, load, ids)
+    reduction = Reduction(**params._asdict(), operands=("data", "ids", "output"))
+    yield from SingleLaunchReduce.if_suitable(props, reduction, FusedLoad(data), ids)
+    yield SortedReduce(props, reduction, FusedLoad(data), ids)
 
 
 @NORMALIZE.register("cuda")
@@ -44,34 +43,12 @@ def normalize(
             reductions = iter([SortedReduce(props, reduction, load, ids)])
         yield from (ReduceThenNormalize(each, params, data, ids) for each in reductions)
 
-    return rank(SingleLaunchNormalize.if_suitable(props, reduction, load, ids), two_steps(), load)
-
-
-class SortedStatistic(SortedReduce):
-    operands = "data", "ids", "output"
-
-
-class SingleLaunchStatistic(SingleLaunchReduce):
-    operands = "data", "ids", "output"
-
-
-class SingleLaunchNormalize(SingleLaunchReduce):
-    operands = "data", "ids", "weights", "output"
-
-
-class _Settings(NamedTuple):
-    op: str
-    value: DType
-    id: DType
-    index_: DType
-    offsets: bool
-    vector: int
-    batch_rows: int = tuning.NORMALIZE_BATCH_ROWS
-    threads: int = tuning.THREADS
+    whole = reduction._replace(operands=("data", "ids", "weights", "output"))
+    return rank(SingleLaunchReduce.if_suitable(props, whole, load, ids), two_steps(), load)
 
 
 class ReduceThenNormalize(Algorithm):
-    """`reduce` writes each segment's `Stats` to the workspace."""
+    """Runs `reduce`, which writes each segment's `Stats` to the workspace, and applies those."""
 
     def __init__(self, reduce: Algorithm, params: Normalize, data: Spec, ids: Spec) -> None:
         (op, order, num_segments), num_rows = params, data.shape[0]
@@ -83,8 +60,16 @@ class ReduceThenNormalize(Algorithm):
         arena.take(reduce.workspace_bytes)
         self._stats = arena.take(num_segments * layout.width * numbers * self.accumulator.size)
         self.workspace_bytes = arena.size
-        index = counter_dtype(num_rows, num_segments)
-        settings = _Settings(op, data.dtype, ids.dtype, index, order == "offsets", layout.vector)
+        settings = Settings(
+            op=op,
+            value=data.dtype,
+            id=ids.dtype,
+            index=counter_dtype(num_rows, num_segments),
+            offsets=order == "offsets",
+            vector=layout.vector,
+            batch_rows=tuning.NORMALIZE_BATCH_ROWS,
+            threads=layout.threads,
+        )
         blocks, sizes = row_batches_grid(layout, num_rows, num_segments, settings.batch_rows, order)
         kernel = Kernel(_MODULE, "normalize_rows", settings)
         self._launch = Launch(kernel, blocks, sizes, {"stats": self._stats})

@@ -55,8 +55,6 @@ def expand_offsets(offset_dtype: DType, id_dtype: DType) -> Source:
 
 
 def count_rows(id_dtype: DType) -> Source:
-    """Count the rows of each segment."""
-
     @kernel(ids=id_dtype, counts=INT64)
     def count(ids: Pointer, counts: Pointer, num_rows: int, num_segments: int) -> None:
         for segment in range(num_segments):

@@ -24,7 +24,7 @@ class BroadcastArgs(NamedTuple):
 
 
 def broadcast_rows(value: DType, id_dtype: DType, position: DType | None, mean: bool) -> Source:
-    """Copy its segment's values to each row."""
+    """Copy to each row the values of its segment."""
     masked, zero = position is not None, np.float32(0) if value.is_float else np.uint8(0)
 
     @forceinline

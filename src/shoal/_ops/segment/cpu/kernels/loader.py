@@ -28,11 +28,22 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     converted, as_working = fused.working is not None, converter(fused.working or FLOAT64)
     transformed, transform = fused.transform is not None, transformer(fused)
     lead = min(PREFETCH_BYTES // (lanes * fused.value.size), MAX_PREFETCH_ROWS)
-    load_weights = _weights_loader(fused, lanes)
+    repeats = min(fused.weighting, lanes) if isinstance(fused.weighting, int) else 1
+    per_row, distinct = fused.weighting == "row", lanes // repeats
 
     @inline
     def is_valid(inputs: Inputs, row: int) -> Any:
         return in_range(inputs.row_indices[row], 0, inputs.data_rows) if gathered else True
+
+    @inline
+    def load_weights(inputs: Inputs, row: int, column: int, width: int) -> Any:
+        if per_row:
+            return inputs.weights[row]
+        if per_element:
+            return load(inputs.weights + (row * width + column), width - column, lanes)
+        heads = lane_quotients(column // repeats, width // inputs.heads // repeats, distinct)
+        weights = gather(inputs.weights + row * inputs.heads, heads, inputs.heads)
+        return repeat_lanes(weights, repeats)
 
     @inline
     def load_row(inputs: Inputs, row: int, segment: int, column: int, width: int) -> Any:
@@ -94,22 +105,3 @@ def square_scale(deviations: Any) -> Any:
     sizes = absolute(deviations)
     ones = select(sizes == sizes, 1.0, sizes)
     return select(sizes > 2.0**400, 2.0**-600, select(sizes < 2.0**-400, 2.0**600, ones))
-
-
-def _weights_loader(fused: FusedLoad, lanes: int) -> Callable[[Inputs, int, int, int], Any]:
-    per_row, per_element = fused.weighting == "row", fused.weighting == "element"
-    repeats = min(fused.weighting, lanes) if isinstance(fused.weighting, int) else 1
-    distinct = lanes // repeats
-
-    @inline
-    def load_weights(inputs: Inputs, row: int, column: int, width: int) -> Any:
-        if per_row:
-            return inputs.weights[row]
-        if per_element:
-            return load(inputs.weights + (row * width + column), width - column, lanes)
-        heads = lane_quotients(column // repeats, width // inputs.heads // repeats, distinct)
-        return repeat_lanes(
-            gather(inputs.weights + row * inputs.heads, heads, inputs.heads), repeats
-        )
-
-    return load_weights

@@ -37,13 +37,9 @@ def sweep_products(
     components = 1 << tangents
     has_first, has_second, size = tangents > 0, tangents > 1, 2 * lanes * components
     new_jet, (put, component) = stack_array(FLOAT64, size), _arithmetic(lanes)
+    arrays = dict.fromkeys(("data", "scale", "first", "second", "output"), value)
 
-    @kernel(
-        **dict.fromkeys(("data", "scale", "first", "second", "output"), value),
-        ids=id_dtype,
-        prefixes=FLOAT64,
-        running=FLOAT64,
-    )
+    @kernel(**arrays, ids=id_dtype, prefixes=FLOAT64, running=FLOAT64)
     def sweep(
         low: int,
         high: int,

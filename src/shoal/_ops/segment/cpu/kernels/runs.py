@@ -109,9 +109,8 @@ def contiguous_run(variant: Variant, boundaries: Boundaries) -> ReduceRun:
                     aux = load(auxes + column, left, lanes)
             while row < bottom and before_end(inputs.ids, segment, row, end):
                 prefetch(ahead if tiled else inputs.data + (row * width + lead), lanes)
-                total, aux = absorb(
-                    total, aux, load_row(inputs, row, stats_row, column, width), row
-                )
+                values = load_row(inputs, row, stats_row, column, width)
+                total, aux = absorb(total, aux, values, row)
                 row, ahead = row + 1, ahead + clamp(left, 0, lanes)
             ended = (row < bottom) | (row == end)
             if completes & ended:

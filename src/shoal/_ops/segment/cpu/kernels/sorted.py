@@ -53,10 +53,8 @@ class Carries(NamedTuple):
 def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
     """Reduce the chunks [first, last)."""
     op, fused, accumulator, position, (lanes, exact, _) = variant
-    has_positions, initial_aux = (
-        position is not None,
-        partials(op, accumulator, position).initial_aux,
-    )
+    has_positions = position is not None
+    initial_aux = partials(op, accumulator, position).initial_aux
     gathered, permuted = fused.row_index is not None, fused.permuted
     is_valid, scalar = loader(fused, lanes).is_valid, has_scalar_rows(variant)
     may_scan = lanes <= MAX_SCAN_LANES and (scalar or not offsets)
