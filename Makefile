@@ -53,7 +53,7 @@ define install
 endef
 
 demo: .venv-demo/installed-$(DEMO)
-	@.venv-demo/bin/python examples/demo.py $(if $(EDGES),"$(EDGES)") $(DEVICE:%=--device %)
+	@.venv-demo/bin/python examples/demo.py $(if $(EDGES),"$(EDGES)") $(DEVICE:%=--device %) $(ARGS)
 
 test: lint docs
 	@command -v g++ >/dev/null || { echo "The tests need g++, to emulate a GPU." >&2; exit 1; }

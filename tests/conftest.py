@@ -6,8 +6,10 @@ A back end that was asked for and is missing fails its tests. The others' tests 
 import functools
 import os
 import sys
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
 
 from shoal._interop.tracing.function import clear_programs
 from shoal._runtime.devices import DEVICES
@@ -18,7 +20,13 @@ from tests.support.sampling import commit_seed, params_of, share_of
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with others
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
+# PyTorch 2.16 removed TorchScript, without which PyTorch Geometric 2.8 cannot be imported.
+HAS_TORCHSCRIPT = Version(version("torch")) < Version("2.16")
+_IMPORT_PYG = "test_pyg.py", "test_compat_indices.py", "test_stored.py", "test_benchmarks.py"
+collect_ignore_glob = [] if HAS_TORCHSCRIPT else [f"*/{name}" for name in _IMPORT_PYG]
+
 MARKERS = (
+    "torchscript: needs TorchScript or PyTorch Geometric",
     "backends(*names): run only on these back ends",
     "frameworks(*names): run through these frameworks, or through all if none is named; "
     "an unmarked test uses NumPy, or PyTorch on cuda",
@@ -96,7 +104,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _applies(item, asked):
-    """Whether the test's back end was asked for, and its framework has the `dtype` under test."""
+    """Return whether the test's back end was asked for, and its framework supports the test."""
+    if item.get_closest_marker("torchscript") and not HAS_TORCHSCRIPT:
+        return False
     params = params_of(item)
     if backend := params.get("backend"):
         wants_all = backend.name == "cuda" or item.config.getoption("exhaustive")

@@ -1,19 +1,22 @@
-"""The table of operations that the generic tests run.
+"""The table of test cases, which the generic tests run through every back end and framework.
 
-A family is a package with the lists `OPERATIONS`, `SAMPLES`, `ANSWERS`, `FAILURES` and
-`PLAN_SAMPLES`, of the records in `records.py`. Naming it in `FAMILIES` gives it every generic test.
+Every module or package here is found automatically. It may define the lists `OPERATIONS`,
+`SAMPLES`, `ANSWERS`, `FAILURES` and `PLAN_SAMPLES`, of the records in `records.py`, and a
+dictionary `PROBLEMS` like that of `kernels.py`.
 """
+
+import importlib
+import pkgutil
 
 import pytest
 
-from tests.cases import histogram, scatter, search, segment, sort, statistics, unique
-
-FAMILIES = (histogram, scatter, search, segment, sort, statistics, unique)
+FAMILIES = [importlib.import_module(x.name) for x in pkgutil.iter_modules(__path__, "tests.cases.")]
+PROBLEMS = dict(item for family in FAMILIES for item in getattr(family, "PROBLEMS", {}).items())
 
 
 def rows(name, tag=None):
-    """Every family's list `name`, or the rows of it that carry `tag`."""
-    found = [row for family in FAMILIES for row in getattr(family, name)]
+    """Return the rows of every family's list `name`, or only those that carry `tag`."""
+    found = [row for family in FAMILIES for row in getattr(family, name, ())]
     return [row for row in found if tag is None or tag in row.tags]
 
 

@@ -109,6 +109,7 @@ def test_importing_compat_loads_no_framework():
     assert not packages_after("import shoal.compat") & {*FRAMEWORKS, "torch_scatter"}
 
 
+@pytest.mark.torchscript
 def test_pyg_finds_and_uses_it(backend):
     done = subprocess.run([sys.executable, "-c", PYG, backend.device], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
@@ -122,6 +123,7 @@ def test_signature(name):
 
 
 @pytest.mark.parametrize("name", SIGNATURES)
+@pytest.mark.torchscript
 def test_script_gives_the_same_bits(backend, name):
     src = backend.array([0.3, -1.7, 2.9, 0.1]).requires_grad_()
     index = backend.array([0, 1, 1, 3, 4] if name.endswith("csr") else [0, 0, 0, 2])
@@ -146,6 +148,7 @@ def layer(src, index):
 
 
 @pytest.mark.parametrize("how", ["script", "trace"])
+@pytest.mark.torchscript
 def test_saved_script_keeps_the_write_to_out(backend, how):
     example = backend.array([7.0, 8]), backend.array([1, 1])
     compiled = torch.jit.script(layer) if how == "script" else torch.jit.trace(layer, example)
@@ -172,6 +175,7 @@ def test_compiles_whole_when_the_size_is_given(backend):
     assert (result.tolist(), src.grad.tolist()) == ([4, 0, 9], [1, 2, 2])
 
 
+@pytest.mark.torchscript
 def test_broadcast_can_be_scripted(backend):
     broadcast = torch.jit.script(torch_scatter.utils.broadcast)
     assert broadcast(backend.array([1, 2]), torch.empty(2, 2), -2).tolist() == [[1, 1], [2, 2]]

@@ -158,6 +158,7 @@ class TestCalculus:
         expected = point.vjp(np.full_like(point.output, 3), **point.arguments)
         point.assert_close(point.x.grad, expected)
 
+    @pytest.mark.torchscript
     @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
     def test_a_tracer_that_would_miss_the_kernel_is_refused(self, point):
         with refused(shoal.UnsupportedError, point.operation.name, "torch.compile"):

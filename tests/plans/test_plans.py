@@ -142,6 +142,7 @@ def test_cuda_array_interface_operands(backend, sample):
     check_foreign(backend, sample, CudaInterface)
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="it cannot export one")
 @pytest.mark.frameworks("numpy")
 @plan_samples("refusals")
 def test_read_only_dlpack_output_is_refused(backend, sample):

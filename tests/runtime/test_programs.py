@@ -15,9 +15,9 @@ from shoal._runtime.cuda.queue import Queue as CudaQueue
 from shoal._runtime.devices import DEVICES
 from shoal._runtime.native import Native
 from shoal._runtime.program import Program
-from tests.runtime.test_cuda_compiler import HUGE, PROBLEMS, N, S
+from tests.cases import PROBLEMS
 from tests.support.generated import QUICK
-from tests.support.launches import h100
+from tests.support.launches import HUGE, N, S, h100
 
 pytestmark = pytest.mark.backends("cpu")
 

@@ -5,6 +5,9 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES
 from tests.support.emulator import EmulatedGpu
 
+# The numbers of rows and of segments in a problem, and a size that needs 64-bit indices.
+N, S, HUGE = 10**6, 10**4, 2**32
+
 
 class Recorder(list):
     def launch(self, launch, workspace, operands):

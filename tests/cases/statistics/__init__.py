@@ -4,5 +4,3 @@ from tests.cases.statistics.answers import ANSWERS as ANSWERS
 from tests.cases.statistics.failures import FAILURES as FAILURES
 from tests.cases.statistics.reference import OPERATIONS as OPERATIONS
 from tests.cases.statistics.samples import SAMPLES as SAMPLES
-
-PLAN_SAMPLES = []
