@@ -1,4 +1,4 @@
-"""Average the features of each node's neighbours: one step of a graph neural network."""
+"""Average the features of each node's neighbors: one step of a graph neural network."""
 
 import argparse
 import importlib
@@ -121,7 +121,7 @@ def verify(what: str, got: Any, want: Any) -> None:
 def demonstrate(edges: Any, framework: Framework) -> None:
     # Renumber the nodes from 0, since the ids in a file may be sparse or huge.
     labels, compact = np.unique(edges, return_inverse=True)
-    nodes, neighbours = np.ascontiguousarray(compact.reshape(-1, 2).T)
+    nodes, neighbors = np.ascontiguousarray(compact.reshape(-1, 2).T)
     count, is_sorted = len(labels), bool(np.all(nodes[:-1] <= nodes[1:]))
     degrees = np.bincount(nodes, minlength=count)
     features = np.random.default_rng(0).standard_normal((count, FEATURES), np.float32)
@@ -134,22 +134,22 @@ def demonstrate(edges: Any, framework: Framework) -> None:
     )
 
     segment_mean = shoal.segment_mean if is_sorted else shoal.unsorted_segment_mean
-    ids, sources = framework.to_device(nodes), framework.to_device(neighbours)
+    ids, sources = framework.to_device(nodes), framework.to_device(neighbors)
     messages = framework.to_device(features)[sources]
     means = framework.to_numpy(segment_mean(messages, ids, count))
 
-    print(f"Mean of the neighbours' features, {list(means.shape)}; the best-connected nodes:")
+    print(f"Mean of the neighbors' features, {list(means.shape)}; the best-connected nodes:")
     for node in np.argsort(-degrees, kind="stable")[:3]:
         values = " ".join(f"{value:+.4f}" for value in means[node, :4])
-        print(f"  node {labels[node]:<8} {degrees[node]:>7,} neighbours   {values} ...")
+        print(f"  node {labels[node]:<8} {degrees[node]:>7,} neighbors   {values} ...")
     divisors = np.maximum(degrees, 1)[:, None]
-    reference = reference_sum(features, neighbours, nodes) / divisors
+    reference = reference_sum(features, neighbors, nodes) / divisors
     verify("result", means, reference)
 
     if framework.name == "torch":
         leaf = framework.to_device(features).requires_grad_()
         segment_mean(leaf[sources], ids, count).square().sum().backward()
-        gradient = reference_sum(2 * reference / divisors, nodes, neighbours)
+        gradient = reference_sum(2 * reference / divisors, nodes, neighbors)
         verify("gradient of its sum of squares", framework.to_numpy(leaf.grad), gradient)
 
     baseline, baseline_call = baseline_mean(framework, messages, ids, degrees, is_sorted)
@@ -165,10 +165,10 @@ def main() -> None:
     add(
         "edges",
         nargs="?",
-        help=f"(node, neighbour) pairs in any order, [E, 2] or [2, E], in {FORMATS} "
+        help=f"(node, neighbor) pairs in any order, [E, 2] or [2, E], in {FORMATS} "
         "(default: a generated graph)",
     )
-    add_options(parser, "the columns of the node and of its neighbour")
+    add_options(parser, "the columns of the node and of its neighbor")
     add("--device", choices=["cpu", "cuda"], help="by default the GPU, if there is one")
     add("--framework", choices=["numpy", "torch", "cupy"], help="the kind of array to use")
     args = parser.parse_args()

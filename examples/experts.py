@@ -57,8 +57,8 @@ def main() -> None:
         with torch.cuda.graph(graph):
             router.route()
         route = graph.replay
-    for favourite in range(3):
-        router.logits.normal_()[:, favourite] += 2
+    for favorite in range(3):
+        router.logits.normal_()[:, favorite] += 2
         route()
         busiest = int(router.loads.argmax())
         print(

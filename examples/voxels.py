@@ -15,7 +15,7 @@ Points = NDArray[np.floating]
 def downsample(points: Points, side: float) -> Points:
     """Return the mean of the points in each occupied voxel.
 
-    The first three columns are coordinates. Any others, such as colours, are averaged too.
+    The first three columns are coordinates. Any others, such as colors, are averaged too.
     """
     # The voxel coordinates stay floats, because a distant point would overflow an integer.
     voxels = np.floor(points[:, :3] / side)

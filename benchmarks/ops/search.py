@@ -62,9 +62,9 @@ class SearchProblem:
         shape = (self.rows, size) if self.rows else (size,)
         if self.distribution != "clustered":
             return keys(self.distribution, shape, self.dtype, device)
-        centres = torch.logspace(-6, 6, _CLUSTERS, device=device)
+        centers = torch.logspace(-6, 6, _CLUSTERS, device=device)
         nearby = 1 + 0.01 * keys("random", shape, self.dtype, device)
-        return nearby * centres[torch.randint(_CLUSTERS, shape, device=device)]
+        return nearby * centers[torch.randint(_CLUSTERS, shape, device=device)]
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ def _unique(xp: Any, case: UniqueCase) -> Call:
 
 
 def _mask(xp: Any, case: UniqueCase) -> Call:
-    """Find the runs of equal values by comparing neighbours."""
+    """Find the runs of equal values by comparing neighbors."""
     x, problem = view(xp, case.x), case.problem
 
     def call() -> tuple[Any, ...]:

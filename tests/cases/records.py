@@ -81,7 +81,7 @@ class Sample(Row):
     - "saved": autograd keeps the result, which must not be changed in place.
     - "layouts": strided, unaligned and other such inputs, and lists.
     - "repeatable": gives the same bits on every run, also on values whose arithmetic rounds.
-    - "streams": gives every output size, so it never synchronises. Arrays of zeros are valid.
+    - "streams": gives every output size, so it never synchronizes. Arrays of zeros are valid.
     """
 
     dtype: str

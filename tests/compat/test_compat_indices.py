@@ -200,7 +200,7 @@ def test_a_gpu_rejects_offsets_that_decrease(backend):
 
 
 @pytest.mark.backends("cuda")
-def test_checking_does_not_synchronise(backend):
+def test_checking_does_not_synchronize(backend):
     x, edges = backend.array([[1, 2]] * 3, "float32"), backend.array([[0, 1, 2], [1, 0, 1]])
     indptr, gcn = backend.array([0, 1, 3]), pyg.GCNConv(2, 2).to(backend.device)
     torch.cuda.set_sync_debug_mode("error")

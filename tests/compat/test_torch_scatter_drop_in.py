@@ -154,7 +154,7 @@ def test_saved_script_keeps_the_write_to_out(backend, how):
     compiled = torch.jit.script(layer) if how == "script" else torch.jit.trace(layer, example)
     torch.jit.save(compiled, file := io.BytesIO())
     loaded = torch.jit.load(io.BytesIO(file.getvalue()))
-    for _ in range(3):  # it is optimised after the first runs
+    for _ in range(3):  # it is optimized after the first runs
         assert loaded(backend.array([1.0, 2, 4]), backend.array([2, 0, 2])).tolist() == [10, 4, 18]
 
 

@@ -22,7 +22,7 @@ from tests.support.streams import SideStream
 
 CENTRES = [0, 2**53, -(2**53), T, -T, 2**63, -(2**63), 2**64, 2**70]
 NUMBERS = sorted(
-    [centre + step for centre in CENTRES for step in (-2048, -129, -2, -1, 0, 1, 3, 128, 1024)]
+    [center + step for center in CENTRES for step in (-2048, -129, -2, -1, 0, 1, 3, 128, 1024)]
     + [-math.inf, -(10**400), -0.5, 0.25, 0.5, 10**400, math.inf]
 )
 BISECT = {"left": bisect_left, "right": bisect_right}

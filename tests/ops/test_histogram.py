@@ -1,4 +1,4 @@
-"""Behaviour that is specific to `histogram`, `histogramdd` and `bincount`."""
+"""Behavior that is specific to `histogram`, `histogramdd` and `bincount`."""
 
 import numpy as np
 import pytest

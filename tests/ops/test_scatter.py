@@ -1,4 +1,4 @@
-"""Behaviour that is specific to gather and scatter."""
+"""Behavior that is specific to gather and scatter."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Behaviour that is specific to `searchsorted`."""
+"""Behavior that is specific to `searchsorted`."""
 
 import numpy as np
 import pytest

@@ -102,7 +102,7 @@ class TestOnAGpu:
         given = offering(x, stream=producer.handle)
         if protocol == "dlpack":
             given = SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
-        argsort(given)  # a first launch may synchronise
+        argsort(given)  # a first launch may synchronize
         torch.cuda.synchronize()
         with producer.current():
             for _ in range(8):

@@ -32,7 +32,7 @@ def test_the_graph_network_learns(backend, run):
     assert int(printed.partition("%")[0]) >= 90
 
 
-def test_each_favourite_expert_gets_the_most(backend, run):
+def test_each_favorite_expert_gets_the_most(backend, run):
     printed = run("experts.py", "--tokens", 500, "--device", backend.device)
     assert re.findall(r"expert (\d+) .* of 1000", printed) == ["0", "1", "2"]
 

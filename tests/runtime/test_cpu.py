@@ -257,7 +257,7 @@ def test_every_half_keeps_its_bits(half, width):
 def test_every_half_is_widened_exactly_and_rounded_to_nearest_even(half, op, width):
     left = every(half).reshape(-1, width)
     ids = np.arange(len(left)).repeat(2)
-    # Neighbours sum to exact ties, and halving makes ties among the subnormals.
+    # Neighbors sum to exact ties, and halving makes ties among the subnormals.
     others = np.roll(left, 1), np.full_like(left, 0.5), np.random.default_rng(0).permutation(left)
     for right in others:
         pairs = np.stack([left, right], axis=1)

@@ -15,7 +15,7 @@ def entries(rng, kind, shape, dtype):
 
 
 def beside(rng, values):
-    """Each value, or one of its two neighbours in its type."""
+    """Each value, or one of its two neighbors in its type."""
     if values.dtype == bool:
         return values
     steps = rng.integers(-1, 2, values.shape).astype(bits(values).dtype)

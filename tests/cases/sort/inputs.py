@@ -15,7 +15,7 @@ KINDS = ("ties", "specials", "bits", "close", "constant", "ascending", "descendi
 
 
 def specials(dtype):
-    """Extremes with their neighbours. Floats have both signs of zero, and of several NaNs."""
+    """Extremes with their neighbors. Floats have both signs of zero, and of several NaNs."""
     if dtype == "bool":
         return np.array([False, True])
     if not is_float(dtype):

@@ -60,7 +60,7 @@ def _partials(op, correction, block):
 
 
 @np.errstate(all="ignore")
-def _summarise(op, data, fill_value=0, correction=0, **segments):
+def _summarize(op, data, fill_value=0, correction=0, **segments):
     count, members = members_of(data, **segments)
     values = np.full((count, *data.shape[1:]), fill_value, float)
     for segment, rows in members.items():
@@ -82,7 +82,7 @@ def _by_block(function, vector, data, **segments):
     return result
 
 
-def _normalise(function, data, **segments):
+def _normalize(function, data, **segments):
     return _by_block(lambda block, _: function(block), data, data, **segments).astype(data.dtype)
 
 
@@ -101,11 +101,11 @@ def _softmax_change(block, vector):
 def _operation(name, op):
     """An exponential loses a rounding for each unit of its argument, which is up to 8 in size."""
     if op in ("softmax", "log_softmax"):
-        forward = partial(_normalise, _softmax if op == "softmax" else _log_softmax)
+        forward = partial(_normalize, _softmax if op == "softmax" else _log_softmax)
         products = [_softmax_change] * 2 if op == "softmax" else [_less_share, _less_mean]
         derivative = Derivative(*(partial(_by_block, product) for product in products))
     else:
-        forward = partial(_summarise, op)
+        forward = partial(_summarize, op)
         derivative = Derivative(*(partial(_chain, rule, op) for rule in (pull_back, push_forward)))
     ulps, floor = (8, 1) if "log" in op else (32 if op == "var" else 16, 0)
     return Operation(name, forward, ulps, floor, {"data": derivative})

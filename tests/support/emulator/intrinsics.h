@@ -1,4 +1,4 @@
-// CUDA's built-ins and shoal's `intrinsics.cuh`, for g++. Fibres never preempt each other, so
+// CUDA's built-ins and shoal's `intrinsics.cuh`, for g++. Fibers never preempt each other, so
 // plain reads and writes are atomic.
 #define SHOAL_INTRINSICS
 

@@ -1,4 +1,4 @@
-// Runs a grid one block at a time, with a fibre for each thread.
+// Runs a grid one block at a time, with a fiber for each thread.
 //
 // A warp runs as far as it can before the next one starts, and warps and lanes run in a seeded
 // random order, so a missing barrier gives wrong results.
@@ -21,14 +21,14 @@ constexpr unsigned char kPoison = 0xA5;
 enum class State { ready, at_warp_barrier, at_block_barrier, done, failed };
 enum Status { kSuccess, kDivergentBarrier, kSharedOverrun, kAssertion };
 
-struct Fibre {
+struct Fiber {
   void* context[5];
   bool started;
   State state;
   unsigned long long offered;
 };
 
-Fibre fibres[kMostThreads];
+Fiber fibers[kMostThreads];
 void* scheduler[5];
 void (*kernel)(const void*);
 const void* kernel_args;
@@ -42,9 +42,9 @@ std::mt19937 generator;
 [[gnu::noinline]] void jump(void** context) { __builtin_longjmp(context, 1); }
 
 [[gnu::noinline]] void suspend(State state) {
-  Fibre& fibre = fibres[threadIdx.x];
-  fibre.state = state;
-  if (!__builtin_setjmp(fibre.context)) jump(scheduler);
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.state = state;
+  if (!__builtin_setjmp(fiber.context)) jump(scheduler);
 }
 
 void serve() {
@@ -57,8 +57,8 @@ void serve() {
 [[gnu::noinline]] void resume(int thread) {
   threadIdx.x = thread;
   if (__builtin_setjmp(scheduler)) return;
-  if (fibres[thread].started) jump(fibres[thread].context);
-  fibres[thread].started = true;
+  if (fibers[thread].started) jump(fibers[thread].context);
+  fibers[thread].started = true;
   ucontext_t context;
   getcontext(&context);
   context.uc_stack = {new char[kStackBytes], 0, kStackBytes};
@@ -67,8 +67,8 @@ void serve() {
 }
 
 int count(int first, int size, State state) {
-  const auto matches = [&](const Fibre& fibre) { return fibre.state == state; };
-  return std::count_if(fibres + first, fibres + first + size, matches);
+  const auto matches = [&](const Fiber& fiber) { return fiber.state == state; };
+  return std::count_if(fibers + first, fibers + first + size, matches);
 }
 
 // Runs a warp until it is done or waits for the block.
@@ -77,19 +77,19 @@ bool run_warp(int first) {
     const int scramble = generator() % kWarp;
     for (int lane = 0; lane < kWarp; ++lane) {
       const int thread = first + (lane ^ scramble);
-      if (fibres[thread].state != State::done) resume(thread);
+      if (fibers[thread].state != State::done) resume(thread);
       if (assertion) return false;
     }
     const int waiting = count(first, kWarp, State::at_warp_barrier);
     if (waiting < kWarp) return waiting == 0;
-    for (int lane = 0; lane < kWarp; ++lane) exchanged[lane] = fibres[first + lane].offered;
+    for (int lane = 0; lane < kWarp; ++lane) exchanged[lane] = fibers[first + lane].offered;
   }
 }
 
 bool run_block(int threads) {
   std::vector<int> warps(threads / kWarp);
   std::iota(warps.begin(), warps.end(), 0);
-  for (int thread = 0; thread < threads; ++thread) fibres[thread].state = State::ready;
+  for (int thread = 0; thread < threads; ++thread) fibers[thread].state = State::ready;
   for (;;) {
     votes = false;
     std::shuffle(warps.begin(), warps.end(), generator);
@@ -102,9 +102,9 @@ bool run_block(int threads) {
   }
 }
 
-// Gives up on the fibres that are stuck inside a kernel.
+// Gives up on the fibers that are stuck inside a kernel.
 Status abandon() {
-  for (Fibre& fibre : fibres) fibre.started = false;
+  for (Fiber& fiber : fibers) fiber.started = false;
   return assertion ? kAssertion : kDivergentBarrier;
 }
 
@@ -117,7 +117,7 @@ bool block_barrier(bool vote) {
 }
 
 const unsigned long long* warp_exchange(unsigned long long value) {
-  fibres[threadIdx.x].offered = value;
+  fibers[threadIdx.x].offered = value;
   suspend(State::at_warp_barrier);
   return exchanged;
 }

@@ -83,7 +83,7 @@ def _load(module: str, name: str, *variant: Hashable) -> int:
     @_without_gc()
     @fenv.using(fenv.AT_IMPORT)
     def build() -> bytes:
-        from shoal._runtime.cpu.compiler import compile_object
+        from shoal._runtime.cpu.lib.compiler import compile_object
 
         source = getattr(importlib.import_module(module), name)(*variant)
         return compile_object(source, ENTRY, linker.target_machine())

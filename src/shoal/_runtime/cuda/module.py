@@ -76,15 +76,11 @@ class Module:
         return "\n".join(
             [
                 '#include "types.cuh"',
-                *(_declaration(name, value) for name, value in _pairs(settings)),
+                *(_declaration(name, value) for name, value in settings),
                 f'#include "{self.path.name}"',
                 f"static_assert(sizeof(Args) == {8 * self.fields['']});",
             ]
         )
-
-
-def _pairs(settings: Any) -> Any:  # TEMPORARY
-    return settings if type(settings) is Settings else settings._asdict().items()
 
 
 def _members(text: str, struct: str) -> str:
@@ -94,8 +90,6 @@ def _members(text: str, struct: str) -> str:
 
 
 def _declaration(name: str, value: Any) -> str:
-    if isinstance(value, tuple):  # settings that several files share
-        return "\n".join(map(_declaration, value._fields, value))  # type: ignore[attr-defined]
     camel = name.title().replace("_", "")
     if isinstance(value, DType):
         return f"using {camel} = {'uint8' if value.kind == 'bool' else value.name};"

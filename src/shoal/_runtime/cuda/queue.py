@@ -8,7 +8,7 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import MAX_RANK
 from shoal._core.symbolic import specialize
-from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program
 from shoal._runtime.symbols import sym_min
@@ -27,7 +27,7 @@ class Kernel(NamedTuple):
 
     module: Module
     name: str
-    settings: Any
+    settings: Settings
 
 
 class Launch:
@@ -71,7 +71,7 @@ class Driver(Protocol):
     context: int
     supports_pdl: bool
 
-    def function(self, module: Module, name: str, settings: Any, /) -> Any: ...
+    def function(self, module: Module, name: str, settings: Settings, /) -> Any: ...
     def entry_point(self, name: str) -> int: ...
     def error(self, status: int) -> Exception: ...
 

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from shoal._runtime.cpu.compiler import inline
+from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.instructions import INT, LONG, call_llvm, mangle, shuffle
 from shoal._runtime.cpu.lib.intrinsics import bit_count, minimum
 from shoal._runtime.cpu.lib.lanes import LanesType, ballot, convert, load, splat, store

@@ -8,9 +8,9 @@ from llvmlite import ir
 from numba import types
 
 from shoal._core.dtypes import DType
-from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.lib import instructions
+from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.instructions import INT, LONG, call_llvm, call_overloaded
 from shoal._runtime.cpu.lib.lanes import LanesType, convert, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer, PointerType, intrinsic, typed

@@ -11,7 +11,7 @@ from typing import Any
 
 from numba import types
 
-from shoal._runtime.cpu.compiler import inline
+from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import bits_type
 from shoal._runtime.cpu.lib.instructions import any_lane, call_overloaded
 from shoal._runtime.cpu.lib.lanes import LanesType, any_true, convert, load, splat, store

@@ -6,7 +6,7 @@ A thread takes the nodes [first, last), and finds their edges by binary search i
 from typing import NamedTuple
 
 from shoal._core.dtypes import DType
-from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import sqrt
 from shoal._runtime.cpu.lib.intrinsics import in_range, select
 from shoal._runtime.cpu.lib.pointers import Pointer

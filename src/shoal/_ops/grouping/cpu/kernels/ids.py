@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._core.dtypes import INT64, DType
-from shoal._runtime.cpu.compiler import Source, inline, kernel
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel
 from shoal._runtime.cpu.lib.intrinsics import (
     clamp,
     fill_range,

@@ -6,7 +6,7 @@ large, and then adds one vector after another.
 
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._ops.histogram.cpu.kernels.locate import BLOCK
-from shoal._runtime.cpu.compiler import Source, kernel
+from shoal._runtime.cpu.lib.compiler import Source, kernel
 from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.intrinsics import (
     call,

@@ -7,7 +7,7 @@ and a branchless binary search of the edges picks one. Nearly equal bins need a 
 from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
 from shoal._ops.histogram.cpu.edges import BINS, EDGES, LOW, REACH, RECORD_WORDS, WINDOW
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
 from shoal._runtime.cpu.lib.gathers import gather_all
 from shoal._runtime.cpu.lib.intrinsics import address_of, minimum, pointer_to, prefetch, select

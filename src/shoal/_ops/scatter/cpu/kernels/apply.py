@@ -13,8 +13,8 @@ from shoal._core.dtypes import INT64
 from shoal._ops.scatter.cpu.kernels.tiles import Tile, strides_at
 from shoal._ops.scatter.cpu.tiling import Variant
 from shoal._ops.scatter.cpu.tuning import GROUP, MAX_PREFETCHED_PER_UPDATE
-from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.elements import has_exponent
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     clamp,
     fill_range,

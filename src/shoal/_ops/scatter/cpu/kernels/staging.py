@@ -12,7 +12,7 @@ from shoal._core.dtypes import INT64, UINT8, DType
 from shoal._ops.scatter.cpu.kernels.tiles import Tile, job_at, strides_at
 from shoal._ops.scatter.cpu.tiling import Strides
 from shoal._ops.scatter.cpu.tuning import BUCKETS_PER_UPDATE, PREFETCH_RUNS, UPDATES_PER_COUNTER
-from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     GOLDEN_RATIO,
     as_bits,

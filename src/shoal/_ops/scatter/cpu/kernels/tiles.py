@@ -11,7 +11,7 @@ from numba import types
 
 from shoal._core.dtypes import INT64
 from shoal._ops.scatter.cpu.tiling import BY_INDEX, BY_POSITION, Axis, Job, Strides
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import call, minimum
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
 

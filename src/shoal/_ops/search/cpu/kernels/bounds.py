@@ -13,7 +13,7 @@ import numpy as np
 
 from shoal._core.dtypes import DTYPES, INT64, DType, integer_range, opmath_dtype
 from shoal._ops.search.rounding import comparison_dtype
-from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
 from shoal._runtime.cpu.lib.gathers import gather_all, lane_quotients
 from shoal._runtime.cpu.lib.intrinsics import minimum, select

@@ -16,8 +16,8 @@ import numpy as np
 from shoal._core.dtypes import INT32, DType
 from shoal._ops.segment.cpu.arguments import Variant
 from shoal._ops.segment.op import Op
-from shoal._runtime.cpu.compiler import inline
 from shoal._runtime.cpu.elements import has_exponent
+from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.intrinsics import fetch_increment, fill_range, keep_branch, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer

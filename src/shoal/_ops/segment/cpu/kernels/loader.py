@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
-from shoal._runtime.cpu.compiler import inline
+from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients, repeat_lanes
 from shoal._runtime.cpu.lib.intrinsics import in_range, minimum, prefetch, prefetch_part, select

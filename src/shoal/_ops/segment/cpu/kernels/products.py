@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
-from shoal._runtime.cpu.compiler import Source, forceinline, inline, kernel
+from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel
 from shoal._runtime.cpu.lib.intrinsics import (
     address_of,
     fill_range,

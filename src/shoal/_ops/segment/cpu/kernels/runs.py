@@ -18,7 +18,7 @@ from shoal._ops.grouping.cpu.kernels.ids import Boundaries
 from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
 from shoal._ops.segment.cpu.kernels.loader import loader
-from shoal._runtime.cpu.compiler import inline
+from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.intrinsics import (
     clamp,
     in_range,

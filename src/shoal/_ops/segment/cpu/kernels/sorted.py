@@ -26,7 +26,7 @@ from shoal._ops.segment.cpu.kernels.runs import (
     short_scalar_runs,
 )
 from shoal._ops.segment.op import Op
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import as_bits, clamp, fill_range, in_range
 from shoal._runtime.cpu.lib.lanes import load, splat
 from shoal._runtime.cpu.lib.pointers import Pointer

@@ -22,7 +22,7 @@ from shoal._ops.segment.cpu.kernels.accumulators import (
 )
 from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._ops.segment.op import Op
-from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.intrinsics import (
     as_bits,

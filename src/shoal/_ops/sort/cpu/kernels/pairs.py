@@ -7,7 +7,7 @@ recursive call, within its own narrower range.
 
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, PAIR_BITS, UNPACKED, PairSorter
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     address_of,
     as_bits,

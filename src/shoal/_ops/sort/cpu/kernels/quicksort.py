@@ -23,8 +23,8 @@ from shoal._ops.sort.cpu.kernels.bitonic import (
 )
 from shoal._ops.sort.cpu.records import MAX_PAIR
 from shoal._ops.sort.cpu.tuning import LEAF_PAIRS, NETWORK_PAIRS as BLOCK, PIVOT_MARGIN
-from shoal._runtime.cpu.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.jit import has_feature
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import partition_order
 from shoal._runtime.cpu.lib.instructions import LONG
 from shoal._runtime.cpu.lib.intrinsics import (

@@ -13,7 +13,7 @@ A selection skips the buckets that hold no wanted rank.
 
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._ops.sort.cpu.records import Histogram, PairSorter, Problem
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     address_of,
     as_bits,

@@ -5,7 +5,7 @@ import numpy as np
 from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, UNPACKED, PairSorter, Problem
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     address_of,
     as_bits,

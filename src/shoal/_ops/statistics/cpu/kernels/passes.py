@@ -5,7 +5,7 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
 from shoal._ops.segment.cpu.kernels.loader import square_scale, transformer
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles, log, sqrt
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients
 from shoal._runtime.cpu.lib.intrinsics import as_bits, select, stack_array

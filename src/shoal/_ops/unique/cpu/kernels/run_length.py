@@ -7,7 +7,7 @@ second, it writes the runs that end at those flags, so a long run costs little m
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.unique.cpu.records import Outputs, Runs
 from shoal._ops.unique.cpu.tuning import MASK_BITS
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     address_of,
     as_bits,

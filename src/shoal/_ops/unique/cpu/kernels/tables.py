@@ -10,8 +10,8 @@ position and its count. The caller sorts the entries of all tables to find their
 
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.unique.cpu.records import DirectTables, Outputs
-from shoal._runtime.cpu.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.elements import bits_dtype
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.intrinsics import (
     address_of,
     as_bits,
