@@ -92,9 +92,8 @@ class Gpu:
         self.props = DeviceProps("cuda", f"sm_{arch}", *map(attribute, sizes))
         self.supports_pdl = arch >= _FIRST_PDL_ARCH
         self.context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
-        # Named tuples of different classes may be equal, so the caches also key on types.
-        self.function = functools.lru_cache(maxsize=None, typed=True)(self._function)
-        self._module = functools.lru_cache(maxsize=None, typed=True)(self._load)
+        self.function = functools.cache(self._function)
+        self._module = functools.cache(self._load)
         self.entry_point = functools.cache(self._entry_point)
 
     def queue(self, program: Program, stream: Word) -> Queue:

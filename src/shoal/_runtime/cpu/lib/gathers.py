@@ -7,7 +7,7 @@ from numba import types
 
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.instructions import INT, LONG, call_llvm, mangle, shuffle
-from shoal._runtime.cpu.lib.intrinsics import bit_count, minimum
+from shoal._runtime.cpu.lib.integers import bit_count, minimum
 from shoal._runtime.cpu.lib.lanes import LanesType, ballot, convert, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic, typed
 from shoal._runtime.cpu.numba_internals import global_constant

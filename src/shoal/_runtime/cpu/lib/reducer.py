@@ -13,7 +13,7 @@ import numpy as np
 from shoal._core.dtypes import FLOAT64, DType, integer_range
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.compiler import inline
-from shoal._runtime.cpu.lib.intrinsics import keep_branch, select
+from shoal._runtime.cpu.lib.integers import keep_branch, select
 from shoal._runtime.cpu.lib.lanes import any_true
 from shoal._runtime.cpu.lib.scaled import multiply
 

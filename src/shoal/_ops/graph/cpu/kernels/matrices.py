@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import sqrt
-from shoal._runtime.cpu.lib.intrinsics import in_range, select
+from shoal._runtime.cpu.lib.integers import in_range, select
 from shoal._runtime.cpu.lib.pointers import Pointer
 
 

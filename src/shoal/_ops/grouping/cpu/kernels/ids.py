@@ -7,15 +7,9 @@ import numpy as np
 
 from shoal._core.dtypes import INT64, DType
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel
-from shoal._runtime.cpu.lib.intrinsics import (
-    clamp,
-    fill_range,
-    in_range,
-    maximum,
-    minimum,
-    trailing_zeros,
-)
+from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import ballot, load, splat, store
+from shoal._runtime.cpu.lib.memory import fill_range
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import clamp, fill_range, minimum, prefetch, stack_array
+from shoal._runtime.cpu.lib.integers import clamp, minimum
+from shoal._runtime.cpu.lib.memory import fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
 

@@ -8,17 +8,7 @@ from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._ops.histogram.cpu.kernels.locate import BLOCK
 from shoal._runtime.cpu.lib.compiler import Source, kernel
 from shoal._runtime.cpu.lib.gathers import compress_in_range
-from shoal._runtime.cpu.lib.intrinsics import (
-    call,
-    fill_range,
-    maximum,
-    minimum,
-    pointer_to,
-    prefetch,
-    select,
-    stack_array,
-    trailing_zeros,
-)
+from shoal._runtime.cpu.lib.integers import maximum, minimum, select, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import (
     ballot,
     converter,
@@ -29,6 +19,7 @@ from shoal._runtime.cpu.lib.lanes import (
     splat,
     store,
 )
+from shoal._runtime.cpu.lib.memory import call, fill_range, pointer_to, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES, MIN_PREFETCHED_BYTES
 

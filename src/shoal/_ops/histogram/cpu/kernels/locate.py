@@ -10,8 +10,9 @@ from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
 from shoal._runtime.cpu.lib.gathers import gather_all
-from shoal._runtime.cpu.lib.intrinsics import address_of, minimum, pointer_to, prefetch, select
+from shoal._runtime.cpu.lib.integers import minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, lane_ids, load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, pointer_to, prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 

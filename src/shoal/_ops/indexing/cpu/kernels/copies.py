@@ -4,7 +4,7 @@ import numpy as np
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.lib.compiler import Source, kernel
-from shoal._runtime.cpu.lib.intrinsics import in_range, maximum, minimum
+from shoal._runtime.cpu.lib.integers import in_range, maximum, minimum
 from shoal._runtime.cpu.lib.pointers import Pointer
 
 

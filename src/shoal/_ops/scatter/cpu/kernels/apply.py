@@ -15,15 +15,9 @@ from shoal._ops.scatter.cpu.tiling import Variant
 from shoal._ops.scatter.cpu.tuning import GROUP, MAX_PREFETCHED_PER_UPDATE
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    clamp,
-    fill_range,
-    in_range,
-    minimum,
-    prefetch,
-    stack_array,
-)
+from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum
 from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.memory import fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.lib.scaled import multiplier

@@ -13,17 +13,9 @@ from shoal._ops.scatter.cpu.kernels.tiles import Tile, job_at, strides_at
 from shoal._ops.scatter.cpu.tiling import Strides
 from shoal._ops.scatter.cpu.tuning import BUCKETS_PER_UPDATE, PREFETCH_RUNS, UPDATES_PER_COUNTER
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    GOLDEN_RATIO,
-    as_bits,
-    fill_range,
-    in_range,
-    leading_zeros,
-    minimum,
-    prefetch,
-    select,
-)
+from shoal._runtime.cpu.lib.integers import GOLDEN_RATIO, in_range, leading_zeros, minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true, load, splat, store
+from shoal._runtime.cpu.lib.memory import as_bits, fill_range, prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.scaled import ldexp
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS

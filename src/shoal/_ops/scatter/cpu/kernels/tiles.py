@@ -12,7 +12,8 @@ from numba import types
 from shoal._core.dtypes import INT64
 from shoal._ops.scatter.cpu.tiling import BY_INDEX, BY_POSITION, Axis, Job, Strides
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import call, minimum
+from shoal._runtime.cpu.lib.integers import minimum
+from shoal._runtime.cpu.lib.memory import call
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
 
 

@@ -16,7 +16,7 @@ from shoal._ops.search.rounding import comparison_dtype
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
 from shoal._runtime.cpu.lib.gathers import gather_all, lane_quotients
-from shoal._runtime.cpu.lib.intrinsics import minimum, select
+from shoal._runtime.cpu.lib.integers import minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true, converter, load, splat, store
 from shoal._runtime.cpu.lib.pointers import Pointer
 

@@ -18,8 +18,9 @@ from shoal._ops.segment.cpu.arguments import Variant
 from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.compiler import inline
-from shoal._runtime.cpu.lib.intrinsics import fetch_increment, fill_range, keep_branch, select
+from shoal._runtime.cpu.lib.integers import keep_branch, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.memory import fetch_increment, fill_range
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.lib.scaled import ldexp, multiplier, normalize

@@ -8,8 +8,9 @@ from shoal._core.dtypes import INT64, DType
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, VectorLayout
 from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import fill_range, in_range, minimum, prefetch_part, select
+from shoal._runtime.cpu.lib.integers import in_range, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, lane_sum, load, splat, store
+from shoal._runtime.cpu.lib.memory import fill_range, prefetch_part
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 

@@ -10,8 +10,9 @@ from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients, repeat_lanes
-from shoal._runtime.cpu.lib.intrinsics import in_range, minimum, prefetch, prefetch_part, select
+from shoal._runtime.cpu.lib.integers import in_range, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, load
+from shoal._runtime.cpu.lib.memory import prefetch, prefetch_part
 from shoal._runtime.cpu.tuning import MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
 

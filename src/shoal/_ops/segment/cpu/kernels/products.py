@@ -16,16 +16,9 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    fill_range,
-    in_range,
-    maximum,
-    pointer_to,
-    select,
-    stack_array,
-)
+from shoal._runtime.cpu.lib.integers import in_range, maximum, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, fill_range, pointer_to, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.scaled import ldexp, multiply, normalize
 

@@ -19,13 +19,12 @@ from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
 from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._runtime.cpu.lib.compiler import inline
-from shoal._runtime.cpu.lib.intrinsics import (
+from shoal._runtime.cpu.lib.integers import (
     clamp,
     in_range,
     keep_branch,
     maximum,
     minimum,
-    prefetch,
     select,
     trailing_zeros,
 )
@@ -40,6 +39,7 @@ from shoal._runtime.cpu.lib.lanes import (
     splat,
     store,
 )
+from shoal._runtime.cpu.lib.memory import prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import PREFETCH_BYTES

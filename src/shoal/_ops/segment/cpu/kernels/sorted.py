@@ -27,8 +27,9 @@ from shoal._ops.segment.cpu.kernels.runs import (
 )
 from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import as_bits, clamp, fill_range, in_range
+from shoal._runtime.cpu.lib.integers import clamp, in_range
 from shoal._runtime.cpu.lib.lanes import load, splat
+from shoal._runtime.cpu.lib.memory import as_bits, fill_range
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import LANES

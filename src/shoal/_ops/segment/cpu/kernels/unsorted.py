@@ -24,17 +24,9 @@ from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import compress_in_range
-from shoal._runtime.cpu.lib.intrinsics import (
-    as_bits,
-    clamp,
-    fill_range,
-    in_range,
-    minimum,
-    prefetch,
-    select,
-    stack_array,
-)
+from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum, select
 from shoal._runtime.cpu.lib.lanes import ballot, load, splat, store
+from shoal._runtime.cpu.lib.memory import as_bits, fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import BATCH_ROWS, LANES, MAX_PREFETCH_ROWS, PREFETCH_BYTES

@@ -8,16 +8,9 @@ recursive call, within its own narrower range.
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, PAIR_BITS, UNPACKED, PairSorter
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    as_bits,
-    call,
-    leading_zeros,
-    maximum,
-    minimum,
-    select,
-)
+from shoal._runtime.cpu.lib.integers import leading_zeros, maximum, minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true, lane_ids, lane_max, lane_min, load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, call
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import bits_from_key, is_shared_key, key_at, keys_of
 from shoal._runtime.cpu.tuning import LANES

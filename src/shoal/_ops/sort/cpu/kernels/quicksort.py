@@ -27,15 +27,7 @@ from shoal._runtime.cpu.jit import has_feature
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import partition_order
 from shoal._runtime.cpu.lib.instructions import LONG
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    hash_mix,
-    maximum,
-    minimum,
-    select,
-    stack_array,
-    trailing_zeros,
-)
+from shoal._runtime.cpu.lib.integers import hash_mix, maximum, minimum, select, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import (
     LanesType,
     any_true,
@@ -48,6 +40,7 @@ from shoal._runtime.cpu.lib.lanes import (
     splat,
     store,
 )
+from shoal._runtime.cpu.lib.memory import address_of, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
 from shoal._runtime.cpu.tuning import LANES
 

@@ -14,19 +14,9 @@ A selection skips the buckets that hold no wanted rank.
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._ops.sort.cpu.records import Histogram, PairSorter, Problem
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    as_bits,
-    bit_count,
-    call,
-    in_range,
-    maximum,
-    minimum,
-    prefetch,
-    select,
-    stack_array,
-)
+from shoal._runtime.cpu.lib.integers import bit_count, in_range, maximum, minimum, select
 from shoal._runtime.cpu.lib.lanes import ballot, lane_ids, lane_max, lane_min, load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, call, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 from shoal._runtime.cpu.tuning import LANES

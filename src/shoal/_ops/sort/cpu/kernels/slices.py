@@ -6,17 +6,9 @@ from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, UNPACKED, PairSorter, Problem
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    as_bits,
-    call,
-    in_range,
-    minimum,
-    prefetch,
-    select,
-    stack_array,
-)
+from shoal._runtime.cpu.lib.integers import in_range, minimum, select
 from shoal._runtime.cpu.lib.lanes import lane_min, load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, call, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import bits_from_key, key_at, keys_of
 

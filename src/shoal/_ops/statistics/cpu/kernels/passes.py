@@ -8,8 +8,9 @@ from shoal._ops.segment.cpu.kernels.loader import square_scale, transformer
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles, log, sqrt
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients
-from shoal._runtime.cpu.lib.intrinsics import as_bits, select, stack_array
+from shoal._runtime.cpu.lib.integers import select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.memory import as_bits, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 

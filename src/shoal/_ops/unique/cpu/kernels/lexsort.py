@@ -7,7 +7,7 @@ keys. If there are more columns, rows with equal keys are then ordered by a bott
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.unique.cpu.records import Runs
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import minimum
+from shoal._runtime.cpu.lib.integers import minimum
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import key_at
 

@@ -8,16 +8,9 @@ from shoal._core.dtypes import INT64, DType
 from shoal._ops.unique.cpu.records import Outputs, Runs
 from shoal._ops.unique.cpu.tuning import MASK_BITS
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    as_bits,
-    bit_count,
-    leading_zeros,
-    minimum,
-    prefetch,
-    trailing_zeros,
-)
+from shoal._runtime.cpu.lib.integers import bit_count, leading_zeros, minimum, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import ballot, lane_ids, load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, prefetch
 from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
 

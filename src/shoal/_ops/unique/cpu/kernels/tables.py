@@ -12,17 +12,9 @@ from shoal._core.dtypes import INT64, DType
 from shoal._ops.unique.cpu.records import DirectTables, Outputs
 from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.intrinsics import (
-    address_of,
-    as_bits,
-    fill_range,
-    hash_mix,
-    minimum,
-    prefetch,
-    select,
-    stack_array,
-)
+from shoal._runtime.cpu.lib.integers import hash_mix, minimum, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
