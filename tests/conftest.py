@@ -12,6 +12,7 @@ import pytest
 from packaging.version import Version
 
 from shoal._interop.tracing.function import clear_programs
+from shoal._runtime.cpu import jit
 from shoal._runtime.devices import DEVICES
 from tests.support.backends import FRAMEWORKS, ON_REQUEST, Backend
 from tests.support.points import Point
@@ -153,6 +154,20 @@ def backend(request, monkeypatch):
         monkeypatch.setitem(DEVICES, "cpu", EmulatedGpu())
     assert (DEVICES[request.param.device].props.backend == "cuda") == request.param.is_gpu
     return request.param
+
+
+@pytest.fixture
+def fresh_kernels():
+    """Make every CPU kernel load again, before and after a test that changes how they compile."""
+
+    def unload():
+        jit._load.cache_clear()
+        for slot in jit._slots.values():
+            slot.value = 0
+
+    unload()
+    yield
+    unload()
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from shoal._core.errors import (
     UnsupportedError as UnsupportedError,
     WorkspaceTooSmallError as WorkspaceTooSmallError,
 )
-from shoal._core.interrupts import defer_interrupts as _uninterrupted
+from shoal._core.interrupts import defer_interrupts as _defer_interrupts
 from shoal._core.options import options as options
 from shoal._ops.grouping.api import Groups as Groups, group as group
 from shoal._ops.histogram.api import (
@@ -64,8 +64,8 @@ else:
     __all__ = [*(name for name in dir() if not name.startswith("_")), "plans"]
 
     def __getattr__(name: str) -> object:
-        """The plans' many classes are made at first use, since they would double the import."""
+        """Import the plans at their first use, because they would double the import time."""
         if name == "plans":
-            with _uninterrupted():
+            with _defer_interrupts():
                 return _importlib.import_module("shoal.plans")
         raise AttributeError(f"module 'shoal' has no attribute {name!r}")

@@ -10,7 +10,7 @@ import pytest
 import shoal
 from shoal._ops.sort.cpu import algorithms, tuning
 from shoal._ops.unique.cpu import tuning as unique_tuning
-from shoal._runtime.cpu import jit, queue
+from shoal._runtime.cpu import queue
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -120,11 +120,9 @@ def test_key_range_that_grows_when_low_bits_are_dropped(length):
     check_sorts(np.resize(np.array([2**63 - 5, -2, 7]), length))
 
 
-def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, request):
+def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, fresh_kernels):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("shoal._runtime.cpu.lib.lanes.has_feature", lambda name: False)
-    jit.clear_loaded_kernels()
-    request.addfinalizer(jit.clear_loaded_kernels)
     check_sorts(patterns("float32", 2000), [700])
 
 

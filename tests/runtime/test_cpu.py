@@ -14,7 +14,7 @@ import torch
 
 import shoal
 from shoal._ops.segment.cpu import reductions
-from shoal._runtime.cpu import jit, pages, queue, threads
+from shoal._runtime.cpu import pages, queue, threads
 from tests.cases.segment import inputs
 from tests.cases.segment.reference import OPS, operation
 from tests.support.checks import assert_matches
@@ -104,11 +104,9 @@ def test_scalars_that_share_a_vector_keep_their_order(by_offsets, longest):
     np.testing.assert_array_equal(sums, [run.sum() for run in runs])
 
 
-def test_a_processor_without_masks(monkeypatch, tmp_path, request):
+def test_a_processor_without_masks(monkeypatch, tmp_path, fresh_kernels):
     monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr("shoal._runtime.cpu.lib.masked.has_feature", lambda name: False)
-    jit.clear_loaded_kernels()
-    request.addfinalizer(jit.clear_loaded_kernels)
     for width in range(17, 33):
         data = np.random.default_rng(width).integers(0, 99, (4, width), np.uint8)
         sums = shoal.unsorted_segment_sum(data, [1, 0, 1, 0], 2, dtype="uint8")

@@ -67,3 +67,10 @@ def coalesce_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[i
         elif size != 1:
             axes.append((size, *steps))
     return axes
+
+
+class ValuesAndIndices(NamedTuple):
+    """Selected or sorted values, and the position in the input that each one came from."""
+
+    values: Array
+    indices: Array

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from shoal._core.arrays import Array, Spec
+from shoal._core.arrays import Array, Spec, ValuesAndIndices
 from shoal._core.dtypes import INT64, DType, parse_index_dtype, scalar_bits
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import as_bool, current_options
@@ -15,7 +15,6 @@ from shoal._dask.operands import Operand, as_operands, check_known, is_dask, lea
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import Order, check_ids, ids_name
 from shoal._ops.grouping.operands import ids_or_offsets
-from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.op import Op, Reduce, check_data, infer_reduce
 from shoal._ops.segment.operands import promote, result_dtype, squeeze_weights
 

@@ -4,13 +4,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, ValuesAndIndices
 from shoal._core.dtypes import INT64, DType, parse_index_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
 from shoal._dask.operands import Operand, array_module, as_operands, check_known, leading, spec_of
-from shoal._ops.results import ValuesAndIndices
 from shoal._ops.scatter.api import gather
 from shoal._ops.sort.api import argsort
 from shoal._ops.sort.op import check_k

@@ -4,15 +4,10 @@ from collections.abc import Collection
 from math import prod
 from typing import Any
 
+from shoal._core import errors
 from shoal._core.arrays import Spec, Strides, noncontiguous_strides
 from shoal._core.dtypes import UINT8
-from shoal._core.errors import (
-    BufferTooSmallError,
-    InvalidProblemError,
-    MisalignedOperandError,
-    UnsupportedError,
-    WorkspaceTooSmallError,
-)
+from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._interop import framework_of
 from shoal._interop.base import MutableFramework
 from shoal._interop.buffer import Buffer
@@ -36,7 +31,7 @@ def buffer_of(array: Any, name: str, device: str, stream: int, strided: bool = F
     if buffer.spec.strides and not strided:
         raise InvalidProblemError(f"{name} is strided; it must be C-contiguous")
     if buffer.address % buffer.spec.dtype.size:
-        raise MisalignedOperandError(
+        raise errors.MisalignedOperandError(
             f"{name} starts at {buffer.address:#x}; "
             f"it must start at a multiple of {buffer.spec.dtype.size} bytes"
         )
@@ -51,7 +46,7 @@ def check_spec(name: str, got: Spec, needed: Spec) -> None:
     if got.shape not in (needed.shape, (size,)):
         message = f"{name} has shape {got.shape}; the plan needs {needed.shape}"
         if prod(got.shape) < size:
-            raise BufferTooSmallError(message, size, prod(got.shape))
+            raise errors.BufferTooSmallError(message, size, prod(got.shape))
         raise InvalidProblemError(message)
 
 
@@ -69,7 +64,7 @@ def check_workspace(workspace: Buffer | None, needed: int) -> None:
     got = 0 if workspace is None else workspace.spec.nbytes
     if got < needed:
         message = f"workspace has {got} bytes; the plan needs {needed}"
-        raise WorkspaceTooSmallError(message, needed, got)
+        raise errors.WorkspaceTooSmallError(message, needed, got)
 
 
 def stream_handle(stream: Any, output: Any, device: str) -> int:

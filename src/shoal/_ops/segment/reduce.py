@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from shoal._core.arrays import Array, Spec
+from shoal._core.arrays import Array, Spec, ValuesAndIndices
 from shoal._core.dtypes import parse_index_dtype, scalar_bits
 from shoal._core.options import as_bool
 from shoal._interop.base import Framework
 from shoal._ops.grouping.operands import IdsArgument, presort
-from shoal._ops.results import ValuesAndIndices
 from shoal._ops.segment.op import DIVIDE, REDUCE, Divide, Op, Reduce, num_rows_of, working_dtype
 from shoal._ops.segment.operands import parse_operands, promote, result_dtype, squeeze_weights
 

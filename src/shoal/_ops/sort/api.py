@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, ValuesAndIndices
 from shoal._core.dtypes import parse_index_dtype
 from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, as_integer, check_rank
@@ -11,7 +11,6 @@ from shoal._interop import as_arrays
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.indexing.api import move_axis_from_end, move_axis_to_end
 from shoal._ops.public import public
-from shoal._ops.results import ValuesAndIndices
 from shoal._ops.sort.op import SORT, Sort
 
 _ALL = object()  # The `k` of a full sort. It is not None, so that `topk(x, None)` is refused.

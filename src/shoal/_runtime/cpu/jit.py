@@ -51,13 +51,6 @@ class Kernel:
         return slot.value
 
 
-def clear_loaded_kernels() -> None:
-    """Make every kernel load again at its next call, as after a change of processor features."""
-    _load.cache_clear()
-    for slot in _slots.values():
-        slot.value = 0
-
-
 def lazy_kernels(package: str) -> Callable[[str], Any]:
     """Return the `__getattr__` of a package of kernels, so that algorithms need not load Numba.
 
