@@ -29,7 +29,8 @@ def select(suite: str, device: str, patterns: Sequence[str] = ()) -> list[Worklo
     if suite == "random":
         workloads = _random_suite(device)
     else:
-        workloads = [workload for family in FAMILIES for workload in family.SUITES[suite][device]]
+        suites = [family.SUITES[suite] for family in FAMILIES if suite in family.SUITES]
+        workloads = [workload for by_device in suites for workload in by_device[device]]
     if suite == "main":
         workloads.append(IMPORT)
     return matching(workloads, patterns)

@@ -20,7 +20,7 @@ def test_the_example_operation_passes_its_cases(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     with (tmp_path / "src/shoal/__init__.py").open("a") as exports:
-        exports.write("from shoal._ops.flip.api import flip\n")
-    arguments = [str(tmp_path / "tests/ops/test_functions.py"), "-k", "flip and numpy"]
+        exports.write("from shoal._ops.roll.api import roll\n")
+    arguments = [str(tmp_path / "tests/ops/test_functions.py"), "-k", "roll and numpy"]
     run = f"import pytest; assert pytest.main({arguments}) == 0"
     assert " passed" in python(run, PYTHONPATH=tmp_path / "src")

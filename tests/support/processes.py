@@ -17,7 +17,7 @@ def python(*pieces, **environment):
     command = [sys.executable, "-c", "\n".join(map(textwrap.dedent, pieces))]
     environment = os.environ | {name: str(value) for name, value in environment.items()}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
 
 

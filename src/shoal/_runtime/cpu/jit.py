@@ -97,8 +97,3 @@ def _without_gc() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
-
-
-def has_feature(name: str) -> bool:
-    """Return whether this processor has the feature that LLVM calls `name`."""
-    return f"+{name}" in linker.host()[2].split(",")

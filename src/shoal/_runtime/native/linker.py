@@ -83,3 +83,8 @@ def target_machine() -> Any:
 
     triple, cpu, features = host()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
+
+
+def has_feature(name: str) -> bool:
+    """Return whether this processor has the feature that LLVM calls `name`."""
+    return f"+{name}" in host()[2].split(",")

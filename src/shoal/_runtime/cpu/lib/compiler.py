@@ -87,7 +87,7 @@ def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     imports = [function.name for function in module.functions if function.is_declaration]
     if runtime := [name for name in imports if not name.startswith("llvm.")]:
         raise KernelError(
-            f"{source.function.__qualname__} was compiled to call {', '.join(runtime)}; "
-            "unset any NUMBA_ variables that change optimization, or report this"
+            f"{source.function.__qualname__} was compiled to call {', '.join(runtime)}; a kernel "
+            "must not raise or allocate, and no NUMBA_ variable may turn optimization off"
         )
     return cast(bytes, target_machine.emit_object(module))

@@ -18,12 +18,12 @@ from numba import types
 from numba.extending import models, register_model
 
 from shoal._core.dtypes import DType
-from shoal._runtime.cpu.jit import has_feature
 from shoal._runtime.cpu.lib import halves
 from shoal._runtime.cpu.lib.instructions import INT, LONG, any_lane, broadcast, call_llvm, shuffle
 from shoal._runtime.cpu.lib.masked import load_part, store_part
 from shoal._runtime.cpu.lib.pointers import intrinsic, operator_for, typed
 from shoal._runtime.cpu.numba_internals import alloca_once
+from shoal._runtime.native.linker import has_feature
 
 
 class LanesType(types.Type):  # type: ignore[misc]

@@ -8,8 +8,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from shoal._runtime.cpu.jit import has_feature
 from shoal._runtime.cpu.lib.instructions import INT, broadcast, call_llvm, mangle, shuffle
+from shoal._runtime.native.linker import has_feature
 
 
 def load_part(builder: Any, start: Any, count: Any, vector: Any, size: int) -> Any:

@@ -23,7 +23,6 @@ from shoal._ops.sort.cpu.kernels.bitonic import (
 )
 from shoal._ops.sort.cpu.records import MAX_PAIR
 from shoal._ops.sort.cpu.tuning import LEAF_PAIRS, NETWORK_PAIRS as BLOCK, PIVOT_MARGIN
-from shoal._runtime.cpu.jit import has_feature
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import partition_order
 from shoal._runtime.cpu.lib.instructions import LONG
@@ -43,6 +42,7 @@ from shoal._runtime.cpu.lib.lanes import (
 from shoal._runtime.cpu.lib.memory import address_of, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
 from shoal._runtime.cpu.tuning import LANES
+from shoal._runtime.native.linker import has_feature
 
 _CHUNK = 8  # pairs per vector, when a leaf is copied or a sample is drawn
 _LANES = 8 if has_feature("avx512f") else 4  # pairs per register
