@@ -1,6 +1,6 @@
 # Each target sets up its own virtual environment, and does so again when pyproject.toml changes.
 #
-#   make demo [EDGES=file.npy] [DEVICE=cpu]   reduce a graph's edges, on the GPU if there is one
+#   make demo [EDGES=file.csv] [DEVICE=cpu]   reduce a graph's edges, on the GPU if there is one
 #   make test [SHARE=1] [SEED=n]              lint, types, the manual and tests; needs g++ but no GPU
 #   make docs                                 build the manual into build/docs
 #   make test-gpu                             the tests on a real GPU; needs a CUDA 13 driver
