@@ -4,10 +4,10 @@
 #   make test [SHARE=1] [SEED=n]              lint, types, the manual and tests; needs g++ but no GPU
 #   make docs                                 build the manual into build/docs
 #   make test-gpu                             the tests on a real GPU; needs a CUDA 13 driver
-#   make test-versions                        the CPU tests on the oldest and newest torch, JAX, Numba
+#   make test-versions                        the CPU tests on old and new torch, JAX and Numba
 #   make bench [ARGS="'sorted zipf'"]         time shoal beside its peers
 
-.PHONY: demo test lint docs test-gpu test-versions bench
+.PHONY: demo test lint docs test-gpu test-versions test-oldest test-newest upgrade-newest bench
 
 # $(call first_python,COMMANDS) is the first of them that runs Python 3.11 or later.
 first_python = $(shell for python in $(1); do \
@@ -95,11 +95,13 @@ unexport PYTHONDONTWRITEBYTECODE
 .venv-oldest/installed: pyproject.toml
 	$(call install,.venv-oldest,[suite],--no-compile $(OLDEST))
 
-# The upgrade passes the upper bounds, so that a new release is tested before they are raised.
-.PHONY: .venv-newest/installed
 .venv-newest/installed: PYTHON = $(NEWEST_PYTHON)
-.venv-newest/installed:
+.venv-newest/installed: pyproject.toml
 	$(call install,.venv-newest,[suite],--no-compile)
+
+# The upgrade ignores the upper bounds, so that a new release is tested before they are raised.
+test-newest: upgrade-newest
+upgrade-newest: .venv-newest/installed
 	.venv-newest/bin/pip install --no-compile --upgrade torch jax numba
 
 .venv-demo/installed-too-old:
