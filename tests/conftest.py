@@ -23,8 +23,8 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
 # PyTorch 2.16 removed TorchScript, without which PyTorch Geometric 2.8 cannot be imported.
 HAS_TORCHSCRIPT = Version(version("torch")) < Version("2.16")
-_IMPORT_PYG = "test_pyg.py", "test_compat_indices.py", "test_stored.py", "test_benchmarks.py"
-collect_ignore_glob = [] if HAS_TORCHSCRIPT else [f"*/{name}" for name in _IMPORT_PYG]
+_IMPORT_PYG = "pyg", "compat_indices", "stored", "benchmarks", "manual"
+collect_ignore_glob = [] if HAS_TORCHSCRIPT else [f"*/test_{name}.py" for name in _IMPORT_PYG]
 
 MARKERS = (
     "torchscript: needs TorchScript or PyTorch Geometric",

@@ -27,6 +27,7 @@ def run(monkeypatch, capsys):
     return script
 
 
+@pytest.mark.torchscript
 def test_the_graph_network_learns(backend, run):
     printed = run("graph_network.py", "--nodes", 1000, "--device", backend.device)
     assert int(printed.partition("%")[0]) >= 90
