@@ -88,6 +88,11 @@ def counter_dtype(*sizes: int) -> DType:
     return INT32 if all(expect_true(size <= INT32_COUNTER_LIMIT) for size in sizes) else INT64
 
 
+def bits_dtype(dtype: DType) -> DType:
+    """Return the unsigned dtype of the same size, for copies and for arithmetic that wraps."""
+    return DTYPES[f"uint{8 * dtype.size}"]
+
+
 def opmath_dtype(dtype: DType) -> DType:
     """Return the dtype of at least 32 bits that holds every value of `dtype`."""
     return dtype if dtype.size >= 4 else DTYPES[f"{dtype.kind.replace('bool', 'uint')}32"]

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import DTYPES, FLOAT32, FLOAT64, UINT8, DType
-
-
-def bits_dtype(dtype: DType) -> DType:
-    """Return the unsigned dtype of the same size, for copies and for arithmetic that wraps."""
-    return DTYPES[f"uint{8 * dtype.size}"]
+from shoal._core.dtypes import FLOAT32, FLOAT64, UINT8, DType, bits_dtype
 
 
 def compare_dtype(dtype: DType) -> DType:

@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
-from shoal._core.dtypes import FLOAT64, INT32, INT64
+from shoal._core.dtypes import FLOAT64, INT32, INT64, bits_dtype
 from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.histogram import op
@@ -19,7 +19,7 @@ from shoal._ops.histogram.cpu.edges import add
 from shoal._ops.histogram.cpu.kernels import count, locate
 from shoal._ops.histogram.op import Dimension, Histogram, bits_of_float
 from shoal._ops.search.rounding import lossless_dtype
-from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
+from shoal._runtime.cpu.elements import compare_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.native import Native, Word

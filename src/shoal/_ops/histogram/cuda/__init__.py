@@ -6,7 +6,7 @@ from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DTYPES, FLOAT64, INT32, INT64, DType, counter_dtype
+from shoal._core.dtypes import FLOAT64, INT32, INT64, DType, bits_dtype, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.histogram import op
 from shoal._ops.histogram.cuda import tuning
@@ -67,7 +67,7 @@ class _BinningAlgorithm(KernelSequence):
             value=sample.dtype,
             real=binning.real,
             weight=weights.dtype if weights else FLOAT64,
-            total=total if total.is_float else DTYPES[f"uint{8 * total.size}"],
+            total=total if total.is_float else bits_dtype(total),
             label=label or INT32,
             dimensions=count,
             searched=binning.searched,

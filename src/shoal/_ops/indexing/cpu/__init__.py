@@ -5,11 +5,11 @@ from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import DType, bits_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._ops.indexing.cpu.kernels import copies
 from shoal._ops.indexing.op import CHECK_BOUNDS, PUT, TAKE, CheckBounds, Put, Take, indexed_shape
-from shoal._runtime.cpu.elements import bits_dtype, view
+from shoal._runtime.cpu.elements import view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 

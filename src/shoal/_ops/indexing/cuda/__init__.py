@@ -4,7 +4,7 @@ from math import prod
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DTYPES, counter_dtype
+from shoal._core.dtypes import bits_dtype, counter_dtype
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing import op
 from shoal._runtime.cuda.module import Module, Settings
@@ -46,7 +46,7 @@ class TakeOrPut(KernelSequence):
         count = batch * k * width
         self._cleared_bytes = batch * length * width * size if put and not put.is_permutation else 0
         settings = Settings(
-            value=DTYPES[f"uint{8 * size}"],
+            value=bits_dtype(source.dtype),
             given_index=indices.dtype,
             index=counter_dtype(count),
             is_put=put is not None,
@@ -79,6 +79,6 @@ class TiledTranspose(KernelSequence):
         sizes = {"batch": batch, "rows": rows, "columns": columns}
         sizes |= {"row_bits": row_bits, "column_bits": column_bits}
         sizes |= {"row_tiles": row_tiles, "column_tiles": column_tiles}
-        settings = Settings(value=DTYPES[f"uint{8 * x.dtype.size}"], tile_size=2**_TILE_BITS)
+        settings = Settings(value=bits_dtype(x.dtype), tile_size=2**_TILE_BITS)
         kernel = Kernel(_TRANSPOSE, "transpose_tiles", settings)
         self.launches = [Launch(kernel, row_tiles * column_tiles * batch_tiles, sizes)]

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType, bits_dtype
 from shoal._core.sizes import Arena, next_power_of_2, round_up
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.kernels import apply, staging, tiles
 from shoal._ops.scatter.cpu.tiling import BY_INDEX, BY_POSITION, BY_TILE, Axis, Job, Tiling, Variant
 from shoal._ops.scatter.op import Scatter
-from shoal._runtime.cpu.elements import bits_dtype, has_exponent, reduce_dtype
+from shoal._runtime.cpu.elements import has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import BYTES_PER_THREAD, Queue
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, LANES

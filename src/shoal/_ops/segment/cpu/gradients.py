@@ -5,7 +5,7 @@ from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT64, INT64
+from shoal._core.dtypes import FLOAT64, INT64, bits_dtype
 from shoal._ops.grouping.cpu.base import PerRowAlgorithm
 from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.grouping.op import is_ordered
@@ -13,7 +13,6 @@ from shoal._ops.segment import op
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, vector_layout, weighting_of
 from shoal._ops.segment.cpu.kernels import gradients, products
 from shoal._ops.segment.op import Broadcast, width_of, working_dtype
-from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS

@@ -10,7 +10,7 @@ import os
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import INT32, INT32_MAX, INT64
+from shoal._core.dtypes import INT32, INT32_MAX, INT64, bits_dtype
 from shoal._core.options import current_options
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.sort.cpu import sort, sort_cutoffs
@@ -21,7 +21,7 @@ from shoal._ops.unique.cpu import tuning
 from shoal._ops.unique.cpu.kernels import lexsort, run_length, tables
 from shoal._ops.unique.cpu.records import DirectTables, Outputs, Runs
 from shoal._ops.unique.op import Unique
-from shoal._runtime.cpu.elements import bits_dtype, compare_dtype
+from shoal._runtime.cpu.elements import compare_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.native import c_function

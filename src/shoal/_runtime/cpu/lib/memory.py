@@ -6,8 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from shoal._core.dtypes import DType
-from shoal._runtime.cpu.elements import bits_dtype
+from shoal._core.dtypes import DType, bits_dtype
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.instructions import INT, LONG, call_llvm
 from shoal._runtime.cpu.lib.lanes import splat, store

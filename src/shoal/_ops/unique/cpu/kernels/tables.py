@@ -8,9 +8,8 @@ entry. The entries are the part's distinct values in order of first occurrence, 
 position and its count. The caller sorts the entries of all tables to find their ranks.
 """
 
-from shoal._core.dtypes import INT64, DType
+from shoal._core.dtypes import INT64, DType, bits_dtype
 from shoal._ops.unique.cpu.records import DirectTables, Outputs
-from shoal._runtime.cpu.elements import bits_dtype
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import hash_mix, minimum, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
