@@ -40,27 +40,33 @@ class Settings(tuple[tuple[str, Any], ...]):
 class Module:
     """The kernel file `name`, in the folder of the Python file `neighbor`.
 
-    `args` names a header in that folder that declares `Args` or its base class. `headers` lists the
-    folders of lower families whose headers the file includes.
+    `headers` lists the folders of lower families whose headers the file includes.
     """
 
-    def __init__(
-        self, neighbor: str, name: str, args: str | None = None, headers: Sequence[Path] = ()
-    ) -> None:
+    def __init__(self, neighbor: str, name: str, headers: Sequence[Path] = ()) -> None:
         self.path = Path(neighbor).with_name(name)
         self.folders = tuple(dict.fromkeys((self.path.parent, *headers, INCLUDE)))  # include path
-        self._args = self.path.with_name(args or name)
 
     @functools.cached_property
     def fields(self) -> dict[str, int]:
         """The word offset of each `field` and `field[i]` of `Args`. "" maps to the total size."""
-        text = re.sub(r"//.*", "", self._args.read_text() + self.path.read_text())
+        text = re.sub(r"//.*", "", self._with_includes(self.path, set()))
         fields = {"": 0}
         for name, count in re.findall(r"(\w+)(?:\[(\d+)])?;", _members(text, "Args")):
             fields[name], words = fields[""], int(count or 1)
             fields |= {f"{name}[{at}]": fields[name] + at for at in range(words)}
             fields[""] += words
         return fields
+
+    def _with_includes(self, path: Path, seen: set[str]) -> str:
+        """Return the text of a file and of its headers, which may declare `Args` or its bases."""
+        text = path.read_text()
+        for name in re.findall(r'#include "(.+)"', text):
+            if name not in seen:
+                seen.add(name)
+                found = next(at / name for at in self.folders if (at / name).exists())
+                text += self._with_includes(found, seen)
+        return text
 
     @functools.cached_property
     def pdl_kernels(self) -> frozenset[str]:

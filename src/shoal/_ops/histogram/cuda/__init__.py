@@ -19,8 +19,8 @@ from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 from shoal._runtime.symbols import sym_min
 
-_COUNT = Module(__file__, "count.cuh", args="binning.cuh")
-_LABEL = Module(__file__, "label.cuh", args="binning.cuh")
+_COUNT = Module(__file__, "count.cuh")
+_LABEL = Module(__file__, "label.cuh")
 _EDGES = Module(__file__, "edges.cuh")
 
 

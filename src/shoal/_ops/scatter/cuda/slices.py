@@ -16,7 +16,7 @@ from shoal._runtime.cuda.queue import Kernel, Launch, pack_axes
 
 
 def module(name: str) -> Module:
-    return Module(__file__, name, args="slices.cuh")
+    return Module(__file__, name)
 
 
 class SliceGrid:

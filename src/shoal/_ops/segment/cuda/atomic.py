@@ -10,7 +10,7 @@ from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
 from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "atomic.cuh", "reduce_args.cuh", HEADERS)
+_MODULE = Module(__file__, "atomic.cuh", headers=HEADERS)
 
 
 class AtomicReduce(Algorithm):

@@ -10,7 +10,7 @@ from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch
 
-_MODULE = Module(__file__, "single_launch.cuh", "reduce_args.cuh", HEADERS)
+_MODULE = Module(__file__, "single_launch.cuh", headers=HEADERS)
 _SPARE_BYTES = 2048  # for the kernel's static shared memory, and the padding between its arrays
 
 

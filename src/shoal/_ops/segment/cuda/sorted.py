@@ -16,7 +16,7 @@ from shoal._runtime.cuda.module import STAGING_SLACK, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch
 from shoal._runtime.symbols import gcd
 
-_MODULE = Module(__file__, "sorted.cuh", "reduce_args.cuh", HEADERS)
+_MODULE = Module(__file__, "sorted.cuh", headers=HEADERS)
 _SLACK = 3 * STAGING_SLACK  # for the copies of the data and the ids, and for one earlier id
 
 

@@ -59,11 +59,14 @@ def sorter_for(
     return block_sort(props, slices) or onesweep_sort(props, arena, slices, None, device_length)
 
 
-def id_sorter(props: DeviceProps, arena: Arena, ids: Spec, limit: int) -> Stage:
+def id_sorter(
+    props: DeviceProps, arena: Arena, ids: Spec, limit: int, device_length: int | None = None
+) -> Stage:
     """Return the fastest sort of segment ids. Any id outside [0, limit) becomes `limit`.
 
     The sorted ids and their indices both have the dtype `counter_dtype(len(ids), limit)`.
     """
     index = counter_dtype(ids.shape[0], limit)
     keys = Slices(1, ids.shape[0], ids.dtype, False, index, index)
-    return counting_sort(props, keys, limit) or onesweep_sort(props, arena, keys, limit, None)
+    sort = counting_sort(props, keys, limit)
+    return sort or onesweep_sort(props, arena, keys, limit, device_length)

@@ -7,8 +7,8 @@ from shoal._ops.sort.cuda.slices import RANKER_BYTES, STATIC_BYTES, Slices, Stag
 from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module
 from shoal._runtime.cuda.queue import Kernel, Launch
 
-_NETWORK = Module(__file__, "network.cuh", "slice_args.cuh")
-_BLOCK = Module(__file__, "block.cuh", "slice_args.cuh")
+_NETWORK = Module(__file__, "network.cuh")
+_BLOCK = Module(__file__, "block.cuh")
 _COUNTING = Module(__file__, "counting.cuh")
 
 

@@ -14,7 +14,7 @@ from shoal._ops.unique.op import Unique
 from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "hashed.cuh", "outputs.cuh")
+_MODULE = Module(__file__, "hashed.cuh")
 _SLOT_BYTES = 16
 
 

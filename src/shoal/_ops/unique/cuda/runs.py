@@ -11,7 +11,7 @@ from shoal._ops.unique.op import Unique
 from shoal._runtime.cuda.module import STAGING_SLACK, WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
-_MODULE = Module(__file__, "runs.cuh", "outputs.cuh")
+_MODULE = Module(__file__, "runs.cuh")
 _SLACK = 2 * STAGING_SLACK  # with room for the element before a tile
 
 
