@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
 from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
@@ -55,6 +55,19 @@ def parse_operands(
             check_range(framework, per_row(row_indices), "rows", data_spec.shape[0] - 1)
     specs = data_spec, ids_spec, rows_spec, weights_spec
     return framework, order, num_segments, (arrays[0], id_array, row_indices, weights), specs
+
+
+def parse_segments(
+    data: Array, ids: IdsArgument, num_segments: int | None
+) -> tuple[Framework, Order, int, Arrays, Spec]:
+    """Return the framework, the form of the ids, S, the inputs `(data, ids)`, and the data's spec.
+
+    This serves the functions that take any dtype, and neither `rows` nor `weights`.
+    """
+    framework, order, count, inputs, specs = parse_operands(
+        "max", data, ids, num_segments, None, None
+    )
+    return framework, order, count, inputs[:2], specs[0]
 
 
 def squeeze_weights(weights: Array, rank: int) -> Array:

@@ -11,7 +11,7 @@ from shoal._ops.sort.cuda import id_sorter
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 
-HEADERS = (Path(__file__).parent,)  # for kernels that include ids.cuh or fallback_sort.cuh
+HEADERS = (Path(__file__).parent,)  # for kernels that include this family's headers
 _EXPAND_OFFSETS = Module(__file__, "expand_offsets.cuh")
 
 ID_TILE_ROWS = 2048  # per block, in a kernel that reads only ids or offsets

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._core.dtypes import INT64, DType
-from shoal._runtime.cpu.lib.compiler import Source, inline, kernel
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import ballot, load, splat, store
 from shoal._runtime.cpu.lib.memory import fill_range
@@ -46,6 +46,46 @@ def expand_offsets(offset_dtype: DType, id_dtype: DType) -> Source:
             begin = end
 
     return expand
+
+
+def widen_offsets(offset_dtype: DType) -> Source:
+    """Copy the offsets [first, last) to int64, clamped to [0, N]."""
+
+    @kernel(offsets=offset_dtype, wide=INT64)
+    def widen(first: int, last: int, offsets: Pointer, wide: Pointer, num_rows: int) -> None:
+        for at in range(first, last):
+            wide[at] = clamp(offsets[at], 0, num_rows)
+
+    return widen
+
+
+def find_offsets(id_dtype: DType) -> Source:
+    """Write the offsets that equal one of the rows [first, last), of which there are N + 1.
+
+    Return 1 at once if the ids are not sorted with the skipped rows last, and otherwise 0.
+    """
+
+    @inline
+    def key_at(ids: Pointer, row: int, num_rows: int, num_segments: int) -> int:
+        is_kept = row < num_rows and in_range(ids[row], 0, num_segments)
+        return int(np.int64(ids[row])) if is_kept else num_segments
+
+    @no_unroll
+    @kernel(ids=id_dtype, offsets=INT64)
+    def find(
+        first: int, last: int, ids: Pointer, offsets: Pointer, num_rows: int, num_segments: int
+    ) -> int:
+        previous = key_at(ids, first - 1, num_rows, num_segments) if first else -1
+        for row in range(first, last):
+            key = key_at(ids, row, num_rows, num_segments)
+            if key != previous:
+                if key < previous:
+                    return 1
+                fill_range(offsets, previous + 1, key + 1, row)
+                previous = key
+        return 0
+
+    return find
 
 
 def count_rows(id_dtype: DType) -> Source:
