@@ -39,6 +39,14 @@ from shoal._ops.segment.api import (
     unsorted_segment_prod as unsorted_segment_prod,
     unsorted_segment_sum as unsorted_segment_sum,
 )
+from shoal._ops.segment_sort.api import (
+    segment_argsort as segment_argsort,
+    segment_median as segment_median,
+    segment_quantile as segment_quantile,
+    segment_rank as segment_rank,
+    segment_sort as segment_sort,
+    segment_topk as segment_topk,
+)
 from shoal._ops.sort.api import argsort as argsort, kthvalue as kthvalue, sort as sort, topk as topk
 from shoal._ops.statistics.api import (
     segment_log_softmax as segment_log_softmax,

@@ -53,8 +53,9 @@ class Primitive:
         Maps `(params, *input specs)` to the output specs, and raises if the problem is invalid.
         It may only compare and multiply sizes, because they can be symbolic.
     batch_axes, output_batch_axis
-        The axis at which `vmap` inserts its batch in each input, and in the outputs. None means
-        that mapping over that input takes a loop. `batch_axes` may be a function of `params`.
+        The axis at which `vmap` inserts its batch in each input, and in the outputs. -1 is the
+        last axis. None means that mapping over that input takes a loop. `batch_axes` may be a
+        function of `params`.
     derivative
         `zero_derivative` if the outputs are integers. Otherwise `define_derivative` sets it.
     params_for_grad

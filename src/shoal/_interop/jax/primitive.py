@@ -199,7 +199,7 @@ def _batch(
         else:
             stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
             outputs, axis = jax.lax.map(bind_item, stacks), 0
-    return outputs, [axis] * len(outputs)
+    return outputs, [axis % output.ndim for output in outputs]
 
 
 _PRIMITIVE.def_impl(_impl)

@@ -92,7 +92,8 @@ class _Function(PrimitiveFunction):
         batched = call.batch_inputs(mapped, info.batch_size, torch.broadcast_to, torch.movedim)
         if batched is None:
             return _vmap_by_loop(call, mapped, info.batch_size), 0
-        return _apply_function(call, *batched), call.primitive.output_batch_axis
+        outputs = _apply_function(call, *batched)
+        return outputs, call.primitive.output_batch_axis % outputs[0].ndim
 
 
 _apply_directly = internals.direct_apply(_Function)
