@@ -34,9 +34,9 @@ def strays(pattern, count, id_dtype):
     return [x for x in below if low <= x], [x for x in above if x <= high]
 
 
-def segments(rng, pattern, order, id_dtype):
+def segments(rng, pattern, order, id_dtype, patterns=PATTERNS):
     """The number of rows, the longest segment's, and the arguments that assign them."""
-    lengths = np.array(PATTERNS[pattern](rng), int)
+    lengths = np.array(patterns[pattern](rng), int)
     below, above = strays(pattern, len(lengths), id_dtype)
     ids = np.array([*below, *np.repeat(range(len(lengths)), lengths).tolist(), *above], id_dtype)
     if order == "offsets":

@@ -1,0 +1,6 @@
+"""The rows of the table for sorting, ranking and selection inside segments."""
+
+from tests.cases.segment_sort.answers import ANSWERS as ANSWERS
+from tests.cases.segment_sort.failures import FAILURES as FAILURES
+from tests.cases.segment_sort.reference import OPERATIONS as OPERATIONS
+from tests.cases.segment_sort.samples import SAMPLES as SAMPLES
