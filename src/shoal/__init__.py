@@ -21,6 +21,12 @@ from shoal._ops.histogram.api import (
     histogram as histogram,
     histogramdd as histogramdd,
 )
+from shoal._ops.scan.api import (
+    segment_cummax as segment_cummax,
+    segment_cummin as segment_cummin,
+    segment_cumprod as segment_cumprod,
+    segment_cumsum as segment_cumsum,
+)
 from shoal._ops.scatter.api import (
     gather as gather,
     scatter_add as scatter_add,

@@ -1,0 +1,1 @@
+"""The CPU algorithms that scan segments."""
