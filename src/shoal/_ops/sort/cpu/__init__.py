@@ -16,9 +16,7 @@ def sort(props: DeviceProps, params: Sort, x: Spec) -> Iterator[algorithms.SortA
     if length <= tuning.MAX_RANK_SORT_LENGTH:
         yield algorithms.RankSort(params, x)
         return
-    if params.k and length // tuning.BLOCK_LANES >= max(
-        params.k * tuning.MIN_BLOCKS_PER_RANK, tuning.MIN_BLOCKS
-    ):
+    if params.k and length >= algorithms.min_block_select_length(params.k):
         yield algorithms.BlockSelect(params, x)
     if length >= tuning.MIN_RADIX_LENGTH * sym_min(num_slices, tuning.RADIX_SLICES_CAP):
         yield algorithms.MsdRadixSort(params, x)

@@ -19,11 +19,21 @@ from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.symbols import isqrt, sym_max, sym_min
 
 # Sorting an element takes about as long as moving this many bytes.
-_TRAFFIC_PER_ELEMENT = 64
+TRAFFIC_PER_ELEMENT = 64
 
 
 def index_bits(length: int) -> int:
     return (length - 1).bit_length()
+
+
+def block_length_for(length: int, k: int) -> int:
+    """Return the length that balances selecting among blocks against filtering the chosen ones."""
+    return round_up(isqrt(length // k), tuning.BLOCK_LANES)
+
+
+def min_block_select_length(k: int) -> int:
+    """Return the shortest slice from which block selection takes `k` ranks."""
+    return tuning.BLOCK_LANES * sym_max(k * tuning.MIN_BLOCKS_PER_RANK, tuning.MIN_BLOCKS)
 
 
 class SortAlgorithm(Algorithm):
@@ -54,7 +64,7 @@ class SortAlgorithm(Algorithm):
 
     @property
     def _traffic(self) -> int:
-        return self._num_slices * self._length * _TRAFFIC_PER_ELEMENT
+        return self._num_slices * self._length * TRAFFIC_PER_ELEMENT
 
     def _problem(self, operands: tuple[int, ...]) -> Problem:
         x, values, indices = operands[0], operands[1] if self._writes_values else 0, operands[-1]
@@ -109,8 +119,7 @@ class BlockSelect(SortAlgorithm):
     def __init__(self, params: Sort, x: Spec) -> None:
         super().__init__(params, x)
         length, k = self._length, self._ranks[1]
-        # This length balances selecting among the blocks against filtering the chosen ones.
-        block_length = round_up(isqrt(length // k), tuning.BLOCK_LANES)
+        block_length = block_length_for(length, k)
         self._blocks = length // block_length, block_length
         self._part_pairs = sym_max(length // block_length, k + (k + 1) * block_length)
         self._parts, self._input_bytes = self._affordable_parts(self._part_pairs), x.nbytes
@@ -127,7 +136,7 @@ class BlockSelect(SortAlgorithm):
         tasks = self._num_slices * self._blocks[0]
         queue.parallel(self._reduce, tasks, self._input_bytes, *problem, *blocks, self._flip)
         arguments = *self._sorter(queue), *problem, *blocks, workspace, self._parts
-        traffic = self._num_slices * self._part_pairs * _TRAFFIC_PER_ELEMENT // 2
+        traffic = self._num_slices * self._part_pairs * TRAFFIC_PER_ELEMENT // 2
         queue.parallel(self._select, self._parts, traffic, *arguments, self._part_pairs)
 
 
@@ -166,12 +175,9 @@ class MsdRadixSort(SortAlgorithm):
 
     def __init__(self, params: Sort, x: Spec) -> None:
         super().__init__(params, x)
-        length, key_bits = self._length, 8 * x.dtype.size
-        narrow = key_bits <= tuning.MAX_BIN_BITS  # With a bin per key, no pairs are needed.
-        fitting = sym_min((length // tuning.ELEMENTS_PER_BIN).bit_length(), tuning.MAX_BIN_BITS)
-        self._bin_bits = key_bits if narrow else sym_max(fitting, 1)
+        length, narrow = self._length, 8 * x.dtype.size <= tuning.MAX_BIN_BITS
+        self._bin_bits, self._max_parts = self._histogram_shape(length)
         bins = 1 << self._bin_bits
-        self._max_parts = sym_min(sym_max(length // (4 * bins), 2), tuning.MAX_PARTS)
         # A full sort keeps its pairs in an int64 output, where each index overwrites its own pair.
         self._pairs_in_output = self._index is INT64 and self._ranks == (0, length)
 
@@ -188,6 +194,26 @@ class MsdRadixSort(SortAlgorithm):
         self._scatter_outputs = Kernel(radix.scatter, *self._dtypes)
         self._scatter_pairs = Kernel(radix.scatter, self._value, None)
         self._sort_buckets = Kernel(radix.sort_buckets, *self._dtypes)
+
+    def _histogram_shape(self, length: int) -> tuple[int, int]:
+        """Return the number of bits in a bin's number, and the most parts."""
+        bits = 8 * self._value.size  # With a bin per key, no pairs are needed.
+        if bits > tuning.MAX_BIN_BITS:
+            fitting = (length // tuning.ELEMENTS_PER_BIN).bit_length()
+            bits = sym_max(sym_min(fitting, tuning.MAX_BIN_BITS), 1)
+        return bits, sym_min(sym_max(length // (4 << bits), 2), tuning.MAX_PARTS)
+
+    def with_ranks(self, length: int, first: int, last: int) -> "MsdRadixSort":
+        """Return this full sort of one slice, for a `length` and ranks that are known at run time.
+
+        The `length` is at most the original one. The indices must be int64, and lie `first`
+        elements into an array of `length`, all of which may be overwritten.
+        """
+        shorter = copy.copy(self)
+        shorter._length, shorter._ranks = length, (first, last)
+        shorter._bin_bits, max_parts = self._histogram_shape(length)
+        shorter._max_parts = sym_min(max_parts, self._max_parts)
+        return shorter
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         x, values, indices, num_slices, length, first, last = self._problem(operands)
@@ -211,7 +237,7 @@ class MsdRadixSort(SortAlgorithm):
     ) -> None:
         x, values, indices, _, length, first, last = problem
         program, shift = queue.program, _shift_to_fit(low, high, self._bin_bits)
-        bins, traffic = (high >> shift) - (low >> shift) + 1, length * _TRAFFIC_PER_ELEMENT // 4
+        bins, traffic = (high >> shift) - (low >> shift) + 1, length * TRAFFIC_PER_ELEMENT // 4
         parts = sym_min(self._max_parts, current_options().threads)
         histogram = Histogram(x, self._flip, length, parts, workspace, bins, shift, low >> shift)
         queue.parallel(self._count, parts, traffic, *histogram)
@@ -223,11 +249,12 @@ class MsdRadixSort(SortAlgorithm):
             outputs = values, indices, first, last, 0, 0, 0
             queue.parallel(self._scatter_outputs, parts, traffic, *histogram, bucket_of, *outputs)
         with program.when(shift):
-            packed = indices if self._pairs_in_output else workspace + self._pairs
+            in_output = indices - first * INT64.size
+            packed = in_output if self._pairs_in_output else workspace + self._pairs
             dropped = _shift_to_fit(low, high, PAIR_BITS - 1 - self._index_bits)
             wanted_buckets = program.load(wanted), program.load(wanted + INT64.size)
             packing = 0, packed, *wanted_buckets, dropped, low >> dropped, self._index_bits
             queue.parallel(self._scatter_pairs, parts, traffic, *histogram, bucket_of, *packing)
             arguments = *self._sorter(queue), *problem, packed, starts, buckets, dropped
-            traffic = (last - first) * _TRAFFIC_PER_ELEMENT
+            traffic = (last - first) * TRAFFIC_PER_ELEMENT
             queue.parallel(self._sort_buckets, last - first, traffic, *arguments)
