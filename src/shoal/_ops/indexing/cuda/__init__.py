@@ -7,15 +7,14 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import bits_dtype, counter_dtype
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing import op
+from shoal._ops.indexing.cuda.transpose import transpose_launch
 from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 
 _TAKE_PUT = Module(__file__, "take_put.cuh")
 _CHECK_BOUNDS = Module(__file__, "check_bounds.cuh")
-_TRANSPOSE = Module(__file__, "transpose.cuh")
 
 _ITEMS = 4  # per thread. More keep more loads in flight, but leave a small problem fewer blocks.
-_TILE_BITS = 12  # log2 of the number of elements in a tile of the transpose
 
 
 @op.CHECK_BOUNDS.register("cuda")
@@ -69,16 +68,4 @@ class TiledTranspose(KernelSequence):
 
     def __init__(self, props: DeviceProps, params: op.Transpose, x: Spec) -> None:
         self.accumulator = x.dtype
-        batch, rows, columns = map(prod, params.split(x.shape))
-        # A tile is square unless the matrix is narrower than that. Any room left spans the batch.
-        row_bits, column_bits = (rows - 1).bit_length(), (columns - 1).bit_length()
-        column_bits = min(column_bits, max(_TILE_BITS // 2, _TILE_BITS - row_bits))
-        row_bits = min(row_bits, _TILE_BITS - column_bits)
-        row_tiles, column_tiles = ceil_div(rows, 2**row_bits), ceil_div(columns, 2**column_bits)
-        batch_tiles = ceil_div(batch, 2 ** (_TILE_BITS - row_bits - column_bits))
-        sizes = {"batch": batch, "rows": rows, "columns": columns}
-        sizes |= {"row_bits": row_bits, "column_bits": column_bits}
-        sizes |= {"row_tiles": row_tiles, "column_tiles": column_tiles}
-        settings = Settings(value=bits_dtype(x.dtype), tile_size=2**_TILE_BITS)
-        kernel = Kernel(_TRANSPOSE, "transpose_tiles", settings)
-        self.launches = [Launch(kernel, row_tiles * column_tiles * batch_tiles, sizes)]
+        self.launches = [transpose_launch(x.dtype, *map(prod, params.split(x.shape)))]

@@ -1,6 +1,7 @@
 """The GPU's algorithm for sorting and selection, and the sorts that other families reuse."""
 
 from math import prod
+from pathlib import Path
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
@@ -13,6 +14,8 @@ from shoal._ops.sort.cuda.single_launch import block_sort, counting_sort, networ
 from shoal._ops.sort.cuda.slices import Slices, Stage, payload_dtype
 from shoal._ops.sort.op import SORT, Sort
 from shoal._runtime.cuda.queue import Queue
+
+HEADERS = (Path(__file__).parent,)  # for kernels that include this family's headers
 
 
 @SORT.register("cuda")

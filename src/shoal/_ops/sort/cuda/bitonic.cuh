@@ -6,8 +6,6 @@
 
 #include "types.cuh"
 
-using Pairs = uint32[kItems];
-
 __forceinline__ void compare_swap(uint32& low, uint32& high) {
   const uint32 smaller = min(low, high);
   high = max(low, high);
@@ -41,9 +39,9 @@ __forceinline__ void merge_in_thread(uint32* pairs) {
 }
 
 // Compares with the lane that differs in `bits`. The `upper` of the two keeps the larger pairs.
-template <bool kMirrored>
-__forceinline__ void exchange(Pairs& pairs, int bits, bool upper) {
-  Pairs others;
+template <bool kMirrored, int kItems>
+__forceinline__ void exchange(uint32 (&pairs)[kItems], int bits, bool upper) {
+  uint32 others[kItems];
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     others[i] = __shfl_xor_sync(kFullMask, pairs[kMirrored ? kItems - 1 - i : i], bits);
@@ -54,7 +52,8 @@ __forceinline__ void exchange(Pairs& pairs, int bits, bool upper) {
   }
 }
 
-__forceinline__ void bitonic_sort(Pairs& pairs, int lanes) {
+template <int kItems>
+__forceinline__ void bitonic_sort(uint32 (&pairs)[kItems], int lanes) {
   sort_in_thread<kItems>(pairs);
 #pragma unroll 1
   for (int half = 1; half < lanes; half *= 2) {
@@ -67,8 +66,8 @@ __forceinline__ void bitonic_sort(Pairs& pairs, int lanes) {
 
 // Leaves the slice's smallest `kCount`, in order, at the start of every thread's pairs. The others
 // are lost, because each merge of two sorted lists drops the larger half.
-template <int kCount>
-__forceinline__ void bitonic_top_k(Pairs& pairs, int lanes) {
+template <int kCount, int kItems>
+__forceinline__ void bitonic_top_k(uint32 (&pairs)[kItems], int lanes) {
   const auto merge = [&](const uint32* others) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) pairs[i] = min(pairs[i], others[kCount - 1 - i]);
@@ -89,7 +88,8 @@ __forceinline__ void bitonic_top_k(Pairs& pairs, int lanes) {
 }
 
 // Runs a few rounds of odd-even transposition. Returns whether the warp's slices are then sorted.
-__forceinline__ bool try_odd_even_sort(Pairs& pairs, int lanes) {
+template <int kItems>
+__forceinline__ bool try_odd_even_sort(uint32 (&pairs)[kItems], int lanes) {
   constexpr int kRounds = 5;
   const int lane = threadIdx.x & (lanes - 1);
 #pragma unroll 1

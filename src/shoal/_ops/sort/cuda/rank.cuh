@@ -14,14 +14,25 @@ static_assert(kThreads >= kDigits, "a thread sums the counters of one digit");
 static_assert(kTileKeys <= 1 << 16);
 
 // Returns the slot in the tile of this thread's item 0. Item `i` is `i * kHalfWarp` further on.
-__forceinline__ int first_slot() {
-  return threadIdx.x / kHalfWarp * kHalfWarp * kItems + threadIdx.x % kHalfWarp;
+// Here and below, a block may use fewer `items` per thread than `kItems`, to suit a short tile.
+__forceinline__ int first_slot(int items) {
+  return threadIdx.x / kHalfWarp * kHalfWarp * items + threadIdx.x % kHalfWarp;
 }
 
 template <class Key>
 __forceinline__ uint32 byte_of(Key key, int byte) {
   if constexpr (sizeof(Key) == 8) return __byte_perm(key, key >> 32, byte) % kDigits;
   return __byte_perm(key, 0, 0x4440 | byte);
+}
+
+// Calls `visit(i)` for each of a thread's items, with `i` known at compile time.
+template <class Visit>
+__forceinline__ void for_each_item(int items, Visit visit) {
+#pragma unroll
+  for (int i = 0; i < kItems; ++i) {
+    if (i == items) break;
+    visit(i);
+  }
 }
 
 // This lives in shared memory. The whole block calls the three steps below, in order. A partial
@@ -39,14 +50,13 @@ struct Ranker {
   // Ranks each key among those of its half-warp that share its digit. To save a register, the rank
   // goes in the upper 16 bits, and the offset of its counter in the lower 16.
   template <class Digit>
-  __forceinline__ void rank_in_half_warp(Digit digit_of, uint32 (&ranks)[kItems]) {
+  __forceinline__ void rank_in_half_warp(Digit digit_of, uint32 (&ranks)[kItems], int items) {
     const uint32 warp = threadIdx.x / kWarp, own = 1u << threadIdx.x % kHalfWarp;
     const uint32 base = warp * sizeof(counters[0]) + threadIdx.x / kHalfWarp % 2 * sizeof(uint32);
 #pragma unroll
     for (int i = 0; i < kDigits; i += kWarp) counters[warp][i + threadIdx.x % kWarp] = {};
     __syncwarp();
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
+    for_each_item(items, [&](int i) {
       const uint32 offset = base + digit_of(i) * uint32(sizeof(Counters));
       atomicAdd(&counter(offset), 0x10000 | own);
       __syncwarp();
@@ -55,7 +65,7 @@ struct Ranker {
       __syncwarp();
       if (from_here == own) reinterpret_cast<uint16&>(counter(offset)) = 0;
       __syncwarp();
-    }
+    });
     __syncthreads();
   }
 
@@ -74,7 +84,7 @@ struct Ranker {
 
   // Turns those ranks into ranks in the tile, and returns the first rank of the digit
   // `threadIdx.x`. The ranker's memory may be reused afterward.
-  __forceinline__ uint32 rank_in_block(uint32 count, uint32 (&ranks)[kItems]) {
+  __forceinline__ uint32 rank_in_block(uint32 count, uint32 (&ranks)[kItems], int items) {
     __shared__ uint32 warp_totals[kWarps];
     const uint32 start = exclusive_sum(count, warp_totals);
     if (threadIdx.x < kDigits) {
@@ -88,8 +98,7 @@ struct Ranker {
       }
     }
     __syncthreads();
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) ranks[i] = (ranks[i] >> 16) + counter(ranks[i] & 0xFFFF);
+    for_each_item(items, [&](int i) { ranks[i] = (ranks[i] >> 16) + counter(ranks[i] & 0xFFFF); });
     __syncthreads();
     return start;
   }

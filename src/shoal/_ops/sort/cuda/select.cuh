@@ -1,9 +1,7 @@
 // Radix select: finds the first k of each stably sorted slice, and writes them in input order.
 //
-// 1. Histograms of one digit at a time, from the highest down, narrow the threshold: the k-th key.
-// 2. Each warp counts the keys in its range that are below the threshold, or that match it.
-// 3. A prefix sum of those counts tells each warp where to write its selected elements.
-// One block runs all of this in one launch. A slice split among blocks takes a launch per step.
+// One block runs the three steps of `threshold.cuh` in one launch. A slice that is split among
+// blocks takes a launch per step.
 //
 // With `kGrouped`, k is small. The first k then lie in the k groups of neighbors with the smallest
 // minima. `find_group_minima` reads the slice once, and the selection reads only the chosen groups.
@@ -11,18 +9,7 @@
 // With `kSorts`, the input is so small that launches are most of the cost, so the block also sorts
 // its k. It may take one piece of a slice, and a second launch then selects from all the pieces.
 #include "intrinsics.cuh"
-#include "scan.cuh"
-#include "sort_keys.cuh"
-
-using Key = KeyOf<Value>;
-using Count = Bits<Index>;
-constexpr int kPasses = sizeof(Value);
-constexpr int kWarps = kThreads / kWarp;
-
-// The numbers of keys that are below the threshold, and that tie with it.
-struct Counts {
-  Count below, tied;
-};
+#include "threshold.cuh"
 
 struct Args {
   const Value* x;
@@ -127,29 +114,6 @@ struct WarpRange {
   }
 };
 
-// The k-th key is the `wanted`-th, counting from 1, of those whose `known` bits equal `prefix`.
-struct Threshold {
-  Key prefix, known;
-  Count wanted;
-  bool is_final;  // whether further digits cannot change the selection
-
-  __forceinline__ bool is_above(Key key) const { return key < prefix; }
-  __forceinline__ bool matches(Key key) const { return (key & known) == prefix; }
-
-  // Fixes one more digit. `count` is the number of matching keys whose digit is `threadIdx.x`.
-  __forceinline__ void narrow(Count count, int shift, bool kth_only) {
-    __shared__ Count warp_totals[kWarps];
-    __shared__ Threshold found;
-    const Count before = exclusive_sum(count, warp_totals), rest = wanted - before;
-    if (before < wanted && rest <= count) {
-      found = {prefix | Key(threadIdx.x) << shift, known | Key(kDigits - 1) << shift, rest,
-               count == (kth_only ? 1 : rest)};
-    }
-    __syncthreads();
-    *this = found;
-  }
-};
-
 __forceinline__ Counts count_range(const WarpRange& range, const Threshold& threshold) {
   Counts seen{};
   range.for_each([&](bool present, Key key, Value, Index) {
@@ -159,31 +123,15 @@ __forceinline__ Counts count_range(const WarpRange& range, const Threshold& thre
   return {warp_sum(seen.below), warp_sum(seen.tied)};
 }
 
-// Calls `put(slot, value, index)` for each selected element of the range. `warp_counts` has an
-// entry for each warp of the slice, and `warp` is the number of this one.
+// Calls `put(slot, value, index)` for each selected element of the range.
 template <class Put>
 __forceinline__ void write_range(const WarpRange& range, const Threshold& threshold,
                                  const Counts* warp_counts, uint32 warp, bool kth_only, Put put) {
-  const Counts own = warp_counts[warp];
-  if (own.tied == 0 && (own.below == 0 || kth_only)) return;
-  Counts done{};
-  for (uint32 i = threadIdx.x % kWarp; i < warp; i += kWarp) {
-    done = {done.below + warp_counts[i].below, done.tied + warp_counts[i].tied};
-  }
-  done = {warp_sum(done.below), warp_sum(done.tied)};
-  if (done.tied >= threshold.wanted && (own.below == 0 || kth_only)) return;
+  Selector selector(threshold, warp_counts, warp, kth_only);
+  if (!selector.is_needed) return;
   range.for_each([&](bool present, Key key, Value value, Index index) {
-    const bool below = present && !kth_only && threshold.is_above(key);
-    const bool tied = present && threshold.matches(key);
-    const uint32 below_lanes = __ballot_sync(kFullMask, below);
-    const uint32 tied_lanes = __ballot_sync(kFullMask, tied);
-    if (!(below_lanes | tied_lanes)) return;
-    const Count rank = done.tied + count_lower_lanes(tied_lanes);
-    const Count slot = done.below + count_lower_lanes(below_lanes) + min(rank, threshold.wanted);
-    if (below || (tied && (kth_only ? rank + 1 == threshold.wanted : rank < threshold.wanted))) {
-      put(kth_only ? 0 : slot, value, index);
-    }
-    done = {done.below + __popc(below_lanes), done.tied + __popc(tied_lanes)};
+    selector.offer(present && threshold.is_above(key), present && threshold.matches(key),
+                   [&](Count slot) { put(slot, value, index); });
   });
 }
 
@@ -203,12 +151,7 @@ __forceinline__ void write_sorted(const Args& args, const WarpRange& range,
   const int64 slice = blockIdx.x, at = indices[thread];
   const OutIndex payload = args.payloads ? args.payloads[slice * args.length + at] : at;
   const Value value = range.x[at];
-  const Key key = keys[thread];
-  int rank = 0;
-#pragma unroll 8
-  for (int other = 0; other < k; ++other) {
-    rank += (keys[other] < key) | ((keys[other] == key) & (other < thread));
-  }
+  const int rank = rank_by_counting(keys, k);
   if (args.kth_only && rank < k - 1) return;
   const int64 to = args.kth_only ? slice : slice * k + rank;
   args.values[to] = value;
