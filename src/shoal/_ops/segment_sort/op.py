@@ -116,9 +116,7 @@ def _infer_sort(params: SegmentSort, data: Spec, ids: Spec) -> tuple[Spec, ...]:
 def _result_shape(leading: tuple[int, ...], data: Spec, cause: str) -> tuple[int, ...]:
     shape = (*leading, *data.shape[1:])
     if not expect_true(prod(shape) < SIZE_LIMIT // 64):
-        raise InvalidProblemError(
-            f"{cause} is too large; no memory holds a result of shape {shape}"
-        )
+        raise InvalidProblemError(f"{cause} is too large; no memory holds the shape {shape}")
     return shape
 
 
