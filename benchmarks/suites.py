@@ -7,10 +7,20 @@ from benchmarks.harness.inputs import M
 from benchmarks.harness.sampling import log_uniform
 from benchmarks.harness.startup import IMPORT
 from benchmarks.harness.workload import NO_CLIFF, SMALL_CALL, Workload, matching
-from benchmarks.ops import histogram, messages, scatter, search, segment, sort, statistics, unique
+from benchmarks.ops import (
+    histogram,
+    messages,
+    ragged,
+    scatter,
+    search,
+    segment,
+    sort,
+    statistics,
+    unique,
+)
 
 # The results are reported in this order.
-FAMILIES = (segment, messages, statistics, scatter, sort, unique, search, histogram)
+FAMILIES = (segment, messages, statistics, scatter, sort, ragged, unique, search, histogram)
 
 # These families define `random_workload`. One that is listed twice is chosen twice as often.
 # A change here changes every random problem, so the published results must be measured again.

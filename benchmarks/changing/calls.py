@@ -13,13 +13,13 @@ from benchmarks.changing.comparison import Case
 from benchmarks.harness.comparison import Call
 from benchmarks.harness.peers import with_backward
 
-_ROWS_PER_SEGMENT, _K, _ENTRIES = 16, 50, 1000
+ROWS_PER_SEGMENT, _K, _ENTRIES = 16, 50, 1000
 
 _Segmented = Callable[[Tensor, Tensor, int], Tensor]
 
 
 def _ids(rows: int, device: str) -> Tensor:
-    return torch.randint(rows // _ROWS_PER_SEGMENT, (rows,), device=device)
+    return torch.randint(rows // ROWS_PER_SEGMENT, (rows,), device=device)
 
 
 def _index_add(x: Tensor, ids: Tensor, segments: int) -> Tensor:
@@ -48,7 +48,7 @@ def segmented(
     data, grad_output = torch.randn(2, max_rows, *row_shape, device=device)
 
     def inputs(rows: int) -> tuple[Any, ...]:
-        segments = rows // _ROWS_PER_SEGMENT
+        segments = rows // ROWS_PER_SEGMENT
         grad = grad_output[: rows if op == "softmax" else segments]
         return data[:rows], _ids(rows, device), segments, grad
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
-from benchmarks.changing import calls, models
+from benchmarks.changing import calls, models, ragged
 from benchmarks.changing.comparison import Case, ChangingComparison
 from benchmarks.harness.inputs import K, size_label
-from benchmarks.harness.workload import Target
+from benchmarks.harness.workload import AHEAD, Target
 
 _CALLS_PER_TURN, _STEPS_PER_TURN = 20, 10
 _GPU_ROWS = 4 * K, 64 * K, 512 * K
@@ -19,6 +20,14 @@ _GPU_SPEEDUPS = {
     "topk": (1.5, 3, 2.5),
     "unique+inverse": (2, 1.5, 1.5),
     "searchsorted": (0.9, 0.9, 0.9),
+}
+_RAGGED_CALLS = {
+    "ragged sort": partial(ragged.case, "sort", False),
+    "ragged sort shuffled-ids": partial(ragged.case, "sort", True),
+    "ragged topk": partial(ragged.case, "topk", False),
+    "ragged median": partial(ragged.case, "median", False),
+    "ragged cumsum": partial(ragged.case, "cumsum", False),
+    "ragged to_padded": partial(ragged.case, "to_padded", False),
 }
 _GRAPHS = (12 * K, 26 * K), (100 * K, 400 * K)  # Each pair is (nodes, edges).
 _LAYER_SPEEDUPS = {"SAGEConv": (1.3, 1.8), "GCNConv": (1.8, 3)}
@@ -46,6 +55,8 @@ def _gpu() -> Iterator[ChangingComparison]:
             yield ChangingComparison(
                 f"{name} {size_label(rows)}", case, rows, _CALLS_PER_TURN, Target(speedup=speedup)
             )
+    for (name, case), rows in product(_RAGGED_CALLS.items(), _GPU_ROWS):
+        yield ChangingComparison(f"{name} {size_label(rows)}", case, rows, _CALLS_PER_TURN, AHEAD)
     for layer, speedups in _LAYER_SPEEDUPS.items():
         for (nodes, edges), speedup in zip(_GRAPHS, speedups, strict=True):
             name = f"{layer} step {size_label(nodes)} nodes {size_label(edges)} edges"
@@ -66,6 +77,8 @@ def _cpu() -> Iterator[ChangingComparison]:
         yield ChangingComparison(
             f"{name} 1000", case, 1000, _CALLS_PER_TURN, Target(speedup=1 / 1.5)
         )
+    for name, case in _RAGGED_CALLS.items():
+        yield ChangingComparison(f"{name} 1000", case, 1000, _CALLS_PER_TURN, AHEAD)
 
 
 SUITES = {"cuda": list(_gpu()), "cpu": list(_cpu())}

@@ -4,7 +4,7 @@ import fnmatch
 import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from benchmarks.harness.check import Exact, Expected, WrongResultError, check
@@ -54,6 +54,7 @@ class Comparison:
     target: Target
     has_floor: bool = True  # Turn this off for tiny problems, whose time is all overhead.
     reports_memory: bool = False  # Only GPU memory that torch allocates is measured.
+    budget_share: float = 1  # Each implementation is timed for this share of the machine's budget.
 
     @property
     def name(self) -> str:
@@ -62,6 +63,7 @@ class Comparison:
     def measure(self, machine: Machine, peers: Sequence[str]) -> Result:
         case = self.problem.generate(machine.device)
         expected = case.expected()
+        timer = replace(machine, budget_seconds=self.budget_share * machine.budget_seconds)
 
         def run(implementation: Implementation) -> Measurement:
             try:
@@ -75,7 +77,7 @@ class Comparison:
                 is_torch = implementation.module.startswith(("shoal", "torch"))
                 measures_memory = self.reports_memory and machine.device == "cuda" and is_torch
                 peak = machine.peak_bytes(call) if measures_memory else None
-                return Measurement(machine.time(call), note, peak)
+                return Measurement(timer.time(call), note, peak)
             except WrongResultError as error:
                 return Measurement(note=f"wrong: {error}")
             except NotImplementedError as error:

@@ -39,8 +39,8 @@ def zipf(labels: torch.Tensor, count: int) -> torch.Tensor:
 def segment_ids(distribution: str, count: int, segments: int, device: str) -> torch.Tensor:
     """Return `count` unsorted int64 segment ids.
 
-    The distribution is "uniform", "zipf", "all-in-one" (every id is the same) or "one-each" (a
-    permutation of the segments).
+    The distribution is "uniform", "zipf", "all-in-one" (every id is the same), "one-each" (a
+    permutation of the segments) or "mostly-empty" (uniform over one segment in a hundred).
     """
     if distribution == "uniform":
         return torch.randint(segments, (count,), device=device)
@@ -49,6 +49,8 @@ def segment_ids(distribution: str, count: int, segments: int, device: str) -> to
         return labels
     if distribution == "all-in-one":
         return labels[:1].repeat(count)
+    if distribution == "mostly-empty":
+        return labels[torch.randint(max(segments // 100, 1), (count,), device=device)]
     return zipf(labels, count)
 
 

@@ -29,6 +29,8 @@ _PACKAGES = (
     "torch_scatter",
     "torch_geometric",
     "numpy_groupies",
+    "pandas",
+    "awkward",
     "fast_histogram",
     "boost_histogram",
 )

@@ -25,18 +25,22 @@ def require_short_segments(offsets: torch.Tensor) -> None:
 
 
 def with_backward(
-    function: Callable[..., torch.Tensor],
+    function: Callable[..., Any],
     inputs: Sequence[torch.Tensor],
     grad_output: torch.Tensor | None,
 ) -> Call:
-    """Return a call of `function` that also runs its backward pass, if `grad_output` is given."""
+    """Return a call of `function` that also runs its backward pass, if `grad_output` is given.
+
+    Of several outputs, only the first has a gradient.
+    """
     if grad_output is None:
         return functools.partial(function, *inputs)
     leaves = [tensor.detach().requires_grad_() for tensor in inputs]
 
     def call() -> tuple[torch.Tensor, ...]:
-        output = function(*leaves)
-        return output.detach(), *torch.autograd.grad(output, leaves, grad_output)
+        outputs = function(*leaves)
+        output, *others = outputs if isinstance(outputs, tuple) else (outputs,)
+        return output.detach(), *others, *torch.autograd.grad(output, leaves, grad_output)
 
     return call
 

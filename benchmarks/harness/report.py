@@ -32,7 +32,12 @@ int64 in the pos64 rows. JAX writes int32 in both; torch, CuPy and NumPy can onl
 
 Searches give int32 positions, except in the small call, and in CuPy and NumPy. shoal's counts
 must be exact; an inexact baseline counts in floats, or moves values that are near an edge.
-torch.bucketize is NumPy's histogram algorithm written in torch's operations."""
+torch.bucketize is NumPy's histogram algorithm written in torch's operations.
+
+In the ragged rows, "32M in 1M" counts the rows and the segments, top-k has k = 10, and positions
+are int64 unless the name says pos32. shoal is given offsets unless the name says ids. Baselines
+are given ids, offsets, lengths and the greatest length, except when they count. numpy_groupies
+sorts and selects only values, with no positions."""
 
 _MEMORY = "The most that a call holds beyond its inputs, its results and gradients included."
 

@@ -15,6 +15,7 @@ from benchmarks.harness.machine import Machine
 from benchmarks.harness.workload import Measurement, Result, Target
 from benchmarks.ops.histogram import HistogramProblem
 from benchmarks.ops.messages import MessageProblem
+from benchmarks.ops.ragged.problem import RaggedProblem
 from benchmarks.ops.scatter import ScatterProblem
 from benchmarks.ops.search import SearchProblem
 from benchmarks.ops.segment import SCATTER_ADD, SHOAL, SegmentProblem
@@ -37,6 +38,8 @@ def tiny_sizes(problem):
         return {"shape": tuple(min(size, 40) for size in problem.shape), "size": 20}
     if isinstance(problem, SortProblem):
         return {"rows": min(problem.rows, 3), "length": 200, "k": min(problem.k, 100)}
+    if isinstance(problem, RaggedProblem):
+        return {"rows": 512, "segments": max(512 * problem.segments // problem.rows, 1)}
     if isinstance(problem, SearchProblem):
         return {"queries": 512, "entries": 200, "rows": problem.rows and 3}
     if isinstance(problem, HistogramProblem):
@@ -64,10 +67,13 @@ SWEPT = [
     ),
     *("var *x8", "logsumexp *x1"),
     *("searchsorted *x16", "1K sorter", "histogram *x64", "histogram automatic", "columns"),
+    *("ragged mostly-empty", "ragged one-each", "ragged in 16M"),
 ]
 
 
-@pytest.mark.parametrize("workload", [*shrunk(), *shrunk(*SWEPT, suite="sweep")])
+@pytest.mark.parametrize(
+    "workload", [*shrunk(), *shrunk("ragged", device="cpu"), *shrunk(*SWEPT, suite="sweep")]
+)
 def test_shoal_and_its_peers_agree_with_the_reference(workload):
     result = workload.measure(QUICK_CPU, peers=["numpy", "torch"])
     assert result.shoal.seconds, result.shoal.note
