@@ -26,7 +26,7 @@ def _scan(
     result = result_dtype(framework, op, spec.dtype, None, dtype)
     data, _, computed = promote(framework, data, None, None, result)
     params = Scan(op, order, num_segments, *switches, computed)
-    (scanned,) = framework.apply(SCAN, params, (data, id_array), True)
+    scanned = framework.apply(SCAN, params, (data, id_array), True)[0]
     return scanned if computed is result else framework.cast(scanned, result)
 
 
