@@ -73,3 +73,33 @@ def test_voxels_refuses_in_one_line(run, tmp_path):
     np.save(tmp_path / "in.npy", np.zeros((1, 3)))
     with pytest.raises(SystemExit, match="cannot write"):
         run("voxels.py", tmp_path / "in.npy", "--output", tmp_path / "absent" / "out.npy")
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("height", [2, np.inf])
+def test_voxels_far_from_the_origin_keep_their_median_heights(run, tmp_path, height):
+    points = np.random.default_rng(0).uniform(-3, 3, (500, 3)) + np.array([6e8, -8e8, 0])
+    np.save(tmp_path / "in.npy", points)
+    options = "--side", 2, "--height", height, "--output", tmp_path / "out.npy"
+    printed = run("median_heights.py", tmp_path / "in.npy", *options)
+
+    voxels = np.floor(points / [2, 2, height])
+    expected = [
+        [*(2 * voxel[:2] + 1), np.median(points[(voxels == voxel).all(1), 2])]
+        for voxel in np.unique(voxels, axis=0)
+    ]
+    assert printed.startswith(f"500 points in {len(expected)} voxels\n")
+    assert np.load(tmp_path / "out.npy").tolist() == expected
+
+
+@pytest.mark.backends("cpu")
+def test_the_generated_hills_make_a_full_height_map(run):
+    printed = run("median_heights.py", "--height", "inf")
+    assert printed.startswith("200,000 points in 1,600 voxels\n")
+
+
+@pytest.mark.backends("cpu")
+def test_median_heights_needs_a_third_column(run, tmp_path):
+    np.save(tmp_path / "in.npy", np.zeros((5, 2)))
+    with pytest.raises(SystemExit, match="it has two columns"):
+        run("median_heights.py", tmp_path / "in.npy")
