@@ -21,6 +21,16 @@ from shoal._ops.histogram.api import (
     histogram as histogram,
     histogramdd as histogramdd,
 )
+from shoal._ops.lengths.api import (
+    ids_to_lengths as ids_to_lengths,
+    ids_to_offsets as ids_to_offsets,
+    lengths_to_ids as lengths_to_ids,
+    lengths_to_offsets as lengths_to_offsets,
+    offsets_to_ids as offsets_to_ids,
+    offsets_to_lengths as offsets_to_lengths,
+    segment_count as segment_count,
+)
+from shoal._ops.padding.api import from_padded as from_padded, to_padded as to_padded
 from shoal._ops.scan.api import (
     segment_cummax as segment_cummax,
     segment_cummin as segment_cummin,
@@ -45,6 +55,7 @@ from shoal._ops.segment.api import (
     unsorted_segment_prod as unsorted_segment_prod,
     unsorted_segment_sum as unsorted_segment_sum,
 )
+from shoal._ops.segment_ends.api import segment_first as segment_first, segment_last as segment_last
 from shoal._ops.segment_sort.api import (
     segment_argsort as segment_argsort,
     segment_median as segment_median,

@@ -55,7 +55,8 @@ class Primitive:
     batch_axes, output_batch_axis
         The axis at which `vmap` inserts its batch in each input, and in the outputs. -1 is the
         last axis. None means that mapping over that input takes a loop. `batch_axes` may be a
-        function of `params`.
+        function of `params`. `output_batch_axis` may be a tuple, with None for an output that does
+        not depend on the batch.
     derivative
         `zero_derivative` if the outputs are integers. Otherwise `define_derivative` sets it.
     params_for_grad
@@ -73,7 +74,7 @@ class Primitive:
     name: str
     infer: Callable[..., tuple[Spec, ...]]
     batch_axes: Axes | Callable[[Any], Axes]
-    output_batch_axis: int
+    output_batch_axis: int | Axes
     derivative: Callable[..., Derivative] | None = None
     params_for_grad: Callable[..., Any] = lambda params, *specs: params
     is_linear: Callable[[Any], bool] = lambda params: True
@@ -115,6 +116,12 @@ class Primitive:
             raise UnsupportedError(f"{self.name} has no selector for the {props.backend} back end")
         selected = self._selectors[props.backend](props, params, *specs)
         return [selected] if isinstance(selected, Algorithm) else selected
+
+    def batched_axes(self, outputs: Arrays) -> Axes:
+        """Return the axis that holds the batch in each output of a `vmap`, or None."""
+        given = self.output_batch_axis
+        axes = given if isinstance(given, tuple) else (given,) * len(outputs)
+        return tuple(axis and axis % x.ndim for axis, x in zip(axes, outputs, strict=False))
 
     def derivative_at(self, params: Any, inputs: Arrays, outputs: Arrays) -> Derivative:
         if self.derivative is None:

@@ -5,12 +5,15 @@ import operator
 from collections.abc import Sequence
 from typing import Any, cast
 
+from shoal._core.arrays import Spec
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.symbolic import expect_true, is_symbolic
 
 MAX_RANK = 8
 # Sizes and byte counts are below this, so kernels can add two of them in an int64.
 SIZE_LIMIT = 2**62
+# No result has this many bytes. It is the whole address space of a process on most systems.
+MEMORY_LIMIT = 2**47
 # Every part of a workspace starts on a cache line.
 WORKSPACE_ALIGNMENT = 128
 # The capacity of each in-memory cache that is keyed by a problem.
@@ -61,6 +64,14 @@ def check_rank(shape: tuple[int, ...], argument: str, least: int = 1) -> None:
     if not least <= len(shape) <= MAX_RANK:
         raise InvalidProblemError(
             f"{argument} has shape {shape}; it must have {least} to {MAX_RANK} axes"
+        )
+
+
+def check_result_size(result: Spec, argument: str, size: int) -> None:
+    """Refuse a result that no memory could hold, and name the size that causes it."""
+    if not expect_true(result.nbytes < MEMORY_LIMIT):
+        raise InvalidProblemError(
+            f"{argument} is {size}; no memory holds a result of shape {result.shape}"
         )
 
 

@@ -1,5 +1,8 @@
 """Reads values on the host, which synchronizes: to infer an omitted size, or to check indices."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from shoal._core.arrays import Array, Spec
@@ -13,33 +16,44 @@ from shoal._interop.tracing.tracer import Tracer
 def read_on_host(framework: Framework, array: Array, name: str, argument: str) -> Array:
     """Return the array `name` in a form from which the host can infer the omitted `argument`."""
     if (array := framework.to_concrete(array)) is None:
-        raise _unreadable(name, argument)
+        raise unreadable(name, argument)
     return array
 
 
-def _unreadable(name: str, argument: str) -> InvalidProblemError:
+def unreadable(name: str, argument: str) -> InvalidProblemError:
     return InvalidProblemError(
         f"{argument} cannot be read from {name} under tracing or graph capture; pass {argument}"
     )
 
 
+def read_size(
+    framework: Framework,
+    array: Array,
+    name: str,
+    argument: str,
+    read: Callable[[Framework, Array], int],
+) -> int:
+    """Return the omitted size `argument`, which `read` takes from the values of `array`."""
+    if isinstance(framework, Tracer):
+        eager = framework.eager
+
+        def read_eagerly(array: Array) -> int:
+            # The program's guards have already made the other checks of `read_on_host`.
+            if eager.is_capturing(array):
+                raise unreadable(name, argument)
+            return read(eager, array)
+
+        raise OmittedSizeError(argument, framework.require_contiguous(array), read_eagerly)
+    return read(framework, read_on_host(framework, array, name, argument))
+
+
 def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
     """Return the largest id plus one. Raise if it is so large that it could exhaust memory."""
-    if isinstance(framework, Tracer):
-        eager, dtype = framework.eager, spec.dtype
-
-        def read_size(ids: Array) -> int:
-            # The program's guards have already made the other checks of `read_on_host`.
-            if eager.is_capturing(ids):
-                raise _unreadable(name, argument)
-            return _read_size(eager, ids, dtype, name, argument)
-
-        raise OmittedSizeError(argument, framework.require_contiguous(ids), read_size)
-    ids = read_on_host(framework, ids, name, argument)
-    return _read_size(framework, ids, spec.dtype, name, argument)
+    read = functools.partial(_count_ids, spec.dtype, name, argument)
+    return read_size(framework, ids, name, argument, read)
 
 
-def _read_size(framework: Framework, ids: Array, dtype: DType, name: str, argument: str) -> int:
+def _count_ids(dtype: DType, name: str, argument: str, framework: Framework, ids: Array) -> int:
     if 0 in ids.shape:
         return 0
     if unsigned := dtype.kind == "uint":

@@ -15,7 +15,7 @@ from jax.interpreters import ad, batching, mlir
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import LinearMaps
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Primitive, PrimitiveCall
+from shoal._core.primitive import Axes, Primitive, PrimitiveCall
 from shoal._interop.jax.lowering import Problem, checker, custom_call
 from shoal._interop.numpy import ADAPTER as NUMPY
 
@@ -183,7 +183,7 @@ def _sharded_as(array: Array, aval: Any) -> Array:
 
 def _batch(
     arrays: Arrays, dims: Sequence[int | None], *, call: PrimitiveCall, present: Present
-) -> tuple[Arrays, list[int]]:
+) -> tuple[Arrays, Axes]:
     """Return the outputs of a `vmap`, and the axis at which each one has the batch."""
     inputs = _with_absent(map(canonicalize_dtype, arrays), present)
     mapped = list(zip(inputs, _with_absent(dims, present), strict=True))
@@ -195,11 +195,11 @@ def _batch(
 
     with jax.enable_x64(True):
         if batched := call.batch_inputs(mapped, size, jnp.broadcast_to, jnp.moveaxis):
-            outputs, axis = bind(call, batched), call.primitive.output_batch_axis
-        else:
-            stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
-            outputs, axis = jax.lax.map(bind_item, stacks), 0
-    return outputs, [axis % output.ndim for output in outputs]
+            outputs = bind(call, batched)
+            return outputs, call.primitive.batched_axes(outputs)
+        stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
+        outputs = jax.lax.map(bind_item, stacks)
+        return outputs, (0,) * len(outputs)
 
 
 _PRIMITIVE.def_impl(_impl)

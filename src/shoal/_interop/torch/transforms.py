@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from shoal._core.arrays import Array, Arrays
 from shoal._core.interrupts import defer_interrupts
-from shoal._core.primitive import Primitive, PrimitiveCall
+from shoal._core.primitive import Axes, Primitive, PrimitiveCall
 from shoal._interop.torch import internals
 from shoal._interop.torch.backward import PrimitiveFunction, SavedCall
 from shoal._interop.torch.tensors import TENSORS
@@ -86,14 +86,14 @@ class _Function(PrimitiveFunction):
             return tangent, *[None] * (len(call.outputs) - 1)
 
     @staticmethod
-    def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int]:
+    def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int | Axes]:
         call, *inputs = args
         mapped = list(zip(inputs, in_dims[1:], strict=True))
         batched = call.batch_inputs(mapped, info.batch_size, torch.broadcast_to, torch.movedim)
         if batched is None:
             return _vmap_by_loop(call, mapped, info.batch_size), 0
         outputs = _apply_function(call, *batched)
-        return outputs, call.primitive.output_batch_axis % outputs[0].ndim
+        return outputs, call.primitive.batched_axes(outputs)
 
 
 _apply_directly = internals.direct_apply(_Function)

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import zero_derivative
-from shoal._core.dtypes import check_integer, counter_dtype
+from shoal._core.dtypes import DType, check_integer, counter_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Primitive
 
@@ -36,12 +36,16 @@ class Group(NamedTuple):
 
 
 class ExpandOffsets(NamedTuple):
-    """Converts `(offsets,)` to sorted `(ids,)` of dtype `counter_dtype(N, S)`.
+    """Converts `(offsets,)` to sorted `(ids,)` of `dtype`, or else of `counter_dtype(N, S)`.
 
     Rows before the first offset get -1, and rows after the last get S.
     """
 
     num_rows: int
+    dtype: DType | None = None
+
+    def id_dtype(self, offsets: Spec) -> DType:
+        return self.dtype or counter_dtype(self.num_rows, offsets.shape[0] - 1)
 
 
 def per_row(ids: Array) -> Array:
@@ -76,7 +80,7 @@ def _infer_group(params: Group, ids: Spec) -> tuple[Spec]:
 
 
 def _infer_ids(params: ExpandOffsets, offsets: Spec) -> tuple[Spec]:
-    return (Spec((params.num_rows,), counter_dtype(params.num_rows, offsets.shape[0] - 1)),)
+    return (Spec((params.num_rows,), params.id_dtype(offsets)),)
 
 
 GROUP = Primitive("segment_group", _infer_group, (None,), 1, derivative=zero_derivative)

@@ -4,14 +4,23 @@ import contextlib
 from typing import Any
 
 from shoal._core.algorithm import choose_algorithm
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import expect_true, is_compiler_symbol
+from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._ops.grouping.api import Groups
-from shoal._ops.grouping.op import GROUP, Group, Order, decreasing_offsets, ids_name, per_row
+from shoal._ops.grouping.op import (
+    GROUP,
+    Group,
+    Order,
+    check_ids,
+    decreasing_offsets,
+    ids_name,
+    per_row,
+)
 from shoal._ops.reading import check_range, first_true, infer_size
 from shoal._runtime.devices import DEVICES
 
@@ -27,6 +36,18 @@ def ids_or_offsets(segment_ids: Any, offsets: Array) -> IdsArgument:
     if segment_ids is None and isinstance(offsets, Groups):
         raise UnsupportedError("offsets is a Groups; pass that as segment_ids")
     return ("sorted", segment_ids) if offsets is None else ("offsets", offsets)
+
+
+def parse_ids(argument: IdsArgument, **others: Array) -> tuple[Framework, Order, Arrays]:
+    """Return the framework, the form of the ids, and as arrays the `others` and then the ids."""
+    order, given = argument
+    name, is_grouped = ids_name(order), isinstance(given, Groups)
+    source = given._array if is_grouped else given
+    framework, (*arrays, ids) = as_arrays([*others, name], *others.values(), source)
+    ids = as_indices(framework, ids, source)
+    if not is_grouped:
+        check_ids(framework.spec(ids, name), name)
+    return framework, "grouped" if is_grouped else order, (*arrays, ids)
 
 
 def resolve_segments(

@@ -17,8 +17,10 @@ from shoal._core.primitive import Call, Primitive
 class Take(NamedTuple):
     """`(data, indices) -> (taken,)`, from `[*batch, length, ...]` to `[*batch, k, ...]`.
 
-    An index that is out of range takes zeros.
+    An index that is out of range takes the bits `fill`.
     """
+
+    fill: int = 0
 
 
 class Put(NamedTuple):
@@ -77,7 +79,13 @@ def _infer_transpose(params: Transpose, x: Spec) -> tuple[Spec, ...]:
     return (Spec(batch + columns + rows, x.dtype),)
 
 
-TAKE = Primitive("take", infer=_infer_take_or_put, batch_axes=(0, 0), output_batch_axis=0)
+TAKE = Primitive(
+    "take",
+    infer=_infer_take_or_put,
+    batch_axes=(0, 0),
+    output_batch_axis=0,
+    is_linear=lambda params: params.fill == 0,
+)
 PUT = Primitive("put", infer=_infer_take_or_put, batch_axes=(0, 0), output_batch_axis=0)
 CHECK_BOUNDS = Primitive(
     "check_bounds",

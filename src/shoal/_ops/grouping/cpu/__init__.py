@@ -59,7 +59,7 @@ class WriteIds(PerRowAlgorithm):
 
     def __init__(self, props: DeviceProps, params: ExpandOffsets, offsets: Spec) -> None:
         super().__init__("offsets", offsets, params.num_rows, offsets.shape[0] - 1)
-        self.accumulator = self._id_dtype
+        self.accumulator = self._id_dtype = params.id_dtype(offsets)
 
     def check(self, queue: Queue, *operands: int) -> None:
         super().check(queue, 0, *operands)  # Here the offsets are the first operand.

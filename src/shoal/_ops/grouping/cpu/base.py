@@ -57,7 +57,6 @@ class PerRowAlgorithm(SegmentAlgorithm):
     def __init__(self, order: Order, ids: Spec, num_rows: int, num_segments: int) -> None:
         super().__init__(order, ids, num_rows, num_segments)
         self._id_dtype = counter_dtype(num_rows, num_segments) if order == "offsets" else ids.dtype
-        self._expand = Kernel(ids_kernels.expand_offsets, ids.dtype, self._id_dtype)
         self._arena = Arena()
         self._arena.take(num_rows * self._id_dtype.size if order == "offsets" else 0)
 
@@ -66,7 +65,10 @@ class PerRowAlgorithm(SegmentAlgorithm):
         if not self._offsets_check:
             return ids
         self._offsets_check.require(queue, ids, decreasing_offsets)
-        queue.call(self._expand, ids, workspace, self._num_rows, self._num_segments)
+        expand = Kernel(ids_kernels.expand_offsets, self._ids.dtype, self._id_dtype)
+        traffic = self._ids.nbytes + self._num_rows * self._id_dtype.size
+        sizes = self._num_rows, self._num_segments
+        queue.parallel(expand, self._num_rows, traffic, ids, workspace, *sizes)
         return workspace
 
 

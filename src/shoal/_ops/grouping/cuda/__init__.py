@@ -10,11 +10,13 @@ from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group, 
 from shoal._ops.sort.cuda import id_sorter
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
+from shoal._runtime.symbols import sym_max
 
 HEADERS = (Path(__file__).parent,)  # for kernels that include this family's headers
 _EXPAND_OFFSETS = Module(__file__, "expand_offsets.cuh")
 
 ID_TILE_ROWS = 2048  # per block, in a kernel that reads only ids or offsets
+_EXPAND_ITEMS = 16  # rows per thread
 # More warps finish the fallback sort sooner, but slow the launch for ids that were sorted.
 FALLBACK_WARPS_PER_MULTIPROCESSOR = 16
 FALLBACK_ROWS_PER_WARP = 128
@@ -41,10 +43,18 @@ class WriteIds(KernelSequence):
 
     def __init__(self, props: DeviceProps, params: ExpandOffsets, offsets: Spec) -> None:
         num_rows, num_segments = params.num_rows, offsets.shape[0] - 1
-        self.accumulator = index = counter_dtype(num_rows, num_segments)
-        kernel = Kernel(_EXPAND_OFFSETS, "expand_offsets", Settings(id=offsets.dtype, index=index))
-        sizes = {"num_rows": num_rows, "num_segments": num_segments, "tile_rows": ID_TILE_ROWS}
-        self.launches = [Launch(kernel, ceil_div(num_rows, ID_TILE_ROWS), sizes)]
+        self.accumulator, index = params.id_dtype(offsets), counter_dtype(num_rows, num_segments)
+        settings = Settings(
+            id=offsets.dtype, index=index, output=self.accumulator, items=_EXPAND_ITEMS
+        )
+        blocks = row_tile_blocks(settings, num_rows, num_segments)
+        sizes = {"num_rows": num_rows, "num_segments": num_segments}
+        self.launches = [Launch(Kernel(_EXPAND_OFFSETS, "expand_offsets", settings), blocks, sizes)]
+
+
+def row_tile_blocks(settings: Settings, count: int, num_segments: int) -> int:
+    """Return the grid for `row_tile.cuh`: enough blocks for `count` items and for the offsets."""
+    return ceil_div(sym_max(count, num_segments), settings.threads * settings.items)
 
 
 class GroupedSequence(KernelSequence):

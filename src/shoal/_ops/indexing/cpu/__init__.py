@@ -22,7 +22,7 @@ class TakeOrPut(Algorithm):
         self.name, self.accumulator = "place" if put else "take", source.dtype
         batch, length, width = indexed_shape(params, source, indices)
         k, entry_bytes = indices.shape[-1], width * source.dtype.size
-        self._sizes = k, length, width
+        self._sizes = k, length, width, params.fill if isinstance(params, Take) else 0
         self._cleared_bytes = batch * length * entry_bytes if put and not put.is_permutation else 0
         # One thread puts all `k` entries of a batch entry, because a repeated index would race.
         self._tasks, self._per_task = (batch, k) if put else (prod(indices.shape), 1)

@@ -10,11 +10,13 @@ from shoal._ops.indexing import op
 from shoal._ops.indexing.cuda.transpose import transpose_launch
 from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
+from shoal._runtime.symbols import gcd
 
 _TAKE_PUT = Module(__file__, "take_put.cuh")
 _CHECK_BOUNDS = Module(__file__, "check_bounds.cuh")
 
 _ITEMS = 4  # per thread. More keep more loads in flight, but leave a small problem fewer blocks.
+_VECTOR_BYTES = 16
 
 
 @op.CHECK_BOUNDS.register("cuda")
@@ -42,18 +44,22 @@ class TakeOrPut(KernelSequence):
         self.name, self.accumulator = "place" if put else "take", source.dtype
         batch, length, width = op.indexed_shape(params, source, indices)
         k, size = indices.shape[-1], source.dtype.size
-        count = batch * k * width
         self._cleared_bytes = batch * length * width * size if put and not put.is_permutation else 0
+        vector = gcd(width, _VECTOR_BYTES // size)
+        width //= vector
+        count = batch * k * width
         settings = Settings(
             value=bits_dtype(source.dtype),
             given_index=indices.dtype,
             index=counter_dtype(count),
             is_put=put is not None,
             items=_ITEMS,
+            vector=vector,
         )
         kernel = Kernel(_TAKE_PUT, "take_or_put", settings)
         blocks = ceil_div(count, settings.threads * _ITEMS)
         sizes = {"count": count, "k": k, "width": width, "length": length}
+        sizes["fill"] = params.fill if isinstance(params, op.Take) else 0
         self.launches = [Launch(kernel, blocks, sizes)] if blocks else []
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

@@ -33,17 +33,21 @@ def first_decrease(id_dtype: DType) -> Source:
 
 
 def expand_offsets(offset_dtype: DType, id_dtype: DType) -> Source:
-    """Write the segment of each row, with -1 and S for the rows outside the offsets."""
+    """Write the segments of the rows [first, last), with -1 and S for those outside the offsets."""
+    segment_of = boundaries_from_offsets().segment_of
 
+    @no_unroll
     @kernel(offsets=offset_dtype, ids=id_dtype)
-    def expand(offsets: Pointer, ids: Pointer, num_rows: int, num_segments: int) -> None:
-        begin = 0
-        for segment in range(-1, num_segments + 1):
-            end = clamp(offsets[segment + 1], 0, num_rows) if segment < num_segments else num_rows
+    def expand(
+        first: int, last: int, offsets: Pointer, ids: Pointer, num_rows: int, num_segments: int
+    ) -> None:
+        begin, segment = first, segment_of(offsets, first, num_rows, num_segments)
+        while begin < last:
+            end = clamp(offsets[segment + 1], 0, last) if segment < num_segments else last
             # A short segment takes one full vector store, and later segments overwrite the excess.
-            store(ids + begin, num_rows - begin, splat(segment, LANES))
+            store(ids + begin, last - begin, splat(segment, LANES))
             fill_range(ids, begin + LANES, end, segment)
-            begin = end
+            begin, segment = end, segment + 1
 
     return expand
 

@@ -25,6 +25,7 @@ def take_or_put(value: DType, index: DType, is_put: bool, unit_width: bool) -> S
         k: int,
         length: int,
         width: int,
+        fill: int,
     ) -> None:
         width, start, stop = 1 if unit_width else width, begin * per_task, end * per_task
         for batch in range(start // k, (stop + k - 1) // k):
@@ -36,7 +37,7 @@ def take_or_put(value: DType, index: DType, is_put: bool, unit_width: bool) -> S
                         target[written + column] = source[read + column]
                 elif not is_put:
                     for column in range(width):
-                        target[at * width + column] = 0
+                        target[at * width + column] = fill
 
     return run
 

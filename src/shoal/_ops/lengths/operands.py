@@ -1,0 +1,39 @@
+"""Measures segments from any form of ids, for this family's functions and for padding."""
+
+from shoal._core.arrays import Array
+from shoal._core.dtypes import INT32_COUNTER_LIMIT, DType, counter_dtype
+from shoal._core.symbolic import expect_true
+from shoal._interop.base import Framework
+from shoal._ops.histogram.op import HISTOGRAM, Dimension, Histogram
+from shoal._ops.lengths.op import LENGTHS, LONGEST, Form, Lengths, Longest
+
+
+def count_rows(framework: Framework, params: Lengths, ids: Array) -> Array:
+    """Return the result of `Lengths`, without sorting the ids."""
+    form, counted = _count_plain_ids(framework, params, ids, params.dtype)
+    if form == "lengths" and not params.columns:
+        return counted
+    return framework.apply(LENGTHS, params._replace(order=form), (counted,), True)[0]
+
+
+def longest_segments(framework: Framework, params: Longest, ids: Array) -> Array:
+    """Return the result of `Longest`, without sorting the ids."""
+    form, counted = _count_plain_ids(framework, params, ids, counter_dtype(params.num_rows))
+    return framework.apply(LONGEST, params._replace(order=form), (counted,), True)[0]
+
+
+def read_last_offset(framework: Framework, offsets: Array) -> int:
+    """Return the number of rows that offsets imply."""
+    last: int = offsets[-1].item()
+    return max(last, 0)
+
+
+def _count_plain_ids(
+    framework: Framework, params: Lengths | Longest, ids: Array, dtype: DType
+) -> tuple[Form, Array]:
+    """Replace ids that would need a sort by their histogram, if its 32-bit bins can number them."""
+    count = params.num_segments
+    if params.order in ("offsets", "grouped") or not expect_true(count <= INT32_COUNTER_LIMIT):
+        return params.order, ids
+    histogram = Histogram((Dimension(count),), count_dtype=dtype, integers=True)
+    return "lengths", framework.apply(HISTOGRAM, histogram, (ids, None, None), True)[0]
