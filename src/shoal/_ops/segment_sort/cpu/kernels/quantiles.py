@@ -116,8 +116,9 @@ def _writer(value: DType, dtype: DType) -> Callable[..., None]:
 
 
 def _entry_point(value: DType, counter: DType, dtype: DType, index: DType) -> Callable[..., Source]:
-    inputs = {"offsets": INT64, "order": counter, "x": value, "pairs": INT64, "table": FLOAT64}
-    return kernel(**inputs, result=dtype, indices=index, upper=index, weights=opmath_dtype(dtype))
+    inputs = {"offsets": INT64, "order": counter, "x": value, "values": value, "pairs": INT64}
+    outputs = {"result": dtype, "indices": index, "upper": index, "weights": opmath_dtype(dtype)}
+    return kernel(**inputs, **outputs, table=FLOAT64)
 
 
 def write_short(value: DType, counter: DType, dtype: DType, index: DType, keys_fit: bool) -> Source:
@@ -143,7 +144,10 @@ def write_short(value: DType, counter: DType, dtype: DType, index: DType, keys_f
             for column in range(batch.width):
                 at = column * batch.span + start
                 x, pairs, done = batch.x + at, batch.pairs + at, count * is_sorted
-                has_nan = may_be_nan and _has_nan(x, 0, count)
+                has_nan = False
+                if may_be_nan and count:
+                    greatest = batch.values + (at + count - 1)
+                    has_nan = greatest[0] != greatest[0] if is_sorted else _has_nan(x, 0, count)
                 for quantile in range(outputs.places):
                     lower, upper, weight = 0, 0, 0.0
                     if (count > 0) & (not has_nan):

@@ -1,7 +1,10 @@
 """CPU kernels that turn sorted slices into ranks.
 
 Equal values form a run in a sorted slice, and each method but "ordinal" gives one rank to a whole
-run. When threads share a long segment, a run may cross the ends of a thread's blocks, and a binary
+run. A forward sweep carries the start of the run and the number of runs, and a backward sweep its
+end. "average" takes both sweeps.
+
+When threads share a long segment, a run may cross the ends of a thread's blocks, and a binary
 search finds where it really starts or ends. A dense rank also needs the number of earlier runs, so
 `count_runs` first writes how many start in each block to the `table`.
 """
@@ -15,7 +18,7 @@ from shoal._runtime.cpu.lib.integers import maximum, minimum, select
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import key_at
 
-_ORDINAL, _MIN, _DENSE = map(RANK_METHODS.index, ("ordinal", "min", "dense"))
+_ORDINAL, _MAX, _DENSE = (RANK_METHODS.index(name) for name in ("ordinal", "max", "dense"))
 
 
 def count_runs(value: DType) -> Source:
@@ -72,23 +75,24 @@ def write_ranks(value: DType, counter: DType, rank: DType) -> Source:
                     for at in range(low, high):
                         result[row_at(layout, batch.start + pairs[at]) * columns] = at
                     continue
-                first, runs = low, earlier_runs
-                while first < high:
-                    key, past = key_at(values, first, 0), first + 1
-                    while past < high and key_at(values, past, 0) == key:
-                        past += 1
-                    least = _edge_of_run(values, first, -1) if first == low else first
-                    most = (
-                        _edge_of_run(values, past - 1, stop - start) if past == high else past - 1
-                    )
-                    runs += (least == first) & (first > 0)
-                    if averages:
-                        shared = (least + most) / 2
-                    else:
-                        shared = select(method == _DENSE, runs, select(method == _MIN, least, most))
-                    for at in range(first, past):
-                        result[row_at(layout, batch.start + pairs[at]) * columns] = shared
-                    first = past
+                if (method != _MAX) & (low < high):
+                    least = _edge_of_run(values, low, -1)
+                    runs, previous = earlier_runs, key_at(values, maximum(low - 1, 0), 0)
+                    for at in range(low, high):
+                        key = key_at(values, at, 0)
+                        least, runs = select(key != previous, at, least), runs + (key != previous)
+                        row, previous = row_at(layout, batch.start + pairs[at]), key
+                        result[row * columns] = select(method == _DENSE, runs, least)
+                if (averages | (method == _MAX)) & (low < high):
+                    most = _edge_of_run(values, high - 1, stop - start)
+                    previous = key_at(values, high - 1, 0)
+                    for at in range(high - 1, low - 1, -1):
+                        key = key_at(values, at, 0)
+                        most = select(key != previous, at, most)
+                        row, previous = row_at(layout, batch.start + pairs[at]), key
+                        result[row * columns] = (
+                            (result[row * columns] + most) / 2 if averages else most
+                        )
 
     return run
 
