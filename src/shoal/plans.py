@@ -1,7 +1,7 @@
 """Plans: choose kernels once, own every buffer, and launch many times."""
 
 from shoal._core.algorithm import PrecisionGuarantee as PrecisionGuarantee
-from shoal._plans import histogram, scatter, search, segment, sort, table, unique
+from shoal._plans import histogram, scatter, search, segment, segment_sort, sort, table, unique
 from shoal._plans.plan import KernelSku as KernelSku, PlanPreference as PlanPreference
 
 # The table of plans. A type checker reads each row as an alias of a template. At run time,
@@ -104,6 +104,22 @@ KthvalueBackwardPlan = sort.KthvalueBackwardPlan
 KthvalueBackwardDescriptor = sort.KthvalueDescriptor
 KthvalueBackwardArgs = sort.BackwardArgs
 
+SegmentSortPlan = segment_sort.SortPlan
+SegmentSortDescriptor = segment_sort.SortDescriptor
+SegmentSortArgs = segment_sort.ForwardArgs
+SegmentSortBackwardPlan = segment_sort.SortBackwardPlan
+SegmentSortBackwardDescriptor = segment_sort.SortBackwardDescriptor
+SegmentSortBackwardArgs = segment_sort.BackwardArgs
+SegmentArgsortPlan = segment_sort.ArgsortPlan
+SegmentArgsortDescriptor = segment_sort.SortDescriptor
+SegmentArgsortArgs = segment_sort.ArgsortArgs
+SegmentTopkPlan = segment_sort.TopkPlan
+SegmentTopkDescriptor = segment_sort.TopkDescriptor
+SegmentTopkArgs = segment_sort.ForwardArgs
+SegmentTopkBackwardPlan = segment_sort.TopkBackwardPlan
+SegmentTopkBackwardDescriptor = segment_sort.TopkBackwardDescriptor
+SegmentTopkBackwardArgs = segment_sort.BackwardArgs
+
 UniquePlan = unique.UniquePlan
 UniqueDescriptor = unique.UniqueDescriptor
 UniqueArgs = unique.UniqueArgs
@@ -126,4 +142,4 @@ BincountDescriptor = histogram.BincountDescriptor
 BincountArgs = histogram.BincountArgs
 
 table.instantiate(globals())
-del histogram, scatter, search, segment, sort, table, unique
+del histogram, scatter, search, segment, segment_sort, sort, table, unique
