@@ -51,8 +51,8 @@ class SortSegments(OrderingAlgorithm):
             if self._index_dtype is INT64:
                 batch = batch._replace(pairs=job.outputs.indices + batch.start * INT64.size)
         with self._each_column(job, batch) as column:
-            self._sort_long(job, column, 0, batch.count)
-        self._write_long(job, batch, batch.count)
+            self._sort_long(job, column, 0, batch.rows)
+        self._write_long(job, batch, batch.rows)
 
 
 class SelectFirst(OrderingAlgorithm):
@@ -89,16 +89,16 @@ class SelectFirst(OrderingAlgorithm):
         )
 
     def _process_long(self, job: Job, batch: Batch) -> None:
-        program, has_blocks = job.queue.program, batch.count >= self._min_block_length
+        program, has_blocks = job.queue.program, batch.rows >= self._min_block_length
         with self._each_column(job, batch) as column:
             with program.when(has_blocks):
                 self._select_from_blocks(job.queue, column)
             with program.when(has_blocks == 0):
-                self._sort_long(job, column, 0, sym_min(self._k, batch.count))
+                self._sort_long(job, column, 0, sym_min(self._k, batch.rows))
         self._write_long(job, batch, self._k)
 
     def _select_from_blocks(self, queue: Queue, batch: Batch) -> None:
-        length, k = batch.count, self._k
+        length, k = batch.rows, self._k
         problem = Problem(batch.x, batch.values, batch.pairs, 1, length, 0, k)
         block_length = sorts.block_length_for(length, k)
         blocks = batch.values + k * self._size, length // block_length, block_length
@@ -133,15 +133,13 @@ class RankSegments(OrderingAlgorithm):
 
     def _process_long(self, job: Job, batch: Batch) -> None:
         with self._each_column(job, batch) as column:
-            self._sort_long(job, column, 0, batch.count)
+            self._sort_long(job, column, 0, batch.rows)
         if self._params.method == "dense":
-            count, blocks = (
-                Kernel(ranks.count_runs, self._value),
-                ceil_div(batch.count, tuning.BLOCK_RANKS),
-            )
-            traffic = batch.count * batch.width * self._size
+            count = Kernel(ranks.count_runs, self._value)
+            blocks = ceil_div(batch.rows, tuning.BLOCK_RANKS)
+            traffic = batch.rows * batch.width * self._size
             job.queue.parallel(count, blocks, traffic, *batch, job.outputs.table)
-        self._write_long(job, batch, batch.count)
+        self._write_long(job, batch, batch.rows)
 
 
 class SelectQuantiles(OrderingAlgorithm):
@@ -170,7 +168,7 @@ class SelectQuantiles(OrderingAlgorithm):
 
     def _process_long(self, job: Job, batch: Batch) -> None:
         queue, _, layout, outputs = job
-        program, count, places = queue.program, batch.count, outputs.places
+        program, count, places = queue.program, batch.rows, outputs.places
         together = 1 if places <= tuning.MAX_LONG_SELECTIONS else places
         with self._each_column(job, batch) as column:
             has_nan = 0
@@ -178,12 +176,9 @@ class SelectQuantiles(OrderingAlgorithm):
                 find_nan = Kernel(quantiles.find_nan, self._value)
                 has_nan = queue.parallel(find_nan, count, count * self._size, column.x)
             with program.loop(places // together) as first:
+                chosen, wanted = (first, first + together), program.words([0, 0])
                 with program.when(has_nan == 0):
-                    wanted = program.words([0, 0])
-                    arguments = first, first + together, *outputs, count, wanted
-                    queue.call(Kernel(quantiles.find_ranks), *arguments)
-                    self._sort_long(
-                        job, column, program.load(wanted), program.load(wanted + INT64.size)
-                    )
-                arguments = first, first + together, *layout, *column, *outputs, has_nan
-                queue.call(self._write_selected, *arguments)
+                    queue.call(Kernel(quantiles.find_ranks), *chosen, *outputs, count, wanted)
+                    low, high = program.load(wanted), program.load(wanted + INT64.size)
+                    self._sort_long(job, column, low, high)
+                queue.call(self._write_selected, *chosen, *layout, *column, *outputs, has_nan)

@@ -215,14 +215,12 @@ class OrderingAlgorithm(PartitionAlgorithm):
         """Put the ranks [first, last) of a batch of one long slice in their places."""
         assert self._radix
         outputs = batch.values + first * self._size, batch.pairs + first * INT64.size
-        sort = self._radix.with_ranks(batch.count, first, last)
+        sort = self._radix.with_ranks(batch.rows, first, last)
         sort.run(job.queue, job.workspace + self._radix_workspace, batch.x, *outputs)
 
     def _write_long(self, job: Job, batch: Batch, ranks: int) -> None:
         """Run the last stage on the first `ranks` ranks of a batch of one long segment."""
         unused = [0] * len(Sorters._fields)
-        blocks, traffic = (
-            ceil_div(ranks, tuning.BLOCK_RANKS),
-            ranks * batch.width * TRAFFIC_PER_ELEMENT,
-        )
+        blocks = ceil_div(ranks, tuning.BLOCK_RANKS)
+        traffic = ranks * batch.width * TRAFFIC_PER_ELEMENT
         job.queue.parallel(self._write, blocks, traffic, *job.layout, *batch, *unused, *job.outputs)

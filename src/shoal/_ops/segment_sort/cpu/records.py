@@ -3,11 +3,11 @@
 A *position* counts the rows in the order of their segments. A *slice* is one column of one segment.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from shoal._ops.segment_sort.op import RankMethod
 
-RANK_METHODS: tuple[RankMethod, ...] = "ordinal", "min", "max", "dense", "average"
+RANK_METHODS: tuple[RankMethod, ...] = get_args(RankMethod)
 # The end of a range of blocks that holds every rank.
 ALL_BLOCKS = 1 << 48
 
@@ -24,7 +24,7 @@ class Layout(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The segments [first, last), which have `count` positions from `start`, in `width` columns.
+    """The segments [first, last), which have `rows` positions from `start`, in `width` columns.
 
     Each of the three arrays holds one column after another, `span` elements apart. Within a column,
     a slice lies at its positions less `start`.
@@ -37,7 +37,7 @@ class Batch(NamedTuple):
     first: int
     last: int
     start: int
-    count: int
+    rows: int
     column: int  # the first one
     width: int
 

@@ -12,8 +12,8 @@ MAX_SCRATCH_ELEMENTS = 1 << 25
 # A segment is long, and is shared by all threads, if it exceeds a thread's share of the elements
 # divided by this. A larger divisor balances the threads better, but wakes them more often.
 SHARES_PER_THREAD = 2
-# The bounds of that limit. Below the first, waking the threads takes longer than it saves. Above
-# the second, the radix sort is faster even on one thread.
+# The bounds of that limit, which must exceed a batch. Below the first, waking the threads takes
+# longer than it saves. Above the second, the radix sort is as fast even on one thread.
 MIN_LONG_ROWS = 1 << 16
 MAX_SHORT_ROWS = 1 << 20
 # The threads divide the results of a long segment in blocks of this many ranks.

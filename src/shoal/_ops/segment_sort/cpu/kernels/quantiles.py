@@ -135,7 +135,8 @@ def write_short(value: DType, counter: DType, dtype: DType, index: DType, keys_f
         for segment in range(batch.first, batch.last):
             start, stop = stop, start_of(layout, segment + 1) - batch.start
             count, sorter = stop - start, pair_sorter(sorters, stop - start)
-            # A slice that is already sorted has places in its pairs. Here they get its own indices.
+            # The pairs of a sorted slice are places in `x`. Those that are selected here still hold
+            # their keys, and count from the start of the slice.
             is_sorted = count <= NETWORK_PAIRS
             mask, origin = select(is_sorted, -1, (1 << sorter[3]) - 1), select(is_sorted, 0, start)
             least_last = 0
@@ -158,10 +159,8 @@ def write_short(value: DType, counter: DType, dtype: DType, index: DType, keys_f
                             ranks = count - done, first - done, last - done
                             call(sorters.sort_elements, (sorter, x, rest, ranks))
                             done = last
-                        lower, upper = (
-                            origin + (pairs[lower] & mask),
-                            origin + (pairs[upper] & mask),
-                        )
+                        lower = origin + (pairs[lower] & mask)
+                        upper = origin + (pairs[upper] & mask)
                     entry, found = (quantile, segment, column), (lower, upper, weight)
                     write(layout, batch, outputs, entry, count == 0, has_nan, found)
 
@@ -184,10 +183,8 @@ def find_ranks() -> Source:
 
     @kernel(table=FLOAT64, ranks=INT64)
     def run(begin: int, end: int, outputs: Outputs, count: int, ranks: Pointer) -> None:
-        ranks[0], ranks[1] = (
-            _locate(outputs, begin, count)[0],
-            _locate(outputs, end - 1, count)[1] + 1,
-        )
+        ranks[0] = _locate(outputs, begin, count)[0]
+        ranks[1] = _locate(outputs, end - 1, count)[1] + 1
 
     return run
 
@@ -204,7 +201,7 @@ def write_long(value: DType, counter: DType, dtype: DType, index: DType) -> Sour
         for quantile in range(begin, end):
             found = 0, 0, 0.0
             if not has_nan:
-                lower, upper, weight = _locate(outputs, quantile, batch.count)
+                lower, upper, weight = _locate(outputs, quantile, batch.rows)
                 found = batch.pairs[lower], batch.pairs[upper], weight
             write(layout, batch, outputs, (quantile, batch.first, 0), False, has_nan != 0, found)
 

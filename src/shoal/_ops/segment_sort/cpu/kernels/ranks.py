@@ -30,7 +30,7 @@ def count_runs(value: DType) -> Source:
     @kernel(values=value, table=INT64)
     def run(begin: int, end: int, batch: Batch, table: Pointer) -> None:
         for block in range(begin, end):
-            low, high = block * BLOCK_RANKS, minimum((block + 1) * BLOCK_RANKS, batch.count)
+            low, high = block * BLOCK_RANKS, minimum((block + 1) * BLOCK_RANKS, batch.rows)
             for column in range(batch.width):
                 values, runs = batch.values + column * batch.span, 0
                 for at in range(maximum(low, 1), high):
@@ -81,18 +81,16 @@ def write_ranks(value: DType, counter: DType, rank: DType) -> Source:
                     for at in range(low, high):
                         key = key_at(values, at, 0)
                         least, runs = select(key != previous, at, least), runs + (key != previous)
-                        row, previous = row_at(layout, batch.start + pairs[at]), key
-                        result[row * columns] = select(method == _DENSE, runs, least)
+                        place, previous = row_at(layout, batch.start + pairs[at]) * columns, key
+                        result[place] = select(method == _DENSE, runs, least)
                 if (averages | (method == _MAX)) & (low < high):
                     most = _edge_of_run(values, high - 1, stop - start)
                     previous = key_at(values, high - 1, 0)
                     for at in range(high - 1, low - 1, -1):
                         key = key_at(values, at, 0)
                         most = select(key != previous, at, most)
-                        row, previous = row_at(layout, batch.start + pairs[at]), key
-                        result[row * columns] = (
-                            (result[row * columns] + most) / 2 if averages else most
-                        )
+                        place, previous = row_at(layout, batch.start + pairs[at]) * columns, key
+                        result[place] = (result[place] + most) / 2 if averages else most
 
     return run
 

@@ -19,7 +19,7 @@ def write_sorted(bits: DType, counter: DType, index: DType) -> Source:
     def run(
         begin: int, end: int, layout: Layout, batch: Batch, sorters: Sorters, outputs: Outputs
     ) -> None:
-        low, high = begin * BLOCK_RANKS, minimum(end * BLOCK_RANKS, batch.count)
+        low, high = begin * BLOCK_RANKS, minimum(end * BLOCK_RANKS, batch.rows)
         columns, start, has_values = layout.columns, batch.start, address_of(outputs.result) != 0
         result, indices = outputs.result + start * columns, outputs.indices + start * columns
         if (columns == 1) & (address_of(layout.order) == 0):
@@ -78,10 +78,8 @@ def write_first(bits: DType, counter: DType, index: DType) -> Source:
             filled, origin = minimum(stop - start, high), segment * k * columns + batch.column
             for rank in range(low, filled):
                 for column in range(batch.width):
-                    source, at = (
-                        column * batch.span + start + rank,
-                        origin + rank * columns + column,
-                    )
+                    source = column * batch.span + start + rank
+                    at = origin + rank * columns + column
                     result[at] = batch.values[source]
                     indices[at] = row_at(layout, batch.start + batch.pairs[source])
             if not is_contiguous:

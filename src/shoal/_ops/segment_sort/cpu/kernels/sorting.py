@@ -42,7 +42,7 @@ def sort_slices(value: DType) -> Source:
                 if length == 1:
                     as_bits(values)[0], pairs[0] = as_bits(x)[0], start
                 elif length <= LANES:
-                    keys = keys_of(x, load(as_bits(x), batch.count - start, LANES), flip)
+                    keys = keys_of(x, load(as_bits(x), batch.rows - start, LANES), flip)
                     for lane in range(length):
                         key = key_at(x, lane, flip)
                         earlier = ballot(keys < key) | ballot(keys == key) & (1 << lane) - 1
