@@ -67,6 +67,7 @@ class _Function(PrimitiveFunction):
         ctx.call = SavedCall.of(call, arrays, output), ()
         residuals = call.primitive.derivative_at(call.params, arrays, output).residuals
         ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*output[1:])
         ctx.save_for_backward(*residuals)
         ctx.save_for_forward(*residuals)
 
