@@ -221,7 +221,7 @@ class MsdRadixSort(SortAlgorithm):
         with program.loop(num_slices) as at:
             arrays = (
                 x + at * length * size,
-                values and values + at * kept * size,
+                values + at * kept * size if self._writes_values else 0,
                 indices + at * kept * self._index.size,
             )
             low, high, descents = self._stats(queue, workspace, arrays[0], length)
