@@ -120,3 +120,21 @@ def test_offsets_that_decrease_overrun_no_list(backend, offsets):
         return shoal.segment_argsort(data, offsets=backend.array(offsets))
 
     assert_rejected(backend, call, "offsets must not decrease")
+
+
+@pytest.mark.large
+@pytest.mark.backends("cuda")
+def test_over_2_to_the_31_rows(backend):
+    """A long segment with 256 values in descending order, over and over, and then a short one."""
+    repeats, arange = 2**23 + 1, backend.library.arange
+    data = arange(255, -1, -1, dtype=backend.library.uint8, device=backend.device)
+    data, length = data.repeat(repeats + 1), 256 * repeats
+    offsets = backend.array([0, length, length + 256])
+    assert shoal.segment_median(data, offsets=offsets).tolist() == [127.5, 127.5]
+    top = shoal.segment_topk(data, 2, offsets=offsets).indices
+    assert top.tolist() == [[0, 256], [length, length + 1]]
+    rows = shoal.segment_argsort(data, offsets=offsets)
+    assert rows[length:].tolist() == list(range(length + 255, length - 1, -1))
+    starts = arange(255, length, 256, device=backend.device)
+    for rank, positions in enumerate(rows[:length].view(256, repeats)):
+        assert (positions == starts - rank).all()
