@@ -1,25 +1,23 @@
 """The GPU's algorithms for sorting, ranking and selection inside segments."""
 
-from math import prod
 from typing import Any, get_args
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT32, bits_dtype, counter_dtype, opmath_dtype
+from shoal._core.dtypes import FLOAT32, counter_dtype, opmath_dtype
 from shoal._core.sizes import ceil_div
 from shoal._ops.indexing.cuda.transpose import transpose_launch
-from shoal._ops.segment.op import width_of
 from shoal._ops.segment_sort import op
 from shoal._ops.segment_sort.cuda import tuning
+from shoal._ops.segment_sort.cuda.elements import MoveElements
 from shoal._ops.segment_sort.cuda.stages import HEADERS, Fields, OrderSlices
 from shoal._ops.segment_sort.quantiles import METHODS
 from shoal._ops.unique.cuda import unique
 from shoal._ops.unique.op import Unique
-from shoal._runtime.cuda.module import Module, Settings
-from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
+from shoal._runtime.cuda.module import Module
+from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 
 _FROM_SORTED = Module(__file__, "from_sorted.cuh", HEADERS)
-_ELEMENTS = Module(__file__, "elements.cuh")
 _QUANTILES_PER_LAUNCH = 8  # the length of `q` in `args.cuh`
 
 
@@ -174,38 +172,5 @@ class RankSegments(_SortFirst):
         queue.launch(self._write, workspace, args | {"values": ranks})
 
 
-@op.TAKE_ELEMENTS.register("cuda")
-@op.PUT_ELEMENTS.register("cuda")
-class MoveElements(KernelSequence):
-    operands = "source", "indices", "upper", "weights", "target"
-
-    def __init__(self, props: DeviceProps, params: Any, source: Spec, *others: Any) -> None:
-        (indices, _, weights), is_put = others, isinstance(params, op.PutElements)
-        self.name, self.accumulator = "put" if is_put else "take", source.dtype
-        data = op.PUT_ELEMENTS.infer(params, source)[0] if is_put else source
-        self._cleared_bytes = data.nbytes if is_put and not params.is_permutation else 0
-        repeated = bool(is_put and weights and params.leading_axes == 2)
-        repeats, count = indices.shape[0] if repeated else 1, prod(indices.shape[repeated:])
-        settings = Settings(
-            value=source.dtype if weights else bits_dtype(source.dtype),
-            given_index=indices.dtype,
-            weight=weights.dtype if weights else FLOAT32,
-            index=counter_dtype(repeats * count),
-            is_put=is_put,
-            interpolates=weights is not None,
-            items=1 if weights else tuning.ELEMENT_ITEMS,
-        )
-        sizes = {
-            "count": count,
-            "repeats": repeats,
-            "num_rows": data.shape[0],
-            "width": width_of(data),
-        }
-        blocks = ceil_div(count, settings.threads * settings.items)
-        kernel = Kernel(_ELEMENTS, "move_elements", settings)
-        self.launches = [Launch(kernel, blocks, sizes)] if blocks else []
-
-    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        if self._cleared_bytes:
-            queue.clear(operands[-1], self._cleared_bytes)
-        super().run(queue, workspace, *operands)
+op.TAKE_ELEMENTS.register("cuda")(MoveElements)
+op.PUT_ELEMENTS.register("cuda")(MoveElements)

@@ -10,6 +10,7 @@ struct Args {
   const GivenIndex* upper;  // only with `kInterpolates`, like the weights
   const Weight* weights;
   Value* target;
+  Weight* sums;  // zeros in the shape of `target`, so that its sums are rounded once; may be null
   int64 count;
   int64 repeats;
   int64 num_rows;
@@ -41,8 +42,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) move_elements(const Args 
       Weight sum = 0;
       for_each_term(args, at, [&](int64 offset, Weight factor) {
         if (kIsPut) {
-          const Weight term = factor * widen(args.source[at]);
-          args.target[offset] = narrow<Value>(widen(args.target[offset]) + term);
+          const Weight before = args.sums ? args.sums[offset] : widen(args.target[offset]);
+          sum = before + factor * widen(args.source[at]);
+          args.target[offset] = narrow<Value>(sum);
+          if (args.sums) args.sums[offset] = sum;
         } else {
           sum += factor * widen(args.source[offset]);
         }

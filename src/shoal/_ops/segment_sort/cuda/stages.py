@@ -71,7 +71,8 @@ class OrderSlices(PartitionedSequence):
     def _kernel_settings(self, **others: Any) -> Settings:
         """Return the settings of a kernel that includes `args.cuh`."""
         defaults = {"value": self._dtype, "result": self._dtype, "weight": FLOAT32}
-        return Settings(**self._settings | defaults | others)
+        settings: Fields = self._settings | defaults | others
+        return Settings(**settings)
 
     def _add_sort(self, out_index: DType, writes_values: bool) -> None:
         """Add the launches that write `values` and `indices`, both of shape `[width, N]`."""
