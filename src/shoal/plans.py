@@ -1,7 +1,17 @@
 """Plans: choose kernels once, own every buffer, and launch many times."""
 
 from shoal._core.algorithm import PrecisionGuarantee as PrecisionGuarantee
-from shoal._plans import histogram, scatter, search, segment, segment_sort, sort, table, unique
+from shoal._plans import (
+    histogram,
+    scan,
+    scatter,
+    search,
+    segment,
+    segment_sort,
+    sort,
+    table,
+    unique,
+)
 from shoal._plans.plan import KernelSku as KernelSku, PlanPreference as PlanPreference
 
 # The table of plans. A type checker reads each row as an alias of a template. At run time,
@@ -68,6 +78,31 @@ UnsortedSegmentProdArgs = segment.ForwardArgs
 UnsortedSegmentProdBackwardPlan = segment.ProdBackwardPlan
 UnsortedSegmentProdBackwardDescriptor = segment.SegmentDescriptor
 UnsortedSegmentProdBackwardArgs = segment.ProdBackwardArgs
+
+SegmentCumsumPlan = scan.ForwardPlan
+SegmentCumsumDescriptor = scan.ScanDescriptor
+SegmentCumsumArgs = scan.ForwardArgs
+SegmentCumsumBackwardPlan = scan.SumBackwardPlan
+SegmentCumsumBackwardDescriptor = scan.ScanDescriptor
+SegmentCumsumBackwardArgs = scan.SumBackwardArgs
+SegmentCumprodPlan = scan.ForwardPlan
+SegmentCumprodDescriptor = scan.ScanDescriptor
+SegmentCumprodArgs = scan.ForwardArgs
+SegmentCumprodBackwardPlan = scan.BackwardPlan
+SegmentCumprodBackwardDescriptor = scan.ScanDescriptor
+SegmentCumprodBackwardArgs = scan.BackwardArgs
+SegmentCummaxPlan = scan.ForwardPlan
+SegmentCummaxDescriptor = scan.ScanDescriptor
+SegmentCummaxArgs = scan.ForwardArgs
+SegmentCummaxBackwardPlan = scan.BackwardPlan
+SegmentCummaxBackwardDescriptor = scan.ScanDescriptor
+SegmentCummaxBackwardArgs = scan.BackwardArgs
+SegmentCumminPlan = scan.ForwardPlan
+SegmentCumminDescriptor = scan.ScanDescriptor
+SegmentCumminArgs = scan.ForwardArgs
+SegmentCumminBackwardPlan = scan.BackwardPlan
+SegmentCumminBackwardDescriptor = scan.ScanDescriptor
+SegmentCumminBackwardArgs = scan.BackwardArgs
 
 ScatterAddPlan = scatter.ScatterAddPlan
 ScatterAddDescriptor = scatter.ScatterAddDescriptor
@@ -142,4 +177,4 @@ BincountDescriptor = histogram.BincountDescriptor
 BincountArgs = histogram.BincountArgs
 
 table.instantiate(globals())
-del histogram, scatter, search, segment, segment_sort, sort, table, unique
+del histogram, scan, scatter, search, segment, segment_sort, sort, table, unique

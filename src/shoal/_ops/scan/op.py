@@ -32,7 +32,8 @@ class Scan(NamedTuple):
 
     With `residuals`, more outputs follow. A maximum or a minimum adds the bools `records`, which
     mark the first row of each segment and each row that replaces the extremum. A product adds its
-    exclusive scan as `mantissas * 2**exponents`, in `opmath_dtype(dtype)` and int32.
+    exclusive scan as `mantissas * 2**exponents`, in `opmath_dtype(dtype)` and int32. Each back end
+    scales them as suits its own recurrence.
     """
 
     op: Op
@@ -110,6 +111,15 @@ def jacobian_of(params: Scan) -> Recurrence:
     return Recurrence(params.order, params.num_segments, params.reverse, params.exclusive)
 
 
+def jacobian_operands(
+    params: Scan, data: Array, ids: Array, outputs: Sequence[Array]
+) -> tuple[Array, ...]:
+    """Return the inputs of that JVP after the tangent, from a scan with `residuals`."""
+    if params.op == "prod":
+        return ids, data, None, *outputs[1:]
+    return ids, None, *outputs[1:], None, None
+
+
 def _recurrence_map(call: Call, params: Recurrence, *operands: Array) -> LinearMap:
     transpose = params._replace(transposed=not params.transposed)
     return LinearMap(
@@ -133,11 +143,7 @@ def _scan(params: Scan, inputs: Sequence[Array], outputs: Sequence[Array]) -> De
     def of_others(call: Caller, *operands: Array) -> LinearMaps:
         return {0: _recurrence_map(call, jacobian_of(params), *operands)}
 
-    saved: tuple[Array, ...] = (ids,)
-    if params.op == "prod":
-        saved = (ids, data, None, *outputs[1:])
-    elif params.op != "sum":
-        saved = (ids, None, *outputs[1:], None, None)
+    saved = (ids,) if params.op == "sum" else jacobian_operands(params, data, ids, outputs)
     maps = of_sum if params.op == "sum" else of_others
     if dtype_of(data) is params.dtype:
         return Derivative(saved, maps)

@@ -88,7 +88,8 @@ class _ReduceThenScan(PartitionedSequence):
             "edges": self._arena.take(carries * 2 * self._index.size),
             "carries": self._arena.take(carries * width * settings.carry_bytes),
         }
-        self.workspace_bytes, launches = self._arena.size, []
+        self.workspace_bytes = self._arena.size
+        launches: list[Launch] = []
 
         def add(name: str, blocks: int, **fields: int) -> None:
             if not launches and params.order == "offsets":

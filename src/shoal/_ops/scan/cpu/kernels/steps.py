@@ -34,9 +34,9 @@ class Steps(NamedTuple):
     advance: Callable[..., State]  # (operands, at, count, state) to the state after the row
     write: Callable[..., None]  # (operands, at, count, state before, state after)
     merge: Callable[..., State]  # (earlier state, later state)
-    # For a recurrence: the product of two states, and a row's factor as a state.
-    times: Callable[..., State] | None = None
-    factor: Callable[..., State] | None = None
+    # Only a recurrence has these functions: the product of two states, and a row's factor as one.
+    times: Any = None
+    factor: Any = None
 
 
 def steps_for(variant: Variant) -> Steps:
