@@ -40,6 +40,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_medium
   }
 }
 
+__forceinline__ uint32 tiles_of(const Slice& slice) {
+  return (slice.length + kTileKeys - 1) / kTileKeys;
+}
+
 // Returns the arguments with which `sweep.cuh` sorts the slice of this tile alone.
 __forceinline__ SweepArgs sweep_of(const Args& args, const Tile& tile) {
   const int64 origin = origin_of(args, tile.slice);
@@ -55,7 +59,7 @@ __forceinline__ SweepArgs sweep_of(const Args& args, const Tile& tile) {
   sweep.descending = args.descending;
   sweep.digit_bits = kDigitBits;
   sweep.passes = kMaxPasses;
-  sweep.tiles = (tile.slice.length + kTileKeys - 1) / kTileKeys;
+  sweep.tiles = tiles_of(tile.slice);
   sweep.writes_values = args.values != nullptr;
   return sweep;
 }
@@ -96,43 +100,42 @@ __forceinline__ void count_tile(const SweepArgs& sweep, uint32 tile, SweepState&
 extern "C" __global__ void __launch_bounds__(kThreads, kSweepBlocksPerSm)
     sort_long(const Args args) {
   pdl_wait();
-  __shared__ SweepArgs sweep;
   __shared__ struct {
-    SweepState* state;
-    Index start;
-    uint32 step, tile, active;
+    Tile tile;
+    uint32 step, number, active;  // `number` counts within the slice
   } task;
   const uint32 tiles = args.list_sizes->tiles();
-  const Index* order = order_of(args);
   if (blockIdx.x >= tiles) return;
 #pragma unroll 1
   for (;;) {
     if (threadIdx.x == 0) {
       const uint32 ticket = atomicAdd(&args.list_sizes->tickets, 1u), step = ticket / tiles;
       const Tile tile = args.tiles[ticket % tiles];
-      SweepState& state = state_of<SweepState>(args, tile);
-      sweep = sweep_of(args, tile);
+      const SweepState& state = state_of<SweepState>(args, tile);
       if (step > 0 && step <= kMaxPasses) {
-        while (load_relaxed(&state.finished) < step * sweep.tiles) continue;
+        while (load_relaxed(&state.finished) < step * tiles_of(tile.slice)) continue;
         __threadfence();
       }
       const uint32 active = max(load_relaxed(&state.active_passes), 1u);
-      task = {&state, tile.slice.start, step, ticket % tiles - tile.first_tile, active};
+      task = {tile, step, ticket % tiles - tile.first_tile, active};
     }
     __syncthreads();
     if (task.step > kMaxPasses) return;
+    const SweepArgs sweep = sweep_of(args, task.tile);
     if (task.step == 0) {
-      count_tile(sweep, task.tile, *task.state);
+      count_tile(sweep, task.number, state_of<SweepState>(args, task.tile));
     } else {
+      const Index* order = order_of(args);
       const auto row_of = [&](Index index) {
-        return order ? order[task.start + min(index, Index(sweep.length - 1))] : task.start + index;
+        const Slice& slice = task.tile.slice;
+        return order ? order[slice.start + min(index, slice.length - 1)] : slice.start + index;
       };
-      sort_tile<true>(sweep, 0, task.active, (task.step - 1) * sweep.tiles + task.tile, row_of);
+      sort_tile<true>(sweep, 0, task.active, (task.step - 1) * sweep.tiles + task.number, row_of);
     }
     __syncthreads();
     if (threadIdx.x == 0) {
       __threadfence();
-      atomicAdd(&task.state->finished, 1u);
+      atomicAdd(&state_of<SweepState>(args, task.tile).finished, 1u);
     }
   }
 }

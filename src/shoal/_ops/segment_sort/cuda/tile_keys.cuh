@@ -24,7 +24,7 @@ struct TileKeys {
     from += slot(0);
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      keys[i] = i * kWarp < min(left, items * kWarp) ? bit_cast<Bits<T>>(from[i * kWarp]) : 0;
+      keys[i] = i * kWarp < min(left, items * kWarp) ? bit_cast<Bits<T>>(T(from[i * kWarp])) : 0;
     }
     for_each([&](int i) {
       keys[i] = i * kWarp < left ? to_key(from_argument<T>(keys[i])) : kLastKey<Value>;
@@ -57,11 +57,11 @@ struct TileKeys {
 
   // Returns the number of keys that match the threshold, and whose next digit is `threadIdx.x`.
   __forceinline__ uint32 count_digit(const Threshold& threshold, int shift) const {
-    __shared__ uint32 counts[kDigits];
+    __shared__ uint32 counts[kDigits + 1];  // A spare bin for the other keys saves a branch.
     counts[threadIdx.x] = 0;
     __syncthreads();
     for_each([&](int i) {
-      if (threshold.matches(keys[i])) atomicAdd(&counts[(keys[i] >> shift) % kDigits], 1u);
+      atomicAdd(&counts[min((keys[i] ^ threshold.prefix) >> shift, Key(kDigits))], 1u);
     });
     __syncthreads();
     return counts[threadIdx.x];

@@ -30,8 +30,8 @@ template <class Visit>
 __forceinline__ void for_each_item(int items, Visit visit) {
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    if (i == items) break;
-    visit(i);
+    if (i % 4 == 0 && i >= items) break;  // A branch for each item would serialize their loads.
+    if (i < items) visit(i);
   }
 }
 
