@@ -49,7 +49,7 @@ def test_matches_the_reference_and_has_its_gradient(backend, sample):
     try:
         result = compiled(call, compiler_for(backend), dynamic="streams" in sample.tags)(given)
     except Unsupported as error:
-        omitted = re.search(r"pass (num_segments|size|range|length)", str(error))
+        omitted = re.search(r"pass (num_segments|num_rows|size|range|(max_)?length)", str(error))
         if not omitted or "streams" in sample.tags:
             raise
         result = torch.compile(call, backend=compiler_for(backend))(given)
