@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from shoal._core.arrays import Spec
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.symbolic import expect_true, is_symbolic
+from shoal._core.symbolic import exceeds, expect_true, is_symbolic
 
 MAX_RANK = 8
 # Sizes and byte counts are below this, so kernels can add two of them in an int64.
@@ -69,7 +69,7 @@ def check_rank(shape: tuple[int, ...], argument: str, least: int = 1) -> None:
 
 def check_result_size(result: Spec, argument: str, size: int) -> None:
     """Refuse a result that no memory could hold, and name the size that causes it."""
-    if not expect_true(result.nbytes < MEMORY_LIMIT):
+    if exceeds(result.nbytes, MEMORY_LIMIT):
         raise InvalidProblemError(
             f"{argument} is {size}; no memory holds a result of shape {result.shape}"
         )

@@ -47,5 +47,13 @@ def expect_true(condition: Any) -> bool:
     return RUNTIME_ASSERTS.get(type(condition), bool)(condition)
 
 
+def exceeds(size: int, limit: int) -> bool:
+    """Test a product of sizes in a shape rule. A compiler's symbol is tested when the graph runs.
+
+    A guard would gain nothing, and Dynamo fails on one that has a nested tensor's batch size.
+    """
+    return not is_compiler_symbol(size) and size >= limit
+
+
 def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
     return len(first) == len(second) and all(map(expect_true, map(eq, first, second)))

@@ -107,6 +107,10 @@ class Framework(ABC):
         """Return whether the array is on the CPU, and neither differentiated nor traced."""
         return self.device(array) == "cpu"
 
+    def is_nested(self, array: Array) -> bool:
+        """Return whether the array is one of PyTorch's nested tensors."""
+        return False
+
     def stream_getter(self, device: str) -> Callable[[], int]:
         """Return a function that returns the handle of the device's current stream."""
         return lambda: 0

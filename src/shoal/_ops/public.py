@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error, prefix_errors
-from shoal._interop import compiling
+from shoal._interop import compiling, framework_of
 from shoal._interop.registry import PUBLIC_FUNCTIONS, qualified_name
 from shoal._interop.tracing.function import TracedFunction
 
@@ -28,9 +28,22 @@ def public(
     """Mark a function that users call.
 
     Its calls are traced into programs, its errors start with its name, it accepts Dask arrays, and
-    `torch.compile` records it as one node.
+    `torch.compile` records it as one node. If it takes `data` and `segment_ids`, it also accepts a
+    nested tensor as `data`.
     """
-    name, traced = qualified_name(function), TracedFunction(function)
+
+    def without_program(*args: Any, **kwargs: Any) -> Any:
+        # No program can read a nested tensor, so only the calls that get here look for one.
+        data = args[0] if args else kwargs.get("data")
+        if not ((framework := framework_of(data)) and framework.is_nested(data)):
+            return function(*args, **kwargs)
+        from shoal._interop.torch import nested
+
+        return nested.call(function, traced.call, args, kwargs)
+
+    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+    fallback = without_program if {"data", "segment_ids"} <= set(parameters) else None
+    name, traced = qualified_name(function), TracedFunction(function, fallback)
 
     def wrapper(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if compiling.is_dynamo_compiling():

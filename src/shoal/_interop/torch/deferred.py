@@ -30,9 +30,10 @@ PYTHON_TYPES: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torc
 def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Trace a call of `PUBLIC_FUNCTIONS[name]`, some of whose arguments are symbols."""
     function, codes, examples = PUBLIC_FUNCTIONS[name], {}, {}
-    # The operator supports neither `torch.func` nor forward mode.
-    encoder = _Encoder(may_defer=not internals.needs_autograd(()))
     arguments = inspect.signature(function).bind(*args, **kwargs).arguments
+    # The operator supports neither `torch.func`, forward mode nor nested tensors.
+    has_nested = any(isinstance(x, Tensor) and x.is_nested for x in arguments.values())
+    encoder = _Encoder(may_defer=not (internals.needs_autograd(()) or has_nested))
     out = arguments.pop("out") if isinstance(arguments.get("out"), Tensor) else None
     for parameter, value in arguments.items():
         depth = _size_depth(function.__name__, parameter)

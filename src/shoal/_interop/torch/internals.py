@@ -14,6 +14,7 @@ import torch
 from torch._C import _functorch
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
+from torch.nested._internal import nested_tensor
 from torch.utils import _python_dispatch, _pytree
 
 from shoal._core.arrays import Array, Arrays
@@ -31,10 +32,12 @@ forward_ad_level = functools.partial(vars(forward_ad).__getitem__, "_current_lev
 # Context managers.
 disable_autocast = torch._C._DisableAutocast
 disable_dispatch_modes = _python_dispatch._disable_current_modes
+disable_subclass_functions = torch._C.DisableTorchFunctionSubclass
 set_forward_ad_enabled = forward_ad._set_fwd_grad_enabled
 below_autograd = torch._C._AutoDispatchBelowAutograd
 KEYS_BELOW_AUTOGRAD = torch._C._after_autograd_keyset
 
+NestedTensor = nested_tensor.NestedTensor  # the class of the jagged layout
 is_zero_tensor = torch.Tensor._is_zerotensor  # autograd's stand-in for zeros, which has no memory
 increment_versions = torch._C._increment_version
 tree_flatten, tree_unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
@@ -96,6 +99,39 @@ def storage_id(array: Array) -> int | None:
     if isinstance(array, FunctionalTensor):
         array = array.from_functional()
     return array.untyped_storage()._cdata if torch._C._has_storage(array) else None
+
+
+def is_nested(array: Array) -> bool:
+    """Test the class first, because reading an attribute of a jagged tensor is slow."""
+    return type(array) is NestedTensor or array.is_nested
+
+
+def ragged_axis(jagged: Array) -> int:
+    axis: int = jagged._ragged_idx
+    return axis
+
+
+def cached_max_length(jagged: Array) -> int | None:
+    length: int | None = jagged._maybe_max_seqlen
+    return length
+
+
+def jagged_values(jagged: Array) -> Array:
+    """Return the values of a jagged tensor, unseen by autograd and by dispatch modes."""
+    values = jagged._values
+    return values.detach() if values.requires_grad else values
+
+
+def jagged_like(values: Array, jagged: Array) -> Array:
+    """Undo `jagged_values`, for other values."""
+    return NestedTensor(values, jagged.offsets(), _metadata_cache=jagged._metadata_cache)
+
+
+def view_like_jagged(values: Array, jagged: Array) -> Array:
+    """Like `jagged_like`, but differentiable. The public function refuses to be traced by FX."""
+    cached = jagged._min_seqlen_tensor, jagged._max_seqlen_tensor
+    dummy = nested_tensor._nt_view_dummy()
+    return torch._nested_view_from_jagged(values, jagged.offsets(), dummy, None, 1, *cached)
 
 
 def symbol_hint(symbol: Any) -> Any:

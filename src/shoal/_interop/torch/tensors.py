@@ -65,12 +65,20 @@ class Tensors(EagerFramework):
         return _TO_TORCH[dtype]
 
     def spec(self, array: Array, argument: str) -> Spec:
-        if array.layout is not torch.strided or array.is_nested:
-            raise UnsupportedError(f"{argument} is a sparse or nested tensor; it must be dense")
+        if array.is_nested:
+            raise UnsupportedError(
+                f"{argument} is a nested tensor, which only a segment function or to_padded "
+                "takes, as its data; pass a dense tensor, such as its values()"
+            )
+        if array.layout is not torch.strided:
+            raise UnsupportedError(f"{argument} is a sparse tensor; it must be dense")
         try:
             return _spec(array.shape, array.dtype, argument)
         except TypeError:  # a symbolic size has no hash
             return _spec.__wrapped__(array.shape, array.dtype, argument)
+
+    def is_nested(self, array: Array) -> bool:
+        return internals.is_nested(array)
 
     def sum_dtype(self, dtype: DType) -> DType:
         """Avoid uint64, which PyTorch barely supports. The other dtypes' sums fit in int64."""

@@ -46,7 +46,8 @@ def to_padded(
     Parameters
     ----------
     data : array, shape [N, ...]
-        The rows, of any real dtype or bool.
+        The rows, of any real dtype or bool. A jagged nested tensor of PyTorch needs no ids: it
+        stands for its `values()` and `offsets()`.
     segment_ids : array of integers, shape [N], or Groups, optional
         The segment of each row, in any order. A row whose id is negative, or `num_segments` or
         more, is skipped.
@@ -59,6 +60,7 @@ def to_padded(
     max_length : int, optional
         The number of places for each segment, L. A longer segment is cut, and keeps its first L
         rows. The default is the length of the longest, and reading that synchronizes with the GPU.
+        For a nested tensor that knows its `max_seqlen`, the default is that.
     fill_value : scalar, default 0
         The value of the padding. The dtype of `data` must hold it.
 
@@ -123,7 +125,7 @@ def from_padded(
 ) -> Array:
     """Undo `to_padded`: copy each row of a padded array back to its place among ragged rows.
 
-    The padding is never read, so it affects no value or gradient.
+    The padding affects no value or gradient, even if it holds NaN.
 
     Parameters
     ----------

@@ -37,9 +37,11 @@ def segment_sum(
         The number of segments, S. Boundaries or a `Groups` imply it. Otherwise the default is the
         greatest id plus one, and reading that synchronizes with the GPU.
     offsets : array of integers, shape [S + 1], optional
-        The non-decreasing boundaries of the segments, in place of `segment_ids`. Exactly one of the
-        two must be given. Rows outside the first and the last boundary are skipped. Boundaries that
-        decrease raise `InvalidProblemError` on the CPU, and fail a device assertion on a GPU.
+        The non-decreasing boundaries of the segments, in place of `segment_ids`. Rows outside the
+        first and the last boundary are skipped. Boundaries that decrease raise
+        `InvalidProblemError` on the CPU, and fail a device assertion on a GPU. Pass exactly one of
+        the two, or neither if `data` is a jagged nested tensor of PyTorch. That stands for its
+        `values()` and `offsets()`, and a result with the shape of `data` is then nested too.
     rows : array of integers, shape [N], or Groups, optional
         Gather indices: reduce `data[rows]` without building it. An index outside `data` skips its
         row. A `Groups` saves the gradient a sort.

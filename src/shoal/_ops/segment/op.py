@@ -20,7 +20,7 @@ from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import SIZE_LIMIT, check_rank
-from shoal._core.symbolic import expect_true, same_shape
+from shoal._core.symbolic import exceeds, expect_true, same_shape
 from shoal._ops.grouping.op import Order
 
 Op = Literal["sum", "mean", "max", "min", "prod"]
@@ -154,7 +154,7 @@ def check_segments(params: Any, data: Spec, ids: Spec, row_indices: Spec | None 
         raise InvalidProblemError(
             f"segment_ids has {count} ids, but {given}; it must have one id per row"
         )
-    if not expect_true(num_segments * Spec(data.shape[1:], data.dtype).nbytes < SIZE_LIMIT // 8):
+    if exceeds(num_segments * Spec(data.shape[1:], data.dtype).nbytes, SIZE_LIMIT // 8):
         raise InvalidProblemError(
             f"num_segments is {num_segments}; no memory holds a result of shape "
             f"{(num_segments, *data.shape[1:])}"

@@ -49,7 +49,8 @@ def segment_sort(
     Parameters
     ----------
     data : array, shape [N, ...]
-        The rows, of any real dtype or bool.
+        The rows, of any real dtype or bool. A jagged nested tensor of PyTorch needs no ids: it
+        stands for its `values()` and `offsets()`, and a result of its shape is nested too.
     segment_ids : array of integers, shape [N], or Groups, optional
         The segment of each row, in any order. A row whose id is negative, or `num_segments` or
         more, is skipped.

@@ -15,7 +15,7 @@ from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call, Primitive
 from shoal._core.sizes import SIZE_LIMIT
-from shoal._core.symbolic import expect_true
+from shoal._core.symbolic import exceeds
 from shoal._ops.grouping.op import Order
 from shoal._ops.segment.op import check_segments
 
@@ -115,7 +115,7 @@ def _infer_sort(params: SegmentSort, data: Spec, ids: Spec) -> tuple[Spec, ...]:
 
 def _result_shape(leading: tuple[int, ...], data: Spec, cause: str) -> tuple[int, ...]:
     shape = (*leading, *data.shape[1:])
-    if not expect_true(prod(shape) < SIZE_LIMIT // 64):
+    if exceeds(prod(shape), SIZE_LIMIT // 64):
         raise InvalidProblemError(f"{cause} is too large; no memory holds the shape {shape}")
     return shape
 
