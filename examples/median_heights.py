@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import shoal
 
-Points = NDArray[np.floating]
+Points = NDArray[np.float64]
 
 
 def median_heights(points: Points, side: float, height: float) -> Points:
