@@ -1,6 +1,6 @@
 """One module for each family of operations. `search.py` is the shortest, and a good one to copy.
 
-A module has four parts, in this order. `ragged` is a package, because it has so many peers.
+A module has four parts, in this order (`ragged` is a package, which splits them into files):
 
 1. A problem class holds the sizes and options, and gives the workload its name.
 2. A case class holds the generated tensors, and computes the reference result.
