@@ -35,6 +35,11 @@ class Variant(NamedTuple):
         return max(self.columns, 2)
 
     @property
+    def is_flat_sum(self) -> bool:
+        """Whether it sums one column, so that a vector can hold consecutive rows."""
+        return self.columns == 1 and self.op == "sum" and not self.is_recurrence
+
+    @property
     def accumulator(self) -> DType:
         if self.output.is_float:
             return FLOAT64

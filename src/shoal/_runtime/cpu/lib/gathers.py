@@ -1,5 +1,6 @@
 """Vector gathers, the index vectors that they take, and branchless compaction."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -73,6 +74,19 @@ def repeat_lanes(typing: Any, value: Any, times: Any) -> Any:
         return shuffle(builder, args[0], args[0], order)
 
     return LanesType(value.scalar, len(order))(value, times), emit
+
+
+def shuffler(order: Sequence[int]) -> Callable[[Any], Any]:
+    """Return an intrinsic whose result has lane `order[i]` of its argument in lane `i`."""
+
+    @intrinsic
+    def shuffled(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return shuffle(builder, args[0], args[0], order)
+
+        return LanesType(value.scalar, len(order))(value), emit
+
+    return shuffled
 
 
 def partition_order(builder: Any, flags: Any, lanes: int) -> Any:

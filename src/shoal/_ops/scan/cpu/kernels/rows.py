@@ -21,6 +21,7 @@ from shoal._ops.scan.cpu.arguments import (
     Variant,
 )
 from shoal._ops.scan.cpu.kernels.steps import State, clearer, steps_for
+from shoal._ops.scan.cpu.kernels.vector_sums import vector_sums
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, lane_ids, lane_sum, load, splat, store
@@ -89,7 +90,7 @@ def reduce_parts(variant: Variant, index: DType) -> Source:
     initial, read, put = _slots(variant, identity)
     lanes, columns, is_recurrence = variant.lanes, variant.columns, variant.is_recurrence
     is_wide, kinds = columns > MAX_NARROW_WIDTH, 1 + is_recurrence
-    is_flat_sum = columns == 1 and variant.op == "sum" and not is_recurrence
+    is_flat_sum = variant.is_flat_sum
     widen, slot_words = converter(variant.accumulator), variant.slot_words
 
     @no_unroll
@@ -139,6 +140,8 @@ def scan_parts(variant: Variant, index: DType) -> Source:
     (initial, read, put), clear = _slots(variant, identity), clearer(variant)
     columns, lanes, is_recurrence = variant.columns, variant.lanes, variant.is_recurrence
     is_wide, kinds = columns > MAX_NARROW_WIDTH, 1 + is_recurrence
+    is_flat_sum = variant.is_flat_sum
+    sum_forward, sum_backward = (vector_sums(variant, identity, each) for each in (False, True))
     new_marks = stack_array(UINT8, BATCH_ROWS + 1)
     panel_words = (PANEL_COLUMNS // columns if is_wide else 1) * variant.slot_words
     new_slots = stack_array(variant.accumulator, panel_words)
@@ -183,7 +186,13 @@ def scan_parts(variant: Variant, index: DType) -> Source:
                 low = position + 1 - rows if reverse else position
                 sizes = low, low + rows, num_rows, layout.num_segments
                 call(segments.mark_boundaries, (segments.ids, marks, sizes))
-                heads = marks + (reverse - low)
+                heads, begin = marks + (reverse - low), begin + rows
+                if is_flat_sum and not address_of(segments.order):
+                    if reverse:
+                        sum_backward(operands, heads, low, rows, slots)
+                    else:
+                        sum_forward(operands, heads, low, rows, slots)
+                    continue
                 for _ in range(rows):
                     is_head, row = lane_ids(lanes) < heads[position], _row_at(segments, position)
                     if is_wide and address_of(segments.order):
@@ -200,7 +209,6 @@ def scan_parts(variant: Variant, index: DType) -> Source:
                         if is_wide:
                             put(slots, vector, state)
                     position += direction
-                begin += rows
 
     return scan
 
