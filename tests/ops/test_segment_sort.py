@@ -138,6 +138,17 @@ class TestFormsOfQ:
             shoal.segment_quantile(torch.ones(3), q, offsets=[0, 3])
 
 
+def test_an_average_rank_is_a_constant_to_autograd():
+    def ranks(x):
+        return shoal.segment_rank(x, offsets=torch.tensor([0, 3]), method="average")
+
+    x = torch.tensor([5.0, 2.0, 5.0], requires_grad=True)
+    assert not ranks(x).requires_grad
+    assert not torch.vmap(ranks)(x[None]).requires_grad
+    tangent = torch.func.jvp(lambda x: x * ranks(x), (x,), (torch.ones(3),))[1]
+    assert tangent.tolist() == [1.5, 0, 1.5]
+
+
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize(
     ("descriptor", "fields", "word"),

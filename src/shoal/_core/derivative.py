@@ -43,5 +43,5 @@ class Derivative(NamedTuple):
 
 
 def zero_derivative(*_: Any) -> Derivative:
-    """Return the derivative of a primitive whose outputs are integers."""
+    """Return the derivative of a primitive whose outputs are integers or ranks."""
     return Derivative((), lambda call: {})

@@ -58,7 +58,7 @@ class Primitive:
         function of `params`. `output_batch_axis` may be a tuple, with None for an output that does
         not depend on the batch.
     derivative
-        `zero_derivative` if the outputs are integers. Otherwise `define_derivative` sets it.
+        `zero_derivative` if the outputs are integers or ranks. Else `define_derivative` sets it.
     params_for_grad
         Maps `(params, *input specs)` to the `params` to use when a derivative may be needed.
         These may append outputs, which serve as residuals.

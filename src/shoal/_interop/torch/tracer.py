@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from shoal._core.arrays import Array, Arrays, Spec, noncontiguous_strides
+from shoal._core.derivative import zero_derivative
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.torch import backward, internals
@@ -93,7 +94,8 @@ class TensorTracer(Tracer):
     ) -> Arrays:
         self._require_no_modes()
         specs = self.specs(inputs)
-        is_differentiable = primitive.infer(params, *specs)[0].dtype.is_float
+        is_float = primitive.infer(params, *specs)[0].dtype.is_float
+        is_differentiable = is_float and primitive.derivative is not zero_derivative
         tracked = [x if is_differentiable and self._needs_autograd(x) else None for x in inputs]
         if all(x is None for x in tracked):
             return super().apply(primitive, params, inputs, deterministic)

@@ -9,6 +9,7 @@ import torch
 from torch.autograd import forward_ad
 
 from shoal._core.arrays import Array, Arrays
+from shoal._core.derivative import zero_derivative
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.primitive import Axes, Primitive, PrimitiveCall
 from shoal._interop.torch import internals
@@ -67,7 +68,8 @@ class _Function(PrimitiveFunction):
         ctx.call = SavedCall.of(call, arrays, output), ()
         residuals = call.primitive.derivative_at(call.params, arrays, output).residuals
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*output[1:])
+        is_constant = call.primitive.derivative is zero_derivative
+        ctx.mark_non_differentiable(*(output if is_constant else output[1:]))
         ctx.save_for_backward(*residuals)
         ctx.save_for_forward(*residuals)
 
