@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Collection, Sequence
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from shoal._core.arrays import Array, Arrays, Spec, ValuesAndIndices
 from shoal._core.dtypes import FLOAT64, parse_index_dtype, scalar_bits
@@ -326,6 +326,6 @@ def _parse_q(q: Any) -> tuple[tuple[int, ...], bool]:
             raise UnsupportedError(
                 f"q holds {value!r}; it must be a real number, or a flat sequence of them"
             )
-        if not 0 <= float(value) <= 1:
+        if not 0 <= cast(float, value) <= 1:
             raise InvalidProblemError(f"q holds {value}; a quantile must be from 0 to 1")
     return tuple(scalar_bits(value, FLOAT64, "q") for value in values), is_scalar

@@ -6,16 +6,13 @@ a slice, with ties in the order of their rows. An index is a row of `data`.
 """
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any, Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, zero_derivative
 from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
-from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call, Primitive
-from shoal._core.sizes import SIZE_LIMIT
-from shoal._core.symbolic import exceeds
+from shoal._core.sizes import check_result_size
 from shoal._ops.grouping.op import Order
 from shoal._ops.segment.op import check_segments
 
@@ -113,17 +110,20 @@ def _infer_sort(params: SegmentSort, data: Spec, ids: Spec) -> tuple[Spec, ...]:
     return (data, indices) if params.values else (indices,)
 
 
-def _result_shape(leading: tuple[int, ...], data: Spec, cause: str) -> tuple[int, ...]:
-    shape = (*leading, *data.shape[1:])
-    if exceeds(prod(shape), SIZE_LIMIT // 64):
-        raise InvalidProblemError(f"{cause} is too large; no memory holds the shape {shape}")
-    return shape
+def _infer_selected(params: SegmentTopK | SegmentQuantile, data: Spec, ids: Spec) -> Spec:
+    """Return the spec of one value for each slice, if any memory holds that."""
+    check_segments(params, data, ids)
+    selected = Spec((params.num_segments, *data.shape[1:]), data.dtype)
+    check_result_size(selected, "num_segments", params.num_segments)
+    return selected
 
 
 def _infer_topk(params: SegmentTopK, data: Spec, ids: Spec) -> tuple[Spec, ...]:
-    check_segments(params, data, ids)
-    shape = _result_shape((params.num_segments, params.k), data, "k")
-    return Spec(shape, data.dtype), Spec(shape, params.index_dtype)
+    num_segments, *columns = _infer_selected(params, data, ids).shape
+    shape = num_segments, params.k, *columns
+    indices = Spec(shape, params.index_dtype)
+    check_result_size(indices, "k", params.k)
+    return Spec(shape, data.dtype), indices
 
 
 def _infer_rank(params: SegmentRank, data: Spec, ids: Spec) -> tuple[Spec]:
@@ -132,9 +132,9 @@ def _infer_rank(params: SegmentRank, data: Spec, ids: Spec) -> tuple[Spec]:
 
 
 def _infer_quantile(params: SegmentQuantile, data: Spec, ids: Spec) -> tuple[Spec, ...]:
-    check_segments(params, data, ids)
     leading = () if params.is_scalar else (len(params.q),)
-    shape, index = _result_shape((*leading, params.num_segments), data, "q"), params.index_dtype
+    shape, index = (*leading, *_infer_selected(params, data, ids).shape), params.index_dtype
+    check_result_size(Spec(shape, params.dtype), "len(q)", len(params.q))
     residuals = (index, index, opmath_dtype(params.dtype)) if index else ()
     return tuple(Spec(shape, dtype) for dtype in (params.dtype, *residuals))
 
