@@ -41,6 +41,21 @@ def test_offsets_that_decrease_are_rejected(backend, name):
     assert_rejected(backend, call, "offsets must not decrease")
 
 
+@pytest.mark.parametrize("name", ["from_padded", "offsets_to_ids"])
+def test_an_omitted_size_does_not_hide_a_final_decrease(backend, name):
+    def call(backend):
+        data = backend.array(np.ones((3, 1), "float32"))
+        return OMITTED[name][1](data, backend.array([0, 5, 3]))
+
+    assert_rejected(backend, call, "offsets must not decrease")
+
+
+def test_the_mask_is_not_taken_for_a_segment():
+    data, ids = np.float32([5, 9, 2, 7]), np.array([0, 1, 0, 1])
+    with refused(shoal.UnsupportedError, "from_padded", "both results of to_padded"):
+        shoal.from_padded(shoal.to_padded(data, ids), ids)
+
+
 @pytest.mark.parametrize(
     ("lengths", "words"),
     [

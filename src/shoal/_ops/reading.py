@@ -53,15 +53,19 @@ def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument
     return read_size(framework, ids, name, argument, read)
 
 
+def read_largest(dtype: DType, framework: Framework, integers: Array) -> int:
+    """Return the largest of some integers, or one that is beyond int64 if there is any."""
+    if unsigned := dtype.kind == "uint":
+        integers = framework.cast(integers, INT64)  # not every framework can compare unsigned ones
+    if unsigned and (wrapped := int(integers.min())) < 0:
+        return wrapped + 2**64
+    return int(integers.max())
+
+
 def _count_ids(dtype: DType, name: str, argument: str, framework: Framework, ids: Array) -> int:
     if 0 in ids.shape:
         return 0
-    if unsigned := dtype.kind == "uint":
-        ids = framework.cast(ids, INT64)  # not every framework can compare unsigned integers
-    largest = int(ids.max())
-    if unsigned and (wrapped := int(ids.min())) < 0:
-        largest = wrapped + 2**64
-    if largest >= INT32_MAX:
+    if (largest := read_largest(dtype, framework, ids)) >= INT32_MAX:
         raise InvalidProblemError(
             f"{name} holds {largest}, which would make {argument} greater than {INT32_MAX}; "
             f"pass {argument}"

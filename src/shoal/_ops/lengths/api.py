@@ -18,7 +18,7 @@ from shoal._ops.grouping.operands import (
     resolve_segments,
 )
 from shoal._ops.lengths.op import ACCUMULATE, LENGTHS, Accumulate, Lengths
-from shoal._ops.lengths.operands import count_rows, read_last_offset
+from shoal._ops.lengths.operands import count_rows, infer_num_rows
 from shoal._ops.public import public
 from shoal._ops.reading import check_range, read_size
 from shoal._ops.segment.op import check_segments
@@ -161,7 +161,7 @@ def offsets_to_ids(offsets: Array, num_rows: int | None = None) -> Array:
     """
     framework, offsets, _ = _parse_offsets(offsets)
     if num_rows is None:
-        num_rows = read_size(framework, offsets, "offsets", "num_rows", read_last_offset)
+        num_rows = infer_num_rows(framework, offsets)
     num_rows = as_size(num_rows, "num_rows")
     if current_options().check_indices:
         check_id_values(framework, offsets, "offsets", num_rows)
@@ -270,7 +270,7 @@ def _accumulate(framework: Framework, lengths: Array) -> Array:
 
 
 def _read_total(framework: Framework, lengths: Array) -> int:
-    return read_last_offset(framework, _accumulate(framework, lengths))
+    return int(_accumulate(framework, lengths)[-1].item())
 
 
 def _expand(framework: Framework, offsets: Array, num_rows: int) -> Array:

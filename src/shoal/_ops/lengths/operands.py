@@ -1,11 +1,14 @@
 """Measures segments from any form of ids, for this family's functions and for padding."""
 
+import functools
+
 from shoal._core.arrays import Array
 from shoal._core.dtypes import INT32_COUNTER_LIMIT, DType, counter_dtype
 from shoal._core.symbolic import expect_true
 from shoal._interop.base import Framework
 from shoal._ops.histogram.op import HISTOGRAM, Dimension, Histogram
 from shoal._ops.lengths.op import LENGTHS, LONGEST, Form, Lengths, Longest
+from shoal._ops.reading import read_largest, read_size
 
 
 def count_rows(framework: Framework, params: Lengths, ids: Array) -> Array:
@@ -22,10 +25,17 @@ def longest_segments(framework: Framework, params: Longest, ids: Array) -> Array
     return framework.apply(LONGEST, params._replace(order=form), (counted,), True)[0]
 
 
-def read_last_offset(framework: Framework, offsets: Array) -> int:
-    """Return the number of rows that offsets imply."""
-    last: int = offsets[-1].item()
-    return max(last, 0)
+def infer_num_rows(framework: Framework, offsets: Array) -> int:
+    """Return the number of rows that offsets imply.
+
+    It reads the largest and not the last, because clamping to that would hide a final decrease.
+    """
+    read = functools.partial(_read_num_rows, framework.spec(offsets, "offsets").dtype)
+    return read_size(framework, offsets, "offsets", "num_rows", read)
+
+
+def _read_num_rows(dtype: DType, framework: Framework, offsets: Array) -> int:
+    return max(read_largest(dtype, framework, offsets), 0)
 
 
 def _count_plain_ids(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
-from shoal._core.errors import InvalidProblemError
+from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size
 from shoal._core.symbolic import expect_true
@@ -14,10 +14,10 @@ from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import ids_name
 from shoal._ops.grouping.operands import check_id_values, ids_or_offsets, parse_ids
 from shoal._ops.lengths.op import Longest
-from shoal._ops.lengths.operands import longest_segments, read_last_offset
+from shoal._ops.lengths.operands import infer_num_rows, longest_segments
 from shoal._ops.padding.op import PAD, UNPAD, Pad, Unpad
 from shoal._ops.public import public
-from shoal._ops.reading import read_size, unreadable
+from shoal._ops.reading import unreadable
 from shoal._ops.segment.op import check_segments
 from shoal._ops.segment.operands import parse_segments
 
@@ -156,6 +156,8 @@ def from_padded(
     >>> shoal.from_padded(np.float32([[2, 0], [1, 4]]), offsets=[0, 1, 4], fill_value=-1)
     array([ 2.,  1.,  4., -1.], dtype=float32)
     """
+    if isinstance(padded, PaddedAndMask):  # As a sequence, it would make an array of two segments.
+        raise UnsupportedError("padded holds both results of to_padded; pass only the first")
     argument = ids_or_offsets(segment_ids, offsets)
     framework, order, (padded, ids) = parse_ids(argument, padded=padded)
     shape, dtype, _ = framework.spec(padded, "padded")
@@ -178,7 +180,7 @@ def from_padded(
                 f"{shape[0] + 1}"
             )
         if num_rows is None:
-            num_rows = read_size(framework, ids, "offsets", "num_rows", read_last_offset)
+            num_rows = infer_num_rows(framework, ids)
     else:
         if num_rows is not None:
             _check_equal(num_rows, "num_rows is {}", count, "segment_ids has {} ids")
