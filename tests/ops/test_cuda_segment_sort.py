@@ -60,6 +60,14 @@ def test_a_bin_holds_as_many_of_its_shortest_segments_as_fit(backend, length):
     check(backend, CALLS["sort"], **segments(rng, [length] * (TILE // length + 9), ["distinct"]))
 
 
+@calls
+@pytest.mark.parametrize("offsets", [[0, 8], [2, 3, 3, 6, 40, 41], [1, 1100, 1107]])
+def test_a_block_takes_several_short_columns(backend, call, offsets):
+    num_rows = offsets[-1] + offsets[0]
+    data = keys(np.random.default_rng(0), "close", (num_rows, 14_000 // num_rows), "float32")
+    check(backend, call, data=data, offsets=np.array(offsets))
+
+
 @pytest.mark.parametrize("k", [1, tuning.MAX_SELECTED_K, tuning.MAX_SELECTED_K + 1])
 @pytest.mark.parametrize("kind", ["distinct", "ties"])
 def test_a_top_k_tree_of_several_levels(backend, k, kind):

@@ -162,3 +162,18 @@ def test_an_average_rank_is_a_constant_to_autograd():
 def test_a_plan_refuses_what_it_cannot_hold(descriptor, fields, word):
     with refused(shoal.InvalidProblemError, descriptor.__name__, word):
         descriptor(*fields)
+
+
+@pytest.mark.parametrize("name", ["segment_argsort", "segment_rank", "segment_cumsum"])
+@pytest.mark.parametrize("layout", ["sorted", "shuffled", "grouped"])
+def test_a_result_for_each_row_needs_no_memory_for_each_segment(backend, name, layout):
+    rng, function = np.random.default_rng(0), getattr(shoal, name)
+    ids = np.repeat(np.arange(7), [1, 600, 1, 2, 40, 3, 5])
+    ids = ids if layout == "sorted" else rng.permutation(ids)
+    data = backend.array(rng.integers(0, 9, len(ids)), "float32")
+    sparse, size = backend.array(ids << 40), 6 << 40
+    sparse = shoal.group(sparse, size) if layout == "grouped" else sparse
+    expected = function(data, backend.array(ids), 6)
+    np.testing.assert_array_equal(
+        backend.numpy(function(data, sparse, size)), backend.numpy(expected)
+    )

@@ -58,6 +58,15 @@ def is_ordered(order: Order) -> bool:
     return order in ("sorted", "offsets")
 
 
+def numbers_by_row(order: Order, num_rows: int, num_segments: int) -> bool:
+    """Return whether to renumber the segments of an operation whose result shows no segment's id.
+
+    With more segments than rows, each one that has rows takes the number of its first position in
+    sorted order. That leaves N segments, so neither time nor workspace depends on S.
+    """
+    return order != "offsets" and num_segments > num_rows
+
+
 def ids_name(order: Order) -> str:
     """Return the name of the public argument that holds ids of this form."""
     return "offsets" if order == "offsets" else "segment_ids"

@@ -104,6 +104,11 @@ class PutElements(NamedTuple):
     is_permutation: bool = False  # if so, the output need not be cleared first
 
 
+def has_row_results(params: Any) -> bool:
+    """Return whether a primitive has a result for each row, and not for each segment."""
+    return isinstance(params, SegmentSort | SegmentRank)
+
+
 def _infer_sort(params: SegmentSort, data: Spec, ids: Spec) -> tuple[Spec, ...]:
     check_segments(params, data, ids)
     indices = Spec(data.shape, params.index_dtype)

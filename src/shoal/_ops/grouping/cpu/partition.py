@@ -6,7 +6,7 @@ from shoal._core.sizes import Arena
 from shoal._ops.grouping.cpu import RadixSortIds
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
 from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
-from shoal._ops.grouping.op import Group, Order
+from shoal._ops.grouping.op import Group, Order, numbers_by_row
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
@@ -14,15 +14,20 @@ from shoal._runtime.cpu.queue import Queue
 class PartitionAlgorithm(SegmentAlgorithm):
     """An algorithm whose kernels visit the rows of one segment after another.
 
-    A subclass takes its own workspace from `_arena`, and then sets `workspace_bytes`.
+    A subclass takes its own workspace from `_arena`, and then sets `workspace_bytes`. If it
+    `renumbers`, the partition may have other segment numbers, of which there are `_num_segments`.
     """
 
-    def __init__(self, order: Order, ids: Spec, num_rows: int, num_segments: int) -> None:
-        super().__init__(order, ids, num_rows, num_segments)
+    def __init__(
+        self, order: Order, ids: Spec, num_rows: int, num_segments: int, renumbers: bool = False
+    ) -> None:
+        by_row = renumbers and numbers_by_row(order, num_rows, num_segments)
+        super().__init__(order, ids, num_rows, num_rows if by_row else num_segments)
+        self._id_sizes = num_rows, num_segments, int(by_row)
         self._arena, self._sort = Arena(), None
         self._index = ids.dtype if order == "grouped" else counter_dtype(num_rows, num_segments)
         self._has_offsets = order == "offsets" and ids.dtype is INT64
-        self._arena.take(0 if self._has_offsets else (num_segments + 1) * INT64.size)
+        self._arena.take(0 if self._has_offsets else (self._num_segments + 1) * INT64.size)
         if order in ("sorted", "unsorted"):
             self._sort = RadixSortIds(Group(num_segments), ids)
             self._grouped = self._arena.take(3 * num_rows * self._index.size)
@@ -46,7 +51,7 @@ class PartitionAlgorithm(SegmentAlgorithm):
             return workspace, 0
 
         def find_offsets(kernel: Kernel, ids: int) -> int:
-            args = ids, workspace, num_rows, self._num_segments
+            args = ids, workspace, *self._id_sizes
             is_unsorted: int = queue.parallel(kernel, num_rows + 1, self._ids.nbytes, *args)
             return is_unsorted
 

@@ -8,6 +8,7 @@ struct Args {
   Index* offsets;
   int64 num_rows;
   int64 num_segments;
+  int64 by_row;  // whether to renumber the segments, as `numbers_by_row` describes
 };
 
 __forceinline__ Index key_of(Id id, Index num_segments) {
@@ -37,22 +38,25 @@ extern "C" __global__ void __launch_bounds__(kThreads) find_offsets(const Args a
   __shared__ Index bounds[2];
   const Index num_rows = args.num_rows, num_segments = args.num_segments;
   const bool was_sorted = args.is_unsorted && *args.is_unsorted == 0;
-  const auto is_from = [&](Index segment) {
-    return [&, segment](Index at) {
-      return (was_sorted ? key_of(args.ids[at], num_segments) : args.sorted_ids[at]) >= segment;
-    };
+  const auto key_at = [&](Index at) {
+    return was_sorted ? key_of(args.ids[at], num_segments) : args.sorted_ids[at];
+  };
+  // Returns the test of whether a position is at or past an offset.
+  const auto is_from = [&](Index number) {
+    if (args.by_row && number > 0) number = min(key_at(number - 1) + 1, num_segments);
+    return [&, number](Index at) { return key_at(at) >= number; };
   };
 
-  // Two warps find the range of rows that the whole block searches.
+  // Two warps find the range of positions that the whole block searches.
   const Index first = Index(blockIdx.x) * kThreads, warp = threadIdx.x / kWarp;
+  const Index last = args.by_row ? num_rows : num_segments;
   if (warp < 2) {
-    const Index segment = min(first + warp * (kThreads - 1), num_segments);
-    const Index guess = segment / (num_segments + 1.f) * num_rows;
-    const Index found = warp_search<Index>(0, num_rows, guess, is_from(segment));
+    const Index number = min(first + warp * (kThreads - 1), last);
+    const Index guess = args.by_row ? number : Index(number / (last + 1.f) * num_rows);
+    const Index found = warp_search<Index>(0, num_rows, guess, is_from(number));
     if (threadIdx.x % kWarp == 0) bounds[warp] = found;
   }
   __syncthreads();
-  const Index segment = first + threadIdx.x;
-  if (segment > num_segments) return;
-  args.offsets[segment] = bisect(bounds[0], bounds[1], is_from(segment));
+  const Index number = first + threadIdx.x;
+  if (number <= last) args.offsets[number] = bisect(bounds[0], bounds[1], is_from(number));
 }

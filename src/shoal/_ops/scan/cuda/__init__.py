@@ -61,7 +61,7 @@ class _ReduceThenScan(PartitionedSequence):
         switches: dict[str, int],
     ) -> None:
         num_rows, width = data.shape[0], width_of(data)
-        super().__init__(props, params.order, ids, num_rows, params.num_segments)
+        super().__init__(props, params.order, ids, num_rows, params.num_segments, renumbers=True)
         self.name, self.accumulator = f"{self.name}reduce_then_scan", opmath_dtype(output)
         is_recurrence, is_scaled = isinstance(params, Recurrence), op == "prod" and output.is_float
         registers = REGISTERS_FOR_64_BITS if 8 in (data.dtype.size, output.size) else REGISTERS[op]

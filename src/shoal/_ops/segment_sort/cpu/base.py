@@ -76,7 +76,8 @@ class OrderingAlgorithm(PartitionAlgorithm):
         needs_values: bool = True,
     ) -> None:
         """`k` is as in `Sorters`, and `places` as in `Outputs`."""
-        super().__init__(params.order, ids, data.shape[0], params.num_segments)
+        renumbers = op.has_row_results(params)
+        super().__init__(params.order, ids, data.shape[0], params.num_segments, renumbers)
         num_rows, self._columns = data.shape[0], prod(data.shape[1:])
         self.accumulator, self._value = data.dtype, compare_dtype(data.dtype)
         self._bits, self._size = bits_dtype(data.dtype), data.dtype.size

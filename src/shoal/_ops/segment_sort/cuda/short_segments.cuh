@@ -6,6 +6,8 @@
 // two. Each warp then takes as many slices from a bin as its network holds. So loads and stores
 // coalesce whatever the lengths, and a slice is padded to at most twice its length.
 //
+// If the whole path is short, a block takes several columns, one after another.
+//
 // The results are the sorted slices, or with `kTopK` their first k, or with `kQuantiles` those.
 #include "results.cuh"
 #include "stage.cuh"
@@ -14,6 +16,8 @@
 struct Args : OrderArgs {
   int64 path_length;   // per block, at most kPathLength
   int64 segment_cost;  // in rows
+  int64 block_columns;
+  int64 column_groups;
 };
 
 constexpr int kWarps = kThreads / kWarp, kMaxRows = kPathLength + kShortLength;
@@ -36,7 +40,7 @@ __forceinline__ constexpr int bin_start(int bin) {
   return start;
 }
 
-// The block's rows. A slot is a position, counted from the block's first.
+// The block's rows. A slot is a place in `[width, N]`, counted from the block's first.
 struct Rows {
   const Value* values;
   uint16* sources;  // for each slot in sorted order, the slot that its element comes from
@@ -137,11 +141,10 @@ __forceinline__ void list_long_slice(const Args& args, const Slice& slice) {
   for (int i = threadIdx.x; i < args.state_words; i += kThreads) state[i] = 0;
 }
 
-__forceinline__ void write_sorted(const Args& args, const Index* order, int64 origin,
-                                  Index position, Found found) {
+__forceinline__ void write_sorted(const Args& args, const Index* order, int64 to, Found found) {
   if constexpr (kSorts) {
-    if (args.values) args.values[origin + position] = found.value;
-    args.indices[origin + position] = row_at(order, found.position);
+    if (args.values) args.values[to] = found.value;
+    args.indices[to] = row_at(order, found.position);
   }
 }
 
@@ -153,10 +156,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_short(
   const Offsets<Id> offsets = offsets_of(args);
   const Index* order = order_of(args);
   const Value* columns = columns_of(args, order);
-  const uint32 part = blockIdx.x / uint32(args.width), column = blockIdx.x % uint32(args.width);
+  const uint32 part = blockIdx.x / uint32(args.column_groups);
+  const uint32 column = blockIdx.x % uint32(args.column_groups) * args.block_columns;
+  const int num_columns = min(args.width - column, args.block_columns);
   const int thread = threadIdx.x;
   const int64 origin = column * args.num_rows;
-  const Index num_segments = args.num_segments;
+  const Index num_rows = args.num_rows, num_segments = args.num_segments;
+  const auto position_of = [&](Index place) { return num_columns > 1 ? place % num_rows : place; };
 
   // Two warps find the block's segments.
   if (thread < 2 * kWarp) {
@@ -171,27 +177,36 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_short(
   if constexpr (kSorts) {
     for (int i = thread; i < sizeof(source_pairs) / 4; i += kThreads) source_pairs[i] = ~0u;
     // Skipped rows keep their places.
-    const int64 from = part * args.path_length, to = min(from + args.path_length, args.num_rows);
+    const int64 from = part * args.path_length;
+    const int64 to = min(from + args.path_length, num_columns * args.num_rows);
     const Index low = offsets.start(0), high = offsets.start(num_segments);
-    for (int64 at = from + thread; at < to && (from < low || to > high); at += kThreads) {
-      if (at >= low && at < high) continue;
-      write_sorted(args, order, origin, at, {columns[origin + at], Index(at)});
+    for (int64 at = from + thread; at < to && (low > 0 || high < num_rows); at += kThreads) {
+      const Index position = position_of(at);
+      if (position >= low && position < high) continue;
+      write_sorted(args, order, origin + at, {columns[origin + at], position});
     }
   }
   __syncthreads();
   const Index first = bounds[0], last = bounds[1];
   if (first >= last) return;
-  const auto slice_at = [&](Index segment) {
-    return Slice{offsets.start(segment), offsets.size(segment), segment, column};
+  const uint32 segments = last - first, count = segments * num_columns;
+  const auto slice_at = [&](uint32 number) {
+    const uint32 further = num_columns > 1 ? number / segments : 0;
+    const Index segment = first + (number - further * segments);
+    return Slice{offsets.start(segment), offsets.size(segment), segment, column + further};
+  };
+  const Index begin = offsets.start(first);
+  const auto slot_of = [&](const Slice& slice) {
+    return Index(slice.column - column) * num_rows + slice.start - begin;
   };
 
   // Start to load the rows. Only the last slice can be too long to fit.
-  const Slice tail = slice_at(last - 1);
-  const Index begin = offsets.start(first);
-  const Index end = tail.start + (tail.length <= kShortLength ? tail.length : 0);
-  require_ordered_offsets(begin <= end && end - begin <= kMaxRows);
+  const Slice tail = slice_at(count - 1);
+  const Index slots = slot_of(tail) + (tail.length <= kShortLength ? tail.length : 0);
+  require_ordered_offsets(slots >= 0 && slots <= kMaxRows);
   uint8* free = dynamic_shared();
-  const Rows rows{stage(free, columns, args.width * args.num_rows, origin + begin, origin + end),
+  const int64 base = origin + begin;
+  const Rows rows{stage(free, columns, args.width * args.num_rows, base, base + slots),
                   reinterpret_cast<uint16*>(source_pairs), Direction<Value>(args.descending)};
 
   // Check the offsets, and then bin the slices.
@@ -202,9 +217,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_short(
     has_tiny |= length > 1 && length <= kTinyLength;
   }
   has_tiny = __syncthreads_or(has_tiny);
-  for (Index segment = first + thread; segment < last; segment += kThreads) {
-    const Slice slice = slice_at(segment);
-    const int start = slice.start - begin;
+  for (uint32 number = thread; number < count; number += kThreads) {
+    const Slice slice = slice_at(number);
+    const int start = slot_of(slice);
     if (slice.length == 1) rows.source(start) = start;
     if (slice.length <= kTinyLength || slice.length > args.tile_length) continue;
     if (slice.length <= kShortLength) {
@@ -220,35 +235,35 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_short(
   __syncthreads();
 
   // Sort them.
-  for (Index segment = first + thread; has_tiny && segment < last; segment += kThreads) {
-    const Slice slice = slice_at(segment);
+  for (uint32 number = thread; has_tiny && number < count; number += kThreads) {
+    const Slice slice = slice_at(number);
     if (slice.length > 1 && slice.length <= kTinyLength) {
-      rows.sort_tiny(slice.start - begin, slice.length);
+      rows.sort_tiny(slot_of(slice), slice.length);
     }
   }
   bins.sort(rows, kTopK ? args.k : kShortLength);
   __syncthreads();
 
   // Write the results.
-  const auto sorted_at = [&](int slot) {
-    const int source = rows.source(slot);
-    return Found{rows.values[source], begin + source};
-  };
   if constexpr (kSorts) {
 #pragma unroll 4
-    for (int slot = thread; slot < int(end - begin); slot += kThreads) {
-      if (rows.source(slot) == kNotShort) continue;
-      write_sorted(args, order, origin, begin + slot, sorted_at(slot));
+    for (int slot = thread; slot < int(slots); slot += kThreads) {
+      const int source = rows.source(slot);
+      if (source == kNotShort) continue;
+      write_sorted(args, order, base + slot, {rows.values[source], position_of(begin + source)});
     }
   } else {
-    const uint32 k = args.k, count = last - first;
+    const uint32 k = args.k;
 #pragma unroll 2
     for (uint32 entry = thread; entry < count * k; entry += kThreads) {
       // The results of a top-k lie segment by segment, and quantiles lie quantile by quantile.
       const uint32 run = kTopK ? k : count, outer = entry / run, inner = entry - outer * run;
-      const Slice slice = slice_at(first + (kTopK ? outer : inner));
+      const Slice slice = slice_at(kTopK ? outer : inner);
       if (slice.length > kShortLength) continue;
-      const auto at_rank = [&](int rank) { return sorted_at(slice.start - begin + rank); };
+      const auto at_rank = [&, start = int(slot_of(slice))](int rank) {
+        const int source = rows.source(start + rank);
+        return Found{rows.values[source], slice.start + source - start};
+      };
       if constexpr (kTopK) write_top(args, order, slice, inner, at_rank);
       if constexpr (kQuantiles) write_sorted_quantile(args, order, slice, outer, at_rank);
     }

@@ -11,6 +11,7 @@ from shoal._ops.grouping.cuda.partition import PartitionedSequence
 from shoal._ops.indexing.cuda import transpose
 from shoal._ops.segment.op import width_of
 from shoal._ops.segment_sort.cuda import tuning
+from shoal._ops.segment_sort.op import has_row_results
 from shoal._ops.sort import cuda as sort
 from shoal._ops.sort.cuda.slices import DIGITS, RANKER_BYTES, blocks_per_sm, payload_dtype
 from shoal._runtime.cuda.module import STAGING_SLACK, Module, Settings
@@ -37,8 +38,9 @@ class OrderSlices(PartitionedSequence):
 
     def __init__(self, props: DeviceProps, params: Any, data: Spec, ids: Spec) -> None:
         self._num_rows, self._width = num_rows, width = data.shape[0], width_of(data)
-        super().__init__(props, params.order, ids, num_rows, params.num_segments)
-        self._props, self._num_segments, self.accumulator = props, params.num_segments, data.dtype
+        renumbers = has_row_results(params)
+        super().__init__(props, params.order, ids, num_rows, params.num_segments, renumbers)
+        self._props, self.accumulator = props, data.dtype
         self._dtype, self._count = data.dtype, num_rows * width
         self._fields: Fields = {"width": width, "descending": getattr(params, "descending", False)}
         self._offsets: dict[str, int] = {}
@@ -174,8 +176,11 @@ class OrderSlices(PartitionedSequence):
         path = self._num_rows + self._num_segments * cost
         spread = path * self._width // (tuning.SHORT_BLOCKS_PER_SM * props.multiprocessors)
         path_length = sym_min(sym_max(spread, min_path), max_path)
-        blocks = ceil_div(path, path_length) * self._width
+        columns = sym_max(path_length // path, 1)
+        groups = ceil_div(self._width, columns)
+        blocks = ceil_div(path, path_length) * groups
         fields = self._fields | {"path_length": path_length, "segment_cost": cost}
+        fields |= {"block_columns": columns, "column_groups": groups}
         kernel = Kernel(_SHORT, "sort_short", settings)
         self._stages.append(Launch(kernel, blocks, fields, self._offsets, shared_bytes))
         return medium, 2 * long_slices

@@ -66,7 +66,8 @@ def widen_offsets(offset_dtype: DType) -> Source:
 def find_offsets(id_dtype: DType) -> Source:
     """Write the offsets that equal one of the rows [first, last), of which there are N + 1.
 
-    Return 1 at once if the ids are not sorted with the skipped rows last, and otherwise 0.
+    Return 1 at once if the ids are not sorted with the skipped rows last, and otherwise 0. With
+    `by_row`, the segments are renumbered as `numbers_by_row` describes.
     """
 
     @inline
@@ -77,7 +78,13 @@ def find_offsets(id_dtype: DType) -> Source:
     @no_unroll
     @kernel(ids=id_dtype, offsets=INT64)
     def find(
-        first: int, last: int, ids: Pointer, offsets: Pointer, num_rows: int, num_segments: int
+        first: int,
+        last: int,
+        ids: Pointer,
+        offsets: Pointer,
+        num_rows: int,
+        num_segments: int,
+        by_row: int,
     ) -> int:
         previous = key_at(ids, first - 1, num_rows, num_segments) if first else -1
         for row in range(first, last):
@@ -85,7 +92,12 @@ def find_offsets(id_dtype: DType) -> Source:
             if key != previous:
                 if key < previous:
                     return 1
-                fill_range(offsets, previous + 1, key + 1, row)
+                low, high = previous + 1, key
+                if by_row:
+                    low, high = row, num_rows if key == num_segments else row
+                    while low > 1 and key_at(ids, low - 2, num_rows, num_segments) == previous:
+                        low -= 1
+                fill_range(offsets, low, high + 1, row)
                 previous = key
         return 0
 
