@@ -1,7 +1,7 @@
 """The step that turns any form of ids into offsets and a permutation, on the CPU."""
 
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import INT64, counter_dtype
+from shoal._core.dtypes import INT64, DType, counter_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.grouping.cpu import RadixSortIds
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
@@ -9,6 +9,22 @@ from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.grouping.op import Group, Order, numbers_by_row
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
+
+
+def find_offsets(
+    queue: Queue,
+    dtype: DType,
+    ids: int,
+    offsets: int,
+    num_rows: int,
+    num_segments: int,
+    by_row: bool = False,
+) -> int:
+    """Write the int64 offsets of sorted ids. Return nonzero if the ids are not sorted."""
+    kernel, args = Kernel(ids_kernels.find_offsets, dtype), (num_rows, num_segments, int(by_row))
+    traffic = num_rows * dtype.size
+    is_unsorted: int = queue.parallel(kernel, num_rows + 1, traffic, ids, offsets, *args)
+    return is_unsorted
 
 
 class PartitionAlgorithm(SegmentAlgorithm):
@@ -23,7 +39,7 @@ class PartitionAlgorithm(SegmentAlgorithm):
     ) -> None:
         by_row = renumbers and numbers_by_row(order, num_rows, num_segments)
         super().__init__(order, ids, num_rows, num_rows if by_row else num_segments)
-        self._id_sizes = num_rows, num_segments, int(by_row)
+        self._id_sizes = num_rows, num_segments, by_row
         self._arena, self._sort = Arena(), None
         self._index = ids.dtype if order == "grouped" else counter_dtype(num_rows, num_segments)
         self._has_offsets = order == "offsets" and ids.dtype is INT64
@@ -50,20 +66,15 @@ class PartitionAlgorithm(SegmentAlgorithm):
             queue.parallel(widen, count, count * INT64.size, ids, workspace, num_rows)
             return workspace, 0
 
-        def find_offsets(kernel: Kernel, ids: int) -> int:
-            args = ids, workspace, *self._id_sizes
-            is_unsorted: int = queue.parallel(kernel, num_rows + 1, self._ids.nbytes, *args)
-            return is_unsorted
-
         def unpack(grouped: int) -> int:
             part_bytes = num_rows * self._index.size
-            find_offsets(Kernel(ids_kernels.find_offsets, self._index), grouped + part_bytes)
+            find_offsets(queue, self._index, grouped + part_bytes, workspace, *self._id_sizes)
             return grouped + 2 * part_bytes
 
         if not self._sort:
             return workspace, unpack(ids)
         order, grouped = program.words([0]), workspace + self._grouped
-        with program.when(find_offsets(Kernel(ids_kernels.find_offsets, self._ids.dtype), ids)):
+        with program.when(find_offsets(queue, self._ids.dtype, ids, workspace, *self._id_sizes)):
             self._sort.run(queue, workspace + self._sort_workspace, ids, grouped)
             program.store(order, unpack(grouped))
         return workspace, program.load(order)

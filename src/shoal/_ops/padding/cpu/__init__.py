@@ -12,7 +12,7 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT64, bits_dtype, counter_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
-from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
+from shoal._ops.grouping.cpu.partition import find_offsets
 from shoal._ops.indexing.cpu.kernels import copies
 from shoal._ops.padding.cpu.kernels import rows as kernels
 from shoal._ops.padding.op import PAD, UNPAD, Pad, Unpad
@@ -44,8 +44,7 @@ class _CopyRows(SegmentAlgorithm):
             self.check(queue, *operands)
             return self._copy_segments(queue, source, ids, *outputs)
         arguments = ids, workspace, self._num_rows, self._num_segments
-        find = Kernel(ids_kernels.find_offsets, self._ids.dtype)
-        is_unsorted = queue.parallel(find, self._num_rows + 1, self._ids.nbytes, *arguments)
+        is_unsorted = find_offsets(queue, self._ids.dtype, *arguments)
         with queue.program.when(is_unsorted == 0):
             self._copy_segments(queue, source, workspace, *outputs)
         with queue.program.when(is_unsorted):
