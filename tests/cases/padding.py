@@ -74,7 +74,8 @@ def both(order, pattern, length=None, dtype="float32", row=(), tags="", ids="int
 
     def arguments_of(rng, operation):
         count, longest, arguments = inputs.segments(rng, pattern, order, ids, PATTERNS)
-        kind = "distinct" if "calculus" in tags else "mixed"
+        # One test of layouts negates its input, and a GPU does not keep the bits of a NaN in that.
+        kind = "distinct" if "calculus" in tags or "layouts" in tags else "mixed"
         segments = arguments.get("num_segments", len(arguments.get("offsets", ())) - 1)
         if operation is TO:
             arguments = {"data": keys(rng, kind, (count, *row), dtype), **arguments}

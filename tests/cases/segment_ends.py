@@ -52,7 +52,8 @@ OPERATIONS = FIRST, LAST = [
 def both(order, pattern, dtype="float32", row=(), tags="", ids="int64", edit=None, **options):
     def build(rng):
         count, _, arguments = inputs.segments(rng, pattern, order, ids, PATTERNS)
-        kind = "distinct" if "calculus" in tags else "mixed"
+        # One test of layouts negates its input, and a GPU does not keep the bits of a NaN in that.
+        kind = "distinct" if "calculus" in tags or "layouts" in tags else "mixed"
         arguments = {"data": keys(rng, kind, (count, *row), dtype), **arguments, **options}
         if edit:
             edit(rng, arguments)

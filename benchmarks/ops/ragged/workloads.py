@@ -16,7 +16,7 @@ _GPU_TARGETS = {
     "sort": {"uniform": Target(0.45, 12.7), "zipf": Target(1.2, 4.8)},
     "topk": {"uniform": Target(0.30, 18.3), "zipf": Target(0.40, 13.8)},
     "median": {"uniform": Target(0.30, 18.3), "zipf": Target(0.60, 9.2)},
-    "cumsum": {"uniform": Target(0.16, 7.8), "zipf": Target(0.16, 7.8)},
+    "cumsum": {"uniform": Target(0.16, 3.0), "zipf": Target(0.16, 2.7)},
 }
 _CPU_TARGET = Target(speedup=3)
 
