@@ -9,11 +9,11 @@ MEDIAN = (scalar_bits(0.5, FLOAT64, "q"),)
 PROBLEMS = {
     "segment_rank": (
         *(op.SEGMENT_RANK, op.SegmentRank("sorted", S, False, INT64, "dense")),
-        *(spec("float16", N, 3), spec("int32", N)),
+        *(spec("float64", N, 3), spec("int32", N)),
     ),
     "segment_topk": (
         *(op.SEGMENT_TOPK, op.SegmentTopK("offsets", S, True, INT64, 10, 0)),
-        *(spec("float64", HUGE), OFFSETS),
+        *(spec("float16", HUGE), OFFSETS),
     ),
     "segment_median": (
         op.SEGMENT_QUANTILE,

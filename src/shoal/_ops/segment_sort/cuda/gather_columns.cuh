@@ -10,9 +10,7 @@ struct Args : TransposeArgs {
 
 extern "C" __global__ void __launch_bounds__(kThreads) gather_columns(const Args args) {
   pdl_wait();
-  if (args.order && !(args.is_unsorted && *args.is_unsorted == 0)) {
-    transpose_tile(args, [&](int64 position) { return args.order[position]; });
-  } else if (args.columns > 1) {
-    transpose_tile(args, [](int64 position) { return position; });
-  }
+  const Index* order = args.is_unsorted && *args.is_unsorted == 0 ? nullptr : args.order;
+  if (!order && args.columns == 1) return;
+  transpose_tile(args, [&](int64 position) { return order ? order[position] : position; });
 }

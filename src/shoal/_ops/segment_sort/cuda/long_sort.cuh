@@ -17,8 +17,9 @@ struct Args : OrderArgs {
 
 struct SweepState {
   Count histogram[kMaxPasses * kDigits];
-  uint32 active_passes;
-  uint32 finished;  // tiles, over all steps
+  // A bit for each active pass, above the count of finished tiles in all steps. One load reads
+  // both.
+  uint64 progress;
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_medium(const Args args) {
@@ -91,9 +92,9 @@ __forceinline__ void count_tile(const SweepArgs& sweep, uint32 tile, SweepState&
   }
   varying = warp_reduce(varying, [](Key a, Key b) { return a | b; });
   const int lane = threadIdx.x % kWarp;
-  const uint32 active = __ballot_sync(kFullMask, lane < kMaxPasses && byte_of(varying, lane));
-  if (lane == 0 && (active & ~load_relaxed(&state.active_passes))) {
-    atomicOr(&state.active_passes, active);
+  const uint64 active = __ballot_sync(kFullMask, lane < kMaxPasses && byte_of(varying, lane));
+  if (lane == 0 && (active << 32 & ~load_relaxed(&state.progress))) {
+    atomicOr(&state.progress, active << 32);
   }
 }
 
@@ -106,18 +107,21 @@ extern "C" __global__ void __launch_bounds__(kThreads, kSweepBlocksPerSm)
   } task;
   const uint32 tiles = args.list_sizes->tiles();
   if (blockIdx.x >= tiles) return;
+  const auto take = [&] { return threadIdx.x ? 0 : atomicAdd(&args.list_sizes->tickets, 1u); };
 #pragma unroll 1
-  for (;;) {
+  for (uint32 ticket = take();;) {
+    const Tile tile = threadIdx.x ? Tile{} : args.tiles[ticket % tiles];
+    __syncthreads();  // The block's last tile has been reported, so it can wait for that too.
     if (threadIdx.x == 0) {
-      const uint32 ticket = atomicAdd(&args.list_sizes->tickets, 1u), step = ticket / tiles;
-      const Tile tile = args.tiles[ticket % tiles];
+      const uint32 step = ticket / tiles;
       const SweepState& state = state_of<SweepState>(args, tile);
+      uint64 progress = 0;
       if (step > 0 && step <= kMaxPasses) {
-        while (load_relaxed(&state.finished) < step * tiles_of(tile.slice)) continue;
+        while (uint32(progress) < step * tiles_of(tile.slice))
+          progress = load_relaxed(&state.progress);
         __threadfence();
       }
-      const uint32 active = max(load_relaxed(&state.active_passes), 1u);
-      task = {tile, step, ticket % tiles - tile.first_tile, active};
+      task = {tile, step, ticket % tiles - tile.first_tile, max(uint32(progress >> 32), 1u)};
     }
     __syncthreads();
     if (task.step > kMaxPasses) return;
@@ -132,10 +136,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, kSweepBlocksPerSm)
       };
       sort_tile<true>(sweep, 0, task.active, (task.step - 1) * sweep.tiles + task.number, row_of);
     }
+    // The second warp reports this tile while the first prepares the next.
+    uint64* progress = &state_of<SweepState>(args, task.tile).progress;
+    ticket = take();
     __syncthreads();
-    if (threadIdx.x == 0) {
+    if (threadIdx.x == kWarp) {
       __threadfence();
-      atomicAdd(&state_of<SweepState>(args, task.tile).finished, 1u);
+      atomicAdd(progress, uint64(1));
     }
   }
 }

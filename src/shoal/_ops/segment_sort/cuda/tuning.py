@@ -23,7 +23,7 @@ SWEEP_SPARE_REGISTERS = 48
 # The tile of the radix select, as the registers per thread that hold keys.
 SELECT_THREADS = 256
 SELECT_KEY_REGISTERS = 32
-SELECT_SPARE_REGISTERS = 48
+SELECT_SPARE_REGISTERS = 32
 # Up to these numbers of results, selection beats a sort. A block writes one result per thread.
 MAX_SELECTED_K = 256
 MAX_SELECTED_QUANTILES = 8
