@@ -30,7 +30,8 @@ struct Threshold {
   // Fixes one more digit. `count` is the number of matching keys whose digit is `threadIdx.x`.
   __forceinline__ void narrow(Count count, int shift, bool kth_only) {
     __shared__ Count warp_totals[kWarps];
-    __shared__ Threshold found;
+    // Unaligned, its vector load would also read a neighbor, which racecheck reports.
+    alignas(16) __shared__ Threshold found;
     const Count before = exclusive_sum(count, warp_totals), rest = wanted - before;
     if (before < wanted && rest <= count) {
       found = {prefix | Key(threadIdx.x) << shift, known | Key(kDigits - 1) << shift, rest,
