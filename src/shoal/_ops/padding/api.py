@@ -18,6 +18,7 @@ from shoal._ops.lengths.operands import infer_num_rows, longest_segments
 from shoal._ops.padding.op import PAD, UNPAD, Pad, Unpad
 from shoal._ops.public import public
 from shoal._ops.reading import unreadable
+from shoal._ops.scan.api import segment_cumsum
 from shoal._ops.segment.op import check_segments
 from shoal._ops.segment.operands import parse_segments
 
@@ -30,6 +31,7 @@ class PaddedAndMask(NamedTuple):
 
 
 @public
+@inherit_docs(segment_cumsum)
 def to_padded(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -48,15 +50,6 @@ def to_padded(
     data : array, shape [N, ...]
         The rows, of any real dtype or bool. A jagged nested tensor of PyTorch needs no ids: it
         stands for its `values()` and `offsets()`.
-    segment_ids : array of integers, shape [N], or Groups, optional
-        The segment of each row, in any order. A row whose id is negative, or `num_segments` or
-        more, is skipped.
-    num_segments : int, optional
-        The number of segments, S. Boundaries or a `Groups` imply it. Otherwise the default is the
-        greatest id plus one, and reading that synchronizes with the GPU.
-    offsets : array of integers, shape [S + 1], optional
-        The non-decreasing boundaries of the segments, in place of `segment_ids`. Exactly one of the
-        two must be given. Rows outside the first and the last boundary are skipped.
     max_length : int, optional
         The number of places for each segment, L. A longer segment is cut, and keeps its first L
         rows. The default is the length of the longest, and reading that synchronizes with the GPU.

@@ -16,6 +16,7 @@ from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import Order
 from shoal._ops.grouping.operands import ids_or_offsets
 from shoal._ops.public import public
+from shoal._ops.scan.api import segment_cumsum
 from shoal._ops.segment.operands import parse_segments
 from shoal._ops.segment_sort import op
 from shoal._ops.segment_sort.quantiles import METHODS
@@ -31,6 +32,7 @@ def _sort(segments: _Segments, descending: bool, index_dtype: Any, values: bool)
 
 
 @public
+@inherit_docs(segment_cumsum)
 def segment_sort(
     data: Array,
     segment_ids: Array | Groups = None,
@@ -48,18 +50,6 @@ def segment_sort(
 
     Parameters
     ----------
-    data : array, shape [N, ...]
-        The rows, of any real dtype or bool. A jagged nested tensor of PyTorch needs no ids: it
-        stands for its `values()` and `offsets()`, and a result of its shape is nested too.
-    segment_ids : array of integers, shape [N], or Groups, optional
-        The segment of each row, in any order. A row whose id is negative, or `num_segments` or
-        more, is skipped.
-    num_segments : int, optional
-        The number of segments, S. Boundaries or a `Groups` imply it. Otherwise the default is the
-        greatest id plus one, and reading that synchronizes with the GPU.
-    offsets : array of integers, shape [S + 1], optional
-        The non-decreasing boundaries of the segments, in place of `segment_ids`. Exactly one of the
-        two must be given. Rows outside the first and the last boundary are skipped.
     descending : bool, default False
         Whether to put the largest value of each segment first.
     index_dtype : {"int64", "int32"}, optional
