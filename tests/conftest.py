@@ -23,7 +23,7 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
 # PyTorch 2.16 removed TorchScript, without which PyTorch Geometric 2.8 cannot be imported.
 HAS_TORCHSCRIPT = Version(version("torch")) < Version("2.16")
-_IMPORT_PYG = "pyg", "compat_indices", "stored", "benchmarks", "manual"
+_IMPORT_PYG = "pyg*", "compat_indices", "stored", "benchmarks", "manual"
 collect_ignore_glob = [] if HAS_TORCHSCRIPT else [f"*/test_{name}.py" for name in _IMPORT_PYG]
 
 MARKERS = (

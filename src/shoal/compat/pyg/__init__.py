@@ -1,10 +1,31 @@
-"""Layers and an aggregation for PyTorch Geometric (PyG), on shoal's kernels."""
+"""Layers, aggregations and functions for PyTorch Geometric (PyG), on shoal's kernels."""
 
 from shoal.compat.pyg._aggregation import Aggregation
 from shoal.compat.pyg._graph import Graph
 from shoal.compat.pyg._layers import GCNConv, SAGEConv
+from shoal.compat.pyg._utils import (
+    coalesce,
+    global_add_pool,
+    global_max_pool,
+    global_mean_pool,
+    scatter,
+    softmax,
+    to_dense_batch,
+)
 
-__all__ = ["Aggregation", "GCNConv", "Graph", "SAGEConv"]
+__all__ = [
+    "Aggregation",
+    "GCNConv",
+    "Graph",
+    "SAGEConv",
+    "coalesce",
+    "global_add_pool",
+    "global_max_pool",
+    "global_mean_pool",
+    "scatter",
+    "softmax",
+    "to_dense_batch",
+]
 
 for _name in __all__:
     globals()[_name].__module__ = __name__  # A pickled model stores this name.

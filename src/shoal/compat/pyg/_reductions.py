@@ -10,7 +10,7 @@ from shoal._core.errors import InvalidProblemError
 from shoal.compat._functions import SORTED, UNSORTED
 
 FUSED = ("sum", "mean", "max", "min", "prod")
-_ALIASES = {"add": "sum", "mul": "prod"}
+_ALIASES = {"add": "sum", "mul": "prod", "amax": "max", "amin": "min"}
 
 
 def parse_reduction(given: object, argument: str, offered: Sequence[str] = FUSED) -> str:
