@@ -1,9 +1,9 @@
 """Derivatives as linear maps. One rule serves forward mode, reverse mode and higher orders."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 
 
 class LinearMap(NamedTuple):
@@ -40,6 +40,18 @@ class Derivative(NamedTuple):
 
     residuals: tuple[Array, ...]
     maps: MapBuilder
+
+
+def restrict(
+    function: Callable[..., Arrays], inputs: Arrays, wrt: Sequence[int]
+) -> tuple[Callable[..., tuple[Array, ...]], tuple[Array, ...]]:
+    """Return `function` as one of only the inputs at `wrt`, and those inputs."""
+
+    def restricted(*varied: Array) -> tuple[Array, ...]:
+        changes = dict(zip(wrt, varied, strict=True))
+        return tuple(function(*(changes.get(at, x) for at, x in enumerate(inputs))))
+
+    return restricted, tuple(inputs[at] for at in wrt)
 
 
 def zero_derivative(*_: Any) -> Derivative:

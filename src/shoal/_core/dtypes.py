@@ -132,6 +132,11 @@ def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     return int.from_bytes(element.ljust(8, b"\0"), "little", signed=True)
 
 
+def float_of_bits(bits: int) -> float:
+    """Undo `scalar_bits` for float64."""
+    return float(np.int64(int(bits)).view(np.float64))
+
+
 @functools.cache
 def integer_range(dtype: DType) -> tuple[int, int]:
     """Return the minimum and the maximum of an integer dtype or of bool."""

@@ -1,7 +1,7 @@
 """Primitives: the operations that public functions, plans and framework adapters all wrap."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -37,6 +37,15 @@ class Caller(Call, Protocol):
 
     def arange(self, size: int, like: Array) -> Array: ...
 
+    def vjp(
+        self,
+        function: Callable[..., Arrays],
+        inputs: Arrays,
+        wrt: Sequence[int],
+        cotangents: Arrays,
+    ) -> Arrays:
+        """Return the framework's own VJP of `function(*inputs)`, for the inputs at `wrt`."""
+
 
 Selector: TypeAlias = Callable[..., Algorithm | Iterable[Algorithm]]
 SelectorT = TypeVar("SelectorT", bound=Selector)
@@ -59,6 +68,13 @@ class Primitive:
         not depend on the batch.
     derivative
         `zero_derivative` if the outputs are integers or ranks. Else `define_derivative` sets it.
+    decomposition
+        A fused primitive has this in place of `derivative`. It maps `(caller, params, *inputs)` to
+        the outputs by way of other primitives, and the framework differentiates that.
+    fused_vjp
+        The reverse mode of a fused primitive's first output, which then avoids the decomposition.
+        It maps `(caller, params, wanted positions, cotangent, *inputs, *outputs)` to a dict that
+        holds at least those inputs' gradients.
     params_for_grad
         Maps `(params, *input specs)` to the `params` to use when a derivative may be needed.
         These may append outputs, which serve as residuals.
@@ -76,6 +92,8 @@ class Primitive:
     batch_axes: Axes | Callable[[Any], Axes]
     output_batch_axis: int | Axes
     derivative: Callable[..., Derivative] | None = None
+    decomposition: Callable[..., Arrays] | None = None
+    fused_vjp: Callable[..., Mapping[int, Array]] | None = None
     params_for_grad: Callable[..., Any] = lambda params, *specs: params
     is_linear: Callable[[Any], bool] = lambda params: True
     strided: bool = False
@@ -124,6 +142,8 @@ class Primitive:
         return tuple(axis and axis % x.ndim for axis, x in zip(axes, outputs, strict=False))
 
     def derivative_at(self, params: Any, inputs: Arrays, outputs: Arrays) -> Derivative:
+        if self.decomposition:
+            return Derivative((*inputs, *outputs), lambda call, *residuals: {})
         if self.derivative is None:
             raise UnsupportedError(f"{self.name} has no derivative")
         return self.derivative(params, inputs, outputs)

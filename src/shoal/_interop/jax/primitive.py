@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -13,9 +13,11 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from shoal._core.arrays import Array, Arrays, Spec
-from shoal._core.derivative import LinearMaps
+from shoal._core.derivative import LinearMaps, restrict
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Axes, Primitive, PrimitiveCall
+from shoal._interop.jax import fused
+from shoal._interop.jax.casts import sharded_as
 from shoal._interop.jax.lowering import Problem, checker, custom_call
 from shoal._interop.numpy import ADAPTER as NUMPY
 
@@ -85,6 +87,17 @@ class _Caller:
     def arange(self, size: int, like: Array) -> Array:
         return jnp.arange(size)
 
+    def vjp(
+        self,
+        function: Callable[..., Arrays],
+        inputs: Arrays,
+        wrt: Sequence[int],
+        cotangents: Arrays,
+    ) -> Arrays:
+        restricted, primals = restrict(function, inputs, wrt)
+        gradients: Arrays = jax.vjp(restricted, *primals)[1](tuple(cotangents))
+        return gradients
+
 
 def _linear_maps(call: PrimitiveCall, inputs: Arrays, outputs: Arrays) -> LinearMaps:
     residuals, maps = call.primitive.derivative_at(call.params, inputs, outputs)
@@ -131,20 +144,23 @@ def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, prese
 
 
 def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Present) -> Any:
-    """Return the outputs and their tangents. Only the first output can have a nonzero one."""
+    """Return the outputs and their tangents. A rule gives only the first output a nonzero one."""
     inputs = _with_absent(map(canonicalize_dtype, primals), present)
     tangents = _with_absent(map(canonicalize_dtype, tangents), present)
     count = len(_output_specs(call, inputs))
     params = call.primitive.params_for_grad(call.params, *NUMPY.specs(inputs))
     call = dataclasses.replace(call, params=params)
+    moving = {at: x for at, x in enumerate(tangents) if x is not None and type(x) is not ad.Zero}
     with jax.enable_x64(True):
-        outputs = bind(call, inputs)
-        maps = _linear_maps(call, inputs, outputs)
-        terms = [
-            linear.apply(tangents[at])
-            for at, linear in maps.items()
-            if tangents[at] is not None and type(tangents[at]) is not ad.Zero
-        ]
+        outputs, primitive = bind(call, inputs), call.primitive
+        if primitive.decomposition and moving:
+            rules = fused.Rules(primitive, params, _Caller(call.deterministic))
+            if not primitive.fused_vjp:
+                return outputs, list(rules.decomposed_jvp(inputs, moving))
+            terms = [rules.linearize(inputs, outputs, moving)]
+        else:
+            maps = _linear_maps(call, inputs, outputs)
+            terms = [linear.apply(moving[at]) for at, linear in maps.items() if at in moving]
         results = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs[:count]]
         if terms:
             results[0] = functools.reduce(operator.add, terms)
@@ -171,14 +187,9 @@ def _transpose(cotangents: Arrays, *arrays: Array, call: PrimitiveCall, present:
     with jax.enable_x64(True):
         maps = _linear_maps(call, inputs, outputs)
         return [
-            _sharded_as(maps[at].adjoint(cotangent), array.aval) if is_linear(array) else None
+            sharded_as(maps[at].adjoint(cotangent), array.aval) if is_linear(array) else None
             for at, array in zip(positions, arrays, strict=True)
         ]
-
-
-def _sharded_as(array: Array, aval: Any) -> Array:
-    """Reshard a replicated result, because explicit sharding is part of a cotangent's type."""
-    return jax.sharding.reshard(array, aval.sharding) if any(aval.sharding.spec) else array
 
 
 def _batch(

@@ -1,14 +1,14 @@
 """The backward pass of a primitive. It runs as a program if its rule uses only primitives."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 
 from shoal._core.arrays import Array, Arrays
-from shoal._core.derivative import LinearMaps
+from shoal._core.derivative import LinearMaps, restrict
 from shoal._core.dtypes import array_dtype
 from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._core.sizes import CACHE_ENTRIES
@@ -48,7 +48,7 @@ class SavedCall(NamedTuple):
 
     def linear_maps(self, residuals: Arrays) -> LinearMaps:
         derivative = self.primitive.derivative_at(self.params, self.inputs, self.outputs)
-        return derivative.maps(_Caller(self.deterministic), *residuals)
+        return derivative.maps(TensorCaller(self.deterministic), *residuals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def split_sizes(call: SavedCall) -> tuple[_Template, tuple[int, ...]]:
 
 
 @dataclass(frozen=True)
-class _Caller:
+class TensorCaller:
     """The `Caller` with which derivative rules run on tensors or on their placeholders."""
 
     deterministic: bool
@@ -103,6 +103,17 @@ class _Caller:
     def arange(self, size: int, like: Array) -> Array:
         return torch.arange(size, device=like.device)
 
+    def vjp(
+        self,
+        function: Callable[..., Arrays],
+        inputs: Arrays,
+        wrt: Sequence[int],
+        cotangents: Arrays,
+    ) -> Arrays:
+        restricted, primals = restrict(function, internals.unwrap_dead(inputs), wrt)
+        gradients: Arrays = torch.func.vjp(restricted, *primals)[1](tuple(cotangents))
+        return gradients
+
 
 def _vjp(
     saved: Any, sizes: tuple[int, ...], needs_grad: Any, cotangent: Array, *residuals: Array
@@ -110,6 +121,11 @@ def _vjp(
     """Return a gradient or None for each argument of a `PrimitiveFunction`."""
     with internals.disable_autocast():  # it would hand the kernels dtypes that they do not expect
         call = saved.fill(sizes) if isinstance(saved, _Template) else saved
+        if call.primitive.fused_vjp and cotangent is not None:
+            wanted = [at for at, needed in enumerate(needs_grad, -1) if needed]
+            given = TensorCaller(call.deterministic), call.params, wanted, cotangent, *residuals
+            found = internals.call_with_legacy_vmap(call.primitive.fused_vjp, *given)
+            return tuple(found[at] if needed else None for at, needed in enumerate(needs_grad, -1))
         maps = {} if cotangent is None else call.linear_maps(residuals)
         return tuple(
             internals.call_with_legacy_vmap(maps[at].adjoint, cotangent)

@@ -99,6 +99,8 @@ class TensorTracer(Tracer):
         tracked = [x if is_differentiable and self._needs_autograd(x) else None for x in inputs]
         if all(x is None for x in tracked):
             return super().apply(primitive, params, inputs, deterministic)
+        if primitive.decomposition and not primitive.fused_vjp:
+            raise UntraceableError("PyTorch must differentiate a decomposition")
 
         # Launch the kernels first, and then attach an autograd node to their outputs.
         call = PrimitiveCall(primitive, primitive.params_for_grad(params, *specs), deterministic)

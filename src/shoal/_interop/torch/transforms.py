@@ -13,7 +13,7 @@ from shoal._core.derivative import zero_derivative
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.primitive import Axes, Primitive, PrimitiveCall
 from shoal._interop.torch import internals
-from shoal._interop.torch.backward import PrimitiveFunction, SavedCall
+from shoal._interop.torch.backward import PrimitiveFunction, SavedCall, TensorCaller
 from shoal._interop.torch.tensors import TENSORS
 from shoal._interop.tracing.eager import NoStorageError
 from shoal._interop.tracing.function import TracedFunction
@@ -27,6 +27,8 @@ def _fallback(primitive: Primitive, params: Any, deterministic: bool, *inputs: A
     specs = TENSORS.specs(inputs)
     if internals.needs_autograd(inputs):
         internals.in_dispatch_mode()  # this refuses `torch.jit.trace`, which pauses in a Function
+        if primitive.decomposition and internals.forward_ad_level() >= 0:
+            return _decompose(PrimitiveCall(primitive, params, deterministic), *inputs)
         call = PrimitiveCall(primitive, primitive.params_for_grad(params, *specs), deterministic)
         return internals.call_with_legacy_vmap(_apply_function, call, *inputs)
     return _launch(primitive, params, inputs, deterministic)
@@ -34,6 +36,12 @@ def _fallback(primitive: Primitive, params: Any, deterministic: bool, *inputs: A
 
 # One primitive runs as a program too, unless a transform, a mode or a subclass must see it.
 APPLY: TracedFunction[Arrays] = TracedFunction(_trace, _fallback)
+
+
+def _decompose(call: PrimitiveCall, *inputs: Array) -> Arrays:
+    assert call.primitive.decomposition
+    with internals.disable_autocast():
+        return call.primitive.decomposition(TensorCaller(call.deterministic), call.params, *inputs)
 
 
 def _launch(primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool) -> Arrays:
@@ -99,10 +107,33 @@ class _Function(PrimitiveFunction):
         return outputs, call.primitive.batched_axes(outputs)
 
 
+class _Decomposed(_Function):
+    """A fused primitive without a fused VJP. Only a backward pass runs its decomposition."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
+        ctx.call, *arrays = inputs
+        ctx.save_for_backward(*arrays)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Array) -> Any:
+        wrt = [at for at, needed in enumerate(ctx.needs_input_grad, -1) if needed]
+
+        def pull_back(*arrays: Array) -> Arrays:
+            function, count = functools.partial(_decompose, ctx.call), len(cotangents)
+            caller = TensorCaller(ctx.call.deterministic)
+            return caller.vjp(function, arrays[count:], wrt, arrays[:count])
+
+        found = iter(internals.call_with_legacy_vmap(pull_back, *cotangents, *ctx.saved_tensors))
+        return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
+
+
 _apply_directly = internals.direct_apply(_Function)
 
 
 def _apply_function(call: PrimitiveCall, *inputs: Array) -> Any:
+    if call.primitive.decomposition and not call.primitive.fused_vjp:
+        return _Decomposed.apply(call, *inputs)  # type: ignore[no-untyped-call]
     if internals.are_transforms_active():
         return _Function.apply(call, *inputs)  # type: ignore[no-untyped-call]
     return _apply_directly(call, *internals.unwrap_dead(inputs))
