@@ -15,6 +15,7 @@ from shoal._core.errors import (
 )
 from shoal._core.interrupts import defer_interrupts as _defer_interrupts
 from shoal._core.options import options as options
+from shoal._ops.attention.api import segment_attention as segment_attention
 from shoal._ops.grouping.api import Groups as Groups, group as group
 from shoal._ops.histogram.api import (
     bincount as bincount,

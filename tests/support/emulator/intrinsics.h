@@ -115,6 +115,10 @@ T square_root(T x) {
 }
 
 template <class T>
+T multiply_add(T a, T b, T c) {
+  return float64(a) * b + c;
+}
+template <class T>
 T absolute(T x) {
   return __builtin_fabs(x);
 }

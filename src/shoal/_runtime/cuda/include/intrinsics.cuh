@@ -35,6 +35,8 @@ __forceinline__ float64 logarithm(float64 x) { return log(x); }
 __forceinline__ float32 square_root(float32 x) { return sqrtf(x); }
 __forceinline__ float64 square_root(float64 x) { return sqrt(x); }
 
+__forceinline__ float32 multiply_add(float32 a, float32 b, float32 c) { return fmaf(a, b, c); }
+__forceinline__ float64 multiply_add(float64 a, float64 b, float64 c) { return fma(a, b, c); }
 __forceinline__ float32 absolute(float32 x) { return fabsf(x); }
 __forceinline__ float64 absolute(float64 x) { return fabs(x); }
 __forceinline__ float32 split_exponent(float32 x, int* power) { return frexpf(x, power); }

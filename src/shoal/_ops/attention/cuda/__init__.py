@@ -1,0 +1,77 @@
+"""The GPU algorithms for attention, its gradients and its dropout mask."""
+
+from math import prod
+
+from shoal._core.algorithm import Algorithm, DeviceProps
+from shoal._core.arrays import Spec
+from shoal._core.dtypes import INT64, UINT8, opmath_dtype
+from shoal._core.sizes import Arena, ceil_div
+from shoal._ops.attention import op
+from shoal._ops.attention.cuda import tuning
+from shoal._ops.attention.cuda.passes import Operands, Walk
+from shoal._runtime.cuda.module import Module, Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
+from shoal._runtime.symbols import sym_max
+
+_DROPOUT = Module(__file__, "dropout.cuh")
+_SUMMARY_WORDS = 4
+
+
+@op.ATTEND.register("cuda")
+class OnlineSoftmax(Algorithm):
+    name = "online_softmax"
+
+    def __init__(self, props: DeviceProps, params: op.Attend, *specs: Spec) -> None:
+        self._walk = Walk(props, "forward", params, Operands(*specs))
+        self.accumulator, self.workspace_bytes = opmath_dtype(specs[0].dtype), self._walk.end
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        names = *Operands._fields, "output", "statistics"
+        self._walk.run(queue, workspace, dict(zip(names, operands, strict=False)))
+
+
+@op.ATTEND_VJP.register("cuda")
+class RecomputeWeights(Algorithm):
+    name = "recompute_weights"
+
+    def __init__(self, props: DeviceProps, params: op.AttendVjp, _: Spec, *specs: Spec) -> None:
+        operands, arena = Operands(*specs[:-2]), Arena()
+        sizes = op.Sizes.of(params.score, *operands[:4])
+        self.accumulator, count = opmath_dtype(operands.query.dtype), sizes.targets * sizes.heads
+        arena.take(count * _SUMMARY_WORDS * self.accumulator.size)
+        self._walks = by_target, by_source = (
+            Walk(props, "by_target", params, operands, arena.size),
+            Walk(props, "by_source", params, operands, arena.size),
+        )
+        self.workspace_bytes = sym_max(by_target.end, by_source.end)
+        blocks = ceil_div(count * by_target.settings.lanes, by_target.settings.threads)
+        self._summarize = Launch(by_target.kernel("summarize_targets"), blocks, by_target.scalars)
+        positions = params.positions(operands.value, operands.vector)
+        self._gradients = [f"{Operands._fields[at]}_gradient" for at in positions]
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        names = "cotangent", *Operands._fields, "output", "statistics", *self._gradients
+        args = dict(zip(names, operands, strict=True), summaries=workspace)
+        if self._summarize.blocks:
+            used = "cotangent", "output", "statistics", "summaries"
+            queue.launch(self._summarize, workspace, {name: args[name] for name in used})
+        for walk in self._walks:
+            walk.run(queue, workspace, args)
+
+
+@op.DROPOUT_MASK.register("cuda")
+class DrawMask(KernelSequence):
+    name, operands, accumulator = "split_mix", ("seeds", "keep"), UINT8
+
+    def __init__(
+        self, props: DeviceProps, params: op.DropoutMask, ids: Spec, seeds: Spec | None
+    ) -> None:
+        settings = Settings(seed=seeds.dtype if seeds else INT64, items=tuning.DROPOUT_ITEMS)
+        count, num_seeds = ids.shape[-1] * prod(params.heads), prod(seeds.shape) if seeds else 0
+        scalars = {"seed": params.seed, "threshold": params.threshold}
+        scalars |= {"count": count, "num_seeds": num_seeds}
+        blocks = ceil_div(count, settings.threads * settings.items)
+        self.launches = [Launch(Kernel(_DROPOUT, "draw_mask", settings), blocks, scalars)]
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        super().run(queue, workspace, *operands[1:])

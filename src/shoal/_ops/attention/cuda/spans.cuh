@@ -1,0 +1,243 @@
+// A load-balanced reduction over sorted edges, in a fixed order. All three passes use it.
+//
+// 1. Every span has the same number of edges. A team walks along its span, and writes each segment
+//    that begins and ends there.
+// 2. A segment that crosses the start or the end of the span leaves a carry in that side's slot.
+// 3. Each further launch has longer spans, and merges their children's carries in the same way,
+//    until one span holds every edge. The sorted ids show which slots are in use.
+//
+// A `Pass` has these members:
+//
+// - `Own` and `Far`, the operands of a segment and of a neighbor, with `load_own` and `load_far`.
+// - `Partial`, a lane's part of a segment's result, with `none` and `merge`.
+// - `add`, which takes one edge, `write`, which finishes a segment, and `clear`, for an empty one.
+// - If `kHasTotal`, a `total` over all segments, which uses a third slot, and `write_total`.
+#pragma once
+
+#include "scores.cuh"
+#include "search.cuh"
+
+// Returns an index that may be null, or -1 unless it is from 0 to `count - 1`.
+template <class T>
+__forceinline__ Index index_at(const T* indices, Index at, Index count) {
+  const Index index = indices ? clamp<Index>(indices[at], -1, count) : at;
+  return index < count ? index : -1;
+}
+
+// Returns the segment at a position of the sorted edges, or -1 if there is none.
+__forceinline__ Index segment_at(const Args& args, int64 position) {
+  if (position < 0 || position >= args.num_edges) return -1;
+  return index_at(args.segments, position, args.num_segments);
+}
+
+// Returns the segment that has edges on both sides of a position, or -1.
+__forceinline__ Index crossing(const Args& args, int64 position) {
+  const Index before = segment_at(args, position - 1);
+  return before == segment_at(args, position) ? before : -1;
+}
+
+// Fills shared memory with `make(span, i)` for the `count` items of each group's span, and returns
+// the items of the thread's group. One item of padding keeps the groups in different banks.
+template <class Item, class Make>
+__forceinline__ const Item* stage(const Args& args, const Team& team, int count, Make make) {
+  Item* items = reinterpret_cast<Item*>(dynamic_shared());
+#pragma unroll 4
+  for (int at = threadIdx.x; at < int(args.groups) * count; at += kThreads) {
+    const int group = uint32(at) / uint32(count);
+    items[at + group] = make(team.first_span + group, at - group * count);
+  }
+  __syncthreads();
+  return items + team.group * (count + 1);
+}
+
+// Sends the partial results of one span to the output or to its carries.
+template <class Pass>
+struct Emitter {
+  using Partial = typename Pass::Partial;
+  using Words = Vector<Word128, sizeof(Partial) / sizeof(Word128)>;
+  static_assert(sizeof(Partial) == kCarryBytes);
+  static constexpr int kSlots = 2 + Pass::kHasTotal;
+
+  const Pass& pass;
+  const Args& args;
+  const Team& team;
+  const Index before, after;  // the segments next to the span
+
+  __forceinline__ explicit Emitter(const Pass& pass)
+      : pass(pass),
+        args(pass.args),
+        team(pass.team),
+        before(segment_at(args, team.span * args.span_edges - 1)),
+        after(segment_at(args, (team.span + 1) * args.span_edges)) {}
+
+  __forceinline__ int64 locate(Index span, int slot) const {
+    const int64 lane =
+        ((int64(span) * kSlots + slot) * args.heads + team.head) * kLanes + team.lane;
+    return lane * (sizeof(Partial) / sizeof(Word128));
+  }
+
+  __forceinline__ Partial load(Index child, int slot) const {
+    return bit_cast<Partial>(Words::template load<true>(args.carries_in + locate(child, slot)));
+  }
+
+  __forceinline__ void carry(int slot, const Partial& partial) const {
+    const Words words = bit_cast<Words>(partial);
+    Word128* to = args.carries_out + locate(team.span, slot);
+    for (const Word128& word : words.at) store_word(to++, word);
+  }
+
+  __forceinline__ void emit(Index segment, const Partial& partial) const {
+    if (segment < 0 || !team.writes) return;
+    if (segment == before || segment == after) return carry(segment != before, partial);
+    pass.write(segment, partial);
+  }
+
+  // Emits the span's last segment, and its total.
+  __forceinline__ void finish(Index segment, const Partial& partial) const {
+    emit(segment, partial);
+    if constexpr (Pass::kHasTotal) {
+      if (!team.writes) return;
+      if (args.span_edges < args.num_edges) return carry(2, pass.total);
+      if (team.span == 0) pass.write_total();
+    }
+  }
+};
+
+constexpr bool kReadsEdges = kHasBias || kHasKeep;
+
+// The ends of a staged edge. `neighbor` is -1 if it is skipped, and all are -1 past the last edge.
+struct alignas(kReadsEdges ? sizeof(Index) : 2 * sizeof(Index)) StagedEdge {
+  Index indices[2 + kReadsEdges];
+
+  __forceinline__ static StagedEdge at(const Args& args, int64 position) {
+    Index segment = -1, neighbor = -1, edge = -1;
+    if (position < args.num_edges) {
+      segment = index_at(args.segments, position, args.num_segments);
+      edge = args.order ? args.order[position] : position;
+      neighbor = index_at(args.neighbors, edge, args.num_neighbors);
+    }
+    StagedEdge staged{segment, segment < 0 ? -1 : neighbor};
+    if (kReadsEdges) staged.indices[1 + kReadsEdges] = edge;
+    return staged;
+  }
+  __forceinline__ Index segment() const { return indices[0]; }
+  __forceinline__ Index neighbor() const { return indices[1]; }
+  __forceinline__ Index edge() const { return indices[1 + kReadsEdges]; }
+};
+
+template <bool kAligned, class Pass>
+__forceinline__ void walk_span(Pass& pass) {
+  constexpr int kBatch = kAligned ? kBatchEdges : 1;
+  const Args& args = pass.args;
+  const Emitter<Pass> emitter(pass);
+  Index segment = -1;
+  auto partial = Pass::Partial::none();
+  typename Pass::Own own{};
+  typename Pass::Far far[kBatch]{};
+  EdgeTerms terms[kBatch]{};
+  for (int done = 0; done < int(args.span_edges); done += args.stage_items) {
+    if (done) __syncthreads();
+    const int count = min(int(args.stage_items), int(args.span_edges) - done);
+    const StagedEdge* edges = stage<StagedEdge>(args, pass.team, count, [&](Index span, int i) {
+      return StagedEdge::at(args, span * args.span_edges + done + i);
+    });
+#pragma unroll 1
+    for (int first = 0; first < count; first += kBatch) {
+      // Start all the loads of a batch before the first is needed.
+      StagedEdge batch[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        batch[i] = edges[first + i];
+        if (batch[i].neighbor() < 0) continue;
+        far[i] = pass.template load_far<kAligned>(batch[i].neighbor());
+        terms[i] = pass.load_terms(batch[i].edge());
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (const Index next = batch[i].segment(); next != segment) {
+          if (next >= 0) own = pass.template load_own<kAligned>(next);
+          emitter.emit(segment, partial);
+          segment = next;
+          partial = Pass::Partial::none();
+        }
+        pass.add(partial, own, far[i], terms[i], batch[i]);
+      }
+    }
+  }
+  emitter.finish(segment, partial);
+}
+
+// Each thread searches for one segment, and its warp clears those that have no edge.
+template <class Pass>
+__forceinline__ void fill_empty_segments(const Args& args) {
+  const Index first = Index(blockIdx.x - args.tile_blocks) * kThreads + threadIdx.x / kWarp * kWarp;
+  const Index segment = first + threadIdx.x % kWarp, edges = args.num_edges;
+  const Index start =
+      bisect<Index>(0, edges, [&](Index at) { return args.segments[at] >= segment; });
+  const bool is_empty = segment < args.num_segments && segment_at(args, start) != segment;
+  for (uint32 empty = __ballot_sync(kFullMask, is_empty); empty; empty &= empty - 1) {
+    Pass::clear(args, first + __ffs(empty) - 1);
+  }
+}
+
+// Sets a row of an array to 0, with the threads of a warp.
+template <class T>
+__forceinline__ void clear_row(T* array, Index row, Index width) {
+  for (Index at = threadIdx.x % kWarp; at < width; at += kWarp) array[int64(row) * width + at] = {};
+}
+
+template <class Pass>
+__forceinline__ void reduce_edges_of(const Args& args) {
+  if (blockIdx.x >= args.tile_blocks) return fill_empty_segments<Pass>(args);
+  const Team team(args);
+  Pass pass(args, team);
+  if (pass.is_aligned()) return walk_span<true>(pass);
+  walk_span<false>(pass);
+}
+
+template <class Pass>
+__forceinline__ void merge_carries_of(const Args& args) {
+  using Partial = typename Pass::Partial;
+  const Team team(args);
+  Pass pass(args, team);
+  const Emitter<Pass> emitter(pass);
+  const int count = args.stage_items, children = count / 2;
+  const int64 child_edges = args.span_edges / children;
+  const Index* segments = stage<Index>(args, team, count, [&](Index span, int i) {
+    const int64 begin = span * args.span_edges + i / 2 * child_edges;
+    const Index first = crossing(args, begin), last = crossing(args, begin + child_edges);
+    return i % 2 == 0 ? first : last != first ? last : -1;
+  });
+
+  const Index first_child = team.span * children;
+  Index segment = -1;
+  Partial partial = Partial::none(), carries[kBatchCarries]{};
+#pragma unroll 1
+  for (int first = 0; first < count; first += kBatchCarries) {
+#pragma unroll
+    for (int i = 0; i < kBatchCarries; ++i) {
+      const int item = first + i;
+      if (segments[item] >= 0) carries[i] = emitter.load(first_child + item / 2, item % 2);
+    }
+#pragma unroll
+    for (int i = 0; i < kBatchCarries; ++i) {
+      const Index next = segments[first + i];
+      if (next < 0) continue;
+      if (next == segment) {
+        partial.merge(carries[i]);
+        continue;
+      }
+      emitter.emit(segment, partial);
+      segment = next;
+      partial = carries[i];
+    }
+  }
+  if constexpr (Pass::kHasTotal) {
+    const int64 remaining = (args.num_edges + child_edges - 1) / child_edges - first_child;
+#pragma unroll 4
+    for (int i = 0; i < int(min(remaining, int64(children))); ++i) {
+      pass.total.merge(emitter.load(first_child + i, 2));
+    }
+  }
+  emitter.finish(segment, partial);
+}

@@ -1,0 +1,25 @@
+"""The tuning constants of the GPU's attention kernels, measured on an H100."""
+
+THREADS = 256
+VECTOR_BYTES = 16  # the most that one instruction loads
+# The channels of a head that a lane holds, if the head has that many. With more, fewer lanes repeat
+# the arithmetic of the softmax, but each needs more registers.
+LANE_CHANNELS = 8
+# The threads of a group. With fewer, a cache holds a chunk of the heads for more nodes, but the
+# edges are staged once for each chunk.
+GROUP_THREADS = 32
+# The bytes of gathered rows that a lane keeps in flight, and the most edges in such a batch.
+BATCH_BYTES = 160
+BATCH_EDGES = 4
+# The registers that a thread needs beside its rows and its partial result.
+OTHER_REGISTERS = 32
+MAX_RESIDENT_THREADS = 1024
+# A span's length is chosen so that its threads fill the GPU this many times, within these bounds.
+# Longer spans leave fewer carries, but balance worse and lengthen the chain of roundings.
+WAVES = 4
+SPAN_EDGES = 8, 512
+# The edges or the carries that a block stages at once, which take room from the L1 cache.
+STAGED_ITEMS = 2048
+MERGED_SPANS = 32
+BATCH_CARRIES = 4
+DROPOUT_ITEMS = 8
