@@ -1,5 +1,6 @@
 """The GPU algorithms for attention, its gradients and its dropout mask."""
 
+from collections.abc import Sequence
 from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
@@ -17,7 +18,20 @@ _DROPOUT = Module(__file__, "dropout.cuh")
 _SUMMARY_WORDS = 4
 
 
-@op.ATTEND.register("cuda")
+class ClearOutputs(Algorithm):
+    """The algorithm for a graph that cannot have a valid edge."""
+
+    name = "clear"
+
+    def __init__(self, outputs: Sequence[Spec]) -> None:
+        self._outputs, self.accumulator = outputs, outputs[0].dtype
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        for spec, address in zip(self._outputs, operands[-len(self._outputs) :], strict=True):
+            if spec.nbytes:
+                queue.clear(address, spec.nbytes)
+
+
 class OnlineSoftmax(Algorithm):
     name = "online_softmax"
 
@@ -30,7 +44,6 @@ class OnlineSoftmax(Algorithm):
         self._walk.run(queue, workspace, dict(zip(names, operands, strict=False)))
 
 
-@op.ATTEND_VJP.register("cuda")
 class RecomputeWeights(Algorithm):
     name = "recompute_weights"
 
@@ -52,11 +65,28 @@ class RecomputeWeights(Algorithm):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         names = "cotangent", *Operands._fields, "output", "statistics", *self._gradients
         args = dict(zip(names, operands, strict=True), summaries=workspace)
-        if self._summarize.blocks:
-            used = "cotangent", "output", "statistics", "summaries"
-            queue.launch(self._summarize, workspace, {name: args[name] for name in used})
+        used = "cotangent", "output", "statistics", "summaries"
+        queue.launch(self._summarize, workspace, {name: args[name] for name in used})
         for walk in self._walks:
             walk.run(queue, workspace, args)
+
+
+def _is_empty(query: Spec, key: Spec, value: Spec, ids: Spec, *_: Spec) -> bool:
+    return 0 in (query.shape[0], key.shape[0], ids.shape[-1])
+
+
+@op.ATTEND.register("cuda")
+def _select(props: DeviceProps, params: op.Attend, *specs: Spec) -> Algorithm:
+    if _is_empty(*specs):
+        return ClearOutputs(op.ATTEND.infer(params, *specs))
+    return OnlineSoftmax(props, params, *specs)
+
+
+@op.ATTEND_VJP.register("cuda")
+def _select_vjp(props: DeviceProps, params: op.AttendVjp, *specs: Spec) -> Algorithm:
+    if _is_empty(*specs[1:]):
+        return ClearOutputs(op.ATTEND_VJP.infer(params, *specs))
+    return RecomputeWeights(props, params, *specs)
 
 
 @op.DROPOUT_MASK.register("cuda")

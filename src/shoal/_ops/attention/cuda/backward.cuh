@@ -126,7 +126,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) summarize_targets(const A
   const Wide mean = dot<kValueCount>(load(args.cotangent), load(args.output));
   if (own == head && lane == 0) {
     const Vector<Wide, 4> summary{greatest, reciprocal, mean};
-    summary.store(&args.summaries->greatest, 4 * int64(head));
+    summary.store_aligned(&args.summaries[head].greatest);
   }
 }
 

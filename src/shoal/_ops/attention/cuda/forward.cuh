@@ -54,7 +54,8 @@ struct Forward : Scorer {
     values.store(args.output, target, partial.sums,
                  kHasKeep ? reciprocal * keep_scale : reciprocal);
     if (args.statistics && team.lane == 0) {
-      Vector<Wide, 2>{partial.greatest, reciprocal}.store(args.statistics, 2 * head_of(target));
+      Vector<Wide, 2>{partial.greatest, reciprocal}.store_aligned(args.statistics +
+                                                                  2 * int64(head_of(target)));
     }
   }
 

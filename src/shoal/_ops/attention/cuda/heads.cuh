@@ -46,7 +46,7 @@ struct Args {
   int64 heads;
   int64 key_dim;
   int64 value_dim;
-  int64 scale;  // These three are the bits of float64s.
+  int64 scale;  // These three are the bits of a `Wide`.
   int64 slope;
   int64 keep_scale;
   int64 chunk_heads;
@@ -96,14 +96,20 @@ struct Channels {
     }
   };
 
+  // These count vectors, so that an address takes two instructions.
   Index stride, first;
-  int remaining;  // the channels from `first` to the end of the head
+  int remaining;  // from `first` to the end of the head
 
   __forceinline__ Channels(Index heads, int dim, Index head, int lane)
-      : stride(heads * dim), first(head * dim + lane * kWidth), remaining(dim - lane * kWidth) {}
+      : stride(heads * (dim / kWidth)),
+        first(head * (dim / kWidth) + lane),
+        remaining(dim / kWidth - lane) {}
 
-  __forceinline__ bool has(int vector) const {
-    return !kPadded || vector * kLanes * kWidth < remaining;
+  __forceinline__ bool has(int vector) const { return !kPadded || vector * kLanes < remaining; }
+
+  template <class T>
+  __forceinline__ T* locate(T* array, Index node, int vector) const {
+    return array + (int64(node * stride + first) + vector * kLanes) * kWidth;
   }
 
   static __forceinline__ bool is_aligned(const Value* array) {
@@ -112,16 +118,16 @@ struct Channels {
 
   template <bool kAligned, class T>
   __forceinline__ Slice<T> load(const T* array, Index node) const {
-    const T* from = array + first + int64(node) * stride;
+    using Loaded = Vector<T, kWidth>;
     Slice<T> slice{};
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
-      using Loaded = Vector<T, kWidth>;
-      if (has(i)) slice.vectors[i] = Loaded::template load<kAligned>(from + i * kLanes * kWidth);
+      if (has(i)) slice.vectors[i] = Loaded::template load<kAligned>(locate(array, node, i));
     }
     return slice;
   }
 
+  // An output is a new array, so it is aligned.
   template <class T>
   __forceinline__ void store(T* array, Index node, const Wide* values, Wide factor = 1) const {
 #pragma unroll
@@ -129,7 +135,7 @@ struct Channels {
       Vector<T, kWidth> vector;
 #pragma unroll
       for (int j = 0; j < kWidth; ++j) vector.at[j] = narrow<T>(values[i * kWidth + j] * factor);
-      if (has(i)) vector.store(array, first + int64(node) * stride + i * kLanes * kWidth);
+      if (has(i)) vector.store_aligned(locate(array, node, i));
     }
   }
 };

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import counter_dtype, opmath_dtype
+from shoal._core.dtypes import counter_dtype, float_of_bits, opmath_dtype, scalar_bits
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.attention.cuda import tuning
 from shoal._ops.attention.op import Attend, AttendVjp, Sizes
@@ -61,14 +61,17 @@ def _settings(kind: Kind, params: Attend | AttendVjp, operands: Operands, sizes:
     resident = min(_REGISTERS_PER_MULTIPROCESSOR // registers, tuning.MAX_RESIDENT_THREADS)
 
     ends = operands.ids.dtype, (operands.row_indices or operands.ids).dtype
-    width = sizes.heads * max(int(sizes.key_dim), int(sizes.value_dim), 2)
+    # The kernels count the vectors of an array of nodes, and the elements of a row or of the bias.
+    nodes, head = sym_max(sizes.targets, sizes.sources), layout["lanes"] * max(keys, values)
+    vectors = layout["lanes"] * max(layout["key_vectors"], layout["value_vectors"])
+    edge_terms = sizes.edges * (sizes.heads if operands.bias or operands.keep else 1)
     return Settings(
         threads=tuning.THREADS,
         value=value,
         bias=operands.bias.dtype if operands.bias else value,
         id=ends[kind == "by_source"],
         neighbor=ends[kind != "by_source"],
-        index=counter_dtype(sizes.edges, sizes.sources, sizes.targets * sizes.heads, width),
+        index=counter_dtype(edge_terms, sizes.heads * sym_max(nodes * vectors, head)),
         additive=params.score == "additive",
         by_source=kind == "by_source",
         shares_values=not operands.value,
@@ -103,7 +106,12 @@ class Walk:
             self._ends.reverse()
             counts.reverse()
         self.scalars = {
-            **{name: getattr(params, name) for name in ("scale", "slope", "keep_scale")},
+            **{
+                name: scalar_bits(
+                    float_of_bits(getattr(params, name)), opmath_dtype(operands.query.dtype), name
+                )
+                for name in ("scale", "slope", "keep_scale")
+            },
             **{name: getattr(sizes, name) for name in ("heads", "key_dim", "value_dim")},
             **{"num_edges": sizes.edges, "num_segments": counts[0], "num_neighbors": counts[1]},
         }
@@ -132,7 +140,7 @@ class Walk:
     def _launch(self, name: str, span_edges: int, items: int, words: int, fills: int) -> Launch:
         """Return the next launch, whose groups each stage `items` items of `words` indices."""
         settings, sizes, groups = self.settings, self._sizes, self._groups
-        tiles = sym_max(ceil_div(sizes.edges, span_edges * groups), 1)
+        tiles = ceil_div(sizes.edges, span_edges * groups)
         slot_bytes = sizes.heads * settings.lanes * settings.carry_bytes
         offsets = {"carries_in": self._carries}
         self._carries = self._offset + self._arena.take(tiles * groups * self._slots * slot_bytes)

@@ -11,8 +11,8 @@ struct Source {
 };
 
 struct EdgeTerms {
-  Wide bias;
-  bool is_kept;
+  Bias bias;
+  uint8 is_kept;
 };
 
 // What the forward and the backward pass share.
@@ -27,11 +27,11 @@ struct Scorer {
   __forceinline__ Scorer(const Args& args, const Team& team)
       : args(args),
         team(team),
-        keys(args.heads, args.key_dim, team.head, kAdditive ? 0 : team.lane),
+        keys(args.heads, kAdditive ? 1 : args.key_dim, team.head, kAdditive ? 0 : team.lane),
         values(args.heads, args.value_dim, team.head, team.lane),
-        scale(from_argument<float64>(args.scale)),
-        slope(from_argument<float64>(args.slope)),
-        keep_scale(from_argument<float64>(args.keep_scale)) {
+        scale(from_argument<Wide>(args.scale)),
+        slope(from_argument<Wide>(args.slope)),
+        keep_scale(from_argument<Wide>(args.keep_scale)) {
     if constexpr (kHasVector) vector = keys.load<false>(args.vector, 0);
   }
 
@@ -41,9 +41,7 @@ struct Scorer {
   }
 
   // The index of the team's head in an array `[row, head]`.
-  __forceinline__ int64 head_of(Index row) const {
-    return int64(row) * Index(args.heads) + team.head;
-  }
+  __forceinline__ Index head_of(Index row) const { return row * Index(args.heads) + team.head; }
 
   template <bool kAligned>
   __forceinline__ Source load_source(Index node) const {
@@ -57,13 +55,13 @@ struct Scorer {
   }
 
   __forceinline__ EdgeTerms load_terms(Index edge) const {
-    return {kHasBias ? widen_to<Wide>(args.bias[head_of(edge)]) : 0,
-            !kHasKeep || args.keep[head_of(edge)]};
+    const Index at = head_of(edge);
+    return {kHasBias ? args.bias[at] : Bias{}, kHasKeep ? args.keep[at] : uint8(1)};
   }
 
   // Every pass must get the same bits, since one rounding of a large score is a large factor in its
   // weight. So the multiplications and additions are fused by hand. The whole warp calls this.
-  __forceinline__ Wide score(const KeySlice& query, const KeySlice& key, Wide bias) const {
+  __forceinline__ Wide score(const KeySlice& query, const KeySlice& key, Bias bias) const {
     Wide result;
     if constexpr (kAdditive || kHasVector) {
       Wide rectified[kKeyCount];
@@ -76,7 +74,7 @@ struct Scorer {
     } else {
       result = dot<kKeyCount>(query, key);
     }
-    result = multiply_add(result, scale, bias);
+    result = multiply_add(result, scale, widen_to<Wide>(bias));
     return result > kLargest ? kLargest : result;  // Infinite scores share the weight equally.
   }
 };

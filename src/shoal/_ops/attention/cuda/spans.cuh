@@ -81,9 +81,7 @@ struct Emitter {
   }
 
   __forceinline__ void carry(int slot, const Partial& partial) const {
-    const Words words = bit_cast<Words>(partial);
-    Word128* to = args.carries_out + locate(team.span, slot);
-    for (const Word128& word : words.at) store_word(to++, word);
+    bit_cast<Words>(partial).store_aligned(args.carries_out + locate(team.span, slot));
   }
 
   __forceinline__ void emit(Index segment, const Partial& partial) const {
@@ -133,8 +131,6 @@ __forceinline__ void walk_span(Pass& pass) {
   Index segment = -1;
   auto partial = Pass::Partial::none();
   typename Pass::Own own{};
-  typename Pass::Far far[kBatch]{};
-  EdgeTerms terms[kBatch]{};
   for (int done = 0; done < int(args.span_edges); done += args.stage_items) {
     if (done) __syncthreads();
     const int count = min(int(args.stage_items), int(args.span_edges) - done);
@@ -143,20 +139,21 @@ __forceinline__ void walk_span(Pass& pass) {
     });
 #pragma unroll 1
     for (int first = 0; first < count; first += kBatch) {
-      // Start all the loads of a batch before the first is needed.
+      // Start all the loads of a batch before the first is needed. A skipped edge reads node 0.
       StagedEdge batch[kBatch];
+      typename Pass::Far far[kBatch];
+      EdgeTerms terms[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         batch[i] = edges[first + i];
-        if (batch[i].neighbor() < 0) continue;
-        far[i] = pass.template load_far<kAligned>(batch[i].neighbor());
-        terms[i] = pass.load_terms(batch[i].edge());
+        far[i] = pass.template load_far<kAligned>(max(batch[i].neighbor(), Index(0)));
+        terms[i] = pass.load_terms(max(batch[i].edge(), Index(0)));
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         if (const Index next = batch[i].segment(); next != segment) {
-          if (next >= 0) own = pass.template load_own<kAligned>(next);
           emitter.emit(segment, partial);
+          own = pass.template load_own<kAligned>(max(next, Index(0)));
           segment = next;
           partial = Pass::Partial::none();
         }

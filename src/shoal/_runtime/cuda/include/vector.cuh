@@ -50,12 +50,16 @@ struct Vector {
     return vector;
   }
 
+  __forceinline__ void store_aligned(T* address) const {
+    auto* to = reinterpret_cast<Word*>(address);
+    const Words words = bit_cast<Words>(*this);
+    for (const Word& word : words.at) store_word(to++, word);
+  }
+
   // Stores to `base + offset`. The offset is a multiple of `kCount`.
   __forceinline__ void store(T* base, int64 offset) const {
     if (is_aligned(base)) {
-      auto* to = reinterpret_cast<Word*>(base + offset);
-      const Words words = bit_cast<Words>(*this);
-      for (const Word& word : words.at) store_word(to++, word);
+      store_aligned(base + offset);
     } else {
       for (int i = 0; i < kCount; ++i) base[offset + i] = at[i];
     }
