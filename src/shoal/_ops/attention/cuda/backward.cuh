@@ -103,7 +103,9 @@ struct Backward : Scorer {
     if (kWritesValues) values.store(args.value_gradient, node, partial.sums + kKeyCount);
   }
 
-  __forceinline__ void write_total() const { keys.store(args.vector_gradient, 0, total.sums); }
+  __forceinline__ void write_total(const Partial& sum) const {
+    keys.store(args.vector_gradient, 0, sum.sums);
+  }
 
   static __forceinline__ void clear(const Args& args, Index node) {
     clear_row(own_gradient(args), node, args.heads * args.key_dim);

@@ -2,7 +2,6 @@
 //
 // A team of `kLanes` adjacent threads holds one head in its registers. A group has one team for
 // each head of a chunk, and reduces one span of the sorted edges. A block takes adjacent spans.
-// Blocks run chunk by chunk, so that the cache holds those heads of more nodes.
 #pragma once
 
 #include "convert.cuh"
@@ -54,7 +53,7 @@ struct Args {
   int64 tiles;        // blocks per chunk
   int64 tile_blocks;  // Any further blocks fill the empty segments.
   int64 span_edges;
-  int64 stage_items;  // the edges or carries that a block stages at once for each group
+  int64 staged_edges;  // of each span at once
 };
 
 struct Team {

@@ -53,11 +53,12 @@ def _settings(kind: Kind, params: Attend | AttendVjp, operands: Operands, sizes:
     source = (keys + own_values) * value.size
     target = keys * value.size + (0 if kind == "forward" else values * value.size + 3 * wide.size)
     own, far = (source, target) if kind == "by_source" else (target, source)
+    widened = own + far if value is not wide else 0  # the two ends of the current edge
     sums = {"forward": values + 2, "by_target": keys, "by_source": keys + own_values}[kind]
     carry = round_up(sums * wide.size, tuning.VECTOR_BYTES)
     vector = keys * wide.size * (2 if kind == "by_target" else 1) if operands.vector else 0
     batch = min(prev_power_of_2(max(tuning.BATCH_BYTES // far, 1)), tuning.BATCH_EDGES)
-    registers = (own + batch * far + carry + vector) // 4 + tuning.OTHER_REGISTERS
+    registers = (own + batch * far + widened + carry + vector) // 4 + tuning.OTHER_REGISTERS
     resident = min(_REGISTERS_PER_MULTIPROCESSOR // registers, tuning.MAX_RESIDENT_THREADS)
 
     ends = operands.ids.dtype, (operands.row_indices or operands.ids).dtype
@@ -80,6 +81,7 @@ def _settings(kind: Kind, params: Attend | AttendVjp, operands: Operands, sizes:
         has_keep=bool(operands.keep),
         batch_edges=batch,
         batch_carries=tuning.BATCH_CARRIES if carry <= tuning.BATCH_BYTES else 1,
+        merged_spans=tuning.MERGED_SPANS,
         carry_bytes=carry,
         resident_blocks=max(resident // tuning.THREADS, 1),
         **layout,
@@ -97,7 +99,7 @@ class Walk:
         operands: Operands,
         offset: int = 0,
     ) -> None:
-        self._sizes = sizes = Sizes.of(params.score, *operands[:4])
+        sizes = Sizes.of(params.score, *operands[:4])
         self.settings = settings = _settings(kind, params, operands, sizes)
         self._module = _FORWARD if kind == "forward" else _BACKWARD
         self._ends = [("ids", operands.ids), ("row_indices", operands.row_indices)]
@@ -115,48 +117,44 @@ class Walk:
             **{name: getattr(sizes, name) for name in ("heads", "key_dim", "value_dim")},
             **{"num_edges": sizes.edges, "num_segments": counts[0], "num_neighbors": counts[1]},
         }
-        self._chunks = ceil_div(sizes.heads, max(tuning.GROUP_THREADS // settings.lanes, 1))
-        self._chunk_heads = ceil_div(sizes.heads, self._chunks)
-        self._groups = settings.threads // (self._chunk_heads * settings.lanes)
-        self._slots = 3 if kind == "by_target" and operands.vector else 2
-        self._arena, self._offset, self._carries = Arena(), offset, 0
-
+        chunks = ceil_div(sizes.heads, max(tuning.GROUP_THREADS // settings.lanes, 1))
+        chunk_heads = ceil_div(sizes.heads, chunks)
+        groups = settings.threads // (chunk_heads * settings.lanes)
         resident = props.multiprocessors * settings.resident_blocks
-        spans = sym_max(tuning.WAVES * resident // self._chunks, 1) * self._groups
+        spans = sym_max(tuning.WAVES * resident // chunks, 1) * groups
         shortest, longest = tuning.SPAN_EDGES
         span_edges = sym_min(sym_max(ceil_div(sizes.edges, spans), shortest), longest)
         span_edges = round_up(span_edges, settings.batch_edges)
-        room = tuning.STAGED_ITEMS // self._groups // tuning.BATCH_EDGES * tuning.BATCH_EDGES
-        words = 3 if operands.bias or operands.keep else 2
+        room = tuning.STAGED_EDGES // groups // settings.batch_edges * settings.batch_edges
+        staged = sym_min(room, span_edges)
+        staged_bytes = (3 if operands.bias or operands.keep else 2) * dict(settings)["index"].size
+        slots = 3 if kind == "by_target" and operands.vector else 2
+        carry_bytes = slots * sizes.heads * settings.lanes * settings.carry_bytes  # of one span
+        arena, offsets = Arena(), {"carries_out": offset}
+
+        def launch(name: str, team_edges: int, fills: int = 0, shared_bytes: int = 0) -> Launch:
+            """Return the next launch, each of whose groups takes `team_edges` edges."""
+            tiles = ceil_div(sizes.edges, team_edges * groups)
+            # A block's last spans may lie past the edges, and still write a total.
+            size = (ceil_div(sizes.edges, span_edges) + groups) * carry_bytes
+            offsets.update(carries_in=offsets["carries_out"], carries_out=offset + arena.take(size))
+            grid = {"chunk_heads": chunk_heads, "groups": groups, "tiles": tiles}
+            grid |= {
+                "tile_blocks": tiles * chunks,
+                "span_edges": span_edges,
+                "staged_edges": staged,
+            }
+            blocks = tiles * chunks + fills
+            return Launch(self.kernel(name), blocks, self.scalars | grid, offsets, shared_bytes)
+
         # Without gather indices every source has an edge.
         fills = ceil_div(counts[0], settings.threads) if self._ends[0][1] else 0
-        first = self._launch("reduce_edges", span_edges, sym_min(room, span_edges), words, fills)
-        self.launches, items = [first], sym_min(room, 2 * tuning.MERGED_SPANS)
+        shared_bytes = groups * (staged + 1) * staged_bytes
+        self.launches = [launch("reduce_edges", span_edges, fills, shared_bytes)]
         while span_edges < sizes.edges:
-            span_edges *= items // 2
-            self.launches.append(self._launch("merge_carries", span_edges, items, 1, 0))
-        self.end = offset + self._arena.size
-
-    def _launch(self, name: str, span_edges: int, items: int, words: int, fills: int) -> Launch:
-        """Return the next launch, whose groups each stage `items` items of `words` indices."""
-        settings, sizes, groups = self.settings, self._sizes, self._groups
-        tiles = ceil_div(sizes.edges, span_edges * groups)
-        slot_bytes = sizes.heads * settings.lanes * settings.carry_bytes
-        offsets = {"carries_in": self._carries}
-        self._carries = self._offset + self._arena.take(tiles * groups * self._slots * slot_bytes)
-        grid = {"chunk_heads": self._chunk_heads, "groups": groups, "tiles": tiles}
-        grid |= {
-            "tile_blocks": tiles * self._chunks,
-            "span_edges": span_edges,
-            "stage_items": items,
-        }
-        return Launch(
-            self.kernel(name),
-            grid["tile_blocks"] + fills,
-            self.scalars | grid,
-            offsets | {"carries_out": self._carries},
-            shared_bytes=groups * (items + 1) * words * dict(settings)["index"].size,
-        )
+            span_edges *= tuning.MERGED_SPANS
+            self.launches.append(launch("merge_carries", span_edges // tuning.MERGED_SPANS))
+        self.end = offset + arena.size
 
     def kernel(self, name: str) -> Kernel:
         return Kernel(self._module, name, self.settings)

@@ -36,19 +36,8 @@ __forceinline__ Index crossing(const Args& args, int64 position) {
   return before == segment_at(args, position) ? before : -1;
 }
 
-// Fills shared memory with `make(span, i)` for the `count` items of each group's span, and returns
-// the items of the thread's group. One item of padding keeps the groups in different banks.
-template <class Item, class Make>
-__forceinline__ const Item* stage(const Args& args, const Team& team, int count, Make make) {
-  Item* items = reinterpret_cast<Item*>(dynamic_shared());
-#pragma unroll 4
-  for (int at = threadIdx.x; at < int(args.groups) * count; at += kThreads) {
-    const int group = uint32(at) / uint32(count);
-    items[at + group] = make(team.first_span + group, at - group * count);
-  }
-  __syncthreads();
-  return items + team.group * (count + 1);
-}
+// The slots of a span's carries.
+constexpr int kStart = 0, kEnd = 1, kTotal = 2;
 
 // Sends the partial results of one span to the output or to its carries.
 template <class Pass>
@@ -61,18 +50,19 @@ struct Emitter {
   const Pass& pass;
   const Args& args;
   const Team& team;
-  const Index before, after;  // the segments next to the span
+  const Index span, before, after;  // The last two are the segments next to the span.
 
-  __forceinline__ explicit Emitter(const Pass& pass)
+  __forceinline__ Emitter(const Pass& pass, Index span)
       : pass(pass),
         args(pass.args),
         team(pass.team),
-        before(segment_at(args, team.span * args.span_edges - 1)),
-        after(segment_at(args, (team.span + 1) * args.span_edges)) {}
+        span(span),
+        before(segment_at(args, span * args.span_edges - 1)),
+        after(segment_at(args, (span + 1) * args.span_edges)) {}
 
-  __forceinline__ int64 locate(Index span, int slot) const {
+  __forceinline__ int64 locate(Index owner, int slot) const {
     const int64 lane =
-        ((int64(span) * kSlots + slot) * args.heads + team.head) * kLanes + team.lane;
+        ((int64(owner) * kSlots + slot) * args.heads + team.head) * kLanes + team.lane;
     return lane * (sizeof(Partial) / sizeof(Word128));
   }
 
@@ -81,22 +71,21 @@ struct Emitter {
   }
 
   __forceinline__ void carry(int slot, const Partial& partial) const {
-    bit_cast<Words>(partial).store_aligned(args.carries_out + locate(team.span, slot));
+    bit_cast<Words>(partial).store_aligned(args.carries_out + locate(span, slot));
   }
 
   __forceinline__ void emit(Index segment, const Partial& partial) const {
     if (segment < 0 || !team.writes) return;
-    if (segment == before || segment == after) return carry(segment != before, partial);
+    if (segment == before || segment == after)
+      return carry(segment == before ? kStart : kEnd, partial);
     pass.write(segment, partial);
   }
 
-  // Emits the span's last segment, and its total.
-  __forceinline__ void finish(Index segment, const Partial& partial) const {
-    emit(segment, partial);
+  __forceinline__ void emit_total(const Partial& total) const {
     if constexpr (Pass::kHasTotal) {
       if (!team.writes) return;
-      if (args.span_edges < args.num_edges) return carry(2, pass.total);
-      if (team.span == 0) pass.write_total();
+      if (args.span_edges < args.num_edges) return carry(kTotal, total);
+      if (span == 0) pass.write_total(total);
     }
   }
 };
@@ -123,20 +112,33 @@ struct alignas(kReadsEdges ? sizeof(Index) : 2 * sizeof(Index)) StagedEdge {
   __forceinline__ Index edge() const { return indices[1 + kReadsEdges]; }
 };
 
+// Stages `count` edges of each group's span, after its first `done`, and returns those of the
+// thread's group. One entry of padding keeps the groups in different banks of shared memory.
+__forceinline__ const StagedEdge* stage_edges(const Args& args, const Team& team, int done,
+                                              int count) {
+  auto* edges = reinterpret_cast<StagedEdge*>(dynamic_shared());
+#pragma unroll 4
+  for (int at = threadIdx.x; at < int(args.groups) * count; at += kThreads) {
+    const int group = uint32(at) / uint32(count);
+    const int64 begin = (team.first_span + group) * args.span_edges + done;
+    edges[at + group] = StagedEdge::at(args, begin + at - group * count);
+  }
+  __syncthreads();
+  return edges + team.group * (count + 1);
+}
+
 template <bool kAligned, class Pass>
 __forceinline__ void walk_span(Pass& pass) {
   constexpr int kBatch = kAligned ? kBatchEdges : 1;
   const Args& args = pass.args;
-  const Emitter<Pass> emitter(pass);
+  const Emitter<Pass> emitter(pass, pass.team.span);
   Index segment = -1;
   auto partial = Pass::Partial::none();
   typename Pass::Own own{};
-  for (int done = 0; done < int(args.span_edges); done += args.stage_items) {
+  for (int done = 0; done < int(args.span_edges); done += args.staged_edges) {
     if (done) __syncthreads();
-    const int count = min(int(args.stage_items), int(args.span_edges) - done);
-    const StagedEdge* edges = stage<StagedEdge>(args, pass.team, count, [&](Index span, int i) {
-      return StagedEdge::at(args, span * args.span_edges + done + i);
-    });
+    const int count = min(int(args.staged_edges), int(args.span_edges) - done);
+    const StagedEdge* edges = stage_edges(args, pass.team, done, count);
 #pragma unroll 1
     for (int first = 0; first < count; first += kBatch) {
       // Start all the loads of a batch before the first is needed. A skipped edge reads node 0.
@@ -161,7 +163,8 @@ __forceinline__ void walk_span(Pass& pass) {
       }
     }
   }
-  emitter.finish(segment, partial);
+  emitter.emit(segment, partial);
+  if constexpr (Pass::kHasTotal) emitter.emit_total(pass.total);
 }
 
 // Each thread searches for one segment, and its warp clears those that have no edge.
@@ -192,49 +195,44 @@ __forceinline__ void reduce_edges_of(const Args& args) {
   walk_span<false>(pass);
 }
 
+// Each team takes one child of a span. It merges the runs of carries that begin at that child, as
+// far as the span goes. So short runs are merged in parallel, and no run exceeds `kMergedSpans`.
 template <class Pass>
 __forceinline__ void merge_carries_of(const Args& args) {
   using Partial = typename Pass::Partial;
   const Team team(args);
-  Pass pass(args, team);
-  const Emitter<Pass> emitter(pass);
-  const int count = args.stage_items, children = count / 2;
-  const int64 child_edges = args.span_edges / children;
-  const Index* segments = stage<Index>(args, team, count, [&](Index span, int i) {
-    const int64 begin = span * args.span_edges + i / 2 * child_edges;
-    const Index first = crossing(args, begin), last = crossing(args, begin + child_edges);
-    return i % 2 == 0 ? first : last != first ? last : -1;
-  });
+  const Pass pass(args, team);
+  const Index child = team.span, span = child / kMergedSpans;
+  const int64 child_edges = args.span_edges / kMergedSpans, begin = child * child_edges;
+  if (begin >= args.num_edges) return;
+  const Index first = crossing(args, begin), last = crossing(args, begin + child_edges);
+  const Emitter<Pass> emitter(pass, span);
 
-  const Index first_child = team.span * children;
-  Index segment = -1;
-  Partial partial = Partial::none(), carries[kBatchCarries]{};
 #pragma unroll 1
-  for (int first = 0; first < count; first += kBatchCarries) {
+  for (int slot = 0; slot < Emitter<Pass>::kSlots; ++slot) {
+    const Index segment = slot == kStart ? first : last != first ? last : -1;
+    if ((slot != kEnd && child % kMergedSpans != 0) || (slot != kTotal && segment < 0)) continue;
+    Partial partial = emitter.load(child, slot);
+    const Index end = gallop<Index>(child + 1, (span + 1) * kMergedSpans, [&](Index other) {
+      const int64 position = other * child_edges;
+      return slot == kTotal ? position >= args.num_edges : segment_at(args, position) != segment;
+    });
+#pragma unroll 1
+    for (Index next = child + 1; next < end; next += kBatchCarries) {
+      Partial carries[kBatchCarries];
 #pragma unroll
-    for (int i = 0; i < kBatchCarries; ++i) {
-      const int item = first + i;
-      if (segments[item] >= 0) carries[i] = emitter.load(first_child + item / 2, item % 2);
-    }
-#pragma unroll
-    for (int i = 0; i < kBatchCarries; ++i) {
-      const Index next = segments[first + i];
-      if (next < 0) continue;
-      if (next == segment) {
-        partial.merge(carries[i]);
-        continue;
+      for (int i = 0; i < kBatchCarries; ++i) {
+        carries[i] = emitter.load(min(next + i, end - 1), slot == kTotal ? kTotal : kStart);
       }
+#pragma unroll
+      for (int i = 0; i < kBatchCarries; ++i) {
+        if (next + i < end) partial.merge(carries[i]);
+      }
+    }
+    if (slot == kTotal) {
+      emitter.emit_total(partial);
+    } else {
       emitter.emit(segment, partial);
-      segment = next;
-      partial = carries[i];
     }
   }
-  if constexpr (Pass::kHasTotal) {
-    const int64 remaining = (args.num_edges + child_edges - 1) / child_edges - first_child;
-#pragma unroll 4
-    for (int i = 0; i < int(min(remaining, int64(children))); ++i) {
-      pass.total.merge(emitter.load(first_child + i, 2));
-    }
-  }
-  emitter.finish(segment, partial);
 }
