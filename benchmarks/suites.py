@@ -8,6 +8,7 @@ from benchmarks.harness.sampling import log_uniform
 from benchmarks.harness.startup import IMPORT
 from benchmarks.harness.workload import NO_CLIFF, SMALL_CALL, Workload, matching
 from benchmarks.ops import (
+    attention,
     histogram,
     messages,
     ragged,
@@ -20,7 +21,10 @@ from benchmarks.ops import (
 )
 
 # The results are reported in this order.
-FAMILIES = (segment, messages, statistics, scatter, sort, ragged, unique, search, histogram)
+FAMILIES = (
+    *(segment, messages, attention, statistics, scatter),
+    *(sort, ragged, unique, search, histogram),
+)
 
 # These families define `random_workload`. One that is listed twice is chosen twice as often.
 # A change here changes every random problem, so the published results must be measured again.

@@ -13,6 +13,7 @@ from benchmarks.harness import command, report, startup
 from benchmarks.harness.comparison import Comparison, Implementation
 from benchmarks.harness.machine import Machine
 from benchmarks.harness.workload import Measurement, Result, Target
+from benchmarks.ops.attention import AttentionProblem
 from benchmarks.ops.histogram import HistogramProblem
 from benchmarks.ops.messages import MessageProblem
 from benchmarks.ops.ragged.problem import RaggedProblem
@@ -32,7 +33,7 @@ def tiny_sizes(problem):
     """Return the fields to replace in a problem, so that it runs in milliseconds."""
     if isinstance(problem, SegmentProblem):
         return {"rows": 512, "segments": 512 if problem.distribution == "one-each" else 200}
-    if isinstance(problem, MessageProblem):
+    if isinstance(problem, (MessageProblem, AttentionProblem)):
         return {"edges": 512, "nodes": 200}
     if isinstance(problem, ScatterProblem):
         return {"shape": tuple(min(size, 40) for size in problem.shape), "size": 20}
