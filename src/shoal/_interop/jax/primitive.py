@@ -68,7 +68,7 @@ def _with_absent(values: Iterable[Any], present: Present) -> list[Any]:
     return [next(remaining) if is_present else None for is_present in present]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(unsafe_hash=True)
 class _Caller:
     """The `Caller` with which derivative rules run on JAX arrays."""
 
