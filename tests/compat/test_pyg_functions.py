@@ -43,7 +43,7 @@ def test_scatter_of_nothing(backend, index, reduce):
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "mul", "any"])
 @pytest.mark.parametrize("dtype", [torch.int32, torch.bool, torch.float64], ids=str)
 def test_scatter_keeps_the_dtypes_of_pyg(backend, index, reduce, dtype):
-    compare("scatter", (values(backend, ROWS, 2) * 2).to(dtype), index, 0, GROUPS, reduce)
+    compare("scatter", values(backend, ROWS, 2, tied=True).to(dtype), index, 0, GROUPS, reduce)
 
 
 def test_an_index_object_is_accepted(backend, index):
@@ -120,11 +120,15 @@ def test_coalesce(backend, edges, reduce, sort_by_row):
 def test_coalesce_returns_the_containers_of_pyg(edges):
     for arguments in (edges,), (edges.int(), None), (edges, []), (tuple(edges),):
         compare("coalesce", *arguments)
-    given = EdgeIndex(
-        torch.cat([edges, edges.flip(0)], 1), sparse_size=(20, 20), is_undirected=True
+
+
+def test_coalesce_describes_the_order_of_an_edge_index(edges):
+    edges = torch.cat([edges, edges.flip(0)], 1)
+    found = pyg.coalesce(
+        EdgeIndex(edges, sparse_size=(20, 20), is_undirected=True), sort_by_row=False
     )
-    ours, theirs = (module.coalesce(given, sort_by_row=False) for module in (pyg, utils))
-    assert repr(ours) == repr(theirs)
+    assert found.validate().tolist() == utils.coalesce(edges, sort_by_row=False).tolist()
+    assert (found.sort_order, found.is_undirected, found.sparse_size()) == ("col", True, (20, 20))
 
 
 def test_coalesce_does_not_overflow_int32(backend):

@@ -1,5 +1,6 @@
 """Applies shoal's segment functions to PyG's `index`, `ptr` and `dim`, with PyG's dtypes."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_axis, as_size
 from shoal._core.symbolic import expect_true
 from shoal._interop import as_arrays
+from shoal._ops.aggregation.api import aggregate, blocks_for
 from shoal._ops.grouping.op import Order, check_ids
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import internal
@@ -68,12 +70,35 @@ def checked(rows: Tensor, ids: Tensor, order: Order, dim_size: int | None) -> tu
     return check_bounds(ids, name, size), size
 
 
+def _share_ties(
+    ops: tuple[str, ...], rows: Tensor, ids: Tensor, order: Order, size: int, deterministic: Any
+) -> Tensor:
+    """PyG reduces into zeros unless it has only `ptr`, and those count among the ties."""
+    result: Tensor = aggregate(ops, rows, (order, ids), size, order != "offsets", deterministic)
+    return result
+
+
+@internal
+def _apply_several(
+    ops: tuple[str, ...],
+    rows: Tensor,
+    ids: Tensor,
+    order: Order,
+    dim_size: int | None,
+    deterministic: Any,
+) -> Tensor:
+    ids, size = checked(rows, ids, order, dim_size)
+    return _share_ties(ops, rows, ids, order, size, deterministic)
+
+
 @internal
 def _apply(
     op: str, rows: Tensor, ids: Tensor, order: Order, dim_size: int | None, deterministic: Any
 ) -> Tensor:
     """Check the ids and apply the segment function `op`, in one traced call."""
     ids, size = checked(rows, ids, order, dim_size)
+    if op in ("max", "min") and rows.dtype.is_floating_point:
+        return _share_ties((op,), rows, ids, order, size, deterministic)
     options: dict[str, Any] = {}
     if op in ("sum", "prod") and not rows.dtype.is_floating_point:
         if rows.dtype is torch.bool:  # PyTorch adds bools by "or", and multiplies them by "and".
@@ -120,11 +145,39 @@ def reduce(op: str, x: Tensor, by: Segments, dim: int) -> Tensor:
     return from_rows(out, dim)
 
 
+def reduce_together(ops: Collection[str], x: Tensor, by: Segments, dim: int) -> dict[str, Tensor]:
+    """Return at least the reductions `ops`, and "mean" beside "var". Some may be views."""
+    blocks, found = blocks_for(ops), {}
+    if len(blocks) > 1 and x.is_floating_point():
+        parts = _apply_several(blocks, to_rows(x, dim), *by).chunk(len(blocks))
+        found = {op: from_rows(part, dim) for op, part in zip(blocks, parts, strict=True)}
+    for op in (*blocks, *ops):
+        if op not in found:
+            found[op] = reduce(op, to_floats(x) if op == "var" else x, by, dim)
+    return found
+
+
+def to_floats(x: Tensor) -> Tensor:
+    return x if x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
+
+
+def to_scores(x: Tensor) -> Tensor:
+    """Cast to the dtype of PyG's softmax, whose `exp` is widened by autocast on a GPU."""
+    widens = x.itemsize == 2 and x.is_cuda and torch.is_autocast_enabled("cuda")
+    return x.float() if widens else to_floats(x)
+
+
 def normalize(x: Tensor, by: Segments, dim: int) -> Tensor:
     """Return the softmax of each group along `dim`."""
-    rows = to_rows(x, dim)
-    if not (rows.is_floating_point() or rows.is_complex()):
-        rows = rows.to(torch.get_default_dtype())
-    elif rows.itemsize == 2 and rows.is_cuda and torch.is_autocast_enabled("cuda"):
-        rows = rows.float()  # Autocast widens the `exp` in PyG's softmax.
-    return from_rows(_apply("softmax", rows, *by), dim)
+    return from_rows(_apply("softmax", to_scores(to_rows(x, dim)), *by), dim)
+
+
+def can_run(x: Tensor, index: Tensor | None, dim: int) -> bool:
+    """Return whether shoal takes a call that a converted module could also leave to PyG."""
+    return (
+        (x.is_cuda or x.is_cpu)
+        and x.layout is torch.strided
+        and not x.is_complex()
+        and (index is None or index.shape == (x.shape[dim],))  # PyG broadcasts a single index.
+        and not (torch.compiler.is_exporting() or torch.jit.is_tracing())
+    )

@@ -1,0 +1,19 @@
+"""Finds the class that `convert` gives to a module that is not a message-passing layer."""
+
+import torch
+from torch_geometric.nn.pool import select
+
+from shoal.compat.pyg import aggr, pool
+
+_SUBCLASSES: dict[type, type[torch.nn.Module]] = aggr.SUBCLASSES | {
+    select.SelectTopK: pool.SelectTopK
+}
+
+
+def replacement(module: torch.nn.Module) -> type[torch.nn.Module] | None:
+    """Return a subclass on shoal's kernels that `module.__class__` can be set to, or None.
+
+    Only PyG's exact types have one, because a user's subclass may compute something else. A module
+    that holds others, such as a `MultiAggregation`, needs them to be replaced too.
+    """
+    return _SUBCLASSES.get(type(module))
