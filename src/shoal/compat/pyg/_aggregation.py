@@ -63,7 +63,7 @@ class Aggregation(aggr.Aggregation):
         super().__init__()
         op = parse_reduction(reduce, "Aggregation: reduce", (*FUSED, *_WITH_OPTIONS))
         try:
-            vars(self).update(vars(_WITH_OPTIONS.get(op, aggr.Aggregation)(**options)))
+            self.__dict__.update(vars(_WITH_OPTIONS.get(op, aggr.Aggregation)(**options)))
         except (TypeError, ValueError) as error:
             kind = UnsupportedError if isinstance(error, TypeError) else InvalidProblemError
             raise kind(f"Aggregation({reduce!r}): {error}") from None

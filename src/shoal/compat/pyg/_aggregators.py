@@ -127,12 +127,13 @@ def quantiles(module: Any, x: Tensor, by: Segments, dim: int) -> Tensor:
     positions = (q.float() if q.itemsize == 2 else q) * spans + wrapped  # [S, Q]
     shape = positions.shape + (1,) * (rows.ndim - 1)
 
-    def take(whole: Tensor) -> Tensor:
+    def take(whole: Tensor) -> Any:
         if not rows.shape[0]:
             return rows.sum(0, dtype=rows.dtype).expand(positions.shape + rows.shape[1:])
         places = (whole.long() + (starts - wrapped)).clamp(max=lasts)  # An empty group may get -1.
         return rows.gather(0, order[places.view(-1)]).unflatten(0, places.shape)
 
+    out: Tensor
     if method in ("linear", "midpoint"):
         lower, upper = take(positions.floor()), take(positions.ceil())
         if method == "linear":

@@ -179,5 +179,6 @@ def can_run(x: Tensor, index: Tensor | None, dim: int) -> bool:
         and x.layout is torch.strided
         and not x.is_complex()
         and (index is None or index.shape == (x.shape[dim],))  # PyG broadcasts a single index.
-        and not (torch.compiler.is_exporting() or torch.jit.is_tracing())
+        and not torch.compiler.is_exporting()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     )
