@@ -16,7 +16,7 @@ from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import Order, check_ids, ids_name
 from shoal._ops.grouping.operands import ids_or_offsets
 from shoal._ops.segment.op import Op, Reduce, check_data, infer_reduce
-from shoal._ops.segment.operands import promote, result_dtype, squeeze_weights
+from shoal._ops.segment.operands import parse_sparse_grad, promote, result_dtype, squeeze_weights
 
 
 def reduce(
@@ -34,7 +34,9 @@ def reduce(
     return_indices: Any = False,
     index_dtype: Any = None,
     dtype: Any = None,
+    sparse_grad: Any = False,
 ) -> Any:
+    parse_sparse_grad(sparse_grad, rows)  # A Dask array has no gradient, so this only checks it.
     ids = segment_ids
     if order == "sorted":
         order, ids = ids_or_offsets(segment_ids, offsets)

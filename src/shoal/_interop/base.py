@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import DTYPES, INT64, DType, array_dtype
+from shoal._core.errors import UnsupportedError
 from shoal._core.options import as_bool, current_options
 from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.buffer import Buffer, check_out
@@ -131,6 +132,19 @@ class Framework(ABC):
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tell the framework that a kernel changed an array that autodiff may have saved."""
 
+    def needs_sparse_grad(self, table: Array) -> bool:
+        """Return whether a table needs a gradient, and raise if that could not be sparse."""
+        raise UnsupportedError(
+            f"sparse_grad is True, but a gradient in {self.name} is always dense; leave it out"
+        )
+
+    def sparse_gradient(self, segments: Array, indices: Array, values: Array, length: int) -> Array:
+        """Return the gradient of a table of `length` rows, given one row of `values` per lookup.
+
+        `segments` and `indices` are the outputs of `Lookups`.
+        """
+        raise UnsupportedError(f"{self.name} has no sparse gradients")
+
     def is_autocast_enabled(self, array: Array) -> bool:
         """Return whether floats of different dtypes are expected to mix on the array's device."""
         return False
@@ -168,6 +182,9 @@ class MutableFramework(Framework):
     @abstractmethod
     def contiguous(self, array: Array) -> Array:
         """Return a copy for which `is_contiguous` holds."""
+
+    def needs_sparse_grad(self, table: Array) -> bool:
+        return False
 
     def assign(self, target: Array, source: Array) -> None:
         """Copy between arrays of one shape and dtype, whatever their layouts."""

@@ -18,7 +18,7 @@ from shoal._core.errors import UnsupportedError
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.buffer import Buffer, check_out
-from shoal._interop.torch import internals, transforms
+from shoal._interop.torch import internals, sparse, transforms
 from shoal._interop.torch.internals import in_dispatch_mode, in_tracing_mode, needs_autograd
 from shoal._interop.torch.tensors import Tensors
 
@@ -63,6 +63,14 @@ class _Torch(Tensors):
         if torch.compiler.is_dynamo_compiling() or needs_autograd([array]) or in_dispatch_mode():
             return False
         return super().is_plain_contiguous(array)
+
+    def needs_sparse_grad(self, table: Array) -> bool:
+        if torch.compiler.is_dynamo_compiling():
+            return bool(torch.compiler.disable(self.needs_sparse_grad)(table))
+        return sparse.needs_sparse_grad(table)
+
+    def sparse_gradient(self, segments: Array, indices: Array, values: Array, length: int) -> Array:
+        return sparse.sparse_gradient(segments, indices, values, length)
 
     def apply(
         self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool

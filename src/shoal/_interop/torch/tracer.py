@@ -9,7 +9,7 @@ from shoal._core.arrays import Array, Arrays, Spec, noncontiguous_strides
 from shoal._core.derivative import zero_derivative
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Primitive, PrimitiveCall
-from shoal._interop.torch import backward, internals
+from shoal._interop.torch import backward, internals, sparse
 from shoal._interop.tracing.eager import EagerFramework, NoStorageError
 from shoal._interop.tracing.placeholder import Placeholder
 from shoal._interop.tracing.tracer import Tracer
@@ -67,6 +67,15 @@ class TensorTracer(Tracer):
 
     def is_autocast_enabled(self, array: Placeholder) -> bool:
         return bool(self.program.observe(torch.is_autocast_enabled, self._device.split(":")[0]))
+
+    def needs_sparse_grad(self, table: Placeholder) -> bool:
+        self._require_no_modes()
+        return self._needs_autograd(table)
+
+    def sparse_gradient(self, segments: Array, indices: Array, values: Array, length: int) -> Array:
+        """The result may only be returned, because no kernel can read it."""
+        spec = Spec((length, *values.shape[1:]), values.spec.dtype)
+        return self.record_array(spec, sparse.sparse_gradient, segments, indices, values, length)
 
     def mark_written(self, array: Placeholder) -> None:
         self.record_call(internals.increment_versions, (array,))

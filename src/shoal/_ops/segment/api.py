@@ -20,6 +20,7 @@ def segment_sum(
     rows: Array | Groups = None,
     weights: Array = None,
     dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Sum the rows of each segment.
 
@@ -51,6 +52,10 @@ def segment_sum(
     dtype : dtype, optional
         The dtype of the result. By default floats keep their dtype, and integers and bools widen to
         64 bits, as in `numpy.sum`.
+    sparse_grad : bool, default False
+        Give `data`, which must be read through `rows`, a sparse gradient in PyTorch, as
+        `sparse=True` does in `embedding_bag`. The backward pass then costs nothing for the rows
+        that were not read. It has no effect in NumPy, CuPy and Dask, and JAX refuses it.
 
     Returns
     -------
@@ -79,7 +84,9 @@ def segment_sum(
     array([41.], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return reduce("sum", data, ids, num_segments, rows, weights, dtype=dtype)
+    return reduce(
+        "sum", data, ids, num_segments, rows, weights, dtype=dtype, sparse_grad=sparse_grad
+    )
 
 
 @public
@@ -92,6 +99,7 @@ def segment_mean(
     offsets: Array = None,
     rows: Array | Groups = None,
     weights: Array = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Average the rows of each segment. An empty segment gets 0.
 
@@ -110,7 +118,7 @@ def segment_mean(
     array([17.5], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return reduce("mean", data, ids, num_segments, rows, weights)
+    return reduce("mean", data, ids, num_segments, rows, weights, sparse_grad=sparse_grad)
 
 
 @public
@@ -124,6 +132,7 @@ def segment_prod(
     rows: Array | Groups = None,
     weights: Array = None,
     dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Multiply the rows of each segment. An empty segment gets 1.
 
@@ -135,7 +144,9 @@ def segment_prod(
     array([2., 1., 4.], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return reduce("prod", data, ids, num_segments, rows, weights, dtype=dtype)
+    return reduce(
+        "prod", data, ids, num_segments, rows, weights, dtype=dtype, sparse_grad=sparse_grad
+    )
 
 
 @public
@@ -151,6 +162,7 @@ def segment_max(
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Return the maximum of each column of each segment.
 
@@ -180,7 +192,9 @@ def segment_max(
     """
     extremum = fill_value, return_indices, index_dtype
     ids = ids_or_offsets(segment_ids, offsets)
-    return reduce("max", data, ids, num_segments, rows, weights, extremum=extremum)
+    return reduce(
+        "max", data, ids, num_segments, rows, weights, extremum=extremum, sparse_grad=sparse_grad
+    )
 
 
 @public
@@ -196,6 +210,7 @@ def segment_min(
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Return the minimum of each column of each segment. NaN propagates.
 
@@ -206,7 +221,9 @@ def segment_min(
     """
     extremum = fill_value, return_indices, index_dtype
     ids = ids_or_offsets(segment_ids, offsets)
-    return reduce("min", data, ids, num_segments, rows, weights, extremum=extremum)
+    return reduce(
+        "min", data, ids, num_segments, rows, weights, extremum=extremum, sparse_grad=sparse_grad
+    )
 
 
 @public
@@ -220,6 +237,7 @@ def unsorted_segment_sum(
     weights: Array = None,
     deterministic: bool | None = None,
     dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Compute `segment_sum`, with kernels tuned for ids that are not sorted.
 
@@ -235,7 +253,17 @@ def unsorted_segment_sum(
     array([2., 0., 5.], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
-    return reduce("sum", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
+    return reduce(
+        "sum",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        dtype=dtype,
+        sparse_grad=sparse_grad,
+    )
 
 
 @public
@@ -248,6 +276,7 @@ def unsorted_segment_mean(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Compute `segment_mean`, with kernels tuned for ids that are not sorted.
 
@@ -257,7 +286,9 @@ def unsorted_segment_mean(
     array([2. , 0. , 2.5], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
-    return reduce("mean", data, ids, num_segments, rows, weights, deterministic)
+    return reduce(
+        "mean", data, ids, num_segments, rows, weights, deterministic, sparse_grad=sparse_grad
+    )
 
 
 @public
@@ -271,6 +302,7 @@ def unsorted_segment_prod(
     weights: Array = None,
     deterministic: bool | None = None,
     dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Compute `segment_prod`, with kernels tuned for ids that are not sorted.
 
@@ -280,7 +312,17 @@ def unsorted_segment_prod(
     array([2., 1., 4.], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
-    return reduce("prod", data, ids, num_segments, rows, weights, deterministic, dtype=dtype)
+    return reduce(
+        "prod",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        dtype=dtype,
+        sparse_grad=sparse_grad,
+    )
 
 
 @public
@@ -296,6 +338,7 @@ def unsorted_segment_max(
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Compute `segment_max`, with kernels tuned for ids that are not sorted.
 
@@ -308,7 +351,17 @@ def unsorted_segment_max(
     """
     extremum = fill_value, return_indices, index_dtype
     ids: IdsArgument = "unsorted", segment_ids
-    return reduce("max", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)
+    return reduce(
+        "max",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        extremum=extremum,
+        sparse_grad=sparse_grad,
+    )
 
 
 @public
@@ -324,6 +377,7 @@ def unsorted_segment_min(
     fill_value: float = 0,
     return_indices: bool = False,
     index_dtype: Any = None,
+    sparse_grad: bool = False,
 ) -> Array:
     """Compute `segment_min`, with kernels tuned for ids that are not sorted.
 
@@ -336,4 +390,14 @@ def unsorted_segment_min(
     """
     extremum = fill_value, return_indices, index_dtype
     ids: IdsArgument = "unsorted", segment_ids
-    return reduce("min", data, ids, num_segments, rows, weights, deterministic, extremum=extremum)
+    return reduce(
+        "min",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        extremum=extremum,
+        sparse_grad=sparse_grad,
+    )

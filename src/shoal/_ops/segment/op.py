@@ -12,6 +12,7 @@ Two optional operands are fused into the load of a row:
   one. Integer weights have the dtype of `data` or of the output. Products use `working_dtype`.
 """
 
+import dataclasses
 from math import prod
 from typing import Any, Literal, NamedTuple
 
@@ -225,6 +226,8 @@ REDUCE = Primitive(
     params_for_grad=with_positions,
     is_linear=is_linear,
 )
+# The same reduction, with a sparse gradient for `data`. The copy shares the table of selectors.
+SPARSE_REDUCE = dataclasses.replace(REDUCE, name="segment_reduce_sparse_grad")
 BROADCAST = Primitive("segment_broadcast", _infer_broadcast, (1, None, 1, 1), 1)
 TAKE = Primitive("segment_take", _infer_take, (1, None, 1), 1)
 DOT = Primitive("segment_dot", _infer_dot, (1, None, 1, None), 1)

@@ -6,8 +6,8 @@ import numpy as np
 
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
-from shoal._core.errors import UnsupportedError
-from shoal._core.options import current_options
+from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.options import as_bool, current_options
 from shoal._interop import as_arrays, as_indices, as_values
 from shoal._interop.base import Framework
 from shoal._ops.grouping import operands as grouping
@@ -68,6 +68,15 @@ def parse_segments(
         "max", data, ids, num_segments, None, None
     )
     return framework, order, count, inputs[:2], specs[0]
+
+
+def parse_sparse_grad(sparse_grad: Any, rows: Any) -> bool:
+    if (requested := as_bool(sparse_grad, "sparse_grad")) and rows is None:
+        raise InvalidProblemError(
+            "sparse_grad is True, but rows was not given; only a table that is read through rows "
+            "has a sparse gradient"
+        )
+    return requested
 
 
 def squeeze_weights(weights: Array, rank: int) -> Array:

@@ -2,13 +2,30 @@
 
 from typing import Any
 
-from shoal._core.arrays import Array, Spec, ValuesAndIndices
+from shoal._core.arrays import Array, Arrays, Spec, ValuesAndIndices
 from shoal._core.dtypes import parse_index_dtype, scalar_bits
 from shoal._core.options import as_bool
+from shoal._core.primitive import Primitive
 from shoal._interop.base import Framework
 from shoal._ops.grouping.operands import IdsArgument, presort
-from shoal._ops.segment.op import DIVIDE, REDUCE, Divide, Op, Reduce, num_rows_of, working_dtype
-from shoal._ops.segment.operands import parse_operands, promote, result_dtype, squeeze_weights
+from shoal._ops.segment.op import (
+    DIVIDE,
+    REDUCE,
+    SPARSE_REDUCE,
+    Divide,
+    Op,
+    Reduce,
+    num_rows_of,
+    working_dtype,
+)
+from shoal._ops.segment.operands import (
+    parse_operands,
+    parse_sparse_grad,
+    promote,
+    result_dtype,
+    squeeze_weights,
+)
+from shoal._ops.segment.sparse import find_lookups
 
 
 def reduce(
@@ -23,6 +40,7 @@ def reduce(
     dtype: Any = None,
     extremum: tuple[Any, Any, Any] | None = None,
     by_count: bool = False,
+    sparse_grad: bool = False,
 ) -> Array:
     """Reduce segments. With `by_count`, a weighted mean divides by the number of rows.
 
@@ -56,28 +74,44 @@ def reduce(
     params = Reduce(op, order, num_segments, fill, index_dtype, widened)
     if framework.outer_scope(ids):
         params, inputs = presort(framework, REDUCE, params, inputs, deterministic)
+    is_sparse = parse_sparse_grad(sparse_grad, rows) and framework.needs_sparse_grad(data)
+    primitive = SPARSE_REDUCE if is_sparse else REDUCE
 
     if op == "mean" and weights is not None and not by_count:
         # Both sums stay in the working dtype, so that only their quotient is rounded.
         params = params._replace(op="sum", dtype=working_dtype(result, specs[3].dtype))
-        (sums,) = framework.apply(REDUCE, params, inputs, deterministic)
-        inputs = sums, total_weights(framework, params, inputs, deterministic)
+        (sums,) = framework.apply(primitive, params, inputs, deterministic)
+        inputs = sums, total_weights(framework, params, inputs, deterministic, is_sparse)
         return framework.apply(DIVIDE, Divide(result), inputs, True)[0]
-    outputs = framework.apply(REDUCE, params, inputs, deterministic)
+    outputs = framework.apply(primitive, params, inputs, deterministic)
     if index_dtype:
         return ValuesAndIndices(*outputs)
     return outputs[0] if output_dtype is result else framework.cast(outputs[0], result)
 
 
 def total_weights(
-    framework: Framework, params: Reduce, inputs: tuple[Array, ...], deterministic: bool
+    framework: Framework,
+    params: Reduce,
+    inputs: tuple[Array, ...],
+    deterministic: bool,
+    is_sparse: bool = False,
 ) -> Array:
-    """Sum the weights of each segment, given the `params` and `inputs` of its weighted sum."""
+    """Sum the weights of each segment, given the `params` and `inputs` of its weighted sum.
+
+    With `is_sparse`, the cost does not depend on the length of the data.
+    """
     data, ids, row_indices, weights = inputs
     inputs = weights, ids, None, None
     if row_indices is not None:  # A row whose gather index is out of range must not count.
-        spec = framework.spec(weights, "weights")
-        shape = (data.shape[0], *spec.shape[1:])
+        spec, length = framework.spec(weights, "weights"), data.shape[0]
+        if is_sparse:  # Each row gathers a one from its own segment, which is -1 if it is skipped.
+
+            def call(primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
+                return framework.apply(primitive, params, inputs, True)
+
+            row_indices = find_lookups(call, params, ids, row_indices, length)[0]
+            length = params.num_segments
+        shape = (length, *spec.shape[1:])
         ones = framework.ones(Spec(shape, spec.dtype), framework.device(data))
         inputs = ones, ids, row_indices, weights
     return framework.apply(REDUCE, params, inputs, deterministic)[0]
