@@ -195,6 +195,15 @@ def test_second_derivatives_and_forward_mode(backend, op):
 
 
 @on_cpu
+def test_a_table_must_be_a_leaf(backend):
+    table = random(backend, LENGTH, 4)
+    bags(backend, table, sparse_grad=True)  # Its program must not serve the calls below.
+    for computed in table[:], table.half():
+        with pytest.raises(shoal.UnsupportedError, match="pass the parameter itself"):
+            bags(backend, computed, sparse_grad=True)
+
+
+@on_cpu
 def test_transforms_refuse_only_a_gradient(backend):
     table, arguments = random(backend, LENGTH, 4), {"rows": torch.tensor([3, 7])}
 

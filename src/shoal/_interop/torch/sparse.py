@@ -17,6 +17,11 @@ def needs_sparse_grad(table: Array) -> bool:
             "sparse_grad is True, but a compiled graph cannot return a sparse gradient; "
             "make this call outside the graph, or pass sparse_grad=False"
         )
+    if not table.is_leaf and internals.forward_ad_level() < 0:  # A dual tensor is never a leaf.
+        raise UnsupportedError(
+            "sparse_grad is True, but data was computed from another tensor, and views and casts "
+            "cannot pass a sparse gradient on; pass the parameter itself"
+        )
     return True
 
 
@@ -40,4 +45,5 @@ def sparse_gradient(segments: Array, indices: Array, values: Array, length: int)
     count, *row_shape = values.shape
     if not length or (values.is_cpu and count and segments[0] < 0 and segments.max() < 0):
         indices, values = indices[:, :0], values[:0]
-    return torch.sparse_coo_tensor(indices, values, (length, *row_shape), check_invariants=False)
+    shape, device = (length, *row_shape), values.device  # which may not be the default device
+    return torch.sparse_coo_tensor(indices, values, shape, device=device, check_invariants=False)

@@ -18,6 +18,7 @@ from shoal._runtime.program import Program, Reference
 from shoal._runtime.symbols import UntraceableError
 
 _requires_grad = torch.Tensor.requires_grad.__get__  # type: ignore[attr-defined]
+_is_leaf = torch.Tensor.is_leaf.__get__  # type: ignore[attr-defined]
 
 
 class TensorTracer(Tracer):
@@ -70,7 +71,9 @@ class TensorTracer(Tracer):
 
     def needs_sparse_grad(self, table: Placeholder) -> bool:
         self._require_no_modes()
-        return self._needs_autograd(table)
+        if (needed := self._needs_autograd(table)) and not self._observe(_is_leaf, table):
+            raise UntraceableError("the eager adapter refuses this table")
+        return needed
 
     def sparse_gradient(self, segments: Array, indices: Array, values: Array, length: int) -> Array:
         """The result may only be returned, because no kernel can read it."""
