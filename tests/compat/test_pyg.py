@@ -17,11 +17,10 @@ from shoal.compat import pyg
 from shoal.compat.pyg import _cache, _graph
 from tests.support.assertions import assert_rejected
 from tests.support.checks import refused
+from tests.support.pyg import NODES, assert_alike, floats, random_edges, twins
 from tests.support.streams import SideStream
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
-
-NODES, EDGES = 30, 200
 
 
 @pytest.fixture(autouse=True)
@@ -32,10 +31,7 @@ def _fresh(backend):
 
 @pytest.fixture
 def edges(backend):
-    """Some edges repeat, and the last nodes have none. Nodes 0 to 2 have one self-loop each."""
-    found = torch.randint(NODES - 3, (2, EDGES))
-    found = torch.cat([found[:, found[0] != found[1]], torch.arange(3).expand(2, 3)], 1)
-    return found.to(backend.device)
+    return random_edges(backend)
 
 
 @pytest.fixture
@@ -48,34 +44,6 @@ def always_compared(monkeypatch):
 def emulated_as_a_gpu(backend, monkeypatch):
     for module in _graph, _cache:
         monkeypatch.setattr(module, "is_on_host", lambda _: not backend.is_gpu)
-
-
-def floats(backend, *shape):
-    return (torch.rand(shape, dtype=torch.float64) + 0.5).to(backend.device).requires_grad_()
-
-
-def twins(backend, name, *args, **options):
-    theirs = getattr(nn, name)(*args, **options).double().to(backend.device)
-    ours = getattr(pyg, name)(*args, **options).double().to(backend.device)
-    ours.load_state_dict(theirs.state_dict())
-    return ours, theirs
-
-
-def assert_alike(ours, theirs, *inputs, **options):
-    """Assert the same result, and the same gradients of inputs and parameters."""
-    leaves = [x for x in torch.utils._pytree.tree_leaves(inputs) if getattr(x, "requires_grad", 0)]
-    found = []
-    for layer in (ours, theirs):
-        out = layer(*inputs, **options)
-        found.append(
-            (
-                out,
-                torch.autograd.grad(
-                    out.sin().sum(), [*leaves, *layer.parameters()], allow_unused=True
-                ),
-            )
-        )
-    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize(
@@ -101,8 +69,7 @@ def test_bipartite_sage(backend, edges, roots, flow):
     layers = twins(backend, "SAGEConv", (4, 2), 3, flow=flow)
     x = floats(backend, NODES, 4), floats(backend, NODES + 5, 2) if roots else None
     if flow == "target_to_source":
-        with pytest.raises(shoal.UnsupportedError, match="bipartite"):
-            layers[0](x, edges)
+        assert_alike(*layers, (x[0], x[1][:NODES] if roots else None), edges)
     else:
         assert_alike(*layers, x, edges, size=None if roots else (NODES, NODES + 5))
 
@@ -334,17 +301,18 @@ def test_a_graph_built_for_inference_trains(backend, edges):
     assert x.grad.tolist() == edges[0].bincount(minlength=NODES).tolist()
 
 
-def test_what_would_change_the_messages_is_refused(backend, edges):
+def test_what_changes_the_messages_is_respected(backend, edges):
     class Doubling(pyg.SAGEConv):
         def message(self, x_j):
             return 2 * x_j
 
-    with pytest.raises(shoal.UnsupportedError, match="never calls message"):
-        Doubling(4, 3)
-    layer = twins(backend, "GCNConv", 4, 3)[0]
-    layer.register_message_forward_hook(lambda *args: None)
-    with pytest.raises(shoal.UnsupportedError, match="hook"):
-        layer(floats(backend, NODES, 4), edges)
+    x, theirs = floats(backend, NODES, 4), twins(backend, "SAGEConv", 4, 3)[1]
+    (ours := Doubling(4, 3).to(x)).load_state_dict(theirs.state_dict())
+    theirs.register_message_forward_hook(lambda layer, inputs, out: 2 * out)
+    assert_alike(ours, theirs, x, edges)
+    for layer in (layers := twins(backend, "GCNConv", 4, 3)):
+        layer.register_message_forward_hook(lambda layer, inputs, out: out.square())
+    torch.testing.assert_close(layers[0](x, pyg.Graph(edges, NODES)), layers[1](x, edges))
 
 
 def test_functions_take_an_index(backend):
@@ -381,8 +349,6 @@ def test_a_model_can_be_copied_and_pickled(backend, edges):
     ("call", "words"),
     [
         (lambda edges: pyg.Aggregation("median"), "reduce is 'median'"),
-        (lambda edges: pyg.SAGEConv(2, 2, aggr="lstm"), "aggr is 'lstm'"),
-        (lambda edges: pyg.GCNConv(2, 2, aggr="max"), "must be sum"),
         (lambda edges: pyg.Graph(edges.T, NODES), r"shape \[2, E\]"),
         (lambda edges: pyg.Graph(edges.float(), NODES), "must be integer"),
         (lambda edges: pyg.Graph(edges.to_sparse(), NODES), "dense"),

@@ -1,37 +1,57 @@
-"""Compares the results and gradients of a function or a module with those of PyG's."""
+"""Builds twin layers of shoal's and PyTorch Geometric's, and compares what they compute."""
 
+import pytest
 import torch
-from torch.utils._pytree import tree_leaves, tree_structure
+from torch.utils._pytree import tree_leaves
+from torch_geometric import nn
+
+from shoal.compat import pyg
+
+NODES, EDGES = 30, 200
 
 
-def values(backend, *shape, tied=False):
-    """Return float64 values that need a gradient. Tied ones are -1, 0 or 1, so maxima repeat."""
-    found = torch.randint(-1, 2, shape).double() if tied else torch.randn(shape).double()
-    return found.to(backend.device).requires_grad_()
+def random_edges(backend):
+    """Some edges repeat, and the last nodes have none. Nodes 0 to 2 have one self-loop each."""
+    found = torch.randint(NODES - 3, (2, EDGES))
+    found = torch.cat([found[:, found[0] != found[1]], torch.arange(3).expand(2, 3)], 1)
+    return found[:, torch.randperm(found.shape[1])].to(backend.device)
 
 
-def assert_same(ours, theirs, *args, **options):
-    """Compare containers, dtypes, layouts, values, and the gradients of inputs and parameters."""
-    found, expected = (_run(function, args, options) for function in (ours, theirs))
-    assert tree_structure(found) == tree_structure(expected)
-    for got, wanted in zip(tree_leaves(found), tree_leaves(expected), strict=True):
-        narrow = any(x.itemsize == 2 for x in _tensors(args))
-        torch.testing.assert_close(got, wanted, **({"rtol": 0.05, "atol": 0.05} if narrow else {}))
-    for got, wanted in zip(_tensors(found[0]), _tensors(expected[0]), strict=True):
-        assert got.is_contiguous() or not wanted.is_contiguous()
+def floats(backend, *shape):
+    return (torch.rand(shape, dtype=torch.float64) + 0.5).to(backend.device).requires_grad_()
 
 
-def _tensors(tree):
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+def twins(backend, name, *args, **options):
+    theirs = getattr(nn, name)(*args, **options).double().to(backend.device)
+    ours = getattr(pyg, name)(*args, **options).double().to(backend.device)
+    ours.load_state_dict(theirs.state_dict())
+    return ours, theirs
 
 
-def _run(function, args, options):
+def outcome(layer, *inputs, **options):
+    """Return a seeded call's results, and the gradients of its inputs and parameters."""
     torch.manual_seed(1)
-    result = function(*args, **options)
-    parameters = list(function.parameters()) if isinstance(function, torch.nn.Module) else []
-    inputs = [x for x in _tensors((args, options)) + parameters if x.requires_grad]
-    outputs = [x for x in _tensors(result) if x.requires_grad]
-    if not outputs:
-        return result, ()
-    cotangents = [torch.randn(x.shape).to(x) for x in outputs]
-    return result, torch.autograd.grad(outputs, inputs, cotangents, materialize_grads=True)
+    results = tree_leaves(layer(*inputs, **options))
+    leaves = [x for x in tree_leaves((inputs, options)) if getattr(x, "requires_grad", False)]
+    loss = sum(x.sin().sum() for x in results if x.is_floating_point())
+    return results, torch.autograd.grad(loss, [*leaves, *layer.parameters()], allow_unused=True)
+
+
+def assert_alike(ours, theirs, *inputs, **options):
+    torch.testing.assert_close(*(outcome(each, *inputs, **options) for each in (ours, theirs)))
+
+
+def forbid_messages(monkeypatch):
+    """Make PyG's gather fail, which proves that a layer is fused."""
+
+    def fail(*_):
+        raise AssertionError("the layer built messages")
+
+    monkeypatch.setattr(nn.MessagePassing, "_index_select", fail)
+
+
+def assert_fused_alike(ours, theirs, *inputs, **options):
+    expected = outcome(theirs, *inputs, **options)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        forbid_messages(monkeypatch)
+        torch.testing.assert_close(outcome(ours, *inputs, **options), expected)

@@ -1,8 +1,9 @@
 """Layers, aggregations and functions for PyTorch Geometric (PyG), on shoal's kernels."""
 
 from shoal.compat.pyg._aggregation import Aggregation
+from shoal.compat.pyg._attention_layers import GATConv, GATv2Conv, TransformerConv
 from shoal.compat.pyg._graph import Graph
-from shoal.compat.pyg._layers import GCNConv, SAGEConv
+from shoal.compat.pyg._layers import GCNConv, GINConv, GraphConv, SAGEConv
 from shoal.compat.pyg._utils import (
     coalesce,
     global_add_pool,
@@ -15,9 +16,14 @@ from shoal.compat.pyg._utils import (
 
 __all__ = [
     "Aggregation",
+    "GATConv",
+    "GATv2Conv",
     "GCNConv",
+    "GINConv",
     "Graph",
+    "GraphConv",
     "SAGEConv",
+    "TransformerConv",
     "coalesce",
     "global_add_pool",
     "global_max_pool",

@@ -17,7 +17,7 @@ from torch_geometric import EdgeIndex
 from shoal._core.options import current_options
 from shoal.compat.pyg._graph import Graph, Size, check_endpoints, endpoints, is_on_host, stream_of
 
-MAX_CACHED_GRAPHS = 4  # For one tensor, with different sizes or directions.
+MAX_CACHED_GRAPHS = 4  # For one tensor, with different sizes, directions or self-loops.
 MAX_REBUILT_EDGES = 2**20  # A GPU sorts up to this many edges again at every call.
 
 
@@ -30,20 +30,25 @@ class _Entry(NamedTuple):
 _CACHE = WeakIdKeyDictionary()
 
 
-def graph_of(edge_index: Tensor, size: Size, reverse: bool, cacheable: bool) -> Graph:
-    """Return a cached or a new graph. `cacheable` is the result of `can_cache()`."""
+def graph_of(
+    edge_index: Tensor, size: Size, reverse: bool, cacheable: bool, loops: int | None = None
+) -> Graph:
+    """Return a cached or a new graph, with `loops` as in `Graph._of`.
+
+    `cacheable` is the result of `can_cache()`.
+    """
     if cacheable and current_options().check_indices:  # Do so before any cache hit or flip.
         check_endpoints(edge_index, size[::-1] if reverse else size)
     ends = endpoints(edge_index)
     sources, targets = ends[::-1] if reverse else ends
     compares = cacheable and (is_on_host(sources) or sources.shape[0] > MAX_REBUILT_EDGES)
     if not compares or (graphs := _graphs_of(edge_index)) is None:
-        return Graph._uncached(sources, targets, size)
-    if (graph := graphs.get((size, reverse))) is None:
+        return Graph._of(sources, targets, size, loops, caches=False)
+    if (graph := graphs.get(key := (size, reverse, loops))) is None:
         if len(graphs) >= MAX_CACHED_GRAPHS:
             graphs.clear()
-        edges = torch.stack([sources, targets]) if reverse else edge_index
-        graph = graphs[size, reverse] = Graph(edges, size)
+        with torch.inference_mode(False):  # Training may follow.
+            graph = graphs[key] = Graph._of(sources, targets, size, loops, caches=True)
     return graph
 
 

@@ -1,7 +1,8 @@
 """A graph whose edges are sorted once, for fused propagation in both directions."""
 
 import contextlib
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,7 +22,8 @@ from shoal.compat.pyg._reductions import parse_reduction, reduce_as
 
 Size = tuple[int, int]
 _PLAIN = Tensor, torch.nn.Parameter
-_MAX_CACHED_MATRICES = 32
+_MAX_CACHED = 32
+Derived = TypeVar("Derived")
 
 
 class Graph:
@@ -57,25 +59,37 @@ class Graph:
             check_endpoints(edge_index, size)
         with torch.inference_mode(False) if cacheable else contextlib.nullcontext():
             self._sort(*ends, size)
-        self._cache: dict[Any, tuple[Matrix, Matrix]] | None = {}
+        self._cache: dict[Any, Any] | None = {}
 
     @classmethod
-    def _uncached(cls, sources: Tensor, targets: Tensor, size: Size) -> "Graph":
-        """Return a graph for one call of a layer, which does not cache its matrices."""
+    def _of(
+        cls, sources: Tensor, targets: Tensor, size: Size, loops: int | None, caches: bool
+    ) -> "Graph":
+        """Return the graph of a layer. It keeps what it derives only if it `caches`.
+
+        With `loops`, that many first nodes get a new self-loop, at the end. The old self-loops stay
+        as edges from the source -1, which kernels skip, since removing them would synchronize.
+        """
+        if loops is not None:
+            sources = check_bounds(sources, "edge_index", size[0])
+            targets = check_bounds(targets, "edge_index", size[1])
+            nodes = torch.arange(loops, dtype=targets.dtype, device=targets.device)
+            sources = torch.cat([sources.masked_fill(sources == targets, -1), nodes])
+            targets = torch.cat([targets, nodes])
         graph = cls.__new__(cls)
-        graph._sort(sources, targets, size)
-        graph._cache = None
+        graph._sort(sources, targets, size, is_checked=loops is not None)
+        graph._cache = {} if caches else None
         return graph
 
-    def _sort(self, sources: Tensor, targets: Tensor, size: Size) -> None:
+    def _sort(self, sources: Tensor, targets: Tensor, size: Size, is_checked: bool = False) -> None:
         """Sort the edges. They are not checked here, because any stored graph must open."""
         self._size = size
         by_target = shoal.group(targets, size[1])._array
         self._targets: Tensor
         self._given_targets, self._targets, self._order = by_target.unbind()
-        sources = sources.long()
+        sources = sources if sources.dtype is torch.int32 else sources.long()
         self._by_source = shoal.group(sources.index_select(0, self._order), size[0])
-        self._is_checked = not sources.shape[0]
+        self._is_checked = is_checked or not sources.shape[0]
         # Grouping clamps the endpoints, but the CPU's error message needs the original values.
         self._extremes = None
         if is_on_host(sources) and not self._is_checked:
@@ -122,6 +136,33 @@ class Graph:
         if edge_weight is None:
             return self._reduce_unweighted(x, name, can_cache())
         return self._reduce(x, name, self._sorted_weights(edge_weight, "propagate: edge_weight"))
+
+    def _cached(self, build: Callable[..., Derived], *arguments: Hashable) -> Derived:
+        """Return `build(self, *arguments)`, from the cache if possible. `can_cache()` is true."""
+        if self._cache is None:
+            return build(self, *arguments)
+        key = build, arguments, stream_of(self._targets)  # Another stream would not wait for it.
+        found: Derived | None = self._cache.get(key)
+        if found is None:
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            with torch.inference_mode(False):  # Training may follow.
+                found = self._cache[key] = build(self, *arguments)
+        return found
+
+    def _given_sources(self) -> Tensor:
+        """Return the sources in the order of `edge_index`."""
+        sources: Tensor = self._by_source._array[0]
+        return torch.empty_like(sources).index_put((self._order,), sources)
+
+    def _edge_index(self) -> Tensor:
+        return torch.stack([self._given_sources().long(), self._given_targets.long()])
+
+    def _with_loops(self, loops: int) -> "Graph":
+        """Return this graph with new self-loops, as `_of` describes them."""
+        if self._extremes:  # Only these still hold the endpoints that an error should name.
+            self._checked_targets()
+        return Graph._of(self._given_sources(), self._given_targets, self._size, loops, True)
 
     def _sorted_weights(self, edge_weight: Tensor, argument: str) -> Tensor:
         if as_tensor(edge_weight, argument).shape[:1] != self._order.shape:
@@ -174,17 +215,7 @@ class Graph:
 
     def _multiply(self, x: Tensor, op: Propagation, loops: bool = False) -> Tensor:
         """Multiply `x`, which has a row for each source, by the matrix that `Adjacency` builds."""
-        arguments = op, x.dtype is torch.float64, loops
-        if self._cache is None:
-            matrices = self._matrices(*arguments)
-        else:
-            key = arguments, stream_of(self._targets)  # Another stream would not wait for them.
-            if not (cached := self._cache.get(key)):
-                if len(self._cache) >= _MAX_CACHED_MATRICES:
-                    self._cache.clear()
-                with torch.inference_mode(False):  # Training may follow.
-                    cached = self._cache[key] = self._matrices(*arguments)
-            matrices = cached
+        matrices = self._cached(Graph._matrices, op, x.dtype is torch.float64, loops)
         out: Tensor = product(x, matrices) if _needs_grad(x) else multiply(x, *matrices[0])
         return out
 
@@ -200,8 +231,7 @@ class Graph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the edges and the size, so that every release can open the file."""
-        sources = self._by_source._array[0, shoal.argsort(self._order)]
-        return Graph, (torch.stack([sources.long(), self._given_targets.long()]), self._size)
+        return Graph, (self._edge_index(), self._size)
 
     def __setstate__(self, state: Any) -> None:
         """Refuse any stored state, because the kernels trust the sorted arrays."""

@@ -1,4 +1,4 @@
-"""PyTorch Geometric's GCN and SAGE layers, which propagate without a message for each edge."""
+"""PyTorch Geometric's layers that reduce the features of neighbors, here without messages."""
 
 from typing import Any
 
@@ -7,75 +7,82 @@ from torch import Tensor
 from torch_geometric import nn
 
 import shoal
-from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal.compat.pyg._cache import graph_of
-from shoal.compat.pyg._graph import Graph, Size, as_tensor, can_cache
-from shoal.compat.pyg._reductions import nodes_back, nodes_first, parse_reduction
-
-_HOOKS = ["explain"] + [
-    f"_{step}_forward{when}_hooks"
-    for step in ("propagate", "message", "aggregate")
-    for when in ("_pre", "")
-]
-
-
-def _check_steps(layer: Any, base: type) -> None:
-    for step in ("message", "aggregate", "update"):
-        if getattr(type(layer), step) is not getattr(base, step):
-            raise UnsupportedError(
-                f"{type(layer).__name__}: a fused layer never calls {step}; derive from PyG's own"
-            )
+from shoal._core.errors import UnsupportedError
+from shoal.compat.pyg._fused import (
+    Features,
+    FusedLayer,
+    OptionalSize,
+    as_pair,
+    has_hooks,
+    is_ours,
+    reduction_of,
+)
+from shoal.compat.pyg._graph import Graph, as_tensor, can_cache
+from shoal.compat.pyg._reductions import nodes_back, nodes_first
 
 
-def _graph(layer: Any, edge_index: Tensor | Graph, size: Size, cacheable: bool) -> Graph:
-    for name in _HOOKS:
-        if getattr(layer, name):
-            raise UnsupportedError(
-                f"{type(layer).__name__}: a fused layer has no messages to explain or to pass to a "
-                "hook; use PyG's own layer"
-            )
-    reverse = layer.flow == "target_to_source"
-    if not isinstance(edge_index, Graph):
-        return graph_of(edge_index, size, reverse, cacheable)
-    if reverse:
-        raise InvalidProblemError(
-            f"{type(layer).__name__}: flow is 'target_to_source', but a Graph runs from source to "
-            "target; leave flow out, and build the Graph of flipped edges"
-        )
-    if edge_index.size != size:
-        raise InvalidProblemError(
-            f"{type(layer).__name__}: edge_index is a Graph of size {edge_index.size}; it must "
-            f"have {size[0]} sources and {size[1]} targets"
-        )
-    return edge_index
+class NeighborLayer(FusedLayer):
+    """A layer whose messages are the features of the sources, times an optional weight."""
+
+    def _reductions(self) -> list[Any]:
+        """Return the name of each aggregator, or None for one that has no fused form."""
+        module = self.aggr_module
+        if not isinstance(module, nn.MultiAggregation):
+            return [reduction_of(module)]
+        if has_hooks(module) or not (type(module) is nn.MultiAggregation or is_ours(module)):
+            return [None]
+        return [reduction_of(each) for each in module.aggrs]
+
+    def _fuses_aggregation(self) -> bool:
+        return None not in self._reductions()
+
+    def _can_reduce(self, x: Features, edge_index: Any, edge_weight: Tensor | None = None) -> bool:
+        if not self._can_fuse(x, edge_index):
+            return False
+        if not self._is_converted:
+            return True
+        # PyG splits the gradient of tied extremes evenly, for which it needs the messages.
+        if torch.is_grad_enabled() and any(name in ("max", "min") for name in self._reductions()):
+            weighs = edge_weight is not None and edge_weight.requires_grad
+            if weighs or as_pair(x)[0].requires_grad or getattr(self, "project", False):
+                return False
+        return edge_weight is None or _weighs_rows(self, as_pair(x)[0], edge_index, edge_weight)
+
+    def _reduce(
+        self, x: Features, edge_index: Tensor | Graph, size: Any, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        """Return what PyG's `propagate` would."""
+        cacheable, axis = can_cache(), self.node_dim
+        graph = self._graph(edge_index, self._size(x, edge_index, size), cacheable)
+        rows, names = nodes_first(as_pair(x)[0], axis), self._reductions()
+        if edge_weight is None:
+            parts = [graph._reduce_unweighted(rows, name, cacheable) for name in names]
+        else:
+            argument = f"{type(self).__name__}: edge_weight"
+            weights = graph._sorted_weights(as_tensor(edge_weight, argument).flatten(), argument)
+            rows = rows.to(torch.promote_types(rows.dtype, weights.dtype))
+            parts = [graph._reduce(rows, name, weights) for name in names]
+        if not isinstance(self.aggr_module, nn.MultiAggregation):
+            return nodes_back(parts[0], axis)
+        out: Tensor = self.aggr_module.combine([nodes_back(part, axis) for part in parts])
+        return out
 
 
-def _sage_size(sources: int, targets: int | None, size: Any, edge_index: Tensor | Graph) -> Size:
-    """Return the numbers of sources and targets, from `x` and from `size`, which must agree."""
-    if size is not None:
-        if not hasattr(size, "__len__") or len(size) != 2:
-            raise UnsupportedError(
-                f"SAGEConv: size is {size!r}; it must be the numbers of sources and of targets"
-            )
-        for given, found, kind in (size[0], sources, "sources"), (size[1], targets, "targets"):
-            if given is not None and found is not None and given != found:
-                raise InvalidProblemError(f"SAGEConv: size is {size}, but x has {found} {kind}")
-        targets = size[1] if targets is None else targets
-    if targets is None:
-        targets = edge_index.size[1] if isinstance(edge_index, Graph) else sources
-    return sources, targets
+def _weighs_rows(layer: Any, x: Tensor, edge_index: Any, edge_weight: Tensor | None) -> bool:
+    """Return whether PyG, which broadcasts a column of weights, gives each edge a real factor."""
+    return layer.node_dim in (-2, x.ndim - 2) and (
+        edge_weight is None
+        or isinstance(edge_index, Graph)
+        or (edge_weight.numel() == edge_index.shape[-1] and edge_weight.is_floating_point())
+    )
 
 
-class SAGEConv(nn.SAGEConv):
+class SAGEConv(NeighborLayer, nn.SAGEConv):
     """PyG's GraphSAGE layer, fused so that it builds no messages.
 
-    It has the arguments and the `state_dict` of `torch_geometric.nn.SAGEConv`. `aggr` must be a
-    name that `Graph.propagate` accepts. `edge_index` may also be a `Graph`.
-
-    Raises
-    ------
-    UnsupportedError
-        For a sparse matrix, `explain`, a hook on propagation, or a subclass with its own `message`.
+    It has the arguments and the `state_dict` of `torch_geometric.nn.SAGEConv`. It is fused if
+    `aggr` is a reduction of `Graph.propagate`, by name or as a module, or a list of those.
+    `edge_index` may also be a `Graph`.
 
     Examples
     --------
@@ -85,41 +92,76 @@ class SAGEConv(nn.SAGEConv):
     torch.Size([3, 4])
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        _check_steps(self, nn.SAGEConv)
-        parse_reduction(self.aggr, "SAGEConv: aggr")
-
-    def forward(
-        self,
-        x: Tensor | tuple[Tensor, Tensor | None],
-        edge_index: Tensor | Graph,
-        size: tuple[int | None, int | None] | None = None,
-    ) -> Tensor:
+    def forward(self, x: Features, edge_index: Tensor | Graph, size: OptionalSize = None) -> Any:
         """Return the new features of the targets. `x` is a pair for a bipartite graph."""
-        if self.flow == "target_to_source" and isinstance(x, (tuple, list)):
-            raise UnsupportedError("SAGEConv: a bipartite graph must flow from source to target")
-        neighbors, roots = x if isinstance(x, (tuple, list)) else (x, x)
-        axis = self.node_dim
-        sources = as_tensor(neighbors, "SAGEConv: x").shape[axis]
-        targets = None if roots is None else as_tensor(roots, "SAGEConv: x").shape[axis]
-        cacheable, name = can_cache(), parse_reduction(self.aggr, "SAGEConv: aggr")
-        graph = _graph(self, edge_index, _sage_size(sources, targets, size, edge_index), cacheable)
+        if not self._can_reduce(x, edge_index):
+            return super().forward(x, *self._for_pyg(x, edge_index, size))
+        neighbors, roots = as_pair(x)
         if self.project:
             neighbors = self.lin(neighbors).relu()
-        reduced = graph._reduce_unweighted(nodes_first(neighbors, axis), name, cacheable)
-        out: Tensor = self.lin_l(nodes_back(reduced, axis))
+        out = self.lin_l(self._reduce((neighbors, roots), edge_index, size))
         if self.root_weight and roots is not None:
             out = out + self.lin_r(roots)
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
 
 
-class GCNConv(nn.GCNConv):
+class GINConv(NeighborLayer, nn.GINConv):
+    """PyG's graph isomorphism layer, fused so that it builds no messages.
+
+    It has the arguments and the `state_dict` of `torch_geometric.nn.GINConv`. `aggr` and
+    `edge_index` are as in `SAGEConv`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.compat.pyg import GINConv
+    >>> GINConv(torch.nn.Identity())(torch.ones(3, 1), torch.tensor([[0, 2], [1, 1]])).tolist()
+    [[1.0], [3.0], [1.0]]
+    """
+
+    def forward(self, x: Features, edge_index: Tensor | Graph, size: OptionalSize = None) -> Any:
+        """Return the new features of the targets. `x` is a pair for a bipartite graph."""
+        if not self._can_reduce(x, edge_index):
+            return super().forward(x, *self._for_pyg(x, edge_index, size))
+        out, roots = self._reduce(x, edge_index, size), as_pair(x)[1]
+        return self.nn(out if roots is None else out.addcmul(roots, 1 + self.eps))
+
+
+class GraphConv(NeighborLayer, nn.GraphConv):
+    """PyG's `GraphConv`, fused so that it builds no messages.
+
+    It has the arguments and the `state_dict` of `torch_geometric.nn.GraphConv`. `aggr` and
+    `edge_index` are as in `SAGEConv`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.compat.pyg import GraphConv
+    >>> GraphConv(8, 4)(torch.ones(3, 8), torch.tensor([[0, 1], [1, 2]]), torch.ones(2)).shape
+    torch.Size([3, 4])
+    """
+
+    def forward(
+        self,
+        x: Features,
+        edge_index: Tensor | Graph,
+        edge_weight: Tensor | None = None,
+        size: OptionalSize = None,
+    ) -> Any:
+        """Return the new features of the targets. `edge_weight` has one entry for each edge."""
+        if not self._can_reduce(x, edge_index, edge_weight):
+            edge_index, size = self._for_pyg(x, edge_index, size)
+            return super().forward(x, edge_index, edge_weight, size)
+        out, roots = self.lin_rel(self._reduce(x, edge_index, size, edge_weight)), as_pair(x)[1]
+        return out if roots is None else out + self.lin_root(roots)
+
+
+class GCNConv(FusedLayer, nn.GCNConv):
     """PyG's graph convolution, fused so that it builds no messages.
 
-    It has the arguments and the `state_dict` of `torch_geometric.nn.GCNConv`, and the errors of
-    `SAGEConv`. `aggr` must be a sum. `edge_index` may also be a `Graph`. `cached` is ignored: the
-    normalization of unweighted edges is cached for as long as their graph is.
+    It has the arguments and the `state_dict` of `torch_geometric.nn.GCNConv`. It is fused if `aggr`
+    is a sum. `edge_index` may also be a `Graph`. `cached` is ignored unless the layer came from
+    `convert`: the normalization of unweighted edges is cached for as long as their graph is.
 
     Examples
     --------
@@ -129,35 +171,50 @@ class GCNConv(nn.GCNConv):
     torch.Size([3, 4])
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        _check_steps(self, nn.GCNConv)
-        if parse_reduction(self.aggr, "GCNConv: aggr") != "sum":
-            raise InvalidProblemError(f"GCNConv: aggr is {self.aggr!r}; it must be sum")
-
     def forward(
         self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None
-    ) -> Tensor:
+    ) -> Any:
         """Return the new features of the nodes. `edge_weight` has one entry for each edge."""
+        if not self._can_fuse(x, edge_index) or self._would_differ(x, edge_index, edge_weight):
+            if not self._is_converted:
+                self._cached_edge_index = self._cached_adj_t = None
+            return super().forward(x, self._for_pyg(x, edge_index)[0], edge_weight)
         if not isinstance(x, Tensor):
             raise UnsupportedError("GCNConv: x must be one tensor; SAGEConv takes two")
-        axis, cacheable = self.node_dim, can_cache()
-        graph = _graph(self, edge_index, (x.shape[axis], x.shape[axis]), cacheable)
+        axis, cacheable, normalizes = self.node_dim, can_cache(), self.normalize
+        if self._is_converted and normalizes and self._cached_edge_index is not None:
+            (edge_index, edge_weight), normalizes = self._cached_edge_index, False
+        graph = self._graph(edge_index, (x.shape[axis], x.shape[axis]), cacheable)
         rows = nodes_first(self.lin(x), axis)
-        if edge_weight is None and not self.normalize:
+        if self._is_converted and (normalizes or edge_weight is not None):
+            weights_dtype = (x if edge_weight is None else edge_weight).dtype
+            rows = rows.to(torch.promote_types(rows.dtype, weights_dtype))
+        if edge_weight is None and not normalizes:
             out = graph._reduce_unweighted(rows, "sum", cacheable)
         elif edge_weight is None and cacheable and graph._can_multiply(rows):
             out = graph._multiply(rows, "gcn", bool(self.add_self_loops))
         else:
-            dtype = torch.promote_types(x.dtype, torch.float32)
+            dtype = torch.promote_types(x.dtype, torch.float32) if normalizes else None
             out = self._weighted(graph, rows, edge_weight, dtype)
         out = nodes_back(out, axis)
         return out if self.bias is None else out + self.bias
 
+    def _would_differ(self, x: Any, edge_index: Any, edge_weight: Tensor | None) -> bool:
+        """Return whether a converted layer needs PyG's `forward` to behave as before."""
+        if not self._is_converted:
+            return False
+        if not (isinstance(x, Tensor) and _weighs_rows(self, x, edge_index, edge_weight)):
+            return True
+        if self.normalize and self._cached_edge_index is not None:
+            return False
+        # PyG must fill its cache. It also gives a gradient to the self-loops that it discards.
+        learns_loops = self.add_self_loops and edge_weight is not None and edge_weight.requires_grad
+        return bool(self.normalize and (self.cached or learns_loops))
+
     def _weighted(
-        self, graph: Graph, rows: Tensor, edge_weight: Tensor | None, dtype: torch.dtype
+        self, graph: Graph, rows: Tensor, edge_weight: Tensor | None, dtype: torch.dtype | None
     ) -> Tensor:
-        """Propagate with support for every derivative. Normalize in `dtype` or a wider one."""
+        """Propagate with every derivative. Given a `dtype`, normalize in it or a wider one."""
         loop, loops = 1.0 if self.add_self_loops else None, None
         if edge_weight is None:  # PyG then ignores `improved`.
             weights = torch.ones_like(graph._targets, dtype=dtype)
@@ -165,7 +222,7 @@ class GCNConv(nn.GCNConv):
             given = as_tensor(edge_weight, "GCNConv: edge_weight").flatten()
             weights = graph._sorted_weights(given, "GCNConv: edge_weight")
             loop = 2.0 if loop and self.improved else loop
-        if self.normalize:
+        if dtype is not None:
             wide = weights.to(torch.promote_types(dtype, weights.dtype))
             weights, loops = _normalization(graph, wide, loop)
         out = graph._reduce(rows, "sum", weights)
