@@ -127,7 +127,8 @@ class Walk:
         span_edges = round_up(span_edges, settings.batch_edges)
         room = tuning.STAGED_EDGES // groups // settings.batch_edges * settings.batch_edges
         staged = sym_min(room, span_edges)
-        staged_bytes = (3 if operands.bias or operands.keep else 2) * dict(settings)["index"].size
+        index_bytes = dict(iter(settings))["index"].size  # `settings.index` is a method of tuples.
+        staged_bytes = (3 if operands.bias or operands.keep else 2) * index_bytes
         slots = 3 if kind == "by_target" and operands.vector else 2
         carry_bytes = slots * sizes.heads * settings.lanes * settings.carry_bytes  # of one span
         arena, offsets = Arena(), {"carries_out": offset}
