@@ -10,6 +10,10 @@ Two optional operands are fused into the load of a row:
 - `weights` have the shape of the rows without some trailing axes. Each weight multiplies one head:
   the consecutive columns that those axes span. Float weights have the dtype of `data` or a wider
   one. Integer weights have the dtype of `data` or of the output. Products use `working_dtype`.
+
+With `skip_nan`, an element of `data` is *missing* if it is NaN, and is left out of its own column.
+The test comes before the weighting, so the NaN weight of a valid element still propagates.
+On the CPU the data may also be int64, whose least value, NumPy's NaT, is then the missing one.
 """
 
 import dataclasses
@@ -24,7 +28,7 @@ from shoal._core.sizes import SIZE_LIMIT, check_rank
 from shoal._core.symbolic import exceeds, expect_true, same_shape
 from shoal._ops.grouping.op import Order
 
-Op = Literal["sum", "mean", "max", "min", "prod"]
+Op = Literal["sum", "mean", "max", "min", "prod", "count"]
 
 
 class Reduce(NamedTuple):
@@ -34,6 +38,19 @@ class Reduce(NamedTuple):
     wide. For integers and bool it is any integer dtype, in which the arithmetic wraps, but their
     maximum or minimum keeps their dtype or has 64 bits. An empty segment gets the bits `fill`. A
     mean divides by the number of rows, with or without weights.
+
+    Two more pairs of dtypes convert each element as it is loaded, and take no `index_dtype`:
+
+    - A sum or a mean of integers or bool may be float32 or float64. Weights then have that dtype.
+    - A maximum or a minimum of any data may be bool. It reduces `data != 0`, and takes no weights.
+
+    With `skip_nan`, each column of a segment is reduced as if it had only its valid elements. So a
+    mean divides by their number, and a column that has none is empty: it gets `fill`, even in a sum
+    or a product, and the position N.
+
+    "count" needs `skip_nan`, a `dtype` and a `fill` of 0. It is the sum in which each valid element
+    is 1. That is their number, in int32 or int64, or with `weights` the sum of their weights, in
+    float32 or float64. That dtype is at least as wide as the weights.
 
     With an `index_dtype` there is a second output, `positions`. It holds the first row at which
     each maximum or minimum occurs, and N for an empty segment.
@@ -49,6 +66,7 @@ class Reduce(NamedTuple):
     fill: int
     index_dtype: DType | None = None
     dtype: DType | None = None
+    skip_nan: bool = False
 
 
 class Broadcast(NamedTuple):
@@ -89,12 +107,13 @@ class Dot(NamedTuple):
 
 
 class Divide(NamedTuple):
-    """Divides `(values, divisors)` and rounds to `dtype`. The result is 0 where the divisor is 0.
+    """Divides `(values, divisors)` and rounds to `dtype`. A divisor of 0 gives the bits `fill`.
 
-    Both are float32 or both are float64. `divisors` lacks some trailing axes, as weights do.
+    Both are float32 or both are float64. `divisors` may lack trailing axes, as weights do.
     """
 
     dtype: DType
+    fill: int = 0
 
 
 class ExclusiveProduct(NamedTuple):
@@ -224,7 +243,7 @@ REDUCE = Primitive(
     (1, None, None, 1),
     1,
     params_for_grad=with_positions,
-    is_linear=is_linear,
+    is_linear=lambda params: is_linear(params) and not params.skip_nan,
 )
 # The same reduction, with a sparse gradient for `data`. The copy shares the table of selectors.
 SPARSE_REDUCE = dataclasses.replace(REDUCE, name="segment_reduce_sparse_grad")

@@ -1,6 +1,11 @@
 """The primitives for softmax, logsumexp and variance, and their derivative rules.
 
-They take floats, work on each column, and take `ids` as `grouping/op.py` describes.
+They work on each column, and take `ids` as `grouping/op.py` describes. The output of float data has
+the same dtype, and `dtype` is None. Integers and bool need a `dtype`, float32 or float64, which is
+that of the output. Each element is converted as it is loaded.
+
+With `skip_nan`, which needs float data, an element that is NaN is *missing*. Each column of a
+segment is then computed as if it had only its other elements.
 """
 
 from collections.abc import Sequence
@@ -8,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps
+from shoal._core.dtypes import DType
 from shoal._core.primitive import Caller, Primitive
 from shoal._ops.grouping.op import Order
 from shoal._ops.linear import divide_map, to_opmath, without_overflow
@@ -20,9 +26,10 @@ NormalizeOp = Literal["softmax", "log_softmax", "center", "softmax_jvp"]
 class Statistic(NamedTuple):
     """Reduces each segment to a statistic: `(data, ids)` to `(output,)`.
 
-    A variance divides by the size of the segment minus `correction`, and is 0 unless that is
-    positive. Otherwise it is NaN if the segment holds an infinity. A logsumexp is -inf if every row
-    is -inf, inf if one row is inf, and the bits `fill` for an empty segment. NaN propagates.
+    A variance divides by the number of elements minus `correction`. Unless that is positive, "var"
+    and "std" give the bits `fill`, with or without `skip_nan`. Otherwise they are NaN if the column
+    holds an infinity. A logsumexp is -inf if every element is -inf, inf if one is inf, and `fill`
+    if there is none. Without `skip_nan`, NaN propagates.
     """
 
     op: Literal["logsumexp", "var", "std"]
@@ -30,6 +37,8 @@ class Statistic(NamedTuple):
     num_segments: int
     fill: int = 0
     correction: int = 0
+    dtype: DType | None = None
+    skip_nan: bool = False
 
 
 class Normalize(NamedTuple):
@@ -40,27 +49,31 @@ class Normalize(NamedTuple):
     - "center": `x - mean(x)`.
     - "softmax_jvp": `w * (x - sum(w * x))`. Only this takes `weights`, in the shape of `data`.
 
-    A skipped row gets 0. A segment's statistics are never rounded to the dtype of `data`.
+    A skipped row gets 0, even if it holds NaN. A missing element of any other row gets NaN.
+    "softmax_jvp" takes no `skip_nan`, and only the two softmaxes take a `dtype`. A segment's
+    statistics are never rounded to the dtype of `data`.
     """
 
     op: NormalizeOp
     order: Order
     num_segments: int
+    dtype: DType | None = None
+    skip_nan: bool = False
 
 
 def _infer_statistic(params: Statistic, data: Spec, ids: Spec) -> tuple[Spec]:
     check_segments(params, data, ids)
-    return (Spec((params.num_segments, *data.shape[1:]), data.dtype),)
+    return (Spec((params.num_segments, *data.shape[1:]), params.dtype or data.dtype),)
 
 
 def _infer_normalize(params: Normalize, data: Spec, ids: Spec, weights: Spec | None) -> tuple[Spec]:
     check_segments(params, data, ids)
     check_dtypes_match(data, weights)
-    return (data,)
+    return (Spec(data.shape, params.dtype or data.dtype),)
 
 
 def _is_linear(params: Statistic | Normalize) -> bool:
-    return params.op in ("center", "softmax_jvp")
+    return params.op in ("center", "softmax_jvp") and not params.skip_nan
 
 
 STATISTIC = Primitive("segment_statistic", _infer_statistic, (1, None), 1, is_linear=_is_linear)

@@ -146,7 +146,7 @@ class SortedReduce(Reduction):
 
     def __init__(self, problem: Problem, accumulator: DType) -> None:
         super().__init__(problem, accumulator)
-        (op, order, num_segments, fill, position, _), width = problem.params, self._width
+        (op, order, num_segments, fill, position, *_), width = problem.params, self._width
         num_rows = self._num_rows
         chunk_rows = max(
             ceil_div(num_rows, MAX_CHUNKS), MIN_CHUNK_ROWS, MIN_CHUNK_ELEMENTS // width
@@ -207,7 +207,7 @@ class UnsortedReduce(Reduction):
         self, problem: Problem, total: DType, parts: int, by_segment: bool, accumulate: bool = False
     ) -> None:
         super().__init__(problem, total)
-        (op, _, num_segments, fill, position, _), result = problem.params, problem.result
+        (op, _, num_segments, fill, position, *_), result = problem.params, problem.result
         num_rows, width, aux_bytes = self._num_rows, self._width, problem.aux_bytes
         mean, widened = op == "mean", total is not result or has_exponent(op, result)
         self.name = ("owned_segments" if by_segment else "private_tables") + "_widened" * widened

@@ -21,7 +21,10 @@ Algorithms = Iterator[Algorithm]
 def reduce(
     props: DeviceProps, params: Reduce, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
-    (op, order, num_segments, fill, index_dtype, dtype), (row_indices, weights) = params, optional
+    (op, order, num_segments, fill, index_dtype, dtype, _), (row_indices, weights) = (
+        params,
+        optional,
+    )
     reduction = Reduction(op, order, num_segments, fill, index_dtype)
     load = FusedLoad(data, row_indices, weights, dtype=dtype)
     single = SingleLaunchReduce.if_suitable(props, reduction, load, ids)

@@ -25,7 +25,7 @@ _MODULE = Module(__file__, "normalize.cuh", headers=HEADERS)
 
 @STATISTIC.register("cuda")
 def statistic(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    reduction = Reduction(**params._asdict(), operands=("data", "ids", "output"))
+    reduction = Reduction(*params[:4], None, params.correction, ("data", "ids", "output"))
     yield from SingleLaunchReduce.if_suitable(props, reduction, FusedLoad(data), ids)
     yield SortedReduce(props, reduction, FusedLoad(data), ids)
 
@@ -34,7 +34,7 @@ def statistic(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> I
 def normalize(
     props: DeviceProps, params: Normalize, data: Spec, ids: Spec, weights: Spec | None
 ) -> Iterator[Algorithm]:
-    reduction, load = Reduction(*params), FusedLoad(data, None, weights)
+    reduction, load = Reduction(*params[:3]), FusedLoad(data, None, weights)
 
     def two_steps() -> Iterator[Algorithm]:
         if weights and opmath_dtype(data.dtype) is data.dtype:  # The stats are then a plain sum.
@@ -51,7 +51,7 @@ class ReduceThenNormalize(Algorithm):
     """Runs `reduce`, which writes each segment's `Stats` to the workspace, and applies those."""
 
     def __init__(self, reduce: Algorithm, params: Normalize, data: Spec, ids: Spec) -> None:
-        (op, order, num_segments), num_rows = params, data.shape[0]
+        (op, order, num_segments, *_), num_rows = params, data.shape[0]
         self._reduce, self.name = reduce, f"{reduce.name}+normalize"
         self.deterministic, self.sorts_ids = reduce.deterministic, reduce.sorts_ids
         self.accumulator = opmath_dtype(data.dtype)
