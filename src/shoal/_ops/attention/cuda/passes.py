@@ -80,7 +80,7 @@ def _settings(kind: Kind, params: Attend | AttendVjp, operands: Operands, sizes:
         has_vector=bool(operands.vector),
         has_keep=bool(operands.keep),
         batch_edges=batch,
-        batch_carries=tuning.BATCH_CARRIES if carry <= tuning.BATCH_BYTES else 1,
+        batch_carries=tuning.BATCH_CARRIES if carry <= tuning.BATCHED_CARRY_BYTES else 1,
         merged_spans=tuning.MERGED_SPANS,
         carry_bytes=carry,
         resident_blocks=max(resident // tuning.THREADS, 1),
