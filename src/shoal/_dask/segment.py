@@ -35,7 +35,10 @@ def reduce(
     index_dtype: Any = None,
     dtype: Any = None,
     sparse_grad: Any = False,
+    axis: Any = 0,
 ) -> Any:
+    if axis != 0:
+        raise UnsupportedError(f"axis is {axis}; move that axis of a Dask array to the front")
     parse_sparse_grad(sparse_grad, rows)  # A Dask array has no gradient, so this only checks it.
     ids = segment_ids
     if order == "sorted":

@@ -63,6 +63,10 @@ def _check_arguments(name: str, given: dict[str, Any]) -> None:
     if name.startswith("unsorted_"):
         instead = name.removeprefix("unsorted_")
         raise UnsupportedError(f"data is a nested tensor, whose rows are sorted; use {instead}")
+    if given.get("axis", 0) != 0:
+        raise InvalidProblemError(
+            "data is a nested tensor, whose segments lie along its ragged axis; omit axis"
+        )
     for argument in "segment_ids", "offsets", "rows":
         if given.get(argument) is not None:
             raise InvalidProblemError(

@@ -10,6 +10,7 @@ from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.op import EXPAND_OFFSETS, ExpandOffsets, check_ids
 from shoal._ops.grouping.operands import (
     check_id_values,
@@ -29,6 +30,7 @@ _INT64_MAX = 2**63 - 1
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_sort)
 def segment_count(
     data: Array,
@@ -36,6 +38,7 @@ def segment_count(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
 ) -> Array:
     """Count the values in each column of each segment. NaN counts like any other value.
 

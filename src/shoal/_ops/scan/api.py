@@ -6,6 +6,7 @@ from shoal._core.arrays import Array
 from shoal._core.options import as_bool
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.public import public
 from shoal._ops.scan.op import SCAN, Op, Scan
@@ -31,12 +32,14 @@ def _scan(
 
 
 @public
+@along_axis("rows")
 def segment_cumsum(
     data: Array,
     segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
     dtype: Any = None,
@@ -61,6 +64,10 @@ def segment_cumsum(
     offsets : array of integers, shape [S + 1], optional
         The non-decreasing boundaries of the segments, in place of `segment_ids`. Exactly one of the
         two must be given. Rows outside the first and the last boundary are skipped.
+    axis : int or tuple of ints, default 0
+        The axis of `data` that the ids label. Ids with several axes label that many consecutive
+        axes from `axis` on, or the axes in a tuple. The shapes on this page are for the default.
+        Otherwise a result has its segments or its rows where the labelled axes were.
     reverse : bool, default False
         Whether to scan each segment from its last row to its first.
     exclusive : bool, default False
@@ -99,6 +106,7 @@ def segment_cumsum(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_cumsum)
 def segment_cumprod(
     data: Array,
@@ -106,6 +114,7 @@ def segment_cumprod(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
     dtype: Any = None,
@@ -128,6 +137,7 @@ def segment_cumprod(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_cumsum)
 def segment_cummax(
     data: Array,
@@ -135,6 +145,7 @@ def segment_cummax(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
 ) -> Array:
@@ -153,6 +164,7 @@ def segment_cummax(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_cumsum)
 def segment_cummin(
     data: Array,
@@ -160,6 +172,7 @@ def segment_cummin(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
 ) -> Array:

@@ -5,18 +5,21 @@ from typing import Any
 from shoal._core.arrays import Array
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.public import public
 from shoal._ops.segment.reduce import reduce
 
 
 @public
+@along_axis("segments")
 def segment_sum(
     data: Array,
     segment_ids: Array | Groups = None,
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     dtype: Any = None,
@@ -43,6 +46,10 @@ def segment_sum(
         `InvalidProblemError` on the CPU, and fail a device assertion on a GPU. Pass exactly one of
         the two, or neither if `data` is a jagged nested tensor of PyTorch. That stands for its
         `values()` and `offsets()`, and a result with the shape of `data` is then nested too.
+    axis : int or tuple of ints, default 0
+        The axis of `data` that the ids label. Ids with several axes label that many consecutive
+        axes from `axis` on, or the axes in a tuple. The shapes on this page are for the default.
+        Otherwise a result has its segments or its rows where the labelled axes were.
     rows : array of integers, shape [N], or Groups, optional
         Gather indices: reduce `data[rows]` without building it. An index outside `data` skips its
         row. A `Groups` saves the gradient a sort.
@@ -90,6 +97,7 @@ def segment_sum(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_sum)
 def segment_mean(
     data: Array,
@@ -97,6 +105,7 @@ def segment_mean(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     sparse_grad: bool = False,
@@ -122,6 +131,7 @@ def segment_mean(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_sum)
 def segment_prod(
     data: Array,
@@ -129,6 +139,7 @@ def segment_prod(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     dtype: Any = None,
@@ -150,6 +161,7 @@ def segment_prod(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_sum)
 def segment_max(
     data: Array,
@@ -157,6 +169,7 @@ def segment_max(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     fill_value: float = 0,
@@ -198,6 +211,7 @@ def segment_max(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_max)
 def segment_min(
     data: Array,
@@ -205,6 +219,7 @@ def segment_min(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     fill_value: float = 0,
@@ -227,12 +242,14 @@ def segment_min(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_sum)
 def unsorted_segment_sum(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
@@ -267,12 +284,14 @@ def unsorted_segment_sum(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_mean, unsorted_segment_sum)
 def unsorted_segment_mean(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
@@ -292,12 +311,14 @@ def unsorted_segment_mean(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_prod, unsorted_segment_sum)
 def unsorted_segment_prod(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
@@ -326,12 +347,14 @@ def unsorted_segment_prod(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_max, unsorted_segment_sum)
 def unsorted_segment_max(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
@@ -365,12 +388,14 @@ def unsorted_segment_max(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_min, unsorted_segment_sum)
 def unsorted_segment_min(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,

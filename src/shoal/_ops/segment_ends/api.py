@@ -4,6 +4,7 @@ from shoal._core.arrays import Array
 from shoal._core.dtypes import scalar_bits
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.indexing.op import TAKE, Take
 from shoal._ops.public import public
@@ -14,6 +15,7 @@ from shoal._ops.segment_sort.api import segment_sort
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_sort)
 def segment_first(
     data: Array,
@@ -21,6 +23,7 @@ def segment_first(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     fill_value: float = 0,
 ) -> Array:
     """Return the first row of each segment, in the order of `data`, even if it holds NaN.
@@ -44,6 +47,7 @@ def segment_first(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_first)
 def segment_last(
     data: Array,
@@ -51,6 +55,7 @@ def segment_last(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     fill_value: float = 0,
 ) -> Array:
     """Return the last row of each segment, in the order of `data`, even if it holds NaN.

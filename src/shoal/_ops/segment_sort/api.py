@@ -13,6 +13,7 @@ from shoal._interop.base import Framework
 from shoal._interop.tracing.placeholder import framework_of
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.op import Order
 from shoal._ops.grouping.operands import ids_or_offsets
 from shoal._ops.public import public
@@ -32,6 +33,7 @@ def _sort(segments: _Segments, descending: bool, index_dtype: Any, values: bool)
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_cumsum)
 def segment_sort(
     data: Array,
@@ -39,6 +41,7 @@ def segment_sort(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     descending: bool = False,
     index_dtype: Any = None,
 ) -> ValuesAndIndices:
@@ -84,6 +87,7 @@ def segment_sort(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_sort)
 def segment_argsort(
     data: Array,
@@ -91,6 +95,7 @@ def segment_argsort(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     descending: bool = False,
     index_dtype: Any = None,
 ) -> Array:
@@ -111,6 +116,7 @@ def segment_argsort(
 
 
 @public
+@along_axis("places")
 @inherit_docs(segment_sort)
 def segment_topk(
     data: Array,
@@ -119,6 +125,7 @@ def segment_topk(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     largest: bool = True,
     fill_value: float = 0,
     index_dtype: Any = None,
@@ -163,6 +170,7 @@ def segment_topk(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_sort)
 def segment_rank(
     data: Array,
@@ -170,6 +178,7 @@ def segment_rank(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     method: op.RankMethod = "ordinal",
     descending: bool = False,
 ) -> Array:
@@ -209,6 +218,7 @@ def segment_rank(
 
 
 @public
+@along_axis("quantiles")
 @inherit_docs(segment_sort)
 def segment_quantile(
     data: Array,
@@ -217,6 +227,7 @@ def segment_quantile(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     method: str = "linear",
     fill_value: float = 0,
 ) -> Array:
@@ -254,6 +265,7 @@ def segment_quantile(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_quantile)
 def segment_median(
     data: Array,
@@ -261,6 +273,7 @@ def segment_median(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     fill_value: float = 0,
 ) -> Array:
     """Return the median of each column of each segment, as `numpy.median` does. NaN propagates.

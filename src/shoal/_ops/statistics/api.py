@@ -7,6 +7,7 @@ from shoal._core.dtypes import scalar_bits
 from shoal._core.sizes import as_size
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presort
 from shoal._ops.public import public
 from shoal._ops.segment.api import segment_mean
@@ -39,6 +40,7 @@ def _apply(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_mean)
 def segment_softmax(
     data: Array,
@@ -46,6 +48,7 @@ def segment_softmax(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
 ) -> Array:
     """Compute the softmax of each column of each segment.
 
@@ -66,6 +69,7 @@ def segment_softmax(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_softmax)
 def segment_log_softmax(
     data: Array,
@@ -73,6 +77,7 @@ def segment_log_softmax(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
 ) -> Array:
     """Compute the logarithm of `segment_softmax`, without forming the softmax.
 
@@ -85,6 +90,7 @@ def segment_log_softmax(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_mean)
 def segment_logsumexp(
     data: Array,
@@ -92,6 +98,7 @@ def segment_logsumexp(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     fill_value: float = 0,
 ) -> Array:
     """Compute `log(sum(exp(x)))` for each column of each segment, without overflow. NaN propagates.
@@ -111,6 +118,7 @@ def segment_logsumexp(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_mean)
 def segment_var(
     data: Array,
@@ -118,6 +126,7 @@ def segment_var(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     correction: int = 0,
 ) -> Array:
     """Compute the variance of each column of each segment, accurately for any mean.
@@ -140,6 +149,7 @@ def segment_var(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_var)
 def segment_std(
     data: Array,
@@ -147,6 +157,7 @@ def segment_std(
     num_segments: int | None = None,
     *,
     offsets: Array = None,
+    axis: Axis = 0,
     correction: int = 0,
 ) -> Array:
     """Compute the square root of `segment_var`. Where it is 0, so is its gradient.
@@ -161,12 +172,14 @@ def segment_std(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_softmax)
 def unsorted_segment_softmax(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     deterministic: bool | None = None,
 ) -> Array:
     """Compute `segment_softmax`, with kernels tuned for ids that are not sorted.
@@ -185,12 +198,14 @@ def unsorted_segment_softmax(
 
 
 @public
+@along_axis("rows")
 @inherit_docs(segment_log_softmax, unsorted_segment_softmax)
 def unsorted_segment_log_softmax(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     deterministic: bool | None = None,
 ) -> Array:
     """Compute `segment_log_softmax`, with kernels tuned for ids that are not sorted.
@@ -204,12 +219,14 @@ def unsorted_segment_log_softmax(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_logsumexp, unsorted_segment_softmax)
 def unsorted_segment_logsumexp(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     deterministic: bool | None = None,
     fill_value: float = 0,
 ) -> Array:
@@ -225,12 +242,14 @@ def unsorted_segment_logsumexp(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_var, unsorted_segment_softmax)
 def unsorted_segment_var(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     deterministic: bool | None = None,
     correction: int = 0,
 ) -> Array:
@@ -246,12 +265,14 @@ def unsorted_segment_var(
 
 
 @public
+@along_axis("segments")
 @inherit_docs(segment_std, unsorted_segment_softmax)
 def unsorted_segment_std(
     data: Array,
     segment_ids: Array | Groups,
     num_segments: int | None = None,
     *,
+    axis: Axis = 0,
     deterministic: bool | None = None,
     correction: int = 0,
 ) -> Array:
