@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
-from benchmarks.changing import calls, models, ragged
+from benchmarks.changing import calls, models, pyg_functions, ragged
 from benchmarks.changing.comparison import Case, ChangingComparison
 from benchmarks.harness.inputs import K, size_label
 from benchmarks.harness.workload import AHEAD, Target
@@ -21,13 +21,22 @@ _GPU_SPEEDUPS = {
     "unique+inverse": (2, 1.5, 1.5),
     "searchsorted": (0.9, 0.9, 0.9),
 }
-_RAGGED_CALLS = {
+_RAGGED_CALLS: dict[str, Callable[..., Case]] = {
     "ragged sort": partial(ragged.case, "sort", False),
     "ragged sort shuffled-ids": partial(ragged.case, "sort", True),
     "ragged topk": partial(ragged.case, "topk", False),
     "ragged median": partial(ragged.case, "median", False),
     "ragged cumsum": partial(ragged.case, "cumsum", False),
     "ragged to_padded": partial(ragged.case, "to_padded", False),
+}
+_PYG_CALLS: dict[str, Callable[..., Case]] = {
+    "pyg.scatter sum+grad": partial(pyg_functions.scatter, "sum"),
+    "pyg.scatter max+grad": partial(pyg_functions.scatter, "max"),
+    "pyg.softmax+grad": pyg_functions.softmax,
+    "pyg.to_dense_batch+grad": pyg_functions.to_dense_batch,
+    "pyg.coalesce": pyg_functions.coalesce,
+    "pyg.global_mean_pool+grad": pyg_functions.global_mean_pool,
+    "PNA aggregation+grad": pyg_functions.pna,
 }
 _GRAPHS = (12 * K, 26 * K), (100 * K, 400 * K)  # Each pair is (nodes, edges).
 _LAYER_SPEEDUPS = {"SAGEConv": (1.3, 1.8), "GCNConv": (1.8, 3)}
@@ -55,7 +64,7 @@ def _gpu() -> Iterator[ChangingComparison]:
             yield ChangingComparison(
                 f"{name} {size_label(rows)}", case, rows, _CALLS_PER_TURN, Target(speedup=speedup)
             )
-    for (name, case), rows in product(_RAGGED_CALLS.items(), _GPU_ROWS):
+    for (name, case), rows in product((_RAGGED_CALLS | _PYG_CALLS).items(), _GPU_ROWS):
         yield ChangingComparison(f"{name} {size_label(rows)}", case, rows, _CALLS_PER_TURN, AHEAD)
     for layer, speedups in _LAYER_SPEEDUPS.items():
         for (nodes, edges), speedup in zip(_GRAPHS, speedups, strict=True):
@@ -77,7 +86,7 @@ def _cpu() -> Iterator[ChangingComparison]:
         yield ChangingComparison(
             f"{name} 1000", case, 1000, _CALLS_PER_TURN, Target(speedup=1 / 1.5)
         )
-    for name, case in _RAGGED_CALLS.items():
+    for name, case in (_RAGGED_CALLS | _PYG_CALLS).items():
         yield ChangingComparison(f"{name} 1000", case, 1000, _CALLS_PER_TURN, AHEAD)
 
 

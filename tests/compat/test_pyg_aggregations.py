@@ -141,8 +141,9 @@ def test_rows_outside_ptr_get_no_gradient(backend):
     assert x.grad[:, 0].tolist() == [0, 0.5, 0.5, 0, 0]
 
 
-def test_higher_derivatives_and_transforms(backend, index):
-    module = aggr.MultiAggregation(["sum", "max", "var"])
+@pytest.mark.parametrize("names", [["min"], ["sum", "max", "var"]], ids=str)
+def test_higher_derivatives_and_transforms(backend, index, names):
+    module = aggr.MultiAggregation(names)
     x = values(backend, 12, 4)
 
     def run(x):
@@ -223,8 +224,9 @@ def test_a_converted_module_is_pickled_under_public_names(backend, index):
     assert_same(ours, theirs, values(backend, ROWS, 4), index)
 
 
-def test_a_converted_module_compiles(backend, index):
-    theirs = COMPOSITE["pna"]().to(backend.device)
+@pytest.mark.parametrize("make", [COMPOSITE["pna"], nn.MaxAggregation], ids=["pna", "max"])
+def test_a_converted_module_compiles(backend, index, make):
+    theirs = make().to(backend.device)
     ours = torch.compile(converted(theirs), backend="aot_eager", fullgraph=True)
     assert_same(ours, theirs, values(backend, ROWS, 2, 4), index, dim_size=GROUPS, dim=0)
 

@@ -96,6 +96,7 @@ def _spread(params: Aggregate, inputs: Sequence[Array], _: Sequence[Array]) -> D
 
     def maps(call: Caller, cotangent: Array, ids: Array, data: Array, results: Array) -> LinearMaps:
         linear = {0: _jacobian(call, params, ids, data, results).transposed}
+        linear[2] = LinearMap.symmetric(lambda x: call.zeros(x.shape, x))
         if "var" in params.ops:
             order, size, start = params.order, params.num_segments, params.starts(1)["var"]
             share = Broadcast(order, data.shape[0], mean=True)

@@ -1,5 +1,6 @@
 """The formulas of PyG's aggregations, which `Aggregation` and the classes of `aggr` share."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -131,9 +132,9 @@ def quantiles(module: Any, x: Tensor, by: Segments, dim: int) -> Tensor:
         if not rows.shape[0]:
             return rows.sum(0, dtype=rows.dtype).expand(positions.shape + rows.shape[1:])
         places = (whole.long() + (starts - wrapped)).clamp(max=lasts)  # An empty group may get -1.
-        return rows.gather(0, order[places.view(-1)]).unflatten(0, places.shape)
+        with shoal.options(deterministic=True) if by.deterministic else contextlib.nullcontext():
+            return shoal.gather(rows, 0, order[places.view(-1)]).unflatten(0, places.shape)
 
-    out: Tensor
     if method in ("linear", "midpoint"):
         lower, upper = take(positions.floor()), take(positions.ceil())
         if method == "linear":
@@ -143,9 +144,9 @@ def quantiles(module: Any, x: Tensor, by: Segments, dim: int) -> Tensor:
     else:
         rounding = {"lower": torch.floor, "higher": torch.ceil, "nearest": torch.round}[method]
         out = take(rounding(positions))
-    out = out.masked_fill((spans < 0).view(shape[:1] + (1,) * rows.ndim), module.fill_value)
+    out = out.masked_fill(spans.lt(0).view(shape[:1] + (1,) * rows.ndim), module.fill_value)
     if len(q) == 1:
         return from_rows(out.squeeze(1), dim)
     axis = dim % x.ndim  # The quantiles are concatenated along the axis after `dim`.
-    out = out.movedim((0, 1), (axis, axis + 1))
-    return out.flatten(axis + 1, min(axis + 2, x.ndim)).contiguous()
+    moved: Tensor = out.movedim((0, 1), (axis, axis + 1))
+    return moved.flatten(axis + 1, min(axis + 2, x.ndim)).contiguous()
