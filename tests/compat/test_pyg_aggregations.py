@@ -14,7 +14,7 @@ from shoal._ops.segment.cuda import tuning
 from shoal.compat import pyg
 from shoal.compat.pyg import aggr
 from shoal.compat.pyg._convert_modules import replacement
-from tests.support.pyg import assert_same, values
+from tests.support.pyg_results import assert_same, values
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
 with_emulator = pytest.mark.backends("cpu", "emulator", "cuda")

@@ -7,7 +7,7 @@ from torch_geometric import EdgeIndex, Index, nn, utils
 import shoal
 from shoal.compat import pyg
 from tests.support.assertions import assert_rejected
-from tests.support.pyg import assert_same, values
+from tests.support.pyg_results import assert_same, values
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
 
