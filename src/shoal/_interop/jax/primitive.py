@@ -73,7 +73,7 @@ class _Caller:
     """The `Caller` with which derivative rules run on JAX arrays."""
 
     deterministic: bool
-    xp = jnp
+    xp: Any = jnp
 
     def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
         return bind(PrimitiveCall(primitive, params, self.deterministic), inputs)

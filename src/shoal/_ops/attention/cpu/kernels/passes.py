@@ -23,12 +23,16 @@ from shoal._ops.attention.cpu.arguments import (
     Block,
 )
 from shoal._ops.attention.cpu.kernels.arithmetic import from_bits, interleave, reciprocal
-from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import exp_neg
 from shoal._runtime.cpu.lib.gathers import shuffler
 from shoal._runtime.cpu.lib.integers import minimum, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.memory import address_of, call, prefetch, stack_array
+from shoal._runtime.cpu.lib.pointers import Pointer
+
+# Several registers at once hide the latency of exp. This divides `BLOCK_EDGES`.
+_EXP_LANES = 32
 
 
 def _pass_kernel(value: DType, bias: DType) -> Callable[[Callable[..., Any]], Source]:
@@ -60,6 +64,12 @@ def _edge_terms(wide: DType, lanes: int) -> tuple[Callable[..., Any], Callable[.
         return factor
 
     return finish_score, dropout_factor
+
+
+@forceinline
+def _exponentiate(values: Pointer, count: int) -> None:
+    for at in range(0, count, _EXP_LANES):
+        store(values + at, _EXP_LANES, exp_neg(load(values + at, count - at, _EXP_LANES)))
 
 
 def attend(value: DType, bias: DType, lanes: int) -> Source:
@@ -95,9 +105,13 @@ def attend(value: DType, bias: DType, lanes: int) -> Source:
                 store(maxima + runs[at] * lanes, lanes, greatest)
             for at in range(count):
                 greatest = load(maxima + runs[at] * lanes, lanes, lanes)
-                weight = exp_neg(load(weights + at * lanes, lanes, lanes) - greatest)
-                total = select(block.continues[at] > 0, total, splat(zero, lanes)) + weight
-                store(weights + at * lanes, lanes, weight)
+                store(
+                    weights + at * lanes, lanes, load(weights + at * lanes, lanes, lanes) - greatest
+                )
+            _exponentiate(weights, count * lanes)
+            for at in range(count):
+                total = select(block.continues[at] > 0, total, splat(zero, lanes))
+                total = total + load(weights + at * lanes, lanes, lanes)
                 store(factors + runs[at] * lanes, lanes, total)
             for row in range(block.num_runs):
                 factor = reciprocal(load(factors + row * lanes, lanes, lanes))
@@ -166,11 +180,16 @@ def differentiate_sources(value: DType, bias: DType, lanes: int) -> Source:
                 ahead = targets[at + LEAD_EDGES] * heads + head
                 prefetch(args.statistics + 2 * ahead, pair)
                 prefetch(args.means + ahead, lanes)
-                prefetch(args.score_gradients + (edges[at + LEAD_EDGES] * heads + head), lanes)
                 element, target = edges[at] * heads + head, targets[at] * heads + head
-                statistics = load(args.statistics + 2 * target, pair, pair)
+                prefetch(args.score_gradients + element, lanes)
                 score = finish_score(args, load(weights + at * lanes, lanes, lanes), element)
-                softmax = exp_neg(score - evens(statistics)) * odds(statistics)
+                greatest = evens(load(args.statistics + 2 * target, pair, pair))
+                store(weights + at * lanes, lanes, score - greatest)
+            _exponentiate(weights, count * lanes)
+            for at in range(count):
+                element, target = edges[at] * heads + head, targets[at] * heads + head
+                factor = odds(load(args.statistics + 2 * target, pair, pair))
+                softmax = load(weights + at * lanes, lanes, lanes) * factor
                 kept = dropout_factor(args, element)
                 gradient = kept * load(gradients + at * lanes, lanes, lanes)
                 gradient = softmax * (gradient - load(args.means + target, lanes, lanes))

@@ -22,16 +22,17 @@ from shoal._ops.attention.cpu.arguments import (
     Edges,
 )
 from shoal._ops.attention.cpu.kernels.arithmetic import reciprocal
+from shoal._ops.attention.cpu.kernels.staging import LANES, stage_edges
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import exp_neg
 from shoal._runtime.cpu.lib.instructions import LONG
-from shoal._runtime.cpu.lib.integers import clamp, in_range, keep_branch, maximum, minimum, select
+from shoal._runtime.cpu.lib.integers import clamp, maximum, minimum, select
 from shoal._runtime.cpu.lib.lanes import lane_max, lane_sum, load, splat, store
-from shoal._runtime.cpu.lib.memory import address_of, call, prefetch, stack_array
+from shoal._runtime.cpu.lib.memory import address_of, call, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer, typed
 
 _WORDS = len(Arguments._fields)
-_LANES = 8
+_new_pairs = stack_array(FLOAT64, 4)
 
 
 @typed(lambda address: types.UniTuple(types.int64, _WORDS)(types.int64))
@@ -46,9 +47,8 @@ def _index_at(indices: Pointer, at: int, count: int) -> int:
 
 
 @forceinline
-def _edges_before(segments: Pointer, num_edges: int, num_segments: int, item: int) -> int:
-    """Return how many of the first `item` items of the merge path are edges."""
-    low, high = 0, num_edges
+def _edges_before(segments: Pointer, low: int, high: int, num_segments: int, item: int) -> int:
+    """Return how many of the merge path's first `item` items are edges: from `low` to `high`."""
     while low < high:
         middle = (low + high) >> 1
         is_before = middle + maximum(_index_at(segments, middle, num_segments), 0) < item
@@ -61,7 +61,7 @@ def walk_chunks(segment_id: DType, neighbor_id: DType) -> Source:
 
     A skipped edge's row of `zeroed`, which has `zeroed_bytes` bytes, is set to 0.
     """
-    new_indices = stack_array(INT64, BLOCK_EDGES + LEAD_EDGES)
+    new_indices = stack_array(INT64, BLOCK_EDGES + LEAD_EDGES + LANES)
     new_flags, ids = (
         stack_array(FLOAT32, BLOCK_EDGES),
         {"segments": segment_id, "order": segment_id},
@@ -81,14 +81,16 @@ def walk_chunks(segment_id: DType, neighbor_id: DType) -> Source:
         zeroed: Pointer,
         zeroed_bytes: int,
     ) -> None:
-        segments, order, neighbors, num_edges, num_segments, num_neighbors = edges
-        runs, ends, staged, positions = new_indices(), new_indices(), new_indices(), new_indices()
-        continues, owners = new_flags(), carries.owners
+        segments, _, _, num_edges, num_segments, _ = edges
+        arrays = new_indices(), new_indices(), new_indices(), new_indices(), new_flags()
+        owners = carries.owners
         carry_size = carries.heads * (carries.first_dim + carries.second_dim)
-        at = _edges_before(segments, num_edges, num_segments, first * chunk_items)
+        at = _edges_before(segments, 0, num_edges, num_segments, first * chunk_items)
         for chunk in range(first, last):
             items = minimum((chunk + 1) * chunk_items, num_edges + num_segments)
-            end = _edges_before(segments, num_edges, num_segments, items)
+            end = _edges_before(
+                segments, at, minimum(at + chunk_items, num_edges), num_segments, items
+            )
             segment, tail = chunk * chunk_items - at, items - end
             is_shared = at > 0 and maximum(_index_at(segments, at - 1, num_segments), 0) == segment
             is_open = is_shared
@@ -103,42 +105,17 @@ def walk_chunks(segment_id: DType, neighbor_id: DType) -> Source:
                 is_part = is_open | (not finishes)
                 num_runs = 1 if is_part else minimum(unfinished - segment, BLOCK_EDGES)
 
-                count, previous = 0, -1
-                store(ends, BLOCK_EDGES, splat(0, BLOCK_EDGES))
-                while at < limit:
-                    own = _index_at(segments, at, num_segments)
-                    if own >= segment + num_runs:
-                        break
-                    edge = at
-                    if address_of(order):
-                        edge = order[at]
-                        prefetch(neighbors + order[minimum(at + BLOCK_EDGES, num_edges - 1)], 1)
-                    neighbor = _index_at(neighbors, edge, num_neighbors)
-                    if in_range(own, 0, num_segments) & in_range(neighbor, 0, num_neighbors):
-                        runs[count], staged[count], positions[count] = own - segment, neighbor, edge
-                        continues[count] = own == previous
-                        count, previous = count + 1, own
-                        ends[own - segment] = count
-                    else:
-                        keep_branch()
-                        for byte in range(zeroed_bytes):
-                            zeroed[edge * zeroed_bytes + byte] = 0
-                    at += 1
+                span = at, limit, segment, num_runs
+                taken, count = stage_edges(edges, span, arrays, zeroed, zeroed_bytes)
+                at += taken
                 if segment == num_segments:
                     continue
-                run_end = 0
-                for row in range(num_runs):
-                    ends[row] = run_end = maximum(ends[row], run_end)
-                for lead in range(minimum(LEAD_EDGES, num_edges - at)):
-                    edge = _index_at(order, at + lead, num_edges)
-                    positions[count + lead] = edge
-                    staged[count + lead] = _index_at(neighbors, edge, num_neighbors)
 
                 # The first part of a segment starts a carry, and later parts use the next slot.
                 slot = CHUNK_CARRIES * chunk + (not is_shared)
                 free = slot + (owners[slot] >= 0)
                 carry = address_of(carries.partials + free * carry_size) if is_part else 0
-                block = count, num_runs, runs, ends, staged, positions, continues, segment, chunk
+                block = count, num_runs, arrays, segment, chunk
                 call(step, (block, carry, _load_arguments(arguments)))
                 if is_part:
                     owners[free] = segment
@@ -203,18 +180,15 @@ def _average(total: Pointer, part: Pointer, heads: int, dim: int) -> None:
         _combine(total + head * dim, pair[0], part + head * dim, pair[1], dim)
 
 
-_new_pairs = stack_array(FLOAT64, 4)
-
-
 @forceinline
 def _combine(total: Pointer, factor: float, part: Pointer, part_factor: float, size: int) -> None:
-    for at in range(0, size, _LANES):
+    for at in range(0, size, LANES):
         left = size - at
-        ours, theirs = load(total + at, left, _LANES), load(part + at, left, _LANES)
+        ours, theirs = load(total + at, left, LANES), load(part + at, left, LANES)
         store(total + at, left, ours * factor + theirs * part_factor)
 
 
 @forceinline
 def _copy(target: Pointer, source: Pointer, size: int) -> None:
-    for at in range(0, size, _LANES):
-        store(target + at, size - at, load(source + at, size - at, _LANES))
+    for at in range(0, size, LANES):
+        store(target + at, size - at, load(source + at, size - at, LANES))
