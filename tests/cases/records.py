@@ -20,9 +20,7 @@ def with_groups(arguments):
     """`arguments`, in which the ids that the entry "grouped" names have become `Groups`."""
     arguments = dict(arguments)
     for name in arguments.pop("grouped", ()):
-        tables = ("data", "key") if name == "rows" else ("query",)
-        sizes = (len(arguments[table]) for table in tables if table in arguments)
-        size = next(sizes, arguments.get("num_segments"))
+        size = len(arguments["data"]) if name == "rows" else arguments.get("num_segments")
         arguments[name] = shoal.group(arguments[name], size)
     return arguments
 

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+import shoal
 from tests.cases.records import Derivative, Operation
 
 GOLDEN = 0x9E3779B97F4A7C15
@@ -44,7 +45,7 @@ class Attention:
         bias=None,
         dropout=0,
         seed=None,
-        grouped=(),
+        as_groups=False,
     ):
         self.dtype = np.result_type(*(x for x in (query, key, value) if x is not None))
         self.score, self.shares_values = score, value is None
@@ -159,6 +160,11 @@ def _product(method, name, vector, **arguments):
 
 
 class _Operation(Operation):
+    def __call__(self, as_groups=False, **arguments):
+        for ends, nodes in (("segment_ids", "query"), ("rows", "key")) * as_groups:
+            arguments[ends] = shoal.group(arguments[ends], len(arguments[nodes]))
+        return super().__call__(**arguments)
+
     def differentiable(self, arguments):
         return [name for name in self.derivatives if arguments.get(name) is not None]
 

@@ -1,4 +1,8 @@
-"""Samples that cover each value of each dimension. Most share a few kernel variants."""
+"""Samples that cover each value of each dimension. Most share a few kernel variants.
+
+Forward mode compiles other families' kernels for each shape, so few have the tag "gradient".
+`ops/test_attention.py` checks reverse mode on all of them.
+"""
 
 import numpy as np
 
@@ -44,8 +48,6 @@ def build(
     if sources is not None:
         strays = pattern in ("wild", "tiny") or not sources
         arguments["rows"] = rng.integers(-strays, sources + strays, count).astype(ids)
-        if order == "grouped":
-            arguments["grouped"] += ("rows",)
     if score == "gatv2":
         arguments["attention_vector"] = floats(*row, scale=max(dims[0], 1) ** -0.5)
     if biased:
@@ -56,7 +58,7 @@ def build(
     return arguments
 
 
-def sample(score, pattern, order="unsorted", dtype="float32", tags="gradient", **options):
+def sample(score, pattern, order="unsorted", dtype="float32", tags="", **options):
     words = [f"{name}={getattr(x, '__name__', x)}".replace(" ", "") for name, x in options.items()]
     return Sample(
         ATTENTION,
@@ -96,12 +98,12 @@ def _patterns():
     for pattern in sorted(PATTERNS.keys() - {"even", "tiny"}):
         yield sample("gatv2", pattern, "offsets" if pattern in ("wild", "gaps") else "unsorted")
     for score in SCORES:
-        yield sample(score, "wild", "grouped", scale=0.75, negative_slope=-0.5)
-        yield sample(score, "skew", "offsets", edit=masked)
-        yield sample(score, "skew", tags="gradient repeatable streams")
+        yield sample(score, "wild", as_groups=True, scale=0.75, negative_slope=-0.5)
+        yield sample(score, "skew", "offsets", edit=masked, tags="repeatable streams")
+    yield sample("dot", "skew", "offsets", edit=masked, scale=-1, tags="gradient")
     yield sample("dot", "hub", "sorted", sources=1)
     yield sample("dot", "skew", "sorted", edit=rising)
-    yield sample("dot", "skew", "sorted", edit=rare_specials, tags="")
+    yield sample("dot", "skew", "sorted", edit=rare_specials)
     yield sample("dot", "even", sources=0)
     yield sample("dot", "even", sources=3000)
     yield sample("dot", "wild", "offsets", sources=None)
@@ -125,7 +127,7 @@ def _shapes():
 
 def _dropout():
     yield sample("dot", "wild", dropout=0.25, seed=2**61 + 5)
-    yield sample("dot", "skew", "offsets", dropout=0.6, seed=[3, -4], tags="gradient repeatable")
+    yield sample("dot", "skew", "offsets", dropout=0.6, seed=[3, -4], tags="repeatable")
     yield sample("dot", "even", dropout=0.5, edit=array_seed, tags="gradient streams")
     yield sample("dot", "even", dropout=1, seed=0)
 
@@ -136,7 +138,7 @@ SAMPLES = [
     *_shapes(),
     *_dropout(),
     sample("gatv2", "even", tags="gradient layouts"),
-    sample("dot", **_TINY, heads=(), dims=(2, 2), dropout=0.25, seed=1),
+    sample("dot", **_TINY, heads=(), dims=(2,), dropout=0.25, seed=1),
     sample("additive", **_TINY, order="offsets", heads=(), dims=(1, 2), biased=False),
     sample("gatv2", **_TINY, heads=(), dims=(2,), biased=False),
 ]
