@@ -100,6 +100,22 @@ class Framework(ABC):
         axes.insert(destination % array.ndim, source % array.ndim)
         return array.transpose(axes)
 
+    def is_complex(self, array: Array) -> bool:
+        return bool(getattr(array.dtype, "kind", None) == "c")
+
+    def as_real(self, array: Array) -> Array:
+        """View complex numbers as a trailing axis of two reals. The view is differentiable.
+
+        JAX has no views, and a lazily conjugated tensor has none, so those are copied.
+        """
+        return array[..., None].view(f"{array.dtype.byteorder}f{array.dtype.itemsize // 2}")
+
+    def as_complex(self, array: Array) -> Array:
+        """Undo `as_real`, with a copy only if the layout needs one."""
+        if not (array.flags.c_contiguous and array.dtype.isnative):
+            array = self.copy(self.cast(array, self.spec(array, "an input").dtype))
+        return array.view(f"c{2 * array.itemsize}")[..., 0]
+
     def is_plain_contiguous(self, array: Array) -> bool:
         """Return whether the array is contiguous, and neither differentiated nor traced."""
         return False

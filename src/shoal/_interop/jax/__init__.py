@@ -75,6 +75,15 @@ class _Jax(Framework):
     def copy(self, array: Array) -> Array:
         return array
 
+    def as_real(self, array: Array) -> Array:
+        array = canonicalize_dtype(array)
+        with jax.enable_x64(True):
+            return jnp.stack([array.real, array.imag], -1)
+
+    def as_complex(self, array: Array) -> Array:
+        with jax.enable_x64(True):
+            return jax.lax.complex(*jnp.unstack(array, axis=-1))
+
     def to_concrete(self, array: Array) -> Array | None:
         array = canonicalize_dtype(array)
         with jax.enable_x64(True):

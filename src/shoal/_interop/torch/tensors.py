@@ -151,6 +151,17 @@ class Tensors(EagerFramework):
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         return array.movedim(source, destination)
 
+    def is_complex(self, array: Array) -> bool:
+        return bool(array.dtype.is_complex)
+
+    def as_real(self, array: Array) -> Array:
+        return torch.view_as_real(array.resolve_conj())
+
+    def as_complex(self, array: Array) -> Array:
+        *steps, last = array.stride()
+        is_paired = last == 1 and not any(step % 2 for step in (*steps, array.storage_offset()))
+        return torch.view_as_complex(array if is_paired else self.copy(array))
+
     def stream_getter(self, device: str) -> Callable[[], int]:
         if device == "cpu":
             return super().stream_getter(device)
