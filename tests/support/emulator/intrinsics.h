@@ -106,6 +106,10 @@ T fast_exponential(T x) {
   return exponential(x);
 }
 template <class T>
+T fast_reciprocal(T x) {
+  return 1 / x;
+}
+template <class T>
 T logarithm(T x) {
   return __builtin_log(x);
 }

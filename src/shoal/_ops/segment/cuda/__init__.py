@@ -21,12 +21,9 @@ Algorithms = Iterator[Algorithm]
 def reduce(
     props: DeviceProps, params: Reduce, data: Spec, ids: Spec, *optional: Spec | None
 ) -> Algorithms:
-    (op, order, num_segments, fill, index_dtype, dtype, _), (row_indices, weights) = (
-        params,
-        optional,
-    )
-    reduction = Reduction(op, order, num_segments, fill, index_dtype)
-    load = FusedLoad(data, row_indices, weights, dtype=dtype)
+    (row_indices, weights), counts = optional, params.op == "count"
+    reduction = Reduction("sum" if counts else params.op, *params[1:5], skip_nan=params.skip_nan)
+    load = FusedLoad(data, row_indices, weights, dtype=params.dtype, counts=counts)
     single = SingleLaunchReduce.if_suitable(props, reduction, load, ids)
     return rank(single, load_balanced(props, reduction, load, ids), load)
 

@@ -18,11 +18,14 @@
 
 using Encoded = Bits<Total>;
 using Count = Bits<Index>;
-constexpr bool kCounted = kOp == Op::mean || (kExtremum && !kIsFloat<Value>);
+constexpr bool kCountsRows = kOp == Op::mean || kMarksEmpty;
+constexpr bool kFlagsZeroKeys = kExtremum && !kIsFloat<Wide> && !kTestsNonzero;
+constexpr bool kCounted = kCountsRows || kFlagsZeroKeys;
 
 struct Args : ReduceArgs {
   Encoded* accumulators;
-  Count* counts;      // per segment: its size for a mean, or 1 if an integer extremum has the key 0
+  Count* counts;      // per segment: its size, or 1 if an integer extremum has the key 0
+  Count* missing;     // per element
   Count* first_rows;  // per element: N minus the first row that holds its extremum
   int64 tile_rows;
   int64 tiles;  // of all chunks together
@@ -75,8 +78,9 @@ __forceinline__ void accumulate(Encoded* address, T value) {
   }
 }
 
-// Calls `visit(row, segment, value)` for this thread's column of each row of the tile that is not
-// skipped. The groups of the block interleave along the tile.
+// Calls `visit(row, segment, value, missing)` for this thread's column of each row of the tile that
+// is not skipped. A missing element is visited, as 0, only if `kCountsMissing`. The groups of the
+// block interleave along the tile.
 template <class Visit>
 __forceinline__ void visit_rows(const Args& args, const ThreadMap& map, Visit visit) {
   if (!map.active) return;
@@ -94,35 +98,41 @@ __forceinline__ void visit_rows(const Args& args, const ThreadMap& map, Visit vi
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
       if (first + i * map.groups >= end || !is_segment(segments[i], args.num_segments)) continue;
-      if (loaded[i].valid) visit(row(i), segments[i], loader.apply_weights(loaded[i]).at[0]);
+      const bool missing = is_missing(loaded[i].values.at[0]);
+      if (!loaded[i].valid || (missing && !kCountsMissing)) continue;
+      visit(row(i), segments[i], missing ? 0 : loader.apply_weights(loaded[i]).at[0], missing);
     }
   }
 }
 
 // Adds `value`, the total of `rows` rows, to its accumulator in global memory.
 __forceinline__ void accumulate_global(const Args& args, const ThreadMap& map, Index segment,
-                                       Total value, Count rows = 1) {
-  if (kOp == Op::mean && map.column == 0) atomicAdd(args.counts + segment, rows);
-  accumulate(args.accumulators + (segment * args.width + map.column), value);
-  if (kExtremum && !kIsFloat<Value> && encode(value) == 0) args.counts[segment] = 1;
+                                       Total value, Count rows, Count missing) {
+  const int64 element = segment * args.width + map.column;
+  if (kCountsRows && map.column == 0) atomicAdd(args.counts + segment, rows);
+  if (kCountsMissing && missing) atomicAdd(args.missing + element, missing);
+  accumulate(args.accumulators + element, value);
+  if (kFlagsZeroKeys && encode(value) == 0) args.counts[segment] = 1;
 }
 
 __forceinline__ void accumulate_tile(const Args& args, const ThreadMap& map) {
-  visit_rows(args, map, [&](Index, Index segment, Wide value) {
-    accumulate_global(args, map, segment, value);
+  visit_rows(args, map, [&](Index, Index segment, Wide value, bool missing) {
+    accumulate_global(args, map, segment, value, 1, missing);
   });
 }
 
 // Does the job of `accumulate_tile` for a sum or a mean, through privatized accumulators.
 template <class T>
 __forceinline__ void accumulate_privatized(const Args& args, const ThreadMap& map) {
-  // Clear shared memory, which holds sums [plane, slot, lane], counts and tags.
+  // Clear shared memory, which holds sums [plane, slot, lane], any missing [slot, lane], counts and
+  // tags.
   const int count = args.slots, plane = count * map.lanes, lane = threadIdx.x % map.lanes;
   for (int i = threadIdx.x; i < args.shared_words; i += kThreads) {
     reinterpret_cast<uint32*>(dynamic_shared())[i] = 0;
   }
   T* sums = reinterpret_cast<T*>(dynamic_shared());
-  Count* counts = reinterpret_cast<Count*>(sums + (kSumPlanes<T> * plane + 1) / 2 * 2);
+  Count* all_missing = reinterpret_cast<Count*>(sums + (kSumPlanes<T> * plane + 1) / 2 * 2);
+  Count* counts = all_missing + kCountsMissing * plane;
   const Slots<Index> slots{counts + kCounted * count, 1, count, count == args.num_segments};
   __syncthreads();
   // If only some segments get a slot, choose them by sampling the tile's ids.
@@ -135,38 +145,42 @@ __forceinline__ void accumulate_privatized(const Args& args, const ThreadMap& ma
     }
     __syncthreads();
   }
-  sums += lane;
+  sums += lane, all_missing += lane;
   // Add the rows. A thread first sums its own run of equal ids in a register.
   Index segment = -1;
-  Count rows = 0;
+  Count rows = 0, missing = 0;
   T sum = 0;
   const auto end_run = [&] {
     if (segment < 0) return;
     const int slot = slots.slot_of(segment);
-    if (slot < 0) return accumulate_global(args, map, segment, sum, rows);
+    if (slot < 0) return accumulate_global(args, map, segment, sum, rows, missing);
     add_to_shared(sums + slot * map.lanes, plane, sum);
     if (kCounted && map.column == 0) atomicAdd(counts + slot, rows);
+    if (kCountsMissing && missing) atomicAdd(all_missing + slot * map.lanes, missing);
   };
-  visit_rows(args, map, [&](Index, Index next, Wide value) {
+  visit_rows(args, map, [&](Index, Index next, Wide value, bool lacks_value) {
     if (next != segment || rows == kLongestRun) {
       end_run();
-      segment = next, rows = 0, sum = 0;
+      segment = next, rows = missing = 0, sum = 0;
     }
-    sum += value, ++rows;
+    sum += value, ++rows, missing += lacks_value;
   });
   end_run();
   __syncthreads();
   // Merge the slots into global memory.
   for (int slot = map.group; map.active && slot < count; slot += map.groups) {
     rows = kCounted ? counts[slot] : 0;
+    missing = kCountsMissing ? all_missing[slot * map.lanes] : 0;
     const Total total = shared_sum<Total>(sums + slot * map.lanes, plane);
-    if (rows || total != 0) accumulate_global(args, map, slots.index_of(slot), total, rows);
+    if (rows || missing || total != 0) {
+      accumulate_global(args, map, slots.index_of(slot), total, rows, missing);
+    }
   }
 }
 
 __forceinline__ void find_positions_in_tile(const Args& args, const ThreadMap& map) {
   if constexpr (kPositions) {
-    visit_rows(args, map, [&](Index row, Index segment, Wide value) {
+    visit_rows(args, map, [&](Index row, Index segment, Wide value, bool) {
       const int64 element = segment * args.width + map.column;
       if (encode<Total>(value) != args.accumulators[element]) return;
       raise_to(args.first_rows + element, Count(args.num_rows - row));
@@ -194,8 +208,9 @@ __forceinline__ void finish_element(const Args& args, int64 element) {
     args.output[element] = exact_bits(loaded.values.at[0], loader.apply_weights(loaded).at[0]);
   } else {
     const Encoded bits = args.accumulators[element];
-    const Count count = kCounted ? args.counts[element / args.width] : 0;
-    const bool empty = (kOp == Op::mean || kExtremum) && bits == 0 && count == 0;
+    Count count = kCounted ? args.counts[element / args.width] : 0;
+    if (kCountsMissing) count -= args.missing[element];
+    const bool empty = (kCountsRows || kExtremum) && bits == 0 && count == 0;
     Total value = kOp == Op::mean ? decode(bits) / Total(count) : decode(bits);
     if (kOp == Op::sum && args.adds) {
       if (value == 0) return;  // An element without updates keeps its bits.
@@ -228,6 +243,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) reduce_in_one_block(const
   for (int element = threadIdx.x; element < elements; element += kThreads) {
     args.accumulators[element] = 0;
     if (kCounted && element < args.num_segments) args.counts[element] = 0;
+    if (kCountsMissing) args.missing[element] = 0;
     if (kPositions) args.first_rows[element] = 0;
   }
   __syncthreads();

@@ -23,14 +23,19 @@ class AtomicReduce(Algorithm):
     ) -> None:
         op, num_rows, num_segments = params.op, load.num_rows, params.num_segments
         index, total = load.index_dtype(num_segments), atomic_dtype(op, load.wide)
-        positions, is_float = params.index_dtype is not None, load.data.dtype.is_float
+        positions, is_float = params.index_dtype is not None, load.wide.is_float
         self.accumulator = total if total.is_float else load.accumulator
         # Without positions, an extremum cannot tell whether 0.0 or -0.0 came first.
         self.deterministic = positions or not is_float
         layout = make_layout(load.width, 1, tuning.ATOMIC_THREADS)
+        counts_rows = op == "mean" or params.marks_empty(load)
+        # Missing elements are usually few, so they are counted and subtracted from the rows. With
+        # one column, their rows are simply not counted.
+        counts_missing = params.skip_nan and counts_rows and load.width > 1
         settings = Settings(
             **params.settings(load, layout, ids.dtype, index),
             permuted=False,
+            counts_missing=counts_missing,
             total=wrapping_dtype(total, op),
             batch_rows=tuning.INTERLEAVED_BATCH_ROWS,
             resident_blocks=tuning.ATOMIC_RESIDENT_BLOCKS,
@@ -39,10 +44,11 @@ class AtomicReduce(Algorithm):
         # The output holds the accumulators if it has their dtype.
         elements, arena = num_segments * layout.width, Arena()
         self._operands, self._in_place = params.operands, total is load.result
-        counted = op == "mean" or (op in ("max", "min") and not is_float)
+        counted = counts_rows or (op in ("max", "min") and not is_float)
         parts = {
             "accumulators": arena.take(0 if self._in_place else elements * total.size),
             "counts": arena.take(num_segments * index.size if counted else 0),
+            "missing": arena.take(elements * index.size if counts_missing else 0),
             "first_rows": arena.take(elements * index.size if positions else 0),
         }
         self.workspace_bytes = arena.size
@@ -55,13 +61,15 @@ class AtomicReduce(Algorithm):
             grids, self._clear_bytes = {"reduce_in_one_block": 1}, (0, 0)
         else:
             if op in ("sum", "mean") and num_rows:
-                slot_sizes = layout.lanes * total.size + counted * index.size, index.size
+                lane_bytes = total.size + (index.size if counts_missing else 0)
+                slot_sizes = layout.lanes * lane_bytes + counted * index.size, index.size
                 block = privatize(
                     props, num_rows, num_segments, block.rows, layout.chunks, *slot_sizes
                 )
                 tiles = ceil_div(num_rows, block.rows) * layout.chunks
             grids = {"accumulate_rows": tiles, "find_positions": tiles if positions else 0}
-            grids["finish_elements"] = 0 if op == "sum" and self._in_place else finish_blocks
+            is_finished = op == "sum" and self._in_place and not counted
+            grids["finish_elements"] = 0 if is_finished else finish_blocks
             output_bytes = elements * total.size if self._in_place and not adds else 0
             self._clear_bytes = output_bytes, arena.size
         sizes = params.sizes(load, layout) | {"tiles": tiles, "tile_rows": block.rows, "adds": adds}

@@ -1,4 +1,4 @@
-// Divides each head of an array by its own divisor. The result is 0 where the divisor is 0.
+// Divides each head of an array by its own divisor. A divisor of 0 gives `fill`.
 #include "convert.cuh"
 
 struct Args {
@@ -7,11 +7,13 @@ struct Args {
   Result* output;
   int64 num_elements;
   int64 head_dim;  // elements per divisor
+  int64 fill;
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) divide_heads(const Args args) {
   const Index element = Index(blockIdx.x) * kThreads + threadIdx.x;
   if (element >= args.num_elements) return;
   const Value divisor = args.divisors[element / Index(args.head_dim)];
-  args.output[element] = narrow<Result>(divisor == 0 ? 0 : args.values[element] / divisor);
+  args.output[element] = divisor == 0 ? from_argument<Result>(args.fill)
+                                      : narrow<Result>(args.values[element] / divisor);
 }

@@ -136,6 +136,7 @@ class DivideHeads(KernelSequence):
         self.accumulator, elements = values.dtype, prod(values.shape)
         settings = Settings(value=values.dtype, result=params.dtype, index=counter_dtype(elements))
         sizes = {"num_elements": elements, "head_dim": elements // prod(divisors.shape)}
+        sizes["fill"] = params.fill
         blocks = ceil_div(elements, settings.threads)
         self.launches = [Launch(Kernel(_DIVIDE, "divide_heads", settings), blocks, sizes)]
 

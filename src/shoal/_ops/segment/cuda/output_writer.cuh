@@ -31,7 +31,10 @@ struct OutputWriter {
       fill(segment);
     } else {
       Positions positions;
-      for (int i = 0; i < kVector; ++i) positions.at[i] = partial.position(i);
+      for (int i = 0; i < kVector; ++i) {
+        const bool has_no_row = kArgExtremum && partial.lacks_result(i, 0);
+        positions.at[i] = has_no_row ? args.num_rows : partial.position(i);
+      }
       store(segment, results(partial), positions);
     }
   }
@@ -49,8 +52,11 @@ struct OutputWriter {
   template <class T>
   __forceinline__ Values results(const Partial<T>& partial) const {
     Values values;
-    for (int i = 0; i < kVector; ++i)
-      values.at[i] = narrow<Result>(partial.result(i, args.correction));
+    for (int i = 0; i < kVector; ++i) {
+      values.at[i] = partial.lacks_result(i, args.correction)
+                         ? from_argument<Result>(args.fill)
+                         : narrow<Result>(partial.result(i, args.correction));
+    }
     return values;
   }
   // Combines with the output's contents. It is a template because only sorted.cuh has these fields.
@@ -61,7 +67,8 @@ struct OutputWriter {
     locate(args.axes, offset_of(segment), offsets);
     Values current[1];
     Values::load_batch(current, args.output, {offsets[0]});
-    Partial<T> combined = args.include_self ? Partial<T>::of(current[0], 0) : Partial<T>::none();
+    Partial<T> combined =
+        args.include_self ? Partial<T>::of(current[0], current[0], 0) : Partial<T>::none();
     combined.append(partial);
     results(combined).store(args.output, offsets[0]);
   }

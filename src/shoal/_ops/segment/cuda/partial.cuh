@@ -8,6 +8,8 @@
 //    and a unit. The first value spares data far from 0 any cancellation. The unit is the power of
 //    two near the greatest magnitude. The mean and the squares are measured in it, so that no
 //    square overflows or underflows. Two partials merge by the formula of Chan, Golub and LeVeque.
+//
+// With `kSkipNan`, a missing element counts as the identity, and each column has its own tally.
 #pragma once
 
 #include "convert.cuh"
@@ -18,42 +20,61 @@ constexpr bool kScaled = kOp == Op::prod && kIsFloat<Wide>;
 constexpr bool kExponentials = kOp == Op::logsumexp || kOp == Op::softmax || kOp == Op::log_softmax;
 constexpr bool kMoments = kOp == Op::var || kOp == Op::std || kOp == Op::center;
 constexpr bool kArgExtremum = kExtremum && kPositions;
-// Whether the result depends on which gather indices are in range.
-constexpr bool kTracksValid = kGathered && (kExtremum || kOp == Op::mean);
+// Whether a segment with rows may yet be empty, and that changes its result.
+constexpr bool kTracksEmpty =
+    (kGathered || kSkipNan) && (kExtremum || kOp == Op::mean || kMarksEmpty);
+// Whether a row has a flag for its gather index. With `kSkipNan` such a row loads as NaN instead.
+constexpr bool kTracksValid = kTracksEmpty && !kSkipNan;
+constexpr bool kTalliesRows = kOp == Op::mean || kMoments || (kTracksEmpty && !kArgExtremum);
+
+template <class T>
+__forceinline__ bool is_missing(T element) {
+  return kSkipNan && widen(element) != widen(element);
+}
 
 template <class T>
 struct Partial {
   static constexpr int kParts = kMoments ? 4 : kExponentials || kScaled ? 2 : 1;
-  static constexpr int kTallies = kArgExtremum ? kVector : 1;
-  static constexpr Index kNoRow = kArgExtremum && kGathered ? -1 : 0;
+  static constexpr int kTallies = kArgExtremum || (kSkipNan && kTalliesRows) ? kVector : 1;
+  static constexpr Index kNoRow = kArgExtremum && kTracksEmpty ? -1 : 0;
 
   T part[kVector][kParts];
   Index tally[kTallies];  // the row of each extremum, or the number of rows
 
   static __forceinline__ Partial none() {
     Partial partial{};
-    for (auto& parts : partial.part) parts[0] = kExponentials ? -infinity<T>() : identity<T>();
+    for (auto& parts : partial.part) parts[0] = first_part();
     for (Index& tally : partial.tally) tally = kNoRow;
     return partial;
   }
 
-  // Returns the partial of one row. The values of a row that is not `valid` must be the identity.
-  template <class Values>
-  static __forceinline__ Partial of(const Values& values, Index row, bool valid = true) {
+  // Returns the partial of one row, whose `values` were made from `elements` of the data. The
+  // values of a row that is not `valid` must be the identity.
+  template <class Values, class Elements>
+  static __forceinline__ Partial of(const Values& values, const Elements& elements, Index row,
+                                    bool valid = true) {
     Partial partial{};
     for (int i = 0; i < kVector; ++i) {
+      const bool missing = is_missing(elements.at[i]);
       T* parts = partial.part[i];
-      parts[0] = widen_to<T>(values.at[i]);
+      parts[0] = missing ? first_part() : widen_to<T>(values.at[i]);
       if constexpr (kScaled) set(parts, Scaled<T, T>(parts[0]));
-      if constexpr (kExponentials) parts[1] = 1;
+      if constexpr (kExponentials) parts[1] = !missing;
       if constexpr (kMoments) parts[3] = unit_of(parts[0]);
+      if (i < kTallies) partial.tally[i] = !valid || missing ? kNoRow : kArgExtremum ? row : 1;
     }
-    for (Index& tally : partial.tally) tally = !valid ? kNoRow : kArgExtremum ? row : 1;
     return partial;
   }
 
   // Returns whether every row that it has taken had a gather index out of range.
   __forceinline__ bool all_skipped() const { return kTracksValid && tally[0] == kNoRow; }
+
+  // Returns whether a column has too few elements for a result, although its segment has rows.
+  __forceinline__ bool lacks_result(int column, int64 correction) const {
+    if (kMoments) return tally_of(column) <= correction;
+    if (kExponentials) return kSkipNan && part[column][kParts - 1] == 0;
+    return kSkipNan && kTracksEmpty && tally_of(column) == kNoRow;
+  }
 
   // Combines with the rows that follow. A row that only ties with the identity would lose its
   // position, so a segment's partial must begin with `restart`, never with `none`.
@@ -62,19 +83,19 @@ struct Partial {
       if constexpr (kExponentials) {
         append_exponentials(part[i], later.part[i]);
       } else if constexpr (kMoments) {
-        append_moments(part[i], later.part[i], tally[0], later.tally[0]);
+        if (kSkipNan && later.tally_of(i) == 0) continue;
+        append_moments(part[i], later.part[i], tally_of(i), later.tally_of(i));
       } else if constexpr (kScaled) {
         set(part[i], product(part[i]) * product(later.part[i]));
       } else {
         if constexpr (kArgExtremum) {
-          const bool first = kGathered && tally[i] == kNoRow;
+          const bool first = kTracksEmpty && tally[i] == kNoRow;
           if (first || displaces(later.part[i][0], part[i][0])) tally[i] = later.tally[i];
         }
         part[i][0] = combine(part[i][0], later.part[i][0]);
       }
     }
-    if constexpr (kOp == Op::mean || kMoments || (kTracksValid && !kArgExtremum))
-      tally[0] += later.tally[0];
+    for (int i = 0; kTalliesRows && i < kTallies; ++i) tally[i] += later.tally[i];
   }
 
   // Becomes empty, ready to `append` the first row of a segment.
@@ -101,22 +122,24 @@ struct Partial {
       return parts[0] + logarithm(parts[1]);
     } else if constexpr (kMoments) {
       const T squares = parts[2] + 0 * parts[1];  // NaN if the mean is infinite
-      const T variance = tally[0] > correction ? squares / T(tally[0] - correction) : 0;
+      const T variance = squares / T(tally_of(column) - correction);
       return (kOp == Op::std ? square_root(variance) : variance * parts[3]) * parts[3];
     } else if constexpr (kScaled && !kPositions) {
       return T(product(parts));
     } else {
-      return kOp == Op::mean ? parts[0] / T(tally[0]) : parts[0];
+      return kOp == Op::mean ? parts[0] / T(tally_of(column)) : parts[0];
     }
   }
 
   // Returns the value for the `positions` output: an exponent, or the row of an extremum.
   __forceinline__ Position position(int column) const {
-    return kScaled ? Position(part[column][kParts - 1])
-                   : Position(tally[kArgExtremum ? column : 0]);
+    return kScaled ? Position(part[column][kParts - 1]) : Position(tally_of(column));
   }
 
  private:
+  static __forceinline__ T first_part() { return kExponentials ? -infinity<T>() : identity<T>(); }
+  __forceinline__ Index tally_of(int column) const { return tally[kTallies > 1 ? column : 0]; }
+
   // The bits of the smallest normal T. Adding them to a float's bits doubles it.
   static constexpr Bits<T> kDoubling = Bits<T>(1) << (sizeof(T) == 4 ? 23 : 52);
   static constexpr Bits<T> kInfinite = kSignBit<T> - kDoubling;
@@ -142,7 +165,9 @@ struct Partial {
   }
 
   static __forceinline__ void append_moments(T* own, const T* later, Index rows, Index more) {
-    const T fraction = T(more) / T(max(rows + more, Index(1)));
+    // With `kSkipNan` the columns cannot share this division.
+    const T all = max(rows + more, Index(1));
+    const T fraction = kSkipNan && more == 1 ? fast_reciprocal(all) : T(more) / all;
     if (rows == 0) own[0] = later[0];
     const T unit = max(own[3], later[3]), per_unit = reciprocal(unit);
     const T own_scale = own[3] * per_unit, scale = later[3] * per_unit, mean = own[1] * own_scale;

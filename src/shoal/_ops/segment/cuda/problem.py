@@ -3,7 +3,15 @@
 from typing import Any, NamedTuple
 
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, DType, counter_dtype, opmath_dtype
+from shoal._core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    DType,
+    counter_dtype,
+    opmath_dtype,
+    scalar_bits,
+)
 from shoal._core.sizes import round_up
 from shoal._ops.grouping.op import Order
 from shoal._ops.segment.cuda import tuning
@@ -39,14 +47,22 @@ class FusedLoad(NamedTuple):
     weights: Spec | None = None
     accumulate: StridedAccumulate | None = None
     dtype: DType | None = None  # of the result, if it differs from the data's
+    counts: bool = False  # whether each element stands for 1
 
     @property
     def result(self) -> DType:
         return self.dtype or self.data.dtype
 
     @property
+    def tests_nonzero(self) -> bool:
+        """Whether each element stands for `element != 0`."""
+        return self.result.kind == "bool" and self.data.dtype.kind != "bool"
+
+    @property
     def wide(self) -> DType:
         """The dtype in which rows are weighted and reduced."""
+        if self.tests_nonzero:
+            return INT32  # Neither 0 nor 1 is then the identity of an extremum.
         return working_dtype(self.result, self.weights.dtype if self.weights else None)
 
     @property
@@ -96,6 +112,19 @@ class Reduction(NamedTuple):
     index_dtype: DType | None = None
     correction: int = 0
     operands: tuple[str, ...] = "data", "ids", "row_indices", "weights", "output", "positions"
+    skip_nan: bool = False
+
+    def marks_empty(self, load: FusedLoad) -> bool:
+        """Return whether an empty sum or product gets a value other than its identity."""
+        if self.op not in ("sum", "prod") or load.accumulate:
+            return False
+        return bool(self.fill != scalar_bits(int(self.op == "prod"), load.result, "the identity"))
+
+    def tallies_columns(self, load: FusedLoad) -> bool:
+        """Return whether a partial result keeps a position or a count for each column."""
+        if self.op in ("max", "min"):
+            return self.skip_nan or self.index_dtype is not None
+        return self.skip_nan and (self.op in ("mean", *MOMENTS) or self.marks_empty(load))
 
     def is_scaled(self, load: FusedLoad) -> bool:
         """Return whether a partial result is a mantissa and an exponent."""
@@ -106,7 +135,7 @@ class Reduction(NamedTuple):
         if self.op in _PARTS:
             return tuning.STATISTIC_VECTOR_ELEMENTS
         wider = load.wide.size > opmath_dtype(load.data.dtype).size
-        doubled = self.index_dtype or self.op == "prod" or wider
+        doubled = self.tallies_columns(load) or self.op == "prod" or wider
         return tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
 
     def carry_dtype(self, load: FusedLoad) -> DType:
@@ -118,7 +147,7 @@ class Reduction(NamedTuple):
     def partial_bytes(self, load: FusedLoad, vector: int, dtype: DType, index: DType) -> int:
         """Return an upper bound on `sizeof(Partial<dtype>)`."""
         numbers = vector * (2 if self.is_scaled(load) else _PARTS.get(self.op, 1))
-        tallies = vector if self.index_dtype and self.op in ("max", "min") else 1
+        tallies = vector if self.tallies_columns(load) else 1
         alignment = max(dtype.size, index.size)
         return round_up(numbers * dtype.size, alignment) + round_up(tallies * index.size, alignment)
 
@@ -129,7 +158,8 @@ class Reduction(NamedTuple):
 
         def stored(dtype: DType) -> DType:
             """Keep an integer signed only for a comparison, or if it must be sign-extended."""
-            return wrapping_dtype(dtype, self.op) if dtype.size >= load.result.size else dtype
+            wraps = dtype.size >= load.result.size and not load.result.is_float
+            return wrapping_dtype(dtype, self.op) if wraps else dtype
 
         return {
             "op": self.op,
@@ -144,6 +174,10 @@ class Reduction(NamedTuple):
             "positions": self.index_dtype is not None,
             "offsets": self.order == "offsets",
             "gathered": load.row_indices is not None,
+            "skip_nan": self.skip_nan,
+            "marks_empty": self.marks_empty(load),
+            "counts": load.counts,
+            "tests_nonzero": load.tests_nonzero,
             "accumulate": load.accumulate is not None,
             "num_weights": load.num_weights(layout.vector),
             "vector": layout.vector,

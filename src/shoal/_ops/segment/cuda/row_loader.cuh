@@ -11,11 +11,18 @@
 using WideVector = Vector<Wide, kVector>;
 constexpr bool kIndirect = kPermuted || kGathered;
 // A narrow integer cannot hold the identity of an extremum that is taken in a wider type.
-constexpr bool kStoresIdentity = !kExtremum || kIsFloat<Value>;
+constexpr bool kStoresIdentity = !kSkipNan && (!kExtremum || kIsFloat<Wide>);
+
+// Returns what an element contributes before it is weighted.
+__forceinline__ Wide term_of(Value element) {
+  if constexpr (kCounts) return 1;
+  if constexpr (kTestsNonzero) return widen(element) != 0;
+  return widen_to<Wide>(element);
+}
 
 __forceinline__ Wide weighted(Value value, Weight weight) {
   using Factor = Conditional<kIsFloat<Wide>, Wide, Bits<Wide>>;
-  return widen_to<Factor>(value) * widen_to<Factor>(weight);
+  return Factor(term_of(value)) * widen_to<Factor>(weight);
 }
 
 template <class Args>
@@ -62,6 +69,7 @@ struct RowLoader {
     Loaded loaded{
         {}, {}, location.row, !kGathered || Unsigned(location.data_row) < Unsigned(args.data_rows)};
     if (!loaded.valid) {
+      if constexpr (kSkipNan) loaded.values = Values::all(invalid<Value>());
       if constexpr (kStoresIdentity) {
         loaded.values = Values::all(narrow<Value>(identity<Wide>()));
         loaded.weights = Weights::all(narrow<Weight>(Wide(1)));
@@ -99,8 +107,8 @@ struct RowLoader {
     for (int i = 0; i < kVector; ++i) {
       const Value value = loaded.values.at[i];
       const Weight weight = loaded.weights.at[kNumWeights > 1 ? i : 0];
-      result.at[i] = kNumWeights ? weighted(value, weight) : widen_to<Wide>(value);
-      if (!kStoresIdentity && !loaded.valid) result.at[i] = identity<Wide>();
+      result.at[i] = kNumWeights ? weighted(value, weight) : term_of(value);
+      if (!kStoresIdentity && !kSkipNan && !loaded.valid) result.at[i] = identity<Wide>();
     }
     return result;
   }
@@ -109,11 +117,11 @@ struct RowLoader {
     if constexpr (kScaled && kNumWeights) {  // An element times its weight may overflow.
       Vector<Weight, kVector> weights;
       for (int i = 0; i < kVector; ++i) weights.at[i] = loaded.weights.at[kNumWeights > 1 ? i : 0];
-      Sum product = Sum::of(loaded.values, loaded.row);
-      product.append(Sum::of(weights, loaded.row));
+      Sum product = Sum::of(loaded.values, loaded.values, loaded.row, loaded.valid);
+      product.append(Sum::of(weights, loaded.values, loaded.row, loaded.valid));
       return product;
     } else {
-      return Sum::of(apply_weights(loaded), loaded.row, loaded.valid);
+      return Sum::of(apply_weights(loaded), loaded.values, loaded.row, loaded.valid);
     }
   }
 };

@@ -120,6 +120,8 @@ def _tile_rows(
         staged = row_bytes <= tuning.STAGED_ROW_BYTES or (odd and not fused)
     # A product of floats keeps each weight as a separate factor, which a tile has no room for.
     staged &= not (params.op == "prod" and load.weights and dtype.is_float)
+    # A fused tile holds terms, which must still show whether their elements were missing.
+    staged &= not (params.skip_nan and fused and (load.weights or load.wide.kind != "float"))
     tiny &= row_bytes <= (tuning.TINY_SUBTILE_BYTES if staged else tuning.STAGED_ROW_BYTES)
     if staged:
         # Shared memory needs no wide loads, so a thread can take a whole row of any width.

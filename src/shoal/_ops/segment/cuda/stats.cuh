@@ -8,7 +8,7 @@ constexpr bool kNormalizes =
     kOp == Op::softmax || kOp == Op::log_softmax || kOp == Op::center || kOp == Op::softmax_jvp;
 
 struct Stats {
-  using Wide = Widened<Value>;
+  using Wide = Widened<Result>;
   static constexpr int kParts = kOp == Op::softmax_jvp ? 1 : 2;
 
   Wide part[kParts];  // the shift that is subtracted, then a factor or a second shift

@@ -30,7 +30,15 @@ struct StagedRows {
   __forceinline__ Sum take(Index row) const {
     const Values values = Values::load<kAligned>(data + int(row - origin) * width);
     const bool is_valid = !kTracksValid || valid[row - origin];
-    return Sum::of(values, kPermuted && kArgExtremum ? order[row] : row, is_valid);
+    WideVector terms;
+    for (int i = 0; i < kVector; ++i) {
+      if constexpr (kIsFused) {
+        terms.at[i] = values.at[i];
+      } else {
+        terms.at[i] = term_of(values.at[i]);
+      }
+    }
+    return Sum::of(terms, values, kPermuted && kArgExtremum ? order[row] : row, is_valid);
   }
 };
 

@@ -25,16 +25,18 @@ _MODULE = Module(__file__, "normalize.cuh", headers=HEADERS)
 
 @STATISTIC.register("cuda")
 def statistic(props: DeviceProps, params: Statistic, data: Spec, ids: Spec) -> Iterator[Algorithm]:
-    reduction = Reduction(*params[:4], None, params.correction, ("data", "ids", "output"))
-    yield from SingleLaunchReduce.if_suitable(props, reduction, FusedLoad(data), ids)
-    yield SortedReduce(props, reduction, FusedLoad(data), ids)
+    operands, load = ("data", "ids", "output"), FusedLoad(data, dtype=params.dtype)
+    reduction = Reduction(*params[:4], None, params.correction, operands, params.skip_nan)
+    yield from SingleLaunchReduce.if_suitable(props, reduction, load, ids)
+    yield SortedReduce(props, reduction, load, ids)
 
 
 @NORMALIZE.register("cuda")
 def normalize(
     props: DeviceProps, params: Normalize, data: Spec, ids: Spec, weights: Spec | None
 ) -> Iterator[Algorithm]:
-    reduction, load = Reduction(*params[:3]), FusedLoad(data, None, weights)
+    reduction = Reduction(*params[:3], skip_nan=params.skip_nan)
+    load = FusedLoad(data, None, weights, dtype=params.dtype)
 
     def two_steps() -> Iterator[Algorithm]:
         if weights and opmath_dtype(data.dtype) is data.dtype:  # The stats are then a plain sum.
@@ -54,7 +56,7 @@ class ReduceThenNormalize(Algorithm):
         (op, order, num_segments, *_), num_rows = params, data.shape[0]
         self._reduce, self.name = reduce, f"{reduce.name}+normalize"
         self.deterministic, self.sorts_ids = reduce.deterministic, reduce.sorts_ids
-        self.accumulator = opmath_dtype(data.dtype)
+        self.accumulator = opmath_dtype(result := params.dtype or data.dtype)
         layout = make_layout(width_of(data), widest_vector(data, tuning.STATISTIC_VECTOR_ELEMENTS))
         arena, numbers = Arena(), 1 if op == "softmax_jvp" else 2
         arena.take(reduce.workspace_bytes)
@@ -63,6 +65,7 @@ class ReduceThenNormalize(Algorithm):
         settings = Settings(
             op=op,
             value=data.dtype,
+            result=result,
             id=ids.dtype,
             index=counter_dtype(num_rows, num_segments),
             offsets=order == "offsets",

@@ -8,7 +8,7 @@ struct Args {
   const Id* ids;  // or offsets
   const Value* weights;
   const Stats* stats;
-  Value* output;
+  Result* output;
   int64 num_rows;
   int64 num_segments;
   int64 width;
@@ -33,12 +33,14 @@ extern "C" __global__ void __launch_bounds__(kThreads) normalize_rows(const Args
     }
 #pragma unroll
     for (int i = 0; i < kBatchRows; ++i) {
+      Vector<Result, kVector> results;
       for (int j = 0; j < kVector; ++j) {
-        Value& value = values[i].at[j];
-        value = narrow<Value>(stats[i].at[j].normalize(widen(value), widen(weights[i].at[j])));
-        if (!batch.valid[i]) value = Value{};
+        const auto value = widen_to<Stats::Wide>(values[i].at[j]);
+        const auto weight = widen_to<Stats::Wide>(weights[i].at[j]);
+        results.at[j] = narrow<Result>(stats[i].at[j].normalize(value, weight));
+        if (!batch.valid[i]) results.at[j] = Result{};
       }
-      if (batch.in_tile[i]) values[i].store(args.output, batch.row_offsets[i]);
+      if (batch.in_tile[i]) results.store(args.output, batch.row_offsets[i]);
     }
   });
 }

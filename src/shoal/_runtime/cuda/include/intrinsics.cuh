@@ -30,6 +30,9 @@ __forceinline__ float64 exponential(float64 x) { return exp(x); }
 // The relative error grows with -x, which is harmless in a sum that also includes exp(0).
 __forceinline__ float32 fast_exponential(float32 x) { return __expf(x); }
 __forceinline__ float64 fast_exponential(float64 x) { return exp(x); }
+// The error is up to two units in the last place, and `x` must be under 2^126.
+__forceinline__ float32 fast_reciprocal(float32 x) { return __fdividef(1, x); }
+__forceinline__ float64 fast_reciprocal(float64 x) { return 1 / x; }
 __forceinline__ float32 logarithm(float32 x) { return logf(x); }
 __forceinline__ float64 logarithm(float64 x) { return log(x); }
 __forceinline__ float32 square_root(float32 x) { return sqrtf(x); }
