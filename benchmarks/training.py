@@ -1,4 +1,4 @@
-"""Time a training step of a 3-layer GraphSAGE, with shoal's layer and with PyTorch Geometric's."""
+"""Time a training step of a graph network, with shoal and with PyTorch Geometric alone."""
 
 import argparse
 import statistics
@@ -14,25 +14,22 @@ from torch_geometric import nn
 
 from benchmarks.harness.inputs import M, segment_ids
 from benchmarks.harness.machine import Machine, versions
+from benchmarks.networks import CLASSES, MODELS, WIDTH, Model, as_given
 from shoal.compat import pyg
 
-WIDTH, CLASSES, COMPARED_STEPS, ROUNDS = 128, 16, 5, 9
+COMPARED_STEPS, ROUNDS = 5, 9
 
 
 class Network(torch.nn.Module):
-    def __init__(self, layer: Callable[..., torch.nn.Module]) -> None:
+    def __init__(self, layer: Callable[..., torch.nn.Module], features: int = WIDTH) -> None:
         super().__init__()
-        self.layers = torch.nn.ModuleList(layer(WIDTH, WIDTH) for _ in range(3))
+        self.layers = torch.nn.ModuleList(layer(each, WIDTH) for each in (features, WIDTH, WIDTH))
 
     def forward(self, x: Tensor, edges: Any) -> Tensor:
         for layer in self.layers[:-1]:
             x = layer(x, edges).relu()
         scores: Tensor = self.layers[-1](x, edges)
         return scores
-
-
-def _as_given(edges: Tensor, nodes: int) -> Tensor:
-    return edges
 
 
 def _as_matrix(edges: Tensor, nodes: int) -> Tensor:
@@ -49,31 +46,54 @@ def _sage_with_shoal_aggregation(*sizes: int) -> torch.nn.Module:
 
 
 class Variant(NamedTuple):
-    layer: Callable[..., torch.nn.Module]
-    edges: Callable[[Tensor, int], Any] = _as_given
+    model: Model
+    converted: bool = False
     compiled: bool = False
 
 
-VARIANTS = {
-    "PyG": Variant(nn.SAGEConv),
-    "PyG, sparse matrix": Variant(nn.SAGEConv, _as_matrix),
-    "PyG, compiled": Variant(nn.SAGEConv, compiled=True),
-    "PyG with shoal's Aggregation": Variant(_sage_with_shoal_aggregation),
-    "shoal": Variant(pyg.SAGEConv),
-    "shoal, compiled, on a Graph": Variant(pyg.SAGEConv, pyg.Graph, compiled=True),
+def _sage(layer: Callable[..., torch.nn.Module], prepare: Any = as_given) -> Model:
+    return Model(lambda features, _: Network(layer, features), prepare)
+
+
+SAGE_VARIANTS = {
+    "PyG": Variant(_sage(nn.SAGEConv)),
+    "PyG, sparse matrix": Variant(_sage(nn.SAGEConv, _as_matrix)),
+    "PyG, compiled": Variant(_sage(nn.SAGEConv), compiled=True),
+    "PyG with shoal's Aggregation": Variant(_sage(_sage_with_shoal_aggregation)),
+    "shoal": Variant(_sage(pyg.SAGEConv)),
+    "shoal, compiled, on a Graph": Variant(_sage(pyg.SAGEConv, pyg.Graph), compiled=True),
 }
+
+
+def variants_of(name: str, compiled: bool) -> dict[str, Variant]:
+    """Return the forms of a model. "shoal" is PyG's model after `convert`, except for SAGE."""
+    if name == "SAGE":
+        return SAGE_VARIANTS
+    forms = {"PyG": Variant(MODELS[name]), "shoal": Variant(MODELS[name], converted=True)}
+    if compiled:
+        forms |= {f"{form}, compiled": each._replace(compiled=True) for form, each in forms.items()}
+    return forms
+
+
+class Data(NamedTuple):
+    edges: Tensor
+    nodes: int
+    features: int = WIDTH
 
 
 class Training:
     """A network and its optimiser. Every variant starts from the same data and weights."""
 
-    def __init__(self, variant: Variant, edges: Tensor, nodes: int) -> None:
+    def __init__(self, variant: Variant, data: Data) -> None:
+        edges, nodes, features = data
         torch.manual_seed(0)
-        self._x = torch.randn(nodes, WIDTH, device=edges.device)
+        self._x = torch.randn(nodes, features, device=edges.device)
         self._labels = self._x[:, :CLASSES].argmax(1)
-        self.network = Network(variant.layer).to(edges.device)
+        self.network = variant.model.build(features, edges).to(edges.device)
+        if variant.converted:
+            pyg.convert(self.network)
         self._call = torch.compile(self.network) if variant.compiled else self.network
-        self._edges = variant.edges(edges.clone(), nodes)
+        self._edges = variant.model.prepare(edges.clone(), nodes)
         self._optimiser = torch.optim.Adam(self.network.parameters(), lr=0.003)
 
     def step(self) -> Tensor:
@@ -87,41 +107,43 @@ class Training:
         return torch.stack([self.step() for _ in range(COMPARED_STEPS)])
 
 
-def _warm_up(variant: Variant, edges: Tensor, nodes: int) -> tuple[Training, Tensor, float]:
+def _warm_up(variant: Variant, data: Data) -> tuple[Training, Tensor, float]:
     """Start training, and return it with its first losses and peak GPU GiB, data included."""
-    if not edges.is_cuda:
-        return (training := Training(variant, edges, nodes)), training.losses(), float("nan")
+    if not data.edges.is_cuda:
+        return (training := Training(variant, data)), training.losses(), float("nan")
     before = torch.cuda.memory_allocated()
-    losses = (training := Training(variant, edges, nodes)).losses()
+    losses = (training := Training(variant, data)).losses()
     torch.cuda.reset_peak_memory_stats()
     training.step()
     return training, losses, (torch.cuda.max_memory_allocated() - before) / 2**30
 
 
-def _is_deterministic(edges: Tensor, nodes: int) -> bool:
-    """Return whether two runs with shoal's layer end with bitwise equal parameters."""
-    runs = [Training(VARIANTS["shoal"], edges, nodes) for _ in range(2)]
-    for run in runs:
-        run.losses()
-    return all(map(torch.equal, *(run.network.parameters() for run in runs)))
+def _is_deterministic(variant: Variant, data: Data) -> bool:
+    """Return whether two runs end with bitwise equal parameters."""
+
+    def trained() -> Iterator[Tensor]:
+        (run := Training(variant, data)).losses()
+        return run.network.parameters()
+
+    return all(map(torch.equal, trained(), trained()))
 
 
-def report(machine: Machine, edges: Tensor, nodes: int) -> Iterator[str]:
-    """Yield the lines of the report. The variants take turns, since the host's speed drifts."""
-    warm = {name: _warm_up(variant, edges, nodes) for name, variant in VARIANTS.items()}
+def report(machine: Machine, variants: dict[str, Variant], data: Data) -> Iterator[str]:
+    """Yield the lines of a table. The variants take turns, since the host's speed drifts."""
+    warm = {name: _warm_up(variant, data) for name, variant in variants.items()}
     rounds = [
         {name: machine.time(training.step) for name, (training, *_) in warm.items()}
         for _ in range(ROUNDS)
     ]
-    seconds = {name: statistics.median(each[name] for each in rounds) for name in VARIANTS}
-    yield f"{nodes:,} nodes and {edges.shape[1]:,} edges:\n"
+    seconds = {name: statistics.median(each[name] for each in rounds) for name in variants}
     yield "| Form | Step, ms | Speedup | Peak, GiB | Losses differ from PyG's by |"
     yield "|---|--:|--:|--:|--:|"
     for name, (_, losses, peak) in warm.items():
         gap = (losses / warm["PyG"][1] - 1).abs().max()
         speedup = seconds["PyG"] / seconds[name]
         yield f"| {name} | {1e3 * seconds[name]:.2f} | {speedup:.2f}x | {peak:.2f} | {gap:.0e} |"
-    yield f"\nTwo runs of shoal's form end with the same bits: {_is_deterministic(edges, nodes)}."
+    repeats = _is_deterministic(variants["shoal"], data)
+    yield f"\nTwo runs of shoal's form end with the same bits: {repeats}."
 
 
 def main() -> None:
@@ -137,6 +159,9 @@ def main() -> None:
     )
     add_options(parser, "the columns of the source and the target")
     add("--nodes", type=int, default=M, help="the size of a generated graph (default: %(default)s)")
+    add("--model", nargs="+", choices=["SAGE", *MODELS], default=["SAGE"], help="(default: SAGE)")
+    add("--features", type=int, default=WIDTH, help="the input's width (default: %(default)s)")
+    add("--compiled", action="store_true", help="add compiled forms, which SAGE always has")
     add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     args = parser.parse_args()
 
@@ -152,7 +177,13 @@ def main() -> None:
         ends = [segment_ids("zipf", 16 * nodes, nodes, args.device) for _ in range(2)]
         edges = torch.stack(ends)
     machine = Machine.of(args.device)
-    print(machine.hardware(), *report(machine, edges, nodes), versions(), sep="\n")
+    print(machine.hardware())
+    for name in args.model:
+        print(f"\n{name} on {nodes:,} nodes and {edges.shape[1]:,} edges:\n")
+        data = Data(edges, nodes, args.features)
+        print(*report(machine, variants_of(name, args.compiled), data), sep="\n", flush=True)
+        machine.release_memory()
+    print(versions())
 
 
 if __name__ == "__main__":

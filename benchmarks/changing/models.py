@@ -12,7 +12,8 @@ import shoal
 from benchmarks.changing.comparison import Case
 from benchmarks.harness.comparison import Call
 from benchmarks.harness.peers import jitted
-from benchmarks.training import CLASSES, WIDTH, Network
+from benchmarks.networks import CLASSES, MODELS, WIDTH, as_given
+from benchmarks.training import Network
 from shoal.compat import pyg
 
 _EXPERTS, _CHOICES, _TOKEN_WIDTH = 256, 8, 4096
@@ -21,28 +22,46 @@ _LOOP_ROUNDS, _LOOP_WIDTH, _EDGES_PER_NODE = 20, 64, 16
 
 def training(layer: str, edges_per_node: float, max_rows: int, device: str) -> Case:
     """Time an Adam step of three layers on a new, uniformly random graph. Each row is a node."""
+    inputs = _graphs(as_given, edges_per_node, max_rows, device)
+    ours, theirs = (_trainer(partial(Network, getattr(each, layer)), device) for each in (pyg, nn))
+    return Case(inputs, ours, {"PyG": theirs})
+
+
+def converted(name: str, edges_per_node: float, max_rows: int, device: str) -> Case:
+    """Time the same step for one of `MODELS`, with and without `convert`."""
+    model = MODELS[name]
+    _, sample, _ = _graphs(as_given, edges_per_node, max_rows, device)(max_rows)
+    build = partial(model.build, WIDTH, sample)
+    ours, theirs = _trainer(lambda: pyg.convert(build()), device), _trainer(build, device)
+    return Case(_graphs(model.prepare, edges_per_node, max_rows, device), ours, {"PyG": theirs})
+
+
+def _graphs(
+    prepare: Callable[[Tensor, int], Any], edges_per_node: float, max_rows: int, device: str
+) -> Callable[[int], tuple[Any, ...]]:
     x = torch.randn(max_rows, WIDTH, device=device)
     labels = x[:, :CLASSES].argmax(1)
 
-    def inputs(nodes: int) -> tuple[Tensor, ...]:
+    def inputs(nodes: int) -> tuple[Any, ...]:
         edges = torch.randint(nodes, (2, round(edges_per_node * nodes)), device=device)
-        return x[:nodes], edges, labels[:nodes]
+        return x[:nodes], prepare(edges, nodes), labels[:nodes]
 
-    def trainer(library: Any) -> Callable[..., Call]:
-        torch.manual_seed(0)
-        network = Network(getattr(library, layer)).to(device)
-        optimiser = torch.optim.Adam(network.parameters(), lr=0.003)
+    return inputs
 
-        def step(x: Tensor, edges: Tensor, labels: Tensor) -> Tensor:
-            optimiser.zero_grad()
-            scores: Tensor = network(x, edges)
-            torch.nn.functional.cross_entropy(scores, labels).backward()
-            optimiser.step()
-            return scores
 
-        return partial(partial, step)
+def _trainer(build: Callable[[], torch.nn.Module], device: str) -> Callable[..., Call]:
+    torch.manual_seed(0)
+    network = build().to(device)
+    optimiser = torch.optim.Adam(network.parameters(), lr=0.003)
 
-    return Case(inputs, trainer(pyg), {"PyG": trainer(nn)})
+    def step(x: Tensor, edges: Any, labels: Tensor) -> Tensor:
+        optimiser.zero_grad()
+        scores: Tensor = network(x, edges)
+        torch.nn.functional.cross_entropy(scores, labels).backward()
+        optimiser.step()
+        return scores
+
+    return partial(partial, step)
 
 
 def _inverse(order: Tensor) -> Tensor:

@@ -9,6 +9,10 @@ from shoal.compat import pyg
 
 NODES, EDGES = 30, 200
 
+# PyG generates a class's `propagate` for its first instance. If that had several aggregators, no
+# later one could take a sparse matrix.
+nn.SAGEConv(1, 1)
+
 
 def random_edges(backend):
     """Some edges repeat, and the last nodes have none. Nodes 0 to 2 have one self-loop each."""

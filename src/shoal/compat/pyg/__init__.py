@@ -2,6 +2,7 @@
 
 from shoal.compat.pyg._aggregation import Aggregation
 from shoal.compat.pyg._attention_layers import GATConv, GATv2Conv, TransformerConv
+from shoal.compat.pyg._convert import Conversion, conversion_report, convert
 from shoal.compat.pyg._graph import Graph
 from shoal.compat.pyg._layers import GCNConv, GINConv, GraphConv, SAGEConv
 from shoal.compat.pyg._utils import (
@@ -16,6 +17,7 @@ from shoal.compat.pyg._utils import (
 
 __all__ = [
     "Aggregation",
+    "Conversion",
     "GATConv",
     "GATv2Conv",
     "GCNConv",
@@ -25,6 +27,8 @@ __all__ = [
     "SAGEConv",
     "TransformerConv",
     "coalesce",
+    "conversion_report",
+    "convert",
     "global_add_pool",
     "global_max_pool",
     "global_mean_pool",

@@ -9,9 +9,9 @@ from torch_geometric import EdgeIndex, nn
 from torch_geometric.typing import SparseTensor
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._interop.torch import internals
 from shoal.compat.pyg._aggregation import Aggregation
 from shoal.compat.pyg._cache import graph_of
+from shoal.compat.pyg._convert_modules import replacement
 from shoal.compat.pyg._graph import Graph, Size, as_tensor
 from shoal.compat.pyg._reductions import FUSED
 
@@ -44,6 +44,11 @@ class FusedLayer(nn.MessagePassing):
         cls._overrides_steps = any(
             getattr(cls, step) is not getattr(base, step) for step in _STEPS
         ) or not all(_is_from_pyg(getattr(cls, step)) for step in _GENERATED_STEPS)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.aggr_module is not None and not self._fuses_aggregation():
+            replace_modules(self.aggr_module)
 
     def _obstacle(self) -> str | None:
         """Return why this layer cannot be fused at present, whatever its inputs are."""
@@ -84,7 +89,7 @@ class FusedLayer(nn.MessagePassing):
         features = x[0] if is_pair else x
         if self._is_converted and (
             type(features) not in (Tensor, torch.nn.Parameter)
-            or internals.is_jit_tracing()
+            or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
             or torch.compiler.is_exporting()  # The exported program must not need shoal.
         ):
             return False
@@ -154,15 +159,9 @@ class FusedLayer(nn.MessagePassing):
         edge_index._checked_targets()
         return edge_index._edge_index(), size
 
-    def _as_pyg(self) -> Any:
-        """Return an instance of PyG's class that shares all its state with this layer."""
-        twin = object.__new__(self._pyg_class)
-        object.__setattr__(twin, "__dict__", self.__dict__)
-        return twin
-
     def __prepare_scriptable__(self) -> Any:
         """Give `torch.jit.script` PyG's layer, since it cannot compile a fused one."""
-        return self._as_pyg() if is_ours(self) else self
+        return as_pyg(self)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """Make PyG generate its `propagate` from its own layer's source.
@@ -172,7 +171,7 @@ class FusedLayer(nn.MessagePassing):
         inspector, base = self.inspector, self._pyg_class
         if is_ours(self):  # PyG installs the functions on its own class, which this one inherits.
             inspector._cls, inspector._source_dict = base, {}
-            self._as_pyg()._set_jittable_templates(raise_on_error)
+            as_pyg(self)._set_jittable_templates(raise_on_error)
         else:
             inspector._source_dict[base.__name__] = inspect.getsource(base)
             super()._set_jittable_templates(raise_on_error)
@@ -189,9 +188,27 @@ def is_ours(module: torch.nn.Module) -> bool:
     return type(module).__module__.startswith("shoal.")
 
 
+def as_pyg(module: torch.nn.Module) -> Any:
+    """Return an instance of PyG's class that shares all its state with a module of shoal's."""
+    if not is_ours(module):
+        return module
+    twin: Any = object.__new__(type(module).__bases__[-1])
+    object.__setattr__(twin, "__dict__", module.__dict__)
+    return twin
+
+
+def replace_modules(model: torch.nn.Module) -> None:
+    """Give shoal's subclass to each aggregation and pooling selection that has one."""
+    for module in model.modules():
+        if subclass := replacement(module):
+            module.__class__ = subclass
+
+
 def has_hooks(module: torch.nn.Module) -> bool:
+    """Return whether anything would miss a call of `module`."""
     return bool(
-        module._forward_pre_hooks
+        "forward" in module.__dict__
+        or module._forward_pre_hooks
         or module._forward_hooks
         or module._backward_pre_hooks
         or module._backward_hooks

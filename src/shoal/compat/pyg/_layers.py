@@ -8,6 +8,7 @@ from torch_geometric import nn
 
 import shoal
 from shoal._core.errors import UnsupportedError
+from shoal._interop.torch import internals
 from shoal.compat.pyg._fused import (
     Features,
     FusedLayer,
@@ -31,7 +32,8 @@ class NeighborLayer(FusedLayer):
             return [reduction_of(module)]
         if has_hooks(module) or not (type(module) is nn.MultiAggregation or is_ours(module)):
             return [None]
-        return [reduction_of(each) for each in module.aggrs]
+        names = [reduction_of(each) for each in module.aggrs]
+        return names if len(set(names)) == len(names) else [None]  # PyG mishandles a repeated one.
 
     def _fuses_aggregation(self) -> bool:
         return None not in self._reductions()
@@ -42,11 +44,17 @@ class NeighborLayer(FusedLayer):
         if not self._is_converted:
             return True
         # PyG splits the gradient of tied extremes evenly, for which it needs the messages.
-        if torch.is_grad_enabled() and any(name in ("max", "min") for name in self._reductions()):
-            weighs = edge_weight is not None and edge_weight.requires_grad
-            if weighs or as_pair(x)[0].requires_grad or getattr(self, "project", False):
-                return False
-        return edge_weight is None or _weighs_rows(self, as_pair(x)[0], edge_index, edge_weight)
+        names, neighbors = self._reductions(), as_pair(x)[0]
+        if ("max" in names or "min" in names) and self._may_differentiate(neighbors, edge_weight):
+            return False
+        return edge_weight is None or _weighs_rows(self, neighbors, edge_index, edge_weight)
+
+    def _may_differentiate(self, neighbors: Tensor, edge_weight: Tensor | None) -> bool:
+        if not can_cache() or internals.forward_ad_level() >= 0:
+            return True
+        learns_weights = edge_weight is not None and edge_weight.requires_grad
+        learns = learns_weights or neighbors.requires_grad or getattr(self, "project", False)
+        return learns and torch.is_grad_enabled()
 
     def _reduce(
         self, x: Features, edge_index: Tensor | Graph, size: Any, edge_weight: Tensor | None = None
