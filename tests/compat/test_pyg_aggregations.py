@@ -49,7 +49,8 @@ COMPOSITE = {
     "gate": lambda: nn.AttentionalAggregation(torch.nn.Linear(4, 1), torch.nn.Linear(4, 2)),
     "gates": lambda: nn.AttentionalAggregation(nn.MLP([4, 4], norm=None)),
 }
-LAYOUTS = [((ROWS, 4), -2), ((ROWS, 2, 4), 0), ((2, ROWS, 4), -2)]
+# Most rows have 4 elements, because each width compiles its own kernels.
+LAYOUTS = [((ROWS, 4), -2), ((ROWS, 2, 2), 0), ((2, ROWS, 2), -2), ((4, ROWS), -1)]
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_each_named_aggregation(backend, index, name, options):
     ours = pyg.Aggregation(name, **options).to(backend.device)
     ours.load_state_dict(theirs.state_dict())
     assert type(converted(theirs)).__module__ == "shoal.compat.pyg.aggr"
-    for shape, dim in *LAYOUTS, ((ROWS,), 0), ((4, ROWS), -1):
+    for shape, dim in LAYOUTS:
         x = values(backend, *shape)
         for module in ours, converted(theirs):
             assert_same(module, theirs, x, index, dim_size=GROUPS, dim=dim)
@@ -86,7 +87,7 @@ def test_each_named_aggregation(backend, index, name, options):
 
 @pytest.mark.parametrize("name", COMPOSITE)
 def test_each_composite_aggregation(backend, index, name):
-    for shape, dim in LAYOUTS:
+    for shape, dim in ((ROWS, 4), -2), ((ROWS, 1, 4), 0), ((1, ROWS, 4), -2):
         compare(COMPOSITE[name]().double(), values(backend, *shape), index, None, GROUPS, dim)
 
 
@@ -119,7 +120,7 @@ def test_quantiles_stay_precise_where_the_positions_of_pyg_do_not(backend):
 
 
 def test_nan_is_sorted_last_by_a_median(backend):
-    x = torch.tensor([[1.0], [torch.nan], [2.0]], device=backend.device)
+    x = torch.tensor([1.0, torch.nan, 2.0], device=backend.device).double()[:, None].repeat(1, 4)
     compare(nn.MedianAggregation(), x)
 
 
@@ -130,13 +131,21 @@ def test_ties_share_their_gradient(backend, index, retune, name, sorts):
     """Sparse values make some maxima 0, where PyG counts one more tie."""
     if sorts:
         retune(tuning, SINGLE_LAUNCH_UNSORTED_ROWS=0, SINGLE_LAUNCH_ROWS=0)
-    x = (values(backend, ROWS, 20, tied=True) * (torch.rand(ROWS, 20) < 0.3).to(index)).detach()
+    x = (values(backend, ROWS, 4, tied=True) * (torch.rand(ROWS, 4) < 0.3).to(index)).detach()
     compare(aggregation_resolver(name), x.requires_grad_(), index, dim_size=GROUPS)
+
+
+@pytest.mark.exhaustive
+@with_emulator
+@pytest.mark.parametrize("shape", [(ROWS,), (ROWS, 2, 35)], ids=str)
+def test_narrow_and_wide_rows(backend, index, shape):
+    for name in ["min", "max", "std"], "median", "softmax":
+        compare(aggregation_resolver(name), values(backend, *shape), index, None, GROUPS, 0)
 
 
 @with_emulator
 def test_rows_outside_ptr_get_no_gradient(backend):
-    x = torch.ones(5, 20, dtype=torch.float64, device=backend.device, requires_grad=True)
+    x = torch.ones(5, 4, dtype=torch.float64, device=backend.device, requires_grad=True)
     pyg.Aggregation("max")(x, ptr=torch.tensor([1, 3], device=backend.device)).sum().backward()
     assert x.grad[:, 0].tolist() == [0, 0.5, 0.5, 0, 0]
 
@@ -163,6 +172,7 @@ def test_a_result_may_be_changed_in_place(backend, index, name):
     assert_same(lambda x: ours(x, index).mul_(2), lambda x: theirs(x, index) * 2, x)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
 def test_a_small_standard_deviation(backend, dtype):
     """In float16, the square root of PyG's floor rounds up, and so is not replaced by 0."""
@@ -173,11 +183,13 @@ def test_a_small_standard_deviation(backend, dtype):
         assert_same(ours, theirs, x)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["mean", "var", "median", "softmax", ["sum", "max", "std"]])
 def test_integers(backend, index, name):
     compare(aggregation_resolver(name), index.flip(0)[:, None], index)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["pna", "gate", "softmax", "quantile"])
 def test_dtypes_under_autocast(backend, index, name):
     makers = COMPOSITE | {
@@ -212,7 +224,7 @@ def test_the_hooks_of_parts_still_run(backend, index):
     theirs = nn.MultiAggregation(["sum", "max", "min", "std"])
     for part in theirs.aggrs[1], theirs.aggrs[3].var_aggr:
         part.register_forward_hook(lambda module, args, out: out * 3)
-    compare(theirs, values(backend, ROWS, 2, 4), index, dim=0)
+    compare(theirs, values(backend, ROWS, 2, 2), index, dim=0)
 
 
 def test_a_converted_module_is_pickled_under_public_names(backend, index):
@@ -224,11 +236,12 @@ def test_a_converted_module_is_pickled_under_public_names(backend, index):
     assert_same(ours, theirs, values(backend, ROWS, 4), index)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("make", [COMPOSITE["pna"], nn.MaxAggregation], ids=["pna", "max"])
 def test_a_converted_module_compiles(backend, index, make):
     theirs = make().to(backend.device)
     ours = torch.compile(converted(theirs), backend="aot_eager", fullgraph=True)
-    assert_same(ours, theirs, values(backend, ROWS, 2, 4), index, dim_size=GROUPS, dim=0)
+    assert_same(ours, theirs, values(backend, ROWS, 2, 2), index, dim_size=GROUPS, dim=0)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tests.support.pyg_results import assert_same, values
 
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
 
-ROWS, GROUPS = 40, 9
+ROWS, GROUPS = 40, 9  # Most rows have 4 elements, because each width compiles its own kernels.
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def compare(name, *args, **options):
 
 
 @pytest.mark.parametrize("reduce", ["sum", "add", "mean", "max", "amin", "mul"])
-@pytest.mark.parametrize(("shape", "dim"), [((ROWS,), -1), ((ROWS, 2, 3), 0), ((2, ROWS, 3), -2)])
+@pytest.mark.parametrize(("shape", "dim"), [((ROWS,), -1), ((ROWS, 2, 2), 0), ((2, ROWS, 2), -2)])
 def test_scatter(backend, index, reduce, shape, dim):
     for size in None, GROUPS:
         compare("scatter", values(backend, *shape), index, dim, size, reduce)
@@ -36,39 +36,39 @@ def test_scatter(backend, index, reduce, shape, dim):
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "mul", "any"])
 def test_scatter_of_nothing(backend, index, reduce):
     for size in None, 3:
-        compare("scatter", values(backend, 0, 2), index[:0], 0, size, reduce)
+        compare("scatter", values(backend, 0, 4), index[:0], 0, size, reduce)
 
 
 @pytest.mark.backends("cpu")  # On a GPU, PyG's "any" takes any row, and bools have no maximum.
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "mul", "any"])
 @pytest.mark.parametrize("dtype", [torch.int32, torch.bool, torch.float64], ids=str)
 def test_scatter_keeps_the_dtypes_of_pyg(backend, index, reduce, dtype):
-    compare("scatter", values(backend, ROWS, 2, tied=True).to(dtype), index, 0, GROUPS, reduce)
+    compare("scatter", values(backend, ROWS, 4, tied=True).to(dtype), index, 0, GROUPS, reduce)
 
 
 def test_an_index_object_is_accepted(backend, index):
     index = Index(index.sort().values, dim_size=GROUPS, is_sorted=True)
     for name in "scatter", "softmax", "global_mean_pool", "to_dense_batch":
-        compare(name, values(backend, ROWS, 2), index)
+        compare(name, values(backend, ROWS, 4), index)
 
 
 def test_softmax(backend, index):
-    compare("softmax", values(backend, ROWS, 2) * 300, index)
-    compare("softmax", values(backend, 2, ROWS), index, num_nodes=GROUPS, dim=-1)
-    compare("softmax", values(backend, 0, 2), index[:0])
-    compare("softmax", index, index)
+    compare("softmax", values(backend, ROWS, 4) * 300, index)
+    compare("softmax", values(backend, 4, ROWS), index, num_nodes=GROUPS, dim=-1)
+    compare("softmax", values(backend, 0, 4), index[:0])
     index = index.sort().values
     ptr = shoal.ids_to_offsets(index, GROUPS)
-    compare("softmax", values(backend, ROWS, 2), None, ptr)
-    compare("softmax", values(backend, ROWS, 2), index, ptr)
+    compare("softmax", values(backend, ROWS, 4), None, ptr)
+    compare("softmax", values(backend, ROWS, 4), index, ptr)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("by", ["index", "ptr"])
 def test_softmax_under_autocast(backend, index, by):
     index = index.sort().values
     groups = {by: index if by == "index" else shoal.ids_to_offsets(index, GROUPS)}
     with torch.autocast(index.device.type, torch.bfloat16):
-        compare("softmax", values(backend, ROWS, 2).bfloat16(), **groups)
+        compare("softmax", values(backend, ROWS, 4).bfloat16(), **groups)
 
 
 @pytest.mark.parametrize(
@@ -83,9 +83,10 @@ def test_softmax_under_autocast(backend, index, by):
 )
 def test_to_dense_batch(backend, index, options):
     for batch in index.sort().values, None:
-        compare("to_dense_batch", values(backend, ROWS, 2), batch, **options)
+        compare("to_dense_batch", values(backend, ROWS, 4), batch, **options)
 
 
+@pytest.mark.exhaustive
 def test_to_dense_batch_converts_its_fill_value(backend, index):
     batch = index.sort().values
     compare("to_dense_batch", index, batch, -1.5)
@@ -94,7 +95,7 @@ def test_to_dense_batch_converts_its_fill_value(backend, index):
 
 
 @pytest.mark.parametrize("name", ["global_add_pool", "global_mean_pool", "global_max_pool"])
-@pytest.mark.parametrize("shape", [(ROWS,), (ROWS, 3), (2, ROWS, 3)], ids=str)
+@pytest.mark.parametrize("shape", [(ROWS,), (ROWS, 4), (2, ROWS, 2)], ids=str)
 def test_global_pools(backend, index, name, shape):
     for batch, size in (index.sort().values, None), (index, GROUPS), (None, None):
         compare(name, values(backend, *shape), batch, size)
@@ -110,11 +111,18 @@ def edges(index):
 def test_coalesce(backend, edges, reduce, sort_by_row):
     options = {"reduce": reduce, "sort_by_row": sort_by_row}
     for each in edges, utils.coalesce(edges).flip(1), edges[:, :0]:
-        x = values(backend, each.shape[1], 2)
+        x = values(backend, each.shape[1], 4)
         compare("coalesce", each, x, **options)
-        compare("coalesce", each, [x, each[0]], GROUPS, **options)
+        compare("coalesce", each, [x, -x], GROUPS, **options)
         in_order = utils.sort_edge_index(each, sort_by_row=sort_by_row)
         compare("coalesce", in_order, x, is_sorted=True, **options)
+
+
+@pytest.mark.exhaustive
+def test_integers_become_floats_only_where_they_do_in_pyg(edges):
+    compare("softmax", edges[0], edges[1])
+    for each in edges, utils.coalesce(edges):
+        compare("coalesce", each, each[0], reduce="mean")
 
 
 def test_coalesce_returns_the_containers_of_pyg(edges):
@@ -169,4 +177,4 @@ def test_an_index_out_of_range_is_rejected(backend, call, bad):
 )
 def test_bad_arguments(backend, index, call, words):
     with pytest.raises(shoal.ShoalError, match=words):
-        call(values(backend, ROWS, 2), index)
+        call(values(backend, ROWS, 4), index)
