@@ -15,6 +15,9 @@ from shoal._core.errors import (
 )
 from shoal._core.interrupts import defer_interrupts as _defer_interrupts
 from shoal._core.options import options as options
+
+# Only `shoal.compat` calls these two, but every primitive must exist before PyTorch's operators do.
+from shoal._ops import aggregation as _aggregation, graph as _graph  # noqa: F401
 from shoal._ops.attention.api import segment_attention as segment_attention
 from shoal._ops.grouping.api import Groups as Groups, group as group
 from shoal._ops.histogram.api import (
