@@ -25,6 +25,7 @@ class _Problem(NamedTuple):
     size: int | None
     extent: tuple[int, ...] | None
     needs_counts: bool
+    equal_nan: bool
 
 
 class _Found(NamedTuple):
@@ -42,6 +43,8 @@ def unique(
     return_index: Any,
     return_inverse: Any,
     return_counts: Any,
+    equal_nan: Any,
+    sorted: Any,
     size: Any,
     fill_value: Any,
     index_dtype: Any,
@@ -70,7 +73,9 @@ def unique(
     needs_first = as_bool(return_index, "return_index") or tiled
     if needs_first or index is INT32:
         check_known(x, "x", axes)
-    problem = _Problem(axis, size, extent if needs_first else None, bool(return_counts))
+    as_bool(sorted, "sorted")
+    switches = bool(return_counts), as_bool(equal_nan, "equal_nan")
+    problem = _Problem(axis, size, extent if needs_first else None, *switches)
     others = [0 if at == axis else None for at in range(x.ndim)]
     operand = leading("x", x) if axis is None else Operand("x", x, others)
     parts = map_chunks(functools.partial(_unique, problem), operand, with_spans=True)
@@ -86,9 +91,9 @@ def unique(
 
 
 def _unique(problem: _Problem, spans: Sequence[slice], x: Array) -> _Found:
-    axis, size, extent, needs_counts = problem
+    axis, size, extent, needs_counts, equal_nan = problem
     x, axis = (x, None) if axis is None else (array_module(x).moveaxis(x, axis, 0), 0)
-    found = distinct(x, axis=axis, return_index=extent is not None, return_counts=needs_counts)
+    found = distinct(x, extent is not None, False, needs_counts, axis, equal_nan=equal_nan)
     values, *rest = (
         _truncate(each, size) for each in (found if isinstance(found, tuple) else [found])
     )
@@ -126,12 +131,14 @@ def _union(problem: _Problem, parts: Sequence[_Found]) -> _Found:
 def _deduplicate(problem: _Problem, found: _Found, **padding: Any) -> _Found:
     """Merge equal values. Of each set, the earliest occurrence must come first in `found`."""
     values, first, counts = found
-    axis = None if problem.axis is None else 0
+    shared = {
+        "axis": None if problem.axis is None else 0,
+        "equal_nan": problem.equal_nan,
+        **padding,
+    }
     if first is None and counts is None:
-        return _Found(distinct(values, axis=axis, **padding), None, None)
-    values, at, inverse = distinct(
-        values, axis=axis, return_index=True, return_inverse=True, **padding
-    )
+        return _Found(distinct(values, **shared), None, None)
+    values, at, inverse = distinct(values, return_index=True, return_inverse=True, **shared)
     if problem.extent is not None:
         xp = array_module(first)
         first = xp.concatenate([first, xp.full(1, math.prod(problem.extent), first.dtype)])[at]

@@ -18,6 +18,8 @@ ROWS = [[1, 0], [0, 2], [1, -0.0], [0, 1], [0, 1]]
 
 ANSWERS = [
     answer(UNIQUE, "nan", [4, NAN, 1, NAN, 4], ([1, 4, NAN], [1, 2, 2]), return_counts=True),
+    answer(UNIQUE, "distinct_nan", [NAN, 4, NAN, 4], [4, NAN, NAN], [1, 1, 1, 0], equal_nan=False),
+    answer(CONSECUTIVE, "distinct_nan", [NAN, NAN, 4, 4], [NAN, NAN, 4], equal_nan=False),
     answer(UNIQUE, "signed_zero", [-0.0, 0.0, 1, 0.0, 1], ([0, 1], [0, 2]), return_index=True),
     answer(UNIQUE, "first_takes_the_gradient", X, [2, 5, 9], [1, 0, 1, 1, 0]),
     answer(UNIQUE, "short", X, ([2], [2], INVERSE, [2]), [0, 0, 1, 0, 0], size=1, **ALL),

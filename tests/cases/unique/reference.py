@@ -27,10 +27,24 @@ def _runs(keys):
     return [list(run) for _, run in groupby(range(len(keys)), keys.__getitem__)]
 
 
-def _unique(classify, array, x, axis=None, size=None, fill_value=0, index_dtype=None, **switches):
+def _unique(
+    classify,
+    array,
+    x,
+    axis=None,
+    size=None,
+    fill_value=0,
+    index_dtype=None,
+    equal_nan=True,
+    **switches,
+):
     """The results for `x`, with the values taken from `array`."""
     items = _items(array, axis)
-    classes = classify([tuple(item.ravel().tolist()) for item in _items(ranks(x), axis)])
+    keys = [tuple(item.ravel().tolist()) for item in _items(ranks(x), axis)]
+    if not equal_nan:
+        apart = [(item != item).any() for item in _items(x, axis)]
+        keys = [(*key, at if apart[at] else -1) for at, key in enumerate(keys)]
+    classes = classify(keys)
     size, dtype = len(classes) if size is None else size, index_dtype or "int64"
     values = np.full((size, *items.shape[1:]), fill_value, array.dtype)
     first, counts = np.full(size, len(items), dtype), np.zeros(size, dtype)
@@ -49,8 +63,8 @@ def _unique(classify, array, x, axis=None, size=None, fill_value=0, index_dtype=
     return (values, *wanted) if wanted else values
 
 
-def _taken(classify, array, x, fill, axis=None, size=None, **_):
-    return _unique(classify, array, x, axis, size, fill)
+def _taken(classify, array, x, fill, axis=None, size=None, equal_nan=True, **_):
+    return _unique(classify, array, x, axis, size, fill, equal_nan=equal_nan)
 
 
 def _vjp(classify, cotangent, x, **options):

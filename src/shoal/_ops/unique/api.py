@@ -24,6 +24,7 @@ def _unique(
     size: int | None,
     fill_value: float,
     index_dtype: Any,
+    equal_nan: bool,
     *switches: bool,
 ) -> Any:
     asked = zip(_OUTPUT_OF.items(), switches, strict=True)
@@ -45,6 +46,7 @@ def _unique(
         first="first" in wanted,
         padded=size is not None,
         fill=scalar_bits(fill_value, spec.dtype, "fill_value"),
+        equal_nan=as_bool(equal_nan, "equal_nan") or not spec.dtype.is_float,
     )
     outputs = framework.apply(UNIQUE, params, (x,), True)
     found = dict(zip(params.outputs, outputs, strict=False))  # Autograd may add an output.
@@ -84,29 +86,35 @@ def _finish(framework: Framework, results: list[Array], axis: int | None) -> Any
 @public
 def unique(
     x: Array,
-    *,
-    axis: int | None = None,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
     size: int | None = None,
     fill_value: float = 0,
     index_dtype: Any = None,
 ) -> Any:
-    """Return the distinct elements of an array, in ascending order.
+    """Return the distinct elements of an array, in ascending order, as `numpy.unique` does.
 
-    -0.0 equals 0.0, and all NaNs count as one value, which comes last. Each value has the bits of
-    its first occurrence, which also receives the whole gradient.
+    -0.0 equals 0.0, and NaN comes last. Each value has the bits of its first occurrence, which also
+    receives the whole gradient.
 
     Parameters
     ----------
     x : array
         The input, of any real dtype or bool, with up to 8 axes.
+    return_index, return_inverse, return_counts : bool, default False
+        Whether to return `index`, `inverse` and `counts` too.
     axis : int, optional
         Compare whole subarrays along this axis, in lexicographic order; 0 finds the distinct rows.
         By default `x` is flattened.
-    return_index, return_inverse, return_counts : bool, default False
-        Whether to return `index`, `inverse` and `counts` too.
+    equal_nan : bool, default True
+        Whether all NaNs count as one value. Unlike in NumPy, this also holds within subarrays.
+    sorted : bool, default True
+        False allows any order, as in NumPy. The result is sorted anyway.
     size : int, optional
         The length of `values`, `index` and `counts`. Without it, the call synchronizes to read the
         number of distinct values. Values past `size` are dropped, but `inverse` still numbers them.
@@ -142,8 +150,9 @@ def unique(
     >>> shoal.unique(np.float32([3, 1, 3, 2]), size=4, fill_value=9)
     array([1., 2., 3., 9.], dtype=float32)
     """
+    as_bool(sorted, "sorted")
     switches = return_index, return_inverse, return_counts
-    return _unique(x, False, axis, size, fill_value, index_dtype, *switches)
+    return _unique(x, False, axis, size, fill_value, index_dtype, equal_nan, *switches)
 
 
 @public
@@ -155,6 +164,7 @@ def unique_consecutive(
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
+    equal_nan: bool = True,
     size: int | None = None,
     fill_value: float = 0,
     index_dtype: Any = None,
@@ -174,4 +184,4 @@ def unique_consecutive(
     (array([3., 1., 3.], dtype=float32), array([2, 1, 1]))
     """
     switches = return_index, return_inverse, return_counts
-    return _unique(x, True, axis, size, fill_value, index_dtype, *switches)
+    return _unique(x, True, axis, size, fill_value, index_dtype, equal_nan, *switches)

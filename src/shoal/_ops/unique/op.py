@@ -38,6 +38,7 @@ class Unique(NamedTuple):
     # `first` with the number of items. Otherwise they may be left unwritten.
     padded: bool = True
     fill: int = 0
+    equal_nan: bool = True  # if not, an item that holds a NaN equals no other
 
     def items(self, x: Spec) -> tuple[int, int]:
         """Return the number of items, and the number of elements in each."""

@@ -16,6 +16,6 @@ def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     elif width > 1:
         yield algorithms.SortRows(props, params, x)
     else:
-        if count >= tuning.MIN_HASH_PART:
+        if count >= tuning.MIN_HASH_PART and params.equal_nan:
             yield algorithms.HashElements(props, params, x)
         yield algorithms.SortAndEncode(props, params, x)

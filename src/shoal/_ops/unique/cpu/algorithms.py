@@ -46,7 +46,9 @@ class RunLengthEncode(Algorithm):
         self._part_runs = self._reserve(MAX_PARTS * INT64.size)
         self._ends = self._reserve(ceil_div(count, tuning.MASK_BITS) * INT64.size)
         rows = width != 1
-        self._flag = Kernel(run_length.flag_ends, self._value, self._position if rows else None)
+        self._flag = Kernel(
+            run_length.flag_ends, self._value, self._position if rows else None, params.equal_nan
+        )
         variant = bits_dtype(x.dtype), self._position, params.index_dtype, rows
         self._write = Kernel(run_length.write_runs, *variant)
 
@@ -138,7 +140,7 @@ class SortRows(SortAndEncode):
         self._stats = KeyStats(self._value)
         self._pack = Kernel(lexsort.pack_columns, self._value)
         self._break_ties = Kernel(lexsort.break_ties, self._value, self._position)
-        self._flag_packed = Kernel(run_length.flag_ends, INT64, None)
+        self._flag_packed = Kernel(run_length.flag_ends, INT64, None, True)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
         width, packed, traffic = self._width, workspace + self._packed, self._traffic(count)
@@ -149,10 +151,12 @@ class SortRows(SortAndEncode):
         queue.parallel(self._pack, count, traffic, x, packed, width, *packing)
         keys = self._sort(queue, workspace, packed, count)
         rows = keys._replace(items=x)
-        with queue.program.when(columns == width):
+        compares_keys = (columns == width) & self._params.equal_nan  # the keys of NaNs are equal
+        with queue.program.when(compares_keys):
             queue.parallel(self._flag_packed, keys.parts, traffic, *keys)
         with queue.program.when(columns < width):
             queue.parallel(self._break_ties, count, traffic, *rows, keys.items, packed)
+        with queue.program.when(compares_keys == 0):
             queue.parallel(self._flag, rows.parts, traffic, *rows)
         return self._encode(queue, rows, outputs, flagged=True)
 

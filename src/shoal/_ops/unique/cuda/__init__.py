@@ -18,7 +18,7 @@ def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     length, width = params.items(x)
     hashable = not params.consecutive and width == 1 and counter_dtype(length) is INT32
     costly = params.inverse or x.dtype.size >= tuning.MIN_HASH_KEY_BYTES
-    if hashable and costly and length >= tuning.MIN_HASH_LENGTH:
+    if hashable and params.equal_nan and costly and length >= tuning.MIN_HASH_LENGTH:
         yield _Stages(props, params, x, hashed=True)
     yield _Stages(props, params, x, hashed=False)
 

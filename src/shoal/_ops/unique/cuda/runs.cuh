@@ -33,12 +33,16 @@ __forceinline__ int64 origin_of(const Args& args, Index at) {
   return args.order ? args.order[at] : at;
 }
 
+__forceinline__ bool are_equal(Value a, Value b) {
+  return keys_equal(a, b) & (kEqualNan || !is_nan(a));
+}
+
 // Returns whether the row at `at` equals the one before it.
 __forceinline__ bool repeats_row(const Args& args, Index at) {
   const Value* row = args.items + origin_of(args, at) * args.width;
   const Value* before = args.items + origin_of(args, at - 1) * args.width;
   int64 same = 0;
-  while (same < args.width && keys_equal(row[same], before[same])) ++same;
+  while (same < args.width && are_equal(row[same], before[same])) ++same;
   return same == args.width;
 }
 
@@ -83,7 +87,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
     Count runs = 0;
 #pragma unroll 8
     for (int at = threadIdx.x; at < begin; at += kThreads) {
-      runs += (at == 0) | !keys_equal(args.items[at], args.items[max(at - 1, 0)]);
+      runs += (at == 0) | !are_equal(args.items[at], args.items[max(at - 1, 0)]);
     }
     runs = warp_sum(runs);
     if (lane == 0) recounted[warp] = runs;
@@ -94,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   for (int i = 0; i < kItems; ++i) {
     const int slot = first + i * kWarp;
     const bool repeats = kRows ? slot < count && begin + slot > 0 && repeats_row(args, begin + slot)
-                               : keys_equal(elements[slot], elements[slot - 1]);
+                               : are_equal(elements[slot], elements[slot - 1]);
     const uint32 flags = __ballot_sync(kFullMask, (slot < count) & !repeats);
     if (lane == i) own_flags = flags;
   }

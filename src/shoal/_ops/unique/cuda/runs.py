@@ -35,6 +35,7 @@ def _settings(params: Unique, x: Spec) -> Settings:
         out_index=params.index_dtype,
         index=counter_dtype(length + 1),
         rows=width != 1,
+        equal_nan=params.equal_nan,
         threads=tuning.THREADS,
         items=items,
         status_stride=tuning.STATUS_STRIDE,

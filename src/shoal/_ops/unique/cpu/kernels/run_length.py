@@ -14,7 +14,7 @@ from shoal._runtime.cpu.lib.memory import address_of, as_bits, prefetch
 from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
 
-def flag_ends(value: DType, position: DType | None) -> Source:
+def flag_ends(value: DType, position: DType | None, equal_nan: bool) -> Source:
     """Flag the ends of runs in the parts [begin, end). With a `position` dtype, items are rows."""
     rows = position is not None
 
@@ -35,12 +35,17 @@ def flag_ends(value: DType, position: DType | None) -> Source:
                         after = items + (order[at + 1] if address_of(order) else at + 1) * width
                         column = 0
                         while column < width and key_at(row, column, 0) == key_at(after, column, 0):
+                            if not equal_nan and row[column] != row[column]:
+                                break
                             column += 1
                         bits |= (column < width) << (at - start)
                 else:
                     keys = keys_of(items, load(as_bits(items) + start, pairs, MASK_BITS), 0)
                     later = keys_of(items, load(as_bits(items) + (start + 1), pairs, MASK_BITS), 0)
                     bits |= ballot(keys != later)
+                    if not equal_nan:
+                        elements = load(items + start, pairs, MASK_BITS)
+                        bits |= ballot(elements != elements)
                 ends[mask], total = bits, total + bit_count(bits)
             part_runs[part] = total
 
