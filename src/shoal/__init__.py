@@ -23,8 +23,10 @@ from shoal._ops.grouping.api import Groups as Groups, group as group
 from shoal._ops.histogram.api import (
     bincount as bincount,
     histogram as histogram,
+    histogram2d as histogram2d,
     histogramdd as histogramdd,
 )
+from shoal._ops.histogram.digitize import digitize as digitize
 from shoal._ops.lengths.api import (
     ids_to_lengths as ids_to_lengths,
     ids_to_offsets as ids_to_offsets,

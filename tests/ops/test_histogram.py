@@ -23,6 +23,7 @@ from tests.support.generated import QUICK
         if row.operation.name == "histogramdd"
         and "32d" not in row.label
         and "int64" not in row.label
+        and "flow" not in row.label
     ],
     ids=lambda row: row.id,
 )

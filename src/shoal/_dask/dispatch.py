@@ -13,6 +13,7 @@ from shoal._dask.graph import Function
 from shoal._dask.operands import is_dask
 from shoal._ops.grouping import api as grouping_api
 from shoal._ops.histogram import api as histogram_api
+from shoal._ops.histogram.digitize import digitize
 from shoal._ops.scatter import api as scatter_api
 from shoal._ops.search import api as search_api
 from shoal._ops.segment import api as segment_api
@@ -22,6 +23,8 @@ from shoal._ops.unique import api as unique_api
 # A builder takes the public function, and then all of its arguments by name.
 _BUILDERS: dict[Function, Function] = {
     histogram_api.histogram: histogram.histogram,
+    histogram_api.histogram2d: histogram.histogram2d,
+    digitize: histogram.digitize,
     histogram_api.histogramdd: histogram.histogramdd,
     histogram_api.bincount: histogram.bincount,
     search_api.searchsorted: search.searchsorted,
@@ -50,7 +53,7 @@ _ALTERNATIVES: dict[Function, str] = {
 }
 # The arguments that may be Dask arrays.
 _ARRAYS = {
-    *("x", "sample", "bins", "weights", "data", "segment_ids", "offsets", "rows"),
+    *("x", "y", "sample", "bins", "weights", "data", "segment_ids", "offsets", "rows"),
     *("sorted_seq", "values", "sorter"),
 }
 
@@ -83,6 +86,9 @@ def _needed_now(function: Function, name: str, value: Any) -> list[Any]:
     """Return the parts of an argument that are read to build the graph, and not by its tasks."""
     if name not in _ARRAYS:
         return [value]
-    several = function is histogram_api.histogramdd and name in ("sample", "bins")
+    several = function in (histogram_api.histogramdd, histogram_api.histogram2d) and name in (
+        "sample",
+        "bins",
+    )
     entries = value if several and isinstance(value, (list, tuple)) else [value]
     return [each for each in entries if not is_dask(each) or (name == "bins" and not each.ndim)]

@@ -3,28 +3,42 @@
 import builtins
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import FLOAT64, UINT8, opmath_dtype
+from shoal._core.dtypes import FLOAT64, INT64, UINT8, DType, opmath_dtype, parse_index_dtype
 from shoal._core.errors import InvalidProblemError, prefix_errors
 from shoal._core.options import as_bool, current_options
 from shoal._core.sizes import as_axis, check_rank
 from shoal._dask import operands
 from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
-from shoal._dask.operands import Operand, as_operands, check_known, is_dask, leading, spec_of
+from shoal._dask.operands import (
+    Operand,
+    as_operands,
+    check_known,
+    is_dask,
+    leading,
+    meta_of,
+    spec_of,
+)
 from shoal._interop import as_arrays
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.api import as_length
-from shoal._ops.histogram.counting import accumulator_dtype, to_density
+from shoal._ops.histogram.api import as_length, name_columns
+from shoal._ops.histogram.counting import accumulator_dtype, is_complex
+from shoal._ops.histogram.digitize import convert_values, search_listed
 from shoal._ops.histogram.op import EDGES, Edges
+from shoal._ops.histogram.results import Outputs, parse_outputs, to_density
+from shoal._ops.histogram.rules import check_rule
+from shoal._ops.search.literals import is_literal
 from shoal._ops.search.rounding import lossless_dtype
 
 Dimensions = Sequence[tuple[Any, Any]]  # The `bins` and the `range` of each `_Binning`.
+Sums = tuple[Array, ...]  # A partial histogram, and then any sums of squares.
 
 
 class _Binning(NamedTuple):
@@ -39,25 +53,69 @@ class _Binning(NamedTuple):
 
 
 def histogram(
-    function: Function, x: Array, bins: Any, range: Any, weights: Array, density: Any, axis: Any
-) -> tuple[Array, Array]:
+    function: Function,
+    x: Array,
+    bins: Any,
+    range: Any,
+    weights: Array,
+    density: Any,
+    axis: Any,
+    flow: Any,
+    return_squares: Any,
+) -> Any:
+    outputs = parse_outputs("spread", density, flow, return_squares)
     x, weights = as_operands({"x": x, "weights": weights})
     check_rank(shape := spec_of(x, "x").shape, "x", least=0)
     _check_weights(weights, shape)
+    if isinstance(bins, str):
+        check_rule(bins, weights)
     axes = list(builtins.range(x.ndim)) if axis is None else [axis := as_axis(axis, shape)]
     batch = [size for at, size in enumerate(shape) if at not in axes and not math.isnan(size)]
     count = functools.partial(_histogram, function, axis)
     sample = leading("x", x)
-    dimensions = _binnings(function.__name__, [(sample, "", bins, range)], batch)
-    hist, (edges,) = _graph(count, [sample], dimensions, weights, density, axes)
-    return hist, edges
+    dimensions = _binnings(function.__name__, [(sample, "", bins, range)], outputs.flow, batch)
+    return _graph(count, [sample], dimensions, weights, outputs, axes)
+
+
+def histogram2d(
+    function: Function,
+    x: Array,
+    y: Array,
+    bins: Any,
+    range: Any,
+    density: Any,
+    weights: Array,
+    flow: Any,
+    return_squares: Any,
+) -> Any:
+    outputs = parse_outputs("spread", density, flow, return_squares)
+    bins = binning.for_two_dimensions(bins)
+    return _count_points(function, {"x": x, "y": y}, bins, range, weights, outputs)
 
 
 def histogramdd(
-    function: Function, sample: Any, bins: Any, range: Any, weights: Array, density: Any
-) -> tuple[Array, list[Array]]:
-    listed = isinstance(sample, (list, tuple)) and any(map(binning.is_sequence, sample[:1]))
-    given = {f"sample[{at}]": x for at, x in enumerate(sample)} if listed else {"sample": sample}
+    function: Function,
+    sample: Any,
+    bins: Any,
+    range: Any,
+    weights: Array,
+    density: Any,
+    flow: Any,
+    return_squares: Any,
+) -> Any:
+    outputs = parse_outputs("list", density, flow, return_squares)
+    return _count_points(function, name_columns(sample), bins, range, weights, outputs)
+
+
+def _count_points(
+    function: Function,
+    given: dict[str, Any],
+    bins: Any,
+    range: Any,
+    weights: Array,
+    outputs: Outputs,
+) -> Any:
+    listed = "sample" not in given
     *arrays, weights = as_operands({**given, "weights": weights})
     samples = [leading(name, array, 1) for name, array in zip(given, arrays, strict=True)]
     shape = spec_of(arrays[0], samples[0].name).shape
@@ -74,12 +132,15 @@ def histogramdd(
     binned = [
         (samples[at % len(samples)], f"[{at}]", bins[at], ranges[at]) for at in builtins.range(rank)
     ]
-    count = functools.partial(_histogramdd, function)
-    dimensions = _binnings(function.__name__, binned)
-    return _graph(count, samples, dimensions, weights, density, [0])
+    count = functools.partial(_histogramdd, function, outputs.edges == "list")
+    dimensions = _binnings(function.__name__, binned, outputs.flow)
+    return _graph(count, samples, dimensions, weights, outputs, [0])
 
 
-def bincount(function: Function, x: Array, weights: Array, minlength: Any, length: Any) -> Array:
+def bincount(
+    function: Function, x: Array, weights: Array, minlength: Any, length: Any, return_squares: Any
+) -> Any:
+    outputs = parse_outputs("spread", False, False, return_squares)
     ids, weights = as_operands({"x": x, "weights": weights}, indices=["x"])
     spec = spec_of(ids, "x")
     check_ids(spec._replace(dtype=UINT8) if spec.dtype.kind == "bool" else spec, "x")
@@ -90,13 +151,45 @@ def bincount(function: Function, x: Array, weights: Array, minlength: Any, lengt
     length = as_length(length, "length")
     if current_options().check_indices:
         check_known(ids, "x")
-    count = functools.partial(_bincount, function, length)
+    count = functools.partial(_bincount, function, length, outputs.squares)
     parts = map_chunks(count, leading("x", ids), leading("weights", weights), with_spans=True)
-    return _totals(tree_reduce(parts, _add, [0]), weights, [0], [length])
+    return _totals(tree_reduce(parts, _add, [0]), weights, outputs, [], [0], [length])
+
+
+def digitize(function: Function, x: Array, bins: Any, right: Any, index_dtype: Any) -> Array:
+    right = as_bool(right, "right")
+    if is_literal(bins):
+        return search_listed(x, bins, right, index_dtype)
+    (bins,) = as_operands({"bins": bins})
+    shape, dtype, _ = spec_of(bins, "bins")
+    x, bins = as_operands({"x": convert_values(x, dtype), "bins": bins})
+    spec_of(x, "x")
+    binning.check_edges_shape(shape, "bins")
+    index = parse_index_dtype(index_dtype, INT64, shape[0])
+    task = functools.partial(_digitize, function, right, index.name)
+    return extract(map_chunks(task, leading("x", x), leading("bins", bins, 0)), 0, index)
+
+
+def _digitize(function: Function, right: bool, index: str, x: Array, bins: Array) -> Array:
+    if not isinstance(bins, np.ndarray):  # a device assertion would disable the worker's GPU
+        with prefix_errors(function.__name__):
+            binning.is_decreasing(np.array(bins.tolist(), object))
+    return function(x, bins, right, index_dtype=index)
+
+
+def _real_dtype(weights: Array) -> DType | None:
+    """Return the dtype of the weights, or of their components if they are complex."""
+    return None if weights is None else spec_of(meta_of(weights).real, "weights").dtype
+
+
+def _like_weights(real: DType, weights: Array) -> Any:
+    """Return `real`, or the complex dtype of that precision if the weights are complex."""
+    has_pairs = weights is not None and is_complex(weights.dtype)
+    return np.dtype(f"c{2 * real.size}") if has_pairs else real
 
 
 def _check_weights(weights: Array, shape: tuple[int, ...]) -> None:
-    if weights is not None and not operands.may_equal(spec_of(weights, "weights").shape, shape):
+    if _real_dtype(weights) and not operands.may_equal(weights.shape, shape):
         raise InvalidProblemError(
             f"weights has shape {weights.shape}; it must have one for each sample, "
             f"in the shape {shape}"
@@ -108,83 +201,114 @@ def _graph(
     samples: Sequence[Operand],
     binned: Sequence[_Binning],
     weights: Array,
-    density: Any,
+    outputs: Outputs,
     axes: Sequence[int],
-) -> tuple[Array, list[Array]]:
+) -> Any:
     edges = [each.edges for each in binned]
-    sizes = [len(each) - 1 for each in edges]
-    density = density is not None and as_bool(density, "density")
+    sizes = [len(each) - 1 + 2 * outputs.flow for each in edges]
     uneven = [leading("bins", each.edges if each.bins is None else None, 0) for each in binned]
-    task = functools.partial(count, [(each.bins, each.range) for each in binned], density)
+    task = functools.partial(count, [(each.bins, each.range) for each in binned], outputs)
     parts = map_chunks(task, *samples, *uneven, leading("weights", weights))
     parts = tree_reduce(parts, _add, axes)
-    if not density:
-        return _totals(parts, weights, axes, sizes), edges
+    if not outputs.density:
+        return _totals(parts, weights, outputs, edges, axes, sizes)
     parts = map_chunks(_density, leading("hist", parts), *(leading("bins", e, 0) for e in edges))
-    return extract(parts, 0, FLOAT64, axes, sizes, parts.ndim), edges
+    return outputs.arrange(
+        extract(parts, 0, _like_weights(FLOAT64, weights), axes, sizes, parts.ndim), edges
+    )
 
 
-def _totals(parts: Array, weights: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
-    found = None if weights is None else spec_of(weights, "weights").dtype
-    totals = extract(parts, 0, accumulator_dtype(found, False), axes, sizes, parts.ndim)
-    return totals.astype(opmath_dtype(found).name) if found and found.is_float else totals
+def _totals(
+    parts: Array,
+    weights: Array,
+    outputs: Outputs,
+    edges: list[Array],
+    axes: Sequence[int],
+    sizes: Sequence[int],
+) -> Any:
+    found = _real_dtype(weights)
+    dtypes = [
+        _like_weights(accumulator_dtype(found, outputs.squares), weights),
+        *[FLOAT64] * outputs.squares,
+    ]
+    hist, *squares = (extract(parts, *each, axes, sizes, parts.ndim) for each in enumerate(dtypes))
+    if found and found.is_float:
+        hist = hist.astype(_like_weights(opmath_dtype(found), weights).name)
+    return outputs.arrange(hist, edges, *squares)
 
 
 def _widen(weights: Array, density: bool = False) -> Array:
     """Cast weights that are summed in float64 to it, so that a chunk's sums are not rounded."""
-    found = None if weights is None else spec_of(weights, "weights").dtype
-    return operands.as_float64(weights) if accumulator_dtype(found, density).is_float else weights
+    if not accumulator_dtype(_real_dtype(weights), density).is_float:
+        return weights
+    return operands.framework_for(weights).cast(weights, _like_weights(FLOAT64, weights))
 
 
 def _histogram(
-    function: Function, axis: int | None, dimensions: Dimensions, density: bool, *chunks: Array
-) -> Array:
+    function: Function, axis: int | None, dimensions: Dimensions, outputs: Outputs, *chunks: Array
+) -> Sums:
     ((bins, ends),), (x, edges, weights) = dimensions, chunks
-    return function(x, bins or edges, ends, weights=_widen(weights, density), axis=axis)[0]
+    return _count(function, (x, bins or edges, ends), weights, outputs, axis=axis)
 
 
 def _histogramdd(
-    function: Function, dimensions: Dimensions, density: bool, *chunks: Array
-) -> Array:
+    function: Function, as_list: bool, dimensions: Dimensions, outputs: Outputs, *chunks: Array
+) -> Sums:
     *samples, weights = chunks
     samples, edges = samples[: -len(dimensions)], samples[-len(dimensions) :]
     bins = [given or each for (given, _), each in zip(dimensions, edges, strict=True)]
-    sample = samples if len(samples) > 1 else samples[0]
+    given = [samples] if as_list and len(samples) > 1 else samples
     ranges = [ends for _, ends in dimensions]
-    return function(sample, bins, ranges, weights=_widen(weights, density))[0]
+    return _count(function, (*given, bins, ranges), weights, outputs)
+
+
+def _count(function: Function, args: Any, weights: Array, outputs: Outputs, **more: Any) -> Sums:
+    weights, squares = _widen(weights, outputs.density), outputs.squares
+    results = function(*args, weights=weights, flow=outputs.flow, return_squares=squares, **more)
+    return results[0], *[results[-1]] * squares
 
 
 def _bincount(
-    function: Function, length: int, spans: Sequence[slice], ids: Array, weights: Array
-) -> Array:
+    function: Function,
+    length: int,
+    squares: bool,
+    spans: Sequence[slice],
+    ids: Array,
+    weights: Array,
+) -> Sums:
     if current_options().check_indices:
         with prefix_errors(function.__name__):
             operands.check_id_range(ids, spans[0].start, "x", length - 1)
-    return function(ids, _widen(weights), length=length)
+    results = function(ids, _widen(weights), length=length, return_squares=squares)
+    return tuple(results) if squares else (results,)
 
 
-def _add(parts: Sequence[Array]) -> Array:
-    totals = parts[0] + parts[1]
-    for other in parts[2:]:
-        totals += other
-    return totals
+def _add(parts: Sequence[Sums]) -> Sums:
+    each_sum = zip(*parts, strict=True)
+    return tuple(functools.reduce(operator.iadd, rest, a + b) for a, b, *rest in each_sum)
 
 
-def _density(totals: Array, *edges: Array) -> Array:
+def _density(sums: Sums, *edges: Array) -> Array:
+    (totals,) = sums
     num_bins = math.prod(totals.shape[-len(edges) :])
     flat = totals.reshape(*totals.shape[: -len(edges)], num_bins)
-    return to_density(operands.framework_for(totals), flat, edges).reshape(totals.shape)
+    framework, has_pairs = operands.framework_for(totals), is_complex(totals.dtype)
+    flat = framework.as_real(flat) if has_pairs else flat
+    return to_density(framework, flat, edges, has_pairs).reshape(totals.shape)
 
 
 def _binnings(
-    caller: str, given: Sequence[tuple[Operand, str, Any, Any]], batch: Sequence[int] = ()
+    caller: str,
+    given: Sequence[tuple[Operand, str, Any, Any]],
+    flow: bool,
+    batch: Sequence[int] = (),
 ) -> list[_Binning]:
     """Parse each dimension's `(sample, subscript for error messages, bins, range)`."""
     for _, subscript, bins, _ in given:
         if is_dask(bins):
             check_known(bins, f"bins{subscript}")
     sizes = [binning.parse_num_bins(bins, f"bins{subscript}") for _, subscript, bins, _ in given]
-    binning.check_total_bins(sizes, math.prod(batch))
+    binning.check_total_bins(sizes, math.prod(batch), flow)
     return [_binning(caller, size, *each) for size, each in zip(sizes, given, strict=True)]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.cases.histogram.inputs import T
-from tests.cases.histogram.reference import BINCOUNT, HISTOGRAM, HISTOGRAMDD
+from tests.cases.histogram.reference import BINCOUNT, DIGITIZE, HISTOGRAM, HISTOGRAMDD
 from tests.cases.records import Answer
 from tests.cases.search.answers import f32
 from tests.cases.segment.answers import INF, NAN
@@ -30,11 +30,22 @@ def bincount(label, x, *expected, **options):
     return _answer(BINCOUNT, label, {"x": np.array(x, "int64"), **options}, *expected)
 
 
+def digitize(label, x, bins, indices, **options):
+    return _answer(DIGITIZE, label, {"x": x, "bins": bins, **options}, indices)
+
+
 ANSWERS = [
     histogram("beside_an_edge", np.array([0.3]), TENTHS, np.eye(10)[2]),
     histogram("beside_an_edge_float32", f32(0.3), TENTHS, np.eye(10)[3]),
     histogram("last_bin_is_closed", f32(-0.0, 0.5, 1), HALVES, [1, 2]),
     histogram("dropped", f32(NAN, -INF, INF, -1e-45, 1.0000001), HALVES, [0, 0]),
+    histogram("flow", f32(NAN, -INF, INF, -1e-45, 1.0000001, 1), HALVES, [2, 0, 1, 3], flow=True),
+    histogram(
+        "all_overflow", np.uint64([0, 1]), HALVES - 2, [0, 0, 0, 2], bins=HALVES - 2, flow=True
+    ),
+    histogram(
+        "all_underflow", TIMES, HALVES * 1e19 + 1e19, [4, 0, 0, 0], range=(1e19, 2e19), flow=True
+    ),
     histogram("empty_range", f32(0.5, 0.5), HALVES, [0, 2], range=None),
     histogram("on_a_limit", f32(0.7, 0.8, 0.9), LIMITS, [1, 2], range=(0.7, 0.9)),
     histogram(
@@ -67,6 +78,11 @@ ANSWERS = [
         {"sample": f32(0, 1, 1), "bins": [[0, 0.5, 1]]},
         ([1, 2], HALVES),
     ),
+    digitize("increasing", f32(NAN, -INF, 1, 2, 3), f32(1, 2), [2, 0, 1, 2, 2]),
+    digitize("decreasing", f32(NAN, -INF, 1, 2, 3), f32(2, 1), [0, 2, 1, 0, 0]),
+    digitize("decreasing_list", f32(NAN, 0.7, 2), [2, 0.7], [0, 2, 1], right=True),
+    digitize("equal_edges_increase", f32(0, 1), f32(1, 1), [0, 2]),
+    digitize("no_edges", f32(0, NAN), f32(), [0, 0]),
     bincount("dropped_id", [0, -1, 0], [10], [1, 0, 1], weights=f32(4, 5, 6), length=1),
     bincount("id_beyond_32_bits", [2**32 + 1], [0] * 4, length=4),
     bincount("only_negative", [-5, -1], []),

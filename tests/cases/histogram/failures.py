@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal import InvalidProblemError as Invalid, UnsupportedError as Unsupported
-from tests.cases.histogram.reference import BINCOUNT, HISTOGRAM, HISTOGRAMDD
+from tests.cases.histogram.reference import BINCOUNT, DIGITIZE, HISTOGRAM, HISTOGRAM2D, HISTOGRAMDD
 from tests.cases.records import Failure
 from tests.cases.search.answers import f32
 from tests.cases.segment.answers import INF, NAN
@@ -19,6 +19,8 @@ def _failures(operation, **arguments):
 
 line = _failures(HISTOGRAM, x=X)
 points = _failures(HISTOGRAMDD, sample=POINTS)
+plane = _failures(HISTOGRAM2D, x=X, y=X)
+bin_of = _failures(DIGITIZE, x=X, bins=X)
 ids = _failures(BINCOUNT, x=IDS)
 
 FAILURES = [
@@ -28,7 +30,21 @@ FAILURES = [
     line("table_of_edges", Invalid, "bins", "(4, 2)", bins=POINTS),
     line("no_bins", Invalid, "bins", "0", bins=0),
     line("fraction_of_bins", Unsupported, "bins", "2.5", bins=2.5),
-    line("named_rule", Unsupported, "bins", "'auto'", bins="auto"),
+    line("unknown_rule", Invalid, "bins", "'best'", "sturges", bins="best"),
+    line("weighted_rule", Unsupported, "bins", "'auto'", "weights", bins="auto", weights=X),
+    line("rule_without_range", Invalid, "x", "nan", "pass range", x=f32(0, NAN), bins="fd"),
+    line("flow", Unsupported, "flow", "'no'", flow="no"),
+    line("flow_density", Invalid, "density", "flow", "width", flow=True, density=True),
+    line(
+        "squares_density", Invalid, "density", "return_squares", return_squares=True, density=True
+    ),
+    line("absurd_flow", Invalid, "bins", str(2**31), bins=2**31 - 2, range=(0, 1), flow=True),
+    plane("ragged", Invalid, "y", "(3,)", "(4,)", y=X[1:]),
+    plane("named_rule", Unsupported, "bins[0]", "'auto'", bins="auto"),
+    bin_of("zigzag", Invalid, "bins", "3.0 after 1.0", "monotonic", bins=[2, 1, 3, 0.0]),
+    bin_of("nan_edge", Invalid, "bins", "nan", "monotonic", bins=[0, NAN]),
+    bin_of("table_of_edges", Invalid, "bins", "(4, 2)", bins=POINTS),
+    bin_of("right", Unsupported, "right", "'left'", right="left"),
     line("absurd_bins", Invalid, "bins", str(10**12), bins=10**12),
     line("absurd_batch", Invalid, "bins", f"4 x {2**30}", x=POINTS, bins=2**30, axis=1),
     line("infinite_range", Invalid, "range", "inf", "finite", range=(0, INF)),
@@ -51,7 +67,7 @@ FAILURES = [
     line("long_range", Unsupported, "range", "(0, 1, 2)", range=(0, 1, 2)),
     line("nan_without_range", Invalid, "x", "nan", "pass range", x=f32(0, NAN)),
     line("flat_weights", Invalid, "weights", "(4,)", "(4, 2)", x=POINTS, weights=X),
-    line("complex_weights", Unsupported, "weights", "complex64", weights=X * 1j),
+    line("complex_samples", Unsupported, "x", "complex64", x=X * 1j),
     line("axis", Invalid, "axis", "1", "(4,)", axis=1),
     line("density", Unsupported, "density", "'no'", density="no"),
     points("falling_edges", Invalid, "bins[1]", "increase", bins=[3, [1, 0]]),

@@ -54,20 +54,23 @@ def edges_of(column, bins, ends):
 
 
 @np.errstate(invalid="ignore")
-def _binned(columns, bins, ranges):
+def _binned(columns, bins, ranges, flow):
     edges = tuple(map(edges_of, columns, bins, ranges))
     cells, inside = 0, True
     for x, each, given in zip(columns, edges, bins, strict=True):
         convert = exact if is_long(x) or is_long(each) else partial(np.asarray, dtype=float)
         each, x = convert(compared(given, x) if np.ndim(given) else each), convert(x)
-        inside &= np.asarray((each[0] <= x) & (x <= each[-1]), bool)
-        x = np.where(inside, x, each[0])
-        cells = cells * (len(each) - 1) + np.searchsorted(each[1:-1], x, "right")
-    return Binned(np.where(inside, cells, -1), tuple(len(each) - 1 for each in edges), edges)
+        within = np.asarray((each[0] <= x) & (x <= each[-1]), bool)
+        found = np.searchsorted(each[1:-1], np.where(within, x, each[0]), "right")
+        if flow:
+            found = np.where(within, found + 1, np.where(x < each[0], 0, len(each)))
+        cells, inside = cells * (len(each) - 1 + 2 * flow) + found, inside & (within | flow)
+    shape = tuple(len(each) - 1 + 2 * flow for each in edges)
+    return Binned(np.where(inside, cells, -1), shape, edges)
 
 
-def _histogram(x, bins=10, range=None, axis=None):
-    cells, (size,), edges = _binned([np.asarray(x)], [bins], [range])
+def _histogram(x, bins=10, range=None, axis=None, flow=False):
+    cells, (size,), edges = _binned([np.asarray(x)], [bins], [range], flow)
     if axis is None:
         return Binned(cells, (size,), edges)
     batch = np.delete(x.shape, axis).tolist()
@@ -81,10 +84,24 @@ def columns_of(sample):
     return list(map(np.asarray, sample))
 
 
-def _histogramdd(sample, bins=10, range=None):
+def _histogramdd(sample, bins=10, range=None, flow=False):
     columns = columns_of(sample)
     bins = [bins] * len(columns) if isinstance(bins, int) else bins
-    return _binned(columns, bins, range or [None] * len(columns))
+    return _binned(columns, bins, range or [None] * len(columns), flow)
+
+
+def _histogram2d(x, y, bins=10, range=None, flow=False):
+    shared = isinstance(bins, int) or len(bins) != 2
+    return _histogramdd([x, y], [bins, bins] if shared else bins, range, flow)
+
+
+def _digitize(x, bins, right=False, index_dtype="int64"):
+    """Counts the edges that each value has passed."""
+    x, bins = exact(compared(x, bins))[..., None], exact(compared(bins, x))
+    with np.errstate(invalid="ignore"):
+        above = ~np.asarray(x <= bins if right else x < bins, bool)
+    decreases = len(bins) > 1 and bins[0] > bins[-1]
+    return np.asarray((above ^ decreases).sum(-1), index_dtype)
 
 
 def _bincount(x, minlength=0, length=None):
@@ -94,18 +111,21 @@ def _bincount(x, minlength=0, length=None):
 
 
 @np.errstate(all="ignore")
-def _reference(locate, weights=None, density=False, **arguments):
-    binned = locate(**arguments)
+def _reference(locate, weights=None, density=False, return_squares=False, **arguments):
+    binned, squares = locate(**arguments), []
     hist = binned.totals(weights)
+    if return_squares:
+        reals = np.ones(binned.cells.shape) if weights is None else np.asarray(weights, float)
+        hist, squares = hist if weights is None else binned.totals(reals), [binned.totals(reals**2)]
     if density:
         hist = hist / binned.sum(hist) / binned.volumes()
     elif weights is not None and is_float(dtype := np.asarray(weights).dtype):
         hist = hist.astype("float32" if dtype.itemsize < 8 else dtype)
-    return (hist, *binned.edges) if binned.edges else hist
+    return (hist, *binned.edges, *squares) if binned.edges or squares else hist
 
 
 @np.errstate(invalid="ignore")
-def _jvp(locate, tangent, weights, density=False, **arguments):
+def _jvp(locate, tangent, weights, density=False, return_squares=False, **arguments):
     binned = locate(**arguments)
     totals, change = binned.totals(weights), binned.totals(tangent)
     if not density:
@@ -115,7 +135,7 @@ def _jvp(locate, tangent, weights, density=False, **arguments):
 
 
 @np.errstate(invalid="ignore")
-def _vjp(locate, cotangent, weights, density=False, **arguments):
+def _vjp(locate, cotangent, weights, density=False, return_squares=False, **arguments):
     binned, cotangent = locate(**arguments), cotangent.astype(float)
     if density:
         totals, scaled = binned.totals(weights), cotangent / binned.volumes()
@@ -141,15 +161,17 @@ def _operation(name, locate, **options):
 
 
 def _flattened(result):
-    hist, edges = result
+    hist, edges, *squares = result
     assert isinstance(edges, list)
-    return hist, *edges
+    return hist, *edges, *squares
 
 
 HISTOGRAM = _operation("histogram", _histogram)
 HISTOGRAMDD = _operation(
     "histogramdd", _histogramdd, arrays=_flattened, as_list=lambda values: values.T.tolist()
 )
+HISTOGRAM2D = _operation("histogram2d", _histogram2d)
+DIGITIZE = Operation("digitize", _digitize)
 BINCOUNT = _operation("bincount", _bincount)
 DENSITY = {exact: replace(exact, ulps=8, keeps_bits=False) for exact in (HISTOGRAM, HISTOGRAMDD)}
-OPERATIONS = [HISTOGRAM, HISTOGRAMDD, BINCOUNT, *DENSITY.values()]
+OPERATIONS = [HISTOGRAM, HISTOGRAM2D, HISTOGRAMDD, BINCOUNT, DIGITIZE, *DENSITY.values()]

@@ -4,7 +4,14 @@ import numpy as np
 
 from tests.cases.histogram import inputs
 from tests.cases.histogram.inputs import BINNINGS
-from tests.cases.histogram.reference import BINCOUNT, DENSITY, HISTOGRAM, HISTOGRAMDD
+from tests.cases.histogram.reference import (
+    BINCOUNT,
+    DENSITY,
+    DIGITIZE,
+    HISTOGRAM,
+    HISTOGRAM2D,
+    HISTOGRAMDD,
+)
 from tests.cases.records import Sample
 from tests.cases.sort.inputs import DTYPES
 
@@ -59,6 +66,27 @@ def points(names, count=3500, dtype="float32", spread="edges", columns=False, **
     shown = names if len(names) < 4 else [f"{len(names)}d"]
     words = [*shown, spread, *["columns"] * columns, *dtypes[1:]]
     return _sample(HISTOGRAMDD, words, dtypes[0], build, (count,), **options)
+
+
+def plane(names, count=3500, dtype="float32", spread="edges", **options):
+    """For `histogram2d`."""
+    columns = points(names, count, dtype, spread, columns=True)
+
+    def build(rng):
+        arguments = columns.build(rng)
+        return dict(zip("xy", arguments.pop("sample"), strict=True)) | arguments
+
+    return _sample(HISTOGRAM2D, [*names.split(), spread], dtype, build, (count,), **options)
+
+
+def bin_of(name, step, shape=(700,), dtype="float32", edge="float64", **options):
+    """For `digitize`, with edges that decrease if `step` is -1."""
+
+    def build(rng):
+        x = inputs.values(rng, BINNINGS[name], shape, dtype)
+        return {"x": x, "bins": BINNINGS[name].edges[::step].astype(edge)}
+
+    return _sample(DIGITIZE, [name, f"step={step}", edge], dtype, build, shape, **options)
 
 
 def ids(top, count=3500, dtype="int64", spread="uniform", **options):
@@ -163,6 +191,42 @@ def _ids():
     yield ids(99, dtype="uint64", spread="wild", length=100)
 
 
+def _flow_and_squares():
+    for name in ("one", "fine", "far", "unequal", "infinite", "repeated"):
+        yield line(name, flow=True)
+    yield from (line(name, dtype="int64", flow=True) for name in ("times", "unequal"))
+    yield line("sevenths", (900, 3), axis=-1, flow=True)
+    yield line("tenths", (0,), flow=True, return_squares=True)
+    yield points("infinite tenths repeated", flow=True)
+    yield points("past_2_53 tenths", dtype="int64 float32", columns=True, flow=True)
+    both = {"weights": "float32", "flow": True, "return_squares": True}
+    yield line("fine", (LONG,), tags="gradient streams", **both)
+    yield line("many", (LONG,), **both)
+    yield line("sevenths", (4, 50, 3), axis=1, **both)
+    yield line("tenths", (0,), **both)
+    yield line("tenths", weights="int32", return_squares=True)
+    yield plane("tenths sevenths", tags="gradient", **both)
+    yield ids(9, weights="float32", return_squares=True, tags="gradient")
+    yield ids(FIRST_TRY + 5, spread="negative", weights="float32", return_squares=True)
+    yield ids(9, return_squares=True)
+
+
+def _planes():
+    yield plane("tenths sevenths", tags="streams")
+    yield plane("tenths? tenths?", spread="finite", bins=4, range=None)
+    yield plane("unequal unequal", bins=[-3, 0, 0.5, 2], range=None)
+
+
+def _bins_of_values():
+    for step in (1, -1):
+        yield bin_of("repeated", step, right=True)
+        yield bin_of("geometric", step, (7, 300), tags="streams")
+        yield bin_of("dates", step, dtype="int64", edge="int64")
+    yield bin_of("tenths", -1, edge="bfloat16", index_dtype="int32")
+    yield bin_of("tenths", -1, (0, 3))
+    yield bin_of("unequal", -1, (6, 20), "float64", tags="layouts")
+
+
 _DOUBLE = {"dtype": "float64", "spread": "finite", "weights": "float64"}
 SAMPLES = [
     *_lines(),
@@ -171,8 +235,12 @@ SAMPLES = [
     *_points(),
     *_weighted(),
     *_ids(),
+    *_flow_and_squares(),
+    *_planes(),
+    *_bins_of_values(),
     line("unequal", (6, 20), axis=0, tags="layouts", **_DOUBLE),
     points("tenths sevenths", 120, tags="layouts", **_DOUBLE),
     line("two", (2, 5), axis=1, tags="calculus", bins=[-1, 0.25, 1], density=True, **_DOUBLE),
+    plane("two two", 8, tags="calculus", flow=True, return_squares=True, **_DOUBLE),
     points("two two", 8, tags="calculus", **_DOUBLE),
 ]

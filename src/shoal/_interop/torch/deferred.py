@@ -36,7 +36,7 @@ def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     encoder = _Encoder(may_defer=not (internals.needs_autograd(()) or has_nested))
     out = arguments.pop("out") if isinstance(arguments.get("out"), Tensor) else None
     for parameter, value in arguments.items():
-        depth = _size_depth(function.__name__, parameter)
+        depth = _size_depth(function.__name__, parameter, value)
         codes[parameter], examples[parameter] = encoder.encode(value, depth, parameter == "bins")
     if not encoder.has_deferred:
         return function(**examples, **({} if out is None else {"out": out}))
@@ -57,10 +57,12 @@ def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return internals.tree_unflatten(results, structure) if out is None else out.copy_(results[0])
 
 
-def _size_depth(function: str, parameter: str) -> int:
+def _size_depth(function: str, parameter: str, value: Any) -> int:
     """Return how many lists may enclose an integer that is a size or an axis, or -1 if none is."""
-    if parameter in ("values", "fill_value"):
+    if parameter in ("values", "fill_value") or function == "digitize":
         return -1
+    if (function, parameter) == ("histogram2d", "bins"):
+        return int(isinstance(value, (list, tuple)) and len(value) == 2)
     return int((function, parameter) == ("histogramdd", "bins"))
 
 

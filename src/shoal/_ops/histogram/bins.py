@@ -43,6 +43,11 @@ def per_dimension(values: Any, count: int, name: str) -> Sequence[Any]:
     return list(values)
 
 
+def for_two_dimensions(bins: Any) -> Any:
+    """Read `bins` as `histogram2d` does: any sequence but a pair holds the edges of both."""
+    return [bins, bins] if is_sequence(bins) and len(bins) != 2 else bins
+
+
 def as_num_bins(value: Any, name: str) -> int:
     return as_size(value.size if isinstance(value, ShapeOnly) else value, name, least=1)
 
@@ -50,14 +55,18 @@ def as_num_bins(value: Any, name: str) -> int:
 def parse_num_bins(given: Any, name: str) -> int:
     """Return the number of bins, given either that number or their edges."""
     if isinstance(given, str):
-        raise UnsupportedError(f"{name} is {given!r}; pass a number of bins or their edges")
+        raise UnsupportedError(
+            f"{name} is {given!r}; pass a number of bins or their edges, since only histogram "
+            "takes a named rule, and only for samples in memory"
+        )
     if is_sequence(given) and len(given) < 2:
         shape = (len(given), *getattr(given, "shape", ())[1:])
         raise InvalidProblemError(f"{name} has shape {shape}; it must hold at least two edges")
     return len(given) - 1 if is_sequence(given) else as_num_bins(given, name)
 
 
-def check_total_bins(bins: Sequence[int], batch: int = 1) -> None:
+def check_total_bins(bins: Sequence[int], batch: int = 1, flow: bool = False) -> None:
+    bins = [each + 2 for each in bins] if flow else bins
     if batch * math.prod(bins) > INT32_MAX:
         sizes = " x ".join(map(str, [batch] * (batch != 1) + list(bins)))
         raise InvalidProblemError(
@@ -197,8 +206,20 @@ def check_edges_order(edges: Any, name: str) -> None:
         raise unordered_edges_error(edges, ordered.argmin() + 1, name)
 
 
-def unordered_edges_error(edges: Any, at: int, name: str) -> InvalidProblemError:
+@np.errstate(invalid="ignore")
+def is_decreasing(edges: Any) -> bool:
+    """Return whether a NumPy array of edges decreases. Raise if it is not monotonic."""
+    decreases = len(edges) > 1 and bool(edges[0] > edges[-1])
+    ordered = edges[:-1] >= edges[1:] if decreases else edges[:-1] <= edges[1:]
+    if not ordered.all():
+        raise unordered_edges_error(edges, ordered.argmin() + 1, "bins", "be monotonic")
+    return decreases
+
+
+def unordered_edges_error(
+    edges: Any, at: int, name: str, rule: str = "increase or stay equal"
+) -> InvalidProblemError:
     return InvalidProblemError(
         f"{name} has the edge {edges.item(at)} after {edges.item(at - 1)}, at position {at}; "
-        "edges must increase or stay equal"
+        f"edges must {rule}"
     )

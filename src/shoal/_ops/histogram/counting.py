@@ -1,4 +1,4 @@
-"""Turns checked arguments into calls of the histogram primitives, and finishes their results."""
+"""Turns checked arguments into calls of the histogram primitives."""
 
 import functools
 from collections.abc import Sequence
@@ -9,9 +9,8 @@ import numpy as np
 
 from shoal._core import dtypes
 from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import FLOAT64, INT32, INT32_MAX, INT64, UINT8, UINT64, DType
+from shoal._core.dtypes import FLOAT64, INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.options import as_bool
 from shoal._core.symbolic import ShapeOnly
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
@@ -20,6 +19,7 @@ from shoal._interop.tracing.tracer import Tracer
 from shoal._ops.histogram import bins as binning, op
 from shoal._ops.histogram.bins import ExplicitEdges
 from shoal._ops.histogram.op import Dimension, Edges, Histogram
+from shoal._ops.histogram.results import Outputs, finish
 from shoal._ops.reading import read_on_host
 from shoal._ops.search.rounding import is_64bit_integer
 from shoal._ops.segment.op import REDUCE, Reduce
@@ -38,25 +38,43 @@ class _PendingRange(NamedTuple):
         (low,), (high,) = extrema[self.source : self.source + 2]
         if self.column is not None:
             low, high = low[self.column], high[self.column]
-        if not (isfinite(low) and isfinite(high)):
-            raise InvalidProblemError(
-                f"{self.name} runs from {low} to {high}, which is not finite; pass range"
-            )
+        check_extrema(low, high, self.name)
         ends = (np.float64(low), np.float64(high)) if self.dtype.is_float else (low, high)
         return binning.equal_bins(self.bins, ends, f"the range of {self.name}", self.dtype)
 
 
+def check_extrema(low: float, high: float, name: str) -> None:
+    if not (isfinite(low) and isfinite(high)):
+        raise InvalidProblemError(
+            f"{name} runs from {low} to {high}, which is not finite; pass range"
+        )
+
+
+@functools.cache
+def is_complex(dtype: Any) -> bool:
+    """Return whether a dtype of any framework is complex."""
+    return "complex" in str(dtype)
+
+
+def as_real_weights(
+    framework: Framework, weights: Array, outputs: Outputs
+) -> tuple[Array, Outputs]:
+    """View complex weights as pairs of reals, and note that in `outputs`."""
+    if weights is None or not is_complex(weights.dtype):
+        return weights, outputs
+    return framework.as_real(weights), outputs._replace(is_complex=True)
+
+
 def count_samples(
-    framework: Framework, named: dict[str, Array], dimensions: Any, weights: Array, density: bool
-) -> tuple[Array, Any]:
-    """Return `(hist, edges)` of the `named` samples.
+    framework: Framework, named: dict[str, Array], dimensions: Any, weights: Array, outputs: Outputs
+) -> Any:
+    """Return the `outputs` for the `named` samples.
 
     `dimensions` maps each dimension's subscript in messages, "" or "[d]", to its `(bins, range)`.
     """
-    density = as_bool(False if density is None else density, "density")
     names, samples, packed = list(named), tuple(named.values()), len(named) < len(dimensions)
     sizes = [binning.parse_num_bins(bins, f"bins{key}") for key, (bins, _) in dimensions.items()]
-    binning.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]))
+    binning.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]), outputs.flow)
     axes: list[ExplicitEdges | Edges | _PendingRange] = []
     extrema: list[Array] = []
     for at, (key, (given, ends)) in enumerate(dimensions.items()):
@@ -72,17 +90,17 @@ def count_samples(
         else:
             if not (packed and extrema):
                 values = sample if packed or sample.ndim == 1 else sample.reshape(-1)
-                extrema += _min_and_max(framework, values, sample_name)
+                extrema += min_and_max(framework, values, sample_name)
             label = f"column {at} of {sample_name}" if packed else sample_name
             column = at if packed else None
             axes.append(_PendingRange(sizes[at], label, dtype, len(extrema) - 2, column))
-    rest = samples, weights, density, "" not in dimensions  # `histogramdd` returns a list of edges
+    rest = samples, *as_real_weights(framework, weights, outputs)
     if extrema:
         return framework.with_host_values(extrema, _count_with_extrema, tuple(axes), *rest)
     return _count(axes, *rest)
 
 
-def _min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
+def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
     """Return the extrema of `[N]` or `[N, D]` along axis 0. They are 0 and 1 if N is 0."""
     if not isinstance(framework, Tracer):
         values = read_on_host(framework, values, name, "range")
@@ -93,18 +111,16 @@ def _min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
     return [framework.apply(REDUCE, params, operands, True)[0] for params in both]
 
 
-def _count_with_extrema(_: Framework, extrema: Any, axes: Any, *rest: Any) -> tuple[Array, Any]:
+def _count_with_extrema(_: Framework, extrema: Any, axes: Any, *rest: Any) -> Any:
     return _count([x.resolve(extrema) if isinstance(x, _PendingRange) else x for x in axes], *rest)
 
 
 @traced
-def _count(
-    axes: Sequence[Any], samples: Sequence[Array], weights: Array, density: bool, as_list: bool
-) -> tuple[Array, Any]:
-    """Count into `axes` of `Edges` or `ExplicitEdges`. Return a list of edges if `as_list`."""
+def _count(axes: Sequence[Any], samples: Sequence[Array], weights: Array, outputs: Outputs) -> Any:
+    """Count into `axes` of `Edges` or `ExplicitEdges`."""
     (framework, _), packed = as_arrays(("x",), samples[0]), len(samples) < len(axes)
     *batch, length = samples[0].shape[: samples[0].ndim - packed]
-    count_dtype = _count_dtype(framework, length, weights, density)
+    params = _sums_for(framework, length, weights, outputs)
     given_dtypes = [framework.spec(each, "a sample").dtype for each in samples]
     dimensions, edges, bounds = [], [], []
     for at, axis in enumerate(axes):
@@ -115,28 +131,24 @@ def _count(
         dimensions.append(Dimension(axis.edges.shape[0] - 1) if given else axis.dimension)
         edges.append(axis.edges if given else axis)
         bounds.append(axis.bounds if given else None)
-    sizes = [dimension.bins for dimension in dimensions]
     if len(set(given_dtypes)) > 1:
         common = functools.reduce(dtypes.promote_types, given_dtypes)
-        columns = map(functools.partial(_promote, framework, common), samples, dimensions, bounds)
+        promote = functools.partial(_promote, framework, common, outputs.flow)
+        columns = map(promote, samples, dimensions, bounds)
         samples, dimensions, bounds = map(list, zip(*columns, strict=True))
-    params = Histogram(tuple(dimensions), packed, count_dtype)
+    params = params._replace(dimensions=tuple(dimensions), packed=packed)
     (sums,) = apply_histogram(framework, params, *samples, *bounds, weights)
     edges = [_compute_edges(framework, x, sums) if isinstance(x, Edges) else x for x in edges]
-    hist = to_density(framework, sums, edges) if density else _cast_sums(framework, sums, weights)
-    hist = hist.reshape(*batch, *sizes) if len(sizes) > 1 else hist
-    edges = [_narrow(framework, each) for each in edges]
-    return framework.to_supported_dtype(hist), edges if as_list else edges[0]
+    return finish(framework, sums, weights, outputs, edges, (*batch, *params.grid))
 
 
 def count_ids(
-    framework: Framework, ids: Array, weights: Array, bins: int, with_max: bool
-) -> list[Array]:
-    """Return the counts of the integers below `bins`, and with `with_max` also their maximum."""
-    dtype = _count_dtype(framework, ids.shape[0], weights, False)
-    params = Histogram((Dimension(bins),), False, dtype, True, with_max)
-    sums, *rest = apply_histogram(framework, params, ids, None, weights)
-    return [_cast_sums(framework, sums, weights), *rest]
+    framework: Framework, ids: Array, weights: Array, bins: int, outputs: Outputs, with_max: bool
+) -> Sequence[Array]:
+    """Return the sums for the integers below `bins`, and with `with_max` also their maximum."""
+    params = _sums_for(framework, ids.shape[0], weights, outputs)
+    params = params._replace(dimensions=(Dimension(bins),), integers=True, with_max=with_max)
+    return apply_histogram(framework, params, ids, None, weights)
 
 
 def apply_histogram(framework: Framework, params: Histogram, *inputs: Array) -> Sequence[Array]:
@@ -150,67 +162,45 @@ def _compute_edges(framework: Framework, equal: Edges, beside: Array) -> Array:
 
 
 def _promote(
-    framework: Framework, common: DType, column: Array, dimension: Dimension, edges: Array
+    framework: Framework,
+    common: DType,
+    flow: bool,
+    column: Array,
+    dimension: Dimension,
+    edges: Array,
 ) -> tuple[Array, Dimension, Array]:
     """Cast a column to the common dtype of all. If that might round it, use its bins instead."""
     own = framework.spec(column, "sample").dtype
     if common is FLOAT64 and edges is not None and is_64bit_integer(own):
-        params = Histogram((dimension,))
+        params = Histogram((dimension,), flow=flow)
         (column,) = framework.apply(op.LOCATE, params, (column, edges, None), True)
-        dimension, edges = op.float_dimension(bins := int(dimension.bins), -0.5, bins - 0.5), None
+        bins, low = int(dimension.bins), flow - 0.5
+        dimension, edges = op.float_dimension(bins, low, low + bins), None
     return framework.cast(column, common), dimension, edges
 
 
-def accumulator_dtype(weights: DType | None, density: bool) -> DType:
+def accumulator_dtype(weights: DType | None, as_floats: bool) -> DType:
     """Return the dtype that counts or weights are summed in. Integers widen as in `numpy.sum`."""
     if weights is None:
         return INT64
-    return FLOAT64 if density or weights.is_float else UINT64 if weights.kind == "uint" else INT64
+    return FLOAT64 if as_floats or weights.is_float else UINT64 if weights.kind == "uint" else INT64
 
 
-def _count_dtype(framework: Framework, length: int, weights: Array, density: bool) -> DType:
-    if weights is not None or density:
+def _sums_for(framework: Framework, length: int, weights: Array, outputs: Outputs) -> Histogram:
+    """Return the parameters that say what is summed. The caller adds the dimensions."""
+    squares = outputs.squares and weights is not None
+    dtype = _count_dtype(framework, length, weights, outputs.density or squares)
+    return Histogram(
+        (), False, dtype, flow=outputs.flow, is_complex=outputs.is_complex, squares=squares
+    )
+
+
+def _count_dtype(framework: Framework, length: int, weights: Array, as_floats: bool) -> DType:
+    if weights is not None or as_floats:
         dtype = None if weights is None else framework.spec(weights, "weights").dtype
-        return accumulator_dtype(dtype, density)
+        return accumulator_dtype(dtype, as_floats)
     if framework.index_dtype is INT32 and length > INT32_MAX:
         raise InvalidProblemError(
             f"a count of {length} samples might not fit int32; switch on jax_enable_x64"
         )
     return framework.index_dtype
-
-
-def _cast_sums(framework: Framework, sums: Array, weights: Array) -> Array:
-    """Cast sums of weights from their accumulator's dtype to that of the result."""
-    if weights is None:
-        return sums
-    dtype = framework.spec(weights, "weights").dtype
-    if dtype.is_float:
-        sums = framework.cast(sums, dtypes.opmath_dtype(dtype))
-    elif framework.index_dtype is INT64:
-        sums = framework.cast(sums, framework.sum_dtype(dtype))
-    return _narrow(framework, sums)
-
-
-def _narrow(framework: Framework, array: Array) -> Array:
-    """Narrow a result for JAX without x64. Integers become floats, because they might wrap."""
-    if framework.index_dtype is INT32 and framework.spec(array, "a result").dtype.is_integer:
-        array = framework.cast(array, FLOAT64)
-    return framework.to_supported_dtype(array)
-
-
-def to_density(framework: Framework, sums: Array, edges: Sequence[Array]) -> Array:
-    """Divide each histogram by its total and by the volumes of its bins."""
-    widths = [_widths(framework, each) for each in edges]
-    volumes = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1), widths)
-    # The total is one segment's sum, because a framework's own sum would depend on its threads.
-    sums, zeros = framework.cast(sums, FLOAT64), framework.cast(volumes < volumes, UINT8)
-    inputs = framework.moveaxis(sums, -1, 0), zeros, None, None
-    totals = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)
-    return sums / volumes / framework.moveaxis(totals[0], 0, -1)
-
-
-def _widths(framework: Framework, edges: Array) -> Array:
-    if framework.spec(edges, "edges").dtype.is_float:
-        return edges[1:] - edges[:-1]
-    edges = framework.cast(edges, INT64)  # every framework subtracts int64, and it wraps
-    return framework.cast(framework.cast(edges[1:] - edges[:-1], UINT64), FLOAT64)

@@ -7,12 +7,17 @@ Their inputs are the *samples*, then an array of bin edges for each dimension, a
 - Edges are float64, int64 or uint64, have the shape `[bins + 1]`, and do not decrease. If they do
   decrease or hold NaN, a sample still goes to one bin or to none. They are None for a dimension
   that has a range. For samples that are 64-bit integers, a range must lie within 2^53 of 0.
-- The weights are optional, have the shape `[*batch, N]`, and may have any dtype.
+- The weights are optional, have the shape `[*batch, N]`, and may have any dtype. Complex weights
+  are floats of shape `[*batch, N, 2]`.
 
 Comparisons are exact. A value x is dropped unless `edges[0] <= x <= edges[bins]`. Otherwise its bin
 is the number of inner edges that are at most x. A sample's *flat bin* combines its bins in C order.
+
+With `flow`, nothing is dropped, and each dimension has two more bins. The first takes the values
+below `edges[0]`, and the last takes those above `edges[bins]` and NaN.
 """
 
+import functools
 import struct
 from collections.abc import Sequence
 from math import inf, prod
@@ -24,6 +29,7 @@ from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, scalar_bit
 from shoal._core.primitive import Axes, Caller, Primitive
 from shoal._ops.linear import cast_map, dtype_of
 from shoal._ops.scatter.op import GATHER, Gather
+from shoal._ops.search.op import Search
 from shoal._ops.search.rounding import lossless_dtype
 
 T = TypeVar("T")
@@ -122,6 +128,9 @@ class Histogram(NamedTuple):
     With `integers`, each sample is its own bin. There is then one dimension, which has neither a
     range nor edges and may have no bins. `with_max` then adds an int64 output `[*batch]`: the
     greatest sample, clamped to [-1, 2^31 - 1], or -1 if there is none.
+
+    With `is_complex` or `squares`, a bin has several float64 sums, along one more axis: one for
+    each component of the weights, and then with `squares` that of their squared magnitudes.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -129,10 +138,32 @@ class Histogram(NamedTuple):
     count_dtype: DType = INT64
     integers: bool = False
     with_max: bool = False
+    flow: bool = False
+    is_complex: bool = False
+    squares: bool = False
+
+    @property
+    def grid(self) -> list[int]:
+        """The number of bins in each dimension, with any flow bins."""
+        return [each.bins + 2 if self.flow else each.bins for each in self.dimensions]
 
     @property
     def total_bins(self) -> int:
-        return prod(dimension.bins for dimension in self.dimensions)
+        return prod(self.grid)
+
+    @property
+    def components(self) -> int:
+        """The number of reals in a weight."""
+        return 1 + self.is_complex
+
+    @property
+    def channels(self) -> int:
+        """The number of sums in a bin."""
+        return self.components + self.squares
+
+    def for_bins_only(self) -> "Histogram":
+        """Return the parameters that find the same bins, and have one sum in each."""
+        return self._replace(with_max=False, is_complex=False, squares=False)
 
     def output_dtype(self, weights: Spec | None) -> DType:
         return FLOAT64 if weights and weights.dtype.is_float else self.count_dtype
@@ -169,9 +200,25 @@ class CheckEdges(NamedTuple):
     name: str  # the argument to name in that error
 
 
+class Digitize(NamedTuple):
+    """Maps `(x, bins)` to `(indices,)`, in the shape of `x`, as `numpy.digitize` does.
+
+    `bins` is a row of any dtype but a 16-bit float. It is an error if it is not monotonic.
+    """
+
+    right: bool
+    index_dtype: DType
+
+    @property
+    def search(self) -> Search:
+        """The search of the bins in increasing order."""
+        return Search(not self.right, self.index_dtype)
+
+
 def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
     batch, weights = params.points_shape(inputs[0])[:-1], inputs[-1]
-    sums = Spec((*batch, params.total_bins), params.output_dtype(weights))
+    channels = [params.channels] * (params.channels > 1)
+    sums = Spec((*batch, params.total_bins, *channels), params.output_dtype(weights))
     return (sums, Spec(batch, INT64)) if params.with_max else (sums,)
 
 
@@ -181,7 +228,11 @@ def _batch_axes(params: Histogram) -> Axes:
 
 
 HISTOGRAM = Primitive(
-    "histogram", infer=_infer_histogram, batch_axes=_batch_axes, output_batch_axis=0
+    "histogram",
+    infer=_infer_histogram,
+    batch_axes=_batch_axes,
+    output_batch_axis=0,
+    is_linear=lambda params: not params.squares,
 )
 # Maps the inputs of a `Histogram` to int32 flat bins `[*batch, N]`. A dropped sample gets -1.
 LOCATE = Primitive(
@@ -195,6 +246,13 @@ CHECK_EDGES = Primitive(
     "histogram_check_edges",
     infer=lambda params, edges: (Spec(edges.shape, lossless_dtype(edges.dtype)),),
     batch_axes=(None,),
+    output_batch_axis=0,
+)
+DIGITIZE = Primitive(
+    "digitize",
+    infer=lambda params, x, bins: (Spec(x.shape, params.index_dtype),),
+    derivative=zero_derivative,
+    batch_axes=(0, None),
     output_batch_axis=0,
 )
 EDGES = Primitive(
@@ -214,15 +272,49 @@ def _histogram_derivative(
     if weights is None or not dtype_of(weights).is_float:
         return zero_derivative()
     dtype = weights.dtype
+    if params.squares:
+        return Derivative(tuple(inputs), functools.partial(_maps_with_squares, params))
 
     def maps(call: Caller, *saved: Array) -> LinearMaps:
         def adjoint(sums: Array) -> Array:
-            (flat_bins,) = call(LOCATE, params, *saved, None)
-            return call(GATHER, Gather(-1), call.cast(sums, dtype), flat_bins)[0]
+            (flat_bins,) = call(LOCATE, params.for_bins_only(), *saved, None)
+            return _read_bins(call, call.cast(sums, dtype), flat_bins)
 
         return {len(saved): LinearMap(lambda w: call(HISTOGRAM, params, *saved, w)[0], adjoint)}
 
     return Derivative(tuple(binning), maps)
+
+
+def _read_bins(call: Caller, sums: Array, flat_bins: Array) -> Array:
+    """Return the sum, or all the sums, of each sample's bin. A dropped sample gets 0."""
+    if sums.ndim == flat_bins.ndim:
+        return call(GATHER, Gather(-1), sums, flat_bins)[0]
+    index = call.xp.broadcast_to(flat_bins[..., None], (*flat_bins.shape, sums.shape[-1]))
+    return call(GATHER, Gather(-2), sums, index)[0]
+
+
+def _maps_with_squares(params: Histogram, call: Caller, *inputs: Array) -> LinearMaps:
+    (*binning, weights), xp, plain = inputs, call.xp, params.for_bins_only()
+
+    def with_axis(array: Array) -> Array:
+        return array if params.is_complex else array[..., None]
+
+    slopes = 2 * call.cast(with_axis(weights), xp.float64)
+
+    def apply(tangent: Array) -> Array:
+        sums = call(HISTOGRAM, plain._replace(is_complex=params.is_complex), *binning, tangent)[0]
+        changes = (slopes * call.cast(with_axis(tangent), xp.float64)).sum(-1)
+        (squares,) = call(HISTOGRAM, plain, *binning, changes)
+        return xp.concatenate([with_axis(sums), squares[..., None]], -1)
+
+    def adjoint(sums: Array) -> Array:
+        (flat_bins,) = call(LOCATE, plain, *binning, None)
+        read = _read_bins(call, sums, flat_bins)
+        kept = xp.where(flat_bins[..., None] < 0, 0, slopes)  # a dropped weight may be NaN
+        gradient = call.cast(read[..., :-1] + kept * read[..., -1:], weights.dtype)
+        return gradient.reshape(weights.shape)
+
+    return {len(binning): LinearMap(apply, adjoint)}
 
 
 @CHECK_EDGES.define_derivative

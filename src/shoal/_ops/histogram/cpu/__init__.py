@@ -45,7 +45,7 @@ _MAX_MARGIN = bits_of_float(1 / 64)
 @op.HISTOGRAM.register("cpu")
 def histogram(props: DeviceProps, params: Histogram, *inputs: Any) -> Iterator[Algorithm]:
     slices, length, bins = params.sizes(inputs[0])
-    bins = sym_max(bins, 1)
+    bins = sym_max(bins, 1) * params.channels
     fitting = 1 + MAX_PRIVATE_BYTES // (slices * bins * INT64.size)
     most = sym_min(ceil_div(MAX_PARTS, slices), fitting)
 
@@ -75,18 +75,21 @@ class PrivatizedHistogram(Algorithm):
 
         # The workspace holds each private histogram with its maxima, and then the locator's edges.
         part = Arena()
-        part.take(slices * bins * total.size)
+        part.take(slices * bins * params.channels * total.size)
         self._maxima_offset = part.take(slices * INT64.size * params.with_max)
         self._part_bytes, self._edges_offset = part.size, (parts - 1) * part.size
         self._locator = None if params.integers else Locator(props, params, *inputs)
         edge_bytes = self._locator.workspace_bytes if self._locator else 0
         self.workspace_bytes = self._edges_offset + edge_bytes
 
-        self._traffic = slices * (length * len(params.dimensions) + bins) * INT64.size
+        self._traffic = (
+            slices * (length * len(params.dimensions) + bins * params.channels) * INT64.size
+        )
         index = sample.dtype if params.integers else None
         weight = weights and compare_dtype(weights.dtype)
         added = bits_dtype(total) if weights and not total.is_float else total  # unsigned sums wrap
-        self._add = Kernel(count.add_samples, index, weight, added, params.with_max)
+        switches = params.with_max, params.components, params.squares
+        self._add = Kernel(count.add_samples, index, weight, added, *switches)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         params, (slices, _, bins) = self._params, self._sizes
@@ -105,8 +108,8 @@ class PrivatizedHistogram(Algorithm):
         if parts > 1:
             total, program = self.accumulator, queue.program
             adding = sums, workspace, parts - 1, self._part_bytes, total.size, total.is_float
-            traffic = parts * slices * bins * total.size
-            queue.parallel(_merge_histograms, slices * bins, traffic, *adding)
+            size = slices * bins * params.channels
+            queue.parallel(_merge_histograms, size, parts * size * total.size, *adding)
             if maxima:
                 with program.loop(slices) as at:
                     first, rest = maxima + 8 * at, workspace + self._maxima_offset + 8 * at
@@ -167,7 +170,9 @@ class Locator(Algorithm):
         self._props, self._params, self._size = props, params, sample.dtype.size
         self._kind = edges.kind_of(lossless_dtype(sample.dtype))
         self._count = prod(params.points_shape(sample))
-        self.kernel = Kernel(locate.find_bins, compare_dtype(sample.dtype), params.packed)
+        self.kernel = Kernel(
+            locate.find_bins, compare_dtype(sample.dtype), params.packed, params.flow
+        )
         self._axes, arena = [], Arena()
         for dimension, given in zip(params.dimensions, explicit, strict=True):
             closed_form = _closed_form(dimension, params.integers)
@@ -190,7 +195,7 @@ class Locator(Algorithm):
             words += [samples[0] + at * self._size if self._params.packed else samples[at]]
             address = 0 if closed_form else explicit[at] or workspace + offset
             unknown = [0] * (edges.RECORD_WORDS - edges.WINDOW)
-            words += [address, bins, bins, *(closed_form or unknown)]
+            words += [address, bins, bins, 0, bins + 1, *(closed_form or unknown)]
         records = queue.program.words(words)
         for at, (dimension, closed_form, kind, offset) in enumerate(self._axes):
             record = records + at * edges.RECORD_WORDS * FLOAT64.size

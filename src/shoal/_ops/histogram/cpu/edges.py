@@ -28,8 +28,9 @@ SIGN, _GREATEST = -(2**63), 2**63 - 1
 #
 # If EDGES is null, WINDOW is at most 2 and edge i is `i * STEP + LOW`. Otherwise 64-bit integers
 # are compared as integers, and the guess measures them from the first edge. No sample can lie past
-# the first REACH bins.
-EDGES, BINS, REACH, WINDOW, LOW, HIGH, STEP, SCALE, SHIFT, RECORD_WORDS = range(1, 11)
+# the first REACH bins. With flow bins, a sample below the edges goes to the bin UNDER, and any
+# other that is outside them to the bin OVER.
+EDGES, BINS, REACH, UNDER, OVER, WINDOW, LOW, HIGH, STEP, SCALE, SHIFT, RECORD_WORDS = range(1, 13)
 # The slack of a window, in bins. It is far more than the rounding error of a guess.
 _MARGIN = bits_of_float(0.25)
 
@@ -120,21 +121,26 @@ def _integer_linspace(
 
 
 @Native
+def read_edge(given: Word, at: Word, size: Word, kind: Word) -> Word:
+    """Return an edge of `size` bytes in its lossless dtype. A float has at least 4."""
+    if size == 8:
+        return given[at]
+    element, spare = stack(1), 64 - 8 * size
+    element[0] = 0
+    C.memcpy(element, given + at * size, size)
+    edge = element[0]
+    if kind == FLOAT:
+        return from_single(edge)
+    return from_signed(edge if kind == UNSIGNED else edge << spare >> spare)
+
+
+@Native
 def _copy_in_order(given: Word, count: Word, size: Word, kind: Word, copy: Word) -> Word:
     """Widen the edges into `copy`, unless that is null. Return where order fails, or 0."""
-    element, spare, earlier = stack(1), 64 - 8 * size, 0
+    earlier = 0
     for at in range(count):
-        if spare:
-            element[0] = 0
-            C.memcpy(element, given + at * size, size)
-            edge = element[0]
-            if kind == FLOAT:
-                edge = from_single(edge)
-            else:
-                edge = from_signed(edge if kind == UNSIGNED else edge << spare >> spare)
-        else:
-            edge = given[at]
-        if at and not in_order(earlier, edge, FLOAT if spare else kind):
+        edge = read_edge(given, at, size, kind)
+        if at and not in_order(earlier, edge, kind if size == 8 else FLOAT):
             return at
         if copy:
             copy[at] = edge
@@ -151,12 +157,15 @@ def describe_integers(record: Word) -> None:
 def round_edges(record: Word, given: Word, kind: Word, bounds: Word) -> None:
     """Round edges of the `given` kind into `bounds` of another kind. The two may alias."""
     edges, bins, reach = record[EDGES], record[BINS], 1
-    drops = out_of_range(edges[bins], given, kind) < 0 or out_of_range(edges[0], given, kind) > 0
+    all_over = out_of_range(edges[bins], given, kind) < 0
+    drops = all_over or out_of_range(edges[0], given, kind) > 0
     for at in range(bins + 1):
         reach += at > 0 and at < bins and out_of_range(edges[at], given, kind) <= 0
         bounds[at] = round_to_kind(edges[at], given, kind, at < bins)
     if drops:
         bounds[0], bounds[bins] = 1, 0  # an empty range drops every sample
+        side = bins + 1 if all_over else 0
+        record[UNDER], record[OVER] = side, side
     record[EDGES], record[REACH], bounds[reach] = bounds, reach, bounds[bins]
 
 

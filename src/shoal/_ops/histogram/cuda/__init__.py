@@ -55,10 +55,10 @@ class _BinningAlgorithm(KernelSequence):
             return
 
         binning = plan_binning(props, params, sample.dtype)
-        words = count * ceil_div(binning.real.size, 4) + 2 * bool(weights)
+        words = count * ceil_div(binning.real.size, 4) + 2 * bool(weights) * params.channels
         threads = tuning.RESIDENT_THREADS if slices == 1 else tuning.BATCHED_THREADS
         items = max(min(tuning.VALUES // words, tuning.MAX_ITEMS), 1)
-        slot_bytes = 8 if weights else 4
+        slot_bytes = 8 * params.channels if weights else 4
         room = 0 if label else props.shared_bytes - binning.tree_bytes
         parts = plan_parts(props, shape, threads, items, slot_bytes, room)
         self.is_whole = parts.is_whole(bins)
@@ -78,7 +78,10 @@ class _BinningAlgorithm(KernelSequence):
             packed=params.packed,
             integers=params.integers,
             with_max=params.with_max,
+            flow=params.flow,
             weighted=weights is not None,
+            components=params.components,
+            squares=params.squares,
             several_slices=parts.block_slices > 1,
             whole=self.is_whole,
             threads=threads,
@@ -94,8 +97,12 @@ class _BinningAlgorithm(KernelSequence):
         passes = 1
         if not (label or self.is_whole):
             histograms = sym_min(slices, props.multiprocessors * settings.resident_blocks)
-            read = count * sample.dtype.size + (weights.dtype.size if weights else 0)
-            passes = count_passes(props, histograms, length, bins, total.size, read)
+            read = count * sample.dtype.size + (
+                weights.dtype.size * params.components if weights else 0
+            )
+            passes = count_passes(
+                props, histograms, length, bins, total.size * params.channels, read
+            )
         for at in range(passes):
             first, end = at * bins // passes, (at + 1) * bins // passes
             fields |= {"first_bin": first, "pass_bins": end - first}
@@ -114,7 +121,7 @@ class AtomicCounts(_BinningAlgorithm):
         super().__init__(props, params, inputs, None)
         self.name = "shared_atomics" if self.is_whole else "atomics"
         self.deterministic = not self.accumulator.is_float
-        self._output_bytes = self._slices * params.total_bins * self.accumulator.size
+        self._output_bytes = op.HISTOGRAM.infer(params, *inputs)[0].nbytes
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         queue.clear(operands[self.operands.index("output")], self._output_bytes)
@@ -125,10 +132,10 @@ class SortedWeights(_BinningAlgorithm):
     """Sums weights deterministically, as a segment reduction with one segment for each bin."""
 
     def __init__(self, props: DeviceProps, params: Histogram, *inputs: Any) -> None:
-        shape = inputs[-1].shape
+        shape = params.points_shape(inputs[0])
         segments, arena = prod(shape[:-1]) * params.total_bins, Arena()
         labels = Spec((prod(shape),), counter_dtype(segments))
-        copies = Spec(labels.shape, FLOAT64)
+        copies = Spec((*labels.shape, params.channels), FLOAT64)
         super().__init__(props, params, inputs, labels.dtype, label_stride=params.total_bins)
         reduction = Reduction("sum", "unsorted", segments)
         self._reduce = SortedReduce(props, reduction, FusedLoad(copies), labels)
@@ -149,7 +156,7 @@ class LabelSamples(_BinningAlgorithm):
     name = "label"
 
     def __init__(self, props: DeviceProps, params: Histogram, *inputs: Any) -> None:
-        super().__init__(props, params._replace(with_max=False), inputs, INT32)
+        super().__init__(props, params.for_bins_only(), inputs, INT32)
 
 
 @op.EDGES.register("cuda")

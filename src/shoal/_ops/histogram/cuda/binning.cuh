@@ -24,7 +24,7 @@ struct Args {
   Total* output;
   int64* maxima;
   Label* labels;
-  float64* copies;  // the weights as float64
+  float64* copies;  // the `Terms` of each sample
   int64 slices;
   int64 length;      // the samples of one slice
   int64 total_bins;  // the bins of one histogram
@@ -50,6 +50,21 @@ using Integer = Conditional<kIntegers, Widened<Value>, int32>;
 constexpr int kAxisWords = sizeof(Axis) / 8;
 static_assert(sizeof(Args::dimensions) == sizeof(Args::samples) * kAxisWords);
 constexpr uint32 kDropped = ~0u;
+constexpr int kChannels = kComponents + kSquares;
+
+// What a sample adds to each sum of its bin: the components of its weight, and its squared
+// magnitude.
+template <class T>
+struct Terms {
+  T of[kChannels] = {};
+
+  __forceinline__ explicit Terms(const Weight (&weight)[kComponents]) {
+    for (int c = 0; c < kComponents; ++c) {
+      of[c] = widen(weight[c]);
+      if constexpr (kSquares) of[kComponents] += of[c] * of[c];
+    }
+  }
+};
 
 // Finds bins in dimension `kAt`. Settings such as `kSearched` have a bit for each dimension.
 template <int kAt>
@@ -105,6 +120,17 @@ struct Bins : Axis {
       if constexpr (kVerified >> kAt & 1) {
         if (absolute(x[i]) >= Real(1ull << 53)) found[i] = verified(values[i], found[i]);
       }
+    }
+  }
+
+  // Numbers the bins from the underflow bin, and gives a dropped value its flow bin.
+  __forceinline__ uint32 with_flow(Value value, uint32 found) const {
+    if (found < uint32(bins)) return found + 1;
+    const float64 x = widen(value);
+    if constexpr (kVerified >> kAt & 1) {
+      return x == x && !nearest<Edge>(value).is_at_least(edges[0]) ? 0 : bins + 1;
+    } else {
+      return x < edge(0) ? 0 : bins + 1;
     }
   }
 
@@ -167,8 +193,13 @@ struct Part {
       bins.find(values[d], found);
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        const bool dropped = found[i] >= uint32(bins.bins) || (d > 0 && flat[i] == kDropped);
-        flat[i] = dropped ? kDropped : d > 0 ? flat[i] * uint32(bins.bins) + found[i] : found[i];
+        if constexpr (kFlow) {
+          const uint32 outer = d > 0 ? flat[i] * uint32(bins.bins + 2) : 0;
+          flat[i] = outer + bins.with_flow(values[d][i], found[i]);
+        } else {
+          const bool dropped = found[i] >= uint32(bins.bins) || (d > 0 && flat[i] == kDropped);
+          flat[i] = dropped ? kDropped : d > 0 ? flat[i] * uint32(bins.bins) + found[i] : found[i];
+        }
       }
     });
     if constexpr (kWithMax) {
@@ -199,12 +230,15 @@ struct Part {
 
   template <int kCount, class Use>
   __forceinline__ void take(int first, Use use) {
-    Weight weights[kCount] = {};
-    for (int i = 0; i < kWeighted * kCount; ++i)
-      weights[i] = (args.weights + origin + first)[i * kThreads];
+    Weight weights[kCount][kComponents] = {};
+    for (int i = 0; i < kWeighted * kCount; ++i) {
+      for (int c = 0; c < kComponents; ++c)
+        weights[i][c] =
+            (args.weights + (origin + first) * kComponents)[i * kThreads * kComponents + c];
+    }
     uint32 flat[kCount];
     find(flat, [&](int i) { return int64(first) + i * kThreads; });
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) use(first + i * kThreads, flat[i], widen(weights[i]));
+    for (int i = 0; i < kCount; ++i) use(first + i * kThreads, flat[i], weights[i]);
   }
 };

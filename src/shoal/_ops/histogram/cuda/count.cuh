@@ -5,6 +5,8 @@
 // A small histogram is replicated, and the lanes of a warp use different replicas to avoid
 // contention and bank conflicts. One that is larger than the L2 cache takes several passes over the
 // samples, each for a range of its bins.
+//
+// If a bin has several sums, each of them has its own plane of slots.
 #include "binning.cuh"
 #include "slots.cuh"
 
@@ -23,10 +25,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(co
   Part part(args);
   const int count = args.slots, replicas = args.replicas, total_bins = args.total_bins;
   Private* sums = reinterpret_cast<Private*>(dynamic_shared() + args.tree_bytes);
-  const Slots<int> slots{reinterpret_cast<uint32*>(sums + count), 1, count, kWhole};
+  const int plane = count * replicas;
+  const Slots<int> slots{reinterpret_cast<uint32*>(sums + count * kChannels), 1, count, kWhole};
   // Clear the slots.
-  for (int i = threadIdx.x; i < count * replicas; i += kThreads) {
-    sums[i] = 0;
+  for (int i = threadIdx.x; i < plane; i += kThreads) {
+    for (int c = 0; c < kChannels; ++c) sums[c * plane + i] = 0;
     if (!kWhole) slots.tags[i] = 0;
   }
   __syncthreads();
@@ -49,25 +52,29 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(co
     __syncthreads();
   }
 
-  Total* output = args.output + part.slice * args.total_bins;
+  Total* output = args.output + part.slice * args.total_bins * kChannels;
   Private* mine = sums + (threadIdx.x & (replicas - 1));
-  const auto add = [&](int bin, Private amount) {
+  const auto add = [&](int bin, const Private(&amounts)[kChannels]) {
     const int slot = slots.slot_of(bin);
-    if (kWhole || slot >= 0) {
-      atomicAdd(mine + slot * replicas, amount);
-    } else {
-      atomicAdd(output + bin, Total(amount));
+    for (int c = 0; c < kChannels; ++c) {
+      if (kWhole || slot >= 0) {
+        atomicAdd(mine + c * plane + slot * replicas, amounts[c]);
+      } else {
+        atomicAdd(output + int64(bin) * kChannels + c, Total(amounts[c]));
+      }
     }
   };
   // Count. Floats are added by compare-and-swap, so a thread first sums each run of one bin.
   int current = -1;
-  Private sum = 0;
-  part.for_each([&](int sample, uint32 bin, Private weight) {
+  Private sum[kChannels] = {};
+  part.for_each([&](int sample, uint32 bin, const Weight(&weight)[kComponents]) {
     if (skips(bin)) return;
     const int next = part.slice_of(sample) * total_bins + bin;
-    if (!kWeighted) return add(next, 1);
+    if (!kWeighted) return add(next, {1});
     if (next != current && current >= 0) add(current, sum);
-    sum = next == current ? sum + weight : weight;
+    const Terms<Private> terms(weight);
+    for (int c = 0; c < kChannels; ++c)
+      sum[c] = next == current ? sum[c] + terms.of[c] : terms.of[c];
     current = next;
   });
   if (current >= 0) add(current, sum);
@@ -75,9 +82,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(co
   // Sum the replicas, and flush them to the output.
   __syncthreads();
   for (int slot = threadIdx.x; slot < count; slot += kThreads) {
-    Private total = 0;
-    for (int i = 0; i < replicas; ++i)
-      total += sums[slot * replicas + ((slot + i) & (replicas - 1))];
-    if (total != 0) atomicAdd(output + slots.index_of(slot), Total(total));
+    for (int c = 0; c < kChannels; ++c) {
+      Private total = 0;
+      for (int i = 0; i < replicas; ++i)
+        total += sums[c * plane + slot * replicas + ((slot + i) & (replicas - 1))];
+      if (total != 0) atomicAdd(output + int64(slots.index_of(slot)) * kChannels + c, Total(total));
+    }
   }
 }

@@ -1,12 +1,14 @@
-// Writes the flat bin of each sample, or -1 if it is dropped, and its weight as a float64.
+// Writes the flat bin of each sample, or -1 if it is dropped, and its `Terms` as float64.
 #include "binning.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) label(const Args args) {
   Part part(args);
   __syncthreads();
-  part.for_each([&](int sample, uint32 bin, float64 weight) {
+  part.for_each([&](int sample, uint32 bin, const Weight(&weight)[kComponents]) {
     const int64 first = (part.slice + part.slice_of(sample)) * args.label_stride;
     args.labels[part.origin + sample] = bin == kDropped ? -1 : first + bin;
-    if (kWeighted) args.copies[part.origin + sample] = weight;
+    const Terms<float64> terms(weight);
+    for (int c = 0; c < kWeighted * kChannels; ++c)
+      args.copies[(part.origin + sample) * kChannels + c] = terms.of[c];
   });
 }

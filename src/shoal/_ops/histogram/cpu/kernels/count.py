@@ -4,9 +4,11 @@ It takes a block of samples at a time: it finds their bins, prefetches those if 
 large, and then adds one vector after another.
 """
 
+import numpy as np
+
 from shoal._core.dtypes import INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._ops.histogram.cpu.kernels.locate import BLOCK
-from shoal._runtime.cpu.lib.compiler import Source, kernel
+from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel
 from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.integers import maximum, minimum, select, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import (
@@ -26,7 +28,14 @@ from shoal._runtime.cpu.tuning import LANES, MIN_PREFETCHED_BYTES
 _ALL = (1 << LANES) - 1
 
 
-def add_samples(index: DType | None, weight: DType | None, total: DType, with_max: bool) -> Source:
+def add_samples(
+    index: DType | None,
+    weight: DType | None,
+    total: DType,
+    with_max: bool,
+    components: int,
+    squares: bool,
+) -> Source:
     """Run the tasks [first, last). Each counts one part of one slice into one range of bins.
 
     If samples have an `index` dtype they are their own bins. Otherwise the kernel at `locate` finds
@@ -34,11 +43,21 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, with_ma
     which hold its histograms and then, from `maxima_offset`, its maxima.
     """
     located, weighted, unsigned = index is None, weight is not None, index is UINT64
+    channels, weight_lanes = components + squares, LANES * components
     block, as_longs = stack_array(INT32, BLOCK), converter(INT64)
     sums_at, maxima_at = pointer_to(total), pointer_to(INT64)
-    new_list, far_bins = stack_array(INT64, BLOCK), MIN_PREFETCHED_BYTES // total.size
+    new_list, far_bins = stack_array(INT64, BLOCK), MIN_PREFETCHED_BYTES // (total.size * channels)
     new_terms, as_totals = stack_array(total, LANES), converter(total)
     integral = weighted and not total.is_float  # Numba would add signed and unsigned as floats
+
+    @forceinline
+    def add_channels(hist: Pointer, index: int, weight: Pointer) -> None:
+        """Add one weight to a bin that has several sums. The first two are added as a vector."""
+        sums, real = hist + np.int64(index) * channels, np.float64(weight[0])
+        second = np.float64(weight[1]) if components > 1 else real * real
+        store(sums, 2, load(sums, 2, 2) + select(lane_ids(2) == 0, real, splat(second, 2)))
+        if channels > 2:
+            sums[2] += real * real + second * second
 
     @kernel(samples=index or INT32, weights=weight or INT32)
     def add(
@@ -68,8 +87,8 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, with_ma
             slice_id, part = rest % slices, rest // slices
             low, high = bins * bin_range // ranges, bins * (bin_range + 1) // ranges
             own = private + (part - 1) * part_bytes
-            hist = sums_at(own if part else sums) + slice_id * bins
-            fill_range(hist, low, high, 0)
+            hist = sums_at(own if part else sums) + slice_id * bins * channels
+            fill_range(hist, low * channels, high * channels, 0)
             begin = slice_id * length + length * part // parts
             stop, greatest = slice_id * length + length * (part + 1) // parts, splat(-1, LANES)
             while begin < stop:
@@ -80,22 +99,32 @@ def add_samples(index: DType | None, weight: DType | None, total: DType, with_ma
                 ids = found + (begin - origin) if located else samples + begin
                 if bins >= far_bins:
                     for at in range(compress_in_range(kept, ids, 0, end - begin, low, high)):
-                        prefetch(hist + ids[kept[at]], 1)
+                        prefetch(hist + np.int64(ids[kept[at]]) * channels, 1)
                 at = 0
                 while at < end - begin:
-                    left, here, amounts = end - begin - at, ids + at, weights + (begin + at)
+                    left, here = end - begin - at, ids + at
+                    amounts = weights + (begin + at) * components
                     vector = as_longs(load(here, left, LANES))
                     if not located:
                         prefetch(here + BLOCK, LANES)
                     if weighted:
-                        prefetch(amounts + BLOCK, LANES)
+                        prefetch(amounts + BLOCK * components, weight_lanes)
                     if with_max:
                         seen = select(vector < 0, INT32_MAX, vector) if unsigned else vector
                         greatest = select(lane_ids(LANES) < left, maximum(greatest, seen), greatest)
                     # Add the vector: lane by lane with a mask, all to one bin, or all lanes.
                     in_range = ballot((vector >= low) & (vector < high))
                     in_range &= (1 << minimum(left, LANES)) - 1
-                    if in_range != _ALL:
+                    if channels > 1:
+                        if in_range == _ALL:
+                            for lane in range(LANES):
+                                add_channels(hist, here[lane], amounts + lane * components)
+                        else:
+                            while in_range:
+                                lane = trailing_zeros(in_range)
+                                add_channels(hist, here[lane], amounts + lane * components)
+                                in_range &= in_range - 1
+                    elif in_range != _ALL:
                         if integral:
                             store(terms, LANES, as_totals(load(amounts, left, LANES)))
                         while in_range:

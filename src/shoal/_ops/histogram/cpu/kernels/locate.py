@@ -5,7 +5,16 @@ and a branchless binary search of the edges picks one. Nearly equal bins need a 
 """
 
 from shoal._core.dtypes import FLOAT64, INT32, INT64, UINT64, DType
-from shoal._ops.histogram.cpu.edges import BINS, EDGES, LOW, REACH, RECORD_WORDS, WINDOW
+from shoal._ops.histogram.cpu.edges import (
+    BINS,
+    EDGES,
+    LOW,
+    OVER,
+    REACH,
+    RECORD_WORDS,
+    UNDER,
+    WINDOW,
+)
 from shoal._ops.search.rounding import is_64bit_integer, lossless_dtype
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles
@@ -20,7 +29,7 @@ from shoal._runtime.cpu.tuning import LANES
 BLOCK = 512
 
 
-def find_bins(value: DType, packed: bool) -> Source:
+def find_bins(value: DType, packed: bool, flow: bool) -> Source:
     """Write the flat bins of the samples [first, last), or -1. Output 0 is for sample `origin`."""
     values_at, reals_at, as_ints = pointer_to(value), pointer_to(FLOAT64), converter(INT32)
     is_long, bound = is_64bit_integer(value), lossless_dtype(value)
@@ -41,6 +50,7 @@ def find_bins(value: DType, packed: bool) -> Source:
                 values, edges = values_at(record[0]), bounds_at(record[EDGES])
                 bins, reach, window = record[BINS], record[REACH], record[WINDOW]
                 low, high, step, scale, shift = reals[0], reals[1], reals[2], reals[3], reals[4]
+                under, over = record[UNDER], record[OVER]
                 top, at = as_doubles(zeros + (reach - window)), first
                 while at < end:
                     left, here, out = end - at, values + at * stride, flat_bins + (at - origin)
@@ -54,9 +64,11 @@ def find_bins(value: DType, packed: bool) -> Source:
                     if is_long and address_of(edges):
                         x = as_doubles(as_unsigned(exact - edges[0]))
                         inside = (exact >= edges[0]) & (exact <= edges[reach])
+                        below = exact < edges[0]
                     else:
                         x = as_doubles(exact)
                         inside = (x >= low) & (x <= high)
+                        below = x < low
                     guess = (x - low) * scale + shift
                     guess = select(guess > 0, guess, as_doubles(zeros))
                     found = as_ints(select(guess < top, guess, top))
@@ -71,10 +83,16 @@ def find_bins(value: DType, packed: bool) -> Source:
                         probes = found + (window - 1)
                         found = select(as_doubles(probes) * step + low <= x, probes, found)
                     # Combine the bin with those of the earlier dimensions.
-                    if dimension:
-                        outer = load(out, left, LANES)
-                        inside, found = inside & (outer >= 0), outer * bins + found
-                    store(out, left, select(inside, found, zeros - 1))
+                    if flow:
+                        found = select(inside, found + 1, select(below, under, zeros + over))
+                        if dimension:
+                            found = load(out, left, LANES) * (bins + 2) + found
+                    else:
+                        if dimension:
+                            outer = load(out, left, LANES)
+                            inside, found = inside & (outer >= 0), outer * bins + found
+                        found = select(inside, found, zeros - 1)
+                    store(out, left, found)
                     at += LANES
             first = end
 
