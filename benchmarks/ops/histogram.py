@@ -50,12 +50,14 @@ class HistogramProblem:
     automatic: bool = False  # No range is given, so it comes from the data.
     weighted: bool = False
     deterministic: bool = False
+    flow: bool = False  # Outliers are counted in an underflow and an overflow bin.
+    squares: bool = False  # The squared weights are summed too.
 
     @property
     def name(self) -> str:
         sizes = [self.rows, self.items, self.dimensions * (self.dimensions > 1)]
         bins = size_label(self.bins) if self.bins > K else str(self.bins)
-        flags = ("columns", "edges", "automatic", "weighted", "deterministic")
+        flags = ("columns", "edges", "automatic", "weighted", "deterministic", "flow", "squares")
         return join_labels(
             self.op,
             "x".join(size_label(size) for size in sizes if size),
@@ -72,7 +74,7 @@ class HistogramProblem:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the result."""
-        return (*self.points[:-1], *[self.bins] * self.dimensions)
+        return (*self.points[:-1], *[self.bins + 2 * self.flow] * self.dimensions)
 
     def generate(self, device: str) -> "HistogramCase":
         torch.manual_seed(0)
@@ -119,7 +121,8 @@ class HistogramCase:
         total_bins = math.prod(self.problem.shape)
         if self.weights is None:
             return self.x.nbytes + 8 * total_bins
-        return self.x.nbytes + self.weights.nbytes + self.weights.itemsize * total_bins
+        bin_bytes = self.weights.itemsize + 8 * self.problem.squares
+        return self.x.nbytes + self.weights.nbytes + bin_bytes * total_bins
 
     def _flat_bins(self) -> torch.Tensor:
         """Return each sample's index in the flattened result. Outliers get one past the end."""
@@ -131,8 +134,12 @@ class HistogramCase:
         outside = torch.zeros(problem.points, dtype=torch.bool, device=edges.device)
         for column in self.columns:
             x = column.double().contiguous()
-            outside |= (x < edges[0]) | (x > edges[-1])
-            flat_bins = flat_bins * problem.bins + torch.bucketize(x, edges[1:-1], right=True)
+            bins = torch.bucketize(x, edges[1:-1], right=True)
+            if problem.flow:
+                bins += (x >= edges[0]).int() + (x > edges[-1])
+            else:
+                outside |= (x < edges[0]) | (x > edges[-1])
+            flat_bins = flat_bins * problem.shape[-1] + bins
         return flat_bins.masked_fill_(outside, math.prod(problem.shape)).flatten()
 
     def expected(self) -> list[Expected]:
@@ -140,9 +147,13 @@ class HistogramCase:
         flat_bins, shape = self._flat_bins(), self.problem.shape
         totals = torch.zeros(math.prod(shape) + 1, dtype=torch.float64, device=flat_bins.device)
         terms = totals.new_ones(()).expand(len(flat_bins)) if self.weights is None else self.weights
-        value = totals.index_add_(0, flat_bins, terms.double().flatten())[:-1].view(shape)
-        tolerance = 0.0 if self.weights is None else torch.finfo(self.weights.dtype).eps * value
-        return [Expected(value, tolerance, 0.01 * value + 3 * value.sqrt() + 1)]
+
+        def sum_of(terms: torch.Tensor) -> Expected:
+            value = totals.index_add(0, flat_bins, terms.flatten())[:-1].view(shape)
+            tolerance = 0.0 if self.weights is None else torch.finfo(self.weights.dtype).eps * value
+            return Expected(value, tolerance, 0.01 * value + 3 * value.sqrt() + 1)
+
+        return [sum_of(terms.double() ** power) for power in range(1, 2 + self.problem.squares)]
 
 
 # Implementations
@@ -293,6 +304,36 @@ def _boost_histogram(boost: Any, case: HistogramCase) -> Call:
     return lambda: empty().fill(*columns, weight=weights, threads=threads).values()
 
 
+def _shoal_with_squares(shoal: Any, case: HistogramCase) -> Call:
+    options = {"weights": case.weights, "flow": True, "return_squares": True}
+    return lambda: shoal.histogram(case.x, case.problem.bins, RANGE, **options)[::2]
+
+
+def _boost_with_squares(threads: int | None, boost: Any, case: HistogramCase) -> Call:
+    axis, (x, _, weights) = (
+        boost.axis.Regular(case.problem.bins, *RANGE),
+        _operands(case, partial(view, np)),
+    )
+
+    def call() -> tuple[Any, Any]:
+        hist = boost.Histogram(axis, storage=boost.storage.Weight())
+        hist.fill(x, weight=weights, threads=threads or torch.get_num_threads())
+        return hist.values(flow=True), hist.variances(flow=True)
+
+    return call
+
+
+def _torch_with_squares(_: Any, case: HistogramCase) -> Call:
+    edges, weights = case.edges.to(case.x.dtype), case.weights
+    assert weights is not None
+
+    def call() -> tuple[torch.Tensor, ...]:
+        bins = torch.bucketize(case.x, edges, right=True, out_int32=True)
+        return tuple(torch.bincount(bins, each, len(edges) + 1) for each in (weights, weights**2))
+
+    return call
+
+
 def _groupies(groupies: Any, case: HistogramCase) -> Call:
     terms = 1 if case.weights is None else view(np, case.weights)
     return partial(groupies.aggregate, view(np, case.x), terms, size=case.problem.bins)
@@ -320,6 +361,17 @@ PEERS = {
         *_COMMON_PEERS,
     ),
 }
+# These compute one weighted histogram of equal bins, with flow bins and squares.
+_SHOAL_WITH_SQUARES = Implementation("shoal", "shoal", _shoal_with_squares)
+_PEERS_WITH_SQUARES = (
+    Implementation("torch.bucketize", "torch", _torch_with_squares),
+    Implementation(
+        "boost-histogram", "boost_histogram", partial(_boost_with_squares, None), ("cpu",)
+    ),
+    Implementation(
+        "boost-histogram serial", "boost_histogram", partial(_boost_with_squares, 1), ("cpu",)
+    ),
+)
 
 
 # Workloads
@@ -328,6 +380,7 @@ PEERS = {
 _histogram = partial(HistogramProblem, "histogram")
 _histogramdd = partial(HistogramProblem, "histogramdd")
 _bincount = partial(HistogramProblem, "bincount", distribution="zipf", dtype="int32")
+_with_squares = partial(_histogram, bins=100, weighted=True, flow=True, squares=True)
 
 _MAIN = {
     "cpu": {
@@ -335,6 +388,7 @@ _MAIN = {
         _histogramdd(4 * M, 32, 3): Target(speedup=2.3),
         _histogramdd(4 * M, 32, 3, edges=True): Target(speedup=4),
         _bincount(16 * M, 1000): Target(speedup=1.6),
+        _with_squares(5_000_000, dtype="float64"): Target(speedup=1.5),
     },
     "cuda": {
         _histogram(256 * M, 256): Target(0.38, 4.2),
@@ -342,11 +396,14 @@ _MAIN = {
         _histogramdd(64 * M, 32, 3, weighted=True, deterministic=True): AHEAD,
         _histogramdd(64 * M, 1024, 2): Target(1.0, 18.3),
         _bincount(128 * M, 1000): Target(0.45, 4.8),
+        _with_squares(128 * M): AHEAD,
     },
 }
 
 
 def _compare(problem: HistogramProblem, target: Target) -> Workload:
+    if problem.squares:
+        return Comparison(problem, _SHOAL_WITH_SQUARES, _PEERS_WITH_SQUARES, target)
     return Comparison(problem, SHOAL, PEERS[problem.op], target)
 
 
