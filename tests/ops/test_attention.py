@@ -13,7 +13,7 @@ from shoal._ops.attention import op
 from shoal._runtime.cpu import queue
 from tests.cases.attention import reference, samples
 from tests.cases.attention.reference import ATTENTION
-from tests.support.checks import assert_same, epsilon, tolerance
+from tests.support.checks import assert_same, epsilon, refused, tolerance
 from tests.support.points import Point
 
 pytestmark = pytest.mark.frameworks("torch")
@@ -130,6 +130,13 @@ class TestDropout:
         forms = 9, np.int32(9), [9], backend.array(9), backend.array([9], "uint8")
         assert len({self.weights(backend, 0.5, seed).tobytes() for seed in forms}) == 1
 
+    @pytest.mark.backends("cpu")
+    @pytest.mark.frameworks("jax")
+    def test_a_typed_key_is_told_how_to_become_a_seed(self, backend):
+        given = backend.arrays(problem(ids="int32", dropout=0.5))
+        with refused(shoal.UnsupportedError, "segment_attention", "seed", "key_data"):
+            ATTENTION(**given, seed=jax.random.key(0))
+
     def test_the_reference_is_the_published_generator(self):
         assert reference.split_mix(0) == 0xE220A8397B1DCDAF
         assert reference.split_mix(reference.GOLDEN) == 0x6E789E6AA1B965F4
@@ -212,6 +219,16 @@ class TestFirstDerivativesAreFused:
     def test_jax(self, backend, by, name):
         with jax.default_device(jax.devices(backend.name)[0]):
             self.check(backend, by, JAX_GRADIENTS[name])
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.frameworks("jax")
+def test_jax_transposes_the_vjp_into_the_jvp(backend):
+    """A linear solver does so to the matrix that it is given."""
+    point = Point(backend, ATTENTION, problem(ids="int32", dropout=0.25, seed=3), "key")
+    tangent, (result, pull_back) = point.like(point.values), jax.vjp(point.f, point.x)
+    (found,) = jax.jit(jax.linear_transpose(pull_back, result))((backend.array(tangent),))
+    point.assert_rounded(found, point.jvp(tangent, **point.arguments))
 
 
 @pytest.mark.backends("cpu")

@@ -39,6 +39,18 @@ class Rules:
         results: Arrays = jax.jvp(restricted, primals, tuple(tangents.values()))[1]
         return results
 
+    def decomposed_transpose(self, inputs: Arrays, cotangents: Arrays) -> Arrays:
+        """Return the cotangent of each input that JAX is transposing, and None for the others."""
+        assert self.primitive.decomposition
+        function = functools.partial(self.primitive.decomposition, self.caller, self.params)
+        wrt = [at for at, x in enumerate(inputs) if isinstance(x, ad.UndefinedPrimal)]
+        restricted, linear = restrict(function, inputs, wrt)
+        transposed = jax.linear_transpose(restricted, *(x.aval for x in linear))
+        found = dict(
+            zip(wrt, transposed(tuple(map(ad.instantiate_zeros, cotangents))), strict=True)
+        )
+        return [found.get(at) for at, x in enumerate(inputs) if x is not None]
+
     def linearize(self, inputs: Arrays, outputs: Arrays, tangents: Mapping[int, Array]) -> Array:
         """Return the tangent of the first output, in a form that transposes to the fused VJP."""
         leaves, tree = jax.tree.flatten((inputs, outputs, tangents))

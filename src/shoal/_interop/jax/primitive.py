@@ -168,6 +168,11 @@ def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Pre
 
 
 def _transpose(cotangents: Arrays, *arrays: Array, call: PrimitiveCall, present: Present) -> Arrays:
+    if call.primitive.decomposition and not call.primitive.fused_vjp:  # a fused VJP itself
+        rules = fused.Rules(call.primitive, call.params, _Caller(call.deterministic))
+        inputs = _with_absent(map(canonicalize_dtype, arrays), present)
+        with jax.enable_x64(True):
+            return rules.decomposed_transpose(inputs, list(map(canonicalize_dtype, cotangents)))
     if not call.primitive.is_linear(call.params):
         raise UnsupportedError(f"{call.primitive.name} is not linear here; use jax.vjp")
     if type(cotangents[0]) is ad.Zero:

@@ -180,6 +180,8 @@ def draw_mask(
     """Return the operand `keep`. `seeds` is the user's `seed` if that is an array."""
     if seed is None:
         raise InvalidProblemError("dropout needs a seed; pass a new one at every step")
+    if str(getattr(seed, "dtype", "")).startswith("key<"):
+        raise UnsupportedError("seed is a typed JAX key; pass jax.random.key_data(seed)")
     if seeds is not None:
         check_integer((spec := framework.spec(seeds, "seed")).dtype, "seed")
         if not 1 <= math.prod(spec.shape) <= _MAX_SEEDS:

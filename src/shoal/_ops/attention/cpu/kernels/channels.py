@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, DType, opmath_dtype
+from shoal._core.dtypes import FLOAT64, INT64, DType, opmath_dtype
 from shoal._ops.attention.cpu.arguments import BLOCK_POINTERS, LEAD_EDGES, Block, Layout
 from shoal._ops.attention.cpu.kernels.arithmetic import from_bits, head_sums, multiply_add
 from shoal._ops.attention.op import Score
@@ -16,8 +16,12 @@ from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import repeat_lanes
 from shoal._runtime.cpu.lib.integers import select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
-from shoal._runtime.cpu.lib.memory import address_of, prefetch_part
+from shoal._runtime.cpu.lib.memory import address_of, prefetch, prefetch_part
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES
+
+# How far ahead to prefetch the rows of the runs, if they fill whole cache lines.
+_LEAD_ROWS = 4
 
 
 class Tile(NamedTuple):
@@ -32,9 +36,10 @@ def score_edges(value: DType, score: Score, layout: Layout) -> Source:
     (heads, channels, split), wide = layout, opmath_dtype(value)
     lanes, sum_heads, as_wide = heads * channels, head_sums(heads), getattr(np, wide.name)
     is_dot, has_vector = score == "dot", score == "gatv2"
+    whole_lines = lanes - lanes % (CACHE_LINE_BYTES // value.size)
 
     @no_unroll
-    @kernel(**BLOCK_POINTERS, own=value, far=value, vector=wide, scores=wide)
+    @kernel(runs=INT64, neighbors=INT64, own=value, far=value, vector=wide, scores=wide)
     def run(
         num_edges: int,
         runs: Pointer,
@@ -56,6 +61,7 @@ def score_edges(value: DType, score: Score, layout: Layout) -> Source:
                 while True:
                     left = (head + 1) * dim - column if split else lanes
                     prefetch_part(ahead + column, left, lanes)
+                    prefetch(own_row + (column + _LEAD_ROWS * width), whole_lines)
                     first = load(own_row + column, left, lanes)
                     second = load(far_row + column, left, lanes)
                     if is_dot:
@@ -92,6 +98,7 @@ def sum_runs(value: DType, score: Score, layout: Layout, adds_values: bool) -> S
     (heads, channels, split), wide = layout, opmath_dtype(value)
     lanes, as_wide = heads * channels, getattr(np, wide.name)
     is_dot, has_vector = score == "dot", score == "gatv2"
+    whole_lines = lanes - lanes % (CACHE_LINE_BYTES // value.size)
     rows = dict.fromkeys(("own", "far", "values", "output"), value)
     factors = dict.fromkeys(("weights", "value_weights", "vector"), wide)
 
@@ -117,6 +124,9 @@ def sum_runs(value: DType, score: Score, layout: Layout, adds_values: bool) -> S
             while head < tile.heads:
                 left = (head + 1) * dim - column if split else lanes
                 total, at = splat(as_wide(0), lanes), begin
+                prefetch(output + ((row + _LEAD_ROWS) * width + column), whole_lines)
+                if not is_dot:
+                    prefetch(own + ((row + _LEAD_ROWS) * width + column), whole_lines)
                 mine = total if is_dot else load(own + (row * width + column), left, lanes)
                 while at < end:
                     prefetch_part(far + (neighbors[at + LEAD_EDGES] * width + column), left, lanes)

@@ -1,7 +1,7 @@
 """A load-balanced walk over sorted edges, in a fixed order. All three passes use it.
 
-The edges and the ends of the segments form one sequence (a merge path), which is cut into chunks by
-the shape alone. A thread takes a range of chunks, and hands each to its pass one block at a time.
+The edges and the ends of the segments form one sequence (a merge path), which is cut into chunks of
+about equal length. A thread takes a range of chunks, and hands each to its pass a block at a time.
 A block holds whole segments, or else a part of one that is too long or that crosses an end of the
 chunk. Parts are merged in float64 carries. Those at the ends of the chunks are merged last, by one
 thread. So the result does not depend on the number of threads, and all of them share one hub.
@@ -47,13 +47,24 @@ def _index_at(indices: Pointer, at: int, count: int) -> int:
 
 
 @forceinline
-def _edges_before(segments: Pointer, low: int, high: int, num_segments: int, item: int) -> int:
-    """Return how many of the merge path's first `item` items are edges: from `low` to `high`."""
+def _cut(edges: Edges, item: int, low: int, high: int) -> tuple[int, int]:
+    """Return the numbers of edges and of segments before an item of the merge path.
+
+    The former is known to be from `low` to `high`. It moves back to the start of its segment if
+    that is near, which saves two carries.
+    """
+    segments, _, _, num_edges, num_segments, _ = edges
+    item, high = minimum(item, num_edges + num_segments), minimum(high, num_edges)
     while low < high:
         middle = (low + high) >> 1
         is_before = middle + maximum(_index_at(segments, middle, num_segments), 0) < item
         low, high = select(is_before, middle + 1, low), select(is_before, high, middle)
-    return low
+    segment = item - low
+    if segment < num_segments:
+        for start in range(low, maximum(low - BLOCK_EDGES, 0), -1):
+            if _index_at(segments, start - 1, num_segments) != segment:
+                return start, segment
+    return low, segment
 
 
 def walk_chunks(segment_id: DType, neighbor_id: DType) -> Source:
@@ -85,13 +96,9 @@ def walk_chunks(segment_id: DType, neighbor_id: DType) -> Source:
         arrays = new_indices(), new_indices(), new_indices(), new_indices(), new_flags()
         owners = carries.owners
         carry_size = carries.heads * (carries.first_dim + carries.second_dim)
-        at = _edges_before(segments, 0, num_edges, num_segments, first * chunk_items)
+        at, segment = _cut(edges, first * chunk_items, 0, num_edges)
         for chunk in range(first, last):
-            items = minimum((chunk + 1) * chunk_items, num_edges + num_segments)
-            end = _edges_before(
-                segments, at, minimum(at + chunk_items, num_edges), num_segments, items
-            )
-            segment, tail = chunk * chunk_items - at, items - end
+            end, tail = _cut(edges, (chunk + 1) * chunk_items, at, at + chunk_items + BLOCK_EDGES)
             is_shared = at > 0 and maximum(_index_at(segments, at - 1, num_segments), 0) == segment
             is_open = is_shared
             for slot in range(CHUNK_CARRIES):
