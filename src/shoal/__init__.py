@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from shoal import _dask as _dask, _stored
+from shoal import _dask as _dask, _inputs as _inputs, _stored
 from shoal._core.errors import (
     BufferTooSmallError as BufferTooSmallError,
     InvalidProblemError as InvalidProblemError,

@@ -240,7 +240,7 @@ def test_input_is_kept_and_out_is_refused():
 
 def test_kinds_do_not_mix():
     with refused(shoal.InvalidProblemError, "segment_sum", "JAX", "NumPy", "convert"):
-        shoal.segment_sum(jnp.ones(2), np.zeros(2, int), 1)
+        shoal.segment_sum(np.ones(2), jnp.zeros(2, int), 1)
 
 
 @pytest.mark.backends("cpu")

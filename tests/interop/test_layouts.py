@@ -6,6 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import shoal
+from shoal._interop.operands import JOINING
 from tests.cases import rows, samples
 from tests.support.backends import Backend
 from tests.support.checks import assert_matches, refused
@@ -102,6 +103,9 @@ def test_mixed_kinds_and_devices_are_refused(backend, sample):
     titles = {"numpy": "NumPy", "torch": "PyTorch", "cupy": "CuPy"}
     others = {Backend("cpu", "numpy"), Backend("cpu", "torch"), Backend(backend.name, "torch")}
     for other in others - {backend}:
+        joining = {first: backend, second: other}
+        if any(name in JOINING and side.framework == "numpy" for name, side in joining.items()):
+            continue
         given = backend.arrays(arguments) | {second: other.array(arguments[second])}
         words = [
             word for side in (backend, other) for word in (titles[side.framework], side.device)
@@ -113,7 +117,6 @@ def test_mixed_kinds_and_devices_are_refused(backend, sample):
 @pytest.mark.parametrize(
     "convert",
     [
-        pytest.param(np.ma.masked_array, id="masked"),
         pytest.param(lambda values: torch.from_numpy(values).to_sparse(), id="sparse"),
         pytest.param(lambda values: torch.from_numpy(values).to("meta"), id="meta"),
     ],

@@ -49,12 +49,21 @@ BFLOAT16, FLOAT32, FLOAT64 = DTYPES["bfloat16"], DTYPES["float32"], DTYPES["floa
 INT32, INT64 = DTYPES["int32"], DTYPES["int64"]
 UINT8, UINT32, UINT64 = DTYPES["uint8"], DTYPES["uint32"], DTYPES["uint64"]
 
+# What to do about the dtypes that no kernel reads, by the start of their names.
+_REMEDIES = {
+    ("object", "str", "bytes", "StringDType"): (
+        "factorize labels into integers, as pandas.factorize does, or cast numbers with astype"
+    ),
+}
+
 
 def parse_dtype(dtype: Any, argument: str) -> DType:
     """Return the `DType` for a name, a NumPy dtype or a framework's dtype."""
     found = DTYPES.get(name := _name_of(dtype))
     if found is None:
-        raise UnsupportedError(f"{argument} has type {name}; shoal knows {', '.join(DTYPES)}")
+        remedies = (text for starts, text in _REMEDIES.items() if name.startswith(starts))
+        remedy = next(remedies, f"shoal knows {', '.join(DTYPES)}")
+        raise UnsupportedError(f"{argument} has type {name}; {remedy}")
     return found
 
 

@@ -11,7 +11,7 @@ from shoal._interop.operands import as_arrays, as_indices, as_values
 from shoal._interop.registry import ADAPTER_LOADERS
 from shoal._interop.tracing.placeholder import framework_of
 
-__all__ = ["as_arrays", "as_indices", "as_values", "framework_of"]
+__all__ = ["NUMPY", "as_arrays", "as_indices", "as_values", "framework_of"]
 
 
 def _load_torch() -> Framework:

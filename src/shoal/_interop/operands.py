@@ -3,6 +3,7 @@
 import functools
 import numbers
 import operator
+from array import ArrayType
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,10 @@ _SCALARS = numbers.Number, np.generic
 _LITERALS = list, tuple, range, *_SCALARS
 _FLAT = {np.ndarray, range, str, bytes, memoryview}  # these cannot hold another library's arrays
 _MAX_DEPTH = 64  # NumPy's limit, which also ends the search of a list that contains itself
+# A NumPy array that is passed for one of these joins the framework of the other arguments. The data
+# itself does not, because the result belongs with it.
+JOINING = {"segment_ids", "offsets", "rows", "index", "sorter", "sorted_seq", "values", "bins"}
+JOINING |= {"x", "y", "sample", "weights", "updates", "bias", "attention_vector"}
 
 
 def as_arrays(
@@ -78,13 +83,24 @@ def as_values(framework: Framework, array: Array, given: Any, dtype: DType, name
     return framework.cast(framework.asarray(values, framework.device(array)), dtype)
 
 
+def is_container(value: Any) -> bool:
+    """Return whether the value holds an array, but is neither a framework's nor Dask's."""
+    if framework_of(value) or is_chunked(value) or isinstance(value, np.generic):
+        return False
+    return hasattr(type(value), "__array__") or isinstance(value, (ArrayType, memoryview))
+
+
+def is_chunked(value: Any) -> bool:
+    """Return whether the value is a Dask array."""
+    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "numblocks")
+
+
 def _convert(
     framework: Framework, device: str, values: Any, argument: str, exactly: bool = False
 ) -> Array:
     """Convert a list or a scalar to an array, and refuse any other object."""
     if not isinstance(values, _LITERALS):
-        chunked = hasattr(values, "__dask_graph__") and hasattr(values, "numblocks")
-        raise (ChunkedArrayError if chunked else UnsupportedError)(
+        raise (ChunkedArrayError if is_chunked(values) else UnsupportedError)(
             f"{argument} is a {qualified_name(type(values))}; "
             "it must be a NumPy, PyTorch, CuPy or JAX array, or a list"
         )
@@ -108,6 +124,10 @@ def _check_items(converter: Framework, values: Sequence[Any], argument: str) -> 
                 f"{argument} holds a masked array, whose mask would be lost; "
                 "fill or drop the masked values first"
             )
+        elif is_container(item):
+            raise UnsupportedError(
+                f"{argument} holds a {qualified_name(type(item))}; stack the list into one array"
+            )
         elif not hasattr(array, "__cuda_array_interface__"):
             continue
         raise UnsupportedError(
@@ -128,7 +148,7 @@ def _arrays_in(values: Sequence[Any]) -> Iterator[Any]:
         if _are_numbers(items):
             return
         classes = set(map(type, items))
-        nested = {cls for cls in classes - _FLAT if issubclass(cls, Sequence)}
+        nested = {cls for cls in classes - _FLAT - {ArrayType} if issubclass(cls, Sequence)}
         if others := {cls for cls in classes - nested - _FLAT if not issubclass(cls, _SCALARS)}:
             yield from (item for item in items if type(item) in others)
         if not nested:

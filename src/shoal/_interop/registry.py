@@ -23,7 +23,7 @@ def qualified_name(definition: Any) -> str:
 def adapter_for(cls: type) -> Framework | None:
     """Return the adapter for arrays of a class, or None if there is none."""
     for base in cls.__mro__:
-        if base.__name__ == "MaskedArray":
+        if base.__name__ in ("MaskedArray", "MaskedNDArray"):  # NumPy's and Astropy's
             return None  # reading its data would silently drop the mask
         if load := ADAPTER_LOADERS.get((base.__module__.partition(".")[0], base.__name__)):
             with defer_interrupts():

@@ -1,10 +1,13 @@
-"""The decorator of every public function. It sends a call to Dynamo, to a program or to Dask."""
+"""The decorator of every public function. It sends a call to Dynamo or to a program.
+
+A call that the function refuses gets a second chance: its inputs are converted, or it goes to Dask.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error, prefix_errors
+from shoal._core.errors import ChunkedArrayError, ShoalError, prefix_error
 from shoal._interop import compiling, framework_of
 from shoal._interop.registry import PUBLIC_FUNCTIONS, qualified_name
 from shoal._interop.tracing.function import TracedFunction
@@ -13,6 +16,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _chunked_handler: Callable[..., Any]  # `import shoal` sets it, by importing `shoal._dask`
+_converter: Callable[..., Any]  # and this, by importing `shoal._inputs`
 
 
 def register_chunked_handler(handler: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,14 +26,24 @@ def register_chunked_handler(handler: Callable[..., Any]) -> Callable[..., Any]:
     return handler
 
 
+def register_converter(converter: Callable[..., Any]) -> Callable[..., Any]:
+    """Offer each refused call to `converter(function, args, kwargs)`.
+
+    That returns the call's result, or `NotImplemented` if it has no input to convert.
+    """
+    global _converter
+    _converter = converter
+    return converter
+
+
 def public(
     function: Callable[Parameters, Result], prefixes_errors: bool = True
 ) -> Callable[Parameters, Result]:
     """Mark a function that users call.
 
-    Its calls are traced into programs, its errors start with its name, it accepts Dask arrays, and
-    `torch.compile` records it as one node. If it takes `data` and `segment_ids`, it also accepts a
-    nested tensor as `data`.
+    Its calls are traced into programs, its errors start with its name, it accepts containers and
+    Dask arrays, and `torch.compile` records it as one node. If it takes `data` and `segment_ids`,
+    it also accepts a nested tensor as `data`.
     """
 
     def without_program(*args: Any, **kwargs: Any) -> Any:
@@ -49,19 +63,24 @@ def public(
         if compiling.is_dynamo_compiling():
             from shoal._interop.torch import dynamo
 
-            result: Result = dynamo.call(wrapper, name, args, kwargs)
+            result: Result = dynamo.call(wrapper, name, parameters, args, kwargs)
             return result
         try:
             return traced.call(args, kwargs)
-        except ChunkedArrayError:
-            pass
-        except ShoalError as error:
-            if prefixes_errors:
+        except ShoalError as refusal:
+            if not prefixes_errors:
+                raise
+            try:
+                if (result := _converter(wrapper, args, kwargs)) is not NotImplemented:
+                    return result
+                if not isinstance(refusal, ChunkedArrayError):
+                    raise
+                result = _chunked_handler(wrapper, args, kwargs)
+                return result
+            except ShoalError as error:
                 prefix_error(error, function.__name__)
-            raise
-        with prefix_errors(function.__name__):
-            result = _chunked_handler(wrapper, args, kwargs)
-            return result
+                error.__suppress_context__ = True  # The first refusal is not its cause.
+                raise
 
     # Dynamo limits how often one code object is compiled, so each function gets its own.
     wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)

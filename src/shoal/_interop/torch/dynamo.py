@@ -13,6 +13,7 @@ import torch
 
 from shoal._core.errors import ShoalError
 from shoal._core.options import current_options, options
+from shoal._interop.operands import JOINING
 from shoal._interop.registry import PUBLIC_FUNCTIONS
 from shoal._interop.torch import deferred, internals
 
@@ -25,14 +26,35 @@ def __getattr__(name: str) -> Any:
 _OPTIONS: Any = sys.modules[__name__]
 
 
-def call(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+def call(
+    function: Callable[..., Any],
+    name: str,
+    positional: tuple[str, ...],
+    args: Any,
+    kwargs: dict[str, Any],
+) -> Any:
     """Record a call of `PUBLIC_FUNCTIONS[name]`, or run it eagerly if a node cannot hold it."""
     values = [_flatten(value) for value in (*args, *kwargs.values())]
+    values = _join([*positional[: len(args)], *kwargs], values)
     kinds = _kinds(values)
     if "tensor" not in kinds or "other" in kinds:
         return torch.compiler.disable(function)(*args, **kwargs)
     switches = _OPTIONS.deterministic, _OPTIONS.check_indices
     return _unflatten(_node(name, values, list(kwargs), *switches))
+
+
+def _join(names: list[str], values: list[Any]) -> list[Any]:
+    """Turn the NumPy arrays that join a tensor into tensors, so that the graph need not break."""
+    arrays = [x.array if type(x) is _Flattened else x for x in values]
+    tensors = [x for x in arrays if isinstance(x, torch.Tensor) and x.ndim]
+    if not tensors or len(names) != len(values):
+        return values
+    return [
+        torch.as_tensor(x, device=tensors[0].device)
+        if isinstance(x, np.ndarray) and x.ndim and names[at] in JOINING
+        else x
+        for at, x in enumerate(values)
+    ]
 
 
 def _kinds(value: Any) -> list[str]:

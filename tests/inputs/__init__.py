@@ -1,0 +1,1 @@
+"""Tests of containers, masks, complex numbers and dates."""
