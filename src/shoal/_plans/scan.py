@@ -1,7 +1,9 @@
 """The templates of the plans that scan segments. A plan's name sets its operation."""
 
 from shoal._core.arrays import Array
+from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Call
+from shoal._ops.missing import skips
 from shoal._ops.scan.op import RECURRENCE, SCAN, Scan, jacobian_of, jacobian_operands
 from shoal._ops.segment.op import check_same_dtype
 from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
@@ -18,6 +20,7 @@ class ScanDescriptor(Descriptor):
     reverse: bool = parameter("Whether each segment is scanned from its last row.", default=False)
     exclusive: bool = parameter("Whether a row is left out of its own result.", default=False)
     element: DTypeLike = "float32"
+    skip_nan: bool = parameter("Whether the running result is carried past a NaN.", default=False)
 
 
 class ForwardArgs(Args):
@@ -54,7 +57,9 @@ class _ScanPlan(Plan[ScanDescriptor, ArgsT]):
 
     def _params(self) -> Scan:
         op, given = self._variant.removeprefix("cum"), self._descriptor
-        return Scan(op, "sorted", given.num_segments, given.reverse, given.exclusive, self._element)
+        skip_nan = skips(given.skip_nan, self._element)
+        switches = given.reverse, given.exclusive
+        return Scan(op, "sorted", given.num_segments, *switches, self._element, skip_nan)
 
 
 class ForwardPlan(_ScanPlan[ForwardArgs]):
@@ -70,9 +75,17 @@ class ForwardPlan(_ScanPlan[ForwardArgs]):
 
 
 class SumBackwardPlan(_ScanPlan[SumBackwardArgs]):
-    """Compute the gradient of `shoal.{plan._function}`, for floats."""
+    """Compute the gradient of `shoal.{plan._function}`, for floats.
+
+    It refuses `skip_nan`, because it does not read the input of the forward pass.
+    """
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
+        if self._descriptor.skip_nan:
+            raise UnsupportedError(
+                "skip_nan is True, but this plan cannot see which inputs were NaN; run it without "
+                "skip_nan, and set d_input to 0 at those"
+            )
         params = self._params()._replace(reverse=not self._descriptor.reverse)
         return {"d_input": call(SCAN, params, inputs["d_output"], inputs["segment_ids"])[0]}
 

@@ -18,6 +18,7 @@ def answer(op, label, data, ids, result, *derivative, **options):
 
 
 FOUR, MIXED = [1, 2, 4, 8], [0, 1, 0, 0]
+HOLES, SKIP = [NAN, 2, NAN, 3], {"skip_nan": True}
 
 ANSWERS = [
     answer("sum", "in_place", FOUR, MIXED, [1, 2, 5, 13], [3, 1, 2, 1]),
@@ -47,4 +48,11 @@ ANSWERS = [
     answer("max", "infinite_gradient", [1, 2], None, [1, 2], [1, INF], [1, INF]),
     answer("max", "exclusive", [1, 3, 2], None, [-INF, 1, 3], [1, 1, 0], exclusive=True),
     answer("min", "exclusive", [3, 1, 2], [0, 0, -1], [INF, 3, 0], [1, 0, 0], exclusive=True),
+    answer("sum", "skip_nan", HOLES, None, [0, 2, 2, 5], [0, 3, 0, 1], **SKIP),
+    answer("sum", "skip_only_data", [INF, -INF, 1], None, [INF, NAN, NAN], [3, 2, 1], **SKIP),
+    answer("sum", "nan_upstream", [1, NAN], None, [1, 1], [NAN, 0], [1, NAN], **SKIP),
+    answer("prod", "skip_nan", HOLES, None, [1, 2, 2, 6], [0, 5, 0, 2], **SKIP),
+    answer("max", "skip_nan", HOLES, None, [NAN, 2, 2, 3], [0, 2, 0, 1], **SKIP),
+    answer("max", "skip_to_infinity", [NAN, -INF, NAN], None, [NAN, -INF, -INF], [0, 2, 0], **SKIP),
+    answer("min", "skip_nan", HOLES, None, [NAN, NAN, 2, 2], [0, 2, 0, 0], exclusive=True, **SKIP),
 ]

@@ -23,5 +23,6 @@ FAILURES = [
     *failures(["sum"], "negative_size", Invalid, "num_segments", "-1", num_segments=-1),
     *failures(["sum", "max"], "reverse", Unsupported, "reverse", "'no'", reverse="no"),
     *failures(["prod", "min"], "exclusive", Unsupported, "exclusive", "'no'", exclusive="no"),
+    *failures(["sum", "min"], "skip_nan", Unsupported, "skip_nan", "'no'", skip_nan="no"),
     *failures(["sum", "prod"], "integer_result", Unsupported, "dtype", "int32", dtype="int32"),
 ]

@@ -13,6 +13,8 @@ def sample(op, backward, pattern, order="unsorted", dtype="float32", tags="", **
     def build(rng):
         rows, longest, segments = inputs.segments(rng, pattern, order, "int64")
         data = inputs.values(rng, op, (rows, 4), dtype, longest)
+        if switches.get("skip_nan"):
+            data[rng.random(data.shape) < 0.3] = float("nan")
         sizes = {"num_inputs": rows, "embedding_dim": 4, "num_segments": segments["num_segments"]}
         given, options = {"segment_ids": segments["segment_ids"]}, segments | switches
         if not backward or op != "sum":
@@ -37,6 +39,7 @@ PLAN_SAMPLES = [
     *(sample(*kind, "wild", tags="typical streams", reverse=True) for kind in KINDS),
     *(sample(*kind, "even", "sorted", tags="refusals", exclusive=True) for kind in KINDS),
     *(sample("prod", True, pattern) for pattern in ("no_rows", "all_dropped", "no_segments")),
+    *(sample(*kind, "wild", skip_nan=True) for kind in (("sum", False), ("max", True))),
     sample("sum", False, "skew", "sorted"),
     sample("sum", False, "wild", dtype="int32"),
 ]

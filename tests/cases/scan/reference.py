@@ -34,32 +34,45 @@ def _by_segment(function, arrays, reverse=False, **segments):
     return result
 
 
-def scan(op, data, exclusive=False, dtype=None, **segments):
+def _accumulate(op, x, exclusive, skip_nan):
+    """The scan of one segment."""
+    start = _identity(op, x.dtype)
+    if not (skip_nan and is_float(x.dtype)):
+        scanned = UFUNCS[op].accumulate(x, 0, x.dtype)
+    elif op in ("max", "min"):
+        scanned, start = getattr(np, f"f{op}").accumulate(x, 0), np.nan
+    else:
+        scanned = getattr(np, f"nancum{op}")(x, 0)
+    return _delayed(scanned, start) if exclusive else scanned
+
+
+def scan(op, data, exclusive=False, dtype=None, skip_nan=False, **segments):
     widens = op in ("sum", "prod") and not is_float(data.dtype)
     dtype = np.dtype(dtype or (np.zeros(0, data.dtype).sum().dtype if widens else data.dtype))
-
-    def accumulate(rows):
-        scanned = UFUNCS[op].accumulate(rows, 0, rows.dtype)
-        return _delayed(scanned, _identity(op, dtype)) if exclusive else scanned
-
+    accumulate = partial(_accumulate, op, exclusive=exclusive, skip_nan=skip_nan)
     with np.errstate(all="ignore"):
         wide = data.astype(float if is_float(dtype) else dtype)
         return _by_segment(accumulate, [wide], **segments).astype(dtype)
 
 
-def _steps(op, x):
+def _steps(op, x, skip_nan):
     """The derivatives of each inclusive result by the one before it, and by its own row."""
-    before = _delayed(UFUNCS[op].accumulate(x, 0), _identity(op, x.dtype))
+    before, skipped = _accumulate(op, x, True, skip_nan), np.isnan(x) & skip_nan
     if op in ("sum", "prod"):
-        return (x, before) if op == "prod" else (np.ones_like(x), np.ones_like(x))
-    wins = ((x > before if op == "max" else x < before) | np.isnan(x)) & ~np.isnan(before)
-    wins[0] = True
+        by_previous, by_row = (x, before) if op == "prod" else (1.0, 1.0)
+        return np.where(skipped, 1, by_previous), np.where(skipped, 0, by_row)
+    wins = x > before if op == "max" else x < before
+    if skip_nan:
+        wins = (wins | np.isnan(before)) & ~skipped
+    else:
+        wins = (wins | np.isnan(x)) & ~np.isnan(before)
+        wins[0] = True
     return 1.0 - wins, 1.0 * wins
 
 
-def _jvp(op, tangent, data, exclusive=False, dtype=None, **segments):
+def _jvp(op, tangent, data, exclusive=False, dtype=None, skip_nan=False, **segments):
     def push(tangent, x):
-        by_previous, by_row = _steps(op, x)
+        by_previous, by_row = _steps(op, x, skip_nan)
         change = by_row * tangent
         for at in range(1, len(x)):
             change[at] += by_previous[at] * change[at - 1]
@@ -68,9 +81,9 @@ def _jvp(op, tangent, data, exclusive=False, dtype=None, **segments):
     return _by_segment(push, [tangent.astype(float), data.astype(float)], **segments)
 
 
-def _vjp(op, cotangent, data, exclusive=False, dtype=None, **segments):
+def _vjp(op, cotangent, data, exclusive=False, dtype=None, skip_nan=False, **segments):
     def pull(cotangent, x):
-        by_previous, by_row = _steps(op, x)
+        by_previous, by_row = _steps(op, x, skip_nan)
         total = _delayed(cotangent[::-1])[::-1] if exclusive else cotangent
         for at in range(len(x) - 1, 0, -1):
             total[at - 1] += by_previous[at] * total[at]

@@ -43,8 +43,19 @@ def specials(rng, arguments):
     arguments["data"] = inputs.with_specials(rng, arguments["data"])
 
 
+def with_nan(rng, arguments):
+    """Scattered NaNs, and a run of them that covers several segments or a GPU's tile."""
+    data = arguments["data"]
+    data[rng.random(data.shape) < 0.2] = np.nan
+    data[len(data) // 8 : len(data) // 2] = np.nan
+
+
 def zeros(rng, arguments):
     arguments["data"].flat[[1, 4]] = 0
+
+
+def one_nan(rng, arguments):
+    arguments["data"].flat[1] = np.nan
 
 
 def rising(rng, arguments):
@@ -98,7 +109,23 @@ def _dtypes():
         yield sample(op, "offsets", "wild", dtype, exclusive=True)
 
 
+def _missing():
+    skipping = {"edit": with_nan, "skip_nan": True}
+    for op, switches in product(("sum", "prod", "max"), SWITCHES):
+        yield sample(op, "offsets", "tiles", tags="gradient", **skipping, **switches)
+    for op in SCANS:
+        yield sample(op, "unsorted", "wild", tags="gradient", **skipping)
+        yield sample(op, "offsets", "even", edit=specials, skip_nan=True)
+    yield sample("sum", "grouped", "skew", row=(37,), tags="gradient streams", **skipping)
+    yield sample("min", "sorted", "wild", row=(3,), tags="gradient", **skipping, **BOTH)
+    yield sample("sum", "offsets", "wild", "float16", tags="gradient", result="float32", **skipping)
+    yield sample("max", "offsets", "wild", "int8", exclusive=True, skip_nan=True)
+    for op in "sum", "prod":
+        yield sample(op, "offsets", "tiny", "float64", (), "calculus", edit=one_nan, skip_nan=True)
+
+
 SAMPLES = [
+    *_missing(),
     *_patterns(),
     *_widths(),
     *_dtypes(),

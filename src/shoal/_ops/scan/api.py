@@ -8,6 +8,7 @@ from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
+from shoal._ops.missing import skips
 from shoal._ops.public import public
 from shoal._ops.scan.op import SCAN, Op, Scan
 from shoal._ops.segment.operands import parse_segments, promote, result_dtype
@@ -20,13 +21,14 @@ def _scan(
     num_segments: int | None,
     reverse: bool,
     exclusive: bool,
+    skip_nan: bool,
     dtype: Any = None,
 ) -> Array:
     framework, order, num_segments, (data, id_array), spec = parse_segments(data, ids, num_segments)
     switches = as_bool(reverse, "reverse"), as_bool(exclusive, "exclusive")
     result = result_dtype(framework, op, spec.dtype, None, dtype)
     data, _, computed = promote(framework, data, None, None, result)
-    params = Scan(op, order, num_segments, *switches, computed)
+    params = Scan(op, order, num_segments, *switches, computed, skips(skip_nan, spec.dtype))
     scanned = framework.apply(SCAN, params, (data, id_array), True)[0]
     return scanned if computed is result else framework.cast(scanned, result)
 
@@ -42,6 +44,7 @@ def segment_cumsum(
     axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
+    skip_nan: bool = False,
     dtype: Any = None,
 ) -> Array:
     """Return the cumulative sum of each column of each segment.
@@ -73,6 +76,9 @@ def segment_cumsum(
     exclusive : bool, default False
         Whether to leave each row out of its own result. The first row that is scanned then gets the
         operation's identity.
+    skip_nan : bool, default False
+        Whether to carry the running result past a NaN, column by column, as `numpy.nancumsum` does.
+        The NaN gets a gradient of 0.
     dtype : dtype, optional
         The dtype of the result. By default floats keep their dtype, and integers and bools widen to
         64 bits, as in `numpy.cumsum`.
@@ -100,9 +106,11 @@ def segment_cumsum(
     array([ 1.,  2.,  5., 10.], dtype=float32)
     >>> shoal.segment_cumsum(np.int32([1, 2, 4, 8]), offsets=[0, 3, 4], exclusive=True)
     array([0, 1, 3, 0])
+    >>> shoal.segment_cumsum([np.nan, 1, np.nan, 2], [0, 0, 0, 0], skip_nan=True)
+    array([0., 1., 1., 3.])
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _scan("sum", data, ids, num_segments, reverse, exclusive, dtype)
+    return _scan("sum", data, ids, num_segments, reverse, exclusive, skip_nan, dtype)
 
 
 @public
@@ -117,6 +125,7 @@ def segment_cumprod(
     axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
+    skip_nan: bool = False,
     dtype: Any = None,
 ) -> Array:
     """Return the cumulative product of each column of each segment.
@@ -133,7 +142,7 @@ def segment_cumprod(
     array([1.  , 0.5 , 0.25, 1.  , 0.75], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _scan("prod", data, ids, num_segments, reverse, exclusive, dtype)
+    return _scan("prod", data, ids, num_segments, reverse, exclusive, skip_nan, dtype)
 
 
 @public
@@ -148,19 +157,24 @@ def segment_cummax(
     axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
+    skip_nan: bool = False,
 ) -> Array:
     """Return the cumulative maximum of each column of each segment.
 
     NaN propagates. The row that is scanned first wins a tie, and receives the whole gradient. An
     exclusive scan starts from -inf, or from the least value of an integer dtype or of bool.
 
+    With `skip_nan`, a result is NaN if no valid value has entered it yet, in an exclusive scan too.
+
     Examples
     --------
     >>> shoal.segment_cummax(np.float32([3, 1, 4, 1, 5]), offsets=[0, 3, 5])
     array([3., 3., 4., 1., 5.], dtype=float32)
+    >>> shoal.segment_cummax([np.nan, 1, np.nan, 2], [0, 0, 0, 0], skip_nan=True)
+    array([nan,  1.,  1.,  2.])
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _scan("max", data, ids, num_segments, reverse, exclusive)
+    return _scan("max", data, ids, num_segments, reverse, exclusive, skip_nan)
 
 
 @public
@@ -175,11 +189,14 @@ def segment_cummin(
     axis: Axis = 0,
     reverse: bool = False,
     exclusive: bool = False,
+    skip_nan: bool = False,
 ) -> Array:
     """Return the cumulative minimum of each column of each segment.
 
     NaN propagates. The row that is scanned first wins a tie, and receives the whole gradient. An
     exclusive scan starts from inf, or from the greatest value of an integer dtype or of bool.
+
+    With `skip_nan`, a result is NaN if no valid value has entered it yet, in an exclusive scan too.
 
     Examples
     --------
@@ -187,4 +204,4 @@ def segment_cummin(
     array([1., 1., 4., 1., 5.], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _scan("min", data, ids, num_segments, reverse, exclusive)
+    return _scan("min", data, ids, num_segments, reverse, exclusive, skip_nan)

@@ -30,10 +30,13 @@ class Scan(NamedTuple):
     `scanned` has `dtype`. For a maximum or a minimum, that is the dtype of `data`. Otherwise it is
     a float at least as wide for floats, and any integer dtype for integers and bool.
 
+    With `skip_nan`, a missing value leaves the running result as it is. That of a maximum or a
+    minimum is missing too, until the first valid value.
+
     With `residuals`, more outputs follow. A maximum or a minimum adds the bools `records`, which
-    mark the first row of each segment and each row that replaces the extremum. A product adds its
-    exclusive scan as `mantissas * 2**exponents`, in `opmath_dtype(dtype)` and int32. Each back end
-    scales them as suits its own recurrence.
+    mark each row that starts or replaces the extremum of its segment. A product adds its exclusive
+    scan as `mantissas * 2**exponents`, in `opmath_dtype(dtype)` and int32. Each back end scales
+    them as suits its own recurrence.
     """
 
     op: Op
@@ -42,6 +45,7 @@ class Scan(NamedTuple):
     reverse: bool
     exclusive: bool
     dtype: DType
+    skip_nan: bool = False
     residuals: bool = False
 
 
@@ -58,6 +62,9 @@ class Recurrence(NamedTuple):
     - `records` alone: `s` is `records`, and `a` is `1 - s`. This is the Jacobian of a cumulative
       maximum or minimum.
 
+    With `skip_nan`, a row whose factor is NaN has `a = 1` and `s = 0`. If it also `is_sum`, the
+    other factors count as 1. That is the Jacobian of a cumulative sum that skips NaN.
+
     Zero times anything is zero here, so a factor of 0 cuts off even NaN. With `factors`, no partial
     result overflows or underflows.
     """
@@ -67,11 +74,19 @@ class Recurrence(NamedTuple):
     reverse: bool
     exclusive: bool
     transposed: bool = False
+    skip_nan: bool = False
+    is_sum: bool = False
+
+    def op(self, factors: Spec | None) -> Op:
+        """Return "prod" if `a` may be any number, and "sum" if it is only 0 or 1."""
+        return "prod" if factors and not self.is_sum else "sum"
 
 
-def identity_of(op: Op, dtype: DType) -> float:
+def identity_of(op: Op, dtype: DType, skip_nan: bool) -> float:
     """Return the value that a scan to `dtype` starts from."""
     least, greatest = (-math.inf, math.inf) if dtype.is_float else integer_range(dtype)
+    if skip_nan:
+        least = greatest = math.nan if dtype.is_float else least
     return {"sum": 0, "prod": 1, "max": least, "min": greatest}[op]
 
 
@@ -101,20 +116,24 @@ SCAN = Primitive(
     (-1, None),
     -1,
     params_for_grad=_with_residuals,
-    is_linear=lambda params: params.op == "sum",
+    is_linear=lambda params: params.op == "sum" and not params.skip_nan,
 )
 RECURRENCE = Primitive("segment_recurrence", _infer_recurrence, (-1, None, -1, -1, -1, -1), -1)
 
 
 def jacobian_of(params: Scan) -> Recurrence:
-    """Return the parameters of the JVP of a cumulative product, maximum or minimum."""
-    return Recurrence(params.order, params.num_segments, params.reverse, params.exclusive)
+    """Return the parameters of the JVP of a scan that is not linear."""
+    op, order, num_segments, reverse, exclusive = params[:5]
+    skip_nan = params.skip_nan and op in ("sum", "prod")  # A missing value is never a record.
+    return Recurrence(order, num_segments, reverse, exclusive, False, skip_nan, op == "sum")
 
 
 def jacobian_operands(
     params: Scan, data: Array, ids: Array, outputs: Sequence[Array]
 ) -> tuple[Array, ...]:
     """Return the inputs of that JVP after the tangent, from a scan with `residuals`."""
+    if params.op == "sum":
+        return ids, data, None, None, None
     if params.op == "prod":
         return ids, data, None, *outputs[1:]
     return ids, None, *outputs[1:], None, None
@@ -143,8 +162,9 @@ def _scan(params: Scan, inputs: Sequence[Array], outputs: Sequence[Array]) -> De
     def of_others(call: Caller, *operands: Array) -> LinearMaps:
         return {0: _recurrence_map(call, jacobian_of(params), *operands)}
 
-    saved = (ids,) if params.op == "sum" else jacobian_operands(params, data, ids, outputs)
-    maps = of_sum if params.op == "sum" else of_others
+    is_linear = SCAN.is_linear(params)
+    saved = (ids,) if is_linear else jacobian_operands(params, data, ids, outputs)
+    maps = of_sum if is_linear else of_others
     if dtype_of(data) is params.dtype:
         return Derivative(saved, maps)
     return Derivative(saved, computed_in(params.dtype, maps, inputs, outputs[0]))
@@ -154,11 +174,13 @@ def _scan(params: Scan, inputs: Sequence[Array], outputs: Sequence[Array]) -> De
 def _recurrence(params: Recurrence, inputs: Sequence[Array], _: Sequence[Array]) -> Derivative:
     def maps(call: Caller, data: Array, ids: Array, factors: Array, *others: Array) -> LinearMaps:
         linear = {0: _recurrence_map(call, params, ids, factors, *others)}
-        if factors is not None:
+        if params.is_sum:  # The factors only mark rows.
+            linear[2] = LinearMap.symmetric(call.xp.zeros_like)
+        elif factors is not None:
             linear[2] = _wrt_factors(call, params, data, ids, factors, *others[1:])
         return linear
 
-    data = None if inputs[2] is None else inputs[0]
+    data = None if inputs[2] is None or params.is_sum else inputs[0]
     return Derivative((data, *inputs[1:]), maps)
 
 
@@ -188,9 +210,14 @@ def _wrt_factors(
             _recurrence_map(call, forward._replace(exclusive=True), ids, wide, None, *scales),
         )
 
+    def kept(x: Array) -> Array:
+        """Replace `x` by 0 at a missing factor, where even NaN must have no effect."""
+        return call.xp.where(factors == factors, x, 0) if params.skip_nan else x
+
     def along(change: Array, x: Array) -> Array:
         """Differentiate the recurrence of `x` along `change`."""
         carry, previous = recurrences()
+        change, x = kept(change), kept(x)
         terms = change * previous.apply(x)
         return carry.apply(terms if mantissas is None else terms + x * previous.apply(change))
 
@@ -199,9 +226,9 @@ def _wrt_factors(
         carry, previous = recurrences()
         weights, terms = carry.adjoint(cotangent), []
         if to_change or mantissas is not None:
-            terms.append(weights * previous.apply(x))
+            terms.append(weights * kept(previous.apply(x)))
         if not to_change or mantissas is not None:
-            terms.append(previous.adjoint(weights * x))
+            terms.append(previous.adjoint(weights * kept(x)))
         return sum(terms[1:], terms[0])
 
     if params.transposed:

@@ -39,7 +39,8 @@ class _ScanRows(SegmentAlgorithm):
         num_rows, num_segments, width = data.shape[0], params.num_segments, width_of(data)
         super().__init__(params.order, ids, num_rows, num_segments)
         columns = 1 if width == 1 else MAX_NARROW_WIDTH if width <= MAX_NARROW_WIDTH else WIDE_LANES
-        variant = Variant(op, isinstance(params, Recurrence), data.dtype, output, columns)
+        is_recurrence = isinstance(params, Recurrence)
+        variant = Variant(op, is_recurrence, data.dtype, output, columns, params.skip_nan)
         self._variant, self.accumulator = variant, variant.accumulator
         self.name = "reduce_then_scan"
         self._traffic = num_rows * width * (data.dtype.size + output.size)
@@ -133,7 +134,7 @@ class SolveRows(_ScanRows):
         factors: Spec | None,
         *residuals: Spec | None,
     ) -> None:
-        super().__init__(params, "prod" if factors else "sum", data, ids, data.dtype)
+        super().__init__(params, params.op(factors), data, ids, data.dtype)
         self._switches = params.reverse != params.transposed, params.exclusive, params.transposed
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:

@@ -23,11 +23,12 @@ PANEL_COLUMNS = 1024
 class Variant(NamedTuple):
     """What a kernel is compiled for."""
 
-    op: Op  # for a recurrence, "prod" if it has factors and "sum" if it has records
+    op: Op  # for a recurrence, the result of `Recurrence.op`
     is_recurrence: bool
     value: DType
     output: DType
     columns: int  # the most that one step takes: 1, `MAX_NARROW_WIDTH` or `WIDE_LANES`
+    skip_nan: bool
 
     @property
     def lanes(self) -> int:

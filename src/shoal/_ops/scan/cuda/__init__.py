@@ -71,6 +71,7 @@ class _ReduceThenScan(PartitionedSequence):
             value=data.dtype,
             output=output,
             is_recurrence=is_recurrence,
+            skip_nan=params.skip_nan,
             threads=THREADS,
             items=RECURRENCE_ITEMS if is_recurrence else SCAN_ITEMS,
             min_blocks=_REGISTERS_PER_MULTIPROCESSOR // (registers * THREADS),
@@ -117,7 +118,8 @@ class ScanTiles(_ReduceThenScan):
     def __init__(self, props: DeviceProps, params: Scan, data: Spec, ids: Spec) -> None:
         residuals = ("mantissas", "exponents") if params.op == "prod" else ("records",)
         self.operands = "data", "ids", "output", *residuals
-        identity = scalar_bits(identity_of(params.op, params.dtype), params.dtype, "the identity")
+        start = identity_of(params.op, params.dtype, params.skip_nan)
+        identity = scalar_bits(start, params.dtype, "the identity")
         switches = {"reverse": params.reverse, "identity": identity}
         super().__init__(props, params, params.op, data, ids, params.dtype, switches)
 
@@ -137,5 +139,4 @@ class SolveTiles(_ReduceThenScan):
     ) -> None:
         switches: dict[str, int] = {"transposed": params.transposed}
         switches["reverse"] = params.reverse != params.transposed
-        op: Op = "prod" if factors else "sum"
-        super().__init__(props, params, op, data, ids, data.dtype, switches)
+        super().__init__(props, params, params.op(factors), data, ids, data.dtype, switches)

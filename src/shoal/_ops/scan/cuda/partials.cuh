@@ -5,8 +5,16 @@
 #include "reducer.cuh"
 #include "scaled.cuh"
 
+// Whether a later value replaces the extremum. With `kSkipNan`, NaN is the identity.
+template <class T>
+__forceinline__ bool is_record(T later, T earlier) {
+  if (!kSkipNan) return displaces(later, earlier);
+  return !(kOp == Op::max ? later <= earlier : later >= earlier) && later == later;
+}
+
 template <class T>
 __forceinline__ T join(T earlier, T later) {
+  if constexpr (kExtremum) return is_record(later, earlier) ? later : earlier;
   return combine(earlier, later);
 }
 

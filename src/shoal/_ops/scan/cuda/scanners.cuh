@@ -28,7 +28,11 @@ class CumulativeScanner {
 
   __forceinline__ void fetch(const Chunk& chunk) { chunk.fetch(args.data, values); }
   __forceinline__ void arrange(const Chunk& chunk) { chunk.arrange(values); }
-  __forceinline__ Partial partial(int i) const { return widen_to<Real>(values[i]); }
+
+  __forceinline__ Partial partial(int i) const {
+    const Real value = widen_to<Real>(values[i]);
+    return kSkipNan && !kExtremum && value != value ? Real(kOp == Op::prod) : value;
+  }
 
   __forceinline__ void start(Carry carry, Partial within) {
     if constexpr (kSplitsCarry) {
@@ -51,7 +55,7 @@ class CumulativeScanner {
     if constexpr (kScaled) {
       mantissas[i] = before.mantissa, exponents[i] = before.exponent;
     } else if constexpr (kExtremum) {
-      records |= uint32(is_head || displaces(partial(i), before)) << i;
+      records |= uint32((is_head && !kSkipNan) || is_record(partial(i), before)) << i;
     }
   }
 
@@ -82,8 +86,8 @@ class CumulativeScanner {
   Partial running;
 };
 
-// `kOp` is "prod" for a recurrence with `factors`. One with `records` multiplies only by 0 and 1,
-// and needs no exponents.
+// `kOp` is "sum" for a recurrence that multiplies only by 0 and 1, and so needs no exponents. That
+// one reads `records`, or with `kSkipNan` the `factors` that mark the missing rows.
 template <class T>
 class RecurrenceScanner {
   static constexpr bool kScaled = kOp == Op::prod && kIsFloat<T>;
@@ -107,7 +111,9 @@ class RecurrenceScanner {
 
   // The transpose runs backward. If it is inclusive, a row's factor applies to its own value too.
   __forceinline__ Partial partial(int i) const {
-    const Number factor = kScaled ? widen(factors[i]) : Real(!records[i]);
+    Real own = 1;
+    if (!is_skipped(i)) own = kScaled ? widen(factors[i]) : Real(kSkipNan || !records[i]);
+    const Number factor = own;
     const Number weight = !args.transposed ? scale(i) : args.exclusive ? Number(Real(1)) : factor;
     return {factor, times(weight, value(i))};
   }
@@ -138,9 +144,9 @@ class RecurrenceScanner {
   template <class Visit>
   __forceinline__ void for_each_input(Visit visit) {
     visit(args.data, values);
-    if constexpr (kScaled) {
+    if constexpr (kScaled || kSkipNan) {
       visit(args.factors, factors);
-      if (!args.mantissas) return;
+      if (!kScaled || !args.mantissas) return;
       visit(args.mantissas, mantissas);
       visit(args.exponents, exponents);
     } else {
@@ -149,11 +155,15 @@ class RecurrenceScanner {
   }
 
   __forceinline__ Number value(int i) const { return widen(values[i]); }
+  __forceinline__ bool is_skipped(int i) const {
+    return kSkipNan && widen(factors[i]) != widen(factors[i]);
+  }
   __forceinline__ Number scale(int i) const {
+    if (is_skipped(i)) return Real(0);
     if constexpr (kScaled) {
       return args.mantissas ? Number{mantissas[i], exponents[i]} : Number(Real(1));
     } else {
-      return records[i];
+      return kSkipNan ? 1 : records[i];
     }
   }
 };

@@ -20,11 +20,11 @@ from shoal._ops.scan.cpu.arguments import (
     Segments,
     Variant,
 )
-from shoal._ops.scan.cpu.kernels.steps import State, clearer, steps_for
+from shoal._ops.scan.cpu.kernels.steps import State, clearer, steps_for, term_loader
 from shoal._ops.scan.cpu.kernels.vector_sums import vector_sums
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum, select
-from shoal._runtime.cpu.lib.lanes import converter, lane_ids, lane_sum, load, splat, store
+from shoal._runtime.cpu.lib.lanes import lane_ids, lane_sum, load, splat, store
 from shoal._runtime.cpu.lib.memory import (
     address_of,
     call,
@@ -91,7 +91,7 @@ def reduce_parts(variant: Variant, index: DType) -> Source:
     lanes, columns, is_recurrence = variant.lanes, variant.columns, variant.is_recurrence
     is_wide, kinds = columns > MAX_NARROW_WIDTH, 1 + is_recurrence
     is_flat_sum = variant.is_flat_sum
-    widen, slot_words = converter(variant.accumulator), variant.slot_words
+    load_terms, slot_words = term_loader(variant, LANES), variant.slot_words
 
     @no_unroll
     @kernel(**_pointers(variant, index))
@@ -109,7 +109,7 @@ def reduce_parts(variant: Variant, index: DType) -> Source:
             if is_flat_sum and not address_of(segments.order):
                 at, totals = num_rows - end if operands.reverse else begin, splat(identity, LANES)
                 while begin < end:
-                    totals = totals + widen(load(operands.data + at, end - begin, LANES))
+                    totals = totals + load_terms(operands, at, end - begin)
                     at, begin = at + LANES, begin + LANES
                 state = splat(lane_sum(totals), lanes), state[1]
 

@@ -18,6 +18,7 @@ from shoal._runtime.cpu.lib.floats import absolute, as_doubles
 from shoal._runtime.cpu.lib.integers import maximum, minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true, converter, load, splat, store
 from shoal._runtime.cpu.lib.memory import address_of
+from shoal._runtime.cpu.lib.nans import is_missing
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.lib.scaled import ldexp, multiply, normalize
 
@@ -43,6 +44,19 @@ def steps_for(variant: Variant) -> Steps:
     return _recurrence(variant) if variant.is_recurrence else _scan(variant)
 
 
+def term_loader(variant: Variant, lanes: int) -> Callable[..., Any]:
+    """Return the function that loads data as accumulators, with the identity for a missing term."""
+    widen, neutral = converter(variant.accumulator), int(variant.op == "prod")
+    replaces = variant.skip_nan and variant.op in ("sum", "prod")
+
+    @forceinline
+    def load_terms(operands: Operands, at: int, count: int) -> Any:
+        values = load(operands.data + at, count, lanes)
+        return widen(select(is_missing(values), neutral, values) if replaces else values)
+
+    return load_terms
+
+
 def clearer(variant: Variant) -> Callable[..., None]:
     """Return the function that writes the outputs of a skipped row."""
     lanes, writes_residuals = variant.lanes, variant.has_aux and not variant.is_recurrence
@@ -64,12 +78,15 @@ def _scan(variant: Variant) -> Steps:
     lanes, accumulator = variant.lanes, variant.accumulator
     is_scaled = variant.has_aux and variant.op == "prod"
     has_records = variant.has_aux and not is_scaled
-    widen, (_, absorb, merge_totals) = converter(accumulator), reducer(variant.op, accumulator)
+    load_terms, skip_nan = term_loader(variant, lanes), variant.skip_nan
+    _, absorb, merge_totals = reducer(variant.op, accumulator)
+    if skip_nan and variant.op in ("max", "min"):
+        absorb = merge_totals = _valid_extremum(largest=variant.op == "max")
     least, greatest = _PLAIN_RANGE
 
     @forceinline
     def advance(operands: Operands, at: int, count: int, state: State) -> Any:
-        return absorb(state[0], state[1], widen(load(operands.data + at, count, lanes)), 1)
+        return absorb(state[0], state[1], load_terms(operands, at, count), 1)
 
     @forceinline
     def advance_extremum(operands: Operands, at: int, count: int, state: State) -> State:
@@ -89,20 +106,36 @@ def _scan(variant: Variant) -> Steps:
             store(operands.mantissas + at, count, mantissa)
             store(operands.exponents + at, count, exponent)
         if has_records and address_of(operands.records):
-            changed = (after[0] != before[0]) & (before[0] == before[0])
-            store(operands.records + at, count, select(changed, 1, before[1] ^ 1))
+            # NaN stays once it is there, unless it only stands for the lack of a valid value.
+            witness, starts = (
+                (after[0], splat(0, lanes)) if skip_nan else (before[0], before[1] ^ 1)
+            )
+            changed = (after[0] != before[0]) & (witness == witness)
+            store(operands.records + at, count, select(changed, 1, starts))
 
     @forceinline
     def merge(earlier: State, later: State) -> Any:
         value, aux = merge_totals(earlier[0], earlier[1], later[0], later[1])
         return value, later[1] if has_records else aux
 
-    identity = np.dtype(accumulator.name).type(identity_of(variant.op, variant.output))
+    identity = np.dtype(accumulator.name).type(identity_of(variant.op, variant.output, skip_nan))
     return Steps(identity, advance_extremum if has_records else advance, write, merge)
+
+
+def _valid_extremum(largest: bool) -> Callable[..., State]:
+    """Return the step of an extremum that skips missing values, and starts as one of them."""
+
+    @forceinline
+    def absorb(total: Any, aux: Any, value: Any, _: Any) -> State:
+        wins = (value > total if largest else value < total) | is_missing(total)
+        return select(wins & (is_missing(value) ^ True), value, total), aux
+
+    return absorb
 
 
 def _recurrence(variant: Variant) -> Steps:
     lanes, is_scaled, as_exponents = variant.lanes, variant.has_aux, converter(INT64)
+    skip_nan = variant.skip_nan
 
     @forceinline
     def times(a: State, b: State) -> Any:
@@ -126,14 +159,20 @@ def _recurrence(variant: Variant) -> Steps:
     @forceinline
     def factor(operands: Operands, at: int, count: int) -> Any:
         if is_scaled:
-            return number(operands.factors, at, count)
+            own, exponent = number(operands.factors, at, count)
+            return select(own != own, 1.0, own) if skip_nan else own, exponent
+        if skip_nan:
+            return splat(1.0, lanes), splat(0, lanes)
         return splat(1.0, lanes) - number(operands.records, at, count)[0], splat(0, lanes)
 
     @forceinline
     def scale(operands: Operands, at: int, count: int, x: State) -> Any:
-        if not is_scaled:
+        if skip_nan:
+            own = number(operands.factors, at, count)[0]
+            x = select(own != own, 0.0, x[0]), x[1]
+        elif not is_scaled:
             return times(number(operands.records, at, count), x)
-        if not address_of(operands.mantissas):
+        if not (is_scaled and address_of(operands.mantissas)):
             return x
         exponent = as_exponents(load(operands.exponents + at, count, lanes))
         return times((number(operands.mantissas, at, count)[0], exponent), x)

@@ -9,6 +9,7 @@ from typing import Any
 
 from shoal._core.dtypes import INT64
 from shoal._ops.scan.cpu.arguments import Operands, Variant
+from shoal._ops.scan.cpu.kernels.steps import term_loader
 from shoal._runtime.cpu.lib.compiler import forceinline
 from shoal._runtime.cpu.lib.gathers import shuffler
 from shoal._runtime.cpu.lib.integers import select
@@ -20,7 +21,7 @@ _LANES = 4  # The two steps below suit this number.
 
 def vector_sums(variant: Variant, zero: Any, reverse: bool) -> Callable[..., None]:
     """Return a function that scans the `rows` from `low` on, and updates the running `total`."""
-    widen, as_flags = converter(variant.accumulator), converter(INT64)
+    load_terms, as_flags = term_loader(variant, _LANES), converter(INT64)
     first, last, direction = (_LANES - 1, 0, -1) if reverse else (0, _LANES - 1, 1)
     # These shift the lanes in the direction of the scan, and repeat the first.
     by_one, by_two = (
@@ -32,7 +33,7 @@ def vector_sums(variant: Variant, zero: Any, reverse: bool) -> Callable[..., Non
     @forceinline
     def step(operands: Operands, marks: Pointer, at: int, count: int, carry: Any) -> Any:
         place = (lane_ids(_LANES) - first) * direction
-        sums = widen(load(operands.data + at, count, _LANES))
+        sums = load_terms(operands, at, count)
         heads = as_flags(load(marks + at, count, _LANES))
         sums = sums + select(heads == 0, select(place < 1, zero, by_one(sums)), splat(zero, _LANES))
         seen = heads | by_one(heads)
