@@ -25,8 +25,12 @@ TIED_RANKS = {
     "max": [1, 4, 4, 4, 0],
     "dense": [1, 2, 2, 2, 0],
 }
+HOLES, SKIP = [NAN, 4, -NAN, 1, NAN], {"skip_nan": True}
 
 ANSWERS = [
+    answer(MEDIAN, "skip_nan", HOLES, (0, 4, 5, 5), [2.5, NAN, NAN], [0, 0.5, 0, 0.5, 0], **SKIP),
+    answer(MEDIAN, "skip_and_fill", HOLES, [0, 0, 2, 2, 3], [4, 7, 1, 7], fill_value=7, **SKIP),
+    answer(QUANTILE, "skip_nan", [NAN, INF, 1], None, [INF], [0, 1, 0], q=1, **SKIP),
     answer(ARGSORT, "signed_zero", [0.0, -0.0, 0.0, -1.0], None, [3, 0, 1, 2]),
     answer(ARGSORT, "nans_first", ODD, None, [0, 2, 1, 4, 3], descending=True),
     answer(ARGSORT, "stable_descending", TIED, None, [1, 2, 3, 0, 4], descending=True),

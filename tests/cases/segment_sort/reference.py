@@ -95,18 +95,21 @@ def _rank(data, method="ordinal", descending=False, **segments):
 
 
 @np.errstate(invalid="ignore")
-def _neighbors(data, q, method="linear", fill_value=0, **arguments):
+def _neighbors(data, q, method="linear", fill_value=None, skip_nan=False, **arguments):
     """The rows of the values below and above each quantile, and the weight of the one above."""
     count, segments = _sorted_rows(data, **arguments)
     qs, columns = np.array(q, float, ndmin=1), data.shape[1:]
     lower, upper = np.full((2, len(qs), count, *columns), len(data))
     weights = np.zeros(lower.shape)
     for segment, rows in segments.items():
-        places = np.quantile(np.arange(len(rows), dtype=float), qs, method=method)
-        has_nan = np.isnan(_take(data, rows[-1]).astype(float))
-        for result, nearest in (lower, np.floor), (upper, np.ceil):
-            result[:, segment] = np.where(has_nan, len(data), rows[nearest(places).astype(int)])
-        weights[:, segment] = np.multiply.outer(places % 1, ~has_nan)
+        valid = np.sum(~np.isnan(_take(data, rows).astype(float)), 0)
+        for size in np.unique(valid[valid > 0]) if skip_nan else [len(rows)]:
+            places = np.quantile(np.arange(size, dtype=float), qs, method=method)
+            for result, nearest in (lower, np.floor), (upper, np.ceil):
+                np.copyto(
+                    result[:, segment], rows[nearest(places).astype(int)], where=valid == size
+                )
+            weights[:, segment] += np.multiply.outer(places % 1, valid == size)
     return [x if np.ndim(q) else x[0] for x in (lower, upper, weights)]
 
 
@@ -116,18 +119,24 @@ def _quantile_terms(**arguments):
 
 
 @np.errstate(all="ignore")
-def _quantile(data, q, method="linear", fill_value=0, **segments):
+def _quantile(data, q, method="linear", fill_value=None, skip_nan=False, **segments):
     """`np.quantile` in float64, but halfway as `np.median`, and without its NaN from infinities."""
     count, members = members_of(data, **segments)
     dtype = data.dtype if is_float(data.dtype) or method in SELECTING else np.dtype("float64")
     wide = data.astype(float) if is_float(dtype) else data
+    if fill_value is None:
+        fill_value = np.nan if skip_nan and is_float(dtype) else 0
     result = np.full((np.size(q), count, *data.shape[1:]), fill_value, wide.dtype)
+    quantile = np.nanquantile if skip_nan else np.quantile
     for segment, rows in members.items():
-        result[:, segment] = np.quantile(wide[rows], np.array(q, float, ndmin=1), 0, method=method)
+        is_empty = np.isnan(wide[rows]).all(0) & skip_nan
+        values = np.where(is_empty, np.zeros((), wide.dtype), wide[rows])
+        found = quantile(values, np.array(q, float, ndmin=1), 0, method=method)
+        np.copyto(result[:, segment], found, where=~is_empty)
     result = result if np.ndim(q) else result[0]
     if method in SELECTING:
         return result.astype(dtype)
-    lower, upper, weights = _neighbors(data, q, method, **segments)
+    lower, upper, weights = _neighbors(data, q, method, skip_nan=skip_nan, **segments)
     low, high = _take(wide, lower), _take(wide, upper)
     result = np.where(weights == 0.5, (low + high) / 2, result)
     weighted = np.where(weights == 0, low, (1 - weights) * low + weights * high)

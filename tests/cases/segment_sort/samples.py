@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from tests.cases.records import Sample
+from tests.cases.scan.samples import with_nan
 from tests.cases.segment import inputs
 from tests.cases.segment.samples import inferred, overhanging
 from tests.cases.segment_sort.reference import (
@@ -23,6 +24,7 @@ from tests.support.checks import is_float
 
 ORDERS = ("offsets", "sorted", "unsorted", "grouped")
 QS = (0.5, 0, 0.9, 0.25, 1, 0.5, 0.01)  # in no order, and with one of them twice
+MANY_QS = (*QS, 0.75, 0.125)  # too many to select one at a time
 PATTERNS = inputs.PATTERNS | {
     "every_length": lambda rng: rng.permutation(70),
     # The kernels that sort a segment depend on its length.
@@ -148,7 +150,25 @@ def _dtypes():
     yield sample(QUANTILE, "offsets", "wild", "ties", "bfloat16", tags="gradient")
 
 
+def _missing():
+    skipping = {"edit": with_nan, "skip_nan": True}
+    for order in ORDERS:
+        yield sample(QUANTILE, order, "wild", row=(3,), tags="gradient", fill_value=-1, **skipping)
+    for order, q in product(("offsets", "unsorted"), (0.5, QS, MANY_QS)):
+        yield sample(QUANTILE, order, "ladder", "distinct", tags="gradient", q=q, **skipping)
+    for method in QUANTILE_METHODS:
+        yield sample(QUANTILE, "offsets", "every_length", "distinct", method=method, **skipping)
+    for dtype in ("bfloat16", "float64"):
+        yield sample(MEDIAN, "offsets", "ladder", "close", dtype, **skipping)
+    yield sample(MEDIAN, "unsorted", "gaps", "specials", tags="streams", **skipping)
+    yield sample(MEDIAN, "offsets", "wild", dtype="int8", skip_nan=True)
+    yield sample(
+        MEDIAN, "sorted", "tiny", "distinct", "float64", (), "calculus", fill_value=1, **skipping
+    )
+
+
 SAMPLES = [
+    *_missing(),
     *_patterns(),
     *_long_segments(),
     *_options(),

@@ -16,6 +16,7 @@ from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.op import Order
 from shoal._ops.grouping.operands import ids_or_offsets
+from shoal._ops.missing import fill_bits, skips
 from shoal._ops.public import public
 from shoal._ops.scan.api import segment_cumsum
 from shoal._ops.segment.operands import parse_segments
@@ -127,7 +128,7 @@ def segment_topk(
     offsets: Array = None,
     axis: Axis = 0,
     largest: bool = True,
-    fill_value: float = 0,
+    fill_value: float | None = None,
     index_dtype: Any = None,
 ) -> ValuesAndIndices:
     """Return the `k` largest or smallest values in each column of each segment, in sorted order.
@@ -141,8 +142,9 @@ def segment_topk(
         The number of places for each segment. It may be 0, or more than a segment has rows.
     largest : bool, default True
         Whether to return the largest values or the smallest.
-    fill_value : scalar, default 0
-        The value of a place that its segment cannot fill. The dtype of `data` must hold it.
+    fill_value : scalar, optional
+        The value of a place that its segment cannot fill, by default 0. The dtype of `data` must
+        hold it.
 
     Returns
     -------
@@ -164,7 +166,7 @@ def segment_topk(
     k, ids = as_size(k, "k"), ids_or_offsets(segment_ids, offsets)
     framework, order, num_segments, inputs, spec = parse_segments(data, ids, num_segments)
     index = parse_index_dtype(index_dtype, framework.index_dtype, spec.shape[0])
-    fill = scalar_bits(fill_value, spec.dtype, "fill_value")
+    fill = fill_bits(fill_value, False, spec.dtype)
     params = op.SegmentTopK(order, num_segments, as_bool(largest, "largest"), index, k, fill)
     return ValuesAndIndices(*framework.apply(op.SEGMENT_TOPK, params, inputs, True))
 
@@ -229,13 +231,14 @@ def segment_quantile(
     offsets: Array = None,
     axis: Axis = 0,
     method: str = "linear",
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
     """Return one or several quantiles of each column of each segment, as `numpy.quantile` does.
 
-    NaN propagates. A quantile between an infinity and another value is that infinity, or NaN
-    between -inf and inf. The gradient goes to the one or two values that a quantile is made of,
-    which `segment_sort` decides among ties.
+    NaN propagates, unless it is skipped. A quantile between an infinity and another value is that
+    infinity, or NaN between -inf and inf. The gradient goes to the one or two values that a
+    quantile is made of, which `segment_sort` decides among ties.
 
     Parameters
     ----------
@@ -243,8 +246,12 @@ def segment_quantile(
         The quantiles, each from 0 to 1. An array must be on the CPU, and cannot be traced.
     method : str, default "linear"
         Any `method` of `numpy.quantile`, such as "lower", "higher", "nearest" or "midpoint".
-    fill_value : scalar, default 0
-        The result for an empty segment. The result's dtype must hold it.
+    skip_nan : bool, default False
+        Whether to leave out NaN, column by column, as `numpy.nanquantile` does.
+    fill_value : scalar, optional
+        The result for an empty segment, and with `skip_nan` for a column of one that is all NaN.
+        The default is 0, or with `skip_nan` NaN if the result is a float. The result's dtype must
+        hold it.
 
     Returns
     -------
@@ -261,7 +268,7 @@ def segment_quantile(
     _check_method(method, METHODS)
     words, is_scalar = _parse_q(q)
     segments = parse_segments(data, ids_or_offsets(segment_ids, offsets), num_segments)
-    return _quantile(segments, words, is_scalar, method, fill_value)
+    return _quantile(segments, words, is_scalar, method, skip_nan, fill_value)
 
 
 @public
@@ -274,12 +281,13 @@ def segment_median(
     *,
     offsets: Array = None,
     axis: Axis = 0,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
-    """Return the median of each column of each segment, as `numpy.median` does. NaN propagates.
+    """Return the median of each column of each segment, as `numpy.median` does.
 
-    An even number of values has the mean of the middle two as its median. For the lower of them, as
-    in `torch.median`, use `segment_quantile` with `method="lower"`.
+    NaN propagates, unless it is skipped. An even number of values has the mean of the middle two as
+    its median. For the lower, as in `torch.median`, use `segment_quantile` with `method="lower"`.
 
     Returns
     -------
@@ -290,19 +298,28 @@ def segment_median(
     --------
     >>> shoal.segment_median(np.float32([1, 2, 4, 7, 8]), [0, 0, 0, 1, 1])
     array([2. , 7.5], dtype=float32)
+    >>> shoal.segment_median([1, np.nan, 4, np.nan], [0, 0, 0, 1], skip_nan=True)
+    array([2.5, nan])
     """
     segments = parse_segments(data, ids_or_offsets(segment_ids, offsets), num_segments)
-    return _quantile(segments, *_parse_q(0.5), "linear", fill_value)
+    return _quantile(segments, *_parse_q(0.5), "linear", skip_nan, fill_value)
 
 
 def _quantile(
-    segments: _Segments, q: tuple[int, ...], is_scalar: bool, method: str, fill_value: float
+    segments: _Segments,
+    q: tuple[int, ...],
+    is_scalar: bool,
+    method: str,
+    skip_nan: bool,
+    fill_value: float | None,
 ) -> Array:
     framework, order, num_segments, inputs, data = segments
     widens = METHODS[method].interpolates and not data.dtype.is_float
     dtype = FLOAT64 if widens else data.dtype
-    fill = scalar_bits(fill_value, dtype, "fill_value")
-    params = op.SegmentQuantile(order, num_segments, q, is_scalar, method, dtype, fill)
+    skipping, fill = skips(skip_nan, data.dtype), fill_bits(fill_value, skip_nan, dtype)
+    params = op.SegmentQuantile(
+        order, num_segments, q, is_scalar, method, dtype, fill, skip_nan=skipping
+    )
     result = framework.apply(op.SEGMENT_QUANTILE, params, inputs, True)[0]
     return framework.to_supported_dtype(result) if widens else result
 

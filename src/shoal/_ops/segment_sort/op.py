@@ -64,11 +64,12 @@ class SegmentQuantile(NamedTuple):
     """`(data, ids) -> (quantiles,)`, of shape `[Q, S, ...]`, or `[S, ...]` if `is_scalar`.
 
     `quantiles.py` defines the result. An empty segment gets the bits `fill`, and a column of a
-    segment that holds NaN gets NaN. `dtype` is that of the data, or float64 for integers.
+    segment that holds NaN gets NaN. With `skip_nan`, only the valid values count, and a column that
+    has none gets `fill`. `dtype` is that of the data, or float64 for integers.
 
     With an `index_dtype`, three more outputs of the same shape follow: the indices of the `lower`
     and the `upper` element, and the `weights` of the upper, in `opmath_dtype(dtype)`. They are N, N
-    and 0 if the segment is empty or holds NaN.
+    and 0 where the result is `fill` or is NaN because of a missing value.
     """
 
     order: Order
@@ -79,16 +80,19 @@ class SegmentQuantile(NamedTuple):
     dtype: DType
     fill: int
     index_dtype: DType | None = None
+    skip_nan: bool = False
 
 
 class TakeElements(NamedTuple):
     """`(data, indices, upper, weights) -> (taken,)`: `take_along_axis` on axis 0 of `data`.
 
     `indices` and `taken` have one or two leading axes, and then the columns of `data`. An index
-    that is out of range takes 0. `upper` and `weights` are optional, and have the shape of
-    `indices`. With them the result is `(1 - weights) * data[indices] + weights * data[upper]`,
-    without a term whose factor is 0.
+    that is out of range takes the bits `fill`. `upper` and `weights` are optional, and have the
+    shape of `indices`. With them the result is `(1 - weights) * data[indices] + weights *
+    data[upper]`, without a term whose factor is 0 or whose index is out of range.
     """
+
+    fill: int = 0
 
 
 class PutElements(NamedTuple):
@@ -165,7 +169,9 @@ SEGMENT_SORT = _ordering("segment_sort", _infer_sort)
 SEGMENT_TOPK = _ordering("segment_topk", _infer_topk)
 SEGMENT_RANK = _ordering("segment_rank", _infer_rank, derivative=zero_derivative)
 SEGMENT_QUANTILE = _ordering("segment_quantile", _infer_quantile, params_for_grad=_with_residuals)
-TAKE_ELEMENTS = Primitive("take_elements", _infer_take, (-1, -1, -1, -1), -1)
+TAKE_ELEMENTS = Primitive(
+    "take_elements", _infer_take, (-1, -1, -1, -1), -1, is_linear=lambda params: params.fill == 0
+)
 PUT_ELEMENTS = Primitive("put_elements", _infer_put, (-1, -1, -1, -1), -1)
 
 

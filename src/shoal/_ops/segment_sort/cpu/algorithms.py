@@ -1,8 +1,11 @@
 """The CPU's algorithms that sort, rank and select inside segments. `base.py` has their outline."""
 
+import operator
+
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT64
+from shoal._core.options import current_options
 from shoal._core.sizes import ceil_div
 from shoal._ops.segment_sort import op
 from shoal._ops.segment_sort.cpu import tuning
@@ -164,21 +167,36 @@ class SelectQuantiles(OrderingAlgorithm):
         ascending = sorted((q, place) for place, q in enumerate(params.q))
         table = queue.program.words([*shifts, *(word for entry in ascending for word in entry)])
         result, lower, upper, weights = (*outputs, 0, 0, 0)[:4]
-        return Outputs(result, lower, upper, weights, len(params.q), params.fill, rounding, table)
+        options = len(params.q), params.fill, rounding, table, int(params.skip_nan)
+        return Outputs(result, lower, upper, weights, *options)
+
+    def _valid_ranks(self, queue: Queue, column: Batch) -> tuple[int, int]:
+        """Return the rank of a long slice's first valid value, and how many of them count."""
+        count, skip_nan = column.rows, self._params.skip_nan
+        if not (self._value.is_float or skip_nan):
+            return 0, count
+        parts = min(current_options().threads, tuning.MAX_PARTS)
+        kernel, counts = (
+            Kernel(quantiles.count_missing, self._value),
+            queue.program.words([0] * parts),
+        )
+        queue.parallel(kernel, parts, count * self._size, column.x, count, parts, counts)
+        missing = queue.fold(operator.add, counts, parts)
+        valid = count - missing if skip_nan else count * (missing == 0)
+        return 0 if self._value.is_float else missing, valid
 
     def _process_long(self, job: Job, batch: Batch) -> None:
         queue, _, layout, outputs = job
-        program, count, places = queue.program, batch.rows, outputs.places
+        program, places = queue.program, outputs.places
         together = 1 if places <= tuning.MAX_LONG_SELECTIONS else places
         with self._each_column(job, batch) as column:
-            has_nan = 0
-            if self._value.is_float:
-                find_nan = Kernel(quantiles.find_nan, self._value)
-                has_nan = queue.parallel(find_nan, count, count * self._size, column.x)
+            least, valid = self._valid_ranks(queue, column)
             with program.loop(places // together) as first:
                 chosen, wanted = (first, first + together), program.words([0, 0])
-                with program.when(has_nan == 0):
-                    queue.call(Kernel(quantiles.find_ranks), *chosen, *outputs, count, wanted)
+                with program.when(valid):
+                    queue.call(
+                        Kernel(quantiles.find_ranks), *chosen, *outputs, least, valid, wanted
+                    )
                     low, high = program.load(wanted), program.load(wanted + INT64.size)
                     self._sort_long(job, column, low, high)
-                queue.call(self._write_selected, *chosen, *layout, *column, *outputs, has_nan)
+                queue.call(self._write_selected, *chosen, *layout, *column, *outputs, least, valid)

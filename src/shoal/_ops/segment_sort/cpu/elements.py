@@ -27,7 +27,7 @@ class TakeElements(Algorithm):
         weights: Spec | None,
     ) -> None:
         self.accumulator, self._entries = data.dtype, prod(indices.shape)
-        self._sizes = data.shape[0], prod(data.shape[1:])
+        self._scalars = data.shape[0], prod(data.shape[1:]), params.fill
         if weights is None:
             self._kernel = Kernel(
                 elements.copy_elements, bits_dtype(data.dtype), indices.dtype, False
@@ -37,7 +37,7 @@ class TakeElements(Algorithm):
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, *selection, taken = operands
-        arguments = data, taken, *selection, *self._sizes
+        arguments = data, taken, *selection, *self._scalars
         queue.parallel(self._kernel, self._entries, self._entries * _TRAFFIC_PER_ENTRY, *arguments)
 
 
@@ -74,5 +74,5 @@ class PutElements(Algorithm):
         if self._has_sums:
             queue.clear(workspace, self.workspace_bytes)
         sums = (workspace if self._has_sums else data, *self._layers) if self._is_weighted else ()
-        arguments = data, *inputs, *self._sizes, *sums
+        arguments = data, *inputs, *self._sizes, 0, *sums
         queue.parallel(self._kernel, self._layers[1], self._traffic, *arguments)

@@ -67,6 +67,7 @@ class Outputs(NamedTuple):
     fill: int = 0
     method: int = 0  # a place in `RANK_METHODS`, or a `Rounding`
     table: Any = 0  # see `kernels/ranks.py` and `kernels/quantiles.py`
+    skip_nan: int = 0
 
 
 class Schedule(NamedTuple):
@@ -89,3 +90,15 @@ class Stages(NamedTuple):
     gather: int  # 0 if the data is already one column in the order of its positions
     sort: int
     write: int
+
+
+class Buckets(NamedTuple):
+    """The bucket of a segment is its id shifted right. The skipped rows have one of their own."""
+
+    ids: Any
+    histograms: Any  # [part, bucket]
+    num_rows: int
+    num_segments: int
+    parts: int
+    skipped: int  # the bucket of the skipped rows, which is the number of the others
+    shift: int

@@ -23,3 +23,12 @@ BLOCK_RANKS = 1 << 12
 # and the last are sorted. A selection from a long segment reads all of it again.
 MAX_SHORT_SELECTIONS = 8
 MAX_LONG_SELECTIONS = 3
+
+# Values are grouped in one pass if their ids have up to this many bits. More buckets would compete
+# for the cache while they are written. Otherwise the first pass takes fewer bits, for it moves the
+# ids too.
+MAX_BUCKET_BITS = 11
+SPLIT_BUCKET_BITS = 8
+# A part is one thread's share of the rows. Each has a histogram to clear and to sum.
+MAX_PARTS = 64
+MIN_PART_ROWS = 1 << 15

@@ -123,6 +123,7 @@ def _selections(params: op.SegmentTopK | op.SegmentQuantile) -> list[Fields]:
         return [{"k": params.k, "fill": params.fill}]
     names, step = ("count_shift", "position_shift", "rounding"), _QUANTILES_PER_LAUNCH
     method = dict(zip(names, METHODS[params.method].words, strict=True), fill=params.fill)
+    method["skip_nan"] = params.skip_nan
     parts = (params.q[start : start + step] for start in range(0, len(params.q), step))
     return [method | {"q": q, "k": len(q)} for q in parts]
 

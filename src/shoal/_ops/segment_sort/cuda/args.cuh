@@ -51,6 +51,7 @@ struct OrderArgs : PartitionArgs {
   int64 count_shift;
   int64 position_shift;
   int64 rounding;
+  int64 skip_nan;
 };
 
 // Returns the data as `[width, N]`. `order` is the result of `order_of`.

@@ -15,6 +15,7 @@ struct Args {
   int64 repeats;
   int64 num_rows;
   int64 width;
+  int64 fill;
 };
 
 // Returns the offset in the data of the element that an index names, or -1 if it is out of range.
@@ -60,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) move_elements(const Args 
       const int64 at = min(first + i * kThreads, args.count - 1);
       offsets[i] = offset_of(args, args.indices, at);
       const int64 from = kIsPut ? at : offsets[i];
-      values[i] = from < 0 ? Value{} : args.source[from];
+      values[i] = from < 0 ? from_argument<Value>(args.fill) : args.source[from];
     }
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {

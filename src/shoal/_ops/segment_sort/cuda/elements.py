@@ -40,6 +40,7 @@ class MoveElements(KernelSequence):
             "repeats": repeats,
             "num_rows": data.shape[0],
             "width": width_of(data),
+            "fill": 0 if is_put else params.fill,
         }
         blocks = ceil_div(count, settings.threads * settings.items)
         kernel = Kernel(_ELEMENTS, "move_elements", settings)

@@ -7,6 +7,9 @@
 //
 // Each tile also keeps its own histograms. Once a threshold is final, those show which tile holds
 // the wanted element, so no further pass is needed, however many elements tie.
+//
+// NaN has the last key, so skipping it only lowers the ranks. The first pass counts the NaNs, and
+// needs no ranks until it ends.
 #include "results.cuh"
 #include "tile_keys.cuh"
 
@@ -26,7 +29,7 @@ struct RankState {
 struct alignas(8) SliceState {
   uint32 arrivals;  // tiles, over all passes
   uint32 ready;     // the pass that may run, or kFinished
-  uint32 has_nan;
+  Count nans;
 
   __forceinline__ RankState* ranks() { return reinterpret_cast<RankState*>(this + 1); }
 };
@@ -45,15 +48,27 @@ struct Selection {
               [](Value value) { return key_of(value); });
   }
 
-  __forceinline__ bool tile_has_nan() const {
-    if (!kIsFloat<Value>) return false;
+  __forceinline__ uint32 count_nans_in_tile() const {
+    __shared__ uint32 warp_counts[kWarps];
+    if (!kIsFloat<Value>) return 0;
     const uint32 lasts = tile.mask([](Key key) { return key == kLastKey<Value>; });
-    return __syncthreads_or(lasts && tile.slot(__ffs(lasts) - 1) < tile.size);
+    if (!__syncthreads_or(lasts && tile.slot(__ffs(lasts) - 1) < tile.size)) return 0;
+    const uint32 own = warp_sum(uint32(__popc(lasts)));
+    if (threadIdx.x % kWarp == 0) warp_counts[threadIdx.x / kWarp] = own;
+    __syncthreads();
+    uint32 total = tile.size - tile.items * kThreads;  // The spare slots hold the last key too.
+    for (uint32 count : warp_counts) total += count;
+    return total;
+  }
+
+  // Returns the number of values that the quantiles are taken from, which is 0 if NaN propagates.
+  __forceinline__ Index count_values(Count nans) const {
+    return nans && !args.skip_nan ? 0 : slice.length - nans;
   }
 
   // Returns the first threshold of rank `number`. Each quantile has a lower and an upper rank.
-  __forceinline__ Threshold start(int number) const {
-    const QuantileRanks ranks(args, number / 2, slice.length);
+  __forceinline__ Threshold start(int number, Index values) const {
+    const QuantileRanks ranks(args, number / 2, values);
     return {0, 0, Count(number % 2 ? ranks.upper : ranks.lower) + 1, false};
   }
 
@@ -64,10 +79,9 @@ struct Selection {
     return found;
   }
 
-  __forceinline__ void write(int number, Index lower, Index upper) const {
+  __forceinline__ void write(int number, Index values, Index lower, Index upper) const {
     write_quantile(args, order, slice, number, {x[lower], slice.start + lower},
-                   {x[upper], slice.start + upper},
-                   QuantileRanks(args, number, slice.length).weight);
+                   {x[upper], slice.start + upper}, QuantileRanks(args, number, values).weight);
   }
 };
 
@@ -79,13 +93,15 @@ __forceinline__ bool coincide(const Threshold& a, const Threshold& b) {
 __forceinline__ void select_in_medium(const Args& args, const Slice& slice) {
   Selection selection{args, slice};
   selection.load(0);
-  if (selection.tile_has_nan()) {
+  const Index values = selection.count_values(selection.count_nans_in_tile());
+  if (values == 0) {
     if (threadIdx.x < args.k) write_no_quantile(args, slice, threadIdx.x);
     return;
   }
 #pragma unroll 1
   for (int number = 0; number < args.k; ++number) {
-    Threshold lower = selection.start(2 * number), upper = selection.start(2 * number + 1);
+    Threshold lower = selection.start(2 * number, values);
+    Threshold upper = selection.start(2 * number + 1, values);
     const bool is_single = upper.is_final = lower.wanted == upper.wanted;
 #pragma unroll 1
     for (int pass = 0; pass < kPasses && !(lower.is_final && upper.is_final); ++pass) {
@@ -101,7 +117,7 @@ __forceinline__ void select_in_medium(const Args& args, const Slice& slice) {
       }
     }
     const int slot = selection.locate(lower), next = is_single ? slot : selection.locate(upper);
-    if (threadIdx.x == 0) selection.write(number, slot, next);
+    if (threadIdx.x == 0) selection.write(number, values, slot, next);
   }
 }
 
@@ -136,7 +152,8 @@ __forceinline__ bool finish_pass(Selection& selection, const Tile& tile, uint32 
   const Args& args = selection.args;
   SliceState& state = state_of<SliceState>(args, tile);
   const int num_ranks = 2 * args.k, shift = shift_of(pass);
-  if (state.has_nan) {
+  const auto values = [&] { return selection.count_values(state.nans); };
+  if (values() == 0) {
     if (threadIdx.x < args.k) write_no_quantile(args, tile.slice, threadIdx.x);
     return true;
   }
@@ -144,7 +161,7 @@ __forceinline__ bool finish_pass(Selection& selection, const Tile& tile, uint32 
 #pragma unroll 1
   for (int number = 0; number < num_ranks; ++number) {
     RankState& rank = state.ranks()[number];
-    Threshold threshold = pass ? rank.threshold : selection.start(number);
+    Threshold threshold = pass ? rank.threshold : selection.start(number, values());
     if (threshold.is_final) continue;
     threshold.narrow(rank.histogram[threadIdx.x], shift, true);
     rank.histogram[threadIdx.x] = 0;
@@ -161,7 +178,7 @@ __forceinline__ bool finish_pass(Selection& selection, const Tile& tile, uint32 
   __syncthreads();
   if (is_finished && threadIdx.x < args.k) {
     const RankState* pair = state.ranks() + 2 * threadIdx.x;
-    selection.write(threadIdx.x, pair[0].index, pair[1].index);
+    selection.write(threadIdx.x, values(), pair[0].index, pair[1].index);
   }
   return is_finished;
 }
@@ -171,7 +188,8 @@ __forceinline__ void count_in_long(const Args& args, const Tile& tile, uint32 ta
   SliceState& state = state_of<SliceState>(args, tile);
   Selection selection{args, tile.slice};
   selection.load(task - tile.first_tile);
-  if (pass == 0 && selection.tile_has_nan() && threadIdx.x == 0) atomicOr(&state.has_nan, 1u);
+  const Count nans = pass == 0 ? selection.count_nans_in_tile() : 0;
+  if (nans && threadIdx.x == 0) atomicAdd(&state.nans, nans);
   const int num_ranks = 2 * args.k;
   Threshold counted{0, 0, 0, true};
   uint32 count;

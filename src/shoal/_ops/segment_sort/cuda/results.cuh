@@ -2,6 +2,7 @@
 #pragma once
 
 #include "args.cuh"
+#include "search.cuh"
 #include "sort_keys.cuh"
 
 // An element of a slice.
@@ -77,10 +78,11 @@ __forceinline__ void write_quantile(const OrderArgs& args, const Index* order, c
   args.weights[to] = weight;
 }
 
-// Writes a quantile of a slice that is empty, or that holds NaN.
+// Writes a quantile of a slice that has no valid value, or whose NaN propagates.
 __forceinline__ void write_no_quantile(const OrderArgs& args, const Slice& slice, int number) {
   const int64 to = quantile_offset(args, slice, number);
-  args.values[to] = slice.length ? invalid<Result>() : from_argument<Result>(args.fill);
+  args.values[to] =
+      slice.length && !args.skip_nan ? invalid<Result>() : from_argument<Result>(args.fill);
   if (!args.indices) return;
   args.indices[to] = args.upper_indices[to] = args.num_rows;
   args.weights[to] = 0;
@@ -90,10 +92,11 @@ __forceinline__ void write_no_quantile(const OrderArgs& args, const Slice& slice
 template <class AtRank>
 __forceinline__ void write_sorted_quantile(const OrderArgs& args, const Index* order,
                                            const Slice& slice, int number, AtRank at_rank) {
-  if (slice.length == 0 || is_nan(at_rank(slice.length - 1).value)) {
-    return write_no_quantile(args, slice, number);
-  }
-  const QuantileRanks ranks(args, number, slice.length);
+  const auto is_valid = [&](Index back) { return !is_nan(at_rank(slice.length - 1 - back).value); };
+  Index count = slice.length;
+  if (count && !is_valid(0)) count = args.skip_nan ? count - gallop<Index>(1, count, is_valid) : 0;
+  if (count == 0) return write_no_quantile(args, slice, number);
+  const QuantileRanks ranks(args, number, count);
   const Found lower = at_rank(ranks.lower), upper = at_rank(ranks.upper);
   write_quantile(args, order, slice, number, lower, upper, ranks.weight);
 }

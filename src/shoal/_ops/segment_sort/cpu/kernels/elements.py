@@ -21,21 +21,22 @@ class Operands(NamedTuple):
     weights: Any
     num_rows: int
     columns: int
+    fill: int
 
 
 def copy_elements(bits: DType, index: DType, puts: bool) -> Source:
     """Take or put the entries [begin, end), without weights."""
-    zero = np.dtype(bits.name).type(0)
+    as_element = np.dtype(bits.name).type
 
     @no_unroll
     @kernel(data=bits, taken=bits, indices=index)
     def run(begin: int, end: int, operands: Operands) -> None:
-        data, taken, indices, _, _, num_rows, columns = operands
+        data, taken, indices, _, _, num_rows, columns, fill = operands
         column = begin % columns
         for at in range(begin, end):
             is_inside, element = in_range(indices[at], 0, num_rows), indices[at] * columns + column
             if not puts:
-                taken[at] = data[element] if is_inside else zero
+                taken[at] = data[element] if is_inside else as_element(fill)
             elif is_inside:
                 data[element] = taken[at]
             column = select(column + 1 == columns, 0, column + 1)
@@ -49,7 +50,7 @@ def take_weighted(value: DType, index: DType, weight: DType) -> Source:
     @no_unroll
     @kernel(data=value, taken=value, indices=index, upper=index, weights=weight)
     def run(begin: int, end: int, operands: Operands) -> None:
-        data, taken, indices, upper, weights, num_rows, columns = operands
+        data, taken, indices, upper, weights, num_rows, columns, _ = operands
         column = begin % columns
         for at in range(begin, end):
             total, share = 0.0, np.float64(weights[at])
@@ -82,7 +83,7 @@ def put_weighted(value: DType, index: DType, weight: DType) -> Source:
     def run(
         begin: int, end: int, operands: Operands, sums: Pointer, layers: int, size: int
     ) -> None:
-        data, taken, indices, upper, weights, num_rows, columns = operands
+        data, taken, indices, upper, weights, num_rows, columns, _ = operands
         for layer in range(layers):
             column = begin % columns
             for at in range(layer * size + begin, layer * size + end):
