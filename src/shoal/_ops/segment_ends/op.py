@@ -1,4 +1,4 @@
-"""The primitive that finds the first or the last row of each segment."""
+"""The primitives that find the first or the last row of each segment, or of its valid values."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,11 @@ from shoal._ops.grouping.op import Order
 
 
 class FindEnds(NamedTuple):
-    """`(ids,) -> (rows,)`, of shape `[S]`. An empty segment gets -1. No form of ids is sorted."""
+    """`(ids,) -> (rows,)`, of shape `[S]`. An empty segment gets -1.
+
+    `FIND_VALID_ENDS` is `(data, ids) -> (rows,)`, of shape `[S, ...]`. In each column, it leaves
+    out the rows whose value is missing.
+    """
 
     order: Order
     num_rows: int
@@ -23,10 +27,22 @@ class FindEnds(NamedTuple):
         return counter_dtype(self.num_rows, self.num_segments)
 
 
-def _infer(params: FindEnds, ids: Spec) -> tuple[Spec]:
-    rows = Spec((params.num_segments,), params.dtype)
+def _infer(params: FindEnds, ids: Spec, columns: tuple[int, ...] = ()) -> tuple[Spec]:
+    rows = Spec((params.num_segments, *columns), params.dtype)
     check_result_size(rows, "num_segments", params.num_segments)
     return (rows,)
 
 
+def _infer_valid(params: FindEnds, data: Spec, ids: Spec) -> tuple[Spec]:
+    return _infer(params, ids, data.shape[1:])
+
+
 FIND_ENDS = Primitive("segment_ends", _infer, (None,), 0, derivative=zero_derivative)
+FIND_VALID_ENDS = Primitive(
+    "segment_valid_ends",
+    _infer_valid,
+    (-1, None),
+    -1,
+    derivative=zero_derivative,
+    is_linear=lambda params: False,
+)

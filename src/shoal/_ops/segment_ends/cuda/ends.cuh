@@ -3,10 +3,16 @@
 // Given ids, each row that ends a run of equal ids offers its number to its segment by an atomic
 // minimum or maximum, whose result does not depend on their order. So sorted ids need one atomic
 // for each segment. For ids in random order, a block keeps the frequent segments in shared memory.
+//
+// With `kSkipNan`, there is one column of data, and a run offers its outermost valid row. It counts
+// as ending at every `kReach`-th row too, so that no thread searches through more NaNs than that.
 #include "ids.cuh"
+#include "offer.cuh"
 #include "slots.cuh"
+#include "sort_keys.cuh"
 
 struct Args {
+  const Value* data;
   const Id* ids;  // or offsets
   Index* rows;    // starts as -1, given ids
   int64 num_rows;
@@ -35,13 +41,13 @@ extern "C" __global__ void __launch_bounds__(kThreads) ends_from_offsets(const A
   }
 }
 
-// Any row replaces -1, which is the least signed integer here and the greatest unsigned one.
-__forceinline__ void offer_row(Index* end, Index row, bool last) {
-  if (last) {
-    atomicMax(end, row);
-  } else {
-    atomicMin(reinterpret_cast<Bits<Index>*>(end), Bits<Index>(row));
+// Returns the first valid row from `row` inward, or -1 if its run ends before one.
+__forceinline__ Index valid_row(const Args& args, Index row, Id id) {
+  while (is_nan(args.data[row])) {
+    row -= args.last ? 1 : -1;
+    if (row < 0 || row == args.num_rows || row % kReach == 0 || args.ids[row] != id) return -1;
   }
+  return row;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) ends_from_ids(const Args args) {
@@ -67,20 +73,29 @@ extern "C" __global__ void __launch_bounds__(kThreads) ends_from_ids(const Args 
 
   // Offer each row whose neighbor, on the side that is sought, has another id.
   const int side = args.last ? 1 : -1;
+  // Starting from that side, most rows find a better one in their slot, and need not read the data.
+  const auto row_of = [&](Index at) { return kSkipNan && args.last ? end - 1 - (at - begin) : at; };
   for (Index first = begin + threadIdx.x; first < end; first += kThreads * kItems) {
     Id own[kItems], neighbors[kItems];
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      const Index row = min(first + i * kThreads, end - 1);
+      const Index row = row_of(min(first + i * kThreads, end - 1));
       own[i] = args.ids[row];
       neighbors[i] = args.ids[clamp<Index>(row + side, 0, num_rows - 1)];
     }
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      const Index row = first + i * kThreads, segment = clamp<Index>(own[i], -1, num_segments);
-      const bool ends_run = own[i] != neighbors[i] || row == (args.last ? num_rows - 1 : 0);
-      if (row >= end || !ends_run || !is_segment(segment, num_segments)) continue;
-      if (const int slot = slots.slot_of(segment); slot >= 0) {
+      const Index at = first + i * kThreads, segment = clamp<Index>(own[i], -1, num_segments);
+      Index row = row_of(at);
+      const bool ends_run = own[i] != neighbors[i] || row == (args.last ? num_rows - 1 : 0) ||
+                            (kSkipNan && row % kReach == 0);
+      if (at >= end || !ends_run || !is_segment(segment, num_segments)) continue;
+      const int slot = slots.slot_of(segment);
+      if constexpr (kSkipNan) {  // Offering -1 only reads the slot.
+        if (slot >= 0 && !replaces(row, offer_row(ends + slot, -1, args.last), args.last)) continue;
+        if ((row = valid_row(args, row, own[i])) < 0) continue;
+      }
+      if (slot >= 0) {
         offer_row(ends + slot, row, args.last);
       } else {
         offer_row(args.rows + segment, row, args.last);
