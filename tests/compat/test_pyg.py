@@ -119,7 +119,7 @@ def test_a_new_graph_at_each_step(backend, emulated_as_a_gpu, retune, name, opti
 
 @pytest.mark.backends("emulator")
 @pytest.mark.parametrize("edges", [[[0, 7], [1, 1]], [[0, 1], [1, 3]], [[0, -1], [1, 1]]], ids=str)
-@pytest.mark.parametrize("reduce", ["mean", "max"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
 def test_a_gpu_rejects_a_new_graph(backend, emulated_as_a_gpu, edges, reduce):
     layer, x = twins(backend, "SAGEConv", 4, 4, aggr=reduce)[0], floats(backend, 3, 4)
     assert_rejected(backend, lambda _: layer(x, backend.array(edges)), "out of range")

@@ -7,14 +7,13 @@ from torch import Tensor
 from torch.nn import functional
 
 import shoal
-from shoal._core.options import current_options
 from shoal._interop import as_arrays
 from shoal._ops.attention.api import attend
 from shoal._ops.attention.op import Score
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import internal
 from shoal._ops.segment.op import BROADCAST, DOT, Broadcast, Dot
-from shoal.compat.pyg._graph import Graph, Size, check_endpoints, endpoints
+from shoal.compat.pyg._graph import Graph, Size, can_cache, directed_endpoints
 
 
 @internal
@@ -64,10 +63,7 @@ class Edges(NamedTuple):
 
     @classmethod
     def of(cls, edge_index: Tensor, size: Size, reverse: bool) -> "Edges":
-        if not torch.compiler.is_compiling() and current_options().check_indices:
-            check_endpoints(edge_index, size[::-1] if reverse else size)
-        ends = endpoints(edge_index)
-        sources, targets = ends[::-1] if reverse else ends
+        sources, targets = directed_endpoints(edge_index, size, reverse, can_cache())
         return cls(
             shoal.group(check_bounds(sources, "edge_index", size[0]), size[0]),
             shoal.group(check_bounds(targets, "edge_index", size[1]), size[1]),

@@ -14,8 +14,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
 
-from shoal._core.options import current_options
-from shoal.compat.pyg._graph import Graph, Size, check_endpoints, endpoints, is_on_host, stream_of
+from shoal.compat.pyg._graph import Graph, Size, directed_endpoints, is_on_host, stream_of
 
 MAX_CACHED_GRAPHS = 4  # For one tensor, with different sizes, directions or self-loops.
 MAX_REBUILT_EDGES = 2**20  # A GPU sorts up to this many edges again at every call.
@@ -37,12 +36,11 @@ def graph_of(
 
     `cacheable` is the result of `can_cache()`.
     """
-    if cacheable and current_options().check_indices:  # Do so before any cache hit or flip.
-        check_endpoints(edge_index, size[::-1] if reverse else size)
-    ends = endpoints(edge_index)
-    sources, targets = ends[::-1] if reverse else ends
-    compares = cacheable and (is_on_host(sources) or sources.shape[0] > MAX_REBUILT_EDGES)
-    if not compares or (graphs := _graphs_of(edge_index)) is None:
+    sources, targets = directed_endpoints(edge_index, size, reverse, cacheable)
+    if (
+        not (cacheable and is_worth_caching(edge_index))
+        or (graphs := _graphs_of(edge_index)) is None
+    ):
         return Graph._of(sources, targets, size, loops, caches=False)
     if (graph := graphs.get(key := (size, reverse, loops))) is None:
         if len(graphs) >= MAX_CACHED_GRAPHS:
@@ -50,6 +48,10 @@ def graph_of(
         with torch.inference_mode(False):  # Training may follow.
             graph = graphs[key] = Graph._of(sources, targets, size, loops, caches=True)
     return graph
+
+
+def is_worth_caching(edge_index: Tensor) -> bool:
+    return is_on_host(edge_index) or edge_index.numel() > 2 * MAX_REBUILT_EDGES
 
 
 def _graphs_of(given: Any) -> dict[Hashable, Graph] | None:

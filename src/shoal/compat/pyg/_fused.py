@@ -14,6 +14,7 @@ from shoal.compat.pyg._cache import graph_of
 from shoal.compat.pyg._convert_modules import replacement
 from shoal.compat.pyg._graph import Graph, Size, as_tensor
 from shoal.compat.pyg._reductions import FUSED
+from shoal.compat.pyg.aggr import SUBCLASSES
 
 Features = Tensor | tuple[Tensor, Tensor | None]
 OptionalSize = tuple[int | None, int | None] | None
@@ -28,6 +29,7 @@ _REDUCTIONS = {
     nn.MinAggregation: "min",
     nn.MulAggregation: "prod",
 }
+_REDUCTIONS |= {SUBCLASSES[kind]: name for kind, name in _REDUCTIONS.items()}
 
 
 class FusedLayer(nn.MessagePassing):
@@ -78,10 +80,12 @@ class FusedLayer(nn.MessagePassing):
         for step in _STEPS:
             if step in own:
                 return True
+        if "propagate" not in own and "edge_updater" not in own:
+            return False
         return any(step in own and not _is_from_pyg(own[step]) for step in _GENERATED_STEPS)
 
     def _fuses_aggregation(self) -> bool:
-        return reduction_of(self.aggr_module) == "sum"
+        return reduction_of(self._modules.get("aggr_module")) == "sum"
 
     def _can_fuse(self, x: Any, edge_index: Any) -> bool:
         """Return whether to fuse a call. Invalid operands are left for the fused path to name."""
@@ -221,10 +225,7 @@ def reduction_of(module: Any) -> str | None:
         return None
     if type(module) is Aggregation:
         return module._reduction if module._reduction in FUSED else None
-    for kind, name in _REDUCTIONS.items():
-        if isinstance(module, kind):
-            return name if type(module) is kind or is_ours(module) else None
-    return None
+    return _REDUCTIONS.get(type(module))
 
 
 def as_pair(x: Features) -> tuple[Tensor, Tensor | None]:

@@ -200,7 +200,7 @@ class Graph:
         """Propagate without weights. `cacheable` is the result of `can_cache()`."""
         # Matrices speed up the gradient. An uncached graph also builds them to check its edges.
         wanted = cacheable and name in ("sum", "mean") and self._can_multiply(x)
-        if wanted and (self._cache is None or _needs_grad(x)):
+        if wanted and (self._cache is None or needs_grad(x)):
             return self._multiply(x, name)
         return self._reduce(x, name, None)
 
@@ -216,7 +216,7 @@ class Graph:
     def _multiply(self, x: Tensor, op: Propagation, loops: bool = False) -> Tensor:
         """Multiply `x`, which has a row for each source, by the matrix that `Adjacency` builds."""
         matrices = self._cached(Graph._matrices, op, x.dtype is torch.float64, loops)
-        out: Tensor = product(x, matrices) if _needs_grad(x) else multiply(x, *matrices[0])
+        out: Tensor = product(x, matrices) if needs_grad(x) else multiply(x, *matrices[0])
         return out
 
     def _matrices(self, op: Propagation, is_double: bool, loops: bool) -> tuple[Matrix, Matrix]:
@@ -267,6 +267,16 @@ def endpoints(edge_index: Any) -> tuple[Tensor, Tensor]:
     return sources, targets
 
 
+def directed_endpoints(
+    edge_index: Tensor, size: Size, reverse: bool, cacheable: bool
+) -> tuple[Tensor, Tensor]:
+    """Return a layer's sources and targets. `cacheable` is the result of `can_cache()`."""
+    if cacheable and current_options().check_indices:  # An error names the edge as it was given.
+        check_endpoints(edge_index, size[::-1] if reverse else size)
+    first, second = endpoints(edge_index)
+    return (second, first) if reverse else (first, second)
+
+
 def check_endpoints(edge_index: Tensor, size: Size) -> None:
     """Check edges for `check_indices`, before sorting and clamping hide which one is wrong."""
     for row, ends in enumerate(endpoints(edge_index)):
@@ -281,7 +291,7 @@ def _parse_size(size: Any) -> Size:
     return as_size(pair[0], "Graph: size"), as_size(pair[1], "Graph: size")
 
 
-def _needs_grad(x: Tensor) -> bool:
+def needs_grad(x: Tensor) -> bool:
     return x.requires_grad and torch.is_grad_enabled()
 
 

@@ -9,6 +9,7 @@ from torch_geometric import nn
 import shoal
 from shoal._core.errors import UnsupportedError
 from shoal._interop.torch import internals
+from shoal.compat.pyg._cache import is_worth_caching
 from shoal.compat.pyg._fused import (
     Features,
     FusedLayer,
@@ -18,7 +19,8 @@ from shoal.compat.pyg._fused import (
     is_ours,
     reduction_of,
 )
-from shoal.compat.pyg._graph import Graph, as_tensor, can_cache
+from shoal.compat.pyg._graph import Graph, as_tensor, can_cache, directed_endpoints, needs_grad
+from shoal.compat.pyg._matrix import multiply_once
 from shoal.compat.pyg._reductions import nodes_back, nodes_first
 
 
@@ -27,7 +29,7 @@ class NeighborLayer(FusedLayer):
 
     def _reductions(self) -> list[Any]:
         """Return the name of each aggregator, or None for one that has no fused form."""
-        module = self.aggr_module
+        module = self._modules.get("aggr_module")  # This skips the slow `Module.__getattr__`.
         if not isinstance(module, nn.MultiAggregation):
             return [reduction_of(module)]
         if has_hooks(module) or not (type(module) is nn.MultiAggregation or is_ours(module)):
@@ -61,8 +63,13 @@ class NeighborLayer(FusedLayer):
     ) -> Tensor:
         """Return what PyG's `propagate` would."""
         cacheable, axis = can_cache(), self.node_dim
-        graph = self._graph(edge_index, self._size(x, edge_index, size), cacheable)
-        rows, names = nodes_first(as_pair(x)[0], axis), self._reductions()
+        size, names = self._size(x, edge_index, size), self._reductions()
+        rows = nodes_first(as_pair(x)[0], axis)
+        if edge_weight is None and cacheable and _needs_no_graph(names, rows, edge_index):
+            assert isinstance(edge_index, Tensor)
+            ends = directed_endpoints(edge_index, size, self.flow == "target_to_source", cacheable)
+            return nodes_back(multiply_once(rows, names[0], size[1], *ends), axis)
+        graph = self._graph(edge_index, size, cacheable)
         if edge_weight is None:
             parts = [graph._reduce_unweighted(rows, name, cacheable) for name in names]
         else:
@@ -70,10 +77,17 @@ class NeighborLayer(FusedLayer):
             weights = graph._sorted_weights(as_tensor(edge_weight, argument).flatten(), argument)
             rows = rows.to(torch.promote_types(rows.dtype, weights.dtype))
             parts = [graph._reduce(rows, name, weights) for name in names]
-        if not isinstance(self.aggr_module, nn.MultiAggregation):
+        if len(parts) == 1:
             return nodes_back(parts[0], axis)
         out: Tensor = self.aggr_module.combine([nodes_back(part, axis) for part in parts])
         return out
+
+
+def _needs_no_graph(names: list[Any], rows: Tensor, edge_index: Tensor | Graph) -> bool:
+    """Return whether a graph would neither be cached nor speed up the gradient of a mean."""
+    if not isinstance(edge_index, Tensor) or is_worth_caching(edge_index):
+        return False
+    return names == ["sum"] or (names == ["mean"] and not needs_grad(rows))
 
 
 def _weighs_rows(layer: Any, x: Tensor, edge_index: Any, edge_weight: Tensor | None) -> bool:

@@ -13,8 +13,10 @@ from shoal._core.dtypes import FLOAT32, FLOAT64
 from shoal._interop import as_arrays
 from shoal._interop.torch.internals import direct_apply
 from shoal._ops.graph.op import ADJACENCY, Adjacency
+from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import internal
 from shoal._ops.segment.op import REDUCE, Op, Reduce
+from shoal._ops.segment.reduce import reduce
 
 Propagation = Literal["sum", "mean", "gcn"]
 
@@ -53,6 +55,16 @@ def multiply(
     framework, _ = as_arrays(("x", "edge_index"), x, ids)
     params, inputs = Reduce(op, "sorted", size, fill=0), (x, ids, rows, weights)
     out: Tensor = framework.apply(REDUCE, params, inputs, True)[0]
+    return out
+
+
+@internal
+def multiply_once(x: Tensor, op: Op, size: int, sources: Tensor, targets: Tensor) -> Tensor:
+    """Check, sort and reduce in one call, which costs the host less than building a `Matrix`."""
+    as_arrays(("x", "edge_index"), x, targets)
+    rows = check_bounds(sources, "edge_index", x.shape[0])
+    ids = check_bounds(targets, "edge_index", size)
+    out: Tensor = reduce(op, x, ("unsorted", ids), size, rows, None)
     return out
 
 
