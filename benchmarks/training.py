@@ -136,12 +136,13 @@ def report(machine: Machine, variants: dict[str, Variant], data: Data) -> Iterat
         for _ in range(ROUNDS)
     ]
     seconds = {name: statistics.median(each[name] for each in rounds) for name in variants}
-    yield "| Form | Step, ms | Speedup | Peak, GiB | Losses differ from PyG's by |"
-    yield "|---|--:|--:|--:|--:|"
+    yield "| Form | Step, ms | Speedup | Peak, GiB | First loss differs by | First five differ by |"
+    yield "|---|--:|--:|--:|--:|--:|"
     for name, (_, losses, peak) in warm.items():
-        gap = (losses / warm["PyG"][1] - 1).abs().max()
+        gaps = (losses / warm["PyG"][1] - 1).abs()
         speedup = seconds["PyG"] / seconds[name]
-        yield f"| {name} | {1e3 * seconds[name]:.2f} | {speedup:.2f}x | {peak:.2f} | {gap:.0e} |"
+        speed = f"{1e3 * seconds[name]:.2f} | {speedup:.2f}x"
+        yield f"| {name} | {speed} | {peak:.2f} | {gaps[0]:.0e} | {gaps.max():.0e} |"
     repeats = _is_deterministic(variants["shoal"], data)
     yield f"\nTwo runs of shoal's form end with the same bits: {repeats}."
 
