@@ -348,7 +348,7 @@ def test_a_model_can_be_copied_and_pickled(backend, edges):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda edges: pyg.Aggregation("median"), "reduce is 'median'"),
+        (lambda edges: pyg.Aggregation("mode"), "reduce is 'mode'"),
         (lambda edges: pyg.Graph(edges.T, NODES), r"shape \[2, E\]"),
         (lambda edges: pyg.Graph(edges.float(), NODES), "must be integer"),
         (lambda edges: pyg.Graph(edges.to_sparse(), NODES), "dense"),
