@@ -5,6 +5,7 @@ import pytest
 
 import shoal
 from shoal._ops.histogram import cpu
+from shoal._ops.histogram.cpu.kernels.locate import BLOCK
 from shoal._runtime.cpu import queue
 from shoal._runtime.cpu.tuning import MIN_PREFETCHED_BYTES
 
@@ -58,6 +59,25 @@ def test_values_beside_equal_edges(ends):
         hist, found = shoal.histogram(x := around(edges), bins, ends)
         assert found.tobytes() == edges.tobytes()
         np.testing.assert_array_equal(hist, counted(x, edges))
+
+
+@pytest.mark.parametrize("ends", RANGES)
+def test_a_guess_is_not_trusted_near_an_edge(ends):
+    """A block stops guessing at its first close call, so each value gets a block of its own."""
+    for bins in (1, 7, 30000):
+        edges = np.linspace(*ends, bins + 1)
+        near = (
+            edges[:: bins // 7 + 1, None]
+            + (edges[1] - edges[0]) * np.outer([-1, 1], 0.25 ** np.arange(1, 27)).ravel()
+        )
+        values = np.concatenate([near.ravel(), around(edges[:: bins // 7 + 1])])
+        x = np.full((len(values), BLOCK), np.inf)
+        x[:, 0] = values
+        with shoal.options(threads=1):
+            hist, _ = shoal.histogram(x, bins, ends, flow=True)
+        np.testing.assert_array_equal(
+            hist[:-1], [(values < edges[0]).sum(), *counted(values, edges)]
+        )
 
 
 @pytest.mark.parametrize("edges", EDGES.values(), ids=EDGES)

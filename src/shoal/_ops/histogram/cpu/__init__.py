@@ -150,13 +150,16 @@ def _merge_histograms(
 
 
 def _closed_form(dimension: Dimension, integers: bool) -> tuple[int, ...] | None:
-    """Return a record's words from WINDOW on, or None if the kernel needs the edges."""
+    """Return a record's words from FRACTION_BITS on, or None if the kernel needs the edges."""
     bins, span = dimension
     if integers:
-        return 1, 0, 0, edges.ONE, edges.ONE, 0
+        return 0, 1, 0, 0, edges.ONE, edges.ONE, 0
     if not isinstance(span, op.FloatRange) or span.double.margin > _MAX_MARGIN:
         return None
-    return sym_min(bins, 2), span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
+    exact_bits = 1022 - span.double.margin // 2**52  # from the margin's biased exponent
+    fraction_bits = sym_min(exact_bits, 30 - bins.bit_length())
+    reals = span.low, span.high, span.step, span.double.scale, bits_of_float(-0.5)
+    return fraction_bits, sym_min(bins, 2), *reals
 
 
 @op.LOCATE.register("cpu")
@@ -194,7 +197,7 @@ class Locator(Algorithm):
         for at, ((bins, _), closed_form, _, offset) in enumerate(self._axes):
             words += [samples[0] + at * self._size if self._params.packed else samples[at]]
             address = 0 if closed_form else explicit[at] or workspace + offset
-            unknown = [0] * (edges.RECORD_WORDS - edges.WINDOW)
+            unknown = [0] * (edges.RECORD_WORDS - edges.FRACTION_BITS)
             words += [address, bins, bins, 0, bins + 1, *(closed_form or unknown)]
         records = queue.program.words(words)
         for at, (dimension, closed_form, kind, offset) in enumerate(self._axes):

@@ -30,7 +30,11 @@ SIGN, _GREATEST = -(2**63), 2**63 - 1
 # are compared as integers, and the guess measures them from the first edge. No sample can lie past
 # the first REACH bins. With flow bins, a sample below the edges goes to the bin UNDER, and any
 # other that is outside them to the bin OVER.
-EDGES, BINS, REACH, UNDER, OVER, WINDOW, LOW, HIGH, STEP, SCALE, SHIFT, RECORD_WORDS = range(1, 13)
+#
+# If FRACTION_BITS is positive, `(x - LOW) * SCALE` is the position of x among the edges, with an
+# error below `2**-FRACTION_BITS`, and that many bits after the point still fit an int32.
+EDGES, BINS, REACH, UNDER, OVER, FRACTION_BITS, WINDOW = range(1, 8)
+LOW, HIGH, STEP, SCALE, SHIFT, RECORD_WORDS = range(8, 14)
 # The slack of a window, in bins. It is far more than the rounding error of a guess.
 _MARGIN = bits_of_float(0.25)
 
