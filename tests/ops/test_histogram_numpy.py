@@ -44,18 +44,27 @@ def test_stones_rule_goes_past_its_first_search():
 
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("rule", ["fd", "scott", "doane"])
-def test_a_rule_does_not_depend_on_the_scale(rule):
+def test_a_rule_does_not_depend_on_the_scale_or_the_origin(rule):
     x = np.random.default_rng(0).uniform(-1, 1, 500).astype("float32")
     assert len({len(shoal.histogram(x * 2.0**e, rule)[0]) for e in (-100, 0, 100, 127)}) == 1
+    whole = (x * 100).astype("int64")
+    assert len({len(shoal.histogram(whole + start, rule)[0]) for start in (0, 2**62)}) == 1
+
+
+@pytest.mark.exhaustive
+@pytest.mark.backends("cpu", "cuda")
+@pytest.mark.frameworks("jax")
+@pytest.mark.parametrize("rule", ["doane", "stone"])
+def test_named_rules_in_jax(backend, rule):
+    x = np.random.default_rng(0).normal(size=300).astype("float32")
+    hist, _ = shoal.histogram(backend.array(x), rule, (-1, 2))
+    np.testing.assert_array_equal(hist, np.histogram(x, rule, (-1, 2))[0])
 
 
 @pytest.mark.backends("cpu", "cuda")
 @pytest.mark.frameworks("jax")
 def test_a_rule_needs_values_but_digitize_does_not(backend):
-    jax, x = backend.library, np.random.default_rng(0).normal(size=300).astype("float32")
-    for rule in ("doane", "stone"):
-        hist, _ = shoal.histogram(backend.array(x), rule, (-1, 2))
-        np.testing.assert_array_equal(hist, np.histogram(x, rule, (-1, 2))[0])
+    jax, x = backend.library, np.float32([-2, 0, 0.5, 3])
     with pytest.raises(shoal.InvalidProblemError, match="pass bins as a number"):
         jax.jit(lambda x: shoal.histogram(x, "sqrt", (0, 1)))(x)
     bins = np.float32([[-1, 0, 1], [1, 0, -1]])

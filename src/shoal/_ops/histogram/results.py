@@ -113,9 +113,11 @@ def to_density(
     inputs = framework.moveaxis(sums, axis := -1 - is_complex, 0), zeros, None, None
     totals = framework.apply(REDUCE, Reduce("sum", "sorted", 1, 0), inputs, True)[0]
     totals = framework.moveaxis(totals, 0, axis)
-    if is_complex:
-        sums, totals = framework.as_complex(sums), framework.as_complex(totals)
-    return sums / volumes / totals
+    if not is_complex:
+        return sums / volumes / totals
+    parts = map(framework.to_supported_dtype, (sums / volumes[:, None], totals))
+    sums, totals = map(framework.as_complex, parts)
+    return sums / totals
 
 
 def _widths(framework: Framework, edges: Array) -> Array:

@@ -7,13 +7,14 @@ the order and the precision of NumPy's.
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import FLOAT64, opmath_dtype
+from shoal._core.dtypes import FLOAT64, INT32_MAX, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._interop.base import Framework
 from shoal._ops.histogram import counting
@@ -73,16 +74,20 @@ class _Samples:
     @functools.cached_property
     def _deviations(self) -> Array:
         """The distance of each sample from the mean, in a unit in which no power overflows."""
+        framework, x, least = self._framework, self._x, self._least
+        if not isinstance(least, float) and self.spread <= INT32_MAX:
+            # Floats could merge close integers, so subtract first. Any wrapping cancels.
+            wrapped = np.array(least).astype(framework.index_dtype.name).item()
+            x, least = framework.cast(x, framework.index_dtype) - wrapped, 0
         with np.errstate(all="ignore"):
-            values = (self._framework.cast(self._x, self._real) - float(self._least)) / float(
-                self.spread
-            )
+            values = framework.to_supported_dtype(framework.cast(x, self._real))
+            values = (values - float(least)) / float(self.spread)
             return values - self._mean(values)
 
     def moment(self, power: int) -> float:
         """Return a central moment, in units of `spread`."""
         with np.errstate(all="ignore"):
-            return self._mean(self._deviations**power)
+            return self._mean(functools.reduce(operator.mul, [self._deviations] * power))
 
     @functools.cached_property
     def _ordered(self) -> Array:
