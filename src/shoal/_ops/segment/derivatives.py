@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 from shoal._core.arrays import Array
-from shoal._core.derivative import Derivative, LinearMap, LinearMaps
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Caller
 from shoal._ops.grouping.op import GROUP, Group, per_row
-from shoal._ops.linear import cast_map, computed_in, dtype_of, scale_map, without_overflow
+from shoal._ops.linear import cast_map, column, computed_in, divide_map, mask_map, dtype_of, scale_map, without_overflow
 from shoal._ops.segment import op
 from shoal._ops.segment.linear_maps import SegmentSum, WeightsType, take_flat
 
@@ -25,11 +25,18 @@ def _reduce(params: op.Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
     (data, ids, row_indices, weights), (kind, order, num_segments, *_) = inputs, params
     shape, positions = data.shape, outputs[1] if len(outputs) > 1 else None
     num_rows = shape[0] if row_indices is None else row_indices.shape[-1]
+    result, skips = dtype_of(outputs[0]), params.skip_nan
+    if not result.is_float:
+        return zero_derivative()
 
     def maps(
         call: Caller, data: Array, ids: Array, row_indices: Array, weights: Array, positions: Array
     ) -> LinearMaps:
         sums = SegmentSum(call, order, num_rows, num_segments, ids, row_indices, shape[0])
+        if skips:
+            return _skipping_maps(sums, kind, data, weights, positions)
+        if weights is not None and not dtype_of(data).is_float:
+            data = call.cast(data, weights.dtype)
         if kind == "prod":
             return _product_maps(sums, data, weights)
         if row_indices is None and weights is None:
@@ -44,16 +51,16 @@ def _reduce(params: op.Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
             return {position: each.then(divide) for position, each in linear.items()}
         return linear
 
-    saved_data = data if kind == "prod" or weights is not None else None
-    saved, result = (saved_data, ids, row_indices, weights, positions), dtype_of(outputs[0])
+    saved_data = data if kind == "prod" or weights is not None or skips else None
+    saved = saved_data, ids, row_indices, weights, positions
     if kind == "prod" and weights is not None:  # Weighted rows might not fit the data's dtype.
         return Derivative(saved, computed_in(FLOAT64, maps, inputs, outputs[0]))
     # Only the maps of a sum accept weights that are wider than the data.
-    mixed = kind != "sum" and weights is not None and weights.dtype != data.dtype
+    mixed = (kind != "sum" or skips) and weights is not None and weights.dtype != data.dtype
     if mixed or result is not dtype_of(data):
         wide = op.working_dtype(result, None if weights is None else dtype_of(weights))
         return Derivative(saved, computed_in(wide, maps, inputs, outputs[0]))
-    divides_sums = kind == "mean" and (row_indices is not None or weights is not None)
+    divides_sums = kind == "mean" and (row_indices is not None or weights is not None or skips)
     return Derivative(saved, without_overflow(maps, inputs, data) if divides_sums else maps)
 
 
@@ -154,6 +161,51 @@ def _unfused_map(sums: SegmentSum, kind: op.Op, positions: Array) -> LinearMap:
 
     broadcast = op.Broadcast(order, num_rows, mean=kind == "mean")
     return LinearMap(apply, lambda y: call(op.BROADCAST, broadcast, y, ids, positions, None)[0])
+
+
+def _skipping_maps(
+    sums: SegmentSum, kind: op.Op, data: Array, weights: Array, positions: Array
+) -> LinearMaps:
+    """Differentiate a reduction that skips NaN, as a plain one of rows with the identity there.
+
+    The mask comes before any product, so neither a tangent nor a cotangent can bring a NaN back.
+    """
+    call, where, rank = sums.call, sums.call.xp.where, data.ndim
+    unfused, gather = sums._replace(row_indices=None), LinearMap.symmetric(lambda x: x)
+    if sums.row_indices is not None:
+        gather = SegmentSum.unsorted(call, sums.row_indices, sums.data_rows).wrt_data().transposed
+    rows = gather.apply(data)
+    valid = rows == rows
+    if sums.row_indices is not None:
+        valid = valid & column(sums.valid_indices()[0] >= 0, rank)
+    mask, factors = mask_map(call, valid), None
+    if weights is not None:
+        expand = _expand_map(call, weights.shape, rows.shape)
+        factors = mask.apply(expand.apply(weights))
+    if kind == "prod":
+        terms = rows if factors is None else mask.apply(rows) * factors
+        reduce = product_jacobian(unfused, where(valid, terms, 1))
+    else:
+        reduce = _unfused_map(unfused, "sum", positions)
+    if kind == "mean":
+        reduce = reduce.then(divide_map(call, sums.count_valid(data)))
+    if factors is None:
+        return {0: gather.then(mask).then(reduce)}
+    if kind == "count":
+        return {3: expand.then(mask).then(reduce)}
+    return {
+        0: gather.then(mask).then(scale_map(call, factors)).then(mask).then(reduce),
+        3: expand.then(mask).then(scale_map(call, mask.apply(rows))).then(mask).then(reduce),
+    }
+
+
+def _expand_map(call: Caller, heads: Sequence[int], rows: Sequence[int]) -> LinearMap:
+    """Return the map that repeats each weight along the trailing axes that it lacks."""
+    head = rows[len(heads) :]
+    return LinearMap(
+        lambda x: call.xp.broadcast_to(x.reshape(*heads, *[1] * len(head)), rows),
+        lambda x: x.reshape(*heads, prod(head)).sum(-1),
+    )
 
 
 def _extremum_maps(

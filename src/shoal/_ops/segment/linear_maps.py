@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shoal._core.arrays import Array
 from shoal._core.derivative import LinearMap
-from shoal._core.dtypes import INT32_MAX, DType
+from shoal._core.dtypes import INT32_MAX, DType, counter_dtype
 from shoal._core.primitive import Caller
 from shoal._core.symbolic import expect_true
 from shoal._ops.grouping.op import EXPAND_OFFSETS, ExpandOffsets, Order, per_row
@@ -79,6 +79,12 @@ class SegmentSum(NamedTuple):
         counter = call.xp.int32 if expect_true(self.num_rows <= INT32_MAX) else call.xp.int64
         ones = call.zeros((length,), call.cast(per_row(self.ids)[:0], counter)) + 1
         return column(self.reduce(ones), rank)
+
+    def count_valid(self, data: Array) -> Array:
+        """Return the number of elements that are not NaN in each column of each segment."""
+        counter = counter_dtype(self.num_rows)
+        params = Reduce("count", self.order, self.num_segments, 0, dtype=counter, skip_nan=True)
+        return self.call(REDUCE, params, data, self.ids, self.row_indices, None)[0]
 
     def valid_indices(self) -> tuple[Array, Array]:
         """Return each row's segment and gather index, as int64. Both are -1 for a skipped row."""

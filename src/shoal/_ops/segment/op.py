@@ -21,7 +21,7 @@ from math import prod
 from typing import Any, Literal, NamedTuple
 
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType, counter_dtype, opmath_dtype
+from shoal._core.dtypes import DTYPES, DType, counter_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import SIZE_LIMIT, check_rank
@@ -227,7 +227,8 @@ def _infer_product(_: ExclusiveProduct, data: Spec, ids: Spec, *rest: Spec | Non
 
 def with_positions(params: Reduce, data: Spec, ids: Spec, *optional: Spec | None) -> Reduce:
     """Ask a maximum or a minimum for its `positions`, which its derivative needs."""
-    if params.op in ("max", "min") and params.index_dtype is None:
+    is_logical = params.dtype is DTYPES["bool"]
+    if params.op in ("max", "min") and params.index_dtype is None and not is_logical:
         return params._replace(index_dtype=counter_dtype(num_rows_of(data, optional[0])))
     return params
 
@@ -243,7 +244,7 @@ REDUCE = Primitive(
     (1, None, None, 1),
     1,
     params_for_grad=with_positions,
-    is_linear=lambda params: is_linear(params) and not params.skip_nan,
+    is_linear=lambda params: is_linear(params) and not (params.skip_nan or params.fill),
 )
 # The same reduction, with a sparse gradient for `data`. The copy shares the table of selectors.
 SPARSE_REDUCE = dataclasses.replace(REDUCE, name="segment_reduce_sparse_grad")

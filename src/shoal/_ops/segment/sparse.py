@@ -35,7 +35,7 @@ def _derivative(params: Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
     )
     # The weights of a plain sum get their gradient straight from the table. Other rules would cast
     # the table or count its rows, so they are given the gathered rows.
-    reads_table = params.op == "sum" and outputs[0].dtype == table.dtype
+    reads_table = params.op == "sum" and outputs[0].dtype == table.dtype and not params.skip_nan
 
     def maps(call: Caller, *saved: Array) -> LinearMaps:
         data, ids, row_indices, weights, positions = saved

@@ -8,15 +8,16 @@ With `skip_nan`, which needs float data, an element that is NaN is *missing*. Ea
 segment is then computed as if it had only its other elements.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
-from shoal._core.derivative import Derivative, LinearMap, LinearMaps
+from shoal._core.derivative import Derivative, LinearMap, LinearMaps, MapBuilder
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Caller, Primitive
 from shoal._ops.grouping.op import Order
-from shoal._ops.linear import divide_map, to_opmath, without_overflow
+from shoal._ops.linear import divide_map, mask_map, to_opmath, without_overflow
 from shoal._ops.segment.linear_maps import SegmentSum
 from shoal._ops.segment.op import check_dtypes_match, check_segments
 
@@ -84,14 +85,23 @@ NORMALIZE = Primitive("segment_normalize", _infer_normalize, (1, None, 1), 1, is
 def _statistic(params: Statistic, inputs: Sequence[Array], outputs: Sequence[Array]) -> Derivative:
     def maps(call: Caller, data: Array, ids: Array, std: Array) -> LinearMaps:
         sums = SegmentSum(call, params.order, data.shape[0], params.num_segments, ids)
+        op: NormalizeOp = "softmax" if params.op == "logsumexp" else "center"
+        factors = _normalized(sums, op, data, skip_nan=params.skip_nan)
+        if params.skip_nan:
+            mask = mask_map(call, data == data)
+            weighted = mask.then(sums.wrt_data(mask.apply(factors)))
+        else:
+            weighted = sums.wrt_data(factors)
         if params.op == "logsumexp":
-            return {0: sums.wrt_data(_normalized(sums, "softmax", data))}
-        freedom = to_opmath(call, sums.counts(data.ndim), data) - params.correction
-        centered = sums.wrt_data(_normalized(sums, "center", data))
+            return {0: weighted}
+        counts = sums.count_valid(data) if params.skip_nan else sums.counts(data.ndim)
+        freedom = to_opmath(call, counts, data) - params.correction
         if std is None:
-            return {0: centered.then(divide_map(call, freedom / 2))}
+            return {0: weighted.then(divide_map(call, freedom / 2))}
+        if params.fill:
+            std = call.xp.where(freedom > 0, std, 0)
         # Divide twice, because the product of the two divisors could overflow.
-        return {0: centered.then(divide_map(call, freedom)).then(divide_map(call, std))}
+        return {0: weighted.then(divide_map(call, freedom)).then(divide_map(call, std))}
 
     rule = maps if params.op == "logsumexp" else without_overflow(maps, inputs, outputs[0])
     return Derivative((*inputs, outputs[0] if params.op == "std" else None), rule)
@@ -115,13 +125,29 @@ def _normalize(params: Normalize, inputs: Sequence[Array], outputs: Sequence[Arr
             linear[2] = _minus_sum(sums, data, softmax, centered)
         return linear
 
-    saved = {"center": (), "softmax_jvp": (weights, data)}.get(op, outputs)
-    rule = without_overflow(maps, inputs, data) if op == "log_softmax" else maps
+    def skipping_maps(call: Caller, ids: Array, marked: Array) -> LinearMaps:
+        """`marked` is NaN at the missing elements. It is the output of a softmax, or the data."""
+        valid = marked == marked
+        mask, absent = mask_map(call, valid), -math.inf if op == "log_softmax" else 0
+        if op == "center":
+            sums = SegmentSum(call, params.order, num_rows, params.num_segments, ids)
+            mean = sums.wrt_data().then(divide_map(call, sums.count_valid(marked)))
+            inner = LinearMap.symmetric(
+                lambda x: sums.zero_skipped(x) - sums.broadcast(mean.apply(x))
+            )
+        else:
+            inner = maps(call, ids, call.xp.where(valid, marked, absent))[0]
+        return {0: mask.then(inner).then(mask)}
+
+    saved = {"center": (data,) * params.skip_nan, "softmax_jvp": (weights, data)}.get(op, outputs)
+    rule: MapBuilder = skipping_maps if params.skip_nan else maps
+    if op == "log_softmax" or (op == "center" and params.skip_nan):
+        rule = without_overflow(rule, inputs, data)
     return Derivative((ids, *saved), rule)
 
 
-def _normalized(sums: SegmentSum, op: NormalizeOp, data: Array, weights: Array = None) -> Array:
-    params = Normalize(op, sums.order, sums.num_segments)
+def _normalized(sums: SegmentSum, op: NormalizeOp, data: Array, weights: Array = None, skip_nan: bool = False) -> Array:
+    params = Normalize(op, sums.order, sums.num_segments, skip_nan=skip_nan)
     return sums.call(NORMALIZE, params, data, sums.ids, weights)[0]
 
 

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT32, FLOAT64, UINT8, DType, bits_dtype
+from shoal._core.dtypes import FLOAT32, FLOAT64, UINT8, DType, bits_dtype, integer_range
+
+# The kernels' reductions that mark missing elements (see `lib/reducer.py`), and their plain forms.
+MARKED = {f"marked_{op}": op for op in ("sum", "mean", "max", "min")}
 
 
 def compare_dtype(dtype: DType) -> DType:
@@ -31,6 +34,17 @@ def accumulator_dtype(op: str, dtype: DType) -> DType:
 def has_exponent(op: str, dtype: DType) -> bool:
     """Return whether each accumulator has an int64 exponent, to avoid overflow and underflow."""
     return op == "prod" and dtype.is_float
+
+
+def identity_of(op: str, dtype: DType) -> float:
+    """Return the value that leaves a reduction unchanged."""
+    least, greatest = (-np.inf, np.inf) if dtype.is_float else integer_range(dtype)
+    return {"max": least, "min": greatest, "prod": 1}.get(op, 0)
+
+
+def missing_mark(op: str, dtype: DType) -> int:
+    """Return the mark of a missing element, which a column that has no valid one keeps."""
+    return integer_range(dtype)[1] if MARKED.get(op, op) in ("max", "min") else 0
 
 
 def view(address: int, count: int, dtype: DType) -> Any:

@@ -4,11 +4,14 @@ A kernel's parameter that is a named tuple stands for its fields. A field of typ
 address, which the kernel sees as a pointer.
 
 The load of a row is fused: the kernel gathers it from the data, transforms it, and multiplies it by
-its weights. Only the statistics use a transform. It reads two `[S, width]` arrays: `shifts`, which
-are maxima or float64 means, and float64 `stats`.
+its weights. It may then replace each missing element by the reduction's identity. The transforms of
+the statistics read two `[S, width]` arrays: `shifts`, which are maxima or float64 means, and float64
+`stats`. They treat integers as float64 data.
 
 | Transform | Result for an element x |
 |---|---|
+| one | 1 |
+| nonzero | 1 if x is not 0, and otherwise 0 |
 | deviation | x - shift, in float64 |
 | center | The deviation. Float64 data also subtracts the stat, which is the shift's error. |
 | square | The square of "center". Float64 data is first multiplied by `square_scale(stat)`. |
@@ -22,10 +25,10 @@ from typing import Any, Literal, NamedTuple
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64, DType
 from shoal._core.sizes import next_power_of_2
-from shoal._ops.segment.op import Op, width_of
+from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd
 
-Transform = Literal["deviation", "center", "square", "exp", "softmax", "log_softmax"]
+Transform = Literal["one", "nonzero", "deviation", "center", "square", "exp", "softmax", "log_softmax"]
 # One weight per row, one per element, or one per head: then a power of two that divides its size.
 Weighting = Literal["row", "element"] | int
 
@@ -44,6 +47,13 @@ class FusedLoad(NamedTuple):
     weight: DType | None = None
     working: DType | None = None  # An element is converted to this before it is weighted.
     permuted: bool = False  # whether rows are read through `Inputs.order`
+    skipping: str | None = None  # the kernel's reduction, if it leaves out missing elements
+    mark: DType | None = None  # the dtype of the marks, if that reduction is a marked one
+
+    @property
+    def real(self) -> DType:
+        """The float dtype that a statistic takes the data to have."""
+        return self.value if self.value.is_float else FLOAT64
 
     @property
     def is_indirect(self) -> bool:
@@ -63,7 +73,7 @@ class FusedLoad(NamedTuple):
             "order": self.id if self.permuted else INT64,
             "row_indices": self.row_index or INT64,
             "weights": self.weight or self.value,
-            "shifts": self.value if self.is_exponential else FLOAT64,
+            "shifts": self.real if self.is_exponential else FLOAT64,
             "stats": FLOAT64,
         }
 
@@ -79,7 +89,7 @@ class VectorLayout(NamedTuple):
 class Variant(NamedTuple):
     """The compile-time settings that all reduction kernels share."""
 
-    op: Op
+    op: str  # an `Op` other than "count", or one of `MARKED`
     fused: FusedLoad
     accumulator: DType
     position: DType | None  # the dtype of the `positions` output, if there is one

@@ -60,7 +60,7 @@ class BroadcastWeighted(PerRowAlgorithm):
         self._traffic = output_bytes + ids.nbytes + weights.nbytes
         index, weighting = self._id_dtype, weighting_of(values, weights)
         fused = FusedLoad(values.dtype, index, index, None, weighting, weights.dtype, working)
-        self._write = Kernel(gradients.write_rows, fused, vector_layout(self._width))
+        self._write = Kernel(gradients.write_rows, fused, fused.value, vector_layout(self._width))
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         values, ids, _, weights, output = operands
@@ -119,10 +119,11 @@ class DivideHeads(Algorithm):
     def __init__(self, props: DeviceProps, params: op.Divide, values: Spec, divisors: Spec) -> None:
         self.accumulator, self._heads = values.dtype, prod(divisors.shape)
         self._head_dim, self._traffic = prod(values.shape) // self._heads, 2 * values.nbytes
+        self._fill = params.fill
         self._divide = Kernel(gradients.divide_heads, values.dtype, params.dtype)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head_dim)
+        queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head_dim, self._fill)
 
 
 @op.EXCLUSIVE_PRODUCT.register("cpu")

@@ -2,19 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, counter_dtype, scalar_bits
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, bits_dtype, counter_dtype, scalar_bits
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.grouping.cpu import RadixSortIds
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
 from shoal._ops.grouping.op import Group, is_ordered
 from shoal._ops.segment.cpu import arguments
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, Outputs, Sizes, Transform, Variant
-from shoal._ops.segment.cpu.kernels import sorted, unsorted
+from shoal._ops.segment.cpu.kernels import missing, sorted, unsorted
 from shoal._ops.segment.op import Reduce, num_rows_of, width_of, working_dtype
-from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, reduce_dtype
+from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, identity_of, missing_mark, MARKED, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_PREFETCHED_BYTES
@@ -71,11 +71,42 @@ class Problem(NamedTuple):
         aux = INT64 if has_exponent(self.params.op, self.result) else self.params.index_dtype
         return aux.size if aux else 0
 
+    @property
+    def kernel_op(self) -> str:
+        """The kernels' reduction. A marked sum or mean returns its counts as `positions`."""
+        op, marked = self.params.op, self.params.skip_nan and self.params.index_dtype
+        return f"marked_{op}" if marked and op != "prod" else op
+
+    def with_params(self, **changes: Any) -> "Problem":
+        return self._replace(params=self.params._replace(**changes))
+
 
 def candidates(problem: Problem) -> Iterator["Reduction"]:
     """Yield the algorithms for `problem`, the fastest first."""
-    op, order, num_segments, fill, *_ = problem.params
-    accumulator = accumulator_dtype(op, problem.working)
+    params, result = problem.params, problem.result
+    if params.op == "count":
+        problem = problem.with_params(op="sum")._replace(transform="one")
+    elif result.kind == "bool" and problem.data.dtype is not result:
+        problem = problem._replace(transform="nonzero")
+    if not params.skip_nan:
+        return _by_layout(problem)
+    identity = scalar_bits(identity_of(params.op, compare_dtype(result)), compare_dtype(result), "")
+    has_positions = params.index_dtype and params.op != "prod"
+    if params.fill == identity and params.op != "mean" and not has_positions:
+        return _by_layout(problem)  # A column without a valid element keeps the identity.
+    counter = counter_dtype(num_rows_of(problem.data, problem.row_indices))
+    if params.op == "prod":  # Its exponents leave no room for marks, so it counts in a second pass.
+        count = problem.with_params(op="count", fill=0, index_dtype=None, dtype=counter)
+        counting = next(candidates(count._replace(weights=None)))
+        return (FillMissing(problem, each, counter, counting) for each in _by_layout(problem))
+    mark = params.index_dtype or counter
+    marked = _by_layout(problem.with_params(index_dtype=mark))
+    return (FillMissing(problem, each, mark) for each in marked)
+
+
+def _by_layout(problem: Problem) -> Iterator["Reduction"]:
+    op, (_, order, num_segments, fill, *_) = problem.kernel_op, problem.params
+    accumulator = accumulator_dtype(problem.params.op, problem.working)
     width, num_rows = width_of(problem.data), num_rows_of(problem.data, problem.row_indices)
     narrow = width <= MAX_NARROW_WIDTH
     accumulator_bytes = num_segments * width * (accumulator.size + problem.aux_bytes)
@@ -119,14 +150,17 @@ class Reduction(SegmentAlgorithm):
         self._result, working, self._total = (reduce_dtype(params.op, dtype) for dtype in dtypes)
 
         def loaded_as(dtype: DType) -> DType:
-            """Keep an integer signed only for a comparison, or if it must be sign-extended."""
-            extended = dtype.size < working.size
+            """Keep an integer signed only for a comparison, or if it must be converted."""
+            extended = dtype.size < working.size or working.is_float
             return compare_dtype(dtype) if extended else reduce_dtype(params.op, dtype)
 
         row_index = row_indices.dtype if row_indices else None
         value, weight = loaded_as(data.dtype), loaded_as(weights.dtype) if weights else None
         weighting = arguments.weighting_of(data, weights)
         self._fused = FusedLoad(value, ids.dtype, row_index, transform, weighting, weight, working)
+        if params.skip_nan:
+            mark = params.index_dtype if problem.kernel_op in MARKED else None
+            self._fused = self._fused._replace(skipping=problem.kernel_op, mark=mark)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         self.check(queue, *operands)
@@ -139,6 +173,36 @@ class Reduction(SegmentAlgorithm):
         """Run the kernels, on ids that have been checked."""
 
 
+class FillMissing(Reduction):
+    """Runs `reduction`, and then fills the columns that its marks, or `counting`, show to be empty."""
+
+    def __init__(
+        self, problem: Problem, reduction: Reduction, mark: DType, counting: Reduction | None = None
+    ) -> None:
+        super().__init__(problem, reduction.accumulator)
+        self.name, self.deterministic = reduction.name, reduction.deterministic
+        self._reduction, self._counting, params = reduction, counting, problem.params
+        self._elements = self._num_segments * self._width
+        self._returns_marks = params.index_dtype is not None and not counting
+        arena = Arena()
+        arena.take(max(each.workspace_bytes for each in (reduction, counting) if each))
+        self._marks = arena.take(0 if self._returns_marks else self._elements * mark.size)
+        self.workspace_bytes, self._traffic = arena.size, self._elements * mark.size
+        position = self._num_rows if params.op in ("max", "min") else 0
+        self._values = missing_mark(params.op, mark), params.fill, position
+        self._fill = Kernel(missing.fill_columns, bits_dtype(problem.result), mark)
+
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+        marks = outputs.positions if self._returns_marks else workspace + self._marks
+        if self._counting:
+            self._counting.reduce(queue, workspace, inputs, Outputs(marks))
+        else:
+            outputs = outputs._replace(positions=marks)
+        self._reduction.reduce(queue, workspace, inputs, outputs)
+        args = outputs.output, marks, *self._values
+        queue.parallel(self._fill, self._elements, self._traffic, *args)
+
+
 class SortedReduce(Reduction):
     """Reduces sorted ids or offsets, or grouped rows through their permutation."""
 
@@ -146,8 +210,8 @@ class SortedReduce(Reduction):
 
     def __init__(self, problem: Problem, accumulator: DType) -> None:
         super().__init__(problem, accumulator)
-        (op, order, num_segments, fill, position, *_), width = problem.params, self._width
-        num_rows = self._num_rows
+        (_, order, num_segments, fill, position, *_), op = problem.params, problem.kernel_op
+        num_rows, width = self._num_rows, self._width
         chunk_rows = max(
             ceil_div(num_rows, MAX_CHUNKS), MIN_CHUNK_ROWS, MIN_CHUNK_ELEMENTS // width
         )
@@ -207,7 +271,8 @@ class UnsortedReduce(Reduction):
         self, problem: Problem, total: DType, parts: int, by_segment: bool, accumulate: bool = False
     ) -> None:
         super().__init__(problem, total)
-        (op, _, num_segments, fill, position, *_), result = problem.params, problem.result
+        (_, _, num_segments, fill, position, *_), result = problem.params, problem.result
+        op = problem.kernel_op
         num_rows, width, aux_bytes = self._num_rows, self._width, problem.aux_bytes
         mean, widened = op == "mean", total is not result or has_exponent(op, result)
         self.name = ("owned_segments" if by_segment else "private_tables") + "_widened" * widened
@@ -216,7 +281,7 @@ class UnsortedReduce(Reduction):
 
         # An empty sum or product keeps its identity, so it needs no count if that equals `fill`.
         identity = scalar_bits(int(op == "prod"), result, "data")
-        counted = op not in ("sum", "prod") or fill != identity
+        counted = op not in MARKED and (op not in ("sum", "prod") or fill != identity)
         self._flushes = flushes = op in ("sum", "mean") and total is FLOAT32
         counter = counter_dtype(num_rows) if mean else UINT8
 
@@ -244,7 +309,7 @@ class UnsortedReduce(Reduction):
             self._reduce = Kernel(unsorted.reduce_parts, variant, count)
         self._tasks = num_segments if by_segment else parts
         self._merge = self._finish = None
-        if parts > 1 or (widened and not mean):
+        if parts > 1 or (widened and not mean) or op == "marked_mean":
             dtypes = self._total if mean else self._result, self._total, position
             self._merge = Kernel(unsorted.merge_parts, op, *dtypes, counter if counted else None)
         if counted:

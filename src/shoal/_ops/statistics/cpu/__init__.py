@@ -4,12 +4,13 @@ Each pass leaves an `[S, width]` array in the workspace. The next pass reads it 
 its fused load, which `segment/cpu/arguments.py` describes. All sums are in float64.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT64, INT64
+from shoal._core.dtypes import FLOAT64, INT64, DType, scalar_bits
 from shoal._core.sizes import Arena
 from shoal._ops.grouping.cpu.base import PerRowAlgorithm, with_unsorted_fallback
 from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
@@ -19,7 +20,7 @@ from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates
 from shoal._ops.segment.op import Op, Reduce, width_of
 from shoal._ops.statistics.cpu.kernels import passes
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
-from shoal._runtime.cpu.elements import load_dtype
+from shoal._runtime.cpu.elements import compare_dtype, load_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
@@ -35,14 +36,14 @@ def select(props: DeviceProps, params: Any, *specs: Any) -> Iterable[Algorithm]:
     return with_unsorted_fallback(kind(params, *specs), fallback, specs[1], params.num_segments)
 
 
-def _passes(op: str, data: Spec) -> list[tuple[Op, Transform | None]]:
+def _passes(op: str, real: DType) -> list[tuple[Op, Transform | None]]:
     """Return the reductions that compute the shifts, then any stats, then any mean squares."""
     if op in ("softmax", "log_softmax", "logsumexp"):
         return [("max", None), ("sum", "exp")]
     if op == "softmax_jvp":
         return [("sum", None)]
     means: list[tuple[Op, Transform | None]] = [("mean", None)]
-    if data.dtype is FLOAT64:
+    if real is FLOAT64:
         # The rounding error of a float64 mean can be as large as the data's spread, so a second
         # pass measures it. Deviations from a maximum cannot cancel, so their mean also shows how
         # large the squares get.
@@ -77,33 +78,41 @@ class _MultiPass(PerRowAlgorithm):
         self, params: Statistic | Normalize, data: Spec, ids: Spec, weights: Spec | None = None
     ) -> None:
         super().__init__(params.order, ids, data.shape[0], params.num_segments)
-        self._width = width_of(data)
+        self._width, self._result = width_of(data), params.dtype or data.dtype
+        self._real = FLOAT64 if params.dtype else data.dtype
         self._elements = self._num_segments * self._width
         self._finish_traffic = self._elements * (data.dtype.size + 2 * FLOAT64.size)
         order = "sorted" if params.order == "offsets" else params.order
         ids = Spec(ids.shape[:-1] + data.shape[:1], self._id_dtype)
         self._passes: list[Reduction] = []
         self._results = []
-        for op, transform in _passes(params.op, data):
-            result = data.dtype if op == "max" else FLOAT64
-            reduce = Reduce(op, order, self._num_segments, fill=0, dtype=result)
+        skips = params.skip_nan
+        for op, transform in _passes(params.op, self._real):
+            result = self._real if op == "max" else FLOAT64
+            # With the identity as its fill, a maximum need not mark missing elements.
+            fill = scalar_bits(-math.inf, result, "data") if skips and op == "max" else 0
+            counts = INT64 if skips and transform == "square" else None
+            reduce = Reduce(op, order, self._num_segments, fill, counts, result, skips)
             problem = Problem(reduce, data, ids, None, weights, transform)
-            split = transform == "exp" and self._width == 1
+            split = transform == "exp" and self._width == 1 and not (skips or params.dtype)
             reduction = _TransformThenReduce(problem) if split else next(candidates(problem))
             self._passes.append(reduction)
             self._results.append(self._arena.take(self._elements * result.size))
         self._scratch = self._arena.take(max(each.workspace_bytes for each in self._passes))
 
     def _run_passes(
-        self, queue: Queue, workspace: int, data: int, ids: int, weights: int = 0
+        self, queue: Queue, workspace: int, data: int, ids: int, weights: int = 0, counts: int = 0
     ) -> tuple[Inputs, int]:
-        """Return the inputs, with their shifts and stats, and the result of the last pass."""
+        """Return the inputs, with their shifts and stats, and the result of the last pass.
+
+        A pass of squares that leaves out missing elements writes the `counts` of the others.
+        """
         results = [workspace + offset for offset in self._results]
         ids, stats = self._row_ids(queue, workspace, ids), results[len(results) > 1]
         inputs = Inputs(data, weights=weights, shifts=results[0], stats=stats, ids=ids)
         if self._num_segments:
             for reduction, result in zip(self._passes, results, strict=True):
-                reduction.reduce(queue, workspace + self._scratch, inputs, Outputs(result))
+                reduction.reduce(queue, workspace + self._scratch, inputs, Outputs(result, counts))
         return inputs, results[-1]
 
 
@@ -113,7 +122,7 @@ class LogSumExp(_MultiPass):
     def __init__(self, params: Statistic, data: Spec, ids: Spec) -> None:
         super().__init__(params, data, ids)
         self.workspace_bytes, self._fill = self._arena.size, params.fill
-        self._finish = Kernel(passes.finish_logsumexp, data.dtype)
+        self._finish = Kernel(passes.finish_logsumexp, self._real, self._result)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, ids, output = operands
@@ -127,17 +136,20 @@ class Variance(_MultiPass):
 
     def __init__(self, params: Statistic, data: Spec, ids: Spec) -> None:
         super().__init__(params, data, ids)
-        self._counted = counted = params.correction > 0
-        self._counts = self._arena.take(counted * self._num_segments * INT64.size)
+        counted = params.correction > 0 or params.fill != 0
+        self._counts_rows = counted and not params.skip_nan
+        # One count serves a whole row, unless elements may be missing.
+        counts, span = (self._elements, 1) if params.skip_nan else (self._num_segments, self._width)
+        self._counts = self._arena.take((counted or params.skip_nan) * counts * INT64.size)
         self.workspace_bytes = self._arena.size
-        self._sizes = self._num_segments, self._width, params.correction
+        self._sizes = counts, span, params.correction, params.fill
         self._count = Kernel(ids_kernels.count_rows, self._id_dtype)
-        self._finish = Kernel(passes.finish_variance, data.dtype, params.op == "std", counted)
+        self._finish = Kernel(passes.finish_variance, self._real is FLOAT64, self._result, params.op == "std", counted)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (data, ids, output), counts = operands, workspace + self._counts
-        inputs, squares = self._run_passes(queue, workspace, data, ids)
-        if self._counted:
+        inputs, squares = self._run_passes(queue, workspace, data, ids, counts=counts)
+        if self._counts_rows:
             queue.call(self._count, inputs.ids, counts, self._num_rows, self._num_segments)
         args = squares, inputs.stats, counts, output, *self._sizes
         queue.parallel(self._finish, self._elements, self._finish_traffic, *args)
@@ -152,13 +164,13 @@ class NormalizeRows(_MultiPass):
         if params.op == "softmax_jvp":
             fused = FusedLoad(data.dtype, self._id_dtype, None, "deviation", "element")
         else:
-            fused = FusedLoad(data.dtype, self._id_dtype, None, params.op)
-        finish = Kernel(passes.finish_softmax, data.dtype, params.op == "log_softmax")
+            fused = FusedLoad(compare_dtype(data.dtype), self._id_dtype, None, params.op)
+        finish = Kernel(passes.finish_softmax, self._real, params.op == "log_softmax")
         self._finish = finish if fused.is_exponential else None
         if self._width == 1:
-            self._write = Kernel(passes.transform_scalars, fused, data.dtype)
+            self._write = Kernel(passes.transform_scalars, fused, self._result)
         else:
-            self._write = Kernel(gradients.write_rows, fused, vector_layout(self._width))
+            self._write = Kernel(gradients.write_rows, fused, self._result, vector_layout(self._width))
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, ids, weights, output = operands

@@ -113,3 +113,16 @@ def stack_array(element: DType, size: int) -> Callable[[], Pointer]:
         return array
 
     return intrinsic(lambda typing: (pointer(), emit))
+
+
+def decoder(element: DType) -> Callable[[int], Any]:
+    """Return a function that undoes `scalar_bits`. It returns what a load of `element` would."""
+    new_element = stack_array(element, 1)
+
+    @inline
+    def from_bits(bits: int) -> Any:
+        stored = new_element()
+        as_bits(stored)[0] = bits
+        return stored[0]
+
+    return from_bits

@@ -3,6 +3,11 @@
 A partial result is a `total` and an integer, `found`. For a maximum or a minimum, `found` is the
 row that holds it; LLVM drops that work if a kernel does not store it. For a product of floats,
 `found` is the exponent (see `scaled.py`).
+
+The reductions in `MARKED` also find the columns that have no valid element. A missing element comes
+as the identity, and each lane has a *mark* in place of its row. For a sum or a mean, the mark is 1
+or 0, and `found` counts the valid elements. For a maximum or a minimum it is the row, or
+`missing_mark`, which is greater than any row.
 """
 
 from collections.abc import Callable
@@ -10,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64, DType, integer_range
-from shoal._runtime.cpu.elements import has_exponent
+from shoal._core.dtypes import DType
+from shoal._runtime.cpu.elements import MARKED, has_exponent, identity_of, load_dtype
 from shoal._runtime.cpu.lib.compiler import inline
-from shoal._runtime.cpu.lib.integers import keep_branch, select
+from shoal._runtime.cpu.lib.integers import keep_branch, minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true
 from shoal._runtime.cpu.lib.scaled import multiply
 
@@ -26,6 +31,7 @@ class Reducer(NamedTuple):
 
 def reducer(op: str, accumulator: DType) -> Reducer:
     """Return the identity, and the steps that `absorb` a later row or `merge` a later total."""
+    marked, op = op in MARKED, MARKED.get(op, op)
     largest, product = op == "max", op == "prod"
 
     @inline
@@ -50,17 +56,22 @@ def reducer(op: str, accumulator: DType) -> Reducer:
     def merge_scaled(total: Any, found: Any, value: Any, exponent: Any) -> Any:
         return multiply(total, found + exponent, value)
 
+    @inline
+    def compare_marked(total: Any, found: Any, value: Any, mark: Any) -> tuple[Any, Any]:
+        # The minimum records a first valid element that only ties with the identity.
+        return compare(total, minimum(found, mark), value, mark)
+
+    @inline
+    def add_marked(total: Any, found: Any, value: Any, mark: Any) -> tuple[Any, Any]:
+        return total + value, found + mark
+
     if has_exponent(op, accumulator):
         return Reducer(_identity(op, accumulator), scale, merge_scaled)
-    absorb = compare if op in ("max", "min") else accumulate
+    absorb: Callable[..., tuple[Any, Any]] = add_marked if marked else accumulate
+    if op in ("max", "min"):
+        absorb = compare_marked if marked else compare
     return Reducer(_identity(op, accumulator), absorb, absorb)
 
 
 def _identity(op: str, dtype: DType) -> Any:
-    if dtype.is_float:
-        scalar: Any = np.float64 if dtype is FLOAT64 else np.float32
-        least, greatest = -np.inf, np.inf
-    else:
-        scalar = np.dtype(dtype.name).type
-        least, greatest = integer_range(dtype)
-    return scalar({"max": least, "min": greatest, "prod": 1}.get(op, 0))
+    return np.dtype(load_dtype(dtype).name).type(identity_of(op, dtype))

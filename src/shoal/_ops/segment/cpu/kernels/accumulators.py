@@ -1,7 +1,7 @@
 """Inline functions that start, update and finish the accumulators of a reduction.
 
 A partial result is a `total` and an integer `aux`. That is the position of a maximum or a minimum,
-or the exponent of a product of floats. Other reductions do not store it.
+the exponent of a product of floats, or the count of a marked sum. Other reductions do not store it.
 
 Float32 totals halve the memory traffic of float64 ones. To keep them accurate, a segment's totals
 are flushed to a float64 row after every `MAX_FLOAT32_TERMS` rows. Only the few long segments need
@@ -15,8 +15,7 @@ import numpy as np
 
 from shoal._core.dtypes import INT32, DType
 from shoal._ops.segment.cpu.arguments import Variant
-from shoal._ops.segment.op import Op
-from shoal._runtime.cpu.elements import has_exponent
+from shoal._runtime.cpu.elements import MARKED, has_exponent, missing_mark
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.integers import keep_branch, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
@@ -45,8 +44,14 @@ class Partials(NamedTuple):
     write: Step  # stores `count` lanes of a finished result
 
 
-def partials(op: Op, accumulator: DType, position: DType | None) -> Partials:
-    has_positions = position is not None
+def partials(op: str, accumulator: DType, position: DType | None) -> Partials:
+    has_positions, divides = position is not None, op == "marked_mean"
+    as_position: Any = np.int32 if position is INT32 else np.int64
+    missing = as_position(missing_mark(op, position or INT32))
+
+    @inline
+    def nothing_found(row: int) -> Any:
+        return missing
 
     @inline
     def zero_exponent(row: int) -> Any:
@@ -54,7 +59,7 @@ def partials(op: Op, accumulator: DType, position: DType | None) -> Partials:
 
     @inline
     def write(output: Pointer, positions: Pointer, count: int, total: Any, aux: Any) -> None:
-        store(output, count, total)
+        store(output, count, total / aux if divides else total)
         if has_positions:
             store(positions, count, aux)
 
@@ -68,7 +73,7 @@ def partials(op: Op, accumulator: DType, position: DType | None) -> Partials:
 
     if has_exponent(op, accumulator):
         return Partials(True, zero_exponent, write_scaled)
-    return Partials(has_positions, np.int32 if position is INT32 else np.int64, write)
+    return Partials(has_positions, nothing_found if op in MARKED else as_position, write)
 
 
 def update_steps(variant: Variant, counted: bool, accumulate: bool) -> tuple[Step, Step]:
@@ -105,7 +110,7 @@ def update_steps(variant: Variant, counted: bool, accumulate: bool) -> tuple[Ste
     return clear, multiply if has_exponent(op, accumulator) else add
 
 
-def stored_combiner(op: Op, accumulator: DType) -> Callable[..., tuple[Any, Any]]:
+def stored_combiner(op: str, accumulator: DType) -> Callable[..., tuple[Any, Any]]:
     """Return the step that combines a stored accumulator with a later value."""
     merge = reducer(op, accumulator).merge
 

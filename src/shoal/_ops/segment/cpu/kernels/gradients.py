@@ -10,7 +10,7 @@ from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import in_range, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, lane_sum, load, splat, store
-from shoal._runtime.cpu.lib.memory import fill_range, prefetch_part
+from shoal._runtime.cpu.lib.memory import as_bits, fill_range, prefetch_part
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 
@@ -54,12 +54,12 @@ def broadcast_rows(value: DType, id_dtype: DType, position: DType | None, mean: 
     return broadcast
 
 
-def write_rows(fused: FusedLoad, layout: VectorLayout) -> Source:
+def write_rows(fused: FusedLoad, result: DType, layout: VectorLayout) -> Source:
     """Write the result of the fused load for each row, or zeros if the row is skipped."""
     (lanes, exact, tiled), load_row = layout, loader(fused, layout.lanes).load_row
 
     @no_unroll
-    @kernel(output=fused.value, **fused.pointers)
+    @kernel(output=result, **fused.pointers)
     def write(
         first: int, last: int, inputs: Inputs, output: Pointer, num_segments: int, width: int
     ) -> None:
@@ -68,7 +68,7 @@ def write_rows(fused: FusedLoad, layout: VectorLayout) -> Source:
             segment = np.int64(inputs.ids[row])
             if in_range(segment, 0, num_segments):
                 for column in range(0, width if tiled else 1, lanes):
-                    values = load_row(inputs, row, segment, column, width)
+                    values, _ = load_row(inputs, row, segment, column, width)
                     store(output + (row * width + column), width - column, values)
             else:
                 fill_range(output, row * width, (row + 1) * width, np.float32(0))
@@ -143,15 +143,17 @@ def dot_heads(
 
 
 def divide_heads(value: DType, result: DType) -> Source:
-    """Divide each head by its divisor. The result is 0 where the divisor is 0."""
+    """Divide each head by its divisor. A divisor of 0 gives the bits `fill`."""
 
     @kernel(values=value, divisors=value, output=result)
     def divide(
-        first: int, last: int, values: Pointer, divisors: Pointer, output: Pointer, head_dim: int
+        first: int, last: int, values: Pointer, divisors: Pointer, output: Pointer, head_dim: int, fill: int
     ) -> None:
         for head in range(first, last):
             divisor = divisors[head]
             for at in range(head * head_dim, (head + 1) * head_dim):
-                output[at] = select(divisor == 0, 0.0, values[at] / divisor)
+                output[at] = values[at] / divisor
+            if divisor == 0:
+                fill_range(as_bits(output), head * head_dim, (head + 1) * head_dim, fill)
 
     return divide

@@ -5,20 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT64
+from shoal._core.dtypes import FLOAT64, INT64
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
+from shoal._runtime.cpu.elements import missing_mark
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients, repeat_lanes
 from shoal._runtime.cpu.lib.integers import in_range, minimum, select
-from shoal._runtime.cpu.lib.lanes import converter, load
+from shoal._runtime.cpu.lib.lanes import converter, load, splat
 from shoal._runtime.cpu.lib.memory import prefetch, prefetch_part
+from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
 
 class Loader(NamedTuple):
     is_valid: Callable[[Inputs, Any], bool]  # whether a row's gather index is in range
-    load_row: Callable[[Inputs, Any, Any, int, int], Any]  # The row must be valid.
+    # The row must be valid. It returns the values, and the row's number or else their marks.
+    load_row: Callable[[Inputs, Any, Any, int, int], tuple[Any, Any]]
     prefetch_row: Callable[[Inputs, int, int, int, int], None]
     lead: int  # how many rows ahead to prefetch
 
@@ -27,7 +30,9 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     permuted, gathered = fused.permuted, fused.row_index is not None
     weighted, per_element = fused.weighting is not None, fused.weighting == "element"
     converted, as_working = fused.working is not None, converter(fused.working or FLOAT64)
-    transformed, transform = fused.transform is not None, transformer(fused)
+    ones, flags = fused.transform == "one", fused.transform == "nonzero"
+    transformed, transform = not (fused.transform is None or ones or flags), transformer(fused)
+    skips, leave_out = fused.skipping is not None, skipper(fused, lanes)
     lead = min(PREFETCH_BYTES // (lanes * fused.value.size), MAX_PREFETCH_ROWS)
     repeats = min(fused.weighting, lanes) if isinstance(fused.weighting, int) else 1
     per_row, distinct = fused.weighting == "row", lanes // repeats
@@ -49,13 +54,22 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     @inline
     def load_row(inputs: Inputs, row: int, segment: int, column: int, width: int) -> Any:
         data_row, left = np.int64(inputs.row_indices[row]) if gathered else row, width - column
-        values = load(inputs.data + (data_row * width + column), left, lanes)
+        elements = load(inputs.data + (data_row * width + column), left, lanes)
         if transformed:
             at = segment * width + column
             shifts, stats = inputs.shifts + at, inputs.stats + at
-            values = transform(values, load(shifts, left, lanes), load(stats, left, lanes))
+            values = transform(elements, load(shifts, left, lanes), load(stats, left, lanes))
+        elif ones:
+            values = splat(1, lanes)
+        elif flags:
+            values = select(elements != 0, 1, splat(np.uint8(0), lanes))
+        else:
+            values = elements
         wide = as_working(values) if converted else values
-        return wide * load_weights(inputs, row, column, width) if weighted else wide
+        terms = wide * load_weights(inputs, row, column, width) if weighted else wide
+        if skips:
+            return leave_out(elements, terms, row)
+        return terms, row
 
     @inline
     def prefetch_row(inputs: Inputs, at: int, end: int, column: int, width: int) -> None:
@@ -74,15 +88,44 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     return Loader(is_valid, load_row, prefetch_row, lead)
 
 
+def presence_test(fused: FusedLoad) -> Callable[[Any], Any]:
+    """Return the test for the lanes whose elements are not missing."""
+    floats, not_a_time = fused.value.is_float, np.int64(np.iinfo(np.int64).min)
+
+    @inline
+    def is_present(elements: Any) -> Any:
+        return elements == elements if floats else elements != not_a_time
+
+    return is_present
+
+
+def skipper(fused: FusedLoad, lanes: int) -> Callable[[Any, Any, Any], Any]:
+    """Return the step that replaces the `terms` of missing `elements`, and marks them."""
+    op, marked, is_present = fused.skipping or "sum", fused.mark is not None, presence_test(fused)
+    identity = reducer(op, fused.working or FLOAT64).identity
+    missing = np.dtype((fused.mark or INT64).name).type(missing_mark(op, fused.mark or INT64))
+    counts = not missing
+
+    @inline
+    def leave_out(elements: Any, terms: Any, row: int) -> Any:
+        present = is_present(elements)
+        marks = select(present, 1 if counts else row, splat(missing, lanes)) if marked else row
+        return select(present, terms, splat(identity, lanes)), marks
+
+    return leave_out
+
+
 def transformer(fused: FusedLoad) -> Callable[[Any, Any, Any], Any]:
     """Return the transform of `(values, shifts, stats)`. LLVM removes the loads that it ignores."""
     logarithmic, scaled = fused.transform == "log_softmax", fused.transform == "softmax"
-    corrected = fused.value is FLOAT64 and fused.transform != "deviation"
+    corrected = fused.real is FLOAT64 and fused.transform != "deviation"
+    floats = fused.value.is_float
     squared = fused.transform == "square"
     rescaled = squared and corrected
 
     @inline
-    def exponential(values: Any, shifts: Any, stats: Any) -> Any:
+    def exponential(elements: Any, shifts: Any, stats: Any) -> Any:
+        values = elements if floats else as_doubles(elements)
         exponents = select(values == shifts, 0.0, values - shifts)
         if logarithmic:
             return exponents - stats

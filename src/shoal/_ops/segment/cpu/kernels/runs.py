@@ -17,9 +17,11 @@ from shoal._core.dtypes import FLOAT32, INT32
 from shoal._ops.grouping.cpu.kernels.ids import Boundaries
 from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
-from shoal._ops.segment.cpu.kernels.loader import loader
+from shoal._ops.segment.cpu.kernels.loader import loader, presence_test
+from shoal._runtime.cpu.elements import MARKED
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.integers import (
+    bit_count,
     clamp,
     in_range,
     keep_branch,
@@ -109,8 +111,8 @@ def contiguous_run(variant: Variant, boundaries: Boundaries) -> ReduceRun:
                     aux = load(auxes + column, left, lanes)
             while row < bottom and before_end(inputs.ids, segment, row, end):
                 prefetch(ahead if tiled else inputs.data + (row * width + lead), lanes)
-                values = load_row(inputs, row, stats_row, column, width)
-                total, aux = absorb(total, aux, values, row)
+                values, marks = load_row(inputs, row, stats_row, column, width)
+                total, aux = absorb(total, aux, values, marks)
                 row, ahead = row + 1, ahead + clamp(left, 0, lanes)
             ended = (row < bottom) | (row == end)
             if completes & ended:
@@ -168,8 +170,8 @@ def blocked_run(variant: Variant, boundaries: Boundaries) -> ReduceRun:
                         prefetch_row(inputs, at + ahead, end, column, width)
                     row = np.int64(inputs.order[at]) if permuted else at
                     if is_valid(inputs, row):
-                        values = load_row(inputs, row, stats_row, column, width)
-                        total, aux = absorb(total, aux, values, row)
+                        values, marks = load_row(inputs, row, stats_row, column, width)
+                        total, aux = absorb(total, aux, values, marks)
                     elif mean:
                         keep_branch()
                         count -= column == 0
@@ -204,13 +206,17 @@ def scalar_run(variant: Variant, boundaries: Boundaries, lanes: int = LONG_LANES
     the length of a short run.
     """
     op, fused, accumulator, position, _ = variant
-    has_positions, mean, extremum = position is not None, op == "mean", op in ("max", "min")
+    has_positions, mean, marked = position is not None, op == "mean", op in MARKED
+    extremum, marked_mean = MARKED.get(op, op) in ("max", "min"), op == "marked_mean"
+    skips, is_present = fused.skipping is not None, presence_test(fused)
+    initial_aux = partials(op, accumulator, position).initial_aux
     (identity, absorb, _), lead = reducer(op, accumulator), PREFETCH_BYTES // fused.value.size
     as_position, run_end = np.int32 if position is INT32 else np.int64, boundaries.run_end
     # The error of summing one vector in float32 is negligible beside that of a 16-bit result.
     subtotal = fused.working if fused.value.size == 2 and fused.working else accumulator
     as_totals, as_ints = converter(subtotal), converter(INT32)
-    padding, best = reducer(op, fused.value).identity, lane_max if op == "max" else lane_min
+    padding = reducer(op, fused.value).identity
+    best = lane_max if MARKED.get(op, op) == "max" else lane_min
 
     @inline
     def best_lane(values: Any) -> Any:
@@ -221,23 +227,31 @@ def scalar_run(variant: Variant, boundaries: Boundaries, lanes: int = LONG_LANES
     @inline
     def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
         (segment, begin, end), (output, positions, totals, auxes) = run, to
-        total, aux, top = splat(identity, 1), splat(as_position(begin), 1), begin
+        total, aux, top = splat(identity, 1), splat(initial_aux(begin), 1), begin
         while True:
             bottom = run_end(inputs.ids, segment, top, end, lanes)
             prefetch(inputs.data + (top + lead), lanes)
             inside = as_ints(lane_ids(lanes)) < bottom - top
             values = load(inputs.data + top, end - top, lanes)
+            if skips:
+                inside = inside & is_present(values)
             values = select(inside, values, splat(padding, lanes))
-            if extremum:
+            if not extremum:
+                total = total + lane_sum(as_totals(values))
+                if marked:
+                    aux = aux + bit_count(ballot(inside))
+            elif not skips:
                 row = minimum(top + best_lane(values), bottom - 1)  # The last vector may be empty.
                 total, aux = absorb(total, aux, as_totals(load(inputs.data + row, 1, 1)), row)
-            else:
-                total = total + lane_sum(as_totals(values))
+            elif ballot(inside):
+                row = top + trailing_zeros(ballot(inside & (values == best(values))))
+                value, mark = as_totals(load(inputs.data + row, 1, 1)), splat(as_position(row), 1)
+                total, aux = absorb(total, aux, value, mark)
             if bottom < top + lanes:
                 break
             top = bottom
         if completes:
-            store(output, 1, total / (bottom - begin) if mean else total)
+            store(output, 1, total / (bottom - begin) if mean else total / aux if marked_mean else total)
         else:
             store(totals, 1, total)
         if has_positions:
@@ -269,7 +283,8 @@ def scanned_runs(variant: Variant) -> ReduceRuns:
             if is_valid(inputs, row):
                 starts = segment != previous
                 total, aux = select(starts, identity, total), select(starts, initial_aux(row), aux)
-                total, aux = absorb(total, aux, load_row(inputs, row, segment, 0, width), row)
+                values, marks = load_row(inputs, row, segment, 0, width)
+                total, aux = absorb(total, aux, values, marks)
                 count, previous = select(starts, 1, count + 1), segment
                 to = segment * width
                 write(output + to, positions + to, width, total / count if mean else total, aux)

@@ -25,7 +25,6 @@ from shoal._ops.segment.cpu.kernels.runs import (
     scanned_runs,
     short_scalar_runs,
 )
-from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, in_range
 from shoal._runtime.cpu.lib.lanes import load, splat
@@ -59,7 +58,7 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
     gathered, permuted = fused.row_index is not None, fused.permuted
     is_valid, scalar = loader(fused, lanes).is_valid, has_scalar_rows(variant)
     may_scan = lanes <= MAX_SCAN_LANES and (scalar or not offsets)
-    slow_scan = scalar or (op == "mean" and lanes == MAX_SCAN_LANES)
+    slow_scan = scalar or (op in ("mean", "marked_mean") and lanes == MAX_SCAN_LANES)
     scan_rows = MAX_SLOW_SCAN_ROWS if slow_scan else MAX_SCAN_ROWS
     boundaries = boundaries_from_offsets() if offsets else boundaries_from_ids()
     segment_of, before_end, _ = boundaries
@@ -114,7 +113,7 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
     return no_unroll(reduce) if blocked or scalar else reduce
 
 
-def merge_carries(op: Op, result: DType, accumulator: DType, position: DType | None) -> Source:
+def merge_carries(op: str, result: DType, accumulator: DType, position: DType | None) -> Source:
     """Merge each run of carries that share a segment, and write that segment."""
     has_positions, mean = position is not None, op == "mean"
     combine = reducer(op, accumulator).merge

@@ -21,7 +21,6 @@ from shoal._ops.segment.cpu.kernels.accumulators import (
     update_steps,
 )
 from shoal._ops.segment.cpu.kernels.loader import loader
-from shoal._ops.segment.op import Op
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import compress_in_range
 from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum, select
@@ -79,10 +78,10 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
                     prefetch(totals + (later * width + column), lanes)
                     if has_positions:
                         prefetch(aux + (later * width + column), lanes)
-                    values = load_row(inputs, row, segment, column, width)
+                    values, marks = load_row(inputs, row, segment, column, width)
                     if lazy_count:
                         seen = watch(seen, values)
-                    add(totals + at, aux + at, left, values, row)
+                    add(totals + at, aux + at, left, values, marks)
                     column += lanes
                     if not (tiled and column < width):
                         break
@@ -126,10 +125,11 @@ def reduce_parts(variant: Variant, count: DType | None) -> Source:
             while row < end:
                 segment = np.int64(inputs.ids[row])
                 if in_range(segment, 0, num_segments) & is_valid(inputs, row):
-                    at, values = segment * width, load_row(inputs, row, segment, 0, width)
+                    at = segment * width
+                    values, marks = load_row(inputs, row, segment, 0, width)
                     if lazy_count:
                         seen = watch(seen, values)
-                    add(totals + at, aux + at, width, values, row)
+                    add(totals + at, aux + at, width, values, marks)
                     if eager_count:
                         counts[segment] = counts[segment] + 1 if mean else 1
                     if flushes:
@@ -144,7 +144,7 @@ def reduce_parts(variant: Variant, count: DType | None) -> Source:
 
 
 def merge_parts(
-    op: Op, result: DType, accumulator: DType, position: DType | None, count: DType | None
+    op: str, result: DType, accumulator: DType, position: DType | None, count: DType | None
 ) -> Source:
     """Merge the segments [first, last) of all parts, in order. Counts are added into part 0."""
     (has_aux, _, write), counted = partials(op, accumulator, position), count is not None
@@ -170,7 +170,7 @@ def merge_parts(
     return merge
 
 
-def finish_segments(op: Op, result: DType, accumulator: DType, count: DType, lanes: int) -> Source:
+def finish_segments(op: str, result: DType, accumulator: DType, count: DType, lanes: int) -> Source:
     """Write `fill` to the empty segments in [first, last), and divide the sums of a mean."""
     mean = op == "mean"
 

@@ -10,7 +10,7 @@ from shoal._runtime.cpu.lib.floats import as_doubles, log, sqrt
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients
 from shoal._runtime.cpu.lib.integers import select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
-from shoal._runtime.cpu.lib.memory import as_bits, stack_array
+from shoal._runtime.cpu.lib.memory import decoder
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.tuning import LANES
 
@@ -54,32 +54,34 @@ def finish_softmax(value: DType, logarithmic: bool) -> Source:
     return finish
 
 
-def finish_logsumexp(value: DType) -> Source:
+def finish_logsumexp(value: DType, result: DType) -> Source:
     """Write `log(sum) + maximum`. A maximum adds 1 to its sum, so a sum of 0 means no rows."""
-    new_element = stack_array(value, 1)
+    from_bits = decoder(result)
 
     @no_unroll
-    @kernel(maxima=value, sums=FLOAT64, output=value)
+    @kernel(maxima=value, sums=FLOAT64, output=result)
     def finish(
         first: int, last: int, maxima: Pointer, sums: Pointer, output: Pointer, fill: int
     ) -> None:
-        fill_value = new_element()
-        as_bits(fill_value)[0] = fill
+        fill_value = from_bits(fill)
         for at in range(first, last, LANES):
             left = last - at
             total = load(sums + at, left, LANES)
-            result = log(total) + load(maxima + at, left, LANES)
-            store(output + at, left, select(total == 0.0, fill_value[0], result))
+            logarithm = log(total) + load(maxima + at, left, LANES)
+            store(output + at, left, select(total == 0.0, fill_value, logarithm))
 
     return finish
 
 
-def finish_variance(value: DType, root: bool, counted: bool) -> Source:
-    """Turn mean squares into variances, or their roots. Unless `counted`, `correction` is 0."""
-    rescaled = value is FLOAT64
+def finish_variance(rescaled: bool, result: DType, root: bool, counted: bool) -> Source:
+    """Turn mean squares into variances, or their roots. Each count serves `span` elements.
+
+    Unless `counted`, `correction` and `fill` are 0.
+    """
+    from_bits = decoder(result)
 
     @no_unroll
-    @kernel(squares=FLOAT64, stats=FLOAT64, counts=INT64, output=value)
+    @kernel(squares=FLOAT64, stats=FLOAT64, counts=INT64, output=result)
     def finish(
         first: int,
         last: int,
@@ -87,20 +89,24 @@ def finish_variance(value: DType, root: bool, counted: bool) -> Source:
         stats: Pointer,
         counts: Pointer,
         output: Pointer,
-        num_segments: int,
-        width: int,
+        num_counts: int,
+        span: int,
         correction: int,
+        fill: int,
     ) -> None:
+        fill_value = from_bits(fill)
         for at in range(first, last, LANES):
             variance = load(squares + at, last - at, LANES)
             if counted:
-                count = as_doubles(gather(counts, lane_quotients(at, width, LANES), num_segments))
+                count = as_doubles(gather(counts, lane_quotients(at, span, LANES), num_counts))
                 freedom = count - correction
-                variance = select(freedom > 0.0, variance * (count / freedom), splat(0.0, LANES))
-            result = sqrt(variance) if root else variance
+                variance = variance * (count / freedom)
+            spread = sqrt(variance) if root else variance
             if rescaled:
                 scales = square_scale(load(stats + at, last - at, LANES))
-                result = result / scales if root else result / scales / scales
-            store(output + at, last - at, result)
+                spread = spread / scales if root else spread / scales / scales
+            if counted:
+                spread = select(freedom <= 0.0, fill_value, spread)
+            store(output + at, last - at, spread)
 
     return finish
