@@ -61,6 +61,12 @@ from shoal._ops.segment.api import (
     unsorted_segment_prod as unsorted_segment_prod,
     unsorted_segment_sum as unsorted_segment_sum,
 )
+from shoal._ops.segment.logical import (
+    segment_all as segment_all,
+    segment_any as segment_any,
+    unsorted_segment_all as unsorted_segment_all,
+    unsorted_segment_any as unsorted_segment_any,
+)
 from shoal._ops.segment_ends.api import segment_first as segment_first, segment_last as segment_last
 from shoal._ops.segment_sort.api import (
     segment_argsort as segment_argsort,

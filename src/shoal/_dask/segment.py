@@ -36,7 +36,12 @@ def reduce(
     dtype: Any = None,
     sparse_grad: Any = False,
     axis: Any = 0,
+    skip_nan: Any = False,
 ) -> Any:
+    if as_bool(skip_nan, "skip_nan"):
+        raise UnsupportedError("skip_nan is True, which takes no Dask arrays; compute() them first")
+    if fill_value is not None and op not in ("max", "min"):
+        raise UnsupportedError(f"fill_value was given, but a {op} of Dask arrays takes none")
     if axis != 0:
         raise UnsupportedError(f"axis is {axis}; move that axis of a Dask array to the front")
     parse_sparse_grad(sparse_grad, rows)  # A Dask array has no gradient, so this only checks it.
@@ -63,7 +68,7 @@ def reduce(
     infer_reduce(Reduce("sum", order, num_segments, 0), *specs)
     num_rows = (specs[2] or specs[0]).shape[0]
     index = parse_index_dtype(index_dtype, INT64, with_indices * num_rows)
-    empty = fill_value if op in ("max", "min") else int(op == "prod")
+    empty = int(op == "prod") if fill_value is None else fill_value
     problem = tasks.Problem(
         function.__name__,
         op,

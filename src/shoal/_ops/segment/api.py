@@ -22,6 +22,8 @@ def segment_sum(
     axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     dtype: Any = None,
     sparse_grad: bool = False,
 ) -> Array:
@@ -56,6 +58,11 @@ def segment_sum(
     weights : array, shape [N] or [N, heads, ...], optional
         A factor for each row, or for each index of a row's leading axes. Trailing axes of size 1
         are ignored. Float weights keep their precision, and have a gradient.
+    skip_nan : bool, default False
+        Leave out each element of `data` that is NaN, column by column. Its gradient is 0.
+    fill_value : scalar, optional
+        The value of an empty segment, and with `skip_nan` of a column that has only NaN. The
+        result's dtype must hold it. The default is 0 for a sum, and 1 for a product.
     dtype : dtype, optional
         The dtype of the result. By default floats keep their dtype, and integers and bools widen to
         64 bits, as in `numpy.sum`.
@@ -89,10 +96,21 @@ def segment_sum(
     array([1., 6.], dtype=float32)
     >>> shoal.segment_sum(np.float32([1, 2, 4]), [0, 0], rows=[2, 0], weights=[10, 1])
     array([41.], dtype=float32)
+    >>> shoal.segment_sum(np.float32([1, np.nan, 4]), [0, 0, 2], 3, skip_nan=True)
+    array([1., 0., 4.], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce(
-        "sum", data, ids, num_segments, rows, weights, dtype=dtype, sparse_grad=sparse_grad
+        "sum",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        dtype=dtype,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+        sparse_grad=sparse_grad,
     )
 
 
@@ -108,16 +126,23 @@ def segment_mean(
     axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     sparse_grad: bool = False,
 ) -> Array:
-    """Average the rows of each segment. An empty segment gets 0.
+    """Average the rows of each segment.
 
-    With `weights`, it divides by their sum, and returns 0 where that sum is 0.
+    With `weights`, it divides by their sum, and returns `fill_value` where that sum is 0. With
+    `skip_nan`, each column divides by the number, or the weights, of its elements that remain.
 
     Parameters
     ----------
     data : array, shape [N, ...]
-        The rows, of a floating-point dtype, which the result keeps.
+        The rows. Floats keep their dtype. Integers and bools give float64, or float32 in JAX
+        without x64.
+    fill_value : scalar, optional
+        The value of an empty segment, and with `skip_nan` of a column that has only NaN. The
+        default is 0, or NaN with `skip_nan`.
 
     Examples
     --------
@@ -125,9 +150,21 @@ def segment_mean(
     array([1.5, 0. , 4. ], dtype=float32)
     >>> shoal.segment_mean(np.float32([10, 20]), [0, 0], weights=[1, 3])
     array([17.5], dtype=float32)
+    >>> shoal.segment_mean(np.float32([1, np.nan, np.nan]), [0, 0, 1], skip_nan=True)
+    array([ 1., nan], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return reduce("mean", data, ids, num_segments, rows, weights, sparse_grad=sparse_grad)
+    return reduce(
+        "mean",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+        sparse_grad=sparse_grad,
+    )
 
 
 @public
@@ -142,6 +179,8 @@ def segment_prod(
     axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     dtype: Any = None,
     sparse_grad: bool = False,
 ) -> Array:
@@ -156,7 +195,16 @@ def segment_prod(
     """
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce(
-        "prod", data, ids, num_segments, rows, weights, dtype=dtype, sparse_grad=sparse_grad
+        "prod",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        dtype=dtype,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+        sparse_grad=sparse_grad,
     )
 
 
@@ -172,22 +220,25 @@ def segment_max(
     axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     return_indices: bool = False,
     index_dtype: Any = None,
     sparse_grad: bool = False,
 ) -> Array:
     """Return the maximum of each column of each segment.
 
-    NaN propagates. The first occurrence wins a tie, and receives the whole gradient.
+    NaN propagates, unless it is skipped. The first occurrence wins a tie, and receives the whole
+    gradient.
 
     Parameters
     ----------
-    fill_value : scalar, default 0
-        The value of an empty segment. The result's dtype must hold it.
+    fill_value : scalar, optional
+        The value of an empty segment, and with `skip_nan` of a column that has only NaN. The
+        result's dtype must hold it. The default is 0, or NaN for floats with `skip_nan`.
     return_indices : bool, default False
-        Also return the row that each value came from, or N for an empty segment. With `rows`, this
-        is a position in `rows`.
+        Also return the row that each value came from, or N for `fill_value`. With `rows`, this is
+        a position in `rows`.
     index_dtype : {"int64", "int32"}, optional
         The dtype of `indices`. The default is int64, or int32 in JAX without x64.
 
@@ -203,10 +254,18 @@ def segment_max(
     >>> shoal.segment_max(np.float32([1, 2, 4]), [0, 0, 2], 3, return_indices=True).indices
     array([1, 3, 2])
     """
-    extremum = fill_value, return_indices, index_dtype
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce(
-        "max", data, ids, num_segments, rows, weights, extremum=extremum, sparse_grad=sparse_grad
+        "max",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        indices=(return_indices, index_dtype),
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+        sparse_grad=sparse_grad,
     )
 
 
@@ -222,22 +281,31 @@ def segment_min(
     axis: Axis = 0,
     rows: Array | Groups = None,
     weights: Array = None,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     return_indices: bool = False,
     index_dtype: Any = None,
     sparse_grad: bool = False,
 ) -> Array:
-    """Return the minimum of each column of each segment. NaN propagates.
+    """Return the minimum of each column of each segment, as `segment_max` does the maximum.
 
     Examples
     --------
     >>> shoal.segment_min(np.float32([1, 2, 4]), [0, 0, 2], 3)
     array([1., 0., 4.], dtype=float32)
     """
-    extremum = fill_value, return_indices, index_dtype
     ids = ids_or_offsets(segment_ids, offsets)
     return reduce(
-        "min", data, ids, num_segments, rows, weights, extremum=extremum, sparse_grad=sparse_grad
+        "min",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        indices=(return_indices, index_dtype),
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+        sparse_grad=sparse_grad,
     )
 
 
@@ -253,6 +321,8 @@ def unsorted_segment_sum(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     dtype: Any = None,
     sparse_grad: bool = False,
 ) -> Array:
@@ -279,6 +349,8 @@ def unsorted_segment_sum(
         weights,
         deterministic,
         dtype=dtype,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
         sparse_grad=sparse_grad,
     )
 
@@ -295,6 +367,8 @@ def unsorted_segment_mean(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     sparse_grad: bool = False,
 ) -> Array:
     """Compute `segment_mean`, with kernels tuned for ids that are not sorted.
@@ -306,7 +380,16 @@ def unsorted_segment_mean(
     """
     ids: IdsArgument = "unsorted", segment_ids
     return reduce(
-        "mean", data, ids, num_segments, rows, weights, deterministic, sparse_grad=sparse_grad
+        "mean",
+        data,
+        ids,
+        num_segments,
+        rows,
+        weights,
+        deterministic,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+        sparse_grad=sparse_grad,
     )
 
 
@@ -322,6 +405,8 @@ def unsorted_segment_prod(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     dtype: Any = None,
     sparse_grad: bool = False,
 ) -> Array:
@@ -342,6 +427,8 @@ def unsorted_segment_prod(
         weights,
         deterministic,
         dtype=dtype,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
         sparse_grad=sparse_grad,
     )
 
@@ -358,7 +445,8 @@ def unsorted_segment_max(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     return_indices: bool = False,
     index_dtype: Any = None,
     sparse_grad: bool = False,
@@ -372,7 +460,6 @@ def unsorted_segment_max(
     >>> shoal.unsorted_segment_max(np.float32([1, 2, 4]), [2, 0, 2], 3)
     array([2., 0., 4.], dtype=float32)
     """
-    extremum = fill_value, return_indices, index_dtype
     ids: IdsArgument = "unsorted", segment_ids
     return reduce(
         "max",
@@ -382,7 +469,9 @@ def unsorted_segment_max(
         rows,
         weights,
         deterministic,
-        extremum=extremum,
+        indices=(return_indices, index_dtype),
+        skip_nan=skip_nan,
+        fill_value=fill_value,
         sparse_grad=sparse_grad,
     )
 
@@ -399,7 +488,8 @@ def unsorted_segment_min(
     rows: Array | Groups = None,
     weights: Array = None,
     deterministic: bool | None = None,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
     return_indices: bool = False,
     index_dtype: Any = None,
     sparse_grad: bool = False,
@@ -413,7 +503,6 @@ def unsorted_segment_min(
     >>> shoal.unsorted_segment_min(np.float32([1, 2, 4]), [2, 0, 2], 3)
     array([2., 0., 1.], dtype=float32)
     """
-    extremum = fill_value, return_indices, index_dtype
     ids: IdsArgument = "unsorted", segment_ids
     return reduce(
         "min",
@@ -423,6 +512,8 @@ def unsorted_segment_min(
         rows,
         weights,
         deterministic,
-        extremum=extremum,
+        indices=(return_indices, index_dtype),
+        skip_nan=skip_nan,
+        fill_value=fill_value,
         sparse_grad=sparse_grad,
     )

@@ -13,7 +13,16 @@ from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Caller
 from shoal._ops.grouping.op import GROUP, Group, per_row
-from shoal._ops.linear import cast_map, column, computed_in, divide_map, mask_map, dtype_of, scale_map, without_overflow
+from shoal._ops.linear import (
+    cast_map,
+    column,
+    computed_in,
+    divide_map,
+    dtype_of,
+    mask_map,
+    scale_map,
+    without_overflow,
+)
 from shoal._ops.segment import op
 from shoal._ops.segment.linear_maps import SegmentSum, WeightsType, take_flat
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from shoal._core.arrays import Array, Arrays, Spec
-from shoal._core.dtypes import FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
+from shoal._core.dtypes import FLOAT32, FLOAT64, DType, opmath_dtype, parse_dtype, promote_types
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import as_bool, current_options
+from shoal._core.sizes import check_rank
 from shoal._interop import as_arrays, as_indices, as_values
 from shoal._interop.base import Framework
 from shoal._ops.grouping import operands as grouping
@@ -15,11 +16,11 @@ from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import Order, check_ids, ids_name, per_row
 from shoal._ops.grouping.operands import IdsArgument
 from shoal._ops.reading import check_range
-from shoal._ops.segment.op import check_data, num_rows_of
+from shoal._ops.segment.op import num_rows_of
 
 
 def parse_operands(
-    op: str, data: Array, ids: IdsArgument, num_segments: int | None, rows: Any, weights: Any
+    data: Array, ids: IdsArgument, num_segments: int | None, rows: Any, weights: Any
 ) -> tuple[Framework, Order, int, tuple[Array, ...], tuple[Any, ...]]:
     """Return the framework, the form of the ids, S, the inputs of `Reduce`, and their specs."""
     name, grouped = ids_name(ids[0]), isinstance(ids[1], Groups)
@@ -31,7 +32,7 @@ def parse_operands(
     framework, arrays = as_arrays(list(given), *given.values())
     id_array = as_indices(framework, arrays[1], given[name])
     data_spec, ids_spec = framework.spec(arrays[0], "data"), framework.spec(id_array, name)
-    check_data(data_spec, op)
+    check_rank(data_spec.shape, "data")
     if not grouped:
         check_ids(ids_spec, name)
     row_indices = rows_spec = weights_spec = None
@@ -64,9 +65,7 @@ def parse_segments(
 
     This serves the functions that take any dtype, and neither `rows` nor `weights`.
     """
-    framework, order, count, inputs, specs = parse_operands(
-        "max", data, ids, num_segments, None, None
-    )
+    framework, order, count, inputs, specs = parse_operands(data, ids, num_segments, None, None)
     return framework, order, count, inputs[:2], specs[0]
 
 
@@ -86,6 +85,13 @@ def squeeze_weights(weights: Array, rank: int) -> Array:
     return weights
 
 
+def statistic_dtype(framework: Framework, data: DType) -> DType:
+    """Return the dtype of a mean or a statistic. Integers give the framework's widest float."""
+    if data.is_float:
+        return data
+    return FLOAT64 if framework.index_dtype.size == FLOAT64.size else FLOAT32
+
+
 def result_dtype(
     framework: Framework, op: str, data: DType, weights: DType | None, requested: Any
 ) -> DType:
@@ -97,6 +103,8 @@ def result_dtype(
         if not (result.is_float or (result.is_integer and not product.is_float)):
             raise UnsupportedError(f"dtype is {result}, which cannot hold a {op} of {product}")
         return result
+    if op == "mean":
+        return statistic_dtype(framework, data)
     if data.is_float or (op in ("max", "min") and weights is None):
         return data
     if product.is_float:
@@ -122,6 +130,17 @@ def promote(
     if weights is not None:
         weights = _cast_weights(framework, weights, given, data_dtype, output)
     return data, weights, output
+
+
+def promote_converted(
+    framework: Framework, weights: Array, given: Any, result: DType
+) -> tuple[Array, DType]:
+    """Do the job of `promote` for integer data that the kernels convert to floats themselves."""
+    output = opmath_dtype(result)
+    if weights is None:
+        return None, output
+    weights = _cast_weights(framework, weights, given, output, output)
+    return weights, framework.spec(weights, "weights").dtype
 
 
 def _cast_weights(

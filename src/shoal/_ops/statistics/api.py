@@ -3,15 +3,15 @@
 from typing import Any
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import scalar_bits
 from shoal._core.sizes import as_size
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets, presort
+from shoal._ops.missing import fill_bits, skips
 from shoal._ops.public import public
 from shoal._ops.segment.api import segment_mean
-from shoal._ops.segment.operands import parse_operands
+from shoal._ops.segment.operands import parse_segments, statistic_dtype
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 
 
@@ -21,19 +21,25 @@ def _apply(
     segment_ids: IdsArgument,
     num_segments: int | None,
     deterministic: bool | None = True,
-    fill_value: float = 0,
+    *,
+    skip_nan: Any,
+    fill_value: Any = None,
     correction: int = 0,
 ) -> Array:
-    framework, order, num_segments, (data, ids, *_), (spec, *_) = parse_operands(
-        op, data, segment_ids, num_segments, None, None
+    framework, order, num_segments, (data, ids), spec = parse_segments(
+        data, segment_ids, num_segments
     )
+    result, skipping = statistic_dtype(framework, spec.dtype), skips(skip_nan, spec.dtype)
+    dtype = None if result is spec.dtype else result
     deterministic = framework.deterministic(deterministic)
     if op in ("softmax", "log_softmax"):
-        params: Any = Normalize(op, order, num_segments)
+        params: Any = Normalize(op, order, num_segments, dtype, skipping)
         primitive, inputs = NORMALIZE, [data, ids, None]
     else:
-        fill = scalar_bits(fill_value, spec.dtype, "fill_value")
-        params = Statistic(op, order, num_segments, fill, as_size(correction, "correction"))
+        fill = fill_bits(fill_value, skip_nan, result)
+        params = Statistic(
+            op, order, num_segments, fill, as_size(correction, "correction"), dtype, skipping
+        )
         primitive, inputs = STATISTIC, [data, ids]
     params, arrays = presort(framework, primitive, params, tuple(inputs), deterministic)
     return framework.apply(primitive, params, arrays, deterministic)[0]
@@ -49,11 +55,17 @@ def segment_softmax(
     *,
     offsets: Array = None,
     axis: Axis = 0,
+    skip_nan: bool = False,
 ) -> Array:
     """Compute the softmax of each column of each segment.
 
     An element of -inf gets 0, even if its whole segment is -inf. Elements of inf share the
     probability equally, and a NaN makes its segment's whole column NaN.
+
+    Parameters
+    ----------
+    skip_nan : bool, default False
+        Leave each NaN in its place, and normalize the other elements. Its gradient is 0.
 
     Returns
     -------
@@ -65,7 +77,9 @@ def segment_softmax(
     >>> shoal.segment_softmax(np.float32([7, 7, 7]), [0, 0, 2], 3)
     array([0.5, 0.5, 1. ], dtype=float32)
     """
-    return _apply("softmax", data, ids_or_offsets(segment_ids, offsets), num_segments)
+    return _apply(
+        "softmax", data, ids_or_offsets(segment_ids, offsets), num_segments, skip_nan=skip_nan
+    )
 
 
 @public
@@ -78,6 +92,7 @@ def segment_log_softmax(
     *,
     offsets: Array = None,
     axis: Axis = 0,
+    skip_nan: bool = False,
 ) -> Array:
     """Compute the logarithm of `segment_softmax`, without forming the softmax.
 
@@ -86,7 +101,9 @@ def segment_log_softmax(
     >>> shoal.segment_log_softmax(np.float32([0, 0, 0]), [0, 0, 2], 3).round(2)
     array([-0.69, -0.69,  0.  ], dtype=float32)
     """
-    return _apply("log_softmax", data, ids_or_offsets(segment_ids, offsets), num_segments)
+    return _apply(
+        "log_softmax", data, ids_or_offsets(segment_ids, offsets), num_segments, skip_nan=skip_nan
+    )
 
 
 @public
@@ -99,14 +116,10 @@ def segment_logsumexp(
     *,
     offsets: Array = None,
     axis: Axis = 0,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
-    """Compute `log(sum(exp(x)))` for each column of each segment, without overflow. NaN propagates.
-
-    Parameters
-    ----------
-    fill_value : scalar, default 0
-        The value of an empty segment.
+    """Compute `log(sum(exp(x)))` for each column of each segment, without overflow.
 
     Examples
     --------
@@ -114,7 +127,7 @@ def segment_logsumexp(
     array([0.69, 0.  , 0.  ], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _apply("logsumexp", data, ids, num_segments, fill_value=fill_value)
+    return _apply("logsumexp", data, ids, num_segments, skip_nan=skip_nan, fill_value=fill_value)
 
 
 @public
@@ -128,16 +141,18 @@ def segment_var(
     offsets: Array = None,
     axis: Axis = 0,
     correction: int = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
     """Compute the variance of each column of each segment, accurately for any mean.
 
-    An infinity or a NaN makes its segment's variance NaN.
+    An infinity, or a NaN that is not skipped, makes its segment's variance NaN.
 
     Parameters
     ----------
     correction : int, default 0
-        The divisor is the number of rows minus this, so 1 gives the unbiased estimate. It must not
-        be negative. A segment with no more rows than this gets 0.
+        The divisor is the number of elements minus this, so 1 gives the unbiased estimate. It must
+        not be negative. A column with no more elements than this gets `fill_value`.
 
     Examples
     --------
@@ -145,7 +160,15 @@ def segment_var(
     array([0.25, 0.  , 0.  ], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _apply("var", data, ids, num_segments, correction=correction)
+    return _apply(
+        "var",
+        data,
+        ids,
+        num_segments,
+        correction=correction,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+    )
 
 
 @public
@@ -159,6 +182,8 @@ def segment_std(
     offsets: Array = None,
     axis: Axis = 0,
     correction: int = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
     """Compute the square root of `segment_var`. Where it is 0, so is its gradient.
 
@@ -168,7 +193,15 @@ def segment_std(
     array([0.5, 0. , 0. ], dtype=float32)
     """
     ids = ids_or_offsets(segment_ids, offsets)
-    return _apply("std", data, ids, num_segments, correction=correction)
+    return _apply(
+        "std",
+        data,
+        ids,
+        num_segments,
+        correction=correction,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+    )
 
 
 @public
@@ -181,6 +214,7 @@ def unsorted_segment_softmax(
     *,
     axis: Axis = 0,
     deterministic: bool | None = None,
+    skip_nan: bool = False,
 ) -> Array:
     """Compute `segment_softmax`, with kernels tuned for ids that are not sorted.
 
@@ -194,7 +228,9 @@ def unsorted_segment_softmax(
     >>> shoal.unsorted_segment_softmax(np.float32([7, 7, 7]), [2, 0, 2], 3)
     array([0.5, 1. , 0.5], dtype=float32)
     """
-    return _apply("softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
+    return _apply(
+        "softmax", data, ("unsorted", segment_ids), num_segments, deterministic, skip_nan=skip_nan
+    )
 
 
 @public
@@ -207,6 +243,7 @@ def unsorted_segment_log_softmax(
     *,
     axis: Axis = 0,
     deterministic: bool | None = None,
+    skip_nan: bool = False,
 ) -> Array:
     """Compute `segment_log_softmax`, with kernels tuned for ids that are not sorted.
 
@@ -215,7 +252,14 @@ def unsorted_segment_log_softmax(
     >>> shoal.unsorted_segment_log_softmax(np.float32([0, 0, 0]), [2, 0, 2], 3).round(2)
     array([-0.69,  0.  , -0.69], dtype=float32)
     """
-    return _apply("log_softmax", data, ("unsorted", segment_ids), num_segments, deterministic)
+    return _apply(
+        "log_softmax",
+        data,
+        ("unsorted", segment_ids),
+        num_segments,
+        deterministic,
+        skip_nan=skip_nan,
+    )
 
 
 @public
@@ -228,7 +272,8 @@ def unsorted_segment_logsumexp(
     *,
     axis: Axis = 0,
     deterministic: bool | None = None,
-    fill_value: float = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
     """Compute `segment_logsumexp`, with kernels tuned for ids that are not sorted.
 
@@ -238,7 +283,15 @@ def unsorted_segment_logsumexp(
     array([0.  , 0.  , 0.69], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
-    return _apply("logsumexp", data, ids, num_segments, deterministic, fill_value=fill_value)
+    return _apply(
+        "logsumexp",
+        data,
+        ids,
+        num_segments,
+        deterministic,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+    )
 
 
 @public
@@ -252,6 +305,8 @@ def unsorted_segment_var(
     axis: Axis = 0,
     deterministic: bool | None = None,
     correction: int = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
     """Compute `segment_var`, with kernels tuned for ids that are not sorted.
 
@@ -261,7 +316,16 @@ def unsorted_segment_var(
     array([0.  , 0.  , 2.25], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
-    return _apply("var", data, ids, num_segments, deterministic, correction=correction)
+    return _apply(
+        "var",
+        data,
+        ids,
+        num_segments,
+        deterministic,
+        correction=correction,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+    )
 
 
 @public
@@ -275,6 +339,8 @@ def unsorted_segment_std(
     axis: Axis = 0,
     deterministic: bool | None = None,
     correction: int = 0,
+    skip_nan: bool = False,
+    fill_value: float | None = None,
 ) -> Array:
     """Compute `segment_std`, with kernels tuned for ids that are not sorted.
 
@@ -284,4 +350,13 @@ def unsorted_segment_std(
     array([0. , 0. , 1.5], dtype=float32)
     """
     ids: IdsArgument = "unsorted", segment_ids
-    return _apply("std", data, ids, num_segments, deterministic, correction=correction)
+    return _apply(
+        "std",
+        data,
+        ids,
+        num_segments,
+        deterministic,
+        correction=correction,
+        skip_nan=skip_nan,
+        fill_value=fill_value,
+    )

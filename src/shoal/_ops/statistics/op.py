@@ -146,7 +146,9 @@ def _normalize(params: Normalize, inputs: Sequence[Array], outputs: Sequence[Arr
     return Derivative((ids, *saved), rule)
 
 
-def _normalized(sums: SegmentSum, op: NormalizeOp, data: Array, weights: Array = None, skip_nan: bool = False) -> Array:
+def _normalized(
+    sums: SegmentSum, op: NormalizeOp, data: Array, weights: Array = None, skip_nan: bool = False
+) -> Array:
     params = Normalize(op, sums.order, sums.num_segments, skip_nan=skip_nan)
     return sums.call(NORMALIZE, params, data, sums.ids, weights)[0]
 

@@ -5,8 +5,8 @@ address, which the kernel sees as a pointer.
 
 The load of a row is fused: the kernel gathers it from the data, transforms it, and multiplies it by
 its weights. It may then replace each missing element by the reduction's identity. The transforms of
-the statistics read two `[S, width]` arrays: `shifts`, which are maxima or float64 means, and float64
-`stats`. They treat integers as float64 data.
+the statistics read two `[S, width]` arrays: `shifts`, which are maxima or float64 means, and
+float64 `stats`. They treat integers as float64 data.
 
 | Transform | Result for an element x |
 |---|---|
@@ -28,7 +28,9 @@ from shoal._core.sizes import next_power_of_2
 from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd
 
-Transform = Literal["one", "nonzero", "deviation", "center", "square", "exp", "softmax", "log_softmax"]
+Transform = Literal[
+    "one", "nonzero", "deviation", "center", "square", "exp", "softmax", "log_softmax"
+]
 # One weight per row, one per element, or one per head: then a power of two that divides its size.
 Weighting = Literal["row", "element"] | int
 

@@ -123,7 +123,9 @@ class DivideHeads(Algorithm):
         self._divide = Kernel(gradients.divide_heads, values.dtype, params.dtype)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        queue.parallel(self._divide, self._heads, self._traffic, *operands, self._head_dim, self._fill)
+        queue.parallel(
+            self._divide, self._heads, self._traffic, *operands, self._head_dim, self._fill
+        )
 
 
 @op.EXCLUSIVE_PRODUCT.register("cpu")

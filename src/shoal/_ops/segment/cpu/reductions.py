@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType, bits_dtype, counter_dtype, scalar_bits
+from shoal._core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT8,
+    DType,
+    bits_dtype,
+    counter_dtype,
+    scalar_bits,
+)
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.grouping.cpu import RadixSortIds
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
@@ -13,8 +22,17 @@ from shoal._ops.grouping.op import Group, is_ordered
 from shoal._ops.segment.cpu import arguments
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, Outputs, Sizes, Transform, Variant
 from shoal._ops.segment.cpu.kernels import missing, sorted, unsorted
+from shoal._ops.segment.cpu.moments import Moments, suits_moments
 from shoal._ops.segment.op import Reduce, num_rows_of, width_of, working_dtype
-from shoal._runtime.cpu.elements import accumulator_dtype, compare_dtype, has_exponent, identity_of, missing_mark, MARKED, reduce_dtype
+from shoal._runtime.cpu.elements import (
+    MARKED,
+    accumulator_dtype,
+    compare_dtype,
+    has_exponent,
+    identity_of,
+    missing_mark,
+    reduce_dtype,
+)
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_PREFETCHED_BYTES
@@ -43,6 +61,10 @@ MIN_FLUSHED_WIDTH = 8
 FEW_ROWS_PER_SEGMENT = 4
 # The mantissas and exponents of a product fit in registers up to this many lanes.
 MAX_SCALED_LANES = 16
+# So do the totals and the marks of a reduction that leaves out missing elements.
+MAX_MARKED_LANES = 32
+# From this width on, the rows of such a reduction repay a search for neighbours in their segment.
+MIN_STACKED_WIDTH = 256
 
 
 class Problem(NamedTuple):
@@ -83,14 +105,25 @@ class Problem(NamedTuple):
 
 def candidates(problem: Problem) -> Iterator["Reduction"]:
     """Yield the algorithms for `problem`, the fastest first."""
-    params, result = problem.params, problem.result
+    params, data, _, *fused = problem
     if params.op == "count":
         problem = problem.with_params(op="sum")._replace(transform="one")
-    elif result.kind == "bool" and problem.data.dtype is not result:
+    elif problem.result.kind == "bool" and data.dtype.kind != "bool":
         problem = problem._replace(transform="nonzero")
-    if not params.skip_nan:
-        return _by_layout(problem)
-    identity = scalar_bits(identity_of(params.op, compare_dtype(result)), compare_dtype(result), "")
+    elif params.op == "mean" and not any(fused) and suits_moments(params, data):
+        yield ScalarMean(problem)
+    yield from _skipping(problem) if params.skip_nan else _by_layout(problem)
+
+
+def num_parts(num_rows: int, num_segments: int, rows_per_segment: int) -> int:
+    """Return the number of private tables. Threads can share a power of two evenly."""
+    part_rows = max(MIN_PART_ROWS, rows_per_segment * num_segments)
+    return min(prev_power_of_2(num_rows // part_rows) or 1, MAX_PARTS)
+
+
+def _skipping(problem: Problem) -> Iterator["Reduction"]:
+    params, result = problem.params, compare_dtype(problem.result)
+    identity = scalar_bits(identity_of(params.op, result), result, "data")
     has_positions = params.index_dtype and params.op != "prod"
     if params.fill == identity and params.op != "mean" and not has_positions:
         return _by_layout(problem)  # A column without a valid element keeps the identity.
@@ -115,9 +148,7 @@ def _by_layout(problem: Problem) -> Iterator["Reduction"]:
         yield SortedReduce(problem, accumulator)
         return
 
-    # The number of parts is a power of two, so that threads can share them evenly.
-    part_rows = max(MIN_PART_ROWS, MIN_PART_ROWS_PER_SEGMENT * num_segments)
-    max_parts = min(prev_power_of_2(num_rows // part_rows) or 1, MAX_PARTS)
+    max_parts = num_parts(num_rows, num_segments, MIN_PART_ROWS_PER_SEGMENT)
     long_segments = num_rows >= MIN_WIDE_ROWS_PER_SEGMENT * num_segments
     privatized = narrow or (long_segments and width <= 2 * MAX_NARROW_WIDTH)
     few_rows = num_rows < FEW_ROWS_PER_SEGMENT * num_segments
@@ -174,7 +205,7 @@ class Reduction(SegmentAlgorithm):
 
 
 class FillMissing(Reduction):
-    """Runs `reduction`, and then fills the columns that its marks, or `counting`, show to be empty."""
+    """Runs `reduction`, and fills the columns that its marks, or `counting`, show to be empty."""
 
     def __init__(
         self, problem: Problem, reduction: Reduction, mark: DType, counting: Reduction | None = None
@@ -203,6 +234,19 @@ class FillMissing(Reduction):
         queue.parallel(self._fill, self._elements, self._traffic, *args)
 
 
+class ScalarMean(Reduction):
+    name = "private_moments"
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem, FLOAT64)
+        parts = num_parts(self._num_rows, self._num_segments, MIN_PART_ROWS_PER_SEGMENT)
+        self._moments = Moments(problem.params, problem.data, problem.ids, parts)
+        self.workspace_bytes = self._moments.workspace_bytes
+
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+        self._moments.run(queue, workspace, inputs.data, inputs.ids, outputs.output)
+
+
 class SortedReduce(Reduction):
     """Reduces sorted ids or offsets, or grouped rows through their permutation."""
 
@@ -224,6 +268,7 @@ class SortedReduce(Reduction):
         self._carries = [arena.take(2 * chunks * size) for size in carry_bytes]
         self.workspace_bytes = arena.size
         max_lanes = MAX_SCALED_LANES if has_exponent(op, accumulator) else arguments.MAX_LANES
+        max_lanes = MAX_MARKED_LANES if op in MARKED else max_lanes
         layout = arguments.vector_layout(width, max_lanes)
         fused = self._fused._replace(permuted=order == "grouped")
         variant = Variant(op, fused, self._total, position, layout)
@@ -303,7 +348,9 @@ class UnsortedReduce(Reduction):
         layout = arguments.vector_layout(width, max_lanes)
         variant = Variant(op, self._fused, self._total, position, layout)
         count = counter if counted or flushes else None
-        if by_segment:
+        if by_segment and op in MARKED and width >= MIN_STACKED_WIDTH:
+            self._reduce = Kernel(unsorted.reduce_stacks, variant)
+        elif by_segment:
             self._reduce = Kernel(unsorted.reduce_by_segment, variant, count, accumulate)
         else:
             self._reduce = Kernel(unsorted.reduce_parts, variant, count)

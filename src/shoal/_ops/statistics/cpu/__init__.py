@@ -16,7 +16,8 @@ from shoal._ops.grouping.cpu.base import PerRowAlgorithm, with_unsorted_fallback
 from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, Outputs, Transform, vector_layout
 from shoal._ops.segment.cpu.kernels import gradients
-from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates
+from shoal._ops.segment.cpu.moments import Moments, suits_moments
+from shoal._ops.segment.cpu.reductions import Problem, Reduction, candidates, num_parts
 from shoal._ops.segment.op import Op, Reduce, width_of
 from shoal._ops.statistics.cpu.kernels import passes
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
@@ -24,12 +25,17 @@ from shoal._runtime.cpu.elements import compare_dtype, load_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
+# Each part of a one-pass variance has this many rows for each entry that it must clear and merge.
+MIN_PART_ROWS_PER_SEGMENT = 48
+
 
 @STATISTIC.register("cpu")
 @NORMALIZE.register("cpu")
 def select(props: DeviceProps, params: Any, *specs: Any) -> Iterable[Algorithm]:
     kinds: dict[str, Any] = {"logsumexp": LogSumExp, "var": Variance, "std": Variance}
     kind = kinds.get(params.op, NormalizeRows)
+    if kind is Variance and suits_moments(params, specs[0]):
+        return [ScalarVariance(params, *specs), Variance(params, *specs)]
     if params.order != "sorted":
         return [kind(params, *specs)]
     fallback = kind(params._replace(order="unsorted"), *specs)
@@ -144,7 +150,9 @@ class Variance(_MultiPass):
         self.workspace_bytes = self._arena.size
         self._sizes = counts, span, params.correction, params.fill
         self._count = Kernel(ids_kernels.count_rows, self._id_dtype)
-        self._finish = Kernel(passes.finish_variance, self._real is FLOAT64, self._result, params.op == "std", counted)
+        self._finish = Kernel(
+            passes.finish_variance, self._real is FLOAT64, self._result, params.op == "std", counted
+        )
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (data, ids, output), counts = operands, workspace + self._counts
@@ -153,6 +161,25 @@ class Variance(_MultiPass):
             queue.call(self._count, inputs.ids, counts, self._num_rows, self._num_segments)
         args = squares, inputs.stats, counts, output, *self._sizes
         queue.parallel(self._finish, self._elements, self._finish_traffic, *args)
+
+
+class ScalarVariance(Algorithm):
+    """Takes one pass, unless float64 data is so large or so small that `Variance` must scale it."""
+
+    name, accumulator = "private_moments", FLOAT64
+
+    def __init__(self, params: Statistic, data: Spec, ids: Spec) -> None:
+        parts = num_parts(data.shape[0], params.num_segments, MIN_PART_ROWS_PER_SEGMENT)
+        self._moments = Moments(params, data, ids, parts, params.correction)
+        self._scaled = Variance(params, data, ids) if data.dtype is FLOAT64 else None
+        steps = self._moments, self._scaled
+        self.workspace_bytes = max(each.workspace_bytes for each in steps if each)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        refused = self._moments.run(queue, workspace, *operands)
+        if self._scaled:
+            with queue.program.when(refused):
+                self._scaled.run(queue, workspace, *operands)
 
 
 class NormalizeRows(_MultiPass):
@@ -170,7 +197,9 @@ class NormalizeRows(_MultiPass):
         if self._width == 1:
             self._write = Kernel(passes.transform_scalars, fused, self._result)
         else:
-            self._write = Kernel(gradients.write_rows, fused, self._result, vector_layout(self._width))
+            self._write = Kernel(
+                gradients.write_rows, fused, self._result, vector_layout(self._width)
+            )
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         data, ids, weights, output = operands

@@ -147,7 +147,13 @@ def divide_heads(value: DType, result: DType) -> Source:
 
     @kernel(values=value, divisors=value, output=result)
     def divide(
-        first: int, last: int, values: Pointer, divisors: Pointer, output: Pointer, head_dim: int, fill: int
+        first: int,
+        last: int,
+        values: Pointer,
+        divisors: Pointer,
+        output: Pointer,
+        head_dim: int,
+        fill: int,
     ) -> None:
         for head in range(first, last):
             divisor = divisors[head]

@@ -14,7 +14,13 @@ def fill_columns(bits: DType, mark: DType) -> Source:
     @no_unroll
     @kernel(output=bits, marks=mark)
     def run(
-        first: int, last: int, output: Pointer, marks: Pointer, missing: int, fill: int, position: int
+        first: int,
+        last: int,
+        output: Pointer,
+        marks: Pointer,
+        missing: int,
+        fill: int,
+        position: int,
     ) -> None:
         for at in range(first, last, LANES):
             left = last - at

@@ -251,7 +251,11 @@ def scalar_run(variant: Variant, boundaries: Boundaries, lanes: int = LONG_LANES
                 break
             top = bottom
         if completes:
-            store(output, 1, total / (bottom - begin) if mean else total / aux if marked_mean else total)
+            store(
+                output,
+                1,
+                total / (bottom - begin) if mean else total / aux if marked_mean else total,
+            )
         else:
             store(totals, 1, total)
         if has_positions:

@@ -32,6 +32,9 @@ from shoal._runtime.cpu.tuning import BATCH_ROWS, LANES, MAX_PREFETCH_ROWS, PREF
 
 # Rows up to this width share cache lines, so the hardware prefetcher is enough.
 MAX_STREAMED_LANES = 4
+# A taller stack loads and stores its accumulators less often, but reads more streams at once.
+STACK_ROWS = 4
+STACK_LEAD_BYTES = 1024  # the prefetch distance within each of its rows
 
 
 def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -> Source:
@@ -95,6 +98,46 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
             add_flushed(acc, first, last, width)
         if lazy_count:
             mark_nonempty(seen, inputs, acc, (first, last, 0, num_rows), width)
+
+    return reduce
+
+
+def reduce_stacks(variant: Variant) -> Source:
+    """Do the job of `reduce_by_segment` for a marked reduction of very wide rows.
+
+    Its totals and marks outgrow the L1 cache. So a stack of consecutive rows of one segment, as
+    the days of a month are, is added in registers, one vector of columns at a time.
+    """
+    op, fused, accumulator, position, (lanes, _, _) = variant
+    clear, absorb = update_steps(variant, False, False)[0], reducer(op, accumulator).absorb
+    is_valid, load_row, _, _ = loader(fused, lanes)
+    lead = STACK_LEAD_BYTES // fused.value.size
+
+    @no_unroll
+    @kernel(**fused.pointers, **_pointers(accumulator, position, None))
+    def reduce(first: int, last: int, inputs: Inputs, acc: Accumulators, sizes: Sizes) -> None:
+        ids, num_rows, width, top = inputs.ids, sizes.num_rows, sizes.width, 0
+        clear(acc, first, last, num_rows, width)
+        while top < num_rows:
+            segment, bottom = np.int64(ids[top]), top + 1
+            if in_range(segment, first, last) & is_valid(inputs, top):
+                limit = minimum(top + STACK_ROWS, num_rows)
+                while bottom < limit and ids[bottom] == ids[top] and is_valid(inputs, bottom):
+                    bottom += 1
+                totals, auxes = acc.totals + segment * width, acc.aux + segment * width
+                for column in range(0, width, lanes):
+                    left = width - column
+                    total, aux = (
+                        load(totals + column, left, lanes),
+                        load(auxes + column, left, lanes),
+                    )
+                    for row in range(top, bottom):
+                        prefetch(inputs.data + (row * width + column + lead), lanes)
+                        values, marks = load_row(inputs, row, segment, column, width)
+                        total, aux = absorb(total, aux, values, marks)
+                    store(totals + column, left, total)
+                    store(auxes + column, left, aux)
+            top = bottom
 
     return reduce
 
