@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from tests.cases.records import Derivative, Operation
+from tests.cases.segment import skipping
 from tests.support.checks import is_float
 
 OPS = ("sum", "mean", "max", "min", "prod")
@@ -52,6 +53,8 @@ def _messages(data, rows=None, weights=None):
 
 
 def _result_type(op, data, weights):
+    if op == "mean" and not is_float(data.dtype):
+        return np.dtype(float)
     if is_float(data.dtype) or (op in ("max", "min") and weights is None):
         return data.dtype
     return np.zeros(0, np.result_type(data, data if weights is None else weights)).sum().dtype
@@ -64,7 +67,7 @@ def reduce(
     rows=None,
     weights=None,
     dtype=None,
-    fill_value=0,
+    fill_value=None,
     return_indices=False,
     index_dtype=None,
     **segments,
@@ -72,12 +75,14 @@ def reduce(
     dtype = dtype or _result_type(op, data, weights)
     wide = _messages(data.astype(float if is_float(dtype) else dtype), rows, weights)
     count, members = members_of(wide, skipped=_outside(data, rows), **segments)
-    values = np.full((count, *data.shape[1:]), 1 if op == "prod" else fill_value, wide.dtype)
+    fill_value = int(op == "prod") if fill_value is None else fill_value
+    values = np.full((count, *data.shape[1:]), fill_value, wide.dtype)
     indices = np.full(values.shape, len(wide), index_dtype or "int64")
     for segment, own in members.items():
         values[segment] = np.asarray(getattr(wide[own], op)(axis=0)).astype(wide.dtype)
         if op == "mean" and weights is not None:
-            values[segment] = _over(wide[own].sum(0)[None], _widened(weights[own]).sum(0)[None])[0]
+            sums = wide[own].sum(0)[None], _widened(weights[own]).sum(0)[None]
+            values[segment] = _over(*sums, fill_value)[0]
         if return_indices:
             indices[segment] = own[getattr(wide[own], f"arg{op}")(axis=0)]
     values = values.astype(dtype)
@@ -85,9 +90,9 @@ def reduce(
 
 
 @np.errstate(all="ignore")
-def _over(table, divisors):
-    """0 where the divisor, which may lack trailing axes, is 0."""
-    return np.where(divisors.T == 0, 0, table.T / divisors.T).T
+def _over(table, divisors, fill_value=0):
+    """`fill_value` where the divisor, which may lack trailing axes, is 0."""
+    return np.where(divisors.T == 0, fill_value, table.T / divisors.T).T
 
 
 def _partials(op, block):
@@ -163,13 +168,22 @@ def _typed(result, arguments, backend):
     return result.astype("int64") if widened and backend.framework == "torch" else result
 
 
+def _truth(op, data, fill_value=None, **options):
+    fill_value = op == "min" if fill_value is None else fill_value
+    return reduce(op, data != 0, fill_value=fill_value, **options)
+
+
+def skipping_derivative(vjp, jvp, by="data"):
+    return Derivative(*(skipping.product(members_of, f, by, f is vjp) for f in (vjp, jvp)))
+
+
 BY_NAME = {
     name: Operation(
         name,
-        partial(reduce, op),
+        skipping.forward(members_of, partial(reduce, op), op not in ("sum", "prod")),
         ulps={"mean": 1, "prod": 4}.get(op, 0),
         derivatives={
-            by: Derivative(partial(_vjp, op, by), partial(_jvp, op, by))
+            by: skipping_derivative(partial(_vjp, op, by), partial(_jvp, op, by), by)
             for by in ("data", "weights")
         },
         typed=_typed,
@@ -177,7 +191,12 @@ BY_NAME = {
     for op in OPS
     for name in (f"segment_{op}", f"unsorted_segment_{op}")
 }
-OPERATIONS = list(BY_NAME.values())
+LOGICAL = {
+    name: Operation(name, skipping.forward(members_of, partial(_truth, op), False))
+    for word, op in (("any", "max"), ("all", "min"))
+    for name in (f"segment_{word}", f"unsorted_segment_{word}")
+}
+OPERATIONS = [*BY_NAME.values(), *LOGICAL.values()]
 
 
 def operation(op, order, among=BY_NAME):

@@ -11,7 +11,13 @@ answers = partial(segment.answers, among=BY_NAME)
 rounded = partial(answers, exact=False)
 LOG_2, FAR = log(2), 2**24
 
+skipped = partial(answers, skip_nan=True, orders=["sorted"])
+
 ANSWERS = [
+    *skipped("skips", "softmax", [7, NAN, 7], [0] * 3, [0.5, NAN, 0.5], [-1, 0, 1], [0, NAN, 4]),
+    *skipped("skips", "logsumexp", [NAN, 2, NAN], [0, 0, 1], [2, NAN], [0, 1, 0], [1, NAN]),
+    *skipped("skips", "std", [1, NAN, 5, NAN], [0, 0, 0, 1], [2, NAN], [-0.5, 0, 0.5, 0], [1, NAN]),
+    *skipped("skips_to_too_few", "std", [1, NAN], [0, 0], [NAN], [0, 0], correction=1),
     *answers("infinities", "logsumexp", [-INF, 2], [0, 1], [-INF, 2], [0, 1]),
     *answers("plus_infinity", "logsumexp", [INF, 2, INF], [0, 0, 0], [INF], [0.5, 0, 0.5]),
     *answers("nan_beside_infinity", "logsumexp", [INF, NAN, -INF, NAN], [0, 0, 1, 1], [NAN] * 2),

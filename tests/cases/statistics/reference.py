@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from tests.cases.records import Derivative, Operation
-from tests.cases.segment import reference
+from tests.cases.records import Operation
+from tests.cases.segment import reference, skipping
 from tests.cases.segment.reference import members_of, pull_back, push_forward
+from tests.support.checks import is_float
 
 OPS = ("softmax", "log_softmax", "logsumexp", "var", "std")
 
@@ -43,11 +44,11 @@ def _centred(block):
     return shifted - _total(shifted) / len(block)
 
 
-def _summary(op, block, correction):
+def _summary(op, block, correction, fill_value=0):
     if op == "logsumexp":
         return block.max(0) + _log_total(block)
     if len(block) <= correction:
-        return 0
+        return fill_value
     variance = _total(_centred(block) ** 2) / (len(block) - correction)
     return np.sqrt(variance) if op == "std" else variance
 
@@ -60,12 +61,16 @@ def _partials(op, correction, block):
 
 
 @np.errstate(all="ignore")
-def _summarize(op, data, fill_value=0, correction=0, **segments):
-    count, members = members_of(data, **segments)
+def _summarize(op, data, fill_value=None, correction=0, **segments):
+    (count, members), fill_value = members_of(data, **segments), fill_value or 0
     values = np.full((count, *data.shape[1:]), fill_value, float)
     for segment, rows in members.items():
-        values[segment] = _summary(op, data[rows].astype(float), correction)
-    return values.astype(data.dtype)
+        values[segment] = _summary(op, data[rows].astype(float), correction, fill_value)
+    return _rounded(values, data)
+
+
+def _rounded(values, data):
+    return values.astype(data.dtype) if is_float(data.dtype) else values
 
 
 @np.errstate(all="ignore")
@@ -83,7 +88,7 @@ def _by_block(function, vector, data, **segments):
 
 
 def _normalize(function, data, **segments):
-    return _by_block(lambda block, _: function(block), data, data, **segments).astype(data.dtype)
+    return _rounded(_by_block(lambda block, _: function(block), data, data, **segments), data)
 
 
 def _less_mean(block, vector):
@@ -103,12 +108,13 @@ def _operation(name, op):
     if op in ("softmax", "log_softmax"):
         forward = partial(_normalize, _softmax if op == "softmax" else _log_softmax)
         products = [_softmax_change] * 2 if op == "softmax" else [_less_share, _less_mean]
-        derivative = Derivative(*(partial(_by_block, product) for product in products))
+        rules = [partial(_by_block, product) for product in products]
     else:
         forward = partial(_summarize, op)
-        derivative = Derivative(*(partial(_chain, rule, op) for rule in (pull_back, push_forward)))
+        rules = [partial(_chain, rule, op) for rule in (pull_back, push_forward)]
     ulps, floor = (8, 1) if "log" in op else (32 if op == "var" else 16, 0)
-    return Operation(name, forward, ulps, floor, {"data": derivative})
+    forward = skipping.forward(members_of, forward, "softmax" not in op, "softmax" in op)
+    return Operation(name, forward, ulps, floor, {"data": reference.skipping_derivative(*rules)})
 
 
 BY_NAME = {

@@ -6,6 +6,7 @@ import numpy as np
 
 from tests.cases.segment import samples
 from tests.cases.segment.inputs import UNUSUAL
+from tests.cases.segment.missing import holes, one_hole
 from tests.cases.segment.samples import distinct, inferred, overhanging, specials
 from tests.cases.statistics.reference import BY_NAME, OPS
 
@@ -73,7 +74,26 @@ def _patterns():
         yield sample("softmax", order, "skew", row=(40,), tags="gradient")
 
 
+def _missing():
+    for op, order in zip(OPS, ("sorted", "unsorted", "sorted", "unsorted", "sorted"), strict=True):
+        yield sample(op, order, "wild", edit=holes, skip_nan=True, tags="gradient")
+        yield sample(op, order, "skew", edit=holes, skip_nan=True)
+        yield sample(op, order, "even", edit=specials, skip_nan=True)
+    options = {"correction": 1, "fill_value": -1}
+    yield sample("std", "sorted", "wild", tags="gradient", **options)
+    yield sample("std", "sorted", "wild", edit=holes, skip_nan=True, tags="gradient", **options)
+    for op in ("softmax", "var"):
+        yield sample(op, "unsorted", "skew", row=(), edit=holes, skip_nan=True)
+        yield sample(op, "sorted", "wild", "bool" if op == "softmax" else "int16", row=(2,))
+    yield sample("std", "unsorted", "skew", "int32", row=(), skip_nan=True, correction=1)
+    yield sample("var", "unsorted", "skew", row=(), edit=specials)
+    for op in ("std", "logsumexp"):
+        options = {"tags": "calculus", "edit": one_hole, "skip_nan": True, "fill_value": 0}
+        yield sample(op, "sorted", "tiny", "float64", row=(2,), **options)
+
+
 SAMPLES = [
+    *_missing(),
     *_patterns(),
     sample("softmax", "offsets", "skew", tags="gradient streams repeatable"),
     sample("var", "offsets", "skew", tags="gradient"),
