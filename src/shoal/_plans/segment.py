@@ -1,9 +1,11 @@
 """The templates of the segment plans. A plan's name sets its reduction and its order of ids."""
 
+from typing import Any, TypeVar
+
 from shoal._core.arrays import Array
-from shoal._core.dtypes import scalar_bits
 from shoal._core.primitive import Call
 from shoal._ops.grouping.op import Order
+from shoal._ops.missing import fill_bits, skips
 from shoal._ops.segment import op
 from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
 from shoal._plans.plan import ArgsT, Arrays, Example, Plan
@@ -18,6 +20,14 @@ class SegmentDescriptor(Descriptor):
     embedding_dim: int = parameter("Number of elements in a row.")
     num_segments: int = parameter("Number of segments.")
     element: DTypeLike = "float32"
+
+
+class ForwardDescriptor(SegmentDescriptor):
+    skip_nan: bool = parameter("Whether elements that are NaN are left out.", default=False)
+    fill_value: Any = parameter("The value of an empty segment, as in the function.", default=None)
+
+
+DescriptorT = TypeVar("DescriptorT", bound=SegmentDescriptor)
 
 
 class ForwardArgs(Args):
@@ -45,7 +55,7 @@ _FIRST_OUTPUT = {"sum": 6, "mean": 3, "max": 4, "min": 2, "prod": 8}
 _FIRST_GRADIENT = {"sum": (2, 2), "mean": (1, 1), "max": (0, 2), "min": (2, 0), "prod": (8, 4)}
 
 
-class _SegmentPlan(Plan[SegmentDescriptor, ArgsT]):
+class _SegmentPlan(Plan[DescriptorT, ArgsT]):
     _category = "segment"
     _example = Example(
         SegmentDescriptor(num_inputs=3, embedding_dim=1, num_segments=2),
@@ -56,27 +66,29 @@ class _SegmentPlan(Plan[SegmentDescriptor, ArgsT]):
         d_input={name: [[a], [b], [3]] for name, (a, b) in _FIRST_GRADIENT.items()},
     )
 
-    def _params(self) -> op.Reduce:
+    def _params(self, skip_nan: bool = False, fill_value: Any = None) -> op.Reduce:
         order: Order = "unsorted" if self._op.startswith("unsorted") else "sorted"
-        fill = scalar_bits(int(self._variant == "prod"), self._element, "element")
-        return op.Reduce(self._variant, order, self._descriptor.num_segments, fill)
+        fill = fill_bits(fill_value, skip_nan, self._element, op.IDENTITIES.get(self._variant))
+        skipping, num_segments = skips(skip_nan, self._element), self._descriptor.num_segments
+        return op.Reduce(self._variant, order, num_segments, fill, skip_nan=skipping)
 
 
-class ForwardPlan(_SegmentPlan[ForwardArgs]):
+class ForwardPlan(_SegmentPlan[ForwardDescriptor, ForwardArgs]):
     """Reduce the rows of each segment, as `shoal.{plan._function}` does.
 
-    The output has the dtype `element`, in which integer sums and products wrap. An empty segment
-    produces 0, or 1 for a product. A plan for sorted ids is also correct for unsorted ones, unless
-    `max_workspace_bytes` leaves it no room to sort them.
+    The output has the dtype `element`, in which integer sums and products wrap. A plan for sorted
+    ids is also correct for unsorted ones, unless `max_workspace_bytes` leaves it no room to sort
+    them. The backward plans give the gradient without `skip_nan`.
     """
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
         data, ids = inputs["input"], inputs["segment_ids"]
         op.check_same_dtype(data.spec, self._variant, "element")
-        return {"output": call(op.REDUCE, self._params(), data, ids, None, None)[0]}
+        params = self._params(self._descriptor.skip_nan, self._descriptor.fill_value)
+        return {"output": call(op.REDUCE, params, data, ids, None, None)[0]}
 
 
-class BackwardPlan(_SegmentPlan[BackwardArgs]):
+class BackwardPlan(_SegmentPlan[SegmentDescriptor, BackwardArgs]):
     """Compute the gradient of `shoal.{plan._function}`, for floats."""
 
     def _compute(self, call: Call, inputs: Arrays) -> Arrays:
@@ -85,7 +97,7 @@ class BackwardPlan(_SegmentPlan[BackwardArgs]):
         return {"d_input": call(op.BROADCAST, params, d_output, ids, None, None)[0]}
 
 
-class ExtremumBackwardPlan(_SegmentPlan[ExtremumBackwardArgs]):
+class ExtremumBackwardPlan(_SegmentPlan[SegmentDescriptor, ExtremumBackwardArgs]):
     """Compute the gradient of `shoal.{plan._function}`, for floats.
 
     If several rows tie, the first one gets the whole gradient.
@@ -100,7 +112,7 @@ class ExtremumBackwardPlan(_SegmentPlan[ExtremumBackwardArgs]):
         return {"d_input": call(op.BROADCAST, params, d_output, ids, positions, None)[0]}
 
 
-class ProdBackwardPlan(_SegmentPlan[ProdBackwardArgs]):
+class ProdBackwardPlan(_SegmentPlan[SegmentDescriptor, ProdBackwardArgs]):
     """Compute the gradient of `shoal.{plan._function}`, for floats.
 
     It multiplies the other factors and never divides the output, so zeros are handled exactly.

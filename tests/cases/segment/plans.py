@@ -7,14 +7,16 @@ from tests.cases.segment import inputs
 from tests.cases.segment.reference import OPS, operation
 
 
-def sample(op, order, backward, pattern, dtype="float32", ids="int64", width=4, tags=""):
+def sample(op, order, backward, pattern, dtype="float32", ids="int64", width=4, tags="", **options):
     function = operation(op, order)
 
     def build(rng):
         rows, longest, segments = inputs.segments(rng, pattern, order, ids)
         data = inputs.values(rng, op, (rows, width), dtype, longest)
-        output = function.reference(data, dtype=dtype, **segments)
-        sizes = {"num_inputs": rows, "embedding_dim": width, "num_segments": len(output)}
+        if options.get("skip_nan"):
+            data[rng.random(data.shape) < 0.3] = float("nan")
+        output = function.reference(data, dtype=dtype, **segments, **options)
+        sizes = {"num_inputs": rows, "embedding_dim": width, "num_segments": len(output), **options}
         given = {"segment_ids": segments["segment_ids"]}
         if not backward or op not in ("sum", "mean"):
             given["input"] = data
@@ -28,6 +30,7 @@ def sample(op, order, backward, pattern, dtype="float32", ids="int64", width=4, 
 
     kernel = function.name + "_backward" * backward
     name, label = kernel.title().replace("_", ""), f"{pattern}-{dtype}-{ids}-Nx{width}"
+    label += "".join(f"-{key}={value}" for key, value in options.items())
     return PlanSample(
         name, label, dtype, build, "segment", kernel, function.ulps, tuple(tags.split())
     )
@@ -42,6 +45,8 @@ PLAN_SAMPLES = [
     *(sample(*kind, pattern) for kind in KINDS for pattern in PATTERNS),
     *(sample("mean", order, False, "skew", width=40) for order in ("sorted", "unsorted")),
     sample("sum", "sorted", False, "even", width=0),
+    sample("mean", "unsorted", False, "wild", skip_nan=True),
+    sample("max", "sorted", False, "wild", skip_nan=True, fill_value=7),
     sample("sum", "sorted", False, "wild", "float16", "int32", 64, "typical"),
     sample("mean", "unsorted", False, "wild", "float16", "int32", 33, "typical"),
     sample("mean", "unsorted", True, "wild", "float16", "int32", 33),

@@ -29,6 +29,7 @@ from shoal._core.symbolic import exceeds, expect_true, same_shape
 from shoal._ops.grouping.op import Order
 
 Op = Literal["sum", "mean", "max", "min", "prod", "count"]
+IDENTITIES = {"sum": 0, "prod": 1}  # Other reductions have no natural result for an empty segment.
 
 
 class Reduce(NamedTuple):

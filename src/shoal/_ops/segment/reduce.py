@@ -11,6 +11,7 @@ from shoal._ops.grouping.operands import IdsArgument, presort
 from shoal._ops.missing import fill_bits, skips
 from shoal._ops.segment.op import (
     DIVIDE,
+    IDENTITIES,
     REDUCE,
     SPARSE_REDUCE,
     Divide,
@@ -28,8 +29,6 @@ from shoal._ops.segment.operands import (
     squeeze_weights,
 )
 from shoal._ops.segment.sparse import find_lookups
-
-_IDENTITIES = {"sum": 0, "prod": 1}
 
 
 def reduce(
@@ -73,7 +72,7 @@ def reduce(
 
     skipping, index_dtype = skips(skip_nan, data_dtype), None
     divides = op == "mean" and weights is not None and not by_count
-    fill = fill_bits(fill_value, skip_nan, result if divides else output_dtype, _IDENTITIES.get(op))
+    fill = fill_bits(fill_value, skip_nan, result if divides else output_dtype, IDENTITIES.get(op))
     if indices:
         return_indices, requested = indices
         return_indices = as_bool(return_indices, "return_indices")

@@ -40,7 +40,8 @@ class Moments:
         # Threads share a single part by listing the rows of their own segments.
         uncached = bool(table_bytes > MAX_CACHED_BYTES)
         listed = uncached and bool(parts == 1)
-        self._tasks, self._span = (parts * num_segments, 1) if listed else (parts, num_segments)
+        self._tasks: int = parts * num_segments if listed else parts
+        self._span: int = 1 if listed else num_segments
         skipping = params.op if params.skip_nan else None
         fused = FusedLoad(compare_dtype(data.dtype), ids.dtype, skipping=skipping)
         self._add = Kernel(moments.add_rows, fused, entry_size, uncached, listed)
@@ -51,6 +52,6 @@ class Moments:
         args = data, ids, table, self._span, *self._sizes
         refused: int = queue.parallel(self._add, self._tasks, self._traffic, *args)
         with queue.program.when(refused == 0):
-            args = table, output, self._correction, *self._sizes
-            queue.parallel(self._finish, self._sizes.num_segments, self.workspace_bytes, *args)
+            rest = table, output, self._correction, *self._sizes
+            queue.parallel(self._finish, self._sizes.num_segments, self.workspace_bytes, *rest)
         return refused

@@ -115,7 +115,7 @@ def _adder(fused: FusedLoad, entry_size: int) -> Callable[[Pointer, Any], None]:
 
 
 @inline
-def _recenter(entry: Pointer, count: int, value: float) -> None:
+def _recenter(entry: Pointer, count: Any, value: float) -> None:
     shift = entry[1] + entry[2] / count if count else value
     if count:
         step = shift - entry[1]
