@@ -94,6 +94,10 @@ class _Function(PrimitiveFunction):
                 if tangents[at] is not None
             ]
             tangent = functools.reduce(operator.add, terms) if terms else None
+            output, is_constant = call.outputs[0], call.primitive.derivative is zero_derivative
+            if tangent is None and output.dtype.is_floating_point and not is_constant:
+                moving = next(each for each in tangents if each is not None)
+                tangent = moving.new_zeros(output.shape, dtype=output.dtype)  # None is refused.
             return tangent, *[None] * (len(call.outputs) - 1)
 
     @staticmethod
