@@ -19,11 +19,12 @@ from tests.support.launches import N, S, spec
 PATTERNS = inputs.PATTERNS | {"many": lambda rng: rng.integers(0, 3, 70_000) // 2}
 
 
-def segment_count(data, **segments):
+@np.errstate(invalid="ignore")
+def segment_count(data, skip_nan=False, **segments):
     count, members = members_of(data, **segments)
     counts = np.zeros((count, *data.shape[1:]), "int64")
     for segment, rows in members.items():
-        counts[segment] = len(rows)
+        counts[segment] = np.sum((data[rows] == data[rows]) | (not skip_nan), 0)
     return counts
 
 
@@ -62,7 +63,9 @@ OPERATIONS = [
 COUNT, ACCUMULATE, SUBTRACT, EXPAND, REPEAT, TALLY, LOCATE = OPERATIONS
 
 
-def sample(operation, order, pattern, ids="int64", tags="", row=(), spare=None, edit=None):
+def sample(
+    operation, order, pattern, ids="int64", tags="", row=(), spare=None, edit=None, **options
+):
     """With `spare`, `num_rows` is given, and is that many more than the segments hold."""
 
     def build(rng):
@@ -72,7 +75,7 @@ def sample(operation, order, pattern, ids="int64", tags="", row=(), spare=None, 
         else:
             count, _, arguments = inputs.segments(rng, pattern, order, ids, PATTERNS)
         if operation is COUNT:
-            arguments = {"data": np.full((count, *row), np.nan, "float32"), **arguments}
+            arguments = {"data": np.full((count, *row), np.nan, "float32"), **arguments, **options}
         if spare is not None:
             arguments["num_rows"] = count + spare
         if edit:
@@ -80,8 +83,13 @@ def sample(operation, order, pattern, ids="int64", tags="", row=(), spare=None, 
         return arguments
 
     words = [order, pattern, ids, "x".join(map(str, ("N", *row))), f"spare={spare}"]
-    label = "-".join(words + ([edit.__name__] if edit else []))
+    label = "-".join(words + list(options) + ([edit.__name__] if edit else []))
     return Sample(operation, label, ids, build, tuple(tags.split()))
+
+
+def some_valid(rng, arguments):
+    data = arguments["data"]
+    data[rng.random(data.shape) < 0.6] = np.inf
 
 
 def _samples():
@@ -108,6 +116,12 @@ def _samples():
     yield sample(COUNT, "unsorted", "even", row=(0,))
     yield sample(COUNT, "offsets", "even", edit=overhanging)
     yield sample(COUNT, "unsorted", "skew", tags="layouts streams", row=(20,))
+    skipping = {"edit": some_valid, "skip_nan": True}
+    for order, row in product(("offsets", "sorted", "unsorted", "grouped"), ((), (2, 3))):
+        yield sample(COUNT, order, "wild", row=row, **skipping)
+    for pattern in "no_rows", "no_segments", "gaps":
+        yield sample(COUNT, "unsorted", pattern, **skipping)
+    yield sample(COUNT, "unsorted", "skew", tags="repeatable streams", row=(20,), **skipping)
 
 
 SAMPLES = list(_samples())
@@ -120,6 +134,10 @@ def answer(operation, label, result, **arguments):
 
 ANSWERS = [
     answer(COUNT, "columns", [[1, 1], [0, 0], [2, 2]], data=np.ones((3, 2)), segment_ids=[2, 0, 2]),
+    answer(
+        COUNT, "skip_nan", [[1, 0]], data=[[1, np.nan], [np.nan] * 2], offsets=[0, 2], skip_nan=True
+    ),
+    answer(COUNT, "skip_nan_of_integers", [2], data=[-(2**63), 1], offsets=[0, 2], skip_nan=True),
     answer(ACCUMULATE, "no_wrap", [0, 100, 200, 300], lengths=np.int8([100, 100, 100])),
     answer(ACCUMULATE, "large", [0, 2**40, 2**61 + 2**40], lengths=[2**40, 2**61]),
     answer(SUBTRACT, "large", [0, 5, 2**63 - 6], offsets=[-(2**63), -4, 5, 2**63 - 1]),
@@ -146,6 +164,9 @@ def _failures():
     yield failure(REPEAT, "absurd", Invalid, "num_rows", "no memory", lengths=np.array([2**50]))
     yield failure(TALLY, "absurd", Invalid, "no memory", segment_ids=IDS, num_segments=2**50)
     yield failure(COUNT, "few_ids", Invalid, "segment_ids", "2", data=DATA, segment_ids=IDS[:2])
+    yield failure(
+        COUNT, "skip_nan", Unsupported, "skip_nan", data=DATA, segment_ids=IDS, skip_nan="no"
+    )
 
 
 FAILURES = list(_failures())

@@ -1,4 +1,4 @@
-"""Scans, quantiles and the ends of segments skip NaN and NaT, as pandas and NumPy do."""
+"""Scans, quantiles, counts and the ends of segments skip NaN and NaT, as pandas and NumPy do."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ def table(rng, rows, segments, width=2):
     return data, ids, pd.DataFrame(data).groupby(ids)
 
 
-@pytest.mark.parametrize("name", ["median", "first", "last"])
+@pytest.mark.parametrize("name", ["count", "median", "first", "last"])
 def test_reductions_match_pandas(backend, name):
     data, ids, groups = table(np.random.default_rng(0), 300, 40)
     function = getattr(shoal, f"segment_{name}")
@@ -92,6 +92,19 @@ def test_scans_carry_their_result_past_nat(name):
     expected = expected.fillna(pd.Timedelta(0)) if name == "cumsum" else expected
     result = getattr(shoal, f"segment_{name}")(data, ids, skip_nan=SkipNaT)
     np.testing.assert_array_equal(result.view("m8[ns]"), expected)
+
+
+def test_a_count_skips_nat():
+    data, ids, groups = durations(LENGTHS)
+    np.testing.assert_array_equal(shoal.segment_count(data, ids, skip_nan=SkipNaT), groups.count())
+
+
+@pytest.mark.frameworks("torch")
+def test_a_count_has_no_gradient(backend):
+    data, ids = backend.array([1, np.nan, 2], "float32"), backend.array([0, 0, 0])
+    counts = shoal.segment_count(data.requires_grad_(), ids, 1, skip_nan=True)
+    assert counts.tolist() == [2]
+    assert not counts.requires_grad
 
 
 def test_the_least_integer_is_not_missing_otherwise():

@@ -20,9 +20,10 @@ from shoal._ops.grouping.operands import (
 )
 from shoal._ops.lengths.op import ACCUMULATE, LENGTHS, Accumulate, Lengths
 from shoal._ops.lengths.operands import count_rows, infer_num_rows
+from shoal._ops.missing import skips
 from shoal._ops.public import public
 from shoal._ops.reading import check_range, read_size
-from shoal._ops.segment.op import check_segments
+from shoal._ops.segment.op import REDUCE, Reduce, check_segments
 from shoal._ops.segment.operands import parse_segments
 from shoal._ops.segment_sort.api import segment_sort
 
@@ -39,13 +40,20 @@ def segment_count(
     *,
     offsets: Array = None,
     axis: Axis = 0,
+    skip_nan: bool = False,
 ) -> Array:
-    """Count the values in each column of each segment. NaN counts like any other value.
+    """Count the values in each column of each segment.
+
+    Parameters
+    ----------
+    skip_nan : bool, default False
+        Whether to count only the values that are not NaN, as `count` does in pandas. Otherwise all
+        the columns are equal.
 
     Returns
     -------
     array, shape [S, ...]
-        The counts, as int64, or as int32 in JAX without x64. All the columns are equal.
+        The counts, as int64, or as int32 in JAX without x64.
 
     See Also
     --------
@@ -55,10 +63,17 @@ def segment_count(
     --------
     >>> shoal.segment_count(np.float32([1, 2, 4]), [2, 0, 2], 3)
     array([1, 0, 2])
+    >>> shoal.segment_count([1, 2, np.nan], [2, 0, 2], 3, skip_nan=True)
+    array([1, 0, 1])
     """
     argument = ids_or_offsets(segment_ids, offsets)
-    framework, order, num_segments, (_, ids), spec = parse_segments(data, argument, num_segments)
+    framework, order, num_segments, (data, ids), spec = parse_segments(data, argument, num_segments)
     dtype = parse_index_dtype(None, framework.index_dtype, spec.shape[0])
+    if skips(skip_nan, spec.dtype):
+        # Integers add up exactly in any order, so the ids need no sort, and atomics may serve.
+        order = "unsorted" if order == "sorted" else order
+        count = Reduce("count", order, num_segments, 0, dtype=dtype, skip_nan=True)
+        return framework.apply(REDUCE, count, (data, ids, None, None), False)[0]
     params = Lengths(order, spec.shape[0], num_segments, dtype, spec.shape[1:])
     check_segments(params, spec, framework.spec(ids, "segment_ids"))
     return count_rows(framework, params, ids)
