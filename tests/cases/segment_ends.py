@@ -151,8 +151,8 @@ PROBLEMS = {
     ),
     "last_valid": (
         op.FIND_VALID_ENDS,
-        op.FindEnds("offsets", N, S, True),
-        spec("float16", N, 3),
+        op.FindEnds("offsets", HUGE, S, True),
+        spec("float16", HUGE, 3),
         spec("int64", S + 1),
     ),
 }
