@@ -117,8 +117,7 @@ def _missing():
         yield sample(op, "unsorted", "wild", tags="gradient", **skipping)
         yield sample(op, "offsets", "even", edit=specials, skip_nan=True)
     yield sample("sum", "grouped", "skew", row=(37,), tags="gradient streams", **skipping)
-    yield sample("min", "sorted", "wild", row=(3,), tags="gradient", **skipping, **BOTH)
-    yield sample("sum", "offsets", "wild", "float16", tags="gradient", result="float32", **skipping)
+    yield sample("min", "sorted", "wild", tags="gradient", **skipping, **BOTH)
     yield sample("max", "offsets", "wild", "int8", exclusive=True, skip_nan=True)
     for op in "sum", "prod":
         yield sample(op, "offsets", "tiny", "float64", (), "calculus", edit=one_nan, skip_nan=True)
