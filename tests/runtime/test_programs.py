@@ -1,5 +1,6 @@
 """A program that was traced at one size does what selection would, at every size that it serves."""
 
+import contextlib
 import operator
 import random
 from array import array
@@ -87,6 +88,10 @@ class Noted(Program):
 
     def fail_if(self, condition, error, *words):
         self.note(*words)
+
+    def fork(self, run):
+        run(0)
+        return contextlib.nullcontext((0, 1))
 
 
 class H100:

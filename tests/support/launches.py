@@ -1,5 +1,8 @@
 """The kernels that a problem launches on a GPU, found without one."""
 
+import contextlib
+from types import SimpleNamespace
+
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DTYPES
@@ -10,6 +13,8 @@ N, S, HUGE = 10**6, 10**4, 2**32
 
 
 class Recorder(list):
+    program = SimpleNamespace(loop=lambda count: contextlib.nullcontext(0))
+
     def launch(self, launch, workspace, operands):
         self.append(launch.kernel)
 

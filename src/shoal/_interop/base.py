@@ -116,6 +116,14 @@ class Framework(ABC):
             array = self.copy(self.cast(array, self.spec(array, "an input").dtype))
         return array.view(f"c{2 * array.itemsize}")[..., 0]
 
+    def permute(self, array: Array, order: tuple[int, ...]) -> Array:
+        """Return a view with the axes in this order. Unlike `moveaxis`, this can be traced."""
+        return array.transpose(order)
+
+    def is_row_major(self, array: Array) -> bool:
+        """Return whether the strides are those of a C-contiguous array, even under a transform."""
+        return bool(array.flags.c_contiguous)
+
     def is_plain_contiguous(self, array: Array) -> bool:
         """Return whether the array is contiguous, and neither differentiated nor traced."""
         return False

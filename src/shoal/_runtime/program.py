@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -36,6 +37,11 @@ def _steal_reference(address: int) -> Any:
     return found
 
 
+def _fork_error(result: int) -> BaseException:
+    error: BaseException = MemoryError() if result == runner.NO_MEMORY else _steal_reference(result)
+    return error
+
+
 class Reference:
     """A Python object that differs from run to run. `word` is its address."""
 
@@ -61,6 +67,7 @@ class Program(ShapeEnv):
         self._body = self._section
         self._reacquire_gil: list[Instruction] = []
         self._cleanups: list[list[Instruction]] = []
+        self._forks: list[Instruction] = []  # these are stored apart from the program's own code
 
     def observe(self, function: Callable[..., Any], *args: Any, example: Any = None) -> Any:
         """Return `function(*args)`, and guard on its returning the same object in every run.
@@ -122,6 +129,33 @@ class Program(ShapeEnv):
             back[1] = -_size(self._section[start:])
 
     @contextlib.contextmanager
+    def fork(self, run: Callable[[Word, Word, Word], Word]) -> Iterator[tuple[Word, Word]]:
+        """Make the block a function of a range, which several threads may run at once.
+
+        Yield the two ends of the range. `run(function, *args)` adds the calls, each of the form
+        `function(first, last, *args)`, and returns any result that is not 0. Each call has its own
+        copy of the registers, so only its stores to memory outlast it. A `finally_` runs at the end
+        of the call. The GIL must not be held, and the block must make no `Reference`.
+        """
+        outer, start = (self._cleanups, self._references), len(self._registers)
+        self._cleanups, self._references = [], []
+        self._registers += 0, 0
+        with self._adding_to(body := list[Instruction]()):
+            yield Symbol(self, start, None), Symbol(self, start + 1, None)
+        instructions = self._committed(body, [])
+        self._forks += instructions
+        self._cleanups, self._references = outer
+        code = array("q", [len(self._registers) + 1, start, *itertools.chain(*instructions)])
+        self._keep_alive(code)
+        registers = self._emit(runner.GATHER, 0, 0, 0)
+        error = run(runner.execute_fork.address, code.buffer_info()[0], registers)
+        self.fail_if(error, _fork_error, error)
+
+    def fresh_registers(self) -> contextlib.AbstractContextManager[object]:
+        """Run a block of a loop as if for the first time, so that its `words` start anew."""
+        return self.fork(lambda function, *args: self.call(function, 0, 0, *args))
+
+    @contextlib.contextmanager
     def finally_(self) -> Iterator[None]:
         """Run the block's instructions however the program ends. The last such block runs first."""
         self._cleanups.insert(0, [])
@@ -162,18 +196,9 @@ class Program(ShapeEnv):
             self._section.append([runner.MOVE, runner.OUTCOME, self._register(word), 0])
         if status != runner.DONE:
             self._exit_unless(0, 1, status)
-        held = self._references[::-1]
-        rest = [
-            *self._observations,
-            [runner.COMMIT, _size(self._body), 0, 0],
-            *self._body,
-            *self._reacquire_gil,
-            [runner.RELEASE, len(self._registers), 0, 0, len(held), *held],
-            *(instruction for section in self._cleanups for instruction in section),
-            [runner.END, 0, 0, 0],
-        ]
+        rest = [*self._observations, *self._committed(self._body, self._reacquire_gil)]
         code = array("q", [len(self._registers) + 1, len(self.inputs), *self._registers, 0])
-        for instruction in (*_drop_dead_code(self._arithmetic, rest), *rest):
+        for instruction in (*_drop_dead_code(self._arithmetic, rest + self._forks), *rest):
             code.extend(instruction)
         return Executable(code.tobytes(), self._objects)
 
@@ -182,6 +207,18 @@ class Program(ShapeEnv):
         self._section = self._body = []
         self._reacquire_gil, self._cleanups, self._references = [], [], []
         return self.finish(function, runner.DEFERRED)
+
+    def _committed(self, body: list[Instruction], first: list[Instruction]) -> list[Instruction]:
+        """Return a body, and then the cleanup that every exit runs, which starts with `first`."""
+        held = self._references[::-1]
+        return [
+            [runner.COMMIT, _size(body), 0, 0],
+            *body,
+            *first,
+            [runner.RELEASE, len(self._registers), 0, 0, len(held), *held],
+            *(instruction for section in self._cleanups for instruction in section),
+            [runner.END, 0, 0, 0],
+        ]
 
     def _python(self, mode: int, function: Any, args: Sequence[Any]) -> Word:
         items = [

@@ -22,6 +22,8 @@ from shoal._runtime.native.instructions import (
 )
 
 REGISTER_COUNT, INPUT_COUNT, HEADER_WORDS = range(3)  # the header
+RANGE_REGISTER = INPUT_COUNT  # a fork's inputs are this register and the next
+NO_MEMORY = 1
 OUTCOME, INPUTS = range(2)  # registers
 # The exit status. The outcome is the result (if any) for `DONE`, an exception for `FAILED`, and a
 # function to call instead for `DEFERRED`. The caller owns the reference to the outcome.
@@ -57,6 +59,24 @@ def execute(program: Word, inputs: Word, outcome: Word) -> Word:
     outcome[0] = registers[OUTCOME]
     C.free(registers)
     return status
+
+
+@Native
+def execute_fork(first: Word, last: Word, fork: Word, parent: Word) -> Word:
+    """Run the code of `Program.fork` on a copy of the `parent` registers.
+
+    Return 0, the address of an exception, or `NO_MEMORY`.
+    """
+    count = fork[REGISTER_COUNT]
+    registers = C.malloc(8 * count)
+    if not registers:
+        return NO_MEMORY
+    C.memcpy(registers, parent, 8 * count)
+    registers[fork[RANGE_REGISTER]], registers[fork[RANGE_REGISTER] + 1] = first, last
+    _interpret(fork + 8 * HEADER_WORDS, registers)
+    error = registers[OUTCOME]
+    C.free(registers)
+    return error if error >= 0 else NO_MEMORY
 
 
 @Native

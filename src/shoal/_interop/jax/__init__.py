@@ -84,6 +84,14 @@ class _Jax(Framework):
         with jax.enable_x64(True):
             return jax.lax.complex(*jnp.unstack(array, axis=-1))
 
+    def permute(self, array: Array, order: tuple[int, ...]) -> Array:
+        array = canonicalize_dtype(array)
+        with jax.enable_x64(True):
+            return jnp.transpose(array, order)
+
+    def is_row_major(self, array: Array) -> bool:
+        return True
+
     def to_concrete(self, array: Array) -> Array | None:
         array = canonicalize_dtype(array)
         with jax.enable_x64(True):

@@ -162,6 +162,12 @@ class Tensors(EagerFramework):
         is_paired = last == 1 and not any(step % 2 for step in (*steps, array.storage_offset()))
         return torch.view_as_complex(array if is_paired else self.copy(array))
 
+    def permute(self, array: Array, order: tuple[int, ...]) -> Array:
+        return array.permute(order)
+
+    def is_row_major(self, array: Array) -> bool:
+        return bool(array.is_contiguous())
+
     def stream_getter(self, device: str) -> Callable[[], int]:
         if device == "cpu":
             return super().stream_getter(device)

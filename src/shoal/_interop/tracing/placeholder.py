@@ -19,7 +19,7 @@ class Placeholder(Reference):
     """An array that has a shape and a dtype, and can be reshaped. Any other use ends the trace.
 
     An argument's placeholder has the real array as its `example`. An array that the call creates
-    has no example, and is contiguous.
+    has no example, and is contiguous unless it `is_permuted`.
     """
 
     def __init__(self, tracer: Any, spec: Spec, example: Array = None) -> None:
@@ -28,6 +28,7 @@ class Placeholder(Reference):
         self.word: Word = None  # the address of its Python object, once it has one
         self.address: Word = None  # the address of its data, once that is known
         self.strides: tuple[int, ...] = ()  # an argument's strides, in its framework's unit
+        self.is_permuted = False
 
     @property
     def dtype(self) -> Any:

@@ -73,12 +73,16 @@ class Tracer(MutableFramework):
 
     def is_contiguous(self, array: Placeholder) -> bool:
         if array.example is None:
-            return True
+            return not array.is_permuted
         buffer = self.buffer(array, "an input")
         return buffer.addressable and not buffer.spec.strides
 
     def is_plain_contiguous(self, array: Placeholder) -> bool:
         return self.is_contiguous(array)
+
+    def is_row_major(self, array: Placeholder) -> bool:
+        """Leave any other layout to Python, which knows the strides of each view."""
+        return self.is_contiguous(array) or end_trace()
 
     def require_contiguous(self, array: Placeholder) -> Placeholder:
         """Check the operand of a framework's own operation, whose result must be contiguous."""
@@ -137,7 +141,14 @@ class Tracer(MutableFramework):
         return self.eager.cast, dtype
 
     def copy(self, array: Placeholder) -> Placeholder:
-        return self.record_array(array.spec, self.eager.copy, self.require_contiguous(array))
+        source = array if array.is_permuted else self.require_contiguous(array)
+        return self.record_array(array.spec, self.eager.copy, source)
+
+    def permute(self, array: Placeholder, order: tuple[int, ...]) -> Placeholder:
+        spec = Spec(tuple(array.shape[axis] for axis in order), array.spec.dtype)
+        view = self.record_array(spec, self.eager.permute, array, order)
+        view.is_permuted = True
+        return view
 
     def reshape(self, array: Placeholder, shape: tuple[int, ...]) -> Placeholder:
         spec, reshape = Spec(shape, array.spec.dtype), self.eager.plain_types[0].reshape
@@ -186,6 +197,8 @@ class Tracer(MutableFramework):
                 spec = buffer.spec
             else:
                 array = self.contiguous(array)
+        elif array.is_permuted:
+            array = self.contiguous(array)
         if spec.dtype is DTYPES["bool"] and not strided:
             array = self.record_array(spec, self.eager.normalize_bools, array)
         return array, spec

@@ -1,7 +1,7 @@
-"""Segment ids in their four forms, and the conversions between them."""
+"""Segment ids in their four forms, the conversions between them, and the axes that they label."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.grouping import op
+from shoal._ops.grouping import op, tiled
 
 
 @imports_backends_for(op)
@@ -10,3 +10,11 @@ def _import_backend(name: str) -> None:
         import shoal._ops.grouping.cpu
     else:
         import shoal._ops.grouping.cuda  # noqa: F401
+
+
+@imports_backends_for(tiled)
+def _import_tiles(name: str) -> None:
+    if name == "cpu":
+        import shoal._ops.grouping.cpu.tiles
+    else:
+        import shoal._ops.grouping.cuda.tiles  # noqa: F401

@@ -6,13 +6,17 @@ from math import prod
 from types import CodeType
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Spec
+from shoal._core.dtypes import check_integer
 from shoal._core.errors import InvalidProblemError
+from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, check_rank
 from shoal._core.symbolic import same_shape
-from shoal._interop import as_arrays, as_indices, framework_of
+from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.moved import Moved, permute
+from shoal._ops.reading import infer_size
 
 Axis: TypeAlias = int | tuple[int, ...]
 # The shape of a result for data of shape [N, ...]: [N, ...], [S, ...], [S, k, ...] or [*q, S, ...].
@@ -26,7 +30,11 @@ def along_axis(layout: Layout) -> Callable[[Function], Function]:
     The function itself ignores `axis`. It gets `data` with the labelled axes merged into axis 0,
     and ids with one axis.
     """
-    return lambda function: cast(Function, _AlongAxis(function, layout))
+
+    def decorator(function: Function) -> Function:
+        return cast(Function, _AlongAxis(function, layout))
+
+    return decorator
 
 
 class _AlongAxis:
@@ -59,30 +67,22 @@ def _has_several_axes(ids: Any) -> bool:
 
 
 def _call(function: Callable[..., Any], layout: Layout, given: dict[str, Any]) -> Any:
-    names = [x for x in ("data", "segment_ids", "weights") if x == "data" or _is_array(given, x)]
-    framework, converted = as_arrays(names, *(given[name] for name in names))
-    arrays = dict(zip(names, converted, strict=True))
-    data, ids = arrays["data"], arrays.get("segment_ids")
+    names = ["data", "segment_ids"] if _is_array(given, "segment_ids") else ["data"]
+    framework, (data, *ids) = as_arrays(names, *(given[name] for name in names))
     check_rank(shape := tuple(framework.spec(data, "data").shape), "data")
-    axes = _labelled_axes(given.pop("axis", 0), shape, None if ids is None else tuple(ids.shape))
-    if ids is not None and ids.ndim > 1:
-        if given.get("rows") is not None:
-            raise InvalidProblemError(
-                f"segment_ids has shape {tuple(ids.shape)}; with rows it must have one axis"
-            )
-        ids = as_indices(framework, ids, given["segment_ids"])
-        given["segment_ids"] = ids.reshape((prod(ids.shape),))
+    ids_shape = tuple(framework.spec(ids[0], "segment_ids").shape) if ids else None
+    axes = _labelled_axes(given.pop("axis", 0), shape, ids_shape)
+    if ids:
+        given |= _flat_ids(framework, as_indices(framework, ids[0], given["segment_ids"]), given)
     if axes != (0,):
-        if given.get("sparse_grad"):
+        if as_bool(given.get("sparse_grad", False), "sparse_grad"):
             raise InvalidProblemError(
                 "sparse_grad is True, which needs a table whose rows are its first axis; "
                 "leave out axis"
             )
-        given["data"] = _to_front(framework, data, axes)
-        if "weights" in arrays:
-            weights = _weights(framework, arrays["weights"], shape, axes)
-            if weights is not arrays["weights"]:  # A list has no dtype of its own, so it stays one.
-                given["weights"] = weights if framework_of(given["weights"]) else weights.tolist()
+        given["data"] = _rows_first(framework, data, axes)
+        if given.get("weights") is not None:
+            given["weights"] = _weights(given, shape, axes)
     result = function(**given)
     if isinstance(result, tuple):
         return type(result)(*(_restore(framework, x, layout, shape, axes) for x in result))
@@ -114,41 +114,84 @@ def _labelled_axes(
     return axes
 
 
-def _weights(
+def _flat_ids(framework: Framework, ids: Array, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the ids with one axis, and the number of segments."""
+    spec, size = framework.spec(ids, "segment_ids"), given.get("num_segments")
+    check_integer(spec.dtype, "segment_ids")
+    if ids.ndim > 1 and given.get("rows") is not None:
+        raise InvalidProblemError(
+            f"segment_ids has shape {spec.shape}; with rows it must have one axis"
+        )
+    if size is None:  # A program can read this only from the argument itself.
+        size = infer_size(framework, ids, spec, "segment_ids", "num_segments")
+    flat = ids.reshape((prod(spec.shape),)) if ids.ndim > 1 else ids
+    return {"segment_ids": flat, "num_segments": size}
+
+
+def _weights(given: dict[str, Any], shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
+    """Return the weights for `given["data"]`, whose labelled axes have become axis 0."""
+    # A list has no dtype of its own, so it must stay a list.
+    if is_list := isinstance(weights := given["weights"], (list, tuple)):
+        framework, (weights,) = as_arrays(("weights",), weights)
+    else:
+        data = given["data"].array if type(given["data"]) is Moved else given["data"]
+        framework, (_, weights) = as_arrays(("data", "weights"), data, weights)
+    own = tuple(framework.spec(weights, "weights").shape)
+    if given.get("rows") is not None:
+        if len(own) != 1:
+            raise InvalidProblemError(
+                f"weights has shape {own}; with rows and axis it must have the shape of rows"
+            )
+    elif len(own) > len(axes) and own == shape:
+        weights = _rows_first(
+            framework, weights, axes, type(given["data"]) is Moved and not is_list
+        )
+    else:
+        weights = _row_weights(framework, weights, shape, axes)
+    return weights.tolist() if is_list else weights
+
+
+def _row_weights(
     framework: Framework, weights: Array, shape: tuple[int, ...], axes: tuple[int, ...]
 ) -> Array:
-    """Return the weights for data whose labelled axes have become axis 0."""
+    """Return one weight for each row, given weights that vary only along the labelled axes."""
     own, labelled = tuple(weights.shape), tuple(shape[each] for each in axes)
-    if len(own) == 1:
+    if own == (prod(labelled),):
         return weights
-    if same_shape(own, labelled):
-        return weights.reshape((prod(own),))
-    if same_shape(own, shape):
-        return _to_front(framework, weights, axes)
-    raise InvalidProblemError(
-        f"weights has shape {own}; it must have the shape {labelled} of the axes that the ids "
-        f"label, or the shape {shape} of data"
-    )
+    order = _order(len(shape), axes)
+    if len(own) == len(shape) > len(axes) and all(own[x] == 1 for x in order[len(axes) :]):
+        weights = weights if list(axes) == sorted(axes) else permute(weights, order)
+        weights = weights.reshape(tuple(own[each] for each in axes))
+    sizes = zip(weights.shape, labelled, strict=False)
+    if weights.ndim != len(axes) or not all(size in (wanted, 1) for size, wanted in sizes):
+        raise InvalidProblemError(
+            f"weights has shape {own}; it must have the shape {shape} of data, or vary only "
+            f"along the labelled axes, whose shape is {labelled}"
+        )
+    if tuple(weights.shape) != labelled:
+        ones = Spec(labelled, framework.spec(weights, "weights").dtype)
+        weights = weights * framework.ones(ones, framework.device(weights))
+    return weights.reshape((prod(labelled),))
 
 
 def _order(rank: int, axes: tuple[int, ...]) -> list[int]:
     return [*axes, *(each for each in range(rank) if each not in axes)]
 
 
-def _transpose(framework: Framework, array: Array, order: list[int]) -> Array:
-    current = list(range(len(order)))
-    for target, each in enumerate(order):
-        if (source := current.index(each)) != target:
-            array = framework.moveaxis(array, source, target)
-            current.insert(target, current.pop(source))
-    return array
-
-
-def _to_front(framework: Framework, array: Array, axes: tuple[int, ...]) -> Array:
-    array, count = _transpose(framework, array, _order(array.ndim, axes)), len(axes)
-    if count == 1:
-        return array
-    return array.reshape((prod(array.shape[:count]), *array.shape[count:]))
+def _rows_first(
+    framework: Framework, array: Array, axes: tuple[int, ...], may_tile: bool = True
+) -> Array:
+    """Return the array with the labelled axes as one, in front. It is `Moved` if that helps."""
+    shape, first, end = tuple(array.shape), axes[0], axes[0] + len(axes)
+    order, size = _order(len(shape), axes), prod(shape[each] for each in axes)
+    tiles = may_tile and first and axes == tuple(range(first, end))
+    if tiles and (
+        framework.is_row_major(array) or not framework.is_row_major(permute(array, order))
+    ):
+        merged = array.reshape((*shape[:first], size, *shape[end:])) if len(axes) > 1 else array
+        return Moved(merged, first)
+    array = permute(array, order)
+    return array.reshape((size, *array.shape[len(axes) :])) if len(axes) > 1 else array
 
 
 def _restore(
@@ -159,13 +202,17 @@ def _restore(
     axes: tuple[int, ...],
 ) -> Array:
     """Move the axes of a result that stand for the labelled axes to where those were."""
+    if layout == "rows" and type(result) is Moved:
+        return result.array.reshape(shape) if len(axes) > 1 else result.array
     if layout == "rows":
         order = _order(len(shape), axes)
         if len(axes) > 1:
             result = result.reshape(tuple(shape[each] for each in order))
-        return _transpose(framework, result, [order.index(each) for each in range(len(shape))])
+        return permute(result, [order.index(each) for each in range(len(shape))])
     first_other, before = result.ndim - (len(shape) - len(axes)), min(axes)
     first_own = first_other - (2 if layout == "places" else 1)
     others = range(first_other, result.ndim)
     order = [*range(first_own), *others[:before], *range(first_own, first_other), *others[before:]]
-    return _transpose(framework, result, order)
+    if type(result) is Moved:
+        result, order = result.array, [result.order[each] for each in order]
+    return result if order == sorted(order) else framework.copy(permute(result, order))

@@ -9,10 +9,11 @@ from shoal._core.dtypes import FLOAT32, FLOAT64, DType, opmath_dtype, parse_dtyp
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import as_bool, current_options
 from shoal._core.sizes import check_rank
-from shoal._interop import as_arrays, as_indices, as_values
+from shoal._interop import as_indices, as_values
 from shoal._interop.base import Framework
 from shoal._ops.grouping import operands as grouping
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.moved import as_arrays
 from shoal._ops.grouping.op import Order, check_ids, ids_name, per_row
 from shoal._ops.grouping.operands import IdsArgument
 from shoal._ops.reading import check_range

@@ -1,7 +1,10 @@
 """The CPU device, and the queue that appends CPU kernels to a program."""
 
+import contextlib
+import copy
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.options import current_options
@@ -25,6 +28,7 @@ class Queue:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self._threads: Word = None  # within a fork, each thread's share of the option
 
     def address(self, kernel: Kernel | Native) -> Word:
         """Return the kernel's address. The first run that gets here compiles or loads it."""
@@ -48,8 +52,29 @@ class Queue:
         the smallest positive result of the calls, or 0.
         """
         assert len(args) + 2 <= MAX_ARGUMENTS
-        parts = sym_min(sym_min(size, traffic // BYTES_PER_THREAD), current_options().threads)
-        job = self.address(kernel), size, sym_max(parts, 1), self.program.words(args), len(args)
+        return self._in_parts(self.address(kernel), size, self._parts(size, traffic), args)
+
+    @contextlib.contextmanager
+    def fork(self, size: Word, traffic: Word, most: Word) -> Iterator[tuple[Self, Word, Word]]:
+        """Run the block as `parallel` runs a kernel, on no more than `most` ranges.
+
+        Yield the block's queue, whose kernels may use the threads that are left, and its range.
+        """
+        parts, own = self._parts(most, traffic), copy.copy(self)
+        own._threads = self._available_threads // parts
+        with self.program.fork(lambda run, *args: self._in_parts(run, size, parts, args)) as ends:
+            yield own, *ends
+
+    @property
+    def _available_threads(self) -> Word:
+        return current_options().threads if self._threads is None else self._threads
+
+    def _parts(self, most: Word, traffic: Word) -> Word:
+        useful = sym_min(most, traffic // BYTES_PER_THREAD)
+        return sym_max(sym_min(useful, self._available_threads), 1)
+
+    def _in_parts(self, function: Word, size: Word, parts: Word, args: Sequence[Word]) -> Word:
+        job = function, size, parts, self.program.words(args), len(args)
         return self.program.call(threads.parallel.address, threads.POOL, threads.WORKERS, *job)
 
     def clear(self, address: Word, size: Word, byte: int = 0) -> None:

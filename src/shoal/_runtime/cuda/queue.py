@@ -83,7 +83,7 @@ class Queue:
     """
 
     def __init__(self, gpu: Driver, program: Program, stream: Word) -> None:
-        self._gpu, self._program, self._stream = gpu, program, stream
+        self._gpu, self.program, self._stream = gpu, program, stream
         self._call("cuCtxGetCurrent", current := program.words([0]))
         with program.when(program.load(current) != gpu.context):
             pushed = self._call("cuCtxPushCurrent", gpu.context) == 0
@@ -92,7 +92,7 @@ class Queue:
 
     def launch(self, launch: Launch, workspace: int, operands: Mapping[str, int]) -> None:
         """Launch a kernel. `operands` holds the remaining fields of its `Args`."""
-        program, kernel = self._program, launch.kernel
+        program, kernel = self.program, launch.kernel
         pdl = self._gpu.supports_pdl and kernel.name in kernel.module.pdl_kernels
         blocks, threads = sym_min(launch.blocks, _TOO_MANY_BLOCKS), kernel.settings.threads
         # A `CUlaunchConfig`: the grid (blocks, 1, 1), the block (threads, 1, 1), and so on.
@@ -107,12 +107,12 @@ class Queue:
 
     def copy(self, target: int, source: int, size: int) -> None:
         """Copy `size` bytes."""
-        with self._program.when(size):
+        with self.program.when(size):
             self._call("cuMemcpyDtoDAsync", target, source, size, self._stream)
 
     def _call(self, name: str, *words: Word) -> Word:
-        status = self._program.call(self._gpu.entry_point(name), *words) & _HIGH - 1
-        self._program.fail_if(status, self._gpu.error, status)
+        status = self.program.call(self._gpu.entry_point(name), *words) & _HIGH - 1
+        self.program.fail_if(status, self._gpu.error, status)
         return status
 
 

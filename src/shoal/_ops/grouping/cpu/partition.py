@@ -45,7 +45,7 @@ class PartitionAlgorithm(SegmentAlgorithm):
         self._has_offsets = order == "offsets" and ids.dtype is INT64
         self._arena.take(0 if self._has_offsets else (self._num_segments + 1) * INT64.size)
         if order in ("sorted", "unsorted"):
-            self._sort = RadixSortIds(Group(num_segments), ids)
+            self._sort, self.sorts_ids = RadixSortIds(Group(num_segments), ids), True
             self._grouped = self._arena.take(3 * num_rows * self._index.size)
             self._sort_workspace = self._arena.take(self._sort.workspace_bytes)
 
