@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import bits_dtype, counter_dtype
-from shoal._core.sizes import ceil_div, round_up
+from shoal._core.sizes import ceil_div, prev_power_of_2, round_up
 from shoal._ops.grouping.tiled import TILED, Tiled
 from shoal._ops.grouping.tiles import Slice, Sort, TileAlgorithm, Tiling
 from shoal._ops.indexing.cuda.transpose import transpose_launch
@@ -38,11 +38,12 @@ def select(props: DeviceProps, tiled: Tiled, *specs: Spec | None) -> Iterator[Al
 
 
 def _tile_slices(tiling: Tiling) -> int:
+    """Powers of two keep the width, on which programs specialize, from changing with each N."""
     size, count = tiling.slice_bytes, tiling.num_slices
     if size >= MIN_DIRECT_BYTES:
         return 1
-    slices = sym_max(ceil_div(count, TILES), MIN_TILE_BYTES // size)
-    slices = sym_min(slices, MAX_TILE_BYTES // size)
+    slices = sym_max(ceil_div(count, TILES), prev_power_of_2(MIN_TILE_BYTES // size))
+    slices = sym_min(slices, prev_power_of_2(MAX_TILE_BYTES // size))
     return sym_min(round_up(slices, _VECTOR_SLICES) if slices > _VECTOR_SLICES else slices, count)
 
 
