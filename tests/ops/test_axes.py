@@ -282,18 +282,18 @@ def test_torch_derivatives(backend, name):
 
 @pytest.mark.frameworks("torch")
 @pytest.mark.parametrize("shape", [(3, 6), (35, 3, 6)], ids=str)
-def test_gradients_with_weights(backend, shape):
+@pytest.mark.parametrize("skip_nan", [False, True])
+def test_gradients_with_weights(backend, shape, skip_nan):
     data, ids = map(backend.array, inputs((35, 3, 6), (1, 2)))
-    leaves = (
-        data.requires_grad_(),
-        (weights := backend.array(inputs(shape, ())[0]).requires_grad_()),
-    )
-    found = call("segment_mean", data, ids, weights=weights, axis=1)
-    moved = to_front(torch, weights, (weights.ndim - 2, weights.ndim - 1))
-    (expected,) = by_transposing(torch, "segment_mean", data, ids, (1, 2), weights=moved)
-    assert_close(
-        backend, *(torch.autograd.grad(x.square().sum(), leaves) for x in (found, expected))
-    )
+    data[::3, 1] = np.nan if skip_nan else 1
+    weights = backend.array(inputs(shape, ())[0])
+    leaves = data.requires_grad_(), weights.requires_grad_()
+    found = call("segment_mean", data, ids, weights=weights, axis=1, skip_nan=skip_nan)
+    options = {"weights": to_front(torch, weights, (-2, -1)), "skip_nan": skip_nan}
+    (expected,) = by_transposing(torch, "segment_mean", data, ids, (1, 2), **options)
+    gradients = [torch.autograd.grad(x, leaves, x.detach().nan_to_num()) for x in (found, expected)]
+    assert_close(backend, *gradients)
+    assert gradients[0][0].isfinite().all()
 
 
 @pytest.mark.frameworks("torch")
