@@ -30,6 +30,7 @@ _PACKAGES = (
     "torch_geometric",
     "numpy_groupies",
     "pandas",
+    "flox",
     "awkward",
     "fast_histogram",
     "boost_histogram",
