@@ -71,6 +71,11 @@ def _gpu() -> Iterator[ChangingComparison]:
             name = f"{layer} step {size_label(nodes)} nodes {size_label(edges)} edges"
             case = partial(models.training, layer, edges / nodes)
             yield ChangingComparison(name, case, nodes, _STEPS_PER_TURN, Target(speedup=speedup))
+    for model in "GAT", "GIN", "PNA", "hetero":
+        nodes, edges = _GRAPHS[0]
+        name = f"converted {model} step {size_label(nodes)} nodes {size_label(edges)} edges"
+        case = partial(models.converted, model, edges / nodes)
+        yield ChangingComparison(name, case, nodes, _STEPS_PER_TURN, AHEAD)
     # There are few distinct token counts near 64, so these turns are short.
     yield ChangingComparison("experts 64 tokens", models.experts, 64, 4, Target(speedup=1.3))
     yield ChangingComparison(
