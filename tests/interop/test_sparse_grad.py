@@ -1,6 +1,7 @@
 """Sparse gradients of a table that is read through `rows`."""
 
-import dask.array as da
+import importlib
+
 import numpy as np
 import pytest
 import torch
@@ -237,9 +238,10 @@ def test_compile_runs_the_call_outside_its_graph(backend):
     torch.compiler.reset()
 
 
-@pytest.mark.parametrize("array", [np.asarray, da.from_array])
-def test_arrays_without_gradients_only_check_the_keyword(array):
-    table = array(np.float32([1, 2, 4]))
+@on_cpu
+@pytest.mark.parametrize("library", ["numpy", "dask.array"])
+def test_arrays_without_gradients_only_check_the_keyword(library):
+    table = importlib.import_module(library).asarray(np.float32([1, 2, 4]))
     output = shoal.segment_sum(table, [0, 0], 1, rows=[2, 0], sparse_grad=True)
     assert np.asarray(output).tolist() == [5]
     with pytest.raises(shoal.InvalidProblemError, match="sparse_grad is True, but rows was not"):

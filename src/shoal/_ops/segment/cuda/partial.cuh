@@ -83,7 +83,6 @@ struct Partial {
       if constexpr (kExponentials) {
         append_exponentials(part[i], later.part[i]);
       } else if constexpr (kMoments) {
-        if (kSkipNan && later.tally_of(i) == 0) continue;
         append_moments(part[i], later.part[i], tally_of(i), later.tally_of(i));
       } else if constexpr (kScaled) {
         set(part[i], product(part[i]) * product(later.part[i]));
@@ -167,15 +166,15 @@ struct Partial {
   static __forceinline__ void append_moments(T* own, const T* later, Index rows, Index more) {
     // With `kSkipNan` the columns cannot share this division.
     const T all = max(rows + more, Index(1));
-    const T fraction = kSkipNan && more == 1 ? fast_reciprocal(all) : T(more) / all;
+    const T fraction = kSkipNan && more <= 1 ? (more ? fast_reciprocal(all) : 0) : T(more) / all;
     if (rows == 0) own[0] = later[0];
     const T unit = max(own[3], later[3]), per_unit = reciprocal(unit);
     const T own_scale = own[3] * per_unit, scale = later[3] * per_unit, mean = own[1] * own_scale;
     // For a single row, which is known at compile time, the moments of `later` drop out.
     const T delta =
-        (later[0] * per_unit - own[0] * per_unit) + (more == 1 ? -mean : later[1] * scale - mean);
+        (later[0] * per_unit - own[0] * per_unit) + (more <= 1 ? -mean : later[1] * scale - mean);
     T squares = delta * (delta * (T(rows) * fraction));
-    if (more != 1) squares += later[2] * scale * scale;
+    if (more > 1) squares += later[2] * scale * scale;
     own[1] = mean + delta * fraction;
     own[2] = own[2] * own_scale * own_scale + squares;
     own[3] = unit;
