@@ -52,7 +52,7 @@ def draw(maps: Floats, cycles: Floats, path: Path) -> None:
     figure.colorbar(mesh, ax=panels["B"], label="mean temperature (°C)")
     panels["C"].plot(calendar.month_abbr[1:], cycles, marker="o", label=REGIONS)
     panels["C"].set(title="The annual cycle of generated data", ylabel="mean temperature (°C)")
-    panels["C"].legend()
+    panels["C"].legend(loc="lower center")
     figure.savefig(path, format="png")
 
 
