@@ -16,11 +16,10 @@ from tests.support.checks import as_tuple, assert_same, bits, refused
 
 pytestmark = pytest.mark.backends("cpu")
 
-OPS = ("sum", "mean", "max", "min", "prod")
 OFFERED = {
     *("histogram", "histogramdd", "bincount", "searchsorted", "unique"),
     *("sort", "argsort", "kthvalue", "topk"),
-    *(f"{order}segment_{op}" for order in ("", "unsorted_") for op in OPS),
+    *(name for name in shoal.__all__ if "segment_" in name and "attention" not in name),
 }
 N, SEGMENTS, UNIT = 60, 9, (0, 1)
 NAN = np.nan
@@ -219,6 +218,8 @@ FAILURES = [
 def test_the_call_refuses_what_it_refuses_in_memory(failure):
     name = failure.operation.name
     given = chunked(np.random.default_rng(0), name, failure.arguments)
+    if "segment_ids" in given and "num_segments" not in given:  # It is read from ids in memory.
+        given["segment_ids"] = failure.arguments["segment_ids"]
     with refused(failure.error, name, *failure.words):
         failure.operation(**given)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import shoal
+from tests.dask import test_dask_groupby as groupby
 from tests.dask.test_dask import CASES, chunked, flat, ulps_of
 from tests.support.checks import assert_same, refused
 
@@ -47,6 +48,15 @@ def test_workers_give_the_results_in_memory(client):
         lazy = flat(function(**chunked(np.random.default_rng(0), name, arguments)))
         for got, wanted in zip(dask.compute(*lazy, scheduler=client), expected, strict=True):
             assert_same(got, wanted, ulps_of(name))
+
+
+def test_workers_group_along_any_axes(client):
+    cases = {case.id: case.values for case in groupby.CASES}
+    for label in "unsorted_segment_std-apart", "segment_last-map", "segment_quantile-last":
+        name, arguments = cases[label]
+        function = getattr(shoal, name)
+        lazy = function(**groupby.chunked(name, arguments))
+        groupby.assert_close(name, lazy.compute(scheduler=client), function(**arguments))
 
 
 def test_options_reach_the_workers_and_their_errors_come_back(client):

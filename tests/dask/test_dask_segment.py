@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shoal
-from shoal._dask import segment_tasks
+from shoal._dask.segment import tasks
 from tests.dask.test_dask import compute
 from tests.support.checks import as_tuple, assert_same, refused
 
@@ -28,6 +28,7 @@ def answer(label, name, data, expected, ulps=0, **options):
 
 
 SUM, MEAN, PROD, MAX = (f"segment_{op}" for op in ("sum", "mean", "prod", "max"))
+VAR, STD, LSE = (f"segment_{op}" for op in ("var", "std", "logsumexp"))
 ANSWERS = [
     answer("cancelling", SUM, f32([1e8, 1, -1e8]), f32([1])),
     answer("cancelling", f"unsorted_{SUM}", f32([1e8, 1, -1e8]), f32([1])),
@@ -70,6 +71,28 @@ ANSWERS = [
     ),
     answer("wild_ids", SUM, f32([1, 2, 4]), f32([0, 2]), segment_ids=i64([-(2**63), 1, 2**63 - 1])),
     answer("unsigned_ids", SUM, f32([1, 2, 4]), f32([4, 2]), segment_ids=np.uint64([2**63, 1, 0])),
+    answer("integers", MEAN, i64([2**62, 2**62, 2**62]), f64([2**62])),
+    answer("all_missing", SUM, f32([NAN, NAN]), f32([7]), skip_nan=True, fill_value=7),
+    answer("some_missing", SUM, f32([NAN, NAN, 1]), f32([1]), skip_nan=True, fill_value=7),
+    answer("opposite_infinities", MEAN, f32([INF, NAN, -INF, 1]), f32([NAN]), skip_nan=True),
+    answer("exact", VAR, f64([1, 2, 3, 4]), f64([1.25])),
+    answer("large_mean", VAR, f64([0, 2, 4, 8]) + 1e16, f64([8.75]), 1),
+    answer("large_mean", VAR, f32([0, 1, 2, 4]) + 2**23, f32([2.1875])),
+    answer("constant", VAR, f64([0.1] * 7), f64([0])),
+    answer("huge", STD, f64([3, 1, 3, 1]) * 2.0**900, f64([2.0**900]), 2),
+    answer("tiny", STD, f64([3, 1, 3, 1]) * 2.0**-900, f64([2.0**-900]), 2),
+    answer("huge", STD, f32([3e38, -3e38, 3e38, -3e38]), f32([3e38])),
+    answer("subnormal", STD, f32([3, 1, 3, 1]) * TINY, f32([TINY])),
+    answer("a_chunk_overflows", VAR, f64([1, -1, *[0] * 6]) * 2.0**512, f64([2.0**1022]), 4),
+    answer("infinity", VAR, f64([1, 2, INF]), f64([NAN, 0])),
+    answer("infinity", VAR, f32([-INF, NAN, 1]), f32([NAN, NAN]), skip_nan=True),
+    answer(
+        "no_freedom", VAR, f64([1, NAN, 2]), f64([7]), correction=2, skip_nan=True, fill_value=7
+    ),
+    answer("large", LSE, f64([1000, 1000, 1000]), f64([1000 + np.log(3)]), 1),
+    answer("masked", LSE, f32([-INF, -INF, -INF]), f32([-INF, 7]), fill_value=7),
+    answer("infinities", LSE, f32([INF, -INF, INF]), f32([INF])),
+    answer("nan", LSE, f32([INF, 1, NAN]), f32([NAN])),
 ]
 
 
@@ -104,13 +127,13 @@ def test_a_product_of_more_chunks_than_float64_has_exponents(backend):
 
 def test_partial_results_of_sorted_ids_span_only_their_segments(backend, monkeypatch):
     """Skipped rows do not widen a partial result."""
-    lengths, merge = [], segment_tasks.merge
+    lengths, merge = [], tasks.merge
 
     def measured(problem, parts):
-        lengths.extend(len(part.values) for part in parts)
+        lengths.extend(len(part.segments) for part in parts)
         return merge(problem, parts)
 
-    monkeypatch.setattr(segment_tasks, "merge", measured)
+    monkeypatch.setattr(tasks, "merge", measured)
     ids = lazy(backend, i64([0, 1, 1, 500, -1, 502, 998, 1000, 999]), 3)
     (sums,) = compute(shoal.segment_sum(lazy(backend, np.ones(9, "float32"), 3), ids, 1000))
     assert (lengths, backend.numpy(sums).sum()) == ([2, 3, 2], 7)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from dask.base import is_dask_collection
@@ -16,7 +15,6 @@ from shoal._ops.histogram import api as histogram_api
 from shoal._ops.histogram.digitize import digitize
 from shoal._ops.scatter import api as scatter_api
 from shoal._ops.search import api as search_api
-from shoal._ops.segment import api as segment_api
 from shoal._ops.sort import api as sort_api
 from shoal._ops.unique import api as unique_api
 
@@ -33,16 +31,6 @@ _BUILDERS: dict[Function, Function] = {
     sort_api.kthvalue: sort.sort,
     sort_api.topk: sort.topk,
     unique_api.unique: unique.unique,
-    segment_api.segment_sum: partial(segment.reduce, "sum", "sorted"),
-    segment_api.segment_mean: partial(segment.reduce, "mean", "sorted"),
-    segment_api.segment_max: partial(segment.reduce, "max", "sorted"),
-    segment_api.segment_min: partial(segment.reduce, "min", "sorted"),
-    segment_api.segment_prod: partial(segment.reduce, "prod", "sorted"),
-    segment_api.unsorted_segment_sum: partial(segment.reduce, "sum", "unsorted"),
-    segment_api.unsorted_segment_mean: partial(segment.reduce, "mean", "unsorted"),
-    segment_api.unsorted_segment_max: partial(segment.reduce, "max", "unsorted"),
-    segment_api.unsorted_segment_min: partial(segment.reduce, "min", "unsorted"),
-    segment_api.unsorted_segment_prod: partial(segment.reduce, "prod", "unsorted"),
 }
 _ALTERNATIVES: dict[Function, str] = {
     grouping_api.group: "pass the ids themselves to unsorted_segment_sum or its like",
@@ -60,7 +48,7 @@ _ARRAYS = {
 
 def call(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Return the lazy result of a public function that was passed a Dask array."""
-    if function not in _BUILDERS:
+    if not (builder := _BUILDERS.get(function) or segment.builder_for(function)):
         instead = _ALTERNATIVES.get(
             function, "call it through dask.array.map_blocks on chunks that stand alone"
         )
@@ -73,7 +61,7 @@ def call(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
                 f"{name} holds a lazy value, which the call would have to compute; "
                 f"pass {'a Dask array, or ' * (name in _ARRAYS)}the result of dask.compute"
             )
-    return _BUILDERS[function](function, **bound.arguments)
+    return builder(function, **bound.arguments)
 
 
 def _is_lazy(value: Any) -> bool:
