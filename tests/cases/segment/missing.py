@@ -70,11 +70,12 @@ SAMPLES = [
     sample("mean", "unsorted", "skew", "int32", row=()),
     fused.sample("mean", "sorted", "wild", "int16", wide="float32"),
     # Any and all.
-    logical("any", "sorted", "skew", "bool", "int32", tags="layouts streams"),
+    logical("any", "sorted", "skew", "bool", "int32", tags="streams"),
     logical("all", "sorted", "wild", "bool", "int32", fill_value=False),
     logical("any", "unsorted", "wild", "bool", "int32", (3,)),
     logical("all", "unsorted", "even", "bool", "int32", (3,)),
     logical("any", "offsets", "wild", edit=specials, row=()),
+    logical("any", "sorted", "even", tags="layouts"),
     logical("all", "unsorted", "wild", edit=sparse_holes, skip_nan=True),
     fused.sample("all", "sorted", "wild", "int16", among=LOGICAL, weights=None, edit=sparse),
 ]
