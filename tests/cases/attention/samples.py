@@ -46,7 +46,7 @@ def build(
     nodes = {"query": floats(targets, *row), "key": floats(keys, *row)}
     nodes["value"] = floats(keys, *heads, dims[1]) if dims[1:] else None
     if sources is not None:
-        strays = pattern in ("wild", "tiny") or not sources
+        strays = pattern == "wild" or not sources
         arguments["rows"] = rng.integers(-strays, sources + strays, count).astype(ids)
     if score == "gatv2":
         arguments["attention_vector"] = floats(*row, scale=max(dims[0], 1) ** -0.5)
@@ -84,6 +84,14 @@ def rising(rng, arguments):
 def rare_specials(rng, arguments):
     """A hub has a few scores of +inf in one head, and a NaN in the other."""
     arguments["bias"][[500, 1200, 2000], 0], arguments["bias"][1300, 1] = np.inf, np.nan
+
+
+def contested(rng, arguments):
+    """Two targets each weigh several sources, on both sides of `leaky_relu`, and one is skipped."""
+    order = np.argsort(arguments.get("segment_ids", range(7)), kind="stable")
+    arguments["rows"][order] = [0, 1, 2, -1, 2, 0, 1]
+    query, key = arguments["query"], arguments["key"]
+    query[:], key[0], key[2] = np.tanh(query) / 2, -0.5 - abs(key[0]) / 2, 0.5 + abs(key[2]) / 2
 
 
 def wide_bias(rng, arguments):
@@ -132,13 +140,13 @@ def _dropout():
     yield sample("dot", "even", dropout=1, seed=0)
 
 
-_TINY = {"pattern": "tiny", "dtype": "float64", "tags": "calculus", "sources": 3}
+_TINY = {"pattern": "tiny", "dtype": "float64", "sources": 3, "heads": (), "edit": contested}
 SAMPLES = [
     *_patterns(),
     *_shapes(),
     *_dropout(),
     sample("gatv2", "even", tags="gradient layouts"),
-    sample("dot", **_TINY, heads=(), dims=(2,), dropout=0.25, seed=1),
-    sample("additive", **_TINY, order="offsets", heads=(), dims=(1, 2), biased=False),
-    sample("gatv2", **_TINY, heads=(), dims=(2,), biased=False),
+    sample("dot", **_TINY, tags="calculus", dims=(2,), dropout=0.25, seed=1),
+    sample("additive", **_TINY, tags="calculus", order="offsets", dims=(1, 2), biased=False),
+    sample("gatv2", **_TINY, tags="calculus", dims=(2,), biased=False),
 ]
