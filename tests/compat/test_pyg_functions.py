@@ -168,7 +168,7 @@ def test_an_index_out_of_range_is_rejected(backend, call, bad):
         (lambda x, index: pyg.scatter(x, index[None]), "must have one axis"),
         (lambda x, index: pyg.scatter(x, index[:3]), "index has 3 entries"),
         (lambda x, index: pyg.scatter(x, index.float()), "index has type float32"),
-        (lambda x, index: pyg.scatter(x.cdouble(), index), "complex"),
+        (lambda x, index: pyg.scatter(x.cdouble(), index, reduce="max"), "complex"),
         (lambda x, index: pyg.softmax(x), "pass index or ptr"),
         (lambda x, index: pyg.coalesce(index.expand(3, -1)), "two rows"),
         (lambda x, index: pyg.coalesce(index.expand(2, -1), x[:3]), "edge_attr has shape"),

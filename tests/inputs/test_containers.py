@@ -13,7 +13,7 @@ import shoal
 from shoal import InvalidProblemError as Invalid, UnsupportedError as Unsupported
 from tests.support.checks import refused
 
-pytestmark = [pytest.mark.backends("cpu"), pytest.mark.every_case]
+pytestmark = pytest.mark.backends("cpu")
 
 X, IDS = np.array([1.0, 2.0, 4.0, 8.0]), np.array([0, 2, 0, 2])
 MASK = np.array([False, True, False, False])
@@ -164,11 +164,30 @@ def test_a_missing_sample_is_not_counted(masked):
 
 
 @every_masker
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "count", "first"])
+def test_missing_data_is_skipped_as_in_pandas(masked, name):
+    ids = np.array([0, 1, 0, 2])
+    for values in X, X.astype(int):
+        expected = getattr(nullable(values, MASK).groupby(ids), name)()
+        got = getattr(shoal, f"segment_{name}")(masked(values, MASK), ids, skip_nan=True)
+        assert_array_equal(got, expected.to_numpy(float, na_value=np.nan))
+
+
+@every_masker
+def test_missing_data_rounds_no_integer(masked):
+    large = masked(np.full(4, 2**60 + 1), MASK)
+    assert shoal.segment_sum(large, [0] * 4, skip_nan=True).tolist() == [3 * 2**60 + 3]
+    with refused(Unsupported, "segment_max", "data", "round"):
+        shoal.segment_max(large, [0] * 4, skip_nan=True)
+
+
+@every_masker
 def test_a_missing_float_is_moved_as_nan(masked):
     assert_array_equal(shoal.sort(masked(X, MASK)).values, [1, 4, 8, np.nan])
     assert_array_equal(shoal.gather(masked(X, MASK), 0, [1, 2]), [np.nan, 4])
 
 
+@pytest.mark.every_case
 @every_masker
 def test_other_masks_are_refused(masked):
     floats, integers = masked(X, MASK), masked(IDS, MASK)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import shoal
 from tests.support.checks import refused
 
-pytestmark = [pytest.mark.backends("cpu"), pytest.mark.every_case]
+pytestmark = pytest.mark.backends("cpu")
 
 TIME = np.datetime64("2001-01-01", "ns") + np.arange(4) * np.timedelta64(20, "D")
 FIELD = xr.DataArray(np.arange(64.0).reshape(4, 4, 4), {"time": TIME}, ("time", "lat", "lon"))

@@ -54,6 +54,14 @@ _REMEDIES = {
     ("object", "str", "bytes", "StringDType"): (
         "factorize labels into integers, as pandas.factorize does, or cast numbers with astype"
     ),
+    ("complex",): (
+        "complex numbers can only be summed, averaged or moved, so pass real ones, such as their "
+        "magnitudes"
+    ),
+    ("datetime64", "timedelta64"): (
+        "dates and durations can only be ordered, averaged or moved, so pass numbers; ids are "
+        "the inverse that unique returns"
+    ),
 }
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shoal._core.interrupts import defer_interrupts
+from shoal._interop import compiling
 from shoal._ops.public import register_converter
 
 
@@ -23,4 +24,8 @@ def _load() -> Callable[..., Any]:
 
 @register_converter
 def _call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if compiling.is_dynamo_compiling():  # this is the eager call after a graph break
+        from shoal._interop.torch import dynamo
+
+        return dynamo.uncompiled(_call)(function, args, kwargs)
     return _load()(function, args, kwargs)

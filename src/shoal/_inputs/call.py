@@ -1,5 +1,6 @@
 """A call of a public function, which can be repeated with other arguments."""
 
+import datetime
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,7 @@ from shoal._interop.operands import is_container
 
 Function = Callable[..., Any]
 PER_DIMENSION = "sample", "bins"  # these may be lists with an array for each dimension
+MAX_DEPTH = 9  # of the lists that are searched, which also ends one that contains itself
 _LISTS = list, tuple, range
 
 
@@ -88,7 +90,7 @@ class Call(NamedTuple):
         if isinstance(axis, (tuple, list)):
             return tuple(as_axis(each, shape) for each in axis)
         first = as_axis(axis, shape)
-        return tuple(range(first, first + max(_rank(ids), 1)))
+        return tuple(range(first, first + max(rank_of(ids), 1)))
 
 
 def _holds_arrays(name: str, value: Any) -> bool:
@@ -101,10 +103,24 @@ def _holds_arrays(name: str, value: Any) -> bool:
     return any(map(is_container, items))
 
 
-def _rank(ids: Any) -> int:
+def rank_of(ids: Any) -> int:
     if isinstance(ids, (list, tuple)):
-        return 1 + (_rank(ids[0]) if ids else 0)
+        return 1 + (rank_of(ids[0]) if ids else 0)
     return int(getattr(ids, "ndim", isinstance(ids, range)))
+
+
+def kinds_in(value: Any, depth: int = MAX_DEPTH) -> set[str]:
+    """Return NumPy's letters for the dtypes in an array or a list. Python's reals have none."""
+    if isinstance(value, (list, tuple)):
+        if not depth or set(map(type, value)) <= {int, float, bool}:
+            return set()
+        return set().union(*(kinds_in(item, depth - 1) for item in value))
+    dtype = getattr(value, "dtype", None)
+    if isinstance(value, complex) or getattr(dtype, "is_complex", False):
+        return {"c"}
+    if isinstance(value, (datetime.date, datetime.timedelta)) and value == value:  # not NaT
+        return {"M" if isinstance(value, datetime.date) else "m"}
+    return {dtype.kind} if hasattr(dtype, "kind") else set()  # type: ignore[union-attr]
 
 
 def map_values(result: Any, convert: Callable[[Any], Any]) -> Any:

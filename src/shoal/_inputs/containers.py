@@ -3,6 +3,7 @@
 No library is imported. Its objects are known by the module of their class, or by their methods.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,10 @@ def _open(value: Any, name: str) -> Contents:
     _check_readable(value, name)
     if hasattr(value, "is_null") and hasattr(value, "null_count"):
         return _open_arrow(value, name)
+    # A table of Arrow or Polars would turn its nulls into NaN too.
+    keys = getattr(value, "column_names", getattr(value, "columns", ()))
+    if hasattr(value, "schema") and len(keys):
+        return _stack(((key, value[key]) for key in keys), name)
     return _open(_as_numpy(value, name), name)
 
 
@@ -103,7 +108,7 @@ def _open_column(column: Any, name: str) -> Contents:
     """Open a pandas `Series`, `Index` or extension array."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
-        return Contents(np.asarray(column))
+        return Contents(column.to_numpy())
     column = getattr(column, "array", column)
     if hasattr(dtype, "categories"):
         return Contents(column.codes, categories=dtype.categories)
@@ -129,12 +134,17 @@ def _open_frame(frame: Any, name: str) -> Contents:
     dtypes = set(frame.dtypes)
     if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return Contents(frame.to_numpy())
+    return _stack(frame.items(), name)
+
+
+def _stack(items: Iterable[tuple[Any, Any]], name: str) -> Contents:
+    """Open the named columns of a table, and put them side by side."""
     columns = []
-    for key, column in frame.items():
-        contents = _open_column(column, label := f"{name}[{key!r}]")
+    for key, column in items:
+        contents = _open(column, label := f"{name}[{key!r}]")
         columns.append(contents if contents.categories is None else _decode(contents, label))
-    kinds = {each.values.dtype.kind for each in columns}
-    if not kinds <= set("biufc"):
+    dtypes = {each.values.dtype for each in columns}
+    if len(dtypes) > 1 and any(dtype.kind not in "biufc" for dtype in dtypes):
         raise UnsupportedError(
             f"{name} has columns of the types {', '.join(sorted(map(str, dtypes)))}, which make no "
             "one array; select the numeric columns, or pass one column at a time"

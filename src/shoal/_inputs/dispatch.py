@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shoal._inputs import containers, joining
+from shoal._inputs import complex_numbers, containers, dates, joining
 from shoal._inputs.call import Call, Function, parameters_of
 
 # Each returns the result of the call, or `NotImplemented` if it has nothing to convert.
-_STEPS = containers.call, joining.call
+_STEPS = containers.call, joining.call, complex_numbers.call, dates.call
 
 
 def call(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import DTYPES, INT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
@@ -20,6 +22,7 @@ class Framework(ABC):
     """The array operations that a public function may use. The defaults suit NumPy's API."""
 
     name: str
+    xp: Any = np  # the namespace of its NumPy-like functions; NumPy's also serve CuPy and Dask
     places_operands = False  # whether it moves operands to one device itself, or raises
     stacks_lists = False  # whether `asarray` stacks its own arrays without reading them
 

@@ -37,7 +37,6 @@ FAILURES = [
     *failures("gather", "no_axis", Unsupported, "axis", "None", axis=None),
     *failures("gather add", "scalar_input", Invalid, "input", "()", input=np.array(1.0)),
     *failures("gather", "rank_9", Invalid, "input", "8", input=np.ones([1] * 9)),
-    *failures("gather", "complex", Unsupported, "input", "complex64", input=INPUT * 1j),
     *failures(SCATTERS, "few_updates", Invalid, "updates", "(4, 4)", "(5, 4)", updates=UPDATES[1:]),
     *failures("add", "few_indices", Invalid, "index", "(5, 1)", "(5, 4)", index=INDEX[:, :1]),
     *failures("add", "scalar_updates", Invalid, "updates", "()", updates=1.0),

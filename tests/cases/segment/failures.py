@@ -48,7 +48,7 @@ FAILURES = [
     *failures("unsorted", "no_ids", Unsupported, "segment_ids", segment_ids=None),
     *failures("sum", "scalar_data", Invalid, "data", "()", data=np.array(1.0)),
     *failures("sum", "rank_9", Invalid, "data", "8", data=np.ones((3, *[1] * 8))),
-    *failures("sum", "complex", Unsupported, "data", "complex64", data=DATA.astype("complex64")),
+    *failures("prod", "complex", Unsupported, "data", "complex64", data=DATA.astype("complex64")),
     *failures("sum", "text", Unsupported, "data", "str", data="abc"),
     *failures("sum prod", "integer_dtype", Unsupported, "dtype", "int64", "float32", dtype="int64"),
     *failures("sum", "bool_dtype", Unsupported, "dtype", "bool", data=IDS, dtype=bool),

@@ -29,7 +29,7 @@ from shoal._interop.numpy import ADAPTER as NUMPY
 
 
 class _Jax(Framework):
-    name = "JAX"
+    name, xp = "JAX", jnp
     places_operands = stacks_lists = True
 
     @property

@@ -24,6 +24,7 @@ def __getattr__(name: str) -> Any:
 
 
 _OPTIONS: Any = sys.modules[__name__]
+uncompiled: Any = torch.compiler.disable
 
 
 def call(

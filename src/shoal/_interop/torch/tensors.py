@@ -56,7 +56,7 @@ def _empty_on(device: torch.device, shape: Any, strides: Any, dtype: torch.dtype
 
 
 class Tensors(EagerFramework):
-    name = "PyTorch"
+    name, xp = "PyTorch", torch
     plain_types = torch.Tensor, torch.nn.Parameter
     reader = ctypes.c_int64.from_address(_EXCHANGE + 5 * 8).value
     tracer_class = TensorTracer
