@@ -193,6 +193,9 @@ def test_dask_arrays():
     lazy, edges = da.from_array(DATES, 5), np.sort(VALID)[::3]
     for call in (
         lambda x: shoal.unsorted_segment_max(x, IDS, 5),
+        lambda x: shoal.segment_mean(x, IDS, 5, skip_nan=True),
+        lambda x: shoal.segment_std(x, IDS, 5),
+        lambda x: shoal.segment_last(x, IDS, 5, skip_nan=True),
         lambda x: shoal.topk(x, 4).values,
         lambda x: shoal.searchsorted(edges, x),
         lambda x: shoal.histogram(x, edges)[0],
