@@ -90,7 +90,7 @@ def check(backend, name, data, ids, axes, axis, **options):
     return as_tuple(found)
 
 
-@names(FUNCTIONS, "unsorted_segment_mean", "segment_topk", "segment_quantile")
+@names(FUNCTIONS, "segment_mean", "segment_quantile")
 def test_every_function_takes_a_map_of_regions(backend, name):
     results = check(backend, name, *inputs((5, 7, 3, 6), (2, 3)), (2, 3), 2)
     assert all(map(backend.is_contiguous, results))
@@ -237,7 +237,7 @@ def test_the_bits_do_not_depend_on_the_number_of_threads(retune):
 
 
 @pytest.mark.frameworks
-@names(["segment_mean", "segment_cumsum", "segment_quantile"], "segment_mean", "segment_cumsum")
+@names(["segment_mean", "segment_cumsum", "segment_quantile"], "segment_mean")
 def test_other_shapes_run_as_the_same_program(backend, monkeypatch, name):
     def run(shape):
         data, ids = map(backend.array, inputs(shape, (1, 2)))
@@ -264,7 +264,7 @@ def functions_of_data(backend, name, xp, **options):
 
 
 @pytest.mark.frameworks("torch")
-@names(DIFFERENTIABLE, "segment_mean", "segment_cumsum")
+@names(DIFFERENTIABLE, "segment_mean")
 def test_torch_derivatives(backend, name):
     data, *functions = functions_of_data(backend, name, torch)
 
@@ -283,6 +283,7 @@ def test_torch_derivatives(backend, name):
 @pytest.mark.frameworks("torch")
 @pytest.mark.parametrize("shape", [(3, 6), (35, 3, 6)], ids=str)
 @pytest.mark.parametrize("skip_nan", [False, True])
+@pytest.mark.exhaustive
 def test_gradients_with_weights(backend, shape, skip_nan):
     data, ids = map(backend.array, inputs((35, 3, 6), (1, 2)))
     data[::3, 1] = np.nan if skip_nan else 1
@@ -298,7 +299,7 @@ def test_gradients_with_weights(backend, shape, skip_nan):
 
 @pytest.mark.frameworks("torch")
 @pytest.mark.backends("cpu", "cuda")
-@names(["segment_mean", "segment_cumsum", "segment_quantile"], "segment_mean", "segment_cumsum")
+@names(["segment_mean", "segment_cumsum", "segment_quantile"], "segment_mean")
 @pytest.mark.parametrize("transform", ["vmap", "compile"])
 def test_torch_transforms(backend, name, transform):
     data, *functions = functions_of_data(backend, name, torch)
