@@ -179,9 +179,8 @@ def _check_shapes(segments: Segments) -> None:
     rank, name = len(segments.axes), ids_name(segments.order)
     arrays = segments.data, segments.ids, segments.rows, segments.weights
     named = dict(zip(("data", name, "rows", "weights"), arrays, strict=True))
-    by_row = {key: array for key, array in named.items() if array is not None}
-    for whole in "offsets", "data" if segments.rows is not None else "":
-        by_row.pop(whole, None)
+    whole = ["offsets"] if segments.rows is None else ["offsets", "data"]
+    by_row = {key: array for key, array in named.items() if array is not None and key not in whole}
     unknown = any(math.isnan(sum(array.shape[:1])) for array in by_row.values())
 
     def flat(key: str, array: Array) -> Any:
