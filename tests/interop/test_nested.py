@@ -12,6 +12,7 @@ from tests.support.checks import as_tuple, refused
 pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
 
 NAMES = [name for name in shoal.__all__ if name.startswith("segment_")] + ["to_padded"]
+NAMES.remove("segment_attention")  # It has no `data`.
 REQUIRED = {"segment_topk": {"k": 2}, "segment_quantile": {"q": 0.25}}
 OFFSETS = [0, 3, 3, 7, 8]
 

@@ -149,9 +149,9 @@ def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     return int.from_bytes(element.ljust(8, b"\0"), "little", signed=True)
 
 
-def float_of_bits(bits: int) -> float:
-    """Undo `scalar_bits` for float64."""
-    return float(np.int64(int(bits)).view(np.float64))
+def float_of_bits(bits: int, dtype: DType) -> float:
+    """Undo `scalar_bits` for float32 or float64."""
+    return float(np.frombuffer(int(bits).to_bytes(8, "little", signed=True), dtype.name)[0])
 
 
 @functools.cache

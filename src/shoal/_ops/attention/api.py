@@ -3,6 +3,7 @@
 from typing import Any
 
 from shoal._core.arrays import Array
+from shoal._core.dtypes import opmath_dtype
 from shoal._interop import framework_of
 from shoal._interop.base import Framework
 from shoal._ops.attention.op import ATTEND, Attend, Score, heads_of
@@ -123,6 +124,8 @@ def attend(
     """Apply `Attend` to its eight operands, which the caller has checked."""
     if scale is None:
         scale = max(int(operands[0].shape[-1]), 1) ** -0.5 if score == "dot" else 1.0
-    keep_scale = finite_bits(1 / (1 - dropout) if dropout < 1 else 0, "dropout")
-    bits = finite_bits(scale, "scale"), finite_bits(negative_slope, "negative_slope"), keep_scale
-    return framework.apply(ATTEND, Attend(score, *bits), operands, True)[0]
+    wide = opmath_dtype(framework.spec(operands[0], "query").dtype)
+    numbers = {"scale": scale, "negative_slope": negative_slope}
+    numbers["1 / (1 - dropout)"] = 1 / (1 - dropout) if dropout < 1 else 0
+    bits = [finite_bits(number, wide, name) for name, number in numbers.items()]
+    return framework.apply(ATTEND, Attend(score, bits[0], bits[1], bits[2]), operands, True)[0]

@@ -30,19 +30,20 @@ def _decompose(call: Caller, params: Attend | AttendVjp, *operands: Array) -> Ar
     by_source = SegmentSum.unsorted(call, call(GROUP, Group(num_sources), sources)[0], num_sources)
     edges = by_target._replace(row_indices=by_source.ids, data_rows=num_sources)
 
+    scale, slope, keep_scale = (float_of_bits(bits, dtype_of(query)) for bits in params[1:4])
     if params.score == "dot":
         scores = edges.dot(query, key, WeightsType(1, dtype_of(query)))
     else:
         sums = by_target.broadcast(query) + by_source.broadcast(key)
-        scores = call.xp.where(sums > 0, sums, sums * float_of_bits(params.slope))
+        scores = call.xp.where(sums > 0, sums, sums * slope)
         scores = scores if vector is None else (scores * vector).sum(-1)
-    scores = scores * float_of_bits(params.scale)
+    scores = scores * scale
     scores = scores if bias is None else scores + bias
     (weights,) = call(
         NORMALIZE, Normalize("softmax", "grouped", num_targets), scores, edges.ids, None
     )
     if keep is not None:
-        weights = weights * (call.cast(keep, weights.dtype) * float_of_bits(params.keep_scale))
+        weights = weights * (call.cast(keep, weights.dtype) * keep_scale)
     return [call.cast(edges.reduce(value, weights), dtype)]
 
 

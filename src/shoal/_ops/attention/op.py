@@ -39,7 +39,7 @@ class Attend(NamedTuple):
     `exp(score - greatest)`, or 0 if that sum is 0. One logsumexp would lose the sum beside a large
     score. The greatest score is arbitrary for a target without edges.
 
-    `scale`, `slope` and `keep_scale` are the bits of float64s.
+    `scale`, `slope` and `keep_scale` are the bits of floats of the `opmath_dtype`.
     """
 
     score: Score

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import (
     FLOAT64,
+    DType,
     check_integer,
     float_of_bits,
     opmath_dtype,
@@ -161,15 +162,15 @@ def _cast_floats(
     return {name: cast(name) for name in floats}
 
 
-def finite_bits(value: Any, name: str) -> int:
-    """Return the bits of a float64 parameter."""
-    if not math.isfinite(float_of_bits(bits := scalar_bits(value, FLOAT64, name))):
-        raise InvalidProblemError(f"{name} is {value}; it must be finite")
+def finite_bits(value: Any, dtype: DType, name: str) -> int:
+    """Return the bits of a parameter of float32 or float64."""
+    if not math.isfinite(float_of_bits(bits := scalar_bits(value, dtype, name), dtype)):
+        raise InvalidProblemError(f"{name} is {value}; it must be finite in {dtype}")
     return bits
 
 
 def parse_dropout(dropout: Any) -> float:
-    if not 0 <= (rate := float_of_bits(finite_bits(dropout, "dropout"))) <= 1:
+    if not 0 <= (rate := float_of_bits(finite_bits(dropout, FLOAT64, "dropout"), FLOAT64)) <= 1:
         raise InvalidProblemError(f"dropout is {dropout}; it must be from 0 to 1")
     return rate
 

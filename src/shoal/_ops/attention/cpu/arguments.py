@@ -115,7 +115,7 @@ class Arguments(NamedTuple):
     heads: int = 0
     key_dim: int = 0
     value_dim: int = 0
-    scale: int = 0  # These three are the bits of float64s.
+    scale: int = 0  # These three are the bits of floats of the working dtype.
     slope: int = 0
     keep_scale: int = 0
     score_keys: int = 0

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import counter_dtype, float_of_bits, opmath_dtype, scalar_bits
+from shoal._core.dtypes import counter_dtype, opmath_dtype
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.attention.cuda import tuning
 from shoal._ops.attention.op import Attend, AttendVjp, Sizes
@@ -108,12 +108,7 @@ class Walk:
             self._ends.reverse()
             counts.reverse()
         self.scalars = {
-            **{
-                name: scalar_bits(
-                    float_of_bits(getattr(params, name)), opmath_dtype(operands.query.dtype), name
-                )
-                for name in ("scale", "slope", "keep_scale")
-            },
+            **{name: getattr(params, name) for name in ("scale", "slope", "keep_scale")},
             **{name: getattr(sizes, name) for name in ("heads", "key_dim", "value_dim")},
             **{"num_edges": sizes.edges, "num_segments": counts[0], "num_neighbors": counts[1]},
         }

@@ -12,9 +12,11 @@ from shoal._runtime.cpu.lib.lanes import LanesType
 from shoal._runtime.cpu.lib.pointers import typed
 
 
-@typed(lambda bits: types.float64(types.int64))
-def from_bits(builder: Any, bits: Any) -> Any:
-    return builder.bitcast(bits, ir.DoubleType())
+@typed(lambda bits, like: like(types.int64, like))
+def from_bits(builder: Any, bits: Any, like: Any) -> Any:
+    """Decode the low bytes of an argument as a float of the type of `like`."""
+    is_double = isinstance(like.type, ir.DoubleType)
+    return builder.bitcast(bits if is_double else builder.trunc(bits, ir.IntType(32)), like.type)
 
 
 @typed(lambda left, right, addend: left(left, left, left))

@@ -52,7 +52,7 @@ def score_edges(value: DType, score: Score, layout: Layout) -> Source:
         stride: int,
     ) -> None:
         dim, width = tile.dim if split else channels, tile.width
-        slope = as_wide(from_bits(tile.slope))
+        slope = from_bits(tile.slope, as_wide(0))
         for at in range(num_edges):
             own_row, far_row = own + runs[at] * width, far + neighbors[at] * width
             ahead, head = far + neighbors[at + LEAD_EDGES] * width, 0
@@ -118,7 +118,7 @@ def sum_runs(value: DType, score: Score, layout: Layout, adds_values: bool) -> S
         value_weights: Pointer,
     ) -> None:
         dim, width, neighbors = tile.dim if split else channels, tile.width, block.neighbors
-        slope, end = as_wide(from_bits(tile.slope)), 0
+        slope, end = from_bits(tile.slope, as_wide(0)), 0
         for row in range(block.num_runs):
             begin, end, head, column = end, block.ends[row], 0, 0
             while head < tile.heads:

@@ -50,7 +50,7 @@ def _edge_terms(wide: DType, lanes: int) -> tuple[Callable[..., Any], Callable[.
 
     @inline
     def finish_score(args: Arguments, unscaled: Any, element: int) -> Any:
-        score = unscaled * as_wide(from_bits(args.scale))
+        score = unscaled * from_bits(args.scale, as_wide(0))
         if address_of(args.bias):
             score = score + load(args.bias + element, lanes, lanes)
         return select(score > largest, largest, score)  # Infinite scores share the weight equally.
@@ -60,7 +60,9 @@ def _edge_terms(wide: DType, lanes: int) -> tuple[Callable[..., Any], Callable[.
         factor = splat(as_wide(1), lanes)
         if address_of(args.keep):
             is_kept = load(args.keep + element, lanes, lanes) != 0
-            factor = select(is_kept, from_bits(args.keep_scale), splat(as_wide(0), lanes))
+            factor = select(
+                is_kept, from_bits(args.keep_scale, as_wide(0)), splat(as_wide(0), lanes)
+            )
         return factor
 
     return finish_score, dropout_factor
@@ -156,6 +158,7 @@ def find_means(value: DType) -> Source:
 def differentiate_sources(value: DType, bias: DType, lanes: int) -> Source:
     """Write the gradients of a block of sources, and those of their edges' scores and bias."""
     wide = opmath_dtype(value)
+    as_wide = getattr(np, wide.name)
     finish_score, dropout_factor = _edge_terms(wide, lanes)
     new_array, pair = stack_array(wide, BLOCK_EDGES * lanes), 2 * lanes
     evens, odds = (shuffler(range(first, pair, 2)) for first in (0, 1))
@@ -195,7 +198,7 @@ def differentiate_sources(value: DType, bias: DType, lanes: int) -> Source:
                 gradient = softmax * (gradient - load(args.means + target, lanes, lanes))
                 if address_of(args.bias_gradient):
                     store(args.bias_gradient + element, lanes, gradient)
-                gradient = gradient * from_bits(args.scale)
+                gradient = gradient * from_bits(args.scale, as_wide(0))
                 store(args.score_gradients + element, lanes, gradient)
                 store(gradients + at * lanes, lanes, gradient)
                 store(weights + at * lanes, lanes, softmax * kept)
