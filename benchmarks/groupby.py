@@ -81,7 +81,7 @@ def _libraries(op: str, values: Any, ids: Any, size: int, axis: int = 0) -> dict
         groups = {"expected_groups": np.arange(size), "fill_value": np.nan}
         return np.moveaxis(flox.groupby_reduce(last, ids, func=f"nan{op}", **groups)[0], -1, axis)
 
-    options = {"func": f"nan{op}", "size": size, "fill_value": np.nan}
+    options: dict[str, Any] = {"func": f"nan{op}", "size": size, "fill_value": np.nan}
     options |= {"axis": axis} if values.ndim > 1 else {}
     # Its Numba engine has no median.
     aggregate = numpy_groupies.aggregate_np if op == "median" else numpy_groupies.aggregate_nb
