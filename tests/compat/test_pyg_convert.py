@@ -1,6 +1,7 @@
 """A converted model must compute what it did before, whatever is done with it."""
 
 import copy
+import functools
 import pickle
 from itertools import product
 
@@ -162,6 +163,37 @@ def test_heterogeneous_models(backend, edges, how):
     edges = {relation: edges[:, at::3] for at, relation in enumerate(METADATA[1])}
     models = [build(each).double().to(backend.device) for each in (pyg.convert, lambda x: x)]
     (assert_alike if how == "bases" else assert_fused_alike)(*models, x, edges)
+
+
+@pytest.mark.parametrize("name", ["GATConv", "GATv2Conv", "TransformerConv"])
+def test_lazy_parameters_draw_the_same_weights(backend, x, edges, name):
+    layer = getattr(nn, name)((-1, -1), 3, 2, dropout=0.3)
+    assert_fused_alike(*pair(backend, layer), x, edges)
+
+
+@pytest.mark.parametrize("method", ["forward", "message"])
+def test_a_patched_class_is_kept(backend, x, edges, monkeypatch, method):
+    layer, original = nn.SAGEConv(4, 3), getattr(nn.SAGEConv, method)
+    doubled = functools.wraps(original)(lambda *args, **options: 2 * original(*args, **options))
+    monkeypatch.setattr(nn.SAGEConv, method, doubled)
+    ours, theirs = pair(backend, layer)
+    assert_alike(ours, theirs, x, edges)
+    assert pyg.conversion_report(ours)[0].reason == "a method of its class has been replaced"
+
+
+@pytest.mark.parametrize("name", ["SAGEConv", "GINConv", "GraphConv", "GATConv"])
+def test_a_size_that_is_a_tensor(backend, x, edges, name):
+    size = NODES, edges.max() + 1
+    assert_fused_alike(*pair(backend, LAYERS[name]()), (x, None), edges, size=size)
+
+
+def test_a_list_of_one_aggregation_may_be_changed_in_place(backend, x, edges):
+    assert_alike(*pair(backend, nn.GINConv(torch.nn.ReLU(True), aggr=["var"])), (x, None), edges)
+
+
+def test_unscaled_aggregations_of_a_vector(backend, edges):
+    module = nn.DegreeScalerAggregation(["mean", "sum"], ["identity"], PNA["deg"])
+    assert_alike(*pair(backend, module), floats(backend, edges.shape[1]), edges[1], dim=0)
 
 
 def test_parameters_ties_and_hooks_stay(backend, x, edges):

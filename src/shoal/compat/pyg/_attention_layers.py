@@ -12,6 +12,7 @@ from shoal._ops.attention.op import MAX_HEAD_DIM, Score
 from shoal.compat.pyg._attention import Edges, dropout_mask, fused_attention
 from shoal.compat.pyg._fused import Features, FusedLayer, OptionalSize, as_pair
 from shoal.compat.pyg._graph import Graph, Size, can_cache
+from shoal.compat.pyg._modules import has_hooks
 
 
 class AttentionLayer(FusedLayer):
@@ -254,16 +255,16 @@ class TransformerConv(AttentionLayer, nn.TransformerConv):
         assert roots is not None
         size = self._checked_size(x, edge_index)
         # This comes first so that its gradient is built last, after attention's arrays are freed.
-        skip = self.lin_skip(roots) if self.root_weight else None
+        # But the hook of a lazy layer draws random weights, and must do so last, as in PyG.
+        skip = self.lin_skip(roots) if self.root_weight and not has_hooks(self.lin_skip) else None
         query = self._project(self.lin_query, roots)
         key = self._project(self.lin_key, neighbors)
         value = self._project(self.lin_value, neighbors)
         dtype = _weights_dtype(query)
         returns_weights = isinstance(return_attention_weights, bool)  # PyG does so even for False.
         if edge_attr is None and not (returns_weights or self.out_channels > MAX_HEAD_DIM):
-            return self._gate(
-                self._attend("dot", (query, key, value), edge_index, None, dtype), skip
-            )
+            out = self._attend("dot", (query, key, value), edge_index, None, dtype)
+            return self._gate(out, roots, skip)
 
         edges, edge_index, _ = self._edges(edge_index, None, size, None)
         if edge_attr is None:
@@ -273,11 +274,14 @@ class TransformerConv(AttentionLayer, nn.TransformerConv):
             scores = (edges.at_targets(query) * (edges.at_sources(key) + projected)).sum(-1)
             value = edges.at_sources(value) + projected
         weights = edges.softmax(scores * self.out_channels**-0.5)
-        out = self._gate(edges.sum(value, self._dropout(weights), edge_attr is not None), skip)
+        out = edges.sum(value, self._dropout(weights), edge_attr is not None)
+        out = self._gate(out, roots, skip)
         return (out, (edge_index, weights)) if returns_weights else out
 
-    def _gate(self, out: Tensor, skip: Tensor | None) -> Tensor:
+    def _gate(self, out: Tensor, roots: Tensor, skip: Tensor | None) -> Tensor:
         """Join the heads, and add the skip connection or blend it in."""
+        if skip is None and self.root_weight:
+            skip = self.lin_skip(roots)
         if skip is None or self.lin_beta is None:
             return self._join_heads(out, skip)
         out = self._join_heads(out)

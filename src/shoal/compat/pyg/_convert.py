@@ -8,9 +8,10 @@ from torch_geometric.nn.pool.select import Select
 
 from shoal._core.errors import UnsupportedError
 from shoal.compat.pyg._attention_layers import GATConv, GATv2Conv, TransformerConv
-from shoal.compat.pyg._convert_modules import _SUBCLASSES, replacement
-from shoal.compat.pyg._fused import FusedLayer, as_pyg, is_ours, replace_modules
+from shoal.compat.pyg._convert_modules import replace_modules, replacement
+from shoal.compat.pyg._fused import FusedLayer, is_patched
 from shoal.compat.pyg._layers import GCNConv, GINConv, GraphConv, SAGEConv
+from shoal.compat.pyg._modules import is_ours
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -18,8 +19,6 @@ _LAYERS = {
     layer._pyg_class: layer
     for layer in (GATConv, GATv2Conv, GCNConv, GINConv, GraphConv, SAGEConv, TransformerConv)
 }
-for _subclass in _SUBCLASSES.values():  # TorchScript gets PyG's module, as it does for a layer.
-    _subclass.__prepare_scriptable__ = as_pyg  # type: ignore[attr-defined]
 
 
 def convert(model: Model) -> Model:
@@ -58,11 +57,16 @@ def convert(model: Model) -> Model:
     """
     _check_model(model, "convert")
     for module in model.modules():
-        if layer := _LAYERS.get(type(module)):
+        if layer := _fused_class(module):
             module.__class__ = layer
             vars(module)["_is_converted"] = True
     replace_modules(model)
     return model
+
+
+def _fused_class(module: torch.nn.Module) -> type[FusedLayer] | None:
+    layer = _LAYERS.get(type(module))
+    return layer if layer and not is_patched(layer._pyg_class) else None
 
 
 class Conversion(NamedTuple):
@@ -133,11 +137,13 @@ def conversion_report(model: torch.nn.Module) -> list[Conversion]:
 
 
 def _status(module: torch.nn.Module) -> tuple[str, str]:
-    if type(module) in _LAYERS or replacement(module):
+    if _fused_class(module) or replacement(module):
         return "left", "convert has not been applied to it"
     if not isinstance(module, nn.MessagePassing):
         return ("converted", "") if is_ours(module) else ("left", "shoal has no form of its class")
-    if not isinstance(module, FusedLayer):
+    if type(module) in _LAYERS:
+        reason = "a method of its class has been replaced"
+    elif not isinstance(module, FusedLayer):
         reason = "its class has no fused form"
     elif (obstacle := module._obstacle()) is None:
         return "fused", ""

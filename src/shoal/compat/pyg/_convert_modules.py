@@ -1,4 +1,4 @@
-"""Finds the class that `convert` gives to a module that is not a message-passing layer."""
+"""Converts the modules that are not message-passing layers."""
 
 import torch
 from torch_geometric.nn.pool import select
@@ -17,3 +17,10 @@ def replacement(module: torch.nn.Module) -> type[torch.nn.Module] | None:
     that holds others, such as a `MultiAggregation`, needs them to be replaced too.
     """
     return _SUBCLASSES.get(type(module))
+
+
+def replace_modules(model: torch.nn.Module) -> None:
+    """Give shoal's subclass to each aggregation and pooling selection that has one."""
+    for module in model.modules():
+        if subclass := replacement(module):
+            module.__class__ = subclass

@@ -11,8 +11,9 @@ from torch_geometric.typing import SparseTensor
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal.compat.pyg._aggregation import Aggregation
 from shoal.compat.pyg._cache import graph_of
-from shoal.compat.pyg._convert_modules import replacement
+from shoal.compat.pyg._convert_modules import replace_modules
 from shoal.compat.pyg._graph import Graph, Size, as_tensor
+from shoal.compat.pyg._modules import as_pyg, has_hooks, is_ours
 from shoal.compat.pyg._reductions import FUSED
 from shoal.compat.pyg.aggr import SUBCLASSES
 
@@ -125,7 +126,8 @@ class FusedLayer(nn.MessagePassing):
             for given, found, kind in (size[0], sources, "sources"), (size[1], targets, "targets"):
                 if given is not None and found is not None and given != found:
                     raise InvalidProblemError(f"{name}: size is {size}, but x has {found} {kind}")
-            targets = size[1] if targets is None else targets
+            if targets is None:  # It may be a tensor, such as `index.max() + 1`.
+                targets = int(size[1]) if isinstance(size[1], Tensor) else size[1]
         if targets is None:
             targets = edge_index.size[1] if isinstance(edge_index, Graph) else sources
         return sources, targets
@@ -187,35 +189,13 @@ def _is_from_pyg(step: Any) -> bool:
     return module == nn.MessagePassing.__module__ or module.endswith(_GENERATED_STEPS)
 
 
-def is_ours(module: torch.nn.Module) -> bool:
-    """Return whether the class of `module` is shoal's, and not PyG's or a user's subclass."""
-    return type(module).__module__.startswith("shoal.")
-
-
-def as_pyg(module: torch.nn.Module) -> Any:
-    """Return an instance of PyG's class that shares all its state with a module of shoal's."""
-    if not is_ours(module):
-        return module
-    twin: Any = object.__new__(type(module).__bases__[-1])
-    object.__setattr__(twin, "__dict__", module.__dict__)
-    return twin
-
-
-def replace_modules(model: torch.nn.Module) -> None:
-    """Give shoal's subclass to each aggregation and pooling selection that has one."""
-    for module in model.modules():
-        if subclass := replacement(module):
-            module.__class__ = subclass
-
-
-def has_hooks(module: torch.nn.Module) -> bool:
-    """Return whether anything would miss a call of `module`."""
-    return bool(
-        "forward" in module.__dict__
-        or module._forward_pre_hooks
-        or module._forward_hooks
-        or module._backward_pre_hooks
-        or module._backward_hooks
+def is_patched(kind: type[nn.MessagePassing]) -> bool:
+    """Return whether a method that fusion bypasses has been replaced in one of PyG's classes."""
+    # A wrapper may copy the `__module__` of the original, but not its globals.
+    scopes = (getattr(getattr(kind, name), "__globals__", {}) for name in ("forward", *_STEPS))
+    return not (
+        all(scope.get("__name__", "").startswith("torch_geometric.") for scope in scopes)
+        and all(_is_from_pyg(getattr(kind, step)) for step in _GENERATED_STEPS)
     )
 
 

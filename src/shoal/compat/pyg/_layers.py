@@ -10,17 +10,10 @@ import shoal
 from shoal._core.errors import UnsupportedError
 from shoal._interop.torch import internals
 from shoal.compat.pyg._cache import is_worth_caching
-from shoal.compat.pyg._fused import (
-    Features,
-    FusedLayer,
-    OptionalSize,
-    as_pair,
-    has_hooks,
-    is_ours,
-    reduction_of,
-)
+from shoal.compat.pyg._fused import Features, FusedLayer, OptionalSize, as_pair, reduction_of
 from shoal.compat.pyg._graph import Graph, as_tensor, can_cache, directed_endpoints, needs_grad
 from shoal.compat.pyg._matrix import multiply_once
+from shoal.compat.pyg._modules import has_hooks, is_ours
 from shoal.compat.pyg._reductions import nodes_back, nodes_first
 
 

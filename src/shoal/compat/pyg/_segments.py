@@ -175,10 +175,10 @@ def normalize(x: Tensor, by: Segments, dim: int) -> Tensor:
 def can_run(x: Tensor, index: Tensor | None, dim: int) -> bool:
     """Return whether shoal takes a call that a converted module could also leave to PyG."""
     return (
-        (x.is_cuda or x.is_cpu)
+        not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        and not torch.compiler.is_exporting()
+        and (x.is_cuda or x.is_cpu)
         and x.layout is torch.strided
         and not x.is_complex()
         and (index is None or index.shape == (x.shape[dim],))  # PyG broadcasts a single index.
-        and not torch.compiler.is_exporting()
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     )

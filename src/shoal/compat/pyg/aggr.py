@@ -13,6 +13,7 @@ from torch_geometric.nn.aggr import fused
 
 import shoal
 from shoal.compat.pyg import _aggregators
+from shoal.compat.pyg._modules import as_pyg, has_hooks
 from shoal.compat.pyg._reductions import parse_reduction
 from shoal.compat.pyg._segments import Segments, can_run, plain, reduce as reduce_groups
 
@@ -37,6 +38,8 @@ __all__ = [
 
 class _OnShoal(aggr.Aggregation):
     """Replaces `reduce`, which is all that most of PyG's `forward` methods need."""
+
+    __prepare_scriptable__ = as_pyg  # `torch.jit.script` compiles PyG's class.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -154,6 +157,8 @@ class FusedAggregation(_WithFormula, fused.FusedAggregation):
         if len(set(ops)) < len(ops) or x.ndim != 2 or dim not in (0, -2):
             return None
         by = Segments.of(index, ptr, size)
+        if len(ops) == 1:  # A `MultiAggregation` returns this one as it is, so it must be no view.
+            return [_aggregators.reduction(ops[0], self.semi_grad, x, by, dim)]
         return _aggregators.reductions(ops, [self.semi_grad] * len(ops), x, by, dim)
 
 
@@ -183,7 +188,8 @@ class DegreeScalerAggregation(_WithFormula, aggr.DegreeScalerAggregation):
     """An aggregation whose results are scaled by functions of each group's size, as in PNA."""
 
     def _aggregate(self, x: Tensor, index: Any, ptr: Any, size: Any, dim: int) -> Any:
-        if index is None or not all(name in _SCALERS for name in self.scaler):
+        is_scaled = any(name != "identity" for name in self.scaler)
+        if index is None or not is_scaled or not all(name in _SCALERS for name in self.scaler):
             return None
         out = self.aggr(x, index, ptr, size, dim)
         shape = [1] * out.ndim
@@ -191,8 +197,7 @@ class DegreeScalerAggregation(_WithFormula, aggr.DegreeScalerAggregation):
         degrees = shoal.ids_to_lengths(plain(index), size).view(shape)
         wide = degrees.to(torch.promote_types(out.dtype, torch.float32))
         factors = torch.stack([_SCALERS[name](self, wide) for name in self.scaler], -2)
-        is_scaled = any(name != "identity" for name in self.scaler)
-        dtype = torch.promote_types(out.dtype, self.avg_deg_log.dtype) if is_scaled else out.dtype
+        dtype = torch.promote_types(out.dtype, self.avg_deg_log.dtype)
         return (out.unsqueeze(-2) * factors.to(dtype)).flatten(-2)
 
 
@@ -213,10 +218,7 @@ SUBCLASSES = {globals()[name].__bases__[-1]: globals()[name] for name in __all__
 def _as_reduction(module: Any) -> tuple[str, bool] | None:
     """Return the reduction and the `semi_grad` of a module, if nothing would miss its call."""
     op = _SIMPLE.get(type(module))
-    hooks = module._forward_hooks, module._forward_pre_hooks
-    if not op or any(hooks) or module._backward_hooks or module._backward_pre_hooks:
-        return None
-    if "forward" in module.__dict__:
+    if not op or has_hooks(module):
         return None
     if op == "std":
         variance = _as_reduction(module.var_aggr)

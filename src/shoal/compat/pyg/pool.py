@@ -12,6 +12,7 @@ from torch_geometric.nn.pool import select
 import shoal
 from shoal._ops.indexing.api import check_bounds
 from shoal.compat.pyg._aggregators import sort_groups
+from shoal.compat.pyg._modules import as_pyg
 from shoal.compat.pyg._segments import Segments, can_run, normalize, plain, reduce
 
 __all__ = ["SelectTopK"]
@@ -21,6 +22,8 @@ _TOLERANCE = 1e-7  # With `min_score`, PyG also keeps the nodes this close to th
 
 class SelectTopK(select.SelectTopK):
     """Selects the nodes of each graph that score highest."""
+
+    __prepare_scriptable__ = as_pyg  # `torch.jit.script` compiles PyG's class.
 
     def forward(self, x: Tensor, batch: Tensor | None = None) -> Any:
         """Return PyG's `SelectOutput`."""
