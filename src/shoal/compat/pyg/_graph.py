@@ -153,7 +153,7 @@ class Graph:
     def _given_sources(self) -> Tensor:
         """Return the sources in the order of `edge_index`."""
         sources: Tensor = self._by_source._array[0]
-        return torch.empty_like(sources).index_put((self._order,), sources)
+        return torch.zeros_like(sources).index_put((self._order,), sources)
 
     def _edge_index(self) -> Tensor:
         return torch.stack([self._given_sources().long(), self._given_targets.long()])

@@ -136,7 +136,7 @@ def reduce(op: str, x: Tensor, by: Segments, dim: int) -> Tensor:
             last, out = out, _apply("sum", rows, *by._replace(size=out.shape[0]))
             with torch.no_grad():
                 out.copy_(last)
-    elif op == "mean" and not rows.is_floating_point():
+    elif op == "mean" and not (rows.is_floating_point() or rows.is_complex()):
         sums = _apply("sum", rows, *by)
         ones = rows.new_ones(rows.shape[:1] + (1,) * (rows.ndim - 1))
         out = sums / _apply("sum", ones, *by._replace(size=sums.shape[0])).clamp(min=1)
