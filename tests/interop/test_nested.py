@@ -189,7 +189,7 @@ def test_every_other_function_names_the_cause(backend):
             continue
         _, *rest = inspect.signature(function).parameters.values()
         required = {x.name: others.get(x.name, ids) for x in rest if x.default is x.empty}
-        if name == "from_padded":
+        if name in ("from_padded", "segment_attention"):
             required["segment_ids"] = ids
         with refused(shoal.UnsupportedError, name, "nested tensor"):
             function(data, **required)

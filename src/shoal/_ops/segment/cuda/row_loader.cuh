@@ -14,7 +14,8 @@ constexpr bool kIndirect = kPermuted || kGathered;
 constexpr bool kStoresIdentity = !kSkipNan && (!kExtremum || kIsFloat<Wide>);
 
 // Returns what an element contributes before it is weighted.
-__forceinline__ Wide term_of(Value element) {
+template <class T>
+__forceinline__ Wide term_of(T element) {
   if constexpr (kCounts) return 1;
   if constexpr (kTestsNonzero) return widen(element) != 0;
   return widen_to<Wide>(element);

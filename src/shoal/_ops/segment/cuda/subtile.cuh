@@ -32,11 +32,7 @@ struct StagedRows {
     const bool is_valid = !kTracksValid || valid[row - origin];
     WideVector terms;
     for (int i = 0; i < kVector; ++i) {
-      if constexpr (kIsFused) {
-        terms.at[i] = values.at[i];
-      } else {
-        terms.at[i] = term_of(values.at[i]);
-      }
+      terms.at[i] = kIsFused ? widen_to<Wide>(values.at[i]) : term_of(values.at[i]);
     }
     return Sum::of(terms, values, kPermuted && kArgExtremum ? order[row] : row, is_valid);
   }
