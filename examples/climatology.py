@@ -25,7 +25,7 @@ def temperatures(days: int, missing: float) -> Floats:
     north, east = np.radians(LATITUDES)[:, None], np.radians(LONGITUDES)
     season = -np.cos(2 * np.pi * (np.arange(days) - 15) / 365.25)[:, None, None]
     amplitude = np.sin(north) * (14 + 8 * np.sin(2 * east + 3 * north))
-    field = (44 * np.cos(north) - 17 + amplitude * season).astype(np.float32)
+    field: Floats = (44 * np.cos(north) - 17 + amplitude * season).astype(np.float32)
     field += 4 * rng.standard_normal(field.shape, np.float32)
     field[rng.random(field.shape, np.float32) < missing] = np.nan
     return field
