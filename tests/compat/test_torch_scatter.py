@@ -381,6 +381,7 @@ FAILURES = [
     ("scatter_mean", {"out": torch.ones(2, 2).double()}, ValueError, r"out has shape \(2, 2\)"),
     ("scatter_std", {"out": torch.ones(3).double()}, ValueError, r"out has shape \(3,\)"),
     ("scatter_logsumexp", {"src": torch.ones(2).int(), "out": None}, ValueError, "of floats"),
+    ("scatter_std", {"src": torch.ones(2) * 1j, "out": None}, ValueError, "of floats"),
     ("segment_coo", {"index": torch.zeros(3, 2, 1).long()}, ValueError, "no more than src"),
     ("segment_csr", {"indptr": torch.tensor([0, 3])}, ValueError, "size 1 on axis 0"),
     ("segment_csr", {"indptr": torch.zeros(2, 3).long()}, ValueError, "indptr has shape"),
@@ -399,6 +400,12 @@ def test_bad_input_is_refused_before_out_is_written(backend, name, changes, kind
         getattr(torch_scatter, name)(**arguments)
     assert isinstance(raised.value, shoal.ShoalError)
     assert arguments["out"] is None or (arguments["out"] == 1).all()
+
+
+def test_complex_numbers_are_summed_and_averaged(backend):
+    src, index = torch.tensor([1 + 2j, 3 - 1j, 2j], device=backend.device), backend.array([0, 0, 1])
+    assert torch_scatter.scatter_sum(src, index).tolist() == [4 + 1j, 2j]
+    assert torch_scatter.segment_mean_coo(src, index).tolist() == [2 + 0.5j, 2j]
 
 
 def test_mixed_devices_are_refused(backend):

@@ -80,6 +80,8 @@ ANSWERS = [
     answer("large_mean", VAR, f32([0, 1, 2, 4]) + 2**23, f32([2.1875])),
     answer("constant", VAR, f64([0.1] * 7), f64([0])),
     answer("huge", STD, f64([3, 1, 3, 1]) * 2.0**900, f64([2.0**900]), 2),
+    answer("sum_overflows", STD, f64([0, -1, -1, 0]) * 2.0**1023, f64([2.0**1022]), 4),
+    answer("range_overflows", STD, f64([1, -1, -1, 1]) * 2.0**1023, f64([2.0**1023])),
     answer("tiny", STD, f64([3, 1, 3, 1]) * 2.0**-900, f64([2.0**-900]), 2),
     answer("huge", STD, f32([3e38, -3e38, 3e38, -3e38]), f32([3e38])),
     answer("subnormal", STD, f32([3, 1, 3, 1]) * TINY, f32([TINY])),

@@ -35,3 +35,18 @@ def test_chunks_give_the_result_in_memory(name, data, skip_nan):
     expected = function(data[None], IDS, axis=1, skip_nan=skip_nan)
     assert lazy.dtype == expected.dtype
     np.testing.assert_array_equal(*compute(lazy), expected, strict=True)
+
+
+def test_complex_data_takes_weights_in_chunks_of_unknown_size():
+    kept, data = ~np.isnan(NUMBERS), np.stack([NUMBERS, 2 * NUMBERS])
+    lazy, ids = (da.from_array(x, 2)[..., da.from_array(kept, 2)] for x in (data, IDS))
+    result = shoal.unsorted_segment_sum(lazy, ids, 4, axis=1, weights=lazy.real)
+    data = data[:, kept]
+    expected = shoal.unsorted_segment_sum(data, IDS[kept], 4, axis=1, weights=data.real)
+    np.testing.assert_array_equal(*compute(result), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_deviation_of_missing_dates_gives_no_warning():
+    lazy = shoal.unsorted_segment_std(da.from_array(DATES, 2), IDS)
+    np.testing.assert_array_equal(*compute(lazy), shoal.unsorted_segment_std(DATES, IDS))

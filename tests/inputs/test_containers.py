@@ -177,6 +177,7 @@ def test_missing_data_is_skipped_as_in_pandas(masked, name):
 def test_missing_data_rounds_no_integer(masked):
     large = masked(np.full(4, 2**60 + 1), MASK)
     assert shoal.segment_sum(large, [0] * 4, skip_nan=True).tolist() == [3 * 2**60 + 3]
+    assert shoal.segment_count(large, [0] * 4, skip_nan=True).tolist() == [3]
     with refused(Unsupported, "segment_max", "data", "round"):
         shoal.segment_max(large, [0] * 4, skip_nan=True)
 
@@ -195,11 +196,13 @@ def test_other_masks_are_refused(masked):
         ("segment_sum", "data", lambda f: f(floats, IDS)),
         ("segment_sum", "weights", lambda f: f(X, IDS, weights=floats)),
         ("segment_sum", "offsets", lambda f: f(X, offsets=integers)),
+        ("segment_sum", "num_segments", lambda f: f(X, IDS, np.ma.masked_array(3, True))),
         ("sort", "x", lambda f: f(integers)),
         ("topk", "x", lambda f: f(floats, 1)),
         ("gather", "index", lambda f: f(X, 0, integers)),
         ("searchsorted", "values", lambda f: f(X, floats)),
         ("histogram", "bins", lambda f: f(X, floats)),
+        ("histogram", "range", lambda f: f(X, 2, np.ma.masked_equal([-9.0, 9.0], -9))),
         ("histogram", "x", lambda f: f(floats, axis=0)),
     ]:
         with refused(Unsupported, name, argument, "masked or null"):

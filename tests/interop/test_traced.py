@@ -131,6 +131,13 @@ def test_a_size_of_another_framework_is_traced_once(data, ids, monkeypatch):
     assert shoal.segment_sum(data, ids, np.array(6)).tolist() == [4, 0, 6, 0, 0, 0]
 
 
+@pytest.mark.frameworks("numpy", "torch")
+def test_a_dtype_that_must_be_converted_is_traced_once(data, ids, monkeypatch):
+    shoal.segment_sum(data * 1j, ids, 3)
+    monkeypatch.setattr(traced.TracedFunction, "_trace", None)
+    assert shoal.segment_sum(data * 2j, ids, 3).tolist() == [8j, 0, 12j]
+
+
 def test_a_number_that_keeps_changing_is_not_traced_for_ever(backend, data, ids, monkeypatch):
     for fill in range(1, 2 * traced.MAX_LITERAL_SETS):
         assert shoal.segment_max(data, ids, 3, fill_value=fill / 2).tolist() == [3, fill / 2, 4]

@@ -1,6 +1,7 @@
 """Accuracy depends on neither the algorithm nor the length of a segment."""
 
 import itertools
+from statistics import pstdev
 
 import numpy as np
 import pytest
@@ -275,6 +276,13 @@ def test_a_deviation_that_fits_stays_in_range(backend, order, repeats, pair):
     data = np.tile(np.array(pair, "float32"), repeats)
     expected = data.std(dtype=float, keepdims=True).astype("float32")
     assert_same(in_one_segment(backend, "std", order, data), expected, ulps=16)
+
+
+@pytest.mark.parametrize("order", ["sorted", "shuffled", "unsorted"])
+def test_a_deviation_near_the_limit_of_float64(backend, order):
+    for data in [1e308, 0] * 2, [-1e308, 0] * 2, [1e308, -1e308], [1.7e308] + [-1.7e308] * 3:
+        result = in_one_segment(backend, "std", order, np.array(data))
+        np.testing.assert_allclose(result, [pstdev(data)], 1e-14)
 
 
 @pytest.mark.frameworks("torch")

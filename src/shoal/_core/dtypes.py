@@ -128,11 +128,12 @@ def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     """Convert `value` to `dtype`, and return its bits as an int64 kernel argument."""
     if type(value) is int and value == 0:
         return 0
-    if isinstance(value, np.generic):
+    is_time = isinstance(value, (np.datetime64, np.timedelta64))  # `item` may make it an integer
+    if isinstance(value, np.generic) and not is_time:
         value = value.item()
     elif is_symbolic(value):
         value = int(value)
-    if not isinstance(value, numbers.Real):
+    if is_time or not isinstance(value, numbers.Real):
         raise UnsupportedError(f"{argument} is a {type(value).__name__}; it must be a real number")
     if dtype.is_float:
         try:

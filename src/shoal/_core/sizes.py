@@ -5,6 +5,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from shoal._core.arrays import Spec
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.symbolic import exceeds, expect_true, is_symbolic
@@ -52,7 +54,7 @@ def as_axis(value: Any, shape: tuple[int, ...], argument: str = "axis") -> int:
 def as_integer(value: Any, argument: str) -> int:
     if type(value) is int or is_symbolic(value):
         return cast(int, value)
-    if not isinstance(value, bool):
+    if not (isinstance(value, bool) or (isinstance(value, np.ndarray) and np.ma.is_masked(value))):
         with contextlib.suppress(TypeError):
             return operator.index(value)
     traced = "Tracer" in type(value).__name__

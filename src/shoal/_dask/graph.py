@@ -34,12 +34,10 @@ def map_chunks(function: Function, *operands: Operand, with_spans: bool = False)
     grid, arrays = align(operands)
     indices, spare = tuple(range(len(grid))), itertools.count(len(grid))
     pairs: list[Any] = [ArraySliceDep(grid), indices] if with_spans else []
-    for array, (_, given, axes) in zip(arrays, operands, strict=True):
+    for array, (_, _, axes) in zip(arrays, operands, strict=True):
         if array is None:
             pairs += None, None
             continue
-        if isinstance(given, np.ndarray):  # Name it by hash, so that equal calls share their tasks.
-            array = da.from_array(given, array.chunks, asarray=False)
         if any(len(grid[axis]) > 1 for axis in indices if axis not in axes):
             # Several tasks share each chunk. Stop Dask from fusing it into all of them.
             array = array.blocks[(slice(None),) * array.ndim]

@@ -82,7 +82,7 @@ def may_equal(first: Sequence[float], second: Sequence[float]) -> bool:
 def check_known(array: Array, name: str, axes: Iterable[int] | None = None) -> None:
     for axis in range(array.ndim) if axes is None else axes:
         if math.isnan(array.shape[axis]):
-            raise _unknown_size_error(name, axis)
+            raise unknown_size_error(name, axis)
 
 
 def infer_length(ids: Array, name: str, argument: str) -> int:
@@ -112,8 +112,13 @@ def align(operands: Sequence[Operand]) -> tuple[Chunks, list[Array]]:
 
 
 def from_array(array: Array, chunks: Any = -1) -> Array:
-    """Return a Dask array of a copy. It is not named by hash, which would read device memory."""
-    return da.from_array(array, chunks, name=False, asarray=False)
+    """Return a Dask array of a copy.
+
+    A NumPy array is named by hash, so that equal calls share their tasks. For any other array, that
+    would read device memory.
+    """
+    name = None if isinstance(array, np.ndarray) else False
+    return da.from_array(array, chunks, name=name, asarray=False)
 
 
 def _rechunk(operand: Operand, grid: Chunks) -> Array:
@@ -129,9 +134,9 @@ def _rechunk(operand: Operand, grid: Chunks) -> Array:
     }
     for own, sizes in changed.items():
         if math.isnan(array.shape[own]):
-            raise _unknown_size_error(name, own)
+            raise unknown_size_error(name, own)
         if math.isnan(sum(sizes)):
-            raise _unknown_size_error(f"the array that {name} goes with", own)
+            raise unknown_size_error(f"the array that {name} goes with", own)
     if not is_dask(array):
         return from_array(array, chunks)
     if changed and array.size == 0:  # Dask does not rechunk an empty array.
@@ -143,7 +148,7 @@ def _comparable(sizes: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(math.nan if math.isnan(size) else size for size in sizes)
 
 
-def _unknown_size_error(name: str, axis: int) -> InvalidProblemError:
+def unknown_size_error(name: str, axis: int) -> InvalidProblemError:
     return InvalidProblemError(
         f"{name} has chunks of unknown size along axis {axis}; call its compute_chunk_sizes() first"
     )

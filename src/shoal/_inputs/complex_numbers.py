@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._core.arrays import Array
+from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_axis, check_rank
 from shoal._inputs.call import Call, kinds_in, map_values, rank_of, values_of
@@ -39,6 +40,8 @@ def call(call: Call) -> Any:
         return _run_on_pairs(framework, call.replace(padded=framework.as_real(padded)))
     if is_complex("input") and call.get("reduce", "sum") in ("sum", "mean"):
         return _by_index(call)
+    if is_complex("updates") and call.get("reduce", "sum") in ("sum", "mean"):
+        raise UnsupportedError("updates is complex, so input must be complex too; cast it")
     return NotImplemented
 
 
@@ -78,6 +81,8 @@ def _combine(framework: Framework, real: Array, imaginary: Array) -> Array:
 
 
 def _twice(framework: Framework, array: Array) -> Array:
+    if is_chunked(array):  # Dask cannot broadcast chunks of unknown size.
+        return array[..., None].map_blocks(np.repeat, 2, -1, chunks=(*array.chunks, (2,)))
     return framework.xp.broadcast_to(array[..., None], (*array.shape, 2))
 
 
@@ -100,7 +105,7 @@ def _run_on_pairs(framework: Framework, call: Call) -> Any:
 def _parse_fill(call: Call) -> complex | None:
     if (fill := call.get("fill_value")) is None:
         return None
-    if not isinstance(fill, numbers.Complex):
+    if not isinstance(fill, numbers.Complex) or isinstance(fill, np.timedelta64):
         raise UnsupportedError(f"fill_value is a {type(fill).__name__}; it must be a number")
     return complex(fill)
 
@@ -129,7 +134,11 @@ def _by_segment(call: Call) -> Any:
         if (rank := rank_of(call.get("weights"))) > len(shape):
             raise InvalidProblemError(f"weights has {rank} axes, but data has shape {shape}")
         if axes != (0,) and rank > len(axes):
-            call = call.replace(weights=_twice(*_as_array(call, "weights")))
+            owner, weights = _as_array(call, "weights")
+            is_whole = all(
+                own != 1 or size == 1 for own, size in zip(weights.shape, shape, strict=False)
+            )
+            call = call.replace(weights=_twice(owner, weights) if is_whole else weights[..., None])
     pairs = framework.as_real(_whole_nans(framework, data) if call.skips_nan else data)
     return _run_on_pairs(framework, _with_real_dtype(call).replace(data=pairs))
 
@@ -141,6 +150,8 @@ def _with_complex_weights(call: Call) -> Array:
     summing = call.to(segment_sum, unsorted_segment_sum).without("fill_value")
     if call.operation == "segment_sum":
         return _weighted_sum(framework, summing, data, weights, fill)
+    if not (framework.is_complex(data) or framework.spec(data, "data").dtype.is_float):
+        data = framework.to_supported_dtype(framework.cast(data, FLOAT64))
     sums = _weighted_sum(framework, summing, data, weights, None)
     ones = xp.ones_like(data.real)
     if call.skips_nan:

@@ -88,6 +88,11 @@ def _with_edges(
         ruled = call.to(histogram).without("flow", "density", "axis", "return_squares")
         bins = len(ruled.run(x=ticks(times), range=(low, high))[0])
     binning.check_total_bins([count := binning.parse_num_bins(bins, f"bins{key}")])
+    if high - low < count and call.get("density"):
+        raise InvalidProblemError(
+            f"{label} is {given}, so some of {count} bins have no width in {times.dtype}, and no "
+            f"density; pass fewer bins, or cast {name} to a finer unit"
+        )
     return times, view(_equal_edges(low, high, count), times.dtype)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoal._core.arrays import Array, ValuesAndIndices
 from shoal._core.errors import UnsupportedError
-from shoal._inputs.call import Call, map_values
+from shoal._inputs.call import Call, kinds_in, map_values
 from shoal._inputs.time_units import NAT, fill_ticks, may_hold_nat, ticks, view
 from shoal._interop.operands import is_chunked
 from shoal._ops.lengths.api import segment_count
@@ -30,15 +30,17 @@ def call(call: Call, times: Array) -> Any:
             raise UnsupportedError("data holds durations, whose sum keeps their type; omit dtype")
     if call.get("weights") is not None and operation not in ("segment_sum", "segment_mean"):
         raise UnsupportedError(f"data has type {dtype}, which takes weights only in a sum or mean")
+    if is_sum and "f" in kinds_in(call.get("weights")):
+        raise UnsupportedError("weights holds floats, but a sum of durations takes only integers")
+    unit = np.dtype(dtype.str.replace("M", "m")) if operation == "segment_std" else dtype
     if operation != "segment_count" and call.takes("fill_value"):
         given = call.get("fill_value")
-        call = call.replace(fill_value=0 if is_sum and given is None else fill_ticks(given, dtype))
+        call = call.replace(fill_value=0 if is_sum and given is None else fill_ticks(given, unit))
     # From here on, `skip_nan` is present only if there may be a NaT, and says what to do with it.
     skips, call = call.skips_nan, call.without("skip_nan").replace(data=ticks(times))
     result = reduce(call.replace(skip_nan=skips and SkipNaT) if may_hold_nat(times) else call)
     if operation == "segment_count":
         return result
-    unit = dtype.str.replace("M", "m") if operation == "segment_std" else dtype
     return map_values(result, lambda values: view(values, unit))
 
 
@@ -91,14 +93,14 @@ def _mean(call: Call) -> Array:
     return _with_nat(call, np.where(count == 0, call.get("fill_value"), mean))
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(over="ignore")
 def _in_floats(call: Call) -> Array:
     """Compute on each time's offset from the latest, which float64 rounds far less."""
     data = call.get("data")
     latest = data.max() if data.size else 0
     offsets = np.where(data == NAT, np.nan, -1.0 * view(latest - data, np.uint64))
     found = call.run(data=offsets, fill_value=-np.inf, skip_nan=call.get("skip_nan") is SkipNaT)
-    whole = np.rint(found)
+    whole = np.rint(np.where(np.isfinite(found), found, 0))
     # An offset may be beyond int64, but half of it is not. Adding it then wraps back into range.
     result = (whole // 2).astype(np.int64) * 2 + (whole % 2).astype(np.int64)
     if call.operation != "segment_std":

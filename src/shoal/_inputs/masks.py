@@ -15,6 +15,7 @@ from shoal._interop.operands import is_chunked
 _KEEP_NAN = {"gather", "to_padded", "from_padded", "unique", "unique_consecutive"}
 _KEEP_NAN |= {"sort", "argsort", "segment_sort", "segment_argsort"}
 _HISTOGRAMS = {"histogram", "histogram2d", "histogramdd"}
+_FLAGS = {"segment_count", "segment_any", "segment_all"}  # Rounding cannot change their results.
 _EXACT_INTEGERS = 2**53
 
 
@@ -31,10 +32,11 @@ def honor(call: Call, masks: Mapping[str, Array]) -> Call:
 
 def _fill(call: Call, name: str, values: Array, mask: Array) -> Array:
     kind, operation = values.dtype.kind, call.operation
-    if kind not in "biufcmM":
-        return values  # The function refuses its dtype.
     is_id = name in ("segment_ids", "rows") or (name, operation) == ("x", "bincount")
-    if is_id or (name == "index" and operation != "gather"):
+    is_id |= name == "index" and operation != "gather"
+    if kind not in ("biu" if is_id else "biufcmM"):
+        return values  # The function refuses its dtype.
+    if is_id:
         return np.where(mask, np.int8(-1), values.astype(np.int64) if kind == "u" else values)
     if (name, operation) == ("weights", "bincount"):
         return np.where(mask, values.dtype.type(0), values)
@@ -44,7 +46,7 @@ def _fill(call: Call, name: str, values: Array, mask: Array) -> Array:
         if kind in "biu":
             if operation in ("segment_sum", "segment_cumsum") and call.get("fill_value") is None:
                 return np.where(mask, values.dtype.type(0), values)
-            values = _as_floats(values, mask, name)
+            values = values.astype(float) if operation in _FLAGS else _as_floats(values, mask, name)
     elif name not in ("data", "x", "input", "padded") or operation not in _KEEP_NAN:
         raise _refusal(name)
     elif kind in "biu":

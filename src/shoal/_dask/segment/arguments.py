@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import INT64
-from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size, check_rank, check_result_size
 from shoal._dask.graph import Function
@@ -23,9 +23,16 @@ from shoal._dask.operands import (
     infer_length,
     may_equal,
     spec_of,
+    unknown_size_error,
 )
 from shoal._ops.grouping.api import Groups
-from shoal._ops.grouping.axes import _labelled_axes
+from shoal._ops.grouping.labelled import (
+    check_gathered_weights,
+    labelled_axes,
+    labelled_first,
+    row_weight_axes,
+    weighs_elements,
+)
 from shoal._ops.grouping.op import Order, check_ids, ids_name
 from shoal._ops.grouping.operands import ids_or_offsets
 from shoal._ops.segment.op import Reduce, infer_reduce
@@ -65,7 +72,7 @@ class Segments(NamedTuple):
 
     def restore_rows(self, result: Array) -> Array:
         """Give a result in the shape of `data` the order of the caller's axes."""
-        order = _labelled_first(result.ndim, self.axes)
+        order = labelled_first(result.ndim, self.axes)
         return _permute(result, [order.index(axis) for axis in range(result.ndim)])
 
 
@@ -90,7 +97,7 @@ def parse(given: Mapping[str, Any]) -> Segments:
     check_ids(Spec((ids.size,), spec.dtype) if is_map else spec, name)
     if rows is not None:
         check_ids(spec_of(rows, "rows"), "rows")
-    axes = _labelled_axes(given["axis"], shape, spec.shape)
+    axes = labelled_axes(given["axis"], shape, spec.shape)
     may_be_unknown = axes if len(axes) == 1 and rows is None else ()
     check_known(data, "data", (axis for axis in range(data.ndim) if axis not in may_be_unknown))
     if order == "offsets":
@@ -103,7 +110,7 @@ def parse(given: Mapping[str, Any]) -> Segments:
         weights = _labelled_weights(weights, shape, axes, rows)
     elif weights is not None:
         weights = squeeze_weights(weights, data.ndim)
-    data = _permute(data, _labelled_first(data.ndim, axes))
+    data = _permute(data, labelled_first(data.ndim, axes))
     options = {key: value for key, value in given.items() if key not in _SHARED}
     size = as_size(num_segments, "num_segments")
     segments = Segments(order, size, data, ids, rows, weights, axes, options)
@@ -131,10 +138,6 @@ def infer_results(function: Function, segments: Segments, given_weights: Any = N
     return inner(num_segments=0, **arguments, **segments.options)
 
 
-def _labelled_first(rank: int, axes: tuple[int, ...]) -> list[int]:
-    return [*axes, *(axis for axis in range(rank) if axis not in axes)]
-
-
 def _permute(array: Array, order: list[int]) -> Array:
     return array if order == sorted(order) else array.transpose(order)
 
@@ -145,32 +148,21 @@ def _labelled_weights(
     """Return the weights in the shape of the labelled axes, or of the data with those in front."""
     own, labelled = spec_of(weights, "weights").shape, tuple(shape[axis] for axis in axes)
     if rows is not None:
-        if len(own) != 1:
-            raise InvalidProblemError(
-                f"weights has shape {own}; with rows and axis it must have the shape of rows"
-            )
+        check_gathered_weights(own)
         return weights
     if may_equal(own, labelled):
         return weights
     if own == (math.prod(labelled),):
         return weights.reshape(labelled)
-    if len(own) == len(shape) > len(axes):
-        weights = _permute(weights, _labelled_first(len(shape), axes))
-        if own == shape:
-            return weights
-        if all(size == 1 for size in weights.shape[len(axes) :]):
-            weights = weights[(..., *[0] * (len(shape) - len(axes)))]
-    left = spec_of(weights, "weights").shape
-    if left == labelled:
+    if weighs_elements(own, shape, axes):
+        return _permute(weights, labelled_first(len(shape), axes))
+    paired = row_weight_axes(own, shape, axes)
+    weights = _permute(weights, labelled_first(len(own), paired))
+    weights = weights[(..., *[0] * (len(own) - len(paired)))]
+    if spec_of(weights, "weights").shape == labelled:
         return weights
-    stretched = [
-        wanted if size == 1 else size for size, wanted in zip(left, labelled, strict=False)
-    ]
-    if len(left) != len(axes) or tuple(stretched) != labelled or math.isnan(sum(labelled)):
-        raise InvalidProblemError(
-            f"weights has shape {own}; it must have the shape {shape} of data, or vary only "
-            f"along the labelled axes, whose shape is {labelled}"
-        )
+    if math.isnan(sum(labelled)):
+        raise unknown_size_error("data", axes[0])
     return np.broadcast_to(weights, labelled)  # NumPy passes this call on to Dask or CuPy.
 
 

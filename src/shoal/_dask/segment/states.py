@@ -20,6 +20,8 @@ from shoal._ops.segment_sort.op import TAKE_ELEMENTS, TakeElements
 _EXPONENT_LIMIT = 4096
 # The variance of deviations within 2 to this power, and its inverse, is far from float64's limits.
 _SAFE_EXPONENT = 400
+# No sum of float64s overflows once they are divided by this.
+_HEADROOM = 2.0**64
 
 
 class State(NamedTuple):
@@ -250,7 +252,7 @@ class Variance(Reduction):
     A mean is `maxima + offsets`, because the rounding error of a single float64 can be as large as
     the data's spread. An offset also measures that spread. So the sums in `values` are divided by
     the square of its power of two, and neither overflow nor underflow. For a narrower result, a
-    chunk's mean itself serves as its maximum.
+    chunk's mean itself serves as its maximum. Offsets are in the `_units` of their maxima.
     """
 
     def reduce(self, chunk: Chunk) -> State:
@@ -258,10 +260,13 @@ class Variance(Reduction):
         chunk = chunk._replace(data=as_float64(chunk.data))
         if self._problem.result is FLOAT64:
             (maxima,) = chunk.reduce("max", FLOAT64)
-            params = Broadcast(self._problem.order, len(chunk.data))
-            (rows,) = chunk.apply(BROADCAST, params, maxima, chunk.ids, None, None)
-            deviations = xp.subtract(chunk.data, rows, out=rows)
-            (offsets,) = chunk._replace(data=deviations).reduce("mean", FLOAT64)
+            units, offsets = _units(maxima), self._mean_deviations(chunk, maxima)
+            if (overflowed := xp.isinf(offsets)).any():
+                shrunk = chunk._replace(data=chunk.data / _HEADROOM)
+                again = self._mean_deviations(shrunk, maxima / _HEADROOM) / units * _HEADROOM
+                offsets = xp.where(overflowed, again, offsets / units)
+            else:
+                offsets /= units
         else:
             (maxima,) = chunk.reduce("mean", FLOAT64)
             offsets = xp.zeros_like(maxima)
@@ -272,16 +277,26 @@ class Variance(Reduction):
             variances = xp.ldexp(chunk.statistic("var"), -2 * exponents)
         return State(variances * counts, counts, maxima=maxima, offsets=offsets)
 
+    def _mean_deviations(self, chunk: Chunk, maxima: Array) -> Array:
+        params = Broadcast(self._problem.order, len(chunk.data))
+        (rows,) = chunk.apply(BROADCAST, params, maxima, chunk.ids, None, None)
+        deviations = array_module(rows).subtract(chunk.data, rows, out=rows)
+        return chunk._replace(data=deviations).reduce("mean", FLOAT64)[0]
+
     def combine(self, total: State, part: State) -> None:
         xp, both = array_module(total.values), (total, part)
         first = xp.where(total.counts > 0, total.maxima, part.maxima)
         second = xp.where(part.counts > 0, part.maxima, first)
         maxima = xp.maximum(first, second)
-        first, second = first - maxima + total.offsets, second - maxima + part.offsets
+        units = _units(maxima)
+        first, second = (
+            own / units - maxima / units + each.offsets * (_units(own) / units)
+            for own, each in ((first, total), (second, part))
+        )
         shares = [each.counts / xp.maximum(total.counts + part.counts, 1) for each in both]
         offsets = first * shares[0] + second * shares[1]
         exponents = _exponents(offsets)
-        squares = xp.ldexp(second - first, -exponents) ** 2 * (total.counts * shares[1])
+        squares = (xp.ldexp(second - first, -exponents) * units) ** 2 * (total.counts * shares[1])
         for each in both:
             squares += xp.ldexp(each.values, 2 * (_exponents(each.offsets) - exponents))
         total.values[...], total.maxima[...], total.offsets[...] = squares, maxima, offsets
@@ -292,6 +307,11 @@ class Variance(Reduction):
         if self._problem.op == "std":
             return xp.ldexp(xp.sqrt(state.values / freedom), exponents), freedom > 0
         return xp.ldexp(state.values / freedom, 2 * exponents), freedom > 0
+
+
+def _units(maxima: Array) -> Array:
+    """Return a unit in which the distance from a maximum to any lesser float64 is finite."""
+    return array_module(maxima).where(maxima > _HEADROOM, 4.0, 1.0)
 
 
 def _exponents(values: Array) -> Array:

@@ -140,12 +140,13 @@ class TracedFunction(Generic[Result]):
         program = Program(array("q", inputs))
         program.observe(changed_options)
         current_options()  # a bad environment variable must raise here, and not just end the trace
-        arguments = _Arguments(program, _READERS[self._always])
+        arguments, are_wrapped = _Arguments(program, _READERS[self._always]), False
         try:
             positional, annotations = self._signature
             pairs = zip(args, itertools.chain(positional, itertools.repeat("")), strict=False)
             args = tuple(arguments.wrap(x, annotations.get(name)) for x, name in pairs)
             kwargs = {name: arguments.wrap(x, annotations.get(name)) for name, x in kwargs.items()}
+            are_wrapped = True
             if arguments.tracer is None or (refuses_literals and arguments.literals):
                 raise UntraceableError("no program would serve another call")
             result = self._function(*args, **kwargs)
@@ -156,7 +157,8 @@ class TracedFunction(Generic[Result]):
         except (ShoalError, UntraceableError) as error:
             if self._always:
                 raise
-            if isinstance(error, ShoalError):
+            # An argument that cannot be wrapped has a dtype that every call with this key has.
+            if isinstance(error, ShoalError) and are_wrapped:
                 return None
             fallback = self._fallback
             if isinstance(error, OmittedSizeError):

@@ -10,11 +10,17 @@ from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import check_integer
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool
-from shoal._core.sizes import as_axis, check_rank
-from shoal._core.symbolic import same_shape
+from shoal._core.sizes import check_rank
 from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._ops.grouping.api import Groups
+from shoal._ops.grouping.labelled import (
+    check_gathered_weights,
+    labelled_axes,
+    labelled_first,
+    row_weight_axes,
+    weighs_elements,
+)
 from shoal._ops.grouping.moved import Moved, permute
 from shoal._ops.reading import infer_size
 
@@ -71,7 +77,7 @@ def _call(function: Callable[..., Any], layout: Layout, given: dict[str, Any]) -
     framework, (data, *ids) = as_arrays(names, *(given[name] for name in names))
     check_rank(shape := tuple(framework.spec(data, "data").shape), "data")
     ids_shape = tuple(framework.spec(ids[0], "segment_ids").shape) if ids else None
-    axes = _labelled_axes(given.pop("axis", 0), shape, ids_shape)
+    axes = labelled_axes(given.pop("axis", 0), shape, ids_shape)
     if ids:
         given |= _flat_ids(framework, as_indices(framework, ids[0], given["segment_ids"]), given)
     if axes != (0,):
@@ -91,27 +97,6 @@ def _call(function: Callable[..., Any], layout: Layout, given: dict[str, Any]) -
 
 def _is_array(given: dict[str, Any], name: str) -> bool:
     return given.get(name) is not None and not isinstance(given[name], Groups)
-
-
-def _labelled_axes(
-    axis: Any, shape: tuple[int, ...], ids: tuple[int, ...] | None
-) -> tuple[int, ...]:
-    """Return the axes of the data that ids of the given shape label, in the order of their own."""
-    rank = len(ids) if ids else 1
-    if isinstance(axis, (tuple, list)):
-        axes = tuple(as_axis(each, shape) for each in axis)
-        if not axes or len(set(axes)) < len(axes):
-            raise InvalidProblemError(f"axis is {axis}; it must name one or more different axes")
-    else:
-        first = as_axis(axis, shape)
-        axes = tuple(range(first, min(first + rank, len(shape))))
-    labelled = tuple(shape[each] for each in axes)
-    if ids and rank > 1 and not same_shape(ids, labelled):
-        raise InvalidProblemError(
-            f"segment_ids has shape {ids}, but data has shape {shape} and axis is {axis}; it must "
-            "have one axis, or the shape of the axes that it labels"
-        )
-    return axes
 
 
 def _flat_ids(framework: Framework, ids: Array, given: dict[str, Any]) -> dict[str, Any]:
@@ -138,11 +123,8 @@ def _weights(given: dict[str, Any], shape: tuple[int, ...], axes: tuple[int, ...
         framework, (_, weights) = as_arrays(("data", "weights"), data, weights)
     own = tuple(framework.spec(weights, "weights").shape)
     if given.get("rows") is not None:
-        if len(own) != 1:
-            raise InvalidProblemError(
-                f"weights has shape {own}; with rows and axis it must have the shape of rows"
-            )
-    elif len(own) > len(axes) and own == shape:
+        check_gathered_weights(own)
+    elif weighs_elements(own, shape, axes):
         weights = _rows_first(
             framework, weights, axes, type(given["data"]) is Moved and not is_list
         )
@@ -158,24 +140,15 @@ def _row_weights(
     own, labelled = tuple(weights.shape), tuple(shape[each] for each in axes)
     if own == (prod(labelled),):
         return weights
-    order = _order(len(shape), axes)
-    if len(own) == len(shape) > len(axes) and all(own[x] == 1 for x in order[len(axes) :]):
-        weights = weights if list(axes) == sorted(axes) else permute(weights, order)
-        weights = weights.reshape(tuple(own[each] for each in axes))
-    sizes = zip(weights.shape, labelled, strict=False)
-    if weights.ndim != len(axes) or not all(size in (wanted, 1) for size, wanted in sizes):
-        raise InvalidProblemError(
-            f"weights has shape {own}; it must have the shape {shape} of data, or vary only "
-            f"along the labelled axes, whose shape is {labelled}"
-        )
+    paired = row_weight_axes(own, shape, axes)
+    if list(paired) != sorted(paired):
+        weights = permute(weights, labelled_first(len(own), paired))
+    if len(own) > len(paired):
+        weights = weights.reshape(tuple(own[each] for each in paired))
     if tuple(weights.shape) != labelled:
         ones = Spec(labelled, framework.spec(weights, "weights").dtype)
         weights = weights * framework.ones(ones, framework.device(weights))
     return weights.reshape((prod(labelled),))
-
-
-def _order(rank: int, axes: tuple[int, ...]) -> list[int]:
-    return [*axes, *(each for each in range(rank) if each not in axes)]
 
 
 def _rows_first(
@@ -183,7 +156,7 @@ def _rows_first(
 ) -> Array:
     """Return the array with the labelled axes as one, in front. It is `Moved` if that helps."""
     shape, first, end = tuple(array.shape), axes[0], axes[0] + len(axes)
-    order, size = _order(len(shape), axes), prod(shape[each] for each in axes)
+    order, size = labelled_first(len(shape), axes), prod(shape[each] for each in axes)
     tiles = may_tile and first and axes == tuple(range(first, end))
     if tiles and (
         framework.is_row_major(array) or not framework.is_row_major(permute(array, order))
@@ -205,7 +178,7 @@ def _restore(
     if layout == "rows" and type(result) is Moved:
         return result.array.reshape(shape) if len(axes) > 1 else result.array
     if layout == "rows":
-        order = _order(len(shape), axes)
+        order = labelled_first(len(shape), axes)
         if len(axes) > 1:
             result = result.reshape(tuple(shape[each] for each in order))
         return permute(result, [order.index(each) for each in range(len(shape))])

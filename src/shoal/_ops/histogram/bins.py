@@ -80,6 +80,9 @@ def parse_range(given: Any, name: str) -> Range:
     def number(end: Any) -> float:
         if isinstance(end, float):
             return end if type(end) in (float, np.float64) else np.float64(end)
+        # `item` would turn a masked value into 0, and nanoseconds into an integer.
+        if np.ma.is_masked(end) or getattr(getattr(end, "dtype", None), "kind", "") in ("M", "m"):
+            raise TypeError("an end is masked, or is a time")
         value = (end.item() if hasattr(end, "item") else end) + 0
         return value if isinstance(value, int) else np.float64(float(value))
 

@@ -53,7 +53,7 @@ def check_extrema(low: float, high: float, name: str) -> None:
 @functools.cache
 def is_complex(dtype: Any) -> bool:
     """Return whether a dtype of any framework is complex."""
-    return "complex" in str(dtype)
+    return "complex" in getattr(dtype, "name", str(dtype))
 
 
 def as_real_weights(

@@ -71,7 +71,8 @@ def _reduction(order: Order, named: str, given: _Arguments) -> list[Tensor]:
 def _statistic(order: Order, op: str, given: _Arguments) -> list[Tensor]:
     src, index, out, dim_size, dim, _, unbiased = given
     if not src.is_floating_point():
-        if op != "std" or out is not None:  # torch_scatter also raises a ValueError.
+        # torch_scatter also raises a ValueError.
+        if op != "std" or out is not None or src.is_complex():
             raise InvalidProblemError(f"src has type {src.dtype}; it must be of floats")
         src = src.to(torch.get_default_dtype())
     by = _operands.by_index(order, src, index, dim, out, dim_size)

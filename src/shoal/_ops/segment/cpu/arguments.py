@@ -13,6 +13,7 @@ float64 `stats`. They treat integers as float64 data.
 | one | 1 |
 | nonzero | 1 if x is not 0, and otherwise 0 |
 | deviation | x - shift, in float64 |
+| shrunk | The deviation times `SHRINK`, so that neither it nor a sum of them overflows |
 | center | The deviation. Float64 data also subtracts the stat, which is the shift's error. |
 | square | The square of "center". Float64 data is first multiplied by `square_scale(stat)`. |
 | exp | exp(x - shift), where equal infinities cancel |
@@ -29,13 +30,16 @@ from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd
 
 Transform = Literal[
-    "one", "nonzero", "deviation", "center", "square", "exp", "softmax", "log_softmax"
+    "one", "nonzero", "deviation", "shrunk", "center", "square", "exp", "softmax", "log_softmax"
 ]
 # One weight per row, one per element, or one per head: then a power of two that divides its size.
 Weighting = Literal["row", "element"] | int
 
 # Rows up to this width are loaded as one vector. More lanes need more registers.
 MAX_LANES = 64
+SHRINK = 2.0**-64
+# The squares of float64s whose sizes are between this and its reciprocal need no scaling.
+SQUARE_LIMIT = 2.0**400
 
 
 class FusedLoad(NamedTuple):

@@ -104,7 +104,12 @@ class _MultiPass(PerRowAlgorithm):
             reduction = _TransformThenReduce(problem) if split else next(candidates(problem))
             self._passes.append(reduction)
             self._results.append(self._arena.take(self._elements * result.size))
-        self._scratch = self._arena.take(max(each.workspace_bytes for each in self._passes))
+        self._shrunk = None
+        if transform == "square" and data.dtype is FLOAT64:
+            means = problem._replace(params=reduce._replace(index_dtype=None), transform="shrunk")
+            self._shrunk = next(candidates(means))
+        steps = *self._passes, self._shrunk
+        self._scratch = self._arena.take(max(each.workspace_bytes for each in steps if each))
 
     def _run_passes(
         self, queue: Queue, workspace: int, data: int, ids: int, weights: int = 0, counts: int = 0
@@ -118,8 +123,19 @@ class _MultiPass(PerRowAlgorithm):
         inputs = Inputs(data, weights=weights, shifts=results[0], stats=stats, ids=ids)
         if self._num_segments:
             for reduction, result in zip(self._passes, results, strict=True):
+                if reduction is self._passes[-1]:
+                    self._repair_overflow(queue, workspace + self._scratch, inputs, result)
                 reduction.reduce(queue, workspace + self._scratch, inputs, Outputs(result, counts))
         return inputs, results[-1]
+
+    def _repair_overflow(self, queue: Queue, scratch: int, inputs: Inputs, spare: int) -> None:
+        """If the deviations of float64 data have overflowed, average them again scaled down."""
+        if not self._shrunk:
+            return
+        job = self._elements, self._finish_traffic
+        with queue.program.when(queue.parallel(Kernel(passes.find_overflow), *job, inputs.stats)):
+            self._shrunk.reduce(queue, scratch, inputs, Outputs(spare))
+            queue.parallel(Kernel(passes.repair_overflow), *job, inputs.shifts, inputs.stats, spare)
 
 
 class LogSumExp(_MultiPass):

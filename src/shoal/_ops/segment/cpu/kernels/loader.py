@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64
-from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
+from shoal._ops.segment.cpu.arguments import SHRINK, SQUARE_LIMIT, FusedLoad, Inputs
 from shoal._runtime.cpu.elements import missing_mark
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
@@ -120,7 +120,7 @@ def transformer(fused: FusedLoad) -> Callable[[Any, Any, Any], Any]:
     logarithmic, scaled = fused.transform == "log_softmax", fused.transform == "softmax"
     corrected = fused.real is FLOAT64 and fused.transform != "deviation"
     floats = fused.value.is_float
-    squared = fused.transform == "square"
+    squared, shrunk = fused.transform == "square", fused.transform == "shrunk"
     rescaled = squared and corrected
 
     @inline
@@ -133,11 +133,14 @@ def transformer(fused: FusedLoad) -> Callable[[Any, Any, Any], Any]:
 
     @inline
     def moment(values: Any, shifts: Any, stats: Any) -> Any:
+        if shrunk:
+            return as_doubles(values) * SHRINK - shifts * SHRINK
         deviations = as_doubles(values) - shifts
-        if corrected:
-            deviations = deviations - stats
         if rescaled:
-            deviations = deviations * square_scale(stats)
+            scales = square_scale(stats)
+            deviations = deviations * scales - stats * scales
+        elif corrected:
+            deviations = deviations - stats
         return deviations * deviations if squared else deviations
 
     return exponential if fused.is_exponential else moment
@@ -148,4 +151,4 @@ def square_scale(deviations: Any) -> Any:
     """Return a power of two that keeps the squares of float64s of about this size in range."""
     sizes = absolute(deviations)
     ones = select(sizes == sizes, 1.0, sizes)
-    return select(sizes > 2.0**400, 2.0**-600, select(sizes < 2.0**-400, 2.0**600, ones))
+    return select(sizes > SQUARE_LIMIT, 2.0**-600, select(sizes < 1 / SQUARE_LIMIT, 2.0**600, ones))

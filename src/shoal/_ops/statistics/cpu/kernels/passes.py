@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
-from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs
+from shoal._ops.segment.cpu.arguments import SHRINK, SQUARE_LIMIT, FusedLoad, Inputs
 from shoal._ops.segment.cpu.kernels.loader import square_scale, transformer
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import as_doubles, log, sqrt
@@ -71,6 +71,39 @@ def finish_logsumexp(value: DType, result: DType) -> Source:
             store(output + at, left, select(total == 0.0, fill_value, logarithm))
 
     return finish
+
+
+def find_overflow() -> Source:
+    """Return 1 if a mean deviation from the maximum has overflowed, and otherwise 0."""
+
+    @no_unroll
+    @kernel(stats=FLOAT64)
+    def find(first: int, last: int, stats: Pointer) -> int:
+        for at in range(first, last):
+            if stats[at] == -np.inf:
+                return 1
+        return 0
+
+    return find
+
+
+def repair_overflow() -> Source:
+    """Where a mean deviation has overflowed, make the shift 0 and the stat the mean itself.
+
+    The spread is then so large that the mean's rounding error does not matter. Nor does raising a
+    small mean to a size at which the squares are scaled down.
+    """
+
+    @no_unroll
+    @kernel(shifts=FLOAT64, stats=FLOAT64, shrunk=FLOAT64)
+    def repair(first: int, last: int, shifts: Pointer, stats: Pointer, shrunk: Pointer) -> None:
+        for at in range(first, last):
+            if stats[at] == -np.inf:
+                mean = (shifts[at] * SHRINK + shrunk[at]) / SHRINK
+                shifts[at] = 0.0
+                stats[at] = 2 * SQUARE_LIMIT if abs(mean) <= SQUARE_LIMIT else mean
+
+    return repair
 
 
 def finish_variance(rescaled: bool, result: DType, root: bool, counted: bool) -> Source:
