@@ -13,7 +13,7 @@ from benchmarks.harness import report
 from benchmarks.harness.machine import Machine, versions
 from benchmarks.harness.workload import Measurement, Result, Target, Workload
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS = Path(__file__).parents[1] / "results"
 
 
 def parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
