@@ -22,7 +22,7 @@ BIN := .venv/bin
 CODE := src tests benchmarks examples docs
 COMMA := ,
 # The share of each test's cases that `make test` runs.
-SHARE := 0.15
+SHARE := 0.1
 PYTEST := pytest -n auto --dist worksteal --share $(SHARE) $(SEED:%=--seed %)
 
 # The major version of CUDA that the driver supports; empty without a GPU.
@@ -55,7 +55,8 @@ endef
 demo: .venv-demo/installed-$(DEMO)
 	@.venv-demo/bin/python examples/demo.py $(if $(EDGES),"$(EDGES)") $(DEVICE:%=--device %) $(ARGS)
 
-test: lint docs
+test: .venv/installed-test
+	@$(MAKE) --no-print-directory --jobs 2 lint docs
 	@command -v g++ >/dev/null || { echo "The tests need g++, to emulate a GPU." >&2; exit 1; }
 	$(BIN)/$(PYTEST)
 

@@ -156,5 +156,6 @@ def test_the_headline_figures_are_those_of_the_results():
     large = statistics.geometric_mean(chart.read_speedups(read(chart.RESULTS)).values())
     changing = re.search(r"mean \w+:\*\* ([\d.]+)x", read("benchmarks/results/cuda-changing.md"))
     training = re.search(r"\*\*([\d.]+)x\*\*", read("docs/benchmarks.md"))
-    expected = [f"{float(value):.1f}" for value in (large, changing[1], training[1])]
+    converted = re.search(r"\| GAT .*?([\d.]+)x", read("docs/benchmarks.md"))
+    expected = [f"{float(value):.1f}" for value in (large, changing[1], training[1], converted[1])]
     assert re.findall(r"\| ([\d.]+)x \|", read("README.md")) == expected
