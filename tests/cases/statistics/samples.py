@@ -85,7 +85,7 @@ def _missing():
     for op in ("softmax", "var"):
         yield sample(op, "unsorted", "skew", row=(), edit=holes, skip_nan=True)
         yield sample(op, "sorted", "wild", "bool" if op == "softmax" else "int16", row=(2,))
-    yield sample("std", "unsorted", "skew", "int32", row=(), skip_nan=True, correction=1)
+    yield sample("std", "unsorted", "tiny", "int32", row=(), skip_nan=True, correction=1)
     yield sample("var", "unsorted", "skew", row=(), edit=specials)
     for op in ("std", "logsumexp"):
         options = {"tags": "calculus", "edit": one_hole, "skip_nan": True, "fill_value": 0}
