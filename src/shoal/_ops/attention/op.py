@@ -27,6 +27,17 @@ Score = Literal["dot", "additive", "gatv2"]
 MAX_HEAD_DIM = 4096  # A GPU keeps a whole head in one warp.
 
 
+class Operands(NamedTuple):
+    query: Spec
+    key: Spec
+    value: Spec | None
+    ids: Spec
+    row_indices: Spec | None
+    bias: Spec | None
+    vector: Spec | None
+    keep: Spec | None
+
+
 class Attend(NamedTuple):
     """Computes `(output,)` of shape `[S, *heads, V]` from the eight operands.
 
@@ -66,6 +77,11 @@ class AttendVjp(NamedTuple):
         """Return the position among the operands of each one that gets a gradient."""
         optional = {2: value is not None, 5: self.wants_bias, 6: vector is not None}
         return [0, 1, *(at for at, is_wanted in optional.items() if is_wanted)]
+
+    def output_names(self, operands: Operands) -> list[str]:
+        """Return the names by which the kernels know the outputs."""
+        positions = self.positions(operands.value, operands.vector)
+        return [f"{Operands._fields[at]}_gradient" for at in positions]
 
 
 class DropoutMask(NamedTuple):

@@ -1,6 +1,5 @@
 """Checks the arguments of attention, and converts them to the operands of its primitives."""
 
-import contextlib
 import functools
 import math
 from typing import Any, get_args
@@ -24,7 +23,7 @@ from shoal._interop.base import Framework
 from shoal._ops.attention.op import DROPOUT_MASK, MAX_HEAD_DIM, DropoutMask, Score, heads_of
 from shoal._ops.grouping import operands as grouping
 from shoal._ops.grouping.api import Groups
-from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group, check_ids, per_row
+from shoal._ops.grouping.op import EXPAND_OFFSETS, ExpandOffsets, check_ids, per_row
 from shoal._ops.grouping.operands import IdsArgument
 from shoal._ops.reading import check_range
 
@@ -71,8 +70,7 @@ def parse_operands(
     if order == "offsets":
         (ids,) = framework.apply(EXPAND_OFFSETS, ExpandOffsets(num_edges), (ids,), True)
     elif order != "grouped":
-        with framework.outer_scope(ids) or contextlib.nullcontext():
-            (ids,) = framework.apply(GROUP, Group(num_targets), (ids,), True)
+        ids = grouping.group_ids(framework, ids, num_targets)
     nodes = map(arrays.get, _NODES)
     return framework, (
         *nodes,

@@ -104,6 +104,11 @@ def presort(
         candidates = primitive.candidates(props, params, framework.specs(inputs))
         if not choose_algorithm(candidates, deterministic).sorts_ids:
             return params, inputs
+    grouped = group_ids(framework, ids, params.num_segments)
+    return params._replace(order="grouped"), (data, grouped, *others)
+
+
+def group_ids(framework: Framework, ids: Array, num_segments: int) -> Array:
+    """Return the ids in grouped form. A traced loop that closes over them sorts them only once."""
     with framework.outer_scope(ids) or contextlib.nullcontext():
-        (ids,) = framework.apply(GROUP, Group(params.num_segments), (ids,), True)
-    return params._replace(order="grouped"), (data, ids, *others)
+        return framework.apply(GROUP, Group(num_segments), (ids,), True)[0]

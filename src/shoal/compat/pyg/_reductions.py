@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from shoal._core.errors import InvalidProblemError
-from shoal.compat._functions import SORTED, UNSORTED
+from shoal.compat._functions import SORTED
 
 FUSED = ("sum", "mean", "max", "min", "prod")
 _ALIASES = {"add": "sum", "mul": "prod", "amax": "max", "amin": "min"}
@@ -23,11 +23,9 @@ def parse_reduction(given: object, argument: str, offered: Sequence[str] = FUSED
     return name
 
 
-def reduce_as(
-    dtype: torch.dtype, op: str, *args: Any, is_sorted: bool = True, **options: Any
-) -> Tensor:
+def reduce_as(dtype: torch.dtype, op: str, *args: Any, **options: Any) -> Tensor:
     """Call shoal's segment function `op`, and return `dtype` where shoal would widen integers."""
-    reduce: Callable[..., Tensor] = (SORTED if is_sorted else UNSORTED)[op]
+    reduce: Callable[..., Tensor] = SORTED[op]
     if dtype.is_floating_point:
         return reduce(*args, **options)
     if op in ("sum", "prod") and dtype is not torch.bool:

@@ -22,8 +22,6 @@ from shoal._runtime.symbols import gcd, sym_max
 TILE_BYTES = 128
 DRAW_BYTES = 16
 
-_OPERANDS = "query", "key", "value", "ids", "row_indices", "bias", "vector", "keep"
-
 
 class Attention(Algorithm):
     """What the forward and the backward pass share."""
@@ -68,7 +66,7 @@ class SoftmaxBlocks(Attention):
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        names, sizes = (*_OPERANDS, "output", "statistics"), self._sizes
+        names, sizes = (*op.Operands._fields, "output", "statistics"), self._sizes
         ends, args = self._arguments(dict(zip(names, operands, strict=False)))
         args = args._replace(
             score_keys=queue.address(self._score_keys), sum_values=queue.address(self._sum_values)
@@ -85,8 +83,7 @@ class SourcesThenTargets(Attention):
         super().__init__(params, *specs)
         sizes, dtype, arena = self._sizes, self._dtype, Arena()
         self._has_vector, self._wants_bias = params.score == "gatv2", params.wants_bias
-        positions = params.positions(specs[2], specs[6])
-        self._gradients = [f"{_OPERANDS[at]}_gradient" for at in positions]
+        self._gradients = params.output_names(op.Operands(*specs[:-2]))
         self._means = arena.take(sizes.targets * sizes.heads * self.accumulator.size)
         self._score_gradients = arena.take(sizes.edges * sizes.heads * self.accumulator.size)
 
@@ -114,7 +111,7 @@ class SourcesThenTargets(Attention):
         self.workspace_bytes = arena.size
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        names = "cotangent", *_OPERANDS, "output", "statistics", *self._gradients
+        names = "cotangent", *op.Operands._fields, "output", "statistics", *self._gradients
         arrays, sizes = dict(zip(names, operands, strict=True)), self._sizes
         vector_gradient = arrays.pop("vector_gradient", 0)
         ends, args = self._arguments(arrays)

@@ -9,7 +9,8 @@ from shoal._core.dtypes import INT64, UINT8, opmath_dtype
 from shoal._core.sizes import Arena, ceil_div
 from shoal._ops.attention import op
 from shoal._ops.attention.cuda import tuning
-from shoal._ops.attention.cuda.passes import Operands, Walk
+from shoal._ops.attention.cuda.passes import Walk
+from shoal._ops.attention.op import Operands
 from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 from shoal._runtime.symbols import sym_max
@@ -59,8 +60,7 @@ class RecomputeWeights(Algorithm):
         self.workspace_bytes = sym_max(by_target.end, by_source.end)
         blocks = ceil_div(count * by_target.settings.lanes, by_target.settings.threads)
         self._summarize = Launch(by_target.kernel("summarize_targets"), blocks, by_target.scalars)
-        positions = params.positions(operands.value, operands.vector)
-        self._gradients = [f"{Operands._fields[at]}_gradient" for at in positions]
+        self._gradients = params.output_names(operands)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         names = "cotangent", *Operands._fields, "output", "statistics", *self._gradients

@@ -1,13 +1,12 @@
 """The host's side of `spans.cuh`: the settings and the launches of one walk over the edges."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from shoal._core.algorithm import DeviceProps
-from shoal._core.arrays import Spec
 from shoal._core.dtypes import counter_dtype, opmath_dtype
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.attention.cuda import tuning
-from shoal._ops.attention.op import Attend, AttendVjp, Sizes
+from shoal._ops.attention.op import Attend, AttendVjp, Operands, Sizes
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch, Queue
 from shoal._runtime.symbols import gcd, sym_max, sym_min
@@ -16,17 +15,6 @@ _FORWARD, _BACKWARD = Module(__file__, "forward.cuh"), Module(__file__, "backwar
 _REGISTERS_PER_MULTIPROCESSOR = 2**16
 
 Kind = Literal["forward", "by_target", "by_source"]
-
-
-class Operands(NamedTuple):
-    query: Spec
-    key: Spec
-    value: Spec | None
-    ids: Spec
-    row_indices: Spec | None
-    bias: Spec | None
-    vector: Spec | None
-    keep: Spec | None
 
 
 def _head_layout(sizes: Sizes, element_bytes: int, is_additive: bool) -> dict[str, Any]:
