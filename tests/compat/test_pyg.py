@@ -17,21 +17,14 @@ from shoal.compat import pyg
 from shoal.compat.pyg import _cache, _graph
 from tests.support.assertions import assert_rejected
 from tests.support.checks import refused
-from tests.support.pyg import NODES, assert_alike, floats, random_edges, twins
+from tests.support.pyg import NODES, assert_alike, floats, twins
 from tests.support.streams import SideStream
 
-pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
-
-
-@pytest.fixture(autouse=True)
-def _fresh(backend):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-
-
-@pytest.fixture
-def edges(backend):
-    return random_edges(backend)
+pytestmark = [
+    pytest.mark.frameworks("torch"),
+    pytest.mark.backends("cpu", "cuda"),
+    pytest.mark.usefixtures("fresh_torch"),
+]
 
 
 @pytest.fixture

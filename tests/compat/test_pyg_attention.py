@@ -17,24 +17,16 @@ from tests.support.pyg import (
     assert_fused_alike,
     floats,
     outcome,
-    random_edges,
     twins,
 )
 from tests.support.streams import SideStream
 
-pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
+pytestmark = [
+    pytest.mark.frameworks("torch"),
+    pytest.mark.backends("cpu", "cuda"),
+    pytest.mark.usefixtures("fresh_torch"),
+]
 each_layer = pytest.mark.parametrize("name", ["GATConv", "GATv2Conv", "TransformerConv"])
-
-
-@pytest.fixture(autouse=True)
-def _fresh(backend):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-
-
-@pytest.fixture
-def edges(backend):
-    return random_edges(backend)
 
 
 @pytest.mark.parametrize(

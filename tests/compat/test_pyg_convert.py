@@ -18,11 +18,14 @@ from tests.support.pyg import (
     assert_fused_alike,
     floats,
     outcome,
-    random_edges,
     twins,
 )
 
-pytestmark = [pytest.mark.frameworks("torch"), pytest.mark.backends("cpu", "cuda")]
+pytestmark = [
+    pytest.mark.frameworks("torch"),
+    pytest.mark.backends("cpu", "cuda"),
+    pytest.mark.usefixtures("fresh_torch"),
+]
 
 PNA = {
     "aggregators": ["mean", "max", "std"],
@@ -106,17 +109,6 @@ LAYERS = {
     "TransformerConv": lambda: nn.TransformerConv(4, 3, 2),
 }
 each_layer = pytest.mark.parametrize("name", LAYERS)
-
-
-@pytest.fixture(autouse=True)
-def _fresh(backend):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-
-
-@pytest.fixture
-def edges(backend):
-    return random_edges(backend)
 
 
 @pytest.fixture
