@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Array, Arrays, Spec
@@ -37,6 +37,8 @@ class Caller(Call, Protocol):
 
     def arange(self, size: int, like: Array) -> Array: ...
 
+    def moveaxis(self, array: Array, source: int, destination: int) -> Array: ...
+
     def vjp(
         self,
         function: Callable[..., Arrays],
@@ -47,6 +49,15 @@ class Caller(Call, Protocol):
         """Return the framework's own VJP of `function(*inputs)`, for the inputs at `wrt`."""
 
 
+class Batch(NamedTuple):
+    """The inputs of a `vmap` of `size` items. Each one that is mapped has the items on axis 0."""
+
+    size: int
+    inputs: Arrays
+    is_mapped: tuple[bool, ...]
+
+
+Fold: TypeAlias = Callable[[Caller, "Primitive", Any, Batch], Arrays | None]
 Selector: TypeAlias = Callable[..., Algorithm | Iterable[Algorithm]]
 SelectorT = TypeVar("SelectorT", bound=Selector)
 Rule = TypeVar("Rule", bound=Callable[..., Derivative])
@@ -63,9 +74,12 @@ class Primitive:
         It may only compare and multiply sizes, because they can be symbolic.
     batch_axes, output_batch_axis
         The axis at which `vmap` inserts its batch in each input, and in the outputs. -1 is the
-        last axis. None means that mapping over that input takes a loop. `batch_axes` may be a
+        last axis. None means that mapping over that input takes `fold`. `batch_axes` may be a
         function of `params`. `output_batch_axis` may be a tuple, with None for an output that does
         not depend on the batch.
+    fold
+        Computes a `vmap` as one larger problem. It maps `(caller, primitive, params, batch)` to the
+        outputs, with the items on axis 0. If it is None or returns None, the `vmap` is a loop.
     derivative
         `zero_derivative` if the outputs are integers or ranks. Else `define_derivative` sets it.
     decomposition
@@ -85,6 +99,8 @@ class Primitive:
     in_place
         Whether its algorithms update the first input, which is also passed as the output.
         A public function passes them a copy.
+    sharding
+        How the primitive runs on arrays that are sharded over several devices.
     """
 
     name: str
@@ -98,6 +114,8 @@ class Primitive:
     is_linear: Callable[[Any], bool] = lambda params: True
     strided: bool = False
     in_place: bool = False
+    fold: Fold | None = None
+    sharding: Any = None
     _selectors: dict[str, Selector] = field(default_factory=dict)
     _import_backend: Callable[[str], None] | None = None
 
@@ -172,31 +190,35 @@ class PrimitiveCall:
     params: Any
     deterministic: bool  # saved here, because a backward pass runs outside `shoal.options`
 
-    def batch_inputs(
-        self,
-        mapped: Sequence[tuple[Array, int | None]],
-        size: int,
-        broadcast_to: Callable[[Array, tuple[int, ...]], Array],
-        moveaxis: Callable[[Array, int, int], Array],
-    ) -> list[Array] | None:
-        """Return the inputs of one call that computes a whole `vmap`, or None if it needs a loop.
+    def vmap(
+        self, call: Caller, mapped: Sequence[tuple[Array, int | None]], size: int
+    ) -> tuple[Arrays, Axes] | None:
+        """Return the outputs of a `vmap` and the axis of the batch in each, or None for a loop.
 
-        `mapped` pairs each input with its mapped axis. The two functions are the framework's.
+        `mapped` pairs each input with its mapped axis. Items never interact, so this may also run
+        on each device's part of a batch.
         """
-        batch_axes = self.primitive.batch_axes
-        targets = batch_axes(self.params) if callable(batch_axes) else batch_axes
-        axes = list(zip(mapped, targets, strict=True))
+        primitive, targets = self.primitive, self.primitive.batch_axes
+        axes = list(
+            zip(mapped, targets(self.params) if callable(targets) else targets, strict=True)
+        )
         if any(dim is not None and axis is None for (_, dim), axis in axes):
-            return None
+            if not primitive.fold:
+                return None
+            stacks = [x if dim is None else call.moveaxis(x, dim, 0) for x, dim in mapped]
+            batch = Batch(size, stacks, tuple(dim is not None for _, dim in mapped))
+            folded = primitive.fold(call, primitive, self.params, batch)
+            return None if folded is None else (folded, (0,) * len(folded))
 
         def batched(array: Array, dim: int | None, axis: int | None) -> Array:
             if array is None or axis is None:
                 return array
             if dim is None:
-                array, dim = broadcast_to(array, (size, *array.shape)), 0
-            return moveaxis(array, dim, axis)
+                array, dim = call.xp.broadcast_to(array, (size, *array.shape)), 0
+            return call.moveaxis(array, dim, axis)
 
-        return [batched(array, dim, axis) for (array, dim), axis in axes]
+        outputs = call(primitive, self.params, *(batched(*pair, axis) for pair, axis in axes))
+        return outputs, primitive.batched_axes(outputs)
 
 
 PRIMITIVES: dict[str, Primitive] = {}

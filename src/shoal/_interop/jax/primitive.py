@@ -87,6 +87,9 @@ class _Caller:
     def arange(self, size: int, like: Array) -> Array:
         return jnp.arange(size)
 
+    def moveaxis(self, array: Array, source: int, destination: int) -> Array:
+        return jnp.moveaxis(array, source, destination)
+
     def vjp(
         self,
         function: Callable[..., Arrays],
@@ -210,9 +213,8 @@ def _batch(
         return bind(call, [x if dim is None else item for (x, dim), item in pairs])
 
     with jax.enable_x64(True):
-        if batched := call.batch_inputs(mapped, size, jnp.broadcast_to, jnp.moveaxis):
-            outputs = bind(call, batched)
-            return outputs, call.primitive.batched_axes(outputs)
+        if batched := call.vmap(_Caller(call.deterministic), mapped, size):
+            return batched
         stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
         outputs = jax.lax.map(bind_item, stacks)
         return outputs, (0,) * len(outputs)

@@ -103,6 +103,9 @@ class TensorCaller:
     def arange(self, size: int, like: Array) -> Array:
         return torch.arange(size, device=like.device)
 
+    def moveaxis(self, array: Array, source: int, destination: int) -> Array:
+        return array.movedim(source, destination)  # `vmap` has no rule for `torch.moveaxis`
+
     def vjp(
         self,
         function: Callable[..., Arrays],

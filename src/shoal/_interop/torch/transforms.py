@@ -104,11 +104,20 @@ class _Function(PrimitiveFunction):
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int | Axes]:
         call, *inputs = args
         mapped = list(zip(inputs, in_dims[1:], strict=True))
-        batched = call.batch_inputs(mapped, info.batch_size, torch.broadcast_to, torch.movedim)
+        batched = call.vmap(_VmapCaller(call.deterministic), mapped, info.batch_size)
         if batched is None:
             return _vmap_by_loop(call, mapped, info.batch_size), 0
-        outputs = _apply_function(call, *batched)
-        return outputs, call.primitive.batched_axes(outputs)
+        return tuple(batched[0]), batched[1]
+
+
+class _VmapCaller(TensorCaller):
+    """The `Caller` of a `vmap` rule, whose parameters already ask for any residuals."""
+
+    def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
+        outputs: Arrays = _apply_function(
+            PrimitiveCall(primitive, params, self.deterministic), *inputs
+        )
+        return outputs
 
 
 class _Decomposed(_Function):
