@@ -70,7 +70,7 @@ class Operators(TorchDispatchMode):
         self.calls = []
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        if operator.namespace == "_shoal":
+        if operator.namespace == "shoal":
             self.calls.append((operator, args))
         return operator(*args, **kwargs or {})
 
@@ -266,7 +266,7 @@ def test_a_query_that_is_computed_runs_one_search(backend, query):
         for x in map(backend.array, ([-9, 2, 4], [-9, 0, 1, 2, 8])):
             assert fast(x).item() == call(x).item()
     (graph,) = graphs.fw_graphs
-    assert graph.code.count("ops._shoal.") == 1
+    assert graph.code.count("shoal.deferred") + graph.code.count("ops.shoal.") == 1
 
 
 def test_a_scalar_that_changes_is_checked_at_each_run(backend):
@@ -351,7 +351,7 @@ def test_a_stored_graph_names_the_source_of_its_operators(backend):
     with Operators() as seen:
         shoal.argsort(backend.array([2, 1]))
     ((_, (_, text, *_)),) = seen.calls
-    assert re.match(r'\["[0-9a-f]{8}",', text)
+    assert re.search(r'"source":"[0-9a-f]{8}"', text)
 
 
 def test_options_recompile(backend):
@@ -372,12 +372,3 @@ def test_an_error_keeps_its_type(backend):
 def test_numpy_arrays_stay_so(backend):
     result = torch.compile(lambda x: shoal.argsort(x), backend="aot_eager")(np.array([3, 1]))
     assert (type(result), result.tolist()) == (np.ndarray, [1, 0])
-
-
-def test_export_is_refused(backend):
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return shoal.argsort(x)
-
-    with refused(shoal.UnsupportedError, "argsort", "torch.export"):
-        torch.export.export(Model(), (backend.array([2, 1]),), strict=False)

@@ -1,38 +1,149 @@
-"""Serializes static parameters as JSON, for the graphs that PyTorch and XLA cache on disk.
+"""The stored form of a primitive's parameters, which exported programs and compiler caches hold.
 
-The text is the same in every process. It includes a hash of the primitives' source code, so that a
-cached graph is not reused once their outputs may differ.
+It is JSON, such as `{"version":1,"params":{"op":"sum","num_segments":{"$size":0}}}`. A named tuple
+is an object with its field names, and another tuple is a list. A dtype is `{"$dtype":"int32"}`. A
+symbolic size is `{"$size":N}`, and its value is item N of a list that is passed beside the text.
+
+A field that has its default is left out. So a new field with a default needs no new version, and
+older releases still run the programs that do not use it. Any other change to a primitive's name,
+operands, fields or defaults must raise `VERSION`, and `decode_params` must translate the old form.
 """
 
 import functools
+import inspect
 import json
+import sys
+import typing
 from collections.abc import Sequence
 from typing import Any
 
 from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import PRIMITIVES
+from shoal._core.primitive import PRIMITIVES, Primitive
 from shoal._core.symbolic import is_symbolic
 from shoal._interop.registry import qualified_name
 from shoal._runtime.cache import import_digest
 
-_SOURCE = import_digest(*sorted({each.infer.__module__ for each in PRIMITIVES.values()}))[:8]
+VERSION = 1
+
+
+@functools.cache
+def source_digest() -> str:
+    """Hash the primitives' source code, for the key of a compiler's cache."""
+    return import_digest(*sorted({each.infer.__module__ for each in PRIMITIVES.values()}))[:8]
+
+
+def encode_params(params: Any, **notes: Any) -> tuple[str, list[Any]]:
+    """Return the text of `params`, and its symbolic sizes. `decode_params` ignores the `notes`."""
+    sizes: list[Any] = []
+    stored = {"version": VERSION, "params": _to_json(params, sizes), **notes}
+    return json.dumps(stored, separators=(",", ":")), sizes
+
+
+def decode_params(primitive: Primitive, text: str, sizes: Sequence[int] = ()) -> Any:
+    """Undo `encode_params`. Raise `UnsupportedError` if a later release wrote something unknown."""
+    stored = json.loads(text)
+    if stored["version"] > VERSION:
+        raise too_new(f"version {stored['version']} of the format of {primitive.name}")
+    return _from_json(stored["params"], params_classes(primitive), sizes)
+
+
+def primitive_named(name: str) -> Primitive:
+    if name not in PRIMITIVES:
+        raise too_new(f"the operator {name}")
+    return PRIMITIVES[name]
+
+
+def too_new(feature: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"this program uses {feature}, which only a later release of shoal has; upgrade shoal"
+    )
+
+
+@functools.cache
+def params_classes(primitive: Primitive) -> list[Any]:
+    """Return the classes that `infer` declares for its `params`, or else those of its module."""
+    first = next(iter(inspect.signature(primitive.infer, eval_str=True).parameters.values()))
+    module = sys.modules[primitive.infer.__module__]
+    local = [x for x in vars(module).values() if getattr(x, "__module__", 0) == module.__name__]
+    return _named_tuples([first.annotation]) or _named_tuples(local)
+
+
+def _named_tuples(hints: Sequence[Any]) -> list[Any]:
+    """Return the named tuples that some type hints mention."""
+    nested = [cls for hint in hints for cls in _named_tuples(typing.get_args(hint))]
+    return [hint for hint in hints if hasattr(hint, "_fields")] + nested
+
+
+def _to_json(value: Any, sizes: list[Any]) -> Any:
+    if is_symbolic(value):
+        sizes.append(value)
+        return {"$size": len(sizes) - 1}
+    if isinstance(value, DType):
+        return {"$dtype": value.name}
+    if hasattr(value, "_fields"):
+        fields = {name: _to_json(item, sizes) for name, item in value._asdict().items()}
+        defaults = {name: _to_json(item, []) for name, item in value._field_defaults.items()}
+        return {name: item for name, item in fields.items() if item != defaults.get(name, ...)}
+    return [_to_json(item, sizes) for item in value] if isinstance(value, tuple) else value
+
+
+def _from_json(value: Any, classes: list[Any], sizes: Sequence[int]) -> Any:
+    """Decode a value. An object becomes the first of `classes` that takes its fields."""
+    if isinstance(value, list):
+        return tuple([_from_json(item, classes, sizes) for item in value])
+    if not isinstance(value, dict):
+        return value
+    if "$size" in value:
+        return sizes[value["$size"]]
+    if "$dtype" in value:
+        if value["$dtype"] not in DTYPES:
+            raise too_new(f"the dtype {value['$dtype']}")
+        return DTYPES[value["$dtype"]]
+    for cls in classes:
+        if {*cls._fields} - {*cls._field_defaults} <= value.keys() <= {*cls._fields}:
+            return cls(**{name: _field(cls, name, value, sizes) for name in value})
+    unknown = value.keys() - {name for cls in classes for name in cls._fields}
+    raise too_new(f"the parameter {', '.join(sorted(unknown or value))}")
+
+
+def _field(cls: Any, name: str, fields: dict[str, Any], sizes: Sequence[int]) -> Any:
+    hint, value = _type_hints(cls)[name], fields[name]
+    if hint is Any and "primitive" in fields:  # it wraps the primitive that it names
+        return _from_json(value, params_classes(primitive_named(fields["primitive"])), sizes)
+    choices = _choices(hint)
+    if choices and isinstance(value, str) and value not in choices:
+        raise too_new(f"{name}={value!r}")
+    return _from_json(value, _named_tuples([hint]), sizes)
+
+
+def _choices(hint: Any) -> list[str]:
+    """Return the strings that a `Literal`, or a union of those, allows."""
+    if isinstance(hint, str):
+        return [hint]
+    return [choice for each in typing.get_args(hint) for choice in _choices(each)]
+
+
+_type_hints = functools.cache(typing.get_type_hints)
+
+# The rest serves only JAX's custom calls, until they use the stored form.
+_SOURCE = source_digest()
 
 
 def encode(value: Any) -> tuple[str, list[Any]]:
     """Serialize nested tuples of scalars and dtypes. Symbolic sizes are returned separately."""
     sizes: list[Any] = []
-    return json.dumps([_SOURCE, _to_json(value, sizes)], separators=(",", ":")), sizes
+    return json.dumps([_SOURCE, _to_list(value, sizes)], separators=(",", ":")), sizes
 
 
 def decode(text: str, sizes: Sequence[int] = ()) -> Any:
     source, value = json.loads(text)
     if source != _SOURCE:
         raise UnsupportedError("this program holds calls of another version of shoal; recompile it")
-    return _from_json(value, sizes)
+    return _from_list(value, sizes)
 
 
-def _to_json(value: Any, sizes: list[Any]) -> Any:
+def _to_list(value: Any, sizes: list[Any]) -> Any:
     """Encode anything but a scalar as a list that starts with a tag."""
     if is_symbolic(value):
         sizes.append(value)
@@ -40,11 +151,11 @@ def _to_json(value: Any, sizes: list[Any]) -> Any:
     if isinstance(value, DType):
         return ["dtype", value.name]
     if isinstance(value, tuple):
-        return [qualified_name(type(value)), *(_to_json(item, sizes) for item in value)]
+        return [qualified_name(type(value)), *(_to_list(item, sizes) for item in value)]
     return value
 
 
-def _from_json(value: Any, sizes: Sequence[int]) -> Any:
+def _from_list(value: Any, sizes: Sequence[int]) -> Any:
     if not isinstance(value, list):
         return value
     tag, *items = value
@@ -52,7 +163,7 @@ def _from_json(value: Any, sizes: Sequence[int]) -> Any:
         return sizes[items[0]]
     if tag == "dtype":
         return DTYPES[items[0]]
-    return tuple.__new__(_tuple_class(tag), [_from_json(item, sizes) for item in items])
+    return tuple.__new__(_tuple_class(tag), [_from_list(item, sizes) for item in items])
 
 
 @functools.cache

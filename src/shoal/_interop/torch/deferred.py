@@ -201,4 +201,4 @@ _SCHEMA = (
 )
 # A replayed CUDA graph would repeat the scalars that it was captured with.
 _TAGS = torch.Tag.needs_exact_strides, torch.Tag.cudagraph_unsafe
-_OPERATOR = operators.define(_SCHEMA, _run, _fake, *_TAGS)
+_OPERATOR = operators.define(operators.PRIVATE, _SCHEMA, _run, _fake, *_TAGS)

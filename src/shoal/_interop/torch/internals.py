@@ -76,6 +76,15 @@ def in_dispatch_mode() -> bool:
     return bool(num_dispatch_modes()) or _is_key_included(_PRE_DISPATCH)
 
 
+def is_traced_above_autograd() -> bool:
+    """Return whether a tracer, such as that of `torch.export`, records calls before autograd does.
+
+    It would record only the forward pass of an `autograd.Function`, but an operator has a gradient.
+    """
+    is_transformed = are_transforms_active() or forward_ad._current_level >= 0
+    return _is_key_included(_PRE_DISPATCH) and not is_transformed
+
+
 def in_fake_mode() -> bool:
     return torch._C._get_dispatch_mode(_FAKE) is not None
 

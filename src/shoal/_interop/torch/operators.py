@@ -1,6 +1,7 @@
 """Registers each primitive as a custom operator, which is what tracers and compilers see.
 
 An operator takes the primitive's inputs, its `params` as JSON, and the symbolic sizes among them.
+Exported programs store these calls, so the schema and the names of `shoal::*` must not change.
 """
 
 from collections.abc import Callable
@@ -9,42 +10,42 @@ from typing import Any
 import torch
 
 from shoal._core.arrays import Array, Arrays
-from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Primitive, PrimitiveCall
-from shoal._interop.encoding import decode, encode
+from shoal._interop.encoding import decode_params, encode_params, source_digest
 from shoal._interop.registry import adapter_for
 from shoal._interop.torch import internals
 from shoal._interop.torch.tensors import TENSORS
 from shoal._interop.tracing.eager import raise_no_storage
 from shoal._interop.tracing.function import TracedFunction
 
-LIBRARY = torch.library.Library("_shoal", "FRAGMENT")
+LIBRARY = torch.library.Library("shoal", "FRAGMENT")
+PRIVATE = torch.library.Library("_shoal", "FRAGMENT")  # for `torch.compile`, and never exported
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
 
 
 def apply(call: PrimitiveCall, inputs: Arrays) -> Any:
     """Apply a primitive through PyTorch's dispatcher."""
-    if torch.compiler.is_exporting():
-        raise UnsupportedError(
-            "torch.export would store operators that change between releases; use torch.compile"
-        )
-    text, sizes = encode(call.params)
-    return _OPERATORS[call.primitive](list(inputs), text, sizes, call.deterministic)
+    # The compiler caches graphs on disk by their text, so that must change with shoal's source.
+    notes = {} if torch.compiler.is_exporting() else {"source": source_digest()}
+    text, sizes = encode_params(call.params, **notes)
+    return OPERATORS[call.primitive](list(inputs), text, sizes, call.deterministic)
 
 
-def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any], *tags: Any) -> Any:
+def define(
+    library: Any, schema: str, run: Callable[..., Any], fake: Callable[..., Any], *tags: Any
+) -> Any:
     """Register an operator with one kernel for every device, and return it."""
-    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
-    operator = getattr(torch.ops._shoal, name).default
-    LIBRARY.impl(operator, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(operator, fake, lib=LIBRARY)
+    name = library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
+    operator = getattr(getattr(torch.ops, library.ns), name).default
+    library.impl(operator, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(operator, fake, lib=library)
     return operator
 
 
 def _execute(
     primitive: Primitive, text: str, sizes: tuple[int, ...], deterministic: bool, *inputs: Array
 ) -> list[Array]:
-    call = PrimitiveCall(primitive, decode(text, sizes), deterministic)
+    call = PrimitiveCall(primitive, decode_params(primitive, text, sizes), deterministic)
     return list(inputs[0].tracer.execute(call, inputs))
 
 
@@ -56,7 +57,7 @@ def _define_primitive(primitive: Primitive) -> Any:
         return _EXECUTE.call((primitive, text, (*sizes,), deterministic, *inputs), {})
 
     def fake(inputs: list[Array], text: str, sizes: list[int], _: bool) -> list[Array]:
-        specs = primitive.infer(decode(text, sizes), *TENSORS.specs(inputs))
+        specs = primitive.infer(decode_params(primitive, text, sizes), *TENSORS.specs(inputs))
         return [TENSORS.empty(spec, TENSORS.device(inputs[0])) for spec in specs]
 
     def autograd(
@@ -67,14 +68,14 @@ def _define_primitive(primitive: Primitive) -> Any:
                 below = keys & internals.KEYS_BELOW_AUTOGRAD
                 return list(operator.redispatch(below, inputs, text, sizes, deterministic))
         adapter: Any = adapter_for(torch.Tensor)
-        params, specs = decode(text, sizes), TENSORS.specs(inputs)
+        params, specs = decode_params(primitive, text, sizes), TENSORS.specs(inputs)
         outputs = adapter.apply(primitive, params, inputs, deterministic)
         return list(outputs[: len(primitive.infer(params, *specs))])  # drop any extra residuals
 
     tag = torch.Tag.needs_exact_strides if primitive.strided else torch.Tag.needs_contiguous_strides
-    operator = define(primitive.name + _SCHEMA, run, fake, tag)
+    operator = define(LIBRARY, primitive.name + _SCHEMA, run, fake, tag)
     LIBRARY.impl(operator, autograd, "Autograd", with_keyset=True)
     return operator
 
 
-_OPERATORS = {primitive: _define_primitive(primitive) for primitive in PRIMITIVES.values()}
+OPERATORS = {primitive: _define_primitive(primitive) for primitive in PRIMITIVES.values()}

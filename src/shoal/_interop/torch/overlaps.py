@@ -3,6 +3,7 @@
 Views within a traced function share a storage, so their offsets are compared during the trace. The
 arguments of a graph may overlap in any later run, so an operator checks their addresses in each
 run. It must not check other tensors, because a compiler may replace a copy with its source.
+An exported program goes without that private operator. It reads all inputs before it writes `out`.
 """
 
 from collections.abc import Mapping
@@ -27,7 +28,7 @@ def check(out: Array, inputs: Mapping[str, Array]) -> None:
     aliases = _in_storages(others, {storage_id(out)})
     if any(x is not None for x in aliases.values()):
         check_out(_buffer_in_storage, out, aliases)
-    if mode := get_proxy_mode():
+    if (mode := get_proxy_mode()) and not torch.compiler.is_exporting():
         values = [node.meta.get("val") for node in mode.tracer.graph.find_nodes(op="placeholder")]
         arguments = {storage_id(x) for x in values if isinstance(x, torch.Tensor)}
         if storage_id(out) in arguments:
@@ -55,6 +56,8 @@ def _run(out: Array, inputs: list[Array], names: str) -> None:
 
 
 _SCHEMA = "check_out(Tensor out, Tensor?[] inputs, str names) -> ()"
-_OPERATOR = operators.define(_SCHEMA, _run, lambda *_: None, torch.Tag.needs_exact_strides)
-operators.LIBRARY.impl(_OPERATOR, torch.library.fallthrough_kernel, "Autograd")
+_OPERATOR = operators.define(
+    operators.PRIVATE, _SCHEMA, _run, lambda *_: None, torch.Tag.needs_exact_strides
+)
+operators.PRIVATE.impl(_OPERATOR, torch.library.fallthrough_kernel, "Autograd")
 torch.fx.node.has_side_effect(_OPERATOR)  # it has no output, so it would be removed as dead code

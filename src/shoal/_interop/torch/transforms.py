@@ -25,7 +25,7 @@ def _trace(primitive: Primitive, params: Any, deterministic: bool, *inputs: Arra
 
 def _fallback(primitive: Primitive, params: Any, deterministic: bool, *inputs: Array) -> Any:
     specs = TENSORS.specs(inputs)
-    if internals.needs_autograd(inputs):
+    if internals.needs_autograd(inputs) and not internals.is_traced_above_autograd():
         internals.in_dispatch_mode()  # this refuses `torch.jit.trace`, which pauses in a Function
         if primitive.decomposition and internals.forward_ad_level() >= 0:
             return _decompose(PrimitiveCall(primitive, params, deterministic), *inputs)
