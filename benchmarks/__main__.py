@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from benchmarks.harness import command
-from benchmarks.suites import select
+from benchmarks.suites import PUBLISHED_SEED, select, summary
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,10 +13,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add(
         "--suite",
-        choices=["main", "sweep", "random"],
+        choices=["main", "middling", "sweep", "random"],
         default="main",
-        help="sweep and random try many more shapes, to find performance cliffs (default: main)",
+        help="the others try many more shapes, to find performance cliffs (default: main)",
     )
+    add("--seed", type=int, default=PUBLISHED_SEED, help="the seed of the random suite's problems")
     add(
         "--peers",
         nargs="+",
@@ -25,8 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--no-peers", dest="peers", action="store_const", const=[], help="time shoal alone")
     args = command.parse(parser, argv)
-    workloads = select(args.suite, args.device, args.patterns)
-    return command.execute(parser, args, args.suite, workloads, args.peers)
+    workloads = select(args.suite, args.device, args.patterns, args.seed)
+    suite = args.suite + f"-{args.seed}" * (args.seed != PUBLISHED_SEED)
+    return command.execute(parser, args, suite, workloads, args.peers, summary=summary)
 
 
 if __name__ == "__main__":

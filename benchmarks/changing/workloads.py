@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from random import Random
 
 from benchmarks.changing import calls, models, pyg_functions, ragged
 from benchmarks.changing.comparison import Case, ChangingComparison
 from benchmarks.harness.inputs import K, size_label
+from benchmarks.harness.sampling import log_uniform
 from benchmarks.harness.workload import AHEAD, Target
 
 _CALLS_PER_TURN, _STEPS_PER_TURN = 20, 10
 _GPU_ROWS = 4 * K, 64 * K, 512 * K
+_MIN_RANDOM_ROWS, _RANDOM_CALLS_PER_TURN = 256, 8
 _GPU_SPEEDUPS = {
     "unsorted sum": (1.1, 1.5, 2.8),
     "sum+grad": (1.0, 1.0, 2.5),
@@ -93,6 +96,16 @@ def _cpu() -> Iterator[ChangingComparison]:
         )
     for name, case in (_RAGGED_CALLS | _PYG_CALLS).items():
         yield ChangingComparison(f"{name} 1000", case, 1000, _CALLS_PER_TURN, AHEAD)
+
+
+def random_workload(rng: Random, size: int, target: Target) -> ChangingComparison:
+    """Return a mini-batch of about `size` elements, or fewer if those would be too many rows."""
+    width = log_uniform(rng, 1, 128)
+    name, case = rng.choice([*(_calls((width,), (width,)) | _RAGGED_CALLS).items()])
+    width = width if "sum" in name.split() or "+grad" in name else 1
+    rows = min(max(size // width, _MIN_RANDOM_ROWS), log_uniform(rng, *_GPU_ROWS[1:]))
+    name = f"changing {name} {size_label(rows)}x{width}"
+    return ChangingComparison(name, case, rows, _RANDOM_CALLS_PER_TURN, target)
 
 
 SUITES = {"cuda": list(_gpu()), "cpu": list(_cpu())}

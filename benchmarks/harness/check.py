@@ -52,7 +52,8 @@ def check(outputs: Any, expected: Sequence[Expected | Exact], is_peer: bool) -> 
     note = ""
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     for output, want in zip(outputs, expected, strict=True):
-        got = torch.asarray(output) if isinstance(output, np.ndarray) else from_dlpack(output)
+        # NumPy's arrays are copied, because Polars returns some that are read-only.
+        got = torch.tensor(output) if isinstance(output, np.ndarray) else from_dlpack(output)
         if got.shape != want.value.shape:
             raise WrongResultError(f"shape {tuple(got.shape)}, not {tuple(want.value.shape)}")
         if isinstance(want, Exact):

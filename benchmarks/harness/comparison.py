@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from benchmarks.harness.check import Exact, Expected, WrongResultError, check
 from benchmarks.harness.machine import Machine
@@ -31,6 +31,12 @@ class Problem(Protocol):
     def name(self) -> str: ...
 
     def generate(self, device: str) -> Case: ...
+
+
+@runtime_checkable
+class Shrinkable(Problem, Protocol):
+    def middling(self) -> Problem:
+        """Return this problem at `inputs.middling_size`."""
 
 
 class Implementation(NamedTuple):

@@ -14,6 +14,11 @@ def size_label(size: int) -> str:
     return f"{size // unit}{letter}"
 
 
+def middling_size(size: int) -> int:
+    """Return an odd size, about 1/44 of `size`. Launches count there, and no tile divides it."""
+    return size // 44 | 1
+
+
 def dtype_label(dtype: str) -> str:
     return _DTYPE_LABELS.get(dtype, dtype)
 

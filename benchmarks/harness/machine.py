@@ -34,6 +34,9 @@ _PACKAGES = (
     "awkward",
     "fast_histogram",
     "boost_histogram",
+    "polars",
+    "flashinfer",
+    "cuda.cccl",
 )
 
 

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
-from benchmarks.harness.comparison import Call
+from benchmarks.harness.comparison import Call, Implementation
 
 # One GPU thread takes seconds to reduce a segment with more rows than this.
 _MAX_SERIAL_ROWS = 2**21
@@ -56,6 +57,53 @@ def deterministically(call: Call) -> Call:
             torch.use_deterministic_algorithms(False)
 
     return deterministic_call
+
+
+def compiled(peer: Implementation) -> Implementation:
+    """Return a peer that is written in torch, under `torch.compile`."""
+
+    def prepare(_: Any, case: Any) -> Call:
+        torch.compiler.reset()  # Each problem is compiled for its own shapes.
+        call = peer.prepare(torch, case)
+        return torch.compile(lambda: call(), dynamic=False)
+
+    return peer._replace(name=f"compiled.{peer.name}", module="torch._inductor", prepare=prepare)
+
+
+def cub(name: str, prepare: Callable[[Any, Any], Call]) -> Implementation:
+    """Return a peer that calls one of CUB's algorithms through `cuda.compute`."""
+    return Implementation(f"cub.{name}", "cuda.compute", prepare, ("cuda",))
+
+
+def cub_sort(
+    compute: Any, x: torch.Tensor, positions: torch.Tensor, offsets: torch.Tensor | None
+) -> Call:
+    """Return a call that sorts `x` with its `positions`, as a whole or between `offsets`."""
+    require(x.dtype != torch.bfloat16, "lacks bfloat16")
+    options = {"num_items": x.numel(), "order": compute.SortOrder.ASCENDING}
+    sort = compute.radix_sort
+    if offsets is not None:
+        sort, offsets = compute.segmented_sort, offsets.long()
+        options |= {"start_offsets_in": offsets[:-1], "end_offsets_in": offsets[1:]}
+        options |= {"num_segments": len(offsets) - 1}
+    sort = functools.partial(sort, d_in_keys=x.view(-1), d_in_values=positions.view(-1), **options)
+
+    def call() -> tuple[torch.Tensor, torch.Tensor]:
+        values, order = torch.empty_like(x), torch.empty_like(positions)
+        sort(d_out_keys=values.view(-1), d_out_values=order.view(-1))
+        return values, order
+
+    return call
+
+
+def polars_peer(prepare: Callable[[Any, Any], Call]) -> Implementation:
+    return Implementation("polars", "polars", prepare, ("cpu",))
+
+
+def series(polars: Any, tensor: torch.Tensor, name: str = "x") -> Any:
+    """Return a vector as a Polars column, without a copy."""
+    require(tensor.ndim == 1, "takes one column")
+    return polars.Series(name, view(np, tensor))
 
 
 def view(xp: Any, tensor: torch.Tensor) -> Any:

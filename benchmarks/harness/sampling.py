@@ -6,6 +6,8 @@ from random import Random
 # An entry that is listed twice is chosen twice as often.
 ID_DISTRIBUTIONS = ("uniform", "uniform", "zipf", "zipf", "all-in-one")
 FLOAT_DTYPES = ("float32", "float32", "bfloat16", "float64")
+# This share of the problems that can have a backward pass include it.
+GRADIENT_SHARE = 0.3
 
 
 def log_uniform(rng: Random, low: int, high: int) -> int:

@@ -13,8 +13,11 @@ class Target(NamedTuple):
     speedup: float | None = None  # This is the fastest peer's time divided by shoal's.
 
 
+_MIN_LEVEL_SPEEDUP = 1 / 1.1
 AHEAD = Target(speedup=1)
-NO_CLIFF = Target(speedup=1 / 1.1)  # No shape may be over 10% slower than the fastest peer.
+NO_CLIFF = Target(
+    speedup=_MIN_LEVEL_SPEEDUP
+)  # No shape may be over 10% slower than the fastest peer.
 SMALL_CALL = Target(speedup=1 / 1.3)  # A tiny call may be 30% slower than torch's own.
 
 
@@ -39,6 +42,11 @@ class Result:
         """The fastest peer's time divided by shoal's."""
         times = [peer.seconds for peer in self.peers.values() if peer.seconds]
         return min(times) / self.shoal.seconds if times and self.shoal.seconds else None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether shoal takes over 10% longer than the fastest peer."""
+        return self.speedup is not None and self.speedup < _MIN_LEVEL_SPEEDUP
 
 
 class Workload(Protocol):

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from random import Random
 from typing import Any
 
 import torch
@@ -11,8 +12,9 @@ from torch import Tensor
 from benchmarks.harness.check import Expected
 from benchmarks.harness.comparison import Call, Comparison, Implementation
 from benchmarks.harness.inputs import K, M, join_labels, segment_ids, size_label
-from benchmarks.harness.peers import jitted_with_gradient, with_backward
-from benchmarks.harness.workload import AHEAD, Workload
+from benchmarks.harness.peers import compiled, jitted_with_gradient, with_backward
+from benchmarks.harness.sampling import log_uniform
+from benchmarks.harness.workload import AHEAD, Target, Workload
 
 _SLOPE = 0.2
 _TOLERANCE, _PEER_TOLERANCE = 1e-4, 1e-2  # relative to the largest value of a result
@@ -126,19 +128,20 @@ def _jax(jax: Any, case: AttentionCase) -> Call:
 
 
 SHOAL = Implementation("shoal", "shoal", _shoal)
-PEERS = (Implementation("torch", "torch", _torch), Implementation("jax", "jax", _jax))
+_TORCH = Implementation("torch", "torch", _torch)
+PEERS = (_TORCH, compiled(_TORCH), Implementation("jax", "jax", _jax))
 
 
 # Workloads
 
 
 _EDGES_PER_NODE = 16
+_SCORES = "additive", "gatv2", "dot"
 _HEADS = (1, 7), (8, 8), (4, 32), (2, 121), (1, 256)
 
 
 def _main(edges: int) -> list[Workload]:
-    scores = "additive", "gatv2", "dot"
-    problems = (AttentionProblem(score, edges, edges // _EDGES_PER_NODE) for score in scores)
+    problems = (AttentionProblem(score, edges, edges // _EDGES_PER_NODE) for score in _SCORES)
     return [Comparison(each, SHOAL, PEERS, AHEAD, reports_memory=True) for each in problems]
 
 
@@ -149,6 +152,14 @@ def _sweep(edges: int) -> list[Workload]:
         *(replace(plain, distribution=each) for each in ("uniform", "mostly-empty")),
     ]
     return [Comparison(each, SHOAL, PEERS, AHEAD) for each in problems]
+
+
+def random_workload(rng: Random, size: int, target: Target) -> Comparison:
+    heads, channels = log_uniform(rng, 1, 8), log_uniform(rng, 4, 64)
+    edges = max(size // (heads * channels), 64)
+    nodes, distribution = edges // log_uniform(rng, 2, 32), rng.choice(["uniform", "zipf"])
+    problem = AttentionProblem(rng.choice(_SCORES), edges, nodes, heads, channels, distribution)
+    return Comparison(problem, SHOAL, PEERS, target)
 
 
 SUITES = {

@@ -17,11 +17,12 @@ from benchmarks.harness.inputs import (
     M,
     join_labels,
     keys,
+    middling_size,
     optional_dtype_label,
     segment_ids,
     size_label,
 )
-from benchmarks.harness.peers import deterministically, jitted, require, view
+from benchmarks.harness.peers import cub, deterministically, jitted, require, view
 from benchmarks.harness.sampling import ID_DISTRIBUTIONS, log_uniform
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import AHEAD, NO_CLIFF, Target, Workload
@@ -75,6 +76,9 @@ class HistogramProblem:
     def shape(self) -> tuple[int, ...]:
         """The shape of the result."""
         return (*self.points[:-1], *[self.bins + 2 * self.flow] * self.dimensions)
+
+    def middling(self) -> "HistogramProblem":
+        return replace(self, items=middling_size(self.items))
 
     def generate(self, device: str) -> "HistogramCase":
         torch.manual_seed(0)
@@ -334,6 +338,25 @@ def _torch_with_squares(_: Any, case: HistogramCase) -> Call:
     return call
 
 
+def _cub(compute: Any, case: HistogramCase) -> Call:
+    problem = case.problem
+    _require_one_histogram(case)
+    require(not (problem.edges or problem.weighted or problem.automatic), "only counts in a range")
+    require(problem.bins <= _MAX_CUB_BINS, "copies the bins for each block")
+    require(problem.dtype != "bfloat16", "lacks bfloat16")
+    low, high = np.array((0, problem.bins) if problem.op == "bincount" else RANGE, problem.dtype)
+    levels = {"num_output_levels": problem.bins + 1, "lower_level": low, "upper_level": high}
+
+    def call() -> torch.Tensor:
+        counts = case.x.new_empty(problem.bins, dtype=torch.int32)
+        compute.histogram_even(
+            d_samples=case.x, d_histogram=counts, num_samples=problem.items, **levels
+        )
+        return counts
+
+    return call
+
+
 def _groupies(groupies: Any, case: HistogramCase) -> Call:
     terms = 1 if case.weights is None else view(np, case.weights)
     return partial(groupies.aggregate, view(np, case.x), terms, size=case.problem.bins)
@@ -352,11 +375,13 @@ _HISTOGRAM_PEERS = (
     Implementation("fast-histogram", "fast_histogram", _fast_histogram, ("cpu",)),
     *_COMMON_PEERS,
 )
+_CUB = cub("histogram_even", _cub)
 PEERS = {
-    "histogram": (Implementation("torch.histc", "torch", _torch_histc), *_HISTOGRAM_PEERS),
+    "histogram": (Implementation("torch.histc", "torch", _torch_histc), _CUB, *_HISTOGRAM_PEERS),
     "histogramdd": _HISTOGRAM_PEERS,
     "bincount": (
         Implementation("torch.bincount", "torch", _torch_bincount),
+        _CUB,
         Implementation("numpy_groupies", "numpy_groupies", _groupies, ("cpu",)),
         *_COMMON_PEERS,
     ),

@@ -14,15 +14,24 @@ import torch
 
 from benchmarks.harness.check import Expected, rounding_tolerance
 from benchmarks.harness.comparison import Call, Comparison, Implementation
-from benchmarks.harness.inputs import K, M, join_labels, offsets_of, segment_ids, size_label
+from benchmarks.harness.inputs import (
+    K,
+    M,
+    join_labels,
+    middling_size,
+    offsets_of,
+    segment_ids,
+    size_label,
+)
 from benchmarks.harness.peers import (
+    compiled,
     jitted_with_gradient,
     require,
     require_short_segments,
     view,
     with_backward,
 )
-from benchmarks.harness.sampling import log_uniform, random_shape
+from benchmarks.harness.sampling import GRADIENT_SHARE, log_uniform, random_shape
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, Target, Workload
 
@@ -46,6 +55,9 @@ class MessageProblem:
         op = "gather" + "+scale" * self.weighted + f"+{self.op}" + "+grad" * self.gradient
         size = f"{size_label(self.edges)} edges x{self.width}"
         return join_labels("grouped" * self.grouped, op, size, "zipf")
+
+    def middling(self) -> "MessageProblem":
+        return replace(self, edges=middling_size(self.edges), nodes=middling_size(self.nodes))
 
     def generate(self, device: str) -> "MessageCase":
         torch.manual_seed(0)
@@ -232,11 +244,13 @@ def _scipy_sparse(library: Any, case: MessageCase) -> Call:
 
 
 SHOAL = Implementation("shoal", "shoal", _shoal)
+_UNFUSED = Implementation("torch.gather+scatter", "torch", partial(_unfused, method="scatter"))
 PEERS = (
     Implementation("torch.sparse.mm", "torch", _sparse_mm),
     Implementation("torch.embedding_bag", "torch", _embedding_bag),
     Implementation("torch.gather+index_add", "torch", partial(_unfused, method="index_add")),
-    Implementation("torch.gather+scatter", "torch", partial(_unfused, method="scatter")),
+    _UNFUSED,
+    compiled(_UNFUSED),
     Implementation("jax", "jax", _jax),
     Implementation("cupy.sparse", "cupy", _scipy_sparse, ("cuda",)),
     Implementation("scipy.sparse", "scipy", _scipy_sparse, ("cpu",)),
@@ -284,9 +298,8 @@ def _sweep(elements: int) -> list[Workload]:
 
 def random_workload(rng: Random, size: int, target: Target) -> Comparison:
     edges, width = random_shape(rng, size, min(256, size // 16))
-    problem = MessageProblem(
-        "sum", edges, width, log_uniform(rng, 2, edges), weighted=rng.random() < 0.5
-    )
+    weighted, gradient = rng.random() < 0.5, rng.random() < GRADIENT_SHARE
+    problem = MessageProblem("sum", edges, width, log_uniform(rng, 2, edges), weighted, gradient)
     return Comparison(problem, SHOAL, PEERS, target)
 
 

@@ -15,11 +15,12 @@ from benchmarks.harness.inputs import (
     K,
     M,
     join_labels,
+    middling_size,
     optional_dtype_label,
     segment_ids,
     size_label,
 )
-from benchmarks.harness.peers import deterministically, jitted, require, view
+from benchmarks.harness.peers import compiled, deterministically, jitted, require, view
 from benchmarks.harness.sampling import FLOAT_DTYPES, ID_DISTRIBUTIONS, log_uniform, random_shape
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, SMALL_CALL, Target, Workload
@@ -54,6 +55,12 @@ class ScatterProblem:
             "deterministic" * self.deterministic,
             "in-place" * self.in_place,
         )
+
+    def middling(self) -> "ScatterProblem":
+        shape = [
+            n + 1 if axis == self.axis else middling_size(n) for axis, n in enumerate(self.shape)
+        ]
+        return replace(self, shape=tuple(shape))
 
     def generate(self, device: str) -> "ScatterCase":
         torch.manual_seed(0)
@@ -201,6 +208,7 @@ SHOAL = Implementation("shoal", "shoal", _shoal)
 TORCH = Implementation("torch", "torch", _torch)
 PEERS = (
     TORCH,
+    compiled(TORCH),
     Implementation("torch.index", "torch", _torch_index),
     Implementation("jax", "jax", _jax),
     Implementation("cupy", "cupy", _ufunc_at, ("cuda",)),

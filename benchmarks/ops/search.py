@@ -1,7 +1,7 @@
 """Benchmarks of `searchsorted`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 from typing import Any
@@ -10,8 +10,16 @@ import torch
 
 from benchmarks.harness.check import Exact
 from benchmarks.harness.comparison import Call, Comparison, Implementation
-from benchmarks.harness.inputs import K, M, join_labels, keys, optional_dtype_label, size_label
-from benchmarks.harness.peers import jitted, require, view
+from benchmarks.harness.inputs import (
+    K,
+    M,
+    join_labels,
+    keys,
+    middling_size,
+    optional_dtype_label,
+    size_label,
+)
+from benchmarks.harness.peers import cub, jitted, polars_peer, require, series, view
 from benchmarks.harness.sampling import log_uniform
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import AHEAD, NO_CLIFF, SMALL_CALL, Target, Workload
@@ -47,6 +55,10 @@ class SearchProblem:
             self.distribution * (self.distribution != "random"),
             "sorter" * self.sorter,
         )
+
+    def middling(self) -> "SearchProblem":
+        entries = max(middling_size(self.entries), K - 1)
+        return replace(self, queries=middling_size(self.queries), entries=entries)
 
     def generate(self, device: str) -> "SearchCase":
         torch.manual_seed(0)
@@ -122,6 +134,25 @@ def _searchsorted(xp: Any, case: SearchCase) -> Call:
     return partial(xp.searchsorted, view(xp, case.table), view(xp, case.queries), sorter=sorter)
 
 
+def _cub(compute: Any, case: SearchCase) -> Call:
+    problem, queries = case.problem, case.queries
+    require(not (problem.rows or problem.sorter), "takes one sorted table")
+    sizes = {"num_items": problem.entries, "num_values": problem.queries}
+
+    def call() -> torch.Tensor:
+        positions = torch.empty_like(queries, dtype=torch.uint64)
+        compute.lower_bound(d_data=case.table, d_values=queries, d_out=positions, **sizes)
+        return positions.view(torch.int64)
+
+    return call
+
+
+def _polars(polars: Any, case: SearchCase) -> Call:
+    require(case.sorter is None, "takes a sorted table")
+    table, queries = series(polars, case.table), series(polars, case.queries)
+    return lambda: table.search_sorted(queries, "left").to_numpy().view("int32")
+
+
 SHOAL = Implementation("shoal", "shoal", _shoal)
 TORCH = Implementation("torch", "torch", _torch)
 PEERS = (
@@ -130,6 +161,8 @@ PEERS = (
     Implementation("jax.scan_unrolled", "jax", partial(_jax, "scan_unrolled")),
     Implementation("jax.compare_all", "jax", partial(_jax, "compare_all")),
     Implementation("jax.sort", "jax", partial(_jax, "sort"), ("cuda",)),
+    cub("lower_bound", _cub),
+    polars_peer(_polars),
     Implementation("cupy", "cupy", _searchsorted, ("cuda",)),
     Implementation("numpy", "numpy", _searchsorted, ("cpu",)),
 )

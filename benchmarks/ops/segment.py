@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from random import Random
@@ -17,20 +17,31 @@ from benchmarks.harness.inputs import (
     K,
     M,
     join_labels,
+    middling_size,
     offsets_of,
     optional_dtype_label,
     segment_ids,
     size_label,
 )
 from benchmarks.harness.peers import (
+    compiled,
+    cub,
     deterministically,
     jitted_with_gradient,
+    polars_peer,
     require,
     require_short_segments,
+    series,
     view,
     with_backward,
 )
-from benchmarks.harness.sampling import FLOAT_DTYPES, ID_DISTRIBUTIONS, log_uniform, random_shape
+from benchmarks.harness.sampling import (
+    FLOAT_DTYPES,
+    GRADIENT_SHARE,
+    ID_DISTRIBUTIONS,
+    log_uniform,
+    random_shape,
+)
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, SMALL_CALL, Target, Workload
 
@@ -73,6 +84,9 @@ class SegmentProblem:
     @property
     def is_sorted(self) -> bool:
         return self.order in ("sorted", "offsets")
+
+    def middling(self) -> "SegmentProblem":
+        return replace(self, rows=middling_size(self.rows), segments=middling_size(self.segments))
 
     def generate(self, device: str) -> "SegmentCase":
         torch.manual_seed(0)
@@ -127,7 +141,11 @@ class SegmentCase:
         value = zeros.scatter_add(0, index, data) / divisor
         magnitude = zeros.scatter_add(0, index, data.abs()) / divisor
         tolerance = rounding_tolerance(value, magnitude, self.data.dtype)
-        return [Expected(value, tolerance, 0.05 * counts.sqrt() / divisor, counts == 0)]
+        output = Expected(value, tolerance, 0.05 * counts.sqrt() / divisor, counts == 0)
+        if self.grad_output is None:
+            return [output]
+        gradient = (self.grad_output.double() / divisor)[self.ids]
+        return [output, Expected(gradient, 2 * torch.finfo(self.data.dtype).eps * gradient.abs())]
 
     def _max_gradient(self, maxima: torch.Tensor) -> list[Expected]:
         """Return the gradient of a maximum, which goes entirely to the first row that holds it."""
@@ -306,6 +324,44 @@ def _groupies(groupies: Any, case: SegmentCase) -> Call:
     return partial(groupies.aggregate, ids, data, case.problem.op, **options)
 
 
+def _cub(compute: Any, case: SegmentCase) -> Call:
+    problem, offsets = case.problem, _offsets(case, thread_per_output=False)
+    require(case.data.ndim == 1 and problem.op != "mean", "only adds or compares scalars")
+    require(not problem.gradient and problem.dtype != "bfloat16", "lacks gradients and bfloat16")
+    op, start = ("MAXIMUM", -math.inf) if problem.op == "max" else ("PLUS", 0)
+    reduce = partial(
+        compute.segmented_reduce,
+        d_in=case.data,
+        num_segments=problem.segments,
+        start_offsets_in=offsets[:-1],
+        end_offsets_in=offsets[1:],
+        op=getattr(compute.OpKind, op),
+        h_init=np.array([start], problem.dtype),
+        max_segment_size=int(offsets.diff().max()),
+    )
+
+    def call() -> torch.Tensor:
+        reduce(d_out=(output := case.data.new_empty(problem.segments)))
+        return output
+
+    return call
+
+
+def _polars(polars: Any, case: SegmentCase) -> Call:
+    problem, ids = case.problem, series(polars, case.ids, "id")
+    require(not problem.gradient, "has no gradients")
+    x = series(polars, case.data)
+    frame = polars.DataFrame([ids.set_sorted() if problem.is_sorted else ids, x])
+
+    def call() -> Any:
+        groups = getattr(frame.group_by("id"), problem.op)()
+        output = np.zeros(problem.segments, problem.dtype)
+        output[groups["id"].to_numpy()] = groups["x"].to_numpy()
+        return output
+
+    return call
+
+
 SHOAL = Implementation("shoal", "shoal", _shoal)
 SCATTER_ADD = Implementation("torch.scatter", "torch", _scatter)
 PEERS = (
@@ -313,6 +369,9 @@ PEERS = (
     Implementation("torch.embedding_bag", "torch", _embedding_bag),
     Implementation("torch.index_add", "torch", _index_add),
     SCATTER_ADD,
+    compiled(SCATTER_ADD),
+    cub("segmented_reduce", _cub),
+    polars_peer(_polars),
     Implementation("torch_scatter", "torch_scatter", _torch_scatter_atomic),
     Implementation("torch_scatter.segment_csr", "torch_scatter", _torch_scatter_csr),
     Implementation("jax", "jax", _jax),
@@ -421,9 +480,10 @@ def random_workload(rng: Random, size: int, target: Target) -> Comparison:
     rows, width = random_shape(rng, size, min(1024, size // 16))
     order, op = rng.choice(["sorted", "offsets", "unsorted"]), rng.choice(["sum", "mean", "max"])
     segments, distribution = log_uniform(rng, 2, rows), rng.choice(ID_DISTRIBUTIONS)
-    problem = SegmentProblem(
-        order, op, rows, width, segments, distribution, rng.choice(FLOAT_DTYPES)
-    )
+    dtype = rng.choice(FLOAT_DTYPES)
+    # The peers split a gradient between tied maxima, and bfloat16 has many ties.
+    gradient = rng.random() < GRADIENT_SHARE and (op, dtype) != ("max", "bfloat16")
+    problem = SegmentProblem(order, op, rows, width, segments, distribution, dtype, gradient)
     return Comparison(problem, SHOAL, PEERS, target)
 
 

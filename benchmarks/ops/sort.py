@@ -14,8 +14,16 @@ import torch
 
 from benchmarks.harness.check import Exact
 from benchmarks.harness.comparison import Call, Comparison, Implementation
-from benchmarks.harness.inputs import K, M, dtype_label, join_labels, keys, size_label
-from benchmarks.harness.peers import jitted, require, view
+from benchmarks.harness.inputs import (
+    K,
+    M,
+    dtype_label,
+    join_labels,
+    keys,
+    middling_size,
+    size_label,
+)
+from benchmarks.harness.peers import cub, cub_sort, jitted, polars_peer, require, series, view
 from benchmarks.harness.sampling import FLOAT_DTYPES, log_uniform, random_shape
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, SMALL_CALL, Target, Workload
@@ -54,6 +62,11 @@ class SortProblem:
             self.distribution,
             f"pos{self.position_bits}",
         )
+
+    def middling(self) -> "SortProblem":
+        if self.rows == 1:
+            return replace(self, length=middling_size(self.length))
+        return replace(self, rows=middling_size(self.rows), length=self.length - 1)
 
     def generate(self, device: str) -> "SortCase":
         torch.manual_seed(0)
@@ -175,6 +188,32 @@ def _argpartition(xp: Any, case: SortCase) -> Call:
     return topk if problem.op == "topk" else kthvalue
 
 
+def _cub(compute: Any, case: SortCase) -> Call:
+    problem, x = case.problem, case.x
+    require(problem.axis == -1, "sorts the last axis")
+    steps = partial(torch.arange, device=x.device)
+    positions = steps(problem.length, dtype=getattr(torch, f"int{problem.position_bits}"))
+    offsets = steps(problem.rows + 1) * problem.length if problem.rows > 1 else None
+    return cub_sort(compute, x, positions.expand_as(x).contiguous(), offsets)
+
+
+def _flashinfer(flashinfer: Any, case: SortCase) -> Call:
+    problem = case.problem
+    require(problem.dtype in ("float32", "bfloat16"), "takes only narrower floats")
+    top_k = partial(flashinfer.top_k, case.x.view(problem.rows, -1), problem.k, sorted=True)
+    return top_k if problem.rows > 1 else lambda: tuple(result[0] for result in top_k())
+
+
+def _polars(polars: Any, case: SortCase) -> Call:
+    x = series(polars, case.x)
+
+    def call() -> tuple[Any, Any]:
+        order = x.arg_sort()
+        return x.gather(order).to_numpy(), order.to_numpy().view("int32")
+
+    return call
+
+
 SHOAL = Implementation("shoal", "shoal", _shoal)
 _TORCH_SORT = Implementation("torch.sort", "torch", _torch_sort)
 _JAX_SORT = Implementation("jax.sort", "jax", _jax_sort)
@@ -189,6 +228,8 @@ PEERS = {
         Implementation("torch.sort_unstable", "torch", partial(_torch_sort, stable=False)),
         _JAX_SORT,
         Implementation("jax.sort_unstable", "jax", partial(_jax_sort, stable=False)),
+        cub("sort", _cub),
+        polars_peer(_polars),
         Implementation("cupy.argsort", "cupy", _argsort, ("cuda",)),
         Implementation("numpy.argsort", "numpy", _argsort, ("cpu",)),
         Implementation("numpy.argsort_stable", "numpy", partial(_argsort, kind="stable"), ("cpu",)),
@@ -198,6 +239,7 @@ PEERS = {
         Implementation("torch.topk", "torch", _torch_select),
         _TORCH_SORT._replace(devices=("cuda",)),
         Implementation("jax.top_k", "jax", _jax_top_k),
+        Implementation("flashinfer.top_k", "flashinfer", _flashinfer, ("cuda",)),
         *_PARTITIONS,
     ),
     "kthvalue": (

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from random import Random
 from typing import Any, NamedTuple
 
 import torch
@@ -13,11 +14,13 @@ from benchmarks.harness.check import Expected, rounding_tolerance
 from benchmarks.harness.comparison import Call, Comparison, Implementation
 from benchmarks.harness.inputs import K, M
 from benchmarks.harness.peers import (
+    compiled,
     jitted_with_gradient,
     require,
     require_short_segments,
     with_backward,
 )
+from benchmarks.harness.sampling import ID_DISTRIBUTIONS, log_uniform, random_shape
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, Target, Workload
 from benchmarks.ops.segment import SHOAL, SegmentCase, SegmentProblem
@@ -157,9 +160,11 @@ PYG_PEERS = [
     )
     for form in ("index", "ptr")
 ]
+_SCATTER = Implementation("torch.scatter", "torch", _scatter)
 PEERS = (
     *PYG_PEERS,
-    Implementation("torch.scatter", "torch", _scatter),
+    _SCATTER,
+    compiled(_SCATTER),
     Implementation("torch.segment_reduce", "torch", _segment_reduce),
     Implementation("jax", "jax", _jax),
 )
@@ -213,6 +218,15 @@ def _sweep(elements: int) -> list[Workload]:
         for (op, distribution, widths), order in product(_SWEEP, _ORDERS)
         for width in widths
     ]
+
+
+def random_workload(rng: Random, size: int, target: Target) -> Comparison:
+    rows, width = random_shape(rng, size, min(64, size // 16))
+    order, op = rng.choice(_ORDERS), rng.choice(["softmax", "softmax", "logsumexp", "var"])
+    segments, distribution = log_uniform(rng, 2, rows), rng.choice(ID_DISTRIBUTIONS)
+    gradient = op == "softmax" and rng.random() < 0.5
+    problem = StatisticProblem(order, op, rows, width, segments, distribution, gradient=gradient)
+    return Comparison(problem, SHOAL, PEERS, target)
 
 
 SUITES = {

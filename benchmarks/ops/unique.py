@@ -1,6 +1,6 @@
 """Benchmarks of `unique` and `unique_consecutive`. Only JAX is given the size of the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from random import Random
 from typing import Any
@@ -9,8 +9,8 @@ import torch
 
 from benchmarks.harness.check import Exact
 from benchmarks.harness.comparison import Call, Comparison, Implementation
-from benchmarks.harness.inputs import M, dtype_label, keys, size_label, zipf
-from benchmarks.harness.peers import jitted, require, view
+from benchmarks.harness.inputs import M, dtype_label, keys, middling_size, size_label, zipf
+from benchmarks.harness.peers import jitted, polars_peer, require, series, view
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, Target, Workload
 
@@ -50,6 +50,9 @@ class UniqueProblem:
     @property
     def flags(self) -> dict[str, bool]:
         return {"return_inverse": self.inverse, "return_counts": self.counts}
+
+    def middling(self) -> "UniqueProblem":
+        return replace(self, items=middling_size(self.items))
 
     def generate(self, device: str) -> "UniqueCase":
         torch.manual_seed(0)
@@ -145,6 +148,18 @@ def _mask(xp: Any, case: UniqueCase) -> Call:
     return call
 
 
+def _polars(polars: Any, case: UniqueCase) -> Call:
+    x, problem = series(polars, case.x), case.problem
+
+    def call() -> tuple[Any, ...]:
+        table = x.value_counts().sort("x") if problem.counts else x.unique().sort().to_frame()
+        values, *counts = (column.to_numpy() for column in table)
+        inverse = [(x.rank("dense") - 1).to_numpy()] if problem.inverse else []
+        return values, *(each.view("int32") for each in (*inverse, *counts))
+
+    return call
+
+
 SHOAL = Implementation("shoal", "shoal", _shoal)
 PEERS = {
     "unique": (
@@ -152,6 +167,7 @@ PEERS = {
         Implementation("jax.unique", "jax", _jax),
         Implementation("cupy.unique", "cupy", _unique, ("cuda",)),
         Implementation("numpy.unique", "numpy", _unique, ("cpu",)),
+        polars_peer(_polars),
     ),
     "unique_consecutive": (
         Implementation("torch.unique_consecutive", "torch", _torch),

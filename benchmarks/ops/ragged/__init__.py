@@ -6,6 +6,6 @@
 - `workloads.py` lists the workloads and their targets.
 """
 
-from benchmarks.ops.ragged.workloads import SUITES
+from benchmarks.ops.ragged.workloads import SUITES, random_workload
 
-__all__ = ["SUITES"]
+__all__ = ["SUITES", "random_workload"]

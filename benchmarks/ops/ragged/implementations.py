@@ -1,4 +1,4 @@
-"""shoal's calls on ragged segments, and its peers: torch's compositions and four CPU libraries."""
+"""shoal's calls on ragged segments, and its peers: torch's compositions and other libraries."""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.harness.comparison import Call, Implementation
-from benchmarks.harness.peers import require, with_backward
+from benchmarks.harness.peers import cub, cub_sort, polars_peer, require, series, with_backward
 from benchmarks.ops.ragged import compositions
 from benchmarks.ops.ragged.compositions import (
     BY_PADDING,
@@ -21,7 +21,7 @@ from benchmarks.ops.ragged.compositions import (
     Layout,
     Padding,
 )
-from benchmarks.ops.ragged.problem import RaggedCase
+from benchmarks.ops.ragged.problem import RaggedCase, RaggedProblem
 
 # With more padding than this, the compositions that need none are faster.
 _MAX_PADDING_FACTOR = 16
@@ -105,6 +105,12 @@ def _add_ones(_: Any, case: RaggedCase) -> Call:
     return lambda: ids.new_zeros(case.problem.segments).scatter_add_(0, ids, ones)
 
 
+def _cub(compute: Any, case: RaggedCase) -> Call:
+    rows = torch.arange(case.problem.rows, device=case.data.device)
+    rows = rows.to(getattr(torch, f"int{case.problem.position_bits}"))
+    return cub_sort(compute, case.data, rows, case.offsets)
+
+
 # The CPU libraries. Where one only sorts, torch reads the results from its order.
 
 
@@ -144,6 +150,24 @@ def _pandas(pandas: Any, case: RaggedCase) -> Call:
     if case.problem.op == "cumsum":
         return lambda: groups().cumsum().to_numpy(copy=True)
     return _by_sorting(pandas, case, argsort)
+
+
+def _polars(polars: Any, case: RaggedCase) -> Call:
+    ids = series(polars, case.layout.ids32, "id").set_sorted()
+    frame, x = polars.DataFrame([ids, series(polars, case.data)]), polars.col("x")
+
+    def argsort(_: Layout, __: Tensor, descending: bool) -> Tensor:
+        order = polars.arg_sort_by("id", "x", descending=[False, descending]).cast(polars.Int64)
+        return torch.tensor(frame.select(order).to_series().to_numpy())
+
+    def median() -> Any:
+        groups, output = frame.group_by("id").median(), np.zeros(case.problem.segments, "float32")
+        output[groups["id"].to_numpy()] = groups["x"].to_numpy()
+        return output
+
+    if case.problem.op == "cumsum":
+        return lambda: frame.select(x.cum_sum().over("id")).to_series().to_numpy()
+    return median if case.problem.op == "median" else _by_sorting(polars, case, argsort)
 
 
 def _awkward(awkward: Any, case: RaggedCase) -> Call:
@@ -194,6 +218,8 @@ _PEERS: list[tuple[Implementation, Collection[str]]] = [
     (_torch("index", _first), ["first"]),
     (_torch("bincount", _bincount), ["count"]),
     (_torch("scatter_add", _add_ones), ["count"]),
+    (cub("segmented_sort", _cub), ["sort"]),
+    (polars_peer(_polars), _FOUR_OPS),
     (Implementation("numpy.lexsort", "numpy", _numpy_lexsort, ("cpu",)), BY_SORTING),
     (Implementation("numpy.cumsum", "numpy", _numpy_cumsum, ("cpu",)), ["cumsum"]),
     (Implementation("pandas", "pandas", _pandas, ("cpu",)), _FOUR_OPS),
@@ -202,5 +228,7 @@ _PEERS: list[tuple[Implementation, Collection[str]]] = [
 ]
 
 
-def peers(op: str, only_torch: bool = False) -> list[Implementation]:
-    return [peer for peer, ops in _PEERS if op in ops if peer.module == "torch" or not only_torch]
+def peers(problem: RaggedProblem) -> list[Implementation]:
+    """Return the peers that have the operation. Only torch's take more than a sorted vector."""
+    is_plain = problem.width == 1 and problem.form != "shuffled" and not problem.gradient
+    return [peer for peer, ops in _PEERS if problem.op in ops if peer.module == "torch" or is_plain]

@@ -1,11 +1,14 @@
 """The workloads on ragged segments, and their targets."""
 
 from itertools import product
+from random import Random
 from typing import Any
 
 from benchmarks.harness.comparison import Comparison
 from benchmarks.harness.inputs import K, M
+from benchmarks.harness.sampling import GRADIENT_SHARE, log_uniform
 from benchmarks.harness.workload import AHEAD, Target, Workload
+from benchmarks.ops.ragged.compositions import BY_SORTING
 from benchmarks.ops.ragged.implementations import SHOAL, peers
 from benchmarks.ops.ragged.problem import RaggedProblem
 
@@ -33,6 +36,10 @@ def _problem(
     return RaggedProblem(op, rows, segments, distribution, form, width, **options)
 
 
+def _compare(problem: RaggedProblem, target: Target, budget_share: float = 1) -> Comparison:
+    return Comparison(problem, SHOAL, peers(problem), target, budget_share=budget_share)
+
+
 def _variants(elements: int) -> list[RaggedProblem]:
     """Return the other functions, forms of ids and shapes, which need only be ahead of torch."""
     uniform = ("cumprod", "cummax", "first", "to_padded", "from_padded")
@@ -54,15 +61,12 @@ def _gpu(rows: int) -> list[Workload]:
         for distribution, target in targets.items()
     ]
     problems += [(problem, AHEAD) for problem in _variants(rows)]
-    return [
-        Comparison(problem, SHOAL, peers(problem.op, only_torch=True), target)
-        for problem, target in problems
-    ]
+    return [_compare(problem, target) for problem, target in problems]
 
 
 def _cpu(rows: int) -> list[Workload]:
     return [
-        Comparison(_problem(op, rows, distribution), SHOAL, peers(op), _CPU_TARGET)
+        _compare(_problem(op, rows, distribution), _CPU_TARGET)
         for op, distribution in product(_GPU_TARGETS, _MEAN_LENGTHS)
     ]
 
@@ -75,15 +79,17 @@ def _sweep(rows: int) -> list[Workload]:
     ]
     shapes += [(1, "uniform"), (rows, "one-each"), (rows, "mostly-empty")]
     return [
-        Comparison(
-            RaggedProblem(op, rows, segments, distribution),
-            SHOAL,
-            peers(op, only_torch=True),
-            AHEAD,
-            budget_share=_SWEEP_BUDGET_SHARE,
-        )
+        _compare(RaggedProblem(op, rows, segments, distribution), AHEAD, _SWEEP_BUDGET_SHARE)
         for op, (segments, distribution) in product(_GPU_TARGETS, shapes)
     ]
+
+
+def random_workload(rng: Random, size: int, target: Target) -> Comparison:
+    op = rng.choice([*_GPU_TARGETS, *_GPU_TARGETS, "rank", "quantile", "cumprod", "first"])
+    form = rng.choice(["offsets", "sorted", "shuffled" if op in BY_SORTING else "offsets"])
+    gradient = op in ("sort", "median", "cumsum", "cumprod") and rng.random() < GRADIENT_SHARE
+    segments, distribution = log_uniform(rng, 2, size // 4), rng.choice([*_MEAN_LENGTHS])
+    return _compare(RaggedProblem(op, size, segments, distribution, form, 1, gradient), target)
 
 
 SUITES = {
