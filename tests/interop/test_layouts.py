@@ -114,17 +114,12 @@ def test_mixed_kinds_and_devices_are_refused(backend, sample):
             sample.operation(**given)
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [
-        pytest.param(lambda values: torch.from_numpy(values).to_sparse(), id="sparse"),
-        pytest.param(lambda values: torch.from_numpy(values).to("meta"), id="meta"),
-    ],
-)
 @every_sample
-def test_arrays_without_plain_memory_are_refused(sample, convert):
+def test_sparse_tensors_are_refused(sample):
     arguments = sample.arguments()
-    given = {name: convert(arguments[name].copy()) for name in array_names(arguments)}
+    given = {
+        name: torch.tensor(arguments[name].copy()).to_sparse() for name in array_names(arguments)
+    }
     with refused(shoal.UnsupportedError, sample.operation.name):
         sample.operation(**arguments | given)
 

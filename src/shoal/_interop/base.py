@@ -152,6 +152,17 @@ class Framework(ABC):
         values = [x.tolist() for x in map(self.to_concrete, arrays) if x is not None]
         return finish(self, values if len(values) == len(arrays) else None, *args)
 
+    def size_at_run_time(self, integers: Array, offset: int = 0, least: int = 0) -> int | None:
+        """Return a symbol for `max(integers.max() + offset, least)`, or None unless it is exported.
+
+        The exported program reads the value each time that it runs.
+        """
+        return None
+
+    def knows_device(self, array: Array) -> bool:
+        """Return whether a call will run on the array's device. An exported one may be moved."""
+        return True
+
     def outer_scope(self, array: Array) -> AbstractContextManager[Any] | None:
         """Return a context that hoists calls out of a traced loop, if the array is made outside."""
         return None

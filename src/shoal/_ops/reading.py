@@ -8,6 +8,7 @@ import numpy as np
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import INT32_MAX, INT64, UINT8, DType
 from shoal._core.errors import InvalidProblemError
+from shoal._core.symbolic import expect_true
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import OmittedSizeError
 from shoal._interop.tracing.tracer import Tracer
@@ -49,6 +50,9 @@ def read_size(
 
 def infer_size(framework: Framework, ids: Array, spec: Spec, name: str, argument: str) -> int:
     """Return the largest id plus one. Raise if it is so large that it could exhaust memory."""
+    if (size := framework.size_at_run_time(ids, offset=1)) is not None:
+        expect_true(size <= INT32_MAX)
+        return size
     read = functools.partial(_count_ids, spec.dtype, name, argument)
     return read_size(framework, ids, name, argument, read)
 

@@ -33,7 +33,8 @@ def call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     arguments = inspect.signature(function).bind(*args, **kwargs).arguments
     # The operator supports neither `torch.func`, forward mode nor nested tensors.
     has_nested = any(isinstance(x, Tensor) and x.is_nested for x in arguments.values())
-    encoder = _Encoder(may_defer=not (internals.needs_autograd(()) or has_nested))
+    is_private = not torch.compiler.is_exporting()  # and no saved program may hold it
+    encoder = _Encoder(may_defer=is_private and not (internals.needs_autograd(()) or has_nested))
     out = arguments.pop("out") if isinstance(arguments.get("out"), Tensor) else None
     for parameter, value in arguments.items():
         depth = _size_depth(function.__name__, parameter, value)

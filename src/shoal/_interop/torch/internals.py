@@ -51,7 +51,23 @@ _FAKE, _PROXY = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchMode
 _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
 _is_legacy_batched = _functorch.is_legacy_batchedtensor
 
-RUNTIME_ASSERTS[torch.SymBool] = lambda condition: condition.node.expect_true("", 0)
+
+def _expect_true(condition: Any) -> bool:
+    """An exported program asserts a bound that the example meets, since a guard fails the export.
+
+    An equality stays a guard, which tells PyTorch that two sizes are one.
+    """
+    node = condition.node
+    if torch.compiler.is_exporting() and node.hint and not node.expr.is_Equality:
+        if not node.statically_known_true("", 0):
+            message = f"shoal: the exported program needs sizes for which {node.expr}"
+            with node.shape_env.suppress_guards():
+                torch.ops.aten._assert_scalar.default(condition, message)
+        return True
+    return bool(node.expect_true("", 0))
+
+
+RUNTIME_ASSERTS[torch.SymBool] = _expect_true
 
 
 def needs_autograd(inputs: Arrays) -> bool:

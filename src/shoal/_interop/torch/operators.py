@@ -21,13 +21,18 @@ from shoal._interop.tracing.function import TracedFunction
 LIBRARY = torch.library.Library("shoal", "FRAGMENT")
 PRIVATE = torch.library.Library("_shoal", "FRAGMENT")  # for `torch.compile`, and never exported
 _SCHEMA = "(Tensor?[] inputs, str params, SymInt[] sizes, bool deterministic) -> Tensor[]"
+# PyTorch prints the arguments of an operator that it cannot load.
+_HELP = "import shoal.export.torch before loading, or upgrade shoal"
 
 
 def apply(call: PrimitiveCall, inputs: Arrays) -> Any:
     """Apply a primitive through PyTorch's dispatcher."""
-    # The compiler caches graphs on disk by their text, so that must change with shoal's source.
-    notes = {} if torch.compiler.is_exporting() else {"source": source_digest()}
-    text, sizes = encode_params(call.params, **notes)
+    if torch.compiler.is_exporting():
+        # The program must assert the bounds on sizes from which the outputs' dtypes follow.
+        call.primitive.infer(call.params, *TENSORS.specs(inputs))
+        text, sizes = encode_params(call.params, help=_HELP)
+    else:  # The compiler caches graphs on disk by their text, which must change with the source.
+        text, sizes = encode_params(call.params, source=source_digest())
     return OPERATORS[call.primitive](list(inputs), text, sizes, call.deterministic)
 
 

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ import torch
 from shoal._core.arrays import Array, Spec, contiguous_strides, noncontiguous_strides
 from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
-from shoal._core.sizes import CACHE_ENTRIES
+from shoal._core.sizes import CACHE_ENTRIES, SIZE_LIMIT
+from shoal._core.symbolic import expect_true
 from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import capsule_pointer
 from shoal._interop.torch import internals
@@ -30,7 +31,7 @@ _torch_device = functools.cache(torch.device)
 
 @functools.cache
 def _device_name(device: torch.device) -> str:
-    if device.type not in ("cpu", "cuda"):
+    if device.type not in ("cpu", "cuda", "meta"):
         raise UnsupportedError(f"a tensor is on {device}; it must be on the CPU or on CUDA")
     return "cpu" if device.type == "cpu" else str(device)
 
@@ -86,6 +87,26 @@ class Tensors(EagerFramework):
 
     def device(self, array: Array) -> str:
         return _device_name(array.device)
+
+    def knows_device(self, array: Array) -> bool:
+        return not (array.is_meta or torch.compiler.is_exporting())
+
+    def to_concrete(self, array: Array) -> Array | None:
+        return None if array.is_meta else super().to_concrete(array)
+
+    def is_plain_contiguous(self, array: Array) -> bool:
+        return not array.is_meta and super().is_plain_contiguous(array)
+
+    def size_at_run_time(self, integers: Array, offset: int = 0, least: int = 0) -> int | None:
+        if not torch.compiler.is_exporting() or internals.are_transforms_active():
+            return None
+        values = integers.flatten().long()
+        if integers.dtype is torch.uint64:
+            values = values.masked_fill(values < 0, SIZE_LIMIT)
+        floor = values.new_full((1,), least - offset)  # there may be no integers
+        size: Any = (torch.cat([values, floor]).amax().clamp(max=SIZE_LIMIT) + offset).item()
+        expect_true(size >= least)
+        return cast(int, size)
 
     def buffer(self, array: Array, argument: str) -> Buffer:
         spec = self.spec(array, argument)

@@ -46,7 +46,7 @@ def _decompose(call: PrimitiveCall, *inputs: Array) -> Arrays:
 
 def _launch(primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool) -> Arrays:
     """Run a primitive below autograd, directly if possible and otherwise as an operator."""
-    if not internals.in_dispatch_mode():
+    if not (internals.in_dispatch_mode() or inputs[0].is_meta):
         try:
             return TENSORS.apply(primitive, params, inputs, deterministic)
         except NoStorageError:  # a wrapper subclass unwraps itself for an operator

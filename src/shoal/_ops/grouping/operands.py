@@ -96,8 +96,9 @@ def presort(
     `inputs[1]`. Return the `params` and inputs of an equivalent call of `primitive`.
     """
     data, ids, *others = inputs
-    props = DEVICES[framework.device(data)].props
-    if params.order != "unsorted" or props.backend != "cuda":
+    if params.order != "unsorted" or not framework.knows_device(data):
+        return params, inputs
+    if (props := DEVICES[framework.device(data)].props).backend != "cuda":
         return params, inputs
     # A compiler's symbolic size counts as large, because a comparison would add a guard on it.
     if not any(map(is_compiler_symbol, (*data.shape, params.num_segments))):

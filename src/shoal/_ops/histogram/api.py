@@ -312,6 +312,8 @@ def bincount(
     if length is not None:
         return _bincount(x, weights, as_length(length, "length"), checks, outputs)
     framework, ids, weights = _as_ids(x, weights)
+    if (length := framework.size_at_run_time(ids, 1, minlength)) is not None:
+        return _bincount(ids, weights, as_length(length, "length"), checks, outputs)
     tried = sym_max(minlength, _LIKELY_BINS)
     reals, outputs = counting.as_real_weights(framework, weights, outputs)
     counts, maximum = counting.count_ids(framework, ids, reals, tried, outputs, with_max=True)

@@ -199,6 +199,8 @@ def lengths_to_ids(lengths: Array, num_rows: int | None = None) -> Array:
     array([0, 0, 2, 2, 2])
     """
     framework, lengths = _parse_lengths(lengths)
+    if num_rows is None and not framework.knows_device(lengths):
+        num_rows = framework.size_at_run_time(_accumulate(framework, lengths))
     if num_rows is None:
         num_rows = read_size(framework, lengths, "lengths", "num_rows", _read_total)
     num_rows, offsets = as_size(num_rows, "num_rows"), _accumulate(framework, lengths)

@@ -30,6 +30,8 @@ def infer_num_rows(framework: Framework, offsets: Array) -> int:
 
     It reads the largest and not the last, because clamping to that would hide a final decrease.
     """
+    if (size := framework.size_at_run_time(offsets)) is not None:
+        return size
     read = functools.partial(_read_num_rows, framework.spec(offsets, "offsets").dtype)
     return read_size(framework, offsets, "offsets", "num_rows", read)
 

@@ -94,6 +94,8 @@ def to_padded(
         return _pad(framework, [[as_size(max_length, "max_length")]], params, *inputs)
     check_segments(params, spec, framework.spec(inputs[1], "segment_ids"))
     lengths = longest_segments(framework, Longest(order, spec.shape[0], num_segments), inputs[1])
+    if (longest := framework.size_at_run_time(lengths)) is not None:
+        return _pad(framework, [[longest]], params, *inputs)
     return framework.with_host_values([lengths], _pad, params, *inputs)
 
 
