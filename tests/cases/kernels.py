@@ -27,6 +27,7 @@ from shoal._ops.segment.op import (
     DOT,
     EXCLUSIVE_PRODUCT,
     REDUCE,
+    REDUCE_ITEMS,
     TAKE,
     Broadcast,
     Divide,
@@ -55,6 +56,10 @@ PROBLEMS = {
         *(spec("float64", HUGE, 2), spec("uint64", HUGE), *PLAIN),
     ),
     "few": (REDUCE, Reduce("max", "sorted", 9, 0, INT64), FEW, FEW_IDS, FEW_IDS, None),
+    "items": (
+        *(REDUCE_ITEMS, Reduce("mean", "unsorted", 9, 0)),
+        *(spec("bfloat16", N, 99, 6), spec("int32", N, 99)),
+    ),
     "few_softmax": (NORMALIZE, Normalize("softmax", "offsets", 98), FEW, FEW_IDS, None),
     "spread": (BROADCAST, Broadcast("offsets", N, mean=True), TABLE, OFFSETS, None, None),
     "masked": (BROADCAST, Broadcast("sorted", N), TABLE, IDS, POSITIONS, None),

@@ -56,6 +56,13 @@ class Batch(NamedTuple):
     inputs: Arrays
     is_mapped: tuple[bool, ...]
 
+    def stacks(self, call: Caller) -> Arrays:
+        """Return the inputs, with those that are not mapped broadcast to every item."""
+        return [
+            x if is_mapped or x is None else call.xp.broadcast_to(x, (self.size, *x.shape))
+            for x, is_mapped in zip(self.inputs, self.is_mapped, strict=True)
+        ]
+
 
 Fold: TypeAlias = Callable[[Caller, "Primitive", Any, Batch], Arrays | None]
 Selector: TypeAlias = Callable[..., Algorithm | Iterable[Algorithm]]

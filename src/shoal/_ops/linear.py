@@ -13,6 +13,15 @@ def column(vector: Array, rank: int) -> Array:
     return vector.reshape(vector.shape[0], *[1] * (rank - 1))
 
 
+def merge_items(stack: Array) -> Array:
+    """Merge the first two axes, so that the rows of all the items of a batch follow each other."""
+    return stack.reshape(stack.shape[0] * stack.shape[1], *stack.shape[2:])
+
+
+def cast_to(call: Caller, array: Array, dtype: DType) -> Array:
+    return call.cast(array, getattr(call.xp, dtype.name))
+
+
 def to_opmath(call: Caller, array: Array, like: Array) -> Array:
     """Cast `array` to the dtype that `like` accumulates in, which is at least float32."""
     return call.cast(array, call.xp.promote_types(like.dtype, call.xp.float32))
@@ -23,8 +32,7 @@ def dtype_of(array: Array) -> DType:
 
 
 def cast_map(call: Caller, before: DType, after: DType) -> LinearMap:
-    old, new = (getattr(call.xp, dtype.name) for dtype in (before, after))
-    return LinearMap(lambda x: call.cast(x, new), lambda x: call.cast(x, old))
+    return LinearMap(lambda x: cast_to(call, x, after), lambda x: cast_to(call, x, before))
 
 
 def computed_in(wide: DType, maps: MapBuilder, inputs: Arrays, output: Array) -> MapBuilder:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.primitive import Caller, Primitive
+from shoal._ops.grouping.batching import IDS, ROWS, SEGMENTS, Folding, Items, Role
 from shoal._ops.grouping.op import Order
-from shoal._ops.linear import column
+from shoal._ops.linear import column, merge_items
 from shoal._ops.segment.linear_maps import SegmentSum
 from shoal._ops.segment.op import BROADCAST, Broadcast, check_dtypes_match, check_segments
 from shoal._ops.statistics.op import NORMALIZE, Normalize
@@ -55,6 +56,22 @@ def _infer_spread(_: Aggregate, cotangent: Spec, ids: Spec, *rest: Spec) -> tupl
     return (rest[0],)
 
 
+def _blocks(params: Aggregate) -> Role:
+    """Return the role in a `vmap` of an array that has a block of segments for each of `ops`."""
+    role, count = SEGMENTS.on_second_axis(), len(params.ops)
+
+    def fold(items: Items, stack: Array) -> Array:
+        shape = items.size, count, items.num_segments, *stack.shape[2:]
+        return merge_items(role.fold(items, stack.reshape(shape)))
+
+    def unfold(items: Items, results: Array) -> Array:
+        columns = results.shape[1:]
+        blocks = role.unfold(items, results.reshape(count, items.all_segments, *columns))
+        return blocks.reshape(items.size, count * items.num_segments, *columns)
+
+    return Role("blocks", fold, unfold)
+
+
 AGGREGATE = Primitive(
     "segment_aggregate",
     _infer_aggregate,
@@ -65,6 +82,8 @@ AGGREGATE = Primitive(
     is_linear=lambda params: False,
 )
 SPREAD = Primitive("segment_spread", _infer_spread, (1, None, 1, 1), 1)
+AGGREGATE.fold = Folding((ROWS, IDS), lambda params: [_blocks(params)] * 2)
+SPREAD.fold = Folding(lambda params: (_blocks(params), IDS, ROWS, _blocks(params)), (ROWS,))
 
 
 def _jacobian(

@@ -1,7 +1,7 @@
 """Attention over the edges of a graph."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.attention import derivatives as derivatives, op
+from shoal._ops.attention import batching as batching, derivatives as derivatives, op
 
 
 @imports_backends_for(op)

@@ -91,11 +91,23 @@ class DropoutMask(NamedTuple):
     at 0, and for each integer of `seeds` becomes the output for `key + seed`. Without that array,
     `seed` is its only integer. Flat element `i` is kept if the upper 53 bits of the output for
     `key + i * GOLDEN` are at least `threshold`. So every device draws the same mask.
+
+    The first `batch_rank` axes of `seeds` also lead in `keep`. Each of their entries has its own
+    key, and counts its elements from 0.
     """
 
     heads: tuple[int, ...]
     seed: int
     threshold: int
+    batch_rank: int = 0
+
+    def batch(self, seeds: Spec | None) -> tuple[int, ...]:
+        return seeds.shape[: self.batch_rank] if seeds else ()
+
+    def sizes(self, ids: Spec, seeds: Spec | None) -> tuple[int, int, int]:
+        """Return the number of masks, and the elements and the integers of `seeds` for each."""
+        num_seeds = prod(seeds.shape[self.batch_rank :]) if seeds else 0
+        return prod(self.batch(seeds)), ids.shape[-1] * prod(self.heads), num_seeds
 
 
 def heads_of(score: Score, query: Spec) -> tuple[int, ...]:
@@ -132,7 +144,7 @@ def _infer_vjp(params: AttendVjp, cotangent: Spec, *operands: Spec) -> tuple[Spe
 
 
 def _infer_mask(params: DropoutMask, ids: Spec, seeds: Spec | None) -> tuple[Spec]:
-    return (Spec((ids.shape[-1], *params.heads), UINT8),)
+    return (Spec((*params.batch(seeds), ids.shape[-1], *params.heads), UINT8),)
 
 
 # A `vmap` axis becomes one more axis of heads.

@@ -1,7 +1,7 @@
 """Segment ids in their four forms, the conversions between them, and the axes that they label."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.grouping import op, tiled
+from shoal._ops.grouping import batching as batching, op, tiled
 
 
 @imports_backends_for(op)

@@ -69,6 +69,10 @@ def resolve_segments(
 
 
 def check_groups_size(groups: Groups, name: str, size: int | None, size_name: str) -> None:
+    if groups._array.ndim != 2:
+        raise InvalidProblemError(
+            f"{name} is a batch of Groups, which can be used only inside a vmap over it"
+        )
     if size is not None and not expect_true(size == groups.num_segments):
         raise InvalidProblemError(
             f"{name} was grouped into {groups.num_segments} segments, but {size_name} is {size}; "

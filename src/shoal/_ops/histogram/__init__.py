@@ -1,7 +1,7 @@
 """Histograms, counts of integers, and the bin of each sample."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.histogram import op
+from shoal._ops.histogram import batching as batching, op
 
 
 @imports_backends_for(op)

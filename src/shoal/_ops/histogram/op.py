@@ -195,7 +195,10 @@ class Edges(NamedTuple):
 
 
 class CheckEdges(NamedTuple):
-    """Maps `(edges,)` to a copy in their `lossless_dtype`. A decrease or a NaN is an error."""
+    """Maps `(edges,)` of shape `[*batch, n]` to a copy in their `lossless_dtype`.
+
+    A decrease along the last axis, or a NaN, is an error.
+    """
 
     name: str  # the argument to name in that error
 
@@ -245,7 +248,7 @@ LOCATE = Primitive(
 CHECK_EDGES = Primitive(
     "histogram_check_edges",
     infer=lambda params, edges: (Spec(edges.shape, lossless_dtype(edges.dtype)),),
-    batch_axes=(None,),
+    batch_axes=(0,),
     output_batch_axis=0,
 )
 DIGITIZE = Primitive(

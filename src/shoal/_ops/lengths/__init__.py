@@ -1,7 +1,7 @@
 """The lengths of segments, and the conversions among lengths, offsets and ids."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.lengths import op
+from shoal._ops.lengths import batching as batching, op
 
 
 @imports_backends_for(op)

@@ -12,7 +12,10 @@ from shoal._core.derivative import Derivative, LinearMap
 from shoal._core.dtypes import DTYPES
 from shoal._core.primitive import Call, Primitive
 from shoal._core.sizes import check_result_size
+from shoal._ops.grouping.batching import IDS, ROWS, SEGMENTS, Folding, Items, Role, no_masks
 from shoal._ops.grouping.op import Order
+from shoal._ops.indexing.op import TAKE, Take
+from shoal._ops.linear import merge_items
 from shoal._ops.segment.op import check_segments
 
 
@@ -56,9 +59,22 @@ def _has_no_fill(params: Pad | Unpad) -> bool:
     return params.fill == 0
 
 
+def _unpad_roles(params: Unpad) -> tuple[Role, Role]:
+    """In a `vmap`, the rows of a spare segment must read `fill` from it."""
+
+    def fold(items: Items, padded: Array) -> Array:
+        call, shape = items.call, (items.size, items.stride)
+        segments = call.xp.broadcast_to(call.arange(items.stride, padded), shape)
+        return merge_items(call(TAKE, Take(params.fill), padded, segments)[0])
+
+    return SEGMENTS._replace(fold=fold) if params.fill else SEGMENTS, IDS
+
+
 # A `vmap` axis only adds columns, so it leaves the mask as it is.
 PAD = Primitive("pad", _infer_pad, (-1, None), (-1, None), is_linear=_has_no_fill)
 UNPAD = Primitive("unpad", _infer_unpad, (-1, None), -1, is_linear=_has_no_fill)
+PAD.fold = Folding((ROWS, IDS), (SEGMENTS, SEGMENTS), no_masks)
+UNPAD.fold = Folding(_unpad_roles, (ROWS,), no_masks)
 
 
 def _pad_map(call: Call, pad: Pad, num_rows: int, ids: Array) -> LinearMap:

@@ -14,6 +14,7 @@ from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.dtypes import DTYPES, FLOAT64, INT32, DType, integer_range, opmath_dtype
 from shoal._core.primitive import Call, Caller, Primitive
+from shoal._ops.grouping.batching import IDS, ROWS, Folding
 from shoal._ops.grouping.op import Order
 from shoal._ops.linear import cast_map, computed_in, dtype_of
 from shoal._ops.segment.op import check_dtypes_match, check_segments
@@ -119,6 +120,8 @@ SCAN = Primitive(
     is_linear=lambda params: params.op == "sum" and not params.skip_nan,
 )
 RECURRENCE = Primitive("segment_recurrence", _infer_recurrence, (-1, None, -1, -1, -1, -1), -1)
+SCAN.fold = Folding((ROWS, IDS), (ROWS, ROWS, ROWS))
+RECURRENCE.fold = Folding((ROWS, IDS, ROWS, ROWS, ROWS, ROWS), (ROWS,))
 
 
 def jacobian_of(params: Scan) -> Recurrence:

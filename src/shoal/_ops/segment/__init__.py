@@ -1,7 +1,7 @@
 """Segment reductions, with fused gather indices and weights."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.segment import derivatives as derivatives, op
+from shoal._ops.segment import batching as batching, derivatives as derivatives, op
 
 
 @imports_backends_for(op)

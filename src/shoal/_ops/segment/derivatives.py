@@ -6,12 +6,13 @@ is the VJP. The rules are written in the same primitives, so higher orders follo
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
+from typing import Any, cast
 
 from shoal._core.arrays import Array
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import UnsupportedError
-from shoal._core.primitive import Caller
+from shoal._core.primitive import Caller, Primitive, PrimitiveCall
 from shoal._ops.grouping.op import GROUP, Group, per_row
 from shoal._ops.linear import (
     cast_map,
@@ -71,6 +72,23 @@ def _reduce(params: op.Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
         return Derivative(saved, computed_in(wide, maps, inputs, outputs[0]))
     divides_sums = kind == "mean" and (row_indices is not None or weights is not None or skips)
     return Derivative(saved, without_overflow(maps, inputs, data) if divides_sums else maps)
+
+
+@op.REDUCE_ITEMS.define_derivative
+def _reduce_items(params: op.Reduce, inputs: Arrays, outputs: Arrays) -> Derivative:
+    """Apply the rule of one item, with each of its primitives mapped over the batch."""
+
+    def maps(call: Caller, ids: Array, positions: Array) -> LinearMaps:
+        def mapped(primitive: Primitive, params: Any, *stacks: Array) -> Arrays:
+            dims = [(x, None if x is None else 0) for x in stacks]
+            found = PrimitiveCall(primitive, params, True).vmap(call, dims, ids.shape[0])
+            assert found
+            return found[0]
+
+        sums = SegmentSum(cast(Caller, mapped), "unsorted", ids.shape[1], params.num_segments, ids)
+        return {0: _unfused_map(sums, params.op, positions)}
+
+    return Derivative((inputs[1], outputs[1] if len(outputs) > 1 else None), maps)
 
 
 @op.BROADCAST.define_derivative

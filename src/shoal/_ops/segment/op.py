@@ -30,6 +30,7 @@ from shoal._ops.grouping.op import Order
 
 Op = Literal["sum", "mean", "max", "min", "prod", "count"]
 IDENTITIES = {"sum": 0, "prod": 1}  # Other reductions have no natural result for an empty segment.
+MAX_ITEM_SEGMENTS = 64  # The kernels of `REDUCE_ITEMS` keep them all in fast memory.
 
 
 class Reduce(NamedTuple):
@@ -202,6 +203,15 @@ def infer_reduce(
     return tuple(Spec(shape, dtype) for dtype in dtypes if dtype)
 
 
+def _item(stack: Spec) -> Spec:
+    return Spec(stack.shape[1:], stack.dtype)
+
+
+def _infer_items(params: Reduce, data: Spec, ids: Spec) -> tuple[Spec, ...]:
+    outputs = infer_reduce(params, _item(data), _item(ids), None, None)
+    return tuple(Spec((data.shape[0], *each.shape), each.dtype) for each in outputs)
+
+
 def _infer_broadcast(params: Broadcast, values: Spec, *_: Spec | None) -> tuple[Spec]:
     return (Spec((params.num_rows, *values.shape[1:]), values.dtype),)
 
@@ -254,3 +264,15 @@ TAKE = Primitive("segment_take", _infer_take, (1, None, 1), 1)
 DOT = Primitive("segment_dot", _infer_dot, (1, None, 1, None), 1)
 DIVIDE = Primitive("segment_divide", _infer_divide, (1, 1), 1)
 EXCLUSIVE_PRODUCT = Primitive("segment_exclusive_product", _infer_product, (1, None, 1, 1, 1), 1)
+
+# A `Reduce` of each item of a batch, from data `[B, N, ...]` and ids `[B, N]` in any order. It is a
+# sum, mean, maximum or minimum of floats, has no other option than `fill` and `index_dtype`, and
+# has at most `MAX_ITEM_SEGMENTS` segments. One thread reduces all the rows of an item, in order.
+REDUCE_ITEMS = Primitive(
+    "segment_reduce_items",
+    _infer_items,
+    (2, None),
+    2,
+    params_for_grad=lambda params, data, ids: with_positions(params, _item(data), ids, None),
+    is_linear=REDUCE.is_linear,
+)

@@ -7,6 +7,7 @@ from shoal._core.derivative import zero_derivative
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import check_result_size
+from shoal._ops.grouping.batching import IDS, POSITIONS, ROWS, Folding, no_masks
 from shoal._ops.grouping.op import Order
 
 
@@ -46,3 +47,5 @@ FIND_VALID_ENDS = Primitive(
     derivative=zero_derivative,
     is_linear=lambda params: False,
 )
+FIND_ENDS.fold = Folding((IDS,), (POSITIONS,), no_masks)
+FIND_VALID_ENDS.fold = Folding((ROWS, IDS), (POSITIONS,), no_masks)

@@ -1,7 +1,7 @@
 """Sorting, ranking and selection inside each segment."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.segment_sort import op
+from shoal._ops.segment_sort import batching as batching, op
 
 
 @imports_backends_for(op)

@@ -16,6 +16,7 @@ from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps, MapBuilder
 from shoal._core.dtypes import DType
 from shoal._core.primitive import Caller, Primitive
+from shoal._ops.grouping.batching import IDS, ROWS, SEGMENTS, Folding
 from shoal._ops.grouping.op import Order
 from shoal._ops.linear import divide_map, mask_map, to_opmath, without_overflow
 from shoal._ops.segment.linear_maps import SegmentSum
@@ -79,6 +80,8 @@ def _is_linear(params: Statistic | Normalize) -> bool:
 
 STATISTIC = Primitive("segment_statistic", _infer_statistic, (1, None), 1, is_linear=_is_linear)
 NORMALIZE = Primitive("segment_normalize", _infer_normalize, (1, None, 1), 1, is_linear=_is_linear)
+STATISTIC.fold = Folding((ROWS, IDS), (SEGMENTS,))
+NORMALIZE.fold = Folding((ROWS, IDS, ROWS), (ROWS,))
 
 
 @STATISTIC.define_derivative

@@ -1,7 +1,7 @@
 """Distinct elements and rows: `unique` and `unique_consecutive`."""
 
 from shoal._core.primitive import imports_backends_for
-from shoal._ops.unique import op
+from shoal._ops.unique import batching as batching, op
 
 
 @imports_backends_for(op)

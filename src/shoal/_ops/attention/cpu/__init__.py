@@ -4,8 +4,6 @@ Each step is a small kernel that the others call through its address, so that dt
 head sizes add to the number of variants and do not multiply it.
 """
 
-from math import prod
-
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64, UINT8, opmath_dtype
@@ -150,12 +148,12 @@ class DrawMask(Algorithm):
     def __init__(
         self, props: DeviceProps, params: op.DropoutMask, ids: Spec, seeds: Spec | None
     ) -> None:
-        self._params, self._seeds, self._count = params, seeds, ids.shape[-1] * prod(params.heads)
+        self._params, self._sizes = params, params.sizes(ids, seeds)
+        self._has_seeds = seeds is not None
         self._kernel = Kernel(dropout.draw_mask, seeds.dtype if seeds else INT64)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        (_, seeds, keep), (_, seed, threshold) = operands, self._params
-        given = (
-            (seeds, prod(self._seeds.shape)) if self._seeds else (queue.program.words([seed]), 1)
-        )
-        queue.parallel(self._kernel, self._count, DRAW_BYTES * self._count, *given, threshold, keep)
+        (_, seeds, keep), (masks, length, num_seeds), params = operands, self._sizes, self._params
+        given = (seeds, num_seeds) if self._has_seeds else (queue.program.words([params.seed]), 1)
+        count, rest = masks * length, (length, params.threshold, keep)
+        queue.parallel(self._kernel, count, DRAW_BYTES * count, *given, *rest)

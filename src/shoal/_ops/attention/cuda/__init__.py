@@ -1,7 +1,6 @@
 """The GPU algorithms for attention, its gradients and its dropout mask."""
 
 from collections.abc import Sequence
-from math import prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
@@ -97,11 +96,11 @@ class DrawMask(KernelSequence):
         self, props: DeviceProps, params: op.DropoutMask, ids: Spec, seeds: Spec | None
     ) -> None:
         settings = Settings(seed=seeds.dtype if seeds else INT64, items=tuning.DROPOUT_ITEMS)
-        count, num_seeds = ids.shape[-1] * prod(params.heads), prod(seeds.shape) if seeds else 0
+        masks, count, num_seeds = params.sizes(ids, seeds)
         scalars = {"seed": params.seed, "threshold": params.threshold}
-        scalars |= {"count": count, "num_seeds": num_seeds}
         blocks = ceil_div(count, settings.threads * settings.items)
-        self.launches = [Launch(Kernel(_DROPOUT, "draw_mask", settings), blocks, scalars)]
+        scalars |= {"count": count, "num_seeds": num_seeds, "blocks_per_mask": blocks}
+        self.launches = [Launch(Kernel(_DROPOUT, "draw_mask", settings), masks * blocks, scalars)]
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         super().run(queue, workspace, *operands[1:])

@@ -4,7 +4,7 @@ This little work runs in native functions, because a Numba kernel for it would t
 compile. Every value there is an int64, so a float64 is the word that holds its bits.
 """
 
-from math import inf
+from math import inf, prod
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
@@ -139,12 +139,14 @@ def read_edge(given: Word, at: Word, size: Word, kind: Word) -> Word:
 
 
 @Native
-def _copy_in_order(given: Word, count: Word, size: Word, kind: Word, copy: Word) -> Word:
+def _copy_in_order(
+    given: Word, count: Word, length: Word, size: Word, kind: Word, copy: Word
+) -> Word:
     """Widen the edges into `copy`, unless that is null. Return where order fails, or 0."""
     earlier = 0
     for at in range(count):
         edge = read_edge(given, at, size, kind)
-        if at and not in_order(earlier, edge, kind if size == 8 else FLOAT):
+        if not in_order(earlier, edge, kind if size == 8 else FLOAT) and at % length:
             return at
         if copy:
             copy[at] = edge
@@ -218,7 +220,8 @@ class CopyEdges(Algorithm):
     name = "check_edges"
 
     def __init__(self, props: DeviceProps, params: op.CheckEdges, edges: Spec) -> None:
-        self._name, self._dtype, (self._count,) = params.name, edges.dtype, edges.shape
+        self._name, self._dtype = params.name, edges.dtype
+        self._sizes = prod(edges.shape), edges.shape[-1]
         self.accumulator = lossless_dtype(edges.dtype)
 
     def check(self, queue: Queue, *operands: int) -> None:
@@ -227,8 +230,9 @@ class CopyEdges(Algorithm):
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         (given, copy), name, dtype = operands, self._name, self._dtype
 
-        def error(edges: int, at: int) -> Exception:
-            return unordered_edges_error(view(edges, at + 1, dtype), at, name)
+        def error(edges: int, at: int, length: int) -> Exception:
+            own = view(edges, at + 1, dtype)[at - at % length :]
+            return unordered_edges_error(own, at % length, name)
 
-        at = queue.call(_copy_in_order, given, self._count, dtype.size, kind_of(dtype), copy)
-        queue.program.fail_if(at, error, given, at)
+        at = queue.call(_copy_in_order, given, *self._sizes, dtype.size, kind_of(dtype), copy)
+        queue.program.fail_if(at, error, given, at, self._sizes[1])

@@ -175,7 +175,8 @@ class CopyEdges(KernelSequence):
     name, operands = "check_edges", ("given", "output")
 
     def __init__(self, props: DeviceProps, params: op.CheckEdges, edges: Spec) -> None:
-        (count,), self.accumulator = edges.shape, lossless_dtype(edges.dtype)
+        count, self.accumulator = prod(edges.shape), lossless_dtype(edges.dtype)
         settings = Settings(given=edges.dtype, edge=self.accumulator)
         kernel = Kernel(_EDGES, "copy_edges", settings)
-        self.launches = [Launch(kernel, ceil_div(count, settings.threads), {"count": count})]
+        sizes = {"count": count, "length": edges.shape[-1]}
+        self.launches = [Launch(kernel, ceil_div(count, settings.threads), sizes)]

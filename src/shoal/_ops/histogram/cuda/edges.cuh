@@ -6,6 +6,7 @@ struct Args {
   const Given* given;
   Edge* output;
   int64 count;
+  int64 length;  // of each row of given edges
   int64 linspace[4];
 };
 
@@ -20,6 +21,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) copy_edges(const Args arg
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at >= args.count) return;
   const Edge edge = widen(args.given[at]);
-  require(at == 0 || widen(args.given[at - 1]) <= edge, "edges must increase or stay equal");
+  require(at % args.length == 0 || widen(args.given[at - 1]) <= edge,
+          "edges must increase or stay equal");
   args.output[at] = edge;
 }

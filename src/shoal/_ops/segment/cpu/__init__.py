@@ -5,8 +5,8 @@ from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._ops.grouping.cpu.base import with_unsorted_fallback
-from shoal._ops.segment.cpu import gradients, reductions
-from shoal._ops.segment.op import BROADCAST, REDUCE, Reduce
+from shoal._ops.segment.cpu import gradients, items, reductions
+from shoal._ops.segment.op import BROADCAST, REDUCE, REDUCE_ITEMS, Reduce
 
 
 @REDUCE.register("cpu")
@@ -28,3 +28,6 @@ def broadcast(props: DeviceProps, *problem: Any) -> Iterator[Algorithm]:
         yield gradients.BroadcastWeighted(params, values, ids, weights)
     else:
         yield gradients.BroadcastRows(params, values, ids, positions)
+
+
+REDUCE_ITEMS.register("cpu")(items.ReduceItems)

@@ -6,13 +6,13 @@ from itertools import chain
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._ops.grouping.op import is_ordered
-from shoal._ops.segment.cuda import gradients, tuning
+from shoal._ops.segment.cuda import gradients, items, tuning
 from shoal._ops.segment.cuda.atomic import AtomicReduce
 from shoal._ops.segment.cuda.layout import atomic_dtype
 from shoal._ops.segment.cuda.problem import FusedLoad, Reduction
 from shoal._ops.segment.cuda.single_launch import SingleLaunchReduce
 from shoal._ops.segment.cuda.sorted import SortedReduce
-from shoal._ops.segment.op import BROADCAST, REDUCE, Reduce
+from shoal._ops.segment.op import BROADCAST, REDUCE, REDUCE_ITEMS, Reduce
 
 Algorithms = Iterator[Algorithm]
 
@@ -78,3 +78,4 @@ def is_sparse(elements: int, updates: int) -> bool:
 
 
 BROADCAST.register("cuda")(lambda props, *problem: gradients.BroadcastRows(*problem))
+REDUCE_ITEMS.register("cuda")(items.ReduceItems)

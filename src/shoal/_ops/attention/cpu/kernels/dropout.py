@@ -4,7 +4,7 @@ import numpy as np
 
 from shoal._core.dtypes import UINT8, DType
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel
-from shoal._runtime.cpu.lib.integers import GOLDEN_RATIO
+from shoal._runtime.cpu.lib.integers import GOLDEN_RATIO, maximum, minimum
 from shoal._runtime.cpu.lib.pointers import Pointer
 
 _FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -21,13 +21,20 @@ def _split_mix(state: np.uint64) -> np.uint64:
 def draw_mask(seed: DType) -> Source:
     @kernel(seeds=seed, keep=UINT8)
     def draw(
-        first: int, last: int, seeds: Pointer, num_seeds: int, threshold: int, keep: Pointer
+        first: int,
+        last: int,
+        seeds: Pointer,
+        num_seeds: int,
+        length: int,
+        threshold: int,
+        keep: Pointer,
     ) -> None:
-        key = np.uint64(0)
-        for at in range(num_seeds):
-            key = _split_mix(key + np.uint64(seeds[at]))
-        for at in range(first, last):
-            bits = _split_mix(key + np.uint64(at) * GOLDEN_RATIO)
-            keep[at] = np.int64(bits >> np.uint64(11)) >= threshold
+        for mask in range(first // length, (last + length - 1) // length):
+            key, start = np.uint64(0), mask * length
+            for at in range(num_seeds):
+                key = _split_mix(key + np.uint64(seeds[mask * num_seeds + at]))
+            for at in range(maximum(first - start, 0), minimum(last - start, length)):
+                bits = _split_mix(key + np.uint64(at) * GOLDEN_RATIO)
+                keep[start + at] = np.int64(bits >> np.uint64(11)) >= threshold
 
     return draw
