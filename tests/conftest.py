@@ -11,6 +11,7 @@ from importlib.metadata import version
 import pytest
 from packaging.version import Version
 
+from shoal._core.primitive import PrimitiveCall
 from shoal._interop.tracing.function import clear_programs
 from shoal._runtime.cpu import jit
 from shoal._runtime.devices import DEVICES
@@ -168,6 +169,19 @@ def fresh_kernels():
     unload()
     yield
     unload()
+
+
+@pytest.fixture
+def no_vmap_loops(monkeypatch):
+    """Fail if a `vmap` would call a primitive once for each item."""
+    batched = PrimitiveCall.vmap
+
+    def checked(self, *arguments):
+        result = batched(self, *arguments)
+        assert result is not None, f"{self.primitive.name} runs as a loop"
+        return result
+
+    monkeypatch.setattr(PrimitiveCall, "vmap", checked)
 
 
 @pytest.fixture

@@ -19,15 +19,7 @@ INDICES = "segment_ids", "offsets", "rows", "lengths", "bins", "seed"
 
 
 @pytest.fixture(autouse=True)
-def _no_loops(backend, monkeypatch):
-    batched = PrimitiveCall.vmap
-
-    def checked(self, *arguments):
-        result = batched(self, *arguments)
-        assert result is not None, f"{self.primitive.name} runs as a loop"
-        return result
-
-    monkeypatch.setattr(PrimitiveCall, "vmap", checked)
+def _x64_on_the_device(backend, no_vmap_loops):
     device = jax.devices(backend.name)[0] if backend.framework == "jax" else None
     with jax.enable_x64(True), jax.default_device(device):
         yield
