@@ -68,7 +68,8 @@ def _versus_torch(name: str, inputs: Callable[[int], tuple[Any, ...]], **options
 
 
 def sort(max_rows: int, device: str) -> Case:
-    x = torch.randn(max_rows, device=device)
+    x = torch.randn(2 * max_rows, device=device).unique()  # torch's sort may reorder ties
+    x = x[torch.randperm(len(x), device=device)]
     return _versus_torch("sort", lambda rows: (x[:rows],))
 
 

@@ -97,4 +97,4 @@ def execute(
         folder.mkdir(parents=True, exist_ok=True)
         path.write_text(report.markdown(title, facts, results, legend), encoding="utf-8")
         print(f"Wrote {path}")
-    return int(any(result.shoal.seconds is None for result in results))
+    return int(any(result.failures for result in results))

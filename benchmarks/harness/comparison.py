@@ -50,6 +50,9 @@ class Implementation(NamedTuple):
     module: str
     prepare: Callable[[Any, Any], Call]
     devices: tuple[str, ...] = ("cpu", "cuda")
+    # This is shoal's `prepare` under `jax.jit`, for a problem with a backward pass. torch's
+    # autograd engine alone takes longer than a small jitted call, whichever kernels it runs.
+    in_jax: Callable[[Any, Any], Call] | None = None
 
 
 @dataclass(frozen=True)
@@ -71,13 +74,13 @@ class Comparison:
         expected = case.expected()
         timer = replace(machine, budget_seconds=self.budget_share * machine.budget_seconds)
 
-        def run(implementation: Implementation) -> Measurement:
+        def run(implementation: Implementation, is_peer: bool = False) -> Measurement:
             try:
                 machine.wait()
                 call = implementation.prepare(importlib.import_module(implementation.module), case)
                 outputs = call()
                 machine.wait(outputs)
-                note = check(outputs, expected, is_peer=implementation is not self.shoal)
+                note = check(outputs, expected, is_peer)
                 machine.wait()
                 del outputs
                 is_torch = implementation.module.startswith(("shoal", "torch"))
@@ -93,14 +96,17 @@ class Comparison:
 
         ours = run(self.shoal)
         theirs = {
-            peer.name: run(peer)
+            peer.name: run(peer, is_peer=True)
             for peer in self.peers
             if machine.device in peer.devices
             if any(fnmatch.filter((peer.name, peer.module), pattern) for pattern in peers)
             if importlib.util.find_spec(peer.module)
         }
         floor = case.floor_bytes / machine.bandwidth if self.has_floor else None
-        return Result(self.name, self.target, ours, theirs, floor)
+        in_jax = None
+        if "jax" in theirs and self.shoal.in_jax and getattr(case, "grad_output", None) is not None:
+            in_jax = run(Implementation("shoal", "jax", self.shoal.in_jax))
+        return Result(self.name, self.target, ours, theirs, floor, in_jax)
 
 
 def _first_line(error: Exception) -> str:

@@ -18,7 +18,8 @@ LEGEND = """\
 Times are medians of back-to-back calls through the public function, output allocation included.
 The floor is the time to read the inputs once and write the outputs once at the copy bandwidth.
 The speedup is the fastest baseline's time over shoal's. Target times of GPU kernels are for an
-H100 80GB; on other hardware the target is the speedup.
+H100 80GB; on other hardware the target is the speedup. With a backward pass, shoal runs in torch
+and under `jax.jit`. Each is compared with that framework's baselines, and the row shows the worse.
 
 Each result was first checked against a reference: in float64 for reductions, and exactly
 otherwise. An inexact baseline rounds more than shoal may, or splits ties, and still counts. So
@@ -50,8 +51,7 @@ def line(cells: Sequence[str]) -> str:
 def text(result: Result) -> str:
     """Return a row of the table, followed by any failure, the peers' times and peak memory."""
     lines = [line(_cells(result))]
-    if result.shoal.seconds is None:
-        lines.append(f"    shoal {result.shoal.note}")
+    lines += [f"    shoal {note}" for note in result.failures]
     if result.peers:
         lines.append(f"    {_peers(result)}")
     if result.shoal.peak_bytes is not None:
@@ -74,15 +74,17 @@ def markdown(
         sections += ["## Peak memory", _MEMORY, peaks]
     if peers := [f"- **{r.name}:** {_peers(r)}" for r in results if r.peers]:
         sections += ["## Every baseline", "\n".join(peers)]
-    if failures := [f"- **{r.name}:** {r.shoal.note}" for r in results if r.shoal.seconds is None]:
+    if failures := [f"- **{r.name}:** {note}" for r in results for note in r.failures]:
         sections += ["## Failures", "\n".join(failures)]
     return "\n\n".join(sections) + "\n"
 
 
 def _cells(result: Result) -> tuple[str, ...]:
     ours, target, floor = result.shoal.seconds, result.target, result.floor_seconds
-    timed = [(peer.seconds, name) for name, peer in result.peers.items() if peer.seconds]
-    fastest, peer = min(timed, default=(None, ""))
+    peer = min(result.speedups, key=result.speedups.__getitem__, default="")
+    fastest = result.peers[peer].seconds if peer else None
+    if peer == "jax" and result.shoal_in_jax:
+        ours = result.shoal_in_jax.seconds
     return (
         result.name,
         _duration(ours) if ours else "FAILED",
@@ -103,6 +105,9 @@ def _peers(result: Result) -> str:
             untimed[peer.note].append(name)
     parts = [f"{name} {_duration(time)}" + f" ({note})" * bool(note) for time, name, note in timed]
     parts += [f"{', '.join(names)} ({note})" for note, names in untimed.items()]
+    if result.shoal_in_jax and not result.failures:
+        both = (_duration(each.seconds or 0) for each in (result.shoal, result.shoal_in_jax))
+        parts.append("shoal takes {} in torch and {} in JAX".format(*both))
     return "; ".join(parts)
 
 

@@ -36,12 +36,26 @@ class Result:
     shoal: Measurement
     peers: dict[str, Measurement] = field(default_factory=dict)
     floor_seconds: float | None = None
+    shoal_in_jax: Measurement | None = None
+
+    @property
+    def failures(self) -> list[str]:
+        """Why shoal has no time, in each framework in which it has none."""
+        return [each.note for each in (self.shoal, self.shoal_in_jax) if each and not each.seconds]
+
+    @property
+    def speedups(self) -> dict[str, float]:
+        """Each peer's time divided by shoal's, which for JAX is `shoal_in_jax` if that was run."""
+        speedups = {}
+        for name, peer in self.peers.items():
+            ours = (name == "jax" and self.shoal_in_jax) or self.shoal
+            if peer.seconds and ours.seconds:
+                speedups[name] = peer.seconds / ours.seconds
+        return speedups
 
     @property
     def speedup(self) -> float | None:
-        """The fastest peer's time divided by shoal's."""
-        times = [peer.seconds for peer in self.peers.values() if peer.seconds]
-        return min(times) / self.shoal.seconds if times and self.shoal.seconds else None
+        return min(self.speedups.values(), default=None)
 
     @property
     def is_behind(self) -> bool:

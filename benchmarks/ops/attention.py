@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import shoal
 from benchmarks.harness.check import Expected
 from benchmarks.harness.comparison import Call, Comparison, Implementation
 from benchmarks.harness.inputs import K, M, join_labels, segment_ids, size_label
@@ -79,13 +80,21 @@ class AttentionCase:
 # Implementations
 
 
-def _shoal(shoal: Any, case: AttentionCase) -> Call:
-    def attend(query: Tensor, key: Tensor, third: Tensor) -> Any:
-        value, vector = (None, third) if case.problem.score == "gatv2" else (third, None)
-        options = {"rows": case.sources, "score": case.problem.score, "attention_vector": vector}
-        return shoal.segment_attention(query, key, value, case.targets, **options)
+def _attend(score: Any, query: Any, key: Any, third: Any, targets: Any, sources: Any) -> Any:
+    value, vector = (None, third) if score == "gatv2" else (third, None)
+    return shoal.segment_attention(
+        query, key, value, targets, rows=sources, score=score, attention_vector=vector
+    )
 
+
+def _shoal(_: Any, case: AttentionCase) -> Call:
+    attend = partial(_attend, case.problem.score, targets=case.targets, sources=case.sources)
     return with_backward(attend, case.inputs, case.grad_output)
+
+
+def _shoal_in_jax(jax: Any, case: AttentionCase) -> Call:
+    attend, ends = partial(_attend, case.problem.score), [case.targets.int(), case.sources.int()]
+    return jitted_with_gradient(jax, attend, case.inputs, ends, case.grad_output)
 
 
 def _scores(score: str, leaky_relu: Any, queries: Any, keys: Any, vector: Any) -> Any:
@@ -127,7 +136,7 @@ def _jax(jax: Any, case: AttentionCase) -> Call:
     return jitted_with_gradient(jax, attend, case.inputs, ends, case.grad_output)
 
 
-SHOAL = Implementation("shoal", "shoal", _shoal)
+SHOAL = Implementation("shoal", "shoal", _shoal, in_jax=_shoal_in_jax)
 _TORCH = Implementation("torch", "torch", _torch)
 PEERS = (_TORCH, compiled(_TORCH), Implementation("jax", "jax", _jax))
 

@@ -250,10 +250,11 @@ def _torch_histogram(_: Any, case: HistogramCase) -> Call:
     _require_one_histogram(case)
     require(not case.problem.columns, "takes one array")
     require(case.x.itemsize > 2, "lacks 16-bit types")
-    options = case.binning(case.edges)
+    options = case.binning(case.edges.to(case.x.dtype))
     if "range" in options:
         options["range"] = RANGE * case.problem.dimensions
-    call = partial(getattr(torch, case.problem.op), case.x, weight=case.weights, **options)
+    weights = None if case.weights is None else case.weights.to(case.x.dtype)
+    call = partial(getattr(torch, case.problem.op), case.x, weight=weights, **options)
     return lambda: call()[0]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import shoal
 from benchmarks.harness.check import Expected, rounding_tolerance
 from benchmarks.harness.comparison import Call, Comparison, Implementation
 from benchmarks.harness.inputs import (
@@ -146,16 +147,30 @@ class MessageCase:
 # Implementations
 
 
-def _shoal(shoal: Any, case: MessageCase) -> Call:
-    problem, ids, sources = case.problem, case.ids, case.sources
+def _shoal(_: Any, case: MessageCase) -> Call:
+    problem, ends = case.problem, (case.ids, case.sources)
     function = getattr(shoal, f"segment_{problem.op}")
-    if problem.grouped:
-        ids, sources = (shoal.group(end, problem.nodes) for end in (ids, sources))
+    ids, sources = (shoal.group(end, problem.nodes) if problem.grouped else end for end in ends)
 
     def reduce(x: torch.Tensor, weights: torch.Tensor | None = None) -> Any:
         return function(x, ids, problem.nodes, rows=sources, weights=weights)
 
     return with_backward(reduce, case.inputs, case.grad_output)
+
+
+def _shoal_in_jax(jax: Any, case: MessageCase) -> Call:
+    """Under `jit`, shoal is given the same ids as JAX, and never a ready-made `Groups`."""
+    problem = case.problem
+    function = getattr(shoal, "unsorted_" * problem.grouped + f"segment_{problem.op}")
+
+    def reduce(x: Any, *others: Any) -> Any:
+        *weights, ids, sources = others
+        return function(
+            x, ids, problem.nodes, rows=sources, weights=weights[0] if weights else None
+        )
+
+    ends = [case.ids, case.sources]
+    return jitted_with_gradient(jax, reduce, case.inputs, ends, case.grad_output)
 
 
 def _csr_arrays(case: MessageCase, transposed: bool = False) -> tuple[torch.Tensor, ...]:
@@ -243,7 +258,7 @@ def _scipy_sparse(library: Any, case: MessageCase) -> Call:
     return lambda: matrix @ data
 
 
-SHOAL = Implementation("shoal", "shoal", _shoal)
+SHOAL = Implementation("shoal", "shoal", _shoal, in_jax=_shoal_in_jax)
 _UNFUSED = Implementation("torch.gather+scatter", "torch", partial(_unfused, method="scatter"))
 PEERS = (
     Implementation("torch.sparse.mm", "torch", _sparse_mm),

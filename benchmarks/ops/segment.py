@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import shoal
 from benchmarks.harness.check import Expected, rounding_tolerance
 from benchmarks.harness.comparison import Call, Comparison, Implementation
 from benchmarks.harness.inputs import (
@@ -120,11 +121,14 @@ class SegmentCase:
         return (-1, 1) if self.data.ndim > 1 else (-1,)
 
     @property
+    def ids_or_offsets(self) -> torch.Tensor:
+        return self.offsets if self.problem.order == "offsets" else self.ids
+
+    @property
     def floor_bytes(self) -> int:
         problem = self.problem
         values = (problem.rows + problem.segments) * problem.width * self.data.itemsize
-        ids = self.offsets if problem.order == "offsets" else self.ids
-        return values * (2 if problem.gradient else 1) + ids.nbytes
+        return values * (2 if problem.gradient else 1) + self.ids_or_offsets.nbytes
 
     def expanded_index(self) -> torch.Tensor:
         return self.ids.long().view(self.column_shape).expand_as(self.data)
@@ -166,20 +170,28 @@ def _with_backward(case: SegmentCase, reduce: Reduce) -> Call:
     return with_backward(reduce, [case.data], case.grad_output)
 
 
-def _shoal(shoal: Any, case: SegmentCase) -> Call:
-    problem, ids, segments = case.problem, case.ids, case.problem.segments
+def _shoal_function(problem: SegmentProblem) -> Callable[[Any, Any], Any]:
+    """Return a function of the data, and of the ids or the offsets."""
+    segments = problem.segments
     if problem.order == "unsorted":
         unsorted = getattr(shoal, f"unsorted_segment_{problem.op}")
         deterministic = problem.deterministic or None
-        return _with_backward(
-            case, lambda x: unsorted(x, ids, segments, deterministic=deterministic)
-        )
+        return lambda x, ids: unsorted(x, ids, segments, deterministic=deterministic)
     function = getattr(shoal, f"segment_{problem.op}")
-    if problem.order == "grouped":
-        ids = shoal.group(ids, segments)
     if problem.order == "offsets":
-        return _with_backward(case, lambda x: function(x, offsets=case.offsets))
-    return _with_backward(case, lambda x: function(x, ids, segments))
+        return lambda x, offsets: function(x, offsets=offsets)
+    return lambda x, ids: function(x, ids, segments)
+
+
+def _shoal(_: Any, case: SegmentCase) -> Call:
+    function, ids = _shoal_function(case.problem), case.ids_or_offsets
+    given = shoal.group(ids, case.problem.segments) if case.problem.order == "grouped" else ids
+    return _with_backward(case, lambda x: function(x, given))
+
+
+def _shoal_in_jax(jax: Any, case: SegmentCase) -> Call:
+    function, ids = _shoal_function(case.problem), case.ids_or_offsets
+    return jitted_with_gradient(jax, function, [case.data], [ids], case.grad_output)
 
 
 def _offsets(case: SegmentCase, thread_per_output: bool = True) -> torch.Tensor:
@@ -362,7 +374,7 @@ def _polars(polars: Any, case: SegmentCase) -> Call:
     return call
 
 
-SHOAL = Implementation("shoal", "shoal", _shoal)
+SHOAL = Implementation("shoal", "shoal", _shoal, in_jax=_shoal_in_jax)
 SCATTER_ADD = Implementation("torch.scatter", "torch", _scatter)
 PEERS = (
     Implementation("torch.segment_reduce", "torch", _segment_reduce),

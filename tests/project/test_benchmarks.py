@@ -84,6 +84,13 @@ def test_shoal_and_its_peers_agree_with_the_reference(workload):
         assert peer.seconds or peer.note.startswith("n/a"), (name, peer.note)
 
 
+@pytest.mark.parametrize("workload", [*shrunk("max+grad", "gather+scale+sum+grad", "gatv2")])
+def test_a_backward_pass_in_jax_is_compared_with_shoal_in_jax(workload):
+    result = workload.measure(QUICK_CPU, peers=["jax"])
+    assert not result.failures
+    assert result.speedup == result.peers["jax"].seconds / result.shoal_in_jax.seconds
+
+
 def altered(change):
     def prepare(module, case):
         return lambda: change(SCATTER_ADD.prepare(module, case)())
@@ -135,7 +142,7 @@ def test_sorts_are_checked_exactly_and_only_a_peer_may_be_unstable(distribution,
     assert result.peers["altered"].note.partition(":")[0] == as_peer
 
 
-@pytest.mark.parametrize("suite", ["main", "sweep", "random"])
+@pytest.mark.parametrize("suite", ["main", "middling", "sweep", "random"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_workloads_have_distinct_names(suite, device):
     names = [workload.name for workload in select(suite, device)]
