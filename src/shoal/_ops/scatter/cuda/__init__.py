@@ -8,9 +8,22 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import opmath_dtype
 from shoal._core.primitive import NoOp
 from shoal._ops.scatter.cuda import tuning
-from shoal._ops.scatter.cuda.algorithms import AtomicScatter, BlockScatter, GatherElements
+from shoal._ops.scatter.cuda.algorithms import (
+    AtomicScatter,
+    BlockScatter,
+    GatherElements,
+    GatherFlat,
+)
 from shoal._ops.scatter.cuda.segments import AddRows, GatherRows, SortedScatter, as_segments
-from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, is_broadcast, move_axis
+from shoal._ops.scatter.op import (
+    GATHER,
+    SCATTER,
+    Gather,
+    Scatter,
+    drop_axis,
+    is_broadcast,
+    move_axis,
+)
 from shoal._ops.segment.cuda import is_sparse, sorting_wins
 from shoal._ops.segment.cuda.tuning import VECTOR_BYTES
 from shoal._ops.segment.op import width_of
@@ -19,10 +32,15 @@ from shoal._ops.segment.op import width_of
 @GATHER.register("cuda")
 def gather(props: DeviceProps, params: Gather, target: Spec, index: Spec) -> Iterator[Algorithm]:
     axis, output = params.axis, Spec(index.shape, target.dtype, params.strides)
-    if _moves_rows(axis, target, index, output):
+    row_bytes = prod(drop_axis(target.shape, axis)) * target.dtype.size
+    if _moves_rows(axis, target, index, output) and row_bytes % VECTOR_BYTES == 0:
         yield GatherRows(axis, target, index)
-    else:
-        yield GatherElements(props, axis, target, index, output)
+        return
+    flat = GatherFlat(axis, target, index, output)
+    slices = GatherElements(props, axis, target, index, output)
+    best, other = (flat, slices) if flat.suitable and not slices.beats_flat else (slices, flat)
+    best.alternatives = [other]
+    yield best
 
 
 @SCATTER.register("cuda")

@@ -1,4 +1,4 @@
-"""Launches the GPU's element-wise gather and its two kinds of atomic scatter."""
+"""Launches the GPU's element-wise gathers and its two kinds of atomic scatter."""
 
 from math import prod
 from typing import Any
@@ -6,17 +6,19 @@ from typing import Any
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec, coalesce_axes
 from shoal._core.dtypes import FLOAT32, UINT32, UINT64, counter_dtype, opmath_dtype
-from shoal._core.sizes import WORKSPACE_ALIGNMENT, round_up
+from shoal._core.sizes import WORKSPACE_ALIGNMENT, ceil_div, round_up
 from shoal._ops.scatter.cuda import tuning
 from shoal._ops.scatter.cuda.slices import SliceGrid, module
 from shoal._ops.scatter.op import Scatter, drop_axis
 from shoal._ops.segment.cuda.layout import atomic_dtype, wrapping_dtype
 from shoal._ops.segment.cuda.privatization import Privatization
 from shoal._ops.segment.cuda.problem import FusedLoad
-from shoal._runtime.cuda.queue import KernelSequence, Queue
+from shoal._runtime.cuda.module import Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 
 _GATHER, _BLOCK = module("gather.cuh"), module("block.cuh")
 _ATOMIC, _WIDEN = module("atomic.cuh"), module("widen.cuh")
+_FLAT = module("gather_flat.cuh")
 _MAX_FACTORS = 2**23  # the exponents of this many float32s add up to less than 2^31
 
 
@@ -31,6 +33,30 @@ class GatherElements(KernelSequence):
         kernel, slots = grid.kernel(_GATHER, "gather_elements"), grid.slots(props)
         stages = slots.size == grid.dim_size <= slots.rows // tuning.GATHERS_PER_ELEMENT
         self.launches = [grid.launch(kernel, slots if grid.across and stages else None)]
+        if grid.across:
+            self.beats_flat = stages and grid.dim_size >= tuning.MIN_STAGED_ELEMENTS
+        else:
+            is_large = prod(index.shape) >= tuning.LARGE_GATHER
+            self.beats_flat = is_large and grid.length >= tuning.LONG_LENGTH
+
+
+class GatherFlat(KernelSequence):
+    """Gathers an output that has at most two axes once they are merged. It must be `suitable`."""
+
+    name, operands = "gather_flat", ("target", "index", "values")
+
+    def __init__(self, axis: int, target: Spec, index: Spec, output: Spec) -> None:
+        self.accumulator, count, steps = target.dtype, prod(index.shape), [*target.full_strides]
+        dim_step, steps[axis] = steps[axis], 0
+        axes = coalesce_axes(index.shape, index.full_strides, output.full_strides, steps)
+        self.suitable = len(axes) <= 2 and count < 2**31
+        (_, *row_steps), (columns, *column_steps) = [(1, 0, 0, 0), (1, 0, 0, 0), *axes][-2:]
+        sizes: dict[str, Any] = {"row_steps": row_steps, "column_steps": column_steps}
+        sizes |= {"count": count, "columns": columns}
+        sizes |= {"dim_size": target.shape[axis], "dim_step": dim_step}
+        settings = Settings(value=target.dtype, id=index.dtype, items=tuning.ITEMS)
+        blocks = ceil_div(count, settings.threads * tuning.ITEMS)
+        self.launches = [Launch(Kernel(_FLAT, "gather_flat", settings), blocks, sizes)]
 
 
 class AtomicScatter(Algorithm):
@@ -55,7 +81,7 @@ class AtomicScatter(Algorithm):
         self.deterministic = not value.is_float
         self.accumulator = wide if wide.is_float else target.dtype
         counts = Spec(target.shape, UINT32 if index.shape[axis] < 2**32 - 1 else UINT64)
-        self._widened = wide is not value
+        self._widened = self.copies_input = wide is not value
         copy_bytes = Spec(target.shape, wide).nbytes * self._widened
         self._counts = round_up(copy_bytes, WORKSPACE_ALIGNMENT)
         self._count_bytes = counts.nbytes * mean
@@ -91,16 +117,17 @@ class AtomicScatter(Algorithm):
             )
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        target, index, updates, _ = operands
+        target, index, updates, output = operands
         counts = workspace + self._counts
-        widening = {"values": target, "contiguous": workspace, "aux": counts}
+        widening = {"values": target, "contiguous": workspace, "aux": counts, "target": output}
         if self._widened:
             queue.launch(self._widen, workspace, widening)
+        elif self._count:
+            queue.clear(counts, self._count_bytes)
         args = {"index": index, "values": updates, "target": workspace if self._widened else target}
         for launch in self._launches:
             queue.launch(launch, workspace, args)
         if self._count:
-            queue.clear(counts, self._count_bytes)
             queue.launch(self._count, workspace, {"index": index, "target": counts})
         if self._widened or self._count:
             queue.launch(self._finish, workspace, widening)
@@ -123,7 +150,8 @@ class BlockScatter(KernelSequence):
         values, totals = updates._replace(dtype=value), target._replace(dtype=wide)
         # A float32 sum keeps its rounding error beside it, and a product its exponent.
         element_bytes = 8 if wide.is_float and op not in ("max", "min") else wide.size
-        grid = SliceGrid(axis, index, values, totals, element_bytes + 4 * counted, whole=True)
+        slot_bytes = element_bytes + 4 * counted
+        grid = SliceGrid(axis, index, values, totals, slot_bytes, props.multiprocessors)
         elements = grid.dim_size * grid.block_slices
         size = round_up(elements, 2) * (element_bytes + grid.index.size * counted)
         kernel = grid.kernel(_BLOCK, "scatter_slices", op=op)

@@ -7,6 +7,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     accumulate(const Args args) {
+  pdl_wait();
   using Tag = Slots<Index>::Tag;
   const Slice slice(args);
   const auto add_to_target = [&](Index idx, Element value) {
@@ -56,6 +57,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 // Sets each indexed element to the identity, for a scatter without `include_self`. Reading it first
 // saves most of the stores to a hot element.
 extern "C" __global__ void __launch_bounds__(kThreads) reset(const Args args) {
+  pdl_wait();
   const Slice slice(args);
   const auto unless_reset = [&](Index idx) {
     const Element current = idx < 0 ? identity<Element>() : slice.target(idx);

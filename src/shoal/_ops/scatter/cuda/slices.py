@@ -26,8 +26,9 @@ class SliceGrid:
     ----------
     element_bytes : int
         The shared memory that a block would need for each element of the target.
-    whole : bool
-        Whether a block takes its slices whole, and writes their results itself.
+    wanted_blocks : int
+        If it is not 0, each block takes its slices whole, and writes their results itself. A block
+        then takes fewer slices side by side, to come nearer to this number of blocks.
     """
 
     def __init__(
@@ -37,13 +38,14 @@ class SliceGrid:
         values: Spec,
         target: Spec,
         element_bytes: int = 0,
-        whole: bool = False,
+        wanted_blocks: int = 0,
     ) -> None:
         shape, self.length, self.dim_size = index.shape, index.shape[axis], target.shape[axis]
         self._dtypes = {"value": values.dtype, "element": target.dtype, "id": index.dtype}
         slice_bytes = self.dim_size * element_bytes
         self._items, self._count = _items(shape, axis, slice_bytes), prod(drop_axis(shape, axis))
-        threads = self._threads = _threads(self._items, slice_bytes, self._count if whole else 0)
+        whole_slices = self._count if wanted_blocks else 0
+        threads = self._threads = _threads(self._items, slice_bytes, whole_slices)
         strides = [each.full_strides for each in (index, values, target)]
         strides.append(contiguous_strides(shape))
         self._strides = [each[axis] for each in strides]
@@ -60,6 +62,8 @@ class SliceGrid:
         self.block_slices = min(threads // slice_threads, self._count)
         if self.across:
             side = _side_by_side(size, slice_bytes)
+            if wanted_blocks:
+                side = min(side, max(self._count // wanted_blocks, tuning.MIN_ACROSS_SLICES))
             self.block_slices = max(self.block_slices, side)
             slice_threads = threads // self.block_slices
         self._slice_threads = slice_threads

@@ -34,6 +34,11 @@ MAX_ACROSS_SLICES = 128
 # A block that gathers from slices side by side stages them in shared memory, if it reads each of
 # their elements this many times on average.
 GATHERS_PER_ELEMENT = 2
+# `gather_flat.cuh` is faster, unless staged slices of the target have this many elements, or a
+# gather of LARGE_GATHER elements runs along slices of LONG_LENGTH.
+MIN_STAGED_ELEMENTS = 32
+LARGE_GATHER = 2**22
+LONG_LENGTH = 4096
 # Where atomics need no workspace, whole rows are sorted only if each row of the target gets this
 # many updates on average, because the sorted kernel stalls on each row of the target that it reads.
 SORTED_UPDATES_PER_ROW = 4
