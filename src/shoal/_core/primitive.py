@@ -107,7 +107,8 @@ class Primitive:
         Whether its algorithms update the first input, which is also passed as the output.
         A public function passes them a copy.
     sharding
-        How the primitive runs on arrays that are sharded over several devices.
+        Maps `(params, *input specs)` to a `Rule` of `_core/sharding.py`. Without one, sharded
+        inputs are gathered. The family's `sharding.py` sets it, once a framework needs it.
     """
 
     name: str
@@ -122,7 +123,7 @@ class Primitive:
     strided: bool = False
     in_place: bool = False
     fold: Fold | None = None
-    sharding: Any = None
+    sharding: Callable[..., Any] | None = None
     _selectors: dict[str, Selector] = field(default_factory=dict)
     _import_backend: Callable[[str], None] | None = None
 

@@ -123,6 +123,14 @@ class Framework(ABC):
         """Return a view with the axes in this order. Unlike `moveaxis`, this can be traced."""
         return array.transpose(order)
 
+    def reshape(self, array: Array, shape: Sequence[int]) -> Array:
+        """Reshape an array. Unlike its own method, this gathers any shards that are in the way."""
+        return array.reshape(shape)
+
+    def is_distributed(self, array: Array) -> bool:
+        """Return whether the array may be sharded over several devices."""
+        return False
+
     def is_row_major(self, array: Array) -> bool:
         """Return whether the strides are those of a C-contiguous array, even under a transform."""
         return bool(array.flags.c_contiguous)

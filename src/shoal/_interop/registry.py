@@ -12,6 +12,8 @@ from shoal._interop.base import Framework
 ADAPTER_LOADERS: dict[tuple[str, str], Callable[[], Framework]] = {}
 # The key is the qualified name, by which a graph of `torch.compile` refers to the function.
 PUBLIC_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# These import the primitives' sharding rules, which `import shoal` leaves out.
+SHARDING_LOADERS: list[Callable[[], None]] = []
 
 
 def qualified_name(definition: Any) -> str:

@@ -6,6 +6,13 @@ from shoal._core.arrays import Array, Arrays
 from shoal._core.derivative import LinearMap, LinearMaps, MapBuilder
 from shoal._core.dtypes import DTYPES, FLOAT32, DType, array_dtype
 from shoal._core.primitive import Caller
+from shoal._interop import framework_of
+
+
+def reshape(array: Array, *shape: int) -> Array:
+    """Merge or split axes that may be sharded, which an array's own `reshape` could refuse."""
+    framework = framework_of(array)
+    return framework.reshape(array, shape) if framework else array.reshape(shape)
 
 
 def column(vector: Array, rank: int) -> Array:
@@ -76,4 +83,4 @@ def mask_map(call: Caller, kept: Array) -> LinearMap:
 
 
 def reshape_map(before: Sequence[int], after: Sequence[int]) -> LinearMap:
-    return LinearMap(lambda x: x.reshape(after), lambda x: x.reshape(before))
+    return LinearMap(lambda x: reshape(x, *after), lambda x: reshape(x, *before))

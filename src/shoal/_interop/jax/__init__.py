@@ -4,7 +4,7 @@ shoal turns on 64-bit dtypes for its own steps, so that bin edges and sums of we
 float64. Results are narrowed to the dtypes that the user's x64 setting allows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -22,7 +22,7 @@ from shoal._core.primitive import Primitive, PrimitiveCall
 from shoal._interop.base import Framework
 from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import dlpack_buffer
-from shoal._interop.jax import casts
+from shoal._interop.jax import casts, sharding
 from shoal._interop.jax.lowering import device_name
 from shoal._interop.jax.primitive import bind, canonicalize_dtype, in_shard_map
 from shoal._interop.numpy import ADAPTER as NUMPY
@@ -88,6 +88,12 @@ class _Jax(Framework):
         array = canonicalize_dtype(array)
         with jax.enable_x64(True):
             return jnp.transpose(array, order)
+
+    def reshape(self, array: Array, shape: Sequence[int]) -> Array:
+        return sharding.reshape(array, shape)
+
+    def is_distributed(self, array: Array) -> bool:
+        return sharding.is_distributed([array])
 
     def is_row_major(self, array: Array) -> bool:
         return True

@@ -48,8 +48,3 @@ def _exact_jvp(dtype: Any, arrays: tuple[Array], tangents: tuple[Array]) -> tupl
 
 
 _jitted = jax.jit(_exact, static_argnums=1)
-
-
-def sharded_as(array: Array, aval: Any) -> Array:
-    """Reshard a replicated result, because explicit sharding is part of a cotangent's type."""
-    return jax.sharding.reshard(array, aval.sharding) if any(aval.sharding.spec) else array

@@ -17,7 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from shoal._core.arrays import Array, Arrays
 from shoal._core.derivative import restrict
 from shoal._core.primitive import Caller, Primitive
-from shoal._interop.jax.casts import sharded_as
+from shoal._interop.jax.sharding import sharded_as
 
 # Its operands are the leaves of a fused call's `(inputs, outputs, tangents by position)`.
 _JVP = core.Primitive("shoal_jvp")

@@ -16,9 +16,10 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import LinearMaps, restrict
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Axes, Primitive, PrimitiveCall
-from shoal._interop.jax import fused
-from shoal._interop.jax.casts import sharded_as
+from shoal._interop.jax import fused, sharding
 from shoal._interop.jax.lowering import Problem, checker, custom_call
+from shoal._interop.jax.mapped import Mapped, MappedPrimitive, mapped_primitive, needs_fold
+from shoal._interop.jax.sharding import sharded_as
 from shoal._interop.numpy import ADAPTER as NUMPY
 
 _PRIMITIVE = core.Primitive("shoal")
@@ -74,8 +75,12 @@ class _Caller:
 
     deterministic: bool
     xp: Any = jnp
+    cotangent: Any = None  # the type of the cotangent that a backward pass is computing
 
     def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
+        if any(layout := sharding.layout_of(self.cotangent)):
+            described = primitive, params, self.deterministic, self.cotangent.shape, layout
+            return bind(sharding.CotangentCall(*described), inputs)
         return bind(PrimitiveCall(primitive, params, self.deterministic), inputs)
 
     def cast(self, array: Array, dtype: Any) -> Array:
@@ -102,9 +107,11 @@ class _Caller:
         return gradients
 
 
-def _linear_maps(call: PrimitiveCall, inputs: Arrays, outputs: Arrays) -> LinearMaps:
+def _linear_maps(
+    call: PrimitiveCall, inputs: Arrays, outputs: Arrays, cotangent: Any = None
+) -> LinearMaps:
     residuals, maps = call.primitive.derivative_at(call.params, inputs, outputs)
-    return maps(_Caller(call.deterministic), *residuals)
+    return maps(_Caller(call.deterministic, cotangent=cotangent), *residuals)
 
 
 def _output_specs(call: PrimitiveCall, inputs: Arrays) -> tuple[Spec, ...]:
@@ -117,13 +124,15 @@ def _jitted(call: PrimitiveCall, present: Present, *arrays: Array) -> Arrays:
 
 
 def _is_on_cpu(array: Array) -> bool:
-    return not isinstance(array, jax.Array) or next(iter(array.devices())).platform == "cpu"
+    if not isinstance(array, jax.Array):
+        return True
+    return array.is_fully_addressable and next(iter(array.devices())).platform == "cpu"
 
 
 def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Any:
     """Check the values on the CPU first, because XLA would wrap the error in one of its own."""
     arrays = tuple(map(canonicalize_dtype, arrays))
-    on_cpu = all(map(_is_on_cpu, arrays))
+    on_cpu = all(map(_is_on_cpu, arrays)) and type(call.primitive) is not MappedPrimitive
     if on_cpu and (check := checker(Problem.of(call, _with_absent(arrays, present), "cpu"))):
         on_host = [np.asarray(array, order="C") for array in arrays]
         check.run(*(array.ctypes.data for array in on_host))
@@ -132,18 +141,30 @@ def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Any:
 
 
 def _abstract_eval(*avals: Any, call: PrimitiveCall, present: Present) -> list[Any]:
-    first = avals[0]
-    replicated = first.sharding.update(spec=jax.P())
+    inputs = _with_absent(avals, present)
+    specs = _output_specs(call, inputs)
     return [
-        first.update(spec.shape, np.dtype(spec.dtype.name), weak_type=False, sharding=replicated)
-        for spec in _output_specs(call, _with_absent(avals, present))
+        avals[0].update(spec.shape, np.dtype(spec.dtype.name), weak_type=False, sharding=each)
+        for spec, each in zip(
+            specs, sharding.output_shardings(call, inputs, len(specs)), strict=True
+        )
     ]
 
 
 def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, present: Present) -> Any:
-    problem = Problem.of(call, _with_absent(context.avals_in, present), platform)
+    avals = _with_absent(context.avals_in, present)
+
+    def unfold(*arrays: Array) -> Arrays:
+        item = PrimitiveCall(call.primitive.item, call.params.params, call.deterministic)
+        mapped = list(zip(_with_absent(arrays, present), call.params.dims, strict=True))
+        return _vmap(item, mapped)[0]
+
     with jax.enable_x64(True):
-        return custom_call(problem, context, values)
+        if chosen := sharding.Partitioner(call, _Caller(call.deterministic), avals).choose(context):
+            return mlir.lower_fun(chosen[1])(chosen[0], *values)
+        if type(call.primitive) is MappedPrimitive:
+            return mlir.lower_fun(unfold)(context, *values)
+        return custom_call(Problem.of(call, avals, platform), context, values)
 
 
 def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Present) -> Any:
@@ -159,13 +180,15 @@ def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Pre
         if primitive.decomposition and moving:
             rules = fused.Rules(primitive, params, _Caller(call.deterministic))
             if not primitive.fused_vjp:
-                return outputs, list(rules.decomposed_jvp(inputs, moving))
+                changes = rules.decomposed_jvp(inputs, moving)
+                return outputs, list(map(sharded_as, changes, map(jax.typeof, outputs)))
             terms = [rules.linearize(inputs, outputs, moving)]
         else:
             maps = _linear_maps(call, inputs, outputs)
             terms = [linear.apply(moving[at]) for at, linear in maps.items() if at in moving]
         results = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs[:count]]
         if terms:
+            terms = [sharded_as(term, jax.typeof(outputs[0])) for term in terms]
             results[0] = functools.reduce(operator.add, terms)
     return outputs[:count], results
 
@@ -192,10 +215,13 @@ def _transpose(cotangents: Arrays, *arrays: Array, call: PrimitiveCall, present:
     inputs, cotangent = _with_absent(known, present), canonicalize_dtype(cotangents[0])
     outputs = [dummy(spec.shape, spec.dtype.name) for spec in _output_specs(call, inputs)]
     positions = [at for at, is_present in enumerate(present) if is_present]
+
+    def transposed(at: int, aval: Any) -> Array:
+        return sharded_as(_linear_maps(call, inputs, outputs, aval)[at].adjoint(cotangent), aval)
+
     with jax.enable_x64(True):
-        maps = _linear_maps(call, inputs, outputs)
         return [
-            sharded_as(maps[at].adjoint(cotangent), array.aval) if is_linear(array) else None
+            transposed(at, array.aval) if is_linear(array) else None
             for at, array in zip(positions, arrays, strict=True)
         ]
 
@@ -206,18 +232,29 @@ def _batch(
     """Return the outputs of a `vmap`, and the axis at which each one has the batch."""
     inputs = _with_absent(map(canonicalize_dtype, arrays), present)
     mapped = list(zip(inputs, _with_absent(dims, present), strict=True))
+    with jax.enable_x64(True):
+        if not (needs_fold(call, mapped) and sharding.is_distributed(inputs)):
+            return _vmap(call, mapped)
+        params = Mapped(call.params, tuple(dim and 0 for _, dim in mapped))
+        stacks = [x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
+        primitive = mapped_primitive(call.primitive)
+        outputs = bind(dataclasses.replace(call, primitive=primitive, params=params), stacks)
+        return outputs, (0,) * len(outputs)
+
+
+def _vmap(call: PrimitiveCall, mapped: Sequence[tuple[Array, int | None]]) -> tuple[Arrays, Axes]:
+    """Compute a `vmap` as one call if possible, and otherwise as a loop."""
     size = next(array.shape[dim] for array, dim in mapped if dim is not None)
 
     def bind_item(items: Arrays) -> Arrays:
         pairs = zip(mapped, items, strict=True)
         return bind(call, [x if dim is None else item for (x, dim), item in pairs])
 
-    with jax.enable_x64(True):
-        if batched := call.vmap(_Caller(call.deterministic), mapped, size):
-            return batched
-        stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
-        outputs = jax.lax.map(bind_item, stacks)
-        return outputs, (0,) * len(outputs)
+    if batched := call.vmap(_Caller(call.deterministic), mapped, size):
+        return batched
+    stacks = [dim if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in mapped]
+    outputs = jax.lax.map(bind_item, stacks)
+    return outputs, (0,) * len(outputs)
 
 
 _PRIMITIVE.def_impl(_impl)

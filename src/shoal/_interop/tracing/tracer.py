@@ -150,9 +150,9 @@ class Tracer(MutableFramework):
         view.is_permuted = True
         return view
 
-    def reshape(self, array: Placeholder, shape: tuple[int, ...]) -> Placeholder:
-        spec, reshape = Spec(shape, array.spec.dtype), self.eager.plain_types[0].reshape
-        return self.record_array(spec, reshape, self.require_contiguous(array), shape)
+    def reshape(self, array: Placeholder, shape: Sequence[int]) -> Placeholder:
+        spec, reshape = Spec(tuple(shape), array.spec.dtype), self.eager.plain_types[0].reshape
+        return self.record_array(spec, reshape, self.require_contiguous(array), spec.shape)
 
     def assign(self, target: Placeholder, source: Placeholder) -> None:
         if self.is_contiguous(target) and self.is_contiguous(source):

@@ -22,6 +22,7 @@ from shoal._ops.grouping.labelled import (
     weighs_elements,
 )
 from shoal._ops.grouping.moved import Moved, permute
+from shoal._ops.linear import reshape
 from shoal._ops.reading import infer_size
 
 Axis: TypeAlias = int | tuple[int, ...]
@@ -109,7 +110,7 @@ def _flat_ids(framework: Framework, ids: Array, given: dict[str, Any]) -> dict[s
         )
     if size is None:  # A program can read this only from the argument itself.
         size = infer_size(framework, ids, spec, "segment_ids", "num_segments")
-    flat = ids.reshape((prod(spec.shape),)) if ids.ndim > 1 else ids
+    flat = reshape(ids, prod(spec.shape)) if ids.ndim > 1 else ids
     return {"segment_ids": flat, "num_segments": size}
 
 
@@ -148,7 +149,7 @@ def _row_weights(
     if tuple(weights.shape) != labelled:
         ones = Spec(labelled, framework.spec(weights, "weights").dtype)
         weights = weights * framework.ones(ones, framework.device(weights))
-    return weights.reshape((prod(labelled),))
+    return reshape(weights, prod(labelled))
 
 
 def _rows_first(
@@ -161,10 +162,10 @@ def _rows_first(
     if tiles and (
         framework.is_row_major(array) or not framework.is_row_major(permute(array, order))
     ):
-        merged = array.reshape((*shape[:first], size, *shape[end:])) if len(axes) > 1 else array
+        merged = reshape(array, *shape[:first], size, *shape[end:]) if len(axes) > 1 else array
         return Moved(merged, first)
     array = permute(array, order)
-    return array.reshape((size, *array.shape[len(axes) :])) if len(axes) > 1 else array
+    return reshape(array, size, *array.shape[len(axes) :]) if len(axes) > 1 else array
 
 
 def _restore(
@@ -176,11 +177,11 @@ def _restore(
 ) -> Array:
     """Move the axes of a result that stand for the labelled axes to where those were."""
     if layout == "rows" and type(result) is Moved:
-        return result.array.reshape(shape) if len(axes) > 1 else result.array
+        return reshape(result.array, *shape) if len(axes) > 1 else result.array
     if layout == "rows":
         order = labelled_first(len(shape), axes)
         if len(axes) > 1:
-            result = result.reshape(tuple(shape[each] for each in order))
+            result = reshape(result, *(shape[each] for each in order))
         return permute(result, [order.index(each) for each in range(len(shape))])
     first_other, before = result.ndim - (len(shape) - len(axes)), min(axes)
     first_own = first_other - (2 if layout == "places" else 1)

@@ -118,7 +118,7 @@ def histogram(
         array = framework.aligned(array)
         if axis is not None:
             return framework.moveaxis(array, axis, -1)
-        return array if len(shape) == 1 else array.reshape(-1)
+        return array if len(shape) == 1 else framework.reshape(array, (prod(shape),))
 
     weights = None if weights is None else as_slices(weights)
     binning = {"": (bins, range)}

@@ -89,7 +89,8 @@ def count_samples(
             axes.append(binning.equal_bins(sizes[at], ends, f"range{key}", dtype))
         else:
             if not (packed and extrema):
-                values = sample if packed or sample.ndim == 1 else sample.reshape(-1)
+                is_flat = packed or sample.ndim == 1
+                values = sample if is_flat else framework.reshape(sample, (prod(sample.shape),))
                 extrema += min_and_max(framework, values, sample_name)
             label = f"column {at} of {sample_name}" if packed else sample_name
             column = at if packed else None

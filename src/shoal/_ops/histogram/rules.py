@@ -174,7 +174,8 @@ def check_rule(rule: str, weights: Array) -> None:
 def choose_num_bins(framework: Framework, x: Array, rule: str, ends: Any, weights: Array) -> int:
     """Return the number of equal bins that `rule` gives the samples within the range `ends`."""
     check_rule(rule, weights)
-    flat = framework.aligned(read_on_host(framework, x, "x", "bins as a number")).reshape(-1)
+    x = framework.aligned(read_on_host(framework, x, "x", "bins as a number"))
+    flat = framework.reshape(x, (math.prod(x.shape),))
     samples = _Samples(framework, flat, ends)
     if samples.count and not math.isfinite(samples.spread):  # it overflows float32
         samples = _Samples(framework, framework.cast(flat, FLOAT64), ends)

@@ -20,7 +20,15 @@ from shoal._core.dtypes import INT32_MAX, check_integer
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Caller, Primitive
 from shoal._core.symbolic import expect_true, same_shape
-from shoal._ops.linear import column, divide_map, mask_map, reshape_map, scale_map, without_overflow
+from shoal._ops.linear import (
+    column,
+    divide_map,
+    mask_map,
+    reshape,
+    reshape_map,
+    scale_map,
+    without_overflow,
+)
 from shoal._ops.segment.derivatives import product_jacobian
 from shoal._ops.segment.linear_maps import SegmentSum
 from shoal._ops.segment.op import Op, is_linear
@@ -203,8 +211,8 @@ def _product_maps(
     """Differentiate a segment product, with one segment for each element of the target."""
     call, num_segments, size = indexer.call, prod(indexer.shape), prod(updates.shape)
     ids = indexer.gather(call.arange(num_segments, target).reshape(indexer.shape) + 1) - 1
-    segments = SegmentSum.unsorted(call, ids.reshape(size), num_segments)
-    products = product_jacobian(segments, updates.reshape(size))
+    segments = SegmentSum.unsorted(call, reshape(ids, size), num_segments)
+    products = product_jacobian(segments, reshape(updates, size))
     flatten = reshape_map(updates.shape, (size,))
     others = flatten.then(products).then(reshape_map((num_segments,), indexer.shape))
     untouched = indexer.counts() == 0

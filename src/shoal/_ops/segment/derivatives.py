@@ -21,6 +21,7 @@ from shoal._ops.linear import (
     divide_map,
     dtype_of,
     mask_map,
+    reshape,
     scale_map,
     without_overflow,
 )
@@ -143,7 +144,7 @@ def _divide(params: op.Divide, inputs: Arrays, _: Arrays) -> Derivative:
         head = values.shape[len(shape) :]
         wrt_divisors = LinearMap(
             lambda tangent: -divide.apply(values) * tangent.reshape(*shape, *[1] * len(head)),
-            lambda x: -(divide.apply(values) * x).reshape(*shape, prod(head)).sum(-1),
+            lambda x: -reshape(divide.apply(values) * x, *shape, prod(head)).sum(-1),
         )
         return {0: wrt_values, 1: wrt_divisors.then(wrt_values)}
 
@@ -231,7 +232,7 @@ def _expand_map(call: Caller, heads: Sequence[int], rows: Sequence[int]) -> Line
     head = rows[len(heads) :]
     return LinearMap(
         lambda x: call.xp.broadcast_to(x.reshape(*heads, *[1] * len(head)), rows),
-        lambda x: x.reshape(*heads, prod(head)).sum(-1),
+        lambda x: reshape(x, *heads, prod(head)).sum(-1),
     )
 
 
@@ -288,12 +289,12 @@ def _product_maps(sums: SegmentSum, data: Array, weights: Array) -> LinearMaps:
     step = max(head_dim * data.shape[0] // max(sums.num_rows, 1), 1)
 
     def split(array: Array) -> Iterator[Array]:
-        flat = array.reshape(array.shape[0], *heads, head_dim)
+        flat = reshape(array, array.shape[0], *heads, head_dim)
         return (flat[..., start : start + step] for start in range(0, max(head_dim, 1), step))
 
     def join(parts: Iterator[Array]) -> Array:
         flat = call.xp.concatenate(list(parts), -1)
-        return flat.reshape(flat.shape[0], *data.shape[1:])
+        return reshape(flat, flat.shape[0], *data.shape[1:])
 
     def chain_rule(inner: Callable[[Array], LinearMap]) -> Iterator[LinearMap]:
         for part in split(data):

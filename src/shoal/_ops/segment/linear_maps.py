@@ -10,7 +10,7 @@ from shoal._core.dtypes import INT32_MAX, DType, counter_dtype
 from shoal._core.primitive import Caller
 from shoal._core.symbolic import expect_true
 from shoal._ops.grouping.op import EXPAND_OFFSETS, ExpandOffsets, Order, per_row
-from shoal._ops.linear import column, dtype_of, reshape_map, to_opmath
+from shoal._ops.linear import column, dtype_of, reshape, reshape_map, to_opmath
 from shoal._ops.segment.op import BROADCAST, DOT, REDUCE, Broadcast, Dot, Reduce
 
 
@@ -77,7 +77,7 @@ class SegmentSum(NamedTuple):
         """Return the size of each segment, shaped to broadcast against an array of `rank` axes."""
         call, length = self.call, self.num_rows if self.row_indices is None else self.data_rows
         counter = call.xp.int32 if expect_true(self.num_rows <= INT32_MAX) else call.xp.int64
-        ones = call.zeros((length,), call.cast(per_row(self.ids)[:0], counter)) + 1
+        ones = call.zeros((length,), call.cast(call.zeros((), self.ids), counter)) + 1
         return column(self.reduce(ones), rank)
 
     def count_valid(self, data: Array) -> Array:
@@ -117,6 +117,6 @@ class SegmentSum(NamedTuple):
 
 def take_flat(call: Caller, indices: Array, shape: Sequence[int]) -> LinearMap:
     """Return the map `x -> x.ravel()[indices]` for `x` of `shape`. An index of -1 takes 0."""
-    size, flat = prod(shape), indices.reshape(prod(indices.shape))
+    size, flat = prod(shape), reshape(indices, prod(indices.shape))
     take = SegmentSum.unsorted(call, flat, size).wrt_data().transposed
     return reshape_map(shape, (size,)).then(take).then(reshape_map(flat.shape, indices.shape))

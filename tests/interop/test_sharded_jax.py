@@ -1,0 +1,281 @@
+"""Runs sharded calls on four host devices, over explicit and automatic meshes."""
+
+import functools
+import re
+from math import prod
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+
+import shoal
+from tests.cases import all_samples, derivatives
+from tests.support.checks import as_tuple, is_float
+from tests.support.sharded import (
+    PROBLEMS,
+    N,
+    W,
+    assert_as_on_one_device,
+    map_arrays,
+    pattern,
+    sizes_in,
+)
+from tests.support.workers import Workers, in_workers
+
+pytestmark = [pytest.mark.frameworks("jax"), pytest.mark.backends("cpu")]
+each_kind = pytest.mark.parametrize("kind", ["Explicit", "Auto"])
+
+
+@pytest.fixture(scope="module")
+def workers():
+    pool = Workers(1, int, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+    yield pool
+    pool.close()
+
+
+def mesh_of(*kinds):
+    shape = (4,) if len(kinds) == 1 else (2, 2)
+    return jax.make_mesh(shape, ("x", "y")[: len(kinds)], tuple(AxisType[x] for x in kinds))
+
+
+def split(mesh, x, axis):
+    spec = jax.P() if axis is None else jax.P(*[None] * axis, mesh.axis_names)
+    return jax.device_put(x, NamedSharding(mesh, spec))
+
+
+def collectives(function, *arrays):
+    """The kind of each collective in the optimized HLO, and the size of its largest result."""
+    text = jax.jit(function).lower(*arrays).compile().as_text()
+    pattern = r"= (.*?) (all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)\S*\("
+    return [
+        (name, max(prod(map(int, re.findall(r"\d+", x))) for x in re.findall(r"\[(.*?)\]", types)))
+        for types, name in re.findall(pattern, text)
+    ]
+
+
+def with_gradient(function):
+    """Append the first input's gradient to a function's results, if it has one."""
+
+    def both(first, *others):
+        results = as_tuple(function(first, *others))
+        if not (is_float(first.dtype) and is_float(results[0].dtype)):
+            return results
+        output, pull_back = jax.vjp(lambda x: as_tuple(function(x, *others))[0], first)
+        return *results, *pull_back(jnp.zeros_like(output) + pattern(output.shape))
+
+    return both
+
+
+def assert_all_agree(got, expected, operation=None):
+    for one, other in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        assert_as_on_one_device(np.asarray(one), np.asarray(other), operation)
+
+
+@each_kind
+@pytest.mark.parametrize("name", PROBLEMS)
+@in_workers
+def test_nothing_is_gathered(name, kind):
+    problem, mesh = PROBLEMS[name], mesh_of(kind)
+    function = with_gradient(problem.function)
+    arrays = [split(mesh, *pair) for pair in zip(problem.inputs, problem.axes, strict=True)]
+    results = jax.jit(function)(*arrays)
+    assert_all_agree(results, jax.jit(function)(*problem.inputs))
+    wanted = split(mesh, np.asarray(results[0]), problem.result).sharding
+    assert results[0].sharding.is_equivalent_to(wanted, results[0].ndim), results[0].sharding
+    found = collectives(function, *arrays)
+    assert bool(found) == problem.combines, found
+    assert all(size < (N * W / 4 if "topk" in name else N) for _, size in found), found
+    assert name in ("topk", "segment_topk", "kthvalue") or {x for x, _ in found} <= {"all-reduce"}
+
+
+def variants(sample, mesh):
+    """Yield a sample's arguments with each size in turn cut to a multiple of 4, and then split."""
+    for size in sizes_in(arguments := sample.arguments()):
+
+        def cut(x, size=size):
+            return x[tuple(slice(n // 4 * 4 if n == size else n) for n in x.shape)]
+
+        def place(x, size=size):
+            return split(mesh, cut(x), x.shape.index(size) if size in x.shape else None)
+
+        try:
+            sample.operation(**map_arrays(cut, arguments))
+        except shoal.ShoalError:  # Another argument depends on that size.
+            continue
+        if size >= 4 or not size:
+            yield map_arrays(lambda x: jnp.asarray(cut(x)), arguments), map_arrays(place, arguments)
+
+
+@each_kind
+@all_samples("layouts")
+@in_workers
+def test_eager_results(backend, sample, kind):
+    with jax.enable_x64(True):
+        for whole, sharded in variants(sample, mesh_of(kind)):
+            operation = sample.operation
+            assert_all_agree(operation(**sharded), operation(**whole), operation)
+
+
+@each_kind
+@derivatives("gradient", "layouts")
+@in_workers
+def test_derivatives(backend, sample, by, kind):
+    def both_modes(arguments):
+        def function(x):
+            return as_tuple(sample.operation(**arguments | {by: x}))[0]
+
+        x = arguments[by]
+        tangent = jax.jvp(function, (x,), (jnp.sign(jnp.nan_to_num(x)),))[1]
+        return tangent, jax.vjp(function, x)[1](jnp.sign(jnp.nan_to_num(tangent)))
+
+    with jax.enable_x64(True):
+        for whole, sharded in variants(sample, mesh := mesh_of(kind)):
+            expected = both_modes(whole)
+            with jax.set_mesh(mesh):
+                assert_all_agree(both_modes(sharded), expected)
+
+
+IDS = np.random.default_rng(1).integers(-1, 6, (8, 16)).astype("int32")
+DATA = np.random.default_rng(2).integers(-9, 9, (8, 16, 4)).astype("float32")
+MAPPED = {
+    "sum": lambda x, ids: shoal.unsorted_segment_sum(x, ids, 5),
+    "max": lambda x, ids: shoal.unsorted_segment_max(x, ids, 5, return_indices=True),
+    "attention": lambda x, ids: shoal.segment_attention(x[:4] / 9, x / 9, x, ids, rows=ids + 3),
+}
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("name", "axis"), [("sum", 0), ("sum", 1), ("max", 0), ("max", 1), ("attention", 0)]
+)
+@in_workers
+def test_vmap_over_ids(name, axis, kind):
+    function = with_gradient(jax.vmap(MAPPED[name]))
+    arrays = [split(mesh_of(kind), x, axis) for x in (DATA, IDS)]
+    results = jax.jit(function)(*arrays)
+    assert_all_agree(results, jax.jit(function)(DATA, IDS))
+    assert results[-1].sharding.is_equivalent_to(arrays[0].sharding, 3)
+    assert {name for name, _ in collectives(function, *arrays)} == (
+        {"all-reduce"} if axis else set()
+    )
+
+
+@each_kind
+@in_workers
+def test_nested_vmaps_sum_the_gradient_of_shared_data(kind):
+    function = with_gradient(jax.vmap(jax.vmap(MAPPED["sum"], (None, 0)), (None, 1)))
+    ids = IDS.reshape(4, 2, 16)
+    results = jax.jit(function)(DATA[0], split(mesh_of(kind), ids, 0))
+    assert_all_agree(results, function(DATA[0], ids))
+
+
+@each_kind
+@pytest.mark.parametrize("axis", [0, 1])
+@in_workers
+def test_a_scan_carries_sharded_results(axis, kind):
+    def step(carry, _):
+        carry = shoal.scatter_add(shoal.sort(carry).values, 0, IDS, carry)
+        return shoal.segment_cumsum(carry, IDS[:, 0], 6), None
+
+    function = with_gradient(lambda x: jax.lax.scan(step, x, length=2)[0])
+    results = jax.jit(function)(x := split(mesh_of(kind), DATA[..., 0], axis))
+    assert_all_agree(results, function(DATA[..., 0]))
+    assert kind == "Auto" or results[0].sharding.is_equivalent_to(x.sharding, 2)
+
+
+@pytest.mark.parametrize(
+    "kinds", [["Explicit"] * 2, ["Auto"] * 2, ["Explicit", "Auto"]], ids="-".join
+)
+@pytest.mark.parametrize("axes", ["xy", "yx"])
+@in_workers
+def test_rows_and_columns_on_two_mesh_axes(axes, kinds):
+    function, inputs, *_ = PROBLEMS["max"]
+    function, mesh = with_gradient(function), mesh_of(*kinds)
+    arrays = [jax.device_put(x, NamedSharding(mesh, jax.P(*axes[: x.ndim]))) for x in inputs]
+    results = jax.jit(function)(*arrays)
+    assert_all_agree(results, function(*inputs))
+    assert results[0].sharding.is_equivalent_to(NamedSharding(mesh, jax.P(None, axes[1])), 2)
+    assert {name for name, _ in collectives(function, *arrays)} == {"all-reduce"}
+
+
+@in_workers
+def test_shardings_that_only_jit_knows():
+    function, inputs, *_ = PROBLEMS["mean"]
+    rows = NamedSharding(mesh_of("Auto", "Auto"), jax.P(("y", "x")))
+    sharded = jax.jit(function, in_shardings=rows)
+    assert_all_agree(sharded(*inputs), function(*inputs))
+    text = sharded.lower(*inputs).compile().as_text()
+    assert ("all-reduce" in text, "all-gather" in text) == (True, False)
+
+
+@in_workers
+def test_uneven_shards_are_gathered():
+    rows = NamedSharding(mesh_of("Auto"), jax.P("x"))
+
+    def function(x, ids):
+        x = jax.lax.with_sharding_constraint(x[:13], rows)
+        return shoal.unsorted_segment_sum(x, ids[:13], 5)
+
+    expected = shoal.unsorted_segment_sum(DATA[0, :13], IDS[0, :13], 5)
+    assert_all_agree(jax.jit(function)(DATA[0], IDS[0]), expected)
+
+
+@pytest.mark.parametrize("manual", ["x", "xy"])
+@each_kind
+@in_workers
+def test_inside_shard_map(kind, manual):
+    def local(x, ids):
+        return jax.lax.psum(shoal.unsorted_segment_sum(x, ids, 5), tuple(manual))
+
+    mesh, spec = mesh_of(kind, kind), jax.P(tuple(manual))
+    function = jax.shard_map(local, in_specs=spec, out_specs=jax.P(), axis_names=set(manual))
+    expected = with_gradient(MAPPED["sum"])(DATA[0], IDS[0])
+    with jax.set_mesh(mesh):
+        arrays = [split(mesh, x[0], 0) for x in (DATA, IDS)]
+        assert_all_agree(jax.jit(with_gradient(function))(*arrays), expected)
+
+
+@each_kind
+@in_workers
+def test_partial_sums_are_rounded_once_and_repeat(kind):
+    x = split(mesh_of(kind), np.float16([6e4, 6e4, 2048, 1, -6e4, -6e4, -2048, 0.5]), 0)
+    sums = [shoal.segment_sum(x, offsets=jnp.array([0, 8])).item() for _ in range(3)]
+    assert sums == [1.5] * 3
+
+
+@each_kind
+@in_workers
+def test_an_automatic_range_and_length(kind):
+    mesh = mesh_of(kind)
+    assert_all_agree(shoal.histogram(split(mesh, DATA, 0), 7), shoal.histogram(jnp.array(DATA), 7))
+    assert_all_agree(shoal.bincount(split(mesh, IDS[0], 0)), shoal.bincount(jnp.array(IDS[0])))
+
+
+@in_workers
+def test_the_backward_pass_builds_only_its_own_shard():
+    x = split(mesh_of("Explicit"), np.arange(4000, dtype="float32"), 0)
+    for function in (
+        lambda x: shoal.topk(x, 3).values,
+        lambda x: shoal.segment_max(x, offsets=[0, 9]),
+    ):
+        gradient = jax.jit(jax.grad(lambda x, function=function: function(x).sum()))
+        assert "[4000]" not in gradient.lower(x).compile().as_text()
+
+
+@in_workers
+def test_only_an_automatic_mesh_puts_a_callback_in_the_program():
+    def text(function, *arrays):
+        return jax.jit(functools.partial(function, num_segments=5)).lower(*arrays).as_text()
+
+    arrays = {
+        kind: [split(mesh_of(kind), x[0], 0) for x in (DATA, IDS)]
+        for kind in AxisType.__members__
+        if kind != "Manual"
+    }
+    assert "Partitioning" not in text(shoal.segment_max, DATA[0], IDS[0])
+    assert "Partitioning" not in text(shoal.segment_max, *arrays["Explicit"])
+    # JAX may drop the callback's address from its cache key, so the rest must tell calls apart.
+    texts = [text(each, *arrays["Auto"]) for each in (shoal.segment_max, shoal.segment_min)]
+    assert len({re.search(r'shoal = "(\w+)"', each)[1] for each in texts}) == 2
