@@ -30,7 +30,7 @@ each_kind = pytest.mark.parametrize("kind", ["Explicit", "Auto"])
 
 @pytest.fixture(scope="module")
 def workers():
-    pool = Workers(1, int, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+    pool = Workers(1, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
     yield pool
     pool.close()
 
@@ -168,7 +168,7 @@ def test_nested_vmaps_sum_the_gradient_of_shared_data(kind):
     function = with_gradient(jax.vmap(jax.vmap(MAPPED["sum"], (None, 0)), (None, 1)))
     ids = IDS.reshape(4, 2, 16)
     results = jax.jit(function)(DATA[0], split(mesh_of(kind), ids, 0))
-    assert_all_agree(results, function(DATA[0], ids))
+    assert_all_agree(results, jax.jit(function)(DATA[0], ids))
 
 
 @each_kind
@@ -195,7 +195,7 @@ def test_rows_and_columns_on_two_mesh_axes(axes, kinds):
     function, mesh = with_gradient(function), mesh_of(*kinds)
     arrays = [jax.device_put(x, NamedSharding(mesh, jax.P(*axes[: x.ndim]))) for x in inputs]
     results = jax.jit(function)(*arrays)
-    assert_all_agree(results, function(*inputs))
+    assert_all_agree(results, jax.jit(function)(*inputs))
     assert results[0].sharding.is_equivalent_to(NamedSharding(mesh, jax.P(None, axes[1])), 2)
     assert {name for name, _ in collectives(function, *arrays)} == {"all-reduce"}
 

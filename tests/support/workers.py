@@ -11,6 +11,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
@@ -21,10 +22,10 @@ _TIMEOUT = 240
 
 
 class Workers:
-    """`count` processes. Each first calls `start(rank, *arguments)`, and then runs every job."""
+    """`count` processes. Each first calls `start(rank, count, folder)`, and then runs every job."""
 
-    def __init__(self, count, start, *arguments, **environment):
-        self._count, self._start, self._arguments = count, start, arguments
+    def __init__(self, count, start=None, **environment):
+        self._count, self._start, self._folder = count, start, None
         self._environment, self._processes, self._pipes = os.environ | environment, [], []
 
     def run(self, function, **arguments):
@@ -41,8 +42,12 @@ class Workers:
             self._processes.append(subprocess.Popen(command, pass_fds=[other.fileno()], **settings))
             self._pipes.append(own)
             other.close()
-        ranks = range(self._count)
-        self._run_each([functools.partial(self._start, rank, *self._arguments) for rank in ranks])
+        self._folder = tempfile.TemporaryDirectory()
+        if self._start:
+            shared = self._count, Path(self._folder.name)
+            self._run_each(
+                [functools.partial(self._start, at, *shared) for at in range(self._count)]
+            )
 
     def _run_each(self, jobs):
         """A process that fails alone may leave the others waiting, so then all start afresh."""
@@ -66,6 +71,8 @@ class Workers:
             process.wait()
             pipe.close()
         self._processes, self._pipes = [], []
+        if self._folder:
+            self._folder.cleanup()
 
 
 def in_workers(test):

@@ -20,6 +20,12 @@ def _load_torch() -> Framework:
     return ADAPTER
 
 
+def _load_dtensor() -> Framework:
+    from shoal._interop.torch.dtensor import ADAPTER
+
+    return ADAPTER
+
+
 def _load_cupy() -> Framework:
     from shoal._interop.cupy import ADAPTER
 
@@ -34,5 +40,6 @@ def _load_jax() -> Framework:
 
 ADAPTER_LOADERS["numpy", "ndarray"] = lambda: NUMPY
 ADAPTER_LOADERS["torch", "Tensor"] = _load_torch
+ADAPTER_LOADERS["torch", "DTensor"] = _load_dtensor
 ADAPTER_LOADERS["cupy", "ndarray"] = _load_cupy
 ADAPTER_LOADERS["jaxlib", "ArrayImpl"] = ADAPTER_LOADERS["jax", "Tracer"] = _load_jax

@@ -35,8 +35,11 @@ def canonicalize_dtype(array: Array) -> Array:
     """
     if jax.enable_x64.value or not isinstance(array, (jax.core.Tracer, np.ndarray, np.generic)):
         return array
-    dtype = jax.typeof(array).dtype
-    return jax.device_put(array) if dtype.itemsize == 4 else array
+    if (aval := jax.typeof(array)).dtype.itemsize != 4:
+        return array
+    if aval.sharding.mesh.explicit_axes:  # Under `vmap`, `device_put` would shard the wrong axis.
+        return jax.sharding.reshard(array, aval.sharding)
+    return jax.device_put(array)
 
 
 def bind(call: PrimitiveCall, inputs: Arrays) -> Arrays:

@@ -20,7 +20,7 @@ from shoal._ops.histogram import bins as binning, op
 from shoal._ops.histogram.bins import ExplicitEdges
 from shoal._ops.histogram.op import Dimension, Edges, Histogram
 from shoal._ops.histogram.results import Outputs, finish
-from shoal._ops.reading import read_on_host
+from shoal._ops.reading import read_on_host, unreadable
 from shoal._ops.search.rounding import is_64bit_integer
 from shoal._ops.segment.op import REDUCE, Reduce
 
@@ -103,7 +103,7 @@ def count_samples(
 
 def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
     """Return the extrema of `[N]` or `[N, D]` along axis 0. They are 0 and 1 if N is 0."""
-    if not isinstance(framework, Tracer):
+    if not (isinstance(framework, Tracer) or framework.is_distributed(values)):
         values = read_on_host(framework, values, name, "range")
     spec = framework.spec(values, name)
     operands = values, framework.int_array([0, spec.shape[0]], framework.device(values)), None, None
@@ -113,6 +113,8 @@ def min_and_max(framework: Framework, values: Array, name: str) -> list[Array]:
 
 
 def _count_with_extrema(_: Framework, extrema: Any, axes: Any, *rest: Any) -> Any:
+    if extrema is None:
+        raise unreadable(next(x.name for x in axes if isinstance(x, _PendingRange)), "range")
     return _count([x.resolve(extrema) if isinstance(x, _PendingRange) else x for x in axes], *rest)
 
 
