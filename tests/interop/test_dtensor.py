@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.distributed.tensor.debug import CommDebugMode
 
@@ -71,7 +71,7 @@ def numpy_of(x):
     )
     local = local.view(bits.get(x.dtype, x.dtype))
     whole = DTensor.from_local(local, x.device_mesh, x.placements, **layout).full_tensor()
-    return HOST.numpy(whole.view(x.dtype))
+    return HOST.numpy(whole.view(x.dtype).cpu())
 
 
 def assert_all_agree(got, expected, operation=None):
@@ -113,6 +113,17 @@ def test_nothing_is_gathered(name):
         assert counts == {"all_gather_into_tensor": 2}
     else:
         assert set(counts) == ({"all_reduce"} if problem.combines else set()), counts
+
+
+@pytest.mark.backends("cuda")
+@pytest.mark.parametrize("name", PROBLEMS)
+@in_workers
+def test_ranks_that_share_a_gpu(backend, name):
+    function, inputs, axes, *_ = PROBLEMS[name]
+    place = functools.partial(split, mesh=DeviceMesh.from_group(dist.group.WORLD, "cuda"))
+    results = with_gradient(function, *map(place, inputs, axes))
+    expected = with_gradient(function, *map(backend.array, inputs))
+    assert_all_agree(results, [x.cpu() for x in expected])
 
 
 def variants(arguments):

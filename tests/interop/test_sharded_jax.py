@@ -90,6 +90,17 @@ def test_nothing_is_gathered(name, kind):
     assert name in ("topk", "segment_topk", "kthvalue") or {x for x, _ in found} <= {"all-reduce"}
 
 
+@pytest.mark.backends("cpu", "cuda")
+@each_kind
+@pytest.mark.parametrize("name", ["max", "softmax", "edges", "topk"])
+def test_a_mesh_of_one_device(backend, name, kind):
+    function, inputs, axes, *_ = PROBLEMS[name]
+    mesh = jax.make_mesh((1,), ("x",), (AxisType[kind],), devices=jax.devices(backend.name)[:1])
+    function, arrays = jax.jit(with_gradient(function)), list(map(split, [mesh] * 4, inputs, axes))
+    assert_all_agree(function(*arrays), function(*map(backend.array, inputs)))
+    assert not re.search("manual_computation|Partitioning", function.lower(*arrays).as_text())
+
+
 def variants(sample, mesh):
     """Yield a sample's arguments with each size in turn cut to a multiple of 4, and then split."""
     for size in sizes_in(arguments := sample.arguments()):
@@ -142,13 +153,15 @@ DATA = np.random.default_rng(2).integers(-9, 9, (8, 16, 4)).astype("float32")
 MAPPED = {
     "sum": lambda x, ids: shoal.unsorted_segment_sum(x, ids, 5),
     "max": lambda x, ids: shoal.unsorted_segment_max(x, ids, 5, return_indices=True),
+    "weighted": lambda x, ids: shoal.segment_mean(x, ids, 5, weights=x[:, 0] ** 2 + 1),
     "attention": lambda x, ids: shoal.segment_attention(x[:4] / 9, x / 9, x, ids, rows=ids + 3),
 }
 
 
 @each_kind
 @pytest.mark.parametrize(
-    ("name", "axis"), [("sum", 0), ("sum", 1), ("max", 0), ("max", 1), ("attention", 0)]
+    ("name", "axis"),
+    [("sum", 0), ("sum", 1), ("max", 0), ("max", 1), ("weighted", 0), ("attention", 0)],
 )
 @in_workers
 def test_vmap_over_ids(name, axis, kind):

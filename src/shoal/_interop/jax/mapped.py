@@ -8,12 +8,11 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
-
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.primitive import Caller, Primitive, PrimitiveCall
 from shoal._core.sharding import Rule, Shards, Signature
+from shoal._interop.jax.sharding import vmap
 
 Dims = tuple[int | None, ...]
 
@@ -80,7 +79,7 @@ class MappedPrimitive(Primitive):
         batch = min([0, *(f for f in item.sizes if isinstance(f, int))]) - 1
 
         def local(shards: Shards, _: Mapped, *inputs: Array) -> Arrays:
-            return _vmap(functools.partial(item.run, shards), mapped.dims, inputs)
+            return vmap(functools.partial(item.run, shards), mapped.dims, inputs)
 
         pairs = zip(item.inputs, mapped.dims, strict=True)
         inputs = [each if dim is None else (batch, *each) for each, dim in pairs]
@@ -105,7 +104,7 @@ class MappedPrimitive(Primitive):
                 def run(items: Arrays) -> Any:
                     return function(item_maps(call, *items[1:]), items[0])
 
-                return jax.vmap(run, [(dim, *saved_dims)], axis_size=size)((x, *saved))
+                return vmap(run, (dim, *saved_dims), (x, *saved), size)
 
             def linear(at: int) -> LinearMap:
                 def adjoint(y: Array) -> Array:
@@ -124,21 +123,15 @@ class MappedPrimitive(Primitive):
 
     def _decompose(self, call: Caller, mapped: Mapped, *inputs: Array) -> Arrays:
         decompose: Any = self.item.decomposition
-        return _vmap(
-            lambda items: list(decompose(call, mapped.params, *items)), mapped.dims, inputs
-        )
+        return vmap(lambda items: list(decompose(call, mapped.params, *items)), mapped.dims, inputs)
 
     def _fused_vjp(
         self, call: Caller, mapped: Mapped, wanted: Sequence[int], *arrays: Array
     ) -> Mapping[int, Array]:
         vjp: Any = self.item.fused_vjp
         dims = 0, *mapped.dims, *[0] * (len(arrays) - 1 - len(mapped.dims))
-        found = _vmap(lambda items: vjp(call, mapped.params, wanted, *items), dims, arrays)
+        found = vmap(lambda items: vjp(call, mapped.params, wanted, *items), dims, arrays)
         return {at: x.sum(0) if mapped.dims[at] is None else x for at, x in found.items()}
-
-
-def _vmap(function: Callable[[Arrays], Any], dims: Dims, arrays: Arrays) -> Any:
-    return jax.vmap(function, [dims])(tuple(arrays))
 
 
 mapped_primitive = functools.cache(MappedPrimitive)

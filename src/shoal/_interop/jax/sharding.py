@@ -98,6 +98,26 @@ def reshape(array: Array, shape: Sequence[int]) -> Array:
     return jnp.reshape(array, shape, out_sharding=NamedSharding(mesh, _spec(after)))
 
 
+def vmap(
+    function: Callable[[Arrays], Any], dims: Any, arrays: Arrays, size: int | None = None
+) -> Any:
+    """Map a function of all the arrays over axis 0 of those whose entry in `dims` is 0.
+
+    `jax.vmap` needs that axis to be sharded alike in each, and its mesh axes to split no other.
+    """
+    avals = [x if x is None else jax.typeof(x) for x in arrays]
+    mapped = (layout_of(aval) for aval, dim in zip(avals, dims, strict=True) if dim is not None)
+    if batch := next((layout[0] for layout in mapped if layout and layout[0]), None):
+
+        def aligned(array: Array, aval: Any, dim: int | None) -> Array:
+            own = tuple(x if set(x).isdisjoint(batch) else () for x in layout_of(aval))
+            layout = own if dim is None else (batch, *own[1:])
+            return array if aval is None else _reshard(array, mesh_of(avals), layout)
+
+        arrays = list(map(aligned, arrays, avals, dims))
+    return jax.vmap(function, [tuple(dims)], axis_size=size)(tuple(arrays))
+
+
 def _typed_partition(call: PrimitiveCall, signature: Signature, avals: Arrays) -> Partition:
     wanted = []
     if isinstance(call, CotangentCall) and signature.output_specs[0].shape == call.shape:
