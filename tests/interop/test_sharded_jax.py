@@ -55,6 +55,10 @@ def collectives(function, *arrays):
     ]
 
 
+def pattern_like(x):
+    return jnp.zeros_like(x) + pattern(x.shape)
+
+
 def with_gradient(function):
     """Append the first input's gradient to a function's results, if it has one."""
 
@@ -63,7 +67,7 @@ def with_gradient(function):
         if not (is_float(first.dtype) and is_float(results[0].dtype)):
             return results
         output, pull_back = jax.vjp(lambda x: as_tuple(function(x, *others))[0], first)
-        return *results, *pull_back(jnp.zeros_like(output) + pattern(output.shape))
+        return *results, *pull_back(pattern_like(output))
 
     return both
 
@@ -138,8 +142,8 @@ def test_derivatives(backend, sample, by, kind):
             return as_tuple(sample.operation(**arguments | {by: x}))[0]
 
         x = arguments[by]
-        tangent = jax.jvp(function, (x,), (jnp.sign(jnp.nan_to_num(x)),))[1]
-        return tangent, jax.vjp(function, x)[1](jnp.sign(jnp.nan_to_num(tangent)))
+        tangent = jax.jvp(function, (x,), (pattern_like(x),))[1]
+        return tangent, jax.vjp(function, x)[1](pattern_like(tangent))
 
     with jax.enable_x64(True):
         for whole, sharded in variants(sample, mesh := mesh_of(kind)):
