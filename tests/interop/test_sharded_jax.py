@@ -179,13 +179,22 @@ def test_vmap_over_ids(name, axis, kind):
     )
 
 
+@pytest.mark.parametrize("count", [1, 4])
+@in_workers
+def test_vmap_over_ids_of_rows_that_are_gathered(count):
+    function = jax.jit(jax.vmap(lambda x, ids: shoal.segment_cumsum(x, ids, 5)))
+    mesh = jax.make_mesh((count,), ("x",), (AxisType.Explicit,))
+    assert_all_agree(function(split(mesh, DATA, 1), split(mesh, IDS, 1)), function(DATA, IDS))
+
+
 @each_kind
 @in_workers
 def test_nested_vmaps_sum_the_gradient_of_shared_data(kind):
     function = with_gradient(jax.vmap(jax.vmap(MAPPED["sum"], (None, 0)), (None, 1)))
     ids = IDS.reshape(4, 2, 16)
-    results = jax.jit(function)(DATA[0], split(mesh_of(kind), ids, 0))
-    assert_all_agree(results, jax.jit(function)(DATA[0], ids))
+    for axis in 0, None:
+        results = jax.jit(function)(DATA[0], split(mesh_of(kind), ids, axis))
+        assert_all_agree(results, jax.jit(function)(DATA[0], ids))
 
 
 @each_kind

@@ -43,6 +43,13 @@ class _Item(NamedTuple):
     ndim: int
     position: int
 
+    @classmethod
+    def of(cls, array: Array, dim: int | None, position: int) -> "_Item | None":
+        if array is None:
+            return None
+        shape = array.shape if dim is None else array.shape[1:]
+        return cls(shape, array.dtype, len(shape), position)
+
 
 class MappedPrimitive(Primitive):
     """It has no algorithm, and is never stored: lowering replaces it by calls of `item`."""
@@ -78,7 +85,7 @@ class MappedPrimitive(Primitive):
         item = Signature(self.item, mapped.params, mapped.item_specs(specs))
         batch = min([0, *(f for f in item.sizes if isinstance(f, int))]) - 1
 
-        def local(shards: Shards, _: Mapped, *inputs: Array) -> Arrays:
+        def local(shards: Shards, _: Mapped, *inputs: Array) -> Any:
             return vmap(functools.partial(item.run, shards), mapped.dims, inputs)
 
         pairs = zip(item.inputs, mapped.dims, strict=True)
@@ -87,14 +94,7 @@ class MappedPrimitive(Primitive):
 
     def _derivative(self, mapped: Mapped, inputs: Arrays, outputs: Arrays) -> Derivative:
         arrays, dims = [*inputs, *outputs], (*mapped.dims, *[0] * len(outputs))
-        shapes = [
-            x if x is None else x.shape[dim is not None :]
-            for x, dim in zip(arrays, dims, strict=True)
-        ]
-        items = [
-            None if x is None else _Item(shape, x.dtype, len(shape), at)
-            for at, (x, shape) in enumerate(zip(arrays, shapes, strict=True))
-        ]
+        items = list(map(_Item.of, arrays, dims, range(len(arrays))))
         count, size = len(inputs), outputs[0].shape[0]
         residuals, item_maps = self.item.derivative_at(mapped.params, items[:count], items[count:])
         saved_dims = tuple(x and dims[x.position] for x in residuals)
@@ -121,7 +121,7 @@ class MappedPrimitive(Primitive):
 
         return Derivative(tuple(x and arrays[x.position] for x in residuals), maps)
 
-    def _decompose(self, call: Caller, mapped: Mapped, *inputs: Array) -> Arrays:
+    def _decompose(self, call: Caller, mapped: Mapped, *inputs: Array) -> Any:
         decompose: Any = self.item.decomposition
         return vmap(lambda items: list(decompose(call, mapped.params, *items)), mapped.dims, inputs)
 

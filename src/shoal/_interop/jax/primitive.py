@@ -146,28 +146,34 @@ def _impl(*arrays: Array, call: PrimitiveCall, present: Present) -> Any:
 def _abstract_eval(*avals: Any, call: PrimitiveCall, present: Present) -> list[Any]:
     inputs = _with_absent(avals, present)
     specs = _output_specs(call, inputs)
+    shardings = sharding.output_shardings(call, inputs, len(specs))
     return [
         avals[0].update(spec.shape, np.dtype(spec.dtype.name), weak_type=False, sharding=each)
-        for spec, each in zip(
-            specs, sharding.output_shardings(call, inputs, len(specs)), strict=True
-        )
+        for spec, each in zip(specs, shardings, strict=True)
     ]
 
 
 def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, present: Present) -> Any:
     avals = _with_absent(context.avals_in, present)
 
-    def unfold(*arrays: Array) -> Arrays:
-        item = PrimitiveCall(call.primitive.item, call.params.params, call.deterministic)
-        mapped = list(zip(_with_absent(arrays, present), call.params.dims, strict=True))
-        return _vmap(item, mapped)[0]
-
     with jax.enable_x64(True):
-        if chosen := sharding.Partitioner(call, _Caller(call.deterministic), avals).choose(context):
+        partitioner = sharding.Partitioner(call, _Caller(call.deterministic), avals)
+        is_mapped = isinstance(call.primitive, MappedPrimitive)
+        if chosen := partitioner.choose(context, needs_plain_types=is_mapped):
             return mlir.lower_fun(chosen[1])(chosen[0], *values)
-        if type(call.primitive) is MappedPrimitive:
-            return mlir.lower_fun(unfold)(context, *values)
+        if is_mapped:
+            return mlir.lower_fun(lambda *x: _fold(call, _with_absent(x, present)))(
+                context, *values
+            )
         return custom_call(Problem.of(call, avals, platform), context, values)
+
+
+def _fold(call: Any, inputs: Arrays) -> Any:
+    """Compute a call of a `MappedPrimitive` that is not partitioned."""
+    item = PrimitiveCall(call.primitive.item, call.params.params, call.deterministic)
+    if isinstance(item.primitive, MappedPrimitive):
+        return sharding.vmap(functools.partial(_fold, item), call.params.dims, inputs)
+    return _vmap(item, list(zip(inputs, call.params.dims, strict=True)))[0]
 
 
 def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Present) -> Any:

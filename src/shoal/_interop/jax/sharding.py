@@ -59,8 +59,12 @@ def mesh_of(avals: Sequence[Any]) -> Any:
 
 def is_distributed(arrays: Arrays) -> bool:
     """Return whether arrays belong to a mesh over which JAX may split them."""
-    mesh = mesh_of([jax.typeof(array) for array in arrays if array is not None])
-    return any(size > 1 and name not in mesh.manual_axes for name, size in mesh.shape.items())
+    mesh = mesh_of(avals := [jax.typeof(array) for array in arrays if array is not None])
+    return _count(mesh, (*mesh.explicit_axes, *mesh.auto_axes)) > 1 or _has_layout(avals)
+
+
+def _has_layout(avals: Sequence[Any]) -> bool:
+    return any(any(layout_of(aval)) for aval in avals)
 
 
 def layout_of(aval: Any) -> Layout:
@@ -173,8 +177,13 @@ class Partitioner:
         self._signature, self._mesh = _signature(call, avals), mesh_of(avals)
         self._threads = current_options().threads  # XLA may call back on another thread.
 
-    def choose(self, context: Any) -> tuple[Any, Callable[..., Arrays]] | None:
-        """Return a lowering context and the function to lower, or None to leave the call whole."""
+    def choose(
+        self, context: Any, needs_plain_types: bool
+    ) -> tuple[Any, Callable[..., Arrays]] | None:
+        """Return a lowering context and the function to lower, or None to leave the call whole.
+
+        With `needs_plain_types`, it is left whole only if no input has an explicit sharding.
+        """
         module, mesh = context.module_context, self._mesh
         if not self._signature.sizes:
             return None
@@ -189,7 +198,8 @@ class Partitioner:
                 inner = context.replace(module_context=module.replace(axis_context=axes))
                 return inner, functools.partial(self._automatic, devices)
         split = _typed_partition(self._call, self._signature, self._avals).split
-        if any(_count(mesh, axes) > 1 for axes in split.values()):
+        is_split = any(_count(mesh, axes) > 1 for axes in split.values())
+        if is_split or (needs_plain_types and _has_layout(self._avals)):
             return context, self._explicit
         return None
 
@@ -266,7 +276,8 @@ def _read_layouts(devices: Sequence[Any], arrays: Sequence[Any]) -> tuple[Any, l
     XLA does not name the program's own mesh. But any mesh is a regrouping of one whose axes have
     prime sizes. A layout that is missed only costs a resharding.
     """
-    primes, rest = [], len(devices)
+    primes: list[int] = []
+    rest = len(devices)
     for prime in range(2, rest + 1):
         while rest % prime == 0:
             primes, rest = [*primes, prime], rest // prime

@@ -154,19 +154,16 @@ def _summed(array: Array) -> Array:
 
 
 def _run(call: PrimitiveCall, inputs: Arrays, gradient: _Caller | None) -> tuple[Array, ...]:
-    mesh, signature = (
-        inputs[0].device_mesh,
-        Signature(call.primitive, call.params, ADAPTER.specs(inputs)),
-    )
-    if other := next(
-        (x.device_mesh for x in inputs if x is not None and x.device_mesh != mesh), None
-    ):
+    mesh, *others = (x.device_mesh for x in inputs if x is not None)
+    if other := next((each for each in others if each != mesh), None):
         raise InvalidProblemError(f"the DTensors are on {mesh} and on {other}; use one mesh")
+    signature = Signature(call.primitive, call.params, ADAPTER.specs(inputs))
     specs = signature.output_specs
     wanted = [gradient.layout] if gradient and gradient.shape == specs[0].shape else []
     partition = signature.partition(list(map(_layout_of, inputs)), wanted)
     pairs = zip(inputs, partition.inputs, strict=True)
-    shards = _Shards(TensorCaller(call.deterministic), signature.sizes, partition.split, mesh)
+    caller: Any = TensorCaller(call.deterministic)
+    shards = _Shards(caller, signature.sizes, partition.split, mesh)
     with internals.disable_autocast():
         outputs = signature.run(shards, [x if x is None else _local(x, at) for x, at in pairs])
     return tuple(
@@ -232,7 +229,8 @@ class _Device(str):
 class _DTensors(Tensors):
     """A plain tensor belongs to another adapter, because its ranks may hold different values."""
 
-    name, plain_types = "DTensor", ()
+    name = "DTensor"
+    plain_types: Any = ()  # No program can read one.
 
     def apply(
         self, primitive: Primitive, params: Any, inputs: Arrays, deterministic: bool

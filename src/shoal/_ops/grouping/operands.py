@@ -100,11 +100,11 @@ def presort(
     `inputs[1]`. Return the `params` and inputs of an equivalent call of `primitive`.
     """
     data, ids, *others = inputs
-    if framework.is_distributed(ids):  # One sort of all the ids would gather them.
-        return params, inputs
     if params.order != "unsorted" or not framework.knows_device(data):
         return params, inputs
     if (props := DEVICES[framework.device(data)].props).backend != "cuda":
+        return params, inputs
+    if framework.is_distributed(ids):  # One sort of all the ids would gather them.
         return params, inputs
     # A compiler's symbolic size counts as large, because a comparison would add a guard on it.
     if not any(map(is_compiler_symbol, (*data.shape, params.num_segments))):

@@ -3,7 +3,7 @@
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.sharding import ROWS, Labels, Rule, Shards, rule_of
 from shoal._ops.combining import add
-from shoal._ops.histogram.op import DIGITIZE, HISTOGRAM, LOCATE, Histogram
+from shoal._ops.histogram.op import CHECK_EDGES, DIGITIZE, HISTOGRAM, LOCATE, Histogram
 
 
 def _input_labels(params: Histogram, specs: tuple[Spec | None, ...]) -> list[Labels]:
@@ -27,6 +27,11 @@ def _histogram_rule(params: Histogram, *specs: Spec | None) -> Rule:
 @rule_of(LOCATE)
 def _locate_rule(params: Histogram, *specs: Spec | None) -> Rule:
     return Rule(_input_labels(params, specs), [(..., ROWS)])
+
+
+@rule_of(CHECK_EDGES)
+def _edges_rule(*_: object) -> Rule:
+    return Rule([(..., None)], [(..., None)])
 
 
 @rule_of(DIGITIZE)
