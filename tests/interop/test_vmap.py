@@ -284,12 +284,14 @@ class TestFolding:
         call, ids = functools.partial(function, num_segments=3, axis=2), backend.array(PADDED)
         assert_items(backend, transforms(backend)[0](call)(data, ids), list(map(call, data, ids)))
 
+    @pytest.mark.backends("cpu", "emulator", "cuda")
     def test_each_item_has_its_own_dropout(self, backend):
-        rng, vmap = np.random.default_rng(0), transforms(backend)[0]
+        (vmap, _, jit), rng = transforms(backend), np.random.default_rng(0)
         query, key = (backend.array(rng.normal(size=(size, 2, 4))) for size in (3, 600))
         ids = backend.array(rng.integers(-1, 4, (2, 2, 600)))
         seeds = backend.array(rng.integers(99, size=(2, 2, 2)))
 
+        @jit
         def attend(ids, seed):
             return shoal.segment_attention(query, key, key, ids, dropout=0.5, seed=seed)
 
@@ -300,6 +302,7 @@ class TestFolding:
         assert_items(backend, shared, [attend(each, seeds[0, 0]) for each in ids[0]])
 
     @pytest.mark.parametrize("flow", [False, True])
+    @pytest.mark.backends("cpu", "emulator", "cuda")
     def test_edges_of_one_dimension_that_follow_the_data(self, backend, flow):
         points = backend.array(np.random.default_rng(0).integers(9, size=(3, 50, 2)) / 2)
         steps = backend.array([0.0, 1, 1, 2])
