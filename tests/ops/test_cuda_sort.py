@@ -221,7 +221,7 @@ def test_64_bit_counters(backend, long_slices, retune):
 @pytest.mark.parametrize("dtype", ["int8", "float32", "int64"])
 @pytest.mark.parametrize("spread", ["constant", "specials", "few", "distinct", "late_distinct"])
 def test_hash_table_holds_or_gives_up(backend, retune, dtype, spread):
-    retune(unique_tuning, MIN_HASH_LENGTH=1000, CACHE_BITS=4, HASH_BLOCKS_PER_SM=1)
+    retune(unique_tuning, MIN_HASH_LENGTH=1000, CACHE_ENTRIES=16)
     rng, length = np.random.default_rng(0), 13_001
     x = keys(rng, spread if spread in ("constant", "specials") else "bits", [length], dtype)
     if spread == "few":

@@ -94,15 +94,17 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
   }
   // Flag the heads, and scan the flags over the warp, the block and the grid.
   uint32 own_flags = 0;
-#pragma unroll 8
+#pragma unroll
   for (int i = 0; i < kItems; ++i) {
     const int slot = first + i * kWarp;
     const bool repeats = kRows ? slot < count && begin + slot > 0 && repeats_row(args, begin + slot)
                                : are_equal(elements[slot], elements[slot - 1]);
-    const uint32 flags = __ballot_sync(kFullMask, (slot < count) & !repeats);
+    const uint32 flags = __ballot_sync(kFullMask, !repeats);
     if (lane == i) own_flags = flags;
   }
-  if (tile == 0 && threadIdx.x == 0 && count > 0) own_flags |= 1;
+  if (tile == 0 && threadIdx.x == 0) own_flags |= 1;
+  const int own_first = (warp * kItems + lane) * kWarp;
+  if (count - own_first < kWarp) own_flags &= (1u << max(count - own_first, 0)) - 1;
   const int own_runs = __popc(own_flags), through_own = inclusive_warp_sum(own_runs);
   if (lane == kWarp - 1) per_warp[warp] = through_own;
   __syncthreads();
@@ -127,7 +129,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) number_runs(const Args ar
       visit(first + i * kWarp, flags >> lane & 1, earlier);
     }
   };
-  if (!kRows && __any_sync(kFullMask, own_flags)) {
+  if (!kRows && !__any_sync(kFullMask, own_runs > kSparseRuns)) {
+    // Few runs start here, so each lane writes those of its own ballot.
+    Index run = before_own;
+    for (uint32 flags = own_flags; flags && run < size; flags &= flags - 1)
+      args.values[run++] = elements[own_first + __ffs(flags) - 1];
+  } else if (!kRows) {
     each_ballot([&](int slot, bool starts, Index run) {
       if (starts & (run < size)) args.values[run] = elements[slot];
     });

@@ -38,6 +38,7 @@ def _settings(params: Unique, x: Spec) -> Settings:
         equal_nan=params.equal_nan,
         threads=tuning.THREADS,
         items=items,
+        sparse_runs=tuning.SPARSE_RUNS,
         status_stride=tuning.STATUS_STRIDE,
     )
 

@@ -6,6 +6,8 @@ THREADS = 256
 RUN_BYTES_PER_THREAD = 128
 MIN_RUN_ITEMS = 4
 LARGE_TILES_LENGTH = 2**19
+# If no 32 items start more runs than this, a lane writes the values of 32 items, and not of one.
+SPARSE_RUNS = 8
 # The stride between tiles' statuses. Within one cache line, their loads and stores would queue up.
 STATUS_STRIDE = 32
 # Up to this length, each tile recounts the runs of all earlier ones, so no memset is needed.
@@ -17,14 +19,15 @@ BLOCKS_PER_SM = 8
 MIN_HASH_LENGTH = 2**22
 # Sorting shorter keys is as fast as hashing them, unless an inverse must be scattered afterward.
 MIN_HASH_KEY_BYTES = 8
-# The table is slow unless the frequent values stay in L2, with this many bytes for each.
+# Without an inverse, the table is slower than the sort unless the frequent values stay in L2, with
+# this many bytes for each.
 CACHE_BYTES_PER_VALUE = 64
 # A larger table holds more distinct values, but wastes more time before it turns out to be full.
 ELEMENTS_PER_SLOT = 8
 # The repeats that the sample must show. More need a larger sample, but misjudge less often.
-MIN_REPEATS = 64
-HASH_ITEMS = 8
-# log2 of the slots in a block's cache. More catch more frequent keys, but lower the occupancy.
-CACHE_BITS = 11
-# Fewer blocks fill and flush their caches less often, but balance the load worse.
-HASH_BLOCKS_PER_SM = 12
+MIN_REPEATS = 256
+# (threads, elements for each thread, blocks on an SM) of the hash table's kernels. Probes are
+# bound by latency, which more threads hide better than more elements for each do.
+HASH_SHAPE = (512, 2, 4)
+# The most entries in a block's cache. More catch more frequent keys, but take longer to clear.
+CACHE_ENTRIES = 4096
