@@ -104,6 +104,11 @@ PROBLEMS = {
     "check_edges": (CHECK_EDGES, CheckEdges("bins"), spec("float32", S)),
     "times": (HISTOGRAM, Histogram((Dimension(S),)), spec("uint64", N), OFFSETS, IDS),
     "mixed_search": (SEARCH, Search(False, INT64), spec("float64", S), spec("int64", N), None),
+    "many_queries": (SEARCH, Search(False, INT32), spec("float64", N), spec("int8", 2**24), None),
+    "many_bins": (
+        *(HISTOGRAM, Histogram((float_dimension(S, 0, 1), float_dimension(16, 0, 1)), packed=True)),
+        *(spec("float32", 10 * N, 2), None, None, None),
+    ),
     "transpose": (TRANSPOSE, Transpose(1, 1), spec("int64", S, 30)),
     "network": (SORT, Sort(True, INT64), spec("int64", S, 30)),
     "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),

@@ -7,7 +7,7 @@ import shoal
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.op import HISTOGRAM, Dimension, Histogram
 from shoal._runtime.devices import DEVICES
-from tests.support.launches import h100, launches, spec
+from tests.support.launches import h100, spec
 
 pytestmark = pytest.mark.backends("emulator", "cuda")
 
@@ -74,7 +74,8 @@ def test_each_way_of_dividing_slices_among_blocks(backend, weighted, slices, len
 )
 def test_only_a_well_filled_histogram_a_few_times_the_cache_takes_passes(length, bins, passes):
     params, ids = Histogram((Dimension(bins),), integers=True), spec("int32", length)
-    assert len(launches(h100(), HISTOGRAM, params, ids, None, None)) == passes
+    *_, atomics = HISTOGRAM.candidates(h100(), params, (ids, None, None))
+    assert len(atomics.launches) == passes
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -93,3 +94,20 @@ def test_a_histogram_counted_in_passes(backend, weighted, slices, ordered, retun
     first = given["weights"][0] if weighted else None
     counts = shoal.bincount(backend.array(ids[0], "int32"), first, minlength=bins)
     np.testing.assert_array_equal(backend.numpy(counts), expected[0])
+
+
+@pytest.mark.parametrize("bins", [60_001, 140_000])
+@pytest.mark.parametrize("order", ["random", "skewed", "sorted"])
+def test_a_partitioned_histogram(backend, bins, order, retune):
+    retune(tuning, MIN_PARTITIONED_SAMPLES=8, MIN_BUCKETS=8, PARTITION_SHAPE=(64, 16, 2))
+    rng = np.random.default_rng(bins)
+    ids = rng.integers(-900, bins + 900, 70_001)
+    if order == "skewed":  # One bucket is shared among blocks.
+        ids[5000:25_000] = 7
+    if order == "sorted":  # The atomics take over.
+        ids.sort()
+    expected = np.bincount(ids[ids >= 0])
+    hist, _ = shoal.histogram(backend.array(ids + 0.5, "float32"), bins, (0, bins))
+    np.testing.assert_array_equal(backend.numpy(hist), expected[:bins])
+    counts = shoal.bincount(backend.array(ids, "int32"), minlength=bins)
+    np.testing.assert_array_equal(backend.numpy(counts), expected)

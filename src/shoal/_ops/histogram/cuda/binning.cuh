@@ -10,6 +10,7 @@
 // such a large value is only a guess, which is then verified against the original edges.
 #pragma once
 
+#include "buckets.cuh"
 #include "convert.cuh"
 #include "linspace.cuh"
 #include "nearest.cuh"
@@ -17,7 +18,7 @@
 #include "search.cuh"
 #include "tree.cuh"
 
-struct Args {
+struct Args : BucketArgs {
   const Value* samples[32];
   const void* edges[32];  // null for equal bins
   const Weight* weights;
@@ -25,6 +26,7 @@ struct Args {
   int64* maxima;
   Label* labels;
   float64* copies;  // the `Terms` of each sample
+  uint16* partitioned_slots;
   int64 slices;
   int64 length;      // the samples of one slice
   int64 total_bins;  // the bins of one histogram

@@ -22,6 +22,8 @@ __forceinline__ bool is_ordered(Part& part) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(const Args args) {
+  pdl_wait();
+  if (!kWhole && !kWeighted && is_partitioned(args)) return;
   Part part(args);
   const int count = args.slots, replicas = args.replicas, total_bins = args.total_bins;
   Private* sums = reinterpret_cast<Private*>(dynamic_shared() + args.tree_bytes);

@@ -1,7 +1,7 @@
 """Plans a histogram on the GPU: how bins are found, and how samples are divided among blocks."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT32_COUNTER_LIMIT, DType, promote_types
@@ -9,10 +9,12 @@ from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_
 from shoal._ops.histogram import op
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.op import Dimension, Histogram, bits_of_float
+from shoal._ops.search.cuda.buckets import MAX_BUCKETS, STATIC_BYTES
 from shoal._runtime.cuda.module import WARP
 from shoal._runtime.symbols import sym_max, sym_min
 
 _TAG_BYTES = 4
+_TILE_BYTES_PER_SAMPLE = 6  # the shared memory of `partition_bins`
 
 
 class Binning(NamedTuple):
@@ -87,6 +89,41 @@ def plan_parts(
         return parts._replace(slots=bins, replicas=sym_max(replicas, 1))
     most = sym_min(tuning.SAMPLED_SLOTS, room // (slot_bytes + _TAG_BYTES))
     return parts._replace(slots=sym_min(most, part // tuning.SAMPLES_PER_SLOT))
+
+
+class Partition(NamedTuple):
+    """How `partitioned.cuh` divides the bins and the samples."""
+
+    buckets: int
+    slots: int  # the bins of one bucket
+    threads: int
+    tile_rows: int  # the samples of a tile for each thread
+    resident_blocks: int
+
+
+def plan_buckets(props: DeviceProps, params: Histogram, inputs: Any) -> Partition | None:
+    """Return the partition of one large histogram without weights, or None if it would not pay."""
+    (sample, *_), _, weights = params.split(inputs)
+    slices, length, bins = params.sizes(sample)
+    least = tuning.MIN_PARTITIONED_SAMPLES * len(params.dimensions)
+    if weights or not least <= length <= INT32_COUNTER_LIMIT or slices > 1:
+        return None
+    _, searched, tree_bytes, _ = plan_binning(props, params, sample.dtype)
+    if 4 * bins <= props.shared_bytes - tree_bytes or bins > tuning.PASS_BINS_PER_SAMPLE * length:
+        return None
+    is_costly = searched or len(params.dimensions) > tuning.MAX_PARTITIONED_DIMENSIONS
+    if is_costly and 8 * bins <= props.cache_bytes * tuning.PASS_CACHE_SHARE:
+        return None
+    threads, most_rows, resident = tuning.PARTITION_SHAPE
+    room = props.shared_bytes // resident - STATIC_BYTES
+    rows = min(
+        prev_power_of_2(max(room - tree_bytes, 0) // (threads * _TILE_BYTES_PER_SAMPLE)), most_rows
+    )
+    wanted = next_power_of_2(ceil_div(bins, prev_power_of_2(room // 4)))
+    buckets = sym_min(sym_max(wanted, tuning.MIN_BUCKETS), MAX_BUCKETS)
+    slots = round_up(ceil_div(bins, buckets), WARP)
+    fits = 2 * rows >= most_rows and 4 * slots <= props.shared_bytes - STATIC_BYTES
+    return Partition(buckets, slots, threads, rows, resident) if fits else None
 
 
 def count_passes(

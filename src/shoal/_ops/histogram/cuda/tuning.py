@@ -32,3 +32,16 @@ PASS_SAMPLE_BYTES = 48
 # A block takes short slices until it has this many batches, or their histograms take this much.
 SHORT_SLICE_BATCHES = 2
 SHORT_SLICE_BYTES = 96 * 1024
+# A histogram that does not fit in shared memory is partitioned from this many samples for each
+# dimension. Atomics hide the time that it takes to search edges or to bin more dimensions than
+# this, so those are partitioned only if they outgrow the L2 cache.
+MIN_PARTITIONED_SAMPLES = 3 * 2**20
+MAX_PARTITIONED_DIMENSIONS = 3
+# Fewer buckets would leave multiprocessors idle. More have shorter runs in each tile.
+MIN_BUCKETS = 256
+# (threads, samples of a tile for each thread, blocks on a multiprocessor) of the partition. A GPU
+# whose shared memory does not hold half of such a tile uses atomics.
+PARTITION_SHAPE = (512, 32, 2)
+# A thread loads this many groups of a bucket's samples at once. Larger groups need more padding.
+BUCKET_BATCH = 8
+BUCKET_GROUP = 4

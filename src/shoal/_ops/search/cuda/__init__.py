@@ -8,14 +8,17 @@ from typing import Any
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, counter_dtype, opmath_dtype
-from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_up
+from shoal._core.sizes import Arena, ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.search.cuda import tuning
+from shoal._ops.search.cuda.buckets import MAX_BUCKETS, STATIC_BYTES, Buckets
 from shoal._ops.search.op import SEARCH, Search, slice_sizes
 from shoal._ops.search.rounding import comparison_dtype
-from shoal._runtime.cuda.module import Module, Settings
-from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch
+from shoal._runtime.cuda.module import STAGING_SLACK, Module, Settings
+from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
+from shoal._runtime.symbols import sym_max, sym_min
 
 _MODULE = Module(__file__, "bounds.cuh")
+_PARTITIONED = Module(__file__, "partitioned.cuh")
 
 
 @SEARCH.register("cuda")
@@ -25,8 +28,21 @@ def search(
     slices, length, count = slice_sizes(seq, queries)
     many = slices * count >= tuning.MIN_QUERIES and count >= tuning.MIN_SLICE_QUERIES
     if many and 0 < length <= count * tuning.MAX_ELEMENTS_PER_QUERY:
+        if slices == 1 and _partition_pays(seq, queries):
+            yield _PartitionedSearch(props, params, seq, queries, sorter)
         yield _TreeSearch(props, params, seq, queries, sorter)
     yield _BinarySearch(params, seq, queries, sorter)
+
+
+def _partition_pays(seq: Spec, queries: Spec) -> bool:
+    _, length, count = slice_sizes(seq, queries)
+    key_bytes = opmath_dtype(comparison_dtype(seq.dtype, queries.dtype)[0]).size
+    return (
+        count >= tuning.MIN_PARTITIONED_QUERIES
+        and length * key_bytes >= tuning.MIN_PARTITIONED_BYTES
+        and length <= count * tuning.MAX_PARTITIONED_ELEMENTS_PER_QUERY
+        and counter_dtype(length, count) is INT32
+    )
 
 
 class _BinarySearch(KernelSequence):
@@ -97,3 +113,56 @@ class _TreeSearch(_BinarySearch):
         tree = {"part_length": part_length, "top_levels": keys.bit_length() - 1}
         parts = ceil_div(count, part_length)
         self.launches.append(launch("tree_search", parts, keys * self._key_bytes, **tree))
+
+
+class _PartitionedSearch(_TreeSearch):
+    """Partitions the queries, so that each searches a part of the slice that is in shared memory.
+
+    If a sample shows that the tree search would be faster, that runs instead.
+    """
+
+    def __init__(
+        self, props: DeviceProps, params: Search, seq: Spec, queries: Spec, sorter: Spec | None
+    ) -> None:
+        super().__init__(props, params, seq, queries, sorter)
+        (_, length, count), key_bytes, arena = slice_sizes(seq, queries), self._key_bytes, Arena()
+        arena.take(self.workspace_bytes)
+        threads, thread_bytes, resident = tuning.PARTITION_SHAPE
+        room = props.shared_bytes // resident - STATIC_BYTES - MAX_BUCKETS * key_bytes
+        room = min(prev_power_of_2(room), tuning.MAX_TREE_BYTES)
+        items = max(min(thread_bytes, prev_power_of_2(room // threads)) // key_bytes, 1)
+        tile = threads * items
+
+        def bits_for(buckets: int) -> int:
+            return (ceil_div(length, buckets) - 1).bit_length()
+
+        levels = sym_min(bits_for(tuning.MIN_BUCKETS), (room // key_bytes).bit_length() - 1)
+        bits = sym_max(levels, bits_for(tuning.MAX_BUCKETS))
+        self._buckets = buckets = Buckets(
+            props, arena, resident, count, ceil_div(length, 1 << bits), tile, 1 << levels
+        )
+        offsets = buckets.offsets | {"places": arena.take(2 * count)}
+        if key_bytes > params.index_dtype.size:
+            offsets["spare_keys"] = arena.take(count * key_bytes)
+        self.name, self.workspace_bytes = f"partition+{self.name}", arena.size
+
+        sizes = self._sizes | buckets.sizes | {"bucket_bits": bits, "top_levels": levels}
+        block = {"threads": threads, "items": items, "resident_blocks": resident}
+        settings = self._settings(batch=tuning.BUCKET_BATCH, **block)
+
+        def launch(name: str, blocks: int, shared_keys: int) -> Launch:
+            kernel = Kernel(_PARTITIONED, name, settings)
+            return Launch(kernel, blocks, sizes, offsets, shared_keys * key_bytes + STAGING_SLACK)
+
+        self._partitioned = [
+            launch("partition_queries", buckets.tile_blocks, MAX_BUCKETS + tile),
+            launch("search_buckets", buckets.task_blocks, 1 << levels),
+            launch("restore_order", sym_min(buckets.tiles, 2 * buckets.task_blocks), tile),
+        ]
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        args = dict(zip(self.operands, operands, strict=True))
+        args["partitioned"] = workspace + self._buckets.offsets["partitioned"]
+        self._buckets.clear(queue, workspace)
+        for launch in (*self._partitioned, *self.launches):
+            queue.launch(launch, workspace, args)

@@ -4,59 +4,10 @@
 // in shared memory, in Eytzinger layout. If a slice does not fit there, a static B+-tree index lies
 // between the two. Each of its levels holds the last key of every `kFanout` keys of the level
 // below, so a step down reads one sector, which is mostly in the cache.
-#include "convert.cuh"
-#include "nearest.cuh"
 #include "search.cuh"
-#include "sort_keys.cuh"
+#include "slice.cuh"
 #include "tree.cuh"
 #include "vector.cuh"
-
-using Key = KeyOf<Common>;
-
-struct Args {
-  const Element* seq;
-  const Query* queries;
-  const Sorter* sorter;
-  Position* output;
-  Key* index;
-  int64 length;  // the elements of one slice
-  int64 count;   // the queries for one slice
-  int64 slices;
-  int64 parts;  // the blocks for each slice
-  int64 part_length;
-  int64 top_levels;
-  int64 levels;
-  int64 sizes[24];   // the keys of each level; the slice itself is level 0
-  int64 starts[24];  // the offset in a slice's index of each level from 1, then its size
-};
-
-template <class T>
-__forceinline__ Key common_key(T value) {
-  if constexpr (kIsSame<T, Common>) {
-    return key_of(value);
-  } else {
-    return key_of(narrow<Common>(widen(value)));
-  }
-}
-
-// Returns the key of a query. One that `Common` does not hold takes the key of the neighboring
-// value that has the same bound. If there is none on that side, it is `beyond` every element.
-__forceinline__ Key query_key(Query query, bool& beyond) {
-  beyond = false;
-  if constexpr (kRounds) {
-    const Nearest<Common> near = nearest<Common>(query);
-    const Key key = key_of(near.value);
-    beyond = kRight ? near.below && key == 0 : near.above && key == ~Key(0);
-    return kRight ? key - near.below : key + near.above;
-  } else {
-    return common_key(query);
-  }
-}
-
-// Returns whether an element lies before a query's bound.
-__forceinline__ bool precedes(Key element, Key query) {
-  return kRight ? element <= query : element < query;
-}
 
 // Calls `use(i)` for each of the thread's items, if `left` queries remain from its first on.
 template <class Use>
@@ -72,27 +23,6 @@ __forceinline__ void for_each_item(int left, Use use) {
   }
 }
 
-struct Slice {
-  const Element* elements;
-  const Sorter* sorter;
-  Index length;
-
-  __forceinline__ Slice(const Args& args, int64 slice)
-      : elements(args.seq + slice * args.length),
-        sorter(args.sorter + kHasSorter * slice * args.length),
-        length(args.length) {}
-
-  __forceinline__ Key key(Index at) const {
-    if constexpr (!kHasSorter) return common_key(elements[at]);
-    const uint64 idx = sorter[at];
-    require(idx < uint64(length), "an index in sorter is out of range");
-    return common_key(elements[idx]);
-  }
-  __forceinline__ Index position(Index found, bool beyond) const {
-    return !beyond ? found : kRight ? 0 : length;
-  }
-};
-
 extern "C" __global__ void __launch_bounds__(kThreads) binary_search(const Args args) {
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at >= args.slices * args.count) return;
@@ -105,6 +35,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) binary_search(const Args 
 
 // Writes all levels of the index. Each is padded to whole nodes with the slice's last key.
 extern "C" __global__ void __launch_bounds__(kThreads) build_index(const Args args) {
+  pdl_wait();
+  if (kIndexed && is_partitioned(args)) return;
   const uint32 parts = args.parts, number = blockIdx.x / parts;
   const int64 at = int64(blockIdx.x % parts) * kThreads + threadIdx.x;
   const int64 size = args.starts[args.levels + 1];
@@ -145,6 +77,8 @@ __forceinline__ void step_into_slice(const Slice& slice, const Key (&queries)[kI
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     tree_search(const Args args) {
+  pdl_wait();
+  if (kIndexed && is_partitioned(args)) return;
   const uint32 parts = args.parts, number = blockIdx.x / parts;
   const Slice slice(args, number);
   const int64 begin = blockIdx.x % parts * args.part_length, origin = number * args.count + begin;
