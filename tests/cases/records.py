@@ -20,7 +20,7 @@ def with_groups(arguments):
     """`arguments`, in which the ids that the entry "grouped" names have become `Groups`."""
     arguments = dict(arguments)
     for name in arguments.pop("grouped", ()):
-        size = len(arguments["data"]) if name == "rows" else arguments.get("num_segments")
+        size = arguments["data"].shape[0] if name == "rows" else arguments.get("num_segments")
         arguments[name] = shoal.group(arguments[name], size)
     return arguments
 

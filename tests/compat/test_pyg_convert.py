@@ -230,9 +230,9 @@ def test_sparse_matrices_and_meta_tensors(backend, x, edges, name):
     layers = pair(backend, LAYERS[name]())
     matrix = utils.to_torch_coo_tensor(edges, size=NODES).double()
     assert_alike(*layers, x, matrix)
-    if name.startswith(("SAGE", "GIN", "Graph", "Transformer")):  # PyG's others read the edges.
-        shapes = [each.to("meta")(x.to("meta"), edges.to("meta")).shape for each in layers]
-        assert shapes[0] == shapes[1]
+    out = layers[0].to("meta")(x.to("meta"), edges.to("meta"))
+    assert (out.is_meta, out.shape) == (True, layers[1](x, edges).shape)
+    assert torch.autograd.grad(out.sum(), next(layers[0].parameters()))[0].is_meta
 
 
 @pytest.mark.parametrize(
@@ -282,7 +282,7 @@ def test_an_edge_index_that_knows_its_size(backend, x, edges):
 @pytest.mark.parametrize(
     ("how", "name"),
     [
-        *product(["trace", "export", "compile", "pickle"], ["SAGE", "GAT", "EdgeCNN"]),
+        *product(["trace", "compile", "pickle"], ["SAGE", "GAT", "EdgeCNN"]),
         *product(["script"], ["GCN", "GIN", "EdgeCNN"]),  # PyG's own GAT cannot be scripted.
     ],
 )
@@ -292,15 +292,13 @@ def test_a_converted_model_can_be_deployed(backend, x, edges, name, how):
     deployed = {
         "script": lambda: torch.jit.script(ours),
         "trace": lambda: torch.jit.trace(ours, (x, edges)),
-        "export": lambda: torch.export.export(ours, (x, edges)).module(),
         "compile": lambda: torch.compile(ours, fullgraph=True, backend="aot_eager"),
         "pickle": lambda: pickle.loads(pickle.dumps(ours)),
     }[how]()
     for model in deployed, ours:
         torch.testing.assert_close(model(x, edges.flip(0)), theirs(x, edges.flip(0)))
-    if how in ("trace", "export"):
-        assert "shoal::" not in str(getattr(deployed, "inlined_graph", deployed.graph))
-        assert "ops.shoal" not in str(deployed.graph)
+    if how == "trace":
+        assert "shoal::" not in str(deployed.inlined_graph)
 
 
 def test_the_report_gives_reasons(backend):

@@ -74,3 +74,10 @@ class ValuesAndIndices(NamedTuple):
 
     values: Array
     indices: Array
+
+
+class PaddedAndMask(NamedTuple):
+    """Segments that are padded to one length, and a mask of the places that hold a row."""
+
+    padded: Array
+    mask: Array

@@ -119,6 +119,9 @@ def _run(
             raise
         # After the break, the eager call reads the values that it needs or raises the real error.
         raise internals.graph_break(str(error)) from error
+    finally:
+        if torch.compiler.is_exporting() and internals.in_fake_mode():
+            internals.allow_unused_symbols()
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]

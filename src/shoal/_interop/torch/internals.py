@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch._C import _functorch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.nested._internal import nested_tensor
@@ -39,13 +40,16 @@ KEYS_BELOW_AUTOGRAD = torch._C._after_autograd_keyset
 
 NestedTensor = nested_tensor.NestedTensor  # the class of the jagged layout
 is_zero_tensor = torch.Tensor._is_zerotensor  # autograd's stand-in for zeros, which has no memory
+check: Any = torch._check  # a condition on sizes, which a graph asserts if it depends on data
 increment_versions = torch._C._increment_version
 tree_flatten, tree_unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
+register_namedtuple = _pytree._register_namedtuple
 
 # Inductor's allocators. They skip the dispatcher, and use the current device.
 _guards: Any = torch._C._dynamo.guards
 empty_strided_cpu, empty_strided_cuda = _guards._empty_strided_cpu, _guards._empty_strided_cuda
 
+_PLAIN = torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch  # its modes are on a stack of their own
 _FAKE, _PROXY = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
 _is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
@@ -58,13 +62,18 @@ def _expect_true(condition: Any) -> bool:
     An equality stays a guard, which tells PyTorch that two sizes are one.
     """
     node = condition.node
-    if torch.compiler.is_exporting() and node.hint and not node.expr.is_Equality:
+    is_bound = torch.compiler.is_exporting() and not node.expr.is_Equality
+    if is_bound and node.hint is not False and node.expr.free_symbols & _backed(node.shape_env):
         if not node.statically_known_true("", 0):
             message = f"shoal: the exported program needs sizes for which {node.expr}"
             with node.shape_env.suppress_guards():
                 torch.ops.aten._assert_scalar.default(condition, message)
         return True
     return bool(node.expect_true("", 0))
+
+
+def _backed(shape_env: Any) -> set[Any]:
+    return {symbol for symbol in shape_env.var_to_range if not shape_env.is_unbacked_symint(symbol)}
 
 
 RUNTIME_ASSERTS[torch.SymBool] = _expect_true
@@ -126,6 +135,11 @@ def storage_id(array: Array) -> int | None:
     return array.untyped_storage()._cdata if torch._C._has_storage(array) else None
 
 
+def is_plain(value: Any) -> bool:
+    """Return whether it is a tensor of no user's subclass. It may be one that stands for such."""
+    return type(value) in _PLAIN
+
+
 def is_nested(array: Array) -> bool:
     """Test the class first, because reading an attribute of a jagged tensor is slow."""
     return type(array) is NestedTensor or array.is_nested
@@ -162,6 +176,24 @@ def view_like_jagged(values: Array, jagged: Array) -> Array:
 def symbol_hint(symbol: Any) -> Any:
     """Return a symbol's value in the call that is traced, or None if it depends on data."""
     return symbol.node.hint
+
+
+def register_pytree(cls: type, flatten: Any, unflatten: Any, name: str) -> None:
+    """Register a class whose leaves are known by position, and which is stored as `name`."""
+
+    def flatten_with_keys(value: Any) -> tuple[list[Any], Any]:
+        leaves, context = flatten(value)
+        return [(_pytree.SequenceKey(at), leaf) for at, leaf in enumerate(leaves)], context
+
+    _pytree.register_pytree_node(
+        cls, flatten, unflatten, serialized_type_name=name, flatten_with_keys_fn=flatten_with_keys
+    )
+
+
+def allow_unused_symbols() -> None:
+    """Let a node of Dynamo's graph read a size from data that no shape of its results shows."""
+    shape_env = torch._C._get_dispatch_mode(_FAKE).shape_env
+    shape_env.ignorable_fresh_unbacked_symbols.extend(shape_env.pending_fresh_unbacked_symbols)
 
 
 def graph_break(message: str) -> Exception:

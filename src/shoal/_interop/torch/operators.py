@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from shoal._core.arrays import Array, Arrays
+from shoal._core.arrays import Array, Arrays, PaddedAndMask, ValuesAndIndices
 from shoal._core.primitive import PRIMITIVES, Primitive, PrimitiveCall
 from shoal._interop.encoding import decode_params, encode_params, source_digest
 from shoal._interop.registry import adapter_for
@@ -31,6 +31,7 @@ def apply(call: PrimitiveCall, inputs: Arrays) -> Any:
         # The program must assert the bounds on sizes from which the outputs' dtypes follow.
         call.primitive.infer(call.params, *TENSORS.specs(inputs))
         text, sizes = encode_params(call.params, help=_HELP)
+        sizes = sizes or [0]  # AOTInductor would pass None for an empty list
     else:  # The compiler caches graphs on disk by their text, which must change with the source.
         text, sizes = encode_params(call.params, source=source_digest())
     return OPERATORS[call.primitive](list(inputs), text, sizes, call.deterministic)
@@ -84,3 +85,7 @@ def _define_primitive(primitive: Primitive) -> Any:
 
 
 OPERATORS = {primitive: _define_primitive(primitive) for primitive in PRIMITIVES.values()}
+
+# A saved program holds these names if the model returns such a result.
+internals.register_namedtuple(ValuesAndIndices, serialized_type_name="shoal.ValuesAndIndices")
+internals.register_namedtuple(PaddedAndMask, serialized_type_name="shoal.PaddedAndMask")

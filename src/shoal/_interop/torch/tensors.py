@@ -12,7 +12,6 @@ from shoal._core.arrays import Array, Spec, contiguous_strides, noncontiguous_st
 from shoal._core.dtypes import DTYPES, INT64, UINT64, DType, array_dtype
 from shoal._core.errors import UnsupportedError
 from shoal._core.sizes import CACHE_ENTRIES, SIZE_LIMIT
-from shoal._core.symbolic import expect_true
 from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import capsule_pointer
 from shoal._interop.torch import internals
@@ -105,7 +104,7 @@ class Tensors(EagerFramework):
             values = values.masked_fill(values < 0, SIZE_LIMIT)
         floor = values.new_full((1,), least - offset)  # there may be no integers
         size: Any = (torch.cat([values, floor]).amax().clamp(max=SIZE_LIMIT) + offset).item()
-        expect_true(size >= least)
+        internals.check(size >= least)
         return cast(int, size)
 
     def buffer(self, array: Array, argument: str) -> Buffer:
@@ -190,7 +189,7 @@ class Tensors(EagerFramework):
         return bool(array.is_contiguous())
 
     def stream_getter(self, device: str) -> Callable[[], int]:
-        if device == "cpu":
+        if device in ("cpu", "meta"):
             return super().stream_getter(device)
         return internals.raw_stream_getter(_torch_device(device).index)
 

@@ -1,8 +1,8 @@
 """The public functions that convert between ragged rows and a padded array."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, PaddedAndMask
 from shoal._core.dtypes import scalar_bits
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
@@ -21,13 +21,6 @@ from shoal._ops.reading import unreadable
 from shoal._ops.scan.api import segment_cumsum
 from shoal._ops.segment.op import check_segments
 from shoal._ops.segment.operands import parse_segments
-
-
-class PaddedAndMask(NamedTuple):
-    """Segments that are padded to one length, and a mask of the places that hold a row."""
-
-    padded: Array
-    mask: Array
 
 
 @public

@@ -129,11 +129,10 @@ def quantiles(module: Any, x: Tensor, by: Segments, dim: int) -> Tensor:
     shape = positions.shape + (1,) * (rows.ndim - 1)
 
     def take(whole: Tensor) -> Any:
-        if not rows.shape[0]:
-            return rows.sum(0, dtype=rows.dtype).expand(positions.shape + rows.shape[1:])
         places = (whole.long() + (starts - wrapped)).clamp(max=lasts)  # An empty group may get -1.
+        index = places.view(shape).flatten(0, 1).expand(-1, *rows.shape[1:])
         with shoal.options(deterministic=True) if by.deterministic else contextlib.nullcontext():
-            return shoal.gather(rows, 0, order[places.view(-1)]).unflatten(0, places.shape)
+            return shoal.gather(rows, 0, shoal.gather(order, 0, index)).unflatten(0, places.shape)
 
     if method in ("linear", "midpoint"):
         lower, upper = take(positions.floor()), take(positions.ceil())

@@ -50,7 +50,8 @@ class AttentionLayer(FusedLayer):
         edges = graph._checked_targets(), graph._by_source._array
         rate, keep = float(self.dropout) if self.training else 0.0, None
         if rate:
-            keep = dropout_mask(graph, self.heads, rate, dtype, cacheable and loops is not None)
+            compacts = cacheable and loops is not None and not operands[0].is_meta
+            keep = dropout_mask(graph, self.heads, rate, dtype, compacts)
         slope = 0.0 if score == "dot" else float(self.negative_slope)
         out = fused_attention(score, *operands, *edges, vector, keep, slope, rate)
         return out if out.dtype is dtype else out.to(dtype)
@@ -140,7 +141,7 @@ class GATConv(AttentionLayer, nn.GATConv):
         size = self._checked_size(x, edge_index, size)
         residual = None if self.res is None or roots is None else self.res(roots)
         query, key, value = self._operands(neighbors, roots, size[1])
-        loops = min(size) if self.add_self_loops else None
+        loops = torch.sym_min(*size) if self.add_self_loops else None
         uses_attr = edge_attr is not None and self.lin_edge is not None
         if not (uses_attr or return_attention_weights or self.out_channels > MAX_HEAD_DIM):
             out = self._attend("additive", (query, key, value), edge_index, loops, value.dtype)
@@ -207,7 +208,7 @@ class GATv2Conv(AttentionLayer, nn.GATv2Conv):
         key = self._project(self.lin_l, neighbors)
         is_shared = self.share_weights and isinstance(x, Tensor)
         query = key if is_shared else self._project(self.lin_r, roots)
-        loops = min(size) if self.add_self_loops else None
+        loops = torch.sym_min(*size) if self.add_self_loops else None
         if edge_attr is None and not (return_attention_weights or self.out_channels > MAX_HEAD_DIM):
             vector = self.att.to(torch.promote_types(key.dtype, torch.float32))
             dtype = _weights_dtype(key, self.att)

@@ -55,9 +55,9 @@ def is_worth_caching(edge_index: Tensor) -> bool:
 
 
 def _graphs_of(given: Any) -> dict[Hashable, Graph] | None:
-    """Return the cached graphs of these edges, or None unless they are a plain tensor."""
+    """Return the cached graphs of these edges, or None unless a plain tensor holds them."""
     edges = given.as_tensor() if isinstance(given, EdgeIndex) else given
-    if type(edges) is not Tensor:
+    if type(edges) is not Tensor or edges.is_meta:
         return None
     entry: _Entry | None = _CACHE.get(edges)
     state = edges.dtype, edges.device, stream_of(edges)  # Another stream would not wait for a sort.

@@ -9,6 +9,7 @@ from torch_geometric import EdgeIndex, nn
 from torch_geometric.typing import SparseTensor
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
+from shoal._interop.torch.internals import is_plain
 from shoal.compat.pyg._aggregation import Aggregation
 from shoal.compat.pyg._cache import graph_of
 from shoal.compat.pyg._convert_modules import replace_modules
@@ -93,14 +94,14 @@ class FusedLayer(nn.MessagePassing):
         is_pair = isinstance(x, (tuple, list))
         features = x[0] if is_pair else x
         if self._is_converted and (
-            type(features) not in (Tensor, torch.nn.Parameter)
-            or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-            or torch.compiler.is_exporting()  # The exported program must not need shoal.
+            not is_plain(features) or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         ):
             return False
         if isinstance(features, Tensor) and not (
             features.dtype in _FLOATS
-            and (features.is_cpu or (features.is_cuda and not torch.version.hip))
+            and (
+                features.is_cpu or features.is_meta or (features.is_cuda and not torch.version.hip)
+            )
         ):
             return False
         if isinstance(edge_index, Tensor):

@@ -1,7 +1,7 @@
 """A graph whose edges are sorted once, for fused propagation in both directions."""
 
 import contextlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -11,12 +11,12 @@ from torch_geometric import EdgeIndex
 import shoal
 from shoal._core.errors import InvalidProblemError, UnsupportedError, prefix_errors
 from shoal._core.options import current_options
-from shoal._core.sizes import as_size
-from shoal._interop.torch import ADAPTER, internals
+from shoal._interop.torch import ADAPTER, internals, pytrees
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import public
 from shoal._ops.reading import check_range
 from shoal._ops.segment.reduce import reduce
+from shoal.compat._sizes import parse_size
 from shoal.compat.pyg._matrix import Matrix, Propagation, adjacency, multiply, product
 from shoal.compat.pyg._reductions import parse_reduction, reduce_as
 
@@ -54,7 +54,7 @@ class Graph:
     """
 
     def __init__(self, edge_index: Tensor, size: int | Size) -> None:
-        ends, size, cacheable = endpoints(edge_index), _parse_size(size), can_cache()
+        ends, size, cacheable = endpoints(edge_index), _parse_pair(size), can_cache()
         if cacheable and current_options().check_indices:
             check_endpoints(edge_index, size)
         with torch.inference_mode(False) if cacheable else contextlib.nullcontext():
@@ -83,17 +83,47 @@ class Graph:
 
     def _sort(self, sources: Tensor, targets: Tensor, size: Size, is_checked: bool = False) -> None:
         """Sort the edges. They are not checked here, because any stored graph must open."""
-        self._size = size
-        by_target = shoal.group(targets, size[1])._array
-        self._targets: Tensor
-        self._given_targets, self._targets, self._order = by_target.unbind()
+        self._size, self._by_target = size, shoal.group(targets, size[1])._array
+        self._rows: Sequence[Tensor] | None = self._by_target.unbind()
         sources = sources if sources.dtype is torch.int32 else sources.long()
         self._by_source = shoal.group(sources.index_select(0, self._order), size[0])
         self._is_checked = is_checked or not sources.shape[0]
         # Grouping clamps the endpoints, but the CPU's error message needs the original values.
         self._extremes = None
-        if is_on_host(sources) and not self._is_checked:
+        if is_on_host(sources) and not (self._is_checked or torch.compiler.is_exporting()):
             self._extremes = [torch.stack(ends.long().aminmax()) for ends in (sources, targets)]
+
+    def _row(self, at: int) -> Tensor:
+        """Return a row of the grouped targets. `torch.export.save` mishandles a constant view."""
+        rows = (
+            self._by_target if self._rows is None or torch.compiler.is_exporting() else self._rows
+        )
+        row: Tensor = rows[at]
+        return row
+
+    @property
+    def _given_targets(self) -> Tensor:
+        return self._row(0)
+
+    @property
+    def _targets(self) -> Tensor:
+        return self._row(1)
+
+    @property
+    def _order(self) -> Tensor:
+        return self._row(2)
+
+    def _split(self) -> tuple[list[Tensor], Size]:
+        """Return the arrays and the sizes that an exported program takes in place of a graph."""
+        return [self._by_target, self._by_source._array], self._size
+
+    @classmethod
+    def _join(cls, arrays: Sequence[Tensor], sizes: Sequence[int]) -> "Graph":
+        graph = cls.__new__(cls)
+        graph._size, graph._by_target, graph._rows = (sizes[0], sizes[1]), arrays[0], None
+        graph._by_source = shoal.Groups._unflatten(arrays[1], sizes[0])
+        graph._is_checked, graph._extremes, graph._cache = False, None, {}
+        return graph
 
     @property
     def size(self) -> Size:
@@ -141,7 +171,7 @@ class Graph:
         """Return `build(self, *arguments)`, from the cache if possible. `can_cache()` is true."""
         if self._cache is None:
             return build(self, *arguments)
-        key = build, arguments, stream_of(self._targets)  # Another stream would not wait for it.
+        key = build, arguments, stream_of(self._by_target)  # Another stream would not wait for it.
         found: Derived | None = self._cache.get(key)
         if found is None:
             if len(self._cache) >= _MAX_CACHED:
@@ -176,15 +206,16 @@ class Graph:
         """Return the sorted targets, after checking that every endpoint is in range."""
         if self._is_checked:
             return self._targets
-        # Grouping puts the ids that are out of range last.
-        ends = self._extremes or (self._by_source._array[1, -1:], self._targets[-1:])
+        # Grouping puts the ids that are out of range last. An exported graph may have no last edge.
+        last = slice(None if torch.compiler.is_exporting() else -1, None)
+        ends = self._extremes or (self._by_source._array[1, last], self._targets[last])
         sources = check_bounds(ends[0], "edge_index", self._size[0])
         targets = check_bounds(ends[1], "edge_index", self._size[1])
         if can_cache():
             self._is_checked = True
             return self._targets
         # This changes no target. It uses both results so that a compiler cannot delete the checks.
-        return self._targets.maximum(-torch.minimum(sources[0], targets[0]))
+        return self._targets.maximum(-torch.minimum(sources, targets).any().int())
 
     def _reduce(self, x: Tensor, name: str, weights: Tensor | None) -> Tensor:
         dtype = as_tensor(x, "propagate: x").dtype
@@ -221,7 +252,7 @@ class Graph:
 
     def _matrices(self, op: Propagation, is_double: bool, loops: bool) -> tuple[Matrix, Matrix]:
         """Return the matrix and its transpose. A GPU checks the edges as it writes them."""
-        targets = self._checked_targets() if self._extremes else self._targets
+        targets = self._checked_targets() if is_on_host(self._by_target) else self._targets
         sources, (num_sources, num_targets) = self._by_source._array, self._size
         parts = adjacency(targets, sources, op, num_sources, num_targets, is_double, loops)
         transpose = Matrix("sum", num_sources, *parts[:3])
@@ -239,6 +270,9 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self._order)} edges from {self._size[0]} to {self._size[1]} nodes>"
+
+
+pytrees.declare(pytrees.Node(Graph, "shoal.compat.pyg.Graph", Graph._split, Graph._join))
 
 
 @public
@@ -284,11 +318,11 @@ def check_endpoints(edge_index: Tensor, size: Size) -> None:
             check_range(ADAPTER, ends, f"edge_index[{row}]", size[row] - 1)
 
 
-def _parse_size(size: Any) -> Size:
+def _parse_pair(size: Any) -> Size:
     pair = size if isinstance(size, (tuple, list)) else (size, size)
     if len(pair) != 2:
         raise InvalidProblemError(f"Graph: size is {size}; it must be one number or two")
-    return as_size(pair[0], "Graph: size"), as_size(pair[1], "Graph: size")
+    return parse_size(pair[0], "Graph: size"), parse_size(pair[1], "Graph: size")
 
 
 def needs_grad(x: Tensor) -> bool:

@@ -132,7 +132,11 @@ def reduce(op: str, x: Tensor, by: Segments, dim: int) -> Tensor:
     rows = to_rows(x, dim)
     if op == "any":
         out = _apply("last", rows.detach(), *by)
-        if rows.requires_grad and torch.is_grad_enabled():  # PyG's gradient is that of a sum.
+        # PyG's gradient is that of a sum. An exported program may be asked for it in any run.
+        if torch.compiler.is_exporting() and rows.is_floating_point():
+            zeros = (rows.detach() - rows).nan_to_num()
+            out = out - _apply("sum", zeros, *by._replace(size=out.shape[0]))
+        elif rows.requires_grad and torch.is_grad_enabled():
             last, out = out, _apply("sum", rows, *by._replace(size=out.shape[0]))
             with torch.no_grad():
                 out.copy_(last)
@@ -149,7 +153,9 @@ def reduce_together(ops: Collection[str], x: Tensor, by: Segments, dim: int) -> 
     """Return at least the reductions `ops`, and "mean" beside "var". Some may be views."""
     blocks, found = blocks_for(ops), {}
     if len(blocks) > 1 and x.is_floating_point():
-        parts = _apply_several(blocks, to_rows(x, dim), *by).chunk(len(blocks))
+        parts = (
+            _apply_several(blocks, to_rows(x, dim), *by).unflatten(0, (len(blocks), -1)).unbind()
+        )
         found = {op: from_rows(part, dim) for op, part in zip(blocks, parts, strict=True)}
     for op in (*blocks, *ops):
         if op not in found:
@@ -176,7 +182,6 @@ def can_run(x: Tensor, index: Tensor | None, dim: int) -> bool:
     """Return whether shoal takes a call that a converted module could also leave to PyG."""
     return (
         not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-        and not torch.compiler.is_exporting()
         and (x.is_cuda or x.is_cpu)
         and x.layout is torch.strided
         and not x.is_complex()

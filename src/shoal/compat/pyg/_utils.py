@@ -9,10 +9,10 @@ from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 import shoal
 from shoal._core.errors import InvalidProblemError
-from shoal._core.sizes import as_size
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.indexing.api import check_bounds
 from shoal._ops.public import internal
+from shoal.compat._sizes import max_plus_one, parse_size
 from shoal.compat.pyg._reductions import FUSED, parse_reduction
 from shoal.compat.pyg._segments import Segments, checked, normalize, plain, reduce as reduce_groups
 
@@ -200,8 +200,11 @@ def coalesce(
     ([[0, 1], [1, 0]], [2, 5])
     """
     op = parse_reduction(reduce, "reduce", _REDUCTIONS)
-    num_nodes = as_size(maybe_num_nodes(edge_index, num_nodes), "num_nodes")
-    if num_nodes**2 >= 2**63:
+    is_exported = torch.compiler.is_exporting()
+    if is_exported and num_nodes is None:
+        num_nodes = max_plus_one(torch.cat([*edge_index]), "edge_index", "num_nodes")
+    num_nodes = parse_size(maybe_num_nodes(edge_index, num_nodes), "num_nodes")
+    if not is_exported and num_nodes**2 >= 2**63:  # An exported program asserts a lower limit.
         raise InvalidProblemError(f"num_nodes is {num_nodes}; its square would overflow int64")
     edges = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
     if len(edges) != 2 or edges[0].ndim != 1 or edges[0].shape != edges[1].shape:
@@ -231,7 +234,8 @@ def coalesce(
             raise InvalidProblemError(
                 f"edge_attr has shape {tuple(each.shape)}, but there are {len(keys)} edges"
             )
-        if first.shape == keys.shape:  # PyG reduces nothing then, so integers stay integers.
+        # PyG reduces nothing if no edge repeats, so integers stay integers.
+        if not is_exported and first.shape == keys.shape:
             features[at] = each.index_select(0, first)
         else:
             by = Segments(inverse[0], "sorted" if is_sorted else "unsorted", first.shape[0])

@@ -11,6 +11,7 @@ from torch_geometric.nn.pool import select
 
 import shoal
 from shoal._ops.indexing.api import check_bounds
+from shoal.compat._sizes import max_plus_one
 from shoal.compat.pyg._aggregators import sort_groups
 from shoal.compat.pyg._modules import as_pyg
 from shoal.compat.pyg._segments import Segments, can_run, normalize, plain, reduce
@@ -33,7 +34,7 @@ class SelectTopK(select.SelectTopK):
         if batch is None:
             ids, size = x.new_zeros(count, dtype=torch.int32), 1
         else:
-            ids, size = plain(batch), int(batch.max()) + 1 if count else 0
+            ids, size = plain(batch), max_plus_one(plain(batch), "batch", "the number of graphs")
         scores = ((x[:, None] if x.ndim == 1 else x) * self.weight).sum(-1)
         if self.min_score is None:
             scores = self.act(scores / self.weight.norm(dim=-1))

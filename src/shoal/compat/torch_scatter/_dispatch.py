@@ -8,6 +8,7 @@ from torch import Tensor
 
 import shoal
 from shoal._core.errors import InvalidProblemError, ShoalError, prefix_error
+from shoal.compat._sizes import max_plus_one
 from shoal.compat.torch_scatter import _operands, _reductions
 from shoal.compat.torch_scatter._operands import Grouping, Order, out_size, with_size
 from shoal.compat.torch_scatter._segments import broadcast_rows, reduce_rows
@@ -116,7 +117,8 @@ def _length(src: Tensor, by: Grouping, out: Tensor | None) -> int:
             f"{by.dim}; it must have one row for each"
         )
     if out is None:
-        return max(_operands.max_plus_one(by.ids[..., -1], "indptr", "out") - 1, 0)
+        length: int = torch.sym_max(max_plus_one(by.ids[..., -1], "indptr", "out") - 1, 0)
+        return length
     return out_size(out, src, by.dim)
 
 

@@ -1,15 +1,14 @@
 """Checks the operands, and turns an index or offsets into a `Grouping`."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.sizes import as_axis, as_size
-from shoal._interop.torch import ADAPTER
+from shoal._core.sizes import as_axis
 from shoal._ops.indexing.api import check_bounds
-from shoal._ops.reading import infer_size
+from shoal.compat._sizes import max_plus_one, parse_size
 
 Order = Literal["unsorted", "sorted", "offsets"]
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -82,18 +81,10 @@ def out_size(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> int
     return out.shape[dim]
 
 
-def max_plus_one(index: Tensor, name: str, argument: str) -> int:
-    """Return the default of `argument`: the largest element plus one. This synchronizes."""
-    if torch.compiler.is_dynamo_compiling():
-        uncompiled: Any = torch.compiler.disable(max_plus_one)
-        return int(uncompiled(index, name, argument))
-    return infer_size(ADAPTER, index, ADAPTER.spec(index, name), name, argument)
-
-
 def number_of_groups(index: Tensor, dim_size: int | None) -> int:
     if dim_size is None:
         return max_plus_one(index, "index", "dim_size")
-    return as_size(dim_size, "dim_size")
+    return parse_size(dim_size, "dim_size")
 
 
 def last_axis(src: Tensor, index: Tensor, name: str) -> int:
@@ -131,6 +122,8 @@ def checked_copy(index: Tensor, name: str, end: int) -> Tensor:
 
 def _unbroadcast(index: Tensor, keep: int = -1) -> Tensor:
     """Narrow each broadcast axis to size 1, except the axis `keep`."""
+    if torch.compiler.is_exporting():  # The program may be given an index with other strides.
+        return index
     for axis, size in enumerate(index.shape):
         if axis != keep and size > 1 and index.stride(axis) == 0:
             index = index.narrow(axis, 0, 1)

@@ -69,7 +69,14 @@ def apply_op(op: str, src: Tensor, by: Grouping, **options: Any) -> list[Tensor]
     results = _apply_to_rows(op, rows, flattened, options)
     # Convert row numbers to positions along `dim`, and restore the axes.
     if len(results) > 1 and len(own) > 1:
-        steps = results[1] // after % max(length, 1)
+        # `torch.export` assumes that a size is not 0, so it would drop a `max` with 1.
+        is_exported = torch.compiler.is_exporting()
+        period = (
+            ids.new_full((), length, dtype=torch.int64).clamp(min=1)
+            if is_exported
+            else max(length, 1)
+        )
+        steps = results[1] // after % period
         results[1] = torch.where(results[1] == rows.shape[0], length, steps)
     shape = moved.shape if op in _ELEMENTWISE else with_size(moved, at, size + spare)
     back = [axes.index(axis) for axis in range(src.dim())]
@@ -101,7 +108,7 @@ def _flat_ids(ids: Tensor, size: int) -> Tensor:
     """Convert ids along the second of three axes to positions in the flattened output."""
     shape = with_size(ids, 1, size)
     count = prod(shape)
-    dtype = torch.int32 if count < INT32_MAX else torch.int64
+    dtype = torch.int32 if not torch.compiler.is_exporting() and count < INT32_MAX else torch.int64
     numbers = torch.arange(count, dtype=dtype, device=ids.device)
     found: Tensor = shoal.gather(numbers.view(shape), 1, ids)
     return found.flatten()
