@@ -14,7 +14,6 @@ import pytest
 import torch
 
 import shoal
-from shoal._interop import encoding
 from shoal._interop.jax import casts, ffi, lowering
 from shoal._ops.segment.cuda import tuning
 from shoal._runtime.devices import DEVICES
@@ -328,22 +327,26 @@ def test_each_card_runs_what_was_chosen_for_it_on_xlas_stream(monkeypatch):
     monkeypatch.setattr(lowering, "call_state", texts.append)
     x = np.random.default_rng(0).permutation(12_000).astype("float32")
     jax.jit(shoal.sort).trace(x).lower(lowering_platforms=("cuda",))
-    call_state, size = lowering._CallState(*texts), encoding.decode(*texts).workspace_bytes
+    call_state, size = lowering._CallState(*texts), lowering.Problem.decode(*texts).workspace_bytes
     assert cards[0].kernels != cards[2].kernels
 
     source = (emulator.HERE / "xla.cpp").read_text()
     execute = emulator.load(source, (f"-I{jax.ffi.include_dir()}",), jax.__version__).execute
     execute.argtypes, execute.restype = [ctypes.c_void_p] * 6, ctypes.c_char_p
 
-    def run(ordinal):
-        buffers = x, np.zeros_like(x), np.zeros(x.shape, int), np.zeros(size + 128, "uint8")
+    def run(ordinal, exported=False):
+        buffers = x, np.zeros_like(x), np.zeros(x.shape, int), np.zeros(size, "uint8")
         addresses = (ctypes.c_void_p * 4)(*(each.ctypes.data for each in buffers))
         state, stream = call_state.words.buffer_info()[0], 2**40 + ordinal
-        error = execute(ffi._execute.address, state, stream, ordinal, 4, addresses)
+        handler, count, site = ffi._execute, 4, (ctypes.c_int64 * 4)(0, state, 0, 2)
+        if exported:  # it asks XLA for the workspace
+            handler, count, state = ffi._execute_exported, 3, site
+        error = execute(handler.address, state, stream, ordinal, count, addresses)
         return error or buffers[1].tolist() == list(range(12_000))
 
-    assert [run(0), run(2)] == [True, True]
-    assert run(1) == run(7) == b"the GPU is not JAX's own"
+    assert size > 0
+    assert [run(0), run(2), run(2, exported=True)] == [True] * 3
+    assert run(1) == run(7) == run(1, exported=True) == b"the GPU is not JAX's own"
     assert launches == {(0, 2**40), (2, 2**40 + 2)}
 
 
@@ -428,7 +431,7 @@ def test_a_call_state_lasts_as_long_as_xla_holds_it():
 def test_a_program_of_another_version_is_refused(monkeypatch):
     lowered = jax.jit(lambda x: shoal.sort(x)).lower(jnp.ones(11))
     lowering.call_state.cache_clear()
-    monkeypatch.setattr(encoding, "_SOURCE", "other")
+    monkeypatch.setattr(lowering, "source_digest", lambda: "other")
     with pytest.raises(jax.errors.JaxRuntimeError, match="another version of shoal"):
         lowered.compile()
 

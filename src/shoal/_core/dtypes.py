@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.symbolic import expect_true, is_symbolic
+from shoal._core.symbolic import check_constant, expect_at_most, is_symbolic
 
 INT32_MAX = 2**31 - 1
 # Kernels use 32-bit counters up to this size, which leaves room to step one tile past the end.
@@ -95,14 +95,14 @@ def parse_index_dtype(requested: Any, default: DType, largest: int) -> DType:
     if name not in ("int32", "int64"):
         raise UnsupportedError(f"index_dtype is {name}; it must be int32 or int64")
     dtype = DTYPES[name]
-    if dtype is INT32 and not expect_true(largest <= INT32_MAX):
+    if dtype is INT32 and not expect_at_most(largest, INT32_MAX):
         raise InvalidProblemError(f"index_dtype is int32, but positions reach {largest}; use int64")
     return dtype
 
 
 def counter_dtype(*sizes: int) -> DType:
     """Return the integer dtype with which a kernel counts up to these sizes."""
-    return INT32 if all(expect_true(size <= INT32_COUNTER_LIMIT) for size in sizes) else INT64
+    return INT32 if all(expect_at_most(size, INT32_COUNTER_LIMIT) for size in sizes) else INT64
 
 
 def bits_dtype(dtype: DType) -> DType:
@@ -132,6 +132,7 @@ def scalar_bits(value: Any, dtype: DType, argument: str) -> int:
     if isinstance(value, np.generic) and not is_time:
         value = value.item()
     elif is_symbolic(value):
+        check_constant(value, argument)
         value = int(value)
     if is_time or not isinstance(value, numbers.Real):
         raise UnsupportedError(f"{argument} is a {type(value).__name__}; it must be a real number")

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal._core.arrays import Spec
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.symbolic import exceeds, expect_true, is_symbolic
+from shoal._core.symbolic import exceeds, expect_at_most, is_symbolic, is_undecided
 
 MAX_RANK = 8
 # Sizes and byte counts are below this, so kernels can add two of them in an int64.
@@ -27,7 +27,12 @@ def as_size(value: Any, argument: str, least: int = 0) -> int:
     if type(value) is int and least <= value < SIZE_LIMIT:
         return value
     size = as_integer(value, argument)
-    if not (expect_true(least <= size) and expect_true(size < SIZE_LIMIT)):
+    if is_undecided(least, size):  # JAX could not compile an array of a negative size
+        raise InvalidProblemError(
+            f"{argument} is {size}, which may be less than {least}; give symbolic_shape the "
+            f"constraint '{size} >= {least}'"
+        )
+    if not (expect_at_most(least, size) and expect_at_most(size, SIZE_LIMIT - 1)):
         raise InvalidProblemError(f"{argument} is {size}; it must be from {least} to 2^62 - 1")
     return size
 

@@ -31,7 +31,7 @@ from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.api import as_length, name_columns
 from shoal._ops.histogram.counting import accumulator_dtype, is_complex
 from shoal._ops.histogram.digitize import convert_values, search_listed
-from shoal._ops.histogram.op import EDGES, Edges
+from shoal._ops.histogram.op import EDGES, Edges, check_total_bins
 from shoal._ops.histogram.results import Outputs, parse_outputs, to_density
 from shoal._ops.histogram.rules import check_rule
 from shoal._ops.search.literals import is_literal
@@ -308,7 +308,7 @@ def _binnings(
         if is_dask(bins):
             check_known(bins, f"bins{subscript}")
     sizes = [binning.parse_num_bins(bins, f"bins{subscript}") for _, subscript, bins, _ in given]
-    binning.check_total_bins(sizes, math.prod(batch), flow)
+    check_total_bins(sizes, math.prod(batch), flow)
     return [_binning(caller, size, *each) for size, each in zip(sizes, given, strict=True)]
 
 

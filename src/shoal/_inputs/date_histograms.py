@@ -20,6 +20,7 @@ from shoal._inputs.time_units import (
 from shoal._interop.operands import is_chunked
 from shoal._ops.histogram import bins as binning
 from shoal._ops.histogram.api import histogram, name_columns
+from shoal._ops.histogram.op import check_total_bins
 
 
 def call(call: Call) -> Any:
@@ -87,7 +88,7 @@ def _with_edges(
     if isinstance(bins, str) and not key:
         ruled = call.to(histogram).without("flow", "density", "axis", "return_squares")
         bins = len(ruled.run(x=ticks(times), range=(low, high))[0])
-    binning.check_total_bins([count := binning.parse_num_bins(bins, f"bins{key}")])
+    check_total_bins([count := binning.parse_num_bins(bins, f"bins{key}")])
     if high - low < count and call.get("density"):
         raise InvalidProblemError(
             f"{label} is {given}, so some of {count} bins have no width in {times.dtype}, and no "

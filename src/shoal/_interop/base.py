@@ -103,6 +103,10 @@ class Framework(ABC):
         axes.insert(destination % array.ndim, source % array.ndim)
         return array.transpose(axes)
 
+    def index_last(self, array: Array, index: int | slice) -> Array:
+        """Return `array[..., index]`, in a form that JAX can differentiate in float64."""
+        return array[..., index]
+
     def is_complex(self, array: Array) -> bool:
         return bool(getattr(array.dtype, "kind", None) == "c")
 

@@ -21,7 +21,6 @@ from shoal._core.dtypes import DTYPES, DType
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import PRIMITIVES, Primitive
 from shoal._core.symbolic import is_symbolic
-from shoal._interop.registry import qualified_name
 from shoal._runtime.cache import import_digest
 
 VERSION = 1
@@ -125,48 +124,3 @@ def _choices(hint: Any) -> list[str]:
 
 
 _type_hints = functools.cache(typing.get_type_hints)
-
-# The rest serves only JAX's custom calls, until they use the stored form.
-_SOURCE = source_digest()
-
-
-def encode(value: Any) -> tuple[str, list[Any]]:
-    """Serialize nested tuples of scalars and dtypes. Symbolic sizes are returned separately."""
-    sizes: list[Any] = []
-    return json.dumps([_SOURCE, _to_list(value, sizes)], separators=(",", ":")), sizes
-
-
-def decode(text: str, sizes: Sequence[int] = ()) -> Any:
-    source, value = json.loads(text)
-    if source != _SOURCE:
-        raise UnsupportedError("this program holds calls of another version of shoal; recompile it")
-    return _from_list(value, sizes)
-
-
-def _to_list(value: Any, sizes: list[Any]) -> Any:
-    """Encode anything but a scalar as a list that starts with a tag."""
-    if is_symbolic(value):
-        sizes.append(value)
-        return ["size", len(sizes) - 1]
-    if isinstance(value, DType):
-        return ["dtype", value.name]
-    if isinstance(value, tuple):
-        return [qualified_name(type(value)), *(_to_list(item, sizes) for item in value)]
-    return value
-
-
-def _from_list(value: Any, sizes: Sequence[int]) -> Any:
-    if not isinstance(value, list):
-        return value
-    tag, *items = value
-    if tag == "size":
-        return sizes[items[0]]
-    if tag == "dtype":
-        return DTYPES[items[0]]
-    return tuple.__new__(_tuple_class(tag), [_from_list(item, sizes) for item in items])
-
-
-@functools.cache
-def _tuple_class(name: str) -> Any:
-    """Find a class of parameters. Python lists every named tuple among `tuple`'s subclasses."""
-    return {qualified_name(cls): cls for cls in (tuple, *tuple.__subclasses__())}[name]

@@ -8,7 +8,7 @@ from shoal._core.dtypes import DTYPES, INT32
 from shoal._core.primitive import Call
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import bins as binning
-from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogram
+from shoal._ops.histogram.op import EDGES, HISTOGRAM, Dimension, Edges, Histogram, check_total_bins
 from shoal._plans.fields import Args, Descriptor, DTypeLike, parameter, reads, writes
 from shoal._plans.plan import Arrays, Example, Plan
 
@@ -40,7 +40,7 @@ class HistogramDescriptor(Descriptor):
     def _check(self) -> None:
         binning.as_num_bins(self.num_bins, "num_bins")
         vars(self)["lo"], vars(self)["hi"] = _parse_range((self.lo, self.hi), "(lo, hi)")
-        binning.check_total_bins([self._equal_bins().dimension.bins])
+        check_total_bins([self._equal_bins().dimension.bins])
 
     def _equal_bins(self) -> Edges:
         ends = self.lo, self.hi
@@ -80,7 +80,7 @@ class HistogramddDescriptor(Descriptor):
             bins=tuple(binning.as_num_bins(x, f"bins[{at}]") for at, x in enumerate(bins)),
             ranges=tuple(_parse_range(x, f"ranges[{at}]") for at, x in enumerate(ranges)),
         )
-        binning.check_total_bins([each.dimension.bins for each in self._equal_bins()])
+        check_total_bins([each.dimension.bins for each in self._equal_bins()])
 
     def _equal_bins(self) -> list[Edges]:
         return [
@@ -114,7 +114,7 @@ class BincountDescriptor(Descriptor):
     element: DTypeLike = parameter("The integer dtype of the samples.", default="int32")
 
     def _check(self) -> None:
-        binning.check_total_bins([self.num_bins])
+        check_total_bins([self.num_bins])
 
 
 class BincountArgs(Args):

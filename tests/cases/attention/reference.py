@@ -162,7 +162,7 @@ def _product(method, name, vector, **arguments):
 class _Operation(Operation):
     def __call__(self, as_groups=False, **arguments):
         for ends, nodes in (("segment_ids", "query"), ("rows", "key")) * as_groups:
-            arguments[ends] = shoal.group(arguments[ends], len(arguments[nodes]))
+            arguments[ends] = shoal.group(arguments[ends], arguments[nodes].shape[0])
         return super().__call__(**arguments)
 
     def differentiable(self, arguments):

@@ -11,10 +11,11 @@ struct Context {
   void* state;
   void* stream;
   int ordinal;
+  std::vector<char> scratch;
 };
 
 template <typename Args>
-const Context& context(Args* args, size_t size) {
+Context& context(Args* args, size_t size) {
   if (args->struct_size < size) __builtin_trap();
   return *reinterpret_cast<Context*>(args->ctx);
 }
@@ -38,6 +39,19 @@ extern "C" const char* execute(XLA_FFI_Handler* handler, void* state, void* stre
     args->device_ordinal = context(args, XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE).ordinal;
     return nullptr;
   };
+  api.XLA_FFI_DeviceMemory_Allocate =
+      [](XLA_FFI_DeviceMemory_Allocate_Args* args) -> XLA_FFI_Error* {
+    auto& scratch = context(args, XLA_FFI_DeviceMemory_Allocate_Args_STRUCT_SIZE).scratch;
+    scratch.resize(args->size);
+    args->data = scratch.data();
+    return nullptr;
+  };
+  api.XLA_FFI_DeviceMemory_Free = [](XLA_FFI_DeviceMemory_Free_Args* args) -> XLA_FFI_Error* {
+    auto& scratch = context(args, XLA_FFI_DeviceMemory_Free_Args_STRUCT_SIZE).scratch;
+    if (args->data != scratch.data() || args->size != scratch.size()) __builtin_trap();
+    scratch.clear();
+    return nullptr;
+  };
   api.XLA_FFI_Error_Create = [](XLA_FFI_Error_Create_Args* args) {
     __builtin_strncpy(message, args->message, sizeof(message) - 1);
     return reinterpret_cast<XLA_FFI_Error*>(message);
@@ -58,5 +72,6 @@ extern "C" const char* execute(XLA_FFI_Handler* handler, void* state, void* stre
   frame.args.args = pointers.data();
   frame.rets.size = count - 1;
   frame.rets.rets = pointers.data() + 1;
-  return reinterpret_cast<const char*>(handler(&frame));
+  const char* error = reinterpret_cast<const char*>(handler(&frame));
+  return call.scratch.empty() ? error : "the scratch memory was not freed";
 }

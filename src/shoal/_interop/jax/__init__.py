@@ -75,6 +75,12 @@ class _Jax(Framework):
     def copy(self, array: Array) -> Array:
         return array
 
+    def index_last(self, array: Array, index: int | slice) -> Array:
+        """With symbolic sizes, an index is a gather, whose transpose in float64 needs x64."""
+        if isinstance(index, slice):
+            return jax.lax.slice_in_dim(array, index.start, index.stop, axis=-1)
+        return jax.lax.index_in_dim(array, index % array.shape[-1], array.ndim - 1, keepdims=False)
+
     def as_real(self, array: Array) -> Array:
         array = canonicalize_dtype(array)
         with jax.enable_x64(True):

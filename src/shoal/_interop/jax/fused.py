@@ -18,6 +18,7 @@ from shoal._core.arrays import Array, Arrays
 from shoal._core.derivative import restrict
 from shoal._core.primitive import Caller, Primitive
 from shoal._interop.jax.sharding import sharded_as
+from shoal._interop.jax.symbolic import lowering_scope
 
 # Its operands are the leaves of a fused call's `(inputs, outputs, tangents by position)`.
 _JVP = core.Primitive("shoal_jvp")
@@ -68,7 +69,7 @@ def _abstract_eval(*avals: Any, rules: Rules, tree: Any) -> Any:
 
 
 def _lower(context: Any, *values: Any, **params: Any) -> Any:
-    with jax.enable_x64(True):
+    with lowering_scope(context):
         return mlir.lower_fun(_impl, multiple_results=False)(context, *values, **params)
 
 

@@ -16,10 +16,12 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import LinearMaps, restrict
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Axes, Primitive, PrimitiveCall
+from shoal._core.symbolic import is_symbolic
 from shoal._interop.jax import fused, sharding
 from shoal._interop.jax.lowering import Problem, checker, custom_call
 from shoal._interop.jax.mapped import Mapped, MappedPrimitive, mapped_primitive, needs_fold
 from shoal._interop.jax.sharding import sharded_as
+from shoal._interop.jax.symbolic import XP, lowering_scope, rule_scope
 from shoal._interop.numpy import ADAPTER as NUMPY
 
 _PRIMITIVE = core.Primitive("shoal")
@@ -46,7 +48,7 @@ def bind(call: PrimitiveCall, inputs: Arrays) -> Arrays:
     """Apply a primitive under the current JAX transformation, and return its outputs."""
     arrays = [canonicalize_dtype(array) for array in inputs if array is not None]
     present = tuple([array is not None for array in inputs])
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), rule_scope(call.params, arrays):
         return list(_PRIMITIVE.bind(*_cast_to_varying(arrays), call=call, present=present))
 
 
@@ -77,7 +79,7 @@ class _Caller:
     """The `Caller` with which derivative rules run on JAX arrays."""
 
     deterministic: bool
-    xp: Any = jnp
+    xp: Any = XP
     cotangent: Any = None  # the type of the cotangent that a backward pass is computing
 
     def __call__(self, primitive: Primitive, params: Any, *inputs: Array) -> Arrays:
@@ -155,8 +157,7 @@ def _abstract_eval(*avals: Any, call: PrimitiveCall, present: Present) -> list[A
 
 def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, present: Present) -> Any:
     avals = _with_absent(context.avals_in, present)
-
-    with jax.enable_x64(True):
+    with lowering_scope(context):
         partitioner = sharding.Partitioner(call, _Caller(call.deterministic), avals)
         is_mapped = isinstance(call.primitive, MappedPrimitive)
         if chosen := partitioner.choose(context, needs_plain_types=is_mapped):
@@ -171,9 +172,10 @@ def _lower(platform: str, context: Any, *values: Any, call: PrimitiveCall, prese
 def _fold(call: Any, inputs: Arrays) -> Any:
     """Compute a call of a `MappedPrimitive` that is not partitioned."""
     item = PrimitiveCall(call.primitive.item, call.params.params, call.deterministic)
-    if isinstance(item.primitive, MappedPrimitive):
-        return sharding.vmap(functools.partial(_fold, item), call.params.dims, inputs)
-    return _vmap(item, list(zip(inputs, call.params.dims, strict=True)))[0]
+    with jax.enable_x64(True):
+        if isinstance(item.primitive, MappedPrimitive):
+            return sharding.vmap(functools.partial(_fold, item), call.params.dims, inputs)
+        return _vmap(item, list(zip(inputs, call.params.dims, strict=True)))[0]
 
 
 def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Present) -> Any:
@@ -215,7 +217,9 @@ def _transpose(cotangents: Arrays, *arrays: Array, call: PrimitiveCall, present:
 
     def dummy(shape: tuple[int, ...], dtype: Any) -> Array:
         """Stand in for an array whose values the linear map ignores, without using memory."""
-        return np.broadcast_to(np.zeros((), dtype), shape)
+        xp: Any = jnp if any(map(is_symbolic, shape)) else np
+        with jax.enable_x64(True):
+            return xp.broadcast_to(np.zeros((), dtype), shape)
 
     is_linear: Any = ad.is_undefined_primal  # true of the inputs to transpose
     known = [

@@ -21,6 +21,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh, NamedSharding
 
 from shoal._core.arrays import Array, Arrays
+from shoal._core.errors import UnsupportedError
 from shoal._core.options import current_options, options
 from shoal._core.primitive import PRIMITIVES, Caller, PrimitiveCall
 from shoal._core.sharding import (
@@ -32,6 +33,7 @@ from shoal._core.sharding import (
     Signature,
     reshaped_layout,
 )
+from shoal._interop.jax.symbolic import has_symbols
 from shoal._interop.numpy import ADAPTER as NUMPY
 from shoal._interop.registry import SHARDING_LOADERS
 from shoal._runtime.cache import import_digest
@@ -138,6 +140,11 @@ def output_shardings(call: PrimitiveCall, avals: Arrays, count: int) -> list[Any
     mesh = mesh_of(avals)
     if not mesh.explicit_axes:
         return [NamedSharding(mesh, jax.P())] * count
+    if _has_layout(avals) and has_symbols(call.params, avals):
+        raise UnsupportedError(
+            "an array is sharded on an explicit mesh axis, where JAX cannot compile a partitioned "
+            "call with symbolic sizes; export constant sizes, or use automatic axes"
+        )
     results = _typed_partition(call, _signature(call, avals), avals).results
     return [NamedSharding(mesh, _spec(layout)) for layout in results]
 

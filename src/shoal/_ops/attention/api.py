@@ -4,6 +4,7 @@ from typing import Any
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import opmath_dtype
+from shoal._core.symbolic import check_constant
 from shoal._interop import framework_of
 from shoal._interop.base import Framework
 from shoal._ops.attention.op import ATTEND, Attend, Score, heads_of
@@ -123,7 +124,9 @@ def attend(
 ) -> Array:
     """Apply `Attend` to its eight operands, which the caller has checked."""
     if scale is None:
-        scale = max(int(operands[0].shape[-1]), 1) ** -0.5 if score == "dot" else 1.0
+        channels = operands[0].shape[-1] if score == "dot" else 1
+        check_constant(channels, "the number of channels in a head", "pass scale")
+        scale = max(int(channels), 1) ** -0.5
     wide = opmath_dtype(framework.spec(operands[0], "query").dtype)
     numbers = {"scale": scale, "negative_slope": negative_slope}
     numbers["1 / (1 - dropout)"] = 1 / (1 - dropout) if dropout < 1 else 0

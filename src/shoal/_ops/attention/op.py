@@ -20,7 +20,9 @@ from typing import Literal, NamedTuple
 from shoal._core.arrays import Spec
 from shoal._core.derivative import zero_derivative
 from shoal._core.dtypes import UINT8, opmath_dtype
+from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Primitive
+from shoal._core.symbolic import expect_at_most
 
 Score = Literal["dot", "additive", "gatv2"]
 
@@ -130,9 +132,18 @@ class Sizes(NamedTuple):
         return cls(ids.shape[-1], query.shape[0], key.shape[0], prod(heads_of(score, query)), *dims)
 
 
+def check_channels(score: Score, key: Spec, value: Spec | None) -> None:
+    for name, spec in ("key", None if score == "additive" else key), ("value", value):
+        if spec and not expect_at_most(spec.shape[-1], MAX_HEAD_DIM):
+            raise InvalidProblemError(
+                f"{name} has {spec.shape[-1]} channels in a head; {MAX_HEAD_DIM} is the most"
+            )
+
+
 def _infer(
     params: Attend, query: Spec, key: Spec, value: Spec | None, *_: Spec | None
 ) -> tuple[Spec, ...]:
+    check_channels(params.score, key, value)
     rows = query.shape[0], *heads_of(params.score, query)
     output = Spec((*rows, (value or key).shape[-1]), query.dtype)
     statistics = Spec((*rows, 2), opmath_dtype(query.dtype))

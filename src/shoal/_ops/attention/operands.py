@@ -17,10 +17,10 @@ from shoal._core.dtypes import (
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size, check_rank
-from shoal._core.symbolic import expect_true, same_shape
+from shoal._core.symbolic import check_constant, expect_true, same_shape
 from shoal._interop import as_indices, as_values
 from shoal._interop.base import Framework
-from shoal._ops.attention.op import DROPOUT_MASK, MAX_HEAD_DIM, DropoutMask, Score, heads_of
+from shoal._ops.attention.op import DROPOUT_MASK, DropoutMask, Score, check_channels, heads_of
 from shoal._ops.grouping import operands as grouping
 from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.op import EXPAND_OFFSETS, ExpandOffsets, check_ids, per_row
@@ -109,12 +109,7 @@ def _check_nodes(score: Score, specs: dict[str, Spec]) -> None:
     if value:
         check_rank(value.shape, "value", 2)
         _check_shape(specs, "value", (key.shape[0], *heads_of(score, query), value.shape[-1]))
-    for name in "key", "value":
-        has_channels = name in specs and (name == "value" or score != "additive")
-        if has_channels and not expect_true(specs[name].shape[-1] <= MAX_HEAD_DIM):
-            raise InvalidProblemError(
-                f"{name} has {specs[name].shape[-1]} channels in a head; {MAX_HEAD_DIM} is the most"
-            )
+    check_channels(score, key, value)
 
 
 def _check_edges(
@@ -183,6 +178,7 @@ def draw_mask(
         raise UnsupportedError("seed is a typed JAX key; pass jax.random.key_data(seed)")
     if seeds is not None:
         check_integer((spec := framework.spec(seeds, "seed")).dtype, "seed")
+        check_constant(math.prod(spec.shape), "the size of seed")
         if not 1 <= math.prod(spec.shape) <= _MAX_SEEDS:
             raise InvalidProblemError(
                 f"seed has shape {spec.shape}; it must hold 1 to {_MAX_SEEDS} integers"

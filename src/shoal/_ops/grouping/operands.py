@@ -8,7 +8,7 @@ from shoal._core.arrays import Array, Arrays
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Primitive
 from shoal._core.sizes import as_size
-from shoal._core.symbolic import expect_true, is_compiler_symbol
+from shoal._core.symbolic import expect_true, is_compiler_symbol, is_jax_symbol
 from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._ops.grouping.api import Groups
@@ -105,6 +105,9 @@ def presort(
     if (props := DEVICES[framework.device(data)].props).backend != "cuda":
         return params, inputs
     if framework.is_distributed(ids):  # One sort of all the ids would gather them.
+        return params, inputs
+    sizes = (*data.shape, *ids.shape, params.num_segments)
+    if any(map(is_jax_symbol, sizes)):  # The algorithm is chosen once they are known.
         return params, inputs
     # A compiler's symbolic size counts as large, because a comparison would add a guard on it.
     if not any(map(is_compiler_symbol, (*data.shape, params.num_segments))):

@@ -9,7 +9,7 @@ from shoal._core.dtypes import INT32_MAX, UINT8
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool, current_options
 from shoal._core.sizes import as_axis, as_size, check_rank
-from shoal._core.symbolic import expect_true, same_shape
+from shoal._core.symbolic import check_constant, expect_at_most, same_shape
 from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import traced
@@ -249,6 +249,7 @@ def _count_points(
             needed = f"that of a column, {shape[:1]}" if columns else "the shape [N, D]"
             raise InvalidProblemError(f"{name} has shape {spec.shape}; it must have {needed}")
     count = len(samples) * prod(shape[1:])
+    check_constant(count, "the number of columns of sample")
     check_dimensions(count, "sample")
     _check_weights(framework, weights, shape[:1])
     if shape[1:] == (1,):
@@ -314,6 +315,7 @@ def bincount(
     framework, ids, weights = _as_ids(x, weights)
     if (length := framework.size_at_run_time(ids, 1, minlength)) is not None:
         return _bincount(ids, weights, as_length(length, "length"), checks, outputs)
+    check_constant(minlength, "minlength", "pass length")
     tried = sym_max(minlength, _LIKELY_BINS)
     reals, outputs = counting.as_real_weights(framework, weights, outputs)
     counts, maximum = counting.count_ids(framework, ids, reals, tried, outputs, with_max=True)
@@ -348,7 +350,7 @@ def _resize_counts(framework: Framework, maximum: Any, *state: Any) -> Any:
 
 
 def as_length(value: Any, name: str) -> int:
-    if not expect_true((size := as_size(value, name)) <= INT32_MAX):
+    if not expect_at_most(size := as_size(value, name), INT32_MAX):
         raise InvalidProblemError(f"{name} is {size}; it may be at most {INT32_MAX}")
     return size
 

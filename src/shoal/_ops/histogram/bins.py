@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal._core.arrays import Array
-from shoal._core.dtypes import FLOAT64, INT32_MAX, INT64, UINT64, DType, array_dtype, opmath_dtype
+from shoal._core.dtypes import FLOAT64, INT64, UINT64, DType, array_dtype, opmath_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.sizes import as_size
-from shoal._core.symbolic import ShapeOnly
+from shoal._core.symbolic import ShapeOnly, check_constant, is_undecided
 from shoal._interop import as_arrays
 from shoal._ops.histogram import op
 from shoal._ops.histogram.op import Edges
@@ -24,6 +24,12 @@ Range = tuple[float, float]
 
 def is_sequence(value: Any) -> bool:
     return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+
+
+def _length(sequence: Any) -> int:
+    """Return `len(sequence)`, which may be a symbolic size."""
+    length: int = sequence.shape[0] if hasattr(sequence, "shape") else len(sequence)
+    return length
 
 
 def check_dimensions(count: int, name: str) -> None:
@@ -45,7 +51,7 @@ def per_dimension(values: Any, count: int, name: str) -> Sequence[Any]:
 
 def for_two_dimensions(bins: Any) -> Any:
     """Read `bins` as `histogram2d` does: any sequence but a pair holds the edges of both."""
-    return [bins, bins] if is_sequence(bins) and len(bins) != 2 else bins
+    return [bins, bins] if is_sequence(bins) and _length(bins) != 2 else bins
 
 
 def as_num_bins(value: Any, name: str) -> int:
@@ -59,19 +65,13 @@ def parse_num_bins(given: Any, name: str) -> int:
             f"{name} is {given!r}; pass a number of bins or their edges, since only histogram "
             "takes a named rule, and only for samples in memory"
         )
-    if is_sequence(given) and len(given) < 2:
-        shape = (len(given), *getattr(given, "shape", ())[1:])
+    if not is_sequence(given):
+        check_constant(given, name, "pass the edges, whose number may be symbolic")
+        return as_num_bins(given, name)
+    if not is_undecided(2, length := _length(given)) and length < 2:
+        shape = (length, *getattr(given, "shape", ())[1:])
         raise InvalidProblemError(f"{name} has shape {shape}; it must hold at least two edges")
-    return len(given) - 1 if is_sequence(given) else as_num_bins(given, name)
-
-
-def check_total_bins(bins: Sequence[int], batch: int = 1, flow: bool = False) -> None:
-    bins = [each + 2 for each in bins] if flow else bins
-    if batch * math.prod(bins) > INT32_MAX:
-        sizes = " x ".join(map(str, [batch] * (batch != 1) + list(bins)))
-        raise InvalidProblemError(
-            f"bins asks for {sizes} counts; there may be at most {INT32_MAX} in all"
-        )
+    return as_size(length - 1, f"the number of bins in {name}", least=1)
 
 
 def parse_range(given: Any, name: str) -> Range:

@@ -11,7 +11,7 @@ from shoal._core import dtypes
 from shoal._core.arrays import Array, Spec
 from shoal._core.dtypes import FLOAT64, INT32, INT32_MAX, INT64, UINT64, DType
 from shoal._core.errors import InvalidProblemError
-from shoal._core.symbolic import ShapeOnly
+from shoal._core.symbolic import ShapeOnly, check_constant, expect_at_most
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import traced
@@ -74,7 +74,7 @@ def count_samples(
     """
     names, samples, packed = list(named), tuple(named.values()), len(named) < len(dimensions)
     sizes = [binning.parse_num_bins(bins, f"bins{key}") for key, (bins, _) in dimensions.items()]
-    binning.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]), outputs.flow)
+    op.check_total_bins(sizes, prod(samples[0].shape[: -1 - packed]), outputs.flow)
     axes: list[ExplicitEdges | Edges | _PendingRange] = []
     extrema: list[Array] = []
     for at, (key, (given, ends)) in enumerate(dimensions.items()):
@@ -177,6 +177,7 @@ def _promote(
     if common is FLOAT64 and edges is not None and is_64bit_integer(own):
         params = Histogram((dimension,), flow=flow)
         (column,) = framework.apply(op.LOCATE, params, (column, edges, None), True)
+        check_constant(dimension.bins, "the number of bins", "give every column the same dtype")
         bins, low = int(dimension.bins), flow - 0.5
         dimension, edges = op.float_dimension(bins, low, low + bins), None
     return framework.cast(column, common), dimension, edges
@@ -202,7 +203,7 @@ def _count_dtype(framework: Framework, length: int, weights: Array, as_floats: b
     if weights is not None or as_floats:
         dtype = None if weights is None else framework.spec(weights, "weights").dtype
         return accumulator_dtype(dtype, as_floats)
-    if framework.index_dtype is INT32 and length > INT32_MAX:
+    if framework.index_dtype is INT32 and not expect_at_most(length, INT32_MAX):
         raise InvalidProblemError(
             f"a count of {length} samples might not fit int32; switch on jax_enable_x64"
         )

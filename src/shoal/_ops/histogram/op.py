@@ -25,8 +25,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
-from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, scalar_bits
+from shoal._core.dtypes import FLOAT32, FLOAT64, INT32, INT32_MAX, INT64, DType, scalar_bits
+from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Axes, Caller, Primitive
+from shoal._core.symbolic import exceeds
 from shoal._ops.linear import cast_map, dtype_of
 from shoal._ops.scatter.op import GATHER, Gather
 from shoal._ops.search.op import Search
@@ -218,8 +220,18 @@ class Digitize(NamedTuple):
         return Search(not self.right, self.index_dtype)
 
 
+def check_total_bins(bins: Sequence[int], batch: int = 1, flow: bool = False) -> None:
+    bins = [each + 2 for each in bins] if flow else bins
+    if exceeds(batch * prod(bins), INT32_MAX + 1):
+        sizes = " x ".join(map(str, [batch] * (batch != 1) + list(bins)))
+        raise InvalidProblemError(
+            f"bins asks for {sizes} counts; there may be at most {INT32_MAX} in all"
+        )
+
+
 def _infer_histogram(params: Histogram, *inputs: Any) -> tuple[Spec, ...]:
     batch, weights = params.points_shape(inputs[0])[:-1], inputs[-1]
+    check_total_bins(params.grid, prod(batch))
     channels = [params.channels] * (params.channels > 1)
     sums = Spec((*batch, params.total_bins, *channels), params.output_dtype(weights))
     return (sums, Spec(batch, INT64)) if params.with_max else (sums,)

@@ -71,8 +71,8 @@ def _finish(
 ) -> Any:
     results = [sums]
     if outputs.squares and weights:
-        parts = sums[..., :2] if outputs.is_complex else sums[..., 0], sums[..., -1]
-        results = list(map(framework.copy, parts))
+        parts: tuple[int | slice, int] = slice(2) if outputs.is_complex else 0, -1
+        results = [framework.copy(framework.index_last(sums, part)) for part in parts]
     elif outputs.squares:
         results.append(framework.cast(sums, FLOAT64))
     if outputs.density:
@@ -122,6 +122,6 @@ def to_density(
 
 def _widths(framework: Framework, edges: Array) -> Array:
     if framework.spec(edges, "edges").dtype.is_float:
-        return edges[1:] - edges[:-1]
+        return framework.index_last(edges, slice(1, None)) - framework.index_last(edges, slice(-1))
     edges = framework.cast(edges, INT64)  # every framework subtracts int64, and it wraps
     return framework.cast(framework.cast(edges[1:] - edges[:-1], UINT64), FLOAT64)

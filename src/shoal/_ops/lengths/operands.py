@@ -4,7 +4,7 @@ import functools
 
 from shoal._core.arrays import Array
 from shoal._core.dtypes import INT32_COUNTER_LIMIT, DType, counter_dtype
-from shoal._core.symbolic import expect_true
+from shoal._core.symbolic import expect_at_most
 from shoal._interop.base import Framework
 from shoal._ops.histogram.op import HISTOGRAM, Dimension, Histogram
 from shoal._ops.lengths.op import LENGTHS, LONGEST, Form, Lengths, Longest
@@ -45,7 +45,7 @@ def _count_plain_ids(
 ) -> tuple[Form, Array]:
     """Replace ids that would need a sort by their histogram, if its 32-bit bins can number them."""
     count = params.num_segments
-    if params.order in ("offsets", "grouped") or not expect_true(count <= INT32_COUNTER_LIMIT):
+    if params.order in ("offsets", "grouped") or not expect_at_most(count, INT32_COUNTER_LIMIT):
         return params.order, ids
     histogram = Histogram((Dimension(count),), count_dtype=dtype, integers=True)
     return "lengths", framework.apply(HISTOGRAM, histogram, (ids, None, None), True)[0]

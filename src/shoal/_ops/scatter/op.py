@@ -11,7 +11,6 @@ index that is out of range is skipped. Kernels call the operand that has the sha
 
 from collections.abc import Sequence
 from math import prod
-from operator import le
 from typing import NamedTuple
 
 from shoal._core.arrays import Array, Spec, Strides, noncontiguous_strides
@@ -19,7 +18,7 @@ from shoal._core.derivative import Derivative, LinearMap, LinearMaps
 from shoal._core.dtypes import INT32_MAX, check_integer
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.primitive import Caller, Primitive
-from shoal._core.symbolic import expect_true, same_shape
+from shoal._core.symbolic import expect_at_most, same_shape
 from shoal._ops.linear import (
     column,
     divide_map,
@@ -76,7 +75,7 @@ def is_broadcast(target: Spec, index: Spec, axis: int) -> bool:
 def _check_index(axis: int, target: Spec, index: Spec) -> None:
     check_integer(index.dtype, "index")
     sizes, most = drop_axis(index.shape, axis), drop_axis(target.shape, axis)
-    if len(index.shape) != len(target.shape) or not all(map(expect_true, map(le, sizes, most))):
+    if len(index.shape) != len(target.shape) or not all(map(expect_at_most, sizes, most)):
         raise InvalidProblemError(
             f"index has shape {index.shape}, and input {target.shape}; it must have as many axes, "
             f"and be no longer on any but axis {axis + len(target.shape)}"
@@ -141,7 +140,8 @@ class _Indexer(NamedTuple):
         """Return the position along the axis of each element of `index`."""
         xp, length = self.call.xp, self.index.shape[self.axis]
         positions = column(self.call.arange(length, self.index), -self.axis)
-        return self.call.cast(positions, xp.int32 if expect_true(length < INT32_MAX) else xp.int64)
+        fits = expect_at_most(length, INT32_MAX - 1)
+        return self.call.cast(positions, xp.int32 if fits else xp.int64)
 
     def counts(self) -> Array:
         """Return the number of updates of each element of the target."""

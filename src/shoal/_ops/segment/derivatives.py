@@ -13,6 +13,7 @@ from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_deriv
 from shoal._core.dtypes import FLOAT64
 from shoal._core.errors import UnsupportedError
 from shoal._core.primitive import Caller, Primitive, PrimitiveCall
+from shoal._core.symbolic import is_jax_symbol
 from shoal._ops.grouping.op import GROUP, Group, per_row
 from shoal._ops.linear import (
     cast_map,
@@ -250,8 +251,8 @@ def _extremum_maps(
     take_data = take_flat(call, xp.where(found, data_rows * width + columns, -1), shape)
     if weights is None:
         return {0: take_data}
-    heads, head_dim = prod(weights.shape[1:]), max(prod(shape[weights.ndim :]), 1)
-    indices = xp.where(found, rows * heads + columns // head_dim, -1)
+    heads, head_dim = prod(weights.shape[1:]), prod(shape[weights.ndim :]) or 1
+    indices = xp.where(found, rows * heads + xp.floor_divide(columns, head_dim), -1)
     take_weights = take_flat(call, indices, weights.shape)
     return {
         0: take_data.then(scale_map(call, take_weights.apply(weights))),
@@ -285,12 +286,15 @@ def _product_maps(sums: SegmentSum, data: Array, weights: Array) -> LinearMaps:
         unfused = SegmentSum.unsorted(call, grouped, sums.num_segments)
     heads = () if weights is None else weights.shape[1:]
     head_dim = prod(data.shape[1 + len(heads) :])
-    # The rows that one step builds have about as many elements as `data`.
-    step = max(head_dim * data.shape[0] // max(sums.num_rows, 1), 1)
+    columns = [slice(None)]  # The number of steps cannot depend on JAX's symbolic sizes.
+    if not any(map(is_jax_symbol, (head_dim, data.shape[0], sums.num_rows))):
+        # The rows that one step builds have about as many elements as `data`.
+        step = max(head_dim * data.shape[0] // max(sums.num_rows, 1), 1)
+        columns = [slice(start, start + step) for start in range(0, max(head_dim, 1), step)]
 
     def split(array: Array) -> Iterator[Array]:
         flat = reshape(array, array.shape[0], *heads, head_dim)
-        return (flat[..., start : start + step] for start in range(0, max(head_dim, 1), step))
+        return (flat[..., part] for part in columns)
 
     def join(parts: Iterator[Array]) -> Array:
         flat = call.xp.concatenate(list(parts), -1)

@@ -8,7 +8,7 @@ from shoal._core.arrays import Array
 from shoal._core.derivative import LinearMap
 from shoal._core.dtypes import INT32_MAX, DType, counter_dtype
 from shoal._core.primitive import Caller
-from shoal._core.symbolic import expect_true
+from shoal._core.symbolic import expect_at_most
 from shoal._ops.grouping.op import EXPAND_OFFSETS, ExpandOffsets, Order, per_row
 from shoal._ops.linear import column, dtype_of, reshape, reshape_map, to_opmath
 from shoal._ops.segment.op import BROADCAST, DOT, REDUCE, Broadcast, Dot, Reduce
@@ -76,7 +76,7 @@ class SegmentSum(NamedTuple):
     def counts(self, rank: int) -> Array:
         """Return the size of each segment, shaped to broadcast against an array of `rank` axes."""
         call, length = self.call, self.num_rows if self.row_indices is None else self.data_rows
-        counter = call.xp.int32 if expect_true(self.num_rows <= INT32_MAX) else call.xp.int64
+        counter = call.xp.int32 if expect_at_most(self.num_rows, INT32_MAX) else call.xp.int64
         ones = call.zeros((length,), call.cast(call.zeros((), self.ids), counter)) + 1
         return column(self.reduce(ones), rank)
 

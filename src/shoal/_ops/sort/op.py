@@ -8,7 +8,7 @@ from shoal._core.derivative import Derivative, zero_derivative
 from shoal._core.dtypes import DType
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Primitive
-from shoal._core.symbolic import expect_true
+from shoal._core.symbolic import expect_at_most
 from shoal._ops.indexing.op import Put, take_map
 
 
@@ -27,9 +27,9 @@ class Sort(NamedTuple):
 
 
 def check_k(k: int, length: int, min_k: int) -> None:
-    if not expect_true(length >= min_k):
+    if not expect_at_most(min_k, length):
         raise InvalidProblemError(f"k is {k}, but a row has 0 elements; it must have at least k")
-    if not (expect_true(min_k <= k) and expect_true(k <= length)):
+    if not (expect_at_most(min_k, k) and expect_at_most(k, length)):
         raise InvalidProblemError(
             f"k is {k}; it must be from {min_k} to {length}, the length of a row"
         )

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMaps
-from shoal._core.dtypes import DType
+from shoal._core.dtypes import DType, parse_index_dtype
 from shoal._core.errors import InvalidProblemError
 from shoal._core.primitive import Call, Primitive
 from shoal._core.sizes import SIZE_LIMIT
-from shoal._core.symbolic import expect_true
+from shoal._core.symbolic import expect_at_most
 from shoal._ops.indexing.op import Put, take_map
 from shoal._ops.linear import reshape_map
 
@@ -52,6 +52,7 @@ class Unique(NamedTuple):
 
 def _infer(params: Unique, x: Spec) -> tuple[Spec, ...]:
     index, size = params.index_dtype, params.size
+    parse_index_dtype(index, index, params.items(x)[0])
     specs = {
         "values": Spec((size, *x.shape[1:]) if params.rows else (size,), x.dtype),
         "counter": Spec((1,), index),
@@ -60,7 +61,7 @@ def _infer(params: Unique, x: Spec) -> tuple[Spec, ...]:
         "first": Spec((size,), index),
     }
     outputs = tuple(specs[name] for name in params.outputs)
-    if not all(expect_true(output.nbytes < SIZE_LIMIT) for output in outputs):
+    if not all(expect_at_most(output.nbytes, SIZE_LIMIT - 1) for output in outputs):
         raise InvalidProblemError(f"size is {size}; no memory holds a result that long")
     return outputs
 
