@@ -1,0 +1,125 @@
+"""The public functions, which apply the rules to an exported program."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import ExportedProgram
+
+from shoal._core.errors import UnsupportedError
+from shoal._core.primitive import Primitive
+from shoal._interop.encoding import decode_params
+from shoal._interop.torch.operators import OPERATORS
+from shoal.export.aten._rules import RULES, apply
+
+# The public functions behind each operator that has no rule.
+WITHOUT_RULE = {
+    "dropout_mask": "`segment_attention` with `dropout`, as in an attention layer in training mode",
+    "histogram_locate": "the gradient of a histogram",
+    "lookups": "the gradient of a reduction with `sparse_grad`",
+    "put_elements": "the gradient of a segment's sort, top-k, quantile, first or last value",
+    "segment_attention_vjp": "the gradient of `segment_attention`",
+    "segment_exclusive_product": "the gradient of a product",
+    "segment_recurrence": "the gradient of a scan",
+    "segment_spread": "the gradient of an aggregation of `shoal.compat.pyg`",
+}
+
+
+def _run_rule(
+    primitive: Primitive, inputs: list[Any], params: str, sizes: list[int], deterministic: bool
+) -> list[Tensor]:
+    return apply(primitive, decode_params(primitive, params, sizes), *inputs)
+
+
+def decomposition_table() -> dict[Any, Callable[..., Any]]:
+    """Return the decompositions of shoal's operators, for `ExportedProgram.run_decompositions`.
+
+    Use it to combine them with other decompositions. Unlike `decompose`, PyTorch silently keeps an
+    operator that is not in the table.
+
+    Returns
+    -------
+    dict
+        A new dictionary from each operator that has a decomposition to that function.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.export.aten import decomposition_table
+    >>> table = torch.export.default_decompositions()
+    >>> table.update(decomposition_table())
+    >>> torch.ops.shoal.segment_reduce.default in table
+    True
+    """
+    return {OPERATORS[primitive]: functools.partial(_run_rule, primitive) for primitive in RULES}
+
+
+def decompose(program: ExportedProgram) -> ExportedProgram:
+    """Replace shoal's operators in an exported program by standard ATen operators.
+
+    The result loads and runs without shoal, and AOTInductor and `torch.onnx.export` accept it. It
+    has the same inputs, outputs and dynamic shapes. It is slower than shoal's own kernels.
+
+    Parameters
+    ----------
+    program : torch.export.ExportedProgram
+        A result of `torch.export.export` or `torch.export.load`. It is not modified.
+
+    Returns
+    -------
+    torch.export.ExportedProgram
+        A program that holds no operator or object of shoal.
+
+    Raises
+    ------
+    UnsupportedError
+        If an operator has no decomposition, or an input or an output is an object of shoal, such as
+        `Groups`. The message names each one.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from shoal.export.aten import decompose
+    >>> class Pool(torch.nn.Module):
+    ...     def forward(self, x, ids):
+    ...         return shoal.segment_max(x, ids, 3)
+    >>> inputs = torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 2])
+    >>> decompose(torch.export.export(Pool(), inputs)).module()(*inputs)
+    tensor([2., 0., 4.])
+    """
+    if not isinstance(program, ExportedProgram):
+        raise UnsupportedError(
+            f"decompose: program is a {type(program).__name__}; it must be an ExportedProgram, "
+            "which torch.export.export returns"
+        )
+    table = decomposition_table()
+    if missing := sorted({x.name() for x in _shoal_operators(program) if x not in table}):
+        lines = (
+            f"\n  {name}, from {WITHOUT_RULE.get(name.partition('::')[2], 'a function of shoal')}"
+            for name in missing
+        )
+        raise UnsupportedError(f"decompose: these operators have no decomposition:{''.join(lines)}")
+    if classes := sorted({name for spec in program.call_spec for name in _shoal_classes(spec)}):
+        raise UnsupportedError(
+            f"decompose: the program takes or returns a {' and a '.join(classes)}, which only "
+            "shoal can make; pass the ids or the edges as tensors, and build it inside the model"
+        )
+    return program.run_decompositions(table)
+
+
+def _shoal_operators(program: ExportedProgram) -> Iterator[Any]:
+    """Yield shoal's operators in a program, including those in the branches of control flow."""
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            targets = (node.target for node in module.graph.nodes)
+            yield from (x for x in targets if getattr(x, "namespace", None) == "shoal")
+
+
+def _shoal_classes(spec: Any) -> Iterator[str]:
+    """Yield the names of shoal's classes in the tree of a program's inputs or outputs."""
+    if getattr(spec.type, "__module__", "").partition(".")[0] == "shoal":
+        yield spec.type.__name__
+    for child in spec.children():
+        yield from _shoal_classes(child)
