@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.cases import each, samples
+from tests.cases import each, rows, samples
 from tests.cases.records import Answer
 from tests.support.checks import as_tuple, assert_agrees, assert_same
 from tests.support.decompositions import HOST, Decomposing, results_in_onnx
 
 pytestmark = pytest.mark.frameworks("torch")
-ANSWERS_PER_PROGRAM = 12
+ONNX_MODELS = 10
 
 
 def check(backend, row, mode):
@@ -46,11 +46,13 @@ def test_matches_the_reference(backend, sample):
     check(backend, sample, Decomposing())
 
 
-def check_in_onnx(cases):
-    """Record the cases' calls, run those as one ONNX model, and check the cases on its results."""
-    recording = Decomposing()
-    for row in cases:
-        check(HOST, row, recording)
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("part", range(ONNX_MODELS))
+def test_known_answers_in_onnx_runtime(part):
+    """Record the answers' calls, run those as one model, and check the answers on its results."""
+    answers, recording = rows("ANSWERS")[part::ONNX_MODELS], Decomposing()
+    for answer in answers:
+        check(HOST, answer, recording)
     replaying = Decomposing(iter(results_in_onnx(recording.calls)))
-    for row in cases:
-        check(HOST, row, replaying)
+    for answer in answers:
+        check(HOST, answer, replaying)

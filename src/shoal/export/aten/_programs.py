@@ -1,5 +1,6 @@
 """The public functions, which apply the rules to an exported program."""
 
+import collections
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -70,13 +71,14 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     Returns
     -------
     torch.export.ExportedProgram
-        A program that holds no operator or object of shoal.
+        A program that holds no operator or object of shoal. It returns a plain tuple in place of
+        one of shoal's named tuples.
 
     Raises
     ------
     UnsupportedError
-        If an operator has no decomposition, or an input or an output is an object of shoal, such as
-        `Groups`. The message names each one.
+        If an operator has no decomposition, or an input or an output is a `Groups` or a `Graph`.
+        The message names each such operator, and the functions that use it.
 
     Examples
     --------
@@ -101,12 +103,12 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
             for name in missing
         )
         raise UnsupportedError(f"decompose: these operators have no decomposition:{''.join(lines)}")
-    if classes := sorted({name for spec in program.call_spec for name in _shoal_classes(spec)}):
-        raise UnsupportedError(
-            f"decompose: the program takes or returns a {' and a '.join(classes)}, which only "
-            "shoal can make; pass the ids or the edges as tensors, and build it inside the model"
-        )
-    return program.run_decompositions(table)
+    in_spec, out_spec = map(_without_shoal_classes, program.call_spec)
+    result = program.run_decompositions(table)
+    signature = result.module_call_graph[0].signature
+    assert signature
+    signature.in_spec, signature.out_spec = in_spec, out_spec
+    return result
 
 
 def _shoal_operators(program: ExportedProgram) -> Iterator[Any]:
@@ -117,9 +119,17 @@ def _shoal_operators(program: ExportedProgram) -> Iterator[Any]:
             yield from (x for x in targets if getattr(x, "namespace", None) == "shoal")
 
 
-def _shoal_classes(spec: Any) -> Iterator[str]:
-    """Yield the names of shoal's classes in the tree of a program's inputs or outputs."""
-    if getattr(spec.type, "__module__", "").partition(".")[0] == "shoal":
-        yield spec.type.__name__
-    for child in spec.children():
-        yield from _shoal_classes(child)
+def _without_shoal_classes(spec: Any) -> Any:
+    """Return the tree of a program's inputs or outputs, with tuples for shoal's named tuples."""
+    if spec.is_leaf():
+        return spec
+    cls = spec.context if spec.type is collections.namedtuple else spec.type
+    children = [_without_shoal_classes(spec.child(at)) for at in range(spec.num_children)]
+    if cls.__module__.partition(".")[0] != "shoal":
+        return type(spec)(spec.type, spec.context, children)
+    if not issubclass(cls, tuple):
+        raise UnsupportedError(
+            f"decompose: the program takes or returns a {cls.__name__}, which needs shoal; pass "
+            "the ids or the edges as a tensor, and build it inside the model"
+        )
+    return type(spec)(tuple, None, children)

@@ -95,7 +95,7 @@ def _reduce(
         first = first_extremum(name, segments, rows)[:-1]
         return take(cast(rows, dtype), first, params.fill), first
     table = accumulate(name, segments, rows.double() if dtype.is_float else rows)
-    if name == "mean" or params.fill or name == "prod":
+    if params.fill or name != "sum":
         fill = from_bits(params.fill, dtype, table).to(table.dtype)
         table = torch.where(segments.counts(rows.ndim) == 0, fill, table)
     return [table[:-1]]

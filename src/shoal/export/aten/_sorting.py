@@ -40,12 +40,12 @@ def _sort(params: Sort, x: Tensor) -> Outputs:
 def joint_ranks(segments: Segments, data: Tensor, descending: bool = False) -> Tensor:
     """Rank elements by segment and then by value. The skipped rows tie."""
     ranks = dense_ranks(data, descending).masked_fill(segments.is_skipped(data.ndim), 0)
-    return dense_ranks(column(segments.ids, data.ndim) * (data.shape[0] + 1) + ranks)
+    return dense_ranks(column(dense_ranks(segments.ids), data.ndim) * (data.shape[0] + 1) + ranks)
 
 
 @rule(op.SEGMENT_SORT)
 def _segment_sort(params: op.SegmentSort, data: Tensor, ids: Tensor) -> Outputs:
-    segments = Segments.of_rows(params, data, ids).renumbered()
+    segments = Segments.of_rows(params, data, ids)
     ranks = joint_ranks(segments, data, params.descending)
     if params.order == "offsets":  # The rows before the first offset stay in front.
         ranks = ranks.masked_fill(column(expand_offsets(ids, data.shape[0]) < 0, data.ndim), -1)
