@@ -93,6 +93,17 @@ def test_a_saved_program_and_its_onnx_model_take_other_sizes(name):
             torch.testing.assert_close(got, expected, equal_nan=True)
 
 
+def test_onnx_keeps_float64_constants_exact():
+    def function(x, ids):
+        edges = shoal.histogram(x, 3, (1e-9, 3 + 1e-6))[1]
+        attended = shoal.segment_attention(*[x[:, None]] * 3, ids, scale=1 + 1e-6)
+        return edges, attended, shoal.segment_max(x, ids, 3, fill_value=1e-300)
+
+    inputs = torch.tensor([0.5, 1, 2], dtype=torch.float64), torch.tensor([0, 0, 2])
+    session = onnx_session(aten.decompose(torch.export.export(Function(function), inputs)))
+    torch.testing.assert_close(run_onnx(session, *inputs), function(*inputs), rtol=1e-14, atol=0)
+
+
 ONES = torch.ones(4)
 REJECTED = {
     "offsets must not decrease": (lambda x: shoal.segment_sum(ONES, offsets=x), [0, 3, 1]),

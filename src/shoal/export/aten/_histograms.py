@@ -70,7 +70,7 @@ def _equal_edges(dimension: op.Dimension, like: Tensor) -> Tensor:
     if isinstance(words, op.IntegerRange):
         return words.low + steps * words.step + (steps * words.rest + (bins - 1)) // bins
     low, high, step = (from_bits(bits, FLOAT64, like) for bits in words[:3])
-    return torch.cat([steps[:-1].double() * step + low, high[None]])
+    return torch.cat([steps[:-1].double() * step + low, high])
 
 
 @rule(op.EDGES)

@@ -53,7 +53,7 @@ def _quantile(params: SegmentQuantile, data: Tensor, ids: Tensor) -> Outputs:
     missing = segments.reduce("sum", data.double().isnan().long())[:-1]
     counts = (segments.counts(data.ndim)[:-1] - missing).double()  # NaN is sorted last.
 
-    fractions = [from_bits(bits, FLOAT64, data)[None] for bits in params.q]
+    fractions = [from_bits(bits, FLOAT64, data) for bits in params.q]
     q = column(torch.cat(fractions) if fractions else counts.new_zeros(0), data.ndim + 1)
     position = (counts + constant(method.count_shift, q)) * q + constant(method.position_shift, q)
     position = _rounded(position, method.rounding).minimum(counts - 1).clamp(min=0)

@@ -56,19 +56,22 @@ def times_power_of_two(x: Tensor, exponents: Tensor) -> Tensor:
 
 
 def constant(value: float, like: Tensor) -> Tensor:
-    """Return a scalar of the dtype of `like`. A float64 is built from integers, to stay exact."""
+    """Return `[value]` in the dtype of `like`. A float64 is built from integers, to stay exact.
+
+    It has an axis, because ONNX's optimizer drops a scalar term near 0 and a scalar factor near 1.
+    """
     is_single = not math.isfinite(value) or (
         abs(value) < 1e38 and float(np.float32(value)) == value
     )
     if like.dtype is not torch.float64 or is_single:
-        return like.new_full((), value)
+        return like.new_full((1,), value)
     fraction, exponent = math.frexp(value)
     parts = int(fraction * 2**53), exponent - 53
-    return times_power_of_two(*(like.new_full((), x, dtype=torch.int64).double() for x in parts))
+    return times_power_of_two(*(like.new_full((1,), x, dtype=torch.int64).double() for x in parts))
 
 
 def from_bits(bits: int, dtype: DType, like: Tensor) -> Tensor:
-    """Undo `scalar_bits`. The result is a widened scalar on the device of `like`."""
+    """Undo `scalar_bits`. The result is a widened `constant` on the device of `like`."""
     if dtype is BFLOAT16:
         value = float_of_bits(bits << 16, FLOAT32)
     else:
