@@ -51,12 +51,11 @@ def wide(ids):
 
 
 FUNCTIONS = {
-    "mean": lambda x, i, t: shoal.unsorted_segment_mean(x, i, t.shape[0], skip_nan=True),
+    "mean": lambda x, i, t: shoal.segment_mean(x.T, i, t.shape[0], axis=1, skip_nan=True),
     "max": lambda x, i, t: shoal.segment_max(x, offsets=offsets(i, t), return_indices=True),
     "prod": lambda x, i, t: shoal.segment_prod(x, shoal.group(i, t.shape[0])),
     "fused": lambda x, i, t: shoal.segment_sum(t, i.flip(0), t.shape[0], rows=i, weights=x[:, 1]),
-    "axis": lambda x, i, t: shoal.segment_sum(x.T, i, t.shape[0], axis=1),
-    "inferred_size": lambda x, i, t: shoal.unsorted_segment_sum(x, i),
+    "inferred_size": lambda x, i, t: shoal.segment_last(x, i),
     "std": lambda x, i, t: shoal.segment_std(x, i, t.shape[0]),
     "softmax": lambda x, i, t: shoal.segment_softmax(x, i, t.shape[0]),
     "attention": lambda x, i, t: shoal.segment_attention(t, x, x, i),
@@ -69,7 +68,6 @@ FUNCTIONS = {
     "rank": lambda x, i, t: shoal.segment_rank(x, i, t.shape[0], method="min"),
     "median": lambda x, i, t: shoal.segment_median(x, i, t.shape[0]),
     "cumsum": lambda x, i, t: shoal.segment_cumsum(x, i, t.shape[0], reverse=True),
-    "last": lambda x, i, t: shoal.segment_last(x, i, t.shape[0]),
     "padding": lambda x, i, t: shoal.from_padded(
         shoal.to_padded(x, i, t.shape[0], max_length=3)[0], i
     ),

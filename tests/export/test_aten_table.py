@@ -48,9 +48,14 @@ def test_matches_the_reference(backend, sample):
 
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("part", range(ONNX_MODELS))
-def test_known_answers_in_onnx_runtime(part):
-    """Record the answers' calls, run those as one model, and check the answers on its results."""
+def test_known_answers_in_onnx_runtime(part, pytestconfig):
+    """Record the answers' calls, run those as one model, and check the answers on its results.
+
+    An answer takes a second to export, so without --exhaustive the seed chooses a third of them.
+    """
     answers, recording = rows("ANSWERS")[part::ONNX_MODELS], Decomposing()
+    if not pytestconfig.getoption("exhaustive"):
+        answers = answers[pytestconfig.getoption("seed") % 3 :: 3]
     for answer in answers:
         check(HOST, answer, recording)
     replaying = Decomposing(iter(results_in_onnx(recording.calls)))

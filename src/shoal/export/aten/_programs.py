@@ -104,7 +104,7 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
         )
         raise UnsupportedError(f"decompose: these operators have no decomposition:{''.join(lines)}")
     in_spec, out_spec = map(_without_shoal_classes, program.call_spec)
-    result = program.run_decompositions(table)
+    result: ExportedProgram = program.run_decompositions(table)
     signature = result.module_call_graph[0].signature
     assert signature
     signature.in_spec, signature.out_spec = in_spec, out_spec
