@@ -82,7 +82,8 @@ def test_a_saved_program_and_its_onnx_model_take_other_sizes(name):
     program = export(function, *problem(9, 4), rows=Dim.DYNAMIC(max=100))
     torch.export.save(aten.decompose(program), file)
     program = torch.export.load(file)
-    assert "shoal" not in f"{program.graph_module.code} {program.call_spec}"
+    assert "ops.shoal" not in program.graph_module.code
+    assert "namedtuple" not in str(program.call_spec)
     module, session = program.module(), onnx_session(program)
     for sizes in (40, 7), (3, 11), (1, 1), (0, 3), (5, 0), (0, 0):
         inputs = problem(*sizes)
