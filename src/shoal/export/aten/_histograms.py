@@ -57,7 +57,7 @@ def _digitize(params: op.Digitize, x: Tensor, bins: Tensor) -> Outputs:
 
 @rule(op.CHECK_EDGES)
 def _check_edges(params: op.CheckEdges, edges: Tensor) -> Outputs:
-    valid = _rises(edges) & ~edges.double().isnan()
+    valid = _rises(edges.movedim(-1, 0)).movedim(0, -1) & ~edges.double().isnan()
     lossless = edges.double() if edges.is_floating_point() else edges.long()
     return [require(valid, f"{params.name} must not decrease or hold NaN", lossless)]
 

@@ -96,15 +96,14 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
             f"decompose: program is a {type(program).__name__}; it must be an ExportedProgram, "
             "which torch.export.export returns"
         )
-    table = decomposition_table()
-    if missing := sorted({x.name() for x in _shoal_operators(program) if x not in table}):
+    in_spec, out_spec = map(_without_shoal_classes, program.call_spec)
+    result: ExportedProgram = program.run_decompositions(decomposition_table())
+    if missing := sorted({operator.name() for operator in _shoal_operators(result)}):
         lines = (
             f"\n  {name}, from {WITHOUT_RULE.get(name.partition('::')[2], 'a function of shoal')}"
             for name in missing
         )
         raise UnsupportedError(f"decompose: these operators have no decomposition:{''.join(lines)}")
-    in_spec, out_spec = map(_without_shoal_classes, program.call_spec)
-    result: ExportedProgram = program.run_decompositions(table)
     signature = result.module_call_graph[0].signature
     assert signature
     signature.in_spec, signature.out_spec = in_spec, out_spec

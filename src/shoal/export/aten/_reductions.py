@@ -19,6 +19,7 @@ from shoal.export.aten._tensors import (
     from_bits,
     in_range,
     is_finite,
+    or_spare,
     positions,
     previous,
     select,
@@ -79,8 +80,20 @@ def _reduce(
 ) -> Outputs:
     num_rows = data.shape[0] if row_indices is None else row_indices.shape[-1]
     segments = Segments.of(params.order, ids, num_rows, params.num_segments)
-    segments, rows = _gathered(segments, data, row_indices)
-    name, dtype = params.op, params.dtype or dtype_of(data)
+    return _reduce_rows(params, *_gathered(segments, data, row_indices), weights)
+
+
+@rule(op.REDUCE_ITEMS)
+def _reduce_items(params: op.Reduce, data: Tensor, ids: Tensor) -> Outputs:
+    ids = column(or_spare(ids, params.num_segments), data.ndim).expand_as(data)
+    segments = Segments(ids.transpose(0, 1), params.num_segments)
+    return [x.transpose(0, 1) for x in _reduce_rows(params, segments, data.transpose(0, 1), None)]
+
+
+def _reduce_rows(
+    params: op.Reduce, segments: Segments, rows: Tensor, weights: Tensor | None
+) -> Outputs:
+    name, dtype = params.op, params.dtype or dtype_of(rows)
     if params.skip_nan:
         segments = segments.skipping(widen(rows).isnan())
     if name == "count":
