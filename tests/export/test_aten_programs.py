@@ -126,13 +126,16 @@ def test_a_value_that_shoal_rejects_fails_in_torch_and_in_onnx(words):
         run_onnx(session, torch.tensor(values))
 
 
-@pytest.mark.parametrize("name", ["unsorted_segment_sum", "unsorted_segment_max", "segment_cumsum"])
-def test_a_vmap_over_ids(name):
-    function = torch.vmap(lambda x, ids: getattr(shoal, name)(x, ids, 4))
-    x, ids, _ = problem(12, 4)
-    inputs = x.reshape(3, 4, 2), ids.reshape(3, 4)
-    program = aten.decompose(torch.export.export(Function(function), inputs))
-    torch.testing.assert_close(program.module()(*inputs), function(*inputs), equal_nan=True)
+def test_a_model_with_parameters_needs_no_residuals():
+    class Scaled(torch.nn.Linear):
+        def forward(self, x, ids):
+            x = super().forward(x)
+            return shoal.segment_cummax(x, ids, 4), shoal.segment_median(x, ids, 4)
+
+    model, inputs = Scaled(2, 2), problem(9, 4)[:2]
+    program = aten.decompose(torch.export.export(model, inputs))
+    with torch.no_grad():
+        torch.testing.assert_close(program.module()(*inputs), model(*inputs), equal_nan=True)
 
 
 def test_the_original_program_keeps_its_operators():

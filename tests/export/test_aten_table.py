@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 
+import shoal
 from tests.cases import each, rows, samples
 from tests.cases.records import Answer
 from tests.support.checks import as_tuple, assert_agrees, assert_same
@@ -37,13 +39,26 @@ def check(backend, row, mode):
 @pytest.mark.every_case
 @each("answer", "ANSWERS")
 def test_known_answer(backend, answer):
-    check(backend, answer, Decomposing())
+    check(backend, answer, mode := Decomposing())
+    assert mode.missing <= {"shoal::dropout_mask"}
 
 
 @pytest.mark.backends("cpu", "cuda")
 @samples()
 def test_matches_the_reference(backend, sample):
-    check(backend, sample, Decomposing())
+    check(backend, sample, mode := Decomposing())
+    assert mode.missing <= {"shoal::dropout_mask"}
+
+
+@pytest.mark.backends("cpu", "cuda")
+@pytest.mark.parametrize("function", [shoal.unsorted_segment_mean, shoal.unsorted_segment_max])
+def test_a_vmap_over_ids(backend, function):
+    rng = np.random.default_rng(0)
+    x, ids = backend.array(rng.normal(size=(3, 6, 2))), backend.array(rng.integers(-1, 5, (3, 6)))
+    with Decomposing() as mode:
+        expected = torch.stack([function(*item, 4) for item in zip(x, ids, strict=True)])
+        torch.testing.assert_close(torch.vmap(lambda *item: function(*item, 4))(x, ids), expected)
+    assert mode.calls[-1][0].name() == "shoal::segment_reduce_items"
 
 
 @pytest.mark.backends("cpu")
