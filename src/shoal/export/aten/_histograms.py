@@ -101,6 +101,12 @@ def _flat_bins(params: op.Histogram, inputs: Any) -> Tensor:
     return or_spare(flat, params.total_bins).reshape(shape)
 
 
+@rule(op.LOCATE)
+def _locate(params: op.Histogram, *inputs: Any) -> Outputs:
+    bins = _flat_bins(params, inputs)
+    return [bins.masked_fill(bins == params.total_bins, -1)]
+
+
 @rule(op.HISTOGRAM)
 def _histogram(params: op.Histogram, *inputs: Any) -> Outputs:
     bins, weights = _flat_bins(params, inputs), inputs[-1]

@@ -18,7 +18,6 @@ from shoal.export.aten._rules import RULES, apply
 # The public functions behind each operator that has no rule.
 WITHOUT_RULE = {
     "dropout_mask": "`segment_attention` with `dropout`, as in an attention layer in training mode",
-    "histogram_locate": "the gradient of a histogram",
     "lookups": "the gradient of a reduction with `sparse_grad`",
     "put_elements": "the gradient of a segment's sort, top-k, quantile, first or last value",
     "segment_attention_vjp": "the gradient of `segment_attention`",
