@@ -1,5 +1,6 @@
 """Decomposed programs: dynamic shapes, checks of values, and what `decompose` refuses."""
 
+import doctest
 import io
 from pathlib import Path
 
@@ -175,6 +176,13 @@ def test_groups_as_an_input_are_refused():
 def test_a_module_is_refused():
     with refused(shoal.UnsupportedError, "decompose", "Linear", "torch.export.export"):
         aten.decompose(torch.nn.Linear(1, 1))
+
+
+@pytest.mark.every_case
+@pytest.mark.parametrize("name", aten.__all__)
+def test_the_example_in_a_docstring(name):
+    (example,) = doctest.DocTestFinder().find(getattr(aten, name), globs={"shoal": shoal})
+    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 def test_the_guide_lists_exactly_the_operators_without_a_decomposition():

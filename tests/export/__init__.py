@@ -1,0 +1,1 @@
+"""Tests of exported programs that run without shoal."""
