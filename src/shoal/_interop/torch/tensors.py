@@ -103,7 +103,7 @@ class Tensors(EagerFramework):
         if integers.dtype is torch.uint64:
             values = values.masked_fill(values < 0, SIZE_LIMIT)
         floor = values.new_full((1,), least - offset)  # there may be no integers
-        size: Any = (torch.cat([values, floor]).amax().clamp(max=SIZE_LIMIT) + offset).item()
+        size: Any = (torch.cat([values, floor]).amax(0).clamp(max=SIZE_LIMIT) + offset).item()
         internals.check(size >= least)
         return cast(int, size)
 
