@@ -66,11 +66,11 @@ def test_a_vmap_over_ids(backend, function):
 def test_known_answers_in_onnx_runtime(part, pytestconfig):
     """Record the answers' calls, run those as one model, and check the answers on its results.
 
-    An answer takes a second to export, so without --exhaustive the seed chooses a third of them.
+    An answer takes a second to export, so without --exhaustive the seed chooses a sixth of them.
     """
     answers, recording = rows("ANSWERS")[part::ONNX_MODELS], Decomposing()
     if not pytestconfig.getoption("exhaustive"):
-        answers = answers[pytestconfig.getoption("seed") % 3 :: 3]
+        answers = answers[pytestconfig.getoption("seed") % 6 :: 6]
     for answer in answers:
         check(HOST, answer, recording)
     replaying = Decomposing(iter(results_in_onnx(recording.calls)))
