@@ -2,12 +2,11 @@
 
 import jax
 
-from shoal._core.arrays import ValuesAndIndices
+from shoal._core.arrays import PaddedAndMask, ValuesAndIndices
 from shoal._core.symbolic import check_constant
 from shoal._interop.jax import exported as _exported  # noqa: F401
 from shoal._interop.jax.ffi import EXPORTED_TARGET
 from shoal._ops.grouping.api import Groups
-from shoal._ops.padding.api import PaddedAndMask
 
 __all__ = ["DISABLED_CHECKS"]
 
