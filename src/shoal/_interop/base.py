@@ -164,10 +164,12 @@ class Framework(ABC):
         values = [x.tolist() for x in map(self.to_concrete, arrays) if x is not None]
         return finish(self, values if len(values) == len(arrays) else None, *args)
 
-    def size_at_run_time(self, integers: Array, offset: int = 0, least: int = 0) -> int | None:
+    def size_at_run_time(
+        self, integers: Array, offset: int = 0, least: int = 0, most: int | None = None
+    ) -> int | None:
         """Return a symbol for `max(integers.max() + offset, least)`, or None unless it is exported.
 
-        The exported program reads the value each time that it runs.
+        The exported program reads the value each time that it runs, and asserts any bound `most`.
         """
         return None
 

@@ -96,7 +96,9 @@ class Tensors(EagerFramework):
     def is_plain_contiguous(self, array: Array) -> bool:
         return not array.is_meta and super().is_plain_contiguous(array)
 
-    def size_at_run_time(self, integers: Array, offset: int = 0, least: int = 0) -> int | None:
+    def size_at_run_time(
+        self, integers: Array, offset: int = 0, least: int = 0, most: int | None = None
+    ) -> int | None:
         if not torch.compiler.is_exporting() or internals.are_transforms_active():
             return None
         values = integers.flatten().long()
@@ -105,6 +107,8 @@ class Tensors(EagerFramework):
         floor = values.new_full((1,), least - offset)  # there may be no integers
         size: Any = (torch.cat([values, floor]).amax(0).clamp(max=SIZE_LIMIT) + offset).item()
         internals.check(size >= least)
+        if most is not None:  # then PyTorch knows that a slice of this size is whole
+            internals.check(size <= most)
         return cast(int, size)
 
     def buffer(self, array: Array, argument: str) -> Buffer:

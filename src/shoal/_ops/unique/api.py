@@ -8,7 +8,6 @@ from shoal._core.dtypes import parse_index_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, as_size, check_rank
-from shoal._core.symbolic import expect_true
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._ops.docstrings import inherit_docs
@@ -55,8 +54,7 @@ def _unique(
     if size is not None:
         return _finish(framework, results, axis)
     to_trim = tuple(at for at, name in enumerate(("values", *wanted)) if name != "inverse")
-    if (count := framework.size_at_run_time(found["counter"])) is not None:
-        expect_true(count <= items)
+    if (count := framework.size_at_run_time(found["counter"], most=items)) is not None:
         trimmed = [
             framework.copy(x[:count]) if at in to_trim else x for at, x in enumerate(results)
         ]
