@@ -25,7 +25,7 @@ from benchmarks.ops.segment import SegmentCase, SegmentProblem
 _SMALL_ITEMS = 2000, 64, 8, 16
 _SHAPES = {
     "cpu": (_SMALL_ITEMS, (4, 2**17, 32, 2**13)),
-    "cuda": (_SMALL_ITEMS, (2**16, 64, 8, 16), (4, 2**20, 32, 2**16)),
+    "cuda": (_SMALL_ITEMS, (2**16, 64, 8, 16), (2**16, 256, 1, 64), (4, 2**20, 32, 2**16)),
 }
 _LEGEND = """\
 Each workload is `jax.jit(jax.vmap(f))` over float32 data and int32 ids. Its name gives the items,
