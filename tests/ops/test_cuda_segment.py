@@ -6,14 +6,11 @@ import pytest
 import shoal
 from shoal._core import dtypes
 from shoal._ops.segment.cuda import tuning
-from shoal._ops.segment.op import REDUCE, Reduce
-from shoal._runtime.devices import DEVICES
 from tests.cases import segment, statistics
 from tests.cases.segment import inputs, plans, samples
 from tests.cases.segment.reference import operation
 from tests.support.assertions import assert_rejected
 from tests.support.checks import assert_matches
-from tests.support.launches import launches, spec, steps
 from tests.support.memory import Guarded
 from tests.support.planning import Rig
 
@@ -50,7 +47,7 @@ def test_the_gradients_of_the_tables_statistics(backend, sample, point):
 @pytest.fixture
 def small_tiles(retune):
     retune(tuning, SUBTILE_ROWS=tuning.BATCH_ROWS, STAGED_TILE_BYTES=1024)
-    retune(tuning, CARRY_SUBTILE_ROWS=4, LAST_CARRY_SUBTILE_ROWS=16)
+    retune(tuning, CARRY_LANES=32)
 
 
 def segment_arguments(order, ids, count):
@@ -73,23 +70,30 @@ def whole_numbers(rng, *shape):
 
 @pytest.mark.parametrize("width", [1, 3, 8, 12, 33, 64, 130, 260])
 @pytest.mark.parametrize("order", GROUPED)
-def test_sizes_beside_each_new_level(backend, order, width, small_tiles):
-    def levels(rows):
-        params = Reduce("sum", "unsorted" if order == "deterministic" else order, 50, 0)
-        ids = spec("int64", 51 if order == "offsets" else rows)
-        props = DEVICES[backend.device].props
-        return len(launches(props, REDUCE, params, spec("float32", rows, width), ids, None, None))
-
-    rng, thresholds = np.random.default_rng(width), steps(levels, 1, 600_000 // width)
-    assert thresholds
-    for rows in (size + more for size in thresholds for more in (-1, 0)):
+def test_segments_that_cross_tiles_and_blocks_of_tiles(backend, order, width, small_tiles):
+    rng = np.random.default_rng(width)
+    for rows in (1, 255, 256, 257, *rng.integers(1, 200_000 // width, 3), 300_000 // width):
         ids = rng.zipf(1.3, rows) * 7 % 52 - 1
         check(backend, "sum", order, whole_numbers(rng, rows, width), ids, 50)
 
 
+@pytest.mark.parametrize("batches", [0, 1000])
+@pytest.mark.parametrize("op", ["sum", "max", "prod"])
+def test_long_segments_in_one_run_of_carries_and_in_two(backend, op, batches, small_tiles, retune):
+    retune(tuning, CARRY_BATCHES=batches)
+    rng = np.random.default_rng(0)
+    ids = np.repeat(np.arange(-1, 8), [300, 256, 0, 5000, 212, 1, 256 * 3, 1111, 700])
+    data = rng.choice(np.float32([-2, -1, -0.5, 0.5, 1, 2]), (len(ids), 128))
+    check(backend, op, "sorted", data, ids, 7)
+
+
+@pytest.mark.parametrize("batches", [0, 1000])
 @pytest.mark.parametrize("width", [4, 40])
 @pytest.mark.parametrize("order", GROUPED)
-def test_the_first_row_wins_when_all_equal_the_identity(backend, order, width, small_tiles):
+def test_the_first_row_wins_when_all_equal_the_identity(
+    backend, order, width, batches, small_tiles, retune
+):
+    retune(tuning, CARRY_BATCHES=batches)
     ids = np.random.default_rng(0).choice(4, 20_000, p=[0.01, 0.9, 0, 0.09])
     data = np.full((len(ids), width), -np.inf, "float32")
     check(backend, "max", order, data, ids, 4, return_indices=True)
@@ -234,7 +238,19 @@ def test_atomics_with_full_and_sampled_privatization(backend, op, width, count, 
 def test_tiny_segments(backend, order, width, retune):
     retune(tuning, TINY_SEGMENT_MIN_ROWS=0)
     rng = np.random.default_rng(width)
-    check(backend, "sum", order, whole_numbers(rng, 3000, width), rng.integers(0, 2000, 3000), 2000)
+    data, even = whole_numbers(rng, 3000, width), rng.integers(0, 2000, 3000)
+    for ids in even, even**3 // 1999**2 - 1, even % 900:
+        check(backend, "sum", order, data, ids, 2000)
+    check_any_order(backend, "sum", data, even, 2000)
+
+
+@pytest.mark.parametrize("heads", [1, 2, 4])
+def test_gathered_vectors_that_are_split(backend, heads):
+    rng = np.random.default_rng(0)
+    data, rows, ids = whole_numbers(rng, 300, heads, 128 // heads), *rng.integers(0, 300, (2, 500))
+    weights = whole_numbers(rng, 500, heads)
+    check(backend, "sum", "sorted", data, ids, 400, rows=rows, weights=weights)
+    check_any_order(backend, "sum", data, ids, 400, rows=rows, weights=weights)
 
 
 @pytest.mark.parametrize("width", [100, 512])

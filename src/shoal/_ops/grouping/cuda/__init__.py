@@ -6,8 +6,8 @@ from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
+from shoal._ops.grouping.cuda.id_sort import bucket_sort, id_sorter
 from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group, Order, is_ordered
-from shoal._ops.sort.cuda import id_sorter
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 from shoal._runtime.symbols import sym_max
@@ -63,22 +63,35 @@ class GroupedSequence(KernelSequence):
     It sorts unsorted ids into the start of the workspace, and expands offsets there unless the
     kernels read those. If `_permuted`, the kernels must read their rows through `Args.order`. A
     subclass appends to `name`, and takes its own workspace from `_arena`.
+
+    A `payload` is the name and dtype of the only operand that has an element for each row. If the
+    sort `_carries` it along, the kernels get it in sorted order, in at most 32 bits per element.
     """
 
     reads_offsets = True
 
     def __init__(
-        self, props: DeviceProps, order: Order, ids: Spec, num_rows: int, num_segments: int
+        self,
+        props: DeviceProps,
+        order: Order,
+        ids: Spec,
+        num_rows: int,
+        num_segments: int,
+        payload: tuple[str, DType] | None = None,
     ) -> None:
         self._order, self._permuted, self._arena = order, not is_ordered(order), Arena()
         self.name, self._id_dtype, self._expand = "", ids.dtype, None
+        self._carries = ""
         if order == "grouped":
             self.name, self._part_bytes = "grouped+", ids.nbytes // 3
         elif order == "unsorted":
             self.name, self._id_dtype = "radix_sort+", counter_dtype(num_rows, num_segments)
             self._arena.take(num_rows * self._id_dtype.size)
             self._permutation = self._arena.take(num_rows * self._id_dtype.size)
-            self._sort = id_sorter(props, self._arena, ids, num_segments)
+            sort = None
+            if payload and (sort := bucket_sort(props, self._arena, ids, num_segments, payload[1])):
+                self._carries, self._permuted = payload[0], False
+            self._sort = sort or id_sorter(props, self._arena, ids, num_segments)
         elif order == "offsets" and not self.reads_offsets:
             self._expand = WriteIds(props, ExpandOffsets(num_rows), ids)
             self.name, self._id_dtype = "expand_offsets+", self._expand.accumulator
@@ -91,7 +104,10 @@ class GroupedSequence(KernelSequence):
             args |= {"ids": ids + self._part_bytes, "order": ids + 2 * self._part_bytes}
         elif self._order == "unsorted":
             args |= {"ids": workspace, "order": workspace + self._permutation}
-            self._sort.run(queue, workspace, ids, args["ids"], args["order"])
+            carried = {"payloads": args[self._carries]} if self._carries else {}
+            self._sort.run(queue, workspace, ids, args["ids"], args["order"], **carried)
+            if self._carries:
+                args[self._carries] = args["order"]
         elif self._expand:
             args["ids"] = workspace
             self._expand.run(queue, workspace, ids, args["ids"])

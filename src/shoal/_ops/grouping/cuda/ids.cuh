@@ -21,13 +21,22 @@ struct Ids {
 template <class T>
 struct ShortIds : Ids<T> {
   Index begin;
-  uint32 ends;  // Bit i is set if a run ends before row `begin + i`.
+  uint32 ends;             // Bit i is set if a run ends before row `begin + i`.
+  bool decreases = false;  // also from the row before
 
   __forceinline__ ShortIds(const Ids<T>& all, Index begin, int rows)
       : Ids<T>(all), begin(begin), ends(1u << rows) {
     const T* ids = all.ids + (begin - all.origin);
 #pragma unroll 4
-    for (int i = 1; i < rows; ++i) ends |= uint32(ids[i] != ids[i - 1]) << i;
+    for (int i = 1; i < rows; ++i) {
+      ends |= uint32(ids[i] != ids[i - 1]) << i;
+      decreases |= ids[i] < ids[i - 1];
+    }
+    // Ids may decrease among those that are skipped.
+    const int suspects = decreases ? rows : min(rows, 1);
+    decreases = false;
+#pragma unroll 1
+    for (int i = 0; i < suspects; ++i) decreases |= all.of(begin + i) < all.seek(begin + i - 1);
   }
   __forceinline__ Index run_end(Index row) const { return row + __ffs(ends >> (row - begin + 1)); }
 };

@@ -4,8 +4,8 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import counter_dtype
 from shoal._core.sizes import Arena, ceil_div
+from shoal._ops.grouping.cuda.id_sort import id_sorter
 from shoal._ops.grouping.op import Order, numbers_by_row
-from shoal._ops.sort.cuda import id_sorter
 from shoal._runtime.cuda.module import Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
 from shoal._runtime.symbols import sym_min

@@ -8,24 +8,25 @@
 
 #include "output_writer.cuh"
 
-constexpr int kSpan = 32;
-// A scatter leaves empty segments alone, and no row reads an empty segment's `Stats`.
-constexpr bool kFills = !kAccumulate && !kNormalizes;
+constexpr int kSpan = 32, kInterpolationSteps = 3;
+using Gaps = Conditional<kStaged, uint32, uint64>;  // It has a bit for each row of a subtile.
 
 struct EmptySegments : OutputWriter {
-  // Fills both ends of each gap before a row of [begin, end), and of the gap after the last row.
-  __forceinline__ void fill_gaps(const Ids<Id>& ids, Index begin, Index end) const {
-    const Index rows = args.num_items;
-    Index before = ids.seek(begin - 1);
+  // Fills both ends of the gap before the row `begin + i`, for each bit `i` of `gaps`.
+  __forceinline__ void fill_gaps(const Ids<Id>& ids, Index begin, Gaps gaps) const {
 #pragma unroll 1
-    for (Index row = begin; row < end + (begin < end && end == rows); ++row) {
-      const Index after = row < rows ? ids.of(row) : args.num_segments;
+    while (gaps) {
+      const int bit = 63 - __clzll(gaps);
+      gaps ^= Gaps(1) << bit;
+      fill_gap(ids.seek(begin + bit - 1), ids.of(begin + bit));
+    }
+  }
+
+  __forceinline__ void fill_gap(Index before, Index after) const {
 #pragma unroll 1
-      for (Index segment = before + 1; segment < after; ++segment) {
-        if (segment % kSpan == 0) segment = max(segment, Index(after & -kSpan));
-        if (segment < after) fill(segment);
-      }
-      before = after;
+    for (Index segment = before + 1; segment < after; ++segment) {
+      if (segment % kSpan == 0) segment = max(segment, Index(after & -kSpan));
+      if (segment < after) fill(segment);
     }
   }
 
@@ -69,9 +70,22 @@ struct EmptySegments : OutputWriter {
   }
 
  private:
-  // A binary search that stops at any row of the segments [low, high).
+  // Searches for any row of the segments [low, high). A few interpolation steps find one if the
+  // segments have similar lengths, and otherwise a binary search follows.
   __forceinline__ bool has_rows(const Ids<Id>& ids, Index low, Index high) const {
-    for (Index begin = 0, end = args.num_items; begin < end;) {
+    const float32 rows_per_segment = args.num_rows * fast_reciprocal(float32(args.num_segments));
+    Index row = args.num_rows / 2, found = args.num_rows ? ids.of(row) : 0;
+    // The middle row shows whether that is likely, and stays cached.
+    const Index error = found - args.num_segments / 2;
+    const bool is_even = args.num_rows && max(error, -error) <= args.num_segments / 256 + kSpan;
+#pragma unroll 1
+    for (int step = 0; is_even && step < kInterpolationSteps; ++step) {
+      const float32 distance = (low + (high - low) / 2 - found) * rows_per_segment;
+      row = clamp<int64>(row + int64(distance), 0, args.num_rows - 1);
+      found = ids.of(row);
+      if (found >= low && found < high) return true;
+    }
+    for (Index begin = 0, end = args.num_rows; begin < end;) {
       const Index middle = begin + (end - begin) / 2, segment = ids.of(middle);
       if (segment < low) {
         begin = middle + 1;

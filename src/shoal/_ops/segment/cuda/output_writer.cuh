@@ -3,11 +3,15 @@
 #pragma once
 
 #include "axes.cuh"
+#include "columns.cuh"
 #include "ids.cuh"
 #include "partial.cuh"
 #include "stats.cuh"
 #include "thread_map.cuh"
 #include "vector.cuh"
+
+// A scatter leaves empty segments alone, and no row reads an empty segment's `Stats`.
+constexpr bool kFills = !kAccumulate && !kNormalizes;
 
 template <class T>
 __forceinline__ Vector<Stats, kVector> stats_of(const Partial<T>& partial) {
@@ -16,9 +20,32 @@ __forceinline__ Vector<Stats, kVector> stats_of(const Partial<T>& partial) {
   return stats;
 }
 
+// Shared memory that stands in for a range of the output, so that the block can store it coalesced.
+struct OutputWindow {
+  Result* results = nullptr;
+  Index first = 0;
+  uint32 segments = 0;
+
+  // Makes every segment empty. The whole block calls this and `flush`, with barriers between.
+  __forceinline__ void clear(const Args& args) const {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < int(segments) * int(args.width); i += kThreads) {
+      results[i] = from_argument<Result>(args.fill);
+    }
+  }
+  // Stores the segments before `end`.
+  __forceinline__ void flush(const Args& args, Index end) const {
+    const int count = clamp<Index>(end - first, 0, segments) * int(args.width);
+    Result* const to = args.output + first * args.width;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < count; i += kThreads) to[i] = results[i];
+  }
+};
+
 struct OutputWriter {
   const Args& args;
   const ThreadMap& map;
+  OutputWindow window = {};
 
   template <class T>
   __forceinline__ void write(Index segment, const Partial<T>& partial) const {
@@ -59,7 +86,8 @@ struct OutputWriter {
     }
     return values;
   }
-  // Combines with the output's contents. It is a template because only sorted.cuh has these fields.
+  // Combines with the output's contents. It is a template because only `CarryArgs` has these
+  // fields.
   template <class T, class StridedArgs>
   __forceinline__ void accumulate_strided(const StridedArgs& args, Index segment,
                                           const Partial<T>& partial) const {
@@ -72,10 +100,17 @@ struct OutputWriter {
     combined.append(partial);
     results(combined).store(args.output, offsets[0]);
   }
-  __forceinline__ int64 offset_of(Index segment) const { return segment * args.width + map.column; }
+  __forceinline__ int64 offset_of(Index segment) const {
+    return segment * args.width + first_column(map.column);
+  }
   __forceinline__ void store(Index segment, const Values& values,
                              const Positions& positions) const {
-    values.store(args.output, offset_of(segment));
-    if constexpr (kPositions) positions.store(args.positions, offset_of(segment));
+    if (Bits<Index>(segment - window.first) < window.segments) {
+      Result* to = window.results + int(segment - window.first) * int(args.width) + int(map.column);
+      for (int i = 0; i < kVector; ++i) to[i] = values.at[i];
+      return;
+    }
+    store_columns(values, args.output, offset_of(segment));
+    if constexpr (kPositions) store_columns(positions, args.positions, offset_of(segment));
   }
 };

@@ -1,4 +1,4 @@
-"""The description of a reduction that sorted.cuh, atomic.cuh and single_launch.cuh share."""
+"""The description of a reduction that the sorted, atomic and single-launch kernels share."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,9 @@ from shoal._ops.segment.op import num_rows_of, width_of, working_dtype
 from shoal._runtime.cuda.queue import pack_axes
 from shoal._runtime.symbols import gcd
 
+_SPLIT_LANES = 8
 MOMENTS = ("var", "std", "center")
+_NORMALIZATIONS = ("softmax", "log_softmax", "center", "softmax_jvp")
 # The numbers that a `Partial` keeps per column, for the statistics that need several.
 _PARTS = dict.fromkeys(("logsumexp", "softmax", "log_softmax"), 2) | dict.fromkeys(MOMENTS, 4)
 
@@ -97,6 +99,12 @@ class FusedLoad(NamedTuple):
             return wanted if self.accumulate.allows(wanted) else 1
         return gcd(wanted, self.head_dim) if self.head_dim > 1 else wanted
 
+    def splits_vectors(self, layout: Layout) -> bool:
+        """Return whether `columns.cuh` regroups the halves of a thread's vector."""
+        if layout.vector * self.data.dtype.size != 2 * tuning.VECTOR_BYTES:
+            return False
+        return not (layout.lanes % _SPLIT_LANES or self.head_dim % (_SPLIT_LANES * layout.vector))
+
     def num_weights(self, vector: int) -> int:
         """Return the number of weights that a thread loads with each vector."""
         return 0 if not self.weights else vector if self.head_dim == 1 else 1
@@ -120,6 +128,10 @@ class Reduction(NamedTuple):
             return False
         return bool(self.fill != scalar_bits(int(self.op == "prod"), load.result, "the identity"))
 
+    def fills(self, load: FusedLoad) -> bool:
+        """Return whether empty segments are written, as `kFills` does."""
+        return not load.accumulate and self.op not in _NORMALIZATIONS
+
     def tallies_columns(self, load: FusedLoad) -> bool:
         """Return whether a partial result keeps a position or a count for each column."""
         if self.op in ("max", "min"):
@@ -139,10 +151,14 @@ class Reduction(NamedTuple):
         return tuning.VECTOR_ELEMENTS // (2 if doubled else 1)
 
     def carry_dtype(self, load: FusedLoad) -> DType:
-        """Return the dtype in which `sorted.cuh` joins the results of its tiles."""
+        """Return the dtype in which `carries.cuh` joins the results of tiles."""
         # Tiles are few, so float64 is free, and keeps long sums and exponents exact.
         exact = self.is_scaled(load) or (load.result is FLOAT32 and self.op not in ("max", "min"))
         return FLOAT64 if exact else wrapping_dtype(load.wide, self.op)
+
+    def tile_dtype(self, load: FusedLoad) -> DType:
+        """Return the dtype in which a tile's results are stored. An exponent must stay exact."""
+        return FLOAT64 if self.is_scaled(load) else wrapping_dtype(load.wide, self.op)
 
     def partial_bytes(self, load: FusedLoad, vector: int, dtype: DType, index: DType) -> int:
         """Return an upper bound on `sizeof(Partial<dtype>)`."""
@@ -154,7 +170,7 @@ class Reduction(NamedTuple):
     def settings(
         self, load: FusedLoad, layout: Layout, id_dtype: DType, index: DType
     ) -> dict[str, Any]:
-        """Return the settings that the three kernel files share."""
+        """Return the settings that all the kernels of a reduction share."""
 
         def stored(dtype: DType) -> DType:
             """Keep an integer signed only for a comparison, or if it must be sign-extended."""
@@ -181,6 +197,7 @@ class Reduction(NamedTuple):
             "accumulate": load.accumulate is not None,
             "num_weights": load.num_weights(layout.vector),
             "vector": layout.vector,
+            "split": load.splits_vectors(layout),
             "threads": layout.threads,
         }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "axes.cuh"
+#include "columns.cuh"
 #include "convert.cuh"
 #include "partial.cuh"
 #include "vector.cuh"
@@ -46,7 +47,8 @@ struct RowLoader {
   const Value* data;
   const Weight* weights;
 
-  __forceinline__ RowLoader(const Args& args, int64 column) : args(args), data(args.data + column) {
+  __forceinline__ RowLoader(const Args& args, int64 column)
+      : args(args), data(args.data + first_column(column)) {
     if constexpr (kNumWeights > 0) weights = args.weights + column / args.head_dim;
     if constexpr (kAccumulate) {
       int64 offsets[2];
@@ -79,8 +81,8 @@ struct RowLoader {
     }
     // Unsigned 32-bit factors multiply to 64 bits in one instruction.
     using Count = Conditional<kAccumulate, int64, Bits<Index>>;
-    loaded.values = Values::template load<kAligned>(data + int64(Count(location.data_row)) *
-                                                               Count(args.row_stride));
+    loaded.values =
+        load_columns<kAligned>(data + int64(Count(location.data_row)) * Count(args.row_stride));
     if constexpr (kNumWeights > 0) {
       loaded.weights =
           Weights::template load<kAligned>(weights + location.row * int64(Index(args.heads)));

@@ -1,20 +1,15 @@
-// One thread's serial reduction of a subtile, and the three kinds of items that it can read.
+// One thread's serial reduction of a subtile, and the two kinds of rows that it can read.
 #pragma once
 
 #include "empty_segments.cuh"
 #include "row_loader.cuh"
 
 // Rows in global memory.
-struct DataRows : RowLoader<Args> {
-  static constexpr int kBatch = kBatchRows;
-  static constexpr bool kHasGaps = !kOffsets, kByRuns = false, kFindsAhead = kIndirect;
-  using RowLoader::RowLoader;
-};
+using DataRows = RowLoader<Args>;
 
 // Rows in a tile in shared memory. The rows of a fused load are stored widened.
 struct StagedRows {
-  static constexpr int kBatch = kBatchRows;
-  static constexpr bool kHasGaps = !kOffsets, kByRuns = true, kIsFused = kIndirect || kNumWeights;
+  static constexpr bool kIsFused = kIndirect || kNumWeights;
   using Element = Conditional<kIsFused, Wide, Value>;
   using Values = Vector<Element, kVector>;
   using Sum = Partial<Wide>;
@@ -38,26 +33,6 @@ struct StagedRows {
   }
 };
 
-// The carry-outs of the previous launch.
-struct CarriedRows {
-  static constexpr int kBatch = kCarryBatchRows;
-  static constexpr bool kHasGaps = false, kByRuns = false, kFindsAhead = false;
-  using Sum = Carry;
-  using Location = Index;
-  using Loaded = Carry;
-
-  const Carry* carries;
-  int64 vectors;
-
-  __forceinline__ bool is_aligned() const { return true; }
-  __forceinline__ Location find_row(Index row) const { return row; }
-  template <bool>
-  __forceinline__ Loaded load(Location row) const {
-    return carries[row * vectors];
-  }
-  static __forceinline__ Sum to_partial(const Loaded& loaded) { return loaded; }
-};
-
 // Writes the segments that begin and end in the subtile, and keeps the two that cross its ends.
 template <class Rows, class Cursor>
 struct SubtileReduce {
@@ -66,16 +41,17 @@ struct SubtileReduce {
   const OutputWriter& writer;
   const Rows& rows;
   Cursor& cursor;
+  Index begin;
   Index segment;              // At first, this is the segment of the row before the subtile.
   Sum open = Sum::none();     // the rows since the last boundary
   Sum leading = Sum::none();  // the rows before the first boundary
   bool has_boundary = false;
-  bool gaps = false;  // whether the ids jumped over a segment
+  Gaps gaps = 0;  // a bit for each row before which the ids jump over a segment
   bool unsorted = false;
 
   // For global memory, where the aim is to keep a batch of loads in flight.
   __forceinline__ void take_batches(Index row, Index end) {
-    if (rows.is_aligned()) take_all<Rows::kBatch, true>(row, end);
+    if (rows.is_aligned()) take_all<kBatchRows, true>(row, end);
     take_all<1, false>(row, end);
   }
 
@@ -85,9 +61,9 @@ struct SubtileReduce {
 #pragma unroll 1
     while (row < end) {
       const Index next = cursor.of(row), stop = min(cursor.run_end(row), end);
-      if (next != segment) cross_to(next, rows.template take<false>(row));
+      if (next != segment) cross_to(next, row, rows.template take<false>(row));
       if (rows.is_aligned()) {
-#pragma unroll Rows::kBatch
+#pragma unroll kBatchRows
         for (; row < stop; ++row) open.append(rows.template take<true>(row));
       }
 #pragma unroll 1
@@ -103,36 +79,35 @@ struct SubtileReduce {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) locations[i] = rows.find_row(first + i);
     };
-    constexpr bool kAhead = Rows::kFindsAhead;
-    if (kAhead && first + kRows <= end) find_batch(first);
+    if (kIndirect && first + kRows <= end) find_batch(first);
 #pragma unroll 1
     for (; first + kRows <= end; first += kRows) {
       typename Rows::Loaded loaded[kRows];
       Index ids[kRows];
-      if constexpr (!kAhead) find_batch(first);
+      if constexpr (!kIndirect) find_batch(first);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) loaded[i] = rows.template load<kAligned>(locations[i]);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) ids[i] = cursor.of(first + i);
-      if constexpr (kAhead) find_batch(min(first + kRows, end - kRows));
+      if constexpr (kIndirect) find_batch(min(first + kRows, end - kRows));
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         const Sum row = Rows::to_partial(loaded[i]);
-        if (ids[i] != segment) cross_to(ids[i], row);
+        if (ids[i] != segment) cross_to(ids[i], first + i, row);
         open.append(row);
       }
     }
   }
 
-  __forceinline__ void cross_to(Index next, const Sum& first_row) {
+  __forceinline__ void cross_to(Index next, Index row, const Sum& first_row) {
     if (has_boundary) {
       writer.write(segment, open);
     } else {
       leading = open;
     }
     open.restart(first_row);
-    gaps |= next > segment + 1;
-    unsorted |= next < segment;
+    if (!kOffsets && next > segment + 1) gaps |= Gaps(1) << (row - begin);
+    unsorted |= !kStaged && next < segment;
     has_boundary = true;
     segment = next;
   }

@@ -45,12 +45,10 @@ GATHERED_MIN_LANES = 4
 CACHED_CHUNK_BYTES = 128
 CACHED_SHARE = 0.35
 # Longer subtiles leave fewer carry-outs, but balance worse and lengthen the chain of roundings.
+# `Gaps` allows at most 64.
 SUBTILE_ROWS = 64
-CARRY_SUBTILE_ROWS = 8
-LAST_CARRY_SUBTILE_ROWS = 32
-CARRY_BATCH_ROWS = 4
 # Subtiles of wide rows are shortened until each multiprocessor has this many blocks.
-BLOCKS_PER_MULTIPROCESSOR = 8
+BLOCKS_PER_MULTIPROCESSOR = 4
 # Rows up to the first size are staged in shared memory. So are rows whose width allows only vectors
 # below the second size, unless they are wide enough for two groups.
 STAGED_ROW_BYTES = 64
@@ -75,10 +73,26 @@ STAGED_BYTES_PER_THREAD = 256
 FUSED_BYTES_PER_THREAD = 128
 GATHERED_BYTES_PER_THREAD = 80
 STAGED_TILE_BYTES = 32 * 1024
-# A block searches at most this many segments for empty ones, and with offsets at least the second
-# number per group. Fewer spread the filling over more blocks, but delay more of them.
+# With ids, a staged tile of tiny segments collects its results in shared memory if a row of them
+# has at most ROW_BYTES. That coalesces the stores, so its subtiles can be longer.
+WINDOW_ROW_BYTES = 16
+WINDOW_SUBTILE_BYTES = 96
+WINDOW_BYTES = 16 * 1024
+# Staged copies are aligned to this many bytes.
+LINE_BYTES = 128
+# A block searches at most this many segments for empty ones. With offsets it searches at least the
+# second number per group, and with ids the third. Fewer spread the filling over more blocks, but
+# delay more of them.
 SEGMENTS_PER_TILE = 2048
 MIN_SEGMENTS_PER_GROUP = 8
+MIN_SEGMENTS_PER_TILE = 256
+# carries.cuh. Narrower chunks spread a long segment over more blocks, but use less of each sector.
+CARRY_LANES = 4
+CARRY_BLOCKS_PER_MULTIPROCESSOR = 2
+# A thread keeps this many bytes of a long segment's carry-outs in flight. If it could need more
+# such batches than the second number, another launch shares them out.
+CARRY_BATCH_BYTES = 128
+CARRY_BATCHES = 12
 # unsorted_fallback.cuh. Longer spans need less workspace, but leave one thread more of a segment.
 FALLBACK_FAN_OUT = 256
 FALLBACK_TASKS_PER_WARP = 4
@@ -108,12 +122,12 @@ ROWS_PER_SAMPLE = 8
 MIN_SAMPLED_ROWS = 4096
 
 # Sorting the ids costs the same at any width, and takes several launches. It beats atomics from
-# these sizes of one row's accumulators and of all rows' together. A sum's atomics are faster, so a
-# sum uses SUM_BYTES, and ODD_ROW_BYTES if its rows are not whole vectors.
+# these sizes of one row's accumulators and of all rows' together. A sum uses SUM_BYTES, and
+# ODD_ROW_BYTES if its rows are not whole vectors.
 SORTING_ROW_BYTES = 128
 SORTING_ODD_ROW_BYTES = 256
 SORTING_TOTAL_BYTES = 2**26
-SORTING_SUM_BYTES = 2**27
+SORTING_SUM_BYTES = 3 * 2**24
 # The limit on a row for ids that are already grouped. Narrower rows waste most of each sector.
 GROUPED_ROW_BYTES = 64
 # Clearing and converting accumulators in the workspace costs as much as this many rows per segment.

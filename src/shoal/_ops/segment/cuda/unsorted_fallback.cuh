@@ -1,13 +1,16 @@
-// The path that the last launch of a sorted reduction takes if the ids were not sorted. It sorts
+// The path that the second launch of a sorted reduction takes if the ids were not sorted. It sorts
 // the rows, and writes every segment again from its rows in their original order. So every run has
 // the same bits.
 #pragma once
 
 #include "fallback_sort.cuh"
-#include "subtile.cuh"
+#include "output_writer.cuh"
+#include "row_loader.cuh"
 
 // The running total of one vector of columns of one segment.
 struct SegmentTotal {
+  using DataRows = RowLoader<Args>;
+
   const DataRows rows;
   Carry total = Carry::none();
   bool has_rows = false;
