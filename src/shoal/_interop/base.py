@@ -98,6 +98,10 @@ class Framework(ABC):
         """Return a C-contiguous copy. The copy is differentiable."""
         return array.copy()
 
+    def copy_prefix(self, array: Array, length: int) -> Array:
+        """Return a differentiable copy of `array[:length]`. The array is at least that long."""
+        return self.copy(array[:length])
+
     def moveaxis(self, array: Array, source: int, destination: int) -> Array:
         axes = [axis for axis in range(array.ndim) if axis != source % array.ndim]
         axes.insert(destination % array.ndim, source % array.ndim)

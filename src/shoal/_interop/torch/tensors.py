@@ -200,6 +200,12 @@ class Tensors(EagerFramework):
     def is_capturing(self, array: Array) -> bool:
         return bool(array.is_cuda and torch.cuda.is_current_stream_capturing())
 
+    def to_list(self, array: Array) -> Any:
+        """Read a single element from a GPU through `item`, which has a pinned buffer."""
+        if not array.is_cuda or array.ndim > 1 or array.numel() != 1:
+            return array.tolist()
+        return [array.item()] if array.ndim else array.item()
+
     def mark_written(self, array: Array) -> None:
         torch.autograd.graph.increment_version(array)
 

@@ -50,6 +50,10 @@ class EagerFramework(MutableFramework):
         """Return whether the current stream of the array's device is capturing a CUDA graph."""
         return False
 
+    def to_list(self, array: Array) -> Any:
+        """Wait for the array, and return `array.tolist()`."""
+        return array.tolist()
+
     def is_plain_contiguous(self, array: Array) -> bool:
         return type(array) in self.plain_types and self.is_contiguous(array)
 

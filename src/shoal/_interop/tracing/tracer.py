@@ -111,7 +111,7 @@ class Tracer(MutableFramework):
         eager, count, result = self.eager, len(arrays), Reference(None)
 
         def read(*items: Any) -> Any:
-            values = None if eager.is_capturing(items[0]) else [x.tolist() for x in items[:count]]
+            values = None if eager.is_capturing(items[0]) else [*map(eager.to_list, items[:count])]
             return finish(eager, values, *items[count:])
 
         self.record_call(read, *arrays, *args, then=lambda made: setattr(result, "word", made.word))
@@ -143,6 +143,14 @@ class Tracer(MutableFramework):
     def copy(self, array: Placeholder) -> Placeholder:
         source = array if array.is_permuted else self.require_contiguous(array)
         return self.record_array(array.spec, self.eager.copy, source)
+
+    def copy_prefix(self, array: Placeholder, length: int) -> Placeholder:
+        if not self.is_plain_contiguous(self.require_contiguous(array)):
+            end_trace()
+        result = self.empty(Spec((length, *array.shape[1:]), array.spec.dtype), self._device)
+        size = result.spec.nbytes
+        self._launch(lambda queue, _, *addresses: queue.copy(*addresses, size), result, array)
+        return result
 
     def permute(self, array: Placeholder, order: tuple[int, ...]) -> Placeholder:
         spec = Spec(tuple(array.shape[axis] for axis in order), array.spec.dtype)

@@ -3,13 +3,14 @@
 from math import prod
 from typing import Any
 
-from shoal._core.arrays import Array
+from shoal._core.arrays import Array, Arrays
 from shoal._core.dtypes import parse_index_dtype, scalar_bits
 from shoal._core.errors import InvalidProblemError
 from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._interop import as_arrays
 from shoal._interop.base import Framework
+from shoal._interop.tracing.function import traced
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.public import public
 from shoal._ops.unique.op import UNIQUE, Unique
@@ -76,10 +77,20 @@ def _trim(
             "the number of results cannot be read under tracing or graph capture; pass size"
         )
     ((count,),), results = host_values, list(outputs)
-    for at in to_trim if count < items else ():
-        part = outputs[at][:count]  # A view keeps the whole buffer alive, so a small one is copied.
-        results[at] = part if 2 * count > items else framework.copy(part)
+    if count < items:
+        whole = [outputs[at] for at in to_trim]
+        # A view keeps the whole buffer alive, so a small one is copied.
+        parts = [x[:count] for x in whole] if 2 * count > items else _copy_prefixes(count, *whole)
+        for at, part in zip(to_trim, parts, strict=True):
+            results[at] = part
     return _finish(framework, results, axis)
+
+
+@traced
+def _copy_prefixes(length: int, *arrays: Array) -> Arrays:
+    """As a program, this takes about half as long as a framework's own slices and copies."""
+    framework, _ = as_arrays(("result",) * len(arrays), *arrays)
+    return tuple(framework.copy_prefix(x, length) for x in arrays)
 
 
 def _finish(framework: Framework, results: list[Array], axis: int | None) -> Any:
