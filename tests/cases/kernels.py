@@ -83,6 +83,7 @@ PROBLEMS = {
     "softmax": (NORMALIZE, Normalize("log_softmax", "offsets", S), ROWS, OFFSETS, None),
     "adjacency": (ADJACENCY, Adjacency("gcn", S, S, FLOAT32, True), IDS, spec("int32", 3, N)),
     "gather": (GATHER, Gather(-2), TABLE, spec("int64", N, 6)),
+    "gather_slices": (GATHER, Gather(-2), spec("float16", 3, S, 6), spec("int64", 3, N, 6)),
     "scatter": (SCATTER, Scatter(-2, "mean", False), TABLE, spec("int64", N, 6), ROWS),
     "scatter_max": (SCATTER, Scatter(-1, "max"), spec("float64", S), IDS, spec("float64", N)),
     "owned": (SCATTER, Scatter(-1, "min", False), TABLE, POSITIONS, TABLE),

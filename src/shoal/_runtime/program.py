@@ -60,6 +60,7 @@ class Program(ShapeEnv):
         super().__init__(inputs)
         self.loaders: list[Callable[[], object]] = []  # each loads a kernel ahead of its first use
         self._objects: list[object] = []
+        self._late: dict[int, Callable[[], int]] = {}  # the registers that `finish` fills
         self._references: list[int] = []
         self._observed: dict[tuple[Any, ...], Any] = {}
         # The sections that follow the arithmetic, in the order in which they run.
@@ -93,6 +94,12 @@ class Program(ShapeEnv):
             if isinstance(value, Symbol):
                 pairs += at, value.register
         return self._emit(runner.GATHER, first, 0, len(pairs), *pairs, kind=Address)
+
+    def late_constant(self, compute: Callable[[], int]) -> Word:
+        """Return a word whose value `finish` gets from `compute`."""
+        self._late[register := len(self._registers)] = compute
+        self._registers.append(0)
+        return Symbol(self, register, None)
 
     def load(self, address: Word) -> Word:
         return self._emit(runner.LOAD, self._register(address), 0)
@@ -196,6 +203,8 @@ class Program(ShapeEnv):
             self._section.append([runner.MOVE, runner.OUTCOME, self._register(word), 0])
         if status != runner.DONE:
             self._exit_unless(0, 1, status)
+        for register, compute in self._late.items():
+            self._registers[register] = compute()
         rest = [*self._observations, *self._committed(self._body, self._reacquire_gil)]
         code = array("q", [len(self._registers) + 1, len(self.inputs), *self._registers, 0])
         for instruction in (*_drop_dead_code(self._arithmetic, rest + self._forks), *rest):
@@ -206,6 +215,7 @@ class Program(ShapeEnv):
         """Return an executable that keeps only the guards, and hands the call to `function`."""
         self._section = self._body = []
         self._reacquire_gil, self._cleanups, self._references = [], [], []
+        self._late = {}
         return self.finish(function, runner.DEFERRED)
 
     def _committed(self, body: list[Instruction], first: list[Instruction]) -> list[Instruction]:

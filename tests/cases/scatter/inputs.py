@@ -24,6 +24,7 @@ SHAPES = {
     "short_axis": Shapes((300, 3), 1, (300, 2)),
     "long_lines": Shapes((2, 7), 1, (2, 9000)),
     "long_columns": Shapes((7, 3), 0, (5000, 3)),
+    "tall_columns": Shapes((40, 9), 0, (700, 9)),  # a GPU stages these in shared memory
     "sparse": Shapes((70_000,), 0, (500,)),  # more than any GPU's shared memory holds
     "sparse_columns": Shapes((3000, 33), 0, (20, 33)),
     "rows": Shapes((30, 4), 0, (200, 4), (1,)),

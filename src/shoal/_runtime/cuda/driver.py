@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shoal._core.algorithm import DeviceProps
@@ -10,7 +11,7 @@ from shoal._core.errors import InvalidProblemError, KernelError, UnsupportedErro
 from shoal._core.interrupts import defer_interrupts
 from shoal._runtime.cuda.compiler import INSTALL_HINT, cubin
 from shoal._runtime.cuda.module import Module, Settings
-from shoal._runtime.cuda.queue import LEGACY_STREAM, Queue
+from shoal._runtime.cuda.queue import LEGACY_STREAM, Kernel, Queue
 from shoal._runtime.native import Word
 from shoal._runtime.program import Program
 
@@ -72,6 +73,16 @@ def device_of(address: int) -> str:
     return f"cuda:{_checked(driver.cuPointerGetAttribute(ordinal, address))}"
 
 
+class _CompilingQueue(Queue):
+    """Compiles a program's kernels at the same time, and loads them when it is finished."""
+
+    _gpu: "Gpu"
+
+    def _handle(self, kernel: Kernel) -> Word:
+        self._gpu.start_compiling(kernel.module, kernel.settings)
+        return self.program.late_constant(lambda: int(self._gpu.function(*kernel)))
+
+
 class Gpu:
     """One GPU, used through the primary context that the frameworks share."""
 
@@ -93,11 +104,12 @@ class Gpu:
         self.supports_pdl = arch >= _FIRST_PDL_ARCH
         self.context = int(_checked(driver.cuDevicePrimaryCtxRetain(handle)))
         self.function = functools.cache(self._function)
+        self.start_compiling = functools.cache(self._start_compiling)
         self._module = functools.cache(self._load)
         self.entry_point = functools.cache(self._entry_point)
 
     def queue(self, program: Program, stream: Word) -> Queue:
-        return Queue(self, program, stream)
+        return _CompilingQueue(self, program, stream)
 
     @staticmethod
     def _entry_point(name: str) -> int:
@@ -141,8 +153,27 @@ class Gpu:
         finally:
             driver.cuCtxPopCurrent()
 
+    def _start_compiling(self, module: Module, settings: Settings) -> Callable[[], bytes]:
+        """Compile on another thread. Return a function that waits for the binary."""
+        binaries: list[bytes] = []
+        build = functools.partial(cubin, module, settings, self.props.arch)
+
+        def attempt() -> None:
+            with contextlib.suppress(Exception):  # `result` tries again, and raises
+                binaries.append(build())
+
+        def result() -> bytes:
+            if thread.is_alive():
+                thread.join()
+            return binaries.pop() if binaries else build()
+
+        thread = threading.Thread(target=attempt)
+        with contextlib.suppress(RuntimeError):  # no thread can start while Python exits
+            thread.start()
+        return result
+
     def _load(self, module: Module, settings: Settings) -> Any:
-        binary = cubin(module, settings, self.props.arch)
+        binary = self.start_compiling(module, settings)()
         with self.current():
             return _checked(driver.cuModuleLoadData(binary))
 

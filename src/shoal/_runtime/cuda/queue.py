@@ -77,7 +77,7 @@ class Driver(Protocol):
 
 
 class Queue:
-    """Appends work on one CUDA stream to a program. A kernel is loaded when it is appended.
+    """Appends work on one CUDA stream to a program.
 
     The GPU's context is current until the program ends, and then the previous one is restored.
     """
@@ -99,7 +99,7 @@ class Queue:
         shape = blocks + _HIGH, 1 + threads * _HIGH, 1 + _HIGH, launch.shared_bytes
         config = program.words([*shape, self._stream, ctypes.addressof(_PDL_ATTRIBUTE), pdl])
         parameters = program.words([program.words(launch.args(workspace, operands))])
-        self._call("cuLaunchKernelEx", config, int(self._gpu.function(*kernel)), parameters, 0)
+        self._call("cuLaunchKernelEx", config, self._handle(kernel), parameters, 0)
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         """Set `size` bytes to `byte`."""
@@ -109,6 +109,9 @@ class Queue:
         """Copy `size` bytes."""
         with self.program.when(size):
             self._call("cuMemcpyDtoDAsync", target, source, size, self._stream)
+
+    def _handle(self, kernel: Kernel) -> Word:
+        return int(self._gpu.function(*kernel))
 
     def _call(self, name: str, *words: Word) -> Word:
         status = self.program.call(self._gpu.entry_point(name), *words) & _HIGH - 1
