@@ -142,7 +142,7 @@ def in_parts(kernel, size, parts):
     """Run a Python function as a kernel on the thread pool."""
     function = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(lambda *span: kernel(*span) or 0)
     address = ctypes.cast(function, ctypes.c_void_p).value
-    return threads.parallel(threads.POOL, threads.WORKERS, address, size, parts, 0, 0)
+    return threads.parallel(threads.POOL, threads.WORKERS, 0, 1, parts, address, size, parts, 0, 0)
 
 
 @pytest.mark.parametrize("size", [101, 2**62 + 1])

@@ -41,6 +41,12 @@ class TensorTracer(Tracer):
             return spec, False
         return spec, not self._observe(torch.Tensor.is_neg, array)
 
+    def _queue(self) -> Any:
+        queue = super()._queue()
+        if self._device == "cpu" and torch.backends.openmp.is_available():
+            queue.borrow_team(torch.get_num_threads)
+        return queue
+
     def _require_no_modes(self) -> None:
         observe = self.program.observe
         if (

@@ -236,12 +236,16 @@ class Tracer(MutableFramework):
         elif isinstance(value, Placeholder):
             self._escaping.add(id(value))
 
+    def _queue(self) -> Any:
+        program, device = self.program, self._device
+        stream = 0 if device == "cpu" else program.python_word(self.eager.stream_getter(device))
+        return DEVICES[device].queue(program, stream)
+
     def finish(self, result: Any) -> Executable:
         """Emit the allocations and then the recorded steps, as a program that returns `result`."""
         program, device = self.program, self._device
         self._mark_escaping(result)
-        stream = 0 if device == "cpu" else program.python_word(self.eager.stream_getter(device))
-        queue, arena = DEVICES[device].queue(program, stream), Arena()
+        queue, arena = self._queue(), Arena()
         intermediates = []
         for array in self._allocations:
             if id(array) in self._escaping:

@@ -8,7 +8,7 @@ from typing import Self
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.options import current_options
-from shoal._runtime.cpu import threads
+from shoal._runtime.cpu import openmp, threads
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.native import Native, Word, c_function
 from shoal._runtime.native.instructions import MAX_ARGUMENTS
@@ -17,6 +17,8 @@ from shoal._runtime.symbols import sym_max, sym_min
 
 # The least memory traffic that repays waking a thread. A lower value uses threads sooner.
 BYTES_PER_THREAD = 1 << 20
+# The same for a thread of an OpenMP team, which is usually awake.
+BYTES_PER_TEAM_THREAD = 1 << 17
 
 
 class Queue:
@@ -29,6 +31,13 @@ class Queue:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._threads: Word = None  # within a fork, each thread's share of the option
+        self._team: Word = 1  # the size of the OpenMP team that the kernels may use
+
+    def borrow_team(self, team_size: Callable[[], int]) -> None:
+        """Run kernels on the caller's OpenMP team, unless it has more threads than are allowed."""
+        openmp.load_runtime()
+        size = self.program.python_word(team_size)
+        self._team = sym_max(size * (size <= self._available_threads), 1)
 
     def address(self, kernel: Kernel | Native) -> Word:
         """Return the kernel's address. The first run that gets here compiles or loads it."""
@@ -52,7 +61,7 @@ class Queue:
         the smallest positive result of the calls, or 0.
         """
         assert len(args) + 2 <= MAX_ARGUMENTS
-        return self._in_parts(self.address(kernel), size, self._parts(size, traffic), args)
+        return self._in_parts(self.address(kernel), size, *self._parts(size, traffic), args)
 
     @contextlib.contextmanager
     def fork(self, size: Word, traffic: Word, most: Word) -> Iterator[tuple[Self, Word, Word]]:
@@ -60,22 +69,28 @@ class Queue:
 
         Yield the block's queue, whose kernels may use the threads that are left, and its range.
         """
-        parts, own = self._parts(most, traffic), copy.copy(self)
+        (woken, parts), own = self._parts(most, traffic), copy.copy(self)
         own._threads = self._available_threads // parts
-        with self.program.fork(lambda run, *args: self._in_parts(run, size, parts, args)) as ends:
+        own._team = sym_max(1 // parts * self._team, 1)  # it is busy, unless there is one range
+        with self.program.fork(lambda run, *args: self._in_parts(run, size, woken, parts, args)) as ends:
             yield own, *ends
 
     @property
     def _available_threads(self) -> Word:
         return current_options().threads if self._threads is None else self._threads
 
-    def _parts(self, most: Word, traffic: Word) -> Word:
-        useful = sym_min(most, traffic // BYTES_PER_THREAD)
-        return sym_max(sym_min(useful, self._available_threads), 1)
+    def _parts(self, most: Word, traffic: Word) -> tuple[Word, Word]:
+        """Return the number of threads that are worth waking, and the number of ranges."""
+        woken = sym_min(sym_min(most, traffic // BYTES_PER_THREAD), self._available_threads)
+        in_team = sym_min(sym_min(most, traffic // BYTES_PER_TEAM_THREAD), self._team)
+        return woken, sym_max(sym_max(woken, 1), in_team)
 
-    def _in_parts(self, function: Word, size: Word, parts: Word, args: Sequence[Word]) -> Word:
+    def _in_parts(
+        self, function: Word, size: Word, woken: Word, parts: Word, args: Sequence[Word]
+    ) -> Word:
+        helpers = threads.POOL, threads.WORKERS, openmp.RUNTIME, self._team, woken
         job = function, size, parts, self.program.words(args), len(args)
-        return self.program.call(threads.parallel.address, threads.POOL, threads.WORKERS, *job)
+        return self.program.call(threads.parallel.address, *helpers, *job)
 
     def clear(self, address: Word, size: Word, byte: int = 0) -> None:
         """Set `size` bytes to `byte`."""
@@ -98,7 +113,7 @@ class Queue:
         return program.load(total)
 
     def copy(self, target: Word, source: Word, size: Word) -> None:
-        """Copy `size` bytes. If PyTorch copied them, its threads would then spin on these cores."""
+        """Copy `size` bytes."""
         self.parallel(threads.copy_bytes, size, size, target, source)
 
     def allocate(self, size: Word) -> Word:

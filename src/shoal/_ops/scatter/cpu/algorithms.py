@@ -14,7 +14,7 @@ from shoal._ops.scatter.cpu.tiling import BY_INDEX, BY_POSITION, BY_TILE, Axis, 
 from shoal._ops.scatter.op import Scatter
 from shoal._runtime.cpu.elements import has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
-from shoal._runtime.cpu.queue import BYTES_PER_THREAD, Queue
+from shoal._runtime.cpu.queue import BYTES_PER_TEAM_THREAD, Queue
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, LANES
 from shoal._runtime.native import Word
 from shoal._runtime.symbols import sym_max, sym_min
@@ -63,7 +63,7 @@ class Direct(Algorithm):
 
     def _reserve(self, buffers: int, buffer_bytes: int) -> None:
         """Give each task a buffer in the workspace. There are at most `buffers` tasks."""
-        buffers = sym_min(buffers, sym_max(self._traffic // BYTES_PER_THREAD, 1))
+        buffers = sym_min(buffers, sym_max(self._traffic // BYTES_PER_TEAM_THREAD, 1))
         self._tasks, self._buffer_bytes = sym_min(self._tiles, buffers), buffer_bytes
         self.workspace_bytes = self._tasks * buffer_bytes
 
