@@ -17,7 +17,10 @@ from shoal._interop.tracing.placeholder import Placeholder, end_trace
 from shoal._runtime.devices import DEVICES
 from shoal._runtime.native import Word
 from shoal._runtime.program import Executable, Program, Reference
-from shoal._runtime.symbols import Address, UntraceableError, sym_max
+from shoal._runtime.symbols import Address, UntraceableError, sym_max, sym_min
+
+# Larger scratch memory comes from the framework, which accounts for it and requests huge pages.
+_MIN_ARRAY_SCRATCH_BYTES = 1 << 16
 
 
 class _Step(NamedTuple):
@@ -241,6 +244,18 @@ class Tracer(MutableFramework):
         stream = 0 if device == "cpu" else program.python_word(self.eager.stream_getter(device))
         return DEVICES[device].queue(program, stream)
 
+    def _emit_scratch(self, queue: Any, size: int) -> Word:
+        """Allocate memory that no array needs. For a little of it, `malloc` is much faster."""
+        program, spec = self.program, Spec((size,), UINT8)
+        if self._device != "cpu":
+            return self.eager.emit_empty(program, spec, self._device)[1]
+        address, is_large = program.words([0]), sym_min(size // _MIN_ARRAY_SCRATCH_BYTES, 1)
+        with program.when(is_large):
+            program.store(address, self.eager.emit_empty(program, spec, "cpu")[1])
+        with program.when(1 - is_large):
+            program.store(address, queue.allocate(size))
+        return program.load(address)
+
     def finish(self, result: Any) -> Executable:
         """Emit the allocations and then the recorded steps, as a program that returns `result`."""
         program, device = self.program, self._device
@@ -254,8 +269,7 @@ class Tracer(MutableFramework):
                 intermediates.append((array, arena.take(array.spec.nbytes)))
         start = program.words(())  # without a workspace, no kernel dereferences this address
         if size := arena.size + self._workspace_bytes:
-            spec = Spec((size + WORKSPACE_ALIGNMENT,), UINT8)
-            start = self.eager.emit_empty(program, spec, device)[1]
+            start = self._emit_scratch(queue, size + WORKSPACE_ALIGNMENT)
             start = Address.of((start + WORKSPACE_ALIGNMENT - 1) & -WORKSPACE_ALIGNMENT)
         for array, offset in intermediates:
             array.address = start + offset

@@ -75,6 +75,10 @@ class Queue:
         with self.program.fork(lambda run, *args: self._in_parts(run, size, woken, parts, args)) as ends:
             yield own, *ends
 
+    def count_parts(self, size: Word, traffic: Word) -> Word:
+        """Return the number of ranges that `parallel` would make. It may differ from run to run."""
+        return self._parts(size, traffic)[1]
+
     @property
     def _available_threads(self) -> Word:
         return current_options().threads if self._threads is None else self._threads

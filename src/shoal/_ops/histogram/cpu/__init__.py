@@ -28,7 +28,7 @@ from shoal._runtime.symbols import sym_max, sym_min
 
 # More parts keep more threads busy, but leave more private histograms to clear and add up.
 MAX_PARTS = 64
-MIN_PART_SAMPLES = 1 << 16
+MIN_PART_SAMPLES = 1 << 13
 MAX_PRIVATE_BYTES = 1 << 26
 # The samples that a part needs for each bin. The first holds if parts are limited to the number of
 # threads, and the second if they are fixed, so that sums have the same bits with any such number.
@@ -96,7 +96,7 @@ class PrivatizedHistogram(Algorithm):
         samples, edges, weights = params.split(operands)
         sums, maxima = operands[-2:] if params.with_max else (operands[-1], 0)
         threads = current_options().threads
-        parts = self._parts if self._fixed else sym_min(self._parts, threads)
+        parts = self._parts if self._fixed else queue.count_parts(self._parts, self._traffic)
         ranges = sym_max(sym_min(threads // (slices * parts), bins // MIN_RANGE_BINS), 1)
         locating = 0, 0, 0
         if self._locator:

@@ -77,6 +77,8 @@ class Direct(Algorithm):
         if order == "rows":
             builder = apply.to_narrow_rows if self._narrow else apply.to_rows
             shape = [min(next_power_of_2(self._tiling.width), LANES)]
+        elif self._tiling.shares_indices and (strides.indexed, strides.index_outer) == (1, 0):
+            builder, shape = apply.to_slices, []
         else:
             across = order == "across"
             contiguous = strides.index_inner == strides.values_inner == 1

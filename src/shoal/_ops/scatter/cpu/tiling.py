@@ -117,6 +117,14 @@ class Tiling(NamedTuple):
         return finer and self.order != "rows"
 
     @property
+    def shares_indices(self) -> bool:
+        """Whether the slices are contiguous, have the same indices, and are best taken together."""
+        if self.order != "along" or self.columns.indices or self.along[1:] != (1, 1, 1):
+            return False
+        many = self.columns.size >= tuning.MIN_TILES * tuning.SHARING_SLICES
+        return many and self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
+
+    @property
     def strides(self) -> Strides:
         along, columns = self.along._replace(target=0), self.columns
         outer, inner = (columns, along) if self.order == "along" else (along, columns)
@@ -145,7 +153,8 @@ class Tiling(NamedTuple):
         elif self.order == "across" or not self.slice_major:
             least = tuning.MIN_COLUMNS
         else:
-            least, width = 1, min(width, tuning.TILE_ELEMENTS // length)
+            least = tuning.SHARING_SLICES if self.shares_indices else 1
+            width = min(width, tuning.TILE_ELEMENTS // length)
         if hashed and self.order != "rows":
             width = tuning.TILE_ELEMENTS // length
         width = min(width, tuning.MAX_COLUMNS)

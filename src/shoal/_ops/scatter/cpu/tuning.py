@@ -40,6 +40,10 @@ MAX_SWEPT_ROWS = 2
 
 # Indices that are loaded together. More stall less on stores, but take more registers.
 GROUP = 8
+# Slices with the same indices that are processed together. More share the work on each index, but
+# take more registers and ways of the cache. Slices of a longer axis do not fit the cache together.
+SHARING_SLICES = 4
+MAX_SHARING_DIM_SIZE = 1 << 11
 # Filtering rows this narrow costs more than updating them, so threads do not split the index range.
 MAX_NARROW_WIDTH = 8
 # They do split it for a target of this size, because an update then mostly waits for memory.

@@ -12,9 +12,9 @@ import numpy as np
 from shoal._core.dtypes import INT64
 from shoal._ops.scatter.cpu.kernels.tiles import Tile, strides_at
 from shoal._ops.scatter.cpu.tiling import Variant
-from shoal._ops.scatter.cpu.tuning import GROUP, MAX_PREFETCHED_PER_UPDATE
+from shoal._ops.scatter.cpu.tuning import GROUP, MAX_PREFETCHED_PER_UPDATE, SHARING_SLICES
 from shoal._runtime.cpu.elements import has_exponent
-from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.memory import fill_range, prefetch, stack_array
@@ -81,6 +81,38 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
                 offset, inside = member * target_step + idx * idx_step, in_range(idx, 0, high)
                 value = row_values + member * values_step
                 update(elements + offset, row_counts + offset, value, 1, inside)
+
+    return apply
+
+
+def to_slices(variant: Variant) -> Source:
+    """Apply each index to the same position of several contiguous slices, which share their indices.
+
+    They share its load and its range check, and their updates do not wait for each other. As in
+    `to_elements`, an index is loaded before the stores that precede its use.
+    """
+    update = _guarded_action(variant, 1)
+
+    @forceinline
+    def sweep(tile: Tile, first: int, members: int) -> None:
+        target, index, values, counts, _, length, _, high, record = tile
+        strides = strides_at(record)
+        elements, tallies = target + first * strides.target_outer, counts + first * strides.target_outer
+        row, following = values + first * strides.values_outer, np.int64(index[0])
+        for at in range(length):
+            idx, following = following, np.int64(index[minimum(at + 1, length - 1)])
+            inside = in_range(idx, 0, high)
+            for member in range(members):
+                start, value = member * strides.target_outer, row + member * strides.values_outer
+                update(elements + start + idx, tallies + start + idx, value + at, 1, inside)
+
+    @_tile_kernel(variant)
+    def apply(tile: Tile) -> None:
+        grouped = tile.outer - tile.outer % SHARING_SLICES
+        for first in range(0, grouped, SHARING_SLICES):
+            sweep(tile, first, SHARING_SLICES)
+        for first in range(grouped, tile.outer):
+            sweep(tile, first, 1)
 
     return apply
 
