@@ -120,6 +120,31 @@ class Tracer(MutableFramework):
         self.record_call(read, *arrays, *args, then=lambda made: setattr(result, "word", made.word))
         return result
 
+    def copy_prefix(
+        self, array: Placeholder, last: Placeholder, least: int, otherwise: Any, *args: Any
+    ) -> Reference:
+        """Return a copy of `array[: max(last[0] + 1, least)]`, as the last step of a CPU call.
+
+        Kernels have written both arrays, and `last` is int64. If `array` is too short, return
+        `otherwise(framework, last[0], *args)`. Unlike `with_host_values`, this runs no Python.
+        """
+        program, result = self.program, Reference(None)
+
+        def emit(queue: Any, _: Word) -> None:
+            position, made = program.load(last.address), program.words([0])
+            spec = Spec((sym_max(position + 1, least),), array.spec.dtype)
+            with program.when(spec.shape[0] <= array.shape[0]):
+                word, address = self.eager.emit_empty(program, spec, "cpu")
+                queue.copy(address, array.address, spec.nbytes)
+                program.store(made, word)
+            with program.when(spec.shape[0] > array.shape[0]):
+                program.store(made, program.python(otherwise, self.eager, position, *args).word)
+            result.word = program.load(made)
+
+        self._mark_escaping(args)
+        self._steps.append(_Step(False, emit))
+        return result
+
     def int_array(self, values: Sequence[int], device: str) -> Placeholder:
         if device != "cpu":
             end_trace()

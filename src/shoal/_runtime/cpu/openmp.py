@@ -14,11 +14,12 @@ import functools
 import os
 from pathlib import Path
 
-from shoal._runtime.native import LIBC, Native, Word, c_function
+from shoal._runtime.native import Native, Word, c_function
 from shoal._runtime.native.instructions import atomic_add, int32, stack
 
-# The words at `RUNTIME` are the addresses of these functions, and the time from which the team may
-# be used. They are 0 if this process must not use it. LLVM's and Intel's runtimes have them too.
+# The words at `RUNTIME` are the addresses of these functions, or 0 if this process must not use the
+# team. LLVM's and Intel's runtimes have them too. The last word is the time from which the team may
+# be used again, or 0 before its first use.
 _FUNCTIONS = "GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads", "clock_gettime"
 _START_TEAM, _THREAD_NUMBER, _TEAM_SIZE, _CLOCK, _RESUME, _WORDS = range(6)
 _runtime = (ctypes.c_int64 * _WORDS)()
@@ -40,13 +41,14 @@ _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 def load_runtime() -> None:
     """Fill in `RUNTIME`, if the process has loaded an OpenMP runtime that is safe to use."""
     try:
-        pause, addresses = LIBC.omp_pause_resource_all, list(map(c_function, _FUNCTIONS))
+        pause, *addresses = map(c_function, ("omp_pause_resource_all", *_FUNCTIONS))
         if _is_forked():
             return
     except (AttributeError, OSError):
         return
+    end_team = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(pause)
     os.register_at_fork(
-        before=lambda: _runtime[_START_TEAM] and pause(_PAUSE_SOFT),
+        before=lambda: _runtime[_RESUME] and end_team(_PAUSE_SOFT),
         after_in_child=lambda: ctypes.memset(_runtime, 0, ctypes.sizeof(_runtime)),
     )
     _runtime[:_RESUME] = addresses
@@ -77,9 +79,8 @@ def run_in_team(runtime: Word, function: Word, argument: Word, count: Word) -> N
     start_team(_run_member, region, 0, 0)
     end = _now(runtime)
     rest = _REST_FACTOR * (end - start - region[_WORKED])
-    if rest > 0:
-        since = runtime[_RESUME] if runtime[_RESUME] > end - _MAX_CREDIT else end - _MAX_CREDIT
-        runtime[_RESUME] = since + (rest if rest < _MAX_REST else _MAX_REST)
+    since = runtime[_RESUME] if runtime[_RESUME] > end - _MAX_CREDIT else end - _MAX_CREDIT
+    runtime[_RESUME] = since + (0 if rest < 0 else rest if rest < _MAX_REST else _MAX_REST)
 
 
 @Native

@@ -72,7 +72,9 @@ class Queue:
         (woken, parts), own = self._parts(most, traffic), copy.copy(self)
         own._threads = self._available_threads // parts
         own._team = sym_max(1 // parts * self._team, 1)  # it is busy, unless there is one range
-        with self.program.fork(lambda run, *args: self._in_parts(run, size, woken, parts, args)) as ends:
+        with self.program.fork(
+            lambda run, *args: self._in_parts(run, size, woken, parts, args)
+        ) as ends:
             yield own, *ends
 
     def count_parts(self, size: Word, traffic: Word) -> Word:

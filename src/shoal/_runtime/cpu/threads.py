@@ -10,7 +10,14 @@ import os
 
 from shoal._runtime.cpu.openmp import is_ready, run_in_team
 from shoal._runtime.native import C, Native, Word
-from shoal._runtime.native.instructions import MAX_ARGUMENTS, atomic_add, atomic_cas, call, int32, stack
+from shoal._runtime.native.instructions import (
+    MAX_ARGUMENTS,
+    atomic_add,
+    atomic_cas,
+    call,
+    int32,
+    stack,
+)
 
 # The fields of a job. Its first `_OWN` parts belong to the caller or its team, and the next ones to
 # the `_HELPERS`, in order. A thread therefore gets the same part in each job, which may still be in

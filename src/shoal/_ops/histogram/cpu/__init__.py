@@ -105,16 +105,20 @@ class PrivatizedHistogram(Algorithm):
         outputs = sums, maxima, workspace, self._part_bytes, self._maxima_offset
         args = samples[0], weights, *outputs, *self._sizes, parts, ranges, *locating
         queue.parallel(self._add, parts * slices * ranges, self._traffic, *args)
-        if parts > 1:
-            total, program = self.accumulator, queue.program
-            adding = sums, workspace, parts - 1, self._part_bytes, total.size, total.is_float
-            size = slices * bins * params.channels
-            queue.parallel(_merge_histograms, size, parts * size * total.size, *adding)
-            if maxima:
-                with program.loop(slices) as at:
-                    first, rest = maxima + 8 * at, workspace + self._maxima_offset + 8 * at
-                    greatest = queue.fold(sym_max, rest, parts - 1, self._part_bytes // 8)
-                    program.store(first, sym_max(program.load(first), greatest))
+        if self._parts > 1:
+            with queue.program.when(parts - 1):
+                self._merge(queue, workspace, sums, maxima, parts)
+
+    def _merge(self, queue: Queue, workspace: int, sums: int, maxima: int, parts: int) -> None:
+        total, program, (slices, _, bins) = self.accumulator, queue.program, self._sizes
+        adding = sums, workspace, parts - 1, self._part_bytes, total.size, total.is_float
+        size = slices * bins * self._params.channels
+        queue.parallel(_merge_histograms, size, parts * size * total.size, *adding)
+        if maxima:
+            with program.loop(slices) as at:
+                first, rest = maxima + 8 * at, workspace + self._maxima_offset + 8 * at
+                greatest = queue.fold(sym_max, rest, parts - 1, self._part_bytes // 8)
+                program.store(first, sym_max(program.load(first), greatest))
 
 
 # Adds the int32 at its second address to that at its first.

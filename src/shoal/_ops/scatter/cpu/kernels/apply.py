@@ -86,7 +86,7 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
 
 
 def to_slices(variant: Variant) -> Source:
-    """Apply each index to the same position of several contiguous slices, which share their indices.
+    """Apply each index to several contiguous slices, which all have the same indices.
 
     They share its load and its range check, and their updates do not wait for each other. As in
     `to_elements`, an index is loaded before the stores that precede its use.
@@ -97,7 +97,10 @@ def to_slices(variant: Variant) -> Source:
     def sweep(tile: Tile, first: int, members: int) -> None:
         target, index, values, counts, _, length, _, high, record = tile
         strides = strides_at(record)
-        elements, tallies = target + first * strides.target_outer, counts + first * strides.target_outer
+        elements, tallies = (
+            target + first * strides.target_outer,
+            counts + first * strides.target_outer,
+        )
         row, following = values + first * strides.values_outer, np.int64(index[0])
         for at in range(length):
             idx, following = following, np.int64(index[minimum(at + 1, length - 1)])
