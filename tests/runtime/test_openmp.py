@@ -34,7 +34,7 @@ def as_kernel(function):
 
 def in_team(runtime, function, parts=3, team=3):
     """Return `function()` for each part, in order."""
-    results, runtime[-1] = {}, 0
+    results, runtime[-1] = {}, 1
     kernel = as_kernel(lambda part: results.update({part: function()}))
     helpers = threads.POOL, threads.WORKERS, ctypes.addressof(runtime), team, parts
     threads.parallel(*helpers, ctypes.cast(kernel, ctypes.c_void_p).value, parts, parts, 0, 0)
@@ -69,7 +69,7 @@ def test_a_team_that_is_late_rests(runtime):
     runtime[0] = ctypes.cast(late, ctypes.c_void_p).value
     start = time.monotonic_ns()
     assert in_team(runtime, lambda: 1) == [1] * 3
-    assert start < runtime[-1] <= time.monotonic_ns() + 10**9
+    assert start + 10**8 < runtime[-1] <= time.monotonic_ns() + 10**9
 
 
 @pytest.mark.parametrize(("allowed", "parts"), [(1, 1), (2, 1), (3, 3), (8, 3)])
@@ -77,7 +77,7 @@ def test_a_team_with_more_threads_than_allowed_is_not_used(allowed, parts):
     program, found = Program([]), ctypes.c_int64()
     with shoal.options(threads=allowed):
         (own := queue.Queue(program)).borrow_team(lambda: 3)
-        count = own.count_parts(100, queue.BYTES_PER_THREAD)
+        count = own.count_parts(100, queue.MIN_SHARES * queue.BYTES_PER_TEAM_THREAD)
     program.store(ctypes.addressof(found), count)
     program.finish().run()
     assert found.value == parts

@@ -29,8 +29,8 @@ _RUNTIME, _FUNCTION, _ARGUMENT, _COUNT, _WORKED, _REGION_WORDS = range(6)
 
 # A team rests for this many times as long as it has lost against a single thread. The rest may be
 # counted from a moment in the past, so that one late thread does not stop the team.
-_REST_FACTOR = 32
-_MAX_CREDIT, _MAX_REST = 3 * 10**8, 10**9  # nanoseconds
+_REST_FACTOR = 16
+_MAX_CREDIT, _MAX_REST = 2 * 10**8, 10**9  # nanoseconds
 
 _CLOCK_MONOTONIC = 1
 _PAUSE_SOFT = 1  # ends the threads, and keeps the settings
@@ -78,7 +78,8 @@ def run_in_team(runtime: Word, function: Word, argument: Word, count: Word) -> N
     # Start the whole team, because GNU OpenMP ends the threads that a smaller one leaves out.
     start_team(_run_member, region, 0, 0)
     end = _now(runtime)
-    rest = _REST_FACTOR * (end - start - region[_WORKED])
+    # The first use may have had to create the threads.
+    rest = _REST_FACTOR * (end - start - region[_WORKED]) if runtime[_RESUME] else 0
     since = runtime[_RESUME] if runtime[_RESUME] > end - _MAX_CREDIT else end - _MAX_CREDIT
     runtime[_RESUME] = since + (0 if rest < 0 else rest if rest < _MAX_REST else _MAX_REST)
 

@@ -15,10 +15,12 @@ from shoal._runtime.native.instructions import MAX_ARGUMENTS
 from shoal._runtime.program import Program
 from shoal._runtime.symbols import sym_max, sym_min
 
-# The least memory traffic that repays waking a thread. A lower value uses threads sooner.
-BYTES_PER_THREAD = 1 << 20
-# The same for a thread of an OpenMP team, which is usually awake.
-BYTES_PER_TEAM_THREAD = 1 << 17
+# The least memory traffic for a thread that may have to be woken, and for one of an OpenMP team,
+# which is usually awake. Lower values use more threads.
+BYTES_PER_THREAD = 1 << 18
+BYTES_PER_TEAM_THREAD = 96 << 10
+# A job that has work for fewer threads runs on one, because sharing it costs more than it saves.
+MIN_SHARES = 4
 
 
 class Queue:
@@ -87,8 +89,10 @@ class Queue:
 
     def _parts(self, most: Word, traffic: Word) -> tuple[Word, Word]:
         """Return the number of threads that are worth waking, and the number of ranges."""
-        woken = sym_min(sym_min(most, traffic // BYTES_PER_THREAD), self._available_threads)
-        in_team = sym_min(sym_min(most, traffic // BYTES_PER_TEAM_THREAD), self._team)
+        woken = sym_min(
+            sym_min(most, _count_shares(traffic, BYTES_PER_THREAD)), self._available_threads
+        )
+        in_team = sym_min(sym_min(most, _count_shares(traffic, BYTES_PER_TEAM_THREAD)), self._team)
         return woken, sym_max(sym_max(woken, 1), in_team)
 
     def _in_parts(
@@ -129,6 +133,12 @@ class Queue:
             self.program.call(c_function("free"), address)
         self.program.fail_if(address == 0, MemoryError)
         return address
+
+
+def _count_shares(traffic: int, share: int) -> int:
+    """Return the number of threads that a job has `share` bytes for, or 0 if they are too few."""
+    shares = traffic // share
+    return shares * sym_min(shares // MIN_SHARES, 1)
 
 
 class Cpu:

@@ -57,8 +57,11 @@ class Direct(Algorithm):
         partition = BY_TILE
         if self._splits_tiles:
             partition = BY_INDEX if self._problem.scatter else BY_POSITION
-        size = (self._tasks, self._tiling.dim_size, self._tiling.along.size)[partition]
-        arguments = target, index, values, workspace, self._job(queue, partition), initial - target
+            size = self._tiling.dim_size if self._problem.scatter else self._tiling.along.size
+        else:  # with one task for each thread, the tiles are shared evenly
+            size = queue.count_parts(self._tasks, self._traffic)
+        job = self._job(queue, partition, size)
+        arguments = target, index, values, workspace, job, initial - target
         queue.parallel(self._run_tiles, size, self._traffic, *arguments)
 
     def _reserve(self, buffers: int, buffer_bytes: int) -> None:
@@ -93,7 +96,7 @@ class Direct(Algorithm):
             kernels["reset"] = Kernel(builder, Variant("reset", scatter.op, *dtypes), *shape)
         return kernels
 
-    def _job(self, queue: Queue, partition: int) -> Word:
+    def _job(self, queue: Queue, partition: int, tasks: int) -> Word:
         """Store the `Job` in the program, and return its address."""
         tiling, (_, element, indices, _) = self._tiling, self._problem
         units, words = (1, element.size, indices.dtype.size, element.size), queue.program.words
@@ -104,7 +107,7 @@ class Direct(Algorithm):
         job = Job(
             partition=partition,
             tiles=self._tiles,
-            tasks=self._tasks,
+            tasks=tasks,
             buffer_bytes=self._buffer_bytes,
             dim_size=tiling.dim_size,
             along=in_bytes(tiling.along),
@@ -225,4 +228,6 @@ def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
     if tiling.order == "rows":
         return 2 * size
     target_bytes = sym_min(tiling.dim_size * size // tiling.along.size, CACHE_LINE_BYTES)
+    if tiling.shares_indices:
+        return size + sym_max(target_bytes, size)
     return problem.indices.dtype.size + size + sym_max(target_bytes, size)
