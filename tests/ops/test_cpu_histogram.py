@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import shoal
 from shoal._ops.histogram import cpu
@@ -139,3 +140,12 @@ def test_the_maximum_is_found_in_any_part():
 def test_counts_pass_32_bits():
     with shoal.options(threads=1):
         assert shoal.bincount(np.zeros(2**31 + 8, np.uint8)).tolist() == [2**31 + 8]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor])
+def test_one_program_of_bincount_serves_every_length(convert):
+    for minlength in 0, 7, 1023, 1024:
+        for greatest in -3, 0, 6, 1023, 1024, 5000, 5:
+            ids = np.array([greatest, -1, greatest // 2, greatest])
+            counts = shoal.bincount(convert(ids), minlength=minlength)
+            assert counts.tolist() == np.bincount(ids[ids >= 0], minlength=minlength).tolist()

@@ -120,7 +120,7 @@ class Tracer(MutableFramework):
         self.record_call(read, *arrays, *args, then=lambda made: setattr(result, "word", made.word))
         return result
 
-    def copy_prefix(
+    def copy_through(
         self, array: Placeholder, last: Placeholder, least: int, otherwise: Any, *args: Any
     ) -> Reference:
         """Return a copy of `array[: max(last[0] + 1, least)]`, as the last step of a CPU call.

@@ -324,7 +324,7 @@ def bincount(
         weights is None and not (outputs.squares or checks) and framework.device(ids) == "cpu"
     )
     if is_plain and isinstance(framework, Tracer) and minlength < _LIKELY_BINS:
-        return framework.copy_prefix(counts, maximum, minlength, _count_again, ids, outputs)
+        return framework.copy_through(counts, maximum, minlength, _count_again, ids, outputs)
     if not (outputs.squares or outputs.is_complex):  # then the program can finish them itself
         counts = finish(framework, counts, reals, outputs)
     state = counts, tried, minlength, checks, outputs, ids, weights, reals
