@@ -51,7 +51,7 @@ def load_runtime() -> None:
         before=lambda: _runtime[_RESUME] and end_team(_PAUSE_SOFT),
         after_in_child=lambda: ctypes.memset(_runtime, 0, ctypes.sizeof(_runtime)),
     )
-    _runtime[:_RESUME] = addresses
+    _runtime[:] = [*addresses, 0]
 
 
 def _is_forked() -> bool:
