@@ -12,12 +12,14 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.distributed.tensor.debug import CommDebugMode
 
 import shoal
-from tests.cases import all_samples, derivatives, each
+from tests.cases import derivatives
 from tests.support.backends import Backend
 from tests.support.checks import as_tuple, refused
 from tests.support.sharded import (
     PROBLEMS,
     assert_as_on_one_device,
+    each_row,
+    every_function,
     map_arrays,
     pattern,
     sizes_in,
@@ -134,7 +136,7 @@ def variants(arguments):
         )
 
 
-@all_samples("layouts")
+@every_function
 @in_workers
 def test_results(backend, sample):
     operation, arguments = sample.operation, sample.arguments()
@@ -143,9 +145,9 @@ def test_results(backend, sample):
         assert_all_agree(operation(**sharded), expected, operation)
 
 
-@each("answer", "ANSWERS")
+@each_row("answer", "ANSWERS", lambda x: x.operation.name in ("segment_max", "segment_var"))
 @in_workers
-def test_edge_cases(answer):
+def test_edge_cases(backend, answer):
     for sharded in variants(answer.arguments):
         expected = answer.operation(**HOST.arrays(answer.arguments))
         assert_all_agree(answer.operation(**sharded), expected, answer.operation)

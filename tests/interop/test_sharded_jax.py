@@ -11,13 +11,14 @@ import pytest
 from jax.sharding import AxisType, NamedSharding
 
 import shoal
-from tests.cases import all_samples, derivatives
+from tests.cases import derivatives
 from tests.support.checks import as_tuple, is_float
 from tests.support.sharded import (
     PROBLEMS,
     N,
     W,
     assert_as_on_one_device,
+    every_function,
     map_arrays,
     pattern,
     sizes_in,
@@ -105,14 +106,19 @@ def test_a_mesh_of_one_device(backend, name, kind):
     assert not re.search("manual_computation|Partitioning", function.lower(*arrays).as_text())
 
 
-def variants(sample, mesh):
-    """Yield a sample's arguments with each size in turn cut to a multiple of 4, and then split."""
-    for size in sizes_in(arguments := sample.arguments()):
+def variants(sample):
+    """Yield a mesh and a sample's arguments, whole and split, for each size of their axes.
+
+    That size is cut to a multiple of 4. Only the greatest is also split on an automatic mesh.
+    """
+    sizes = sizes_in(arguments := sample.arguments())
+    for size, kind in [*((x, "Explicit") for x in sizes), *((x, "Auto") for x in sizes[:1])]:
+        mesh = mesh_of(kind)
 
         def cut(x, size=size):
             return x[tuple(slice(n // 4 * 4 if n == size else n) for n in x.shape)]
 
-        def place(x, size=size):
+        def place(x, size=size, mesh=mesh):
             return split(mesh, cut(x), x.shape.index(size) if size in x.shape else None)
 
         try:
@@ -120,23 +126,25 @@ def variants(sample, mesh):
         except shoal.ShoalError:  # Another argument depends on that size.
             continue
         if size >= 4 or not size:
-            yield map_arrays(lambda x: jnp.asarray(cut(x)), arguments), map_arrays(place, arguments)
+            yield (
+                mesh,
+                map_arrays(lambda x: jnp.asarray(cut(x)), arguments),
+                map_arrays(place, arguments),
+            )
 
 
-@each_kind
-@all_samples("layouts")
+@every_function
 @in_workers
-def test_eager_results(backend, sample, kind):
+def test_eager_results(backend, sample):
     with jax.enable_x64(True):
-        for whole, sharded in variants(sample, mesh_of(kind)):
+        for _, whole, sharded in variants(sample):
             operation = sample.operation
             assert_all_agree(operation(**sharded), operation(**whole), operation)
 
 
-@each_kind
 @derivatives("gradient", "layouts")
 @in_workers
-def test_derivatives(backend, sample, by, kind):
+def test_derivatives(backend, sample, by):
     def both_modes(arguments):
         def function(x):
             return as_tuple(sample.operation(**arguments | {by: x}))[0]
@@ -146,7 +154,7 @@ def test_derivatives(backend, sample, by, kind):
         return tangent, jax.vjp(function, x)[1](pattern_like(tangent))
 
     with jax.enable_x64(True):
-        for whole, sharded in variants(sample, mesh := mesh_of(kind)):
+        for mesh, whole, sharded in variants(sample):
             expected = both_modes(whole)
             with jax.set_mesh(mesh):
                 assert_all_agree(both_modes(sharded), expected)

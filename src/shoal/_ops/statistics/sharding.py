@@ -1,7 +1,7 @@
 """The sharding rules of softmax, logsumexp and variance.
 
-With sharded rows, each takes two rounds of segment reductions: the first finds each segment's
-maximum or mean, and the second sums the rows' terms relative to that.
+With sharded rows, each first finds the maximum of every segment over all the devices, and then
+sums the rows' terms relative to that.
 """
 
 import math
@@ -41,20 +41,20 @@ class _Rows:
         counts = count_elements(self._shards, self._sum, self.x, self._ids)
         return self._shards.call.cast(trailing(counts, self.x.ndim), self.x.dtype)
 
+    def _maxima(self) -> Array:
+        params = self._sum._replace(op="max", fill=identity_bits("max", dtype_of(self.x)))
+        return reduce_rows(self._shards, params, self.x, self._ids)[0]
+
     def shifted(self) -> tuple[Array, Array]:
         """Return each segment's maximum, and each row minus that. Infinities give 0 or -inf."""
-        x, where = self.x, self._xp.where
-        params = self._sum._replace(op="max", fill=identity_bits("max", dtype_of(x)))
-        (greatest,) = reduce_rows(self._shards, params, x, self._ids)
+        x, where, greatest = self.x, self._xp.where, self._maxima()
         own = self.local.broadcast(greatest)
         return greatest, where(x == -math.inf, x, where(x == own, 0, x - own))
 
     def centered(self, counts: Array) -> Array:
-        """Subtract the mean twice, because the first was rounded at the size of the values."""
-        x, divisors = self.x, self._xp.clip(counts, 1)
-        for _ in range(2):
-            x = x - self.local.broadcast(self.sum(x) / divisors)
-        return x
+        """Subtract the maximum before the mean, which then neither overflows nor cancels."""
+        x = self.x - self.local.broadcast(self._maxima())
+        return x - self.local.broadcast(self.sum(x) / self._xp.clip(counts, 1))
 
 
 def _statistic(shards: Shards, params: Statistic, data: Array, ids: Array) -> Arrays:
