@@ -85,7 +85,7 @@ def assert_all_agree(got, expected, operation=None):
 
 def cotangent_for(output):
     if not isinstance(output, DTensor):
-        return HOST.array(pattern(output.shape)).to(output.dtype)
+        return HOST.array(pattern(output.shape)).to(output)
     axes = [getattr(x, "dim", None) for x in output.placements]
     return split(pattern(output.shape), *axes, mesh=output.device_mesh).to(output.dtype)
 

@@ -195,7 +195,7 @@ def _extremum_maps(
     """Differentiate by the first term that equals the result. The target's own value is first."""
 
     def attains(values: Array, extremum: Array) -> Array:
-        return (values == extremum) | (values != values)
+        return (values == extremum) | indexer.call.xp.isnan(values)
 
     call, length = indexer.call, updates.shape[indexer.axis]
     attained = attains(updates, indexer.gather(result))
