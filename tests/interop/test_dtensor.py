@@ -236,6 +236,12 @@ def test_an_automatic_range_gathers_nothing():
 
 
 @in_workers
+def test_a_named_rule_reads_the_same_values_on_every_rank():
+    expected = shoal.histogram(HOST.array(DATA[:9, 0]), "stone", (-2, 2))
+    assert_all_agree(shoal.histogram(split(DATA[:9, 0], 0), "stone", (-2, 2)), expected)
+
+
+@in_workers
 def test_numpy_arrays_are_replicated_and_out_is_written():
     expected = shoal.unsorted_segment_sum(HOST.array(DATA), IDS)
     assert_all_agree(shoal.unsorted_segment_sum(split(DATA, 0), IDS), expected)

@@ -42,7 +42,7 @@ class _Samples:
         self._range = parse_range(extrema if ends is None else ends, "range")
         self.below, self.count = 0, x.shape[0]
         if ends is not None:
-            self.below, self.count, _ = self._histogram(None, flow=True)[0].tolist()
+            self.below, self.count, _ = self._read(self._histogram(None, flow=True)[0])
         if 0 < self.count < x.shape[0]:
             extrema = [self._at_rank(0), self._at_rank(self.count - 1)]
         low, high = extrema
@@ -52,6 +52,9 @@ class _Samples:
             self._ends, self.width = (self._scalar(low), self._scalar(high)), self.spread
         else:
             self._ends, self.width = self._range, np.float64(self._range[1] - self._range[0])
+
+    def _read(self, array: Array) -> Any:
+        return self._framework.with_host_values([array], lambda _, values: values[0])
 
     def _histogram(self, weights: Array, **switches: Any) -> Any:
         one_bin, outputs = {"": (1, self._range)}, Outputs(**switches)
@@ -98,7 +101,7 @@ class _Samples:
         low, high = self._ends
         inner = [np.linspace(low, high, bins + 1, dtype=self._scalar)[1:-1] for bins in candidates]
         edges = self._framework.asarray(np.concatenate(inner), self._framework.device(self._x))
-        ranks = np.array(searchsorted(self._ordered, edges).tolist(), np.int64) - self.below
+        ranks = np.array(self._read(searchsorted(self._ordered, edges)), np.int64) - self.below
         parts = np.split(ranks, np.cumsum(list(map(len, inner)))[:-1])
         shares = (np.diff(each, prepend=0, append=self.count) / self.count for each in parts)
         return [each @ each for each in shares]
