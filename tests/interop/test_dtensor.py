@@ -2,11 +2,13 @@
 
 import datetime
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed import _functional_collectives as funcol
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.distributed.tensor.debug import CommDebugMode
@@ -117,15 +119,25 @@ def test_nothing_is_gathered(name):
         assert set(counts) == ({"all_reduce"} if problem.combines else set()), counts
 
 
+def through_the_host(collective):
+    def staged(x, *args, **kwargs):
+        result = collective(x.cpu(), *args, **kwargs)
+        return (result.wait() if hasattr(result, "wait") else result).to(x.device)
+
+    return staged
+
+
 @pytest.mark.backends("cuda")
 @pytest.mark.parametrize("name", PROBLEMS)
 @in_workers
 def test_ranks_that_share_a_gpu(backend, name):
     function, inputs, axes, *_ = PROBLEMS[name]
     place = functools.partial(split, mesh=DeviceMesh.from_group(dist.group.WORLD, "cuda"))
-    results = with_gradient(function, *map(place, inputs, axes))
-    expected = with_gradient(function, *map(backend.array, inputs))
-    assert_all_agree(results, [x.cpu() for x in expected])
+    expected = [x.cpu() for x in with_gradient(function, *map(backend.array, inputs))]
+    # NCCL takes one rank for each GPU, and gloo crashes when it gathers CUDA tensors.
+    staged = {x: through_the_host(getattr(funcol, x)) for x in ("all_reduce", "all_gather_tensor")}
+    with mock.patch.multiple(funcol, **staged):
+        assert_all_agree(with_gradient(function, *map(place, inputs, axes)), expected)
 
 
 def variants(arguments):
