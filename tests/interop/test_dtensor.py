@@ -165,6 +165,7 @@ def test_edge_cases(backend, answer):
         assert_all_agree(answer.operation(**sharded), expected, answer.operation)
 
 
+@pytest.mark.exhaustive
 @derivatives("gradient", "layouts")
 @in_workers
 def test_gradients(backend, sample, by):

@@ -133,6 +133,7 @@ def variants(sample):
             )
 
 
+@pytest.mark.exhaustive
 @every_function
 @in_workers
 def test_eager_results(backend, sample):
