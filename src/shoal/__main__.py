@@ -1,16 +1,23 @@
-"""`python -m shoal`: reports on the installation, and says what to install if a part is missing."""
+"""`python -m shoal`: reports on the installation, or fills the kernel cache ahead of time."""
 
+import argparse
 import contextlib
+import re
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from importlib import metadata
+from pathlib import Path
 from platform import machine, platform, python_version
+from typing import Any
 
 from shoal import __version__
 from shoal._core.errors import ShoalError
 from shoal._core.options import current_options
 from shoal._runtime.cache import cache_folder
 from shoal._runtime.cuda.compiler import nvrtc_version
+from shoal._runtime.native.targets import LEVELS
+from shoal._runtime.recipes import VARIABLE
 
 _DEPENDENCIES = ("numpy", "numba", "llvmlite", "platformdirs")
 _FRAMEWORKS = ("torch", "cupy", "cupy-cuda12x", "cupy-cuda13x", "jax")
@@ -77,7 +84,8 @@ _SECTIONS: dict[str, Callable[[], Iterable[str]]] = {
 }
 
 
-def main() -> None:
+def _report() -> None:
+    """Describe the installation, and say what to install if a part is missing."""
     for title, section in _SECTIONS.items():
         lines: list[str] = []
         try:
@@ -85,6 +93,35 @@ def main() -> None:
         except (ShoalError, ImportError, OSError) as error:
             lines.append(f"unavailable: {error}")
         print(f"{title:<14}" + f"\n{'':<14}".join(lines))
+
+
+def _arch(name: str) -> str:
+    if not re.fullmatch(r"sm_\d+", name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not an architecture such as sm_90")
+    return name
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m shoal", description="Without a command, report on the installation."
+    )
+    command = parser.add_subparsers(dest="command").add_parser(
+        "compile", help="fill the kernel cache ahead of time"
+    )
+    command.add_argument("file", type=Path, help=f"the file that a run wrote under {VARIABLE}")
+    more: dict[str, Any] = {"action": "append", "default": []}
+    command.add_argument("--cpu", choices=LEVELS, help="also compile for this level", **more)
+    command.add_argument("--gpu", type=_arch, help="also compile for this, such as sm_90", **more)
+    args = parser.parse_args()
+    if args.command is None:
+        return _report()
+    from shoal._runtime.precompile import precompile
+
+    try:
+        for summary in precompile(args.file, args.cpu, args.gpu):
+            print(summary, flush=True)
+    except (ShoalError, OSError) as error:
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

@@ -49,12 +49,12 @@ def test_fork_while_another_thread_loads_a_kernel():
         import os, signal, threading, time, shoal
         from shoal._runtime.cpu import jit
 
-        loading, read = threading.Event(), jit.cached_binary
+        loading, read = threading.Event(), jit.object_code
         def slowly(*args):
             loading.set()
             time.sleep(0.1)
             return read(*args)
-        jit.cached_binary = slowly
+        jit.object_code = slowly
 
         def call():
             return shoal.unsorted_segment_sum([1.0, 2.0, 4.0], [1, 0, 1]).tolist() == [2, 5]

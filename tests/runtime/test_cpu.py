@@ -233,9 +233,8 @@ def test_unwritable_cache(tmp_path):
     assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path / "file" / "cache") == "True"
 
 
-def test_disabled_compiler_is_named(tmp_path):
-    with pytest.raises(AssertionError, match=r"KernelError.*NUMBA_DISABLE_JIT"):
-        python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)
+def test_kernels_compile_while_numbas_own_compiler_is_disabled(tmp_path):
+    assert python(SMALL_CALL, SHOAL_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1) == "True"
 
 
 def every(half):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ MAX_CACHE_BYTES = 256 << 20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _ENTRY = re.compile(r"[0-9a-f]{40}\.(o|so|cubin)")  # the folder may hold a user's files too
 _ROOT = Path(__file__).parents[2]
+_ignored_errors = [OSError]  # of a write
 
 
 def cache_folder() -> Path:
@@ -59,23 +61,39 @@ def _digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
 
 
-def cached_binary(suffix: str, key: object, build: Callable[[], bytes]) -> bytes:
-    """Return the binary stored under `repr(key)`. On a miss, call `build` and store its result."""
-    name = f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.{suffix}"
-    with contextlib.suppress(OSError):
-        entry = (path := cache_folder() / name).read_bytes()
-        checksum, binary = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        if hashlib.sha256(binary).digest() == checksum:
-            with contextlib.suppress(OSError):  # the cache may be read-only
-                os.utime(path)
-            return binary
+def cached_binary(
+    suffix: str, key: object, build: Callable[[], bytes], substitutes: Iterable[object] = ()
+) -> bytes:
+    """Return the binary stored under `repr(key)`, or else under the first such of `substitutes`.
+
+    On a miss, call `build` and store its result under `key`.
+    """
+    for candidate in itertools.chain([key], substitutes):
+        with contextlib.suppress(OSError):
+            entry = (path := _path(suffix, candidate)).read_bytes()
+            checksum, binary = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            if hashlib.sha256(binary).digest() == checksum:
+                with contextlib.suppress(OSError):  # the cache may be read-only
+                    os.utime(path)
+                return binary
     binary = build()
     # The checksum also rejects an entry that another process is still writing.
-    with contextlib.suppress(OSError):
-        (folder := cache_folder()).mkdir(parents=True, exist_ok=True, mode=0o700)
-        (folder / name).write_bytes(hashlib.sha256(binary).digest() + binary)
-        _evict(folder)
+    with contextlib.suppress(*_ignored_errors):
+        (path := _path(suffix, key)).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path.touch(mode=0o644)  # whatever the umask, no other user may change the code
+        path.write_bytes(hashlib.sha256(binary).digest() + binary)
+        with contextlib.suppress(OSError):  # another process may be evicting too
+            _evict(path.parent)
     return binary
+
+
+def require_writes() -> None:
+    """Make `cached_binary` raise if it cannot store an entry, in a process that only fills it."""
+    _ignored_errors.clear()
+
+
+def _path(suffix: str, key: object) -> Path:
+    return cache_folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.{suffix}"
 
 
 def _evict(folder: Path) -> None:

@@ -15,9 +15,10 @@ from typing import Any, ParamSpec
 
 from shoal._core.interrupts import defer_interrupts
 from shoal._core.symbolic import specialize
-from shoal._runtime.cache import cached_binary, import_digest
+from shoal._runtime.cache import import_digest
 from shoal._runtime.cpu import fenv
-from shoal._runtime.native import linker
+from shoal._runtime.native import linker, targets
+from shoal._runtime.recipes import record
 
 ENTRY = "shoal_kernel"  # the symbol that every object file exports
 
@@ -42,6 +43,7 @@ class Kernel:
     def address_slot(self) -> int:
         """The address of a word that holds the kernel's address, or 0 until it is loaded."""
         self._key = specialize(self._key)
+        record("kernel", *self._key)  # even if no run reaches it, since other data may
         return ctypes.addressof(_slots.setdefault(repr(self._key), ctypes.c_int64()))
 
     def load(self) -> int:
@@ -73,23 +75,27 @@ def lazy_kernels(package: str) -> Callable[[str], Any]:
 @functools.lru_cache(maxsize=None, typed=True)  # named tuples of different classes may be equal
 @defer_interrupts()
 def _load(module: str, name: str, *variant: Hashable) -> int:
+    return linker.link(object_code(module, name, *variant), [ENTRY])[0]
+
+
+def object_code(module: str, name: str, *variant: Hashable) -> bytes:
+    """Return the object file of a kernel, from the cache if it is there."""
+
     @_without_gc()
     @fenv.using(fenv.AT_IMPORT)
     def build() -> bytes:
         from shoal._runtime.cpu.lib.compiler import compile_object
 
         source = getattr(importlib.import_module(module), name)(*variant)
-        return compile_object(source, ENTRY, linker.target_machine())
+        return compile_object(source, ENTRY, targets.current().machine())
 
     sources = import_digest(__package__, module.rpartition(".")[0])
-    compilers = linker.version_of("numba"), linker.version_of("llvmlite")
-    binary = cached_binary("o", (module, name, variant, sources, compilers, linker.host()), build)
-    return linker.link(binary, [ENTRY])[0]
+    return linker.cached_object((module, name, variant, sources, linker.version_of("numba")), build)
 
 
 @contextlib.contextmanager
 def _without_gc() -> Iterator[None]:
-    """Pause the cycle collector, which would take a tenth of the time of a Numba compilation."""
+    """Pause the cycle collector, which would take a tenth of the time of a compilation."""
     enabled = gc.isenabled()
     gc.disable()
     try:

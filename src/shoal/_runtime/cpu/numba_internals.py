@@ -1,59 +1,60 @@
 """Every private or undocumented name of Numba that shoal uses. Check it when Numba changes."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import numba.cpython.numbers  # it registers the code generators of scalars
+from numba.core.callconv import create_error_model
 from numba.core.cgutils import alloca_once, alloca_once_value, global_constant
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.cpu import CPUContext
+from numba.core.imputils import builtin_registry as generators
+from numba.core.typing import Context
+from numba.core.typing.templates import ConcreteTemplate, builtin_registry as templates
+from numba.cpython import mathimpl
 
-__all__ = ["alloca_once", "alloca_once_value", "global_constant"]
-
-# Compiler options. Kernels need neither Numba's allocator nor wrappers for calls from outside.
-NO_RUNTIME = {"_nrt": False}
-NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-# The passes for array expressions and nested functions, which kernels do not have.
-_SKIPPED = "nopython_rewrites", "inline_closure_likes"
+__all__ = ["CONTEXT", "alloca_once", "alloca_once_value", "global_constant"]
 
 
-class _Library(JITCodeLibrary):  # type: ignore[misc]
-    """Collects a kernel's IR, which Numba's own library would optimize twice and link.
+class _ScalarContext(CPUContext):  # type: ignore[misc]
+    """Generates code for scalars. Numba's own context takes 0.3 s to load all its other types."""
 
-    This halves the time spent in LLVM. If Numba renames these methods, only that saving is lost.
-    """
+    def refresh(self) -> None:
+        self.install_registry(generators)
+        self.install_registry(mathimpl.registry)
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._final_module.data_layout
+    def add_linking_libs(self, libraries: Any) -> None:
+        assert not libraries
 
-    def _optimize_final_module(self) -> None:
-        return
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
+    def is_true(self, builder: Any, kind: Any, value: Any) -> Any:
+        return self.get_function(bool, numba.boolean(kind))(builder, [value])
 
 
-class KernelPipeline(Compiler):  # type: ignore[misc]
-    """Numba's pipeline, without the work that a kernel does not need."""
-
-    def define_pipelines(self) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), "kernel")
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes[:] = [step for step in pipeline.passes if step[0].name() not in _SKIPPED]
-        return [pipeline]
+_TYPING = Context()
+CONTEXT = _ScalarContext(_TYPING)
+CONTEXT.error_model = create_error_model("numpy", CONTEXT)  # a division by zero does not raise
+CONTEXT.refresh()
 
 
-def type_operator(operation: Any, left: type, signature: Callable[..., Any]) -> None:
-    """Type `operation` as `signature(*operand types)` if its first operand is a `left`.
+@functools.cache
+def common_type(left: Any, right: Any) -> Any:
+    """Return the type of a variable that may hold either type, or None if there is none."""
+    return _TYPING.unify_pairs(left, right)
 
-    The public `type_callable` would do the same, but it adds about 2% to every compilation.
-    """
 
-    @infer_global(operation)
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        def generic(self, operands: Any, keywords: Any) -> Any:
-            return signature(*operands) if isinstance(operands[0], left) else None
+@functools.cache
+def scalar_signature(operation: Any, *operands: Any) -> Any:
+    """Return the signature that Numba gives an operator or a built-in function, or None."""
+    for function in (function for key, function in templates.globals if key is operation):
+        for template in function.templates:
+            is_scalar = issubclass(template, ConcreteTemplate)  # it lists its signatures
+            if is_scalar and (signature := template(_TYPING).apply(operands, {})):
+                return signature
+    return None
+
+
+@functools.cache
+def scalar_generator(operation: Any, signature: Any) -> Callable[..., Any]:
+    """Return the code generator for a result of `scalar_signature`, in an intrinsic's form."""
+    emit = CONTEXT.get_function(operation, signature)
+    return lambda context, builder, signature, args: emit(builder, args)

@@ -5,7 +5,8 @@ from typing import Any
 
 from shoal._core.errors import KernelError
 from shoal._runtime.cache import cached_binary
-from shoal._runtime.cuda.module import Module, Settings
+from shoal._runtime.cuda.module import PACKAGE, Module, Settings
+from shoal._runtime.recipes import record
 
 INSTALL_HINT = (
     'run `pip install ".[cu13]"` in a checkout of shoal, or `pip install ".[cu12]"` if '
@@ -33,6 +34,9 @@ def nvrtc_version() -> tuple[int, int]:
 
 def cubin(module: Module, settings: Settings, arch: str) -> bytes:
     """Compile to machine code for exactly `arch`. PTX would not load on an older driver."""
+    file, *folders = (x.relative_to(PACKAGE).as_posix() for x in (module.path, *module.folders))
+    record("gpu", arch)
+    record("cubin", file, folders, settings)
     source = module.source(settings)
     key = (source, module.digest, _OPTIONS, arch, nvrtc_version())
     return cached_binary("cubin", key, lambda: _compile(module, source, arch))

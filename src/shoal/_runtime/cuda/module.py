@@ -16,6 +16,7 @@ from typing import Any, Self
 from shoal._core.dtypes import DType
 from shoal._runtime.cache import source_digest
 
+PACKAGE = Path(__file__).parents[2]
 INCLUDE = Path(__file__).parent / "include"
 WARP = 32
 STAGING_SLACK = 32  # extra bytes of shared memory that each copy by `stage.cuh` needs

@@ -39,10 +39,15 @@ class Native:
         """The address of the machine code. A module's native functions are loaded together."""
         from shoal._runtime.native.linker import LOCK, load_functions
 
-        module = self.function.__module__
-        found = [x.function for x in vars(sys.modules[module]).values() if isinstance(x, Native)]
+        functions = functions_of(sys.modules[self.function.__module__])
         with LOCK:
-            return load_functions(*(x for x in found if x.__module__ == module))[self.function]
+            return load_functions(*functions)[self.function]
+
+
+def functions_of(module: Any) -> list[Callable[..., Any]]:
+    """Return the native functions that a module defines."""
+    found = [x.function for x in vars(module).values() if isinstance(x, Native)]
+    return [function for function in found if function.__module__ == module.__name__]
 
 
 def c_function(name: str) -> int:

@@ -1,18 +1,19 @@
-"""Compiles native functions for this processor, and links object code into the process."""
+"""Compiles native functions, and links object code into the process."""
 
 import functools
 import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from shoal._core.errors import KernelError
-from shoal._core.interrupts import defer_interrupts
 from shoal._runtime.cache import cached_binary, import_digest, source_digest
+from shoal._runtime.native import targets
 from shoal._runtime.native.translator import Function, symbol_of, translate
+from shoal._runtime.recipes import record
 
 # Held while code is compiled or linked.
 LOCK = threading.RLock()
@@ -27,7 +28,7 @@ def link(binary: bytes, symbols: Iterable[str]) -> list[int]:
     """Load an object file, and return the addresses of the given symbols."""
     import llvmlite.binding as llvm
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), targets.host().machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
     engine.finalize_object()
     addresses = [engine.get_function_address(symbol) for symbol in symbols]
@@ -38,16 +39,33 @@ def link(binary: bytes, symbols: Iterable[str]) -> list[int]:
 @functools.cache
 def load_functions(*functions: Function) -> dict[Function, int]:
     """Return the addresses of one module's native functions. The caller holds `LOCK`."""
-    symbols, module = list(map(symbol_of, functions)), functions[0].__module__
-    key = symbols, import_digest(module, __name__), sys.version, version_of("llvmlite"), host()
-    binary = cached_binary("o", key, lambda: _compile(translate(functions)))
-    return dict(zip(functions, link(binary, symbols), strict=True))
+    record("cpu", *targets.host())
+    record("native", functions[0].__module__)
+    addresses = link(object_code(*functions), map(symbol_of, functions))
+    return dict(zip(functions, addresses, strict=True))
+
+
+def object_code(*functions: Function) -> bytes:
+    """Return the object file of one module's native functions."""
+    sources = import_digest(functions[0].__module__, __name__)
+    key = list(map(symbol_of, functions)), sources, sys.version
+    return cached_object(key, lambda: _compile(translate(functions)))
+
+
+def cached_object(key: object, build: Callable[[], bytes]) -> bytes:
+    """Return cached object code for the current target. On a miss, `build` compiles it.
+
+    Code that was compiled ahead of time for a portable level also serves, if it can run here.
+    """
+    key = key, version_of("llvmlite")
+    levels = [] if targets.is_chosen() else targets.supported_levels()
+    return cached_binary("o", (key, targets.current()), build, [(key, level) for level in levels])
 
 
 def _compile(assembly: str) -> Any:
     import llvmlite.binding as llvm
 
-    module, machine = llvm.parse_assembly(assembly), target_machine()
+    module, machine = llvm.parse_assembly(assembly), targets.current().machine()
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -66,25 +84,6 @@ def version_of(package: str) -> str:
     return source_digest("_version.py", Path(spec.origin).parent)
 
 
-@functools.cache
-@defer_interrupts()
-def host() -> tuple[str, str, str]:
-    """Return the target triple, the name and the features of this processor."""
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-
-
-def target_machine() -> Any:
-    import llvmlite.binding as llvm
-
-    triple, cpu, features = host()
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
-
-
 def has_feature(name: str) -> bool:
-    """Return whether this processor has the feature that LLVM calls `name`."""
-    return f"+{name}" in host()[2].split(",")
+    """Return whether the processor that code is compiled for has a feature, by LLVM's name."""
+    return name in targets.current().enabled

@@ -1,25 +1,23 @@
-"""Compiles a Numba kernel to object code that needs neither Numba nor Python to run.
+"""Compiles a kernel to object code that needs neither Numba nor Python to run.
 
 A kernel takes int64s and pointers, and returns an int64 or nothing. It cannot allocate or raise.
 The variables of its closure are compile-time constants, so a branch on the variant is free.
+`translator.py` says which parts of Python it may use.
 """
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import llvmlite.binding as llvm
-import numba
+from numba import types
 
 from shoal._core.dtypes import DType
 from shoal._core.errors import KernelError
 from shoal._runtime.cpu.lib.pointers import PointerType
-from shoal._runtime.cpu.numba_internals import NO_RUNTIME, NO_WRAPPERS, KernelPipeline
+from shoal._runtime.cpu.lib.translator import Helper, translate
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_OPTIONS = {"error_model": "numpy", **NO_RUNTIME}
 
 
 class Source(NamedTuple):
@@ -42,42 +40,33 @@ def no_unroll(source: Source) -> Source:
 
 
 def inline(function: Function) -> Function:
-    """Mark a function that kernels call. Numba inlines it before it infers types."""
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+    """Mark a function that kernels call. Each call is translated with its own constants."""
+    return cast(Function, Helper(function, shared=False))
 
 
 def forceinline(function: Function) -> Function:
     """Like `inline`, but LLVM inlines it. This compiles faster for a long body with many calls."""
-    return cast(Function, numba.njit(forceinline=True, **NO_WRAPPERS, **_OPTIONS)(function))
+    return cast(Function, Helper(function, shared=True))
 
 
 def _type_of(name: str, annotation: Any, elements: Mapping[str, DType]) -> Any:
     if fields := getattr(annotation, "_fields", None):
         members = [_type_of(field, int, elements) for field in fields]
-        return numba.types.NamedTuple(members, annotation)
-    return PointerType(elements[name]) if name in elements else numba.int64
+        return types.NamedTuple(members, annotation)
+    return PointerType(elements[name]) if name in elements else types.int64
 
 
 def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     """Return an object file that exports `source` as `symbol`."""
-    if numba.config.DISABLE_JIT:
-        raise KernelError("CPU kernels cannot be compiled while NUMBA_DISABLE_JIT is set; unset it")
     signature = inspect.signature(source.function)
-    result = numba.void if signature.return_annotation is None else numba.int64
+    result = types.void if signature.return_annotation is None else types.int64
     parameters = [
         _type_of(name, parameter.annotation, source.elements)
         for name, parameter in signature.parameters.items()
     ]
-    lower = numba.cfunc(result(*parameters), pipeline_class=KernelPipeline, **_OPTIONS)
-    compiled = lower(source.function)
-
-    # Numba's wrapper reports errors through Python. Inlining the kernel lets LLVM delete that code.
-    module = llvm.parse_assembly(re.sub(r"\bnoinline\b", "alwaysinline", compiled.inspect_llvm()))
-    for function in module.functions:
-        if function.name == compiled.native_name:
-            function.name = symbol
-        elif not function.is_declaration:
-            function.linkage = "internal"
+    module = llvm.parse_assembly(translate(source.function, symbol, parameters, result))
+    module.triple, module.data_layout = target_machine.triple, str(target_machine.target_data)
+    module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.loop_unrolling = source.optimize_loops
     passes = llvm.create_pass_builder(target_machine, tuning)
@@ -86,8 +75,5 @@ def compile_object(source: Source, symbol: str, target_machine: Any) -> bytes:
     # Linking a symbol that only Numba defines would abort a process that starts from the cache.
     imports = [function.name for function in module.functions if function.is_declaration]
     if runtime := [name for name in imports if not name.startswith("llvm.")]:
-        raise KernelError(
-            f"{source.function.__qualname__} was compiled to call {', '.join(runtime)}; a kernel "
-            "must not raise or allocate, and no NUMBA_ variable may turn optimization off"
-        )
+        raise KernelError(f"{source.function.__qualname__} would call {', '.join(runtime)}")
     return cast(bytes, target_machine.emit_object(module))

@@ -67,6 +67,7 @@ def log(builder: Any, x: Any) -> Any:
 
 
 sqrt = _unary(lambda builder, x: call_overloaded(builder, "sqrt", x))
+floor = _unary(lambda builder, x: call_overloaded(builder, "floor", x))
 absolute = _unary(lambda builder, x: call_overloaded(builder, "fabs", x))
 as_doubles = converter(FLOAT64)
 

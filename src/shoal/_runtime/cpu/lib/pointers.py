@@ -4,17 +4,16 @@ There are no bounds checks, and a negative index does not wrap. A store converts
 dtype. 16-bit floats are loaded as float32, and rounded once when they are stored.
 """
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
-from numba import extending, types
-from numba.extending import lower_builtin, models, register_model
+from numba import types
+from numba.extending import models, register_model
 
 from shoal._core.dtypes import DType
 from shoal._runtime.cpu.lib import halves
-from shoal._runtime.cpu.numba_internals import type_operator
+from shoal._runtime.cpu.lib.values import OPERATORS, Intrinsic
 
 Pointer: TypeAlias = Any  # a value of a `PointerType`
 
@@ -40,8 +39,8 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a Numba intrinsic: it maps argument types to a signature and a code generator."""
-    return cast(Callable[..., Any], extending.intrinsic(prefer_literal=True)(definition))
+    """Mark an intrinsic. As in Numba, it maps argument types to a signature and a generator."""
+    return cast(Callable[..., Any], Intrinsic(definition))
 
 
 def typed(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -51,7 +50,6 @@ def typed(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Calla
     """
 
     def decorator(emit: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(emit)  # Numba reads the parameters from `emit`, and skips the first
         def definition(typing: Any, *given: Any) -> Any:
             return signature(*given), lambda context, builder, _, args: emit(builder, *args)
 
@@ -62,8 +60,7 @@ def typed(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Calla
 
 def operator_for(operation: Any, left: type, signature: Callable[..., Any]) -> Callable[..., Any]:
     """Mark the code generator of an operator whose first operand is a `left`."""
-    type_operator(operation, left, signature)
-    return cast(Callable[..., Any], lower_builtin(operation, left, types.VarArg(types.Any)))
+    return lambda emit: OPERATORS.setdefault((operation, left), (signature, emit))[1]
 
 
 @operator_for(operator.add, PointerType, lambda pointer, _: pointer(pointer, types.int64))
@@ -79,7 +76,7 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @operator_for(
     operator.setitem,
     PointerType,
-    lambda pointer, _, value: types.void(pointer, types.int64, types.unliteral(value)),
+    lambda pointer, _, value: types.void(pointer, types.int64, value),
 )
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
     pointer, _, given = signature.args

@@ -171,8 +171,13 @@ def _comparison(element: DType, query: DType, right: bool) -> tuple[DType, bool,
     """
     common, rounds = comparison_dtype(element, query)
     as_compared = converter(compared := opmath_dtype(common))
+
+    @inline
+    def convert(x: Any) -> Any:
+        return as_compared(x), x != x
+
     if not rounds:
-        return compared, rounds, inline(lambda x: (as_compared(x), x != x))
+        return compared, rounds, convert
     near = _nearest(query, compared)
 
     @inline

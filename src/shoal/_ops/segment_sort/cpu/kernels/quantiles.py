@@ -24,6 +24,7 @@ from shoal._ops.segment_sort.quantiles import Rounding
 from shoal._ops.sort.cpu.records import INDICES_ONLY, UNPACKED
 from shoal._ops.sort.cpu.tuning import NETWORK_PAIRS
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
+from shoal._runtime.cpu.lib.floats import floor
 from shoal._runtime.cpu.lib.integers import bit_count, clamp, maximum, select
 from shoal._runtime.cpu.lib.lanes import ballot, load
 from shoal._runtime.cpu.lib.memory import address_of, as_bits, call
@@ -42,7 +43,7 @@ def _locate(outputs: Outputs, quantile: int, first: int, count: int) -> tuple[in
     """
     table, rounding = outputs.table, outputs.method
     position = (count + table[0]) * table[2 + 2 * quantile] + table[1]
-    lower = int(np.floor(position))
+    lower = int(floor(position))
     weight = position - lower
     if rounding == _MIDPOINT:
         weight = 0.5 * (weight > 0)
