@@ -40,6 +40,8 @@ def ranges(a, b) -> int:
     for back in range(a, b, -2):
         for inner in range(back):
             total += inner * at
+    for other in range(0, 3 * a, b or 1):
+        total += other
     return total + at
 
 
@@ -181,11 +183,6 @@ def reads_too_early(a) -> int:
     return total
 
 
-def steps_by_a_variable(a) -> int:
-    for at in range(0, 9, a):
-        return at
-
-
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -193,7 +190,6 @@ def steps_by_a_variable(a) -> int:
         (calls_python, r"cannot call max\(int64, int64\)"),
         (mixes_types, "on one path and int64 on another"),
         (reads_too_early, "total is read before it is assigned"),
-        (steps_by_a_variable, "must be a constant"),
     ],
 )
 def test_an_error_names_its_line_and_its_cause(function, cause):

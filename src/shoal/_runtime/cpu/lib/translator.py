@@ -245,14 +245,12 @@ class _Translator(ast.NodeVisitor):
         flow, builder, counter = self._flow, self._builder, f"the counter of line {node.lineno}"
         bounds = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
         start, stop, step = (code_of(builder, bound, types.int64) for bound in bounds)
-        if isinstance(bounds[2], Typed) or not bounds[2]:
-            raise TypeError("the step of a range must be a constant other than 0")
         flow.variables[counter] = Typed(types.int64, start)
         top = Join(flow, flow.leave(), [counter, *_assigned(node)])
         at = flow.read(counter)
-        inside, exits = flow.split(
-            builder.icmp_signed("<" if bounds[2] > 0 else ">", at.code, stop)
-        )
+        compare, zero = builder.icmp_signed, step.type(0)
+        up, down = (builder.and_(compare(x, zero, step), compare(x, at.code, stop)) for x in "<>")
+        inside, exits = flow.split(builder.or_(up, down))  # a step of 0 makes the range empty
         flow.enter(inside)
         self._assign(node.target, at)
         if flow.enter(self._iteration(node, exits)):
