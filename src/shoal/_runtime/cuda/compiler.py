@@ -12,6 +12,7 @@ INSTALL_HINT = (
     'run `pip install ".[cu13]"` in a checkout of shoal, or `pip install ".[cu12]"` if '
     "nvidia-smi reports CUDA 12"
 )
+_PREFIX = f"{PACKAGE.as_posix()}/"  # a recipe leaves it out, to be used wherever shoal is installed
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 # The first NVRTC version for each architecture that older supported versions do not know.
 _FIRST_NVRTC = {
@@ -34,7 +35,7 @@ def nvrtc_version() -> tuple[int, int]:
 
 def cubin(module: Module, settings: Settings, arch: str) -> bytes:
     """Compile to machine code for exactly `arch`. PTX would not load on an older driver."""
-    file, *folders = (x.relative_to(PACKAGE).as_posix() for x in (module.path, *module.folders))
+    file, *folders = (x.as_posix().removeprefix(_PREFIX) for x in (module.path, *module.folders))
     record("gpu", arch)
     record("cubin", file, folders, settings)
     source = module.source(settings)
