@@ -115,6 +115,7 @@ PROBLEMS = {
     "network_select": (SORT, Sort(True, INT32, k=3), spec("float16", S, 8)),
     "block": (SORT, Sort(False, INT32), spec("float64", 3, 1200)),
     "long": (SORT, Sort(False, INT64), spec("uint8", 2 * HUGE)),
+    "buckets": (SORT, Sort(False, INT32), spec("int64", 2, N)),
     "select": (SORT, Sort(False, INT64, k=5, kth_only=True), spec("bfloat16", 2, N)),
     "light_select": (SORT, Sort(True, INT64, k=5), spec("float64", N)),
     "counted": (GROUP, Group(S), spec("int16", S)),

@@ -104,6 +104,7 @@ class OrderSlices(PartitionedSequence):
             sweep_blocks_per_sm=sweep_occupancy,
             sorts_ids=False,
             fused=False,
+            writes_runs=False,
             writes_indices=True,
         )
         kernel = Kernel(_LONG_SORT, "sort_medium", settings)

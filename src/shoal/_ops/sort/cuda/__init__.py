@@ -59,7 +59,8 @@ def sorter_for(
     """Return the fastest sort of these slices. Only Onesweep makes use of `device_length`."""
     if slices.length <= tuning.NETWORK_LENGTH:
         return network_sort(props, slices, 0, slices.length)
-    return block_sort(props, slices) or onesweep_sort(props, arena, slices, None, device_length)
+    sort = block_sort(props, slices)
+    return sort or onesweep_sort(props, arena, slices, None, device_length, tries_buckets=True)
 
 
 def id_sorter(

@@ -25,6 +25,16 @@ __forceinline__ Key varying_bits(const Value* slice, int length) {
   return varying;
 }
 
+// Returns the index of the element of this rank, once `sort_in_block` has sorted the slice.
+__forceinline__ uint32 sorted_index(int rank) {
+  return reinterpret_cast<const uint32*>(dynamic_shared())[rank] & 0xFFFF;
+}
+
+// Returns the shared memory in which `sort_in_block` holds the slice.
+__forceinline__ uint8* slice_memory() {
+  return dynamic_shared() + max(int(sizeof(Ranker)), kTileKeys * int(sizeof(uint32)));
+}
+
 // Sorts the `length` elements at `origin` in an array of `size`, with `items` for each thread. Then
 // calls `write(rank, index, value)` for each element, in an order that coalesces stores by rank.
 template <class Write>
@@ -33,10 +43,11 @@ __forceinline__ void sort_in_block(const Value* x, int64 size, int64 origin, int
   const int first = first_slot(items);
   Ranker& ranker = *reinterpret_cast<Ranker*>(dynamic_shared());
   uint32* sorted = reinterpret_cast<uint32*>(dynamic_shared());
-  uint8* free = dynamic_shared() + max(int(sizeof(Ranker)), kTileKeys * int(sizeof(uint32)));
+  uint8* free = slice_memory();
   Value* slice = stage(free, x, size, origin, origin + length);
   cp_async_wait_all();
   __syncthreads();
+#pragma unroll 1
   for (int i = length + threadIdx.x; i < items * kThreads; i += kThreads) {
     slice[i] = direction.last();
   }
@@ -71,7 +82,7 @@ __forceinline__ void sort_in_block(const Value* x, int64 size, int64 origin, int
 
 #pragma unroll 4
   for (int rank = threadIdx.x; rank < length; rank += kThreads) {
-    const uint32 index = sorted[rank] & 0xFFFF;
+    const uint32 index = sorted_index(rank);
     write(rank, index, slice[index]);
   }
 }

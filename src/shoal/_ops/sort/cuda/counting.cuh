@@ -4,7 +4,7 @@
 // but it writes only its own tile. It counts the ids before the tile first. It then counts the tile
 // one warp at a time, which ranks each id among its equals. Last, it counts the rest and scans.
 #include "convert.cuh"
-#include "scan.cuh"
+#include "starts.cuh"
 
 struct Args {
   const Value* x;
@@ -40,22 +40,6 @@ __forceinline__ void count_ids(const Args& args, uint32* counts, int begin, int 
   }
   const int left = end - begin - threadIdx.x;
   if (left > 0) count([&](int i) { return i * kThreads < left; });
-  __syncthreads();
-}
-
-// An exclusive scan of the counts. An odd number of bins per thread avoids bank conflicts.
-__forceinline__ void find_starts(uint32* counts, int bins) {
-  __shared__ uint32 warp_totals[kThreads / kWarp];
-  const int bins_per_thread = (bins + kThreads - 1) / kThreads | 1;
-  const int first = threadIdx.x * bins_per_thread, end = min(first + bins_per_thread, bins);
-  uint32 total = 0;
-  for (int bin = first; bin < end; ++bin) total += counts[bin];
-  uint32 start = exclusive_sum(total, warp_totals);
-  for (int bin = first; bin < end; ++bin) {
-    const uint32 count = counts[bin];
-    counts[bin] = start;
-    start += count;
-  }
   __syncthreads();
 }
 

@@ -3,9 +3,12 @@
 //
 // Blocks take tiles by ticket, step after step, so a block only waits for blocks that are running.
 // Each step is a launch or, with `kFused`, a block takes tickets until it reaches the last step.
-#include "sweep.cuh"
+//
+// With `kBuckets`, these kernels skip the slices that `bucket_counts.cuh` has marked. With
+// `kLoops`, a block also takes many tiles in one step, as `tile_loop.cuh` describes.
+#include "tile_loop.cuh"
 
-struct Args : SweepArgs {};
+struct Args : LoopArgs {};
 
 // Builds the histogram of every pass in shared memory, and resets the state of the first step.
 extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args args) {
@@ -21,10 +24,13 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args a
   for (int i = threadIdx.x; i < passes * kDigits; i += kThreads) counts[i] = 0;
   if (threadIdx.x == 0) active = 0;
   if (threadIdx.x == 0 && part == 0) args.tickets[slice] = {};
+#pragma unroll 1
   for (uint32 tile = part; threadIdx.x < kDigits && tile < tiles_of(args); tile += parts) {
     args.status[(2 * args.tiles * slice + tile) * kDigits + threadIdx.x] = 0;
   }
+  if (kBuckets && load_relaxed(args.active_passes + slice) & kBucketed) return;
   __syncthreads();
+#pragma unroll 1
   for (int64 first = part * kThreads * kBatch + threadIdx.x; first < length; first += stride) {
     const int left = min(length - first, int64(kThreads * kBatch));
     Value values[kBatch];
@@ -58,16 +64,21 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_digits(const Args a
   __syncthreads();
   if (threadIdx.x == 0 && kFused) args.active_passes[copy] = active;
   if (threadIdx.x == 0 && !kFused) atomicOr(args.active_passes + copy, active);
+  if (threadIdx.x == 0 && kLoops && max(active, 1u) & ~load_relaxed(args.all_active)) {
+    atomicOr(args.all_active, max(active, 1u));
+  }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_pass(const Args args) {
-  pdl_wait();
+// Sorts one tile in one step or, with `kFused`, in each step.
+__forceinline__ void sort_own_tile(const Args& args) {
   __shared__ uint32 ticket;
   const uint32 slice = blockIdx.x / uint32(args.tiles), copies = copies_of(args);
   if (args.device_length && blockIdx.x >= tiles_of(args)) return;
   Tickets& tickets = args.tickets[slice];
-  if (threadIdx.x == 0) ticket = atomicAdd(&tickets.taken, 1u);
+  const uint32 taken = threadIdx.x == 0 ? atomicAdd(&tickets.taken, 1u) : 0;
   uint32 active = args.active_passes[slice * copies];
+  if (kBuckets && active & kBucketed) return;
+  if (threadIdx.x == 0) ticket = taken;
   if constexpr (kFused) {
     for (uint32 copy = threadIdx.x % kWarp; copy < copies; copy += kWarp) {
       active |= args.active_passes[slice * copies + copy];
@@ -83,5 +94,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_pass(c
       __threadfence();
       atomicAdd(&tickets.finished, 1u);
     }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_pass(const Args args) {
+  pdl_wait();
+  if constexpr (kLoops) {
+    sort_tiles(args, 0, [](uint32, const TaskTaker& taker) { return taker; });
+  } else {
+    sort_own_tile(args);
   }
 }

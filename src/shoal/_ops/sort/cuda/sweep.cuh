@@ -159,16 +159,71 @@ __forceinline__ void load_items(T (&loaded)[kItems], int items, int size, T pad,
   }
 }
 
+// A tile in shared memory, in the order of its digits.
+struct SortedTile {
+  Element values[kTileKeys];
+  Payload payloads[kTileKeys];  // only with `kWritesIndices`
+};
+
+// The elements of a sorted tile that have one digit.
+struct alignas(4) Run {
+  uint16 start, length;
+};
+
+// One warp writes a run, so a run longer than this would hold up the block.
+constexpr uint32 kLongRun = 192;
+
+// Writes a tile run by run. That needs no digits, and lets each store start at an aligned address.
+template <class OutPayload>
+__forceinline__ void write_runs(const SortedTile& sorted, const Run* runs, const Index* offsets,
+                                bool with_values, Element* values_out, OutPayload* payloads_out) {
+  constexpr int kBatch = 3;
+#pragma unroll 1
+  for (uint32 turn = 0; turn < kDigits / kWarps; ++turn) {
+    // The rotation also spreads digits that are all multiples of a power of two.
+    const uint32 digit = turn * kWarps + (threadIdx.x / kWarp + turn) % kWarps;
+    const Run run = runs[digit];
+    const Index to = offsets[digit] + run.start;
+    const int skew = reinterpret_cast<uint64>(values_out + to) / sizeof(Element) % kWarp;
+#pragma unroll 1
+    for (int first = -skew; first < run.length; first += kBatch * kWarp) {
+      const int at = first + threadIdx.x % kWarp, rank = run.start + at;
+      const auto holds = [&](int i) { return uint32(at + i * kWarp) < run.length; };
+      Element values[kBatch];
+      Payload payloads[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        values[i] = holds(i) ? sorted.values[rank + i * kWarp] : Element{};
+        payloads[i] = holds(i) && kWritesIndices ? sorted.payloads[rank + i * kWarp] : 0;
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (holds(i) && with_values) (values_out + (to + at))[i * kWarp] = values[i];
+        if (holds(i) && kWritesIndices) (payloads_out + (to + at))[i * kWarp] = payloads[i];
+      }
+    }
+  }
+}
+
+// What a caller of `sort_tile` may replace.
+struct SweepHooks {
+  // With this, a tile is sorted by the hooks' `digit(element)`, and not by its keys' digits.
+  // The whole block calls their `await_digits()` first.
+  static constexpr bool kHasDigits = false;
+  // The block calls this when it will not wait for another tile again.
+  __forceinline__ void before_writing() {}
+};
+
 // Runs one step on the tile that has this ticket. Returns whether the slice needs more steps.
 // Without `args.payloads`, an element carries `payload_of(index)`. With `kShrinks`, a partial tile
 // takes less time than a full one, which pays if there are many.
-template <bool kShrinks, class PayloadOf>
+template <bool kShrinks, class PayloadOf, class Hooks = SweepHooks>
 __forceinline__ bool sort_tile(const SweepArgs& args, uint32 slice, uint32 active, uint32 ticket,
-                               PayloadOf payload_of) {
+                               PayloadOf payload_of, Hooks hooks = {}) {
   __shared__ Index digit_offsets[kDigits];  // from a rank in the tile to one in the slice
+  __shared__ Run runs[kDigits];
   Ranker& ranker = *reinterpret_cast<Ranker*>(dynamic_shared());
-  Element* sorted = reinterpret_cast<Element*>(dynamic_shared());
-  Payload* sorted_payloads = reinterpret_cast<Payload*>(sorted + kTileKeys);
+  SortedTile& sorted = *reinterpret_cast<SortedTile*>(dynamic_shared());
   const int thread = threadIdx.x;
   const uint32 tiles = tiles_of(args), number = ticket / tiles, tile = ticket % tiles;
   const Step step(args, slice, active, number);
@@ -209,15 +264,28 @@ __forceinline__ bool sort_tile(const SweepArgs& args, uint32 slice, uint32 activ
     return args.status + ((2 * int64(slice) + number % 2) * args.tiles + tile) * kDigits + thread;
   };
   uint32 ranks[kItems];
-  ranker.rank_in_half_warp([&](int i) { return digit_of(args, elements[i], step.pass); }, ranks,
-                           items);
+  if constexpr (Hooks::kHasDigits) {
+    // Each digit is found one item ahead, because it may take a load.
+    hooks.await_digits();
+    const int left = size - first_slot(items);
+    uint32 next = hooks.digit(elements[0]);
+    const auto next_digit = [&](int i) {
+      const uint32 digit = i * kHalfWarp < left ? next : kDigits - 1;
+      next = hooks.digit(elements[min(i + 1, kItems - 1)]);
+      return digit;
+    };
+    ranker.rank_in_half_warp(next_digit, ranks, items);
+  } else {
+    const auto key_digit = [&](int i) { return digit_of(args, elements[i], step.pass); };
+    ranker.rank_in_half_warp(key_digit, ranks, items);
+  }
   const uint32 count = ranker.count_digit();
   Count* entry = entry_of(number);
   if (owns_digit && tile > 0) store_relaxed(entry, kTileAggregate<Count> | count);
   const uint32 start = ranker.rank_in_block(count, ranks, items);
 
   // Reorder the tile in shared memory so that stores coalesce, and look back meanwhile.
-  for_each_item(items, [&](int i) { sorted[ranks[i]] = elements[i]; });
+  for_each_item(items, [&](int i) { sorted.values[ranks[i]] = elements[i]; });
   Payload payloads[kItems];
   if (kWritesIndices && step.payloads_in) {
     load_items(payloads, items, size, Payload(0),
@@ -231,20 +299,34 @@ __forceinline__ bool sort_tile(const SweepArgs& args, uint32 slice, uint32 activ
     digit_offsets[thread] = look_back(entry, tile, count, digit_offsets[thread]) - start;
     *entry_of(number + 1) = 0;
   }
-  for_each_item(kWritesIndices * items, [&](int i) { sorted_payloads[ranks[i]] = payloads[i]; });
-  __syncthreads();
+  if ((kWritesRuns || Hooks::kHasDigits) && thread < kDigits) {
+    runs[thread] = {uint16(start), uint16(min(int(count), max(size - int(start), 0)))};
+  }
+  for_each_item(kWritesIndices * items, [&](int i) { sorted.payloads[ranks[i]] = payloads[i]; });
+  bool by_runs = Hooks::kHasDigits;
+  if constexpr (kWritesRuns && !Hooks::kHasDigits) {
+    by_runs = !__syncthreads_or(count > kLongRun);
+  } else {
+    __syncthreads();
+  }
+  hooks.before_writing();
 
   // Scatter the tile. The last step widens the payloads to the dtype of the output.
   const auto write = [&](bool with_values, auto* payloads_out) {
+    if (by_runs) {
+      return write_runs(sorted, runs, digit_offsets, with_values, step.values_out, payloads_out);
+    }
 #pragma unroll 4
     for (int rank = thread; rank < size; rank += kThreads) {
-      const Element element = sorted[rank];
+      const Element element = sorted.values[rank];
       const Count to = digit_offsets[digit_of(args, element, step.pass)] + rank;
       if (with_values) step.values_out[to] = element;
-      if constexpr (kWritesIndices) payloads_out[to] = sorted_payloads[rank];
+      if constexpr (kWritesIndices) payloads_out[to] = sorted.payloads[rank];
     }
   };
-  if (step.is_last) {
+  if constexpr (Hooks::kHasDigits || (kWritesRuns && sizeof(OutIndex) == sizeof(Payload))) {
+    write(args.writes_values || !step.is_last, step.payloads_out);
+  } else if (step.is_last) {
     write(args.writes_values, reinterpret_cast<OutIndex*>(step.payloads_out));
   } else {
     write(true, step.payloads_out);

@@ -33,6 +33,27 @@ HISTOGRAM_BLOCKS_PER_SM = 8
 FUSED_TILES = ((256, 8), (512, 8), (512, 16))
 # More blocks finish the histogram sooner, but one tile then has to add up all their counts.
 FUSED_HISTOGRAM_BLOCKS = 64
+# Where buckets are tried on slices of this length, by the size of a value, the blocks of a pass
+# over the keys take many tiles. That ends an idle launch sooner, but is slower on short slices.
+SWEEP_LOOP_LENGTH = {4: 2**25, 8: 0}
+
+# Buckets. The dictionaries are keyed by the size of a value. Buckets are tried from this total
+# count, at which a slice that they do not suit loses little to the attempt.
+BUCKETS_COUNT = {4: 2**24, 8: 2**20}
+# The tile in which whole buckets are sorted, and a thread's share of its bins, in vectors of four.
+# Larger tiles leave too little L1 cache for the loads in flight.
+BUCKET_THREADS = 512
+BUCKET_ITEMS = {4: 15, 8: 11}
+BUCKET_BIN_VECTORS = 3
+BUCKET_SPARE_REGISTERS = 24
+# The average length of a bucket. It may be up to the maximum, if that saves a pass. Longer buckets
+# would too often overflow a tile, because their bounds are estimated from a sample.
+BUCKET_LENGTH = {4: 1920, 8: 1408}
+MAX_BUCKET_LENGTH = {4: 4200, 8: 3000}
+BUCKET_WAVES = 16  # the most blocks for each one that is resident. More slow an idle launch.
+# One key in the first of these numbers is sampled, up to `SAMPLES`, and at least one in the second.
+SAMPLE_PERIODS = (128, 512)
+SAMPLES = 2**14
 
 # The counting sort. Up to this many ids, counting all of them in every block is no slower than
 # dividing them among the blocks.
