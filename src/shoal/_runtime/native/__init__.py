@@ -5,7 +5,7 @@ A function may use assignments, `if`, `while`, `for` over a `range`, integer ope
 module's integers, native functions and `Instruction`s. `C.name(...)` calls the C library or
 CPython. The name of a native function, if it is not called, stands for its address.
 
-They are translated straight to LLVM IR, because Numba would add seconds to a first call on a GPU.
+They are translated to LLVM IR without Numba, whose import would slow a first call on a GPU.
 """
 
 import ctypes

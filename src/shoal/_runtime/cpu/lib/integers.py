@@ -64,7 +64,7 @@ def _common_integer(left: Any, right: Any) -> Any:
     return result(result, result)
 
 
-# These take signed integers or vectors of them. Numba's `min` and `max` take longer to compile.
+# These take signed integers or vectors of them. A kernel cannot call `min` or `max`.
 @typed(_common_integer)
 def minimum(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.icmp_signed("<", left, right), left, right)
