@@ -152,6 +152,29 @@ def test_a_decrease_is_found_wherever_threads_meet():
                 shoal.segment_softmax(np.ones(12), offsets=values)
 
 
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+@pytest.mark.parametrize("order", ["sorted", "offsets"])
+def test_packed_rows_leave_out_their_neighbours(order, width):
+    """Runs have every length up to several long steps, and some hold only NaNs."""
+    rng = np.random.default_rng(0)
+    ids = np.arange(-1, SEGMENTS + 1).repeat(rng.permutation(SEGMENTS + 2) * 2 // 3)
+    data = rng.integers(-9, 9, (len(ids), width)).astype(np.float32)
+    data[ids % 3 == 2] = np.nan
+    np.testing.assert_array_equal(call("sum", order, data, ids), by_segment(np.sum, data, ids))
+
+
+@pytest.mark.parametrize("width", [1, 20])
+@pytest.mark.parametrize("op", ["sum", "max"])
+def test_a_lone_id_out_of_order_is_found_in_any_chunk(op, width):
+    rng = np.random.default_rng(0)
+    ids, data = np.arange(600) // 3, rng.integers(1, 9, (600, width)).astype(np.float32)
+    for at in 0, 1, 31, 32, 33, 254, 255, 256, 257, 511, 512, 598, 599:
+        for value in -5, 0, 100, SEGMENTS - 1, SEGMENTS + 5:
+            moved = np.where(np.arange(600) == at, value, ids)
+            expected = by_segment(getattr(np, op), data, moved)
+            assert (call(op, "sorted", data, moved) == expected).all()
+
+
 def test_a_plan_without_room_for_the_fallback_refuses_unsorted_ids():
     descriptor, ids = plans.SegmentSumDescriptor(ROWS, 1, ROWS), np.arange(ROWS)
     with pytest.raises(shoal.WorkspaceTooSmallError) as caught:

@@ -13,6 +13,9 @@ from shoal._runtime.cpu.elements import view
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 
+# It runs an algorithm, and returns nonzero if that gave up because the ids are not sorted.
+Attempt = Callable[..., int]
+
 
 class SortedCheck:
     """Finds where ids or offsets decrease, once they are clamped to [`low`, `high`]."""
@@ -73,25 +76,37 @@ class PerRowAlgorithm(SegmentAlgorithm):
 
 
 def with_unsorted_fallback(
-    algorithm: Algorithm, fallback: Algorithm, ids: Spec, num_segments: int
+    algorithm: Algorithm,
+    fallback: Algorithm,
+    ids: Spec,
+    num_segments: int,
+    attempt: Attempt | None = None,
 ) -> Iterator[Algorithm]:
     """Yield the candidates for ids that should be sorted, but may not be.
 
-    The second has no fallback. Only a plan with a tight workspace limit chooses it.
+    The second has no fallback. Only a plan with a tight workspace limit chooses it. An
+    algorithm that can `attempt` the work saves the first a pass over the ids.
     """
     check = SortedCheck(ids, -1, num_segments)
-    yield _ExpectSorted(algorithm, fallback, check)
-    yield _ExpectSorted(algorithm, None, check)
+    yield _ExpectSorted(algorithm, fallback, check, attempt)
+    yield _ExpectSorted(algorithm, None, check, None)
 
 
 class _ExpectSorted(Algorithm):
     """Runs `primary` on sorted ids. On others it compiles and runs `fallback`, or raises."""
 
-    def __init__(self, primary: Algorithm, fallback: Algorithm | None, check: SortedCheck) -> None:
+    def __init__(
+        self,
+        primary: Algorithm,
+        fallback: Algorithm | None,
+        check: SortedCheck,
+        attempt: Attempt | None,
+    ) -> None:
         self.name = primary.name if fallback else f"{primary.name}_only"
         self.accumulator = primary.accumulator
         self.workspace_bytes = max(each.workspace_bytes for each in (primary, fallback) if each)
         self._primary, self._fallback, self._check = primary, fallback, check
+        self._attempt = attempt
 
     def check(self, queue: Queue, *operands: int) -> None:
         if not self._fallback:
@@ -101,10 +116,14 @@ class _ExpectSorted(Algorithm):
         if not self._fallback:
             self.check(queue, *operands)
             return self._primary.run(queue, workspace, *operands)
-        decrease = self._check.first_decrease(queue, operands[1])
-        for chosen, algorithm in (decrease == 0, self._primary), (decrease, self._fallback):
-            with queue.program.when(chosen):
-                algorithm.run(queue, workspace, *operands)
+        if self._attempt:
+            decrease = self._attempt(queue, workspace, *operands)
+        else:
+            decrease = self._check.first_decrease(queue, operands[1])
+            with queue.program.when(decrease == 0):
+                self._primary.run(queue, workspace, *operands)
+        with queue.program.when(decrease):
+            self._fallback.run(queue, workspace, *operands)
 
 
 def _unsorted_ids(position: int, value: int, earlier: int) -> InvalidProblemError:

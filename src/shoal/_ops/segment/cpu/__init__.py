@@ -18,7 +18,8 @@ def reduce(props: DeviceProps, params: Reduce, *specs: Any) -> Iterator[Algorith
     unsorted = reductions.candidates(problem._replace(params=params._replace(order="unsorted")))
     fallback = min((x for x in unsorted if x.deterministic), key=lambda x: x.workspace_bytes)
     algorithm = next(reductions.candidates(problem))
-    return with_unsorted_fallback(algorithm, fallback, problem.ids, params.num_segments)
+    ids, num_segments = problem.ids, params.num_segments
+    return with_unsorted_fallback(algorithm, fallback, ids, num_segments, algorithm.attempt)
 
 
 @BROADCAST.register("cpu")

@@ -18,6 +18,7 @@ from shoal._core.dtypes import (
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
 from shoal._ops.grouping.cpu import RadixSortIds
 from shoal._ops.grouping.cpu.base import SegmentAlgorithm
+from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.grouping.op import Group, is_ordered
 from shoal._ops.segment.cpu import arguments
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, Outputs, Sizes, Transform, Variant
@@ -194,14 +195,18 @@ class Reduction(SegmentAlgorithm):
             self._fused = self._fused._replace(skipping=problem.kernel_op, mark=mark)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        self.attempt(queue, workspace, *operands)
+
+    def attempt(self, queue: Queue, workspace: int, *operands: int) -> int:
+        """Do the job of `run`, and return what `reduce` does."""
         self.check(queue, *operands)
         data, ids, row_indices, weights, *outputs = operands
         inputs = self._inputs._replace(data=data, row_indices=row_indices, weights=weights, ids=ids)
-        self.reduce(queue, workspace, inputs, Outputs(*outputs))
+        return self.reduce(queue, workspace, inputs, Outputs(*outputs))
 
     @abstractmethod
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
-        """Run the kernels, on ids that have been checked."""
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
+        """Run the kernels. Return 0, or give up and return 1 at ids that should be sorted."""
 
 
 class FillMissing(Reduction):
@@ -223,15 +228,16 @@ class FillMissing(Reduction):
         self._values = missing_mark(params.op, mark), params.fill, position
         self._fill = Kernel(missing.fill_columns, bits_dtype(problem.result), mark)
 
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
         marks = outputs.positions if self._returns_marks else workspace + self._marks
         if self._counting:
             self._counting.reduce(queue, workspace, inputs, Outputs(marks))
         else:
             outputs = outputs._replace(positions=marks)
-        self._reduction.reduce(queue, workspace, inputs, outputs)
+        decrease = self._reduction.reduce(queue, workspace, inputs, outputs)
         args = outputs.output, marks, *self._values
         queue.parallel(self._fill, self._elements, self._traffic, *args)
+        return decrease
 
 
 class ScalarMean(Reduction):
@@ -243,8 +249,9 @@ class ScalarMean(Reduction):
         self._moments = Moments(problem.params, problem.data, problem.ids, parts)
         self.workspace_bytes = self._moments.workspace_bytes
 
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
         self._moments.run(queue, workspace, inputs.data, inputs.ids, outputs.output)
+        return 0
 
 
 class SortedReduce(Reduction):
@@ -273,16 +280,20 @@ class SortedReduce(Reduction):
         fused = self._fused._replace(permuted=order == "grouped")
         variant = Variant(op, fused, self._total, position, layout)
         self._reduce = Kernel(sorted.reduce_chunks, variant, self._result, order == "offsets")
+        self._list = Kernel(ids_kernels.list_changes, problem.ids.dtype)
         self._merge = Kernel(sorted.merge_carries, op, self._result, self._total, position)
 
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
         if self._order == "grouped":
             part_bytes = self._num_rows * self._ids.dtype.size
             inputs = inputs._replace(ids=inputs.ids + part_bytes, order=inputs.ids + 2 * part_bytes)
         args = *outputs, *[workspace + offset for offset in self._carries], *self._sizes
-        queue.parallel(self._reduce, self._sizes.num_chunks, self._traffic, *inputs, *args)
-        if self._sizes.num_chunks > 1:
-            queue.call(self._merge, *args)
+        chunks, lister = self._sizes.num_chunks, queue.address(self._list)
+        decrease: int = queue.parallel(self._reduce, chunks, self._traffic, *inputs, *args, lister)
+        if chunks > 1:
+            with queue.program.when(decrease == 0):
+                queue.call(self._merge, *args)
+        return decrease
 
 
 class SortThenReduce(Reduction):
@@ -300,10 +311,10 @@ class SortThenReduce(Reduction):
         self._grouped = arena.take(grouped.nbytes)
         self.workspace_bytes = arena.size
 
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
         grouped = workspace + self._grouped
         self._sort.run(queue, workspace, inputs.ids, grouped)
-        self._sorted.reduce(queue, workspace, inputs._replace(ids=grouped), outputs)
+        return self._sorted.reduce(queue, workspace, inputs._replace(ids=grouped), outputs)
 
 
 class UnsortedReduce(Reduction):
@@ -363,7 +374,7 @@ class UnsortedReduce(Reduction):
             finish = self._result, self._total, counter, layout.lanes if mean else 1
             self._finish = Kernel(unsorted.finish_segments, op, *finish)
 
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
         totals = outputs.output if self._in_place else workspace
         aux = workspace + self._aux if self._has_aux else outputs.positions
         others = [workspace + offset for offset in (self._counts, self._wide, self._num_wide)]
@@ -377,3 +388,4 @@ class UnsortedReduce(Reduction):
         if self._finish:
             traffic = self._merge_traffic if self._mean else num_segments
             queue.parallel(self._finish, num_segments, traffic, outputs.output, *args)
+        return 0

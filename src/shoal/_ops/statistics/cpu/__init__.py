@@ -70,11 +70,11 @@ class _TransformThenReduce(Reduction):
         self._rows = arena.take(rows.nbytes)
         self.workspace_bytes = arena.size
 
-    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> None:
+    def reduce(self, queue: Queue, workspace: int, inputs: Inputs, outputs: Outputs) -> int:
         rows = workspace + self._rows
         args = *inputs, rows, self._num_segments, 1
         queue.parallel(self._transform, self._num_rows, self._traffic, *args)
-        self._reduction.reduce(queue, workspace, Inputs(rows, ids=inputs.ids), outputs)
+        return self._reduction.reduce(queue, workspace, Inputs(rows, ids=inputs.ids), outputs)
 
 
 class _MultiPass(PerRowAlgorithm):

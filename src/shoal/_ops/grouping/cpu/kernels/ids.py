@@ -4,14 +4,22 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from shoal._core.dtypes import INT64, DType
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
-from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum, trailing_zeros
-from shoal._runtime.cpu.lib.lanes import ballot, load, splat, store
+from shoal._runtime.cpu.lib.gathers import partition_order
+from shoal._runtime.cpu.lib.integers import bit_count, clamp, in_range, maximum, minimum
+from shoal._runtime.cpu.lib.lanes import LanesType, any_true, ballot, load, splat, store
 from shoal._runtime.cpu.lib.memory import fill_range
-from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.lib.pointers import Pointer, typed
 from shoal._runtime.cpu.tuning import LANES
+
+# `list_changes` stops once it has this many. A longer list takes more cache, and fewer calls.
+MIN_CHANGES = 256
+# It compares this many neighbours at once, and lists them a byte of flags at a time.
+_COMPARED, _LISTED = 32, 8
+MAX_CHANGES = MIN_CHANGES + _COMPARED + _LISTED
 
 
 def first_decrease(id_dtype: DType) -> Source:
@@ -30,6 +38,43 @@ def first_decrease(id_dtype: DType) -> Source:
         return 0
 
     return search
+
+
+@typed(lambda flags: LanesType(types.int64, _LISTED)(types.int64))
+def _set_bits(builder: Any, flags: Any) -> Any:
+    return partition_order(builder, flags, _LISTED)
+
+
+def list_changes(id_dtype: DType) -> Source:
+    """List the first positions in [first, last] whose next id differs, and return their number.
+
+    `last` always counts as one. For ids these are the last rows of segments, and for offsets the
+    segments that have rows. Return 0 if the ids decrease once they are clamped to [`low`, `high`].
+    """
+
+    @kernel(ids=id_dtype, changes=INT64)
+    def find(first: int, last: int, ids: Pointer, changes: Pointer, low: int, high: int) -> int:
+        size = 0
+        while first < last:
+            own = load(ids + first, last - first, _COMPARED)
+            following = load(ids + first + 1, last - first, _COMPARED)
+            flags = ballot(own != following)
+            if flags:
+                if any_true(following < own):
+                    for at in range(first, minimum(first + _COMPARED, last)):
+                        if clamp(ids[at + 1], low, high) < clamp(ids[at], low, high):
+                            return 0
+                for lane in range(0, _COMPARED, _LISTED):
+                    byte = flags >> lane & 255
+                    store(changes + size, _LISTED, _set_bits(byte) + (first + lane))
+                    size += bit_count(byte)
+                if size >= MIN_CHANGES:
+                    return size
+            first += _COMPARED
+        changes[size] = last
+        return size + 1
+
+    return find
 
 
 def expand_offsets(offset_dtype: DType, id_dtype: DType) -> Source:
@@ -117,11 +162,12 @@ def count_rows(id_dtype: DType) -> Source:
 
 
 class Boundaries(NamedTuple):
-    """Inline functions that locate sorted segments. A `segment` argument must be less than S."""
+    """Inline functions that locate sorted segments."""
 
     segment_of: Callable[..., int]  # the segment of a row, clamped to [-1, S]
-    before_end: Callable[..., bool]  # whether a row comes before the end of a segment
-    run_end: Callable[..., int]  # the end of a row's segment, capped by a block and by `end`
+    segment_at: Callable[..., int]  # the same for a position from `list_changes`
+    # The segment at such a position, without a clamp, and its rows among [begin, end).
+    run_at: Callable[..., tuple[int, int, int]]
 
 
 def boundaries_from_ids() -> Boundaries:
@@ -130,15 +176,14 @@ def boundaries_from_ids() -> Boundaries:
         return clamp(ids[row], -1, num_segments)
 
     @inline
-    def before_end(ids: Pointer, segment: int, row: int, num_rows: int) -> Any:
-        return clamp(ids[row], -1, segment + 1) <= segment
+    def segment_at(ids: Pointer, change: int, num_segments: int) -> Any:
+        return clamp(ids[change], -1, num_segments)
 
     @inline
-    def run_end(ids: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
-        later = ballot(load(ids + row, end - row, block_rows) > segment)
-        return minimum(row + trailing_zeros(later | 1 << block_rows), end)
+    def run_at(ids: Pointer, change: int, begin: int, end: int) -> Any:
+        return np.int64(ids[change]), begin, change + 1
 
-    return Boundaries(segment_of, before_end, run_end)
+    return Boundaries(segment_of, segment_at, run_at)
 
 
 def boundaries_from_offsets() -> Boundaries:
@@ -154,11 +199,11 @@ def boundaries_from_offsets() -> Boundaries:
         return low
 
     @inline
-    def before_end(offsets: Pointer, segment: int, row: int, num_rows: int) -> Any:
-        return row < clamp(offsets[segment + 1], 0, num_rows)
+    def segment_at(offsets: Pointer, change: int, num_segments: int) -> Any:
+        return change
 
     @inline
-    def run_end(offsets: Pointer, segment: int, row: int, end: int, block_rows: int) -> Any:
-        return clamp(offsets[segment + 1], 0, minimum(row + block_rows, end))
+    def run_at(offsets: Pointer, change: int, begin: int, end: int) -> Any:
+        return change, clamp(offsets[change], begin, end), clamp(offsets[change + 1], begin, end)
 
-    return Boundaries(segment_of, before_end, run_end)
+    return Boundaries(segment_of, segment_at, run_at)

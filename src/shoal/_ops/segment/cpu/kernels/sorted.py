@@ -7,28 +7,37 @@ results for the head and the tail as carries, which one thread then merges in or
 does not depend on the number of threads, and all of them share one huge segment.
 
 Ids out of range count as the segments -1 and S: the first chunk's head and the last chunk's tail.
+
+A chunk first lists a batch of its runs, which also shows whether the ids are sorted. The search for
+the end of a run therefore never waits for the run before it.
 """
 
 from typing import NamedTuple
 
 from shoal._core.dtypes import INT64, DType
-from shoal._ops.grouping.cpu.kernels.ids import boundaries_from_ids, boundaries_from_offsets
+from shoal._ops.grouping.cpu.kernels.ids import (
+    MAX_CHANGES,
+    boundaries_from_ids,
+    boundaries_from_offsets,
+)
 from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Sizes, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
 from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._ops.segment.cpu.kernels.runs import (
+    SHORT_LANES,
     blocked_run,
     contiguous_run,
+    has_packed_rows,
     has_scalar_rows,
     has_subtotals,
+    packed_run,
     scalar_run,
     scanned_runs,
-    short_scalar_runs,
 )
-from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.integers import clamp, in_range
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
+from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum
 from shoal._runtime.cpu.lib.lanes import load, splat
-from shoal._runtime.cpu.lib.memory import as_bits, fill_range
+from shoal._runtime.cpu.lib.memory import as_bits, call, fill_range, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import LANES
@@ -39,6 +48,10 @@ MAX_SCAN_ROWS = 32
 MAX_SCAN_LANES = 8
 # The limit on the mean size for rows of one element, and for a mean that divides 8 lanes per row.
 MAX_SLOW_SCAN_ROWS = 6
+# The mean size from which `packed_run` is faster.
+MIN_PACKED_ROWS = 2
+# Up to this width, filling a batch's whole output is faster than a branch for each empty segment.
+MAX_PREFILLED_LANES = 16
 
 
 class Carries(NamedTuple):
@@ -51,66 +64,107 @@ class Carries(NamedTuple):
 
 
 def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
-    """Reduce the chunks [first, last)."""
+    """Reduce the chunks [first, last). Return 1 at once if the ids are not sorted, or else 0."""
     op, fused, accumulator, position, (lanes, exact, _) = variant
     has_positions = position is not None
     initial_aux = partials(op, accumulator, position).initial_aux
     gathered, permuted = fused.row_index is not None, fused.permuted
-    is_valid, scalar = loader(fused, lanes).is_valid, has_scalar_rows(variant)
-    may_scan = lanes <= MAX_SCAN_LANES and (scalar or not offsets)
+    is_valid, packed = loader(fused, lanes).is_valid, has_packed_rows(variant)
+    scalar = has_scalar_rows(variant) and not packed
+    may_scan, may_shorten = lanes <= MAX_SCAN_LANES and not offsets, scalar and offsets
     slow_scan = scalar or (op in ("mean", "marked_mean") and lanes == MAX_SCAN_LANES)
-    scan_rows = MAX_SLOW_SCAN_ROWS if slow_scan else MAX_SCAN_ROWS
+    short_rows = MIN_PACKED_ROWS if packed else MAX_SLOW_SCAN_ROWS if slow_scan else MAX_SCAN_ROWS
     boundaries = boundaries_from_offsets() if offsets else boundaries_from_ids()
-    segment_of, before_end, _ = boundaries
+    segment_of, segment_at, run_at = boundaries
     blocked = fused.is_indirect or has_subtotals(variant)
-    build_run = blocked_run if blocked else scalar_run if scalar else contiguous_run
-    reduce_run = build_run(variant, boundaries)
-    reduce_runs = short_scalar_runs(variant, boundaries) if offsets else scanned_runs(variant)
+    plain_run = packed_run if packed else scalar_run if scalar else contiguous_run
+    reduce_run, scan = (blocked_run if blocked else plain_run)(variant), scanned_runs(variant)
+    reduce_short_run = scalar_run(variant, SHORT_LANES) if may_shorten else reduce_run
+    prefills, new_changes = lanes <= MAX_PREFILLED_LANES, stack_array(INT64, MAX_CHANGES)
+    fills_gaps = not prefills
 
+    @inline
+    def fill_segments(outputs: Outputs, first: int, last: int, width: int, sizes: Sizes) -> None:
+        fill_range(as_bits(outputs.output), first * width, last * width, sizes.fill)
+        if has_positions:
+            fill_range(outputs.positions, first * width, last * width, initial_aux(sizes.num_rows))
+
+    @no_unroll  # An unrolled loop has one more branch that depends on the length of a run.
     @kernel(**fused.pointers, **_pointers(result, accumulator, position))
     def reduce(
-        first: int, last: int, inputs: Inputs, outputs: Outputs, carries: Carries, sizes: Sizes
-    ) -> None:
+        first: int,
+        last: int,
+        inputs: Inputs,
+        outputs: Outputs,
+        carries: Carries,
+        sizes: Sizes,
+        list_changes: int,
+    ) -> int:
         (output, positions), (totals, auxes, segments, counts) = outputs, carries
-        num_rows, num_segments, width, fill, _, chunk_rows = sizes
-        ids, width = inputs.ids, lanes if exact else width
+        num_rows, num_segments, width, _, _, chunk_rows = sizes
+        ids, width, changes = inputs.ids, lanes if exact else width, new_changes()
+        low, high = 0 if offsets else -1, num_rows if offsets else num_segments
         for chunk in range(first, last):
             begin = chunk * chunk_rows
             end = clamp(begin + chunk_rows, 0, num_rows)
             head = segment_of(ids, begin, num_rows, num_segments) if begin else -1
             tail = segment_of(ids, end, num_rows, num_segments) if end < num_rows else num_segments
-            segments[2 * chunk], segments[2 * chunk + 1], counts[2 * chunk + 1] = head, tail, 0
-            scans = may_scan & ((tail - head) * scan_rows > end - begin)
-
-            segment = head
-            while (segment <= tail) & (segment < num_segments) & (tail >= 0):
-                inner, at = (head < segment) & (segment < tail), segment * width
-                # The tail comes last, so the inner segments can use its carry as scratch.
-                carry, count = 2 * chunk + (segment != head), 0
-                if gathered:  # Start the run at a row whose gather index is in range.
-                    while (
-                        begin < end
-                        and not is_valid(inputs, inputs.order[begin] if permuted else begin)
-                        and before_end(ids, segment, begin, end)
-                    ):
-                        begin += 1
-                if (begin < end) & (not inner & scans) and before_end(ids, segment, begin, end):
-                    to = output + at, positions + at, totals + carry * width, auxes + carry * width
-                    begin, count = reduce_run(inputs, (segment, begin, end), to, width, inner)
-                elif inner:
-                    # Fill this empty segment. A scan fills all inner ones, then overwrites some.
-                    segment = tail - 1 if scans else segment
-                    fill_range(as_bits(output), at, (segment + 1) * width, fill)
-                    if has_positions:
-                        fill_range(positions, at, (segment + 1) * width, initial_aux(num_rows))
+            segments[2 * chunk], segments[2 * chunk + 1] = head, tail
+            counts[2 * chunk], counts[2 * chunk + 1], written = 0, 0, head + 1
+            cursor = maximum(head, 0) if offsets else begin
+            final = minimum(tail, num_segments - 1) if offsets else end - 1
+            while cursor <= final:
+                size = call(list_changes, (cursor, final, ids, changes, low, high))
+                if size == 0 or segment_at(ids, changes[size - 1], num_segments) > tail:
+                    return 1
+                cursor, item = changes[size - 1] + 1, 0
+                while item < size:  # Take the head, the tail, or all the inner runs.
+                    segment = segment_at(ids, changes[item], num_segments)
+                    inner = (head < segment) & (segment < tail)
+                    start, item = item, size if inner else item + 1
+                    while inner & (segment_at(ids, changes[item - 1], num_segments) == tail):
+                        item -= 1
+                    top, _, bottom = run_at(ids, changes[item - 1], begin, end)
+                    if not in_range(segment, 0, num_segments):
+                        begin = bottom
+                        continue
+                    mean_rows = (bottom - begin) // (item - start)
+                    short = inner & (mean_rows < short_rows)
+                    if prefills & inner:
+                        fill_segments(outputs, written, top + 1, width, sizes)
+                        written = top + 1
                     if may_scan:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                        if scans:
-                            begin = reduce_runs(inputs, (begin, end, head, tail), outputs, width)
-                counts[carry] = count
-                segment += 1
+                        if short:
+                            scan(inputs, begin, bottom, outputs, width)
+                            begin = bottom
+                            continue
+                    # The tail comes last, so the inner segments can use its carry as scratch.
+                    carry, count = 2 * chunk + (segment != head), 0
+                    own_totals, own_auxes = totals + carry * width, auxes + carry * width
+                    for at in range(start, item):
+                        segment, row, begin = run_at(ids, changes[at], begin, end)
+                        if gathered:  # Start the run at a row whose gather index is in range.
+                            while row < begin and not is_valid(
+                                inputs, inputs.order[row] if permuted else row
+                            ):
+                                row += 1
+                        if row == begin:
+                            continue
+                        if fills_gaps:
+                            fill_segments(outputs, written, segment, width, sizes)
+                            written = segment + 1
+                        run, offset = (segment, row, begin, num_rows, mean_rows), segment * width
+                        to = output + offset, positions + offset, own_totals, own_auxes
+                        if may_shorten:  # noqa: SIM102
+                            if short:
+                                reduce_short_run(inputs, run, to, width, True)
+                                continue
+                        count = reduce_run(inputs, run, to, width, inner)
+                    counts[carry] = 0 if inner else count
+            fill_segments(outputs, written, tail, width, sizes)
+        return 0
 
-    # An unrolled loop has one more branch that depends on the length of a run.
-    return no_unroll(reduce) if blocked or scalar else reduce
+    return reduce
 
 
 def merge_carries(op: str, result: DType, accumulator: DType, position: DType | None) -> Source:
