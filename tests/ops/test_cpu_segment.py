@@ -57,7 +57,9 @@ def by_segment(function, rows, ids, empty=0):
     return output
 
 
-@pytest.mark.parametrize(("shape", "axes"), [((1,), 0), ((3,), 1), ((5, 7), 1), ((2, 35), 0)])
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((1,), 0), ((3,), 1), ((5, 7), 1), ((2, 35), 0), ((7, 16), 1)]
+)
 @pytest.mark.parametrize("order", ORDERS)
 def test_fused_rows_reduce_as_stored_ones(order, shape, axes):
     rng = np.random.default_rng(0)

@@ -25,7 +25,7 @@ from typing import Any, Literal, NamedTuple
 
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64, INT64, DType
-from shoal._core.sizes import next_power_of_2
+from shoal._core.sizes import ceil_div, next_power_of_2
 from shoal._ops.segment.op import width_of
 from shoal._runtime.symbols import gcd
 
@@ -37,6 +37,10 @@ Weighting = Literal["row", "element"] | int
 
 # Rows up to this width are loaded as one vector. More lanes need more registers.
 MAX_LANES = 64
+# Private tables are this many segments apart, so that no two threads write to one cache line.
+PART_GAP = 64
+# From this many lanes on, masks take too many registers. Spans are multiples of the step.
+MIN_SPANNED_LANES, SPAN_STEP = 32, 8
 SHRINK = 2.0**-64
 # The squares of float64s whose sizes are between this and its reciprocal need no scaling.
 SQUARE_LIMIT = 2.0**400
@@ -55,6 +59,8 @@ class FusedLoad(NamedTuple):
     permuted: bool = False  # whether rows are read through `Inputs.order`
     skipping: str | None = None  # the kernel's reduction, if it leaves out missing elements
     mark: DType | None = None  # the dtype of the marks, if that reduction is a marked one
+    # If this is not 0, a load fills that many lanes, and may read past the row to need no mask.
+    span: int = 0
 
     @property
     def real(self) -> DType:
@@ -130,6 +136,11 @@ class Sizes(NamedTuple):
     chunk_rows: int = 0
 
 
+def table_entries(parts: int, num_segments: int) -> int:
+    """Return the number of segments that the private tables of `parts` take, with their gaps."""
+    return parts * (num_segments + PART_GAP) - PART_GAP
+
+
 def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
     if weights is None:
         return None
@@ -137,6 +148,17 @@ def weighting_of(data: Spec, weights: Spec | None) -> Weighting | None:
     if heads in (1, width):
         return "row" if heads == 1 else "element"
     return gcd(width // heads, MAX_LANES)
+
+
+def span_of(width: int, layout: VectorLayout, weighting: Weighting | None) -> int:
+    """Return the `FusedLoad.span` that covers a row in equal vectors with few spare columns."""
+    if layout.lanes < MIN_SPANNED_LANES or not width % layout.lanes:
+        return 0
+    # A vector must start at a multiple of the lanes that share a head's weight.
+    step = (
+        SPAN_STEP if weighting is None or isinstance(weighting, str) else max(weighting, SPAN_STEP)
+    )
+    return ceil_div(width, ceil_div(width, layout.lanes) * step) * step
 
 
 def vector_layout(width: int, max_lanes: int = MAX_LANES) -> VectorLayout:

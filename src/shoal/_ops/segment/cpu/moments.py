@@ -5,7 +5,7 @@ from typing import Any
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT64
 from shoal._core.sizes import ceil_div
-from shoal._ops.segment.cpu.arguments import FusedLoad, Sizes
+from shoal._ops.segment.cpu.arguments import FusedLoad, Sizes, table_entries
 from shoal._ops.segment.cpu.kernels import moments
 from shoal._ops.segment.op import width_of
 from shoal._runtime.cpu.elements import compare_dtype
@@ -32,7 +32,7 @@ class Moments:
         num_rows, num_segments = data.shape[0], params.num_segments
         entry_size, self._correction = 2 if params.op == "mean" else 4, correction
         table_bytes = num_segments * entry_size * FLOAT64.size
-        self.workspace_bytes = parts * table_bytes
+        self.workspace_bytes = table_entries(parts, num_segments) * entry_size * FLOAT64.size
         self._traffic = data.nbytes + ids.nbytes + self.workspace_bytes
         part_rows = ceil_div(num_rows, parts)
         self._sizes = Sizes(num_rows, num_segments, 1, params.fill, parts, part_rows)

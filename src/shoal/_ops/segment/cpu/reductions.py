@@ -37,11 +37,14 @@ from shoal._runtime.cpu.elements import (
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MIN_PREFETCHED_BYTES
+from shoal._runtime.symbols import sym_max, sym_min
 
+# The memory traffic that takes as long as starting a row, as ending a segment, and as one `exp`.
+ROW_BYTES, SEGMENT_BYTES, EXP_BYTES = 8, 48, 8
 # More chunks of sorted rows keep more threads busy, but each leaves two carry-outs to merge.
 MAX_CHUNKS = 128
 MIN_CHUNK_ROWS = 256
-MIN_CHUNK_ELEMENTS = 1 << 15
+MIN_CHUNK_ELEMENTS = 1 << 14
 # Unsorted rows up to this width are split into parts with privatized accumulators. Wider rows repay
 # the alternative, in which every thread reads all the ids to find the rows of its own segments.
 MAX_NARROW_WIDTH = 16
@@ -52,6 +55,9 @@ MIN_WIDE_ROWS_PER_SEGMENT = 16
 MAX_PARTS = 16
 MIN_PART_ROWS = 1 << 17
 MIN_PART_ROWS_PER_SEGMENT = 6
+# A part may have fewer rows if it has this many elements, and this many rows for each segment.
+MIN_SMALL_PART_ELEMENTS = 1 << 15
+MIN_SMALL_PART_ROWS_PER_SEGMENT = 48
 # Accumulators of this size miss the cache, so even narrow rows are better read in sorted order.
 MIN_UNCACHED_BYTES = 1 << 22
 # Sorting one row costs as much as clearing and then rounding this many bytes of wide accumulators.
@@ -116,9 +122,12 @@ def candidates(problem: Problem) -> Iterator["Reduction"]:
     yield from _skipping(problem) if params.skip_nan else _by_layout(problem)
 
 
-def num_parts(num_rows: int, num_segments: int, rows_per_segment: int) -> int:
+def num_parts(num_rows: int, num_segments: int, rows_per_segment: int, width: int = 1) -> int:
     """Return the number of private tables. Threads can share a power of two evenly."""
-    part_rows = max(MIN_PART_ROWS, rows_per_segment * num_segments)
+    small = sym_max(
+        MIN_SMALL_PART_ELEMENTS // width, MIN_SMALL_PART_ROWS_PER_SEGMENT * num_segments
+    )
+    part_rows = sym_max(sym_min(small, MIN_PART_ROWS), rows_per_segment * num_segments)
     return min(prev_power_of_2(num_rows // part_rows) or 1, MAX_PARTS)
 
 
@@ -149,7 +158,7 @@ def _by_layout(problem: Problem) -> Iterator["Reduction"]:
         yield SortedReduce(problem, accumulator)
         return
 
-    max_parts = num_parts(num_rows, num_segments, MIN_PART_ROWS_PER_SEGMENT)
+    max_parts = num_parts(num_rows, num_segments, MIN_PART_ROWS_PER_SEGMENT, sym_max(width, 1))
     long_segments = num_rows >= MIN_WIDE_ROWS_PER_SEGMENT * num_segments
     privatized = narrow or (long_segments and width <= 2 * MAX_NARROW_WIDTH)
     few_rows = num_rows < FEW_ROWS_PER_SEGMENT * num_segments
@@ -176,7 +185,8 @@ class Reduction(SegmentAlgorithm):
         super().__init__(params.order, ids, num_rows_of(data, row_indices), params.num_segments)
         self.accumulator, self._width = accumulator, width_of(data)
         self._inputs = Inputs(data_rows=data.shape[0], heads=width_of(weights) if weights else 0)
-        self._traffic = self._num_rows * (self._width * data.dtype.size + ids.dtype.size)
+        element_bytes = max(data.dtype.size, FLOAT32.size) + EXP_BYTES * (transform == "exp")
+        self._traffic = self._num_rows * (self._width * element_bytes + ROW_BYTES)
 
         dtypes = problem.result, problem.working, accumulator
         self._result, working, self._total = (reduce_dtype(params.op, dtype) for dtype in dtypes)
@@ -268,6 +278,7 @@ class SortedReduce(Reduction):
         )
         chunks = max(ceil_div(num_rows, chunk_rows), 1)
         self._traffic += num_segments * width * self._result.size
+        self._traffic += sym_min(num_segments, num_rows) * SEGMENT_BYTES
         self._sizes = Sizes(num_rows, num_segments, width, fill, chunks, chunk_rows)
 
         # The four arrays of the kernels' `Carries`.
@@ -277,7 +288,8 @@ class SortedReduce(Reduction):
         max_lanes = MAX_SCALED_LANES if has_exponent(op, accumulator) else arguments.MAX_LANES
         max_lanes = MAX_MARKED_LANES if op in MARKED else max_lanes
         layout = arguments.vector_layout(width, max_lanes)
-        fused = self._fused._replace(permuted=order == "grouped")
+        span = arguments.span_of(width, layout, self._fused.weighting)
+        fused = self._fused._replace(permuted=order == "grouped", span=span)
         variant = Variant(op, fused, self._total, position, layout)
         self._reduce = Kernel(sorted.reduce_chunks, variant, self._result, order == "offsets")
         self._list = Kernel(ids_kernels.list_changes, problem.ids.dtype)
@@ -342,7 +354,7 @@ class UnsortedReduce(Reduction):
         counter = counter_dtype(num_rows) if mean else UINT8
 
         # The five arrays of the kernels' `Accumulators`. The first two may be the outputs.
-        arena, entries = Arena(), parts * num_segments
+        arena, entries = Arena(), arguments.table_entries(parts, num_segments)
         arena.take(0 if self._in_place else entries * width * total.size)
         self._has_aux = flushes or not self._in_place
         aux_row_bytes = INT64.size if flushes else width * aux_bytes * self._has_aux

@@ -121,6 +121,7 @@ class _MultiPass(PerRowAlgorithm):
         results = [workspace + offset for offset in self._results]
         ids, stats = self._row_ids(queue, workspace, ids), results[len(results) > 1]
         inputs = Inputs(data, weights=weights, shifts=results[0], stats=stats, ids=ids)
+        inputs = inputs._replace(data_rows=self._num_rows)
         if self._num_segments:
             for reduction, result in zip(self._passes, results, strict=True):
                 if reduction is self._passes[-1]:

@@ -100,7 +100,7 @@ def dot_heads(
     """Multiply each row by its segment's values, and sum each head unless it is one element."""
     gathered, zero = fused.row_index is not None, reducer("sum", accumulator).identity
     (lanes, exact, tiled), as_totals = layout, converter(accumulator)
-    _, _, prefetch_row, lead = loader(fused, lanes)
+    _, _, prefetch_row, _, lead = loader(fused, lanes)
 
     @no_unroll
     @kernel(values=fused.value, output=result, **fused.pointers)

@@ -12,10 +12,13 @@ from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients, repeat_lanes
 from shoal._runtime.cpu.lib.integers import in_range, minimum, select
-from shoal._runtime.cpu.lib.lanes import converter, load, splat
-from shoal._runtime.cpu.lib.memory import prefetch, prefetch_part
+from shoal._runtime.cpu.lib.lanes import converter, lane_ids, load, splat
+from shoal._runtime.cpu.lib.memory import address_of, prefetch, prefetch_part
 from shoal._runtime.cpu.lib.reducer import reducer
-from shoal._runtime.cpu.tuning import MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+
+# Gathered data up to this size is near enough that a row needs only its first line prefetched.
+MAX_NEAR_BYTES = 1 << 21
 
 
 class Loader(NamedTuple):
@@ -23,6 +26,8 @@ class Loader(NamedTuple):
     # The row must be valid. It returns the values, and the row's number or else their marks.
     load_row: Callable[[Inputs, Any, Any, int, int], tuple[Any, Any]]
     prefetch_row: Callable[[Inputs, int, int, int, int], None]
+    # The same in fewer instructions, for a loop that reads a vector of one row after another.
+    prefetch_vector: Callable[[Inputs, int, int, int, int], None]
     lead: int  # how many rows ahead to prefetch
 
 
@@ -36,6 +41,9 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     lead = min(PREFETCH_BYTES // (lanes * fused.value.size), MAX_PREFETCH_ROWS)
     repeats = min(fused.weighting, lanes) if isinstance(fused.weighting, int) else 1
     per_row, distinct = fused.weighting == "row", lanes // repeats
+    size, line_mask = fused.value.size, min(lanes * fused.value.size, CACHE_LINE_BYTES) - 1
+    span, spanned, near_elements = fused.span or lanes, fused.span > 0, MAX_NEAR_BYTES // size
+    zero = reducer("sum", fused.value).identity
 
     @inline
     def is_valid(inputs: Inputs, row: int) -> Any:
@@ -54,7 +62,11 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     @inline
     def load_row(inputs: Inputs, row: int, segment: int, column: int, width: int) -> Any:
         data_row, left = np.int64(inputs.row_indices[row]) if gathered else row, width - column
-        elements = load(inputs.data + (data_row * width + column), left, lanes)
+        start = data_row * width + column
+        count = inputs.data_rows * width - start if spanned else left
+        elements = load(inputs.data + start, count, lanes)
+        if spanned:  # LLVM drops the loads of the other lanes.
+            elements = select(lane_ids(lanes) < span, elements, splat(zero, lanes))
         if transformed:
             at = segment * width + column
             shifts, stats = inputs.shifts + at, inputs.stats + at
@@ -72,20 +84,35 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
         return terms, row
 
     @inline
-    def prefetch_row(inputs: Inputs, at: int, end: int, column: int, width: int) -> None:
-        """Prefetch the row at position `at` of the sorted order, reading that only below `end`."""
+    def look_ahead(inputs: Inputs, at: int, end: int, column: int, width: int) -> Any:
+        """Locate the row at position `at` of the sorted order, and prefetch its other operands."""
         row = np.int64(inputs.order[at]) if permuted else at
         if permuted:
             if gathered:
                 prefetch(inputs.row_indices + inputs.order[minimum(at + lead, end - 1)], 1)
             if weighted:
                 prefetch(inputs.weights + row * inputs.heads, 1)
-        values = inputs.data + (np.int64(inputs.row_indices[row]) if gathered else row) * width
-        prefetch_part(values + column, width - column, lanes)
         if per_element:
             prefetch_part(inputs.weights + (row * width + column), width - column, lanes)
+        return (
+            inputs.data + column + (np.int64(inputs.row_indices[row]) if gathered else row) * width
+        )
 
-    return Loader(is_valid, load_row, prefetch_row, lead)
+    @inline
+    def prefetch_row(inputs: Inputs, at: int, end: int, column: int, width: int) -> None:
+        prefetch_part(look_ahead(inputs, at, end, column, width), width - column, lanes)
+
+    @inline
+    def prefetch_vector(inputs: Inputs, at: int, end: int, column: int, width: int) -> None:
+        values = look_ahead(inputs, at, end, column, width)
+        if inputs.data_rows * width <= near_elements:
+            prefetch(values, 1)
+        else:
+            prefetch(values, span)
+            if spanned | ((address_of(inputs.data) | width * size) & line_mask != 0):
+                prefetch(values + ((span if spanned else minimum(width, lanes)) - 1), 1)
+
+    return Loader(is_valid, load_row, prefetch_row, prefetch_vector, lead)
 
 
 def presence_test(fused: FusedLoad) -> Callable[[Any], Any]:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64, DType
-from shoal._ops.segment.cpu.arguments import FusedLoad, Sizes
+from shoal._ops.segment.cpu.arguments import PART_GAP, FusedLoad, Sizes
 from shoal._ops.segment.cpu.kernels.loader import presence_test
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.floats import absolute, sqrt
@@ -58,7 +58,7 @@ def add_rows(fused: FusedLoad, entry_size: int, uncached: bool, listed: bool) ->
             base = part * num_segments
             low = clamp(first * span - base, 0, num_segments)
             high = clamp(last * span - base, 0, num_segments)
-            entries, top = table + base * entry_size, part * part_rows
+            entries, top = table + (base + part * PART_GAP) * entry_size, part * part_rows
             fill_range(entries, low * entry_size, high * entry_size, 0.0)
             bottom = minimum(top + part_rows, num_rows) if low < high else top
             for begin in range(top, bottom, BATCH_ROWS):
@@ -142,10 +142,11 @@ def finish_moments(op: str, result: DType) -> Source:
     def finish(
         first: int, last: int, table: Pointer, output: Pointer, correction: int, sizes: Sizes
     ) -> None:
+        stride = sizes.num_segments + PART_GAP
         for segment in range(first, last):
             count, shift, center, total = 0.0, 0.0, 0.0, 0.0
             for part in range(sizes.num_chunks):
-                entry = table + (part * sizes.num_segments + segment) * (2 if mean else 4)
+                entry = table + (part * stride + segment) * (2 if mean else 4)
                 size = entry[0] if mean else np.float64(as_bits(entry)[0])
                 if mean:
                     total += entry[1]

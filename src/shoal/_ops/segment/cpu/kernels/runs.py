@@ -40,7 +40,7 @@ from shoal._runtime.cpu.lib.lanes import (
 from shoal._runtime.cpu.lib.memory import prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
-from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, PREFETCH_BYTES
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
 # Its segment, its rows [begin, end), the number of all rows, and the mean length of nearby runs.
 Run = tuple[int, int, int, int, int]
@@ -52,8 +52,8 @@ TILE_BYTES = 8192
 MIN_TILE_ROWS = 4
 # The prefetch distance without tiles. A longer one hides more latency, and takes more cache.
 LEAD_BYTES = 1536
-# Widening a row to float64 takes longer than loading it, if it has 16 bits or is gathered and so
-# often cached. From this width on, each block of such rows is summed in float32.
+# Widening a cached row to float64 takes longer than loading it. From this width on, a sum adds each
+# block of rows in float32. So does a mean of rows that have 16 bits, or are gathered.
 MIN_SUBTOTAL_LANES = 16
 # Data up to this size stays in the L2 cache, where prefetching only costs time.
 MAX_CACHED_BYTES = 1 << 18
@@ -69,8 +69,8 @@ def has_subtotals(variant: Variant) -> bool:
     """Return whether each block of rows is summed in float32 first."""
     op, fused, _, _, layout = variant
     cheap_loads = fused.row_index is not None or fused.value.size == 2
-    adds = op in ("sum", "mean") and fused.working is FLOAT32
-    return cheap_loads and adds and layout.lanes >= MIN_SUBTOTAL_LANES
+    adds = fused.working is FLOAT32 and (op == "sum" or (op == "mean" and cheap_loads))
+    return adds and layout.lanes >= MIN_SUBTOTAL_LANES
 
 
 def has_scalar_rows(variant: Variant) -> bool:
@@ -89,6 +89,19 @@ def _is_plain(variant: Variant) -> bool:
     return not (variant.fused.is_indirect or variant.fused.weighting or variant.fused.transform)
 
 
+def _span_absorber(variant: Variant) -> Callable[..., tuple[Any, Any]]:
+    """Return the reducer's `absorb`, without the arithmetic on the lanes beyond a span."""
+    absorb = reducer(variant.op, variant.accumulator).absorb
+    span, lanes = variant.fused.span, variant.layout.lanes
+
+    @inline
+    def absorb_span(total: Any, aux: Any, values: Any, marks: Any) -> tuple[Any, Any]:
+        updated, aux = absorb(total, aux, values, marks)
+        return select(lane_ids(lanes) < span, updated, total), aux
+
+    return absorb_span if 0 < span < lanes else absorb
+
+
 def contiguous_run(variant: Variant) -> ReduceRun:
     """Reduce consecutive rows in registers, in row order.
 
@@ -96,7 +109,8 @@ def contiguous_run(variant: Variant) -> ReduceRun:
     next is prefetched, and the carry holds the totals between tiles.
     """
     op, fused, accumulator, position, (lanes, _, tiled) = variant
-    mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
+    mean, identity = op == "mean", reducer(op, accumulator).identity
+    span, absorb = fused.span or lanes, _span_absorber(variant)
     has_aux, initial_aux, write = partials(op, accumulator, position)
     tile_elements, lead = TILE_BYTES // fused.value.size, LEAD_BYTES // fused.value.size
     load_row = loader(fused, lanes).load_row
@@ -107,7 +121,7 @@ def contiguous_run(variant: Variant) -> ReduceRun:
         tile_rows = clamp(tile_elements // width, MIN_TILE_ROWS, tile_elements)
         top, column, ahead = begin, 0, inputs.data + (begin + tile_rows) * width
         while True:
-            left, row = width - column, top
+            left, row = minimum(width - column, span), top
             bottom = clamp(top + tile_rows, 0, end) if tiled else end
             total, aux = splat(identity, lanes), splat(initial_aux(begin), lanes)
             if tiled and top > begin:
@@ -115,10 +129,10 @@ def contiguous_run(variant: Variant) -> ReduceRun:
                 if has_aux:
                     aux = load(auxes + column, left, lanes)
             while row < bottom:
-                prefetch(ahead if tiled else inputs.data + (row * width + lead), lanes)
+                prefetch(ahead if tiled else inputs.data + (row * width + lead), span)
                 values, marks = load_row(inputs, row, segment, column, width)
                 total, aux = absorb(total, aux, values, marks)
-                row, ahead = row + 1, ahead + clamp(left, 0, lanes)
+                row, ahead = row + 1, ahead + left
             ended = row == end
             if completes & ended:
                 result = total / (row - begin) if mean else total
@@ -127,8 +141,8 @@ def contiguous_run(variant: Variant) -> ReduceRun:
                 store(totals + column, left, total)
                 if has_aux:
                     store(auxes + column, left, aux)
-            if tiled and left > lanes:
-                column += lanes
+            if tiled and column + span < width:
+                column += span
             elif tiled and not ended:
                 top, column = row, 0
             else:
@@ -143,9 +157,11 @@ def blocked_run(variant: Variant) -> ReduceRun:
     The loop over the rows of a block runs once for each vector of columns.
     """
     op, fused, accumulator, position, (lanes, _, tiled) = variant
-    mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
+    mean, identity = op == "mean", reducer(op, accumulator).identity
     has_aux, initial_aux, write = partials(op, accumulator, position)
-    is_valid, load_row, prefetch_row, lead = loader(fused, lanes)
+    is_valid, load_row, _, prefetch_vector, lead = loader(fused, lanes)
+    span, absorb = fused.span or lanes, _span_absorber(variant)
+    lead = lead if tiled else MAX_PREFETCH_ROWS
     permuted, subtotals = fused.permuted, has_subtotals(variant)
     start, reloads = np.float32(0) if subtotals else identity, not subtotals
     cached_elements, has_blocks = MAX_CACHED_BYTES // fused.value.size, subtotals or tiled
@@ -160,7 +176,7 @@ def blocked_run(variant: Variant) -> ReduceRun:
             ended, resumed = bottom == end, top > begin
             ahead, column = select(bottom + lead <= num_rows, lead, 0), 0
             while True:
-                left, at = width - column, top
+                left, at = minimum(width - column, span), top
                 total = splat(start, lanes)
                 aux = splat(initial_aux(inputs.order[begin] if permuted else begin), lanes)
                 if reloads:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
@@ -170,7 +186,7 @@ def blocked_run(variant: Variant) -> ReduceRun:
                             aux = load(auxes + column, left, lanes)
                 while at < bottom:
                     if uncached:
-                        prefetch_row(inputs, at + ahead, num_rows, column, width)
+                        prefetch_vector(inputs, at + ahead, num_rows, column, width)
                     row = np.int64(inputs.order[at]) if permuted else at
                     if is_valid(inputs, row):
                         values, marks = load_row(inputs, row, segment, column, width)
@@ -192,7 +208,7 @@ def blocked_run(variant: Variant) -> ReduceRun:
                         store(totals + column, left, so_far)
                         if has_aux:
                             store(auxes + column, left, aux)
-                column += lanes
+                column += span
                 if not (tiled and column < width):
                     break
             if ended:
@@ -331,7 +347,7 @@ def scanned_runs(variant: Variant) -> Callable[[Inputs, int, int, Outputs, int],
     op, fused, accumulator, position, (lanes, _, _) = variant
     mean, (identity, absorb, _) = op == "mean", reducer(op, accumulator)
     _, initial_aux, write = partials(op, accumulator, position)
-    (is_valid, load_row, _, _), permuted = loader(fused, lanes), fused.permuted
+    (is_valid, load_row, *_), permuted = loader(fused, lanes), fused.permuted
     # AVX2 selects a lone float without a branch only after it has compared floats of that type.
     # The square keeps LLVM from comparing the integers instead.
     by_floats = lanes == 1 and accumulator.is_float

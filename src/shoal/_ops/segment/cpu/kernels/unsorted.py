@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, DType
-from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Sizes, Variant
+from shoal._ops.segment.cpu.arguments import PART_GAP, Inputs, Outputs, Sizes, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import (
     Accumulators,
     flush_steps,
@@ -35,6 +35,8 @@ MAX_STREAMED_LANES = 4
 # A taller stack loads and stores its accumulators less often, but reads more streams at once.
 STACK_ROWS = 4
 STACK_LEAD_BYTES = 1024  # the prefetch distance within each of its rows
+# A thread with at most this many segments counts on its stack, away from the others' cache lines.
+MAX_OWN_COUNTS = 1024
 
 
 def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -> Source:
@@ -52,13 +54,17 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
     count_and_flush, add_flushed = flush_steps(mean, lanes)
     not_identity, watch, mark_nonempty = _lazy_count(variant)
     new_batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // fused.value.size
-    is_valid, load_row, prefetch_row, _ = loader(fused, lanes)
+    is_valid, load_row, prefetch_row, *_ = loader(fused, lanes)
+    counts_rows, new_counts = eager_count or flushes, stack_array(count or UINT8, MAX_OWN_COUNTS)
     prefetches_rows = lanes > MAX_STREAMED_LANES or fused.is_indirect
 
     @no_unroll
     @kernel(**fused.pointers, **_pointers(accumulator, position, count))
-    def reduce(first: int, last: int, inputs: Inputs, acc: Accumulators, sizes: Sizes) -> None:
-        ids, totals, aux, counts = inputs.ids, acc.totals, acc.aux, acc.counts
+    def reduce(first: int, last: int, inputs: Inputs, shared: Accumulators, sizes: Sizes) -> None:
+        ids, totals, aux = inputs.ids, shared.totals, shared.aux
+        private = counts_rows & (last - first <= MAX_OWN_COUNTS)
+        counts = new_counts() + -first if private else shared.counts
+        acc = Accumulators(totals, aux, counts, shared.wide, shared.num_wide)
         num_rows, width = sizes.num_rows, lanes if exact else sizes.width
         clear(acc, first, last, num_rows, width)
         seen, batch = splat(not_identity, lanes), new_batch()
@@ -96,6 +102,8 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
                     count_and_flush(acc, segment, width)
         if flushes:
             add_flushed(acc, first, last, width)
+        for segment in range(first, last if private else first):
+            shared.counts[segment] = counts[segment]
         if lazy_count:
             mark_nonempty(seen, inputs, acc, (first, last, 0, num_rows), width)
 
@@ -110,7 +118,7 @@ def reduce_stacks(variant: Variant) -> Source:
     """
     op, fused, accumulator, position, (lanes, _, _) = variant
     clear, absorb = update_steps(variant, False, False)[0], reducer(op, accumulator).absorb
-    is_valid, load_row, _, _ = loader(fused, lanes)
+    is_valid, load_row, *_ = loader(fused, lanes)
     lead = STACK_LEAD_BYTES // fused.value.size
 
     @no_unroll
@@ -151,14 +159,14 @@ def reduce_parts(variant: Variant, count: DType | None) -> Source:
     clear, add = update_steps(variant, count is not None, False)
     count_and_flush, add_flushed = flush_steps(mean, lanes)
     not_identity, watch, mark_nonempty = _lazy_count(variant)
-    is_valid, load_row, _, _ = loader(fused, lanes)
+    is_valid, load_row, *_ = loader(fused, lanes)
 
     @kernel(**fused.pointers, **_pointers(accumulator, position, count))
     def reduce(first: int, last: int, inputs: Inputs, acc: Accumulators, sizes: Sizes) -> None:
         num_rows, num_segments, width, _, _, part_rows = sizes
         width = lanes if exact else width
         for part in range(first, last):
-            base, begin = part * num_segments, part * part_rows
+            base, begin = part * (num_segments + PART_GAP), part * part_rows
             end = clamp(begin + part_rows, 0, num_rows)
             totals, counts = acc.totals + base * width, acc.counts + base
             aux = acc.aux + (base if flushes else base * width)
@@ -195,20 +203,20 @@ def merge_parts(
 
     @kernel(output=result, positions=position or INT64, **_pointers(accumulator, position, count))
     def merge(first: int, last: int, outputs: Outputs, acc: Accumulators, sizes: Sizes) -> None:
-        _, num_segments, width, _, parts, _ = sizes
+        width, parts, stride = sizes.width, sizes.num_chunks, sizes.num_segments + PART_GAP
         for start in range(first * width, last * width, LANES):
             left = last * width - start
             total = load(acc.totals + start, left, LANES)
             aux = load(acc.aux + start, left, LANES) if has_aux else splat(0, LANES)
             for part in range(1, parts):
-                at = part * num_segments * width + start
+                at = part * stride * width + start
                 later_aux = load(acc.aux + at, left, LANES) if has_aux else 0
                 total, aux = combine(total, aux, load(acc.totals + at, left, LANES), later_aux)
             write(outputs.output + start, outputs.positions + start, left, total, aux)
         if counted:
             for part in range(1, parts):
                 for segment in range(first, last):
-                    acc.counts[segment] += acc.counts[part * num_segments + segment]
+                    acc.counts[segment] += acc.counts[part * stride + segment]
 
     return merge
 
