@@ -177,6 +177,16 @@ def test_a_lone_id_out_of_order_is_found_in_any_chunk(op, width):
             assert (call(op, "sorted", data, moved) == expected).all()
 
 
+@pytest.mark.parametrize("late", [-1, 1, np.nan])
+def test_a_late_minimum_of_a_long_run_is_found(late, monkeypatch):
+    monkeypatch.setattr(reductions, "MIN_CHUNK_ELEMENTS", 1000)
+    for at in range(250, 400):
+        data = np.zeros(400, np.float32)
+        data[[at, -1]] = late
+        _, index = shoal.segment_min(data, offsets=np.array([0, 400]), return_indices=True)
+        assert index == data.argmin()
+
+
 def test_a_plan_without_room_for_the_fallback_refuses_unsorted_ids():
     descriptor, ids = plans.SegmentSumDescriptor(ROWS, 1, ROWS), np.arange(ROWS)
     with pytest.raises(shoal.WorkspaceTooSmallError) as caught:

@@ -15,10 +15,14 @@ from shoal._ops.segment.cpu.kernels import gradients, products
 from shoal._ops.segment.op import Broadcast, width_of, working_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
+from shoal._runtime.cpu.tuning import LANES, MAX_FLOAT32_TERMS
 
 # The scaled numbers of workspace per row of an exclusive product. More of them need fewer sweeps.
 PRODUCT_NUMBERS_PER_ROW = 8
+# A row up to this width is copied as a vector of that many lanes.
+SHORT_LANES = 4
+# Spare lanes cost more if they are divided too.
+MEAN_LANES = 8
 
 
 class BroadcastRows(PerRowAlgorithm):
@@ -34,7 +38,10 @@ class BroadcastRows(PerRowAlgorithm):
         value = values.dtype if self._mean else bits_dtype(values.dtype)
         position = positions.dtype if positions else None
         self._count = Kernel(ids_kernels.count_rows, self._id_dtype)
-        self._write = Kernel(gradients.broadcast_rows, value, self._id_dtype, position, self._mean)
+        lanes = MEAN_LANES if self._mean else LANES
+        lanes = 1 if self._width == 1 else SHORT_LANES if self._width <= SHORT_LANES else lanes
+        variant = value, self._id_dtype, position, self._mean, lanes
+        self._write = Kernel(gradients.broadcast_rows, *variant)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         values, ids, positions, _, output = operands

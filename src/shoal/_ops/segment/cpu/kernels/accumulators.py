@@ -151,7 +151,8 @@ def flush_steps(mean: bool, lanes: int) -> tuple[Step, Step]:
 
     @inline
     def add_flushed(acc: Accumulators, first: int, last: int, width: int) -> None:
-        totals, wide_rows, counts, wide_totals, _ = acc
+        totals, wide_rows, counts, wide_totals, num_wide = acc
+        first = first if num_wide[0] else last
         while first < last:
             if counts[first] >= MAX_FLOAT32_TERMS:
                 narrow, wide, at = totals + first * width, wide_totals + wide_rows[first] * width, 0

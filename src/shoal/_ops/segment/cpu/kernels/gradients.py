@@ -7,7 +7,7 @@ import numpy as np
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, VectorLayout
 from shoal._ops.segment.cpu.kernels.loader import loader
-from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import in_range, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, lane_sum, load, splat, store
 from shoal._runtime.cpu.lib.memory import as_bits, fill_range, prefetch_part
@@ -24,32 +24,34 @@ class BroadcastArgs(NamedTuple):
     num_segments: int
 
 
-def broadcast_rows(value: DType, id_dtype: DType, position: DType | None, mean: bool) -> Source:
-    """Copy to each row the values of its segment."""
-    masked, zero = position is not None, np.float32(0) if value.is_float else np.uint8(0)
+def broadcast_rows(
+    value: DType, id_dtype: DType, position: DType | None, mean: bool, lanes: int
+) -> Source:
+    """Copy to each row the values of its segment. Later rows overwrite the excess of a vector."""
+    masked, zero, tiled = position is not None, reducer("sum", value).identity, lanes > 1
 
-    @forceinline
-    def copy_rows(first: int, last: int, args: BroadcastArgs, width: int) -> None:
-        values, ids, positions, counts, output, num_segments = args
-        for row in range(first, last):
-            if in_range(ids[row], 0, num_segments):
-                segment = np.int64(ids[row])
-                count = counts[segment] if mean else 1
-                for column in range(width):
-                    at = segment * width + column
-                    element = np.float64(values[at]) / count if mean else values[at]
-                    result = select(positions[at] != row, zero, element) if masked else element
-                    output[row * width + column] = result
-            else:
-                for column in range(width):
-                    output[row * width + column] = zero
-
+    @no_unroll
     @kernel(values=value, ids=id_dtype, positions=position or INT64, counts=INT64, output=value)
     def broadcast(first: int, last: int, args: BroadcastArgs, width: int) -> None:
-        if width == 1:  # A constant width removes the inner loop.
-            copy_rows(first, last, args, 1)
-        else:
-            copy_rows(first, last, args, width)
+        values, ids, positions, counts, output, num_segments = args
+        width = width if tiled else 1
+        for row in range(first, last):
+            to, segment = row * width, np.int64(ids[row])
+            if not in_range(segment, 0, num_segments):
+                fill_range(output, to, to + width, zero)
+                continue
+            at, stop = segment * width, to + width
+            while True:
+                left = num_segments * width - at if tiled else 1
+                copied = load(values + at, left, lanes)
+                if masked:
+                    is_chosen = load(positions + at, left, lanes) == row
+                    copied = select(is_chosen, copied, splat(zero, lanes))
+                room = last * width - to if tiled else 1
+                store(output + to, room, copied / counts[segment] if mean else copied)
+                at, to = at + lanes, to + lanes
+                if not (tiled and to < stop):
+                    break
 
     return broadcast
 

@@ -27,6 +27,7 @@ from shoal._runtime.cpu.lib.integers import (
     trailing_zeros,
 )
 from shoal._runtime.cpu.lib.lanes import (
+    any_true,
     ballot,
     converter,
     lane_ids,
@@ -59,6 +60,8 @@ MIN_SUBTOTAL_LANES = 16
 MAX_CACHED_BYTES = 1 << 18
 # For rows of one element. More lanes finish more runs in one step, and waste more on a short run.
 LONG_LANES, SHORT_LANES = 32, 8
+# After this many rows, few vectors improve an extremum, so it pays to test that first.
+MIN_FILTERED_ROWS = 256
 # A sum of rows up to this width puts several in one vector.
 MAX_PACKED_WIDTH = 4
 # The most rows for which a short run is padded to the length of its neighbours.
@@ -296,7 +299,8 @@ def scalar_run(variant: Variant, lanes: int = LONG_LANES) -> ReduceRun:
     subtotal = fused.working if fused.value.size == 2 and fused.working else accumulator
     as_totals, as_ints = converter(subtotal), converter(INT32)
     padding = reducer(op, fused.value).identity
-    best = lane_max if MARKED.get(op, op) == "max" else lane_min
+    largest = MARKED.get(op, op) == "max"
+    best, filters = lane_max if largest else lane_min, lanes == LONG_LANES and not skips
 
     @inline
     def best_lane(values: Any) -> Any:
@@ -305,10 +309,24 @@ def scalar_run(variant: Variant, lanes: int = LONG_LANES) -> ReduceRun:
         return trailing_zeros(select(nans != 0, nans, ballot(values == best(values))))
 
     @inline
+    def skip_losers(data: Pointer, top: int, end: int, total: Any) -> int:
+        """Return the first row of the next vector that may improve on `total`, or of the last."""
+        while top + lanes < end:
+            prefetch(data + (top + lead), lanes)
+            values = load(data + top, lanes, lanes)
+            if any_true((values > total if largest else values < total) | (values != values)):
+                break
+            top += lanes
+        return top
+
+    @inline
     def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
         (_, begin, end, num_rows, _), (output, positions, totals, auxes) = run, to
         total, aux, top = splat(identity, 1), splat(initial_aux(begin), 1), begin
         while top < end:
+            if filters:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+                if top >= begin + MIN_FILTERED_ROWS:
+                    top = skip_losers(inputs.data, top, end, lane_sum(total))
             prefetch(inputs.data + (top + lead), lanes)
             inside = as_ints(lane_ids(lanes)) < minimum(end - top, lanes)
             values = load(inputs.data + top, num_rows - top, lanes)
