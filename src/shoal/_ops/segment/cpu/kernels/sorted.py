@@ -23,17 +23,15 @@ from shoal._ops.grouping.cpu.kernels.ids import (
 from shoal._ops.segment.cpu.arguments import Inputs, Outputs, Sizes, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
 from shoal._ops.segment.cpu.kernels.loader import loader
-from shoal._ops.segment.cpu.kernels.runs import (
+from shoal._ops.segment.cpu.kernels.narrow import (
     SHORT_LANES,
-    blocked_run,
-    contiguous_run,
     has_packed_rows,
     has_scalar_rows,
-    has_subtotals,
     packed_run,
     scalar_run,
     scanned_runs,
 )
+from shoal._ops.segment.cpu.kernels.runs import blocked_run, contiguous_run, has_subtotals
 from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, in_range, maximum, minimum
 from shoal._runtime.cpu.lib.lanes import load, splat

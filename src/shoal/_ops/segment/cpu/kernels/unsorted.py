@@ -102,8 +102,8 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
                     count_and_flush(acc, segment, width)
         if flushes:
             add_flushed(acc, first, last, width)
-        for segment in range(first, last if private else first):
-            shared.counts[segment] = counts[segment]
+        for own in range(first, last if private else first):
+            shared.counts[own] = counts[own]
         if lazy_count:
             mark_nonempty(seen, inputs, acc, (first, last, 0, num_rows), width)
 
