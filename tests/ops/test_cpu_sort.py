@@ -87,7 +87,7 @@ def some_ranks(length):
 
 
 @DTYPES
-@pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
+@pytest.mark.parametrize("length", [1, 2, 3, 16, 17, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
 def test_slices_sorted_by_one_thread(dtype, length):
     with shoal.options(threads=3):
         check_sorts(patterns(dtype, length), some_ranks(length))
@@ -99,6 +99,40 @@ def test_slices_sorted_by_all_threads(dtype, length, count):
     with shoal.options(threads=count):
         for x in patterns(dtype, length):
             check_sorts(x, some_ranks(length))
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    "length", [2, 16, 32, tuning.MAX_SHORT_LENGTH, tuning.MAX_SHORT_LENGTH + 1]
+)
+def test_groups_of_short_slices(dtype, length):
+    most = min(tuning.MAX_SELECTED_BYTES // np.dtype(dtype).itemsize, length // 3)
+    with shoal.options(threads=3):
+        check_sorts(np.tile(patterns(dtype, length), (7, 1)), {1, max(most, 1), most + 1})
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    ("before", "length", "after"),
+    [
+        ((), 3, (77,)),
+        ((7,), 40, (11,)),
+        ((11,), 300, (1, 3)),
+        ((), 1001, (5, 11)),
+        ((), RADIX, (2,)),
+    ],
+)
+def test_columns_match_rows(dtype, before, length, after, retune):
+    retune(tuning, RADIX_SLICES_CAP=1)
+    rows = np.resize(patterns(dtype, length), (*before, *after, length))
+    x, axis = np.moveaxis(rows, -1, len(before)).copy(), len(before)
+    with shoal.options(threads=3):
+        for function, *k in [shoal.sort], [shoal.topk, 2], [shoal.topk, 0], [shoal.kthvalue, 3]:
+            for found, wanted in zip(function(x, *k, axis), function(rows, *k), strict=True):
+                wanted = np.moveaxis(wanted, -1, axis) if wanted.ndim == x.ndim else wanted
+                assert (found.shape, found.tobytes()) == (wanted.shape, wanted.tobytes())
+        order = np.moveaxis(shoal.argsort(rows), -1, axis)
+        np.testing.assert_array_equal(shoal.argsort(x, axis), order)
 
 
 @WIDE
@@ -158,7 +192,7 @@ def test_distinct_elements(dtype, consecutive, length, count):
 
 
 @WIDE
-@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, RADIX - 1, RADIX])
+@pytest.mark.parametrize("distinct", [2, 16, 17, 64, 65, RADIX - 1, RADIX])
 def test_each_sort_of_the_hash_tables_entries(dtype, distinct):
     x = (np.random.default_rng(0).permutation(8 * RADIX) % distinct << 16).astype(dtype)
     with shoal.options(threads=1):

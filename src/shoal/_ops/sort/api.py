@@ -1,6 +1,7 @@
 """The public functions that sort and select."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from shoal._core.arrays import Array, ValuesAndIndices
@@ -8,10 +9,11 @@ from shoal._core.dtypes import parse_index_dtype
 from shoal._core.options import as_bool
 from shoal._core.sizes import as_axis, as_integer, check_rank
 from shoal._interop import as_arrays
+from shoal._interop.base import Framework
 from shoal._ops.docstrings import inherit_docs
 from shoal._ops.indexing.api import move_axis_from_end, move_axis_to_end
 from shoal._ops.public import public
-from shoal._ops.sort.op import SORT, Sort
+from shoal._ops.sort.op import SORT, SORT_COLUMNS, Sort
 
 _ALL = object()  # The `k` of a full sort. It is not None, so that `topk(x, None)` is refused.
 
@@ -25,15 +27,32 @@ def _sort(
     check_rank(spec.shape, "x")
     axis = as_axis(axis, spec.shape)
     index = parse_index_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
-    if moved := axis != len(spec.shape) - 1:
-        x = move_axis_to_end(framework, x, axis)
     params = Sort(descending, index, k=k, **switches)
+    before, after = spec.shape[:axis], spec.shape[axis + 1 :]
+    if after and framework.is_plain_contiguous(x) and framework.device(x) == "cpu":
+        return _sort_columns(framework, params, x, before, after)
+    if moved := bool(after):
+        x = move_axis_to_end(framework, x, axis)
     outputs = framework.apply(SORT, params, (x,), True)
     if params.kth_only:
-        return [output.reshape(spec.shape[:axis] + spec.shape[axis + 1 :]) for output in outputs]
+        return [output.reshape(before + after) for output in outputs]
     if moved:
         return [move_axis_from_end(framework, output, axis) for output in outputs]
     return outputs
+
+
+def _sort_columns(
+    framework: Framework, params: Sort, x: Array, before: tuple[int, ...], after: tuple[int, ...]
+) -> Sequence[Array]:
+    """Sort along the axis between those of the sizes `before` and `after`, without moving it."""
+    length = x.shape[len(before)]
+    if merges := len(after) > 1:
+        x = x.reshape((*before, length, prod(after)))
+    outputs = framework.apply(SORT_COLUMNS, params, (x,), True)
+    if not (merges or params.kth_only):
+        return outputs
+    kept = () if params.kth_only else (params.kept(length),)
+    return [output.reshape(before + kept + after) for output in outputs]
 
 
 @public

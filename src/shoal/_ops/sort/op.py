@@ -1,4 +1,4 @@
-"""The one primitive behind every sort and selection: its parameters, shapes and derivative."""
+"""The primitives behind every sort and selection: their parameters, shapes and derivative."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -51,6 +51,17 @@ SORT = Primitive(
     output_batch_axis=0,
     is_linear=lambda params: False,
 )
+
+
+def _infer_columns(params: Sort, x: Spec) -> tuple[Spec, ...]:
+    *batch, length, width = x.shape
+    outputs = _infer(params, Spec((length,), x.dtype))
+    return tuple(Spec((*batch, *each.shape, width), each.dtype) for each in outputs)
+
+
+# The same along the axis before the last. It serves only CPU arrays outside autograd, so it has no
+# derivative and no GPU kernel.
+SORT_COLUMNS = Primitive("sort_columns", infer=_infer_columns, batch_axes=(0,), output_batch_axis=0)
 
 
 @SORT.define_derivative

@@ -9,7 +9,7 @@ from torch import Tensor
 from shoal._core.errors import UnsupportedError
 from shoal._core.symbolic import is_symbolic
 from shoal._ops.segment_sort import op
-from shoal._ops.sort.op import SORT, Sort
+from shoal._ops.sort.op import SORT, SORT_COLUMNS, Sort
 from shoal._ops.unique.op import UNIQUE, Unique
 from shoal.export.aten._order import dense_ranks, stable_order
 from shoal.export.aten._rules import Outputs, rule
@@ -35,6 +35,11 @@ def _sort(params: Sort, x: Tensor) -> Outputs:
         order = order.narrow(0, params.k - 1 if params.kth_only else 0, params.kept(x.shape[0]))
     outputs = [select(widen(x), order), order] if params.values else [order]
     return [output.movedim(0, -1) for output in outputs]
+
+
+@rule(SORT_COLUMNS)
+def _sort_columns(params: Sort, x: Tensor) -> Outputs:
+    return [output.mT for output in _sort(params, x.mT)]
 
 
 def joint_ranks(segments: Segments, data: Tensor, descending: bool = False) -> Tensor:

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from math import prod
 
-from shoal._core.algorithm import DeviceProps
+from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._ops.sort.cpu import algorithms, tuning
-from shoal._ops.sort.op import SORT, Sort
+from shoal._ops.sort.cpu.columns import ColumnTiles
+from shoal._ops.sort.op import SORT, SORT_COLUMNS, Sort
 from shoal._runtime.symbols import sym_min
 
 
 @SORT.register("cpu")
 def sort(props: DeviceProps, params: Sort, x: Spec) -> Iterator[algorithms.SortAlgorithm]:
     num_slices, length = prod(x.shape[:-1]), x.shape[-1]
-    if length <= tuning.MAX_RANK_SORT_LENGTH:
-        yield algorithms.RankSort(params, x)
+    if algorithms.ShortSort.suits(params, x):
+        yield algorithms.ShortSort(params, x)
         return
     if params.k and length >= algorithms.min_block_select_length(params.k):
         yield algorithms.BlockSelect(params, x)
@@ -22,6 +23,15 @@ def sort(props: DeviceProps, params: Sort, x: Spec) -> Iterator[algorithms.SortA
         yield algorithms.MsdRadixSort(params, x)
     for max_parts in tuning.MAX_PARTS, 1:  # A single part needs the least workspace.
         yield algorithms.PairSort(params, x, max_parts)
+
+
+@SORT_COLUMNS.register("cpu")
+def sort_columns(props: DeviceProps, params: Sort, x: Spec) -> Algorithm:
+    *batch, length, width = x.shape
+    slices = Spec((*batch, width, length), x.dtype)
+    if algorithms.ShortSort.suits(params, slices, is_strided=True):
+        return algorithms.ShortSort(params, slices, width)
+    return ColumnTiles(params, x, lambda tile: next(sort(props, params, tile)))
 
 
 def sort_cutoffs() -> tuple[int, ...]:

@@ -8,9 +8,9 @@ from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT64, DType
 from shoal._core.options import current_options
-from shoal._core.sizes import Arena, next_power_of_2, round_up
+from shoal._core.sizes import Arena, ceil_div, next_power_of_2, round_up
 from shoal._ops.sort.cpu import tuning
-from shoal._ops.sort.cpu.kernels import pairs, quicksort, radix, slices
+from shoal._ops.sort.cpu.kernels import pairs, quicksort, radix, short, slices
 from shoal._ops.sort.cpu.records import PAIR_BITS, Histogram, PairSorter, Problem
 from shoal._ops.sort.op import Sort
 from shoal._runtime.cpu.elements import compare_dtype
@@ -62,6 +62,12 @@ class SortAlgorithm(Algorithm):
         shorter._length, shorter._ranks = length, (0, length)
         return shorter
 
+    def with_slices(self, num_slices: int) -> "SortAlgorithm":
+        """Return this algorithm for fewer slices, whose number is known at run time."""
+        fewer = copy.copy(self)
+        fewer._num_slices = num_slices
+        return fewer
+
     @property
     def _traffic(self) -> int:
         return self._num_slices * self._length * TRAFFIC_PER_ELEMENT
@@ -81,18 +87,40 @@ class SortAlgorithm(Algorithm):
         return sym_max(sym_min(budget // (pairs_per_part * INT64.size), max_parts), 1)
 
 
-class RankSort(SortAlgorithm):
-    """Sort very short slices by counting, for each element, those that come before it."""
+class ShortSort(SortAlgorithm):
+    """Sort short slices in groups, one in each lane. Their elements may be `stride` apart."""
 
-    name = "counted_ranks"
+    name = "slice_per_lane"
 
-    def __init__(self, params: Sort, x: Spec) -> None:
+    def __init__(self, params: Sort, x: Spec, stride: int = 1) -> None:
         super().__init__(params, x)
-        self._kernel = Kernel(slices.rank_sort, *self._dtypes, next_power_of_2(self._length))
+        self._stride, self._groups = (
+            stride,
+            ceil_div(self._num_slices, tuning.group_slices(x.dtype)),
+        )
+        self._kernel = Kernel(short.sort_groups, *self._dtypes, self._selects(params, x))
+
+    @staticmethod
+    def _selects(params: Sort, x: Spec) -> bool:
+        most = tuning.MAX_SELECTED_BYTES // x.dtype.size
+        return params.k is not None and bool(
+            params.k <= sym_min(x.shape[-1] // tuning.MIN_ELEMENTS_PER_PASS, most)
+        )
+
+    @classmethod
+    def suits(cls, params: Sort, x: Spec, is_strided: bool = False) -> bool:
+        is_costly = is_strided or 8 * x.dtype.size >= PAIR_BITS
+        longest = tuning.MAX_COSTLY_RANK_SORT_LENGTH if is_costly else tuning.MAX_RANK_SORT_LENGTH
+        return x.shape[-1] <= longest or (
+            x.shape[-1] <= tuning.MAX_SHORT_LENGTH
+            and cls._selects(params, x)
+            and 2 * prod(x.shape[:-1])
+            >= tuning.group_slices(x.dtype)  # An idle lane costs as much.
+        )
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        arguments = *self._problem(operands), self._flip
-        queue.parallel(self._kernel, self._num_slices, self._traffic // 2, *arguments)
+        arguments = *self._problem(operands), self._stride, self._flip
+        queue.parallel(self._kernel, self._groups, self._traffic // 2, *arguments)
 
 
 class PairSort(SortAlgorithm):

@@ -6,7 +6,9 @@ high bits and its index in the low bits. Pairs are distinct, so any sort of them
 
 from typing import Any, NamedTuple
 
-PAIR_BITS, MAX_PAIR = 64, 2**63 - 1
+# A pair is a signed integer of this many bits, so that `bitonic.py` can compare it as a float.
+PAIR_BITS = 62
+MAX_PAIR = 2 ** (PAIR_BITS - 1) - 1
 # What the pairs hold when `pairs.sort_elements` is called: nothing yet, or only their indices.
 UNPACKED, INDICES_ONLY = -2, -1
 

@@ -1,7 +1,17 @@
 """Tuning constants of the CPU's sorts, shared by the algorithms and their kernels."""
 
-# Slices up to this length use the rank sort, which does quadratic work.
-MAX_RANK_SORT_LENGTH = 24
+from shoal._core.dtypes import DType
+
+# Slices up to this length are sorted one in each lane, which takes quadratic work. The second
+# limit is for slices that would otherwise be transposed, or whose keys do not fit a pair.
+MAX_RANK_SORT_LENGTH = 16
+MAX_COSTLY_RANK_SORT_LENGTH = 32
+# Up to this length, they may be selected from in that way. An index must fit the narrowest key.
+MAX_SHORT_LENGTH = 127
+# That takes a pass for each rank. It pays if a slice has this many elements for each rank, and the
+# wanted keys have at most this many bytes.
+MIN_ELEMENTS_PER_PASS = 3
+MAX_SELECTED_BYTES = 64
 # Up to this many ranks are found by selection sort, which reads every pair once per rank.
 MAX_SELECTION_SORT_RANKS = 4
 # The number of pairs that the bitonic network keeps in registers. More need more registers.
@@ -30,3 +40,13 @@ ELEMENTS_PER_BIN = 64
 # Smaller buckets sort faster, but more of them compete for the cache while they are written.
 MIN_BUCKET = 512
 MAX_BUCKETS = 2048
+
+# A tile has at least this many columns, so that it uses whole cache lines of each row. It grows to
+# this many elements, to repay its calls.
+TILE_COLUMNS = 16
+TILE_ELEMENTS = 1 << 12
+
+
+def group_slices(value: DType) -> int:
+    """Return how many short slices are sorted together. More would not fit the registers."""
+    return 32 if value.size <= 2 else 16

@@ -8,7 +8,7 @@ network, then the quicksort, or block selection if only a few ranks are wanted.
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.segment_sort.cpu.kernels.batches import start_of
 from shoal._ops.segment_sort.cpu.records import Batch, Layout, Sorters
-from shoal._ops.sort.cpu.records import PAIR_BITS, UNPACKED
+from shoal._ops.sort.cpu.records import UNPACKED
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES, NETWORK_PAIRS
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import bit_count, leading_zeros, maximum, minimum, select
@@ -23,7 +23,7 @@ def pair_sorter(sorters: Sorters, length: int) -> tuple[int, int, int, int]:
     """Return the fields of the `PairSorter` for a slice."""
     network = select(length > NETWORK_PAIRS // 2, sorters.network, sorters.half_network)
     sort_pairs = select(length > NETWORK_PAIRS, sorters.quicksort, network)
-    return sorters.sort_elements, sort_pairs, sorters.flip, PAIR_BITS - leading_zeros(length)
+    return sorters.sort_elements, sort_pairs, sorters.flip, 64 - leading_zeros(length)
 
 
 def sort_slices(value: DType) -> Source:
@@ -56,7 +56,7 @@ def sort_slices(value: DType) -> Source:
                     else:
                         problem = x, values, pairs, 1, length, 0, k
                         # The best length of a block is near the square root of `length / k`.
-                        root = 1 << (PAIR_BITS - leading_zeros(length // k)) // 2
+                        root = 1 << (64 - leading_zeros(length // k)) // 2
                         size = maximum(root, BLOCK_LANES)
                         blocks = values + k, length // size, size
                         call(sorters.block_minima, (0, length // size, problem, blocks, flip))

@@ -2,6 +2,9 @@
 
 A step is given by a mask. It compares the pairs at `i` and `i ^ mask`, and puts the smaller first.
 Every comparison has that direction, so missing pairs at the end act as if they were the largest.
+
+The network takes pairs to which `BIAS` has been added. Those are the bits of positive, normal
+floats, in the same order. A minimum of floats is one instruction, and of int64s often three.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,11 +13,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from shoal._ops.sort.cpu.records import PAIR_BITS
 from shoal._ops.sort.cpu.tuning import NETWORK_PAIRS
-from shoal._runtime.cpu.lib.instructions import shuffle
+from shoal._runtime.cpu.lib.instructions import mangle, shuffle
 from shoal._runtime.cpu.lib.pointers import intrinsic
+from shoal._runtime.native.linker import has_feature
 
-_BLOCK = ir.VectorType(ir.IntType(64), NETWORK_PAIRS)
+BIAS = 1 << PAIR_BITS
+REGISTER_PAIRS = 8 if has_feature("avx512f") else 4
+_BLOCK = ir.VectorType(ir.DoubleType(), NETWORK_PAIRS)
 
 
 def _merge_masks(size: int) -> list[int]:
@@ -22,21 +29,35 @@ def _merge_masks(size: int) -> list[int]:
     return [size >> step for step in range(1, size.bit_length())]
 
 
-def _network(masks: Sequence[int]) -> Callable[..., Any]:
+def _lows(layout: list[int], mask: int) -> list[int]:
+    """Return the pairs that get the minima of a step, in an order that needs few shuffles.
+
+    Lane `i` holds the pair `layout[i]`. If both sides of the step share registers, then each
+    register of the first half trades some lanes with one of the second.
+    """
+    is_low, half = [index < index ^ mask for index in layout], len(layout) // 2
+    across = next((bit for bit in range(min(REGISTER_PAIRS, half)) if is_low[bit] != is_low[0]), 0)
+    if not across:
+        return [index for index, low in zip(layout, is_low, strict=True) if low]
+    choices = ((at, at + half, (at ^ across) + half) for at in range(half))
+    return [layout[next(at for at in each if is_low[at])] for each in choices]
+
+
+def _network(masks: Sequence[int], first_layout: Sequence[int]) -> Callable[..., Any]:
     """Return an intrinsic that applies these steps to a vector of pairs."""
 
     @intrinsic
     def run(typing: Any, pairs: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            identity = range(pairs.count)
-            block, layout = args[0], list(identity)
+            identity, layout = range(pairs.count), list(first_layout)
+            block = builder.bitcast(args[0], ir.VectorType(_BLOCK.element, pairs.count))
             for mask in masks:
-                lows = [index for index in identity if index < index ^ mask]
+                lows = _lows(layout, mask)
                 highs = [index ^ mask for index in lows]
                 halves = (_pick(builder, block, layout, side) for side in (lows, highs))
                 block = shuffle(builder, *_min_and_max(builder, *halves), identity)
                 layout = lows + highs
-            return _pick(builder, block, layout, identity)
+            return builder.bitcast(_pick(builder, block, layout, identity), args[0].type)
 
         return pairs(pairs), emit
 
@@ -46,10 +67,13 @@ def _network(masks: Sequence[int]) -> Callable[..., Any]:
 def vector_sorter(lanes: int) -> Callable[..., Any]:
     """Return an intrinsic that sorts a vector of pairs. `lanes` is a power of two."""
     sizes = [2 << step for step in range(lanes.bit_length() - 1)]
-    return _network([mask for size in sizes for mask in (size - 1, *_merge_masks(size // 2))])
+    masks = [mask for size in sizes for mask in (size - 1, *_merge_masks(size // 2))]
+    # Any numbering of the pairs will do. With neighbors in different registers, few steps shuffle.
+    registers = max(lanes // REGISTER_PAIRS, 1)
+    return _network(masks, sorted(range(lanes), key=lambda index: index % registers))
 
 
-merge_block = _network(_merge_masks(NETWORK_PAIRS))
+merge_block = _network(_merge_masks(NETWORK_PAIRS), range(NETWORK_PAIRS))
 
 
 def _exchange(mirrored: bool) -> Callable[..., None]:
@@ -74,8 +98,16 @@ exchange_blocks, mirror_blocks = _exchange(False), _exchange(True)
 
 
 def _min_and_max(builder: Any, left: Any, right: Any) -> tuple[Any, Any]:
-    less = builder.icmp_signed("<", left, right)
-    return builder.select(less, left, right), builder.select(less, right, left)
+    prototype, module = ir.FunctionType(left.type, [left.type] * 2), builder.module
+    low, high = (
+        builder.call(
+            module.declare_intrinsic(f"llvm.{name}.{mangle(left.type)}", fnty=prototype),
+            (left, right),
+            fastmath=("nnan", "nsz"),
+        )
+        for name in ("minnum", "maxnum")
+    )
+    return low, high
 
 
 def _pick(builder: Any, block: Any, layout: list[int], indices: Sequence[int]) -> Any:

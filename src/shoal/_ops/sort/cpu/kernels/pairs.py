@@ -1,6 +1,6 @@
 """The CPU kernel that packs elements into key-index pairs, sorts them, and writes the outputs.
 
-If a key and an index do not both fit in 63 bits, the pair holds only the leading bits of the key's
+If a key and an index do not both fit in a pair, it holds only the leading bits of the key's
 offset from the minimum key. Each run of pairs that tie on those bits is then sorted again by a
 recursive call, within its own narrower range.
 """
@@ -8,8 +8,17 @@ recursive call, within its own narrower range.
 from shoal._core.dtypes import INT64, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, PAIR_BITS, UNPACKED, PairSorter
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.integers import leading_zeros, maximum, minimum, select
-from shoal._runtime.cpu.lib.lanes import any_true, lane_ids, lane_max, lane_min, load, splat, store
+from shoal._runtime.cpu.lib.integers import bit_count, leading_zeros, maximum, minimum, select
+from shoal._runtime.cpu.lib.lanes import (
+    any_true,
+    ballot,
+    lane_ids,
+    lane_max,
+    lane_min,
+    load,
+    splat,
+    store,
+)
 from shoal._runtime.cpu.lib.memory import address_of, as_bits, call
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import bits_from_key, is_shared_key, key_at, keys_of
@@ -40,15 +49,21 @@ def sort_elements(value: DType, index: DType, keys_fit: bool) -> Source:
         mask, dropped, base = (1 << index_bits) - 1, maximum(state, 0), 0
         source, lanes, int64_zeros = as_bits(x), lane_ids(LANES), splat(0, LANES)
         if not keys_fit:
-            # Copy a slice that is already sorted. The quicksort would notice several passes later.
+            # Copy a monotonic slice. The quicksort would notice several passes later.
             if (state == UNPACKED) & (address_of(indices) != 0):
-                at = 1
+                at, descends = 1, key_at(x, 0, flip) > key_at(x, count - 1, flip)
                 while at < count:
                     keys = keys_of(x, load(source + at, count - at, LANES), flip)
                     earlier = keys_of(x, load(source + (at - 1), count - at, LANES), flip)
-                    if any_true(keys < earlier):
+                    if bit_count(ballot(keys < earlier)) != descends * minimum(count - at, LANES):
                         break
                     at += LANES
+                if (at >= count) & descends:
+                    for at in range(first, last):
+                        indices[at - first] = count - 1 - at
+                        if address_of(values):
+                            as_bits(values)[at - first] = source[count - 1 - at]
+                    return
                 if at >= count:
                     for at in range(first, last, LANES):
                         if address_of(values):
@@ -71,7 +86,7 @@ def sort_elements(value: DType, index: DType, keys_fit: bool) -> Source:
                         key = key_at(x, pairs[at] & mask, flip)
                         low, high = minimum(low, key), maximum(high, key)
                 # Halving avoids an overflow. It hides one bit, and rounding down may add another.
-                range_bits = PAIR_BITS + 2 - leading_zeros((high >> 1) - (low >> 1))
+                range_bits = 64 + 2 - leading_zeros((high >> 1) - (low >> 1))
                 dropped = maximum(range_bits + index_bits - (PAIR_BITS - 1), 0)
                 base = low >> dropped
                 if (low == high) & (state == INDICES_ONLY):

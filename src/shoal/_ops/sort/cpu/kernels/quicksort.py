@@ -16,6 +16,8 @@ from numba import types
 
 from shoal._core.dtypes import INT64
 from shoal._ops.sort.cpu.kernels.bitonic import (
+    BIAS,
+    REGISTER_PAIRS as _LANES,
     exchange_blocks,
     merge_block,
     mirror_blocks,
@@ -42,10 +44,8 @@ from shoal._runtime.cpu.lib.lanes import (
 from shoal._runtime.cpu.lib.memory import address_of, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer, intrinsic
 from shoal._runtime.cpu.tuning import LANES
-from shoal._runtime.native.linker import has_feature
 
 _CHUNK = 8  # pairs per vector, when a leaf is copied or a sample is drawn
-_LANES = 8 if has_feature("avx512f") else 4  # pairs per register
 # Pairs per partition step. More hide the latency of choosing a side, but leave more to scalar code.
 _STEP = 32
 
@@ -136,14 +136,14 @@ def quicksort() -> Source:
             filled, step = select(is_leaf, size, BLOCK), size // BLOCK
             if is_leaf:
                 for at in range(0, size, _CHUNK):
-                    store(leaf + at, _CHUNK, load(pairs + (begin + at), size - at, _CHUNK))
-                store(leaf + size, BLOCK, splat(MAX_PAIR, BLOCK))
+                    store(leaf + at, _CHUNK, load(pairs + (begin + at), size - at, _CHUNK) + BIAS)
+                store(leaf + size, BLOCK, splat(MAX_PAIR + BIAS, BLOCK))
             else:
                 for at in range(0, BLOCK, _CHUNK):
                     starts = (lane_ids(_CHUNK) + at) * step + begin
                     store(leaf + at, _CHUNK, starts + hash_mix(starts + address_of(pairs), step))
                 for at in range(BLOCK):
-                    leaf[at] = pairs[leaf[at]]
+                    leaf[at] = pairs[leaf[at]] + BIAS
 
             # Sort each block in registers, and then merge the blocks bitonically.
             for at in range(0, filled, BLOCK):
@@ -165,12 +165,12 @@ def quicksort() -> Source:
 
             if is_leaf:
                 for at in range(0, size, _CHUNK):
-                    store(pairs + (begin + at), size - at, load(leaf + at, _CHUNK, _CHUNK))
+                    store(pairs + (begin + at), size - at, load(leaf + at, _CHUNK, _CHUNK) - BIAS)
             else:
                 # Aim at the median, or just past the wanted ranks if they lie to one side of it.
                 aim = minimum(BLOCK // 2, high * BLOCK // size + PIVOT_MARGIN)
                 aim = maximum(aim, low * BLOCK // size - PIVOT_MARGIN)
-                split = _partition(pairs, begin, end, leaf[aim], leaf)
+                split = _partition(pairs, begin, end, leaf[aim] - BIAS, leaf)
                 # The shorter side is sorted first, which bounds the depth of the stack.
                 front = top + 2 * (split - begin < end - split)
                 back = 2 * top + 2 - front
@@ -188,7 +188,7 @@ def network_sort(lanes: int) -> Source:
     @kernel(pairs=INT64)
     def run(pairs: Pointer, count: int, first: int, last: int) -> None:
         padded = select(lane_ids(lanes) > count - 1, MAX_PAIR, load(pairs, count, lanes))
-        store(pairs, count, sort_lanes(padded))
+        store(pairs, count, sort_lanes(padded + BIAS) - BIAS)
 
     return run
 

@@ -1,54 +1,17 @@
 """CPU kernels in which one thread sorts, or selects from, a whole slice."""
 
-import numpy as np
-
-from shoal._core.dtypes import DTYPES, INT64, UINT8, DType
+from shoal._core.dtypes import INT64, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, UNPACKED, PairSorter, Problem
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.integers import in_range, minimum, select
-from shoal._runtime.cpu.lib.lanes import lane_min, load, splat, store
-from shoal._runtime.cpu.lib.memory import address_of, as_bits, call, prefetch, stack_array
+from shoal._runtime.cpu.lib.integers import minimum, select
+from shoal._runtime.cpu.lib.lanes import lane_min, load
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, call, prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import bits_from_key, key_at, keys_of
 
 # The prefetch distance, in blocks. The chosen blocks may lie anywhere in their slice.
 _AHEAD = 8
-
-
-def rank_sort(value: DType, index: DType, lanes: int) -> Source:
-    """Sort the slices [begin, end), each of which fits a vector of `lanes`.
-
-    An element's rank is the number of smaller keys plus the number of equal keys before it.
-    """
-    key = DTYPES[f"int{8 * value.size}"]
-    new_keys, new_counts = stack_array(key, lanes), stack_array(UINT8, 2 * lanes)
-    zero = np.dtype(key.name).type(0)
-
-    @no_unroll
-    @kernel(x=value, values=value, indices=index)
-    def run(begin: int, end: int, problem: Problem, flip: int) -> None:
-        x, values, indices, _, length, first, last = problem
-        key_list, smaller = new_keys(), new_counts()
-        equal = smaller + lanes
-        for number in range(begin, end):
-            source, start = x + number * length, number * (last - first) - first
-            keys = keys_of(x, load(as_bits(source), length, lanes), flip)
-            counts = splat(zero, lanes)
-            store(key_list, lanes, keys)
-            for at in range(length):
-                counts = select(keys > key_list[at], counts + 1, counts)
-            store(smaller, lanes, counts)
-            store(equal, lanes, splat(zero, lanes))
-            for at in range(length):
-                rank = smaller[at] + equal[smaller[at]]
-                equal[smaller[at]] += 1
-                if in_range(rank, first, last):
-                    indices[start + rank] = at
-                    if address_of(values):
-                        as_bits(values)[start + rank] = as_bits(source)[at]
-
-    return run
 
 
 def sort_slices(value: DType, index: DType) -> Source:
