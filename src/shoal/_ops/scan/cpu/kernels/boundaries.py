@@ -5,10 +5,12 @@ from shoal._ops.grouping.cpu.kernels.ids import boundaries_from_ids, boundaries_
 from shoal._ops.scan.cpu.arguments import Layout
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import clamp, minimum
-from shoal._runtime.cpu.lib.memory import fill_range
+from shoal._runtime.cpu.lib.memory import fill_range, prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
+from shoal._runtime.cpu.tuning import BATCH_ROWS
 
 BOUNDARY = 255  # the mark of a boundary, which is greater than the number of any lane
+_STEP = 8  # offsets that are marked for each test of the end
 
 
 def find_bounds(id_dtype: DType, offsets: bool) -> Source:
@@ -50,13 +52,18 @@ def mark_boundaries(id_dtype: DType, offsets: bool) -> Source:
     """Mark each of the positions [first, last] that a boundary precedes. `last` may be N."""
     segment_of = boundaries_from_offsets().segment_of
 
-    @no_unroll
     @kernel(ids=id_dtype, marks=UINT8)
     def from_offsets(
         ids: Pointer, marks: Pointer, first: int, last: int, num_rows: int, num_segments: int
     ) -> int:
         fill_range(marks, 0, last - first + 1, 0)
-        for at in range(segment_of(ids, first - 1, num_rows, num_segments) + 1, num_segments + 1):
+        start = segment_of(ids, first - 1, num_rows, num_segments) + 1
+        while start + _STEP <= num_segments and clamp(ids[start + _STEP], 0, last + 1) <= last:
+            prefetch(ids + (start + BATCH_ROWS), 1)  # for the next call
+            for at in range(_STEP):
+                marks[clamp(ids[start + at], first, last) - first] = BOUNDARY
+            start += _STEP
+        for at in range(start, num_segments + 1):
             position = clamp(ids[at], first, num_rows)
             if position > last:
                 break
