@@ -4,8 +4,8 @@ from shoal._core.dtypes import INT64, DType
 from shoal._ops.sort.cpu.records import INDICES_ONLY, UNPACKED, PairSorter, Problem
 from shoal._ops.sort.cpu.tuning import BLOCK_LANES
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
-from shoal._runtime.cpu.lib.integers import minimum, select
-from shoal._runtime.cpu.lib.lanes import lane_min, load
+from shoal._runtime.cpu.lib.integers import minimum, select, trailing_zeros
+from shoal._runtime.cpu.lib.lanes import ballot, lane_min, load
 from shoal._runtime.cpu.lib.memory import address_of, as_bits, call, prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import bits_from_key, key_at, keys_of
@@ -100,9 +100,12 @@ def select_from_blocks(value: DType, index: DType) -> Source:
                 prefetch(source + later * block_length, BLOCK_LANES)
                 prefetch(source + (later * block_length + BLOCK_LANES), 1)
                 stop = select(block == blocks - 1, length, (block + 1) * block_length)
-                for at in range(block * block_length, stop):
-                    candidates[count] = at
-                    count += key_at(source, at, flip) <= limit
+                for at in range(block * block_length, stop, BLOCK_LANES):
+                    keys = keys_of(x, load(as_bits(source) + at, stop - at, BLOCK_LANES), flip)
+                    passing = ballot(keys <= limit) & (1 << minimum(stop - at, BLOCK_LANES)) - 1
+                    while passing:
+                        candidates[count] = at + trailing_zeros(passing)
+                        count, passing = count + 1, passing & (passing - 1)
             start = number * (k - first)
             outputs = select(address_of(values) != 0, values + start, values), indices + start
             call(sort, (sorter, source, candidates, outputs, INDICES_ONLY, count, first, k))
