@@ -25,7 +25,7 @@ def small_thresholds(retune):
     """Lower the thresholds, so that short inputs reach every algorithm and every thread."""
     retune(queue, BYTES_PER_THREAD=1)
     retune(tuning, MIN_RADIX_LENGTH=RADIX)
-    retune(unique_tuning, MIN_HASH_PART=HASHED)
+    retune(unique_tuning, MIN_HASHED_ELEMENTS=HASHED, MIN_TABLE_ELEMENTS=HASHED)
 
 
 def patterns(dtype, length):

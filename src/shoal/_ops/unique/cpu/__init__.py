@@ -16,6 +16,8 @@ def unique(props: DeviceProps, params: Unique, x: Spec) -> Iterator[Algorithm]:
     elif width > 1:
         yield algorithms.SortRows(props, params, x)
     else:
-        if count >= tuning.MIN_HASH_PART and params.equal_nan:
+        if count >= tuning.MIN_HASHED_ELEMENTS and params.equal_nan:
             yield algorithms.HashElements(props, params, x)
+        elif count >= tuning.MIN_DIRECT_ELEMENTS and params.equal_nan and not x.dtype.is_float:
+            yield algorithms.CountElements(props, params, x)
         yield algorithms.SortAndEncode(props, params, x)

@@ -161,68 +161,45 @@ class SortRows(SortAndEncode):
         return self._encode(queue, rows, outputs, flagged=True)
 
 
-class HashElements(SortAndEncode):
+class CountElements(SortAndEncode):
     """Look at the data, and take the first of these methods that applies.
 
     1. Elements that are already sorted are only run-length encoded.
     2. Keys in a short range are counted in direct-address tables, with no hash and no sort.
-    3. If a sample predicts few distinct values, hash tables find them, and only they are sorted.
-    4. Otherwise, or if a table fills, everything is sorted.
+    3. Otherwise everything is sorted.
 
-    The tables, and the sort of their entries, reuse the workspace of the full sort.
+    The tables reuse the workspace of the sort.
     """
 
-    name = "hashed_runs"
+    name = "counted_runs"
 
     def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
         super().__init__(props, params, x)
-        entries = sym_min(self._count // tuning.MIN_ELEMENTS_PER_ENTRY, tuning.MAX_ENTRIES)
-        self._max_entries, position, index = entries, self._position, params.index_dtype
-        arena = Arena()
-        arena.take(KeyStats.workspace_bytes)  # This later holds each table's number of entries.
-        self._entries = [arena.take(entries * each.size) for each in (x.dtype, position, position)]
-        self._ranks = arena.take(entries * index.size)
-        self._slots = arena.size  # The sort of the entries then overwrites the slots.
-        distinct = Spec((entries,), self._value)
-        self._merge = SortAndEncode(props, params._replace(rows=False), distinct, *sort_cutoffs())
-        slot_bytes = entries * tuning.SLOTS_PER_ENTRY * position.size
-        needed = self._slots + sym_max(slot_bytes, self._merge.workspace_bytes)
-        self.workspace_bytes = sym_max(self.workspace_bytes, needed)
+        dtypes = self._value, self._position, params.index_dtype
+        self.workspace_bytes = sym_max(self.workspace_bytes, KeyStats.workspace_bytes)
         self._stats = KeyStats(self._value)
-        self._count_keys = Kernel(tables.count_keys, self._value, position)
-        self._write_keys = Kernel(tables.write_keys, self._value, position, index)
-        self._look_up = Kernel(tables.look_up_ranks, self._value, position, index)
-        self._insert = Kernel(tables.insert, self._value, position, index)
-        self._add_entries = Kernel(tables.add_entries, position, index)
-        self._remap = Kernel(tables.remap_inverse, index)
+        self._count_keys = Kernel(tables.count_keys, self._value, self._position)
+        self._write_keys = Kernel(tables.write_keys, *dtypes)
+        self._look_up = Kernel(tables.look_up_ranks, *dtypes)
+
+    @property
+    def _num_tables(self) -> int:
+        threads = min(current_options().threads, MAX_PARTS)
+        return sym_max(sym_min(threads, self._count // tuning.MIN_TABLE_ELEMENTS), 1)
 
     def find(self, queue: Queue, workspace: int, x: int, count: int, outputs: Outputs) -> int:
-        def insert(inverse: int, parts: int, elements: int, capacity: int) -> None:
-            """Insert this many evenly spaced elements of `x` into `parts` hash tables."""
-            arrays = x, inverse, *(workspace + at for at in (0, self._slots, *self._entries))
-            sizes = parts, elements, count // elements, capacity, capacity * tuning.SLOTS_PER_ENTRY
-            traffic = elements * _HASH_TRAFFIC
-            queue.parallel(self._insert, parts, traffic, *arrays, _HASH_SEED, *sizes)
-
-        program, threads = queue.program, min(current_options().threads, MAX_PARTS)
+        program = queue.program
         found = program.words([0])  # This stays 0 until a method has succeeded.
-        parts = sym_min(threads, count // tuning.MIN_HASH_PART)
         low, high, descents = self._stats(queue, workspace, x, count)
         num_keys = high - low + 1  # A range that wraps is not positive.
-        capacity = self._max_entries // parts
-        direct_parts = sym_min(parts, count // tuning.MIN_ELEMENTS_PER_SLOT // sym_max(num_keys, 1))
+        fitting = count // tuning.MIN_ELEMENTS_PER_SLOT // sym_max(num_keys, 1)
         with program.when(descents == 0):
             program.store(found, self._encode(queue, self._runs(workspace, x, 0, count), outputs))
-        with program.when((descents > 0) & (num_keys > 0) & (direct_parts > 0)):
-            direct = DirectTables(x, workspace, low, num_keys, direct_parts)
+        with program.when((descents > 0) & (num_keys > 0) & (fitting > 0)):
+            direct = DirectTables(x, workspace, low, num_keys, sym_min(self._num_tables, fitting))
             program.store(found, self._count_directly(queue, direct, outputs))
         with program.when(program.load(found) == 0):
-            sample = sym_min(tuning.SAMPLE_FACTOR * isqrt(count), self._max_entries // 2)
-            insert(0, 1, sample, 2 * sample)
-            with program.when(program.load(workspace) <= capacity):
-                insert(outputs.inverse, parts, count, capacity)
-                with program.when(queue.fold(sym_max, workspace, parts) <= capacity):
-                    program.store(found, self._merge_tables(queue, workspace, parts, outputs))
+            self._try_hashing(queue, workspace, x, outputs, found)
         with program.when(program.load(found) == 0):
             program.store(found, super().find(queue, workspace, x, count, outputs))
         num_values: int = program.load(found)
@@ -235,6 +212,57 @@ class HashElements(SortAndEncode):
         if outputs.inverse:
             queue.parallel(self._look_up, count, traffic, *direct, outputs.inverse)
         return found
+
+    def _try_hashing(
+        self, queue: Queue, workspace: int, x: int, outputs: Outputs, found: int
+    ) -> None:
+        """If this writes the outputs, store the number of values at `found`."""
+
+
+class HashElements(CountElements):
+    """Before the sort, try hash tables, if a sample predicts few distinct values.
+
+    Only the tables' entries are then sorted. If a table fills, everything is sorted after all.
+    """
+
+    name = "hashed_runs"
+
+    def __init__(self, props: DeviceProps, params: Unique, x: Spec) -> None:
+        super().__init__(props, params, x)
+        entries = sym_min(self._count // tuning.MIN_ELEMENTS_PER_ENTRY, tuning.MAX_ENTRIES)
+        self._max_entries, position, index = entries, self._position, params.index_dtype
+        arena = Arena()
+        arena.take(MAX_PARTS * INT64.size)  # each table's number of entries
+        self._entries = [arena.take(entries * each.size) for each in (x.dtype, position, position)]
+        self._ranks = arena.take(entries * index.size)
+        self._slots = arena.size  # The sort of the entries then overwrites the slots.
+        distinct = Spec((entries,), self._value)
+        self._merge = SortAndEncode(props, params._replace(rows=False), distinct, *sort_cutoffs())
+        slot_bytes = entries * tuning.SLOTS_PER_ENTRY * position.size
+        needed = self._slots + sym_max(slot_bytes, self._merge.workspace_bytes)
+        self.workspace_bytes = sym_max(self.workspace_bytes, needed)
+        self._insert = Kernel(tables.insert, self._value, position, index)
+        self._add_entries = Kernel(tables.add_entries, position, index)
+        self._remap = Kernel(tables.remap_inverse, index)
+
+    def _try_hashing(
+        self, queue: Queue, workspace: int, x: int, outputs: Outputs, found: int
+    ) -> None:
+        def insert(inverse: int, parts: int, elements: int, capacity: int) -> None:
+            """Insert this many evenly spaced elements of `x` into `parts` hash tables."""
+            arrays = x, inverse, *(workspace + at for at in (0, self._slots, *self._entries))
+            sizes = parts, elements, count // elements, capacity, capacity * tuning.SLOTS_PER_ENTRY
+            traffic = elements * _HASH_TRAFFIC
+            queue.parallel(self._insert, parts, traffic, *arrays, _HASH_SEED, *sizes)
+
+        program, count, parts = queue.program, self._count, self._num_tables
+        capacity = self._max_entries // parts
+        sample = sym_min(tuning.SAMPLE_FACTOR * isqrt(count), self._max_entries // 2)
+        insert(0, 1, sample, 2 * sample)
+        with program.when(program.load(workspace) <= capacity):
+            insert(outputs.inverse, parts, count, capacity)
+            with program.when(queue.fold(sym_max, workspace, parts) <= capacity):
+                program.store(found, self._merge_tables(queue, workspace, parts, outputs))
 
     def _merge_tables(self, queue: Queue, workspace: int, parts: int, outputs: Outputs) -> int:
         """Write the outputs from the tables' entries, and return the number of distinct values."""

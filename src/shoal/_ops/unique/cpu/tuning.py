@@ -3,8 +3,13 @@
 # The number of items whose end-of-run flags share one int64 mask.
 MASK_BITS = 64
 
-# Hashing is tried from this many elements per thread. Fewer do not repay its extra steps.
-MIN_HASH_PART = 1 << 13
+# Direct-address tables and hash tables are tried from these numbers of elements. Fewer do not repay
+# the extra steps.
+MIN_DIRECT_ELEMENTS = 1 << 9
+MIN_HASHED_ELEMENTS = 1 << 13
+# Each thread's table takes at least this many elements. Every table repeats the frequent values, so
+# smaller ones fill sooner, and leave more to merge.
+MIN_TABLE_ELEMENTS = 1 << 15
 # Direct-address tables are used if there are at least this many elements per slot. With fewer, the
 # two counters of each slot would outgrow the sort's workspace.
 MIN_ELEMENTS_PER_SLOT = 2

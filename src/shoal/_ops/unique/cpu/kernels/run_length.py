@@ -10,7 +10,7 @@ from shoal._ops.unique.cpu.tuning import MASK_BITS
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import bit_count, leading_zeros, minimum, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import ballot, lane_ids, load, splat, store
-from shoal._runtime.cpu.lib.memory import address_of, as_bits, prefetch
+from shoal._runtime.cpu.lib.memory import address_of, as_bits, fill_range, prefetch
 from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
 
@@ -62,8 +62,8 @@ def write_runs(value: DType, position: DType, index: DType, rows: bool) -> Sourc
         items, order, ends, part_runs, parts, count, width = runs
         values, inverse, counts, first, size = outputs
         masks, done = (count + MASK_BITS - 1) // MASK_BITS, 0
-        # If a mask's elements all differ and need no count or position, they are copied at once.
-        copies_whole = (not rows) & (address_of(counts) == 0) & (address_of(first) == 0)
+        # If a mask's elements all differ and need no position, they are copied at once.
+        copies_whole = (not rows) & (address_of(first) == 0)
         # Count the earlier runs, and find the head of the one that is open where this part starts.
         for part in range(begin):
             done += part_runs[part]
@@ -86,6 +86,8 @@ def write_runs(value: DType, position: DType, index: DType, rows: bool) -> Sourc
                     rank += bits >> lane & 1
             if (bits == -1) & (head == start) & copies_whole & (done < size):
                 store(values + done, size - done, load(items + start, MASK_BITS, MASK_BITS))
+                if address_of(counts):
+                    fill_range(counts, done, minimum(done + MASK_BITS, size), 1)
                 head, bits = start + MASK_BITS, 0
             for rank in range(done, minimum(done + bit_count(bits), size)):
                 stop = start + trailing_zeros(bits) + 1
