@@ -135,6 +135,11 @@ def test_columns_match_rows(dtype, before, length, after, retune):
         np.testing.assert_array_equal(shoal.argsort(x, axis), order)
 
 
+@pytest.mark.parametrize("shape", [(2, 0, 3), (2, 200, 0), (0, 200, 3), (2, 5, 0)])
+def test_empty_columns(shape):
+    assert [each.shape for each in shoal.sort(np.zeros(shape, np.float32), 1)] == [shape] * 2
+
+
 @WIDE
 def test_batched_radix_sort_keeps_its_pairs_in_the_output(dtype):
     length = RADIX * tuning.RADIX_SLICES_CAP

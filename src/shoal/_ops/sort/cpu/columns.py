@@ -6,6 +6,7 @@ from math import prod
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, bits_dtype
+from shoal._core.options import current_options
 from shoal._core.sizes import WORKSPACE_ALIGNMENT, Arena, ceil_div, round_up
 from shoal._ops.sort.cpu import tuning
 from shoal._ops.sort.cpu.algorithms import TRAFFIC_PER_ELEMENT, SortAlgorithm
@@ -13,7 +14,7 @@ from shoal._ops.sort.cpu.kernels import tiles
 from shoal._ops.sort.op import Sort
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import Queue
-from shoal._runtime.symbols import Address, sym_max, sym_min
+from shoal._runtime.symbols import sym_max, sym_min
 
 
 class ColumnTiles(Algorithm):
@@ -32,14 +33,17 @@ class ColumnTiles(Algorithm):
         arena = Arena()
         arena.take(self._sort.workspace_bytes)
         self._tiles = [arena.take(self._tile_columns * n * each.size) for each, n in self._operands]
-        self._scratch_bytes = arena.size + WORKSPACE_ALIGNMENT
+        self._num_tiles = ceil_div(self._num_columns, sym_max(self._tile_columns, 1))
+        self._parts = sym_min(self._num_tiles, current_options().threads)
+        self._part_bytes = round_up(arena.size, WORKSPACE_ALIGNMENT)
+        self.workspace_bytes = self._parts * self._part_bytes
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
-        size = self._tile_columns
-        num_tiles = ceil_div(self._num_columns, size)
+        size, parts = self._tile_columns, self._parts
         traffic = self._num_columns * self._length * TRAFFIC_PER_ELEMENT
-        with queue.fork(num_tiles, traffic, num_tiles) as (own, begin, end):
-            scratch = Address.of(round_up(own.allocate(self._scratch_bytes), WORKSPACE_ALIGNMENT))
+        with queue.fork(parts, traffic, parts) as (own, first_part, last_part):
+            begin, end = (self._num_tiles * part // parts for part in (first_part, last_part))
+            scratch = workspace + first_part * self._part_bytes
             copies = [scratch + offset for offset in self._tiles]
             source, *targets = zip(operands, copies, self._operands, strict=True)
             with own.program.loop(end - begin) as at, own.program.fresh_registers():
