@@ -22,7 +22,7 @@ from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.grouping.op import Group, is_ordered
 from shoal._ops.segment.cpu import arguments
 from shoal._ops.segment.cpu.arguments import FusedLoad, Inputs, Outputs, Sizes, Transform, Variant
-from shoal._ops.segment.cpu.kernels import missing, sorted, unsorted
+from shoal._ops.segment.cpu.kernels import gradients, missing, sorted, unsorted
 from shoal._ops.segment.cpu.moments import Moments, suits_moments
 from shoal._ops.segment.op import Reduce, num_rows_of, width_of, working_dtype
 from shoal._runtime.cpu.elements import (
@@ -284,12 +284,22 @@ class SortedReduce(Reduction):
         # The four arrays of the kernels' `Carries`.
         arena, carry_bytes = Arena(), (width * accumulator.size, width * problem.aux_bytes, 8, 8)
         self._carries = [arena.take(2 * chunks * size) for size in carry_bytes]
+        # Through the permutation, gather indices and weights would miss a cache that the data
+        # fills. So passes of their own sort them, unless the result needs the rows' numbers.
+        permuted, self._permutations = order == "grouped", []
+        if permuted and problem.row_indices and not position and self._inputs.heads <= 1:
+            permuted = False
+            for name in "row_indices", "weights":
+                if spec := getattr(problem, name):
+                    copy = bits_dtype(spec.dtype), problem.ids.dtype, None, False, 1
+                    kernel = Kernel(gradients.broadcast_rows, *copy)
+                    self._permutations.append((name, kernel, arena.take(spec.nbytes)))
         self.workspace_bytes = arena.size
         max_lanes = MAX_SCALED_LANES if has_exponent(op, accumulator) else arguments.MAX_LANES
         max_lanes = MAX_MARKED_LANES if op in MARKED else max_lanes
         layout = arguments.vector_layout(width, max_lanes)
         span = arguments.span_of(width, layout, self._fused.weighting)
-        fused = self._fused._replace(permuted=order == "grouped", span=span)
+        fused = self._fused._replace(permuted=permuted, span=span)
         variant = Variant(op, fused, self._total, position, layout)
         self._reduce = Kernel(sorted.reduce_chunks, variant, self._result, order == "offsets")
         self._list = Kernel(ids_kernels.list_changes, problem.ids.dtype)
@@ -299,6 +309,11 @@ class SortedReduce(Reduction):
         if self._order == "grouped":
             part_bytes = self._num_rows * self._ids.dtype.size
             inputs = inputs._replace(ids=inputs.ids + part_bytes, order=inputs.ids + 2 * part_bytes)
+        for name, kernel, offset in self._permutations:
+            num_rows, ordered = self._num_rows, workspace + offset
+            copy = getattr(inputs, name), inputs.order, 0, 0, ordered, num_rows, 1
+            queue.parallel(kernel, num_rows, 2 * ROW_BYTES * num_rows, *copy)
+            inputs = inputs._replace(**{name: ordered})
         args = *outputs, *[workspace + offset for offset in self._carries], *self._sizes
         chunks, lister = self._sizes.num_chunks, queue.address(self._list)
         decrease: int = queue.parallel(self._reduce, chunks, self._traffic, *inputs, *args, lister)

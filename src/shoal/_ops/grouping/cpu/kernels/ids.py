@@ -16,7 +16,7 @@ from shoal._runtime.cpu.lib.pointers import Pointer, typed
 from shoal._runtime.cpu.tuning import LANES
 
 # `list_changes` stops once it has this many. A longer list takes more cache, and fewer calls.
-MIN_CHANGES = 256
+MIN_CHANGES = 512
 # It compares this many neighbours at once, and lists them a byte of flags at a time.
 _COMPARED, _LISTED = 32, 8
 MAX_CHANGES = MIN_CHANGES + _COMPARED + _LISTED
