@@ -35,6 +35,7 @@ MARKERS = (
     "large: takes a lot of memory, or is too slow under compute-sanitizer",
     "exhaustive: runs only on cuda, or with --exhaustive",
     "every_case: runs whole, whatever --share is",
+    "pooled: --share chooses among the cases of all such tests, so it may choose none of this one",
 )
 
 

@@ -65,7 +65,8 @@ def test_a_converted_model_exports_fused(backend, name, strict):
     ours = pyg.convert(copy.deepcopy(theirs))
     with pytest.MonkeyPatch.context() as monkeypatch:
         forbid_messages(monkeypatch)
-        program = export(ours, graph(backend, 9, 20), ({0: NODES}, {1: EDGES}), strict)
+        ours(*(example := graph(backend, 9, 20)))  # The graph that this caches must stay out.
+        program = export(ours, example, ({0: NODES}, {1: EDGES}), strict)
     assert operator in operators(program)
     module = reloaded(program).run_decompositions({}).module()
     for sizes in SIZES:
@@ -74,6 +75,16 @@ def test_a_converted_model_exports_fused(backend, name, strict):
         results, (gradient, *_) = found[0]  # The parameters may be in another order.
         expected = found[1][0], found[1][1][0]
         torch.testing.assert_close((results, gradient), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.pooled
+def test_attention_that_is_exported_without_gradients_can_be_trained(backend):
+    layer, given = pyg.GATConv(4, 4, bias=False, dropout=0.5), graph(backend, 9, 200)
+    with torch.no_grad():
+        module = export(Module(called, layer.to(backend.device)), given).module()
+    assert not torch.equal(module(*given), module(*given))  # Each run draws its own mask.
+    module(*given).relu_().sum().backward()
+    assert all(parameter.grad.any() for parameter in module.parameters() if parameter.ndim == 2)
 
 
 def last_rows(x, edge_index):
@@ -90,6 +101,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.pooled
 def test_functions_export_with_their_gradients(backend, name):
     function = FUNCTIONS[name]
     model = Module(function)
@@ -101,6 +113,7 @@ def test_functions_export_with_their_gradients(backend, name):
 
 
 @both_modes
+@pytest.mark.pooled
 def test_a_graph_as_an_input(backend, strict):
     layer = pyg.GATConv(4, 2, 2).to(backend.device)
     x, edge_index = graph(backend, 9, 20)
@@ -113,6 +126,7 @@ def test_a_graph_as_an_input(backend, strict):
 
 
 @both_modes
+@pytest.mark.pooled
 def test_a_graph_as_a_constant(backend, strict):
     x, edge_index = graph(backend, 9, 20)
 
@@ -132,6 +146,7 @@ def test_a_graph_as_a_constant(backend, strict):
 
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("stray", [[[0, 9], [1, 2]], [[0, 1], [-1, 2]]])
+@pytest.mark.pooled
 def test_an_exported_layer_checks_its_edges(backend, stray):
     x, edge_index = graph(backend, 9, 20)
     program = export(Module(called, pyg.SAGEConv(4, 4)), (x, edge_index), (None, {1: EDGES}))

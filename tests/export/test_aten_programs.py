@@ -1,7 +1,6 @@
 """Decomposed programs: dynamic shapes, checks of values, and what `decompose` refuses."""
 
 import doctest
-import io
 from pathlib import Path
 
 import pytest
@@ -10,28 +9,19 @@ from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
 import shoal
-import shoal.export.torch
 from shoal._core.primitive import PRIMITIVES
 from shoal.export import aten
 from shoal.export.aten._programs import WITHOUT_RULE
+from tests.support import exporting
 from tests.support.checks import refused
 from tests.support.decompositions import onnx_session, run_onnx
+from tests.support.exporting import Module, reloaded
 
 pytestmark = pytest.mark.backends("cpu")
 
 
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
-
-
 def export(function, *inputs, rows=Dim.DYNAMIC):
-    shapes = (tuple({0: rows} for _ in inputs),)
-    return torch.export.export(Function(function), inputs, dynamic_shapes=shapes)
+    return exporting.export(Module(function), inputs, [{0: rows}] * len(inputs))
 
 
 def problem(num_rows, num_segments):
@@ -78,11 +68,11 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.pooled
 def test_a_saved_program_and_its_onnx_model_take_other_sizes(name):
-    function, file = FUNCTIONS[name], io.BytesIO()
+    function = FUNCTIONS[name]
     program = export(function, *problem(9, 4), rows=Dim.DYNAMIC(max=100))
-    torch.export.save(aten.decompose(program), file)
-    program = torch.export.load(file)
+    program = reloaded(aten.decompose(program))
     assert "ops.shoal" not in program.graph_module.code
     assert "namedtuple" not in str(program.call_spec)
     module, session = program.module(), onnx_session(program)
@@ -93,6 +83,7 @@ def test_a_saved_program_and_its_onnx_model_take_other_sizes(name):
             torch.testing.assert_close(got, expected, equal_nan=True)
 
 
+@pytest.mark.pooled
 def test_onnx_keeps_float64_constants_exact():
     def function(x, ids):
         edges = shoal.histogram(x, 3, (1e-9, 3 + 1e-6))[1]
@@ -100,7 +91,7 @@ def test_onnx_keeps_float64_constants_exact():
         return edges, attended, shoal.segment_max(x, ids, 3, fill_value=1e-300)
 
     inputs = torch.tensor([0.5, 1, 2], dtype=torch.float64), torch.tensor([0, 0, 2])
-    session = onnx_session(aten.decompose(torch.export.export(Function(function), inputs)))
+    session = onnx_session(aten.decompose(torch.export.export(Module(function), inputs)))
     torch.testing.assert_close(run_onnx(session, *inputs), function(*inputs), rtol=1e-14, atol=0)
 
 
@@ -116,9 +107,10 @@ REJECTED = {
 
 
 @pytest.mark.parametrize("words", REJECTED)
+@pytest.mark.pooled
 def test_a_value_that_shoal_rejects_fails_in_torch_and_in_onnx(words):
     (function, values), valid = REJECTED[words], torch.arange(3)
-    program = aten.decompose(torch.export.export(Function(function), (valid,)))
+    program = aten.decompose(torch.export.export(Module(function), (valid,)))
     with pytest.raises(RuntimeError, match=words):
         program.module()(torch.tensor(values))
     session = onnx_session(program)
@@ -127,6 +119,22 @@ def test_a_value_that_shoal_rejects_fails_in_torch_and_in_onnx(words):
         run_onnx(session, torch.tensor(values))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [shoal.searchsorted, lambda x, _: shoal.segment_cumsum(x, 0 * x, 1)],
+    ids=["search", "scan"],
+)
+@pytest.mark.pooled
+def test_onnx_refuses_a_size_that_needs_more_passes_than_its_maximum(function):
+    given = [(torch.arange(size), torch.arange(size)) for size in (3, 5)]
+    program = export(function, *given[0], rows=Dim("rows", max=3))
+    session = onnx_session(aten.decompose(program))
+    torch.testing.assert_close(run_onnx(session, *given[0]), [function(*given[0])])
+    with pytest.raises(Exception, match="out of data bounds"):
+        run_onnx(session, *given[1])
+
+
+@pytest.mark.pooled
 def test_a_model_with_parameters_needs_no_residuals():
     class Scaled(torch.nn.Linear):
         def forward(self, x, ids):
@@ -139,12 +147,25 @@ def test_a_model_with_parameters_needs_no_residuals():
         torch.testing.assert_close(program.module()(*inputs), model(*inputs), equal_nan=True)
 
 
+@pytest.mark.pooled
+def test_a_vmap_needs_no_residuals():
+    def function(x, ids):
+        return shoal.segment_median(x, ids, 4), shoal.segment_attention(x[:4], x, x, ids)
+
+    inputs = [torch.stack([x, x.flip(0)]) for x in problem(9, 4)[:2]]
+    module = aten.decompose(exporting.export(Module(torch.vmap(function)), inputs)).module()
+    expected = tuple(map(torch.stack, zip(*map(function, *inputs), strict=True)))
+    torch.testing.assert_close(module(*inputs), expected, equal_nan=True)
+
+
+@pytest.mark.pooled
 def test_the_original_program_keeps_its_operators():
     program = export(FUNCTIONS["softmax"], *problem(9, 4))
     aten.decompose(program)
     assert "ops.shoal.segment_normalize" in program.run_decompositions().graph_module.code
 
 
+@pytest.mark.pooled
 def test_the_table_combines_with_the_default_one_and_reaches_branches():
     def function(x, ids, table):
         branches = (lambda: shoal.gather(table, 0, wide(ids))), lambda: x.clone()
@@ -152,7 +173,7 @@ def test_the_table_combines_with_the_default_one_and_reaches_branches():
 
     inputs, table = problem(9, 4), torch.export.default_decompositions()
     table.update(aten.decomposition_table())
-    program = torch.export.export(Function(function), inputs).run_decompositions(table)
+    program = torch.export.export(Module(function), inputs).run_decompositions(table)
     assert "ops.shoal" not in program.graph_module.print_readable(print_output=False)
     torch.testing.assert_close(program.module()(*inputs), FUNCTIONS["gather"](*inputs))
 
@@ -168,7 +189,7 @@ def test_an_operator_without_a_decomposition_is_named_with_its_function():
 
 def test_groups_as_an_input_are_refused():
     x, ids, _ = problem(9, 4)
-    program = torch.export.export(Function(shoal.segment_sum), (x, shoal.group(ids, 4)))
+    program = torch.export.export(Module(shoal.segment_sum), (x, shoal.group(ids, 4)))
     with refused(shoal.UnsupportedError, "decompose", "Groups", "inside the model"):
         aten.decompose(program)
 

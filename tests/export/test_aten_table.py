@@ -63,6 +63,7 @@ def test_a_vmap_over_ids(backend, function):
 
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("part", range(ONNX_MODELS))
+@pytest.mark.pooled
 def test_known_answers_in_onnx_runtime(part, pytestconfig):
     """Record the answers' calls, run those as one model, and check the answers on its results.
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.export import Dim
 from torch.export.passes import move_to_device_pass
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import shoal
@@ -119,6 +120,10 @@ DIMS = {0: ROWS}, {0: ROWS}, {0: SEGMENTS}
 FUNCTIONS = {
     "a size of another tensor": pooled,
     "groups": lambda x, ids, like: shoal.segment_last(x, shoal.group(ids, like.shape[0])),
+    "a size in a tensor": lambda x, ids, _: shoal.segment_sum(x, ids, ids.sum()),
+    "a dim_size in a tensor": lambda x, ids, _: torch_scatter.scatter(
+        x, ids, 0, None, ids.sum() + 1
+    ),
     "omitted num_segments": lambda x, ids, _: shoal.unsorted_segment_mean(x, ids) * 2,
     "a size that no shape shows": lambda x, ids, _: shoal.unsorted_segment_softmax(x, ids),
     "omitted max_length": lambda x, ids, _: shoal.to_padded(x, ids),
@@ -153,6 +158,7 @@ def test_a_bound_is_checked_at_each_run(backend):
         module(x[:2], x.long())
 
 
+@pytest.mark.pooled
 def test_offsets_may_bound_one_segment_or_none(backend):
     x, function = backend.array([1.0, 2, 4]), lambda x, at: shoal.segment_sum(x, offsets=at)
     with torch.fx.experimental._config.patch(backed_size_oblivious=True):
@@ -162,6 +168,7 @@ def test_offsets_may_bound_one_segment_or_none(backend):
 
 
 @both_modes
+@pytest.mark.pooled
 def test_a_scalar_that_is_a_dynamic_size_must_be_made_static(backend, strict):
     module = Module(lambda x: shoal.segment_max(x, x.long(), 3, fill_value=x.shape[0]))
     x = backend.array([0.0, 1])
@@ -175,6 +182,66 @@ def test_a_range_must_be_given(backend):
         export(Module(shoal.histogram), (backend.array([1.0, 2]),))
 
 
+def test_other_dtypes_are_refused_and_autocast_is_undone(backend):
+    """The program holds `fill_value` as the bits of a float32."""
+    x, ids = backend.array([[1.0], [2]], "float32"), backend.array([0, 0], "int64")
+    model = Module(lambda x, ids: shoal.segment_max(x @ x[:1], ids, 2, fill_value=-1))
+    module = export(model, (x, ids)).module()
+    for other in x.double(), x.double().requires_grad_():
+        with refused(shoal.UnsupportedError, "shoal::segment_reduce", "float64", "export it again"):
+            module(other, ids)
+    with torch.autocast(x.device.type):
+        assert module(x, ids).tolist() == [[2], [-1]]
+
+
+def test_a_result_may_be_overwritten_though_the_example_needed_no_gradient(backend):
+    x, ids, _ = inputs(backend, 9, 4)
+    model = Module(lambda x, ids: torch_scatter.scatter_softmax(x, ids, 0, 4).square_().sum())
+    module, x = export(model, (x, ids)).module(), x.requires_grad_()
+    torch.testing.assert_close(*[torch.autograd.grad(f(x, ids), x) for f in (module, model)])
+
+
+def stacks(backend, items, rows):
+    x, ids, _ = inputs(backend, items * rows, 7)
+    return x.view(items, rows, 4), (ids + torch.arange(len(ids)).to(ids) % 7 - 1).view(items, rows)
+
+
+def maxima(x, ids):
+    return shoal.unsorted_segment_max(x, ids, 5)
+
+
+@both_modes
+@pytest.mark.pooled
+def test_a_vmap_over_ids_is_exported(backend, strict):
+    dims = [{0: SEGMENTS, 1: ROWS}] * 2
+    program = export(Module(torch.vmap(maxima)), stacks(backend, 3, 9), dims, strict)
+    assert_is_storable(folded := reloaded(program.run_decompositions({})))
+    for given in stacks(backend, 5, 300), stacks(backend, 1, 1):
+        expected = torch.stack(list(map(maxima, *given)))
+        for each in program, folded:
+            torch.testing.assert_close(each.module()(*given), expected)
+
+
+def test_an_exported_program_can_be_transformed(backend):
+    def gradients(function):
+        return torch.vmap(torch.func.grad(lambda x, ids: function(x, ids).sum()))(x, ids)
+
+    x, ids = stacks(backend, 3, 9)
+    module = export(Module(maxima), (x[0], ids[0])).module()
+    torch.testing.assert_close(gradients(module), gradients(maxima))
+
+
+@pytest.mark.pooled
+def test_a_gradient_is_exported_by_way_of_make_fx(backend):
+    x, ids, _ = inputs(backend, 9, 4)
+    gradient = torch.func.grad(lambda x, ids: maxima(x, ids).sum())
+    with refused(shoal.UnsupportedError, "unsorted_segment_max", "make_fx"):
+        export(Module(gradient), (x, ids))
+    module = torch.export.export(make_fx(gradient)(x, ids), (x, ids)).module()
+    torch.testing.assert_close(module(-x, ids), gradient(-x, ids))
+
+
+@pytest.mark.pooled
 def test_an_index_may_lose_its_broadcast(backend):
     x, index = backend.array([[1.0, 2], [4, 8]]), backend.array([[0, 1], [1, 1]])
     module = Module(lambda x, index: torch_scatter.scatter_sum(x, index, 0, dim_size=2))
@@ -183,6 +250,7 @@ def test_an_index_may_lose_its_broadcast(backend):
 
 
 @both_modes
+@pytest.mark.pooled
 def test_groups_as_an_input_an_output_and_a_constant(backend, strict):
     x, ids, _ = inputs(backend, 9, 4)
     held = shoal.group(ids, 4)
@@ -221,6 +289,7 @@ def test_a_program_moves_to_another_device(backend, source):
     torch.testing.assert_close(moved(*given), function(*given))
 
 
+@pytest.mark.pooled
 def test_an_exported_program_can_be_compiled(backend):
     module = export(Module(pooled), inputs(backend, 9, 4), DIMS).module()
     x, *rest = inputs(backend, 20, 3)

@@ -80,6 +80,7 @@ def test_a_size_may_turn_out_to_be_zero():
     assert [each.tolist() for each in found] == [[], [3]]
 
 
+@pytest.mark.pooled
 def test_a_loaded_function_runs_in_a_loop_and_is_exported_again():
     loaded = reloaded(export(lambda x, ids: shoal.segment_sum(x, ids, x.shape[0]), *ROWS))
 
@@ -92,8 +93,8 @@ def test_a_loaded_function_runs_in_a_loop_and_is_exported_again():
         np.testing.assert_array_equal(call(x, ahead), np.roll(x, 20))
 
 
-@pytest.mark.every_case
 @pytest.mark.parametrize("in_axes", [(0, None), (0, 0), (None, 0)], ids=str)
+@pytest.mark.pooled
 def test_vmap_with_a_symbolic_batch(in_axes):
     x, ids = jnp.arange(12.0).reshape(3, 4), jnp.arange(12).reshape(3, 4) % 5 - 1
     given = [each if axis == 0 else each[0] for each, axis in zip((x, ids), in_axes, strict=True)]
@@ -132,6 +133,7 @@ def test_the_gradient_of_float64_sums_without_x64(option):
 
 
 @pytest.mark.parametrize("name", ["scatter", "weighted", "mapped"])
+@pytest.mark.pooled
 def test_rules_and_users_share_sizes_as_values_without_x64(name):
     def scatter(x, ids):
         return shoal.scatter_reduce(x[:, 0], 0, ids, 2 * x[:, 1], "max")
@@ -152,6 +154,7 @@ def test_rules_and_users_share_sizes_as_values_without_x64(name):
     np.testing.assert_array_equal(jax.grad(loaded.call)(x, ids), jax.grad(loss)(x, ids))
 
 
+@pytest.mark.pooled
 def test_groups_are_passed_and_returned():
     group = reloaded(export(lambda ids: shoal.group(ids, 2), ROWS[1]))
     groups = group.call(jnp.array([1, 0, 1]))
@@ -253,6 +256,7 @@ def test_subnormals_are_kept():
     assert np.asarray(export(total, *ROWS).call(x, ids)).tobytes() == x[:3].tobytes()
 
 
+@pytest.mark.pooled
 def test_a_site_lasts_as_long_as_xla_holds_it():
     def run(call, size):
         return call(jnp.ones(size), jnp.ones(size, int))[1]
@@ -270,6 +274,7 @@ def test_a_site_lasts_as_long_as_xla_holds_it():
 
 
 @pytest.mark.backends("cpu")
+@pytest.mark.pooled
 def test_exit_while_a_first_run_is_pending():
     script = """
         import signal, jax, jax.numpy as jnp, shoal, shoal.export.jax

@@ -204,6 +204,7 @@ def test_skipped_rows_that_hold_nan_get_no_gradient(backend, retune, name, form)
         ("min", "float32", "int16", (3,), 9),
     ],
 )
+@pytest.mark.pooled
 def test_small_items(backend, calls, op, dtype, id_dtype, columns, num_segments):
     (vmap, grad, jit), rng = transforms(backend), np.random.default_rng(0)
     values = rng.choice([-np.inf, np.inf, np.nan, *range(-20, 20)], (2, 5, 37, *columns))
@@ -255,12 +256,14 @@ class TestFolding:
         assert params.order == "sorted"
         assert (np.diff(backend.numpy(ids)) >= 0).all()
 
+    @pytest.mark.pooled
     def test_data_that_is_not_mapped_is_not_copied(self, backend, calls):
         data, vmap = backend.array(np.arange(6.0)), transforms(backend)[0]
         sums = vmap(lambda ids: shoal.segment_sum(data, ids, 3))(backend.array(PADDED))
         assert sums.tolist() == [[5, 0, 9], [0, 3, 3], [0, 0, 0], [3, 0, 3]]
         assert [inputs[0].shape for *_, inputs in calls] == [(6,)]
 
+    @pytest.mark.pooled
     def test_ids_widen_if_the_batch_has_too_many_segments_for_int32(self, backend):
         most, vmap = 2**31 - 1, transforms(backend)[0]
         ids = backend.array([[most - 1, 0, most - 1, most]] * 3, np.int32)
@@ -268,6 +271,7 @@ class TestFolding:
         assert sums(backend.array(np.ones((3, 4))), ids).tolist() == [[1, 1, 2, 0]] * 3
 
     @pytest.mark.frameworks("jax")
+    @pytest.mark.pooled
     def test_groups_leave_one_vmap_and_enter_another(self, backend):
         vmap, data = transforms(backend)[0], backend.array(VALUES)
         groups = vmap(lambda ids: shoal.group(ids, 3))(ids := backend.array(PADDED))
@@ -279,12 +283,14 @@ class TestFolding:
     @pytest.mark.parametrize(
         "function", [shoal.segment_max, shoal.segment_cumsum, shoal.segment_last]
     )
+    @pytest.mark.pooled
     def test_along_another_axis(self, backend, function):
         data = backend.array(np.random.default_rng(0).normal(size=(4, 2, 5, 6, 3)))
         call, ids = functools.partial(function, num_segments=3, axis=2), backend.array(PADDED)
         assert_items(backend, transforms(backend)[0](call)(data, ids), list(map(call, data, ids)))
 
     @pytest.mark.backends("cpu", "emulator", "cuda")
+    @pytest.mark.pooled
     def test_each_item_has_its_own_dropout(self, backend):
         (vmap, _, jit), rng = transforms(backend), np.random.default_rng(0)
         query, key = (backend.array(rng.normal(size=(size, 2, 4))) for size in (3, 600))
@@ -303,6 +309,7 @@ class TestFolding:
 
     @pytest.mark.parametrize("flow", [False, True])
     @pytest.mark.backends("cpu", "emulator", "cuda")
+    @pytest.mark.pooled
     def test_edges_of_one_dimension_that_follow_the_data(self, backend, flow):
         points = backend.array(np.random.default_rng(0).integers(9, size=(3, 50, 2)) / 2)
         steps = backend.array([0.0, 1, 1, 2])
@@ -349,6 +356,7 @@ def test_only_primitives_that_a_vmap_cannot_reach_lack_a_folding(backend):
 @pytest.mark.parametrize(
     ("form", "dynamic"), [("sorted", False), ("grouped", True), ("offsets", True)]
 )
+@pytest.mark.pooled
 def test_under_torch_compile(backend, form, dynamic):
     data, ids = backend.array(VALUES), backend.array(OFFSETS if form == "offsets" else PADDED)
 
@@ -364,6 +372,7 @@ def test_under_torch_compile(backend, form, dynamic):
 @pytest.mark.backends("cpu", "cuda")
 @pytest.mark.frameworks("jax")
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.pooled
 def test_gradient_of_a_jit_without_x64(backend, form):
     def loss(x, ids):
         return shoal.segment_max(x, **FORMS[form](ids)).sum()

@@ -24,6 +24,7 @@ def test_a_program_runs_on_other_sizes(name):
     torch.testing.assert_close(module(*given), PROGRAMS[name][0](*given))
 
 
+@pytest.mark.pooled
 def test_a_new_process_is_told_what_to_import():
     printed = python(f"""
         import logging, sys, torch

@@ -25,13 +25,18 @@ def params_of(item):
 
 
 def share_of(items, share, seed):
-    """Return that share, rounded up, of each test's cases on each back end."""
+    """Return that share, rounded up, of each test's cases on each back end.
+
+    The cases of all `pooled` tests count as those of one test, so such a test may not run at all.
+    """
     groups = collections.defaultdict(list)
     for item in items:
-        groups[item.function, params_of(item).get("backend")].append(item)
+        own = item.function, params_of(item).get("backend")
+        groups[None if item.get_closest_marker("pooled") else own].append(item)
     kept = set()
-    for cases in groups.values():
-        count = None if cases[0].get_closest_marker("every_case") else math.ceil(share * len(cases))
+    for own, cases in groups.items():
+        is_whole = own and cases[0].get_closest_marker("every_case")
+        count = None if is_whole else math.ceil(share * len(cases))
         kept.update(sorted(cases, key=lambda case: _rank(case, seed))[:count])
     return kept
 
@@ -41,4 +46,5 @@ def _rank(item, seed):
     params = params_of(item)
     name = getattr(params.get("sample"), "id", None) or item.name.partition("[")[2]
     name = name.removeprefix(str(params.get("backend")))
+    name = item.nodeid if item.get_closest_marker("pooled") else name
     return hashlib.sha256(f"{seed} {name}".encode()).digest()

@@ -11,6 +11,7 @@ from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.symbolic import check_constant, expect_at_most, is_symbolic
 
 INT32_MAX = 2**31 - 1
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 # Kernels use 32-bit counters up to this size, which leaves room to step one tile past the end.
 INT32_COUNTER_LIMIT = 2**30
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal._core.arrays import Spec
 from shoal._core.errors import InvalidProblemError, UnsupportedError
-from shoal._core.symbolic import exceeds, expect_at_most, is_symbolic, is_undecided
+from shoal._core.symbolic import INTEGER_READERS, exceeds, expect_at_most, is_symbolic, is_undecided
 
 MAX_RANK = 8
 # Sizes and byte counts are below this, so kernels can add two of them in an int64.
@@ -59,6 +59,9 @@ def as_axis(value: Any, shape: tuple[int, ...], argument: str = "axis") -> int:
 def as_integer(value: Any, argument: str) -> int:
     if type(value) is int or is_symbolic(value):
         return cast(int, value)
+    for read in INTEGER_READERS:
+        if (symbol := read(value)) is not None:
+            return symbol
     if not (isinstance(value, bool) or (isinstance(value, np.ndarray) and np.ma.is_masked(value))):
         with contextlib.suppress(TypeError):
             return operator.index(value)

@@ -8,6 +8,8 @@ from shoal._core.errors import UnsupportedError
 
 # An adapter registers here how to assert a condition of its framework's symbolic class.
 RUNTIME_ASSERTS: dict[type, Callable[[Any], bool]] = {}
+# It registers here a function that turns a traced array into a symbol, or else returns None.
+INTEGER_READERS: list[Callable[[Any], int | None]] = []
 
 
 class ShapeOnly:

@@ -12,7 +12,6 @@ operands, fields or defaults must raise `VERSION`, and `decode_params` must tran
 import functools
 import inspect
 import json
-import sys
 import typing
 from collections.abc import Sequence
 from typing import Any
@@ -61,11 +60,9 @@ def too_new(feature: str) -> UnsupportedError:
 
 @functools.cache
 def params_classes(primitive: Primitive) -> list[Any]:
-    """Return the classes that `infer` declares for its `params`, or else those of its module."""
+    """Return the classes that `infer` declares for its `params`."""
     first = next(iter(inspect.signature(primitive.infer, eval_str=True).parameters.values()))
-    module = sys.modules[primitive.infer.__module__]
-    local = [x for x in vars(module).values() if getattr(x, "__module__", 0) == module.__name__]
-    return _named_tuples([first.annotation]) or _named_tuples(local)
+    return _named_tuples([first.annotation])
 
 
 def _named_tuples(hints: Sequence[Any]) -> list[Any]:

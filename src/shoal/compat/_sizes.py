@@ -15,12 +15,10 @@ def parse_size(value: Any, argument: str) -> int:
 
     Dynamo would turn each comparison into a guard, which an unbounded `Dim` does not meet.
     """
-    if (
-        torch.compiler.is_dynamo_compiling()
-        and torch.compiler.is_exporting()
-        and type(value) is int
-    ):
-        return value
+    if torch.compiler.is_dynamo_compiling() and torch.compiler.is_exporting():
+        value = value.item() if isinstance(value, Tensor) else value
+        if type(value) is int:
+            return value
     return as_size(value, argument)
 
 

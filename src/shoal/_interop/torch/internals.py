@@ -20,7 +20,7 @@ from torch.utils import _python_dispatch, _pytree
 
 from shoal._core.arrays import Array, Arrays
 from shoal._core.errors import UnsupportedError
-from shoal._core.symbolic import RUNTIME_ASSERTS
+from shoal._core.symbolic import INTEGER_READERS, RUNTIME_ASSERTS
 
 # The state of the current thread.
 are_transforms_active = torch._C._are_functorch_transforms_active
@@ -37,6 +37,7 @@ disable_subclass_functions = torch._C.DisableTorchFunctionSubclass
 set_forward_ad_enabled = forward_ad._set_fwd_grad_enabled
 below_autograd = torch._C._AutoDispatchBelowAutograd
 KEYS_BELOW_AUTOGRAD = torch._C._after_autograd_keyset
+KEY_ABOVE_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"  # it precedes every one of `torch.func`
 
 NestedTensor = nested_tensor.NestedTensor  # the class of the jagged layout
 is_zero_tensor = torch.Tensor._is_zerotensor  # autograd's stand-in for zeros, which has no memory
@@ -76,7 +77,15 @@ def _backed(shape_env: Any) -> set[Any]:
     return {symbol for symbol in shape_env.var_to_range if not shape_env.is_unbacked_symint(symbol)}
 
 
+def _read_integer(value: Any) -> Any:
+    """An exported program reads a size that is a tensor, such as `ids.max() + 1`, in each run."""
+    if not (torch.compiler.is_exporting() and isinstance(value, torch.Tensor) and not value.ndim):
+        return None
+    return None if value.is_floating_point() or value.is_complex() else value.long().item()
+
+
 RUNTIME_ASSERTS[torch.SymBool] = _expect_true
+INTEGER_READERS.append(_read_integer)
 
 
 def needs_autograd(inputs: Arrays) -> bool:
@@ -92,6 +101,24 @@ def needs_autograd(inputs: Arrays) -> bool:
     return False
 
 
+def _active_transforms() -> set[Any]:
+    return {each.key() for each in _functorch.get_interpreter_stack() or ()}
+
+
+def is_only_mapped() -> bool:
+    """Return whether a `vmap` is running, and nothing that could take a derivative."""
+    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        return False
+    return _active_transforms() == {_functorch.TransformType.Vmap}
+
+
+def may_need_grad(array: Array) -> bool:
+    """Return whether a tensor needs a gradient, or may in a run of the program being exported."""
+    return bool(
+        array.requires_grad or (torch.compiler.is_exporting() and array.is_floating_point())
+    )
+
+
 def in_dispatch_mode() -> bool:
     """Return whether a dispatch mode must see a call as an operator. Refuse `torch.jit.trace`."""
     if is_jit_tracing():
@@ -105,9 +132,16 @@ def is_traced_above_autograd() -> bool:
     """Return whether a tracer, such as that of `torch.export`, records calls before autograd does.
 
     It would record only the forward pass of an `autograd.Function`, but an operator has a gradient.
+    It records a `vmap` and forward mode as calls of their own, which apply to the operator later.
     """
-    is_transformed = are_transforms_active() or forward_ad._current_level >= 0
-    return _is_key_included(_PRE_DISPATCH) and not is_transformed
+    if not _is_key_included(_PRE_DISPATCH):
+        return False
+    if _functorch.TransformType.Grad in _active_transforms():
+        raise UnsupportedError(
+            "PyTorch would record the results of torch.func.grad, vjp or jacrev as constants; "
+            "trace the function with make_fx first, and export that graph"
+        )
+    return True
 
 
 def in_fake_mode() -> bool:

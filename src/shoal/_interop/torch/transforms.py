@@ -27,6 +27,9 @@ def _fallback(primitive: Primitive, params: Any, deterministic: bool, *inputs: A
     specs = TENSORS.specs(inputs)
     if internals.needs_autograd(inputs) and not internals.is_traced_above_autograd():
         internals.in_dispatch_mode()  # this refuses `torch.jit.trace`, which pauses in a Function
+        if internals.is_only_mapped():
+            call = PrimitiveCall(primitive, params, deterministic)
+            return internals.call_with_legacy_vmap(_Mapped.apply, call, *inputs)
         if primitive.decomposition and internals.forward_ad_level() >= 0:
             return _decompose(PrimitiveCall(primitive, params, deterministic), *inputs)
         call = PrimitiveCall(primitive, primitive.params_for_grad(params, *specs), deterministic)
@@ -102,12 +105,29 @@ class _Function(PrimitiveFunction):
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int | Axes]:
-        call, *inputs = args
-        mapped = list(zip(inputs, in_dims[1:], strict=True))
-        batched = call.vmap(_VmapCaller(call.deterministic), mapped, info.batch_size)
-        if batched is None:
-            return _vmap_by_loop(call, mapped, info.batch_size), 0
-        return tuple(batched[0]), batched[1]
+        return _vmap(_VmapCaller, info.batch_size, in_dims[1:], *args)
+
+
+class _Mapped(_Function):
+    """A primitive under `vmap` alone. It omits the residuals, which no ATen rule computes."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Array, ...]) -> None:
+        return
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> tuple[tuple[Array, ...], int | Axes]:
+        return _vmap(TensorCaller, info.batch_size, in_dims[1:], *args)
+
+
+def _vmap(
+    caller: Callable[[bool], Any], size: int, dims: Axes, call: PrimitiveCall, *inputs: Array
+) -> tuple[tuple[Array, ...], int | Axes]:
+    mapped = list(zip(inputs, dims, strict=True))
+    batched = call.vmap(caller(call.deterministic), mapped, size)
+    if batched is None:
+        return _vmap_by_loop(call, mapped, size), 0
+    return tuple(batched[0]), batched[1]
 
 
 class _VmapCaller(TensorCaller):

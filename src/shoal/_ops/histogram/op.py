@@ -242,6 +242,22 @@ def _batch_axes(params: Histogram) -> Axes:
     return *[0] * len(samples), *[None] * len(edges), 0
 
 
+def _infer_locate(params: Histogram, first: Spec, *_: Spec | None) -> tuple[Spec]:
+    return (Spec(params.points_shape(first), INT32),)
+
+
+def _infer_checked_edges(params: CheckEdges, edges: Spec) -> tuple[Spec]:
+    return (Spec(edges.shape, lossless_dtype(edges.dtype)),)
+
+
+def _infer_digitize(params: Digitize, x: Spec, bins: Spec) -> tuple[Spec]:
+    return (Spec(x.shape, params.index_dtype),)
+
+
+def _infer_edges(params: Edges, like: Spec) -> tuple[Spec]:
+    return (Spec((params.dimension.bins + 1,), params.dtype),)
+
+
 HISTOGRAM = Primitive(
     "histogram",
     infer=_infer_histogram,
@@ -252,27 +268,27 @@ HISTOGRAM = Primitive(
 # Maps the inputs of a `Histogram` to int32 flat bins `[*batch, N]`. A dropped sample gets -1.
 LOCATE = Primitive(
     "histogram_locate",
-    infer=lambda params, first, *_: (Spec(params.points_shape(first), INT32),),
+    infer=_infer_locate,
     derivative=zero_derivative,
     batch_axes=_batch_axes,
     output_batch_axis=0,
 )
 CHECK_EDGES = Primitive(
     "histogram_check_edges",
-    infer=lambda params, edges: (Spec(edges.shape, lossless_dtype(edges.dtype)),),
+    infer=_infer_checked_edges,
     batch_axes=(0,),
     output_batch_axis=0,
 )
 DIGITIZE = Primitive(
     "digitize",
-    infer=lambda params, x, bins: (Spec(x.shape, params.index_dtype),),
+    infer=_infer_digitize,
     derivative=zero_derivative,
     batch_axes=(0, None),
     output_batch_axis=0,
 )
 EDGES = Primitive(
     "histogram_edges",
-    infer=lambda params, like: (Spec((params.dimension.bins + 1,), params.dtype),),
+    infer=_infer_edges,
     derivative=zero_derivative,
     batch_axes=(None,),
     output_batch_axis=0,

@@ -74,6 +74,10 @@ def _infer_take_or_put(params: Take | Put, source: Spec, indices: Spec) -> tuple
     return (Spec((*source.shape[:axis], length, *source.shape[axis + 1 :]), source.dtype),)
 
 
+def _infer_checked(params: CheckBounds, indices: Spec) -> tuple[Spec]:
+    return (Spec(indices.shape, params.dtype),)
+
+
 def _infer_transpose(params: Transpose, x: Spec) -> tuple[Spec, ...]:
     batch, rows, columns = params.split(x.shape)
     return (Spec(batch + columns + rows, x.dtype),)
@@ -89,7 +93,7 @@ TAKE = Primitive(
 PUT = Primitive("put", infer=_infer_take_or_put, batch_axes=(0, 0), output_batch_axis=0)
 CHECK_BOUNDS = Primitive(
     "check_bounds",
-    infer=lambda params, indices: (Spec(indices.shape, params.dtype),),
+    infer=_infer_checked,
     derivative=zero_derivative,
     batch_axes=(0,),
     output_batch_axis=0,

@@ -1,7 +1,7 @@
 """The public functions that count the rows of segments, and convert lengths, offsets and ids."""
 
 from shoal._core.arrays import Array, Spec
-from shoal._core.dtypes import INT32, UINT32, parse_index_dtype
+from shoal._core.dtypes import INT32, INT64_MAX, UINT32, parse_index_dtype
 from shoal._core.errors import InvalidProblemError, UnsupportedError
 from shoal._core.options import current_options
 from shoal._core.sizes import as_size, check_result_size
@@ -26,8 +26,6 @@ from shoal._ops.reading import check_range, read_size
 from shoal._ops.segment.op import REDUCE, Reduce, check_segments
 from shoal._ops.segment.operands import parse_segments
 from shoal._ops.segment_sort.api import segment_sort
-
-_INT64_MAX = 2**63 - 1
 
 
 @public
@@ -136,11 +134,11 @@ def offsets_to_lengths(offsets: Array) -> Array:
     """
     framework, offsets, spec = _parse_offsets(offsets)
     if current_options().check_indices:
-        check_id_values(framework, offsets, "offsets", _INT64_MAX)
+        check_id_values(framework, offsets, "offsets", INT64_MAX)
     dtype = framework.index_dtype
     if dtype is INT32 and (spec.dtype is UINT32 or spec.dtype.size > dtype.size):
         dtype = spec.dtype  # It holds every length, and int32 may not.
-    params = Lengths("offsets", _INT64_MAX, spec.shape[0] - 1, dtype)
+    params = Lengths("offsets", INT64_MAX, spec.shape[0] - 1, dtype)
     return framework.apply(LENGTHS, params, (offsets,), True)[0]
 
 

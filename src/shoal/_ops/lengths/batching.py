@@ -1,7 +1,7 @@
 """Folds a `vmap` over the ids, offsets or lengths that this family measures and sums."""
 
 from shoal._core.arrays import Arrays
-from shoal._core.dtypes import INT64, integer_range
+from shoal._core.dtypes import INT64, INT64_MAX
 from shoal._core.primitive import Batch, Caller, Primitive
 from shoal._ops.grouping.batching import (
     IDS,
@@ -15,8 +15,6 @@ from shoal._ops.indexing.op import CHECK_BOUNDS, CheckBounds
 from shoal._ops.lengths.op import ACCUMULATE, LENGTHS, Accumulate, Lengths
 from shoal._ops.linear import cast_to, merge_items
 
-_INT64_MAX = integer_range(INT64)[1]
-
 
 def _fold_lengths(call: Caller, primitive: Primitive, params: Lengths, batch: Batch) -> Arrays:
     if params.order not in ("offsets", "lengths"):
@@ -25,7 +23,7 @@ def _fold_lengths(call: Caller, primitive: Primitive, params: Lengths, batch: Ba
     (lengths,), count = batch.inputs, params.num_segments
     if params.order == "offsets":  # They may be too large to shift, so subtract them here.
         limit = params.num_rows  # The check cannot take the greatest int64.
-        checked = checked_offsets(call, lengths, limit - 1 if limit == _INT64_MAX else limit)
+        checked = checked_offsets(call, lengths, limit - 1 if limit == INT64_MAX else limit)
         offsets = call.xp.maximum(clamped(call, lengths, 0, limit, INT64), checked)
         lengths = offsets[:, 1:] - offsets[:, :-1]
     flat = params._replace(order="lengths", num_segments=batch.size * count)

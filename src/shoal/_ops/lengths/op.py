@@ -13,7 +13,7 @@ from shoal._ops.grouping.op import Order
 # themselves. Plain ids are sorted, so it is faster to count them with a histogram first.
 Form = Order | Literal["lengths"]
 
-LONGEST_PARTS = 128
+LONGEST_PARTS = 128  # Exported programs store this shape, so it is not a tuning constant.
 
 
 class Lengths(NamedTuple):

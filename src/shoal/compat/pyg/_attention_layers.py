@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch_geometric import nn, utils
 
 from shoal._core.errors import InvalidProblemError
+from shoal._interop.torch.internals import may_need_grad
 from shoal._ops.attention.op import MAX_HEAD_DIM, Score
 from shoal.compat.pyg._attention import Edges, dropout_mask, fused_attention
 from shoal.compat.pyg._fused import Features, FusedLayer, OptionalSize, as_pair
@@ -85,7 +86,7 @@ class AttentionLayer(FusedLayer):
         for term in terms:
             out = out if term is None else out + term
         # The backward pass reads attention's output, and the caller may write to the result.
-        return out.clone() if out is joined and out.requires_grad else out
+        return out.clone() if out is joined and may_need_grad(out) else out
 
 
 def _weights_dtype(x: Tensor, vector: Tensor | None = None) -> torch.dtype:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import shoal
+from shoal._interop.torch.internals import may_need_grad
 from shoal.compat.torch_scatter._operands import INTEGERS, Grouping, with_rank, with_size
 from shoal.compat.torch_scatter._segments import apply_op, avoids_transpose
 
@@ -29,7 +30,7 @@ def _suits_segments(op: str, src: Tensor, by: Grouping) -> bool:
     """Choose between segment functions, which may need a copy, and a strided scatter."""
     if by.dim == 0 and by.ids.dim() == 1:
         return True
-    if op in ("min", "max") and src.requires_grad:
+    if op in ("min", "max") and may_need_grad(src):
         return True  # A scatter's gradient needs its result, which users may change in place.
     return (by.order != "unsorted" or by.ids.dim() == 1) and avoids_transpose(src, by)
 
@@ -77,7 +78,7 @@ def group_sizes(src: Tensor, by: Grouping) -> Tensor:
 def softmax(op: str, src: Tensor, by: Grouping) -> Tensor:
     """Return a softmax or its logarithm. Autograd saves it, so users get a copy to change."""
     result = apply_op(op, src, by)[0]
-    return result.clone() if result.requires_grad else result
+    return result.clone() if may_need_grad(result) else result
 
 
 def logsumexp(src: Tensor, by: Grouping, out: Tensor | None) -> Tensor:

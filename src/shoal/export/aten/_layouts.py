@@ -1,9 +1,8 @@
-"""The rules that convert between layouts: ids, offsets, lengths, padding and a graph's matrices."""
+"""The rules that convert between layouts: ids, offsets, lengths and padding."""
 
 import torch
 from torch import Tensor
 
-from shoal._ops.graph.op import ADJACENCY, Adjacency
 from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group
 from shoal._ops.lengths import op as lengths
 from shoal._ops.padding.op import PAD, UNPAD, Pad, Unpad
@@ -13,7 +12,6 @@ from shoal.export.aten._rules import Outputs, rule
 from shoal.export.aten._segments import Segments, checked_offsets, expand_offsets
 from shoal.export.aten._sorting import leading_places
 from shoal.export.aten._tensors import (
-    arange,
     as_index,
     clamp,
     column,
@@ -105,32 +103,3 @@ def _find_ends(params: FindEnds, ids: Tensor) -> Outputs:
 @rule(FIND_VALID_ENDS)
 def _find_valid_ends(params: FindEnds, data: Tensor, ids: Tensor) -> Outputs:
     return [_ends(params, ids, widen(data).isnan())]
-
-
-def _matrix(params: Adjacency, ids: Tensor, rows: Tensor, degrees: Tensor) -> list[Tensor]:
-    """Return the ids, gather indices and weights of edges that are sorted by `ids`."""
-    indices = rows
-    if params.loops:  # Each node's self-loop follows its edges.
-        nodes = arange(params.num_targets, ids)
-        ends = Segments(ids, params.num_targets).counts()[:-1].cumsum(0)
-        places = torch.cat([positions(ids) + ids, nodes + ends])
-        parts = ids, rows, rows.masked_fill(rows == ids, -1)
-        ids, rows, indices = (unpermute(torch.cat([x, nodes]), places) for x in parts)
-    divisors = take(degrees, rows)
-    divisors = (divisors * take(degrees, ids)).sqrt() if params.op == "gcn" else divisors
-    return [ids, indices, (1 / divisors).masked_fill(divisors == 0, 0)]
-
-
-@rule(ADJACENCY)
-def _adjacency(params: Adjacency, targets: Tensor, grouped: Tensor) -> Outputs:
-    targets, (sources, sorted_sources, order) = (
-        targets.long(),
-        (grouped[k].long() for k in range(3)),
-    )
-    valid = in_range(targets, params.num_targets) & in_range(sources, params.num_sources)
-    targets = require(valid, "edge_index is out of range", targets)
-    edges = Segments(targets, params.num_targets)
-    edges = edges.skipping(sources == targets) if params.loops else edges
-    degrees = (edges.counts()[:-1] + int(params.loops)).double()
-    transpose = _matrix(params, sorted_sources, select(targets, order), degrees)
-    return [*transpose, *_matrix(params, targets, sources, degrees)]

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from shoal.export.aten._tensors import INT64_MIN, positions, previous, unpermute, widen
+from shoal._core.dtypes import INT64_MIN
+from shoal._core.symbolic import is_symbolic
+from shoal.export.aten._tensors import positions, previous, require, unpermute, widen
 
 Keys: TypeAlias = tuple[Tensor, ...]  # They are compared lexicographically.
 
@@ -38,9 +40,15 @@ def stable_order(ranks: Tensor) -> Tensor:
     return (ranks * ranks.shape[0] + positions(ranks)).sort(0)[1]
 
 
-def doubling_steps(size: int) -> list[int]:
-    """Return the powers of two up to `size`, or up to the bound of a symbolic size."""
-    return [2**k for k in range(_MAX_STEPS) if not statically_known_true(size < 2**k)]
+def doubling_steps(size: int, x: Tensor) -> tuple[list[int], Tensor]:
+    """Return the powers of two up to `size`, or up to the bound of a symbolic size, and `x`.
+
+    ONNX does not know a `Dim`'s maximum. So `x`, of integers, fails if the steps are too few.
+    """
+    steps = [2**k for k in range(_MAX_STEPS) if not statically_known_true(size < 2**k)]
+    if is_symbolic(size) and len(steps) < _MAX_STEPS:
+        x = require(x.new_full((1,), size) < 2 ** len(steps), "a size is above its maximum", x)
+    return steps, x
 
 
 def comparable(first: Tensor, second: Tensor) -> tuple[Keys, Keys]:
@@ -76,7 +84,8 @@ def search(sequence: Tensor, queries: Tensor, right: bool) -> Tensor:
     # After this, row i holds the last of the first i elements.
     keys = tuple(torch.cat([x.new_zeros((1, *x.shape[1:])), x]) for x in keys)
     length, bounds = sequence.shape[0], torch.zeros_like(wanted[0], dtype=torch.int64)
-    for step in reversed(doubling_steps(length)):
+    steps, bounds = doubling_steps(length, bounds)
+    for step in reversed(steps):
         probes = (bounds + step).clamp(max=length)
         found = tuple(x.gather(0, probes) for x in keys)
         bounds = torch.where(~less(wanted, found) if right else less(found, wanted), probes, bounds)

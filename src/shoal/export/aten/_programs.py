@@ -17,6 +17,7 @@ from shoal.export.aten._rules import RULES, apply
 
 # The public functions behind each operator that has no rule.
 WITHOUT_RULE = {
+    "adjacency": "the cache of a `Graph`, which an exported model never uses",
     "dropout_mask": "`segment_attention` with `dropout`, as in an attention layer in training mode",
     "lookups": "the gradient of a reduction with `sparse_grad`",
     "put_elements": "the gradient of a segment's sort, top-k, quantile, first or last value",

@@ -30,8 +30,8 @@ from shoal.export.aten._tensors import (
 
 def _scanned(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, places: Tensor) -> Tensor:
     """Scan sorted rows, given the position of each in its segment."""
-    places = column(places, x.ndim)
-    for step in doubling_steps(x.shape[0] - 1):
+    steps, places = doubling_steps(x.shape[0] - 1, column(places, x.ndim))
+    for step in steps:
         x = torch.where(places < step, x, combine(previous(x, step), x))
     return x
 

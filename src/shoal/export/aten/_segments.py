@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from shoal._core.dtypes import INT64_MAX, INT64_MIN
 from shoal._ops.grouping.op import Order, per_row
 from shoal.export.aten._order import dense_ranks, stable_order
 from shoal.export.aten._tensors import (
-    INT64_MAX,
-    INT64_MIN,
     as_index,
     clamp,
     column,

@@ -6,11 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shoal._core.dtypes import BFLOAT16, FLOAT32, DType, float_of_bits
+from shoal._core.dtypes import BFLOAT16, FLOAT32, INT64_MAX, DType, float_of_bits
 from shoal._interop.torch.tensors import TENSORS
 from shoal._ops.linear import dtype_of
-
-INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
