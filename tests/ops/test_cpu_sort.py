@@ -24,7 +24,7 @@ RADIX, HASHED = 5000, 1000
 def small_thresholds(retune):
     """Lower the thresholds, so that short inputs reach every algorithm and every thread."""
     retune(queue, BYTES_PER_THREAD=1)
-    retune(tuning, MIN_RADIX_LENGTH=RADIX)
+    retune(tuning, MIN_RADIX_LENGTH=RADIX, MIN_INTEGER_RADIX_LENGTH=RADIX)
     retune(unique_tuning, MIN_HASHED_ELEMENTS=HASHED, MIN_TABLE_ELEMENTS=HASHED)
 
 

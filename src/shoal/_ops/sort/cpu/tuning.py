@@ -34,6 +34,8 @@ MIN_BLOCKS_PER_RANK = 2
 # the threads several times per slice, and a batch of slices can keep them busy without it.
 MIN_RADIX_LENGTH = 1 << 16
 RADIX_SLICES_CAP = 8
+# A full sort of integers repays it sooner, because they fill the bins more evenly than floats.
+MIN_INTEGER_RADIX_LENGTH = 1 << 15
 # More bins separate clustered keys better, but take longer to clear and to sum.
 MAX_BIN_BITS = 16
 ELEMENTS_PER_BIN = 64

@@ -236,8 +236,8 @@ class HashElements(CountElements):
         self._entries = [arena.take(entries * each.size) for each in (x.dtype, position, position)]
         self._ranks = arena.take(entries * index.size)
         self._slots = arena.size  # The sort of the entries then overwrites the slots.
-        distinct = Spec((entries,), self._value)
-        self._merge = SortAndEncode(props, params._replace(rows=False), distinct, *sort_cutoffs())
+        distinct, cutoffs = Spec((entries,), self._value), sort_cutoffs(self._value)
+        self._merge = SortAndEncode(props, params._replace(rows=False), distinct, *cutoffs)
         slot_bytes = entries * tuning.SLOTS_PER_ENTRY * position.size
         needed = self._slots + sym_max(slot_bytes, self._merge.workspace_bytes)
         self.workspace_bytes = sym_max(self.workspace_bytes, needed)
