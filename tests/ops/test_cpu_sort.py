@@ -1,6 +1,7 @@
 """Each CPU algorithm for sorting, selection and `unique`, on both sides of its thresholds."""
 
 import functools
+import importlib
 import math
 
 import ml_dtypes
@@ -87,7 +88,7 @@ def some_ranks(length):
 
 
 @DTYPES
-@pytest.mark.parametrize("length", [1, 2, 3, 16, 17, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
+@pytest.mark.parametrize("length", [1, 2, 3, 24, 25, 32, 33, 64, 65, 129, 191, 192, 512, 513, 9001])
 def test_slices_sorted_by_one_thread(dtype, length):
     with shoal.options(threads=3):
         check_sorts(patterns(dtype, length), some_ranks(length))
@@ -103,7 +104,7 @@ def test_slices_sorted_by_all_threads(dtype, length, count):
 
 @DTYPES
 @pytest.mark.parametrize(
-    "length", [2, 16, 32, tuning.MAX_SHORT_LENGTH, tuning.MAX_SHORT_LENGTH + 1]
+    "length", [2, 24, 25, tuning.MAX_SHORT_LENGTH, tuning.MAX_SHORT_LENGTH + 1]
 )
 def test_groups_of_short_slices(dtype, length):
     most = min(tuning.MAX_SELECTED_BYTES // np.dtype(dtype).itemsize, length // 3)
@@ -165,6 +166,17 @@ def test_a_processor_that_cannot_permute_a_vector(monkeypatch, tmp_path, fresh_k
     check_sorts(patterns("float32", 2000), [700])
 
 
+@pytest.mark.parametrize("register_pairs", [4, 8])
+def test_the_network_on_each_width_of_register(
+    register_pairs, monkeypatch, tmp_path, fresh_kernels
+):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path))
+    bitonic = importlib.import_module("shoal._ops.sort.cpu.kernels.bitonic")
+    monkeypatch.setattr(bitonic, "REGISTER_PAIRS", register_pairs)
+    for length in 32, 500:
+        check_sorts(patterns("float32", length))
+
+
 def check_unique(x, consecutive, size=None):
     count, keys = len(x), ranks(x).reshape(len(x), -1)
     if consecutive:
@@ -197,7 +209,7 @@ def test_distinct_elements(dtype, consecutive, length, count):
 
 
 @WIDE
-@pytest.mark.parametrize("distinct", [2, 16, 17, 64, 65, RADIX - 1, RADIX])
+@pytest.mark.parametrize("distinct", [2, 24, 25, 64, 65, RADIX - 1, RADIX])
 def test_each_sort_of_the_hash_tables_entries(dtype, distinct):
     x = (np.random.default_rng(0).permutation(8 * RADIX) % distinct << 16).astype(dtype)
     with shoal.options(threads=1):

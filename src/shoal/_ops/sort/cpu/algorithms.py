@@ -109,8 +109,7 @@ class ShortSort(SortAlgorithm):
 
     @classmethod
     def suits(cls, params: Sort, x: Spec, is_strided: bool = False) -> bool:
-        is_costly = is_strided or 8 * x.dtype.size >= PAIR_BITS
-        longest = tuning.MAX_COSTLY_RANK_SORT_LENGTH if is_costly else tuning.MAX_RANK_SORT_LENGTH
+        longest = tuning.MAX_STRIDED_RANK_SORT_LENGTH if is_strided else tuning.MAX_RANK_SORT_LENGTH
         return x.shape[-1] <= longest or (
             x.shape[-1] <= tuning.MAX_SHORT_LENGTH
             and cls._selects(params, x)

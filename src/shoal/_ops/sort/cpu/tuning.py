@@ -3,9 +3,9 @@
 from shoal._core.dtypes import DType
 
 # Slices up to this length are sorted one in each lane, which takes quadratic work. The second
-# limit is for slices that would otherwise be transposed, or whose keys do not fit a pair.
-MAX_RANK_SORT_LENGTH = 16
-MAX_COSTLY_RANK_SORT_LENGTH = 32
+# limit is for slices that would otherwise be copied to a tile.
+MAX_RANK_SORT_LENGTH = 24
+MAX_STRIDED_RANK_SORT_LENGTH = 32
 # Up to this length, they may be selected from in that way. An index must fit the narrowest key.
 MAX_SHORT_LENGTH = 127
 # That takes a pass for each rank. It pays if a slice has this many elements for each rank, and the
