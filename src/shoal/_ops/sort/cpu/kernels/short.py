@@ -9,10 +9,11 @@ import numpy as np
 from shoal._core.dtypes import DTYPES, INT64, DType
 from shoal._ops.sort.cpu.records import Problem
 from shoal._ops.sort.cpu.tuning import MAX_SHORT_LENGTH, group_slices
-from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.compiler import Source, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.integers import minimum, select
 from shoal._runtime.cpu.lib.lanes import load, splat, store
 from shoal._runtime.cpu.lib.memory import address_of, as_bits, prefetch, stack_array
+from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.sort_keys import key_at, keys_of
 
 
@@ -26,6 +27,15 @@ def sort_groups(value: DType, index: DType, selects: bool) -> Source:
     zero, greatest = np.dtype(key.name).type(0), np.iinfo(key.name).max
     new_elements, new_table = (stack_array(each, MAX_SHORT_LENGTH * lanes) for each in (value, key))
     new_vector, new_offsets = stack_array(key, lanes), stack_array(INT64, lanes)
+
+    @inline
+    def write(
+        problem: Problem, target: int, elements: Pointer, order: Pointer, rank: int, lane: int
+    ) -> None:
+        at = order[rank * lanes + lane]
+        problem.indices[target] = at
+        if address_of(problem.values):
+            as_bits(problem.values)[target] = as_bits(elements)[at * lanes + lane]
 
     @no_unroll
     @kernel(x=value, values=value, indices=index)
@@ -64,10 +74,9 @@ def sort_groups(value: DType, index: DType, selects: bool) -> Source:
                     store(found, lanes, ranks)
                     for lane in range(count):
                         order[found[lane] * lanes + lane] = at
-
-            for rank in range(0 if selects else first, last):
-                chosen = order + rank * lanes
-                if selects:
+            else:
+                for rank in range(last):
+                    chosen = order + rank * lanes
                     lows, places = load(keys, lanes, lanes), splat(zero, lanes)
                     place = places
                     for at in range(1, length):
@@ -82,10 +91,18 @@ def sort_groups(value: DType, index: DType, selects: bool) -> Source:
                                 at += 1
                             chosen[lane], unseen[lane] = at, at + 1
                         keys[chosen[lane] * lanes + lane] = greatest
-                for lane in range(count if rank >= first else 0):
-                    target, at = targets[lane] + rank * stride, chosen[lane]
-                    indices[target] = at
-                    if address_of(values):
-                        as_bits(values)[target] = as_bits(elements)[at * lanes + lane]
+
+            # Write the outputs in the order of their addresses.
+            if stride == 1:
+                for lane in range(count):
+                    for rank in range(first, last):
+                        write(problem, targets[lane] + rank, elements, order, rank, lane)
+            else:
+                for rank in range(first, last):
+                    ahead = targets[0] + rank * stride + 2 * lanes
+                    prefetch(indices + ahead, lanes)
+                    prefetch(values + ahead, lanes)
+                    for lane in range(count):
+                        write(problem, targets[lane] + rank * stride, elements, order, rank, lane)
 
     return run
