@@ -264,6 +264,10 @@ class Tracer(MutableFramework):
         elif isinstance(value, Placeholder):
             self._escaping.add(id(value))
 
+    @property
+    def _runs_on_cpu(self) -> bool:
+        return DEVICES[self._device].props.backend == "cpu"
+
     def _queue(self) -> Any:
         program, device = self.program, self._device
         stream = 0 if device == "cpu" else program.python_word(self.eager.stream_getter(device))
@@ -272,7 +276,7 @@ class Tracer(MutableFramework):
     def _emit_scratch(self, queue: Any, size: int) -> Word:
         """Allocate memory that no array needs. For a little of it, `malloc` is much faster."""
         program, spec = self.program, Spec((size,), UINT8)
-        if self._device != "cpu":
+        if not self._runs_on_cpu:
             return self.eager.emit_empty(program, spec, self._device)[1]
         address, is_large = program.words([0]), sym_min(size // _MIN_ARRAY_SCRATCH_BYTES, 1)
         with program.when(is_large):
