@@ -129,6 +129,8 @@ def blocked_run(variant: Variant) -> ReduceRun:
     has_aux, initial_aux, write = partials(op, accumulator, position)
     is_valid, load_row, _, prefetch_vector, lead = loader(fused, lanes)
     span, absorb = fused.span or lanes, _span_absorber(variant)
+    # Beside a wide row, a prefetch costs less than a branch around it.
+    always_prefetches = fused.permuted or lanes >= MIN_SUBTOTAL_LANES
     lead = lead if tiled else MAX_PREFETCH_ROWS
     permuted, subtotals = fused.permuted, has_subtotals(variant)
     start, reloads = np.float32(0) if subtotals else identity, not subtotals
@@ -137,7 +139,7 @@ def blocked_run(variant: Variant) -> ReduceRun:
     @inline
     def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
         (segment, begin, end, num_rows, _), (output, positions, totals, auxes) = run, to
-        uncached = permuted | (inputs.data_rows * width > cached_elements)
+        uncached = always_prefetches | (inputs.data_rows * width > cached_elements)
         top, count = begin, end - begin
         while True:
             bottom = minimum(top + MAX_FLOAT32_TERMS, end) if has_blocks else end
