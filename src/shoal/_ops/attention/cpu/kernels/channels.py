@@ -138,11 +138,10 @@ def sum_runs(value: DType, score: Score, layout: Layout, adds_values: bool) -> S
                     else:
                         total = total + select(mine + theirs > 0, spread, spread * slope)
                     at += 1
-                if has_vector:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                    if begin < end:
-                        share = load(totals + column, left, lanes) + total * mine
-                        store(totals + column, left, share)
-                        total = total * load(vector + column, left, lanes)
+                if has_vector and begin < end:
+                    share = load(totals + column, left, lanes) + total * mine
+                    store(totals + column, left, share)
+                    total = total * load(vector + column, left, lanes)
                 if adds_values:
                     for at in range(begin, end):
                         theirs = load(values + (neighbors[at] * width + column), left, lanes)

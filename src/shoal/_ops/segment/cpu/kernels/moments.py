@@ -78,9 +78,8 @@ def add_rows(fused: FusedLoad, entry_size: int, uncached: bool, listed: bool) ->
                             prefetch(entries + np.int64(later) * entry_size, 1)
                         if in_range(ids[row], 0, num_segments):
                             add(entries + np.int64(ids[row]) * entry_size, data[row])
-                if checks:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                    if _has_extreme(data, begin, end):
-                        return 1
+                if checks and _has_extreme(data, begin, end):
+                    return 1
         return 0
 
     return run

@@ -169,9 +169,8 @@ def scalar_run(variant: Variant, lanes: int = LONG_LANES) -> ReduceRun:
         (_, begin, end, num_rows, _), (output, positions, totals, auxes) = run, to
         total, aux, top = splat(identity, 1), splat(initial_aux(begin), 1), begin
         while top < end:
-            if filters:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                if top >= begin + MIN_FILTERED_ROWS:
-                    top = skip_losers(inputs.data, top, end, lane_sum(total))
+            if filters and top >= begin + MIN_FILTERED_ROWS:
+                top = skip_losers(inputs.data, top, end, lane_sum(total))
             prefetch(inputs.data + (top + lead), lanes)
             inside = as_ints(lane_ids(lanes)) < minimum(end - top, lanes)
             values = load(inputs.data + top, num_rows - top, lanes)

@@ -149,11 +149,10 @@ def blocked_run(variant: Variant) -> ReduceRun:
                 left, at = minimum(width - column, span), top
                 total = splat(start, lanes)
                 aux = splat(initial_aux(inputs.order[begin] if permuted else begin), lanes)
-                if reloads:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                    if resumed:
-                        total = load(totals + column, left, lanes)
-                        if has_aux:
-                            aux = load(auxes + column, left, lanes)
+                if reloads and resumed:
+                    total = load(totals + column, left, lanes)
+                    if has_aux:
+                        aux = load(auxes + column, left, lanes)
                 while at < bottom:
                     if uncached:
                         prefetch_vector(inputs, at + ahead, num_rows, column, width)

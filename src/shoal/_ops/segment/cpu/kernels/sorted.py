@@ -131,11 +131,10 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
                     if prefills & inner:
                         fill_segments(outputs, written, top + 1, width, sizes)
                         written = top + 1
-                    if may_scan:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                        if short:
-                            scan(inputs, begin, bottom, outputs, width)
-                            begin = bottom
-                            continue
+                    if may_scan and short:
+                        scan(inputs, begin, bottom, outputs, width)
+                        begin = bottom
+                        continue
                     # The tail comes last, so the inner segments can use its carry as scratch.
                     carry, count = 2 * chunk + (segment != head), 0
                     own_totals, own_auxes = totals + carry * width, auxes + carry * width
@@ -153,10 +152,9 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
                             written = segment + 1
                         run, offset = (segment, row, begin, num_rows, mean_rows), segment * width
                         to = output + offset, positions + offset, own_totals, own_auxes
-                        if may_shorten:  # noqa: SIM102
-                            if short:
-                                reduce_short_run(inputs, run, to, width, True)
-                                continue
+                        if may_shorten and short:
+                            reduce_short_run(inputs, run, to, width, True)
+                            continue
                         count = reduce_run(inputs, run, to, width, inner)
                     counts[carry] = 0 if inner else count
             fill_segments(outputs, written, tail, width, sizes)
