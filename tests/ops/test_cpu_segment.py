@@ -187,6 +187,20 @@ def test_a_late_minimum_of_a_long_run_is_found(late, monkeypatch):
         assert index == data.argmin()
 
 
+@pytest.mark.parametrize("rows", [SEGMENTS, ROWS])
+@pytest.mark.parametrize("width", [1, 3, 19])
+def test_the_gradient_of_a_mean_is_rounded_once(rows, width):
+    rng = np.random.default_rng(0)
+    ids, cotangent = skewed_ids(rng, "unsorted")[:rows], rng.random((SEGMENTS, width), np.float32)
+    data, kept = torch.zeros(rows, width, requires_grad=True), (ids >= 0) & (ids < SEGMENTS)
+    with shoal.options(threads=3):
+        means = shoal.unsorted_segment_mean(data, torch.from_numpy(ids), SEGMENTS)
+        means.backward(torch.from_numpy(cotangent))
+    expected = np.zeros((rows, width), np.float32)
+    expected[kept] = cotangent[ids[kept]] / np.bincount(ids[kept])[ids[kept], None]
+    assert (data.grad.numpy() == expected).all()
+
+
 def test_a_plan_without_room_for_the_fallback_refuses_unsorted_ids():
     descriptor, ids = plans.SegmentSumDescriptor(ROWS, 1, ROWS), np.arange(ROWS)
     with pytest.raises(shoal.WorkspaceTooSmallError) as caught:

@@ -5,7 +5,7 @@ from typing import Any
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT64, INT64, bits_dtype
+from shoal._core.dtypes import FLOAT64, INT64, DType, bits_dtype
 from shoal._ops.grouping.cpu.base import PerRowAlgorithm
 from shoal._ops.grouping.cpu.kernels import ids as ids_kernels
 from shoal._ops.grouping.op import is_ordered
@@ -23,6 +23,8 @@ PRODUCT_NUMBERS_PER_ROW = 8
 SHORT_LANES = 4
 # Spare lanes cost more if they are divided too.
 MEAN_LANES = 8
+# From this many rows per segment on, a mean divides each segment once, and then copies it.
+MIN_DIVIDED_ROWS = 3
 
 
 class BroadcastRows(PerRowAlgorithm):
@@ -34,21 +36,32 @@ class BroadcastRows(PerRowAlgorithm):
         self.accumulator = FLOAT64 if self._mean else values.dtype
         self._traffic = self._num_rows * (self._width * values.dtype.size + self._id_dtype.size)
         self._counts = self._arena.take(self._mean * self._num_segments * INT64.size)
-        self.workspace_bytes = self._arena.size
-        value = values.dtype if self._mean else bits_dtype(values.dtype)
-        position = positions.dtype if positions else None
+        divides_first = self._mean and bool(self._num_rows >= MIN_DIVIDED_ROWS * values.shape[0])
+        self._quotients = self._arena.take(values.nbytes if divides_first else 0)
+        self.workspace_bytes, self._division_traffic = self._arena.size, 4 * values.nbytes
         self._count = Kernel(ids_kernels.count_rows, self._id_dtype)
-        lanes = MEAN_LANES if self._mean else LANES
+        self._divide = self._kernel(values.dtype, None, None, True) if divides_first else None
+        position, divides = positions.dtype if positions else None, self._mean and not divides_first
+        self._write = self._kernel(values.dtype, self._id_dtype, position, divides)
+
+    def _kernel(
+        self, dtype: DType, id_dtype: DType | None, position: DType | None, divides: bool
+    ) -> Kernel:
+        value, lanes = (dtype, MEAN_LANES) if divides else (bits_dtype(dtype), LANES)
         lanes = 1 if self._width == 1 else SHORT_LANES if self._width <= SHORT_LANES else lanes
-        variant = value, self._id_dtype, position, self._mean, lanes
-        self._write = Kernel(gradients.broadcast_rows, *variant)
+        return Kernel(gradients.broadcast_rows, value, id_dtype, position, divides, lanes)
 
     def run(self, queue: Queue, workspace: int, *operands: int) -> None:
         values, ids, positions, _, output = operands
         ids, counts = self._row_ids(queue, workspace, ids), workspace + self._counts
+        num_segments, quotients = self._num_segments, workspace + self._quotients
         if self._mean:
-            queue.call(self._count, ids, counts, self._num_rows, self._num_segments)
-        args = values, ids, positions, counts, output, self._num_segments, self._width
+            queue.call(self._count, ids, counts, self._num_rows, num_segments)
+        if self._divide:
+            division = values, 0, 0, counts, quotients, num_segments, self._width
+            queue.parallel(self._divide, num_segments, self._division_traffic, *division)
+            values = quotients
+        args = values, ids, positions, counts, output, num_segments, self._width
         queue.parallel(self._write, self._num_rows, self._traffic, *args)
 
 

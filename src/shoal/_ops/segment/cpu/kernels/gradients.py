@@ -25,18 +25,22 @@ class BroadcastArgs(NamedTuple):
 
 
 def broadcast_rows(
-    value: DType, id_dtype: DType, position: DType | None, mean: bool, lanes: int
+    value: DType, id_dtype: DType | None, position: DType | None, mean: bool, lanes: int
 ) -> Source:
-    """Copy to each row the values of its segment. Later rows overwrite the excess of a vector."""
+    """Copy to each row the values of its segment. Later rows overwrite the excess of a vector.
+
+    Without an `id_dtype`, each row is its own segment.
+    """
     masked, zero, tiled = position is not None, reducer("sum", value).identity, lanes > 1
+    has_ids, integers = id_dtype is not None, {"ids": id_dtype or INT64, "counts": INT64}
 
     @no_unroll
-    @kernel(values=value, ids=id_dtype, positions=position or INT64, counts=INT64, output=value)
+    @kernel(values=value, positions=position or INT64, output=value, **integers)
     def broadcast(first: int, last: int, args: BroadcastArgs, width: int) -> None:
         values, ids, positions, counts, output, num_segments = args
         width = width if tiled else 1
         for row in range(first, last):
-            to, segment = row * width, np.int64(ids[row])
+            to, segment = row * width, np.int64(ids[row]) if has_ids else row
             if not in_range(segment, 0, num_segments):
                 fill_range(output, to, to + width, zero)
                 continue
