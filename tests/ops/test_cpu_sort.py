@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import math
 
 import ml_dtypes
 import numpy as np
@@ -221,7 +220,7 @@ def test_each_sort_of_the_hash_tables_entries(dtype, distinct):
 def test_tables_that_fill_although_the_sample_repeats(dtype, distinct):
     x = np.zeros(4 * HASHED, dtype)
     x[-distinct:] = np.arange(distinct) << 12  # too far apart for a slot each
-    x[:: len(x) // min(unique_tuning.SAMPLE_FACTOR * math.isqrt(len(x)), HASHED // 2)] = 0
+    x[:: unique_tuning.MIN_SAMPLE_STEP] = 0
     with shoal.options(threads=2):
         check_unique(x, False)
 
@@ -235,6 +234,13 @@ def test_direct_address_tables(dtype, low, span):
     with shoal.options(threads=3):
         for size in None, 50:
             check_unique(offsets.astype(dtype) + np.array(low, dtype), False, size)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+def test_integers_sorted_without_their_positions(dtype):
+    for x in patterns(dtype, unique_tuning.MIN_DIGIT_SORT_ELEMENTS + 1):
+        found, expected = (each.unique(x, return_counts=True) for each in (shoal, np))
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_a_slot_keeps_the_bits_of_the_first_zero():

@@ -18,7 +18,7 @@ from shoal._ops.sort.cpu.algorithms import KeyStats
 from shoal._ops.sort.cpu.tuning import MAX_PARTS
 from shoal._ops.sort.op import Sort
 from shoal._ops.unique.cpu import tuning
-from shoal._ops.unique.cpu.kernels import lexsort, run_length, tables
+from shoal._ops.unique.cpu.kernels import digits, lexsort, run_length, tables
 from shoal._ops.unique.cpu.records import DirectTables, Outputs, Runs
 from shoal._ops.unique.op import Unique
 from shoal._runtime.cpu.elements import compare_dtype
@@ -182,6 +182,19 @@ class CountElements(SortAndEncode):
         self._write_keys = Kernel(tables.write_keys, *dtypes)
         self._look_up = Kernel(tables.look_up_ranks, *dtypes)
 
+    def _sort(self, queue: Queue, workspace: int, keys: int, count: int) -> Runs:
+        """Equal integers are interchangeable, so they need no order unless it is an output."""
+        needs_order = self._value.is_float or self._params.inverse or self._params.first
+        if (
+            needs_order
+            or self._value.size != INT32.size
+            or not (tuning.MIN_DIGIT_SORT_ELEMENTS <= count < tuning.MAX_DIGIT_SORT_ELEMENTS)
+        ):
+            return super()._sort(queue, workspace, keys, count)
+        result, spare = workspace + self._keys, workspace + self._order
+        queue.call(Kernel(digits.sort_values, self._value), keys, result, spare, count)
+        return self._runs(workspace, result, 0, count)
+
     @property
     def _num_tables(self) -> int:
         threads = min(current_options().threads, MAX_PARTS)
@@ -257,7 +270,7 @@ class HashElements(CountElements):
 
         program, count, parts = queue.program, self._count, self._num_tables
         capacity = self._max_entries // parts
-        sample = sym_min(tuning.SAMPLE_FACTOR * isqrt(count), self._max_entries // 2)
+        sample = sym_min(tuning.SAMPLE_FACTOR * isqrt(count), count // tuning.MIN_SAMPLE_STEP)
         insert(0, 1, sample, 2 * sample)
         with program.when(program.load(workspace) <= capacity):
             insert(outputs.inverse, parts, count, capacity)
