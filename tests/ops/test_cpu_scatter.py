@@ -136,11 +136,14 @@ def test_threads_do_not_change_the_bits(shape, axis, dim_size, broadcast):
 
 @pytest.mark.parametrize("shape", [(3000,), (3000, 3)])
 @pytest.mark.parametrize(("op", "include_self"), [("sum", True), ("max", False), ("mean", True)])
-def test_threads_split_the_indices_of_a_large_target(shape, op, include_self, retune):
+@pytest.mark.parametrize(("always", "threads"), [(True, 3), (False, 3), (False, 7)])
+def test_threads_split_the_indices_of_a_large_target(
+    shape, op, include_self, always, threads, retune
+):
     retune(queue, BYTES_PER_THREAD=1)
-    retune(tuning, MIN_SPLIT_TARGET_BYTES=0)
+    retune(tuning, MIN_SHARED_TARGET_BYTES=0, MIN_SPLIT_TARGET_BYTES=0 if always else 1 << 30)
     target, index, updates = problem(shape, 0, 500, "float32", True, np.random.default_rng(0))
-    with shoal.options(threads=3):
+    with shoal.options(threads=threads):
         result = shoal.scatter_reduce(target, 0, index, updates, op, include_self=include_self)
     np.testing.assert_allclose(result, scattered(target, 0, index, updates, op, include_self), 2e-7)
 

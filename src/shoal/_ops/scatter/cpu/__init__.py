@@ -1,14 +1,15 @@
 """Selects the CPU's algorithm for a gather or a scatter."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, DType
 from shoal._core.primitive import NoOp
 from shoal._ops.scatter.cpu import segments, tuning
-from shoal._ops.scatter.cpu.algorithms import Direct, Problem, Staged, UnlessHot
-from shoal._ops.scatter.cpu.tiling import Tiling, plan_tiling
+from shoal._ops.scatter.cpu.algorithms import Direct, Problem, SplitAmongMany, Staged, UnlessHot
+from shoal._ops.scatter.cpu.tiling import Axis, Tiling, plan_tiling
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter, drop_axis
 from shoal._runtime.cpu.elements import accumulator_dtype, has_exponent, load_dtype
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
@@ -69,23 +70,41 @@ def _scatters(
             yield segments.ReduceSegments(params.op, problem, tiling)
         sized = tiling.sized(total.size)
         if _staging_pays(sized) or (total is not problem.element and _is_densely_indexed(sized)):
-            yield Staged(problem, sized, total, False, tuning.MAX_BUFFERS)
+            build = partial(
+                Staged, problem, accumulator=total, hashed=False, buffers=tuning.MAX_BUFFERS
+            )
+            yield _split_if_large(build, sized, total)
         yield _direct(problem, tiling, total)
         return
     hashed = _hashing_pays(tiling)
     sized = tiling.sized(total.size, hashed)
     for buffers in (tuning.MAX_BUFFERS, tuning.FEW_BUFFERS, 1):
-        yield Staged(problem, sized, total, hashed, buffers)
+        build = partial(Staged, problem, accumulator=total, hashed=hashed, buffers=buffers)
+        yield build(sized) if hashed else _split_if_large(build, sized, total)
     slices = tiling._replace(order="along")
     yield Staged(problem, slices, total, _hashing_pays(slices), 1)
 
 
-def _direct(problem: Problem, tiling: Tiling, total: DType) -> Direct:
-    sized = tiling.sized(total.size)
-    large = sized.dim_size * total.size >= tuning.MIN_SPLIT_TARGET_BYTES
-    if large and sized.tiles == sized.width == 1:
-        sized = sized._replace(order="rows")  # rows of one element let threads split the indices
-    return Direct(problem, sized, total)
+def _direct(problem: Problem, tiling: Tiling, total: DType) -> Algorithm:
+    return _split_if_large(
+        lambda each: Direct(problem, each, total), tiling.sized(total.size), total
+    )
+
+
+def _split_if_large(build: Callable[[Tiling], Direct], tiling: Tiling, total: DType) -> Algorithm:
+    """Let threads split the indices of narrow tiles that outgrow one core's cache."""
+    size, rows = tiling.dim_size * tiling.width * total.size, tiling.order == "rows"
+    if size < tuning.MIN_SHARED_TARGET_BYTES or tiling.width > tuning.MAX_NARROW_WIDTH:
+        return build(tiling)
+    if not (rows or tiling.tiles == tiling.width == 1):
+        return build(tiling)
+    # A single slice is a column of rows that have one element each.
+    axes = tiling.axes if rows else (Axis(1, 1, 0, 1),)
+    split = build(tiling._replace(axes=axes, order="rows", filters=True))
+    if size < tuning.MIN_SPLIT_TARGET_BYTES:
+        return SplitAmongMany(build(tiling), split, tuning.MIN_SPLIT_THREADS)
+    # Filtered rows are prefetched, which pays even on one thread, unless staging sweeps them all.
+    return SplitAmongMany(build(tiling), split, 2) if isinstance(split, Staged) else split
 
 
 def _is_densely_indexed(tiling: Tiling) -> bool:

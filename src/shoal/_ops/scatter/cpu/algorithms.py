@@ -39,15 +39,13 @@ class Direct(Algorithm):
     def __init__(self, problem: Problem, tiling: Tiling, accumulator: DType) -> None:
         self.name, self.accumulator = tiling.order, accumulator
         self._problem, self._tiling = problem, tiling
-        target_bytes = tiling.dim_size * tiling.width * accumulator.size
-        large = problem.scatter and target_bytes >= tuning.MIN_SPLIT_TARGET_BYTES
-        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH and not large
+        self._narrow = tiling.width <= tuning.MAX_NARROW_WIDTH and not tiling.filters
         self._applied, self._offsets = tiling.strides, dict[str, int]()
         self._kernels = self._apply_kernels(problem.element, problem.indices.dtype, None)
         self._run_tiles = Kernel(tiles.run_tiles, False)
         self._tiles = self._tasks = tiling.tiles
         self._buffer_bytes = 0
-        self._traffic = prod(problem.indices.shape) * _bytes_per_update(problem, tiling)
+        self.traffic = prod(problem.indices.shape) * _bytes_per_update(problem, tiling)
         divisible = not problem.scatter or (tiling.order == "rows" and not self._narrow)
         self._splits_tiles = divisible and self._tiles < tuning.MIN_TILES
 
@@ -59,14 +57,14 @@ class Direct(Algorithm):
             partition = BY_INDEX if self._problem.scatter else BY_POSITION
             size = self._tiling.dim_size if self._problem.scatter else self._tiling.along.size
         else:  # with one task for each thread, the tiles are shared evenly
-            size = queue.count_parts(self._tasks, self._traffic)
+            size = queue.count_parts(self._tasks, self.traffic)
         job = self._job(queue, partition, size)
         arguments = target, index, values, workspace, job, initial - target
-        queue.parallel(self._run_tiles, size, self._traffic, *arguments)
+        queue.parallel(self._run_tiles, size, self.traffic, *arguments)
 
     def _reserve(self, buffers: int, buffer_bytes: int) -> None:
         """Give each task a buffer in the workspace. There are at most `buffers` tasks."""
-        buffers = sym_min(buffers, sym_max(self._traffic // BYTES_PER_TEAM_THREAD, 1))
+        buffers = sym_min(buffers, sym_max(self.traffic // BYTES_PER_TEAM_THREAD, 1))
         self._tasks, self._buffer_bytes = sym_min(self._tiles, buffers), buffer_bytes
         self.workspace_bytes = self._tasks * buffer_bytes
 
@@ -81,7 +79,7 @@ class Direct(Algorithm):
             builder = apply.to_narrow_rows if self._narrow else apply.to_rows
             shape = [min(next_power_of_2(self._tiling.width), LANES)]
         elif self._tiling.shares_indices and (strides.indexed, strides.index_outer) == (1, 0):
-            builder, shape = apply.to_slices, []
+            builder, shape = apply.to_slices if scatter else apply.from_slices, []
         else:
             across = order == "across"
             contiguous = strides.index_inner == strides.values_inner == 1
@@ -175,6 +173,26 @@ class Staged(Direct):
             self._kernels["copy_out"] = Kernel(staging.copy_tile, True, *copy)
         if hashed:
             self._kernels["label"] = Kernel(staging.label_elements, indices.dtype, rows)
+
+
+class SplitAmongMany(Algorithm):
+    """Runs `split` if it would get at least `threads` threads, and otherwise `whole`.
+
+    Each thread of `split` reads every index, and applies those in one range of the target. Both
+    algorithms give the same bits.
+    """
+
+    def __init__(self, whole: Direct, split: Direct, threads: int) -> None:
+        self.name, self.accumulator = whole.name, whole.accumulator
+        self._whole, self._split, self._threads = whole, split, threads
+        self.copies_input = whole.copies_input
+        self.workspace_bytes = sym_max(whole.workspace_bytes, split.workspace_bytes)
+
+    def run(self, queue: Queue, workspace: int, *operands: int) -> None:
+        many = queue.count_parts(self._threads, self._split.traffic) // self._threads
+        for chosen, algorithm in (1 - many, self._whole), (many, self._split):
+            with queue.program.when(chosen):
+                algorithm.run(queue, workspace, *operands)
 
 
 class UnlessHot(Algorithm):

@@ -94,6 +94,7 @@ class Tiling(NamedTuple):
     along: Axis  # the indexed axis, with the size that `index` has on it
     dim_size: int  # the target's size on that axis
     order: Order
+    filters: bool = False  # whether even narrow rows are filtered, so that threads can split a tile
 
     @property
     def columns(self) -> Axis:
@@ -122,7 +123,7 @@ class Tiling(NamedTuple):
         if self.order != "along" or self.columns.indices or self.along[1:] != (1, 1, 1):
             return False
         many = self.columns.size >= tuning.MIN_TILES * tuning.SHARING_SLICES
-        return many and self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
+        return many and 0 < self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
 
     @property
     def strides(self) -> Strides:

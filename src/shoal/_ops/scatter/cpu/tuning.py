@@ -48,6 +48,9 @@ MAX_SHARING_DIM_SIZE = 1 << 11
 MAX_NARROW_WIDTH = 8
 # They do split it for a target of this size, because an update then mostly waits for memory.
 MIN_SPLIT_TARGET_BYTES = 1 << 24
+# With this many threads they split a smaller one too, whose ranges then fit their own caches.
+MIN_SPLIT_THREADS = 4
+MIN_SHARED_TARGET_BYTES = 1 << 20
 # The prefetch distance of staging. A longer one hides more latency, but takes more cache.
 PREFETCH_RUNS = 16
 # With more elements of a slice for each update, most of a prefetched slice would go unused.

@@ -9,19 +9,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shoal._core.dtypes import INT64
+from shoal._core.dtypes import INT32, INT64
 from shoal._ops.scatter.cpu.kernels.tiles import Tile, strides_at
 from shoal._ops.scatter.cpu.tiling import Variant
-from shoal._ops.scatter.cpu.tuning import GROUP, MAX_PREFETCHED_PER_UPDATE, SHARING_SLICES
+from shoal._ops.scatter.cpu.tuning import (
+    GROUP,
+    MAX_NARROW_WIDTH,
+    MAX_PREFETCHED_PER_UPDATE,
+    SHARING_SLICES,
+)
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel, no_unroll
-from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum
-from shoal._runtime.cpu.lib.lanes import load, splat, store
+from shoal._runtime.cpu.lib.gathers import compress_in_range, gather_all
+from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum, select
+from shoal._runtime.cpu.lib.lanes import converter, load, splat, store
 from shoal._runtime.cpu.lib.memory import fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.lib.scaled import multiplier
-from shoal._runtime.cpu.tuning import BATCH_ROWS, MAX_PREFETCH_ROWS, PREFETCH_BYTES
+from shoal._runtime.cpu.tuning import BATCH_ROWS, LANES, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
 
 def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) -> Source:
@@ -86,7 +92,7 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
 
 
 def to_slices(variant: Variant) -> Source:
-    """Apply each index to several contiguous slices, which all have the same indices.
+    """Scatter to several contiguous slices, which all have the same indices.
 
     They share its load and its range check, and their updates do not wait for each other. As in
     `to_elements`, an index is loaded before the stores that precede its use.
@@ -120,6 +126,28 @@ def to_slices(variant: Variant) -> Source:
     return apply
 
 
+def from_slices(variant: Variant) -> Source:
+    """Gather from slices like those of `to_slices`, a vector of indices at a time."""
+    as_longs, as_ints = converter(INT64), converter(INT32)
+
+    @no_unroll
+    @_tile_kernel(variant)
+    def apply(tile: Tile) -> None:
+        target, index, values, _, slices, length, _, high, record = tile
+        strides = strides_at(record)
+        for first in range(0, slices, SHARING_SLICES):
+            for at in range(0, length, LANES):
+                idx = as_longs(load(index + at, length - at, LANES))
+                inside = (idx >= 0) & (idx < high)
+                safe = select(inside, as_ints(idx), as_ints(splat(0, LANES)))
+                for row in range(first, minimum(first + SHARING_SLICES, slices)):
+                    found = gather_all(target + row * strides.target_outer, safe)
+                    out = values + (row * strides.values_outer + at)
+                    store(out, length - at, select(inside, found, found ^ found))
+
+    return apply
+
+
 def to_rows(variant: Variant, lanes: int) -> Source:
     """Apply one index to each row, which is contiguous in the values and in the target.
 
@@ -128,6 +156,7 @@ def to_rows(variant: Variant, lanes: int) -> Source:
     """
     gathers, act = variant.action == "gather", _action(variant, lanes)
     counted = variant.counter is not None and variant.op == "mean"
+    narrow = lanes <= MAX_NARROW_WIDTH  # then filtering is most of a scatter's work
     batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // variant.value.size
 
     @no_unroll
@@ -137,8 +166,11 @@ def to_rows(variant: Variant, lanes: int) -> Source:
         strides = strides_at(record)
         kept, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
         for begin in range(0, rows, BATCH_ROWS):
-            size = 0
-            for row in range(begin, minimum(begin + BATCH_ROWS, rows)):
+            size, first, end = 0, begin, minimum(begin + BATCH_ROWS, rows)
+            if narrow:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
+                if strides.index_outer == 1:
+                    size, first = compress_in_range(kept, index, begin, end, low, high), end
+            for row in range(first, end):
                 inside = in_range(index[row * strides.index_outer], low, high)
                 kept[size] = row
                 size += inside
