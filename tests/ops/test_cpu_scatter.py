@@ -7,7 +7,7 @@ import torch
 
 import shoal
 from shoal import plans
-from shoal._ops.scatter.cpu import tuning
+from shoal._ops.scatter.cpu import algorithms, tuning
 from shoal._runtime.cpu import queue
 
 UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -83,6 +83,17 @@ def test_gather(layout, broadcast):
         expected = np.zeros(shape, target.dtype)
         expected[inside] = target[elements]
         np.testing.assert_array_equal(shoal.gather(target, axis, index), expected)
+
+
+@pytest.mark.parametrize("vectors", [False, True])
+@pytest.mark.parametrize("length", [2, 16, 37])
+def test_gather_from_slices_that_share_their_indices(vectors, length, retune):
+    retune(algorithms, has_feature=lambda _: vectors)
+    target = np.arange(1, 1 + 35 * 9, dtype=np.float32).reshape(35, 9)
+    index = np.resize([8, 2**32 + 1, 0, -1, 9, 3, -(2**63)], length)
+    expected = np.where((index >= 0) & (index < 9), target[:, index.clip(0, 8)], 0)
+    found = shoal.gather(target, 1, np.broadcast_to(index, expected.shape))
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import BYTES_PER_TEAM_THREAD, Queue
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, LANES
 from shoal._runtime.native import Word
+from shoal._runtime.native.linker import has_feature
 from shoal._runtime.symbols import sym_max, sym_min
 
 EXACT_FLOAT32_COUNTS = 2**24
@@ -65,8 +66,9 @@ class Direct(Algorithm):
     def _reserve(self, buffers: int, buffer_bytes: int) -> None:
         """Give each task a buffer in the workspace. There are at most `buffers` tasks."""
         buffers = sym_min(buffers, sym_max(self.traffic // BYTES_PER_TEAM_THREAD, 1))
-        self._tasks, self._buffer_bytes = sym_min(self._tiles, buffers), buffer_bytes
-        self.workspace_bytes = self._tasks * buffer_bytes
+        self._tasks = sym_min(self._tiles, buffers)
+        self._buffer_bytes = buffer_bytes + tuning.BUFFER_GAP_BYTES
+        self.workspace_bytes = self._tasks * self._buffer_bytes - tuning.BUFFER_GAP_BYTES
 
     def _apply_kernels(
         self, total: DType, index: DType, counter: DType | None
@@ -79,7 +81,9 @@ class Direct(Algorithm):
             builder = apply.to_narrow_rows if self._narrow else apply.to_rows
             shape = [min(next_power_of_2(self._tiling.width), LANES)]
         elif self._tiling.shares_indices and (strides.indexed, strides.index_outer) == (1, 0):
-            builder, shape = apply.to_slices if scatter else apply.from_slices, []
+            # Vector gathers take elements of 4 or 8 bytes, and before AVX-512 they are often slow.
+            vectors = not scatter and element.size >= 4 and has_feature("avx512f")
+            builder, shape = apply.from_slices if vectors else apply.to_slices, []
         else:
             across = order == "across"
             contiguous = strides.index_inner == strides.values_inner == 1
@@ -246,6 +250,5 @@ def _bytes_per_update(problem: Problem, tiling: Tiling) -> int:
     if tiling.order == "rows":
         return 2 * size
     target_bytes = sym_min(tiling.dim_size * size // tiling.along.size, CACHE_LINE_BYTES)
-    if tiling.shares_indices:
-        return size + sym_max(target_bytes, size)
-    return problem.indices.dtype.size + size + sym_max(target_bytes, size)
+    index_bytes = problem.indices.dtype.size // (2 if tiling.shares_indices else 1)
+    return index_bytes + size + sym_max(target_bytes, size)

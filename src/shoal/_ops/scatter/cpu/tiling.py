@@ -40,6 +40,7 @@ class Strides(NamedTuple):
     target_inner: int
     index_inner: int
     values_inner: int
+    next_slice: int  # the offset of the slice to prefetch
 
 
 class Job(NamedTuple):
@@ -129,11 +130,12 @@ class Tiling(NamedTuple):
     def strides(self) -> Strides:
         along, columns = self.along._replace(target=0), self.columns
         outer, inner = (columns, along) if self.order == "along" else (along, columns)
-        return Strides(self.along.target, *outer[1:], *inner[1:])
+        return Strides(self.along.target, *outer[1:], *inner[1:], outer.target)
 
     def staged_strides(self, hashed: bool) -> Strides:
         """Return the strides with a tile's copy as the target, and any labels as the index."""
-        strides, along = self.strides, self.order == "along"
+        # A copy is in the cache already, and prefetching past it would disturb another thread's.
+        strides, along = self.strides._replace(next_slice=0), self.order == "along"
         if hashed and self.order == "rows":
             return strides._replace(indexed=self.width, index_outer=1)
         if hashed:

@@ -21,6 +21,8 @@ MIN_TILES = 8
 # More staging buffers keep more threads busy, but take more workspace.
 MAX_BUFFERS = 32
 FEW_BUFFERS = 4  # for a plan whose workspace is limited
+# The space between buffers, which keeps a core from prefetching lines that another one writes.
+BUFFER_GAP_BYTES = 2048
 
 # The segment kernels' privatized outputs pay off for rows this narrow and this numerous.
 MAX_SEGMENT_WIDTH = 16

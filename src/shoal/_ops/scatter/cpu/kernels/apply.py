@@ -61,7 +61,7 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
             row_values = values + row * strides.values_outer
             elements = target + row * strides.target_outer
             row_counts = counts + row * strides.target_outer
-            at, next_slice = 0, elements + strides.target_outer
+            at, next_slice = 0, elements + strides.next_slice
             while at + GROUP <= inner:
                 prefetch(row_index + index_lead, GROUP)
                 prefetch(row_values + values_lead, GROUP)
@@ -92,7 +92,7 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
 
 
 def to_slices(variant: Variant) -> Source:
-    """Scatter to several contiguous slices, which all have the same indices.
+    """Apply each index to several contiguous slices, which all have the same indices.
 
     They share its load and its range check, and their updates do not wait for each other. As in
     `to_elements`, an index is loaded before the stores that precede its use.
@@ -127,7 +127,7 @@ def to_slices(variant: Variant) -> Source:
 
 
 def from_slices(variant: Variant) -> Source:
-    """Gather from slices like those of `to_slices`, a vector of indices at a time."""
+    """Gather from slices like those of `to_slices`, with the processor's vector gathers."""
     as_longs, as_ints = converter(INT64), converter(INT32)
 
     @no_unroll

@@ -18,7 +18,7 @@ from shoal._runtime.cpu.lib.lanes import any_true, load, splat, store
 from shoal._runtime.cpu.lib.memory import as_bits, fill_range, prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.scaled import ldexp
-from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, PREFETCH_BYTES
+from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
 
 
 def label_elements(index_dtype: DType, rows: bool) -> Source:
@@ -133,7 +133,7 @@ def copy_tile(
     """
     counted, scaled, single = counter is not None, counter is INT64, hashed and not rows
     by_run = rows and counted and not scaled
-    merges, lead = not (hashed or by_run), PREFETCH_BYTES // value.size
+    merges = not (hashed or by_run)
 
     def copy_in(
         initial: Pointer, target: Pointer, totals: Pointer, counts: Pointer, left: int
@@ -189,8 +189,6 @@ def copy_tile(
             start = offsets[run] if hashed else run * run_step
             ahead = minimum(run + PREFETCH_RUNS, last - 1)
             next_start = offsets[ahead] if hashed else ahead * run_step
-            if next_start == start:  # the next tile usually follows
-                next_start += lead * element_step
             later = (target if copies_out else initial) + next_start
             at = 0
             while at < inner:
