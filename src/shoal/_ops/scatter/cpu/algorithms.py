@@ -15,6 +15,7 @@ from shoal._ops.scatter.op import Scatter
 from shoal._runtime.cpu.elements import has_exponent, reduce_dtype
 from shoal._runtime.cpu.jit import Kernel
 from shoal._runtime.cpu.queue import BYTES_PER_TEAM_THREAD, Queue
+from shoal._runtime.cpu.threads import WORKERS
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, LANES
 from shoal._runtime.native import Word
 from shoal._runtime.native.linker import has_feature
@@ -65,6 +66,7 @@ class Direct(Algorithm):
 
     def _reserve(self, buffers: int, buffer_bytes: int) -> None:
         """Give each task a buffer in the workspace. There are at most `buffers` tasks."""
+        buffers = min(buffers, max(WORKERS, tuning.FEW_BUFFERS))
         buffers = sym_min(buffers, sym_max(self.traffic // BYTES_PER_TEAM_THREAD, 1))
         self._tasks = sym_min(self._tiles, buffers)
         self._buffer_bytes = buffer_bytes + tuning.BUFFER_GAP_BYTES
