@@ -8,6 +8,7 @@ from array import array
 import pytest
 from hypothesis import given, settings, strategies as st
 
+import shoal
 from shoal._core.algorithm import choose_algorithm
 from shoal._core.symbolic import tree_map
 from shoal._runtime import runner, symbols
@@ -150,7 +151,12 @@ def test_traced_selection_is_direct_selection_on_both_sides_of_every_threshold(n
 
     first, programs = 5, 0
     while first < LARGEST:
-        executable, log = traced(*choices, *sizes(first), symbolic=True)
+        try:
+            executable, log = traced(*choices, *sizes(first), symbolic=True)
+        except shoal.InvalidProblemError:  # the size has outgrown the problem's int32 results
+            if first < 2**31:
+                raise
+            break
         last, step = first, 1
         while step:  # gallop to a size that it does not serve, and back
             served = last + step < LARGEST and run(executable, *sizes(last + step))
