@@ -14,14 +14,12 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.distributed.tensor.debug import CommDebugMode
 
 import shoal
-from tests.cases import derivatives
+from tests.cases import derivatives, each, samples
 from tests.support.backends import Backend
 from tests.support.checks import as_tuple, refused
 from tests.support.sharded import (
     PROBLEMS,
     assert_as_on_one_device,
-    each_row,
-    every_function,
     map_arrays,
     pattern,
     sizes_in,
@@ -148,7 +146,8 @@ def variants(arguments):
         )
 
 
-@every_function
+@pytest.mark.exhaustive
+@samples()
 @in_workers
 def test_results(backend, sample):
     operation, arguments = sample.operation, sample.arguments()
@@ -157,7 +156,8 @@ def test_results(backend, sample):
         assert_all_agree(operation(**sharded), expected, operation)
 
 
-@each_row("answer", "ANSWERS", lambda x: x.operation.name in ("segment_max", "segment_var"))
+@pytest.mark.exhaustive
+@each("answer", "ANSWERS")
 @in_workers
 def test_edge_cases(backend, answer):
     for sharded in variants(answer.arguments):
@@ -180,6 +180,7 @@ def test_gradients(backend, sample, by):
 DATA, IDS = PROBLEMS["sum"].inputs
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("name", ["mean", "max", "softmax", "scatter_max", "segment_topk"])
 @pytest.mark.parametrize("length", [0, 1, 7])
 @in_workers
@@ -190,6 +191,34 @@ def test_empty_and_uneven_shards(name, length):
     assert_all_agree(results, with_gradient(function, *map(HOST.array, inputs)))
 
 
+@pytest.mark.pooled
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: shoal.segment_log_softmax(x, offsets=[0, 0]),
+        lambda x: shoal.segment_sum(x, offsets=[0, 0], weights=x, skip_nan=True),
+        lambda x: shoal.kthvalue(x, 1),
+    ],
+    ids=["log_softmax", "weights", "kthvalue"],
+)
+@in_workers
+def test_no_rank_has_a_row(call):
+    results = with_gradient(call, split(DATA[:0], 0))
+    assert_all_agree(results, with_gradient(call, HOST.array(DATA[:0])))
+    assert results[-1].placements == (Shard(0),)
+
+
+@pytest.mark.pooled
+@in_workers
+def test_a_gathered_input_without_a_derivative():
+    def function(x):
+        return shoal.histogram(x, 4, (-2, 3), weights=x + 4)
+
+    results = with_gradient(function, split(DATA[:7], 0))
+    assert_all_agree(results, with_gradient(function, HOST.array(DATA[:7])))
+
+
+@pytest.mark.pooled
 @pytest.mark.parametrize("op", ["sum", "avg", "max"])
 @in_workers
 def test_partial_inputs_are_reduced_first(op):
@@ -201,6 +230,7 @@ def test_partial_inputs_are_reduced_first(op):
     assert_all_agree(with_gradient(function, x, split(ids, 0)), expected)
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("name", ["softmax", "edge_weights", "heads"])
 @in_workers
 def test_second_derivatives(name):
@@ -215,6 +245,7 @@ def test_second_derivatives(name):
     assert_all_agree(curvature(*map(split, inputs, axes)), curvature(*map(HOST.array, inputs)))
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("name", ["mean", "max", "topk"])
 @in_workers
 def test_torch_compile(name):
@@ -224,12 +255,14 @@ def test_torch_compile(name):
     assert_all_agree(results, with_gradient(function, *map(HOST.array, inputs)))
 
 
+@pytest.mark.pooled
 @in_workers
 def test_partial_sums_are_rounded_once_and_repeat():
     x = split(np.float16([6e4, 6e4, 2048, 1, -6e4, -6e4, -2048, 0.5]), 0)
     assert [shoal.segment_sum(x, offsets=[0, 8]).to_local().item() for _ in range(3)] == [1.5] * 3
 
 
+@pytest.mark.pooled
 @in_workers
 def test_the_first_zero_wins_a_tie():
     x = split(np.float32([[-0.0, 0.0], [0.0, -0.0]]), 0)
@@ -237,6 +270,7 @@ def test_the_first_zero_wins_a_tie():
         assert function(x, [0, 0]).to_local().signbit().tolist() == [[True, False]]
 
 
+@pytest.mark.pooled
 @in_workers
 def test_an_automatic_range_gathers_nothing():
     x = split(DATA, 0)
@@ -248,12 +282,14 @@ def test_an_automatic_range_gathers_nothing():
     assert [str(op) for op in mode.get_comm_counts()] == ["c10d_functional.all_reduce"]
 
 
+@pytest.mark.pooled
 @in_workers
 def test_a_named_rule_reads_the_same_values_on_every_rank():
     expected = shoal.histogram(HOST.array(DATA[:9, 0]), "stone", (-2, 2))
     assert_all_agree(shoal.histogram(split(DATA[:9, 0], 0), "stone", (-2, 2)), expected)
 
 
+@pytest.mark.pooled
 @in_workers
 def test_numpy_arrays_are_replicated_and_out_is_written():
     expected = shoal.unsorted_segment_sum(HOST.array(DATA), IDS)
@@ -263,6 +299,7 @@ def test_numpy_arrays_are_replicated_and_out_is_written():
     assert (out.full_tensor().tolist(), out.placements) == ([3, 1, 6], (Shard(0),))
 
 
+@pytest.mark.pooled
 @in_workers
 def test_every_rank_refuses():
     x, ids, name = split(DATA, 0), split(IDS, 0), "segment_sum"
@@ -281,6 +318,7 @@ def test_every_rank_refuses():
         )
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("name", ["mean", "max", "topk"])
 @in_workers
 def test_a_mesh_with_two_axes(name):

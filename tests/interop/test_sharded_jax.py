@@ -8,17 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import AxisType, Mesh, NamedSharding
 
 import shoal
-from tests.cases import derivatives
+from tests.cases import derivatives, samples
 from tests.support.checks import as_tuple, is_float
 from tests.support.sharded import (
     PROBLEMS,
     N,
     W,
     assert_as_on_one_device,
-    every_function,
     map_arrays,
     pattern,
     sizes_in,
@@ -78,11 +77,16 @@ def assert_all_agree(got, expected, operation=None):
         assert_as_on_one_device(np.asarray(one), np.asarray(other), operation)
 
 
-@each_kind
 @pytest.mark.parametrize("name", PROBLEMS)
 @in_workers
-def test_nothing_is_gathered(name, kind):
-    problem, mesh = PROBLEMS[name], mesh_of(kind)
+def test_nothing_is_gathered(name):
+    """One case has both kinds of mesh, so a short run samples the same problems as for DTensor."""
+    for kind in "Explicit", "Auto":
+        assert_nothing_is_gathered(name, mesh_of(kind))
+
+
+def assert_nothing_is_gathered(name, mesh):
+    problem = PROBLEMS[name]
     function = with_gradient(problem.function)
     arrays = [split(mesh, *pair) for pair in zip(problem.inputs, problem.axes, strict=True)]
     results = jax.jit(function)(*arrays)
@@ -95,6 +99,7 @@ def test_nothing_is_gathered(name, kind):
     assert name in ("topk", "segment_topk", "kthvalue") or {x for x, _ in found} <= {"all-reduce"}
 
 
+@pytest.mark.pooled
 @pytest.mark.backends("cpu", "cuda")
 @each_kind
 @pytest.mark.parametrize("name", ["max", "softmax", "edges", "topk"])
@@ -134,7 +139,7 @@ def variants(sample):
 
 
 @pytest.mark.exhaustive
-@every_function
+@samples()
 @in_workers
 def test_eager_results(backend, sample):
     with jax.enable_x64(True):
@@ -143,6 +148,7 @@ def test_eager_results(backend, sample):
             assert_all_agree(operation(**sharded), operation(**whole), operation)
 
 
+@pytest.mark.exhaustive
 @derivatives("gradient", "layouts")
 @in_workers
 def test_derivatives(backend, sample, by):
@@ -188,6 +194,7 @@ def test_vmap_over_ids(name, axis, kind):
     )
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("count", [1, 4])
 @in_workers
 def test_vmap_over_ids_of_rows_that_are_gathered(count):
@@ -196,6 +203,7 @@ def test_vmap_over_ids_of_rows_that_are_gathered(count):
     assert_all_agree(function(split(mesh, DATA, 1), split(mesh, IDS, 1)), function(DATA, IDS))
 
 
+@pytest.mark.pooled
 @each_kind
 @in_workers
 def test_nested_vmaps_sum_the_gradient_of_shared_data(kind):
@@ -220,6 +228,7 @@ def test_a_scan_carries_sharded_results(axis, kind):
     assert kind == "Auto" or results[0].sharding.is_equivalent_to(x.sharding, 2)
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize(
     "kinds", [["Explicit"] * 2, ["Auto"] * 2, ["Explicit", "Auto"]], ids="-".join
 )
@@ -235,6 +244,7 @@ def test_rows_and_columns_on_two_mesh_axes(axes, kinds):
     assert {name for name, _ in collectives(function, *arrays)} == {"all-reduce"}
 
 
+@pytest.mark.pooled
 @in_workers
 def test_shardings_that_only_jit_knows():
     function, inputs, *_ = PROBLEMS["mean"]
@@ -245,6 +255,38 @@ def test_shardings_that_only_jit_knows():
     assert ("all-reduce" in text, "all-gather" in text) == (True, False)
 
 
+@pytest.mark.pooled
+@each_kind
+@pytest.mark.parametrize("order", [(2, 0, 3, 1), (3, 1)], ids=str)
+@in_workers
+def test_devices_in_another_order(order, kind):
+    """A tie goes to the first row, and not to the first device."""
+    function, inputs, *_ = PROBLEMS["max"]
+    mesh = Mesh(np.array(jax.devices())[list(order)], ("x",), (AxisType[kind],))
+    function, arrays = jax.jit(with_gradient(function)), [split(mesh, x, 0) for x in inputs]
+    assert_all_agree(function(*arrays), function(*inputs))
+
+
+@pytest.mark.pooled
+@pytest.mark.parametrize("axes", [(1, 0, 0), (0, None, 1), (None, 1, 0)], ids=str)
+@pytest.mark.parametrize("name", ["scatter_mean", "scatter_max"])
+@in_workers
+def test_derivatives_where_one_mesh_axis_splits_rows_and_columns(name, axes):
+    function, inputs, *_ = PROBLEMS[name]
+
+    @jax.jit
+    def both_modes(updates, index, target):
+        def by_floats(updates, target):
+            return function(updates, index, target)
+
+        _, tangent = jax.jvp(by_floats, (updates, target), (updates, target))
+        return tangent, jax.vjp(by_floats, updates, target)[1](tangent)
+
+    arrays = map(functools.partial(split, mesh_of("Explicit")), inputs, axes)
+    assert_all_agree(both_modes(*arrays), both_modes(*inputs))
+
+
+@pytest.mark.pooled
 @in_workers
 def test_uneven_shards_are_gathered():
     rows = NamedSharding(mesh_of("Auto"), jax.P("x"))
@@ -257,6 +299,7 @@ def test_uneven_shards_are_gathered():
     assert_all_agree(jax.jit(function)(DATA[0], IDS[0]), expected)
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("manual", ["x", "xy"])
 @each_kind
 @in_workers
@@ -272,6 +315,7 @@ def test_inside_shard_map(kind, manual):
         assert_all_agree(jax.jit(with_gradient(function))(*arrays), expected)
 
 
+@pytest.mark.pooled
 @each_kind
 @in_workers
 def test_partial_sums_are_rounded_once_and_repeat(kind):
@@ -280,6 +324,7 @@ def test_partial_sums_are_rounded_once_and_repeat(kind):
     assert sums == [1.5] * 3
 
 
+@pytest.mark.pooled
 @each_kind
 @in_workers
 def test_an_automatic_range_and_length(kind):
@@ -288,6 +333,7 @@ def test_an_automatic_range_and_length(kind):
     assert_all_agree(shoal.bincount(split(mesh, IDS[0], 0)), shoal.bincount(jnp.array(IDS[0])))
 
 
+@pytest.mark.pooled
 @in_workers
 def test_the_backward_pass_builds_only_its_own_shard():
     x = split(mesh_of("Explicit"), np.arange(4000, dtype="float32"), 0)
@@ -299,6 +345,7 @@ def test_the_backward_pass_builds_only_its_own_shard():
         assert "[4000]" not in gradient.lower(x).compile().as_text()
 
 
+@pytest.mark.pooled
 @in_workers
 def test_only_an_automatic_mesh_puts_a_callback_in_the_program():
     def text(function, *arrays):

@@ -3,25 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 
 import shoal
-from tests.cases import rows as table_rows
 from tests.support.checks import assert_agrees, epsilon, is_float
-
-
-def each_row(argument, name, is_quick):
-    """Run a test on a list of the table. The rows that are not quick are `exhaustive`."""
-    cases = [
-        pytest.param(row, id=row.id, marks=() if is_quick(row) else pytest.mark.exhaustive)
-        for row in table_rows(name)
-    ]
-    return pytest.mark.parametrize(argument, cases)
-
-
-# One sample of every function is quick. It has the most tags, so other tests load its kernels.
-_TYPICAL = {x.operation.name: x for x in sorted(table_rows("SAMPLES"), key=lambda x: len(x.tags))}
-every_function = each_row("sample", "SAMPLES", lambda x: _TYPICAL[x.operation.name] is x)
 
 
 def map_arrays(function, arguments):

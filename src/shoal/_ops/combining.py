@@ -11,11 +11,7 @@ from shoal._core.arrays import Array
 from shoal._core.dtypes import DType, integer_range, opmath_dtype, scalar_bits
 from shoal._core.primitive import Caller
 from shoal._core.sharding import Factor, Shards
-from shoal._ops.linear import dtype_of
-
-
-def cast(call: Caller, x: Array, dtype: DType) -> Array:
-    return call.cast(x, getattr(call.xp, dtype.name))
+from shoal._ops.linear import cast_to, dtype_of
 
 
 def _bits(call: Caller, x: Array) -> Array:
@@ -30,7 +26,7 @@ def _from_bits(call: Caller, bits: Array, dtype: DType) -> Array:
 
 
 def _reduce_integers(shards: Shards, x: Array, op: Any, *factors: Factor) -> Array:
-    wide = cast(shards.call, x, opmath_dtype(dtype_of(x)))
+    wide = cast_to(shards.call, x, opmath_dtype(dtype_of(x)))
     return shards.call.cast(shards.all_reduce(wide, op, *factors), x.dtype)
 
 
@@ -70,7 +66,7 @@ def extremum(shards: Shards, x: Array, op: Any, *factors: Factor) -> tuple[Array
     # A key orders floats as signed magnitudes, with a gap at zero for each shard's two zeros.
     wide, gap = opmath_dtype(dtype), 2 * len(shards.lengths(factors[0]))
     sign = -(1 << 8 * wide.size - 1)
-    flip, bits = sign if op == "min" else 0, _bits(call, cast(call, x, wide))
+    flip, bits = sign if op == "min" else 0, _bits(call, cast_to(call, x, wide))
     is_negative, magnitude = (bits ^ flip) < 0, bits & ~sign
     zero = call.cast(call.cast(is_negative, bits.dtype) - 2 * shards.index(factors[0]), bits.dtype)
     keys = where(magnitude == 0, zero + (gap - 2), where(is_negative, -magnitude, magnitude + gap))
@@ -79,7 +75,7 @@ def extremum(shards: Shards, x: Array, op: Any, *factors: Factor) -> tuple[Array
     is_zero = (best >= 0) & (best < gap)
     bits = where(is_zero, (best & 1) * sign, where(best < 0, -best | sign, best - gap))
     attains = (keys == best) | (is_zero & (magnitude == 0))
-    return cast(call, _from_bits(call, bits ^ flip, wide), dtype), attains
+    return cast_to(call, _from_bits(call, bits ^ flip, wide), dtype), attains
 
 
 def select(call: Caller, condition: Array, x: Array, other: Array | int) -> Array:

@@ -195,7 +195,10 @@ def _jvp(primals: Arrays, tangents: Arrays, *, call: PrimitiveCall, present: Pre
                 return outputs, list(map(sharded_as, changes, map(jax.typeof, outputs)))
             terms = [rules.linearize(inputs, outputs, moving)]
         else:
-            maps = _linear_maps(call, inputs, outputs)
+            aligned, aligned_outputs = sharding.align_operands(call, inputs, outputs)
+            if aligned is not inputs:
+                moving = {at: sharded_as(x, jax.typeof(aligned[at])) for at, x in moving.items()}
+            maps = _linear_maps(call, aligned, aligned_outputs)
             terms = [linear.apply(moving[at]) for at, linear in maps.items() if at in moving]
         results = [ad.Zero(jax.typeof(output).to_tangent_aval()) for output in outputs[:count]]
         if terms:

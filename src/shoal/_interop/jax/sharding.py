@@ -135,6 +135,27 @@ def _signature(call: PrimitiveCall, avals: Arrays) -> Signature:
     return Signature(call.primitive, call.params, NUMPY.specs(avals))
 
 
+def align_operands(call: PrimitiveCall, inputs: Arrays, outputs: Arrays) -> tuple[Arrays, Arrays]:
+    """Shard the operands as the call does, if one mesh axis splits unrelated axes of the inputs.
+
+    A derivative rule combines such arrays elementwise, which JAX's types would refuse.
+    """
+    if not _has_layout(avals := [x if x is None else jax.typeof(x) for x in inputs]):
+        return inputs, outputs
+    signature = _signature(call, avals)
+    operands = zip(signature.inputs, map(layout_of, avals), strict=True)
+    uses = {(axis, f) for each in operands for f, axes in zip(*each, strict=False) for axis in axes}
+    pairs = itertools.permutations(uses, 2)
+    if not any(axis == other and not isinstance(f, str) for (axis, f), (other, _) in pairs):
+        return inputs, outputs
+
+    def place(array: Array, layout: Layout) -> Array:
+        return array if array is None else _reshard(array, mesh_of(avals), layout)
+
+    chosen = _typed_partition(call, signature, avals)
+    return list(map(place, inputs, chosen.inputs)), list(map(place, outputs, chosen.outputs))
+
+
 def output_shardings(call: PrimitiveCall, avals: Arrays, count: int) -> list[Any]:
     """Return the sharding in the type of each output. An absent input's type is None."""
     mesh = mesh_of(avals)

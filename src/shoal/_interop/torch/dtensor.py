@@ -153,6 +153,11 @@ def _summed(array: Array) -> Array:
     return _redistribute(array, _layout_of(array)) if is_partial else array
 
 
+def _replicate_if_empty(array: Array) -> Array:
+    """DTensor refuses to reshape an empty sharded array, as functions and derivatives may."""
+    return array if array is None or array.numel() else _redistribute(array, ())
+
+
 def _run(call: PrimitiveCall, inputs: Arrays, gradient: _Caller | None) -> tuple[Array, ...]:
     mesh, *others = (x.device_mesh for x in inputs if x is not None)
     if other := next((each for each in others if each != mesh), None):
@@ -166,10 +171,11 @@ def _run(call: PrimitiveCall, inputs: Arrays, gradient: _Caller | None) -> tuple
     shards = _Shards(caller, signature.sizes, partition.split, mesh)
     with internals.disable_autocast():
         outputs = signature.run(shards, [x if x is None else _local(x, at) for x, at in pairs])
-    return tuple(
+    results = (
         _redistribute(_wrap(x, mesh, _placements(mesh, layout), spec.shape), result)
         for x, spec, layout, result in zip(outputs, specs, *partition[2:], strict=False)
     )
+    return tuple(map(_replicate_if_empty, results))
 
 
 class _Function(torch.autograd.Function):
@@ -184,14 +190,21 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangent: Array, *_: Array) -> Any:
-        (primitive, params, deterministic, inputs, outputs), saved = ctx.call, ctx.saved_tensors
+        if cotangent is None:
+            return (None,) * len(ctx.needs_input_grad)
+        primitive, params, deterministic, inputs, outputs = ctx.call
+        cotangent, *saved = map(_replicate_if_empty, (_summed(cotangent), *ctx.saved_tensors))
 
         def gradient(at: int) -> Array:
             caller = _Caller(deterministic, inputs[at].shape, ctx.layouts[at])
             maps = primitive.derivative_at(params, inputs, outputs).maps(caller, *saved)
-            if at not in maps or cotangent is None:
-                return None
-            return _redistribute(maps[at].adjoint(_summed(cotangent)), caller.layout)
+            if at in maps:
+                return _redistribute(maps[at].adjoint(cotangent), caller.layout)
+            # Autograd would turn None into a plain tensor, which fails in a redistribution.
+            mesh = cotangent.device_mesh
+            local = _local_shape(mesh, caller.shape, caller.layout)
+            zeros = torch.zeros(local, dtype=inputs[at].dtype, device=cotangent.device)
+            return _wrap(zeros, mesh, _placements(mesh, caller.layout), caller.shape)
 
         with internals.disable_autocast():
             needs = enumerate(ctx.needs_input_grad, -2)

@@ -8,9 +8,9 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import counter_dtype, opmath_dtype
 from shoal._core.sharding import ROWS, TABLE, Rule, Shards, rule_of
 from shoal._ops import combining
-from shoal._ops.combining import add, cast, local_indices, merge, select
+from shoal._ops.combining import add, local_indices, merge, select
 from shoal._ops.indexing.sharding import around
-from shoal._ops.linear import dtype_of
+from shoal._ops.linear import cast_to, dtype_of
 from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
 from shoal._ops.segment.op import Op
 
@@ -35,7 +35,7 @@ def _scatter(
         return add(shards, scatter("sum", call.zeros(target.shape, terms), terms), ROWS)
 
     def count() -> Array:
-        one = cast(call, call.zeros((), index), counter_dtype(shards.sizes[ROWS])) + 1
+        one = cast_to(call, call.zeros((), index), counter_dtype(shards.sizes[ROWS])) + 1
         return sum_of(call.xp.broadcast_to(one, index.shape))
 
     if op in ("max", "min"):
@@ -49,11 +49,11 @@ def _scatter(
     sums = sum_of(call.cast(updates, wide))
     result = sums + call.cast(target, wide) if include_self else sums
     if op == "sum" and include_self:
-        return [select(call, sums != 0, cast(call, result, own), target)]
+        return [select(call, sums != 0, cast_to(call, result, own), target)]
     counts = count()
     if op == "mean":
         result = result / call.cast(counts + int(include_self), wide)
-    return [select(call, counts > 0, cast(call, result, own), target)]
+    return [select(call, counts > 0, cast_to(call, result, own), target)]
 
 
 @rule_of(GATHER)

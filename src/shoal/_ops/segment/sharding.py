@@ -9,10 +9,10 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import counter_dtype, opmath_dtype
 from shoal._core.sharding import ROWS, SEGMENTS, TABLE, WHOLE, Rule, Shards, rule_of
 from shoal._ops import combining
-from shoal._ops.combining import add, cast, merge, select, trailing
+from shoal._ops.combining import add, merge, select, trailing
 from shoal._ops.grouping.op import Order
 from shoal._ops.grouping.sharding import id_labels, local_ids, local_row_indices, segments_label
-from shoal._ops.linear import dtype_of
+from shoal._ops.linear import cast_to, dtype_of
 from shoal._ops.segment import op
 
 _COLUMNS = ROWS, ...
@@ -24,7 +24,7 @@ def count_rows(
     """Return the size of each segment over all the devices, given this device's ids."""
     call, dtype = shards.call, counter_dtype(shards.sizes[ROWS])
     length = shards.length(ROWS if row_indices is None else TABLE)
-    ones = cast(call, call.zeros((length,), ids), dtype) + 1
+    ones = cast_to(call, call.zeros((length,), ids), dtype) + 1
     (counts,) = call(
         op.REDUCE, op.Reduce("sum", order, num_segments, 0), ones, ids, row_indices, None
     )
@@ -71,13 +71,13 @@ def reduce_rows(
         none = shards.sizes[ROWS]
         rows = call.xp.where(attains, combining.global_indices(shards, positions[0], ROWS), none)
         first = shards.all_reduce(rows, "min", ROWS, TABLE)
-        return select(call, first < none, cast(call, total, result), fill), first
+        return select(call, first < none, cast_to(call, total, result), fill), first
     if params.op != "mean" and fill == (start and combining.identity_bits(params.op, result)):
-        return [cast(call, total, result)]
+        return [cast_to(call, total, result)]
     counts = count_elements(shards, params, data, ids, row_indices)
     if params.op == "mean":
-        return call(op.DIVIDE, op.Divide(result, fill), total, cast(call, counts, wide))
-    return [select(call, trailing(counts, total.ndim) > 0, cast(call, total, result), fill)]
+        return call(op.DIVIDE, op.Divide(result, fill), total, cast_to(call, counts, wide))
+    return [select(call, trailing(counts, total.ndim) > 0, cast_to(call, total, result), fill)]
 
 
 def _reduce(
@@ -119,7 +119,7 @@ def _broadcast(
     call, (params, ids) = shards.call, local_ids(shards, params, ids)
     if params.mean and shards.is_split(ROWS):
         counts, own = count_rows(shards, params.order, values.shape[0], ids), dtype_of(values)
-        wide = (cast(call, each, opmath_dtype(own)) for each in (values, counts))
+        wide = (cast_to(call, each, opmath_dtype(own)) for each in (values, counts))
         (values,), params = call(op.DIVIDE, op.Divide(own), *wide), params._replace(mean=False)
     (rows,) = call(op.BROADCAST, params, values, ids, _local_positions(shards, positions), weights)
     return [merge(shards, rows, SEGMENTS)]
@@ -152,7 +152,7 @@ def _dot(
         local = local._replace(dtype=opmath_dtype(params.dtype))
     row_indices = local_row_indices(shards, row_indices, TABLE)
     (products,) = shards.call(op.DOT, local, values, ids, data, row_indices)
-    return [cast(shards.call, add(shards, products, *summed), params.dtype)]
+    return [cast_to(shards.call, add(shards, products, *summed), params.dtype)]
 
 
 @rule_of(op.DOT)

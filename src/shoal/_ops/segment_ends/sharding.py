@@ -2,8 +2,8 @@
 
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.sharding import ROWS, Rule, Shards, rule_of
-from shoal._ops.combining import cast
 from shoal._ops.grouping.sharding import id_labels, local_ids
+from shoal._ops.linear import cast_to
 from shoal._ops.segment_ends.op import FIND_ENDS, FIND_VALID_ENDS, FindEnds
 
 
@@ -11,8 +11,8 @@ def _find(shards: Shards, params: FindEnds, *inputs: Array) -> Arrays:
     (*data, ids), call, where = inputs, shards.call, shards.call.xp.where
     local, ids = local_ids(shards, params, ids)
     (rows,) = call(FIND_VALID_ENDS if data else FIND_ENDS, local, *data, ids)
-    rows, none = cast(call, rows, params.dtype), -1 if params.last else params.num_rows
-    rows = where(rows < 0, none, cast(call, rows + shards.start(ROWS), params.dtype))
+    rows, none = cast_to(call, rows, params.dtype), -1 if params.last else params.num_rows
+    rows = where(rows < 0, none, cast_to(call, rows + shards.start(ROWS), params.dtype))
     ends = shards.all_reduce(rows, "max" if params.last else "min", ROWS)
     return [where(ends == none, -1, ends)]
 

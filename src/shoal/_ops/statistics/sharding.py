@@ -10,9 +10,9 @@ from typing import Any
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import opmath_dtype
 from shoal._core.sharding import ROWS, Rule, Shards, rule_of
-from shoal._ops.combining import cast, identity_bits, select, trailing
+from shoal._ops.combining import identity_bits, select, trailing
 from shoal._ops.grouping.sharding import id_labels, local_ids
-from shoal._ops.linear import dtype_of
+from shoal._ops.linear import cast_to, dtype_of
 from shoal._ops.segment.linear_maps import SegmentSum
 from shoal._ops.segment.op import Reduce
 from shoal._ops.segment.sharding import count_elements, reduce_rows
@@ -27,7 +27,7 @@ class _Rows:
         self._shards, self._xp = shards, shards.call.xp
         self._sum = Reduce("sum", params.order, params.num_segments, 0, skip_nan=params.skip_nan)
         self.dtype = params.dtype or dtype_of(data)
-        self.x = cast(shards.call, data, opmath_dtype(self.dtype))
+        self.x = cast_to(shards.call, data, opmath_dtype(self.dtype))
         sizes = data.shape[0], params.num_segments
         self.local = SegmentSum(shards.call, params.order, *sizes, self._ids)
 
@@ -67,7 +67,7 @@ def _statistic(shards: Shards, params: Statistic, data: Array, ids: Array) -> Ar
         centered, freedom = rows.centered(counts), counts - params.correction
         result = rows.sum(centered * centered) / xp.clip(freedom, 1)
         result = xp.sqrt(result) if params.op == "std" else result
-    return [select(call, freedom > 0, cast(call, result, rows.dtype), params.fill)]
+    return [select(call, freedom > 0, cast_to(call, result, rows.dtype), params.fill)]
 
 
 def _normalize(
@@ -86,7 +86,7 @@ def _normalize(
         totals = xp.clip(rows.sum(terms), 1)  # A total is below 1 only if every row is -inf.
         is_log = params.op == "log_softmax"
         result = shifted - broadcast(xp.log(totals)) if is_log else terms / broadcast(totals)
-    return [cast(call, rows.local.zero_skipped(result), rows.dtype)]
+    return [cast_to(call, rows.local.zero_skipped(result), rows.dtype)]
 
 
 @rule_of(STATISTIC)
