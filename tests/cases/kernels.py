@@ -97,7 +97,7 @@ PROBLEMS = {
     ),
     "weighted": (HISTOGRAM, Histogram((float_dimension(S, 0, 1),)), IDS, None, spec("float32", N)),
     "histogram": (
-        *(HISTOGRAM, Histogram((float_dimension(S, 0, 1), Dimension(S)), packed=True)),
+        *(HISTOGRAM, Histogram((float_dimension(100, 0, 1), Dimension(S)), packed=True)),
         *(spec("bfloat16", N, 2), None, spec("float64", S + 1), None),
     ),
     "edges": (EDGES, Edges(float_dimension(S, 0, 1)), spec("float64", 0)),
