@@ -240,7 +240,8 @@ def test_sparse_matrices_and_meta_tensors(backend, x, edges, name):
 )
 def test_data_that_is_not_float(backend, x, edges, kind, aggr):
     layers = pair(backend, nn.GINConv(torch.nn.Identity(), aggr=aggr))
-    torch.testing.assert_close(*(each((9 * x).detach().to(kind), edges) for each in layers))
+    whole = (9 * x).detach().round().to(kind)  # A GPU's atomics add these exactly, in any order.
+    torch.testing.assert_close(*(each(whole, edges) for each in layers))
 
 
 @pytest.mark.parametrize("aggr", ["max", ["sum", "min"]], ids=str)

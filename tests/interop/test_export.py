@@ -5,6 +5,7 @@ import re
 
 import pytest
 import torch
+from torch._export.serde.serialize import _TORCH_TO_SERIALIZE_DTYPE
 from torch.export import Dim
 from torch.export.passes import move_to_device_pass
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -66,7 +67,9 @@ def test_a_saved_program_matches_the_reference_and_serves_other_sizes(backend, s
         if is_histogram and re.search("pass (range|bins as a number)", str(error)):
             return
         raise
-    assert_is_storable(program := reloaded(program) if strict else program.run_decompositions({}))
+    # torch 2.11 cannot save uint32 or uint64.
+    saves = strict and all(x.dtype in _TORCH_TO_SERIALIZE_DTYPE for x in call.tensors)
+    assert_is_storable(program := reloaded(program) if saves else program.run_decompositions({}))
     module = program.module()
     for name in call.wrt:  # The example needed no gradient.
         call.given[name].requires_grad_()

@@ -110,6 +110,8 @@ def test_a_new_shape_runs_no_selection_and_keeps_nothing(backend, name, monkeypa
         patch.setattr("shoal._interop.torch.transforms.APPLY", None)
         *result, references = call(26)
     assert tuple(result) == expected
+    if name.endswith("gradient"):  # Autograd's GPU thread may still be dropping its last task.
+        torch.ones(1, device=backend.device, requires_grad=True).sum().backward()
     assert not any(reference() is not None for reference in references)
 
 

@@ -85,7 +85,8 @@ def test_a_dropped_weight_gets_no_gradient_from_the_squares(backend):
 
 def test_squares_neither_wrap_nor_underflow(backend):
     x = backend.array([0.0] * 3)
-    assert sums(x, backend.array([2**31 - 1] * 3, "int32"))[1][0] == pytest.approx(3 * 2.0**62)
+    large = sums(x, backend.array([2**31 - 1] * 3, "int32"))[1]
+    assert large.tolist() == pytest.approx([3 * 2.0**62, 0])
     assert sums(x, backend.array([2.0**-100] * 3, "float32"))[1][0] == 3 * 2.0**-200
 
 

@@ -147,11 +147,13 @@ class TestOnAGpu:
     def test_per_thread_default_streams(self):
         """PyTorch stays on the legacy stream, whose handle is 0, and CuPy moves to 2."""
         script = """
-            import torch, cupy, shoal
+            import ctypes, torch, cupy, shoal
             from shoal._runtime.cuda.queue import Queue
 
+            note = ctypes.CFUNCTYPE(None, ctypes.c_int64)(lambda handle: streams.add(handle))
+
             def launch(self, *arguments, real=Queue.launch):
-                self._program.python(lambda handle: streams.add(handle), self._stream)
+                self.program.call(ctypes.cast(note, ctypes.c_void_p).value, self._stream)
                 real(self, *arguments)
 
             Queue.launch = launch

@@ -145,7 +145,7 @@ def _row_weights(
     if list(paired) != sorted(paired):
         weights = permute(weights, labelled_first(len(own), paired))
     if len(own) > len(paired):
-        weights = weights.reshape(tuple(own[each] for each in paired))
+        weights = reshape(weights, *(own[each] for each in paired))
     if tuple(weights.shape) != labelled:
         ones = Spec(labelled, framework.spec(weights, "weights").dtype)
         weights = weights * framework.ones(ones, framework.device(weights))
