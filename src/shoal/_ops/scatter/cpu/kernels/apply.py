@@ -167,16 +167,14 @@ def to_rows(variant: Variant, lanes: int) -> Source:
         kept, lead = batch(), clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
         for begin in range(0, rows, BATCH_ROWS):
             size, first, end = 0, begin, minimum(begin + BATCH_ROWS, rows)
-            if narrow:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                if strides.index_outer == 1:
-                    size, first = compress_in_range(kept, index, begin, end, low, high), end
+            if narrow and strides.index_outer == 1:
+                size, first = compress_in_range(kept, index, begin, end, low, high), end
             for row in range(first, end):
                 inside = in_range(index[row * strides.index_outer], low, high)
                 kept[size] = row
                 size += inside
-                if gathers:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                    if not inside:
-                        fill_range(values + row * strides.values_outer, 0, width, 0)
+                if gathers and not inside:
+                    fill_range(values + row * strides.values_outer, 0, width, 0)
             for at in range(size):
                 row, ahead = kept[at], kept[minimum(at + lead, size - 1)]
                 idx = np.int64(index[row * strides.index_outer])

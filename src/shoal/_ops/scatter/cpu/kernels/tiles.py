@@ -111,8 +111,7 @@ def run_tiles(staged: bool) -> Source:
             if job.reset:
                 call(job.reset, args)
             call(job.apply, args)
-            if staged:  # noqa: SIM102 (Numba prunes only a branch on a lone constant)
-                if job.copy_out:
-                    call(job.copy_out, copy)
+            if staged and job.copy_out:
+                call(job.copy_out, copy)
 
     return run

@@ -104,26 +104,25 @@ def sort_elements(value: DType, index: DType, keys_fit: bool) -> Source:
                 pairs[at] = ((key_at(x, element, flip) >> dropped) - base) << index_bits | element
         call(sort_pairs, (pairs, count, first, last))
 
-        if not keys_fit:  # noqa: SIM102 - alone, this constant lets Numba prune the branch
-            if dropped:
-                # A selection may leave pairs that tie with a wanted one anywhere outside the ranks.
-                # Gather those, and then sort each run of ties by the bits that were dropped.
-                begin, end = first, last
-                for at in range(first - 1, -1, -1):
-                    if (pairs[at] ^ pairs[begin]) <= mask:
-                        begin -= 1
-                        pairs[at], pairs[begin] = pairs[begin], pairs[at]
-                for at in range(last, count):
-                    if (pairs[at] ^ pairs[end - 1]) <= mask:
-                        pairs[at], pairs[end] = pairs[end], pairs[at]
-                        end += 1
-                for at in range(begin + 1, end + 1):
-                    if at == end or (pairs[at] ^ pairs[begin]) > mask:
-                        if at - begin > 1:
-                            ties = pairs + begin, 0, 0, INDICES_ONLY, at - begin
-                            ranks = maximum(first - begin, 0), minimum(last, at) - begin
-                            call(itself, (sorter, x, ties, ranks))
-                        begin = at
+        if not keys_fit and dropped:
+            # A selection may leave pairs that tie with a wanted one anywhere outside the ranks.
+            # Gather those, and then sort each run of ties by the bits that were dropped.
+            begin, end = first, last
+            for at in range(first - 1, -1, -1):
+                if (pairs[at] ^ pairs[begin]) <= mask:
+                    begin -= 1
+                    pairs[at], pairs[begin] = pairs[begin], pairs[at]
+            for at in range(last, count):
+                if (pairs[at] ^ pairs[end - 1]) <= mask:
+                    pairs[at], pairs[end] = pairs[end], pairs[at]
+                    end += 1
+            for at in range(begin + 1, end + 1):
+                if at == end or (pairs[at] ^ pairs[begin]) > mask:
+                    if at - begin > 1:
+                        ties = pairs + begin, 0, 0, INDICES_ONLY, at - begin
+                        ranks = maximum(first - begin, 0), minimum(last, at) - begin
+                        call(itself, (sorter, x, ties, ranks))
+                    begin = at
 
         if not address_of(indices):
             return
