@@ -83,7 +83,9 @@ class MappedCase:
         items, stride = problem.items, problem.segments + 1
         starts = stride * torch.arange(items, device=self.ids.device)
         ids, data = (self.ids + starts[:, None]).flatten(), self.data.flatten(0, 1)
-        flat = SegmentProblem("unsorted", problem.op, *data.shape, items * stride, "uniform")
+        flat = SegmentProblem(
+            "unsorted", problem.op, len(data), problem.width, items * stride, "uniform"
+        )
         gradient = None if gradient is None else pad(gradient, (0, 0, 0, 1)).flatten(0, 1)
         case = SegmentCase(flat, data, ids, offsets_of(ids, flat.segments), gradient)
 
