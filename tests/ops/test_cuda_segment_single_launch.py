@@ -153,7 +153,8 @@ def test_few_rows_take_one_launch_and_no_workspace(arch, order, width, dtype):
         ("unsorted", 60_000, 64, 4000, "single_launch"),
         ("unsorted", 60_000, 8, 4000, "atomics"),
         ("unsorted", 60_000, 64, 3, "atomics"),
-        ("unsorted", 100, 64, 60_000, "atomics"),
+        ("unsorted", 100, 64, 30_000, "single_launch"),
+        ("unsorted", 100, 64, 60_000, "radix_sort+tiles"),  # float64 accumulators would be 30 MB
         ("sorted", 60_000, 64, 4000, "tiles"),
     ],
 )
