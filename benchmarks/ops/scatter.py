@@ -134,12 +134,13 @@ def _shoal(shoal: Any, case: ScatterCase) -> Call:
 
 def _method(case: ScatterCase, gather: str, scatter: str, index: torch.Tensor) -> Call:
     """Return a call of the tensor method named `gather`, or of one that starts with `scatter`."""
+    # `torch.compile` cannot trace a bound method inside a `partial`.
     problem, input = case.problem, case.input.clone()
     if problem.op == "gather":
-        return partial(getattr(input, gather), problem.axis, index)
+        return partial(getattr(torch.Tensor, gather), input, problem.axis, index)
     kind, reduce = ("add", []) if problem.op == "add" else ("reduce", [_TORCH_NAMES[problem.op]])
-    method = getattr(input, f"{scatter}_{kind}" + "_" * problem.in_place)
-    call = partial(method, problem.axis, index, case.updates, *reduce)
+    method = getattr(torch.Tensor, f"{scatter}_{kind}" + "_" * problem.in_place)
+    call = partial(method, input, problem.axis, index, case.updates, *reduce)
     if not problem.deterministic:
         return call
     require(problem.op == "add", "not deterministic")
