@@ -6,7 +6,7 @@ from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import DType, counter_dtype
 from shoal._core.sizes import Arena, ceil_div
-from shoal._ops.grouping.cuda.id_sort import bucket_sort, id_sorter
+from shoal._ops.grouping.cuda.id_sort import can_carry, id_sorter
 from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group, Order, is_ordered
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, KernelSequence, Launch, Queue
@@ -88,10 +88,10 @@ class GroupedSequence(KernelSequence):
             self.name, self._id_dtype = "radix_sort+", counter_dtype(num_rows, num_segments)
             self._arena.take(num_rows * self._id_dtype.size)
             self._permutation = self._arena.take(num_rows * self._id_dtype.size)
-            sort = None
-            if payload and (sort := bucket_sort(props, self._arena, ids, num_segments, payload[1])):
-                self._carries, self._permuted = payload[0], False
-            self._sort = sort or id_sorter(props, self._arena, ids, num_segments)
+            operand, dtype = payload or ("", None)
+            self._sort = id_sorter(props, self._arena, ids, num_segments, payload=dtype)
+            if payload and can_carry(self._sort):
+                self._carries, self._permuted = operand, False
         elif order == "offsets" and not self.reads_offsets:
             self._expand = WriteIds(props, ExpandOffsets(num_rows), ids)
             self.name, self._id_dtype = "expand_offsets+", self._expand.accumulator

@@ -3,24 +3,23 @@
 //
 // The high bits of an id are its bucket, and the low bits are its digit.
 // 1. `split_tiles` sorts each tile of ids by bucket, in place, so it needs nothing from other
-// tiles.
-//    That leaves one *piece* of each bucket in each tile, and a table says where.
+//    tiles. That leaves one *piece* of each bucket in each tile, and a table says where.
 // 2. `sort_buckets` gathers the pieces of a bucket, sorts them by digit, and writes them. The ids
-// of
-//    earlier buckets are those before its pieces, so the table also gives its place in the output.
+//    of earlier buckets lie before its pieces, so the table also gives its place in the output.
 //
 // A bucket that is too large for one block is cut into chunks, which exchange their counts before
 // they write. Blocks take the buckets and then the chunks by ticket. A block waits only for tickets
 // that running blocks hold, so they need not all be resident. If part of its bucket has not been
 // taken yet, it puts off its chunk, and sorts it again at the end.
 #include "bucket.cuh"
+#include "id_key.cuh"
 
 // Returns whether the ids of a tile decrease, also from the id before it. The whole block calls it.
 __forceinline__ bool decreases_anywhere(const Args& args, int begin, int size) {
   bool any = false;
 #pragma unroll 4
   for (int row = max(begin, 1) + threadIdx.x; row < begin + size; row += kThreads) {
-    any |= key_of(args.x[row], args.limit) < key_of(args.x[row - 1], args.limit);
+    any |= id_key(args.x[row], args.limit) < id_key(args.x[row - 1], args.limit);
   }
   return __syncthreads_or(any);
 }
@@ -44,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 
   int32* const clamped = args.clamped + begin;
   tile.for_each_item([&](int i, int slot) {
-    const uint32 key = key_of(ids[i], limit);
+    const uint32 key = id_key(ids[i], limit);
     if (args.clamped && slot < size) clamped[slot] = ids[i] < 0 ? -1 : key;
     tile.keys[i] = slot < size ? key >> bits : tile.digits;
     tile.payloads[slot] = (key & ((1u << bits) - 1)) << 16;
@@ -94,7 +93,7 @@ __forceinline__ bool copy_if_sorted(const Args& args) {
     for (int i = 0; i < kInFlight; ++i) {
       const int row = first + i * step;
       if (row <= last)
-        args.values[row] = key_of(ids[i], args.limit), args.indices[row] = indices[i];
+        args.values[row] = id_key(ids[i], args.limit), args.indices[row] = indices[i];
     }
   }
   return true;

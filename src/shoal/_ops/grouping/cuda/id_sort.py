@@ -4,14 +4,16 @@ from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, DType, bits_dtype, counter_dtype
 from shoal._core.sizes import Arena, ceil_div, round_up
-from shoal._ops.sort.cuda import id_sorter as general_id_sorter
+from shoal._ops.sort.cuda import HEADERS
+from shoal._ops.sort.cuda.onesweep import onesweep_sort
 from shoal._ops.sort.cuda.single_launch import counting_sort
 from shoal._ops.sort.cuda.slices import Slices, Stage
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch
 from shoal._runtime.symbols import sym_max, sym_min
 
-_MODULE = Module(__file__, "id_sort.cuh")
+_MODULE = Module(__file__, "id_sort.cuh", HEADERS)
+_NAME = "bucket_sort"
 _STATIC_BYTES = 4096  # an upper bound on a block's other shared memory
 _PROGRESS_BYTES, _CHUNK_BYTES = 64, 16
 
@@ -36,38 +38,46 @@ MIN_CARRYING_SEGMENTS = 32
 
 
 def id_sorter(
-    props: DeviceProps, arena: Arena, ids: Spec, limit: int, is_unsorted: int | None = None
+    props: DeviceProps,
+    arena: Arena,
+    ids: Spec,
+    limit: int,
+    is_unsorted: int | None = None,
+    payload: DType | None = None,
 ) -> Stage:
     """Return the fastest sort of segment ids. Any id outside [0, limit) becomes `limit`.
 
     The sorted ids and their indices both have the dtype `counter_dtype(len(ids), limit)`. The
     workspace offset `is_unsorted` may hold an int64 that is their length, or 0 to skip the sort.
+    Given a `payload`, a sort that `can_carry` writes its operand `payloads` in sorted order, in
+    place of the indices.
     """
-    sort = bucket_sort(props, arena, ids, limit, is_unsorted=is_unsorted)
-    return sort or general_id_sorter(props, arena, ids, limit, is_unsorted)
+    index = counter_dtype(ids.shape[0], limit)
+    keys = Slices(1, ids.shape[0], ids.dtype, False, index, index)
+    return (
+        counting_sort(props, keys, limit)
+        or _bucket_sort(props, arena, keys, limit, is_unsorted, payload)
+        or onesweep_sort(props, arena, keys, limit, is_unsorted)
+    )
 
 
-def bucket_sort(
+def can_carry(sort: Stage) -> bool:
+    return sort.name == _NAME
+
+
+def _bucket_sort(
     props: DeviceProps,
     arena: Arena,
-    ids: Spec,
+    ids: Slices,
     limit: int,
-    payload: DType | None = None,
-    is_unsorted: int | None = None,
+    is_unsorted: int | None,
+    payload: DType | None,
 ) -> Stage | None:
-    """Return the bucket sort, or None if another is faster.
-
-    With a `payload`, it writes its operand `payloads` in sorted order in place of the indices.
-    """
-    (length,), capacity = ids.shape, THREADS * ITEMS
-    index, max_ids = counter_dtype(length, limit), MAX_CARRYING_IDS if payload else MAX_IDS
-    if counting_sort(props, Slices(1, length, ids.dtype, False, index, index), limit):
-        return None
-    if (
-        index is not INT32
-        or not 0 < length <= max_ids
-        or limit < (MIN_CARRYING_SEGMENTS if payload else MIN_SEGMENTS)
-    ):
+    """Return the bucket sort, or None if Onesweep is faster."""
+    length, index, capacity = ids.length, ids.out_index, THREADS * ITEMS
+    max_ids = MAX_CARRYING_IDS if payload else MAX_IDS
+    min_segments = MIN_CARRYING_SEGMENTS if payload else MIN_SEGMENTS
+    if index is not INT32 or not 0 < length <= max_ids or limit < min_segments:
         return None
 
     # Take the widest digit that leaves the wanted number of buckets, which gives up to twice that.
@@ -79,10 +89,8 @@ def bucket_sort(
     resident = RESIDENT_BLOCKS * props.multiprocessors
     if bits > MAX_DIGIT_BITS or buckets > sym_max(2 * wanted, resident):
         return None
-    split_bytes, bucket_bytes = (
-        _shared_bytes(buckets),
-        _shared_bytes(digits) + 4 * sym_max(digits, 4),
-    )
+    split_bytes = _shared_bytes(buckets)
+    bucket_bytes = _shared_bytes(digits) + 4 * sym_max(digits, 4)
     if sym_max(split_bytes, bucket_bytes) + _STATIC_BYTES > props.shared_bytes:
         return None
 
@@ -114,7 +122,7 @@ def bucket_sort(
         Launch(Kernel(_MODULE, "split_tiles", settings), tiles, sizes, parts, split_bytes),
         Launch(Kernel(_MODULE, "sort_buckets", settings), resident, sizes, parts, bucket_bytes),
     ]
-    return Stage("bucket_sort", launches)
+    return Stage(_NAME, launches)
 
 
 def _shared_bytes(digits: int) -> int:

@@ -1,7 +1,7 @@
 // The arguments of id_sort.cuh, and the state that its blocks share.
 #pragma once
 
-#include "convert.cuh"
+#include "types.cuh"
 
 // A 64-bit payload is an index, and saturates at 32 bits.
 using Carried = Conditional<sizeof(Payload) == 8, uint32, Payload>;
@@ -41,9 +41,5 @@ struct Args {
   int64 chunk_length;
   int64 tree_words;
 };
-
-__forceinline__ uint32 key_of(Value id, uint32 limit) {
-  return Bits<Widened<Value>>(widen(id)) < limit ? uint32(id) : limit;
-}
 
 __forceinline__ Carried narrow_payload(Payload payload) { return min(payload, Payload(~0u)); }

@@ -111,7 +111,8 @@ struct Task {
   uint32 bucket, part, parts;
 };
 
-// Calls `run(task)` for the tasks that this block takes. A barrier separates the calls.
+// Calls `run(task)` for the tasks that this block takes. A barrier separates the calls, and each
+// must contain one too, so that all threads read a ticket before the next is taken.
 template <class Run>
 __forceinline__ void for_each_task(const BucketArgs& args, Run run) {
   __shared__ uint32 ends[kMaxBuckets], warp_totals[kThreads / kWarp], ticket;

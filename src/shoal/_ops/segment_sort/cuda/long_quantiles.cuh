@@ -10,6 +10,7 @@
 //
 // NaN has the last key, so skipping it only lowers the ranks. The first pass counts the NaNs, and
 // needs no ranks until it ends.
+#include "arrivals.cuh"
 #include "results.cuh"
 #include "tile_keys.cuh"
 

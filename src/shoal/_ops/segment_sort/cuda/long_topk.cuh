@@ -4,6 +4,7 @@
 // candidates, and the candidates of neighboring tiles form a tile of the next level of a tree. The
 // last block to finish its part of that tile goes on to select from it, so no block ever waits. The
 // block that reaches the root sorts its k by counting.
+#include "arrivals.cuh"
 #include "results.cuh"
 #include "tile_keys.cuh"
 

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from shoal._core.algorithm import Algorithm, DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import counter_dtype
 from shoal._core.sizes import Arena
 from shoal._ops.sort.cuda import tuning
 from shoal._ops.sort.cuda.onesweep import onesweep_sort
 from shoal._ops.sort.cuda.select import block_select, radix_select
-from shoal._ops.sort.cuda.single_launch import block_sort, counting_sort, network_sort
+from shoal._ops.sort.cuda.single_launch import block_sort, network_sort
 from shoal._ops.sort.cuda.slices import Slices, Stage, payload_dtype
 from shoal._ops.sort.op import SORT, Sort
 from shoal._runtime.cuda.queue import Queue
@@ -61,16 +60,3 @@ def sorter_for(
         return network_sort(props, slices, 0, slices.length)
     sort = block_sort(props, slices)
     return sort or onesweep_sort(props, arena, slices, None, device_length, tries_buckets=True)
-
-
-def id_sorter(
-    props: DeviceProps, arena: Arena, ids: Spec, limit: int, device_length: int | None = None
-) -> Stage:
-    """Return the fastest sort of segment ids. Any id outside [0, limit) becomes `limit`.
-
-    The sorted ids and their indices both have the dtype `counter_dtype(len(ids), limit)`.
-    """
-    index = counter_dtype(ids.shape[0], limit)
-    keys = Slices(1, ids.shape[0], ids.dtype, False, index, index)
-    sort = counting_sort(props, keys, limit)
-    return sort or onesweep_sort(props, arena, keys, limit, device_length)

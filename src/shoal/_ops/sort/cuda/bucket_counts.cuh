@@ -5,6 +5,7 @@
 //    as `kBucketed`. Any other slice gets the usual passes over the bytes of its keys.
 // 3. The passes of `bucket_pass.cuh` sort a marked slice stably by bucket, into the spare buffers.
 // 4. `bucket_sort.cuh` sorts tiles of whole buckets in shared memory, and writes the outputs.
+#include "arrivals.cuh"
 #include "bucket_args.cuh"
 #include "sort_keys.cuh"
 #include "starts.cuh"
@@ -13,16 +14,6 @@ using Key = KeyOf<Value>;
 constexpr int kWarps = kThreads / kWarp;
 
 __forceinline__ int bucket_passes(const Args& args) { return args.buckets > kDigits ? 2 : 1; }
-
-// Returns whether this is the last of `parts` blocks to call it, which then sees the others'
-// writes.
-__forceinline__ bool finishes_last(uint32* finished, uint32 parts) {
-  __threadfence();
-  __syncthreads();
-  const bool is_last = __syncthreads_or(threadIdx.x == 0 && atomicAdd(finished, 1u) == parts - 1);
-  __threadfence();
-  return is_last;
-}
 
 // Returns a value from one of `strata` equal parts of the slice, at a scrambled place within it.
 __forceinline__ Value sample(const Value* x, uint32 length, uint32 stratum, uint32 strata) {
@@ -120,7 +111,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) sample_slices(const Args 
     if (counts[cell]) atomicAdd(totals + cell, counts[cell]);
     counts[cell] = 0;
   }
-  if (!finishes_last(&args.states[slice].sampled, parts)) return;
+  if (!arrives_last(&args.states[slice].sampled, parts)) return;
   find_shares(totals, args.buckets << (args.bucket_shift - 16), map.cells);
 
   // This block's sample shows a bucket that is far too large, such as that of a frequent value.
@@ -200,5 +191,5 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1024 / kThreads)
   for (int bucket = threadIdx.x; bucket < buckets; bucket += kThreads) {
     if (counts[bucket]) atomicAdd(totals + bucket, counts[bucket]);
   }
-  if (finishes_last(&args.states[slice].counted, parts)) plan_passes(args, slice, counts);
+  if (arrives_last(&args.states[slice].counted, parts)) plan_passes(args, slice, counts);
 }

@@ -3,7 +3,7 @@
 // Every block builds the histogram of all the ids in shared memory, so blocks never communicate,
 // but it writes only its own tile. It counts the ids before the tile first. It then counts the tile
 // one warp at a time, which ranks each id among its equals. Last, it counts the rest and scans.
-#include "convert.cuh"
+#include "id_key.cuh"
 #include "starts.cuh"
 
 struct Args {
@@ -16,10 +16,6 @@ struct Args {
   int64 tile_length;  // at most kThreads
 };
 
-__forceinline__ uint32 bin_of(Value id, uint32 limit) {
-  return Bits<Widened<Value>>(widen(id)) < limit ? uint32(id) : limit;
-}
-
 // Counts the ids [begin, end) with the whole block. Slots past `end` go to a spare bin, which is
 // cheaper than a branch.
 __forceinline__ void count_ids(const Args& args, uint32* counts, int begin, int end) {
@@ -31,7 +27,7 @@ __forceinline__ void count_ids(const Args& args, uint32* counts, int begin, int 
     for (int i = 0; i < kItems; ++i) ids[i] = is_present(i) ? own[i * kThreads] : 0;
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      atomicAdd(counts + (is_present(i) ? bin_of(ids[i], limit) : limit + 1), 1u);
+      atomicAdd(counts + (is_present(i) ? id_key(ids[i], limit) : limit + 1), 1u);
     }
   };
 #pragma unroll 2
@@ -54,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) counting_sort(const Args 
   __syncthreads();
   count_ids(args, counts, 0, begin);
 
-  const int bin = at < end ? int(bin_of(id, limit)) : -1;
+  const int bin = at < end ? int(id_key(id, limit)) : -1;
   const uint32 peers = __match_any_sync(kFullMask, bin), earlier_peers = count_lower_lanes(peers);
   const int turn = at < end && !earlier_peers ? thread / kWarp : -1;
   uint32 earlier = 0;

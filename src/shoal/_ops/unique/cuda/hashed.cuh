@@ -47,8 +47,7 @@ __forceinline__ uint32 hash_of(Key key, int bits) {
   return uint32((mixed ^ mixed >> 32) * kOdd >> 32) >> (32 - bits);
 }
 
-// An empty slot holds 0. So the key 0 has a slot of its own after the others, where it is held
-// as 1.
+// An empty slot holds 0, so the key 0 is held as 1, in a slot of its own after the others.
 __forceinline__ uint32 home_of(Key key, int bits) { return key ? hash_of(key, bits) : 1u << bits; }
 __forceinline__ Key held(Key key) { return key ? key : 1; }
 
@@ -60,9 +59,8 @@ __forceinline__ uint32* tag_of(const Args& args, Key key, uint32 slot) {
   return is_ambiguous ? args.tags + (key == kLastKey<Value>) : nullptr;
 }
 
-// Inserts the keys whose bits are set in `wanted`, starting from their `slots`, which it
-// updates. Their probes overlap.
-// Returns a bit for each key that was new or found no room.
+// Inserts the keys whose bits are set in `wanted`, starting from their `slots`, which it updates.
+// Their probes overlap. Returns a bit for each key that was new or found no room.
 template <int kCount, class Position>
 __forceinline__ uint32 insert(const Args& args, const Key (&keys)[kCount], uint32 (&slots)[kCount],
                               const uint32 wanted, Position position) {
