@@ -5,7 +5,6 @@ On the CPU, the baselines are pandas, flox, numpy-groupies and boost-histogram. 
 """
 
 import argparse
-import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,13 +31,13 @@ from benchmarks.harness.workload import (
 )
 
 FIELD, ROWS, GPU_ELEMENTS = (3650, 45, 90), 10_000_000, 128 * M
-_MISSING, _TURNS, _PLAIN = 0.05, 3, "shoal without NaN"
+_MISSING, _PLAIN = 0.05, "shoal without NaN"
 _LEGEND = """\
 5% of the values are NaN. A field is float32 of shape (3650, 45, 90), or its transpose, and is
 averaged by the month of each day. A column has 10 million float64 values with unsorted int64 ids.
 The baseline of a "cost" row is the same call of shoal without NaN and without `skip_nan`, for a
-field always with time first. The contenders take three turns, and a time is the median. One that
-takes over a second has one turn. Every result was first compared with shoal's."""
+field always with time first. The contenders take turns, and a time is the median turn. Every
+result was first compared with shoal's."""
 
 
 class Job(NamedTuple):
@@ -60,11 +59,8 @@ class GroupBy:
             if name != _PLAIN and not np.allclose(ours, theirs, 1e-3, 1e-4, equal_nan=True):
                 return Result(self.name, self.target, Measurement(note=f"wrong: unlike {name}'s"))
         calls = {"shoal": job.shoal, **job.peers}
-        times = {name: [machine.time(call)] for name, call in calls.items()}
-        for _ in range(_TURNS - 1):
-            for name, call in calls.items():
-                times[name] += [machine.time(call)] if times[name][0] < 1 else []
-        found = {name: Measurement(statistics.median(each)) for name, each in times.items()}
+        times = machine.time_in_turns([*calls.values()])
+        found = dict(zip(calls, map(Measurement, times), strict=True))
         return Result(self.name, self.target, found.pop("shoal"), found)
 
 

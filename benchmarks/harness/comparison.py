@@ -12,6 +12,7 @@ from benchmarks.harness.machine import Machine
 from benchmarks.harness.workload import Measurement, Result, Target
 
 Call = Callable[[], Any]
+_OURS, _OURS_IN_JAX = "shoal", "shoal in JAX"
 
 
 class Case(Protocol):
@@ -72,9 +73,10 @@ class Comparison:
     def measure(self, machine: Machine, peers: Sequence[str]) -> Result:
         case = self.problem.generate(machine.device)
         expected = case.expected()
-        timer = replace(machine, budget_seconds=self.budget_share * machine.budget_seconds)
+        calls: dict[str, Call] = {}
 
-        def run(implementation: Implementation, is_peer: bool = False) -> Measurement:
+        def try_out(implementation: Implementation, is_peer: bool = False) -> Measurement:
+            """Check the implementation's result, and enter its call for timing if that is right."""
             try:
                 machine.wait()
                 call = implementation.prepare(importlib.import_module(implementation.module), case)
@@ -86,27 +88,30 @@ class Comparison:
                 is_torch = implementation.module.startswith(("shoal", "torch"))
                 measures_memory = self.reports_memory and machine.device == "cuda" and is_torch
                 peak = machine.peak_bytes(call) if measures_memory else None
-                return Measurement(timer.time(call), note, peak)
             except WrongResultError as error:
                 return Measurement(note=f"wrong: {error}")
             except NotImplementedError as error:
                 return Measurement(note=f"n/a: {_first_line(error)}")
             except Exception as error:
                 return Measurement(note=f"failed: {type(error).__name__}: {_first_line(error)}")
+            calls[implementation.name] = call
+            return Measurement(None, note, peak)
 
-        ours = run(self.shoal)
-        theirs = {
-            peer.name: run(peer, is_peer=True)
+        found = {_OURS: try_out(self.shoal._replace(name=_OURS))} | {
+            peer.name: try_out(peer, is_peer=True)
             for peer in self.peers
             if machine.device in peer.devices
             if any(fnmatch.filter((peer.name, peer.module), pattern) for pattern in peers)
             if importlib.util.find_spec(peer.module)
         }
+        if "jax" in found and self.shoal.in_jax and getattr(case, "grad_output", None) is not None:
+            found[_OURS_IN_JAX] = try_out(Implementation(_OURS_IN_JAX, "jax", self.shoal.in_jax))
+        timer = replace(machine, budget_seconds=self.budget_share * machine.budget_seconds)
+        for name, seconds in zip(calls, timer.time_in_turns([*calls.values()]), strict=True):
+            found[name] = found[name]._replace(seconds=seconds)
+        ours, in_jax = found.pop(_OURS), found.pop(_OURS_IN_JAX, None)
         floor = case.floor_bytes / machine.bandwidth if self.has_floor else None
-        in_jax = None
-        if "jax" in theirs and self.shoal.in_jax and getattr(case, "grad_output", None) is not None:
-            in_jax = run(Implementation("shoal", "jax", self.shoal.in_jax))
-        return Result(self.name, self.target, ours, theirs, floor, in_jax)
+        return Result(self.name, self.target, ours, found, floor, in_jax)
 
 
 def _first_line(error: Exception) -> str:

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,16 +57,22 @@ class Machine:
             torch.cuda.synchronize()
 
     def time(self, call: Callable[[], Any]) -> float:
-        """Return the seconds per warm call, as the median over batches of back-to-back calls.
+        return self.time_in_turns([call])[0]
 
-        A call that takes longer than the budget is timed only once.
+    def time_in_turns(self, calls: Sequence[Callable[[], Any]]) -> list[float]:
+        """Return the seconds of each warm call, as the median over batches of back-to-back calls.
+
+        The calls take turns, since the host's speed drifts. One that takes longer than the budget
+        is timed only once.
         """
-        once = self._batch(call, 1)
-        affordable = int(self.budget_seconds / once)
-        if affordable < 1:
-            return once
-        batches = min(affordable, _BATCHES)
-        return statistics.median(self._batch(call, affordable // batches) for _ in range(batches))
+        singles = [self._batch(call, 1) for call in calls]
+        affordable = [int(self.budget_seconds / once) for once in singles]
+        batches: list[list[float]] = [[] for _ in calls]
+        for turn in range(_BATCHES):
+            for call, count, times in zip(calls, affordable, batches, strict=True):
+                if turn < count:
+                    times.append(self._batch(call, max(count // _BATCHES, 1)))
+        return [statistics.median(x or [once]) for x, once in zip(batches, singles, strict=True)]
 
     def _batch(self, call: Callable[[], Any], calls: int) -> float:
         self.wait()

@@ -63,6 +63,8 @@ def compiled(peer: Implementation) -> Implementation:
     """Return a peer that is written in torch, under `torch.compile`."""
 
     def prepare(_: Any, case: Any) -> Call:
+        data = next(x for x in vars(case).values() if isinstance(x, torch.Tensor))
+        require(not (data.is_cuda and data.dtype == torch.bfloat16), "can take minutes to tune")
         torch.compiler.reset()  # Each problem is compiled for its own shapes.
         call = peer.prepare(torch, case)
         return torch.compile(lambda: call(), dynamic=False)

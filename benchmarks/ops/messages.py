@@ -181,6 +181,11 @@ def _csr_arrays(case: MessageCase, transposed: bool = False) -> tuple[torch.Tens
     return offsets_of(rows, case.problem.nodes), columns[order], values
 
 
+def _require_sparse(case: MessageCase) -> None:
+    fits = case.problem.edges <= case.problem.nodes**2
+    require(fits or not case.data.is_cuda, "cuSPARSE takes no more entries than cells")
+
+
 def _csr_matrix(case: MessageCase, transposed: bool = False) -> torch.Tensor:
     offsets, columns, values = _csr_arrays(case, transposed)
     shape = (case.problem.nodes,) * 2
@@ -192,6 +197,7 @@ def _sparse_mm(_: Any, case: MessageCase) -> Call:
     problem, data, grad_output = case.problem, case.data, case.grad_output
     require(problem.op == "sum" or not data.is_cuda, "only adds")
     require(not (problem.gradient and problem.weighted), "has no gradient for a repeated edge")
+    _require_sparse(case)
     multiply = partial(torch.sparse.mm, _csr_matrix(case))
     if problem.op == "max":
         return partial(multiply, data, "amax")
@@ -250,6 +256,7 @@ def _scipy_sparse(library: Any, case: MessageCase) -> Call:
     """Multiply by a CSR matrix, with SciPy on the CPU and with CuPy on the GPU."""
     require(case.problem.op == "sum", "only adds")
     require(not case.problem.gradient, "has no gradients")
+    _require_sparse(case)
     xp, package = (library, "cupyx.scipy") if case.data.is_cuda else (np, "scipy")
     data, offsets, columns, values = (view(xp, x) for x in (case.data, *_csr_arrays(case)))
     sparse = importlib.import_module(f"{package}.sparse")

@@ -27,6 +27,8 @@ from benchmarks.ops.ragged.problem import RaggedCase, RaggedProblem
 _MAX_PADDING_FACTOR = 16
 # On a GPU, `nanmedian` gives each row to one block.
 _MAX_NANMEDIAN_LENGTH = 2**20
+# The GPU kernels of jagged tensors make an illegal access when they pad to about 2^30 elements.
+_MAX_JAGGED_ELEMENTS = 2**29
 
 
 def _call(case: RaggedCase, function: Callable[[Tensor], Any]) -> Call:
@@ -82,6 +84,8 @@ def _by_padding(
 
 def _jagged(_: Any, case: RaggedCase) -> Call:
     require(not case.problem.gradient, "these kernels have no derivative")
+    padded = case.problem.segments * case.layout.longest * case.data[0].numel()
+    require(padded <= _MAX_JAGGED_ELEMENTS, "overruns its memory at this size")
     return _by_padding(_, case, compositions.jagged_padding)
 
 
