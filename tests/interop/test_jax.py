@@ -91,6 +91,35 @@ def test_forward_mode(backend, point):
     point.assert_rounded(change.astype(tangent.dtype), point.jvp(tangent, **point.arguments))
 
 
+@derivatives("gradient", "layouts")
+@pytest.mark.usefixtures("_no_x64")
+def test_a_gradient_holds_no_device_put(backend, sample, by):
+    """The transpose of `device_put` copies its operand, unless it is compiled."""
+    arguments = {name: narrow(value) for name, value in sample.arguments().items()}
+    point = Point(backend, sample.operation, arguments, by)
+
+    def gradient(x):
+        result, pull_back = jax.vjp(point.f, x)
+        return pull_back(result)
+
+    assert "device_put" not in str(jax.make_jaxpr(gradient)(point.x))
+
+
+@pytest.mark.parametrize(
+    ("name", "passes"),
+    [("sum", 2), ("mean", 2), ("max", 2), ("softmax", 2), ("logsumexp", 3)],
+)
+@pytest.mark.usefixtures("_no_x64")
+def test_a_common_gradient_is_only_its_kernels(name, passes):
+    def both(x, ids):
+        result, pull_back = jax.vjp(lambda x: getattr(shoal, f"segment_{name}")(x, ids, 3), x)
+        return pull_back(result)
+
+    equations = jax.make_jaxpr(both)(jnp.ones((8, 4)), jnp.zeros(8, int)).eqns
+    names = [each.primitive.name for each in equations]
+    assert [name for name in names if name != "shoal_narrow"] == ["shoal"] * passes
+
+
 @derivatives("calculus")
 class TestCalculus:
     def test_hessian(self, point):
@@ -159,6 +188,11 @@ class TestWithoutX64:
         ):
             assert (found.tolist(), found.dtype) == ([2, 5, 0], "float32")
         assert jax.vjp(total, weights)[1](ones)[0].tolist() == [1, 2, 4]
+
+    def test_complex_numpy_arrays_stay_narrow_too(self):
+        total = jax.vmap(lambda z: shoal.segment_sum(z, jnp.array([0, 0, 1]), 2))
+        found = total(np.array([[1, 2j, 4]]))
+        assert (found.tolist(), found.dtype) == ([[1 + 2j, 4]], "complex64")
 
     @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
     def test_subnormal_edges_and_sums_are_kept(self, transform):

@@ -24,7 +24,8 @@ from shoal._interop.buffer import Buffer
 from shoal._interop.foreign import dlpack_buffer
 from shoal._interop.jax import casts, sharding
 from shoal._interop.jax.lowering import device_name
-from shoal._interop.jax.primitive import bind, canonicalize_dtype, in_shard_map
+from shoal._interop.jax.narrowing import canonicalize_dtype
+from shoal._interop.jax.primitive import bind, in_shard_map
 from shoal._interop.numpy import ADAPTER as NUMPY
 
 

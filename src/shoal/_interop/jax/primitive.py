@@ -20,6 +20,7 @@ from shoal._core.symbolic import is_symbolic
 from shoal._interop.jax import fused, sharding
 from shoal._interop.jax.lowering import Problem, checker, custom_call
 from shoal._interop.jax.mapped import Mapped, MappedPrimitive, mapped_primitive, needs_fold
+from shoal._interop.jax.narrowing import canonicalize_dtype
 from shoal._interop.jax.sharding import sharded_as
 from shoal._interop.jax.symbolic import XP, lowering_scope, rule_scope
 from shoal._interop.numpy import ADAPTER as NUMPY
@@ -28,20 +29,6 @@ _PRIMITIVE = core.Primitive("shoal")
 _PRIMITIVE.multiple_results = True
 
 Present = tuple[bool, ...]  # which inputs are not None; JAX is passed only those
-
-
-def canonicalize_dtype(array: Array) -> Array:
-    """Narrow an array now if JAX would narrow it later, so that turning on x64 cannot widen it.
-
-    JAX passes NumPy arrays on unchanged, even inside tracers, and narrows them only at each use.
-    """
-    if jax.enable_x64.value or not isinstance(array, (jax.core.Tracer, np.ndarray, np.generic)):
-        return array
-    if (aval := jax.typeof(array)).dtype.itemsize != 4:
-        return array
-    if aval.sharding.mesh.explicit_axes:  # Under `vmap`, `device_put` would shard the wrong axis.
-        return jax.sharding.reshard(array, aval.sharding)
-    return jax.device_put(array)
 
 
 def bind(call: PrimitiveCall, inputs: Arrays) -> Arrays:

@@ -9,7 +9,7 @@ segment is then computed as if it had only its other elements.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
@@ -119,13 +119,17 @@ def _normalize(params: Normalize, inputs: Sequence[Array], outputs: Sequence[Arr
         if op == "center":
             return {0: LinearMap.symmetric(lambda x: _normalized(sums, op, x))}
         if op == "log_softmax":
-            return {0: _minus_sum(sums, call.xp.exp(saved[0]), None)}
+            return {0: _minus_sum(sums, call.xp.exp(saved[0]), None, lambda x: x)}
         softmax = saved[0]
         linear = {0: LinearMap.symmetric(lambda x: _normalized(sums, "softmax_jvp", x, softmax))}
         if op == "softmax_jvp":
             data = saved[1]
-            centered = data - sums.broadcast(sums.reduce(data, softmax))
-            linear[2] = _minus_sum(sums, data, softmax, centered)
+            linear[2] = _minus_sum(
+                sums,
+                data,
+                softmax,
+                lambda x: x * (data - sums.broadcast(sums.reduce(data, softmax))),
+            )
         return linear
 
     def skipping_maps(call: Caller, ids: Array, marked: Array) -> LinearMaps:
@@ -156,11 +160,14 @@ def _normalized(
     return sums.call(NORMALIZE, params, data, sums.ids, weights)[0]
 
 
-def _minus_sum(sums: SegmentSum, inner: Array, outer: Array, scale: Array = None) -> LinearMap:
-    """Return the map `x -> scale * x - outer * sum(inner * x)`. A factor of None stands for 1."""
+def _minus_sum(
+    sums: SegmentSum, inner: Array, outer: Array, scale: Callable[[Array], Array]
+) -> LinearMap:
+    """Return the map `x -> scale(x) - outer * sum(inner * x)`. A factor of None stands for 1.
 
-    def apply(x: Array, inner: Array, outer: Array) -> Array:
-        scaled = sums.zero_skipped(x if scale is None else scale * x)
-        return scaled - sums.broadcast(sums.reduce(x, inner), outer)
-
-    return LinearMap(lambda x: apply(x, inner, outer), lambda x: apply(x, outer, inner))
+    JAX transposes the JVP, in which a subtraction would cost a negation of every row.
+    """
+    return LinearMap(
+        lambda x: sums.zero_skipped(scale(x)) + sums.broadcast(-sums.reduce(x, inner), outer),
+        lambda x: sums.zero_skipped(scale(x)) - sums.broadcast(sums.reduce(x, outer), inner),
+    )
