@@ -132,6 +132,18 @@ def test_a_bad_line_is_named_before_anything_is_written(recipe, tmp_path, monkey
     assert not (tmp_path / "cache").exists()
 
 
+def test_a_file_that_an_editor_has_saved_is_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path / "cache"))
+    file = tmp_path / "kernels.jsonl"
+    file.write_text(f"{json.dumps(['cpu', *targets.host()])}\n \n\n", "utf-8-sig", newline="\r\n")
+    assert [*precompile.precompile(file, [], [])] == [f"{targets.host().name}: 0 entries, 0.0 MB"]
+
+
+def test_a_gpu_target_needs_a_recording_from_a_gpu(recorded):
+    with pytest.raises(InvalidProblemError, match="no GPU kernel to compile for sm_90"):
+        list(precompile.precompile(recorded, [], ["sm_90"]))
+
+
 def test_an_entry_that_cannot_be_stored_fails_the_command(tmp_path):
     file, cache = tmp_path / "kernels.jsonl", tmp_path / "cache"
     lines = ["cpu", *targets.host()], ["native", "shoal._runtime.cpu.threads"]

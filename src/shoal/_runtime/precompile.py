@@ -68,7 +68,9 @@ _KINDS: dict[str, Callable[..., Any]] = {
 def precompile(file: Path, levels: Sequence[str], archs: Sequence[str]) -> Iterable[str]:
     """Compile a file's recipes for its own targets and for these. Yield a summary of each."""
     lines: dict[str, dict[str, Any]] = {kind: {} for kind in _KINDS}
-    for number, line in enumerate(file.read_text(errors="replace").splitlines(), 1):
+    for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
+        if not line.strip():
+            continue
         try:
             kind, *arguments = parse(line)
             lines[kind][line] = _KINDS[kind](*arguments)
@@ -79,6 +81,10 @@ def precompile(file: Path, levels: Sequence[str], archs: Sequence[str]) -> Itera
             ) from error
     if not lines["cpu"]:
         raise InvalidProblemError(f"{file} names no processor; record it with {VARIABLE}")
+    if archs and not lines["cubin"]:
+        raise InvalidProblemError(
+            f"{file} names no GPU kernel to compile for {archs[0]}; record it on a GPU"
+        )
     if levels and not targets.host().triple.startswith("x86_64"):
         raise InvalidProblemError(f"{levels[0]} can be compiled only on x86-64")
 
