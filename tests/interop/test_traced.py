@@ -9,6 +9,7 @@ import torch
 
 import shoal
 from shoal._core.primitive import Primitive
+from shoal._interop import as_arrays
 from shoal._interop.tracing import function as traced
 from shoal._interop.tracing.eager import EagerFramework
 from tests.cases import samples
@@ -184,6 +185,26 @@ def test_what_is_read_is_read_again(backend, data, ids):
     assert shoal.histogram(data * 2, 3)[1].tolist() == [2, 4, 6, 8]
     warm_call(shoal.histogram, data, 2, backend.array([0.0, 4]))
     assert shoal.histogram(data, 2, backend.array([0.0, 8]))[1].tolist() == [0, 4, 8]
+
+
+def test_a_reshaped_result_is_allocated_in_its_shape(backend):
+    values, indices = warm_call(shoal.kthvalue, backend.array([[3, 1, 2], [5, 7, 6]]), 2)
+    assert (values.tolist(), indices.tolist()) == ([2, 6], [2, 2])
+    assert getattr(values, "_base" if backend.framework == "torch" else "base") is None
+
+
+@pytest.mark.parametrize("kept", [(0,), (1,), (2,), (0, 2), (1, 3), (0, 1, 2, 3)], ids=str)
+def test_an_array_and_its_reshapes_can_all_be_returned(data, kept):
+    @traced.traced
+    def reshapes(x):
+        framework, (x,) = as_arrays(("x",), x)
+        flat = framework.copy_prefix(x, 4)
+        square = flat.reshape(2, 2)
+        copy = framework.copy_prefix(flat.reshape(4, 1), 3)
+        return tuple((flat, square, square.reshape(1, 4), copy)[at] for at in kept)
+
+    expected = [3, 1, 4, 2], [[3, 1], [4, 2]], [[3, 1, 4, 2]], [[3], [1], [4]]
+    assert [x.tolist() for x in warm_call(reshapes, data)] == [expected[at] for at in kept]
 
 
 def test_options_are_followed(data, ids):

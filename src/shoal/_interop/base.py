@@ -168,6 +168,16 @@ class Framework(ABC):
         values = [x.tolist() for x in map(self.to_concrete, arrays) if x is not None]
         return finish(self, values if len(values) == len(arrays) else None, *args)
 
+    def with_prefix(
+        self, array: Array, last: Array, least: int, finish: Callable[..., Result], *args: Any
+    ) -> Result:
+        """Return `with_host_values([last], finish, array, *args)`, for an int64 `last`.
+
+        If `array` is long enough, `finish` must return `array[: max(last[0] + 1, least)]`. A
+        program may copy that itself, and pass None in place of an array that is too short.
+        """
+        return self.with_host_values([last], finish, array, *args)
+
     def size_at_run_time(
         self, integers: Array, offset: int = 0, least: int = 0, most: int | None = None
     ) -> int | None:

@@ -33,6 +33,11 @@ class _Devices(dict[str, Device]):
 DEVICES = _Devices()
 
 
+def is_cpu_backend(device: str) -> bool:
+    """Return whether the CPU's kernels serve a device. Tests give "cpu" an emulated GPU instead."""
+    return DEVICES[device].props.backend == "cpu"
+
+
 def device_name(device: object) -> str:
     """Return the canonical name, "cpu" or "cuda:N", of a user's `device` argument."""
     match = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device))

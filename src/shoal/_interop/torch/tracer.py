@@ -13,6 +13,7 @@ from shoal._interop.torch import backward, internals, sparse
 from shoal._interop.tracing.eager import EagerFramework, NoStorageError
 from shoal._interop.tracing.placeholder import Placeholder
 from shoal._interop.tracing.tracer import Tracer
+from shoal._runtime.devices import is_cpu_backend
 from shoal._runtime.native import c_function
 from shoal._runtime.program import Program, Reference
 from shoal._runtime.symbols import UntraceableError
@@ -43,7 +44,7 @@ class TensorTracer(Tracer):
 
     def _queue(self) -> Any:
         queue = super()._queue()
-        if self._runs_on_cpu and torch.backends.openmp.is_available():
+        if is_cpu_backend(self._device) and torch.backends.openmp.is_available():
             queue.borrow_team(torch.get_num_threads)
         return queue
 

@@ -14,13 +14,14 @@ from shoal._interop.base import MutableFramework
 from shoal._interop.buffer import Buffer, with_byte_strides
 from shoal._interop.tracing.eager import EagerFramework
 from shoal._interop.tracing.placeholder import Placeholder, end_trace
-from shoal._runtime.devices import DEVICES
+from shoal._runtime.devices import DEVICES, is_cpu_backend
 from shoal._runtime.native import Word
 from shoal._runtime.program import Executable, Program, Reference
 from shoal._runtime.symbols import Address, UntraceableError, sym_max, sym_min
 
 # Larger scratch memory comes from the framework, which accounts for it and requests huge pages.
 _MIN_ARRAY_SCRATCH_BYTES = 1 << 16
+_MAX_COPIED_PREFIX_BYTES = 1 << 13
 
 
 class _Step(NamedTuple):
@@ -39,6 +40,7 @@ class Tracer(MutableFramework):
         self.eager, self.name, self.program, self._device = eager, eager.name, program, device
         self._steps: list[_Step] = []
         self._allocations: list[Placeholder] = []
+        self._reshaped: list[tuple[Placeholder, Placeholder]] = []  # each has the second's memory
         self._escaping: set[int] = set()  # the ids of the placeholders that Python will see
         self._workspace_bytes = 0
 
@@ -120,14 +122,13 @@ class Tracer(MutableFramework):
         self.record_call(read, *arrays, *args, then=lambda made: setattr(result, "word", made.word))
         return result
 
-    def copy_through(
-        self, array: Placeholder, last: Placeholder, least: int, otherwise: Any, *args: Any
-    ) -> Reference:
-        """Return a copy of `array[: max(last[0] + 1, least)]`, as the last step of a CPU call.
-
-        Kernels have written both arrays, and `last` is int64. If `array` is too short, return
-        `otherwise(framework, last[0], *args)`. Unlike `with_host_values`, this runs no Python.
-        """
+    def with_prefix(
+        self, array: Placeholder, last: Placeholder, least: int, finish: Any, *args: Any
+    ) -> Any:
+        """On the CPU, copying a short prefix takes less time than any Python."""
+        size = least * array.spec.dtype.size
+        if not (is_cpu_backend(self._device) and size < _MAX_COPIED_PREFIX_BYTES):
+            return super().with_prefix(array, last, least, finish, *args)
         program, result = self.program, Reference(None)
 
         def emit(queue: Any, _: Word) -> None:
@@ -138,7 +139,8 @@ class Tracer(MutableFramework):
                 queue.copy(address, array.address, spec.nbytes)
                 program.store(made, word)
             with program.when(spec.shape[0] > array.shape[0]):
-                program.store(made, program.python(otherwise, self.eager, position, *args).word)
+                again = program.python(finish, self.eager, (position,), None, *args)
+                program.store(made, again.word)
             result.word = program.load(made)
 
         self._mark_escaping(args)
@@ -187,8 +189,13 @@ class Tracer(MutableFramework):
         return view
 
     def reshape(self, array: Placeholder, shape: Sequence[int]) -> Placeholder:
-        spec, reshape = Spec(tuple(shape), array.spec.dtype), self.eager.plain_types[0].reshape
-        return self.record_array(spec, reshape, self.require_contiguous(array), spec.shape)
+        """An array that Python has not seen is allocated in the new shape, which costs no call."""
+        spec, array = Spec(tuple(shape), array.spec.dtype), self.require_contiguous(array)
+        if id(array) in self._escaping or id(array) not in map(id, self._allocations):
+            return self.record_array(spec, self.eager.plain_types[0].reshape, array, spec.shape)
+        self._allocations = [each for each in self._allocations if each is not array]
+        self._reshaped.append((array, result := self.empty(spec, self._device)))
+        return result
 
     def assign(self, target: Placeholder, source: Placeholder) -> None:
         if self.is_contiguous(target) and self.is_contiguous(source):
@@ -251,7 +258,7 @@ class Tracer(MutableFramework):
             run(queue, workspace, *(0 if x is None else x.address for x in operands))
 
         # The address of an array that a Python function made must be read with the GIL held.
-        allocated = set(map(id, self._allocations))
+        allocated = {*map(id, self._allocations), *(id(array) for array, _ in self._reshaped)}
         if any(x is not None and x.example is None and id(x) not in allocated for x in operands):
             self._steps.append(_Step(False, emit_addresses))
         self._steps.append(_Step(True, emit))
@@ -264,10 +271,6 @@ class Tracer(MutableFramework):
         elif isinstance(value, Placeholder):
             self._escaping.add(id(value))
 
-    @property
-    def _runs_on_cpu(self) -> bool:
-        return DEVICES[self._device].props.backend == "cpu"
-
     def _queue(self) -> Any:
         program, device = self.program, self._device
         stream = 0 if device == "cpu" else program.python_word(self.eager.stream_getter(device))
@@ -276,7 +279,7 @@ class Tracer(MutableFramework):
     def _emit_scratch(self, queue: Any, size: int) -> Word:
         """Allocate memory that no array needs. For a little of it, `malloc` is much faster."""
         program, spec = self.program, Spec((size,), UINT8)
-        if not self._runs_on_cpu:
+        if not is_cpu_backend(self._device):
             return self.eager.emit_empty(program, spec, self._device)[1]
         address, is_large = program.words([0]), sym_min(size // _MIN_ARRAY_SCRATCH_BYTES, 1)
         with program.when(is_large):
@@ -289,6 +292,9 @@ class Tracer(MutableFramework):
         """Emit the allocations and then the recorded steps, as a program that returns `result`."""
         program, device = self.program, self._device
         self._mark_escaping(result)
+        for array, owner in self._reshaped:
+            if id(array) in self._escaping:
+                self._mark_escaping(owner)
         queue, arena = self._queue(), Arena()
         intermediates = []
         for array in self._allocations:
@@ -302,6 +308,11 @@ class Tracer(MutableFramework):
             start = Address.of((start + WORKSPACE_ALIGNMENT - 1) & -WORKSPACE_ALIGNMENT)
         for array, offset in intermediates:
             array.address = start + offset
+        for array, owner in reversed(self._reshaped):
+            array.address = owner.address
+            if id(array) in self._escaping:
+                reshape = self.eager.plain_types[0].reshape
+                array.word = program.python(reshape, owner, array.shape).word
         for is_native, steps in itertools.groupby(self._steps, lambda step: step.is_native):
             with program.without_gil() if is_native else contextlib.nullcontext():
                 for step in steps:

@@ -13,7 +13,6 @@ from shoal._core.symbolic import check_constant, expect_at_most, same_shape
 from shoal._interop import as_arrays, as_indices
 from shoal._interop.base import Framework
 from shoal._interop.tracing.function import traced
-from shoal._interop.tracing.tracer import Tracer
 from shoal._ops.grouping.op import check_ids
 from shoal._ops.histogram import counting, rules
 from shoal._ops.histogram.bins import (
@@ -320,15 +319,12 @@ def bincount(
     tried = sym_max(minlength, _LIKELY_BINS)
     reals, outputs = counting.as_real_weights(framework, weights, outputs)
     counts, maximum = counting.count_ids(framework, ids, reals, tried, outputs, with_max=True)
-    is_plain = (
-        weights is None and not (outputs.squares or checks) and framework.device(ids) == "cpu"
-    )
-    if is_plain and isinstance(framework, Tracer) and minlength < _LIKELY_BINS:
-        return framework.copy_through(counts, maximum, minlength, _count_again, ids, outputs)
+    state = tried, minlength, checks, outputs, ids, weights, reals
     if not (outputs.squares or outputs.is_complex):  # then the program can finish them itself
         counts = finish(framework, counts, reals, outputs)
-    state = counts, tried, minlength, checks, outputs, ids, weights, reals
-    return framework.with_host_values([maximum], _resize_counts, *state)
+    if weights is None and not (outputs.squares or checks):
+        return framework.with_prefix(counts, maximum, minlength, _resize_counts, *state)
+    return framework.with_host_values([maximum], _resize_counts, counts, *state)
 
 
 @traced
@@ -339,10 +335,6 @@ def _bincount(x: Array, weights: Array, length: int, checks: bool, outputs: Outp
     weights, outputs = counting.as_real_weights(framework, weights, outputs)
     (sums,) = counting.count_ids(framework, ids, weights, length, outputs, with_max=False)
     return finish(framework, sums, weights, outputs)
-
-
-def _count_again(framework: Framework, maximum: int, ids: Array, outputs: Outputs) -> Any:
-    return _resize_counts(framework, [maximum], None, 0, 0, False, outputs, ids, None, None)
 
 
 def _resize_counts(framework: Framework, maximum: Any, *state: Any) -> Any:

@@ -6,7 +6,7 @@ from shoal._interop import as_arrays
 from shoal._interop.base import Framework
 from shoal._ops.indexing.op import CHECK_BOUNDS, TRANSPOSE, CheckBounds, Transpose
 from shoal._ops.public import internal
-from shoal._runtime.devices import DEVICES
+from shoal._runtime.devices import is_cpu_backend
 
 
 @internal
@@ -39,4 +39,4 @@ def move_axis_from_end(framework: Framework, x: Array, axis: int) -> Array:
 
 def _prefers_transpose(framework: Framework, x: Array) -> bool:
     # On a GPU, a framework's strided copies take longer than the sort between them.
-    return framework.is_plain_contiguous(x) and DEVICES[framework.device(x)].props.backend == "cuda"
+    return framework.is_plain_contiguous(x) and not is_cpu_backend(framework.device(x))

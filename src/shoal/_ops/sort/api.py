@@ -14,7 +14,7 @@ from shoal._ops.docstrings import inherit_docs
 from shoal._ops.indexing.api import move_axis_from_end, move_axis_to_end
 from shoal._ops.public import public
 from shoal._ops.sort.op import SORT, SORT_COLUMNS, Sort
-from shoal._runtime.devices import DEVICES
+from shoal._runtime.devices import is_cpu_backend
 
 _ALL = object()  # The `k` of a full sort. It is not None, so that `topk(x, None)` is refused.
 
@@ -30,8 +30,7 @@ def _sort(
     index = parse_index_dtype(index_dtype, framework.index_dtype, spec.shape[axis] - 1)
     params = Sort(descending, index, k=k, **switches)
     before, after = spec.shape[:axis], spec.shape[axis + 1 :]
-    is_plain = after and framework.is_plain_contiguous(x)
-    if is_plain and DEVICES[framework.device(x)].props.backend == "cpu":
+    if after and framework.is_plain_contiguous(x) and is_cpu_backend(framework.device(x)):
         return _sort_columns(framework, params, x, before, after)
     if moved := bool(after):
         x = move_axis_to_end(framework, x, axis)
