@@ -55,17 +55,19 @@ from shoal._ops.segment.api import (
     segment_min as segment_min,
     segment_prod as segment_prod,
     segment_sum as segment_sum,
-    unsorted_segment_max as unsorted_segment_max,
-    unsorted_segment_mean as unsorted_segment_mean,
-    unsorted_segment_min as unsorted_segment_min,
-    unsorted_segment_prod as unsorted_segment_prod,
-    unsorted_segment_sum as unsorted_segment_sum,
 )
 from shoal._ops.segment.logical import (
     segment_all as segment_all,
     segment_any as segment_any,
     unsorted_segment_all as unsorted_segment_all,
     unsorted_segment_any as unsorted_segment_any,
+)
+from shoal._ops.segment.unsorted import (
+    unsorted_segment_max as unsorted_segment_max,
+    unsorted_segment_mean as unsorted_segment_mean,
+    unsorted_segment_min as unsorted_segment_min,
+    unsorted_segment_prod as unsorted_segment_prod,
+    unsorted_segment_sum as unsorted_segment_sum,
 )
 from shoal._ops.segment_ends.api import segment_first as segment_first, segment_last as segment_last
 from shoal._ops.segment_sort.api import (

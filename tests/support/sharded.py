@@ -108,6 +108,8 @@ def _problems():
         "softmax": by_rows(shoal.unsorted_segment_softmax, result=0),
         "logsumexp": by_rows(shoal.unsorted_segment_logsumexp),
         "std": by_rows(shoal.unsorted_segment_std, gaps + 1000, skip_nan=True, correction=1),
+        "huge_std": by_rows(shoal.unsorted_segment_std, data * 1e37),
+        "tiny_std": by_rows(shoal.unsorted_segment_std, data * 1e-30),
         "segment_topk": Problem(
             lambda x, ids: shoal.segment_topk(x, 2, ids, S), (data, ids), (0, 0)
         ),

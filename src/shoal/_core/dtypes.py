@@ -166,6 +166,17 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return limits.min, limits.max
 
 
+def identity_of(op: str, dtype: DType, skip_nan: bool = False) -> float:
+    """Return the value that leaves a "max", a "min", a "prod" or else a sum unchanged.
+
+    For an extremum with `skip_nan`, that is a missing value.
+    """
+    least, greatest = (-np.inf, np.inf) if dtype.is_float else integer_range(dtype)
+    if skip_nan:
+        least = greatest = np.nan if dtype.is_float else least
+    return {"max": least, "min": greatest, "prod": 1}.get(op, 0)
+
+
 def _round(value: float, dtype: DType) -> bytes:
     with np.errstate(over="ignore"):
         if dtype is not BFLOAT16:

@@ -12,7 +12,7 @@ from shoal._core.options import as_bool, options
 from shoal._core.sizes import as_axis, as_size, check_rank
 from shoal._dask.graph import Function, extract, map_chunks, tree_reduce
 from shoal._dask.operands import Operand, array_module, as_operands, check_known, leading, spec_of
-from shoal._ops.segment.api import unsorted_segment_sum
+from shoal._ops.segment.unsorted import unsorted_segment_sum
 from shoal._ops.sort.api import argsort
 from shoal._ops.unique.api import unique as distinct
 from shoal._ops.unique.op import UNIQUE, Unique

@@ -14,7 +14,8 @@ from shoal._inputs.call import Call, kinds_in, map_values, rank_of, values_of
 from shoal._interop import NUMPY, as_arrays, as_indices, framework_of
 from shoal._interop.base import Framework
 from shoal._interop.operands import is_chunked
-from shoal._ops.segment.api import segment_sum, unsorted_segment_sum
+from shoal._ops.segment.api import segment_sum
+from shoal._ops.segment.unsorted import unsorted_segment_sum
 
 _NAN = complex("nan+nanj")
 _OPERANDS = "data", "segment_ids", "offsets", "rows", "weights", "input", "index", "updates"

@@ -12,7 +12,8 @@ from shoal._interop.operands import is_chunked
 from shoal._ops.lengths.api import segment_count
 from shoal._ops.missing import SkipNaT
 from shoal._ops.scan.api import segment_cummax, segment_cummin
-from shoal._ops.segment import api as segment
+from shoal._ops.segment.api import segment_min, segment_sum
+from shoal._ops.segment.unsorted import unsorted_segment_min, unsorted_segment_sum
 from shoal._ops.segment_sort.api import segment_quantile
 from shoal._ops.segment_sort.quantiles import METHODS
 
@@ -50,7 +51,7 @@ def _propagates(call: Call) -> bool:
 
 def _minimum(call: Call) -> Call:
     """Return the call whose result is NaT for just those segments that hold one."""
-    minimum = call.to(segment.segment_min, segment.unsorted_segment_min)
+    minimum = call.to(segment_min, unsorted_segment_min)
     return minimum.without("weights").replace(fill_value=0)
 
 
@@ -74,7 +75,7 @@ def _count(call: Call) -> Array:
     if call.get("rows") is None and not any(map(is_chunked, call.arguments.values())):
         return call.to(segment_count).without("fill_value").run()
     valid = call.get("data") != NAT  # A sum also takes `rows`, and works across chunks.
-    summing = call.to(segment.segment_sum, segment.unsorted_segment_sum)
+    summing = call.to(segment_sum, unsorted_segment_sum)
     return summing.without("fill_value", "skip_nan").run(data=valid)
 
 
@@ -83,7 +84,7 @@ def _mean(call: Call) -> Array:
     """Return the exact mean, rounded toward 0 as in NumPy and pandas."""
     if call.get("weights") is not None:
         return _in_floats(call)
-    summing = call.to(segment.segment_sum, segment.unsorted_segment_sum)
+    summing = call.to(segment_sum, unsorted_segment_sum)
     guess = call.run(fill_value=0).clip(NAT, _GREATEST_FLOAT).astype(np.int64)
     count = _count(call)
     # The sum and the product may wrap, but their difference is small, and so it is exact.

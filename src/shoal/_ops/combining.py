@@ -7,8 +7,10 @@ what they do with NaN, with signed zeros and with subnormals, and lack the narro
 import math
 from typing import Any
 
+import numpy as np
+
 from shoal._core.arrays import Array
-from shoal._core.dtypes import DType, integer_range, opmath_dtype, scalar_bits
+from shoal._core.dtypes import DType, identity_of, opmath_dtype, scalar_bits
 from shoal._core.primitive import Caller
 from shoal._core.sharding import Factor, Shards
 from shoal._ops.linear import cast_to, dtype_of
@@ -47,8 +49,7 @@ def add(shards: Shards, x: Array, *factors: Factor) -> Array:
 
 def identity_bits(op: str, dtype: DType) -> int:
     """Return the bits of the value that no maximum, or no minimum, is changed by."""
-    least, greatest = (-math.inf, math.inf) if dtype.is_float else integer_range(dtype)
-    return scalar_bits(least if op == "max" else greatest, dtype, "an identity")
+    return scalar_bits(identity_of(op, dtype), dtype, "an identity")
 
 
 def extremum(shards: Shards, x: Array, op: Any, *factors: Factor) -> tuple[Array, Array]:
@@ -78,6 +79,14 @@ def extremum(shards: Shards, x: Array, op: Any, *factors: Factor) -> tuple[Array
     return cast_to(call, _from_bits(call, bits ^ flip, wide), dtype), attains
 
 
+def power_of_two(call: Caller, x: Array) -> Array:
+    """Round float32 or float64 down to a power of two that is normal, as its reciprocal is."""
+    dtype = dtype_of(x)
+    least = float(np.finfo(dtype.name).smallest_normal)
+    exponent_mask = scalar_bits(math.inf, dtype, "inf")
+    return _from_bits(call, _bits(call, call.xp.clip(x, least, 1 / least)) & exponent_mask, dtype)
+
+
 def select(call: Caller, condition: Array, x: Array, other: Array | int) -> Array:
     """Return `x` where the condition holds, and elsewhere an array, or a scalar with these bits."""
     dtype = dtype_of(x)
@@ -103,8 +112,3 @@ def global_indices(shards: Shards, indices: Array, factor: Factor) -> Array:
     call, xp = shards.call, shards.call.xp
     shifted = call.cast(indices + shards.start(factor), indices.dtype)
     return xp.where(indices < shards.length(factor), shifted, shards.sizes[factor])
-
-
-def trailing(x: Array, rank: int) -> Array:
-    """Append axes of size 1, so that an array broadcasts along the first axes of another."""
-    return x.reshape(*x.shape, *[1] * (rank - x.ndim))

@@ -15,9 +15,17 @@ def reshape(array: Array, *shape: int) -> Array:
     return framework.reshape(array, shape) if framework else array.reshape(shape)
 
 
-def column(vector: Array, rank: int) -> Array:
-    """Reshape a vector to broadcast along axis 0 of an array with `rank` axes."""
-    return vector.reshape(vector.shape[0], *[1] * (rank - 1))
+def permute(array: Array, order: Sequence[int]) -> Array:
+    """Return a view of an array with its axes in this order."""
+    if list(order) == sorted(order):
+        return array
+    framework = framework_of(array)
+    return framework.permute(array, tuple(order)) if framework else array.transpose(order)
+
+
+def column(array: Array, rank: int) -> Array:
+    """Append axes of size 1, so that an array broadcasts along the first of `rank` axes."""
+    return array.reshape(*array.shape, *[1] * (rank - array.ndim))
 
 
 def merge_items(stack: Array) -> Array:

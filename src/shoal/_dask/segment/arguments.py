@@ -35,6 +35,7 @@ from shoal._ops.grouping.labelled import (
 )
 from shoal._ops.grouping.op import Order, check_ids, ids_name
 from shoal._ops.grouping.operands import ids_or_offsets
+from shoal._ops.linear import permute
 from shoal._ops.segment.op import Reduce, infer_reduce
 from shoal._ops.segment.operands import squeeze_weights
 
@@ -68,12 +69,12 @@ class Segments(NamedTuple):
         first_column = result.ndim - len(self.columns)
         own, columns = range(before, first_column), range(first_column, result.ndim)
         at = min(self.axes)
-        return _permute(result, [*range(before), *columns[:at], *own, *columns[at:]])
+        return permute(result, [*range(before), *columns[:at], *own, *columns[at:]])
 
     def restore_rows(self, result: Array) -> Array:
         """Give a result in the shape of `data` the order of the caller's axes."""
         order = labelled_first(result.ndim, self.axes)
-        return _permute(result, [order.index(axis) for axis in range(result.ndim)])
+        return permute(result, [order.index(axis) for axis in range(result.ndim)])
 
 
 def parse(given: Mapping[str, Any]) -> Segments:
@@ -110,7 +111,7 @@ def parse(given: Mapping[str, Any]) -> Segments:
         weights = _labelled_weights(weights, shape, axes, rows)
     elif weights is not None:
         weights = squeeze_weights(weights, data.ndim)
-    data = _permute(data, labelled_first(data.ndim, axes))
+    data = permute(data, labelled_first(data.ndim, axes))
     options = {key: value for key, value in given.items() if key not in _SHARED}
     size = as_size(num_segments, "num_segments")
     segments = Segments(order, size, data, ids, rows, weights, axes, options)
@@ -138,10 +139,6 @@ def infer_results(function: Function, segments: Segments, given_weights: Any = N
     return inner(num_segments=0, **arguments, **segments.options)
 
 
-def _permute(array: Array, order: list[int]) -> Array:
-    return array if order == sorted(order) else array.transpose(order)
-
-
 def _labelled_weights(
     weights: Array, shape: tuple[int, ...], axes: tuple[int, ...], rows: Array
 ) -> Array:
@@ -155,9 +152,9 @@ def _labelled_weights(
     if own == (math.prod(labelled),):
         return weights.reshape(labelled)
     if weighs_elements(own, shape, axes):
-        return _permute(weights, labelled_first(len(shape), axes))
+        return permute(weights, labelled_first(len(shape), axes))
     paired = row_weight_axes(own, shape, axes)
-    weights = _permute(weights, labelled_first(len(own), paired))
+    weights = permute(weights, labelled_first(len(own), paired))
     weights = weights[(..., *[0] * (len(own) - len(paired)))]
     if spec_of(weights, "weights").shape == labelled:
         return weights

@@ -21,8 +21,8 @@ from shoal._ops.grouping.labelled import (
     row_weight_axes,
     weighs_elements,
 )
-from shoal._ops.grouping.moved import Moved, permute
-from shoal._ops.linear import reshape
+from shoal._ops.grouping.moved import Moved
+from shoal._ops.linear import permute, reshape
 from shoal._ops.reading import infer_size
 
 Axis: TypeAlias = int | tuple[int, ...]

@@ -18,7 +18,7 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import INT32, INT64, UINT64, DType, counter_dtype
 from shoal._core.primitive import PRIMITIVES, Batch, Caller, Primitive, PrimitiveCall
 from shoal._ops.grouping.op import EXPAND_OFFSETS, GROUP, ExpandOffsets, Group, Order
-from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled
+from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled, swapped
 from shoal._ops.indexing.op import CHECK_BOUNDS, CheckBounds
 from shoal._ops.linear import cast_to, column, dtype_of, merge_items
 from shoal._ops.sort.op import SORT, Sort
@@ -111,8 +111,7 @@ class Items:
 
     def masked(self, rows: Array, fill: int | None = None) -> Array:
         """Return `rows`, with `fill` or else 0 in each one that is skipped."""
-        kept = self.kept.reshape(*self.kept.shape, *[1] * (rows.ndim - 2))
-        zero = self.call.zeros((), rows)
+        kept, zero = column(self.kept, rows.ndim), self.call.zeros((), rows)
         return self.call.xp.where(kept, rows, zero if fill is None else zero + fill)
 
     def split_rows(self, rows: Array) -> Array:
@@ -277,19 +276,14 @@ def _fold_tiles(call: Caller, _: Primitive, tiled: Tiled, batch: Batch) -> Array
     """Move the outer axes among the columns, and map the wrapped primitive."""
     outer = batch.inputs[0].ndim - batch.is_mapped[0] - tiled.slice_rank
 
-    def swapped(array: Array, start: int, first: int, second: int) -> Array:
-        for _ in range(second):
-            array = call.moveaxis(array, start + first + second - 1, start)
-        return array
-
     mapped = [
-        (swapped(x, int(is_mapped), outer, leading), 0 if is_mapped else None)
+        (swapped(call, x, outer, leading, int(is_mapped)), 0 if is_mapped else None)
         for x, is_mapped, leading in zip(*batch[1:], tiled.leading, strict=True)
     ]
     wrapped = PrimitiveCall(PRIMITIVES[tiled.primitive], tiled.params, True)
     if (found := wrapped.vmap(call, mapped, batch.size)) is None:
         return None
-    return [swapped(x, 1, tiled.output_leading, outer) for x in found[0]]
+    return [swapped(call, x, tiled.output_leading, outer, 1) for x in found[0]]
 
 
 GROUP.fold, EXPAND_OFFSETS.fold = _fold_group, _fold_offsets

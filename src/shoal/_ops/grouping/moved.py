@@ -14,8 +14,9 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps, zero_derivative
 from shoal._core.primitive import PRIMITIVES, Call, Caller, Primitive
 from shoal._interop.base import Framework
-from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled
+from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled, swapping
 from shoal._ops.indexing.op import PUT, TAKE
+from shoal._ops.linear import permute
 
 
 class Moved:
@@ -24,7 +25,7 @@ class Moved:
     def __init__(self, array: Array, outer_axes: int, leading_axes: int = 1) -> None:
         self.array, self.outer_axes, self.leading_axes = array, outer_axes, leading_axes
         self.ndim, self.dtype = array.ndim, array.dtype
-        self.order = _swapping(array.ndim, outer_axes, leading_axes)
+        self.order = swapping(array.ndim, outer_axes, leading_axes)
         self.shape = tuple(array.shape[axis] for axis in self.order)
 
     def view(self) -> Array:
@@ -34,20 +35,8 @@ class Moved:
         return self.view()[index]
 
 
-def permute(array: Array, order: Sequence[int]) -> Array:
-    """Return a view of an array with its axes in this order."""
-    if list(order) == list(range(len(order))):
-        return array
-    return _framework_of(array).permute(array, tuple(order))
-
-
 def _framework_of(array: Array) -> Framework:
     return cast(Framework, _interop.framework_of(array))
-
-
-def _swapping(rank: int, first: int, second: int) -> list[int]:
-    """Return the order of axes that swaps the `first` axes with the `second` that follow them."""
-    return [*range(first, first + second), *range(first), *range(first + second, rank)]
 
 
 def _stored(array: Array) -> Array:
@@ -89,7 +78,7 @@ class _Columns:
     def outer_first(self, array: Array, leading_axes: int) -> Array:
         if not leading_axes or type(array) is Moved:
             return _stored(array)
-        return permute(array, _swapping(array.ndim, leading_axes, len(self._outer)))
+        return permute(array, swapping(array.ndim, leading_axes, len(self._outer)))
 
     def _tiled(self, primitive: Primitive, params: Any, inputs: Arrays) -> Tiled | None:
         """A primitive whose `vmap` only adds columns treats each column on its own."""

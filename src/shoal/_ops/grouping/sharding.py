@@ -1,5 +1,6 @@
 """The ids of sharded rows, and the sharding rule of a primitive that runs along another axis."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from shoal._core.primitive import PRIMITIVES
 from shoal._core.sharding import ROWS, SEGMENTS, Factor, Labels, Rule, Shards, Signature, rule_of
 from shoal._ops.combining import local_indices
 from shoal._ops.grouping.op import Order, per_row
-from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled
+from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled, swapped
 from shoal._ops.indexing.op import CHECK_BOUNDS, CheckBounds
 from shoal._ops.linear import dtype_of
 
@@ -69,12 +70,7 @@ def _tiled_rule(tiled: Tiled, *specs: Spec | None) -> Rule:
         return [*factors[leading:end], *factors[:leading], *factors[end:]]
 
     def local(shards: Shards, _: Tiled, *inputs: Array) -> Arrays:
-        def swap(x: Array, first: int, second: int) -> Array:
-            """Swap the `first` axes with the `second` that follow them."""
-            for _ in range(first if second and x is not None else 0):
-                x = shards.call.moveaxis(x, 0, first + second - 1)
-            return x
-
+        swap = functools.partial(swapped, shards.call)
         moved = [swap(x, len(outer), at) for x, at in zip(inputs, tiled.leading, strict=True)]
         return [swap(x, tiled.output_leading, len(outer)) for x in inner.run(shards, moved)]
 

@@ -10,9 +10,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shoal._core.arrays import Spec
+from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import zero_derivative
-from shoal._core.primitive import PRIMITIVES, Axes, Primitive
+from shoal._core.primitive import PRIMITIVES, Axes, Caller, Primitive
 
 
 class Tiled(NamedTuple):
@@ -73,3 +73,15 @@ TILED = Primitive(
 TILED_CONSTANT = dataclasses.replace(
     TILED, name="segment_tiles_constant", derivative=zero_derivative
 )
+
+
+def swapping(rank: int, first: int, second: int) -> list[int]:
+    """Return the order of axes that swaps the `first` axes with the `second` that follow them."""
+    return [*range(first, first + second), *range(first), *range(first + second, rank)]
+
+
+def swapped(call: Caller, array: Array, first: int, second: int, start: int = 0) -> Array:
+    """Swap those axes of an array, counting from `start`. An absent array stays None."""
+    for _ in range(second if first and array is not None else 0):
+        array = call.moveaxis(array, start + first + second - 1, start)
+    return array

@@ -2,8 +2,9 @@
 
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.sharding import ROWS, TABLE, Factor, Rule, Shards, rule_of
-from shoal._ops.combining import local_indices, merge, select, trailing
+from shoal._ops.combining import local_indices, merge, select
 from shoal._ops.indexing.op import PUT, TAKE, Put, Take
+from shoal._ops.linear import column
 
 
 def around(factor: Factor | None, axis: int, rank: int) -> list[Factor | None]:
@@ -15,7 +16,7 @@ def take_from_shards(shards: Shards, taken: Array, indices: Array, fill: int) ->
     """Merge what each device took from its own shard, and fill in where an index was in none."""
     merged, indices = merge(shards, taken, TABLE), shards.call.cast(indices, shards.call.xp.int64)
     is_found = (indices >= 0) & (indices < shards.sizes[TABLE])
-    return select(shards.call, trailing(is_found, taken.ndim), merged, fill) if fill else merged
+    return select(shards.call, column(is_found, taken.ndim), merged, fill) if fill else merged
 
 
 def _take(shards: Shards, params: Take, data: Array, indices: Array) -> Arrays:

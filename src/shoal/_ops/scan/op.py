@@ -6,13 +6,19 @@ its rows, or from the last row with `reverse`. Every output has the shape of `da
 gets 0 in the first output, and affects no other row.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps
-from shoal._core.dtypes import DTYPES, FLOAT64, INT32, DType, integer_range, opmath_dtype
+from shoal._core.dtypes import (
+    DTYPES,
+    FLOAT64,
+    INT32,
+    DType,
+    identity_of as identity_of,
+    opmath_dtype,
+)
 from shoal._core.primitive import Call, Caller, Primitive
 from shoal._ops.grouping.batching import IDS, ROWS, Folding
 from shoal._ops.grouping.op import Order
@@ -81,14 +87,6 @@ class Recurrence(NamedTuple):
     def op(self, factors: Spec | None) -> Op:
         """Return "prod" if `a` may be any number, and "sum" if it is only 0 or 1."""
         return "prod" if factors and not self.is_sum else "sum"
-
-
-def identity_of(op: Op, dtype: DType, skip_nan: bool) -> float:
-    """Return the value that a scan to `dtype` starts from."""
-    least, greatest = (-math.inf, math.inf) if dtype.is_float else integer_range(dtype)
-    if skip_nan:
-        least = greatest = math.nan if dtype.is_float else least
-    return {"sum": 0, "prod": 1, "max": least, "min": greatest}[op]
 
 
 def _infer_scan(params: Scan, data: Spec, ids: Spec) -> tuple[Spec, ...]:

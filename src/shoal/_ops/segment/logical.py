@@ -6,8 +6,9 @@ from shoal._ops.grouping.api import Groups
 from shoal._ops.grouping.axes import Axis, along_axis
 from shoal._ops.grouping.operands import IdsArgument, ids_or_offsets
 from shoal._ops.public import public
-from shoal._ops.segment.api import segment_sum, unsorted_segment_sum
+from shoal._ops.segment.api import segment_sum
 from shoal._ops.segment.reduce import reduce_truth
+from shoal._ops.segment.unsorted import unsorted_segment_sum
 
 
 @public

@@ -9,10 +9,10 @@ from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import counter_dtype, opmath_dtype
 from shoal._core.sharding import ROWS, SEGMENTS, TABLE, WHOLE, Rule, Shards, rule_of
 from shoal._ops import combining
-from shoal._ops.combining import add, merge, select, trailing
+from shoal._ops.combining import add, merge, select
 from shoal._ops.grouping.op import Order
 from shoal._ops.grouping.sharding import id_labels, local_ids, local_row_indices, segments_label
-from shoal._ops.linear import cast_to, dtype_of
+from shoal._ops.linear import cast_to, column, dtype_of
 from shoal._ops.segment import op
 
 _COLUMNS = ROWS, ...
@@ -77,7 +77,7 @@ def reduce_rows(
     counts = count_elements(shards, params, data, ids, row_indices)
     if params.op == "mean":
         return call(op.DIVIDE, op.Divide(result, fill), total, cast_to(call, counts, wide))
-    return [select(call, trailing(counts, total.ndim) > 0, cast_to(call, total, result), fill)]
+    return [select(call, column(counts, total.ndim) > 0, cast_to(call, total, result), fill)]
 
 
 def _reduce(

@@ -10,11 +10,11 @@ from typing import Any
 from shoal._core.arrays import Array, Arrays, Spec
 from shoal._core.dtypes import opmath_dtype
 from shoal._core.sharding import ROWS, Rule, Shards, rule_of
-from shoal._ops.combining import identity_bits, select, trailing
+from shoal._ops.combining import identity_bits, power_of_two, select
 from shoal._ops.grouping.sharding import id_labels, local_ids
-from shoal._ops.linear import cast_to, dtype_of
+from shoal._ops.linear import cast_to, column, dtype_of
 from shoal._ops.segment.linear_maps import SegmentSum
-from shoal._ops.segment.op import Reduce
+from shoal._ops.segment.op import Op, Reduce
 from shoal._ops.segment.sharding import count_elements, reduce_rows
 from shoal._ops.statistics.op import NORMALIZE, STATISTIC, Normalize, Statistic
 
@@ -39,22 +39,28 @@ class _Rows:
 
     def counts(self) -> Array:
         counts = count_elements(self._shards, self._sum, self.x, self._ids)
-        return self._shards.call.cast(trailing(counts, self.x.ndim), self.x.dtype)
+        return self._shards.call.cast(column(counts, self.x.ndim), self.x.dtype)
 
-    def _maxima(self) -> Array:
-        params = self._sum._replace(op="max", fill=identity_bits("max", dtype_of(self.x)))
+    def _extrema(self, op: Op) -> Array:
+        params = self._sum._replace(op=op, fill=identity_bits(op, dtype_of(self.x)))
         return reduce_rows(self._shards, params, self.x, self._ids)[0]
 
     def shifted(self) -> tuple[Array, Array]:
         """Return each segment's maximum, and each row minus that. Infinities give 0 or -inf."""
-        x, where, greatest = self.x, self._xp.where, self._maxima()
+        x, where, greatest = self.x, self._xp.where, self._extrema("max")
         own = self.local.broadcast(greatest)
         return greatest, where(x == -math.inf, x, where(x == own, 0, x - own))
 
-    def centered(self, counts: Array) -> Array:
-        """Subtract the maximum before the mean, which then neither overflows nor cancels."""
-        x = self.x - self.local.broadcast(self._maxima())
-        return x - self.local.broadcast(self.sum(x) / self._xp.clip(counts, 1))
+    def centered(self, counts: Array) -> tuple[Array, Array]:
+        """Return each row minus its segment's mean, and each segment's unit for those.
+
+        The unit is near the segment's magnitude, so no sum or square overflows or underflows.
+        Subtracting the maximum first keeps the mean from cancelling.
+        """
+        xp, broadcast, greatest = self._xp, self.local.broadcast, self._extrema("max")
+        units = power_of_two(self._shards.call, xp.maximum(greatest, -self._extrema("min")))
+        x = self.x * broadcast(1 / units) - broadcast(greatest / units)
+        return x - broadcast(self.sum(x) / xp.clip(counts, 1)), units
 
 
 def _statistic(shards: Shards, params: Statistic, data: Array, ids: Array) -> Arrays:
@@ -64,9 +70,9 @@ def _statistic(shards: Shards, params: Statistic, data: Array, ids: Array) -> Ar
         greatest, shifted = rows.shifted()
         result, freedom = greatest + xp.log(rows.sum(xp.exp(shifted))), counts
     else:
-        centered, freedom = rows.centered(counts), counts - params.correction
+        (centered, units), freedom = rows.centered(counts), counts - params.correction
         result = rows.sum(centered * centered) / xp.clip(freedom, 1)
-        result = xp.sqrt(result) if params.op == "std" else result
+        result = xp.sqrt(result) * units if params.op == "std" else result * units * units
     return [select(call, freedom > 0, cast_to(call, result, rows.dtype), params.fill)]
 
 
@@ -76,7 +82,8 @@ def _normalize(
     call, xp, rows = shards.call, shards.call.xp, _Rows(shards, params, data, ids)
     broadcast = rows.local.broadcast
     if params.op == "center":
-        result = rows.centered(rows.counts())
+        centered, units = rows.centered(rows.counts())
+        result = centered * broadcast(units)
     elif params.op == "softmax_jvp":
         weights = call.cast(weights, rows.x.dtype)
         result = weights * (rows.x - broadcast(rows.sum(weights * rows.x)))

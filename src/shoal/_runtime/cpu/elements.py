@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from shoal._core.dtypes import FLOAT32, FLOAT64, UINT8, DType, bits_dtype, integer_range
+from shoal._core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    UINT8,
+    DType,
+    bits_dtype,
+    identity_of as identity_of,
+    integer_range,
+)
 
 # The kernels' reductions that mark missing elements (see `lib/reducer.py`), and their plain forms.
 MARKED = {f"marked_{op}": op for op in ("sum", "mean", "max", "min")}
@@ -34,12 +42,6 @@ def accumulator_dtype(op: str, dtype: DType) -> DType:
 def has_exponent(op: str, dtype: DType) -> bool:
     """Return whether each accumulator has an int64 exponent, to avoid overflow and underflow."""
     return op == "prod" and dtype.is_float
-
-
-def identity_of(op: str, dtype: DType) -> float:
-    """Return the value that leaves a reduction unchanged."""
-    least, greatest = (-np.inf, np.inf) if dtype.is_float else integer_range(dtype)
-    return {"max": least, "min": greatest, "prod": 1}.get(op, 0)
 
 
 def missing_mark(op: str, dtype: DType) -> int:

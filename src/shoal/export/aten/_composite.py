@@ -12,7 +12,7 @@ from shoal._core.primitive import PRIMITIVES, Primitive
 from shoal._interop.torch.backward import TensorCaller
 from shoal._ops.attention.op import ATTEND, Attend
 from shoal._ops.grouping.op import GROUP
-from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled
+from shoal._ops.grouping.tiled import TILED, TILED_CONSTANT, Tiled, swapping
 from shoal.export.aten._rules import Outputs, apply, rule
 from shoal.export.aten._tensors import constant
 
@@ -20,19 +20,12 @@ from shoal.export.aten._tensors import constant
 @rule(TILED, TILED_CONSTANT)
 def _tiled(tiled: Tiled, *inputs: Any) -> Outputs:
     outer = len(tiled.outer_shape(inputs[0]))
-
-    def swapped(x: Tensor, first: int, second: int) -> Tensor:
-        """Exchange the `first` axes with the `second` axes that follow them."""
-        return x.permute(
-            *range(first, first + second), *range(first), *range(first + second, x.ndim)
-        )
-
     moved = (
-        swapped(x, outer, leading) if x is not None and leading else x
+        x.permute(swapping(x.ndim, outer, leading)) if x is not None and leading else x
         for x, leading in zip(inputs, tiled.leading, strict=True)
     )
     outputs = apply(PRIMITIVES[tiled.primitive], tiled.params, *moved)
-    return [swapped(x, tiled.output_leading, outer) for x in outputs]
+    return [x.permute(swapping(x.ndim, tiled.output_leading, outer)) for x in outputs]
 
 
 class _RuleCaller(TensorCaller):

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from shoal._core.dtypes import scalar_bits
-from shoal._ops.scan.op import SCAN, Scan, identity_of
+from shoal._core.dtypes import identity_of, scalar_bits
+from shoal._ops.scan.op import SCAN, Scan
 from shoal.export.aten._order import dense_ranks, doubling_steps, stable_order
 from shoal.export.aten._reductions import balanced
 from shoal.export.aten._rules import Outputs, rule

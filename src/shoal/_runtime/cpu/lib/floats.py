@@ -36,10 +36,10 @@ def exp_neg(builder: Any, x: Any) -> Any:
     lift = fraction_bits + 3
     # Adding this rounds to an integer, and leaves the exponent of 2^(n + lift) in the low bits.
     rounder = real(1.5 * 2**fraction_bits + bias + lift)
-    rounded = _multiply_add(builder, x, real(1 / math.log(2)), rounder)
+    rounded = _fmuladd(builder, x, real(1 / math.log(2)), rounder)
     n, r = builder.fsub(rounded, rounder), x
     for part in log_two:
-        r = _multiply_add(builder, n, real(-part), r)
+        r = _fmuladd(builder, n, real(-part), r)
     series = _polynomial(builder, r, [2.0**-lift / math.factorial(k) for k in range(degree + 1)])
     power = builder.bitcast(builder.shl(builder.bitcast(rounded, word), word(fraction_bits)), real)
     vanishes = builder.fcmp_ordered("<", x, real(-(bias + fraction_bits + 1) * math.log(2)))
@@ -61,8 +61,8 @@ def log(builder: Any, x: Any) -> Any:
     series = _polynomial(builder, builder.fmul(s, s), [0.0, *(2 / k for k in range(3, 23, 2))])
     n, (high, low) = builder.sitofp(n, real), _DOUBLE.log_two
     half = builder.fmul(builder.fmul(f, f), real(0.5))
-    small = _multiply_add(builder, s, builder.fadd(half, series), builder.fmul(n, real(low)))
-    result = _multiply_add(builder, n, real(high), builder.fsub(f, builder.fsub(half, small)))
+    small = _fmuladd(builder, s, builder.fadd(half, series), builder.fmul(n, real(low)))
+    result = _fmuladd(builder, n, real(high), builder.fsub(f, builder.fsub(half, small)))
     return builder.select(builder.fcmp_ordered("<", x, real(math.inf)), result, x)
 
 
@@ -77,14 +77,17 @@ def bits_type(x: Any) -> Any:
     return ir.VectorType(ir.IntType(64 if x.type.element == ir.DoubleType() else 32), x.type.count)
 
 
-def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+def _fmuladd(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     """Emit a multiply-add, which is fused if the processor can."""
     return call_overloaded(builder, "fmuladd", left, right, addend)
+
+
+multiply_add = typed(lambda left, right, addend: left(left, left, left))(_fmuladd)
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
     """Evaluate by Horner's rule. `coefficients` start with the constant term."""
     total = x.type(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = _multiply_add(builder, total, x, x.type(coefficient))
+        total = _fmuladd(builder, total, x, x.type(coefficient))
     return total

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import DType
-from shoal._runtime.cpu.elements import MARKED, has_exponent, identity_of, load_dtype
+from shoal._core.dtypes import DType, identity_of
+from shoal._runtime.cpu.elements import MARKED, has_exponent, load_dtype
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.integers import keep_branch, minimum, select
 from shoal._runtime.cpu.lib.lanes import any_true

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from shoal._core.sizes import next_power_of_2
-from shoal._runtime.cpu.lib.instructions import call_overloaded, shuffle
+from shoal._runtime.cpu.lib.instructions import shuffle
 from shoal._runtime.cpu.lib.lanes import LanesType
 from shoal._runtime.cpu.lib.pointers import typed
 
@@ -17,11 +17,6 @@ def from_bits(builder: Any, bits: Any, like: Any) -> Any:
     """Decode the low bytes of an argument as a float of the type of `like`."""
     is_double = isinstance(like.type, ir.DoubleType)
     return builder.bitcast(bits if is_double else builder.trunc(bits, ir.IntType(32)), like.type)
-
-
-@typed(lambda left, right, addend: left(left, left, left))
-def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-    return call_overloaded(builder, "fmuladd", left, right, addend)
 
 
 @typed(lambda x: x(x))

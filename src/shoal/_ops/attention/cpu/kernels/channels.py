@@ -10,9 +10,10 @@ import numpy as np
 
 from shoal._core.dtypes import FLOAT64, INT64, DType, opmath_dtype
 from shoal._ops.attention.cpu.arguments import BLOCK_POINTERS, LEAD_EDGES, Block, Layout
-from shoal._ops.attention.cpu.kernels.arithmetic import from_bits, head_sums, multiply_add
+from shoal._ops.attention.cpu.kernels.arithmetic import from_bits, head_sums
 from shoal._ops.attention.op import Score
 from shoal._runtime.cpu.lib.compiler import Source, kernel, no_unroll
+from shoal._runtime.cpu.lib.floats import multiply_add
 from shoal._runtime.cpu.lib.gathers import repeat_lanes
 from shoal._runtime.cpu.lib.integers import select
 from shoal._runtime.cpu.lib.lanes import load, splat, store

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal._core.dtypes import INT64
+from shoal._core.dtypes import INT64, identity_of
 from shoal._ops.scan.cpu.arguments import Operands, Variant
-from shoal._ops.scan.op import MAX_EXPONENT, identity_of
+from shoal._ops.scan.op import MAX_EXPONENT
 from shoal._runtime.cpu.lib.compiler import forceinline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles
 from shoal._runtime.cpu.lib.integers import maximum, minimum, select
