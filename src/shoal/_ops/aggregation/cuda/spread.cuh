@@ -73,6 +73,7 @@ __forceinline__ void add_to(Index* counter, Index amount) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) count_ties(const Args args) {
+  pdl_wait();
   const ThreadMap map(args);
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
   visit_rows(args, map, [&](const Batch& batch) {
@@ -102,6 +103,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_ties(const Args arg
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) spread_rows(const Args args) {
+  pdl_wait();
   visit_rows(args, ThreadMap(args), [&](const Batch& batch) {
     const auto load = [&](const Value* array, int64 block) {
       return Tile<Value>(array + block, batch.segment_offsets);

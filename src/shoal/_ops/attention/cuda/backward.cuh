@@ -115,6 +115,7 @@ struct Backward : Scorer {
 
 // Each team takes one head of one target.
 extern "C" __global__ void __launch_bounds__(kThreads) summarize_targets(const Args args) {
+  pdl_wait();
   const Index count = args.num_segments * args.heads, lane = threadIdx.x % kLanes;
   const Index own = Index(blockIdx.x) * (kThreads / kLanes) + threadIdx.x / kLanes;
   const Index head = min(own, count - 1);

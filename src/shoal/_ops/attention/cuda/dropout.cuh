@@ -1,5 +1,5 @@
 // Draws a dropout mask with the generator that `DropoutMask` defines.
-#include "types.cuh"
+#include "intrinsics.cuh"
 
 struct Args {
   const Seed* seeds;  // may be null
@@ -21,6 +21,7 @@ __forceinline__ uint64 split_mix(uint64 state) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) draw_mask(const Args args) {
+  pdl_wait();
   const uint32 mask = blockIdx.x / uint32(args.blocks_per_mask);
   const int64 block = blockIdx.x - mask * args.blocks_per_mask;
   uint64 key = args.seeds ? 0 : split_mix(args.seed);

@@ -27,6 +27,7 @@ __forceinline__ bool is_node(Index node, Index count) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) count_degrees(const Args args) {
+  pdl_wait();
   const Index edge = Index(blockIdx.x) * kThreads + threadIdx.x;
   if (edge >= args.num_edges) return;
   const Index target = args.targets[edge];

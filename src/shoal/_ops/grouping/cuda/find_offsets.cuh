@@ -17,6 +17,7 @@ __forceinline__ Index key_of(Id id, Index num_segments) {
 
 // Sets `is_unsorted`, which starts at 0, to N if the ids need a sort. That is the sort's length.
 extern "C" __global__ void __launch_bounds__(kThreads) check_sorted(const Args args) {
+  pdl_wait();
   const Index last = args.num_rows - 1, step = gridDim.x * kThreads * kItems;
   for (Index first = blockIdx.x * kThreads * kItems; first < last; first += step) {
     bool decreases = false;

@@ -1,6 +1,6 @@
 // Swaps the first two axes of an array of shape [rows, columns, width]. The stores coalesce, and
 // the loads do so in runs of `width` elements.
-#include "types.cuh"
+#include "intrinsics.cuh"
 
 struct Args {
   const Value* source;
@@ -12,6 +12,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) transpose_rows(const Args args) {
+  pdl_wait();
   const int64 first = int64(blockIdx.x) * (kThreads * kItems) + threadIdx.x;
   const Index rows = args.rows, columns = args.columns, width = args.width;
   Value values[kItems];

@@ -81,13 +81,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) count(co
   });
   if (current >= 0) add(current, sum);
 
-  // Sum the replicas, and flush them to the output.
+  // Each thread sums up to `kWarp` replicas of a slot, and flushes them to the output.
   __syncthreads();
-  for (int slot = threadIdx.x; slot < count; slot += kThreads) {
+  const int run = min(replicas, kWarp), runs = kWeighted ? replicas / run : 1;
+  for (int at = threadIdx.x; at < count * runs; at += kThreads) {
+    const int slot = at >> (__ffs(runs) - 1);
     for (int c = 0; c < kChannels; ++c) {
       Private total = 0;
-      for (int i = 0; i < replicas; ++i)
-        total += sums[c * plane + slot * replicas + ((slot + i) & (replicas - 1))];
+      for (int i = 0; i < run; ++i) total += sums[c * plane + at * run + ((at + i) & (run - 1))];
       if (total != 0) atomicAdd(output + int64(slots.index_of(slot)) * kChannels + c, Total(total));
     }
   }

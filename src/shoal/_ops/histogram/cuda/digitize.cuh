@@ -15,6 +15,7 @@ __forceinline__ bool decreases(const Args& args) {
 
 // Copies the bins in increasing order, and checks that they are monotonic.
 extern "C" __global__ void __launch_bounds__(kThreads) copy_increasing(const Args args) {
+  pdl_wait();
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at >= args.length) return;
   const bool flips = decreases(args);
@@ -25,6 +26,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) copy_increasing(const Arg
 
 // Turns positions in the copy into positions in the bins themselves.
 extern "C" __global__ void __launch_bounds__(kThreads) mirror_indices(const Args args) {
+  pdl_wait();
   if (!decreases(args)) return;
   const int64 stride = int64(gridDim.x) * kThreads;
 #pragma unroll 4

@@ -11,6 +11,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) write_edges(const Args args) {
+  pdl_wait();
   const auto linspace =
       bit_cast<Conditional<kIsFloat<Edge>, Linspace, IntegerLinspace>>(args.linspace);
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
@@ -18,6 +19,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) write_edges(const Args ar
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) copy_edges(const Args args) {
+  pdl_wait();
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at >= args.count) return;
   const Edge edge = widen(args.given[at]);

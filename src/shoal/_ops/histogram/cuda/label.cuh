@@ -2,6 +2,7 @@
 #include "binning.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) label(const Args args) {
+  pdl_wait();
   Part part(args);
   __syncthreads();
   part.for_each([&](int sample, uint32 bin, const Weight(&weight)[kComponents]) {

@@ -13,7 +13,7 @@ from shoal._ops.search.cuda.buckets import MAX_BUCKETS, STATIC_BYTES
 from shoal._runtime.cuda.module import WARP
 from shoal._runtime.symbols import sym_max, sym_min
 
-_TAG_BYTES = 4
+_TAG_BYTES = _COUNT_BYTES = 4
 _TILE_BYTES_PER_SAMPLE = 6  # the shared memory of `partition_bins`
 
 
@@ -79,13 +79,19 @@ def plan_parts(
         return Parts(block_slices, 1, length, block_slices * bins if dense and room else 0)
 
     # Otherwise it takes a part of one slice, and privatizes as much as fits.
-    wanted = sym_max(ceil_div(length, ceil_div(blocks, slices)), threads * tuning.MIN_ITEMS)
+    weighted = slot_bytes > _COUNT_BYTES
+    least = threads * (tuning.MIN_WEIGHTED_ITEMS if weighted else tuning.MIN_ITEMS)
+    wanted = sym_max(ceil_div(length, ceil_div(blocks, slices)), least)
     part = sym_min(sym_min(round_up(wanted, threads), INT32_COUNTER_LIMIT), length)
     parts = Parts(1, ceil_div(length, part), part)
     if bins * slot_bytes <= room and bins <= tuning.BINS_PER_SAMPLE * part:
         budget = sym_min(room, tuning.REPLICATED_BYTES * threads // tuning.RESIDENT_THREADS)
-        copies = sym_min(budget // slot_bytes, part // tuning.SAMPLES_PER_REPLICA)
-        replicas = prev_power_of_2(sym_min(copies // sym_max(bins, 1), WARP))
+        limit, samples = WARP, tuning.SAMPLES_PER_COPIED_COUNT
+        if weighted:
+            limit = sym_max(threads // sym_max(bins, tuning.THREADS_PER_WEIGHT_REPLICA), WARP)
+            samples = tuning.SAMPLES_PER_COPIED_WEIGHT
+        copies = sym_min(budget // slot_bytes, part // samples)
+        replicas = prev_power_of_2(sym_min(copies // sym_max(bins, 1), limit))
         return parts._replace(slots=bins, replicas=sym_max(replicas, 1))
     most = sym_min(tuning.SAMPLED_SLOTS, room // (slot_bytes + _TAG_BYTES))
     return parts._replace(slots=sym_min(most, part // tuning.SAMPLES_PER_SLOT))

@@ -37,6 +37,7 @@ struct Deal {
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     partition_bins(const Args args) {
+  pdl_wait();
   __shared__ Partitioner::Shared counters;
   Part part(args);
   const Deal deal(args);

@@ -7,8 +7,10 @@ BATCHED_THREADS = 512
 # A thread has this many values in flight, from at most MAX_ITEMS samples. More take registers.
 VALUES = 24
 MAX_ITEMS = 16
-# A slice is split only into parts that have at least this many samples for each thread.
+# A slice is split only into parts that have at least this many samples for each thread. A block
+# adds the weights of a popular bin one at a time, so its part is shorter.
 MIN_ITEMS = 4
+MIN_WEIGHTED_ITEMS = 1
 # Bins are computed in float32 if at most this fraction of a bin is then too close to an edge to
 # decide. If the fraction exceeds MAX_MARGIN even in float64, the edges are searched.
 FLOAT32_MARGIN = 1 / 64
@@ -19,7 +21,11 @@ TREE_SHARE = 1 / 4
 BINS_PER_SAMPLE = 2
 # A histogram is replicated up to this size, if a block has this many samples for each copied bin.
 REPLICATED_BYTES = 128 * 1024
-SAMPLES_PER_REPLICA = 16
+SAMPLES_PER_COPIED_COUNT = 16
+SAMPLES_PER_COPIED_WEIGHT = 2
+# Weights are added by compare-and-swap, whose retries grow with the square of the warps that share
+# a slot. So few bins get a slot for each thread, as long as this many threads share a replica.
+THREADS_PER_WEIGHT_REPLICA = 4
 # More slots for sampled bins catch more hot ones, but take longer to set up.
 SAMPLED_SLOTS = 4096
 SAMPLES_PER_SLOT = 8

@@ -18,8 +18,8 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) mark_lookups(const Args args) {
-  __shared__ int chosen;  // the last thread that kept a lookup
   pdl_wait();
+  __shared__ int chosen;  // the last thread that kept a lookup
   if (threadIdx.x == 0) chosen = 0;
   __syncthreads();
   const int64 step = int64(gridDim.x) * kThreads;
@@ -38,8 +38,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) mark_lookups(const Args a
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) borrow_indices(const Args args) {
-  __shared__ int64 samples[kThreads];
   pdl_wait();
+  __shared__ int64 samples[kThreads];
   const int blocks = gridDim.x;
   if (int(threadIdx.x) < blocks) samples[threadIdx.x] = args.samples[threadIdx.x];
   __syncthreads();

@@ -166,6 +166,8 @@ class BlockScatter(KernelSequence):
         saves = widens or sizable or updates.nbytes <= tuning.BLOCK_UPDATE_BYTES
         busy = grid.tiles >= props.multiprocessors
         brief = (grid.length + grid.dim_size) * grid.block_slices <= tuning.BLOCK_BRIEF_ELEMENTS
+        if wide.is_float and op not in ("max", "min"):
+            brief &= grid.length <= tuning.BLOCK_SWAPPED_UPDATES
         whole = grid.slots(props).rows >= grid.length
         well_used = grid.dim_size <= tuning.BLOCK_ELEMENTS_PER_UPDATE * grid.length
         fits = 0 < size <= props.shared_bytes

@@ -6,6 +6,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     scatter_slices(const Args args) {
+  pdl_wait();
   // Clear the accumulators and any counts after them. Both are laid out like the threads.
   const Slice slice(args);
   const int dim_size = args.dim_size, total_slots = dim_size * args.block_slices;

@@ -5,6 +5,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     gather_elements(const Args args) {
+  pdl_wait();
   const Slice slice(args);
   const Element* elements = args.target + slice.starts[kTarget];
   int64 step = args.steps[kTarget];

@@ -2,7 +2,7 @@
 //
 // `slices.cuh` spends most of its time on locating a slice if that is short. Here an element costs
 // one 32-bit division, and no thread is idle.
-#include "types.cuh"
+#include "intrinsics.cuh"
 
 enum Operand { kIndex, kValues, kTarget, kOperands };
 
@@ -19,6 +19,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) gather_flat(const Args args) {
+  pdl_wait();
   const uint32 first = blockIdx.x * (kThreads * kItems) + threadIdx.x;
   const uint32 count = args.count, columns = args.columns;
   uint32 row[kItems], column[kItems];

@@ -26,8 +26,8 @@ class SliceGrid:
     ----------
     element_bytes : int
         The shared memory that a block would need for each element of the target.
-    wanted_blocks : int
-        If it is not 0, each block takes its slices whole, and writes their results itself. A block
+    wanted_blocks : int, optional
+        If it is given, each block takes its slices whole, and writes their results itself. A block
         then takes fewer slices side by side, to come nearer to this number of blocks.
     """
 
@@ -38,7 +38,7 @@ class SliceGrid:
         values: Spec,
         target: Spec,
         element_bytes: int = 0,
-        wanted_blocks: int = 0,
+        wanted_blocks: int | None = None,
     ) -> None:
         shape, self.length, self.dim_size = index.shape, index.shape[axis], target.shape[axis]
         self._dtypes = {"value": values.dtype, "element": target.dtype, "id": index.dtype}

@@ -46,6 +46,9 @@ SORTED_UPDATES_PER_ROW = 4
 # multiprocessor gets a block or a block has at most this many elements.
 BLOCK_ELEMENTS_PER_UPDATE = 8
 BLOCK_BRIEF_ELEMENTS = 2**15
+# Floats are added in shared memory by compare-and-swap, which takes the updates of a popular
+# element one at a time. So a slice with more of them than this is shared among blocks.
+BLOCK_SWAPPED_UPDATES = 2**12
 # A block stalls while it reads its part of the target. So copying the target first is faster above
 # this many updates for each element (the lower limit is for 32-bit sums) and bytes of updates.
 BLOCK_UPDATES_PER_ELEMENT = 8

@@ -8,6 +8,7 @@
 #include "slices.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads) widen_target(const Args args) {
+  pdl_wait();
   const Slice slice(args);
   slice.for_each([&](Index position) { return slice.value(position); },
                  [&](Index position, Value value) {

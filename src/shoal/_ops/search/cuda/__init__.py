@@ -30,7 +30,9 @@ def search(
     if many and 0 < length <= count * tuning.MAX_ELEMENTS_PER_QUERY:
         if slices == 1 and _partition_pays(seq, queries):
             yield _PartitionedSearch(props, params, seq, queries, sorter)
-        yield _TreeSearch(props, params, seq, queries, sorter)
+        tree = _TreeSearch(props, params, seq, queries, sorter)
+        if slices * count >= tuning.MIN_QUERIES * len(tree.launches):
+            yield tree
     yield _BinarySearch(params, seq, queries, sorter)
 
 
@@ -137,7 +139,7 @@ class _PartitionedSearch(_TreeSearch):
             return (ceil_div(length, buckets) - 1).bit_length()
 
         levels = sym_min(bits_for(tuning.MIN_BUCKETS), (room // key_bytes).bit_length() - 1)
-        bits = sym_max(levels, bits_for(tuning.MAX_BUCKETS))
+        bits = sym_max(levels, bits_for(min(tuning.MAX_BUCKETS, MAX_BUCKETS)))
         self._buckets = buckets = Buckets(
             props, arena, resident, count, ceil_div(length, 1 << bits), tile, 1 << levels
         )

@@ -24,6 +24,7 @@ __forceinline__ void for_each_item(int left, Use use) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) binary_search(const Args args) {
+  pdl_wait();
   const int64 at = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (at >= args.slices * args.count) return;
   const Slice slice(args, args.slices > 1 ? at / args.count : 0);

@@ -26,6 +26,7 @@ __forceinline__ int tile_length(const Args& args, uint32 tile) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     partition_queries(const Args args) {
+  pdl_wait();
   __shared__ Partitioner::Shared counters;
   const Slice slice(args, 0);
   const uint32 last_bucket = args.buckets - 1, tiles = args.tiles;

@@ -1,7 +1,7 @@
 """Tuning constants for searches on the GPU, measured on an H100."""
 
-# A tree pays off for this many queries in all and for each slice, if a slice has at most this many
-# elements for each query. Otherwise a plain binary search runs.
+# A tree pays off for this many queries for each launch and for each slice, if a slice has at most
+# this many elements for each query. Otherwise a plain binary search runs.
 MIN_QUERIES = 2**19
 MIN_SLICE_QUERIES = 2048
 MAX_ELEMENTS_PER_QUERY = 16

@@ -31,7 +31,7 @@ def reduce(
 def rank(single: list[Algorithm], others: Algorithms, load: FusedLoad) -> Algorithms:
     """Put a single-launch algorithm first, unless there are many narrow rows for atomics."""
     row_bytes = load.width * load.wide.size
-    many_rows = single and load.num_rows > tuning.SINGLE_LAUNCH_ROWS
+    many_rows = single and load.num_rows > tuning.SINGLE_LAUNCH_NARROW_ROWS
     if many_rows and row_bytes < tuning.SINGLE_LAUNCH_ROW_BYTES:
         ranked = [*single, *others]  # In this package, the name `sorted` is a module.
         ranked.sort(key=lambda algorithm: algorithm.deterministic)

@@ -222,6 +222,7 @@ __forceinline__ void finish_element(const Args& args, int64 element) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     accumulate_rows(const Args args) {
+  pdl_wait();
   if constexpr (kOp == Op::sum || kOp == Op::mean) {
     if (args.slots) return accumulate_privatized<Wide>(args, ThreadMap(args));
   }
@@ -229,16 +230,19 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) find_positions(const Args args) {
+  pdl_wait();
   find_positions_in_tile(args, ThreadMap(args));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) finish_elements(const Args args) {
+  pdl_wait();
   const int64 element = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (element < args.num_segments * args.width) finish_element(args, element);
 }
 
 // Runs every step of a small problem, including the clearing, in one block and one launch.
 extern "C" __global__ void __launch_bounds__(kThreads) reduce_in_one_block(const Args args) {
+  pdl_wait();
   const int elements = args.num_segments * args.width;
   for (int element = threadIdx.x; element < elements; element += kThreads) {
     args.accumulators[element] = 0;

@@ -27,6 +27,7 @@ __forceinline__ Index size_of(const Args& args, Index segment) {
 
 // Copies each segment's values to its rows: divided by the size, weighted, or masked by position.
 extern "C" __global__ void __launch_bounds__(kThreads) broadcast_rows(const Args args) {
+  pdl_wait();
   using Values = Vector<Value, kVector>;
   using Positions = Vector<Position, kVector>;
   using Weights = Vector<Weight, kNumWeights ? kNumWeights : 1>;  // one, or one per column
@@ -72,6 +73,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) broadcast_rows(const Args
 // Adds the size of each segment to `counts`, which starts as zeros. A run of equal ids adds its end
 // and subtracts its start, so sorted ids need two atomics per segment, however long it is.
 extern "C" __global__ void __launch_bounds__(kThreads) count_rows(const Args args) {
+  pdl_wait();
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
   const Index end = min((blockIdx.x + int64(1)) * args.tile_rows, args.num_rows);
   for (Index row = blockIdx.x * args.tile_rows + threadIdx.x; row < end; row += kThreads) {
@@ -87,6 +89,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) count_rows(const Args arg
 
 // Copies each element of the output from the row of `values` that `positions` names.
 extern "C" __global__ void __launch_bounds__(kThreads) take_elements(const Args args) {
+  pdl_wait();
   const int64 element = int64(blockIdx.x) * kThreads + threadIdx.x;
   if (element >= args.num_segments * args.width) return;
   const Position row = args.positions[element];

@@ -11,6 +11,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) divide_heads(const Args args) {
+  pdl_wait();
   const Index element = Index(blockIdx.x) * kThreads + threadIdx.x;
   if (element >= args.num_elements) return;
   const Value divisor = args.divisors[element / Index(args.head_dim)];

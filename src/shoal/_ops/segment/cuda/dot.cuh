@@ -19,6 +19,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) dot_heads(const Args args) {
+  pdl_wait();
   using Values = Vector<Value, kVector>;
   const int lanes = args.lanes, teams = kThreads / lanes, lane = threadIdx.x % lanes;
   const Index first = Index(blockIdx.x) * teams * kBatchRows + threadIdx.x / lanes;

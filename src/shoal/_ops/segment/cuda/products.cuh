@@ -209,6 +209,7 @@ __forceinline__ CarriedRows carried_rows(const Args& args, const Subtile& subtil
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) check_sorted(const Args args) {
+  pdl_wait();
   const Ids<Id> ids{args.ids, 0, Index(args.num_segments)};
   if (blockIdx.x == 0 && threadIdx.x == 0) args.sort_state->clear();
   bool unsorted = false;
@@ -231,21 +232,25 @@ extern "C" __global__ void __launch_bounds__(kThreads) sort_if_needed(const Args
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) upsweep_rows(const Args args) {
+  pdl_wait();
   const Subtile subtile(args);
   upsweep(args, subtile, data_rows(args, subtile));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) upsweep_carries(const Args args) {
+  pdl_wait();
   const Subtile subtile(args);
   upsweep(args, subtile, carried_rows(args, subtile));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) downsweep_carries(const Args args) {
+  pdl_wait();
   const Subtile subtile(args);
   downsweep(args, subtile, carried_rows(args, subtile));
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) downsweep_rows(const Args args) {
+  pdl_wait();
   const Subtile subtile(args);
   downsweep(args, subtile, data_rows(args, subtile));
 }

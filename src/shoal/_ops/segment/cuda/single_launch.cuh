@@ -341,6 +341,7 @@ struct Block {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) reduce_segments(const Args args) {
+  pdl_wait();
   const ThreadMap map(args);
   Block block{args, map};
   block.reduce();

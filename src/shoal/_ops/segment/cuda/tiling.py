@@ -37,7 +37,9 @@ def tile_rows(
         staged = row_bytes <= tuning.NARROW_STAGED_ROW_BYTES
     else:
         odd = vector * dtype.size < tuning.STAGED_VECTOR_BYTES and width < 2 * tuning.LANES
-        staged = row_bytes <= tuning.STAGED_ROW_BYTES or (odd and not fused)
+        halved = 2 * vector * dtype.size == tuning.VECTOR_BYTES and not fused
+        most = tuning.HALF_VECTOR_STAGED_ROW_BYTES if halved else tuning.STAGED_ROW_BYTES
+        staged = row_bytes <= most or (odd and not fused)
     # A product of floats keeps each weight as a separate factor, which a tile has no room for.
     staged &= not (params.op == "prod" and load.weights and dtype.is_float)
     # A fused tile holds terms, which must still show whether their elements were missing.

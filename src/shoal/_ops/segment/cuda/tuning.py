@@ -11,8 +11,9 @@ LANES = 32
 
 # single_launch.cuh. Every block reads all the ids, and one block may get all the rows. Up to the
 # first limit that beats a sort, and atomics on rows of at least ROW_BYTES. Up to the second it
-# beats everything else.
+# beats atomics on narrower rows, and up to the third the kernels for sorted rows.
 SINGLE_LAUNCH_UNSORTED_ROWS = 80_000
+SINGLE_LAUNCH_NARROW_ROWS = 36_000
 SINGLE_LAUNCH_ROWS = 20_000
 SINGLE_LAUNCH_ROW_BYTES = 128
 # The most blocks per multiprocessor, and the most rows per block on average.
@@ -53,6 +54,8 @@ BLOCKS_PER_MULTIPROCESSOR = 4
 # below the second size, unless they are wide enough for two groups.
 STAGED_ROW_BYTES = 64
 STAGED_VECTOR_BYTES = 4
+# The limit on staged rows if their vectors have half of VECTOR_BYTES.
+HALF_VECTOR_STAGED_ROW_BYTES = 32
 # The limit on staged rows if they are gathered, or if segments are tiny and vectors are short.
 NARROW_STAGED_ROW_BYTES = 16
 # Segments are tiny if they average fewer rows than this, in an input of at least MIN_ROWS. Stores

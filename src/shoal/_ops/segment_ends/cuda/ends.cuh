@@ -51,6 +51,7 @@ __forceinline__ Index valid_row(const Args& args, Index row, Id id) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) ends_from_ids(const Args args) {
+  pdl_wait();
   __shared__ Index ends[kSlots];
   __shared__ Bits<Index> tags[kSlots];
   const Index num_rows = args.num_rows, num_segments = args.num_segments;

@@ -35,6 +35,7 @@ __forceinline__ void for_each_term(const Args& args, int64 at, Visit visit) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) move_elements(const Args args) {
+  pdl_wait();
   const int64 first = int64(blockIdx.x) * kThreads * kItems + threadIdx.x;
   if constexpr (kInterpolates) {
     static_assert(kItems == 1 || !kInterpolates);

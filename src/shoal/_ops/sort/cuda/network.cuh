@@ -5,6 +5,7 @@
 #include "warp_sort.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) network_sort(const Args args) {
+  pdl_wait();
   const int length = args.length, bits = args.index_bits, lanes = (1u << bits) / kItems;
   const int tile_slices = kThreads * kItems >> bits, own_slice = threadIdx.x * kItems >> bits;
   const int64 first_slice = int64(blockIdx.x) * tile_slices, origin = first_slice * length;

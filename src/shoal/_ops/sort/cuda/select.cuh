@@ -32,6 +32,7 @@ struct Args {
 
 // Writes the value with the smallest key of each group to `values` [slice, group].
 extern "C" __global__ void __launch_bounds__(kThreads) find_group_minima(const Args args) {
+  pdl_wait();
   const uint32 parts = args.parts, slice = blockIdx.x / parts;
   const int lane = threadIdx.x % kWarp, size = 1 << args.group_bits;
   const int64 groups = (args.length + size - 1) >> args.group_bits;

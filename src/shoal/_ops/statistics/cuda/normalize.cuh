@@ -19,6 +19,7 @@ struct Args {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) normalize_rows(const Args args) {
+  pdl_wait();
   using Values = Vector<Value, kVector>;
   using StatsVector = Vector<Stats, kVector>;
   visit_batches(args, ThreadMap(args), [&](const Batch& batch) {

@@ -113,6 +113,7 @@ __forceinline__ uint32 insert(const Args& args, const Key (&keys)[kCount], uint3
 
 // Each thread inserts one element from a pseudo-random position.
 extern "C" __global__ void __launch_bounds__(kThreads) sample_items(const Args args) {
+  pdl_wait();
   const uint32 at = hash_of(blockIdx.x * kThreads + threadIdx.x, 32) * uint64(args.length) >> 32;
   const Key keys[] = {key_of(args.items[at])};
   uint32 slots[] = {home_of(keys[0], args.slot_bits)};

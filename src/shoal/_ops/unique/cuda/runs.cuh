@@ -173,6 +173,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) finish_runs(const Args ar
 
 // Gathers one column of the rows in their current order, to be sorted next.
 extern "C" __global__ void __launch_bounds__(kThreads) gather_column(const Args args) {
+  pdl_wait();
   const int64 stride = gridDim.x * kThreads;
   for (int64 at = int64(blockIdx.x) * kThreads + threadIdx.x; at < args.length; at += stride) {
     args.column_values[at] = args.items[origin_of(args, at) * args.width + args.column];
