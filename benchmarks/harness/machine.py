@@ -65,14 +65,12 @@ class Machine:
         The calls take turns, since the host's speed drifts. One that takes longer than the budget
         is timed only once.
         """
-        singles = [self._batch(call, 1) for call in calls]
-        affordable = [int(self.budget_seconds / once) for once in singles]
-        batches: list[list[float]] = [[] for _ in calls]
+        batches = [[self._batch(call, 1)] for call in calls]
         for turn in range(_BATCHES):
-            for call, count, times in zip(calls, affordable, batches, strict=True):
-                if turn < count:
-                    times.append(self._batch(call, max(count // _BATCHES, 1)))
-        return [statistics.median(x or [once]) for x, once in zip(batches, singles, strict=True)]
+            for call, times in zip(calls, batches, strict=True):
+                if turn < (affordable := int(self.budget_seconds / min(times))):
+                    times.append(self._batch(call, max(affordable // _BATCHES, 1)))
+        return [statistics.median(times[1:] or times) for times in batches]
 
     def _batch(self, call: Callable[[], Any], calls: int) -> float:
         self.wait()
