@@ -178,6 +178,13 @@ class Framework(ABC):
         """
         return self.with_host_values([last], finish, array, *args)
 
+    def copy_counted(self, arrays: Arrays, count: Array) -> list[Array]:
+        """Return copies of the first `count[0]` rows of each array, which may only be returned.
+
+        Return no copies unless that is faster than `with_host_values`.
+        """
+        return []
+
     def size_at_run_time(
         self, integers: Array, offset: int = 0, least: int = 0, most: int | None = None
     ) -> int | None:

@@ -22,6 +22,8 @@ from shoal._runtime.symbols import Address, UntraceableError, sym_max, sym_min
 # Larger scratch memory comes from the framework, which accounts for it and requests huge pages.
 _MIN_ARRAY_SCRATCH_BYTES = 1 << 16
 _MAX_COPIED_PREFIX_BYTES = 1 << 13
+# A prefix of larger arrays may be long, and then a view is faster than a copy.
+_MAX_COUNTED_BYTES = 1 << 18
 
 
 class _Step(NamedTuple):
@@ -133,12 +135,10 @@ class Tracer(MutableFramework):
 
         def emit(queue: Any, _: Word) -> None:
             position, made = program.load(last.address), program.words([0])
-            spec = Spec((sym_max(position + 1, least),), array.spec.dtype)
-            with program.when(spec.shape[0] <= array.shape[0]):
-                word, address = self.eager.emit_empty(program, spec, "cpu")
-                queue.copy(address, array.address, spec.nbytes)
-                program.store(made, word)
-            with program.when(spec.shape[0] > array.shape[0]):
+            length = sym_max(position + 1, least)
+            with program.when(length <= array.shape[0]):
+                program.store(made, self._emit_prefix(queue, array, length))
+            with program.when(length > array.shape[0]):
                 again = program.python(finish, self.eager, (position,), None, *args)
                 program.store(made, again.word)
             result.word = program.load(made)
@@ -146,6 +146,28 @@ class Tracer(MutableFramework):
         self._mark_escaping(args)
         self._steps.append(_Step(False, emit))
         return result
+
+    def copy_counted(self, arrays: Arrays, count: Placeholder) -> list[Array]:
+        if not is_cpu_backend(self._device) or not all(map(self.is_plain_contiguous, arrays)):
+            return []
+        if count.spec.dtype is not INT64 or sum(x.spec.nbytes for x in arrays) > _MAX_COUNTED_BYTES:
+            return []
+        copies = [Reference(None) for _ in arrays]
+
+        def emit(queue: Any, _: Word) -> None:
+            length = self.program.load(count.address)
+            for copy, array in zip(copies, arrays, strict=True):
+                copy.word = self._emit_prefix(queue, array, length)
+
+        self._steps.append(_Step(False, emit))
+        return copies
+
+    def _emit_prefix(self, queue: Any, array: Placeholder, length: Word) -> Word:
+        """Copy the first rows of an array on the CPU, and return the copy's Python object."""
+        spec = Spec((length, *array.shape[1:]), array.spec.dtype)
+        word, address = self.eager.emit_empty(self.program, spec, "cpu")
+        queue.copy(address, array.address, spec.nbytes)
+        return word
 
     def int_array(self, values: Sequence[int], device: str) -> Placeholder:
         if device != "cpu":

@@ -55,12 +55,14 @@ def _unique(
     if size is not None:
         return _finish(framework, results, axis)
     to_trim = tuple(at for at, name in enumerate(("values", *wanted)) if name != "inverse")
-    if (count := framework.size_at_run_time(found["counter"], most=items)) is not None:
-        trimmed = [
-            framework.copy(x[:count]) if at in to_trim else x for at, x in enumerate(results)
-        ]
-        return _finish(framework, trimmed, axis)
-    return framework.with_host_values([found["counter"]], _trim, items, to_trim, axis, *results)
+    whole, counter = [results[at] for at in to_trim], found["counter"]
+    if (count := framework.size_at_run_time(counter, most=items)) is not None:
+        parts = [framework.copy(x[:count]) for x in whole]
+    elif axis or not (parts := framework.copy_counted(whole, counter)):
+        return framework.with_host_values([counter], _trim, items, to_trim, axis, *results)
+    for at, part in zip(to_trim, parts, strict=True):
+        results[at] = part
+    return _finish(framework, results, axis)
 
 
 def _trim(

@@ -17,6 +17,8 @@ from shoal._runtime.cpu.queue import Queue
 
 # A single sequence up to this length is searched linearly, which needs no vector gather.
 MAX_COUNTED = 64
+# A step of a binary search takes as long as moving this many bytes, whatever the dtype.
+PROBE_BYTES = 16
 
 
 @SEARCH.register("cpu")
@@ -27,13 +29,15 @@ class _Search(Algorithm):
         self.accumulator, self._sorter = params.index_dtype, sorter
         slices, self._length, self._slice_queries = slice_sizes(seq, queries)
         self._count = slices * self._slice_queries
-        self._traffic = queries.nbytes * (2 + self._length.bit_length())
+        steps = 2 + self._length.bit_length()
         variant = compare_dtype(seq.dtype), compare_dtype(queries.dtype), *params
         if slices == 1 and not sorter and self._length <= MAX_COUNTED:
             self.name, self._search = "count_entries", Kernel(bounds.linear_search, *variant)
+            self._traffic = steps * queries.nbytes
         else:
             indices = sorter and sorter.dtype, counter_dtype(slices * self._length)
             self.name, self._search = "bisect", Kernel(bounds.binary_search, *variant, *indices)
+            self._traffic = steps * self._count * PROBE_BYTES
 
     def check(self, queue: Queue, *operands: int) -> None:
         if self._sorter:  # only a search shows which of its indices are read
