@@ -7,6 +7,7 @@ the reader transposes a table or leaves part of it out, it says so on standard e
 import argparse
 import contextlib
 import csv
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -114,6 +115,7 @@ def _note(message: str) -> None:
 
 
 def _read_table(source: str) -> Table:
+    source = os.path.expanduser(source)  # Some shells leave the tilde in `make demo EDGES=~/file`.
     match = re.fullmatch(r"(.*\.np[yz])(?::(.+))?", source, re.IGNORECASE)
     table = _read_numpy(match[1], match[2]) if match else _read_text(source)
     if table.cells.ndim != 2 or table.cells.shape[1] < 2 or not table.cells.size:
@@ -164,7 +166,8 @@ def _read_text(path: str) -> Table:
 
     start = next((index for index, row in enumerate(rows) if _is_data(row)), None)
     if start is None:
-        raise ValueError("it has no rows of numbers; write one record to a line, as in 0,1")
+        fix = "replace any names with numbers, and write one record to a line, as in 0,1"
+        raise ValueError(f"it has no rows of numbers; {fix}")
     numbers, width = list(lines)[start:], len(rows[start])
     for number, row in zip(numbers, rows[start:], strict=False):
         if len(row) != width:
