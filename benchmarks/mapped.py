@@ -19,7 +19,7 @@ from benchmarks.harness.comparison import Call, Comparison, Implementation
 from benchmarks.harness.inputs import offsets_of, size_label
 from benchmarks.harness.peers import jitted_with_gradient
 from benchmarks.harness.workload import AHEAD, matching
-from benchmarks.ops.segment import SegmentCase, SegmentProblem
+from benchmarks.ops.segment.problem import SegmentCase, SegmentProblem
 
 # The number of items, and the rows, columns and segments of each.
 _SMALL_ITEMS = 2000, 64, 8, 16

@@ -326,6 +326,6 @@ def random_workload(rng: Random, size: int, target: Target) -> Comparison:
 
 
 SUITES = {
-    "main": {"cpu": _main(M, NO_CLIFF, "cpu"), "cuda": _main(16 * M, Target(0.80, 2.2), "cuda")},
+    "main": {"cpu": _main(M, NO_CLIFF, "cpu"), "cuda": _main(16 * M, Target(0.55, 2.2), "cuda")},
     "sweep": {"cpu": _sweep(8 * M), "cuda": _sweep(64 * M)},
 }

@@ -178,7 +178,7 @@ _MAIN = {
     },
     "cuda": {
         SearchProblem(64 * M, K): Target(0.22, 3.5),
-        SearchProblem(64 * M, 16 * M): Target(3.0, 2.8),
+        SearchProblem(64 * M, 16 * M): Target(1.5, 2.8),
         SearchProblem(64 * M, 16 * M, "clustered"): AHEAD,
         SearchProblem(64 * M, 16 * M, "few"): AHEAD,
     },

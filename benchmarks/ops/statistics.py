@@ -23,7 +23,8 @@ from benchmarks.harness.peers import (
 from benchmarks.harness.sampling import ID_DISTRIBUTIONS, log_uniform, random_shape
 from benchmarks.harness.startup import first_calls
 from benchmarks.harness.workload import NO_CLIFF, Target, Workload
-from benchmarks.ops.segment import SHOAL, SegmentCase, SegmentProblem
+from benchmarks.ops.segment.implementations import SHOAL
+from benchmarks.ops.segment.problem import SegmentCase, SegmentProblem
 
 # An exponential is allowed this many times the error of a plain term, as its argument is rounded.
 _EXP_ERROR_FACTOR = 4

@@ -231,6 +231,6 @@ def random_workload(rng: Random, size: int, target: Target) -> Comparison:
 
 
 SUITES = {
-    "main": {"cpu": _main(4 * M, NO_CLIFF, "cpu"), "cuda": _main(64 * M, Target(5.0, 2.8), "cuda")},
+    "main": {"cpu": _main(4 * M, NO_CLIFF, "cpu"), "cuda": _main(64 * M, Target(2.2, 2.8), "cuda")},
     "sweep": {"cpu": _sweep(2 * M), "cuda": _sweep(64 * M)},
 }

@@ -19,7 +19,8 @@ from benchmarks.ops.messages import MessageProblem
 from benchmarks.ops.ragged.problem import RaggedProblem
 from benchmarks.ops.scatter import ScatterProblem
 from benchmarks.ops.search import SearchProblem
-from benchmarks.ops.segment import SCATTER_ADD, SHOAL, SegmentProblem
+from benchmarks.ops.segment.implementations import SCATTER_ADD, SHOAL
+from benchmarks.ops.segment.problem import SegmentProblem
 from benchmarks.ops.sort import SortProblem
 from benchmarks.suites import select
 
