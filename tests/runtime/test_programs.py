@@ -1,6 +1,7 @@
 """A program that was traced at one size does what selection would, at every size that it serves."""
 
 import contextlib
+import ctypes
 import operator
 import random
 from array import array
@@ -69,6 +70,25 @@ def test_arithmetic_is_pythons_or_the_program_misses(operation, first, second):
     executable = program.finish()
     assert run(executable, *first)
     assert results == expected[: 1 + run(executable, *second)]
+
+
+def test_remembered_arithmetic_serves_only_the_sizes_that_passed_its_guards():
+    def compute(address, size, step):
+        for _ in range(40):
+            size = size * 3 // 2 + step
+        return (address + size, size) if size < 10**10 and address % 8 == 0 else None
+
+    program, results = Program([16, 5, 1], holds_gil=True), []
+    address, *sizes = program.inputs
+    program.python(results.append, compute(program.address_input(address), *sizes))
+    executable = program.finish()
+    execute = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(runner.execute.address)
+    for sizes in (0, 0), (5, 1), (5, 2), (10**6, 2), (5, 2), (6, 2), (0, 0):
+        for address in 16, 16, 20, 800:
+            words, expected = array("q", [0, address, *sizes]), compute(address, *sizes)
+            outcome = words.buffer_info()[0]
+            status = execute(executable.address, outcome + 8, outcome)
+            assert (results.pop() if status == runner.DONE else None) == expected
 
 
 class Noted(Program):

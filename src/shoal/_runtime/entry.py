@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shoal._runtime.native import C, Native, Word
-from shoal._runtime.native.cpython import TYPE
+from shoal._runtime.native.cpython import TUPLE_ITEMS, TYPE
 from shoal._runtime.native.instructions import int32, load_byte, load_uint32, stack
 from shoal._runtime.runner import DEFERRED, DONE, FAILED, MISSED, execute
 
@@ -29,7 +29,6 @@ _ATTEMPTS = 4  # another thread may change the state that a new program guards o
 # Word offsets in CPython's objects, in NumPy's arrays and in a `DLTensor`, and their flags.
 _FIELDS = TYPE + 1
 DATA, _NDIM, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(_FIELDS, _FIELDS + 7)
-_TUPLE_BYTES = tuple.__basicsize__  # the header before a tuple's items
 _NPY_ARRAY_WRITEABLE = 0x400
 _DL_DATA, _DL_DEVICE, _DL_TYPE, _DL_SHAPE, _DL_STRIDES, _DL_OFFSET, _DL_WORDS = range(7)
 _PY_TPFLAGS_LONG_SUBCLASS = 1 << 24
@@ -93,13 +92,13 @@ def _enter(entry: Word, arguments: Word) -> Word:
 @Native
 def _try_programs(entry: Word, signature: Word, inputs: Word, outcome: Word) -> Word:
     """Run the first program whose guards pass, and move it halfway to the front of its tuple."""
-    programs, status = C.PyDict_GetItem(_item(entry, PROGRAMS), signature), MISSED
+    programs, status = C.PyDict_GetItemWithError(_item(entry, PROGRAMS), signature), MISSED
     if programs:
         C.Py_IncRef(programs)  # another thread may replace the tuple while a program runs
         for at in range(C.PyTuple_Size(programs)):
             status = execute(C.PyBytes_AsString(_item(_item(programs, at), 0)), inputs, outcome)
             if status == DONE and at:
-                items = programs + _TUPLE_BYTES
+                items = programs + 8 * TUPLE_ITEMS
                 items[at], items[at // 2] = items[at // 2], items[at]
             if status != MISSED:
                 break
@@ -143,7 +142,7 @@ def _read(state: Word, value: Word) -> Word:
         done = parts and _read(state, parts)
         C.Py_DecRef(parts)
         return done
-    kind = C.PyLong_AsLongLong(reader)
+    kind = C.PyLong_AsSsize_t(reader)
     if kind == INTEGER:
         overflow = stack(1)
         word = C.PyLong_AsLongLongAndOverflow(value, overflow)
@@ -158,7 +157,7 @@ def _read(state: Word, value: Word) -> Word:
         count = C.PyTuple_Size(value) if kind == TUPLE else C.PyList_Size(value)
         _put(state, _KEY, count)
         for at in range(count):
-            item = C.PyTuple_GetItem(value, at) if kind == TUPLE else C.PyList_GetItem(value, at)
+            item = _item(value, at) if kind == TUPLE else C.PyList_GetItem(value, at)
             if (kind == LIST and count > LONGEST_LIST) or not (item and _read(state, item)):
                 return False
     elif kind == SINGLETON:
@@ -215,8 +214,8 @@ def _read_constant(state: Word, value: Word) -> Word:
 def _look_up(state: Word, table: Word, key: Word) -> Word:
     """Return a borrowed reference to an item of one of the entry's dictionaries."""
     dictionary = _item(state[_ENTRY], table)
-    found = C.PyDict_GetItem(dictionary, key)
-    if not found:
+    found = C.PyDict_GetItemWithError(dictionary, key)
+    if not (found or C.PyErr_Occurred()):
         found = C.PyObject_GetItem(dictionary, key)
         C.Py_DecRef(found)
     return found
@@ -237,4 +236,4 @@ def _put(state: Word, which: Word, word: Word) -> None:
 
 @Native
 def _item(items: Word, at: Word) -> Word:
-    return C.PyTuple_GetItem(items, at)
+    return items[TUPLE_ITEMS + at]

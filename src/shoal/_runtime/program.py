@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import itertools
+import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,10 @@ from shoal._runtime import runner
 from shoal._runtime.native import Word, c_function, cpython
 from shoal._runtime.native.instructions import MAX_ARGUMENTS
 from shoal._runtime.symbols import Address, Instruction, ShapeEnv, Symbol
+
+# Fewer instructions take less time to run again than to look up.
+_MIN_MEMOIZED = 32
+_is_gil_enabled = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
 class Executable(NamedTuple):
@@ -56,8 +61,11 @@ class Program(ShapeEnv):
     has had no effect.
     """
 
-    def __init__(self, inputs: Sequence[int | None]) -> None:
+    def __init__(self, inputs: Sequence[int | None], holds_gil: bool = False) -> None:
+        """`holds_gil` promises that every run is entered with the GIL held."""
         super().__init__(inputs)
+        self._holds_gil = holds_gil
+        self._addresses: set[int] = set()  # the registers of the inputs that are addresses
         self.loaders: list[Callable[[], object]] = []  # each loads a kernel ahead of its first use
         self._objects: list[object] = []
         self._late: dict[int, Callable[[], int]] = {}  # the registers that `finish` fills
@@ -69,6 +77,11 @@ class Program(ShapeEnv):
         self._reacquire_gil: list[Instruction] = []
         self._cleanups: list[list[Instruction]] = []
         self._forks: list[Instruction] = []  # these are stored apart from the program's own code
+
+    def address_input(self, word: Symbol) -> Word:
+        """Return an input as an `Address`, which is expected to change even if no size does."""
+        self._addresses.add(word.register)
+        return Address.of(word)
 
     def observe(self, function: Callable[..., Any], *args: Any, example: Any = None) -> Any:
         """Return `function(*args)`, and guard on its returning the same object in every run.
@@ -174,7 +187,9 @@ class Program(ShapeEnv):
         """Release the GIL for the block. The program must be entered with the GIL held."""
         saved, restore = self.words([0]), c_function("PyEval_RestoreThread")
         self.store(saved, state := self.call(c_function("PyEval_SaveThread")))
+        held, self._holds_gil = self._holds_gil, False
         yield
+        self._holds_gil = held
         self.call(restore, state)
         self.store(saved, 0)
         with self._adding_to(self._reacquire_gil), self.when(state), self.when(self.load(saved)):
@@ -206,8 +221,11 @@ class Program(ShapeEnv):
         for register, compute in self._late.items():
             self._registers[register] = compute()
         rest = [*self._observations, *self._committed(self._body, self._reacquire_gil)]
+        arithmetic = _drop_dead_code(self._arithmetic, rest + self._forks)
+        if self._holds_gil and _is_gil_enabled():
+            arithmetic = self._memoized(arithmetic)
         code = array("q", [len(self._registers) + 1, len(self.inputs), *self._registers, 0])
-        for instruction in (*_drop_dead_code(self._arithmetic, rest + self._forks), *rest):
+        for instruction in (*arithmetic, *rest):
             code.extend(instruction)
         return Executable(code.tobytes(), self._objects)
 
@@ -217,6 +235,30 @@ class Program(ShapeEnv):
         self._reacquire_gil, self._cleanups, self._references = [], [], []
         self._late = {}
         return self.finish(function, runner.DEFERRED)
+
+    def _memoized(self, arithmetic: list[Instruction]) -> list[Instruction]:
+        """Skip the arithmetic on sizes, if they are those that last passed its guards.
+
+        The memo is a copy of the registers after the inputs, which end with those sizes. Only the
+        GIL keeps two threads from using it at once.
+        """
+        on_sizes, on_addresses = _split_by_dependence(arithmetic, self._addresses)
+        if len(on_sizes) < _MIN_MEMOIZED:
+            return arithmetic
+        read = {register for instruction in on_sizes for register in instruction[2:]}
+        sizes = [1, *(x for x in self.inputs if x.register in read)]  # the first memo is all 0
+        first = runner.INPUTS + len(self.inputs)
+        self._keep_alive(words := array("q", [0]) * (len(self._registers) + len(sizes) - first))
+        memo, size, key_size = words.buffer_info()[0], 8 * len(words), 8 * len(sizes)
+        with self._adding_to(code := list[Instruction]()):
+            key, registers = self.words(sizes), self._emit(runner.GATHER, first, 0, 0)
+            order = self.call(c_function("memcmp"), key, memo + size - key_size, key_size)
+            with self.when(differs := order & 0xFFFFFFFF):
+                code += on_sizes
+                self.call(c_function("memcpy"), memo, registers, size)
+            with self.when(differs == 0):
+                self.call(c_function("memcpy"), registers, memo, size)
+        return code + on_addresses
 
     def _committed(self, body: list[Instruction], first: list[Instruction]) -> list[Instruction]:
         """Return a body, and then the cleanup that every exit runs, which starts with `first`."""
@@ -236,7 +278,8 @@ class Program(ShapeEnv):
         ]
         callee = 0 if function is None else self._object(function)
         operands = self._register(callee), self._register(mode)
-        return self._emit(runner.PYTHON, *operands, len(items), *items)
+        operation = runner.PYTHON_HOLDING_GIL if self._holds_gil else runner.PYTHON
+        return self._emit(operation, *operands, len(items), *items)
 
     def _object(self, value: Any) -> Word:
         """Return the address of `value`, which each run rebuilds if it varies or is mutable."""
@@ -285,6 +328,18 @@ def _drop_dead_code(arithmetic: list[Instruction], rest: list[Instruction]) -> l
             used.update(instruction[2:])
             kept.append(instruction)
     return kept[::-1]
+
+
+def _split_by_dependence(
+    arithmetic: list[Instruction], registers: set[int]
+) -> tuple[list[Instruction], list[Instruction]]:
+    """Return the instructions that do not depend on these registers, and those that do."""
+    reached, parts = set(registers), (list[Instruction](), list[Instruction]())
+    for instruction in arithmetic:
+        parts[depends := not reached.isdisjoint(instruction[2:])].append(instruction)
+        if depends and instruction[0] != runner.EXIT_UNLESS:
+            reached.add(instruction[1])
+    return parts
 
 
 def _raise(error: Callable[..., BaseException], *words: int) -> int:

@@ -10,7 +10,7 @@ fails or a result overflows. After `COMMIT`, arithmetic wraps, and every exit ru
 """
 
 from shoal._runtime.native import C, Native, Word
-from shoal._runtime.native.cpython import call_python
+from shoal._runtime.native.cpython import call_holding_gil, call_python
 from shoal._runtime.native.instructions import (
     MAX_ARGUMENTS,
     call,
@@ -24,6 +24,7 @@ from shoal._runtime.native.instructions import (
 REGISTER_COUNT, INPUT_COUNT, HEADER_WORDS = range(3)  # the header
 RANGE_REGISTER = INPUT_COUNT  # a fork's inputs are this register and the next
 NO_MEMORY = 1
+_MAX_STACK_REGISTERS = 1024  # the heap is slower, but a thread's stack may be small
 OUTCOME, INPUTS = range(2)  # registers
 # The exit status. The outcome is the result (if any) for `DONE`, an exception for `FAILED`, and a
 # function to call instead for `DEFERRED`. The caller owns the reference to the outcome.
@@ -42,14 +43,15 @@ END = 25
 GATHER = 26  # copy each listed (destination, source) pair; `target` is the address of register `a`
 CALL = 27  # call the C function `a`
 PYTHON = 28  # call the Python function `a` with the result mode `b`, and exit if it raises
-RELEASE = 29  # drop the references to the listed Python objects
+PYTHON_HOLDING_GIL = 29  # the same, where the GIL is known to be held
+RELEASE = 30  # drop the references to the listed Python objects
 
 
 @Native
 def execute(program: Word, inputs: Word, outcome: Word) -> Word:
     """Run a program, store its outcome at `outcome`, and return its status. It needs no GIL."""
     count = program[REGISTER_COUNT]
-    registers = C.malloc(8 * count)
+    registers = stack(count) if count <= _MAX_STACK_REGISTERS else C.malloc(8 * count)
     if not registers:
         outcome[0] = 0
         return FAILED
@@ -57,7 +59,8 @@ def execute(program: Word, inputs: Word, outcome: Word) -> Word:
     C.memcpy(registers + 8 * INPUTS, inputs, 8 * program[INPUT_COUNT])
     status = _interpret(program + 8 * (HEADER_WORDS + count), registers)
     outcome[0] = registers[OUTCOME]
-    C.free(registers)
+    if count > _MAX_STACK_REGISTERS:
+        C.free(registers)
     return status
 
 
@@ -96,8 +99,11 @@ def _interpret(pc: Word, registers: Word) -> Word:
                 for item in range(count):
                     arguments[item] = registers[items[item]]
                 result = call(a, arguments)
-            elif operation == PYTHON:
-                result = call_python(b, a, pc, registers, registers + 8 * OUTCOME)
+            elif operation != RELEASE:
+                if operation == PYTHON:
+                    result = call_python(b, a, pc, registers, registers + 8 * OUTCOME)
+                else:
+                    result = call_holding_gil(b, a, pc, registers, registers + 8 * OUTCOME)
                 if registers[OUTCOME]:
                     if not cleanup:
                         return FAILED

@@ -1,6 +1,7 @@
 """The tracer for tensors. Its programs support autograd's reverse mode, and no other transform."""
 
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -18,8 +19,7 @@ from shoal._runtime.native import c_function
 from shoal._runtime.program import Program, Reference
 from shoal._runtime.symbols import UntraceableError
 
-_requires_grad = torch.Tensor.requires_grad.__get__  # type: ignore[attr-defined]
-_is_leaf = torch.Tensor.is_leaf.__get__  # type: ignore[attr-defined]
+_requires_grad, _is_leaf = attrgetter("requires_grad"), attrgetter("is_leaf")
 
 
 class TensorTracer(Tracer):

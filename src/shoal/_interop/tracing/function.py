@@ -137,7 +137,7 @@ class TracedFunction(Generic[Result]):
     def _trace(
         self, refuses_literals: bool, inputs: bytes, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> _CachedProgram | None:
-        program = Program(array("q", inputs))
+        program = Program(array("q", inputs), holds_gil=True)
         program.observe(changed_options)
         current_options()  # a bad environment variable must raise here, and not just end the trace
         arguments, are_wrapped = _Arguments(program, _READERS[self._always]), False

@@ -54,7 +54,8 @@ class Tracer(MutableFramework):
         shape, strides = (tuple(itertools.islice(words, array.ndim)) for _ in range(2))
         int(ordinal)  # this specializes the program to one device
         result = Placeholder(self, Spec(shape, self.eager.spec(array, "an input").dtype), array)
-        result.word, result.address, result.strides = word, Address.of(address), strides
+        result.word, result.strides = word, strides
+        result.address = self.program.address_input(address)
         return result
 
     def sum_dtype(self, dtype: DType) -> DType:
