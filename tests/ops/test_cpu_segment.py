@@ -13,6 +13,7 @@ from shoal._ops.grouping import cpu as grouping
 from shoal._ops.segment.cpu import reductions
 from shoal._ops.segment.op import REDUCE, Reduce
 from shoal._runtime.cpu import queue
+from shoal._runtime.program import Program
 
 pytestmark = pytest.mark.backends("cpu")
 
@@ -78,6 +79,26 @@ def test_fused_rows_reduce_as_stored_ones(order, shape, axes):
     for segment in range(SEGMENTS):
         (own,) = np.nonzero(kept == segment)
         assert (indices[segment] == (own[rows[own].argmax(0)] if len(own) else ROWS)).all()
+
+
+@pytest.mark.parametrize("last", [8, 9])
+@pytest.mark.parametrize("width", [19, 70])
+def test_whole_vectors_spill_neither_into_other_results_nor_past_the_output(width, last):
+    rng = np.random.default_rng(0)
+    ids = np.repeat([0, 1, 4, 5, 7, last], [2, 3, 400, 1, 200, 2])
+    data, rows = rng.integers(1, 9, (9, width)).astype(np.float32), rng.integers(0, 9, len(ids))
+    output = np.full((11, width), -1, np.float32)
+    expected = np.concatenate([0 * output[:10], output[10:]])
+    np.add.at(expected, ids, data[rows])
+    specs = framework_of(data).specs([data, ids, rows, None])
+    algorithm = next(
+        iter(REDUCE.candidates(queue.Cpu.props, Reduce("sum", "sorted", 10, 0), specs))
+    )
+    workspace, program = np.empty(algorithm.workspace_bytes, np.uint8), Program([])
+    addresses = [array.ctypes.data for array in (workspace, data, ids, rows)]
+    algorithm.run(queue.Queue(program), *addresses, 0, output.ctypes.data)
+    program.finish().run()
+    np.testing.assert_array_equal(output, expected)
 
 
 @pytest.mark.parametrize("spared", [[], [-1]])

@@ -35,6 +35,12 @@ def keep_branch(builder: Any) -> None:
     builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
 
+@typed(lambda condition: types.boolean(types.boolean))
+def likely(builder: Any, condition: Any) -> Any:
+    """Return `condition`, and have LLVM lay out the code so that it takes no jump if that holds."""
+    return call_overloaded(builder, "expect", condition, condition.type(1))
+
+
 def _to_64_bits(integer: Any) -> Any:
     return types.int64 if integer.signed else types.uint64
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from shoal._core.dtypes import FLOAT64, INT64
 from shoal._ops.segment.cpu.arguments import SHRINK, SQUARE_LIMIT, FusedLoad, Inputs
@@ -12,22 +11,14 @@ from shoal._runtime.cpu.elements import missing_mark
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.floats import absolute, as_doubles, exp_neg
 from shoal._runtime.cpu.lib.gathers import gather, lane_quotients, repeat_lanes
-from shoal._runtime.cpu.lib.instructions import call_overloaded
-from shoal._runtime.cpu.lib.integers import in_range, minimum, select
+from shoal._runtime.cpu.lib.integers import in_range, likely, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, lane_ids, load, splat
 from shoal._runtime.cpu.lib.memory import address_of, prefetch, prefetch_part
-from shoal._runtime.cpu.lib.pointers import typed
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import CACHE_LINE_BYTES, MAX_PREFETCH_ROWS, PREFETCH_BYTES
 
 # Gathered data up to this size is near enough that a row needs only its first line prefetched.
 MAX_NEAR_BYTES = 1 << 21
-
-
-@typed(lambda condition: types.boolean(types.boolean))
-def _likely(builder: Any, condition: Any) -> Any:
-    """Return `condition`, and have LLVM lay out the code so that it takes no jump if that holds."""
-    return call_overloaded(builder, "expect", condition, condition.type(1))
 
 
 class Loader(NamedTuple):
@@ -56,7 +47,7 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
 
     @inline
     def is_valid(inputs: Inputs, row: int) -> Any:
-        return _likely(in_range(inputs.row_indices[row], 0, inputs.data_rows)) if gathered else True
+        return likely(in_range(inputs.row_indices[row], 0, inputs.data_rows)) if gathered else True
 
     @inline
     def load_weights(inputs: Inputs, row: int, column: int, width: int) -> Any:
@@ -72,10 +63,12 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     def load_row(inputs: Inputs, row: int, segment: int, column: int, width: int) -> Any:
         data_row, left = np.int64(inputs.row_indices[row]) if gathered else row, width - column
         start = data_row * width + column
-        if spanned and _likely(start <= inputs.data_rows * width - lanes):
-            elements = load(inputs.data + start, lanes, lanes)
-        else:
+        if not spanned:
             elements = load(inputs.data + start, left, lanes)
+        elif likely(start <= inputs.data_rows * width - lanes):
+            elements = load(inputs.data + start, lanes, lanes)
+        else:  # A count that varies by row keeps LLVM from computing its masks before each loop.
+            elements = load(inputs.data + start, inputs.data_rows * width - start, lanes)
         if spanned:  # LLVM drops the loads of the other lanes.
             elements = select(lane_ids(lanes) < span, elements, splat(zero, lanes))
         if transformed:
@@ -116,7 +109,7 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     @inline
     def prefetch_vector(inputs: Inputs, at: int, end: int, column: int, width: int) -> None:
         values = look_ahead(inputs, at, end, column, width)
-        if _likely(inputs.data_rows * width <= near_elements):
+        if likely(inputs.data_rows * width <= near_elements):
             prefetch(values, 1)
         else:
             prefetch(values, span)

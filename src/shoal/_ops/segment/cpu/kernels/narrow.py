@@ -87,7 +87,7 @@ def packed_run(variant: Variant) -> ReduceRun:
 
     @inline
     def reduce_run(inputs: Inputs, run: Run, to: Target, _: int, completes: bool) -> Any:
-        (_, begin, end, num_rows, mean_rows), (output, _, totals, _) = run, to
+        (_, begin, end, mean_rows, sizes), (output, _, totals, _) = run, to
         data, at, stop, sums = inputs.data, begin * width, end * width, splat(zero, lanes)
         while at + MAX_PADDED_ROWS * width < stop:
             prefetch(data + (at + lead), long_step)
@@ -98,7 +98,10 @@ def packed_run(variant: Variant) -> ReduceRun:
         limit = maximum(stop, at + padded)
         while True:
             prefetch(data + (at + lead), 1)
-            values, inside = terms(data + at, num_rows * width - at), lane_ids(lanes) < stop - at
+            values, inside = (
+                terms(data + at, sizes.num_rows * width - at),
+                lane_ids(lanes) < stop - at,
+            )
             sums, at = sums + select(inside, values, splat(zero, lanes)), at + step
             if at >= limit:
                 break
@@ -166,14 +169,14 @@ def scalar_run(variant: Variant, lanes: int = LONG_LANES) -> ReduceRun:
 
     @inline
     def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
-        (_, begin, end, num_rows, _), (output, positions, totals, auxes) = run, to
+        (_, begin, end, _, sizes), (output, positions, totals, auxes) = run, to
         total, aux, top = splat(identity, 1), splat(initial_aux(begin), 1), begin
         while top < end:
             if filters and top >= begin + MIN_FILTERED_ROWS:
                 top = skip_losers(inputs.data, top, end, lane_sum(total))
             prefetch(inputs.data + (top + lead), lanes)
             inside = as_ints(lane_ids(lanes)) < minimum(end - top, lanes)
-            values = load(inputs.data + top, num_rows - top, lanes)
+            values = load(inputs.data + top, sizes.num_rows - top, lanes)
             if skips:
                 inside = inside & is_present(values)
             values = select(inside, values, splat(padding, lanes))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shoal._core.dtypes import FLOAT32
-from shoal._ops.segment.cpu.arguments import Inputs, Variant
+from shoal._ops.segment.cpu.arguments import Inputs, Sizes, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
 from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._runtime.cpu.lib.compiler import inline
@@ -32,8 +32,8 @@ from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS, MAX_PREFETCH_ROWS
 
-# Its segment, its rows [begin, end), the number of all rows, and the mean length of nearby runs.
-Run = tuple[int, int, int, int, int]
+# Its segment, its rows [begin, end), the mean length of nearby runs, and the problem's sizes.
+Run = tuple[int, int, int, int, Sizes]
 Target = tuple[Pointer, Pointer, Pointer, Pointer]  # one row of output, positions, totals and aux
 ReduceRun = Callable[[Inputs, Run, Target, int, bool], int]
 
@@ -132,13 +132,14 @@ def blocked_run(variant: Variant) -> ReduceRun:
     # Beside a wide row, a prefetch costs less than a branch around it.
     always_prefetches = fused.permuted or lanes >= MIN_SUBTOTAL_LANES
     lead = lead if tiled else MAX_PREFETCH_ROWS
-    permuted, subtotals = fused.permuted, has_subtotals(variant)
+    permuted, subtotals, spanned = fused.permuted, has_subtotals(variant), fused.span > 0
     start, reloads = np.float32(0) if subtotals else identity, not subtotals
     cached_elements, has_blocks = MAX_CACHED_BYTES // fused.value.size, subtotals or tiled
 
     @inline
     def reduce_run(inputs: Inputs, run: Run, to: Target, width: int, completes: bool) -> Any:
-        (segment, begin, end, num_rows, _), (output, positions, totals, auxes) = run, to
+        (segment, begin, end, _, sizes), (output, positions, totals, auxes) = run, to
+        num_rows, may_spill = sizes.num_rows, segment + 1 < sizes.num_segments if spanned else True
         uncached = always_prefetches | (inputs.data_rows * width > cached_elements)
         top, count = begin, end - begin
         while True:
@@ -164,8 +165,10 @@ def blocked_run(variant: Variant) -> ReduceRun:
                         keep_branch()
                         count -= column == 0
                     at += 1
-                if completes & ended & (not (resumed | mean)):
-                    write(output + column, positions + column, left, total, aux)
+                if completes & ended & may_spill & (not (resumed | mean)):
+                    # A whole span may spill into the next segment, which is written later.
+                    size = span if spanned else left
+                    write(output + column, positions + column, size, total, aux)
                 else:
                     so_far = total
                     if subtotals:

@@ -82,10 +82,10 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
     fills_gaps = not prefills
 
     @inline
-    def fill_segments(outputs: Outputs, first: int, last: int, width: int, sizes: Sizes) -> None:
-        fill_range(as_bits(outputs.output), first * width, last * width, sizes.fill)
+    def fill(outputs: Outputs, begin: int, end: int, sizes: Sizes) -> None:
+        fill_range(as_bits(outputs.output), begin, end, sizes.fill)
         if has_positions:
-            fill_range(outputs.positions, first * width, last * width, initial_aux(sizes.num_rows))
+            fill_range(outputs.positions, begin, end, initial_aux(sizes.num_rows))
 
     @no_unroll  # An unrolled loop has one more branch that depends on the length of a run.
     @kernel(**fused.pointers, **_pointers(result, accumulator, position))
@@ -129,7 +129,7 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
                     mean_rows = (bottom - begin) // (item - start)
                     short = inner & (mean_rows < short_rows)
                     if prefills & inner:
-                        fill_segments(outputs, written, top + 1, width, sizes)
+                        fill(outputs, written * width, (top + 1) * width, sizes)
                         written = top + 1
                     if may_scan and short:
                         scan(inputs, begin, bottom, outputs, width)
@@ -147,17 +147,18 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
                                 row += 1
                         if row == begin:
                             continue
-                        if fills_gaps:
-                            fill_segments(outputs, written, segment, width, sizes)
+                        if fills_gaps:  # Whole vectors may spill into this segment.
+                            gap = (segment - written) * width + LANES - 1 & -LANES
+                            fill(outputs, written * width, written * width + gap, sizes)
                             written = segment + 1
-                        run, offset = (segment, row, begin, num_rows, mean_rows), segment * width
+                        run, offset = (segment, row, begin, mean_rows, sizes), segment * width
                         to = output + offset, positions + offset, own_totals, own_auxes
                         if may_shorten and short:
                             reduce_short_run(inputs, run, to, width, True)
                             continue
                         count = reduce_run(inputs, run, to, width, inner)
                     counts[carry] = 0 if inner else count
-            fill_segments(outputs, written, tail, width, sizes)
+            fill(outputs, written * width, tail * width, sizes)
         return 0
 
     return reduce
