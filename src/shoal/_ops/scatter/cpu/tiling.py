@@ -124,7 +124,8 @@ class Tiling(NamedTuple):
         if self.order != "along" or self.columns.indices or self.along[1:] != (1, 1, 1):
             return False
         many = self.columns.size >= tuning.MIN_TILES * tuning.SHARING_SLICES
-        return many and 0 < self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
+        serial = self.along.size < self.along.size * self.columns.size <= tuning.MAX_SERIAL_UPDATES
+        return (many or serial) and 0 < self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
 
     @property
     def strides(self) -> Strides:

@@ -40,12 +40,15 @@ STAGED_DIM_SIZES = (16, 1 << 15)
 MAX_SWEPT_ELEMENTS = 16
 MAX_SWEPT_ROWS = 2
 
-# Indices that are loaded together. More stall less on stores, but take more registers.
-GROUP = 8
+# Elements in one step of a loop, and how far ahead their indices are loaded. Loading further ahead
+# stalls less on stores, but takes more registers.
+GROUP, INDICES_AHEAD = 8, 3
 # Slices with the same indices that are processed together. More share the work on each index, but
 # take more registers and ways of the cache. Slices of a longer axis do not fit the cache together.
 SHARING_SLICES = 4
 MAX_SHARING_DIM_SIZE = 1 << 11
+# Up to this many updates get one thread, so even a few slices lose nothing by sharing a tile.
+MAX_SERIAL_UPDATES = 1 << 14
 # Filtering rows this narrow costs more than updating them, so threads do not split the index range.
 MAX_NARROW_WIDTH = 8
 # They do split it for a target of this size, because an update then mostly waits for memory.

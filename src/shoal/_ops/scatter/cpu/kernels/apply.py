@@ -14,6 +14,7 @@ from shoal._ops.scatter.cpu.kernels.tiles import Tile, strides_at
 from shoal._ops.scatter.cpu.tiling import Variant
 from shoal._ops.scatter.cpu.tuning import (
     GROUP,
+    INDICES_AHEAD,
     MAX_NARROW_WIDTH,
     MAX_PREFETCHED_PER_UPDATE,
     SHARING_SLICES,
@@ -21,7 +22,7 @@ from shoal._ops.scatter.cpu.tuning import (
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import compress_in_range, gather_all
-from shoal._runtime.cpu.lib.integers import clamp, in_range, minimum, select
+from shoal._runtime.cpu.lib.integers import clamp, in_range, likely, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, load, splat, store
 from shoal._runtime.cpu.lib.memory import fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
@@ -34,7 +35,7 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
     """Apply one index to each element.
 
     The inner loop has stride 1 in the index and the values if `contiguous`, and in the target if
-    `unit`. Indices are loaded a group at a time. Otherwise a processor that may not speculate past
+    `unit`. Indices are loaded a few steps ahead. Otherwise a processor that may not speculate past
     a store would wait for the address of each element before it loads the next index.
     """
     update, group = _guarded_action(variant, 1), stack_array(INT64, GROUP)
@@ -68,11 +69,14 @@ def to_elements(variant: Variant, across: bool, contiguous: bool, unit: bool) ->
                 if not across:
                     prefetch(next_slice, 1)
                     next_slice = next_slice + pace
-                for member in range(GROUP):
+                for member in range(INDICES_AHEAD):
                     loaded[member] = row_index[member * index_step]
                 for member in range(GROUP):
+                    later = member + INDICES_AHEAD
+                    if later < GROUP:
+                        loaded[later] = row_index[later * index_step]
                     offset = member * target_step + loaded[member] * idx_step
-                    inside = in_range(loaded[member], 0, high)
+                    inside = likely(in_range(loaded[member], 0, high))
                     value = row_values + member * values_step
                     update(elements + offset, row_counts + offset, value, 1, inside)
                 row_index = row_index + GROUP * index_step
@@ -120,8 +124,10 @@ def to_slices(variant: Variant) -> Source:
         grouped = tile.outer - tile.outer % SHARING_SLICES
         for first in range(0, grouped, SHARING_SLICES):
             sweep(tile, first, SHARING_SLICES)
-        for first in range(grouped, tile.outer):
-            sweep(tile, first, 1)
+        if tile.outer & 2:
+            sweep(tile, grouped, 2)
+        if tile.outer & 1:
+            sweep(tile, tile.outer - 1, 1)
 
     return apply
 
