@@ -372,3 +372,10 @@ def test_an_error_keeps_its_type(backend):
 def test_numpy_arrays_stay_so(backend):
     result = torch.compile(lambda x: shoal.argsort(x), backend="aot_eager")(np.array([3, 1]))
     assert (type(result), result.tolist()) == (np.ndarray, [1, 0])
+
+
+@pytest.mark.backends("cpu")
+def test_a_full_graph_names_a_numpy_scalar_as_its_obstacle(backend):
+    largest = torch.compile(lambda x, k: shoal.topk(x, k), fullgraph=True, backend="aot_eager")
+    with pytest.raises(Exception, match="convert any NumPy value"):
+        largest(backend.array([1, 2]), np.int64(1))

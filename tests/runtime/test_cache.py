@@ -83,6 +83,15 @@ def test_a_key_follows_every_file_that_a_kernel_imports(tmp_path, monkeypatch):
         assert (cache.import_digest.__wrapped__("shoal.one") == before) == (name == "unused.py")
 
 
+def test_a_process_that_outlives_an_upgrade_keeps_its_entries_apart(tmp_path, monkeypatch):
+    (path := tmp_path / "kernel.py").write_text("")
+    digests = []
+    for imported_at in (-1, 1, 2):
+        monkeypatch.setattr(cache, "_IMPORTED_AT", path.stat().st_ctime_ns + imported_at)
+        digests.append(cache.source_digest.__wrapped__("*.py", tmp_path))
+    assert digests[0] != digests[1] == digests[2]
+
+
 def test_a_user_without_a_home(tmp_path, monkeypatch):
     for name in ("SHOAL_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
         monkeypatch.delenv(name, raising=False)

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import os
 import re
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ MAX_CACHE_BYTES = 256 << 20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _ENTRY = re.compile(r"[0-9a-f]{40}\.(o|so|cubin)")  # the folder may hold a user's files too
 _ROOT = Path(__file__).parents[2]
+_IMPORTED_AT = time.time_ns()
 _ignored_errors = [OSError]  # of a write
 
 
@@ -58,7 +60,15 @@ def _scanned(module: str) -> tuple[str, set[str]]:
 
 
 def _digest(paths: Iterable[Path]) -> str:
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+    """Hash files. If they were upgraded under this process, no other process gets the same hash.
+
+    This one may still compile the old modules that it has imported.
+    """
+    paths = [*paths]
+    texts = [path.read_bytes() for path in paths]
+    if any(path.stat().st_ctime_ns > _IMPORTED_AT for path in paths):
+        texts.append(b"%d" % _IMPORTED_AT)
+    return hashlib.sha256(b"\0".join(texts)).hexdigest()
 
 
 def cached_binary(

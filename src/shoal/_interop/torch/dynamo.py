@@ -39,9 +39,16 @@ def call(
     values = _join([*positional[: len(args)], *kwargs], values)
     kinds = _kinds(values)
     if "tensor" not in kinds or "other" in kinds:
-        return torch.compiler.disable(function)(*args, **kwargs)
+        return _eagerly(function, args, kwargs)
     switches = _OPTIONS.deterministic, _OPTIONS.check_indices
     return _unflatten(_node(name, values, list(kwargs), *switches))
+
+
+@uncompiled(  # type: ignore[untyped-decorator]
+    reason="shoal compiles calls on tensors and Python constants; convert any NumPy value first"
+)
+def _eagerly(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
 
 
 def _join(names: list[str], values: list[Any]) -> list[Any]:
