@@ -110,6 +110,7 @@ def _problems():
         "std": by_rows(shoal.unsorted_segment_std, gaps + 1000, skip_nan=True, correction=1),
         "huge_std": by_rows(shoal.unsorted_segment_std, data * 1e37),
         "tiny_std": by_rows(shoal.unsorted_segment_std, data * 1e-30),
+        "integer_std": by_rows(shoal.unsorted_segment_std, data.astype("int32") + 2**30),
         "segment_topk": Problem(
             lambda x, ids: shoal.segment_topk(x, 2, ids, S), (data, ids), (0, 0)
         ),

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from shoal._core.arrays import Array, Arrays, Spec
-from shoal._core.dtypes import opmath_dtype
+from shoal._core.dtypes import FLOAT64, opmath_dtype
 from shoal._core.sharding import ROWS, Rule, Shards, rule_of
 from shoal._ops.combining import identity_bits, power_of_two, select
 from shoal._ops.grouping.sharding import id_labels, local_ids
@@ -27,7 +27,9 @@ class _Rows:
         self._shards, self._xp = shards, shards.call.xp
         self._sum = Reduce("sum", params.order, params.num_segments, 0, skip_nan=params.skip_nan)
         self.dtype = params.dtype or dtype_of(data)
-        self.x = cast_to(shards.call, data, opmath_dtype(self.dtype))
+        # float32 would lose the differences between large integers, such as timestamps.
+        wide = opmath_dtype(self.dtype) if dtype_of(data).is_float else FLOAT64
+        self.x = cast_to(shards.call, data, wide)
         sizes = data.shape[0], params.num_segments
         self.local = SegmentSum(shards.call, params.order, *sizes, self._ids)
 
