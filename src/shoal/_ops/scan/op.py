@@ -16,7 +16,6 @@ from shoal._core.dtypes import (
     FLOAT64,
     INT32,
     DType,
-    identity_of as identity_of,
     opmath_dtype,
 )
 from shoal._core.primitive import Call, Caller, Primitive

@@ -11,7 +11,6 @@ from shoal._core.dtypes import (
     UINT8,
     DType,
     bits_dtype,
-    identity_of as identity_of,
     integer_range,
 )
 

@@ -2,11 +2,11 @@
 
 from shoal._core.algorithm import DeviceProps
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import DType, opmath_dtype, scalar_bits
+from shoal._core.dtypes import DType, identity_of, opmath_dtype, scalar_bits
 from shoal._core.sizes import ceil_div
 from shoal._ops.grouping.cuda import HEADERS
 from shoal._ops.grouping.cuda.partition import PartitionedSequence
-from shoal._ops.scan.op import MAX_EXPONENT, RECURRENCE, SCAN, Op, Recurrence, Scan, identity_of
+from shoal._ops.scan.op import MAX_EXPONENT, RECURRENCE, SCAN, Op, Recurrence, Scan
 from shoal._ops.segment.op import width_of
 from shoal._runtime.cuda.module import WARP, Module, Settings
 from shoal._runtime.cuda.queue import Kernel, Launch

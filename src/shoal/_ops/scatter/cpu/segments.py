@@ -5,11 +5,11 @@ rows instead, and reduce each part into a private output. They also sum wide flo
 they keep such sums accurate without a float64 copy of the target.
 """
 
-from math import inf, prod
+from math import prod
 
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
-from shoal._core.dtypes import FLOAT32, UINT8, DType, integer_range, scalar_bits
+from shoal._core.dtypes import FLOAT32, UINT8, DType, identity_of, scalar_bits
 from shoal._core.sizes import Arena
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.algorithms import Problem, Staged
@@ -93,6 +93,4 @@ class ReduceSegments(Algorithm):
 
 def _identity_bits(op: Op, element: DType) -> int:
     """Return the bits of the value that changes no operand, not even the sign of a zero."""
-    least, greatest = (-inf, inf) if element.is_float else integer_range(element)
-    identity = {"sum": -0.0, "prod": 1, "max": least, "min": greatest}[op]
-    return scalar_bits(identity, element, "input")
+    return scalar_bits(-0.0 if op == "sum" else identity_of(op, element), element, "input")

@@ -13,6 +13,7 @@ from shoal._core.dtypes import (
     DType,
     bits_dtype,
     counter_dtype,
+    identity_of,
     scalar_bits,
 )
 from shoal._core.sizes import Arena, ceil_div, prev_power_of_2
@@ -30,7 +31,6 @@ from shoal._runtime.cpu.elements import (
     accumulator_dtype,
     compare_dtype,
     has_exponent,
-    identity_of,
     missing_mark,
     reduce_dtype,
 )
