@@ -69,8 +69,13 @@ def _has_layout(avals: Sequence[Any]) -> bool:
     return any(any(layout_of(aval)) for aval in avals)
 
 
+def _entries(spec: Any) -> tuple[Any, ...]:
+    """Return a `PartitionSpec`'s entries. It refuses iteration while it has unreduced axes."""
+    return tuple(spec.update(unreduced=frozenset(), reduced=frozenset()))
+
+
 def layout_of(aval: Any) -> Layout:
-    entries = () if aval is None else aval.sharding.spec.partitions
+    entries = () if aval is None else _entries(aval.sharding.spec)
     return tuple(each if isinstance(each, tuple) else (each,) * bool(each) for each in entries)
 
 
@@ -89,7 +94,7 @@ def _count(mesh: Any, axes: MeshAxes) -> int:
 def sharded_as(array: Array, aval: Any) -> Array:
     """Give a tangent or a cotangent the explicit sharding that its type must have."""
     own = jax.typeof(array).sharding.spec
-    if not any((*own.partitions, *layout_of(aval))) or own == aval.sharding.spec:
+    if not any((*_entries(own), *layout_of(aval))) or own == aval.sharding.spec:
         return array
     return _reshard(array, mesh_of([aval, jax.typeof(array)]), layout_of(aval))
 
