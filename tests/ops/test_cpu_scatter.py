@@ -86,6 +86,16 @@ def test_gather(layout, broadcast):
         np.testing.assert_array_equal(shoal.gather(target, axis, index), expected)
 
 
+@pytest.mark.parametrize("width", [9, 16, 49, 1030])
+@pytest.mark.parametrize("dtype", ["int16", "float64"])
+def test_gather_of_whole_rows(dtype, width):
+    target = np.arange(1, 1 + 20 * width).astype(dtype).reshape(20, width)
+    index = np.array([19, -1, 0, 3, 3, 20, 2**40, 19])[:, None]
+    expected = np.where((index >= 0) & (index < 20), target[index[:, 0] % 20], 0)
+    found = shoal.gather(target, 0, np.broadcast_to(index, expected.shape))
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("vectors", [False, True])
 @pytest.mark.parametrize("length", [2, 16, 37])
 def test_gather_from_slices_that_share_their_indices(vectors, length, retune):

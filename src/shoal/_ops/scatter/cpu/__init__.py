@@ -19,7 +19,7 @@ from shoal._runtime.cpu.tuning import MAX_FLOAT32_TERMS
 def gather(props: DeviceProps, params: Gather, target: Spec, index: Spec) -> Iterator[Algorithm]:
     element, problem = target.dtype, Problem(None, target.dtype, index)
     tiling = plan_tiling(params.axis, target, index, Spec(index.shape, element, params.strides))
-    tiling = tiling.sized(element.size)
+    tiling = tiling.sized(element.size, gathers=True)
     if _staging_pays(tiling):
         yield Staged(problem, tiling, element, False, tuning.MAX_BUFFERS)
     yield Direct(problem, tiling, element)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from shoal._core.algorithm import Algorithm
 from shoal._core.arrays import Spec
 from shoal._core.dtypes import FLOAT32, FLOAT64, INT64, DType, bits_dtype
-from shoal._core.sizes import Arena, next_power_of_2, round_up
+from shoal._core.sizes import Arena, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.scatter.cpu import tuning
 from shoal._ops.scatter.cpu.kernels import apply, staging, tiles
 from shoal._ops.scatter.cpu.tiling import BY_INDEX, BY_POSITION, BY_TILE, Axis, Job, Tiling, Variant
@@ -79,7 +79,10 @@ class Direct(Algorithm):
         (scatter, element, *_), order, strides = self._problem, self._tiling.order, self._applied
         dtypes = self._problem.kernel_dtype(element), self._problem.kernel_dtype(total), index
         builder: Any
-        if order == "rows":
+        if order == "rows" and not (scatter or self._narrow):
+            lanes = min(prev_power_of_2(self._tiling.width), CACHE_LINE_BYTES // element.size)
+            builder, shape = apply.from_rows, [lanes]
+        elif order == "rows":
             builder = apply.to_narrow_rows if self._narrow else apply.to_rows
             shape = [min(next_power_of_2(self._tiling.width), LANES)]
         elif self._tiling.shares_indices and (strides.indexed, strides.index_outer) == (1, 0):

@@ -119,13 +119,18 @@ class Tiling(NamedTuple):
         return finer and self.order != "rows"
 
     @property
+    def is_serial(self) -> bool:
+        """Whether the job is too small for threads, so that no tile is cut for their sake."""
+        return prod(axis.size for axis in (self.along, *self.axes)) <= tuning.MAX_SERIAL_UPDATES
+
+    @property
     def shares_indices(self) -> bool:
         """Whether the slices are contiguous, have the same indices, and are best taken together."""
         if self.order != "along" or self.columns.indices or self.along[1:] != (1, 1, 1):
             return False
         many = self.columns.size >= tuning.MIN_TILES * tuning.SHARING_SLICES
-        serial = self.along.size < self.along.size * self.columns.size <= tuning.MAX_SERIAL_UPDATES
-        return (many or serial) and 0 < self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
+        few = self.is_serial and self.columns.size > 1
+        return (many or few) and 0 < self.dim_size <= tuning.MAX_SHARING_DIM_SIZE
 
     @property
     def strides(self) -> Strides:
@@ -146,13 +151,13 @@ class Tiling(NamedTuple):
         across_columns = "target_outer" if along else "target_inner"
         return strides._replace(indexed=indexed, **{across_columns: step})
 
-    def sized(self, element_bytes: int, hashed: bool = False) -> "Tiling":
+    def sized(self, element_bytes: int, hashed: bool = False, gathers: bool = False) -> "Tiling":
         """Choose the width. A tile works on all its elements, or if `hashed` the indexed ones."""
         length, size = self.along.size, self.columns.size
         column_bytes = (length if hashed else self.dim_size) * element_bytes
         width = tuning.TILE_TARGET_BYTES // max(column_bytes, 1)
         if self.order == "rows":
-            split = hashed or self.dim_size < tuning.MIN_SPLIT_DIM_SIZE
+            split = hashed or (not gathers and self.dim_size < tuning.MIN_SPLIT_DIM_SIZE)
             least = (tuning.MIN_SPLIT_ROW_BYTES if split else tuning.MIN_ROW_BYTES) // element_bytes
         elif self.order == "across" or not self.slice_major:
             least = tuning.MIN_COLUMNS
@@ -163,7 +168,7 @@ class Tiling(NamedTuple):
             width = tuning.TILE_ELEMENTS // length
         width = min(width, tuning.MAX_COLUMNS)
         others = prod(axis.size for axis in self.axes) // size
-        if length * width > tuning.TILE_ELEMENTS:
+        if length * width > tuning.TILE_ELEMENTS and not self.is_serial:
             width = min(width, size // ceil_div(tuning.MIN_TILES, others))
         pieces = ceil_div(size, max(width, least))
         pieces = next_power_of_2(pieces) if pieces < tuning.MIN_TILES else pieces

@@ -13,11 +13,13 @@ MIN_COLUMNS = 32
 MAX_COLUMNS = 1024
 # Rows are cut into pieces of at least this size. Shorter ones need less workspace but stream worse.
 MIN_ROW_BYTES = 4096
-# The same, where threads cannot split the index range instead: it is hashed, or shorter than this.
+# The same for a scatter whose index range threads cannot split: it is hashed, or shorter than this.
 MIN_SPLIT_ROW_BYTES = 256
 MIN_SPLIT_DIM_SIZE = 16
 # With fewer tiles the load would be uneven, so threads split each tile if they can.
 MIN_TILES = 8
+# A job with at most this many updates seldom gets a second thread.
+MAX_SERIAL_UPDATES = 1 << 14
 # More staging buffers keep more threads busy, but take more workspace.
 MAX_BUFFERS = 32
 FEW_BUFFERS = 4  # for a plan whose workspace is limited
@@ -47,8 +49,6 @@ GROUP, INDICES_AHEAD = 8, 3
 # take more registers and ways of the cache. Slices of a longer axis do not fit the cache together.
 SHARING_SLICES = 4
 MAX_SHARING_DIM_SIZE = 1 << 11
-# Up to this many updates get one thread, so even a few slices lose nothing by sharing a tile.
-MAX_SERIAL_UPDATES = 1 << 14
 # Filtering rows this narrow costs more than updating them, so threads do not split the index range.
 MAX_NARROW_WIDTH = 8
 # They do split it for a target of this size, because an update then mostly waits for memory.

@@ -22,7 +22,7 @@ from shoal._ops.scatter.cpu.tuning import (
 from shoal._runtime.cpu.elements import has_exponent
 from shoal._runtime.cpu.lib.compiler import Source, forceinline, inline, kernel, no_unroll
 from shoal._runtime.cpu.lib.gathers import compress_in_range, gather_all
-from shoal._runtime.cpu.lib.integers import clamp, in_range, likely, minimum, select
+from shoal._runtime.cpu.lib.integers import clamp, in_range, likely, maximum, minimum, select
 from shoal._runtime.cpu.lib.lanes import converter, load, splat, store
 from shoal._runtime.cpu.lib.memory import fill_range, prefetch, stack_array
 from shoal._runtime.cpu.lib.pointers import Pointer
@@ -154,14 +154,45 @@ def from_slices(variant: Variant) -> Source:
     return apply
 
 
+def from_rows(variant: Variant, lanes: int) -> Source:
+    """Gather rows like those of `to_rows`. A row's last vector overlaps, and so needs no mask."""
+    lead_elements = PREFETCH_BYTES // variant.value.size
+
+    @no_unroll
+    @_tile_kernel(variant)
+    def apply(tile: Tile) -> None:
+        target, index, values, _, rows, width, _, high, record = tile
+        strides, last = strides_at(record), maximum(width - lanes, 0)
+        lead = clamp(lead_elements // width, 1, MAX_PREFETCH_ROWS)
+        for row in range(rows):
+            idx, later = np.int64(index[row * strides.index_outer]), minimum(row + lead, rows - 1)
+            out, next_out = (
+                values + row * strides.values_outer,
+                values + later * strides.values_outer,
+            )
+            if not likely(in_range(idx, 0, high)):
+                fill_range(out, 0, width, 0)
+                continue
+            elements = target + idx * strides.indexed
+            next_elements = target + np.int64(index[later * strides.index_outer]) * strides.indexed
+            prefetch(next_elements + last, 1)
+            prefetch(next_elements + (width - 1), 1)
+            for column in range(0, last, lanes):
+                prefetch(next_elements + column, lanes)
+                prefetch(next_out + column, lanes)
+                store(out + column, lanes, load(elements + column, lanes, lanes))
+            store(out + last, width, load(elements + last, width, lanes))
+
+    return apply
+
+
 def to_rows(variant: Variant, lanes: int) -> Source:
-    """Apply one index to each row, which is contiguous in the values and in the target.
+    """Scatter with one index for each row, which is contiguous in the values and in the target.
 
     Each batch of rows is first filtered to those in range. That takes no branch, and tells which
     rows to prefetch.
     """
-    gathers, act = variant.action == "gather", _action(variant, lanes)
-    counted = variant.counter is not None and variant.op == "mean"
+    act, counted = _action(variant, lanes), variant.counter is not None and variant.op == "mean"
     narrow = lanes <= MAX_NARROW_WIDTH  # then filtering is most of a scatter's work
     batch, lead_elements = stack_array(INT64, BATCH_ROWS), PREFETCH_BYTES // variant.value.size
 
@@ -176,11 +207,8 @@ def to_rows(variant: Variant, lanes: int) -> Source:
             if narrow and strides.index_outer == 1:
                 size, first = compress_in_range(kept, index, begin, end, low, high), end
             for row in range(first, end):
-                inside = in_range(index[row * strides.index_outer], low, high)
                 kept[size] = row
-                size += inside
-                if gathers and not inside:
-                    fill_range(values + row * strides.values_outer, 0, width, 0)
+                size += in_range(index[row * strides.index_outer], low, high)
             for at in range(size):
                 row, ahead = kept[at], kept[minimum(at + lead, size - 1)]
                 idx = np.int64(index[row * strides.index_outer])

@@ -63,12 +63,10 @@ def loader(fused: FusedLoad, lanes: int) -> Loader:
     def load_row(inputs: Inputs, row: int, segment: int, column: int, width: int) -> Any:
         data_row, left = np.int64(inputs.row_indices[row]) if gathered else row, width - column
         start = data_row * width + column
-        if not spanned:
-            elements = load(inputs.data + start, left, lanes)
-        elif likely(start <= inputs.data_rows * width - lanes):
+        if spanned and likely(start <= inputs.data_rows * width - lanes):
             elements = load(inputs.data + start, lanes, lanes)
-        else:  # A count that varies by row keeps LLVM from computing its masks before each loop.
-            elements = load(inputs.data + start, inputs.data_rows * width - start, lanes)
+        else:
+            elements = load(inputs.data + start, left, lanes)
         if spanned:  # LLVM drops the loads of the other lanes.
             elements = select(lane_ids(lanes) < span, elements, splat(zero, lanes))
         if transformed:

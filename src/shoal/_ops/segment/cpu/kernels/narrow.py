@@ -16,13 +16,7 @@ from shoal._ops.segment.cpu.kernels.runs import ReduceRun, Run, Target
 from shoal._runtime.cpu.elements import MARKED
 from shoal._runtime.cpu.lib.compiler import inline
 from shoal._runtime.cpu.lib.gathers import shuffler
-from shoal._runtime.cpu.lib.integers import (
-    bit_count,
-    maximum,
-    minimum,
-    select,
-    trailing_zeros,
-)
+from shoal._runtime.cpu.lib.integers import bit_count, maximum, minimum, select, trailing_zeros
 from shoal._runtime.cpu.lib.lanes import (
     any_true,
     ballot,

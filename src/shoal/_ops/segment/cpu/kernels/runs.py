@@ -15,18 +15,8 @@ from shoal._ops.segment.cpu.arguments import Inputs, Sizes, Variant
 from shoal._ops.segment.cpu.kernels.accumulators import partials
 from shoal._ops.segment.cpu.kernels.loader import loader
 from shoal._runtime.cpu.lib.compiler import inline
-from shoal._runtime.cpu.lib.integers import (
-    clamp,
-    keep_branch,
-    minimum,
-    select,
-)
-from shoal._runtime.cpu.lib.lanes import (
-    lane_ids,
-    load,
-    splat,
-    store,
-)
+from shoal._runtime.cpu.lib.integers import clamp, keep_branch, minimum, select
+from shoal._runtime.cpu.lib.lanes import lane_ids, load, splat, store
 from shoal._runtime.cpu.lib.memory import prefetch
 from shoal._runtime.cpu.lib.pointers import Pointer
 from shoal._runtime.cpu.lib.reducer import reducer
