@@ -57,6 +57,8 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
     is_valid, load_row, prefetch_row, *_ = loader(fused, lanes)
     counts_rows, new_counts = eager_count or flushes, stack_array(count or UINT8, MAX_OWN_COUNTS)
     prefetches_rows = lanes > MAX_STREAMED_LANES or fused.is_indirect
+    # A plain row of several vectors is prefetched whole, without a clamp for each vector.
+    streams = tiled and not (fused.is_indirect or fused.weighting)
 
     @no_unroll
     @kernel(**fused.pointers, **_pointers(accumulator, position, count))
@@ -77,12 +79,16 @@ def reduce_by_segment(variant: Variant, count: DType | None, accumulate: bool) -
                 segment, later = np.int64(ids[row]), np.int64(ids[ahead])
                 if not is_valid(inputs, row):
                     continue
+                if streams:
+                    prefetch(inputs.data + (ahead * width + width - 1), 1)
                 if not exact:
                     prefetch(totals + (later * width + width - 1), 1)
                 column = 0
                 while True:
                     at, left = segment * width + column, width - column
-                    if prefetches_rows:
+                    if streams:
+                        prefetch(inputs.data + (ahead * width + column), lanes)
+                    elif prefetches_rows:
                         prefetch_row(inputs, ahead, num_rows, column, width)
                     prefetch(totals + (later * width + column), lanes)
                     if has_positions:
