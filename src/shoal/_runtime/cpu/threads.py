@@ -35,6 +35,7 @@ _UNSTARTED, _IDLE, _WITHDRAWN, _BUSY = range(4)
 # The attempts to take a lock before sleeping, some tens of microseconds. With more, fewer jobs wait
 # for a thread to wake, but idle threads take more time from other work.
 _SPINS = 2048
+_SPINS_PER_YIELD, _CAN_YIELD = 256, hasattr(os, "sched_yield")
 _MAX_FILL_CHUNK = 1 << 14  # bytes
 
 WORKERS = os.cpu_count() or 1
@@ -91,7 +92,7 @@ def parallel(
             _run_part(job, own + last)
     for at in range(offers):
         if accepted[at]:
-            _acquire(helpers[at][_DONE])
+            _acquire(helpers[at][_DONE], False)
             atomic_cas(helpers[at], _BUSY, _IDLE)
     return job[_RESULT]
 
@@ -117,17 +118,20 @@ def _offer(worker: Word, job: Word) -> Word:
 
 
 @Native
-def _acquire(lock: Word) -> None:
-    for _ in range(_SPINS):
+def _acquire(lock: Word, is_idle: Word) -> None:
+    """Spin, and then sleep. An idle worker yields, because it may have taken its caller's core."""
+    for attempt in range(_SPINS):
         if int32(C.PyThread_acquire_lock(lock, 0)):
             return
+        if _CAN_YIELD and is_idle and not attempt % _SPINS_PER_YIELD:
+            C.sched_yield()
     C.PyThread_acquire_lock(lock, 1)
 
 
 @Native
 def _serve(worker: Word) -> None:
     while True:
-        _acquire(worker[_WAKE])
+        _acquire(worker[_WAKE], True)
         while True:
             job = atomic_add(worker, 0)
             if atomic_cas(worker, job, _IDLE if job == _WITHDRAWN else _BUSY) == job:
