@@ -97,12 +97,8 @@ def test_a_gradient_holds_no_device_put(backend, sample, by):
     """The transpose of `device_put` copies its operand, unless it is compiled."""
     arguments = {name: narrow(value) for name, value in sample.arguments().items()}
     point = Point(backend, sample.operation, arguments, by)
-
-    def gradient(x):
-        result, pull_back = jax.vjp(point.f, x)
-        return pull_back(result)
-
-    assert "device_put" not in str(jax.make_jaxpr(gradient)(point.x))
+    result, pull_back = jax.vjp(point.f, point.x)
+    assert "device_put" not in str(jax.make_jaxpr(pull_back)(result))
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_squares_under_jax_transforms(backend):
         lambda x, n: shoal.histogram2d(x, x, [0, 1, n])[0],
         lambda x, n: shoal.digitize(x * 4, [n, 1, 0]),
         lambda x, n: shoal.histogram(x, "sqrt", (0, n))[0],
-        lambda x, n: sums(x, x.nan_to_num() * (n + 1j))[0],
+        lambda x, n: sums(x, x.nan_to_num() * n * (1 + 2j))[0],
     ],
     ids=["sizes", "edges", "digitize", "rule", "complex"],
 )

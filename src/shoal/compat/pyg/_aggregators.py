@@ -121,7 +121,7 @@ def quantiles(module: Any, x: Tensor, by: Segments, dim: int) -> Tensor:
     `shoal.segment_quantile` would propagate NaN, which PyG sorts last, and would round positions
     differently. It also needs `q` on the host, and that is a buffer.
     """
-    rows, q, method = to_rows(x, dim), module.q.view(-1), module.interpolation
+    rows, q, method = to_rows(x, dim), module.q.view(-1).to(x.device), module.interpolation
     order, offsets = sort_groups(rows.detach(), by.ids, by.order, by.size, False)
     starts, lasts = offsets[:-1, None], offsets[1:, None] - 1
     spans, wrapped = lasts - starts, starts % _EXACT_STARTS

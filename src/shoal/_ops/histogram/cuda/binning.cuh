@@ -68,6 +68,12 @@ struct Terms {
   }
 };
 
+// The last value that had to be compared with an edge. Such a value, often 0, tends to repeat.
+struct NearEdge {
+  Real value;
+  uint32 bin;
+};
+
 // Finds bins in dimension `kAt`. Settings such as `kSearched` have a bit for each dimension.
 template <int kAt>
 struct Bins : Axis {
@@ -105,12 +111,13 @@ struct Bins : Axis {
     for (int i = 0; i < kCount; ++i) x[i] = widen(values[i]);
     if constexpr (kSearches && kTrees)
       tree().count(x, found, [](Real e, Real x) { return e <= x; });
+    NearEdge last{invalid<Real>(), kDropped};
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if constexpr (kIntegers) {
         found[i] = clamp<int32>(Integer(widen(values[i])), -1, bins);
       } else if constexpr (!kSearches) {
-        found[i] = computed(x[i]);
+        found[i] = computed(x[i], last);
       } else if constexpr (kTrees) {
         if (!(x[i] >= tree().nodes[0] && x[i] <= tree().nodes[1 << tree_levels]))
           found[i] = kDropped;
@@ -143,14 +150,16 @@ struct Bins : Axis {
     return !above(0) && x.is_at_most(edges[bins]) ? bisect<int>(1, bins, above) - 1 : kDropped;
   }
 
-  __forceinline__ uint32 computed(Real x) const {
+  __forceinline__ uint32 computed(Real x, NearEdge& last) const {
     const auto real = [](int64 word) { return from_argument<Real>(word); };
     const Real fractional = (x - real(origin)) * real(scale) + real(offset);
     const int nearest = nearest_int(fractional);
     const Real past = fractional - nearest;
     if (absolute(past) > real(margin)) return uint32(nearest) - (past < 0);
-    if (!(x >= low && x <= high)) return kDropped;
-    return nearest - (nearest == bins || x < Linspace::edge(nearest));
+    if (x == last.value) return last.bin;
+    const bool inside = x >= low && x <= high;
+    last = {x, inside ? nearest - (nearest == bins || x < Linspace::edge(nearest)) : kDropped};
+    return last.bin;
   }
 };
 
