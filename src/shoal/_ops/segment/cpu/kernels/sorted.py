@@ -41,13 +41,9 @@ from shoal._runtime.cpu.lib.reducer import reducer
 from shoal._runtime.cpu.tuning import LANES
 
 # A scan costs more per row, especially for wide rows, but mispredicts no branch at the end of a
-# segment. It is used up to this mean segment size, and up to this width.
-MAX_SCAN_ROWS = 32
+# segment. It is used up to this width, and below a mean segment size that falls with its cost.
 MAX_SCAN_LANES = 8
-# The limit on the mean size for rows of one element, and for a mean that divides 8 lanes per row.
-MAX_SLOW_SCAN_ROWS = 6
-# The mean size from which `packed_run` is faster.
-MIN_PACKED_ROWS = 2
+QUICK_SCAN_ROWS, SCAN_ROWS, PIECEWISE_SCAN_ROWS, SLOW_SCAN_ROWS = 16, 6, 4, 2
 # Up to this width, filling a batch's whole output is faster than a branch for each empty segment.
 MAX_PREFILLED_LANES = 16
 
@@ -61,6 +57,21 @@ class Carries(NamedTuple):
     counts: Pointer  # 0 for an empty carry. For a mean, the others hold their number of rows.
 
 
+def _scanned_rows(variant: Variant) -> int:
+    """Return the mean segment size below which `scanned_runs` is the fastest loop."""
+    op, fused, accumulator, position, (lanes, exact, _) = variant
+    has_aux = partials(op, accumulator, position).has_aux
+    branches = lanes == 1 and (has_aux or op == "mean")  # to select an integer beside a lone float
+    narrows = fused.value.is_float and fused.value.size == 2
+    if branches or narrows or has_packed_rows(variant):
+        return SLOW_SCAN_ROWS
+    if not exact:
+        return PIECEWISE_SCAN_ROWS
+    widens = accumulator.is_float and op not in ("max", "min") and lanes > 1
+    is_quick = lanes * accumulator.size <= 16 and not (has_aux or widens)
+    return QUICK_SCAN_ROWS if is_quick and not has_scalar_rows(variant) else SCAN_ROWS
+
+
 def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
     """Reduce the chunks [first, last). Return 1 at once if the ids are not sorted, or else 0."""
     op, fused, accumulator, position, (lanes, exact, _) = variant
@@ -70,8 +81,7 @@ def reduce_chunks(variant: Variant, result: DType, offsets: bool) -> Source:
     is_valid, packed = loader(fused, lanes).is_valid, has_packed_rows(variant)
     scalar = has_scalar_rows(variant) and not packed
     may_scan, may_shorten = lanes <= MAX_SCAN_LANES and not offsets, scalar and offsets
-    slow_scan = scalar or (op in ("mean", "marked_mean") and lanes == MAX_SCAN_LANES)
-    short_rows = MIN_PACKED_ROWS if packed else MAX_SLOW_SCAN_ROWS if slow_scan else MAX_SCAN_ROWS
+    short_rows = SCAN_ROWS if may_shorten else _scanned_rows(variant)
     boundaries = boundaries_from_offsets() if offsets else boundaries_from_ids()
     segment_of, segment_at, run_at = boundaries
     blocked = fused.is_indirect or has_subtotals(variant)
