@@ -71,10 +71,9 @@ class AttentionCase:
             *inputs, grad_output = (part.double() for part in parts)
             heads.append(with_backward(partial(_composed, self), inputs, grad_output)())
         results = map(torch.cat, zip(*heads, strict=True), (1, *axes))
-        return [
-            Expected(x, _TOLERANCE * x.abs().max(), _PEER_TOLERANCE * x.abs().max())
-            for x in results
-        ]
+        # A gradient's terms are of order 1, even if they nearly cancel.
+        scaled = ((x, x.abs().max().clamp(min=1)) for x in results)
+        return [Expected(x, _TOLERANCE * scale, _PEER_TOLERANCE * scale) for x, scale in scaled]
 
 
 # Implementations

@@ -23,7 +23,7 @@ from shoal._runtime.symbols import Address, UntraceableError, sym_max, sym_min
 _MIN_ARRAY_SCRATCH_BYTES = 1 << 16
 _MAX_COPIED_PREFIX_BYTES = 1 << 13
 # A prefix of larger arrays may be long, and then a view is faster than a copy.
-_MAX_COUNTED_BYTES = 1 << 18
+_MAX_COUNTED_BYTES = 1 << 17
 
 
 class _Step(NamedTuple):
@@ -130,7 +130,8 @@ class Tracer(MutableFramework):
     ) -> Any:
         """On the CPU, copying a short prefix takes less time than any Python."""
         size = least * array.spec.dtype.size
-        if not (is_cpu_backend(self._device) and size < _MAX_COPIED_PREFIX_BYTES):
+        is_short = is_cpu_backend(self._device) and size < _MAX_COPIED_PREFIX_BYTES
+        if not (is_short and self.is_plain_contiguous(array)):
             return super().with_prefix(array, last, least, finish, *args)
         program, result = self.program, Reference(None)
 
@@ -167,7 +168,11 @@ class Tracer(MutableFramework):
         """Copy the first rows of an array on the CPU, and return the copy's Python object."""
         spec = Spec((length, *array.shape[1:]), array.spec.dtype)
         word, address = self.eager.emit_empty(self.program, spec, "cpu")
-        queue.copy(address, array.address, spec.nbytes)
+        is_made_by_python = array.address is None
+        source = (
+            self.eager.emit_data_ptr(self.program, array) if is_made_by_python else array.address
+        )
+        queue.copy(address, source, spec.nbytes)
         return word
 
     def int_array(self, values: Sequence[int], device: str) -> Placeholder:
