@@ -18,7 +18,7 @@ from benchmarks.harness.sampling import log_uniform
 from benchmarks.harness.workload import AHEAD, Target, Workload
 
 _SLOPE = 0.2
-_TOLERANCE, _PEER_TOLERANCE = 1e-4, 1e-2  # relative to the largest value of a result
+_TOLERANCE, _PEER_TOLERANCE = 1e-4, 1e-2  # relative to a result's largest value, or to 1
 
 
 @dataclass(frozen=True)

@@ -168,12 +168,14 @@ class Tracer(MutableFramework):
         """Copy the first rows of an array on the CPU, and return the copy's Python object."""
         spec = Spec((length, *array.shape[1:]), array.spec.dtype)
         word, address = self.eager.emit_empty(self.program, spec, "cpu")
-        is_made_by_python = array.address is None
-        source = (
-            self.eager.emit_data_ptr(self.program, array) if is_made_by_python else array.address
-        )
-        queue.copy(address, source, spec.nbytes)
+        queue.copy(address, self._emit_address(array), spec.nbytes)
         return word
+
+    def _emit_address(self, array: Placeholder) -> Word:
+        """Return an array's address. If a Python function made the array, this needs the GIL."""
+        if array.address is None:
+            array.address = self.eager.emit_data_ptr(self.program, array)
+        return array.address
 
     def int_array(self, values: Sequence[int], device: str) -> Placeholder:
         if device != "cpu":
@@ -279,8 +281,8 @@ class Tracer(MutableFramework):
 
         def emit_addresses(*_: Any) -> None:
             for array in operands:
-                if array is not None and array.address is None:
-                    array.address = self.eager.emit_data_ptr(self.program, array)
+                if array is not None:
+                    self._emit_address(array)
 
         def emit(queue: Any, workspace: Word) -> None:
             run(queue, workspace, *(0 if x is None else x.address for x in operands))

@@ -322,8 +322,8 @@ def bincount(
     state = tried, minlength, checks, outputs, ids, weights, reals
     if not (outputs.squares or outputs.is_complex):  # then the program can finish them itself
         counts = finish(framework, counts, reals, outputs)
-    if not (outputs.squares or outputs.is_complex or checks):
-        return framework.with_prefix(counts, maximum, minlength, _resize_counts, *state)
+        if not checks:
+            return framework.with_prefix(counts, maximum, minlength, _resize_counts, *state)
     return framework.with_host_values([maximum], _resize_counts, counts, *state)
 
 

@@ -11,13 +11,7 @@ from typing import Literal, NamedTuple
 
 from shoal._core.arrays import Array, Spec
 from shoal._core.derivative import Derivative, LinearMap, LinearMaps
-from shoal._core.dtypes import (
-    DTYPES,
-    FLOAT64,
-    INT32,
-    DType,
-    opmath_dtype,
-)
+from shoal._core.dtypes import DTYPES, FLOAT64, INT32, DType, opmath_dtype
 from shoal._core.primitive import Call, Caller, Primitive
 from shoal._ops.grouping.batching import IDS, ROWS, Folding
 from shoal._ops.grouping.op import Order

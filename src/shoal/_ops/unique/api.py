@@ -1,5 +1,6 @@
 """The public functions that find distinct elements."""
 
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -60,9 +61,7 @@ def _unique(
         parts = [framework.copy(x[:count]) for x in whole]
     elif axis or not (parts := framework.copy_counted(whole, counter)):
         return framework.with_host_values([counter], _trim, items, to_trim, axis, *results)
-    for at, part in zip(to_trim, parts, strict=True):
-        results[at] = part
-    return _finish(framework, results, axis)
+    return _finish(framework, results, axis, zip(to_trim, parts, strict=True))
 
 
 def _trim(
@@ -79,13 +78,12 @@ def _trim(
             "the number of results cannot be read under tracing or graph capture; pass size"
         )
     ((count,),), results = host_values, list(outputs)
-    if count < items:
-        whole = [outputs[at] for at in to_trim]
-        # A view keeps the whole buffer alive, so a small one is copied.
-        parts = [x[:count] for x in whole] if 2 * count > items else _copy_prefixes(count, *whole)
-        for at, part in zip(to_trim, parts, strict=True):
-            results[at] = part
-    return _finish(framework, results, axis)
+    if count >= items:
+        return _finish(framework, results, axis)
+    whole = [outputs[at] for at in to_trim]
+    # A view keeps the whole buffer alive, so a small one is copied.
+    parts = [x[:count] for x in whole] if 2 * count > items else _copy_prefixes(count, *whole)
+    return _finish(framework, results, axis, zip(to_trim, parts, strict=True))
 
 
 @traced
@@ -95,7 +93,15 @@ def _copy_prefixes(length: int, *arrays: Array) -> Arrays:
     return tuple(framework.copy_prefix(x, length) for x in arrays)
 
 
-def _finish(framework: Framework, results: list[Array], axis: int | None) -> Any:
+def _finish(
+    framework: Framework,
+    results: list[Array],
+    axis: int | None,
+    trimmed: Iterable[tuple[int, Array]] = (),
+) -> Any:
+    """Put each `trimmed` part at its position among the results, and restore the values' axis."""
+    for at, part in trimmed:
+        results[at] = part
     if axis:
         results[0] = framework.copy(framework.moveaxis(results[0], 0, axis))
     return tuple(results) if len(results) > 1 else results[0]

@@ -80,7 +80,7 @@ class _BinningAlgorithm(KernelSequence):
         self._items = items = max(min(tuning.VALUES // words, tuning.MAX_ITEMS), 1)
         slot_bytes = 8 * params.channels if weights else 4
         room = 0 if label else props.shared_bytes - binning.tree_bytes
-        parts = plan_parts(props, shape, threads, items, slot_bytes, room)
+        parts = plan_parts(props, shape, threads, items, slot_bytes, room, bool(weights))
         self.is_whole = parts.is_whole(bins)
         long_samples = is_64bit_integer(sample.dtype)
         self._settings = functools.partial(

@@ -13,7 +13,7 @@ from shoal._ops.search.cuda.buckets import MAX_BUCKETS, STATIC_BYTES
 from shoal._runtime.cuda.module import WARP
 from shoal._runtime.symbols import sym_max, sym_min
 
-_TAG_BYTES = _COUNT_BYTES = 4
+_TAG_BYTES = 4
 _TILE_BYTES_PER_SAMPLE = 6  # the shared memory of `partition_bins`
 
 
@@ -64,7 +64,13 @@ class Parts(NamedTuple):
 
 
 def plan_parts(
-    props: DeviceProps, sizes: Sequence[int], threads: int, items: int, slot_bytes: int, room: int
+    props: DeviceProps,
+    sizes: Sequence[int],
+    threads: int,
+    items: int,
+    slot_bytes: int,
+    room: int,
+    weighted: bool,
 ) -> Parts:
     """Divide the samples among blocks, whose threads load `items` each. Slots get `room` bytes."""
     slices, length, bins = sizes
@@ -79,7 +85,6 @@ def plan_parts(
         return Parts(block_slices, 1, length, block_slices * bins if dense and room else 0)
 
     # Otherwise it takes a part of one slice, and privatizes as much as fits.
-    weighted = slot_bytes > _COUNT_BYTES
     least = threads * (tuning.MIN_WEIGHTED_ITEMS if weighted else tuning.MIN_ITEMS)
     wanted = sym_max(ceil_div(length, ceil_div(blocks, slices)), least)
     part = sym_min(sym_min(round_up(wanted, threads), INT32_COUNTER_LIMIT), length)
