@@ -19,6 +19,7 @@ import torch
 import shoal
 
 _BATCHES = 7
+_MAX_STALL_SECONDS = 1  # A garbage collection or an allocation can delay one call this long.
 _PACKAGES = (
     "numpy",
     "numba",
@@ -62,13 +63,14 @@ class Machine:
     def time_in_turns(self, calls: Sequence[Callable[[], Any]]) -> list[float]:
         """Return the seconds of each warm call, as the median over batches of back-to-back calls.
 
-        The calls take turns, since the host's speed drifts. One that takes longer than the budget
-        is timed only once.
+        The calls take turns, since the host's speed drifts. The first batch only sizes the others,
+        unless it is too long to be a stall of the host.
         """
         batches = [[self._batch(call, 1)] for call in calls]
         for turn in range(_BATCHES):
             for call, times in zip(calls, batches, strict=True):
-                if turn < (affordable := int(self.budget_seconds / min(times))):
+                affordable = int(self.budget_seconds / min(times))
+                if turn < max(affordable, times[0] < _MAX_STALL_SECONDS):
                     times.append(self._batch(call, max(affordable // _BATCHES, 1)))
         return [statistics.median(times[1:] or times) for times in batches]
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 
 import pytest
 import torch
@@ -235,3 +236,11 @@ def test_no_changing_call_repeats_a_shape_and_a_wrong_one_fails(monkeypatch, tmp
         assert sorted(counts[2:]) == list(range(76, 124))
         assert counts[:2] == [124, 124]
         assert "over 1 workloads; target 2.00x" in text
+
+
+@pytest.mark.parametrize(("first", "later", "calls"), [(0.2, 1e-4, 8), (0.2, 0.2, 2), (2, 2, 1)])
+def test_one_stall_is_not_taken_for_a_slow_call(monkeypatch, first, later, calls):
+    ends = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: ends[-1])
+    seconds = QUICK_CPU.time(lambda: ends.append(ends[-1] + (later if ends[1:] else first)))
+    assert (seconds, len(ends) - 1) == (pytest.approx(later), calls)
