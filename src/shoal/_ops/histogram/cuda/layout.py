@@ -9,7 +9,7 @@ from shoal._core.sizes import ceil_div, next_power_of_2, prev_power_of_2, round_
 from shoal._ops.histogram import op
 from shoal._ops.histogram.cuda import tuning
 from shoal._ops.histogram.op import Dimension, Histogram, bits_of_float
-from shoal._ops.search.cuda.buckets import MAX_BUCKETS, STATIC_BYTES
+from shoal._ops.search.cuda.buckets import BUCKET_SLOTS, STATIC_BYTES
 from shoal._runtime.cuda.module import WARP
 from shoal._runtime.symbols import sym_max, sym_min
 
@@ -131,7 +131,7 @@ def plan_buckets(props: DeviceProps, params: Histogram, inputs: Any) -> Partitio
         prev_power_of_2(max(room - tree_bytes, 0) // (threads * _TILE_BYTES_PER_SAMPLE)), most_rows
     )
     wanted = next_power_of_2(ceil_div(bins, prev_power_of_2(room // 4)))
-    buckets = sym_min(sym_max(wanted, tuning.MIN_BUCKETS), MAX_BUCKETS)
+    buckets = sym_min(sym_max(wanted, tuning.MIN_BUCKETS), BUCKET_SLOTS)
     slots = round_up(ceil_div(bins, buckets), WARP)
     fits = 2 * rows >= most_rows and 4 * slots <= props.shared_bytes - STATIC_BYTES
     return Partition(buckets, slots, threads, rows, resident) if fits else None

@@ -10,7 +10,7 @@ from shoal._core.arrays import Spec
 from shoal._core.dtypes import INT32, counter_dtype, opmath_dtype
 from shoal._core.sizes import Arena, ceil_div, next_power_of_2, prev_power_of_2, round_up
 from shoal._ops.search.cuda import tuning
-from shoal._ops.search.cuda.buckets import MAX_BUCKETS, STATIC_BYTES, Buckets
+from shoal._ops.search.cuda.buckets import BUCKET_SLOTS, STATIC_BYTES, Buckets
 from shoal._ops.search.op import SEARCH, Search, slice_sizes
 from shoal._ops.search.rounding import comparison_dtype
 from shoal._runtime.cuda.module import STAGING_SLACK, Module, Settings
@@ -130,7 +130,7 @@ class _PartitionedSearch(_TreeSearch):
         (_, length, count), key_bytes, arena = slice_sizes(seq, queries), self._key_bytes, Arena()
         arena.take(self.workspace_bytes)
         threads, thread_bytes, resident = tuning.PARTITION_SHAPE
-        room = props.shared_bytes // resident - STATIC_BYTES - MAX_BUCKETS * key_bytes
+        room = props.shared_bytes // resident - STATIC_BYTES - BUCKET_SLOTS * key_bytes
         room = min(prev_power_of_2(room), tuning.MAX_TREE_BYTES)
         items = max(min(thread_bytes, prev_power_of_2(room // threads)) // key_bytes, 1)
         tile = threads * items
@@ -139,7 +139,7 @@ class _PartitionedSearch(_TreeSearch):
             return (ceil_div(length, buckets) - 1).bit_length()
 
         levels = sym_min(bits_for(tuning.MIN_BUCKETS), (room // key_bytes).bit_length() - 1)
-        bits = sym_max(levels, bits_for(min(tuning.MAX_BUCKETS, MAX_BUCKETS)))
+        bits = sym_max(levels, bits_for(min(tuning.MAX_BUCKETS, BUCKET_SLOTS)))
         self._buckets = buckets = Buckets(
             props, arena, resident, count, ceil_div(length, 1 << bits), tile, 1 << levels
         )
@@ -157,7 +157,7 @@ class _PartitionedSearch(_TreeSearch):
             return Launch(kernel, blocks, sizes, offsets, shared_keys * key_bytes + STAGING_SLACK)
 
         self._partitioned = [
-            launch("partition_queries", buckets.tile_blocks, MAX_BUCKETS + tile),
+            launch("partition_queries", buckets.tile_blocks, BUCKET_SLOTS + tile),
             launch("search_buckets", buckets.task_blocks, 1 << levels),
             launch("restore_order", sym_min(buckets.tiles, 2 * buckets.task_blocks), tile),
         ]

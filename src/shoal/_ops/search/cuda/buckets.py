@@ -9,7 +9,7 @@ from shoal._runtime.cuda.queue import Queue
 from shoal._runtime.symbols import sym_max, sym_min
 
 HEADERS = (Path(__file__).parent,)  # for kernels that include `buckets.cuh`
-MAX_BUCKETS = 1024
+BUCKET_SLOTS = 1024  # `kMaxBuckets`, which sizes the shared arrays of the header
 STATIC_BYTES = 13 * 1024  # an upper bound on the static shared memory that the header takes
 
 
@@ -37,7 +37,7 @@ class Buckets:
         task_items = sym_max(average + average // tuning.TASK_SLACK, least)
         self.sizes = {"tiles": self.tiles, "buckets": count, "task_items": task_items}
         self.offsets = {"run_starts": arena.take(self.tiles * (count + 1) * 2)}
-        cleared = {"totals": 4 * MAX_BUCKETS, "tasks_taken": 4, "partitioned": 4}
+        cleared = {"totals": 4 * BUCKET_SLOTS, "tasks_taken": 4, "partitioned": 4}
         self.offsets |= {name: arena.take(size) for name, size in cleared.items()}
         self._cleared_bytes = arena.size - self.offsets["totals"]
 
