@@ -51,6 +51,13 @@ def narrow(value):
     return value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
 
 
+def narrow_arguments(arguments):
+    """Offsets are clipped first, because they would decrease if they wrapped around."""
+    if (offsets := arguments.get("offsets")) is not None and offsets.itemsize == 8:
+        arguments = arguments | {"offsets": offsets.clip(-(2**31), 2**31 - 1)}
+    return {name: narrow(value) for name, value in arguments.items()}
+
+
 @all_samples("layouts")
 def test_matches_the_reference(backend, sample):
     arguments = sample.arguments()
@@ -61,7 +68,7 @@ def test_matches_the_reference(backend, sample):
 @samples("streams")
 @pytest.mark.usefixtures("_no_x64")
 def test_jit_without_x64(backend, sample):
-    arguments = {name: narrow(value) for name, value in sample.arguments().items()}
+    arguments = narrow_arguments(sample.arguments())
     result = jitted(sample.operation, backend.arrays(arguments))
     expected = sample.operation.reference(**arguments)
     for got, wanted in zip(as_tuple(result), as_tuple(expected), strict=True):
@@ -95,10 +102,10 @@ def test_forward_mode(backend, point):
 @pytest.mark.usefixtures("_no_x64")
 def test_a_gradient_holds_no_device_put(backend, sample, by):
     """The transpose of `device_put` copies its operand, unless it is compiled."""
-    arguments = {name: narrow(value) for name, value in sample.arguments().items()}
+    arguments = narrow_arguments(sample.arguments())
     point = Point(backend, sample.operation, arguments, by)
     result, pull_back = jax.vjp(point.f, point.x)
-    assert "device_put" not in str(jax.make_jaxpr(pull_back)(result))
+    assert "device_put" not in str(jax.make_jaxpr(pull_back)(result.block_until_ready()))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +152,7 @@ class TestCalculus:
     @pytest.mark.exhaustive
     @pytest.mark.usefixtures("_no_x64")
     def test_gradient_of_a_jit_without_x64(self, backend, point):
-        arguments = {name: narrow(value) for name, value in point.arguments.items()}
+        arguments = narrow_arguments(point.arguments)
         point = Point(backend, point.operation, arguments, point.by)
         found = jax.grad(jax.jit(point.loss))(point.x)
         assert found.dtype == "float32"
