@@ -10,7 +10,7 @@ from shoal._core.algorithm import choose_algorithm
 from shoal._core.arrays import contiguous_strides, noncontiguous_strides
 from shoal._core.dtypes import INT64
 from shoal._ops.scatter.cuda import tuning
-from shoal._ops.scatter.op import SCATTER, Scatter
+from shoal._ops.scatter.op import GATHER, SCATTER, Gather, Scatter
 from shoal._ops.segment.cuda import tuning as segment_tuning
 from shoal._plans.plan import _strided_schedule
 from shoal._runtime.devices import DEVICES
@@ -119,6 +119,21 @@ def test_choice(op, dtype, target, updates, broadcast, name):
     chosen = choose_algorithm(SCATTER.candidates(h100(), Scatter(-len(target), op), specs), False)
     assert chosen.name.startswith(name)
     assert chosen.workspace_bytes < 32 * (updates[0] if broadcast else np.prod(updates)) + 2**20
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "name"),
+    [
+        (3000, 13, "gather_flat"),
+        (1032, 37, "gather_flat"),
+        (1032, 100, "gather_cells"),
+        (3000, 37, "gather_flat"),
+        (3000, 64, "gather_cells"),
+    ],
+)
+def test_choice_of_a_gather(rows, columns, name):
+    specs = spec("float32", rows, columns), spec("int64", 2**20, columns)
+    assert choose_algorithm(GATHER.candidates(h100(), Gather(-2), specs), False).name == name
 
 
 def random_strides(rng, shape, shared):

@@ -34,7 +34,11 @@ class GatherElements(KernelSequence):
         stages = slots.size == grid.dim_size <= slots.rows // tuning.GATHERS_PER_ELEMENT
         self.launches = [grid.launch(kernel, slots if grid.across and stages else None)]
         if grid.across:
-            self.beats_flat = stages and grid.dim_size >= tuning.MIN_STAGED_ELEMENTS
+            is_cached = target.nbytes <= tuning.CACHED_TARGET_BYTES
+            is_narrow = grid.slot_bytes <= tuning.SECTOR_BYTES
+            straddles = is_narrow and grid.num_slices * target.dtype.size % tuning.SECTOR_BYTES != 0
+            is_long = grid.dim_size >= tuning.MIN_STAGED_ELEMENTS
+            self.beats_flat = stages and is_long and not is_cached and not straddles
         else:
             is_large = prod(index.shape) >= tuning.LARGE_GATHER
             self.beats_flat = is_large and grid.length >= tuning.LONG_LENGTH

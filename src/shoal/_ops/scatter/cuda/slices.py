@@ -43,8 +43,11 @@ class SliceGrid:
         shape, self.length, self.dim_size = index.shape, index.shape[axis], target.shape[axis]
         self._dtypes = {"value": values.dtype, "element": target.dtype, "id": index.dtype}
         slice_bytes = self.dim_size * element_bytes
-        self._items, self._count = _items(shape, axis, slice_bytes), prod(drop_axis(shape, axis))
-        whole_slices = self._count if wanted_blocks else 0
+        self._items, self.num_slices = (
+            _items(shape, axis, slice_bytes),
+            prod(drop_axis(shape, axis)),
+        )
+        whole_slices = self.num_slices if wanted_blocks else 0
         threads = self._threads = _threads(self._items, slice_bytes, whole_slices)
         strides = [each.full_strides for each in (index, values, target)]
         strides.append(contiguous_strides(shape))
@@ -59,15 +62,15 @@ class SliceGrid:
         self.across = _distance(steps) < _distance(self._strides)
         items = tuning.MAX_ITEMS if self.across else self._items
         slice_threads = min(next_power_of_2(ceil_div(self.length, items)), threads)
-        self.block_slices = min(threads // slice_threads, self._count)
+        self.block_slices = min(threads // slice_threads, self.num_slices)
         if self.across:
             side = _side_by_side(size, slice_bytes)
             if wanted_blocks:
-                side = min(side, max(self._count // wanted_blocks, tuning.MIN_ACROSS_SLICES))
+                side = min(side, max(self.num_slices // wanted_blocks, tuning.MIN_ACROSS_SLICES))
             self.block_slices = max(self.block_slices, side)
             slice_threads = threads // self.block_slices
         self._slice_threads = slice_threads
-        self.tiles = ceil_div(self._count, self.block_slices)
+        self.tiles = ceil_div(self.num_slices, self.block_slices)
         self.slot_bytes = element_bytes * self.block_slices
         self._batch = slice_threads * items  # positions that a block loads at once
 
@@ -85,7 +88,7 @@ class SliceGrid:
     def launch(self, kernel: Kernel, slots: Privatization | None = None, **sizes: int) -> Launch:
         part_length, count, shared_bytes = slots or (self._batch * tuning.BATCHES, 0, 0)
         parts = ceil_div(self.length, part_length)
-        sizes |= {"num_slices": self._count, "length": self.length, "dim_size": self.dim_size}
+        sizes |= {"num_slices": self.num_slices, "length": self.length, "dim_size": self.dim_size}
         sizes |= {"block_slices": self.block_slices, "slice_threads": self._slice_threads}
         sizes |= {"across": self.across, "slots": count, "part_length": part_length}
         sizes["inner_blocks"] = self.tiles if self.across else parts

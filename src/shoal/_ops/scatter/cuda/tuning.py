@@ -39,6 +39,10 @@ GATHERS_PER_ELEMENT = 2
 MIN_STAGED_ELEMENTS = 32
 LARGE_GATHER = 2**22
 LONG_LENGTH = 4096
+# Staging is also slower if the whole target stays in the L1 cache, or if a block's piece of each
+# row is no longer than a sector and straddles two.
+CACHED_TARGET_BYTES = 192 * 1024
+SECTOR_BYTES = 32
 # Where atomics need no workspace, whole rows are sorted only if each row of the target gets this
 # many updates on average, because the sorted kernel stalls on each row of the target that it reads.
 SORTED_UPDATES_PER_ROW = 4
