@@ -65,6 +65,9 @@ def compiled(peer: Implementation) -> Implementation:
     def prepare(_: Any, case: Any) -> Call:
         data = next(x for x in vars(case).values() if isinstance(x, torch.Tensor))
         require(not (data.is_cuda and data.dtype == torch.bfloat16), "can take minutes to tune")
+        # A mode that is set inside the compiled call would not reach the compiler's scatters.
+        is_deterministic = getattr(case.problem, "deterministic", False)
+        require(not (data.is_cuda and is_deterministic), "deterministic only as the eager kernel")
         torch.compiler.reset()  # Each problem is compiled for its own shapes.
         call = peer.prepare(torch, case)
         return torch.compile(lambda: call(), dynamic=False)

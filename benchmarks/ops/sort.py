@@ -32,6 +32,9 @@ from benchmarks.harness.workload import NO_CLIFF, SMALL_CALL, Target, Workload
 _MAX_UNSTABLE_LENGTH = 32
 # `torch.kthvalue` gives each row to one block, which takes a second for 2^26 keys.
 _MAX_KTHVALUE_LENGTH = 2**22
+# FlashInfer gives a block about this many keys. A row's blocks wait for each other, so all must fit
+# on the GPU at once.
+_FLASHINFER_BLOCK_KEYS = 50_000
 
 
 @dataclass(frozen=True)
@@ -200,6 +203,8 @@ def _cub(compute: Any, case: SortCase) -> Call:
 def _flashinfer(flashinfer: Any, case: SortCase) -> Call:
     problem = case.problem
     require(problem.dtype in ("float32", "bfloat16"), "takes only narrower floats")
+    multiprocessors = torch.cuda.get_device_properties(case.x.device).multi_processor_count
+    require(problem.length <= multiprocessors * _FLASHINFER_BLOCK_KEYS, "hangs on so long a row")
     top_k = partial(flashinfer.top_k, case.x.view(problem.rows, -1), problem.k, sorted=True)
     return top_k if problem.rows > 1 else lambda: tuple(result[0] for result in top_k())
 
