@@ -69,7 +69,8 @@ def main() -> None:
 
     torch.manual_seed(0)
     machine = Machine.of(args.device)
-    print(machine.hardware(), *report(machine, args.nodes, args.compiled), versions(), sep="\n")
+    print(machine.hardware(), *report(machine, args.nodes, args.compiled), sep="\n")
+    print(*versions(), sep=", ")
 
 
 if __name__ == "__main__":

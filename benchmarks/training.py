@@ -184,7 +184,7 @@ def main() -> None:
         data = Data(edges, nodes, args.features)
         print(*report(machine, variants_of(name, args.compiled), data), sep="\n", flush=True)
         machine.release_memory()
-    print(versions())
+    print(*versions(), sep=", ")
 
 
 if __name__ == "__main__":

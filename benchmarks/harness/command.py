@@ -1,7 +1,6 @@
 """The command line that the suites share: parse the options, run, and write the results."""
 
 import argparse
-import datetime
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -9,9 +8,10 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.harness import report
-from benchmarks.harness.machine import Machine, versions
-from benchmarks.harness.workload import Measurement, Result, Target, Workload
+from benchmarks.harness import records, report
+from benchmarks.harness.machine import Machine
+from benchmarks.harness.running import measure_all
+from benchmarks.harness.workload import Result, Workload
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -39,24 +39,41 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argpar
         help="where to write the results. Without it a full run writes to benchmarks/results, "
         "and a partial run writes nothing",
     )
+    add(
+        "--resume",
+        type=Path,
+        metavar="FILE",
+        help="keep each result in this file, and skip the workloads that it already holds",
+    )
+    add(
+        "--jobs",
+        type=int,
+        default=1,
+        metavar="N",
+        help="prepare this many workloads at once. Each is still timed alone (default: 1)",
+    )
     return parser.parse_intermixed_args(argv)
 
 
-def run(workloads: Sequence[Workload], machine: Machine, peers: Sequence[str]) -> list[Result]:
-    """Measure the workloads, and print each result as soon as it is ready."""
+def run(
+    workloads: Sequence[Workload], args: argparse.Namespace, peers: Sequence[str]
+) -> list[records.Record]:
+    """Return a record of each workload, and print each new result as soon as it is ready."""
+    done = {}
+    if args.resume:
+        args.resume.touch()
+        done = records.read(args.resume, args.device)
+    left = [workload for workload in workloads if workload.name not in done]
+    machine = Machine.of(args.device)
     print(machine.hardware(), report.line(report.COLUMNS), sep="\n", flush=True)
-    results = []
-    for number, workload in enumerate(workloads, 1):
-        progress = f"[{number}/{len(workloads)}] {workload.name}" if sys.stdout.isatty() else ""
-        print(progress, end="\r" if progress else "", flush=True)
-        try:
-            result = workload.measure(machine, peers)
-            machine.release_memory()
-        except (RuntimeError, MemoryError, ImportError) as error:
-            result = Result(workload.name, Target(), Measurement(note=f"not run: {error}"))
-        print(report.text(result), flush=True)
-        results.append(result)
-    return results
+    measured = measure_all(left, machine, peers, args.jobs)
+    for number, record in enumerate(measured, len(workloads) - len(left) + 1):
+        done[record.result.name] = record
+        if args.resume:
+            records.append(args.resume, record)
+        progress = f"[{number}/{len(workloads)}]\r" * sys.stdout.isatty()
+        print(report.text(record.result), progress, sep="\n", end="", flush=True)
+    return [done[workload.name] for workload in workloads]
 
 
 def execute(
@@ -78,21 +95,15 @@ def execute(
         parser.error("--device cuda needs a GPU and a CUDA build of torch")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-    machine = Machine.of(args.device)
-    results = run(workloads, machine, ["*"] if peers is None else peers)
-    figures = summary(results)
-    print(*(f"{name}: {value}" for name, value in figures.items()), versions(), sep="\n")
+    measured = run(workloads, args, ["*"] if peers is None else peers)
+    results = [record.result for record in measured]
+    facts = records.conditions(measured) | summary(results)
+    print(*(f"{name}: {value}" for name, value in facts.items()), sep="\n")
 
     partial = bool(args.patterns) or peers is not None
     if folder := args.output or (None if partial else RESULTS):
         parts = [args.device, suite * (suite != "main"), "partial" * partial]
         path = folder / f"{'-'.join(filter(None, parts))}.md"
-        facts = {
-            "Hardware": machine.hardware(),
-            "Versions": versions(),
-            "Date": str(datetime.date.today()),
-            **figures,
-        }
         title = f"Benchmark results: {suite} suite, {args.device.upper()}"
         folder.mkdir(parents=True, exist_ok=True)
         path.write_text(report.markdown(title, facts, results, legend), encoding="utf-8")

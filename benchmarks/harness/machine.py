@@ -20,6 +20,9 @@ import shoal
 
 _BATCHES = 7
 _MAX_STALL_SECONDS = 1  # A garbage collection or an allocation can delay one call this long.
+# A GPU alternates between busy processes every few milliseconds. So it is idle if this many tiny
+# kernels in a row each end within this time.
+_IDLE_PROBES, _MAX_PROBE_SECONDS = 300, 1e-3
 _PACKAGES = (
     "numpy",
     "numba",
@@ -46,6 +49,8 @@ class Machine:
     device: str
     budget_seconds: float  # Timing one implementation on one workload takes about this long.
     copy_bytes: int  # The copy that measures bandwidth is far larger than the caches.
+    # Calls are timed inside this context, which keeps any other worker off the machine.
+    alone: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
     @classmethod
     def of(cls, device: str) -> "Machine":
@@ -57,6 +62,12 @@ class Machine:
         if self.device == "cuda":
             torch.cuda.synchronize()
 
+    def wait_until_idle(self) -> None:
+        """Wait until no other process has a kernel running on the device."""
+        probe = torch.empty(1, device=self.device).zero_
+        while any(self._batch(probe, 1) > _MAX_PROBE_SECONDS for _ in range(_IDLE_PROBES)):
+            pass
+
     def time(self, call: Callable[[], Any]) -> float:
         return self.time_in_turns([call])[0]
 
@@ -66,12 +77,13 @@ class Machine:
         The calls take turns, since the host's speed drifts. The first batch only sizes the others,
         unless it is too long to be a stall of the host.
         """
-        batches = [[self._batch(call, 1)] for call in calls]
-        for turn in range(_BATCHES):
-            for call, times in zip(calls, batches, strict=True):
-                affordable = int(self.budget_seconds / min(times))
-                if turn < max(affordable, times[0] < _MAX_STALL_SECONDS):
-                    times.append(self._batch(call, max(affordable // _BATCHES, 1)))
+        with self.alone():
+            batches = [[self._batch(call, 1)] for call in calls]
+            for turn in range(_BATCHES):
+                for call, times in zip(calls, batches, strict=True):
+                    affordable = int(self.budget_seconds / min(times))
+                    if turn < max(affordable, times[0] < _MAX_STALL_SECONDS):
+                        times.append(self._batch(call, max(affordable // _BATCHES, 1)))
         return [statistics.median(times[1:] or times) for times in batches]
 
     def _batch(self, call: Callable[[], Any], calls: int) -> float:
@@ -108,11 +120,11 @@ class Machine:
         return "; ".join(parts)
 
 
-def versions() -> str:
+def versions() -> list[str]:
     """Return the versions of Python, shoal and the libraries that this run has imported."""
     found = {"Python": platform.python_version(), "shoal": shoal.__version__}
     found |= {name: sys.modules[name].__version__ for name in _PACKAGES if name in sys.modules}
-    return ", ".join(f"{name} {version}" for name, version in found.items())
+    return [f"{name} {version}" for name, version in found.items()]
 
 
 def _cpu() -> str:

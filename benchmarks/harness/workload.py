@@ -44,6 +44,11 @@ class Result:
         return [each.note for each in (self.shoal, self.shoal_in_jax) if each and not each.seconds]
 
     @property
+    def has_errors(self) -> bool:
+        """Whether shoal has no time, or a peer raised an error."""
+        return bool(self.failures) or any(p.note.startswith("failed") for p in self.peers.values())
+
+    @property
     def speedups(self) -> dict[str, float]:
         """Each peer's time divided by shoal's, which for JAX is `shoal_in_jax` if that was run."""
         speedups = {}
