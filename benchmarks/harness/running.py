@@ -8,10 +8,12 @@ import contextlib
 import datetime
 import multiprocessing
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from functools import partial
+from multiprocessing.process import BaseProcess
 from multiprocessing.synchronize import Lock
 
 import cloudpickle
@@ -25,6 +27,7 @@ from benchmarks.harness.workload import Measurement, Result, Target, Workload
 # Workers share the device's memory, so workloads that fail are tried with this many times fewer.
 _RETRY_DIVISOR = 4
 _worker_machine: Machine
+_has_stopped_others = threading.Lock()
 
 
 def measure_all(
@@ -71,8 +74,19 @@ def _in_workers(
 
 def _start_worker(machine: Machine, lock: Lock) -> None:
     global _worker_machine
-    _worker_machine = replace(machine, alone=partial(_alone, machine, lock))
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+    alone = partial(_alone, machine, lock, psutil.Process(parent.pid))
+    _worker_machine = replace(machine, alone=alone)
     vars(_worker_machine)["bandwidth"] = machine.bandwidth  # All floors use the one reported.
+
+
+def _exit_after(parent: BaseProcess) -> None:
+    """Free the device's memory if the run is killed, but leave no other worker stopped."""
+    parent.join()
+    with _has_stopped_others:
+        os._exit(1)
 
 
 def _measure_in_worker(pickled: bytes, peers: Sequence[str], hardware: str, jobs: int) -> Record:
@@ -80,10 +94,10 @@ def _measure_in_worker(pickled: bytes, peers: Sequence[str], hardware: str, jobs
 
 
 @contextlib.contextmanager
-def _alone(machine: Machine, lock: Lock) -> Iterator[None]:
+def _alone(machine: Machine, lock: Lock, parent: psutil.Process) -> Iterator[None]:
     """Stop the other workers and their compilers, and wait for the kernels that they launched."""
-    with lock, contextlib.ExitStack() as stopped:
-        for process in psutil.Process(os.getppid()).children(recursive=True):
+    with lock, _has_stopped_others, contextlib.ExitStack() as stopped:
+        for process in parent.children(recursive=True):
             if process.pid != os.getpid():
                 stopped.callback(_resume, process)
                 with contextlib.suppress(psutil.NoSuchProcess):

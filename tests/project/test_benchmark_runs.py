@@ -2,7 +2,10 @@
 
 import dataclasses
 import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -95,3 +98,29 @@ def test_workers_time_alone_and_a_failure_is_retried_without_them():
     for each in workloads:
         assert floors[each.name] == each.problem.generate("cpu").floor_bytes / QUICK_CPU.bandwidth
     assert all(child.status() != "stopped" for child in psutil.Process().children())
+
+
+def test_the_workers_of_a_killed_run_exit(tmp_path):
+    kept = tmp_path / "run.jsonl"
+    command = [sys.executable, "-m", "benchmarks", "small", "--device=cpu", "--peers", "torch"]
+    root = Path(benchmarks.__file__).parents[1]
+    with subprocess.Popen([*command, "--jobs=2", f"--resume={kept}"], cwd=root) as run:
+        while not (kept.exists() and kept.stat().st_size):
+            assert run.poll() is None
+            time.sleep(0.05)
+        time.sleep(0.3)  # By now the next workload is probably being timed.
+        workers = psutil.Process(run.pid).children()
+        run.kill()
+
+    def is_alive(process):
+        try:
+            return process.status() != "zombie"
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 120
+    while any(map(is_alive, workers)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert len(workers) >= 2
+    assert records.read(kept, "cpu")
