@@ -260,19 +260,21 @@ def test_long_segments_do_not_drift(op, value, dtype, rows, segments, expected):
 
 
 @pytest.mark.parametrize("op", ["sum", "mean"])
-@pytest.mark.parametrize("width", [8, 70])
+@pytest.mark.parametrize("width", [5, 8, 70])
 def test_float32_totals_are_flushed(op, width):
     """Segments end on each side of a flush, and a term is below half an ulp of the first."""
     sizes = np.array([0, 1, 63, 64, 65, 127, 128, 129, 255, 256, 257, 3000])
     ids = np.random.default_rng(0).permutation(np.arange(len(sizes)).repeat(sizes))
     data = np.full((len(ids), width), 5e-8, np.float32)
     data[np.unique(ids, return_index=True)[1]] = 1 + np.arange(1, len(sizes))[:, None] / 64
+    order = np.argsort(ids, kind="stable")
     for rows in data, np.ones_like(data):
         with shoal.options(threads=3):
-            result = getattr(shoal, f"unsorted_segment_{op}")(rows, ids, SEGMENTS)
-        np.testing.assert_allclose(
-            result, by_segment(getattr(np, op), rows.astype(float), ids), 5e-6
-        )
+            unsorted = getattr(shoal, f"unsorted_segment_{op}")(rows, ids, SEGMENTS)
+            gathered = getattr(shoal, f"segment_{op}")(rows, ids[order], SEGMENTS, rows=order)
+        expected = by_segment(getattr(np, op), rows.astype(float), ids)
+        np.testing.assert_allclose(unsorted, expected, 5e-6)
+        np.testing.assert_allclose(gathered, expected, 5e-6)
 
 
 def test_dot_product_over_a_very_wide_row():

@@ -35,6 +35,8 @@ LEAD_BYTES = 1536
 # Widening a cached row to float64 takes longer than loading it. From this width on, a sum adds each
 # block of rows in float32. So does a mean of rows that have 16 bits, or are gathered.
 MIN_SUBTOTAL_LANES = 16
+# Gathered rows are read from the cache more often, so they repay that sooner.
+MIN_GATHERED_SUBTOTAL_LANES = 8
 # Data up to this size stays in the L2 cache, where prefetching only costs time.
 MAX_CACHED_BYTES = 1 << 18
 
@@ -42,9 +44,11 @@ MAX_CACHED_BYTES = 1 << 18
 def has_subtotals(variant: Variant) -> bool:
     """Return whether each block of rows is summed in float32 first."""
     op, fused, _, _, layout = variant
-    cheap_loads = fused.row_index is not None or fused.value.size == 2
+    gathered = fused.row_index is not None
+    cheap_loads = gathered or fused.value.size == 2
     adds = fused.working is FLOAT32 and (op == "sum" or (op == "mean" and cheap_loads))
-    return adds and layout.lanes >= MIN_SUBTOTAL_LANES
+    min_lanes = MIN_GATHERED_SUBTOTAL_LANES if gathered else MIN_SUBTOTAL_LANES
+    return adds and layout.lanes >= min_lanes
 
 
 def _span_absorber(variant: Variant) -> Callable[..., tuple[Any, Any]]:
