@@ -1,6 +1,7 @@
 """The command line that the suites share: parse the options, run, and write the results."""
 
 import argparse
+import datetime
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -65,14 +66,17 @@ def run(
         done = records.read(args.resume, args.device)
     left = [workload for workload in workloads if workload.name not in done]
     machine = Machine.of(args.device)
-    print(machine.hardware(), report.line(report.COLUMNS), sep="\n", flush=True)
+    hardware = machine.hardware()
+    print(hardware, report.line(report.COLUMNS), sep="\n", flush=True)
     measured = measure_all(left, machine, peers, args.jobs)
-    for number, record in enumerate(measured, len(workloads) - len(left) + 1):
-        done[record.result.name] = record
+    for number, (result, versions, jobs) in enumerate(measured, len(workloads) - len(left) + 1):
+        today = str(datetime.date.today())
+        record = records.Record(result, args.device, hardware, versions, today, jobs)
+        done[result.name] = record
         if args.resume:
             records.append(args.resume, record)
         progress = f"[{number}/{len(workloads)}]\r" * sys.stdout.isatty()
-        print(report.text(record.result), progress, sep="\n", end="", flush=True)
+        print(report.text(result), progress, sep="\n", end="", flush=True)
     return [done[workload.name] for workload in workloads]
 
 

@@ -5,7 +5,6 @@ processes prepare theirs at the same time, and one that is ready stops the other
 """
 
 import contextlib
-import datetime
 import multiprocessing
 import os
 import threading
@@ -15,13 +14,13 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing.process import BaseProcess
 from multiprocessing.synchronize import Lock
+from typing import NamedTuple
 
 import cloudpickle
 import psutil
 
 from benchmarks.harness.comparison import Comparison
 from benchmarks.harness.machine import Machine, versions
-from benchmarks.harness.records import Record
 from benchmarks.harness.workload import Measurement, Result, Target, Workload
 
 # Workers share the device's memory, so workloads that fail are tried with this many times fewer.
@@ -30,41 +29,45 @@ _worker_machine: Machine
 _has_stopped_others = threading.Lock()
 
 
+class Measured(NamedTuple):
+    result: Result
+    versions: list[str]  # These are the libraries that the measuring process had imported.
+    jobs: int
+
+
 def measure_all(
     workloads: Sequence[Workload], machine: Machine, peers: Sequence[str], jobs: int
-) -> Iterator[Record]:
-    """Yield one record for each workload, as soon as it is ready."""
-    hardware = machine.hardware()
+) -> Iterator[Measured]:
+    """Yield one result for each workload, as soon as it is ready."""
     left = {workload.name: workload for workload in workloads}
     # The other kinds of workload time themselves, and compile little.
     while jobs > 1 and (shared := [w for w in left.values() if isinstance(w, Comparison)]):
         machine.release_memory()
-        for record in _in_workers(shared, machine, peers, hardware, jobs):
-            if not record.result.has_errors:
-                del left[record.result.name]
-                yield record
+        for result, imported in _in_workers(shared, machine, peers, jobs):
+            if not result.has_errors:
+                del left[result.name]
+                yield Measured(result, imported, jobs)
         jobs //= _RETRY_DIVISOR
     for workload in left.values():
-        yield _measure(workload, machine, peers, hardware, 1)
+        yield Measured(_measure(workload, machine, peers), versions(), 1)
 
 
-def _measure(
-    workload: Workload, machine: Machine, peers: Sequence[str], hardware: str, jobs: int
-) -> Record:
+def _measure(workload: Workload, machine: Machine, peers: Sequence[str]) -> Result:
     try:
         result = workload.measure(machine, peers)
         machine.release_memory()
     except (RuntimeError, MemoryError, ImportError) as error:
         result = Result(workload.name, Target(), Measurement(note=f"not run: {error}"))
-    return Record(result, machine.device, hardware, versions(), str(datetime.date.today()), jobs)
+    return result
 
 
 def _in_workers(
-    workloads: Sequence[Workload], machine: Machine, peers: Sequence[str], hardware: str, jobs: int
-) -> Iterator[Record]:
+    workloads: Sequence[Workload], machine: Machine, peers: Sequence[str], jobs: int
+) -> Iterator[tuple[Result, list[str]]]:
+    _ = machine.bandwidth  # It is cached before the workers get their copies of the machine.
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(jobs, context, _start_worker, (machine, context.Lock()))
-    measure = partial(_measure_in_worker, peers=peers, hardware=hardware, jobs=jobs)
+    measure = partial(_measure_in_worker, peers=peers)
     try:
         for future in as_completed([pool.submit(measure, cloudpickle.dumps(w)) for w in workloads]):
             yield future.result()
@@ -89,8 +92,8 @@ def _exit_after(parent: BaseProcess) -> None:
         os._exit(1)
 
 
-def _measure_in_worker(pickled: bytes, peers: Sequence[str], hardware: str, jobs: int) -> Record:
-    return _measure(cloudpickle.loads(pickled), _worker_machine, peers, hardware, jobs)
+def _measure_in_worker(pickled: bytes, peers: Sequence[str]) -> tuple[Result, list[str]]:
+    return _measure(cloudpickle.loads(pickled), _worker_machine, peers), versions()
 
 
 @contextlib.contextmanager

@@ -43,10 +43,8 @@ class SliceGrid:
         shape, self.length, self.dim_size = index.shape, index.shape[axis], target.shape[axis]
         self._dtypes = {"value": values.dtype, "element": target.dtype, "id": index.dtype}
         slice_bytes = self.dim_size * element_bytes
-        self._items, self.num_slices = (
-            _items(shape, axis, slice_bytes),
-            prod(drop_axis(shape, axis)),
-        )
+        self._items = _items(shape, axis, slice_bytes)
+        self.num_slices = prod(drop_axis(shape, axis))
         whole_slices = self.num_slices if wanted_blocks else 0
         threads = self._threads = _threads(self._items, slice_bytes, whole_slices)
         strides = [each.full_strides for each in (index, values, target)]
