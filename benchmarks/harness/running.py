@@ -44,7 +44,7 @@ def measure_all(
     while jobs > 1 and (shared := [w for w in left.values() if isinstance(w, Comparison)]):
         machine.release_memory()
         for result, imported in _in_workers(shared, machine, peers, jobs):
-            if not result.has_errors:
+            if not result.may_be_retried:
                 del left[result.name]
                 yield Measured(result, imported, jobs)
         jobs //= _RETRY_DIVISOR

@@ -44,8 +44,10 @@ class Result:
         return [each.note for each in (self.shoal, self.shoal_in_jax) if each and not each.seconds]
 
     @property
-    def has_errors(self) -> bool:
-        """Whether shoal has no time, or a peer raised an error."""
+    def may_be_retried(self) -> bool:
+        """Whether a library raised an error, and no result of shoal's was wrong."""
+        if any(note.startswith("wrong") for note in self.failures):
+            return False
         return bool(self.failures) or any(p.note.startswith("failed") for p in self.peers.values())
 
     @property

@@ -100,6 +100,19 @@ def test_workers_time_alone_and_a_failure_is_retried_without_them():
     assert all(child.status() != "stopped" for child in psutil.Process().children())
 
 
+def test_a_wrong_result_in_a_worker_is_reported_and_not_retried():
+    parent = os.getpid()
+
+    def wrong_in_a_worker(module, case):
+        call = SCATTER_ADD.prepare(module, case)
+        return call if os.getpid() == parent else lambda: -call()
+
+    ours = SCATTER_ADD._replace(prepare=wrong_in_a_worker)
+    wrong = dataclasses.replace(workload(500, SCATTER_ADD.prepare), shoal=ours)
+    (found,) = running.measure_all([wrong], QUICK_CPU, ["*"], jobs=2)
+    assert found.result.shoal.note.startswith("wrong")
+
+
 def test_the_workers_of_a_killed_run_exit(tmp_path):
     kept = tmp_path / "run.jsonl"
     command = [sys.executable, "-m", "benchmarks", "small", "--device=cpu", "--peers", "torch"]
